@@ -1,0 +1,1 @@
+"""The `napari-ucm` command: parse, call, print."""

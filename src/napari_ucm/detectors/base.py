@@ -1,0 +1,48 @@
+"""What every detector is."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+from typing import ClassVar, Self
+
+from ..hierarchy.contours import Contours
+from ..hierarchy.image import Image
+
+
+@dataclass(frozen=True)
+class Detector(ABC):
+    """A frozen dataclass whose fields are its settings, with None for "choose from the image"."""
+
+    ndims: ClassVar[tuple[int, ...]] = (2, 3)
+
+    def __post_init__(self) -> None:
+        scale = getattr(self, "scale", None)
+        if scale is not None and not 0 < scale < 1000:
+            raise ValueError(f"The scale must be a number of pixels above 0 and below 1000, not {scale}.")
+
+    def adapted(self, image: Image) -> Self:
+        """A copy with every whole-image choice made, so that it treats each block of that image alike."""
+        return self
+
+    def reach(self, spacing: tuple[float, ...]) -> tuple[int, ...] | None:
+        """Once adapted: how many pixels along each axis sway a result, or None if the whole image does."""
+        return None
+
+    @abstractmethod
+    def contours(self, image: Image) -> Contours:
+        """Once adapted: the contours, from 0 to 1."""
+
+    def __call__(self, image: Image) -> Contours:
+        if image.ndim not in self.ndims:
+            raise ValueError(
+                f"This detector works in {self.ndims[0]}D, but the image has shape {image.shape}. "
+                "Choose another one, or segment a stack slice by slice."
+            )
+        found = self.adapted(image).contours(image)
+        mask = (
+            found.mask
+            if image.mask is None
+            else image.mask
+            if found.mask is None
+            else found.mask & image.mask
+        )
+        return replace(found, mask=mask, spacing=image.spacing)

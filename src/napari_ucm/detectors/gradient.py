@@ -1,0 +1,49 @@
+"""The Gaussian gradient of any number of channels, with colour in Lab."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from ..hierarchy.arrays import Array
+from ..hierarchy.contours import Contours
+from ..hierarchy.filters import gaussian, gaussian_radius, gradient, outer_products, pixel_sigmas
+from ..hierarchy.image import Image, Levels
+from ..hierarchy.threads import map_slabs
+from .base import Detector
+
+
+@dataclass(frozen=True)
+class Gradient(Detector):
+    """`scale` is the Gaussian's σ in pixels of the finest axis. `levels` are black and white."""
+
+    scale: float = 1.5
+    levels: Levels | None = None
+
+    def adapted(self, image: Image) -> Self:
+        return self if self.levels else replace(self, levels=image.levels())
+
+    def reach(self, spacing: tuple[float, ...]) -> tuple[int, ...]:
+        return tuple(gaussian_radius(sigma) + 1 for sigma in pixel_sigmas(self.scale, spacing))
+
+    def slopes(self, image: Image, planes: slice = slice(None)) -> list[Array]:
+        """For each axis, (C, *space): the height of the step that would be this steep."""
+        channels = image.perceptual(self.levels or image.levels(), planes)
+        smooth = gaussian(channels, pixel_sigmas(self.scale, image.spacing))
+        return gradient(smooth, image.spacing, gain=math.sqrt(2 * math.pi * (self.scale**2 + 1 / 3)))
+
+    def contours(self, image: Image) -> Contours:
+        def strength_and_tensor(planes: slice) -> Array:
+            slopes = self.slopes(image, planes)
+            step = np.sqrt(sum(np.square(slope).sum(axis=0) for slope in slopes))
+            return np.concatenate([bounded(step)[None], outer_products(slopes).sum(axis=1)])
+
+        out = np.empty((3 * image.ndim - 2, *image.shape), np.float32)
+        map_slabs(strength_and_tensor, image.shape, self.reach(image.spacing)[0], out)
+        return Contours(out[0], tensor=out[1:])
+
+
+def bounded(step: Array) -> Array:
+    """Into 0..1: a step from black to white is 0.8, and stronger colour steps still differ."""
+    return step / (step + np.float32(0.25))

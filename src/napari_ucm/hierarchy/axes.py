@@ -1,0 +1,116 @@
+"""Which axes of an array are space, channels and frames."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .image import Image
+
+SPACE, CHANNELS = "ZYX", "CS"
+FRAMES = "TPQIRMAVHEL"  # time, position, and tifffile's other letters
+
+
+@dataclass(frozen=True)
+class Axes:
+    """A letter for each axis: Z, Y and X are space, C is channels, S is RGB(A), and T is time.
+
+    Any other letter, such as P for position, also counts frames. With `slices`, so does Z.
+    """
+
+    letters: str
+    shape: tuple[int, ...]
+    slices: bool = False
+
+    @classmethod
+    def of(cls, shape: Sequence[int], axes: str | None = None, slices: bool = False) -> "Axes":
+        """Without names, a last axis of 3 or 4 is colour and all others are space."""
+        shape = tuple(shape)
+        if axes is None:
+            colour = "S" * (len(shape) > 2 and shape[-1] in (3, 4))
+            if len(shape) - len(colour) not in (2, 3):
+                raise ValueError(
+                    f"An array of shape {shape} is not a 2D or 3D image. "
+                    'If it has time or channel axes, name its axes, such as "TZYX" or "ZCYX".'
+                )
+            axes = SPACE[3 + len(colour) - len(shape) :] + colour
+        letters = axes.upper()
+        if len(letters) != len(shape):
+            raise ValueError(
+                f"The axes {axes!r} do not fit an array of shape {shape}: give one letter for each axis."
+            )
+        if len(set(letters)) < len(letters) or not {"Y", "X"} <= set(letters) <= set(
+            SPACE + CHANNELS + FRAMES
+        ):
+            raise ValueError(
+                f"The axes {axes!r} need Y and X, may have Z, T, P, C and S (for RGB), and repeat no letter."
+            )
+        return cls(letters, shape, slices)
+
+    @property
+    def space(self) -> str:
+        return "".join(letter for letter in self.letters if letter in SPACE[self.slices :])
+
+    @property
+    def label_letters(self) -> str:
+        """The axes of a labelling of the array: all but the channels."""
+        return "".join(letter for letter in self.letters if letter not in CHANNELS)
+
+    @property
+    def label_shape(self) -> tuple[int, ...]:
+        return tuple(self.shape[self.letters.index(letter)] for letter in self.label_letters)
+
+    @property
+    def frame_axes(self) -> tuple[int, ...]:
+        """Among the axes of a labelling."""
+        return tuple(axis for axis, letter in enumerate(self.label_letters) if letter not in self.space)
+
+    @property
+    def colour(self) -> bool:
+        """RGB(A) samples, or exactly three channels on the last axis."""
+        sizes = {
+            letter: size for letter, size in zip(self.letters, self.shape, strict=True) if letter in CHANNELS
+        }
+        return sizes in ({"S": 3}, {"S": 4}) or (sizes == {"C": 3} and self.letters[-1] == "C")
+
+    def frame_spacing(self, spacing: Sequence[float] | None) -> Sequence[float] | None:
+        """The spacing within a frame, from one that may also have Z when that counts slices."""
+        named = [letter for letter in self.letters if letter in SPACE]
+        if spacing is None or np.size(spacing) != len(named):
+            return spacing
+        return [size for letter, size in zip(named, spacing, strict=True) if letter in self.space]
+
+    def channels(self, array: Any, frame: tuple[int, ...] = (), channel: int | None = None) -> Any:
+        """One frame as (C, *space), without alpha. A lazy array stays lazy."""
+        positions = {self.label_letters[axis]: at for axis, at in zip(self.frame_axes, frame, strict=True)}
+        kept = [letter for letter in self.letters if letter not in positions]
+        if positions:
+            array = array[tuple(positions.get(letter, slice(None)) for letter in self.letters)]
+        array = array if hasattr(array, "transpose") else np.asarray(array)
+        array = array.transpose(sorted(range(len(kept)), key=lambda axis: kept[axis] not in CHANNELS))
+        space = tuple(array.shape[-len(self.space) :])
+        if 0 in array.shape:
+            raise ValueError(f"The image is empty: its shape is {self.shape}.")
+        array = array.reshape((-1, *space))
+        if channel is None:
+            return array[:3] if self.colour else array
+        if not 0 <= channel < len(array):
+            raise ValueError(f"There is no channel {channel}: the image has {len(array)}, counted from 0.")
+        return array[channel : channel + 1]
+
+    def image(
+        self,
+        array: Any,
+        frame: tuple[int, ...] = (),
+        channel: int | None = None,
+        spacing: Sequence[float] | None = None,
+        mask: Any = None,
+    ) -> Image:
+        """Read one frame. The mask is either one frame's, or has the shape of a labelling."""
+        if mask is not None and frame and np.shape(mask) == self.label_shape:
+            mask = Axes(self.label_letters, self.label_shape, self.slices).channels(mask, frame)[0]
+        colour = self.colour and channel is None
+        return Image.from_channels(
+            self.channels(array, frame, channel), self.frame_spacing(spacing), colour, mask
+        )

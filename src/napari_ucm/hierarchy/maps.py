@@ -1,0 +1,100 @@
+"""Draw a value for each boundary as an image."""
+
+import threading
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from .arrays import Array, as_volume, frozen
+from .graph import list_elements, pair_hash
+from .jit import inlined, kernel
+from .threads import map_spans
+
+
+class BoundaryIndex:
+    """Finds the boundary between two leaves."""
+
+    def __init__(self, boundaries: Array) -> None:
+        self._keys = boundaries["low"].astype(np.int64) << 32 | boundaries["high"]
+        self._slots = np.full(2 << len(boundaries).bit_length(), -1, np.int32)
+        _fill(self._keys, self._slots)
+
+    def draw(
+        self,
+        leaves: Array,
+        values: Array,
+        rim: float = 0,
+        double: bool = False,
+        dtype: DTypeLike = np.float64,
+    ) -> Array:
+        """Draw `values[boundary]`, and `rim` along the edge of the mask; the greatest where they meet.
+
+        The double-size map has pixel p at 2p + 1, with the boundaries between. The image-size map is
+        its `[2::2, 2::2]`: the corner after each pixel.
+        """
+        volume, table = frozen(as_volume(np.ascontiguousarray(leaves))), np.append(values, rim).astype(dtype)
+        out = np.zeros([2 * side + 1 for side in leaves.shape] if double else leaves.shape, dtype)
+        depth, height, width = volume.shape
+        seam = threading.Lock()
+
+        def draw_rows(start: int, stop: int) -> None:
+            found = np.empty((3 * width * (stop - start) + 1, 3), np.int32)
+            count = _find_elements(volume, self._keys, self._slots, start, stop, found)
+            with seam:  # neighbouring spans draw on the same corners
+                _draw(found[:count], table, height, double, as_volume(out))
+
+        map_spans(draw_rows, depth * height, width)
+        return out
+
+
+@inlined
+def _slot(keys: Array, slots: Array, key: int) -> np.uint64:
+    wrap = np.uint64(len(slots) - 1)
+    slot = pair_hash(key >> 32, key & 0xFFFFFFFF) & wrap
+    while slots[slot] >= 0 and keys[np.uint32(slots[slot])] != key:
+        slot = (slot + np.uint64(1)) & wrap
+    return slot
+
+
+@kernel
+def _fill(keys: Array, slots: Array) -> None:
+    for index in range(len(keys)):
+        slots[_slot(keys, slots, keys[index])] = index
+
+
+@kernel
+def _find_elements(leaves: Array, keys: Array, slots: Array, start: int, stop: int, found: Array) -> int:
+    """List each element's row, `4 * x + axis`, and boundary, which is -1 on the mask's edge."""
+    _, height, width = leaves.shape
+    labels, steps, elements = (
+        leaves.reshape(-1),
+        (height * width, width, 1),
+        np.empty(3 * width + 1, np.int64),
+    )
+    count = 0
+    for row in range(start, stop):
+        for element in elements[: list_elements(leaves, row, elements)]:
+            pixel = row * width + (element >> 2)
+            one, other = labels[pixel], labels[pixel + steps[element & 3]]
+            boundary = slots[_slot(keys, slots, np.int64(min(one, other)) << 32 | max(one, other))]
+            found[count, 0], found[count, 1], found[count, 2] = row, element, boundary
+            count += 1
+    return count
+
+
+@inlined
+def _touched(position: int, crossed: bool, double: bool) -> range:
+    """The cells along one axis that an element touches."""
+    if double:
+        return range(2 * position + 2 * crossed, 2 * position + 3)
+    return range(max(position - 1 + crossed, 0), position + 1)
+
+
+@kernel
+def _draw(found: Array, values: Array, height: int, double: bool, out: Array) -> None:
+    for index in range(len(found)):
+        row, axis, value = found[index, 0], found[index, 1] & 3, values[found[index, 2]]
+        for z in _touched(row // height, axis == 0, double and len(out) > 1):
+            for y in _touched(row % height, axis == 1, double):
+                for x in _touched(found[index, 1] >> 2, axis == 2, double):
+                    out[z, y, x] = max(out[z, y, x], value)

@@ -1,0 +1,177 @@
+"""The `Hierarchy`: leaves, the graph between them, and the order in which they merge."""
+
+import operator
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from .arrays import Array, as_spacing, frozen, look_up
+from .berkeley import leaves_and_heights
+from .dendrogram import Dendrogram
+from .graph import RegionGraph
+from .maps import BoundaryIndex
+from .rules import MergeRule, merge_rule
+
+
+@dataclass(eq=False, repr=False)
+class Hierarchy:
+    """Nested segmentations of one 2D or 3D image, from `leaves` up to whole connected parts.
+
+    Attributes
+    ----------
+    leaves : int32 array
+        The finest partition: 1..n_leaves, and 0 outside the mask. Read-only.
+    suggested : float
+        The threshold that `cut()` uses.
+    merge : str
+        The name of the merge rule.
+    spacing : tuple of float
+        The pixel size along each axis.
+    relief : float32 array or None
+        The contour map, where it is known and in memory.
+    store
+        Where the leaves are kept, if they are a lazy array.
+    """
+
+    leaves: Any
+    graph: RegionGraph
+    dendrogram: Dendrogram
+    suggested: float
+    merge: str
+    spacing: tuple[float, ...]
+    relief: Array | None = None
+    store: Any = None
+    _by_rule: dict[str, tuple[Dendrogram, float]] = field(default_factory=dict)
+
+    @classmethod
+    def from_ucm(cls, ucm2: ArrayLike, spacing: Sequence[float] | None = None) -> "Hierarchy":
+        """The hierarchy of a double-size map (2H+1, 2W+1), such as Berkeley's."""
+        leaves, graph, heights = leaves_and_heights(ucm2)
+        rule = MergeRule("ucm", lambda *_: heights)
+        return cls(leaves, graph, *rule.apply(graph, leaves), rule.name, as_spacing(spacing, leaves.ndim))
+
+    def __repr__(self) -> str:
+        level = f"{self.count():,} regions at {self.suggested:.3g}"
+        return f"<Hierarchy {self.shape}: {self.n_leaves:,} leaves, {self.merge} rule, {level}>"
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(self.leaves.shape)
+
+    @property
+    def n_leaves(self) -> int:
+        return self.graph.n_leaves
+
+    @property
+    def heights(self) -> Array:
+        """The height of each merge, ascending, in the contour map's units."""
+        return self.dendrogram.heights
+
+    def count(self, threshold: float | None = None, regions: int | None = None) -> int:
+        """The number of regions that `cut` gives for the same arguments."""
+        if regions is not None:
+            if threshold is not None:
+                raise ValueError("Give a threshold or a number of regions, not both.")
+            return min(max(operator.index(regions), self.dendrogram.n_parts), self.n_leaves)
+        threshold = self.suggested if threshold is None else float(threshold)
+        if np.isnan(threshold):
+            raise ValueError("The threshold is NaN.")
+        return self.n_leaves - int(np.searchsorted(self.heights, threshold, side="right"))
+
+    def threshold_for(self, regions: int) -> float:
+        """The height of the last merge in the cut with this many regions."""
+        merges = self.n_leaves - self.count(regions=regions)
+        return float(self.heights[merges - 1]) if merges else 0.0
+
+    def table(self, threshold: float | None = None, regions: int | None = None) -> Array:
+        """The label of each leaf in a cut, so that `cut(t)` is `table(t)[leaves]`. O(leaves)."""
+        return self.dendrogram.table(self.count(threshold, regions))
+
+    def paint(self, table: Array) -> Any:
+        """`table[leaves]`: turn a value for each leaf into an image."""
+        if len(table) != self.n_leaves + 1:
+            raise ValueError(
+                f"The table needs {self.n_leaves + 1} entries, one for 0 and each leaf, not {len(table)}."
+            )
+        if self.store is not None:
+            return self.store.paint(table)
+        return look_up(table, self.leaves)
+
+    def cut(self, threshold: float | None = None, regions: int | None = None) -> Any:
+        """Labels 1..n, with 0 outside the mask; uint16 if they fit.
+
+        Joins what merges at or below `threshold`, or gives exactly `regions` regions, as far as the
+        leaves and the mask allow. With neither, cuts at the suggested level. A region keeps its
+        label from cut to cut until it joins a larger one.
+        """
+        return self.paint(self.table(threshold, regions))
+
+    @cached_property
+    def boundary_merges(self) -> Array:
+        """For each boundary of the graph, the merge that removes it."""
+        return frozen(
+            self.dendrogram.joining_merges(self.graph.boundaries["low"], self.graph.boundaries["high"])
+        )
+
+    def draw(self, values: Array, rim: float = 0, double: bool = False, dtype: DTypeLike = np.float64) -> Any:
+        """An image of one value for each boundary of the graph, with `rim` along the mask's edge."""
+        index = BoundaryIndex(self.graph.boundaries)
+        if self.store is not None:
+            return self.store.draw(index, values, rim, double, dtype)
+        return index.draw(self.leaves, values, rim, double, dtype)
+
+    def owt(self, double: bool = False, dtype: DTypeLike = np.float64) -> Any:
+        """The oriented watershed transform: each boundary between leaves at its mean strength."""
+        return self.draw(self.graph.means, 0, double, dtype)
+
+    def ucm(self, double: bool = False, dtype: DTypeLike = np.float64) -> Any:
+        """The ultrametric contour map: each boundary at the height where it disappears.
+
+        With `double`, the map is (2H+1, 2W+1), with pixels at odd positions and boundaries between
+        them. Otherwise it is that map's `[2::2, 2::2]`. The edge of a mask is not drawn.
+        """
+        return self.draw(self.dendrogram.heights_of(self.boundary_merges), 0, double, dtype)
+
+    def leaf_at(self, pixel: Sequence[int]) -> int:
+        index = tuple(operator.index(position) for position in pixel)
+        if len(index) != len(self.shape) or not all(
+            0 <= i < side for i, side in zip(index, self.shape, strict=True)
+        ):
+            raise IndexError(f"There is no pixel {index} in an image of shape {self.shape}.")
+        return int(self.leaves[index])
+
+    def distance(self, pixel: Sequence[int], other: Sequence[int]) -> float:
+        """The lowest threshold at which two pixels share a region; infinity if they never do."""
+        merge = self.dendrogram.joining_merges(
+            np.array([self.leaf_at(pixel)]), np.array([self.leaf_at(other)])
+        )[0]
+        return 0.0 if merge < 0 else float(self.heights[merge]) if merge < len(self.heights) else np.inf
+
+    def remerged(self, merge: str | MergeRule) -> "Hierarchy":
+        """The hierarchy of the same leaves under another rule. No pixel is visited."""
+        self._by_rule[self.merge] = self.dendrogram, self.suggested
+        name = merge if isinstance(merge, str) else merge.name
+        if name not in self._by_rule or not isinstance(merge, str):
+            self._by_rule[name] = merge_rule(merge).apply(self.graph, self.leaves)
+        dendrogram, suggested = self._by_rule[name]
+        return replace(self, dendrogram=dendrogram, suggested=suggested, merge=name)
+
+    def to_linkage(self) -> Array:
+        """A linkage matrix for `scipy.cluster.hierarchy`, in which leaf i is observation i - 1.
+
+        SciPy needs a single root, so parts that a mask separates join at infinity.
+        """
+        children, leaves = self.dendrogram.children().tolist(), self.n_leaves
+        roots = np.setdiff1d(np.arange(leaves + len(children)), children).tolist()
+        for root in roots[1:]:
+            children.append([roots[0], root])
+            roots[0] = leaves + len(children) - 1
+        counts = [1] * leaves
+        for one, other in children:
+            counts.append(counts[one] + counts[other])
+        heights = np.pad(self.heights, (0, len(children) - len(self.heights)), constant_values=np.inf)
+        return np.column_stack([np.sort(np.reshape(children, (-1, 2))), heights, counts[leaves:]])

@@ -1,0 +1,1 @@
+"""Files: images, ground truth, settings and exports."""

@@ -1,0 +1,1 @@
+"""Scores of segmentations and hierarchies against ground truth."""

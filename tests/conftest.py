@@ -1,0 +1,24 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    max_examples=60,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def data():
+    """The folder of real data sets."""
+    folder = os.environ.get("NAPARI_UCM_DATA")
+    if not folder or not Path(folder).is_dir():
+        pytest.skip("set NAPARI_UCM_DATA to the folder of real data sets")
+    return Path(folder)
