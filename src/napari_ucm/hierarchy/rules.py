@@ -6,7 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .arrays import Array
+from .contrast import contrast_heights
 from .dendrogram import Dendrogram
+from .flooding import depth_heights, volume_heights
 from .graph import RegionGraph
 from .mean_merging import mean_heights
 
@@ -39,7 +41,20 @@ class MergeRule(NamedTuple):
         return dendrogram, self.level(dendrogram) if callable(self.level) else self.level
 
 
-RULES = {rule.name: rule for rule in [MergeRule("mean", lambda graph, _: mean_heights(graph))]}
+def _volume_level(dendrogram: Dendrogram) -> float:
+    """Volumes have a long tail, which would draw Otsu's threshold up to the few largest."""
+    return otsu_level(dendrogram._replace(heights=dendrogram.heights**0.25)) ** 4
+
+
+RULES = {
+    rule.name: rule
+    for rule in [
+        MergeRule("mean", lambda graph, _: mean_heights(graph)),
+        MergeRule("depth", lambda graph, _: depth_heights(graph)),
+        MergeRule("volume", lambda graph, _: volume_heights(graph), _volume_level),
+        MergeRule("contrast", lambda graph, _: contrast_heights(graph)),
+    ]
+}
 
 
 def merge_rule(merge: str | MergeRule) -> MergeRule:
