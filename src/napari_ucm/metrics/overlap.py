@@ -1,0 +1,113 @@
+"""The overlap table: how many pixels each pair of (result region, truth region) shares.
+
+This is the only pass over the pixels that the region measures need.
+"""
+
+import itertools
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..hierarchy.arrays import Array, as_labels, stable_order
+from ..hierarchy.jit import kernel
+from ..hierarchy.threads import map_spans, parallel_map
+
+LAZY_BLOCK = 1 << 24  # pixels read at once from a lazy array that has no chunks of its own
+
+
+class Overlap(NamedTuple):
+    """The pairs that share any pixel, ordered by column. Row 0 and column 0 stand for label 0."""
+
+    rows: Array  # by pair: the result region
+    columns: Array  # by pair: the truth region
+    counts: Array  # by pair: its pixels
+    n_rows: int
+    truth_sizes: Array  # by column
+
+    @classmethod
+    def of(cls, pairs: Array, rows: Array, n_rows: int) -> "Overlap":
+        """From `count_pairs`, and the row of each pair."""
+        columns, n_columns = ranks(pairs[:, 1])
+        order = stable_order(columns)
+        counts = pairs[:, 2].astype(np.float64)
+        sizes = np.bincount(columns, counts, n_columns)
+        return cls(rows[order].astype(np.int32), columns[order], counts[order], n_rows, sizes)
+
+    @property
+    def pixels(self) -> float:
+        return float(self.truth_sizes.sum())
+
+
+def ranks(ids: Array) -> tuple[Array, int]:
+    """Ids renumbered without gaps, with 0 kept for 0; and one more than the largest number."""
+    if ids.min() >= 0 and ids.max() < 4 * len(ids) + 2**12:  # counting beats sorting
+        present = np.bincount(ids) > 0
+        present[0] = False
+        numbers = np.cumsum(present, dtype=np.int32)
+        return numbers[ids], int(numbers[-1]) + 1
+    distinct, inverse = np.unique(ids, return_inverse=True)
+    return (np.cumsum(distinct != 0, dtype=np.int32) * (distinct != 0))[inverse], len(distinct) + 1
+
+
+def count_pairs(result: Any, truth: Any) -> Array:
+    """(pairs, 3) int64: a result id, a truth id and their pixels. Lazy arrays are read block by block."""
+
+    def in_block(block: tuple[slice, ...]) -> Array:
+        ours = as_labels(result[block], "result").reshape(-1)
+        theirs = as_labels(truth[block], "truth").reshape(-1)
+        return _combined(map_spans(lambda a, b: _summed(_runs(ours[a:b], theirs[a:b])), ours.size))
+
+    return _combined(parallel_map(in_block, blocks(truth if isinstance(result, np.ndarray) else result)))
+
+
+def blocks(array: Any) -> list[tuple[slice, ...]]:
+    """Pieces to read an array in: its own chunks, or slabs of about `LAZY_BLOCK` pixels."""
+    planes = max(1, LAZY_BLOCK * array.shape[0] // int(np.prod(array.shape)))
+    sides = getattr(array, "chunksize", None) or getattr(array, "chunks", None) or (planes, *array.shape[1:])
+    return list(
+        itertools.product(
+            *(
+                [slice(start, start + side) for start in range(0, length, side)]
+                for length, side in zip(array.shape, sides, strict=True)
+            )
+        )
+    )
+
+
+def _runs(ours: Array, theirs: Array) -> Array:
+    """Runs of equal pairs. numpy finds them, so that the kernel is compiled once for all dtypes."""
+    changes = np.ones(len(ours) + 1, bool)
+    np.not_equal(ours[1:], ours[:-1], out=changes[1:-1])
+    changes[1:-1] |= theirs[1:] != theirs[:-1]
+    starts = np.flatnonzero(changes)
+    runs = np.empty((len(starts) - 1, 3), np.int64)
+    runs[:, 0], runs[:, 1], runs[:, 2] = ours[starts[:-1]], theirs[starts[:-1]], starts[1:] - starts[:-1]
+    return runs
+
+
+def _combined(parts: list[Array]) -> Array:
+    return parts[0] if len(parts) == 1 else _summed(np.concatenate(parts))
+
+
+def _summed(pairs: Array) -> Array:
+    return pairs[: _sum_equal_pairs(pairs, np.zeros(2 << len(pairs).bit_length(), np.uint32))].copy()
+
+
+@kernel
+def _sum_equal_pairs(pairs: Array, slots: Array) -> int:
+    """Move each distinct pair to the front, in order of appearance, so no result depends on the threads."""
+    wrap, count = np.uint64(len(slots) - 1), 0
+    for index in range(len(pairs)):
+        ours, theirs, pixels = pairs[index, 0], pairs[index, 1], pairs[index, 2]
+        mixed = np.uint64(ours) * np.uint64(0x9E3779B97F4A7C15) + np.uint64(theirs)
+        mixed = (mixed ^ mixed >> np.uint64(32)) * np.uint64(0xD6E8FEB86659FD93)
+        slot = mixed >> np.uint64(32) & wrap
+        while slots[slot] and (pairs[slots[slot] - 1, 0] != ours or pairs[slots[slot] - 1, 1] != theirs):
+            slot = (slot + np.uint64(1)) & wrap
+        if slots[slot]:
+            pairs[slots[slot] - 1, 2] += pixels
+        else:
+            pairs[count, 0], pairs[count, 1], pairs[count, 2] = ours, theirs, pixels
+            count += 1
+            slots[slot] = count
+    return count

@@ -1,0 +1,160 @@
+"""Every measure of one result, at any of its levels. A level is a number of merges."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ..hierarchy.arrays import Array, as_labels, frozen
+from ..hierarchy.threads import parallel_map
+from ..hierarchy.tree import Hierarchy
+from .boundary import (
+    BoundaryErrors,
+    Drawing,
+    corners,
+    draw_mask,
+    f_measure,
+    match_boundaries,
+    precision_recall,
+)
+from .levels import LevelScores, coarsened, score_levels
+from .measures import BOUNDARY_MEASURES, measure_named
+from .overlap import Overlap, count_pairs, ranks
+from .running import FORMULAS, Sums
+from .truth import Truth
+
+NO_MERGES = frozen(np.empty(0, np.int32))
+
+
+class Scorer:
+    """Holds an overlap table for each person. Everything else is computed when first asked for."""
+
+    def __init__(
+        self, truth: Truth, overlaps: list[Overlap], absorber: Array = NO_MERGES, n_merges: int = 0
+    ) -> None:
+        self.truth, self.overlaps, self.absorber, self.n_merges = truth, overlaps, absorber, n_merges
+        self.boundary_counts: dict[int, Array] = {}  # by level, as far as they are known
+        self._latest: tuple[bytes, list[LevelScores]] | None = None
+
+    def values(self, name: str, merges: Array) -> Array:
+        """One measure at each of these levels, averaged over the people."""
+        measure_named(name)
+        if name in BOUNDARY_MEASURES:
+            return boundary_value(name, self.count_boundaries(merges))
+        if name in FORMULAS:
+            return np.mean([FORMULAS[name](sums.after(merges)) for sums in self._sums], axis=0)
+        distinct, places = np.unique(merges, return_inverse=True)
+        return np.mean([getattr(person, name) for person in self.level_scores(distinct)], axis=0)[places]
+
+    @cached_property
+    def _sums(self) -> list[Sums]:
+        return [Sums.of(overlap, self.absorber, self.n_merges) for overlap in self.overlaps]
+
+    def level_scores(self, merges: Array) -> list[LevelScores]:
+        """By person, at ascending levels."""
+        latest = self._latest
+        if latest is None or latest[0] != merges.tobytes():
+            scores = [
+                score_levels(overlap, self.absorber, overlap.n_rows - merges) for overlap in self.overlaps
+            ]
+            latest = self._latest = merges.tobytes(), scores
+        return latest[1]
+
+    def overlaps_after(self, merges: int) -> list[Overlap]:
+        return [coarsened(overlap, self.absorber, overlap.n_rows - merges) for overlap in self.overlaps]
+
+    def count_boundaries(self, merges: Array) -> Array:
+        """(levels, 4), as in `BoundaryErrors`."""
+        missing = sorted(set(merges.tolist()) - self.boundary_counts.keys())
+        if missing:
+            self.boundary_errors(missing[-1])  # fills the caches before the threads want them
+            parallel_map(self.boundary_errors, missing[:-1])
+        return np.array([self.boundary_counts[level] for level in merges.tolist()]).reshape(-1, 4)
+
+    def boundary_errors(self, merges: int) -> BoundaryErrors:
+        errors = match_boundaries(self.truth.grid, self._drawing(merges), self._others())
+        self.boundary_counts[merges] = errors.counts
+        return errors
+
+    def _drawing(self, merges: int) -> Drawing:
+        raise NotImplementedError
+
+    def _others(self) -> list[Drawing]:
+        return self.truth.drawings
+
+
+class LabelScorer(Scorer):
+    """A label image has one level."""
+
+    def __init__(self, labels: Any, truth: Truth) -> None:
+        tables = [count_pairs(labels, person) for person in truth.people]
+        self.labels, self.regions = labels, _count_ids(tables[0][:, 0])
+        super().__init__(truth, [_by_rank(truth.counted(pairs)) for pairs in tables])
+
+    def _drawing(self, merges: int) -> Drawing:
+        return draw_mask(self.truth.grid, corners(as_labels(self.labels, "result")))
+
+
+class PersonScorer(Scorer):
+    """One person against the rest, where neither has the ignored label."""
+
+    def __init__(self, person: int, truth: Truth) -> None:
+        others = truth.people[:person] + truth.people[person + 1 :]
+        tables = [truth.counted(count_pairs(truth.people[person], other), 0) for other in others]
+        self.person, self.regions = person, _count_ids(tables[0][:, 0])
+        super().__init__(truth, [_by_rank(truth.counted(pairs)) for pairs in tables])
+
+    def _drawing(self, merges: int) -> Drawing:
+        return self.truth.drawings[self.person]
+
+    def _others(self) -> list[Drawing]:
+        return self.truth.drawings[: self.person] + self.truth.drawings[self.person + 1 :]
+
+
+class TreeScorer(Scorer):
+    """The rows of its tables are the dendrogram's region numbers."""
+
+    def __init__(self, tree: Hierarchy, truth: Truth) -> None:
+        def overlap(person: Any) -> Overlap:
+            pairs = truth.counted(count_pairs(tree.leaves, person))
+            return Overlap.of(pairs, tree.dendrogram.number[pairs[:, 0]], tree.n_leaves + 1)
+
+        self.tree = tree
+        super().__init__(
+            truth, [overlap(person) for person in truth.people], tree.dendrogram.absorber, len(tree.heights)
+        )
+
+    @cached_property
+    def _lifetimes(self) -> Array:
+        """By pixel: the first level at which it is on no boundary. The mask's edge stays."""
+        return np.asarray(self.tree.draw(self.tree.boundary_merges + 1, self.n_merges + 1, dtype=np.int32))
+
+    def _drawing(self, merges: int) -> Drawing:
+        return draw_mask(self.truth.grid, self._lifetimes > merges)
+
+
+class PooledScorer(Scorer):
+    """Several results as one: region measures are averaged, and boundary counts added up."""
+
+    def __init__(self, parts: Sequence[Scorer]) -> None:
+        super().__init__(parts[0].truth, [overlap for part in parts for overlap in part.overlaps])
+        self._parts = parts
+
+    def count_boundaries(self, merges: Array) -> Array:
+        counts = np.sum([part.count_boundaries(merges) for part in self._parts], axis=0)
+        self.boundary_counts[0] = counts[0]
+        return counts
+
+
+def boundary_value(name: str, counts: Array) -> Array:
+    precision, recall = precision_recall(counts)
+    return (precision, recall, f_measure(precision, recall))[BOUNDARY_MEASURES.index(name)]
+
+
+def _by_rank(pairs: Array) -> Overlap:
+    return Overlap.of(pairs, *ranks(pairs[:, 0]))
+
+
+def _count_ids(ids: Array) -> int:
+    return int(ranks(ids)[0].max()) + (not ids.all())
