@@ -101,18 +101,21 @@ def list_images(folder: PathLike) -> list[Path]:
 
 
 def label_geometry(
-    shape: tuple[int, ...], axes: str | None, spacing: Sequence[float] | None
+    shape: tuple[int, ...], axes: str | None, spacing: Sequence[float] | None, slices: bool = True
 ) -> tuple[str, dict[str, float]]:
-    """The letters of a labelling, from its own or its image's, and the pixel size along those of space."""
+    """The letters of a labelling, from its own or its image's, and the pixel size along those of space.
+
+    Where Z counts `slices`, the spacing may leave it out.
+    """
     if axes is None:
-        if len(shape) not in (2, 3, 4):
-            raise ValueError(f'Name the axes of these labels of shape {shape}, such as "TZYX".')
-        axes = "TZYX"[-len(shape) :]
+        if len(shape) not in (2, 3):
+            raise ValueError(f'Labels of shape {shape} are not 2D or 3D. Name their axes, such as "TZYX".')
+        axes = SPACE[-len(shape) :]
     letters = Axes.of(shape, "".join(letter for letter in axes.upper() if letter not in CHANNELS)).letters
     space = [letter for letter in letters if letter in SPACE]
     if spacing is None:
         return letters, {}
-    if len(spacing) == 2:  # the slices of a stack
+    if len(spacing) == 2 and slices:
         space = [letter for letter in space if letter != "Z"]
     return letters, dict(zip(space, as_spacing(spacing, len(space)), strict=True))
 

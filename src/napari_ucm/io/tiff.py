@@ -3,6 +3,7 @@
 import logging
 import re
 import threading
+import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
@@ -175,7 +176,9 @@ class _Pixels:
     def _chunked(self) -> Any:
         import zarr
 
-        return zarr.open_array(tifffile.imread(self.path, series=self.index, level=0, aszarr=True), mode="r")
+        tiff = tifffile.TiffFile(self.path)
+        weakref.finalize(self, tiff.close)
+        return zarr.open_array(tiff.series[self.index].aszarr(level=0), mode="r")
 
     def __getitem__(self, key: Any) -> Array:
         if self.offset is None:

@@ -1,0 +1,185 @@
+"""Results in the formats of other tools."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ..hierarchy.atomic import PathLike, replacing
+from ..hierarchy.series import Series
+from ..hierarchy.tree import Hierarchy
+from ..io.coco import write_coco
+from ..io.images import write_labels
+from ..io.objects import Objects
+from ..io.qupath import write_geojson
+from .regions import Regions
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+FORMATS = {
+    ".tif": "Labels as TIFF",
+    ".png": "Labels as PNG",
+    ".zarr": "Labels as OME-Zarr",
+    ".csv": "Region table",
+    ".json": "COCO JSON",
+    ".geojson": "QuPath GeoJSON",
+    ".mat": "Berkeley ucm2",
+}
+
+
+def region_table(
+    labels: Any,
+    *,
+    names: Mapping[int, str] | None = None,
+    classes: Any = None,
+    background: int | None = None,
+    image: Any = None,
+    axes: str | None = None,
+    spacing: Sequence[float] | None = None,
+    unit: str | None = None,
+    slices: bool = False,
+) -> "pd.DataFrame":
+    """A row for each label but 0, in each frame. That of one frame serves as a labels layer's features.
+
+    Parameters
+    ----------
+    labels : array
+        Whole numbers. A Dask array is read a block at a time.
+    names : mapping, optional
+        The class name of each label.
+    classes : array, optional
+        A class for each pixel, such as `propagate` gives. Each region takes the one that covers most
+        of it, and `names` and `background` then speak of these classes.
+    background : int, optional
+        A label that is no object, like 0.
+    image : array, optional
+        For the mean of each channel.
+    axes : str, optional
+        Those of the image, or of the labels, such as "TCYX".
+    spacing, unit : optional
+        The pixel size along the axes Z, Y and X.
+    slices : bool
+        Measure each Z slice by itself.
+
+    Returns
+    -------
+    DataFrame
+        `index` (the label), `t` and other frame axes, `class`, `pixels`, `area` or `volume`,
+        `centroid_y` and the like, `mean_intensity` and `unit`.
+
+    Examples
+    --------
+    >>> region_table([[1, 1, 2]], spacing=(2, 2))[["index", "area", "centroid_x"]].values.tolist()
+    [[1.0, 8.0, 1.0], [2.0, 4.0, 4.0]]
+    """
+    return Regions(labels, names, classes, background, axes, spacing, unit, slices).table(image)
+
+
+def export(
+    path: PathLike,
+    labels: Any,
+    *,
+    names: Mapping[int, str] | None = None,
+    classes: Any = None,
+    background: int | None = None,
+    image: Any = None,
+    axes: str | None = None,
+    spacing: Sequence[float] | None = None,
+    unit: str | None = None,
+    slices: bool = False,
+    split: bool | None = None,
+    file_name: str | None = None,
+    rle: bool = False,
+    object_type: str = "annotation",
+) -> None:
+    """Write labels in the format that the suffix names; the file is whole or untouched.
+
+    .tif, .png and .zarr hold the labels, with 0 for the background, and .csv the `region_table`. .json
+    (COCO) and .geojson (QuPath) list objects, holes included. .mat is Berkeley's `ucm2`.
+
+    Parameters
+    ----------
+    labels : array or Hierarchy
+        .mat needs a hierarchy. For the others, one is cut at its suggested level.
+    names, classes, background, image, axes, spacing, unit, slices
+        As in `region_table`.
+    split : bool, optional
+        Whether each connected part of a label is an object. By default it is where the label stands
+        for a class, which is when no other label has its name.
+    file_name : str, optional
+        COCO: the name of the image's file.
+    rle : bool
+        COCO: run-length masks for all objects, and not only for those with holes.
+    object_type : str
+        QuPath: "annotation", or "detection", which cannot be edited but stays quick in the thousands.
+    """
+    suffix = Path(path).suffix.lower().replace(".tiff", ".tif")
+    if suffix not in FORMATS:
+        raise ValueError(f"Cannot export to {Path(path).name}. Use one of: {', '.join(FORMATS)}.")
+    if suffix == ".mat":
+        return _write_ucm2(path, labels)
+    if isinstance(labels, Series) and axes is None and labels.frame_axes:
+        raise ValueError('Name the axes of this series, such as "TYX".')
+    if isinstance(labels, Hierarchy) and spacing is None and set(labels.spacing) != {1.0}:
+        spacing = labels.spacing
+    if isinstance(labels, Hierarchy | Series):
+        labels = labels.cut()
+    regions = Regions(labels, names, classes, background, axes, spacing, unit, slices)
+    if suffix == ".csv":
+        from ..io.tables import write_csv
+
+        return write_csv(path, regions.table(image))
+    if suffix == ".json":
+        return write_coco(path, [(file_name or Path(path).stem, _one_plane(regions, split))], rle)
+    if suffix == ".geojson":
+        if other := set(regions.layout.letters) - set("TZYX"):
+            raise ValueError(
+                f"QuPath has only Z and T planes, but the labels also have the axis {other.pop()}."
+            )
+        return write_geojson(path, regions.planes(split), object_type)
+    if suffix == ".zarr":
+        from ..io.ome_zarr import write_ome_labels
+
+        sizes = [regions.sizes.get(axis, 1.0) for axis in regions.layout.letters if axis in "ZYX"]
+        return write_ome_labels(path, regions.foreground(), regions.layout.letters, sizes, regions.unit)
+    return write_labels(path, regions.foreground(), axes, spacing, unit)
+
+
+def export_coco(
+    path: PathLike, items: Iterable[Mapping[str, Any]], *, split: bool | None = None, rle: bool = False
+) -> None:
+    """One COCO file for many images, with classes of the same name as one category.
+
+    An item is a mapping with `file_name` and `labels`, and if need be `names`, `classes` and `background`.
+    """
+
+    def images() -> Iterator[tuple[str, Objects]]:
+        for item in items:
+            arguments = dict(item)
+            yield arguments.pop("file_name"), _one_plane(Regions(**arguments), split)
+
+    write_coco(path, images(), rle)
+
+
+def _one_plane(regions: Regions, split: bool | None) -> Objects:
+    if regions.labels.ndim != 2:
+        raise ValueError(
+            f"COCO describes 2D images, but the labels have shape {regions.labels.shape}. "
+            "Export one plane, or use .geojson or .tif."
+        )
+    return next(regions.planes(split))[1]
+
+
+def _write_ucm2(path: PathLike, tree: Any) -> None:
+    from scipy.io import savemat
+
+    if not isinstance(tree, Hierarchy):
+        raise ValueError("A .mat file holds the ucm2 map of one hierarchy, not labels or a series of frames.")
+    if 8 * np.prod(2.0 * np.array(tree.shape) + 1) >= 2**31:
+        raise ValueError(
+            f"The ucm2 map of shape {tree.shape} is over the 2 GB that a .mat file holds. Save a .ucm."
+        )
+    with replacing(path) as partial:
+        savemat(partial, {"ucm2": np.asarray(tree.ucm(double=True))}, appendmat=False, do_compression=True)

@@ -1,0 +1,110 @@
+"""COCO's JSON for instance segmentation."""
+
+from collections.abc import Iterable, Iterator
+from itertools import count
+from typing import Any
+
+import numpy as np
+
+from ..hierarchy.arrays import Array
+from ..hierarchy.atomic import PathLike
+from .json_text import RingText, array_of, encode, write_array, writing
+from .objects import Objects
+from .outlines import outlines
+from .runs import runs
+
+UNNAMED = "object"
+
+
+def write_coco(path: PathLike, images: Iterable[tuple[str, Objects]], rle: bool = False) -> None:
+    """Write the objects of each named image. One image is in memory at a time.
+
+    An object is polygons, which every reader takes, unless it has holes or `rle` is set: then it is a
+    run-length mask. pycocotools gives back the exact pixels of both. Categories go by name.
+    """
+    entries: list[dict[str, Any]] = []
+    categories: dict[str, int] = {}
+    numbers = count(1)
+
+    def annotations() -> Iterator[bytes]:
+        for image, (file_name, objects) in enumerate(images, 1):
+            height, width = objects.ids.shape
+            entries.append({"id": image, "file_name": file_name, "height": height, "width": width})
+            # Classes that this image lacks are listed too, so that ids agree from file to file.
+            for name in objects.classes:
+                categories.setdefault(name, len(categories) + 1)
+            for label, kind, shape in zip(
+                objects.labels, objects.names, _shapes(objects.ids, rle), strict=True
+            ):
+                category = categories.setdefault(kind or UNNAMED, len(categories) + 1)
+                yield b'{"id":%d,"image_id":%d,"category_id":%d,"label":%d,"iscrowd":0,%b}' % (
+                    next(numbers),
+                    image,
+                    category,
+                    label,
+                    shape,
+                )
+
+    with writing(path) as file:
+        file.write(b'{"info":{"description":"Exported by napari-ucm"},"licenses":[],"annotations":')
+        write_array(file, annotations())
+        file.write(b',"images":')
+        write_array(file, map(encode, entries))
+        file.write(b',"categories":')
+        write_array(
+            file, (encode({"id": i, "name": name, "supercategory": ""}) for name, i in categories.items())
+        )
+        file.write(b"}\n")
+
+
+def _shapes(ids: Array, rle: bool) -> Iterator[bytes]:
+    """The area, box and segmentation of objects 1..n, from their runs down the columns."""
+    height, width = ids.shape
+    flat = ids.ravel("F")
+    starts, lengths = runs(flat, row=height)
+    order = np.argsort(flat[starts], kind="stable")
+    order = order[flat[starts[order]] > 0]
+    if len(order) == 0:
+        return
+    starts, lengths = starts[order], lengths[order]
+    firsts = np.flatnonzero(np.diff(flat[starts], prepend=0))
+    stops = np.append(firsts[1:], len(starts))
+    columns, rows = np.divmod(starts, height)
+    left, top = columns[firsts], np.minimum.reduceat(rows, firsts)
+    right, bottom = columns[stops - 1] + 1, np.maximum.reduceat(rows + lengths, firsts)
+    table = np.column_stack(
+        [firsts, stops, np.add.reduceat(lengths, firsts), left, top, right - left, bottom - top]
+    )
+    traced, spell = {} if rle else outlines(ids), RingText(ids.shape, b"%d,", b"%d,")
+    for number, (first, stop, *extent) in enumerate(table.tolist(), 1):
+        if rle or any(len(polygon) > 1 for polygon in traced[number]):
+            counts = _counts(starts[first:stop], lengths[first:stop], ids.size)
+            segmentation = encode({"size": [height, width], "counts": _compressed(counts)})
+        else:
+            segmentation = array_of(b"[%b]" % spell(polygon[0][:-1]) for polygon in traced[number])
+        yield b'"area":%d,"bbox":[%d,%d,%d,%d],"segmentation":%b' % (*extent, segmentation)
+
+
+def _counts(starts: Array, lengths: Array, size: int) -> list[int]:
+    """The lengths of runs outside and inside, in turn. A run goes on from one column into the next."""
+    counts: list[int] = []
+    end = 0
+    for start, length in zip(starts.tolist(), lengths.tolist(), strict=True):
+        if counts and start == end:
+            counts[-1] += length
+        else:
+            counts += start - end, length
+        end = start + length
+    return counts if end == size else [*counts, size - end]
+
+
+def _compressed(counts: list[int]) -> str:
+    """COCO's text form: each count less the last but one, five bits to a character, with a bit for "more"."""
+    text = bytearray()
+    for index, value in enumerate(counts):
+        value -= counts[index - 2] if index > 2 else 0
+        while not -16 <= value < 16:
+            text.append(48 + (value & 31 | 32))
+            value >>= 5
+        text.append(48 + (value & 31))
+    return text.decode()

@@ -1,0 +1,69 @@
+"""The outlines of all regions of a plane at once, as polygons along the pixels' edges."""
+
+from itertools import pairwise
+
+import numpy as np
+
+from ..hierarchy.arrays import Array
+from ..hierarchy.jit import kernel
+
+Polygon = list[Array]  # the shell, then the holes; each ring is (n, 2) corners as x, y, and is closed
+
+
+def outlines(objects: Array) -> dict[int, list[Polygon]]:
+    """The polygons of each label but 0, valid as OGC defines it: no ring touches itself.
+
+    Pixel (row, column) is the square from (column, row) to (column + 1, row + 1). Shells have a positive
+    signed area and holes a negative one, as GeoJSON asks. O(pixels).
+    """
+    from skimage.measure import label
+
+    parts = np.pad(label(objects, connectivity=1).astype(np.int32, copy=False), 1)
+    tops = np.zeros(parts.shape, bool)
+    tops[1:] = (parts[1:] != parts[:-1]) & (parts[1:] != 0)
+    edges = np.flatnonzero(tops)
+    corners, ends = np.empty((5 * len(edges), 2), np.int32), np.zeros(len(edges), np.int64)
+    _trace(parts.ravel(), parts.shape[1], edges, tops.ravel(), corners, ends)
+    firsts = edges[ends > 0]
+    rows, columns = np.divmod(firsts, parts.shape[1])
+    owners = zip(parts.flat[firsts].tolist(), objects[rows - 1, columns - 1].tolist(), strict=True)
+    polygons: dict[int, Polygon] = {}
+    found: dict[int, list[Polygon]] = {}
+    for (part, owner), (start, stop) in zip(owners, pairwise([0, *ends[ends > 0].tolist()]), strict=True):
+        if part not in polygons:  # in raster order, a part's shell comes before its holes
+            found.setdefault(owner, []).append(polygons.setdefault(part, []))
+        polygons[part].append(corners[start:stop])
+    return found
+
+
+@kernel
+def _trace(parts: Array, width: int, edges: Array, waiting: Array, corners: Array, ends: Array) -> None:
+    """Walk a ring, with the part on the right, from each top edge that no earlier ring has passed.
+
+    Where a part touches itself at a corner, the walk crosses over, which keeps shell and hole apart.
+    """
+    steps = (1, width, -1, -width)  # east, south, west, north
+    count = 0
+    for index in range(len(edges)):
+        first = edges[index]
+        if not waiting[first]:
+            continue
+        part, pixel, heading, opening = parts[first], first, 0, count
+        while heading != 0 or waiting[pixel]:
+            if heading == 0:
+                waiting[pixel] = False
+            ahead = pixel + steps[heading]
+            across = ahead + steps[(heading + 3) & 3]
+            if parts[across] != part and parts[ahead] == part:
+                pixel = ahead
+                continue
+            corners[count, 0] = pixel % width - (heading >= 2)
+            corners[count, 1] = pixel // width - (heading == 0 or heading == 3)
+            count += 1
+            if parts[across] == part:
+                pixel, heading = across, (heading + 3) & 3
+            else:
+                heading = (heading + 1) & 3
+        corners[count, 0], corners[count, 1] = corners[opening, 0], corners[opening, 1]
+        count += 1
+        ends[index] = count
