@@ -1,0 +1,19 @@
+"""Set everything up if need be, and run pytest with the arguments given."""
+
+import os
+import sys
+
+import environment
+import system_packages
+
+if __name__ == "__main__":
+    headless = not system_packages.has_display()
+    if not system_packages.install(system_packages.missing(virtual_screen=headless)):
+        sys.exit(1)
+    environment.prepare("test")
+    if data := os.environ.get("NAPARI_UCM_DATA"):
+        os.environ["NAPARI_UCM_DATA"] = os.path.realpath(data)
+    os.chdir(environment.ROOT)
+    screen = ["xvfb-run", "--auto-servernum", "--server-args=-screen 0 1920x1200x24"] if headless else []
+    workers = ["--numprocesses=auto", "--maxprocesses=4"]  # each one compiles the kernels for itself
+    environment.become([*screen, environment.PYTHON, "-m", "pytest", *workers, *sys.argv[1:]])
