@@ -6,9 +6,9 @@ import numpy as np
 
 from .arrays import Array
 from .dendrogram import Dendrogram
-from .flooding import depth_heights
 from .graph import RegionGraph
 from .jit import kernel
+from .lakes import depth_heights
 from .mean_merging import mean_heights
 from .union_find import components
 

@@ -8,8 +8,8 @@ import numpy as np
 from .arrays import Array
 from .contrast import contrast_heights
 from .dendrogram import Dendrogram
-from .flooding import depth_heights, volume_heights
 from .graph import RegionGraph
+from .lakes import depth_heights, volume_heights
 from .mean_merging import mean_heights
 
 
