@@ -180,6 +180,25 @@ def test_one_coco_file_joins_classes_by_name(tmp_path):
     assert coco.annToMask(coco.anns[3]).tolist() == [[1], [0]]
 
 
+def test_one_coco_file_for_a_folder_of_saved_work(tmp_path):
+    for name in ("10", "9"):
+        tree = ucm.build(np.array([[0, 0, 5, 5, 0, 0, 9, 9, 0, 0]]))
+        tree.annotations.regions = 2
+        if name == "9":
+            tree.annotations.edit((), "seeds", tree.seed_runs([[2, 0, 0, 0, 1, 0, 0, 0, 0, 2]]))
+            tree.annotations.names, tree.annotations.background = {2: "cell"}, 1
+        tree.save(tmp_path / f"{name}.ucm")
+        (tmp_path / f"{name}.JPG").touch()
+    export_coco(tmp_path / "all.json", tmp_path)
+    coco = COCO(tmp_path / "all.json")
+    assert [image["file_name"] for image in coco.imgs.values()] == ["9.JPG", "10.JPG"]
+    found = [
+        (item["image_id"], coco.cats[item["category_id"]]["name"], item["area"])
+        for item in coco.anns.values()
+    ]
+    assert found == [(1, "cell", 3), (1, "cell", 3), (2, "object", 7), (2, "object", 3)]
+
+
 def test_berkeley_map_and_the_cut_of_a_hierarchy(tmp_path):
     tree = ucm.build(np.array([[0, 0.25, 0, 0.75, 0]] * 2), spacing=(2, 3))
     ucm.export(tmp_path / "a.mat", tree)

@@ -1,5 +1,7 @@
 """Results in the formats of other tools."""
 
+import glob
+import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -7,10 +9,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..hierarchy.atomic import PathLike, replacing
+from ..hierarchy.progress import Progress, silent
 from ..hierarchy.series import Series
 from ..hierarchy.tree import Hierarchy
 from ..io.coco import write_coco
-from ..io.images import write_labels
+from ..io.images import IMAGE_SUFFIXES, is_image, natural_order, write_labels
 from ..io.objects import Objects
 from ..io.qupath import write_geojson
 from .regions import Regions
@@ -132,7 +135,8 @@ def export(
 
         return write_csv(path, regions.table(image))
     if suffix == ".json":
-        return write_coco(path, [(file_name or Path(path).stem, _one_plane(regions, split))], rle)
+        name = file_name or Path(path).stem
+        return write_coco(path, [(name, _one_plane(regions, split, name))], rle)
     if suffix == ".geojson":
         if other := set(regions.layout.letters) - set("TZYX"):
             raise ValueError(
@@ -148,25 +152,60 @@ def export(
 
 
 def export_coco(
-    path: PathLike, items: Iterable[Mapping[str, Any]], *, split: bool | None = None, rle: bool = False
+    path: PathLike,
+    items: PathLike | Iterable[PathLike | Mapping[str, Any]],
+    *,
+    split: bool | None = None,
+    rle: bool = False,
+    progress: Progress = silent,
 ) -> None:
     """One COCO file for many images, with classes of the same name as one category.
 
-    An item is a mapping with `file_name` and `labels`, and if need be `names`, `classes` and `background`.
+    `items` is a folder of saved work, or a list. In a list, an item is a `.ucm` file, or a mapping with
+    `file_name` and `labels`, and if need be `names`, `classes` and `background`. Saved work gives its
+    seeded labelling if it has one, and else its corrected cut. `split` and `rle` are those of `export`.
     """
+    listed = list(_saved_work_in(Path(items)) if isinstance(items, str | os.PathLike) else items)
 
     def images() -> Iterator[tuple[str, Objects]]:
-        for item in items:
-            arguments = dict(item)
-            yield arguments.pop("file_name"), _one_plane(Regions(**arguments), split)
+        for done, item in enumerate(listed):
+            progress("Exporting", done / len(listed))
+            arguments = dict(item) if isinstance(item, Mapping) else _saved_result(Path(item))
+            file_name = arguments.pop("file_name")
+            yield file_name, _one_plane(Regions(**arguments), split, file_name)
 
     write_coco(path, images(), rle)
 
 
-def _one_plane(regions: Regions, split: bool | None) -> Objects:
+def _saved_work_in(folder: Path) -> list[Path]:
+    found = [folder] if folder.is_file() else sorted(folder.glob("[!.]*.ucm"), key=natural_order)
+    if not found:
+        raise FileNotFoundError(f"There is no saved work (.ucm) in {folder}.")
+    return found
+
+
+def _saved_result(path: Path) -> dict[str, Any]:
+    from ..hierarchy.editor import Editor
+    from ..hierarchy.file import load
+
+    tree = load(path)
+    editor, work, name = Editor(tree), tree.annotations, tree.source.name or path.stem
+    if Path(name).suffix.lower() not in IMAGE_SUFFIXES:  # napari names a layer by its file's stem
+        beside = [
+            file
+            for file in path.parent.glob(f"{glob.escape(name)}.*")
+            if file.stem == name and is_image(file)
+        ]
+        name = beside[0].name if len(beside) == 1 else name
+    if not work.has("seeds", "assigned"):
+        return {"file_name": name, "labels": editor.regions()}
+    return {"file_name": name, "labels": editor.seeded(), "names": work.names, "background": work.background}
+
+
+def _one_plane(regions: Regions, split: bool | None, name: str) -> Objects:
     if regions.labels.ndim != 2:
         raise ValueError(
-            f"COCO describes 2D images, but the labels have shape {regions.labels.shape}. "
+            f"COCO describes 2D images, but the labels of {name} have shape {regions.labels.shape}. "
             "Export one plane, or use .geojson or .tif."
         )
     return next(regions.planes(split))[1]

@@ -76,13 +76,13 @@ def _shapes(ids: Array, rle: bool) -> Iterator[bytes]:
         [firsts, stops, np.add.reduceat(lengths, firsts), left, top, right - left, bottom - top]
     )
     traced, spell = {} if rle else outlines(ids), RingText(ids.shape, b"%d,", b"%d,")
-    for number, (first, stop, *extent) in enumerate(table.tolist(), 1):
+    for number, (first, stop, area, *box) in enumerate(table.tolist(), 1):
         if rle or any(len(polygon) > 1 for polygon in traced[number]):
             counts = _counts(starts[first:stop], lengths[first:stop], ids.size)
             segmentation = encode({"size": [height, width], "counts": _compressed(counts)})
         else:
             segmentation = array_of(b"[%b]" % spell(polygon[0][:-1]) for polygon in traced[number])
-        yield b'"area":%d,"bbox":[%d,%d,%d,%d],"segmentation":%b' % (*extent, segmentation)
+        yield b'"area":%d,"bbox":[%d,%d,%d,%d],"segmentation":' % (area, *box) + segmentation
 
 
 def _counts(starts: Array, lengths: Array, size: int) -> list[int]:

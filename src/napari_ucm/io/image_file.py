@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..hierarchy.axes import SPACE, Axes
+from ..hierarchy.memory import free_memory
 from ..hierarchy.settings import Settings
 
 MEMORY_SHARE = 0.25  # of the free memory; pixels that need more are read lazily, or refused
@@ -66,12 +67,6 @@ def unit_symbol(unit: object) -> str | None:
     text = str(unit or "").strip()
     spelling = text.lower().replace("metre", "meter").replace("meters", "meter")
     return next((symbol for symbol, spellings in _SPELLINGS.items() if spelling in spellings), text)
-
-
-def free_memory() -> int:
-    import psutil
-
-    return int(psutil.virtual_memory().available)
 
 
 def fits_in_memory(shape: tuple[int, ...], dtype: Any) -> bool:

@@ -10,12 +10,12 @@ import numpy as np
 from ..hierarchy.arrays import Array, as_labels, as_spacing, label_dtype
 from ..hierarchy.atomic import PathLike, replacing
 from ..hierarchy.axes import CHANNELS, SPACE, Axes
-from .image_file import ImageFile, fits_in_memory, unit_symbol
-
-__all__ = ["IMAGE_SUFFIXES", "ImageFile", "list_images", "read_image", "read_labels", "write_labels"]
+from .image_file import ImageFile as ImageFile
+from .image_file import fits_in_memory, unit_symbol
 
 TIFF_SUFFIXES = (".tif", ".tiff", ".btf", ".tf8", ".lsm", ".stk", ".svs")
 PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".jp2", ".bmp", ".gif", ".webp", ".pgm", ".ppm", ".pbm")
+VENDOR_SUFFIXES = (".czi", ".nd2", ".lif", ".oib", ".oir", ".vsi", ".ims", ".dv", ".mrc", ".heic")
 IMAGE_SUFFIXES = (*TIFF_SUFFIXES, *PICTURE_SUFFIXES, ".npy", ".zarr")
 
 
@@ -50,6 +50,8 @@ def _read(path: Path, labels: bool, lazy: bool) -> ImageFile:
     suffix = path.suffix.lower()
     if not path.exists():
         raise FileNotFoundError(f"There is no file {path}.")
+    if suffix in VENDOR_SUFFIXES:
+        raise ValueError(f"Cannot read {path}: {suffix} is not supported. Save it as TIFF or OME-Zarr.")
     try:
         if suffix == ".zarr" or path.is_dir():
             return _read_zarr(path)
@@ -81,6 +83,24 @@ def _read_npy(path: Path, lazy: bool) -> ImageFile:
     import dask.array
 
     return ImageFile(dask.array.from_array(mapped, name=False))
+
+
+def count_pixels(path: Path) -> float:
+    """From the header alone, in all channels and frames. Infinite for OME-Zarr; 0 for a bad file."""
+    if path.is_dir():
+        return np.inf
+    try:
+        if path.suffix.lower() in TIFF_SUFFIXES:
+            from .tiff import count_tiff_pixels
+
+            return count_tiff_pixels(path)
+        if path.suffix.lower() == ".npy":
+            return np.lib.format.open_memmap(path, "r").size
+        from .pictures import count_picture_pixels
+
+        return count_picture_pixels(path)
+    except Exception:  # reading it will name the cause
+        return 0
 
 
 def is_image(path: Path) -> bool:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageOps, ImageSequence
+from PIL.ImageFile import ImageFile as PictureFile
 
 from ..hierarchy.arrays import Array
 from .image_file import ImageFile, require_memory
@@ -32,7 +33,12 @@ def read_picture(path: Path, labels: bool = False) -> ImageFile:
     return ImageFile(np.stack(frames), None if picture.format == "TIFF" else "T" + axes)
 
 
-def _open(path: Path) -> Image.Image:
+def count_picture_pixels(path: Path) -> int:
+    with _open(path) as picture:
+        return picture.width * picture.height * len(picture.getbands()) * getattr(picture, "n_frames", 1)
+
+
+def _open(path: Path) -> PictureFile:
     """Pillow's fixed limit on pixels would refuse a scan that fits; `require_memory` takes its place."""
     with _opening:
         limit, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, None
@@ -48,7 +54,7 @@ def _pixels(picture: Image.Image, labels: bool) -> Array:
         picture = picture.getchannel(0)
     elif picture.mode in ("P", "PA"):
         colours = np.array(picture.convert("RGBA"))[..., :3]
-        return np.ascontiguousarray(colours[..., 0] if is_grey(colours) else colours)
+        return np.ascontiguousarray(colours[..., 0] if (colours == colours[..., :1]).all() else colours)
     elif picture.mode in ("1", "LA") and not (labels and picture.mode == "1"):
         picture = picture.convert("L")
     elif len(picture.getbands()) > 1 and picture.mode not in ("RGB", "RGBA"):
@@ -62,7 +68,3 @@ def _deep_png(path: Path) -> Array:
 
     pixels = imagecodecs.png_decode(path.read_bytes())
     return pixels[..., 0] if pixels.shape[-1] == 2 else pixels
-
-
-def is_grey(colours: Array) -> bool:
-    return bool((colours[..., 1:3] == colours[..., :1]).all())

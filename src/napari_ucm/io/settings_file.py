@@ -62,10 +62,14 @@ def as_json(settings: Settings) -> dict[str, Any]:
     return json.loads(json.dumps(asdict(settings), default=plain))
 
 
+def checked(settings: Settings) -> Settings:
+    """The settings as a file would give them back, or a ValueError that names a wrong one."""
+    return _from_json(as_json(settings))
+
+
 def save_settings(path: PathLike, settings: Settings) -> None:
     """Write JSON. A learned detector's path is relative to the file, so that the two can move together."""
-    values = as_json(settings)
-    _checked(values)
+    values = as_json(checked(settings))
     if detector := detector_file(settings):
         detector, folder = detector.resolve(), Path(path).resolve().parent
         same_drive = detector.anchor == folder.anchor
@@ -86,7 +90,7 @@ def load_settings(path: PathLike) -> Settings:
             raise ValueError(f'it needs "version": {VERSION}.')
         if version > VERSION:
             raise ValueError(f"it has version {version}, from a newer napari-ucm. Please upgrade.")
-        settings = _checked(values)
+        settings = _from_json(values)
     except (ValueError, RecursionError) as error:
         raise ValueError(f"Cannot read the settings in {path}: {error}") from error
     if detector := detector_file(settings):
@@ -102,8 +106,8 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return values
 
 
-def _checked(values: dict[str, Any]) -> Settings:
-    given = {}
+def _from_json(values: dict[str, Any]) -> Settings:
+    given: dict[str, Any] = {}
     for name, value in values.items():
         if name not in _FIELDS:
             raise ValueError(f"there is no setting {name!r}. There are: {', '.join(_FIELDS)}.")

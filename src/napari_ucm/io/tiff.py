@@ -55,6 +55,11 @@ def read_tiff(path: Path, labels: bool = False, lazy: bool = False) -> ImageFile
     return ImageFile(data, letters if named else None, tuple(sizes[letter] for letter in space), unit, notes)
 
 
+def count_tiff_pixels(path: Path) -> int:
+    with _refusing_damage(), tifffile.TiffFile(path) as tiff:
+        return sum(series.size for series in tiff.series)
+
+
 @contextmanager
 def _refusing_damage() -> Iterator[None]:
     """tifffile only logs that planes are missing, and returns fewer or blank ones."""

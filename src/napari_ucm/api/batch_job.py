@@ -1,0 +1,157 @@
+"""One file of a batch, from reading it to its last export. A job can travel to another machine."""
+
+import math
+import secrets
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache, partial
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+
+from ..hierarchy.annotations import Source
+from ..hierarchy.arrays import Array
+from ..hierarchy.axes import Axes
+from ..hierarchy.memory import DETECTED_BYTES_A_PIXEL, free_memory
+from ..hierarchy.progress import Progress, portion, silent
+from ..hierarchy.series import Series
+from ..hierarchy.settings import Settings
+from ..hierarchy.threads import parallel_map, thread_count
+from ..io.images import label_geometry, read_image, read_labels
+from .batch_records import FOLDER, Record, fingerprint, write_record
+from .building import segment
+from .exporting import export
+
+BYTES_A_PIXEL = 2 * DETECTED_BYTES_A_PIXEL[3]  # as much again for the graph of a noisy image, and the exports
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What became of an input. It is "skipped" if an earlier run did it; `notes` say what was assumed."""
+
+    source: Path
+    status: Literal["written", "skipped", "failed"]
+    outputs: tuple[Path, ...] = ()
+    notes: tuple[str, ...] = ()
+    error: str = ""
+
+    @classmethod
+    def of_error(cls, source: Path, error: BaseException) -> "Outcome":
+        expected = isinstance(error, ValueError | OSError) and str(error)
+        return cls(source, "failed", error=expected or f"{type(error).__name__}: {error}")
+
+
+@dataclass(frozen=True)
+class Job:
+    source: Path
+    outputs: tuple[Path, ...]
+    record: Record
+    settings: Settings
+    mask: Path | None
+    unit: str | None
+    blocks: dict[str, Any]  # further arguments of `segment`
+
+    def run(self, progress: Progress = silent) -> Outcome:
+        """One bad file, or one export that cannot be made, stops nothing else."""
+        try:
+            write, notes = self._segment(portion(progress, 0, 0.9))
+        except Exception as error:
+            return Outcome.of_error(self.source, error)
+        written, errors = [], []
+        for output in self.outputs:
+            progress(f"Writing {output.name}", 0.9)
+            try:
+                write(output)
+                written.append(output)
+            except Exception as error:
+                errors.append(Outcome.of_error(self.source, error).error)
+        return Outcome(
+            self.source,
+            "failed" if errors else "written",
+            tuple(written),
+            notes,
+            " ".join(dict.fromkeys(errors)),
+        )
+
+    def _segment(self, progress: Progress) -> tuple[Callable[[Path], None], tuple[str, ...]]:
+        file = read_image(self.source)
+        settings = file.complete(self.settings)
+        notes = () if self.settings.spacing else file.notes
+        if not (file.axes or self.settings.axes) and file.data.ndim > 2:
+            shape = " × ".join(map(str, file.data.shape))
+            notes += (
+                f"The file names no axes, so {shape} was taken as {settings.axes}; --axes names others.",
+            )
+        measured = file.spacing_for(settings.axes)
+        unit = self.unit or (file.unit if _same_sizes(settings.spacing, measured) else None)
+        mask = None if self.mask is None else read_labels(self.mask)
+        tree = segment(file.data, **settings.arguments(), mask=mask, progress=progress, **self.blocks)
+        labels = cache(partial(_cut, tree, settings, not isinstance(file.data, np.ndarray), progress))
+        tree.annotations.threshold, tree.annotations.regions = settings.threshold, settings.regions
+        tree.source = Source(
+            self.source.name, settings, _placement(file.data.shape, settings, unit), file.data
+        )
+
+        def write(output: Path) -> None:
+            # With its record written first, a result is never there without one, whenever a run is stopped.
+            # Folders, and a file that points to one, cannot be moved into place.
+            direct = output.suffix == ".zarr" or (output.suffix == ".ucm" and _has_store(tree))
+            path = output if direct else output.parent / FOLDER / f"{secrets.token_hex(6)}{output.suffix}"
+            if output.suffix == ".ucm":
+                tree.save(path)
+            else:
+                export(
+                    path,
+                    tree if output.suffix == ".mat" else labels(),
+                    image=file.data,
+                    axes=settings.axes,
+                    spacing=settings.spacing,
+                    unit=unit,
+                    slices=settings.slices,
+                    file_name=self.source.name,
+                )
+            write_record(output, self.record._replace(output=fingerprint(path)))
+            if not direct:
+                path.replace(output)
+
+        return write, notes
+
+
+def _same_sizes(given: tuple[float, ...] | None, measured: tuple[float, ...] | None) -> bool:
+    """Whether the file's unit still applies."""
+    return bool(given and measured and math.isclose(given[-1], measured[-1], rel_tol=1e-3))
+
+
+def _has_store(tree: Any) -> bool:
+    series = Series.of(tree)
+    return series.get(series.frames[0]).store is not None
+
+
+def _placement(shape: tuple[int, ...], settings: Settings, unit: str | None) -> dict[str, Any]:
+    """Where napari is to put the labels."""
+    letters, sizes = label_geometry(
+        Axes.of(shape, settings.axes).label_shape, settings.axes, settings.spacing
+    )
+    units = [unit if unit and letter in sizes else "pixel" for letter in letters]
+    return {"scale": [sizes.get(letter, 1.0) for letter in letters], "units": units}
+
+
+def _cut(tree: Any, settings: Settings, lazy: bool, progress: Progress) -> Any:
+    """The labels of all frames. Frames are built side by side where memory allows."""
+    level = settings.threshold, settings.regions
+    if not isinstance(tree, Series):
+        return tree.cut(*level)
+    if lazy:
+        from ..blockwise.frames import lazy_cut
+
+        return lazy_cut(tree, *level, progress)
+    if math.prod(tree.space_shape) * BYTES_A_PIXEL * thread_count() > free_memory():
+        return tree.cut(*level, progress)
+
+    def cut_frame(index: int) -> Array:
+        progress(f"Frame {index + 1} of {len(tree)}", index / len(tree))
+        return np.asarray(tree[tree.frames[index]].cut(*level))
+
+    frames = np.stack(parallel_map(cut_frame, range(len(tree)))).reshape(tree.frame_shape + tree.space_shape)
+    return np.moveaxis(frames, range(len(tree.frame_axes)), tree.frame_axes)

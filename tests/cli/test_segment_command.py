@@ -1,0 +1,218 @@
+import json
+import shutil
+from dataclasses import fields
+
+import numpy as np
+import pandas as pd
+import pytest
+import tifffile
+import typer
+from PIL import Image
+
+import napari_ucm as ucm
+from napari_ucm.api import batch
+from napari_ucm.api.batch import segment_files
+from napari_ucm.api.batch_files import output_stems
+from napari_ucm.cli.main import app, main
+from napari_ucm.io.images import write_labels
+from napari_ucm.io.settings_file import save_settings
+
+SETTINGS = ucm.Settings("gradient", regions=5)
+
+
+def noise(seed, shape=(24, 32)):
+    return np.random.default_rng(seed).integers(0, 256, shape).astype(np.uint8)
+
+
+def expected(image, regions=5, **options):
+    return ucm.segment(image, "gradient", **options).cut(regions=regions)
+
+
+@pytest.fixture(autouse=True)
+def images(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "in").mkdir()
+    for index in (1, 2, 3):
+        Image.fromarray(noise(index)).save(f"in/{index}.png")
+
+
+@pytest.fixture
+def run(capsys):
+    """Run the command, check its exit status, and return all that it printed."""
+
+    def command(line, status=0):
+        defaults = "" if "--settings" in line else "--detector gradient --regions 5"
+        with pytest.raises(SystemExit) as stop:
+            main(["segment", *f"--out out {defaults} {line}".split()])
+        printed = "".join(capsys.readouterr())
+        assert (1 if isinstance(stop.value.code, str) else stop.value.code) == status, printed
+        return printed + str(stop.value.code)
+
+    return command
+
+
+def results(folder):
+    return sorted(path.name for path in folder.iterdir() if path.name != ".napari-ucm")
+
+
+def test_every_setting_and_detector_is_offered():
+    options = {option.name: option for option in typer.main.get_command(app).commands["segment"].params}
+    assert {field.name.replace("options", "option") for field in fields(ucm.Settings)} <= options.keys()
+    assert all(name in options["detector"].help for name in ucm.DETECTORS)
+
+
+def test_a_messy_folder(run, tmp_path):
+    tifffile.imwrite("in/1.tif", noise(4))
+    for name in ("Thumbs.db", ".DS_Store", "._2.png", "notes.txt", "[b]broken.jpg", "stack.czi"):
+        (tmp_path / "in" / name).write_text("junk")
+    printed = run("in in/2.png in/Thumbs.db missing*", status=1)
+    assert "Failed: missing*, [b]broken.jpg, stack.czi" in printed
+    assert results(tmp_path / "out") == ["1_png.tif", "1_tif.tif", "2.tif", "3.tif"]
+    for name, seed in (("1_png", 1), ("1_tif", 4), ("2", 2), ("3", 3)):
+        assert np.array_equal(tifffile.imread(f"out/{name}.tif"), expected(noise(seed)))
+
+
+def test_no_two_results_share_a_name(tmp_path):
+    names = ["p1/a.tif", "p2/a.tif", "p2/A.png", "p1_a.tif", "b.ome.tif"]
+    assert output_stems([tmp_path / name for name in names]) == [
+        "p1_a",
+        "p2_a_tif",
+        "p2_A_png",
+        "p1_a_2",
+        "b.ome",
+    ]
+
+
+def test_the_settings_file_gives_the_labels_of_the_api(run):
+    stack = noise(0, (3, 2, 24, 32))
+    metadata = {"axes": "ZCYX", "spacing": 3, "unit": "um"}
+    tifffile.imwrite("a.tif", stack, imagej=True, resolution=(2, 4), metadata=metadata)
+    settings = ucm.Settings(
+        "gradient", {"scale": 2}, channel=1, slices=True, merge="depth", min_size=4, threshold=0.001
+    )
+    save_settings("settings.json", settings)
+    series = ucm.segment(
+        stack[:, 1], "gradient", (0.25, 0.5), slices=True, scale=2, merge="depth", min_size=4
+    )
+    run("a.tif --settings settings.json")
+    file = ucm.read_image("out/a.tif")
+    assert (file.axes, file.spacing, file.unit) == ("ZYX", (3, 0.25, 0.5), "µm")
+    assert np.array_equal(file.data, series.cut(0.001))
+    run("a.tif --settings settings.json --regions 3 --update")
+    assert np.array_equal(tifffile.imread("out/a.tif"), series.cut(regions=3))
+    assert "done already" in run(
+        "a.tif --regions 3 --option scale=2 --channel 1 --slices --merge depth --min-size 4"
+    )
+
+
+def test_unnamed_axes_are_shown_or_asked_for(run):
+    np.save("a.npy", noise(0, (24, 32, 2)))
+    np.save("b.npy", noise(0, (2, 2, 24, 32)))
+    assert "24 × 32 × 2 was taken as ZYX" in run("a.npy")
+    assert "name its axes" in run("b.npy", status=1)
+    assert "taken" not in run("a.npy --axes YXT --overwrite")
+    assert np.array_equal(tifffile.imread("out/a.tif"), expected(noise(0, (24, 32, 2)), axes="YXT"))
+
+
+def test_resume_after_an_interruption(run, tmp_path):
+    def interrupt(outcome):
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt), ucm.limit_threads(1):
+        segment_files("in", "out", SETTINGS, report=interrupt)
+    first = (tmp_path / "out/1.tif").stat().st_mtime_ns
+    shutil.copytree("in", "copied", copy_function=shutil.copy)
+    assert "2 written to out, 1 done already" in run("copied")
+    assert "3 written" in run("in --export csv")
+    assert (tmp_path / "out/1.tif").stat().st_mtime_ns == first
+
+
+def test_another_result_is_neither_called_done_nor_replaced(run, tmp_path):
+    run("in")
+    assert run("in --regions 6", status=1).count("made with other settings") == 3
+    Image.fromarray(noise(9)).save("in/1.png")
+    write_labels("out/2.tif", [[7]])
+    shutil.copy("in/3.png", "in/4.png")
+    shutil.copy("out/3.tif", "out/4.tif")
+    before = {name: (tmp_path / "out" / name).read_bytes() for name in results(tmp_path / "out")}
+    printed = run("in", status=1)
+    for reason in (
+        "before the image changed",
+        "changed since it was made",
+        "nothing says",
+        "3.png: done already",
+    ):
+        assert reason in printed
+    assert before == {name: (tmp_path / "out" / name).read_bytes() for name in before}
+    assert "Failed: 2.png, 4.png" in run("in --update", status=1)
+    assert np.array_equal(tifffile.imread("out/1.tif"), expected(noise(9)))
+    Image.fromarray(noise(8)).save("1.png")
+    assert "made from another image" in run("1.png --update", status=1)
+    run("in --overwrite")
+    assert np.array_equal(tifffile.imread("out/2.tif"), expected(noise(2)))
+
+
+def test_results_among_the_images_never_replace_one(run):
+    tifffile.imwrite("in/4.tif", noise(4))
+    assert "would replace the input" in run("in --out in --overwrite", status=1)
+    assert np.array_equal(tifffile.imread("in/4.tif"), noise(4))
+    assert "0 written to in, 3 done already, 1 failed" in run("in --out in", status=1)
+
+
+def test_a_mask_for_each_image(run, tmp_path):
+    (tmp_path / "masks").mkdir()
+    mask = np.tri(24, 32, dtype=bool)
+    Image.fromarray(mask).save("masks/1.png")
+    write_labels("masks/2.tif", [[1]])
+    printed = run("in --mask masks", status=1)
+    assert np.array_equal(tifffile.imread("out/1.tif"), expected(noise(1), mask=mask))
+    assert "mask has shape (1, 1)" in printed
+    assert "one mask named 3" in printed
+    Image.fromarray(~mask).save("masks/1.png")
+    assert "other settings" in run("in/1.png --mask masks/1.png", status=1)
+
+
+def test_exports(run, tmp_path):
+    run("**/1.png --spacing 2,2 --unit nm --format png --export csv,coco,geojson --export mat,ucm")
+    assert results(tmp_path / "out") == ["1.csv", "1.geojson", "1.json", "1.mat", "1.png", "1.ucm"]
+    labels, table = ucm.read_image("out/1.png").data, pd.read_csv("out/1.csv")
+    assert table["area"].tolist() == (4 * np.bincount(labels.ravel())[1:]).tolist()
+    assert set(table["unit"]) == {"nm"}
+    assert json.loads((tmp_path / "out/1.json").read_text())["images"][0]["file_name"] == "1.png"
+    saved = ucm.load("out/1.ucm")
+    assert np.array_equal(saved.cut(regions=saved.annotations.regions), labels)
+
+
+def test_an_export_that_cannot_be_made_spares_the_others(run, tmp_path):
+    np.save("a.npy", noise(0, (2, 24, 32)))
+    assert "COCO describes 2D images" in run("a.npy --axes TYX --export coco,csv,ucm", status=1)
+    assert results(tmp_path / "out") == ["a.csv", "a.tif", "a.ucm"]
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("in --detector nothing", "no detector 'nothing'"),
+        ("in --option blur=2", "no setting 'blur'"),
+        ("in --threshold 0.1", "not both"),
+        ("in --spacing 1,0", "positive numbers"),
+        ("in --export xls", "no format 'xls'"),
+        ("in --mask absent.png", "no mask"),
+        ("absent", "no image in absent"),
+    ],
+)
+def test_a_wrong_argument_stops_before_any_work(run, tmp_path, line, message):
+    assert message in run(line, status=1)
+    assert not (tmp_path / "out").exists()
+
+
+def test_files_too_large_to_share_memory_take_turns(monkeypatch):
+    def steps(folder):
+        seen = []
+        with ucm.limit_threads(2):
+            segment_files("in", folder, SETTINGS, progress=lambda step, done: seen.append(step))
+        return [step for step in seen if "Detecting" in step]
+
+    assert steps("together") == []
+    monkeypatch.setattr(batch, "free_memory", lambda: 200_000)
+    assert steps("in turn") == [f"{count} of 3 files: Detecting contours" for count in range(3)]
