@@ -1,6 +1,7 @@
 """From an image or a contour map to a hierarchy."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -10,13 +11,17 @@ from numpy.typing import ArrayLike
 from ..detectors.base import Detector
 from ..detectors.registry import default_detector, get_detector
 from ..hierarchy.arrays import as_mask
+from ..hierarchy.atomic import PathLike
 from ..hierarchy.axes import Axes
-from ..hierarchy.construct import construct
+from ..hierarchy.construct import check_contour_map, construct, is_oriented
 from ..hierarchy.contours import Contours
+from ..hierarchy.lazy import is_lazy
+from ..hierarchy.memory import CHANNEL_BYTES, ORIENTED_BYTES, PLAIN_BYTES
 from ..hierarchy.progress import Progress, portion, silent
-from ..hierarchy.rules import MergeRule
+from ..hierarchy.rules import MergeRule, merge_rule
 from ..hierarchy.series import Frame, Series
 from ..hierarchy.tree import Hierarchy
+from .limits import Limits
 
 
 def build(
@@ -29,6 +34,11 @@ def build(
     min_size: int | None = None,
     leaves: ArrayLike | None = None,
     merge: str | MergeRule | None = None,
+    min_depth: float = 0,
+    store: PathLike | None = None,
+    blockwise: bool | None = None,
+    block: Sequence[int] | int | None = None,
+    memory: float | None = None,
     progress: Progress = silent,
 ) -> Hierarchy:
     """Turn a contour map into a hierarchy of regions (Arbeláez et al., CVPR 2009).
@@ -53,6 +63,19 @@ def build(
         Your own finest partition, in place of the watershed. 0 is a region like any other.
     merge : str, optional
         The merge rule. The default is the detector's own, or the paper's "mean".
+    min_depth : float
+        Basins shallower than this, in the map's units, are filled and drain into a neighbour. It
+        bounds the number of leaves of a noisy image.
+    store : path, optional
+        Work block by block, and keep the leaves in this Zarr folder rather than a temporary one. A run
+        that was interrupted resumes from it.
+    blockwise : bool, optional
+        Whether to work block by block on Dask, which makes the leaves, cuts and maps lazy arrays. By
+        default, for a Dask or Zarr array, with a `store`, or if the image would not fit in memory.
+    block : int or sequence of int, optional
+        The shape of a block. A plain map gives the same hierarchy for any.
+    memory : float, optional
+        The bytes that may be used; by default, what is free. Work that needs more raises `TooLarge`.
     progress : callable, optional
         Called with each step's name and the share done. Raise from it to cancel.
 
@@ -63,25 +86,29 @@ def build(
     >>> tree.heights.tolist(), tree.cut(2)[0].tolist()
     ([2.0, 7.0], [1, 1, 1, 1, 2])
     """
-    if isinstance(contour_map, Contours):
-        if angles is not None:
-            raise ValueError("Contours have their own angles; pass `angles` only with an array.")
-        contours = contour_map
-    else:
-        contours = (
-            Contours(np.asanyarray(contour_map))
-            if angles is None
-            else Contours.from_stack(contour_map, angles)
+    limits = Limits(min_depth, store, blockwise, block, memory)
+    settle = _settler(merge, min_size)
+    if isinstance(contour_map, Contours) and angles is not None:
+        raise ValueError("Contours have their own angles; pass `angles` only with an array.")
+    contours = contour_map if isinstance(contour_map, Contours) else Contours(_as_array(contour_map))
+    shape = np.shape(contours.strength)
+    check_contour_map(shape)
+    spacing = contours.spacing if spacing is None else tuple(np.ravel(spacing))
+    pixel_bytes = ORIENTED_BYTES[len(shape)] if is_oriented(contours, orient) else PLAIN_BYTES
+    if limits.wants_blocks(shape, pixel_bytes, is_lazy(contours.strength)):
+        from .large import build_large
+
+        return build_large(
+            replace(contours, spacing=spacing), angles, orient, mask, leaves, settle, limits, progress
         )
+
+    limits.require_whole(shape, pixel_bytes, "Leave out blockwise=False.")
+    if angles is not None:
+        contours = Contours.from_stack(contours.strength, angles)
     if mask is not None and contours.mask is not None:
         mask = as_mask(mask, contours.strength.shape) & contours.mask
-    if min_size is not None and not min_size >= 0:
-        raise ValueError(f"min_size is a number of pixels, and cannot be {min_size}.")
-    if not isinstance(contours.merge, str) and merge == contours.merge.name:
-        merge = None  # the detector's own version of that rule knows its level
-    given: dict[str, Any] = {"mask": mask, "spacing": spacing, "min_size": min_size, "merge": merge}
-    contours = replace(contours, **{name: value for name, value in given.items() if value is not None})
-    return construct(contours, orient, leaves, progress)
+    contours = replace(contours, spacing=spacing, mask=contours.mask if mask is None else np.asarray(mask))
+    return construct(settle(contours), orient, leaves, progress, min_depth, memory)
 
 
 def detect(
@@ -101,6 +128,9 @@ def detect(
         raise ValueError(
             f"detect takes one frame, but the axes are {layout.letters}. Pick a frame, or use segment."
         )
+    Limits().require_whole(
+        layout.label_shape, _bytes_a_pixel(layout, channel), "Use segment, which works block by block."
+    )
     return _detector_for(layout, channel, detector, options)(layout.image(array, (), channel, spacing, mask))
 
 
@@ -115,6 +145,11 @@ def segment(
     mask: ArrayLike | None = None,
     merge: str | MergeRule | None = None,
     min_size: int | None = None,
+    min_depth: float = 0,
+    store: PathLike | None = None,
+    blockwise: bool | None = None,
+    block: Sequence[int] | int | None = None,
+    memory: float | None = None,
     progress: Progress = silent,
     **options: Any,
 ) -> Any:
@@ -134,8 +169,9 @@ def segment(
         Use this channel alone.
     slices : bool
         Give each Z slice a hierarchy of its own.
-    mask, merge, min_size, progress
-        As in `build`.
+    mask, merge, min_size, min_depth, store, blockwise, block, memory, progress
+        As in `build`. The frames of a lazy movie are read whole if they fit in memory, and so is an image
+        whose detector cannot work on blocks.
     **options
         The detector's own settings, such as `scale`.
 
@@ -147,10 +183,28 @@ def segment(
     layout = Axes.of(array.shape, axes, slices)
     finder = _detector_for(layout, channel, detector, options)
 
+    limits, settle = Limits(min_depth, store, blockwise, block, memory), _settler(merge, min_size)
+    shape = tuple(side for axis, side in enumerate(layout.label_shape) if axis not in layout.frame_axes)
+    pixel_bytes = _bytes_a_pixel(layout, channel)
+
     def build_frame(frame: Frame, progress: Progress) -> Hierarchy:
+        advice = "Leave out blockwise=False."
+        if limits.wants_blocks(shape, pixel_bytes, is_lazy(array) and not frame):
+            from .large import segment_large
+
+            tree = segment_large(
+                array, layout, frame, channel, spacing, mask, finder, settle, limits, progress
+            )
+            if tree is not None:
+                return tree
+            advice = "This detector needs the whole image: choose another one, or a coarser level."
+        limits.require_whole(shape, pixel_bytes, advice)
         progress("Detecting contours", 0)
-        contours = finder(layout.image(array, frame, channel, spacing, mask))
-        return build(contours, merge=merge, min_size=min_size, progress=portion(progress, 0.4, 1))
+        contours = settle(finder(layout.image(array, frame, channel, spacing, mask)))
+        in_blocks = bool(blockwise) or store is not None
+        return build(
+            contours, **vars(replace(limits, blockwise=in_blocks)), progress=portion(progress, 0.4, 1)
+        )
 
     return (
         Series(layout.label_shape, layout.frame_axes, build_frame)
@@ -160,8 +214,28 @@ def segment(
 
 
 def _as_array(image: Any) -> Any:
-    """Lazy arrays stay lazy, so that only the frames asked for are read."""
-    return image if hasattr(image, "chunks") and not hasattr(image, "dims") else np.asanyarray(image)
+    """Lazy arrays stay lazy, so that only the parts asked for are read."""
+    image = image.data if hasattr(image, "dims") else image  # xarray
+    return image if is_lazy(image) else np.asanyarray(image)
+
+
+def _settler(merge: str | MergeRule | None, min_size: int | None) -> Callable[[Contours], Contours]:
+    """Check the user's choices now, and apply them to contours later."""
+    if min_size is not None and not min_size >= 0:
+        raise ValueError(f"min_size is a number of pixels, and cannot be {min_size}.")
+
+    def settle(contours: Contours) -> Contours:
+        # The detector's own version of a rule knows its level.
+        own = merge is None or (not isinstance(contours.merge, str) and merge == contours.merge.name)
+        rule = merge_rule(contours.merge if own or merge is None else merge)
+        return replace(contours, merge=rule, min_size=contours.min_size if min_size is None else min_size)
+
+    return settle
+
+
+def _bytes_a_pixel(layout: Axes, channel: int | None) -> int:
+    channels = 1 if channel is not None else math.prod(layout.shape) // max(math.prod(layout.label_shape), 1)
+    return ORIENTED_BYTES[len(layout.space)] + CHANNEL_BYTES * channels
 
 
 def _detector_for(

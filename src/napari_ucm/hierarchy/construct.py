@@ -4,13 +4,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .arcs import arc_strengths
-from .arrays import MOST_PIXELS, Array, as_float32, as_mask, as_spacing, frozen, look_up, value_range
+from .arrays import Array, as_float32, as_mask, as_spacing, frozen, look_up, value_range
 from .contours import Contours
 from .graph import PLAIN, FixedPoint, region_graph
 from .leaves import absorb_small, own_leaves
+from .memory import require_graph
 from .orientation import Field
 from .progress import Progress, silent
 from .rules import merge_rule
+from .shallow import fill_shallow
 from .surfaces import surface_strengths
 from .tree import Hierarchy
 from .watershed import watershed
@@ -21,6 +23,8 @@ def construct(
     orient: bool | None = None,
     leaves: ArrayLike | None = None,
     progress: Progress = silent,
+    min_depth: float = 0,
+    memory: float | None = None,
 ) -> Hierarchy:
     """Build the hierarchy. With `orient=None`, directions are used if the contours have them."""
     rule = merge_rule(contours.merge)
@@ -30,13 +34,14 @@ def construct(
     progress("Finding basins", 0)
     if leaves is not None:
         labels, count = own_leaves(leaves, strength)
-    elif contours.relief is None:
-        labels, count = watershed(strength, spacing)
     else:
-        labels, count = watershed(_usable(contours.relief, ~np.isnan(strength))[0], spacing)
+        relief = strength if contours.relief is None else _usable(contours.relief, ~np.isnan(strength))[0]
+        labels, count = watershed(fill_shallow(relief, min_depth) if min_depth else relief)
+        del relief
+    require_graph(memory, count, strength.ndim)
 
     oriented = PLAIN
-    if orient or (orient is None and (contours.stack is not None or contours.tensor is not None)):
+    if is_oriented(contours, orient):
         progress("Orienting boundaries", 0.1)
         oriented = oriented_strengths(labels, Field.of(contours, strength, spacing))
 
@@ -58,22 +63,36 @@ def oriented_strengths(leaves: Array, field: Field) -> Array:
     return arc_strengths(leaves, field) if leaves.ndim == 2 else surface_strengths(leaves, field)
 
 
+def is_oriented(contours: Contours, orient: bool | None) -> bool:
+    return bool(orient) if orient is not None else contours.stack is not None or contours.tensor is not None
+
+
+def check_contour_map(shape: tuple[int, ...]) -> None:
+    if len(shape) not in (2, 3):
+        raise ValueError(f"A contour map must be 2D or 3D, but this one has shape {shape}.")
+
+
+def masked(contour_map: Array, mask: Array | None) -> Array:
+    """As float32, with NaN outside the mask."""
+    values = as_float32(contour_map, "contour map")
+    return (
+        values if mask is None else frozen(np.where(as_mask(mask, values.shape), values, np.float32(np.nan)))
+    )
+
+
+def shift_and_strongest(values: Array) -> tuple[np.float32, float]:
+    """What to subtract from a map to bring it up to 0, and its greatest value afterwards."""
+    low, high = value_range(values, "contour map")
+    shift = np.float32(min(low, 0))
+    with np.errstate(over="ignore"):
+        return shift, value_range(np.array([high], np.float32) - shift, "contour map")[1]
+
+
 def _usable(contour_map: Array, mask: Array | None) -> tuple[Array, float]:
     """The map as float32 from 0 up, with NaN outside the mask; and its greatest value."""
-    if np.ndim(contour_map) not in (2, 3):
-        raise ValueError(f"A contour map must be 2D or 3D, but this one has shape {np.shape(contour_map)}.")
-    if np.size(contour_map) > MOST_PIXELS:
-        raise ValueError(
-            f"A map of shape {np.shape(contour_map)} is too large for one block; pass a Dask array."
-        )
-    values = as_float32(contour_map, "contour map")
-    if mask is not None:
-        mask = as_mask(mask, values.shape)
-        values = frozen(np.where(mask, values, np.float32(np.nan)))
-        if not mask.any():
-            return values, 0.0
-    low, high = value_range(values, "contour map")
-    if low >= 0:
-        return values, high
-    with np.errstate(over="ignore"):
-        return _usable(values - np.float32(low), None)
+    check_contour_map(np.shape(contour_map))
+    values = masked(contour_map, mask)
+    if mask is not None and not as_mask(mask, values.shape).any():
+        return values, 0.0
+    shift, strongest = shift_and_strongest(values)
+    return frozen(values - shift) if shift else values, strongest

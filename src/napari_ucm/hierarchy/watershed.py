@@ -4,56 +4,90 @@ While it runs, the leaf array holds for each pixel either its leaf (from 1, or 0
 `~i` to say that it drains to pixel `i`, or one of the two marks below.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
-from .arrays import Array, as_volume, volume_spacing
+from .arrays import Array, as_volume
 from .jit import ZERO, inlined, kernel
 from .threads import map_spans
 
 FLAT = np.int32(2**31 - 1)  # has no lower neighbour
 QUEUED = np.int32(2**31 - 2)
+NOTHING_KNOWN = np.empty((0, 2), np.int64)
 
 
-def watershed(relief: Array, spacing: tuple[float, ...]) -> tuple[Array, int]:
+class Slopes(NamedTuple):
+    """A watershed under way. Blocks take the same steps as `watershed`, and mind their faces in between."""
+
+    leaves: Array  # flat
+    level_sides: Array  # by pixel, a bit for each side whose neighbour is level with it
+    steps: Array  # by side: the offset to that neighbour
+    flats: Array  # the pixels with no lower neighbour, ascending
+
+
+def watershed(relief: Array, _spacing: object = None) -> tuple[Array, int]:
     """Label the catchment basins of a float32 relief, in which NaN is outside the mask.
 
-    Pixels drain to their steepest face neighbour, the first in raster order among equals. A plateau
+    Pixels drain to their lowest face neighbour, the first in raster order among equals. A plateau
     drains to the nearest part of its lower rim. Leaves are numbered in the raster order of their
     minima. Linear time. Returns the int32 leaves and their count.
+
+    The pixel size has no say: a microscope blurs most along the coarsest axis, so dividing each fall
+    by its distance would misplace tilted walls.
     """
+    slopes = descend(relief)
+    drain_plateaus(slopes)
+    count = label_minima(slopes)
+    follow_descent(slopes.leaves)
+    return slopes.leaves.reshape(relief.shape), count
+
+
+def descend(relief: Array) -> Slopes:
     volume = as_volume(relief)
     depth, height, width = volume.shape
     steps = np.array([-height * width, -width, -1, 1, width, height * width])
-    distances = volume_spacing(spacing)
-    steepness = (distances.max() / distances).astype(np.float32)
     leaves, level_sides = np.empty(volume.size, np.int32), np.empty(volume.size, np.uint8)
 
-    def descend(start: int, stop: int) -> Array:
-        _descend(volume, steepness, leaves, level_sides, start, stop)
+    def descend_rows(start: int, stop: int) -> Array:
+        _descend(volume, leaves, level_sides, start, stop)
         return np.flatnonzero(leaves[start * width : stop * width] == FLAT).astype(np.int32) + start * width
 
-    flats = np.concatenate(map_spans(descend, depth * height, width))
-    queue = np.empty_like(flats)
-    _drain_plateaus(leaves, level_sides, steps, flats, queue, np.empty_like(flats))
-    count = _label_minima(leaves, level_sides, steps, flats, queue)
-    map_spans(lambda start, stop: follow_descent(leaves, start, stop), leaves.size)
-    return leaves.reshape(relief.shape), count
+    return Slopes(leaves, level_sides, steps, np.concatenate(map_spans(descend_rows, depth * height, width)))
+
+
+def drain_plateaus(slopes: Slopes, known: Array = NOTHING_KNOWN) -> tuple[Array, Array]:
+    """Point flat pixels to their plateau's lower rim. Returns those that drain, and their steps to it.
+
+    `known` has rows of (steps, pixel), ascending, for pixels whose way to a rim lies in another block.
+    """
+    queue, distances = np.empty_like(slopes.flats), np.empty_like(slopes.flats)
+    count = _drain_plateaus(*slopes, known, queue, distances)
+    return queue[:count], distances[:count]
+
+
+def label_minima(slopes: Slopes) -> int:
+    """What is still flat cannot drain: each connected part is a regional minimum."""
+    return _label_minima(*slopes, np.empty_like(slopes.flats))
+
+
+def follow_descent(leaves: Array) -> None:
+    """Replace each pointer by the leaf that it leads to."""
+    map_spans(lambda start, stop: _follow_descent(leaves, start, stop), leaves.size)
 
 
 @kernel
-def _descend(
-    relief: Array, steepness: Array, leaves: Array, level_sides: Array, start: int, stop: int
-) -> None:
+def _descend(relief: Array, leaves: Array, level_sides: Array, start: int, stop: int) -> None:
     """Point each pixel of some rows downhill, and set a bit for each side that is level with it."""
     depth, height, width = relief.shape
     values = relief.reshape(-1)
     steps = (-height * width, -width, -1, 1, width, height * width)
-    drop = np.empty(width, np.float32)
+    lowest = np.empty(width, np.float32)
     for row in range(start, stop):
         z, y, first = row // height, row % height, row * width
         here, drains, level = values[first:], leaves[first:], level_sides[first:]
         for x in range(width):
-            drop[x] = 0
+            lowest[x] = here[x]
             level[x] = 0
             drains[x] = FLAT if here[x] == here[x] else 0
         exists = (z > 0, y > 0, True, True, y < height - 1, z < depth - 1)
@@ -62,8 +96,8 @@ def _descend(
                 skip, count = int(side == 2), width - int(2 <= side <= 3)
                 neighbour = first + skip + steps[side]
                 _compare_side(
-                    here[skip:], values[neighbour:], steepness[min(side, 5 - side)], np.int32(~neighbour),
-                    np.uint8(1 << side), drop[skip : skip + count], drains[skip:], level[skip:],
+                    here[skip:], values[neighbour:], np.int32(~neighbour),
+                    np.uint8(1 << side), lowest[skip : skip + count], drains[skip:], level[skip:],
                 )  # fmt: skip
 
 
@@ -71,19 +105,17 @@ def _descend(
 def _compare_side(
     here: Array,
     there: Array,
-    steepness: float,
     pointer: np.int32,
     bit: np.uint8,
-    drop: Array,
+    lowest: Array,
     drains: Array,
     level: Array,
 ) -> None:
-    for x in range(len(drop)):
-        fall = (here[x] - there[x]) * steepness
-        best, target = drop[x], drains[x]
-        drop[x] = fall if fall > best else best
-        drains[x] = np.int32(pointer - x) if fall > best else target
-        level[x] |= bit if fall == 0 else np.uint8(0)
+    for x in range(len(lowest)):
+        value, best, target = there[x], lowest[x], drains[x]
+        lowest[x] = value if value < best else best
+        drains[x] = np.int32(pointer - x) if value < best else target
+        level[x] |= bit if value == here[x] else np.uint8(0)
 
 
 @inlined
@@ -109,28 +141,38 @@ def _enqueue_level_neighbours(
 
 @kernel
 def _drain_plateaus(
-    leaves: Array, level_sides: Array, steps: Array, flats: Array, queue: Array, outlets: Array
-) -> None:
-    """Grow inwards from each plateau's lower rim, a whole ring at a time, so scan order has no say."""
-    start, end = ZERO, ZERO
+    leaves: Array, level_sides: Array, steps: Array, flats: Array, known: Array, queue: Array, notes: Array
+) -> int:
+    """Grow inwards from each plateau's lower rim, a whole ring at a time, so scan order has no say.
+
+    Beside each pixel of the queue, `notes` holds first its outlet and then its distance.
+    """
+    start, end, told, distance = ZERO, ZERO, ZERO, ZERO
     for pixel in flats:
         if level_sides[pixel] and _drained_neighbour(leaves, level_sides, steps, pixel) >= 0:
             leaves[pixel] = QUEUED
             queue[end] = pixel
             end += 1
-    while start < end:
+    while start < end or told < len(known):
+        distance = distance + 1 if start < end else known[told, 0]
+        while told < len(known) and known[told, 0] == distance:
+            if leaves[known[told, 1]] == FLAT:
+                leaves[known[told, 1]] = QUEUED
+                queue[end] = known[told, 1]
+                end += 1
+            told += 1
         ring = range(start, end)
         start = end
+        for i in ring:  # a known pixel has no outlet here, and any pointer marks it as drained
+            notes[i] = max(_drained_neighbour(leaves, level_sides, steps, queue[i]), 0)
         for i in ring:
-            outlets[i] = _drained_neighbour(leaves, level_sides, steps, queue[i])
-        for i in ring:
-            leaves[queue[i]] = ~outlets[i]
+            leaves[queue[i]], notes[i] = ~notes[i], distance
             end = _enqueue_level_neighbours(leaves, level_sides, steps, queue[i], queue, end)
+    return end
 
 
 @kernel
 def _label_minima(leaves: Array, level_sides: Array, steps: Array, flats: Array, stack: Array) -> int:
-    """What is still flat cannot drain: each connected part is a regional minimum."""
     count = 0
     for first in flats:
         if leaves[first] == FLAT:
@@ -150,11 +192,8 @@ def _jump(leaves: Array, pixel: np.uint64) -> None:
 
 
 @kernel
-def follow_descent(leaves: Array, start: int, stop: int) -> None:
-    """Replace the pointers of some pixels by the leaves that they lead to.
-
-    Threads may race here: whatever is read or written is the right leaf, or a pixel on the way to it.
-    """
+def _follow_descent(leaves: Array, start: int, stop: int) -> None:
+    """Threads may race here: whatever is read or written is the right leaf, or a pixel on the way to it."""
     # Two sweeps without branches settle nearly every pixel.
     for pixel in range(start, stop):
         _jump(leaves, np.uint64(pixel))

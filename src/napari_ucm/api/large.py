@@ -1,0 +1,141 @@
+"""Prepare what `build` and `segment` were given for the blockwise path. Importing this loads Dask."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import dask.array as da
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..blockwise.finders import Detected, Finder, Given
+from ..blockwise.pipeline import Plan, construct_blockwise
+from ..blockwise.sampling import least_leaves, mosaic, trial_tiles
+from ..detectors.base import Detector
+from ..hierarchy.arrays import as_float32, as_mask, as_spacing, check_shape
+from ..hierarchy.axes import Axes
+from ..hierarchy.contours import Contours
+from ..hierarchy.lazy import as_dask
+from ..hierarchy.memory import free_memory, require_graph
+from ..hierarchy.progress import Progress
+from ..hierarchy.tree import Hierarchy
+from .limits import Limits
+
+Settle = Callable[[Contours], Contours]
+
+
+def build_large(
+    contours: Contours,
+    angles: ArrayLike | None,
+    orient: bool | None,
+    mask: Any,
+    leaves: Any,
+    settle: Settle,
+    limits: Limits,
+    progress: Progress,
+) -> Hierarchy:
+    strength, stack = _real(contours.strength, "contour map"), contours.stack
+    if angles is None:
+        angles = contours.angles
+    else:
+        # A few pixels of the same layout meet the same checks.
+        Contours.from_stack(np.zeros((1, 1, *strength.shape[2:])), angles)
+        stack = strength.astype(np.float32)
+        least = da.where(stack < 0, stack, np.float32(0)).min().compute()
+        if np.isinf(least):
+            raise ValueError("The oriented contour map holds infinity.")
+        stack = stack - least
+        strength = stack.max(axis=-1)
+    shape = strength.shape
+    arrays = {"strength": strength}
+    if stack is not None:
+        arrays["stack"] = da.moveaxis(as_dask(stack), -1, 0)
+    arrays |= {
+        name: as_dask(field)
+        for name in ("tensor", "relief")
+        if (field := getattr(contours, name)) is not None
+    }
+    masks = [_mask(each, shape) for each in (mask, contours.mask) if each is not None]
+    if masks:
+        arrays["mask"] = masks[0] & masks[-1]
+    if leaves is not None:
+        check_shape(leaves := as_dask(leaves), shape, "array of leaves")
+        arrays["leaves"] = leaves
+    finder = Given(
+        as_spacing(contours.spacing, len(shape)), None if angles is None else tuple(np.ravel(angles))
+    )
+
+    def settle_given(found: Contours) -> Contours:
+        return settle(replace(found, merge=contours.merge, min_size=contours.min_size))
+
+    tree = _construct(arrays, finder, settle_given, orient, limits, progress)
+    assert tree is not None
+    return tree
+
+
+def segment_large(
+    array: Any,
+    layout: Axes,
+    frame: tuple[int, ...],
+    channel: int | None,
+    spacing: Sequence[float] | None,
+    mask: Any,
+    detector: Detector,
+    settle: Settle,
+    limits: Limits,
+    progress: Progress,
+) -> Hierarchy | None:
+    """None if the detector needs the whole image."""
+    arrays = {"image": layout.channels(_real(array, "image"), frame, channel)}
+    shape = arrays["image"].shape[1:]
+    if mask is not None:
+        mask = as_dask(mask)
+        if frame and mask.shape == layout.label_shape:
+            mask = Axes(layout.label_letters, layout.label_shape, layout.slices).channels(mask, frame)[0]
+        arrays["mask"] = _mask(mask, shape)
+    if len(shape) not in detector.ndims:
+        raise ValueError(
+            f"This detector works in {detector.ndims[0]}D, but the image has shape {shape}. "
+            "Choose another one, or segment a stack slice by slice."
+        )
+    sizes = as_spacing(layout.frame_spacing(spacing), len(shape))
+    finder = Detected(sizes, detector, layout.colour and channel is None)
+    return _construct(arrays, finder, settle, None, limits, progress)
+
+
+def _real(array: Any, name: str) -> Any:
+    """As a Dask array of real numbers, with NaN for the gaps of a masked array."""
+    lazy = as_dask(array)
+    as_float32(np.zeros(lazy.shape if lazy.size == 0 else 1, lazy.dtype), name)
+    gaps = np.ma.isMaskedArray(da.utils.meta_from_array(lazy))
+    return da.ma.filled(lazy.astype(np.float32), np.nan) if gaps else lazy
+
+
+def _mask(mask: Any, shape: tuple[int, ...]) -> Any:
+    check_shape(mask := as_dask(mask), shape, "mask")
+    return mask.map_blocks(_inside, meta=np.empty((0,) * mask.ndim, bool))
+
+
+def _inside(block: Any) -> Any:
+    return as_mask(block, block.shape)
+
+
+def _construct(
+    arrays: dict[str, Any],
+    finder: Finder,
+    settle: Settle,
+    orient: bool | None,
+    limits: Limits,
+    progress: Progress,
+) -> Hierarchy | None:
+    """Try a few tiles first, so that what cannot work is refused before the image is read."""
+    progress("Estimating the size", 0)
+    ndim, memory = len(finder.spacing), limits.memory or free_memory()
+    shape = next(iter(arrays.values())).shape[-ndim:]
+    tiles = trial_tiles(arrays, shape)
+    trial = finder.adapted(lambda: mosaic(tiles, ndim))
+    if (reach := trial.reach()) is None:
+        return None
+    require_graph(memory, least_leaves(trial, tiles, shape, limits.min_depth), ndim)
+    plan = Plan(arrays, finder, tiles[0], reach, settle, orient, limits.min_depth, memory)
+    return construct_blockwise(plan, limits.store, limits.block, progress)

@@ -1,0 +1,1 @@
+"""The same kernels over blocks, for images larger than memory."""

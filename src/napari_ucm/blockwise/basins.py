@@ -1,0 +1,130 @@
+"""The watershed of one block, as far as the block can know it.
+
+A block labels its pixels with *patches*: one for each piece of a minimum, and one for each exit, a pixel
+that drains into the next block. Every leaf is a union of patches.
+
+A flat pixel drains to its plateau's nearest rim, which may lie beyond the halo. So a block also notes its
+*contacts*, where a plateau crosses a face, with the distances to a rim that it found on both sides. If
+its neighbour knows a shorter way, it is flooded again with that knowledge.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..hierarchy.arrays import Array
+from ..hierarchy.grid import Box, Grid, Index, box_shape, grown, whole_positions, within
+from ..hierarchy.watershed import Slopes, descend, drain_plateaus, follow_descent, label_minima
+from .reliefs import Relief
+from .scratch import Scratch
+
+FLOOD_HALO = {2: 32, 3: 6}  # 2 is enough to be exact; with more, few blocks are flooded twice
+NO_RIM = np.iinfo(np.int32).max
+
+# `face` is 2 * axis at a block's start, and one more at its end. `place` is a flat index into that face.
+EXIT = np.dtype([("face", np.int32), ("place", np.int32)])
+CONTACT = np.dtype([("face", np.int32), ("place", np.int32), ("here", np.int32), ("there", np.int32)])
+
+
+class Notes(NamedTuple):
+    """Patches are numbered from 1: first the pieces of minima, then the exits."""
+
+    minima: Array  # the first pixel of each piece, in the whole image
+    exits: Array
+    contacts: Array
+
+    @classmethod
+    def read(cls, patches: Scratch, index: Index) -> "Notes":
+        return cls(*patches.notes(index, np.int64, EXIT, CONTACT))
+
+
+def neighbours(grid: Grid, index: Index) -> dict[int, Index]:
+    """The block behind each face that has one."""
+    return {
+        2 * axis + (step > 0): (*index[:axis], at + step, *index[axis + 1 :])
+        for axis, at in enumerate(index)
+        for step in (-1, 1)
+        if 0 <= at + step < grid.counts[axis]
+    }
+
+
+def face_box(box: Box, face: int) -> Box:
+    """A box's outermost layer of pixels."""
+    axis = face // 2
+    start = box[axis].stop - 1 if face % 2 else box[axis].start
+    return (*box[:axis], slice(start, start + 1), *box[axis + 1 :])
+
+
+class _Face(NamedTuple):
+    pixels: Array  # flat indices into the block with its halo
+    step: int  # to the pixels behind them
+    bit: int  # of that side, in `level_sides`
+
+
+def flood_block(relief: Relief | None, inside: Relief, patches: Scratch, job: tuple[Index, Array]) -> None:
+    """Write a block's patches. `job` is its index, and its contacts with the true distances `there`.
+
+    Without a relief, all that is `inside` counts as level, so the leaves are the parts of the mask.
+    """
+    (index, told), grid = job, patches.files
+    box = grown(grid.box(index), FLOOD_HALO[len(index)], grid.shape)
+    core = within(grid.box(index), box)
+    slopes = descend(inside.read(box) * np.float32(0) if relief is None else relief.read(box))
+    faces = {face: _face(slopes, core, box_shape(box), face) for face in neighbours(grid, index)}
+
+    contacts = _contacts(slopes, faces, *drain_plateaus(slopes, _known_distances(faces, told)))
+    leaving = {
+        number: np.flatnonzero(slopes.leaves[f.pixels] == ~(f.pixels + f.step)) for number, f in faces.items()
+    }
+    labels = slopes.leaves.reshape(box_shape(box))
+    for axis, side in enumerate(core):
+        labels[(slice(None),) * axis + (slice(side.start),)] = 0
+        labels[(slice(None),) * axis + (slice(side.stop, None),)] = 0
+
+    count = label_minima(slopes)
+    highest = np.maximum.accumulate(np.maximum(slopes.leaves[slopes.flats], 0))
+    minima = slopes.flats[np.searchsorted(highest, np.arange(1, count + 1, dtype=np.int32))]
+    for number, places in leaving.items():
+        slopes.leaves[faces[number].pixels[places]] = np.arange(count + 1, count + 1 + len(places))
+        count += len(places)
+    follow_descent(slopes.leaves)
+
+    exits = _records(EXIT, {number: (places,) for number, places in leaving.items()})
+    patches.write(
+        index, labels[core], [whole_positions(minima, box, grid.shape).astype(np.int64), exits, contacts]
+    )
+
+
+def _face(slopes: Slopes, core: Box, shape: tuple[int, ...], face: int) -> _Face:
+    axis = face // 2 + 3 - len(shape)
+    side = 5 - axis if face % 2 else axis
+    pixels = np.ravel_multi_index(np.ogrid[face_box(core, face)], shape).ravel()
+    return _Face(pixels, int(slopes.steps[side]), 1 << side)
+
+
+def _known_distances(faces: dict[int, _Face], told: Array) -> Array:
+    known = np.empty((len(told), 2), np.int64)
+    known[:, 0] = told["there"]
+    for number, face in faces.items():
+        on_face = told["face"] == number
+        known[on_face, 1] = face.pixels[told["place"][on_face]] + face.step
+    return known[np.argsort(known[:, 0])]
+
+
+def _contacts(slopes: Slopes, faces: dict[int, _Face], drained: Array, distances: Array) -> Array:
+    """Both blocks find the same places on the face between them."""
+    to_rim = np.zeros(len(slopes.leaves), np.int32)
+    to_rim[slopes.flats] = NO_RIM
+    to_rim[drained] = distances
+    found = {}
+    for number, face in faces.items():
+        places = np.flatnonzero(slopes.level_sides[face.pixels] & face.bit)
+        here, there = to_rim[face.pixels[places]], to_rim[face.pixels[places] + face.step]
+        both_flat = (here > 0) & (there > 0)
+        found[number] = places[both_flat], here[both_flat], there[both_flat]
+    return _records(CONTACT, found)
+
+
+def _records(dtype: np.dtype[np.void], by_face: dict[int, tuple[Array, ...]]) -> Array:
+    rows = [np.column_stack([np.full(len(columns[0]), face), *columns]) for face, columns in by_face.items()]
+    return np.concatenate([np.empty(0), *map(np.ravel, rows)], dtype=np.int32, casting="unsafe").view(dtype)

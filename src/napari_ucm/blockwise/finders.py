@@ -1,0 +1,86 @@
+"""How the contours of any box come from the input arrays."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from ..detectors.base import Detector
+from ..hierarchy.arrays import Array, as_float32
+from ..hierarchy.contours import Contours
+from ..hierarchy.grid import Box, grown, within
+from ..hierarchy.image import Image
+from .scratch import Scratch
+
+Parts = Mapping[str, Array]  # one box of each input array
+
+
+@dataclass(frozen=True)
+class Finder(ABC):
+    """The inputs are named arrays that end in the axes of space; "mask" and "leaves" are optional."""
+
+    spacing: tuple[float, ...]
+
+    def adapted(self, sample: Callable[[], Parts]) -> Self:
+        return self
+
+    @abstractmethod
+    def reach(self) -> tuple[int, ...] | None: ...
+
+    @abstractmethod
+    def contours(self, parts: Parts) -> Contours: ...
+
+    def contours_in(self, arrays: Mapping[str, Scratch], box: Box, shape: tuple[int, ...]) -> Contours:
+        outer = grown(box, self.reach() or 0, shape)
+        found = self.contours({name: array.read(outer) for name, array in arrays.items() if name != "leaves"})
+        inner = within(box, outer)
+        cropped: dict[str, Any] = {
+            name: values[inner] if name == "stack" else values[..., *inner]
+            for name in ("strength", "stack", "tensor", "relief", "mask")
+            if (values := getattr(found, name)) is not None
+        }
+        return replace(found, **cropped)
+
+
+@dataclass(frozen=True)
+class Given(Finder):
+    """The inputs are the fields of `Contours`, with the angles of a stack on its first axis."""
+
+    angles: tuple[float, ...] | None = None
+
+    def reach(self) -> tuple[int, ...]:
+        return (0,) * len(self.spacing)
+
+    def contours(self, parts: Parts) -> Contours:
+        stack = np.moveaxis(parts["stack"], 0, -1) if "stack" in parts else None
+        angles = None if self.angles is None else np.array(self.angles)
+        return Contours(
+            parts["strength"], stack, angles, parts.get("tensor"), parts.get("relief"), parts.get("mask")
+        )
+
+
+@dataclass(frozen=True)
+class Detected(Finder):
+    """The input is an "image" of shape (C, *space)."""
+
+    detector: Detector
+    colour: bool
+
+    def adapted(self, sample: Callable[[], Parts]) -> Self:
+        image = self._image(sample()) or Image.from_channels(np.zeros((1,) * (len(self.spacing) + 1)))
+        return replace(self, detector=self.detector.adapted(image))
+
+    def reach(self) -> tuple[int, ...] | None:
+        return self.detector.reach(self.spacing)
+
+    def contours(self, parts: Parts) -> Contours:
+        image = self._image(parts)
+        return Contours(np.full(parts["image"].shape[1:], np.nan)) if image is None else self.detector(image)
+
+    def _image(self, parts: Parts) -> Image | None:
+        channels = as_float32(parts["image"], "image")
+        if np.isnan(channels).any(axis=0).all():
+            return None
+        return Image.from_channels(channels, self.spacing, self.colour, parts.get("mask"))

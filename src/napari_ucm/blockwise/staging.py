@@ -1,0 +1,88 @@
+"""Read the input once: copy it to scratch files, and note its range and digest.
+
+However costly the Dask graph behind it and whatever its chunks, later steps then get any box cheaply.
+"""
+
+import hashlib
+import math
+import shutil
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..hierarchy.arrays import Array
+from ..hierarchy.grid import Grid, Index, box_shape
+from ..hierarchy.lazy import grouped
+from ..hierarchy.memory import size_text
+from ..hierarchy.progress import Progress
+from ..hierarchy.tasks import run_each
+from .scratch import Scratch
+
+
+class Staged(NamedTuple):
+    arrays: dict[str, Scratch]
+    extremes: dict[str, Array]  # float32: the least and greatest value of each file, NaN aside
+    digest: str
+
+
+def stage(
+    arrays: dict[str, Any], folder: Path, blocks: Grid, rind: tuple[int, ...], progress: Progress
+) -> Staged:
+    """`arrays` are Dask arrays whose last axes are those of `blocks`."""
+    ndim = len(blocks.shape)
+    files = _whole_chunks(next(iter(arrays.values())).chunks[-ndim:], blocks)
+    scratch, sources = {}, []
+    for name, array in arrays.items():
+        channels = array.shape[:-ndim]
+        scratch[name] = Scratch(folder / name, array.dtype, files, blocks, rind, channels)
+        scratch[name].folder.mkdir(parents=True)
+        sources.append(array.rechunk(channels + files.chunks).to_delayed().ravel())
+    inputs = list(zip(*sources, strict=True))
+    found = run_each(partial(_copy, scratch), files, progress, "Reading the image", inputs)
+    extremes = {name: np.array([ranges[name] for ranges, _ in found], np.float32) for name in arrays}
+    layout = repr([files, [(name, str(s.dtype), s.channels) for name, s in scratch.items()]])
+    return Staged(
+        scratch, extremes, hashlib.sha256(b"".join([layout.encode(), *(d for _, d in found)])).hexdigest()
+    )
+
+
+def _whole_chunks(chunks: tuple[tuple[int, ...], ...], blocks: Grid) -> Grid:
+    """Groups of the source's chunks, each about as large as a block."""
+    chunk = [max(sizes) for sizes in chunks]
+    group = grouped(chunk, blocks.shape, math.prod(box_shape(blocks.box((0,) * len(chunks)))))
+    edges = [sorted(set(along)) for along in Grid.of_chunks(chunks).edges]  # a chunk may be empty
+    steps = [-(-side // size) for side, size in zip(group, chunk, strict=True)]
+    return Grid(tuple((*along[:-1][::step], along[-1]) for along, step in zip(edges, steps, strict=True)))
+
+
+def _copy(scratch: dict[str, Scratch], index: Index, *blocks: Array) -> tuple[dict[str, Array], bytes]:
+    digest, ranges = hashlib.sha256(), {}
+    for (name, target), block in zip(scratch.items(), blocks, strict=True):
+        if not target.folder.is_dir():
+            raise FileNotFoundError(
+                f"A worker cannot see {target.folder}. Give a store on a file system that all workers share."
+            )
+        values = np.ascontiguousarray(block, target.dtype)
+        if values.shape != target.channels + box_shape(target.files.box(index)):
+            raise ValueError(
+                f"A chunk of the Dask array has shape {values.shape}, which is not what it declares."
+            )
+        digest.update(values.reshape(-1).view(np.uint8))
+        ranges[name] = extremes_of(values)
+        target.write(index, values)
+    return ranges, digest.digest()
+
+
+def extremes_of(values: Array) -> Array:
+    with np.errstate(over="ignore"):  # value_range names the overflow
+        return np.array([np.fmin.reduce(values, None), np.fmax.reduce(values, None)]).astype(np.float32)
+
+
+def require_disk(folder: Path, needed: float) -> None:
+    if needed > (free := shutil.disk_usage(folder).free):
+        raise OSError(
+            f"The working files would take about {size_text(needed)}, but {folder} has {size_text(free)} "
+            "free. Give a store on a larger disk."
+        )

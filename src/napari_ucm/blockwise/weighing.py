@@ -1,0 +1,149 @@
+"""Each block's part of the region graph, and the whole graph from those parts.
+
+A block owns the elements between each of its pixels and the next, also where that lies in a neighbour.
+"""
+
+import itertools
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from ..hierarchy.arrays import Array, frozen, look_up
+from ..hierarchy.atomic import replacing
+from ..hierarchy.construct import oriented_strengths
+from ..hierarchy.contours import Contours
+from ..hierarchy.graph import (
+    BASIN,
+    BOUNDARY,
+    PLAIN,
+    FixedPoint,
+    RegionGraph,
+    contract,
+    copy_records,
+    empty_basins,
+    region_graph,
+)
+from ..hierarchy.grid import Box, Grid, Index, box_shape, grown, whole_positions, within
+from ..hierarchy.orientation import Field
+from ..hierarchy.progress import Progress
+from ..hierarchy.tasks import run_each
+from .basins import face_box, neighbours
+from .finders import Finder
+from .joining import Leaves
+from .reliefs import Relief
+from .scratch import Scratch
+
+# A surface's normal needs one pixel around an element. An arc is straightened as a whole, so one that
+# runs on beyond the halo may be divided at other points than in memory.
+ORIENT_HALO = {2: 64, 3: 1}
+
+
+@dataclass(frozen=True)
+class Weigher:
+    leaves: Leaves
+    strength: Relief
+    fixed: FixedPoint
+    spacing: tuple[float, ...]
+    folder: Path
+    halo: tuple[int, ...] | None = None  # for orienting, if that is to be done
+    directions: tuple[Finder, dict[str, Scratch]] | None = None  # else from the ridges of `strength`
+
+    @property
+    def grid(self) -> Grid:
+        return self.leaves.patches.files
+
+    def path(self, index: Index) -> Path:
+        return self.folder / ".".join(map(str, index))
+
+    def weigh_blocks(self, progress: Progress) -> int:
+        """Returns the number of boundaries, with those that span blocks counted in each."""
+        self.folder.mkdir(exist_ok=True)
+        waiting = [index for index in self.grid if not self.path(index).exists()]
+        run_each(self._weigh, waiting, progress, "Weighing boundaries")
+        return sum(map(self._count, self.grid))
+
+    def whole_graph(self) -> RegionGraph:
+        basins, filled = empty_basins(self.leaves.count + 1), 0
+        boundaries = np.empty(sum(map(self._count, self.grid)), BOUNDARY)
+        # Layers of blocks follow each other in raster order, so only each layer needs sorting.
+        for _, layer in itertools.groupby(self.grid, lambda index: index[0]):
+            parts = copy_records(*map(partial(self._add_part, basins), layer))
+            order = np.argsort(parts["first"], kind="stable")
+            np.take(parts, order, out=boundaries[filled : (filled := filled + len(parts))], mode="clip")
+        basins[0] = (0, 0, 0)
+        joined = contract(boundaries, np.arange(len(basins), dtype=np.int32))
+        return RegionGraph(basins, copy_records(joined), self.fixed.scale)
+
+    def _count(self, index: Index) -> int:
+        return int(np.fromfile(self.path(index), np.int64, 1)[0])
+
+    def _add_part(self, basins: Array, index: Index) -> Array:
+        """Add a block's share to its basins, and return its boundaries."""
+        with self.path(index).open("rb") as file:
+            n_boundaries, n_leaves = np.fromfile(file, np.int64, 2).tolist()
+            leaves, share = np.fromfile(file, np.int32, n_leaves), np.fromfile(file, BASIN, n_leaves)
+            basins["size"][leaves] += share["size"]
+            basins["mass"][leaves] += share["mass"]
+            basins["floor"][leaves] = np.minimum(basins["floor"][leaves], share["floor"])
+            return np.fromfile(file, BOUNDARY, n_boundaries)
+
+    def _weigh(self, index: Index) -> None:
+        core, shape = self.grid.box(index), self.grid.shape
+        leaves, local_of_patch = np.unique(self.leaves.table(index), return_inverse=True)
+        labels = self.leaves.patches.read(core)
+        look_up(local_of_patch.astype(np.int32), labels, out=labels)
+        strength, oriented = self.strength.read(core), self._oriented(core)
+        graph = region_graph(labels, len(leaves) - 1, strength, self.fixed, oriented)
+
+        inner = graph.boundaries
+        inner["low"], inner["high"] = leaves[inner["low"]], leaves[inner["high"]]
+        inner["first"] = 3 * whole_positions(inner["first"] // 3, core, shape) + inner["first"] % 3
+        parts = [inner]
+        for face, other in neighbours(self.grid, index).items():
+            if face % 2:
+                axis, behind = face // 2, face_box(self.grid.box(other), face - 1)
+                here = within(face_box(core, face), core)
+                if len(oriented):
+                    strengths = oriented.reshape(*labels.shape, -1)[*here, axis]
+                else:
+                    strengths = np.maximum(strength[here], self.strength.read(behind))
+                pair = leaves[labels[here]], self.leaves.read(behind)
+                parts.append(self._across(face_box(core, face), axis, *pair, strengths))
+        boundaries = copy_records(*parts)
+
+        with replacing(self.path(index)) as partial, partial.open("wb") as file:
+            for array in (
+                np.array([len(boundaries), len(leaves)], np.int64),
+                leaves,
+                graph.basins,
+                boundaries,
+            ):
+                array.tofile(file)
+
+    def _oriented(self, core: Box) -> Array:
+        if self.halo is None:
+            return PLAIN
+        shape = self.grid.shape
+        box = grown(core, self.halo, shape)
+        strength = self.strength.read(box)
+        found = Contours(strength)
+        if self.directions is not None:  # found again, because a tensor takes 24 bytes a voxel to keep
+            found = self.directions[0].contours_in(self.directions[1], box, shape)
+        strengths = oriented_strengths(self.leaves.read(box), Field.of(found, strength, self.spacing))
+        inner = strengths.reshape(*box_shape(box), -1)[within(core, box)]
+        return frozen(np.ascontiguousarray(inner).reshape(-1, len(shape)))
+
+    def _across(self, face: Box, axis: int, here: Array, there: Array, strengths: Array) -> Array:
+        """The boundaries through a face, in the units of `region_graph`."""
+        places = np.flatnonzero((here != there) & (here > 0) & (there > 0))
+        ends, local = np.unique([here.ravel()[places], there.ravel()[places]], return_inverse=True)
+        axis += 3 - len(face)
+        found = np.empty(len(places), BOUNDARY)
+        found["low"], found["high"] = local.reshape(2, -1)
+        found["lowest"], found["area"] = strengths.ravel()[places], self.fixed.areas[axis]
+        steps = (found["lowest"].astype(np.float64) * self.fixed.scale + 0.5).astype(np.int64)
+        found["total"] = steps * self.fixed.areas[axis]
+        found["first"] = 3 * whole_positions(places, face, self.grid.shape) + axis
+        return contract(found, ends) if len(found) else found

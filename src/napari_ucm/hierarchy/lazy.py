@@ -1,0 +1,72 @@
+"""Arrays that are read a part at a time."""
+
+import math
+import mmap
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from .arrays import Array
+
+READ_PIXELS = 1 << 23  # at a time, from an array that has no chunks of its own
+
+
+def is_lazy(array: Any) -> bool:
+    """Dask and Zarr arrays, and others that tell their chunks, such as HDF5 data sets."""
+    return hasattr(array, "shape") and getattr(array, "chunks", None) is not None
+
+
+class _Sliced:
+    """Only slices an array. Given the array itself, Dask would first copy it, even a memory-mapped one."""
+
+    def __init__(self, array: Any) -> None:
+        self._array, self.shape, self.ndim = array, array.shape, len(array.shape)
+        self.dtype = np.dtype(np.float32 if np.ma.isMaskedArray(array) else array.dtype)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A worker maps a file itself, rather than being sent its contents."""
+        array = self._array
+        if isinstance(array, np.memmap) and isinstance(array.base, mmap.mmap) and array.mode != "c":
+            return _mapped, (array.filename, array.dtype, array.offset, array.shape, np.isfortran(array))
+        return _Sliced, (array,)
+
+    def __getitem__(self, key: Any) -> Array:
+        part = self._array[key]
+        return (
+            np.ma.filled(part.astype(np.float32), np.nan) if np.ma.isMaskedArray(part) else np.asarray(part)
+        )
+
+
+def _mapped(path: str, dtype: Any, offset: int, shape: tuple[int, ...], fortran: bool) -> _Sliced:
+    return _Sliced(np.memmap(path, dtype, "r", offset, shape, "F" if fortran else "C"))
+
+
+def as_dask(array: Any) -> Any:
+    """Any array as a Dask array, without reading it."""
+    import dask.array
+
+    if hasattr(array, "dims"):  # xarray
+        array = array.data
+    if isinstance(array, dask.array.Array):
+        if np.isnan(array.size):
+            raise ValueError("The Dask array's shape is unknown. Call its compute_chunk_sizes() first.")
+        return array
+    sliced = _Sliced(array if hasattr(array, "shape") else np.asarray(array))
+    if is_lazy(array):
+        chunks = grouped(array.chunks, sliced.shape, min(READ_PIXELS, math.prod(sliced.shape) // 64))
+    else:
+        chunks = grouped((1,) * (sliced.ndim - 1) + sliced.shape[-1:], sliced.shape, READ_PIXELS)
+    return dask.array.from_array(sliced, chunks, name=False, meta=np.empty((0,) * sliced.ndim, sliced.dtype))
+
+
+def grouped(chunk: Sequence[int], shape: Sequence[int], pixels: int) -> tuple[int, ...]:
+    """Double a chunk's shortest side, the last among equals, while it holds no more than `pixels`."""
+    sides = [max(1, min(side, length)) for side, length in zip(chunk, shape, strict=True)]
+    while short := [axis for axis in reversed(range(len(sides))) if sides[axis] < shape[axis]]:
+        axis = min(short, key=sides.__getitem__)
+        doubled = min(2 * sides[axis], shape[axis])
+        if math.prod(sides) // sides[axis] * doubled > pixels:
+            break
+        sides[axis] = doubled
+    return tuple(sides)

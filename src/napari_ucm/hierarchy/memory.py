@@ -1,0 +1,58 @@
+"""What a hierarchy will need, and what the machine has."""
+
+from pathlib import Path
+
+# Peaks while merging, as benchmarks/blockwise.py measures them.
+BYTES_A_LEAF, BYTES_A_BOUNDARY = 70, 125
+BOUNDARIES_A_LEAF = {2: 3.0, 3: 7.5}  # in a foam of cells; noise has slightly fewer
+
+# For each pixel of an image that is held whole, besides the graph.
+PLAIN_BYTES, ORIENTED_BYTES, CHANNEL_BYTES = 16, {2: 36, 3: 52}, 12
+
+SURELY_FREE = 1 << 27  # bytes; for less, the system is not even asked
+MOST_BOUNDARIES = 2**30  # kernels number both sides of each with int32
+FEWER_LEAVES = "Set min_depth to merge the shallowest basins first, smooth more, or use a coarser level."
+
+
+class TooLarge(ValueError, MemoryError):
+    """The work was refused, because it would not fit in memory."""
+
+
+def require_graph(memory: float | None, leaves: float, ndim: int, boundaries: float | None = None) -> None:
+    """Refuse a region graph that cannot be merged in `memory` bytes, or with None in what is free."""
+    boundaries = leaves * BOUNDARIES_A_LEAF[ndim] if boundaries is None else boundaries
+    require_room(memory, BYTES_A_LEAF * leaves + BYTES_A_BOUNDARY * boundaries, leaves)
+    if max(leaves, boundaries) > MOST_BOUNDARIES:
+        raise TooLarge(
+            f"There would be about {leaves:,.0f} leaves with more than {MOST_BOUNDARIES:,} boundaries, "
+            f"which is the most that a hierarchy holds. {FEWER_LEAVES}"
+        )
+
+
+def require_room(memory: float | None, needed: float, leaves: float) -> None:
+    if (memory is not None or needed > SURELY_FREE) and needed > (limit := memory or free_memory()):
+        raise TooLarge(
+            f"There would be about {leaves:,.0f} leaves, whose graph needs at least {size_text(needed)} of "
+            f"memory, but there is {size_text(limit)}. {FEWER_LEAVES}"
+        )
+
+
+def free_memory() -> int:
+    """In bytes, within the limit of a container or a batch job if there is one."""
+    import psutil
+
+    free = int(psutil.virtual_memory().available)
+    try:
+        group = Path("/sys/fs/cgroup" + Path("/proc/self/cgroup").read_text().strip().rpartition("::")[2])
+        limits = [folder / "memory.max" for folder in (group, *group.parents)]
+        limit = min(int(text) for file in limits if file.exists() and (text := file.read_text()) != "max\n")
+    except (OSError, ValueError):  # not Linux, or no limit
+        return free
+    return max(min(free, limit - int(psutil.Process().memory_info().rss)), 0)
+
+
+def size_text(count: float) -> str:
+    unit, size = next(
+        (u, s) for u, s in (("TB", 1e12), ("GB", 1e9), ("MB", 1e6), ("kB", 1e3)) if count >= s or s == 1e3
+    )
+    return f"{count / size:,.1f} {unit}"
