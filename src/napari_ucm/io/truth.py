@@ -7,6 +7,7 @@ import numpy as np
 
 from ..hierarchy.arrays import MOST_PIXELS, Array, as_labels
 from ..hierarchy.atomic import PathLike
+from .images import read_labels
 
 MAT_VARIABLES = ("groundTruth", "ucm2", "segs")
 
@@ -17,9 +18,7 @@ def read_truth(path: PathLike) -> list[Array]:
     if suffix == ".seg":
         return [read_seg(path)]
     if suffix != ".mat":
-        from .images import read_labels
-
-        return [np.asarray(read_labels(path))]
+        return [read_labels(path)]
     variable, arrays = read_mat(path)
     if variable == "ucm2":
         raise ValueError(f"{path} holds a ucm2 result, not ground truth. Are the two folders swapped?")

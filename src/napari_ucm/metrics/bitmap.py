@@ -115,10 +115,9 @@ def _thin(bits: Array, row_words: int, words: Array) -> None:
     while sweep < last_change + 2:
         sweep += 1
         for index, word in enumerate(words):
-            stirred = changed_at[word] >= sweep - 2
-            removed[index] = (
-                bits[word] & _removable(bits, 64 * word, turn, 64 * row_words * turn) if stirred else 0
-            )
+            removed[index] = 0
+            if changed_at[word] >= sweep - 2:
+                removed[index] = bits[word] & _removable(bits, 64 * word, turn, 64 * row_words * turn)
         for index, word in enumerate(words):
             if removed[index]:
                 bits[word] ^= removed[index]

@@ -10,9 +10,8 @@ import numpy as np
 
 from ..hierarchy.arrays import Array, as_labels, stable_order
 from ..hierarchy.jit import kernel
+from ..hierarchy.lazy import READ_PIXELS, grouped
 from ..hierarchy.threads import map_spans, parallel_map
-
-LAZY_BLOCK = 1 << 24  # pixels read at once from a lazy array that has no chunks of its own
 
 
 class Overlap(NamedTuple):
@@ -61,9 +60,10 @@ def count_pairs(result: Any, truth: Any) -> Array:
 
 
 def blocks(array: Any) -> list[tuple[slice, ...]]:
-    """Pieces to read an array in: its own chunks, or slabs of about `LAZY_BLOCK` pixels."""
-    planes = max(1, LAZY_BLOCK * array.shape[0] // int(np.prod(array.shape)))
-    sides = getattr(array, "chunksize", None) or getattr(array, "chunks", None) or (planes, *array.shape[1:])
+    """Pieces to read an array in: its chunks or rows, in groups of up to `READ_PIXELS`."""
+    row = (1,) * (len(array.shape) - 1) + tuple(array.shape[-1:])
+    chunk = getattr(array, "chunksize", None) or getattr(array, "chunks", None) or row
+    sides = grouped(chunk, array.shape, READ_PIXELS)
     return list(
         itertools.product(
             *(

@@ -4,7 +4,7 @@ A merge visits only the pairs of its smaller side, so all levels together cost O
 """
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -22,6 +22,18 @@ TRUTH_PURITY = 5  # Σ n² / b
 REGIONS = 6  # result regions with a pixel that counts
 MATCHES = 7  # truth objects that a result object covers with an IoU of 0.5 or more
 
+REGION = np.dtype(
+    [
+        ("size", np.float64),  # a
+        ("information", np.float64),  # a log a
+        ("squares", np.float64),  # its own Σ n²
+        ("fit", np.float64),  # the greatest 3n - b of any truth object; IoU ≥ 0.5 means 3n - b ≥ a
+        ("object", np.int32),  # that object
+        ("joined_object", np.int32),  # the same two, among the pairs that its last merge joins
+        ("joined_fit", np.float64),
+    ]
+)
+
 
 class Sums(NamedTuple):
     """The sums above at some levels, and what does not depend on the level."""
@@ -36,10 +48,11 @@ class Sums(NamedTuple):
     @classmethod
     def of(cls, overlap: Overlap, absorber: Array, n_merges: int) -> "Sums":
         """After 0, 1, ... `n_merges` merges. `absorber` is as in `Dendrogram`."""
-        steps = np.zeros((n_merges + 1, 8))
-        first_claims, later_claims = np.zeros(overlap.n_rows, np.int32), np.zeros(n_merges + 1, np.int32)
-        _merge_rows(overlap, absorber, steps, first_claims, later_claims)
-        _accumulate(absorber, first_claims, later_claims, np.zeros(len(overlap.truth_sizes), np.int32), steps)
+        steps, regions = np.zeros((n_merges + 1, 8)), np.zeros(overlap.n_rows, REGION)
+        _sum_leaves(overlap, regions, steps[0])
+        if n_merges:
+            _join_pairs(overlap, absorber, regions, steps)
+        _join_regions(absorber, len(overlap.truth_sizes), regions, steps)
         sizes = overlap.truth_sizes[overlap.truth_sizes > 0]
         return cls(
             steps.T,
@@ -62,7 +75,7 @@ def share(part: Array | float, whole: Array | float, of_nothing: float = 1.0) ->
 
 def _settled(values: Array) -> Array:
     """Rounding must not leave a perfect score a hair above or below 0."""
-    return np.where(values < 1e-12, 0.0, values)
+    return np.where(values < 1e-11, 0.0, values)
 
 
 def _vi_split(sums: Sums) -> Array:
@@ -75,12 +88,12 @@ def _vi_merge(sums: Sums) -> Array:
 
 def _disagreements(sums: Sums) -> Array:
     """Ordered pixel pairs that only one side puts together."""
-    return sums.at[REGION_SQUARES] + sums.truth_squares - 2 * sums.at[PAIR_SQUARES]
+    return np.maximum(sums.at[REGION_SQUARES] + sums.truth_squares - 2 * sums.at[PAIR_SQUARES], 0)
 
 
 def _rand_error(sums: Sums) -> Array:
     together = sums.at[REGION_SQUARES] + sums.truth_squares - 2 * sums.pixels
-    return _settled(share(_disagreements(sums), together, 0))
+    return share(_disagreements(sums), together, 0)
 
 
 def _size_variation(sums: Sums) -> Array:
@@ -89,7 +102,7 @@ def _size_variation(sums: Sums) -> Array:
 
 
 FORMULAS: dict[str, Callable[[Sums], Array]] = {
-    "pri": lambda sums: 1 - _settled(share(_disagreements(sums), sums.pixels * (sums.pixels - 1), 0)),
+    "pri": lambda sums: 1 - share(_disagreements(sums), sums.pixels * (sums.pixels - 1), 0),
     "vi": lambda sums: _vi_split(sums) + _vi_merge(sums),
     "vi_split": _vi_split,
     "vi_merge": _vi_merge,
@@ -112,14 +125,30 @@ def _push(heads: Array, links: Array, owner: int, item: int) -> None:
     links[item], heads[owner] = heads[owner], item
 
 
+@inlined
+def _offer(region: Any, column: int, fit: float) -> None:
+    if column and fit > region.fit:
+        region.object, region.fit = column, fit
+
+
 @kernel
-def _merge_rows(
-    overlap: Overlap, absorber: Array, steps: Array, first_claims: Array, later_claims: Array
-) -> None:
-    """Write what each merge adds to the sums, with the leaves' own sums in `steps[0]`.
+def _sum_leaves(overlap: Overlap, regions: Array, sums: Array) -> None:
+    rows, columns, counts, _, truth_sizes = overlap
+    for pair in range(len(rows)):
+        region, count = regions[rows[pair]], counts[pair]
+        region.size += count
+        region.squares += count * count
+        _offer(region, columns[pair], 3 * count - truth_sizes[columns[pair]])
+        sums[PAIR_INFORMATION] += _information(count)
+        sums[PAIR_SQUARES] += count * count
+        sums[TRUTH_PURITY] += count * count / truth_sizes[columns[pair]]
+
+
+@kernel
+def _join_pairs(overlap: Overlap, absorber: Array, regions: Array, steps: Array) -> None:
+    """Write what each merge adds to the sums over pairs, and note the best-fitting pair that it joins.
 
     Regions are taken one at a time, each with all that it absorbs, so one dense row serves them all.
-    A region claims the truth object that it matches, or 0.
     """
     rows, columns, counts, n_rows, truth_sizes = overlap
     counts = counts.copy()
@@ -128,79 +157,71 @@ def _merge_rows(
     pair_in_column = np.full(len(truth_sizes), -1, np.int32)
     for pair in range(len(rows)):
         _push(first_pair, next_pair, rows[pair], pair)
-    for region in range(n_rows - len(steps) + 1, n_rows):
-        _push(first_part, next_part, absorber[region], region)
+    for part in range(n_rows - len(steps) + 1, n_rows):
+        _push(first_part, next_part, absorber[part], part)
 
-    for region in range(n_rows - 1, -1, -1):
-        next_part_to_take, part, step = first_part[region], region, 0
-        size = squares = most = 0.0
-        information = purity = 0.0
-        largest = 0
+    for region in range(n_rows - 1, 0, -1):
+        part = region if first_part[region] >= 0 else -1  # its own pairs come first, and join nothing
         while part >= 0:
-            pair, change = first_pair[part], steps[step]
-            first_pair[part], was = -1, size
-            part_size = part_squares = 0.0
+            pair, first_pair[part] = first_pair[part], -1
             while pair >= 0:
                 column, count, following = columns[pair], counts[pair], next_pair[pair]
-                kept, before = pair_in_column[column], 0.0
+                kept = pair_in_column[column]
                 if kept < 0:
                     pair_in_column[column] = pair
                     _push(first_pair, next_pair, region, pair)
                 else:
-                    before = counts[kept]
-                    counts[kept] += count
-                gain = 2 * before * count if step else count * count
-                if gain:
-                    joined = _information(before + count)
-                    change[PAIR_INFORMATION] += (
-                        joined - _information(before) - _information(count) if step else joined
+                    before, step = counts[kept], n_rows - part
+                    after = counts[kept] = before + count
+                    steps[step, PAIR_INFORMATION] += (
+                        _information(after) - _information(before) - _information(count)
                     )
-                    change[PAIR_SQUARES] += gain
-                    change[TRUTH_PURITY] += gain / truth_sizes[column]
-                if column and before + count > most:
-                    largest, most = column, before + count
-                part_size, part_squares = part_size + count, part_squares + count * count
-                squares += count * (count + 2 * before)
+                    steps[step, PAIR_SQUARES] += 2 * before * count
+                    steps[step, TRUTH_PURITY] += 2 * before * count / truth_sizes[column]
+                    fit = 3 * after - truth_sizes[column]
+                    if column and fit > regions[part].joined_fit:
+                        regions[part].joined_object, regions[part].joined_fit = column, fit
                 pair = following
-            size += part_size
-            if part_size and (was or not step):
-                change[REGIONS] += -1 if step else 1
-                change[REGION_SQUARES] += 2 * was * part_size if step else size * size
-                if step:
-                    information += _information(part_size)
-                    purity += part_squares / part_size
-                change[REGION_INFORMATION] += _information(size) - information
-                change[RESULT_PURITY] += squares / size - purity
-            if part_size:
-                information, purity = _information(size), squares / size
-            claim = largest if region and 3 * most >= size + truth_sizes[largest] else 0
-            if step:
-                later_claims[step] = claim
-            else:
-                first_claims[region] = claim
-            part, step = next_part_to_take, n_rows - next_part_to_take
-            next_part_to_take = next_part[part] if part >= 0 else -1
-        pair = first_pair[region]
+            part = first_part[region] if part == region else next_part[part]
+        pair = first_pair[region] if first_part[region] >= 0 else -1
         while pair >= 0:
             pair_in_column[columns[pair]], pair = -1, next_pair[pair]
 
 
+@inlined
+def _tally(region: Any, sign: int, claims: Array, change: Array) -> None:
+    """Add a region to the sums over regions, or take it out."""
+    if region.size:
+        region.information = _information(region.size) if sign > 0 else region.information
+        change[REGION_INFORMATION] += sign * region.information
+        change[REGION_SQUARES] += sign * region.size * region.size
+        change[RESULT_PURITY] += sign * region.squares / region.size
+        change[REGIONS] += sign
+        if region.fit >= region.size:
+            was_matched = claims[region.object] > 0  # two exact halves both claim it, but it counts once
+            claims[region.object] += sign
+            change[MATCHES] += (claims[region.object] > 0) - was_matched
+
+
 @kernel
-def _accumulate(absorber: Array, claims: Array, later_claims: Array, claimants: Array, steps: Array) -> None:
-    """Turn changes into sums. Two exact halves claim the same object, which still counts once."""
-    matches = 0
-    for claim in claims:
-        claimants[claim] += 1
-        matches += (claim > 0) & (claimants[claim] == 1)
-    steps[0, MATCHES] = matches
+def _join_regions(absorber: Array, n_columns: int, regions: Array, steps: Array) -> None:
+    """Add what each merge does to the sums over regions, and turn all the changes into sums."""
+    claims = np.zeros(n_columns, np.int32)
+    regions[0].fit = 0  # the result's background
+    for region in regions:
+        _tally(region, 1, claims, steps[0])
     for step in range(1, len(steps)):
-        small = len(claims) - step
-        for claim in (claims[small], claims[absorber[small]]):
-            claimants[claim] -= 1
-            matches -= (claim > 0) & (claimants[claim] == 0)
-        claim = claims[absorber[small]] = later_claims[step]
-        claimants[claim] += 1
-        matches += (claim > 0) & (claimants[claim] == 1)
-        for column in range(MATCHES):
-            steps[step, column] += steps[step - 1, column]
-        steps[step, MATCHES] = matches
+        small, large, change = (
+            regions[len(regions) - step],
+            regions[absorber[len(regions) - step]],
+            steps[step],
+        )
+        _tally(large, -1, claims, change)
+        _tally(small, -1, claims, change)
+        large.size += small.size
+        large.squares += small.squares + change[PAIR_SQUARES]
+        _offer(large, small.object, small.fit)
+        _offer(large, small.joined_object, small.joined_fit)
+        _tally(large, 1, claims, change)
+        for column in range(len(change)):
+            change[column] += steps[step - 1, column]

@@ -35,12 +35,15 @@ class Summary:
         Each measure of the whole set, by threshold.
     people : Summary or None
         The people against each other.
+    notes : tuple of str
+        What had to be assumed about the files.
     """
 
     images: Sequence[ImageScores]
     figures: dict[str, Figures]
     curves: dict[str, Array]
     people: "Summary | None" = None
+    notes: tuple[str, ...] = ()
 
     def __getitem__(self, name: str) -> Figures:
         return self.figures[name]
@@ -61,7 +64,7 @@ class Summary:
         }
         people = None if self.people is None else self.people.figures
         head = {"version": FORMAT_VERSION, "images": len(self.images)}
-        return head | self.figures | {"people": people, "curves": curves}
+        return head | self.figures | {"people": people, "notes": list(self.notes), "curves": curves}
 
     def to_table(self) -> "pd.DataFrame":
         """A row for each image, with each measure at that image's own best threshold."""
@@ -96,7 +99,7 @@ class Summary:
                     f"{MEASURES[name].title:<{18 - len(MEASURES[name].direction)}}{MEASURES[name].direction}"
                 )
                 lines.append(f"{title}{cell(ours)}{cell(theirs, 36)}")
-        return "\n".join(line.rstrip() for line in lines)
+        return "\n".join(line.rstrip() for line in (*lines, *self.notes))
 
 
 def summarise(images: Sequence[ImageScores], people: Sequence[ImageScores] = ()) -> Summary:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..hierarchy.arrays import Array, as_labels, as_spacing, frozen
+from ..hierarchy.lazy import is_lazy
 from ..hierarchy.threads import parallel_map
 from .bitmap import Grid
 from .boundary import TOLERANCE, Drawing, draw_labels
@@ -94,7 +95,7 @@ def each_person(truth: Any) -> list[Any]:
     if not truth:
         raise ValueError("The list of truths is empty.")
     several = getattr(truth[0], "ndim", 0) > 0 or np.ndim(truth[0]) >= 2
-    return list(truth) if several else [truth]
+    return list(truth) if several else [np.asarray(truth)]
 
 
 def snapshot(labels: Any, name: str) -> Any:
@@ -102,7 +103,7 @@ def snapshot(labels: Any, name: str) -> Any:
 
     Lazy and memory-mapped arrays are left where they are.
     """
-    if isinstance(labels, np.memmap) or getattr(labels, "chunks", None) is not None:
+    if isinstance(labels, np.memmap) or is_lazy(labels):
         return labels
     array = as_labels(labels, name)
     if array.size == 0:

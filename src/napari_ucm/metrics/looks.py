@@ -1,0 +1,77 @@
+"""What an image looks like, where taking it for something else would give a misleading score."""
+
+from typing import Any, Literal
+
+import numpy as np
+
+from ..hierarchy.arrays import Array, as_labels
+
+Zero = Literal["absent", "region", "membranes", "unlabelled"]
+
+SAMPLE_SIDE = 1024
+
+
+def middle_plane(array: Any, share: float = 0.5) -> Array:
+    """One plane, cropped about its centre, so that a lazy array is hardly read."""
+    *stack, height, width = array.shape
+    crop = (slice(max(side - SAMPLE_SIDE, 0) // 2, (side + SAMPLE_SIDE) // 2) for side in (height, width))
+    return np.asarray(array[(*(int(share * side) for side in stack), *crop)])
+
+
+def role_of_zero(truth: Any) -> Zero:
+    """Judge a truth's label 0 from the runs along some rows.
+
+    It is membranes if most regions meet across a short run of it. It is unlabelled, or background,
+    if it lines most boundaries or dwarfs every other region.
+    """
+    if isinstance(truth, np.ndarray):
+        rows = truth.reshape(-1, truth.shape[-1])
+        rows = rows[:: max(1, rows.size // SAMPLE_SIDE**2) | 1]
+    else:
+        rows = np.vstack([middle_plane(truth, share) for share in (0.25, 0.5, 0.75)])
+    labels = as_labels(rows, "truth").reshape(-1)
+    starts = np.flatnonzero(np.append(True, labels[1:] != labels[:-1]))
+    ids, lengths = labels[starts], np.diff(starts, append=len(labels))
+    zero = ids == 0
+    if not zero.any():
+        return "region" if isinstance(truth, np.ndarray) and not truth.all() else "absent"
+    sizes = np.bincount(np.unique(ids[~zero], return_inverse=True)[1], lengths[~zero])
+    if len(sizes) < 2:
+        return "region"  # the background of a mask
+    short = lengths[1:-1] <= max(3, np.median(lengths[~zero]) / 2)
+    walls = np.count_nonzero(zero[1:-1] & short & (ids[:-2] != ids[2:]))
+    meetings = np.count_nonzero(~zero) - 1
+    if 2 * walls > meetings:
+        return "membranes"
+    lines_most = 2 * np.count_nonzero(zero) > meetings
+    return "unlabelled" if lines_most or lengths[zero].sum() > 4 * sizes.max() else "region"
+
+
+def is_speckled(plane: Array) -> bool:
+    """Many values, each in many places: intensities, and not labels."""
+    from skimage.measure import label
+
+    values, ranks = np.unique(plane, return_inverse=True)
+    return len(values) > 32 and label(ranks.reshape(plane.shape) + 1).max() > 8 * len(values)
+
+
+def labels_or_contours(plane: Array) -> Literal["labels", "contours", "either", "blank"]:
+    """Contours have fractions, or are speckled, or are thin lines on 0. Thick lines could be either."""
+    from skimage.measure import label
+
+    if plane.dtype.kind == "f" and not np.array_equal(plane, np.rint(plane)):
+        return "contours"
+    if plane.min() == plane.max():
+        return "blank"
+    if is_speckled(plane):
+        return "contours"
+    on, corner = plane != 0, plane[:-1, :-1]
+    area = np.count_nonzero(on)
+    if 2 * area > plane.size:
+        return "labels"
+    flat = on[:-1, :-1] & (corner == plane[1:, :-1]) & (corner == plane[:-1, 1:]) & (corner == plane[1:, 1:])
+    if np.count_nonzero(flat) < 0.2 * area:
+        return "contours"
+    rim = np.count_nonzero(on[1:] != on[:-1]) + np.count_nonzero(on[:, 1:] != on[:, :-1])
+    long_and_narrow = rim**2 > 150 * area * label(on).max() and area < 4 * rim
+    return "either" if long_and_narrow else "labels"
