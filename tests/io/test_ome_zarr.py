@@ -1,0 +1,111 @@
+import json
+
+import dask.array as da
+import numpy as np
+import pytest
+import zarr
+
+from napari_ucm.io.images import read_image
+from napari_ucm.io.ome_zarr import read_ome_zarr, write_ome_labels
+
+
+def labels_of(shape):
+    return np.random.default_rng(0).integers(0, 70_000, shape, np.int32)
+
+
+def test_labels_get_a_pyramid_with_voxel_sizes(tmp_path):
+    labels, path = labels_of((5, 1100, 37)), tmp_path / "cells.ome.zarr"
+    write_ome_labels(path, da.from_array(labels, (2, 300, 20)), "ZYX", (1.0, 0.5, 0.5), "µm")
+    about = json.loads((path / ".zattrs").read_text())
+    image = about["multiscales"][0]
+    assert about["image-label"]["version"] == image["version"] == "0.4"
+    assert image["axes"] == [{"name": name, "type": "space", "unit": "micrometer"} for name in "zyx"]
+    scales = [level["coordinateTransformations"][0]["scale"] for level in image["datasets"]]
+    assert scales == [[1, 0.5, 0.5], [1, 1, 1], [2, 2, 2]]  # z waits until the others are as coarse
+    for level, expected in enumerate([labels, labels[:, ::2, ::2], labels[::2, ::4, ::4]]):
+        np.testing.assert_array_equal(zarr.open_array(path / str(level), mode="r")[:], expected)
+    file = read_image(path)
+    assert (file.axes, file.spacing, file.unit) == ("ZYX", (1.0, 0.5, 0.5), "µm")
+    assert read_ome_zarr(path, level=2).spacing == (2, 2, 2)
+
+
+def test_axes_are_put_in_the_standard_order_and_time_is_never_reduced(tmp_path):
+    labels = labels_of((600, 3, 20))
+    write_ome_labels(tmp_path / "a.zarr", labels, "XTCY", (2.0, 3.0))
+    file = read_ome_zarr(tmp_path / "a.zarr")
+    assert (file.axes, file.spacing, file.unit) == ("TYX", (3.0, 2.0), None)
+    np.testing.assert_array_equal(file.data, labels.transpose(1, 2, 0))
+    assert (
+        read_ome_zarr(tmp_path / "a.zarr", level=-1 + len(list(tmp_path.glob("a.zarr/?")))).data.shape[0] == 3
+    )
+
+
+def test_a_cancelled_write_leaves_the_earlier_labels_and_nothing_else(tmp_path):
+    def cancel(step, done):
+        if done > 0:
+            raise KeyboardInterrupt
+
+    path = tmp_path / "a.zarr"
+    write_ome_labels(path, np.full((4, 5), 1))
+    with pytest.raises(KeyboardInterrupt):
+        write_ome_labels(path, np.full((4, 5), 2), progress=cancel)
+    assert (np.asarray(read_ome_zarr(path).data) == 1).all()
+    write_ome_labels(path, np.full((4, 5), 3))
+    assert (np.asarray(read_ome_zarr(path).data) == 3).all()
+    assert list(tmp_path.iterdir()) == [path]
+
+
+def make_image(path, version, axes, shape, scale=None, **more):
+    group = zarr.create_group(path, zarr_format=3 if version == "0.5" else 2)
+    group.create_array("full", data=labels_of(shape))
+    dataset = {
+        "path": "full",
+        **({"coordinateTransformations": [{"type": "scale", "scale": scale}]} if scale else {}),
+    }
+    about = {"multiscales": [{"datasets": [dataset], **({"axes": axes} if axes else {}), **more}]}
+    group.attrs.update({"ome": about} if version == "0.5" else about)
+    return path
+
+
+def test_an_image_is_never_overwritten(tmp_path):
+    path = make_image(tmp_path / "a.zarr", "0.3", ["y", "x"], (4, 5))
+    with pytest.raises(FileExistsError, match="other than OME-Zarr labels"):
+        write_ome_labels(path, np.ones((4, 5), int))
+    np.testing.assert_array_equal(read_ome_zarr(path).data, labels_of((4, 5)))
+
+
+def test_version_5_with_own_names_mixed_units_and_a_common_scale(tmp_path):
+    axes = [
+        {"name": "stain", "type": "channel"},
+        {"name": "depth", "type": "space", "unit": "micrometer"},
+        {"name": "y", "type": "space", "unit": "nanometer"},
+        {"name": "x", "type": "space", "unit": "nanometer"},
+    ]
+    common = [{"type": "scale", "scale": [1, 1, 2, 2]}]
+    path = make_image(
+        tmp_path / "a.zarr", "0.5", axes, (2, 3, 4, 5), [1, 0.04, 4, 4], coordinateTransformations=common
+    )
+    file = read_image(path)
+    assert (file.axes, file.unit, file.spacing) == ("CZYX", "nm", pytest.approx((40, 8, 8)))
+    assert isinstance(file.data, da.Array)
+
+
+def test_the_first_image_of_a_converted_file_loses_its_axes_of_length_1(tmp_path):
+    zarr.create_group(tmp_path / "a.zarr", zarr_format=2, attributes={"bioformats2raw.layout": 3})
+    for series in "01":
+        make_image(tmp_path / "a.zarr" / series, "0.2", None, (1, 2, 1, 4, 5))
+    file = read_image(tmp_path / "a.zarr")
+    assert (file.axes, file.data.shape, file.spacing) == ("CYX", (2, 4, 5), None)
+    assert "several images" in file.notes[0]
+
+
+def test_a_bare_array_opens(tmp_path):
+    zarr.create_array(tmp_path / "a.zarr", data=labels_of((4, 5)))
+    np.testing.assert_array_equal(read_image(tmp_path / "a.zarr").data, labels_of((4, 5)))
+
+
+@pytest.mark.parametrize(("about", "message"), [({"plate": {}}, "plate"), ({}, "not an OME-Zarr image")])
+def test_other_groups_are_named(tmp_path, about, message):
+    zarr.create_group(tmp_path / "a.zarr", attributes=about)
+    with pytest.raises(ValueError, match=message):
+        read_image(tmp_path / "a.zarr")
