@@ -209,6 +209,9 @@ def test_berkeley_map_and_the_cut_of_a_hierarchy(tmp_path):
     file = ucm.read_image(tmp_path / "a.TIF")
     assert np.array_equal(file.data, tree.cut())
     assert file.spacing == (2, 3)
+    tree.annotations.regions = 3
+    ucm.export(tmp_path / "a.png", tree)
+    assert read_labels(tmp_path / "a.png").max() == 3
 
 
 @pytest.mark.parametrize(

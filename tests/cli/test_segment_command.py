@@ -194,6 +194,7 @@ def test_an_export_that_cannot_be_made_spares_the_others(run, tmp_path):
     [
         ("in --detector nothing", "no detector 'nothing'"),
         ("in --option blur=2", "no setting 'blur'"),
+        ("in --option scale=wide", "wrong kind"),
         ("in --threshold 0.1", "not both"),
         ("in --spacing 1,0", "positive numbers"),
         ("in --export xls", "no format 'xls'"),
@@ -216,3 +217,58 @@ def test_files_too_large_to_share_memory_take_turns(monkeypatch):
     assert steps("together") == []
     monkeypatch.setattr(batch, "free_memory", lambda: 200_000)
     assert steps("in turn") == [f"{count} of 3 files: Detecting contours" for count in range(3)]
+
+
+def test_an_image_that_spans_files_is_done_once(run, tmp_path):
+    planes = "".join(
+        f'<TiffData FirstZ="{z}" IFD="0" PlaneCount="1">'
+        f'<UUID FileName="z{z}.ome.tif">urn:uuid:{z}</UUID></TiffData>'
+        for z in range(2)
+    )
+    sizes = 'DimensionOrder="XYZCT" Type="uint8" SizeX="32" SizeY="24" SizeZ="2" SizeC="1" SizeT="1"'
+
+    def save(z, seed):
+        xml = f'<OME UUID="urn:uuid:{z}"><Image ID="0"><Pixels {sizes}>{planes}</Pixels></Image></OME>'
+        tifffile.imwrite(f"z{z}.ome.tif", noise(seed), description=xml, metadata=None)
+
+    save(0, 0)
+    save(1, 1)
+    assert "spans 2 files" in run("z*.tif")
+    assert results(tmp_path / "out") == ["z0.ome.tif"]
+    assert np.array_equal(tifffile.imread("out/z0.ome.tif"), expected(np.stack([noise(0), noise(1)])))
+    save(1, 2)
+    assert "before the image changed" in run("z*.tif", status=1)
+    (tmp_path / "z1.ome.tif").unlink()
+    assert "failed to read 'z1.ome.tif'" in run("z*.tif --overwrite", status=1)
+
+
+@pytest.mark.parametrize("axes", ["ZYX", "TYX"])
+def test_ome_zarr_in_and_out(run, tmp_path, axes):
+    image, spacing = noise(0, (3, 24, 32)), (2, 0.5, 0.5)["Z" not in axes :]
+    ucm.export("a.ome.zarr", image, axes=axes, spacing=spacing, unit="um")
+    run("a.ome.zarr --export tif,csv,ucm")
+    for name in ("a.ome.zarr", "a.tif"):
+        file = ucm.read_image(f"out/{name}")
+        assert (file.axes, file.spacing, file.unit) == (axes, spacing, "µm")
+        assert np.array_equal(np.asarray(file.data), expected(image, axes=axes, spacing=spacing))
+    assert np.array_equal(np.asarray(ucm.load("out/a.ucm").cut(regions=5)), file.data)
+    assert pd.read_csv("out/a.csv")["pixels"].sum() == image.size
+    assert "done already" in run("a.ome.zarr --export tif,csv,ucm")
+    run("a.ome.zarr --regions 6 --update")
+
+
+def test_a_batch_on_a_cluster(run, tmp_path):
+    from distributed import LocalCluster
+
+    (tmp_path / "in/4.png").write_text("junk")
+    local = {
+        "host": "127.0.0.1",
+        "protocol": "tcp://",
+        "scheduler_port": 0,
+        "dashboard_address": "127.0.0.1:0",
+    }
+    with LocalCluster(n_workers=2, threads_per_worker=1, processes=False, **local) as cluster:
+        assert "Failed: 4.png" in run(f"in --scheduler {cluster.scheduler_address}", status=1)
+        assert sum(worker.state.executed_count for worker in cluster.workers.values()) == 4
+    for seed in (1, 2, 3):
+        assert np.array_equal(tifffile.imread(f"out/{seed}.tif"), expected(noise(seed)))

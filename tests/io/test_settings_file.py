@@ -45,6 +45,7 @@ def test_a_learned_detector_moves_with_the_file(tmp_path):
         ({"slices": "false"}, "true or false"),
         ({"spacing": [1, 0]}, "positive"),
         ({"options": {"axes": "YX"}}, "detector's own"),
+        ({"options": {"invert": "false"}}, "without quotes"),
         ({"regions": 3}, "not both"),
     ],
 )

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import math
 import os
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -18,9 +19,9 @@ from ..hierarchy.memory import free_memory
 from ..hierarchy.progress import Progress, silent
 from ..hierarchy.settings import Settings
 from ..hierarchy.threads import limit_threads, parallel_map, thread_count
-from ..io.images import count_pixels
+from ..io.image_file import Header
 from ..io.settings_file import as_json, checked, detector_file
-from .batch_files import find_inputs, masks_by_stem, output_stems, stem_of
+from .batch_files import distinct_images, find_inputs, masks_by_stem, output_stems, stem_of
 from .batch_job import BYTES_A_PIXEL, Job, Outcome
 from .batch_records import FOLDER, Record, fingerprint, is_due, read_record
 
@@ -85,13 +86,15 @@ def segment_files(
             raise ValueError(f"There is no format {unknown[0]!r}. Choose from: {', '.join(known)}.")
     if mask is not None and not Path(mask).exists():
         raise FileNotFoundError(f"There is no mask {mask}.")
-    sources, empty = find_inputs([inputs] if isinstance(inputs, str | os.PathLike) else inputs)
+    found, empty = find_inputs([inputs] if isinstance(inputs, str | os.PathLike) else inputs)
     folder = Path(out).resolve()
-    sources = [path.absolute() for path in sources if not _is_result(path.resolve(), folder)]
+    progress("Checking files", 0)
+    headers = distinct_images([path.absolute() for path in found if not _is_result(path.resolve(), folder)])
+    sources = list(headers)
     if not sources:
         raise FileNotFoundError(f"Found no image in {', '.join(map(str, empty)) or 'the files given'}.")
     batch = _Batch(
-        sources,
+        headers,
         folder,
         settings,
         labels,
@@ -108,7 +111,6 @@ def segment_files(
         (folder / FOLDER).mkdir(parents=True, exist_ok=True)
         for path in empty:
             tally.add(Outcome(path, "failed", error="No image was found there."))
-        progress("Checking files", 0)
         jobs = []
         for planned in parallel_map(
             lambda named: batch.plan(*named), list(zip(sources, output_stems(sources), strict=True))
@@ -123,7 +125,10 @@ def _validated(settings: Settings) -> Settings:
     """A wrong setting is named once, and not for every file."""
     settings = checked(settings)
     if settings.detector is not None:
-        get_detector(settings.detector, **settings.options)
+        try:
+            get_detector(settings.detector, **settings.options)
+        except TypeError as error:
+            raise ValueError(f"A value among {settings.options} is of the wrong kind: {error}") from error
     if learned := detector_file(settings):
         return replace(settings, detector=str(learned.absolute()))
     return settings
@@ -145,7 +150,7 @@ def _connected(scheduler: str | None) -> AbstractContextManager[Any]:
 
 @dataclass
 class _Batch:
-    sources: list[Path]
+    headers: dict[Path, Header]
     out: Path
     settings: Settings
     labels: str | None
@@ -172,7 +177,8 @@ class _Batch:
             mask = self._mask_of(source)
             recipe = json.dumps([self._recipe, mask and fingerprint(mask)], sort_keys=True)
             origin = os.path.relpath(source, self.out) if source.anchor == self.out.anchor else str(source)
-            record = Record(origin, fingerprint(source), hashlib.sha256(recipe.encode()).hexdigest())
+            content = " ".join(map(fingerprint, self.headers[source].files))
+            record = Record(origin, content, hashlib.sha256(recipe.encode()).hexdigest())
             due = tuple(output for output in outputs if self.overwrite or is_due(output, record, self.update))
         except (ValueError, OSError) as error:
             return Outcome.of_error(source, error)
@@ -181,7 +187,8 @@ class _Batch:
         blocks: dict[str, Any] = {"min_depth": self.min_depth} if self.min_depth else {}
         if self.store is not None:
             blocks["store"] = Path(self.store).absolute() / stem
-        return Job(source, due, record, self.settings, mask, self.unit, blocks)
+        memory = math.inf if self.store else self.headers[source].pixels * BYTES_A_PIXEL
+        return Job(source, due, record, self.settings, mask, self.unit, blocks, memory)
 
     @cached_property
     def _recipe(self) -> list[Any]:
@@ -197,7 +204,8 @@ class _Batch:
     @cached_property
     def _inputs(self) -> set[tuple[int, int]]:
         masks = [path for paths in (self._masks or {}).values() for path in paths]
-        return {_identity(path) for path in [*self.sources, *masks, self.mask] if path and path.exists()}
+        images = [path for header in self.headers.values() for path in header.files]
+        return {_identity(path) for path in [*images, *masks, self.mask] if path and path.exists()}
 
     def _mask_of(self, source: Path) -> Path | None:
         if self._masks is None:
@@ -236,7 +244,7 @@ class _Tally:
 def _run(jobs: list[Job], client: Any, tally: _Tally) -> None:
     """Files that fit in memory side by side get a core each. Then each larger one gets the whole machine."""
     share = free_memory() / thread_count() if client is None else _share_on(client)
-    small = [job for job in jobs if count_pixels(job.source) * BYTES_A_PIXEL <= share]
+    small = [job for job in jobs if job.memory <= share]
     if client is not None:
         for outcome in _on_cluster(small, client):
             tally.add(outcome)

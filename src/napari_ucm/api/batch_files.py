@@ -7,7 +7,8 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from ..hierarchy.atomic import PathLike
-from ..io.images import VENDOR_SUFFIXES, is_image, list_images, natural_order
+from ..io.image_file import Header
+from ..io.images import VENDOR_SUFFIXES, is_image, list_images, natural_order, read_header
 
 SIDE_FILES = (".db", ".ini", ".txt", ".md", ".csv", ".json", ".geojson", ".xml", ".log", ".ucm")
 
@@ -34,6 +35,17 @@ def _images_at(path: Path) -> list[Path]:
         unread = [file for file in inside if file.suffix.lower() in VENDOR_SUFFIXES]
         return list_images(path) + [file for file in unread if not file.name.startswith(".")]
     return [] if path.name.startswith(".") or path.suffix.lower() in SIDE_FILES else [path]
+
+
+def distinct_images(paths: list[Path]) -> dict[Path, Header]:
+    """The header of each image. One that spans several files goes by the first of them."""
+    headers: dict[Path, Header] = {}
+    seen: set[Path] = set()
+    for path in paths:
+        if path not in seen:
+            headers[path] = read_header(path)
+            seen.update(headers[path].files)
+    return headers
 
 
 def stem_of(path: Path) -> str:

@@ -13,7 +13,7 @@ import numpy as np
 from ..hierarchy.annotations import Source
 from ..hierarchy.arrays import Array
 from ..hierarchy.axes import Axes
-from ..hierarchy.memory import DETECTED_BYTES_A_PIXEL, free_memory
+from ..hierarchy.memory import free_memory
 from ..hierarchy.progress import Progress, portion, silent
 from ..hierarchy.series import Series
 from ..hierarchy.settings import Settings
@@ -23,7 +23,7 @@ from .batch_records import FOLDER, Record, fingerprint, write_record
 from .building import segment
 from .exporting import export
 
-BYTES_A_PIXEL = 2 * DETECTED_BYTES_A_PIXEL[3]  # as much again for the graph of a noisy image, and the exports
+BYTES_A_PIXEL = 200  # for each channel: room for a detector, the graph of a noisy volume, and the exports
 
 
 @dataclass(frozen=True)
@@ -51,6 +51,7 @@ class Job:
     mask: Path | None
     unit: str | None
     blocks: dict[str, Any]  # further arguments of `segment`
+    memory: float  # bytes that it may need; infinite if it works in blocks
 
     def run(self, progress: Progress = silent) -> Outcome:
         """One bad file, or one export that cannot be made, stops nothing else."""
@@ -76,8 +77,10 @@ class Job:
 
     def _segment(self, progress: Progress) -> tuple[Callable[[Path], None], tuple[str, ...]]:
         file = read_image(self.source)
-        settings = file.complete(self.settings)
-        notes = () if self.settings.spacing else file.notes
+        try:
+            settings, notes = file.complete(self.settings), file.notes
+        except ValueError as error:
+            raise ValueError(f"{error} The option is --axes.") from error
         if not (file.axes or self.settings.axes) and file.data.ndim > 2:
             shape = " × ".join(map(str, file.data.shape))
             notes += (

@@ -105,7 +105,8 @@ def export(
     Parameters
     ----------
     labels : array or Hierarchy
-        .mat needs a hierarchy. For the others, one is cut at its suggested level.
+        .mat needs a hierarchy. For the others, one gives its seeded labelling if it has seeds, and
+        else its cut, with any saved level and corrections.
     names, classes, background, image, axes, spacing, unit, slices
         As in `region_table`.
     split : bool, optional
@@ -123,12 +124,19 @@ def export(
         raise ValueError(f"Cannot export to {Path(path).name}. Use one of: {', '.join(FORMATS)}.")
     if suffix == ".mat":
         return _write_ucm2(path, labels)
-    if isinstance(labels, Series) and axes is None and labels.frame_axes:
-        raise ValueError('Name the axes of this series, such as "TYX".')
-    if isinstance(labels, Hierarchy) and spacing is None and set(labels.spacing) != {1.0}:
-        spacing = labels.spacing
     if isinstance(labels, Hierarchy | Series):
-        labels = labels.cut()
+        tree, made = labels, labels.source.settings
+        axes, slices, spacing = (
+            axes or made.axes,
+            slices or made.slices,
+            made.spacing if spacing is None else spacing,
+        )
+        if isinstance(tree, Series) and tree.frame_axes and axes is None:
+            raise ValueError('Name the axes of this series, such as axes="TYX".')
+        if isinstance(tree, Hierarchy) and spacing is None and set(tree.spacing) != {1.0}:
+            spacing = tree.spacing
+        labels, own_names, own_background = _result_of(tree)
+        names, background = names or own_names, own_background if background is None else background
     regions = Regions(labels, names, classes, background, axes, spacing, unit, slices)
     if suffix == ".csv":
         from ..io.tables import write_csv
@@ -185,11 +193,10 @@ def _saved_work_in(folder: Path) -> list[Path]:
 
 
 def _saved_result(path: Path) -> dict[str, Any]:
-    from ..hierarchy.editor import Editor
     from ..hierarchy.file import load
 
     tree = load(path)
-    editor, work, name = Editor(tree), tree.annotations, tree.source.name or path.stem
+    name = path.stem if is_image(path.with_suffix("")) else tree.source.name or path.stem  # photo.jpg.ucm
     if Path(name).suffix.lower() not in IMAGE_SUFFIXES:  # napari names a layer by its file's stem
         beside = [
             file
@@ -197,9 +204,18 @@ def _saved_result(path: Path) -> dict[str, Any]:
             if file.stem == name and is_image(file)
         ]
         name = beside[0].name if len(beside) == 1 else name
-    if not work.has("seeds", "assigned"):
-        return {"file_name": name, "labels": editor.regions()}
-    return {"file_name": name, "labels": editor.seeded(), "names": work.names, "background": work.background}
+    labels, names, background = _result_of(tree)
+    return {"file_name": name, "labels": labels, "names": names, "background": background}
+
+
+def _result_of(tree: Hierarchy | Series) -> tuple[Any, Mapping[int, str], int | None]:
+    """Labels, class names and background. The last two speak of seeds, and not of the regions of a cut."""
+    from ..hierarchy.editor import Editor
+
+    editor, work = Editor(tree), tree.annotations
+    if work.has("seeds", "assigned"):
+        return editor.seeded(), work.names, work.background
+    return editor.regions(), {}, None
 
 
 def _one_plane(regions: Regions, split: bool | None, name: str) -> Objects:

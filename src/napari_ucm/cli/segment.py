@@ -1,6 +1,7 @@
 """`napari-ucm segment`: label files, folders and patterns."""
 
 import json
+import time
 from collections import Counter
 from dataclasses import replace
 from pathlib import Path
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
     from ..api.batch_job import Outcome
 
 SETTINGS, OUTPUT, SCALE = "Settings", "Output", "Large jobs"
+LOG_SECONDS = 5  # between lines of progress, where there is no terminal for a bar
 
 
 def _option(panel: str, text: str, *names: str, **more: Any) -> Any:
@@ -46,7 +48,7 @@ def segment(
         str | None,
         _option(SETTINGS, "mean, depth, volume or contrast; the detector's own by default.", metavar="RULE"),
     ] = None,
-    min_size: Annotated[int | None, _option(SETTINGS, "The fewest pixels in a region.", min=0)] = None,
+    min_size: Annotated[int | None, _option(SETTINGS, "Join leaves of fewer pixels first.", min=0)] = None,
     threshold: Annotated[
         float | None, _option(SETTINGS, "Cut at this height, not at the suggested one.")
     ] = None,
@@ -125,6 +127,15 @@ def segment(
     columns = BarColumn(), TimeRemainingColumn(), TextColumn("{task.description}", markup=False)
     bar = Progress(*columns, console=console, transient=True, disable=not console.is_terminal)
     task = bar.add_task("Starting", total=1)
+    logged = time.monotonic()
+
+    def show(step: str, done: float) -> None:
+        nonlocal logged
+        bar.update(task, description=step, completed=done)
+        if bar.disable and time.monotonic() > logged + LOG_SECONDS:
+            logged = time.monotonic()
+            console.print(f"{done:.0%}, {step}")
+
     with bar, limit_threads(threads or thread_count()):
         outcomes = segment_files(
             files,
@@ -140,7 +151,7 @@ def segment(
             min_depth=min_depth,
             scheduler=scheduler,
             report=lambda outcome: console.print(_lines(outcome), style="red" if outcome.error else None),
-            progress=lambda step, done: bar.update(task, description=step, completed=done),
+            progress=show,
         )
     counts = Counter(outcome.status for outcome in outcomes)
     print(
@@ -152,13 +163,12 @@ def segment(
 
 
 def _lines(outcome: "Outcome") -> str:
-    results = {
-        "written": f"wrote {', '.join(path.name for path in outcome.outputs)}",
-        "skipped": "done already",
-    }
-    return "\n  ".join(
-        [f"{outcome.source.name}: {results.get(outcome.status, f'FAILED. {outcome.error}')}", *outcome.notes]
-    )
+    result = [f"FAILED. {outcome.error}"] if outcome.error else []
+    if outcome.status == "skipped":
+        result.append("done already")
+    elif outcome.outputs:
+        result.append(f"wrote {', '.join(path.name for path in outcome.outputs)}")
+    return f"{outcome.source.name}: " + "\n  ".join([*result, *outcome.notes])
 
 
 def _sizes(text: str) -> tuple[float, ...]:

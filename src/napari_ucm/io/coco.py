@@ -8,6 +8,7 @@ import numpy as np
 
 from ..hierarchy.arrays import Array
 from ..hierarchy.atomic import PathLike
+from ..hierarchy.jit import kernel
 from .json_text import RingText, array_of, encode, write_array, writing
 from .objects import Objects
 from .outlines import outlines
@@ -78,33 +79,39 @@ def _shapes(ids: Array, rle: bool) -> Iterator[bytes]:
     traced, spell = {} if rle else outlines(ids), RingText(ids.shape, b"%d,", b"%d,")
     for number, (first, stop, area, *box) in enumerate(table.tolist(), 1):
         if rle or any(len(polygon) > 1 for polygon in traced[number]):
-            counts = _counts(starts[first:stop], lengths[first:stop], ids.size)
-            segmentation = encode({"size": [height, width], "counts": _compressed(counts)})
+            counts = _run_text(starts[first:stop], lengths[first:stop], ids.size)
+            segmentation = encode({"size": [height, width], "counts": counts})
         else:
             segmentation = array_of(b"[%b]" % spell(polygon[0][:-1]) for polygon in traced[number])
         yield b'"area":%d,"bbox":[%d,%d,%d,%d],"segmentation":' % (area, *box) + segmentation
 
 
-def _counts(starts: Array, lengths: Array, size: int) -> list[int]:
-    """The lengths of runs outside and inside, in turn. A run goes on from one column into the next."""
-    counts: list[int] = []
-    end = 0
-    for start, length in zip(starts.tolist(), lengths.tolist(), strict=True):
-        if counts and start == end:
-            counts[-1] += length
-        else:
-            counts += start - end, length
-        end = start + length
-    return counts if end == size else [*counts, size - end]
+def _run_text(starts: Array, lengths: Array, size: int) -> str:
+    text = np.empty(13 * (2 * len(starts) + 1), np.uint8)  # 13 characters hold any 64-bit count
+    return text[: _spell_runs(starts, lengths, size, text)].tobytes().decode()
 
 
-def _compressed(counts: list[int]) -> str:
-    """COCO's text form: each count less the last but one, five bits to a character, with a bit for "more"."""
-    text = bytearray()
-    for index, value in enumerate(counts):
-        value -= counts[index - 2] if index > 2 else 0
-        while not -16 <= value < 16:
-            text.append(48 + (value & 31 | 32))
-            value >>= 5
-        text.append(48 + (value & 31))
-    return text.decode()
+@kernel
+def _spell_runs(starts: Array, lengths: Array, size: int, text: Array) -> int:
+    """COCO's text form of a mask, and its length.
+
+    It lists the runs outside and inside in turn, each less the last but one, at five bits to a
+    character with a sixth for "more". A run goes on from one column into the next.
+    """
+    counts = np.zeros(2 * len(starts) + 1, np.int64)
+    used = end = 0
+    for run in range(len(starts)):
+        if used == 0 or starts[run] > end:
+            counts[used] = starts[run] - end
+            used += 2
+        counts[used - 1] += lengths[run]
+        end = starts[run] + lengths[run]
+    counts[used] = size - end
+    written = 0
+    for index in range(used + (end < size)):
+        value, more = counts[index] - (counts[index - 2] if index > 2 else 0), True
+        while more:
+            more = not -16 <= value < 16
+            text[written] = 48 + (value & 31) + 32 * more
+            value, written = value >> 5, written + 1
+    return written

@@ -2,7 +2,8 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -60,6 +61,13 @@ class ImageFile:
         """The settings, with this file's axes and spacing where they have None."""
         axes = Axes.of(self.data.shape, settings.axes or self.axes).letters
         return replace(settings, axes=axes, spacing=settings.spacing or self.spacing_for(axes))
+
+
+class Header(NamedTuple):
+    """What is known without decoding: the pixels in all channels and frames, and the files that hold them."""
+
+    pixels: float
+    files: tuple[Path, ...]
 
 
 def unit_symbol(unit: object) -> str | None:

@@ -10,8 +10,8 @@ import numpy as np
 from ..hierarchy.arrays import Array, as_labels, as_spacing, label_dtype
 from ..hierarchy.atomic import PathLike, replacing
 from ..hierarchy.axes import CHANNELS, SPACE, Axes
+from .image_file import Header, fits_in_memory, unit_symbol
 from .image_file import ImageFile as ImageFile
-from .image_file import fits_in_memory, unit_symbol
 
 TIFF_SUFFIXES = (".tif", ".tiff", ".btf", ".tf8", ".lsm", ".stk", ".svs")
 PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".jp2", ".bmp", ".gif", ".webp", ".pgm", ".ppm", ".pbm")
@@ -85,22 +85,23 @@ def _read_npy(path: Path, lazy: bool) -> ImageFile:
     return ImageFile(dask.array.from_array(mapped, name=False))
 
 
-def count_pixels(path: Path) -> float:
-    """From the header alone, in all channels and frames. Infinite for OME-Zarr; 0 for a bad file."""
+def read_header(path: Path) -> Header:
+    """OME-Zarr, which is never held whole, counts as infinite; a bad file as empty."""
+    suffix = path.suffix.lower()
     if path.is_dir():
-        return np.inf
+        return Header(np.inf, (path,))
     try:
-        if path.suffix.lower() in TIFF_SUFFIXES:
-            from .tiff import count_tiff_pixels
+        if suffix in TIFF_SUFFIXES:
+            from .tiff import tiff_header
 
-            return count_tiff_pixels(path)
-        if path.suffix.lower() == ".npy":
-            return np.lib.format.open_memmap(path, "r").size
+            return tiff_header(path)
+        if suffix == ".npy":
+            return Header(np.lib.format.open_memmap(path, "r").size, (path,))
         from .pictures import count_picture_pixels
 
-        return count_picture_pixels(path)
+        return Header(count_picture_pixels(path), (path,))
     except Exception:  # reading it will name the cause
-        return 0
+        return Header(0, (path,))
 
 
 def is_image(path: Path) -> bool:

@@ -3,6 +3,7 @@
 import json
 import math
 import os
+import re
 from collections.abc import Callable
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -101,8 +102,9 @@ def load_settings(path: PathLike) -> Settings:
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     values: dict[str, Any] = {}
     for name, value in pairs:
-        if values.setdefault(name, value) != value:
+        if name in values and values[name] != value:
             raise ValueError(f"{name!r} is given twice, as {values[name]!r} and as {value!r}.")
+        values[name] = value
     return values
 
 
@@ -117,6 +119,9 @@ def _from_json(values: dict[str, Any]) -> Settings:
         if not fits(value):
             raise ValueError(f"{name} must be {kind}, not {json.dumps(value)}.")
         given[name] = int(value) if fits is _is_count else tuple(value) if name == "spacing" else value
+    for name, value in given.get("options", {}).items():
+        if isinstance(value, str) and re.fullmatch(r"true|false|[-+\d.,]+", value.strip().lower()):
+            raise ValueError(f'{name} is the text "{value}". Write it like 1.5 or false, without quotes.')
     if {"threshold", "regions"} <= given.keys():
         raise ValueError("give a threshold or a number of regions, not both.")
     return Settings(**given)

@@ -70,12 +70,8 @@ def _sums(labels: Array, classes: Array | None, channels: list[Array], corner: l
 
 def write_csv(path: PathLike, table: pd.DataFrame) -> None:
     """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
-    texts = {
-        name: table[name].str.replace(r"^(?=\s*[=+\-@])", "'", regex=True)
-        for name in ("class", "unit")
-        if name in table
-    }
-    text = table.assign(**texts).to_csv(index=False, lineterminator="\r\n")
+    safe = table.replace(r"^(?=\s*[=+\-@])", "'", regex=True)
+    text = safe.to_csv(index=False, lineterminator="\r\n")
     with replacing(path) as partial:
         # Excel needs the byte order mark to read anything but ASCII.
         partial.write_bytes(text.encode("ascii" if text.isascii() else "utf-8-sig"))

@@ -17,7 +17,7 @@ from tifffile import PHOTOMETRIC, RESUNIT
 
 from ..hierarchy.arrays import Array
 from ..hierarchy.axes import CHANNELS, FRAMES, SPACE
-from .image_file import MICROMETRES, ImageFile, fits_in_memory, require_memory, unit_symbol
+from .image_file import MICROMETRES, Header, ImageFile, fits_in_memory, require_memory, unit_symbol
 from .pictures import read_picture
 
 Sizes = dict[str, float]
@@ -40,24 +40,31 @@ def read_tiff(path: Path, labels: bool = False, lazy: bool = False) -> ImageFile
         if len(parts) > 1:
             letters = ("P" if first.kind == "ome" else "Q") + letters
         sizes, unit = _calibration(tiff, first.keyframe)
+        files = len(_files(path, tiff))
+    notes: tuple[str, ...] = (f"The image spans {files} files, which were all read.",) if files > 1 else ()
     data = np.stack(arrays) if len(parts) > 1 else arrays[0]
     named = set(letters) <= set(SPACE + CHANNELS + FRAMES) - set("QI") and len(set(letters)) == len(letters)
     if not sizes:
-        return ImageFile(data, letters if named else None)
+        return ImageFile(data, letters if named else None, notes=notes)
     space = [letter for letter in letters if letter in SPACE]
     if not named:
         space = list(SPACE[len(letters.removesuffix("S")) != 3 :])
-    notes: tuple[str, ...] = ()
     if "Z" in space and "Z" not in sizes:
         # ImageJ leaves out a step of exactly 1, which is also what an uncalibrated stack has.
         sizes["Z"] = 1.0 if tiff.is_imagej and 1 <= 1 / sizes["X"] <= MOST_ANISOTROPY else sizes["X"]
-        notes = (f"The file gives no Z step, so {sizes['Z']:g} {unit or 'pixel'} was taken.",)
+        notes += (f"The file gives no Z step, so {sizes['Z']:g} {unit or 'pixel'} was taken.",)
     return ImageFile(data, letters if named else None, tuple(sizes[letter] for letter in space), unit, notes)
 
 
-def count_tiff_pixels(path: Path) -> int:
+def tiff_header(path: Path) -> Header:
     with _refusing_damage(), tifffile.TiffFile(path) as tiff:
-        return sum(series.size for series in tiff.series)
+        return Header(sum(series.size for series in tiff.series), _files(path, tiff))
+
+
+def _files(path: Path, tiff: tifffile.TiffFile) -> tuple[Path, ...]:
+    """OME and Micro-Manager may spread one image over many files, any of which opens all of it."""
+    pages = (page for series in tiff.series if series.is_multifile for page in series if page is not None)
+    return tuple(sorted({path, *(path.with_name(name) for name in {page.parent.filename for page in pages})}))
 
 
 @contextmanager
@@ -67,7 +74,7 @@ def _refusing_damage() -> Iterator[None]:
 
     def watch(record: logging.LogRecord) -> bool:
         message = record.getMessage()
-        found = re.search("invalid page offset|corrupted|failed to read|is missing|are missing", message)
+        found = re.search(r"invalid page offset|corrupted|failed to read|missing \\d", message)
         if record.thread == reader and found:
             damage.append(re.sub("<.*?> ", "", message))
         return record.thread != reader
