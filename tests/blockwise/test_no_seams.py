@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from oracles import small_maps, smooth_noise
 
 import napari_ucm as ucm
-from napari_ucm.blockwise import basins
+from napari_ucm.blockwise import basins, sampling
 from napari_ucm.io.tissue import generate_tissue
 
 
@@ -116,7 +116,8 @@ def test_contours_with_a_relief_of_their_own():
     assert_same(ucm.build(contours, block=32), ucm.build(contours))
 
 
-def test_colour_and_blocks_that_are_all_nan():
+def test_colour_and_blocks_that_are_all_nan(monkeypatch):
+    monkeypatch.setattr(sampling, "TRIAL_PIXELS", 64)  # so the tile that is tried first is all NaN too
     image = np.moveaxis(smooth_noise((3, 60, 64)), 0, -1).copy()
     image[:, :40] = np.nan
     lazy = ucm.segment(da.from_array(image, 20), "gradient", block=(60, 20))

@@ -91,6 +91,7 @@ def build(
     if isinstance(contour_map, Contours) and angles is not None:
         raise ValueError("Contours have their own angles; pass `angles` only with an array.")
     contours = contour_map if isinstance(contour_map, Contours) else Contours(_as_array(contour_map))
+    leaves = contours.leaves if leaves is None else leaves
     shape = np.shape(contours.strength)
     check_contour_map(shape)
     spacing = contours.spacing if spacing is None else tuple(np.ravel(spacing))

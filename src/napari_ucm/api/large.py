@@ -1,5 +1,6 @@
 """Prepare what `build` and `segment` were given for the blockwise path. Importing this loads Dask."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
@@ -10,13 +11,13 @@ from numpy.typing import ArrayLike
 
 from ..blockwise.finders import Detected, Finder, Given
 from ..blockwise.pipeline import Plan, construct_blockwise
-from ..blockwise.sampling import least_leaves, mosaic, trial_tiles
+from ..blockwise.sampling import TILES, least_leaves, mosaic, trial_tiles
 from ..detectors.base import Detector
 from ..hierarchy.arrays import as_float32, as_mask, as_spacing, check_shape
 from ..hierarchy.axes import Axes
 from ..hierarchy.contours import Contours
 from ..hierarchy.lazy import as_dask
-from ..hierarchy.memory import free_memory, require_graph
+from ..hierarchy.memory import MOST_GRAPH_BYTES_A_PIXEL, TooLarge, free_memory, require_graph, size_text
 from ..hierarchy.progress import Progress
 from ..hierarchy.tree import Hierarchy
 from .limits import Limits
@@ -132,10 +133,17 @@ def _construct(
     progress("Estimating the size", 0)
     ndim, memory = len(finder.spacing), limits.memory or free_memory()
     shape = next(iter(arrays.values())).shape[-ndim:]
-    tiles = trial_tiles(arrays, shape)
-    trial = finder.adapted(lambda: mosaic(tiles, ndim))
-    if (reach := trial.reach()) is None:
+    for array in arrays.values():
+        if (chunk := math.prod(array.chunksize) * array.dtype.itemsize) > free_memory():
+            raise TooLarge(
+                f"A chunk of the array takes {size_text(chunk)}, more than is free. Use smaller ones."
+            )
+    surely_fits = math.prod(shape) * MOST_GRAPH_BYTES_A_PIXEL < memory
+    tiles = trial_tiles(arrays, shape, 1 if surely_fits else TILES)
+    adapted = finder.adapted(lambda: mosaic(tiles, ndim))
+    if (reach := adapted.reach()) is None or adapted.trial(tiles[0]).leaves is not None:
         return None
-    require_graph(memory, least_leaves(trial, tiles, shape, limits.min_depth), ndim)
+    if not surely_fits:
+        require_graph(memory, least_leaves(adapted, tiles, shape, limits.min_depth), ndim)
     plan = Plan(arrays, finder, tiles[0], reach, settle, orient, limits.min_depth, memory)
     return construct_blockwise(plan, limits.store, limits.block, progress)

@@ -8,6 +8,7 @@ A flat pixel drains to its plateau's nearest rim, which may lie beyond the halo.
 its neighbour knows a shorter way, it is flooded again with that knowledge.
 """
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -125,6 +126,6 @@ def _contacts(slopes: Slopes, faces: dict[int, _Face], drained: Array, distances
     return _records(CONTACT, found)
 
 
-def _records(dtype: np.dtype[np.void], by_face: dict[int, tuple[Array, ...]]) -> Array:
+def _records(dtype: np.dtype[np.void], by_face: Mapping[int, tuple[Array, ...]]) -> Array:
     rows = [np.column_stack([np.full(len(columns[0]), face), *columns]) for face, columns in by_face.items()]
     return np.concatenate([np.empty(0), *map(np.ravel, rows)], dtype=np.int32, casting="unsafe").view(dtype)

@@ -32,6 +32,10 @@ class Finder(ABC):
     @abstractmethod
     def contours(self, parts: Parts) -> Contours: ...
 
+    def trial(self, parts: Parts) -> Contours:
+        """Contours of the kind that every block will have, even if these parts are all NaN."""
+        return self.contours(parts)
+
     def contours_in(self, arrays: Mapping[str, Scratch], box: Box, shape: tuple[int, ...]) -> Contours:
         outer = grown(box, self.reach() or 0, shape)
         found = self.contours({name: array.read(outer) for name, array in arrays.items() if name != "leaves"})
@@ -69,7 +73,8 @@ class Detected(Finder):
     colour: bool
 
     def adapted(self, sample: Callable[[], Parts]) -> Self:
-        image = self._image(sample()) or Image.from_channels(np.zeros((1,) * (len(self.spacing) + 1)))
+        parts = sample()
+        image = self._image(parts) or self._without_gaps(parts)
         return replace(self, detector=self.detector.adapted(image))
 
     def reach(self) -> tuple[int, ...] | None:
@@ -78,6 +83,13 @@ class Detected(Finder):
     def contours(self, parts: Parts) -> Contours:
         image = self._image(parts)
         return Contours(np.full(parts["image"].shape[1:], np.nan)) if image is None else self.detector(image)
+
+    def trial(self, parts: Parts) -> Contours:
+        return self.detector(self._without_gaps(parts))
+
+    def _without_gaps(self, parts: Parts) -> Image:
+        channels = as_float32(parts["image"], "image")
+        return Image.from_channels(np.where(np.isnan(channels), 0, channels), self.spacing, self.colour)
 
     def _image(self, parts: Parts) -> Image | None:
         channels = as_float32(parts["image"], "image")

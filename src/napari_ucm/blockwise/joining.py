@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ..hierarchy.arrays import Array, as_labels, look_up
+from ..hierarchy.arrays import Array, as_labels
 from ..hierarchy.atomic import replacing
 from ..hierarchy.grid import Box, Index
 from ..hierarchy.leaves import own_leaves
@@ -52,7 +52,7 @@ class Leaves:
         return np.fromfile(self.tables, np.int32, stop - start, offset=8 * (len(grid) + 1) + 4 * start)
 
     def read(self, box: Box) -> Array:
-        return self.patches.read(box, lambda index: partial(look_up, self.table(index)))
+        return self.patches.read(box, self.table)
 
 
 def _number(patches: Scratch, index: Index) -> int:

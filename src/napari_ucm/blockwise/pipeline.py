@@ -24,6 +24,7 @@ from ..hierarchy.orientation import ridge_reach
 from ..hierarchy.progress import Progress, portion
 from ..hierarchy.rules import merge_rule
 from ..hierarchy.store import FORMAT
+from ..hierarchy.threads import limit_threads, thread_count
 from ..hierarchy.tree import Hierarchy
 from .basins import FLOOD_HALO, flood_block
 from .finders import Finder, Given, Parts
@@ -32,11 +33,12 @@ from .reliefs import Relief, filled, find_contours, working_map
 from .sampling import image_sample
 from .staging import Staged, require_disk, stage
 from .weighing import ORIENT_HALO, Weigher
-from .workspace import workspace
+from .workspace import LeafWriter, workspace
 
 BLOCK_PIXELS = {2: 1 << 22, 3: 1 << 23}
+PLAIN_TASK_BYTES, ORIENTED_TASK_BYTES = 32, 100  # for each pixel of a block and its halo
 FEWEST_PIXELS = 1 << 12  # in a block that was not asked for; each costs some milliseconds
-DISK_BYTES_A_PIXEL = 2  # beyond the copy of the input: patches and leaves, compressed
+DISK_BYTES_A_PIXEL = 1  # the least that real images take, compressed: their copy, patches and leaves
 
 
 @dataclass(frozen=True)
@@ -56,6 +58,29 @@ class Plan:
     def shape(self) -> tuple[int, ...]:
         return tuple(next(iter(self.arrays.values())).shape[-len(self.reach) :])
 
+    @property
+    def plain(self) -> bool:
+        return (
+            isinstance(self.finder, Given)
+            and not self.orient
+            and not self.arrays.keys() & {"stack", "tensor"}
+        )
+
+    @property
+    def halo(self) -> tuple[int, ...]:
+        """The widest with which the input is likely to be read."""
+        ndim = len(self.reach)
+        if self.plain:
+            return (FLOOD_HALO[ndim],) * ndim
+        reach = ridge_reach(self.finder.spacing) if self.orient else self.reach
+        return tuple(max(FLOOD_HALO[ndim], ORIENT_HALO[ndim] + pixels) for pixels in reach)
+
+    def task_bytes(self, block: Sequence[int]) -> int:
+        sides = [
+            min(side + 2 * halo, most) for side, halo, most in zip(block, self.halo, self.shape, strict=True)
+        ]
+        return math.prod(sides) * (PLAIN_TASK_BYTES if self.plain else ORIENTED_TASK_BYTES)
+
 
 def block_shape(plan: Plan, asked: Sequence[int] | int | None) -> tuple[int, ...]:
     """Near a cube, with sides that are powers of two; smaller for an image in small chunks."""
@@ -69,8 +94,12 @@ def block_shape(plan: Plan, asked: Sequence[int] | int | None) -> tuple[int, ...
         return tuple(map(min, sides, shape))
     chunk = math.prod(next(iter(plan.arrays.values())).chunksize[-ndim:])
     around_halo = math.prod(4 * pixels for pixels in plan.reach)
-    pixels = max(chunk, math.prod(shape) // 8, around_halo, FEWEST_PIXELS)
-    return grouped((1,) * ndim, shape, min(pixels, BLOCK_PIXELS[ndim]))
+    pixels = min(max(chunk, math.prod(shape) // 8, around_halo, FEWEST_PIXELS), BLOCK_PIXELS[ndim])
+    while (
+        plan.task_bytes(block := grouped((1,) * ndim, shape, pixels)) > plan.memory and pixels > FEWEST_PIXELS
+    ):
+        pixels //= 2
+    return block
 
 
 def construct_blockwise(
@@ -78,29 +107,26 @@ def construct_blockwise(
 ) -> Hierarchy:
     shape, sides = plan.shape, block_shape(plan, block)
     blocks, ndim = Grid.regular(shape, sides), len(shape)
-    halo = max(FLOOD_HALO[ndim], 0 if plan.orient is False else ORIENT_HALO[ndim] * (not _is_plain(plan)))
-    with workspace(store) as space:
-        require_disk(space.path, math.prod(shape) * DISK_BYTES_A_PIXEL / 2)
-        rind = tuple(pixels + ORIENT_HALO[ndim] if pixels else halo for pixels in plan.reach)
-        staged = stage(plan.arrays, space.input, blocks, rind, portion(progress, 0, 0.1))
+    threads = min(thread_count(), max(1, int(plan.memory // plan.task_bytes(sides))))
+    with workspace(store) as space, limit_threads(threads):
+        require_disk(space.path, math.prod(shape) * DISK_BYTES_A_PIXEL)
+        staged = stage(plan.arrays, space.input, blocks, plan.halo, portion(progress, 0, 0.1))
         finder = plan.finder.adapted(lambda: image_sample(staged, shape))
-        trial = plan.settle(finder.contours(plan.trial))
+        trial = plan.settle(finder.trial(plan.trial))
         identity = _identity(plan, finder, trial, staged, sides)
         if found := space.finished(identity):
             leaves, graph = found
         else:
-            run = _Run(plan, finder, trial, staged, blocks, space.resume(identity))
-            patches, graph = run.leaves_and_graph(portion(progress, 0.1, 0.7))
-            leaves = space.publish(identity, patches, graph, sides, portion(progress, 0.7, 0.85))
+            folder = space.resume(identity)
+            writer = LeafWriter(folder, shape, sides)
+            run = _Run(plan, finder, trial, staged, blocks, folder)
+            graph = run.leaves_and_graph(writer, portion(progress, 0.1, 0.85))
+            leaves = space.publish(identity, writer, graph)
     progress("Merging regions", 0.85)
     require_graph(plan.memory, graph.n_leaves, ndim, len(graph.boundaries))
     rule = merge_rule(trial.merge)
     dendrogram, level = rule.apply(graph, leaves.leaves)
     return Hierarchy(leaves.leaves, graph, dendrogram, level, rule.name, finder.spacing, store=leaves)
-
-
-def _is_plain(plan: Plan) -> bool:
-    return isinstance(plan.finder, Given) and not plan.orient and not plan.arrays.keys() & {"stack", "tensor"}
 
 
 def _identity(plan: Plan, finder: Finder, trial: Contours, staged: Staged, block: tuple[int, ...]) -> str:
@@ -119,27 +145,26 @@ class _Run:
     blocks: Grid
     folder: Path
 
-    def leaves_and_graph(self, progress: Progress) -> tuple[Leaves, RegionGraph]:
+    def leaves_and_graph(self, writer: LeafWriter, progress: Progress) -> RegionGraph:
         spacing, ndim = self.finder.spacing, len(self.blocks.shape)
-        given = self.staged.arrays.keys() <= {"strength", "leaves"}
-        start = 0 if given else 0.25
+        given, absorbs = self.staged.arrays.keys() <= {"strength", "leaves"}, self.trial.min_size > 1
+        start, weighed = 0 if given else 0.25, 0.8 if absorbs else 0.94
         strength, relief = self._maps(given, portion(progress, 0, start))
-        leaves = self._leaves(strength, relief, portion(progress, start, 0.55))
+        leaves = self._leaves(strength, relief, portion(progress, start, 0.45))
 
         fixed = FixedPoint.fitting(strength.strongest, math.prod(self.blocks.shape), spacing)
         directions = (self.finder, self.staged.arrays) if is_oriented(self.trial, None) else None
-        weigher = Weigher(
-            leaves, strength, fixed, spacing, self.folder / "graph", self.orient_halo, directions
-        )
-        require_graph(
-            self.plan.memory, leaves.count, ndim, weigher.weigh_blocks(portion(progress, 0.55, 0.95))
-        )
-        progress("Joining the graph", 0.95)
+        write, folder = None if absorbs else writer.write, self.folder / "graph"
+        weigher = Weigher(leaves, strength, fixed, spacing, folder, write, self.orient_halo, directions)
+        boundaries = weigher.weigh_blocks(portion(progress, 0.45, weighed))
+        require_graph(self.plan.memory, leaves.count, ndim, boundaries)
+        progress("Joining the graph", weighed)
         graph = weigher.whole_graph()
-        if self.trial.min_size > 1:
+        if absorbs:
             graph, new_numbers = absorb_small(graph, self.trial.min_size)
             leaves = leaves.renumbered(new_numbers, self.folder / "absorbed")
-        return leaves, graph
+        writer.finish(leaves, portion(progress, weighed + 0.03, 1))
+        return graph
 
     @property
     def orient_halo(self) -> tuple[int, ...] | None:

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..hierarchy.arrays import Array, value_range
 from ..hierarchy.construct import masked
-from ..hierarchy.grid import Box, Grid
+from ..hierarchy.grid import Box, box_shape
 from ..hierarchy.lazy import grouped
 from ..hierarchy.shallow import fill_shallow
 from ..hierarchy.watershed import watershed
@@ -17,24 +17,32 @@ from .staging import Staged
 
 TILES = 16
 TRIAL_PIXELS = 1 << 18  # of a tile read before the work starts
+TRIAL_READ_PIXELS = 1 << 28  # in all the chunks that those tiles touch, unless that leaves under 3 tiles
 SAMPLE_PIXELS = 1 << 24  # a detector adapts to the whole image up to this size, and else to a mosaic of it
 
 
-def spread_tiles(shape: Sequence[int], pixels: int) -> list[Box]:
-    """Up to `TILES` different boxes of one shape, evenly spread along every axis."""
-    sides = grouped((1,) * len(shape), shape, pixels)
-    grid = Grid.regular([length - length % side for length, side in zip(shape, sides, strict=True)], sides)
-    if len(grid) <= TILES:
-        return [grid.box(index) for index in grid]
-    # A rank-1 lattice: each tile has a sixteenth of every axis to itself.
-    places = (np.arange(TILES)[:, None] * (1, 7, 3)[: len(shape)] % TILES + 0.5) / TILES
-    return [grid.box(index) for index in sorted({*map(tuple, (places * grid.counts).astype(int).tolist())})]
+def _spread(count: int, ndim: int) -> Array:
+    """Points that cover the unit cube evenly, however many are taken; the first is its centre."""
+    return (0.5 + np.arange(count)[:, None] * np.sqrt([2, 3, 5, 7][:ndim])) % 1
 
 
-def trial_tiles(arrays: dict[str, Any], shape: Sequence[int]) -> list[Parts]:
+def _tiles_at(points: Array, shape: Sequence[int], pixels: int) -> list[Box]:
+    """The different boxes, all of one shape, that hold these points or lie next to them."""
+    sides = np.array(grouped((1,) * len(shape), shape, pixels))
+    starts = np.minimum(points.astype(int) // sides * sides, shape - sides)
+    corners = dict.fromkeys(map(tuple, starts.tolist()))
+    return [
+        tuple(slice(at, at + side) for at, side in zip(corner, sides.tolist(), strict=True))
+        for corner in corners
+    ]
+
+
+def trial_tiles(arrays: dict[str, Any], shape: Sequence[int], most: int = TILES) -> list[Parts]:
     import dask
 
-    boxes = spread_tiles(shape, TRIAL_PIXELS)
+    boxes = _tiles_at(_spread(most, len(shape)) * shape, shape, TRIAL_PIXELS)
+    chunk = next(iter(arrays.values())).chunksize[-len(shape) :]
+    boxes = boxes[: max(3, TRIAL_READ_PIXELS // math.prod(map(max, chunk, box_shape(boxes[0]))))]
     return dask.compute([{name: array[..., *box] for name, array in arrays.items()} for box in boxes])[0]
 
 
@@ -43,17 +51,26 @@ def mosaic(tiles: Sequence[Parts], ndim: int) -> dict[str, Array]:
 
 
 def image_sample(staged: Staged, shape: tuple[int, ...]) -> Parts:
-    """The whole image if it is small. A mosaic is given the image's least and greatest value."""
+    """The whole image if it is small; else a mosaic that also has its least and greatest value.
+
+    Tiles are drawn where the image varies most, since a slide may be nearly all glass.
+    """
     extremes = value_range(staged.extremes["image"], "image")
-    whole = math.prod(shape) <= SAMPLE_PIXELS
-    boxes = (
-        [tuple(slice(0, side) for side in shape)] if whole else spread_tiles(shape, SAMPLE_PIXELS // TILES)
+    if math.prod(shape) <= SAMPLE_PIXELS:
+        return {
+            name: array.read(tuple(slice(0, side) for side in shape)) for name, array in staged.arrays.items()
+        }
+    files, points = staged.arrays["image"].files, _spread(TILES, len(shape) + 1)
+    weights = np.cumsum(staged.variances if staged.variances.any() else np.ones(len(files)))
+    chosen = np.unravel_index(np.searchsorted(weights, points[:, 0] * weights[-1]), files.counts)
+    for axis, (edges, at) in enumerate(zip(map(np.array, files.edges), chosen, strict=True), 1):
+        points[:, axis] = edges[at] + points[:, axis] * np.diff(edges)[at]
+    boxes = _tiles_at(points[:, 1:], shape, SAMPLE_PIXELS // TILES)
+    sample = mosaic(
+        [{name: array.read(box) for name, array in staged.arrays.items()} for box in boxes], len(shape)
     )
-    tiles = [{name: array.read(box) for name, array in staged.arrays.items()} for box in boxes]
-    sample = mosaic(tiles, len(shape))
-    if not whole:
-        pixels = sample["image"] = sample["image"].astype(np.float32)
-        pixels.reshape(len(pixels), -1)[:, [0, -1]] = extremes
+    pixels = sample["image"] = sample["image"].astype(np.float32)
+    pixels.reshape(len(pixels), -1)[:, [0, -1]] = extremes
     return sample
 
 

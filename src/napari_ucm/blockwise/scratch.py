@@ -13,7 +13,7 @@ from typing import Any, BinaryIO
 import imagecodecs
 import numpy as np
 
-from ..hierarchy.arrays import Array
+from ..hierarchy.arrays import Array, look_up
 from ..hierarchy.atomic import replacing
 from ..hierarchy.grid import Box, Grid, Index, box_shape, common, within
 
@@ -43,26 +43,28 @@ class Scratch:
     def write(self, index: Index, values: Array, notes: Sequence[Array] = ()) -> None:
         """A file is whole or absent. `notes` are flat arrays that belong with these pixels."""
         pieces, box = self.pieces(index), self.files.box(index)
-        parts = [self._packed(values[..., *within(pieces.box(piece), box)]) for piece in pieces]
+        parts = [self._packed(values[_part_of(box, pieces.box(piece))]) for piece in pieces]
         parts += [note.tobytes() for note in notes]
         ends = np.cumsum([8 * (len(parts) + 2), *map(len, parts)], dtype=np.int64)
         with replacing(self.path(index)) as partial, partial.open("wb") as file:
             file.writelines([np.int64(len(parts)).tobytes(), ends.tobytes(), *parts])
 
-    def read(self, box: Box, convert: Callable[[Index], Callable[[Array], Array]] | None = None) -> Array:
-        """`convert(index)` is applied to what comes from that file."""
+    def read(self, box: Box, tables: Callable[[Index], Array] | None = None) -> Array:
+        """Labels from each file are looked up in `tables(index)`, if given."""
         out = np.empty(self.channels + box_shape(box), self.dtype)
         for index in self.files.touching(box):
-            pieces, converted = self.pieces(index), convert(index) if convert else np.asarray
+            pieces, table = self.pieces(index), tables(index) if tables else None
             with self.path(index).open("rb") as file:
                 ends = _ends(file)
                 for piece in pieces.touching(common(box, self.files.box(index))):
                     held, number = pieces.box(piece), int(np.ravel_multi_index(piece, pieces.counts))
                     values = np.empty(self.channels + box_shape(held), self.dtype)
                     packed = _part(file, ends, number)
-                    imagecodecs.blosc_decode(packed, numthreads=1, out=values.reshape(-1).view(np.uint8))
+                    imagecodecs.blosc_decode(packed, numthreads=1, out=raw_bytes(values))
+                    if table is not None:
+                        look_up(table, values, out=values)
                     wanted = common(box, held)
-                    out[..., *within(wanted, box)] = converted(values[..., *within(wanted, held)])
+                    out[_part_of(box, wanted)] = values[_part_of(held, wanted)]
         return out
 
     def notes(self, index: Index, *dtypes: Any) -> list[Array]:
@@ -72,13 +74,22 @@ class Scratch:
             return [np.frombuffer(_part(file, ends, next(numbers)), dtype) for dtype in dtypes]
 
     def _packed(self, values: Array) -> bytes:
-        raw = np.ascontiguousarray(values, self.dtype).reshape(-1).view(np.uint8)
+        raw = raw_bytes(np.ascontiguousarray(values, self.dtype))
         shuffle = "shuffle" if self.dtype.kind == "f" else "noshuffle"  # labels come in runs
         return bytes(
             imagecodecs.blosc_encode(
                 raw, level=5, compressor="lz4", shuffle=shuffle, typesize=self.dtype.itemsize, numthreads=1
             )
         )
+
+
+def raw_bytes(values: Array) -> Any:
+    """A contiguous array's own memory."""
+    return values.reshape(-1).view(np.uint8)
+
+
+def _part_of(outer: Box, box: Box) -> Any:
+    return ..., *within(box, outer)
 
 
 def _ends(file: BinaryIO) -> list[int]:

@@ -18,12 +18,13 @@ from ..hierarchy.lazy import grouped
 from ..hierarchy.memory import size_text
 from ..hierarchy.progress import Progress
 from ..hierarchy.tasks import run_each
-from .scratch import Scratch
+from .scratch import Scratch, raw_bytes
 
 
 class Staged(NamedTuple):
     arrays: dict[str, Scratch]
     extremes: dict[str, Array]  # float32: the least and greatest value of each file, NaN aside
+    variances: Array  # of each file of an image, within the mask
     digest: str
 
 
@@ -41,11 +42,11 @@ def stage(
         sources.append(array.rechunk(channels + files.chunks).to_delayed().ravel())
     inputs = list(zip(*sources, strict=True))
     found = run_each(partial(_copy, scratch), files, progress, "Reading the image", inputs)
-    extremes = {name: np.array([ranges[name] for ranges, _ in found], np.float32) for name in arrays}
-    layout = repr([files, [(name, str(s.dtype), s.channels) for name, s in scratch.items()]])
-    return Staged(
-        scratch, extremes, hashlib.sha256(b"".join([layout.encode(), *(d for _, d in found)])).hexdigest()
-    )
+    ranges, variances, digests = zip(*found, strict=True)
+    extremes = {name: np.array([each[name] for each in ranges]) for name in arrays}
+    layout = repr([files, [(name, str(array.dtype), array.channels) for name, array in scratch.items()]])
+    digest = hashlib.sha256(b"".join([layout.encode(), *digests])).hexdigest()
+    return Staged(scratch, extremes, np.array(variances), digest)
 
 
 def _whole_chunks(chunks: tuple[tuple[int, ...], ...], blocks: Grid) -> Grid:
@@ -57,7 +58,7 @@ def _whole_chunks(chunks: tuple[tuple[int, ...], ...], blocks: Grid) -> Grid:
     return Grid(tuple((*along[:-1][::step], along[-1]) for along, step in zip(edges, steps, strict=True)))
 
 
-def _copy(scratch: dict[str, Scratch], index: Index, *blocks: Array) -> tuple[dict[str, Array], bytes]:
+def _copy(scratch: dict[str, Scratch], index: Index, *blocks: Array) -> tuple[dict[str, Array], float, bytes]:
     digest, ranges = hashlib.sha256(), {}
     for (name, target), block in zip(scratch.items(), blocks, strict=True):
         if not target.folder.is_dir():
@@ -69,10 +70,19 @@ def _copy(scratch: dict[str, Scratch], index: Index, *blocks: Array) -> tuple[di
             raise ValueError(
                 f"A chunk of the Dask array has shape {values.shape}, which is not what it declares."
             )
-        digest.update(values.reshape(-1).view(np.uint8))
+        digest.update(raw_bytes(values))
         ranges[name] = extremes_of(values)
         target.write(index, values)
-    return ranges, digest.digest()
+    parts = dict(zip(scratch, blocks, strict=True))
+    return ranges, _variance(parts["image"], parts.get("mask")) if "image" in parts else 0, digest.digest()
+
+
+def _variance(image: Array, mask: Array | None) -> float:
+    """Of some of the pixels, times the share of them that counts."""
+    some = (slice(None, None, 5),) * (image.ndim - 1)
+    values = np.asarray(image)[:, *some].mean(axis=0, dtype=np.float64)
+    inside = np.isfinite(values) if mask is None else np.isfinite(values) & mask[some]
+    return float(values[inside].var() * inside.mean()) if inside.any() else 0.0
 
 
 def extremes_of(values: Array) -> Array:

@@ -4,6 +4,7 @@ A block owns the elements between each of its pixels and the next, also where th
 """
 
 import itertools
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -47,6 +48,7 @@ class Weigher:
     fixed: FixedPoint
     spacing: tuple[float, ...]
     folder: Path
+    write: Callable[[Index, Array], None] | None  # takes the leaves while they are at hand, if they are final
     halo: tuple[int, ...] | None = None  # for orienting, if that is to be done
     directions: tuple[Finder, dict[str, Scratch]] | None = None  # else from the ridges of `strength`
 
@@ -106,12 +108,14 @@ class Weigher:
                 axis, behind = face // 2, face_box(self.grid.box(other), face - 1)
                 here = within(face_box(core, face), core)
                 if len(oriented):
-                    strengths = oriented.reshape(*labels.shape, -1)[*here, axis]
+                    strengths = oriented[:, axis].reshape(labels.shape)[here]
                 else:
                     strengths = np.maximum(strength[here], self.strength.read(behind))
                 pair = leaves[labels[here]], self.leaves.read(behind)
                 parts.append(self._across(face_box(core, face), axis, *pair, strengths))
         boundaries = copy_records(*parts)
+        if self.write is not None:
+            self.write(index, look_up(leaves, labels, out=labels))
 
         with replacing(self.path(index)) as partial, partial.open("wb") as file:
             for array in (

@@ -1,5 +1,6 @@
 """A store while leaves are being made in it, and the writing of the finished ones."""
 
+import math
 import secrets
 import shutil
 from collections.abc import Iterator
@@ -7,22 +8,25 @@ from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
+from zipfile import BadZipFile
 
 import locket
 import numpy as np
 import zarr
 from zarr.codecs import BloscCodec
 
+from ..hierarchy.arrays import Array
 from ..hierarchy.atomic import PathLike
 from ..hierarchy.graph import RegionGraph
-from ..hierarchy.grid import Index
+from ..hierarchy.grid import Grid, Index
 from ..hierarchy.progress import Progress, portion
-from ..hierarchy.pyramid import fill_pyramid, pyramid_strides, strided_shape
+from ..hierarchy.pyramid import Pyramid, pyramid_strides, strided_shape
 from ..hierarchy.store import FORMAT, MARK, LeafStore, TemporaryFolder, count_chunk_files, prepare_store
 from ..hierarchy.tasks import run_each
 from .joining import Leaves
 
 CHUNK = {2: (512, 512), 3: (8, 256, 256)}  # thin, because a viewer shows one plane
+FEWEST_IN_FILE = 1 << 18  # pixels
 
 
 class Workspace:
@@ -37,7 +41,7 @@ class Workspace:
             with np.load(self.path / identity / "graph.npz") as saved:
                 graph = RegionGraph(saved["basins"], saved["boundaries"], float(saved["scale"]))
             return LeafStore(self.path, identity), graph
-        except (OSError, ValueError):  # not there, or damaged: it is made again
+        except (OSError, ValueError, EOFError, BadZipFile):  # not there, or damaged: it is made again
             return None
 
     def resume(self, identity: str) -> Path:
@@ -48,50 +52,67 @@ class Workspace:
         (self._work / identity).mkdir(exist_ok=True)
         return self._work / identity
 
-    def publish(
-        self, identity: str, leaves: Leaves, graph: RegionGraph, block: tuple[int, ...], progress: Progress
-    ) -> LeafStore:
-        folder, done = self._work / identity / "result", self._work / identity / "written"
-        done.mkdir(exist_ok=True)
-        grid = leaves.patches.files
-        group = zarr.open_group(folder, mode="a")
-        strides = pyramid_strides(grid.shape, (1,) * len(block))
-        chunk = [
-            most if side % most == 0 else side for most, side in zip(CHUNK[len(block)], block, strict=True)
-        ]
-        levels = [
-            group.require_array(
-                str(level),
-                shape=strided_shape(grid.shape, steps),
-                dtype=np.int32,
-                chunks=chunk,
-                shards=block,
-                compressors=BloscCodec(cname="lz4", clevel=5, shuffle="noshuffle"),
-            )
-            for level, steps in enumerate(strides)
-        ]
-        waiting = [index for index in grid if not (done / str(index)).exists()]
-        run_each(
-            partial(_paint, leaves, levels[0], done), waiting, portion(progress, 0, 0.7), "Writing leaves"
-        )
-        fill_pyramid(levels, strides, block, portion(progress, 0.7, 1))
+    def publish(self, identity: str, writer: "LeafWriter", graph: RegionGraph) -> LeafStore:
+        folder, pyramid = writer.folder, writer.pyramid
         if self._owner is None:  # a later run with this store then goes straight to merging
             np.savez(
                 folder / "graph.npz", basins=graph.basins, boundaries=graph.boundaries, scale=graph.scale
             )
-        about = {"format": FORMAT, "levels": len(levels), "block": block, "files": count_chunk_files(folder)}
-        group.attrs[MARK] = about
-        shutil.rmtree(done)
+        about: dict[str, Any] = {
+            "levels": len(pyramid.arrays),
+            "block": pyramid.block,
+            "files": count_chunk_files(folder),
+        }
+        zarr.open_group(folder, mode="r+").attrs[MARK] = {"format": FORMAT, **about}
+        shutil.rmtree(writer.done)  # first, so that no later run takes these blocks for written
         shutil.rmtree(self.path / identity, ignore_errors=True)
         folder.rename(self.path / identity)
         shutil.rmtree(self._work)
         return LeafStore(self.path, identity, self._owner)
 
 
-def _paint(leaves: Leaves, target: Any, done: Path, index: Index) -> None:
-    box = leaves.patches.files.box(index)
-    target[box] = leaves.read(box)
-    (done / str(index)).touch()
+class LeafWriter:
+    """Writes final leaves into a working folder, and marks each block that is done."""
+
+    def __init__(self, work: Path, shape: tuple[int, ...], block: tuple[int, ...]) -> None:
+        self.folder, self.done, self._grid = work / "result", work / "written", Grid.regular(shape, block)
+        self.done.mkdir(exist_ok=True)
+        group, strides = zarr.open_group(self.folder, mode="a"), pyramid_strides(shape, (1,) * len(shape))
+        self.pyramid = Pyramid([_level(group, k, shape, block) for k in range(len(strides))], strides, block)
+
+    def write(self, index: Index, leaves: Array) -> None:
+        self.pyramid.write(self._grid.box(index), leaves)
+        (self.done / str(index)).touch()
+
+    def finish(self, leaves: Leaves, progress: Progress) -> None:
+        """Write the blocks that are left, and the overviews."""
+        if waiting := [index for index in self._grid if not (self.done / str(index)).exists()]:
+            run_each(partial(self._copy, leaves), waiting, portion(progress, 0, 0.8), "Writing leaves")
+        self.pyramid.finish(portion(progress, 0.8, 1))
+
+    def _copy(self, leaves: Leaves, index: Index) -> None:
+        self.write(index, leaves.read(self._grid.box(index)))
+
+
+def _level(group: Any, level: int, shape: tuple[int, ...], block: tuple[int, ...]) -> Any:
+    """A file holds what one block gives at this level, as long as that is not too little."""
+    stride, chunks, shards = 2**level, [], []
+    axes = list(zip(block, shape, CHUNK[len(shape)], strict=True))
+    divides = all(side == length or side % stride == 0 for side, length, _ in axes)
+    direct = divides and math.prod(block) >= FEWEST_IN_FILE * stride ** len(shape)
+    for side, length, most in axes:
+        whole, side = side == length, -(-side // stride) if direct else side
+        divisors = (size for size in range(most, most // 4, -1) if side % size == 0)
+        chunks.append(min(side, most) if whole else next(divisors, side))
+        shards.append(-(-side // chunks[-1]) * chunks[-1])
+    return group.require_array(
+        str(level),
+        shape=strided_shape(shape, (stride,) * len(shape)),
+        dtype=np.int32,
+        chunks=chunks,
+        shards=tuple(shards),
+        compressors=BloscCodec(cname="lz4", clevel=5, shuffle="noshuffle"),
+    )
 
 
 @contextmanager

@@ -5,6 +5,7 @@ from pathlib import Path
 # Peaks while merging, as benchmarks/blockwise.py measures them.
 BYTES_A_LEAF, BYTES_A_BOUNDARY = 70, 125
 BOUNDARIES_A_LEAF = {2: 3.0, 3: 7.5}  # in a foam of cells; noise has slightly fewer
+MOST_GRAPH_BYTES_A_PIXEL = BYTES_A_LEAF + 3 * BYTES_A_BOUNDARY  # if each pixel is a leaf
 
 # For each pixel of an image that is held whole, besides the graph.
 PLAIN_BYTES, ORIENTED_BYTES, CHANNEL_BYTES = 16, {2: 36, 3: 52}, 12

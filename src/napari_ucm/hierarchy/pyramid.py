@@ -1,13 +1,14 @@
 """Labels at ever half the resolution, in Zarr arrays."""
 
-import itertools
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import numpy as np
 
+from .arrays import Array
 from .grid import Box, Grid
 from .progress import Progress, portion
 from .tasks import run_each
@@ -35,19 +36,44 @@ def strided_shape(shape: Sequence[int], strides: Sequence[int]) -> tuple[int, ..
     return tuple(-(-side // stride) for side, stride in zip(shape, strides, strict=True))
 
 
-def fill_pyramid(
-    arrays: Sequence[Any], strides: Sequence[Sequence[int]], block: Sequence[int], progress: Progress
-) -> None:
-    """Fill each array from the one before. A block is one task, and must be whole chunks or shards."""
-    for level, (source, target) in enumerate(itertools.pairwise(arrays)):
-        steps = [coarse // fine for fine, coarse in zip(*strides[level : level + 2], strict=True)]
-        grid, share = (
-            Grid.regular(target.shape, block),
-            portion(progress, 1 - 4**-level, 1 - 4 ** (-level - 1)),
-        )
-        run_each(partial(_shrink, source, target, steps), map(grid.box, grid), share, "Writing overviews")
+@dataclass(frozen=True)
+class Pyramid:
+    """Zarr arrays that are written a block to a task. A block must be whole files at full resolution."""
 
+    arrays: Sequence[Any]
+    strides: Sequence[tuple[int, ...]]
+    block: tuple[int, ...]
 
-def _shrink(source: Any, target: Any, steps: Sequence[int], box: Box) -> None:
-    wanted = [slice(side.start * step, side.stop * step, step) for side, step in zip(box, steps, strict=True)]
-    target[box] = np.asarray(source[tuple(wanted)])
+    @property
+    def direct(self) -> int:
+        """How many levels are written along with a block: those in which no two blocks share a file."""
+        for level, (array, steps) in enumerate(zip(self.arrays, self.strides, strict=True)):
+            axes = zip(self.block, self.arrays[0].shape, array.shards or array.chunks, steps, strict=True)
+            if any(side < length and side % (file * step) for side, length, file, step in axes):
+                return level
+        return len(self.arrays)
+
+    def write(self, box: Box, values: Array) -> None:
+        if not (folder := self.arrays[0].store.root).is_dir():
+            raise FileNotFoundError(
+                f"A worker cannot see {folder}. Use a file system that all workers share."
+            )
+        for array, steps in zip(self.arrays[: self.direct], self.strides, strict=False):
+            place = [
+                slice(at.start // step, -(-at.stop // step)) for at, step in zip(box, steps, strict=True)
+            ]
+            array[tuple(place)] = np.ascontiguousarray(
+                values[tuple(slice(None, None, step) for step in steps)]
+            )
+
+    def finish(self, progress: Progress) -> None:
+        """Once every block is written, fill each other level from the one before."""
+        for done, level in enumerate(range(self.direct, len(self.arrays))):
+            grid = Grid.regular(self.arrays[level].shape, self.block)
+            share = portion(progress, 1 - 4**-done, 1 - 4 ** (-done - 1))
+            run_each(partial(self._shrink, level), map(grid.box, grid), share, "Writing overviews")
+
+    def _shrink(self, level: int, box: Box) -> None:
+        steps = [coarse // fine for fine, coarse in zip(*self.strides[level - 1 : level + 1], strict=True)]
+        wanted = [slice(at.start * step, at.stop * step, step) for at, step in zip(box, steps, strict=True)]
+        self.arrays[level][box] = self.arrays[level - 1][tuple(wanted)]

@@ -46,7 +46,7 @@ def prepare_store(path: Path) -> None:
 
     if not path.exists() or (path.is_dir() and not any(path.iterdir())):
         zarr.open_group(path, mode="a", attributes={MARK: {"format": FORMAT}})
-    elif not (path / "zarr.json").is_file() or MARK not in zarr.open_group(path, mode="r").attrs:
+    elif not (path / "zarr.json").is_file() or MARK not in zarr.open(path, mode="r").attrs:
         raise FileExistsError(f"{path} holds something other than napari-ucm's leaves. Choose a new folder.")
 
 

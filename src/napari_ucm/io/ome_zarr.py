@@ -5,7 +5,6 @@ import secrets
 import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,10 +14,10 @@ import zarr
 from ..hierarchy.arrays import Array, as_labels
 from ..hierarchy.atomic import PathLike
 from ..hierarchy.axes import SPACE
-from ..hierarchy.grid import Box, Grid
+from ..hierarchy.grid import Grid
 from ..hierarchy.lazy import READ_PIXELS, as_dask, grouped, is_lazy
 from ..hierarchy.progress import Progress, portion, silent
-from ..hierarchy.pyramid import fill_pyramid, pyramid_strides, strided_shape
+from ..hierarchy.pyramid import Pyramid, pyramid_strides, strided_shape
 from ..hierarchy.tasks import run_each
 from .image_file import MICROMETRES, ImageFile, unit_symbol
 from .images import label_geometry
@@ -34,6 +33,7 @@ UNIT_NAMES = {
     "inch": "inch",
     "m": "meter",
 }
+COMPRESSOR: Any = {"id": "blosc", "cname": "zstd", "clevel": 1, "shuffle": 0}
 CHUNK = {2: (512, 512), 3: (16, 128, 128)}
 
 
@@ -56,7 +56,7 @@ def read_ome_zarr(path: PathLike, level: int = 0) -> ImageFile:
     if not 0 <= level < len(image["datasets"]):
         raise ValueError(f"there is no level {level}: it has {len(image['datasets'])}, counted from 0.")
     dataset = image["datasets"][level]
-    data = as_dask(node[dataset["path"]])  # type: ignore[index]
+    data = as_dask(node[dataset["path"]])
 
     axes = [{"name": axis} if isinstance(axis, str) else axis for axis in image.get("axes", "tczyx")]
     if len(axes) != data.ndim:
@@ -142,30 +142,16 @@ def write_ome_labels(
                 dtype=data.dtype,
                 chunks=frames + chunk,
                 fill_value=0,
-                compressors={"id": "blosc", "cname": "zstd", "clevel": 1, "shuffle": 0},
+                compressors=COMPRESSOR,
                 chunk_key_encoding={"name": "v2", "separator": "/"},
             )
             for level, steps in enumerate(strides)
         ]
-        grid = Grid.regular(data.shape, block)
+        grid, pyramid = Grid.regular(data.shape, block), Pyramid(arrays, strides, block)
         blocks = data.rechunk(grid.chunks).to_delayed().reshape(-1, 1).tolist()
-        run_each(
-            partial(_write, arrays[0]),
-            map(grid.box, grid),
-            portion(progress, 0, 0.7),
-            "Writing labels",
-            blocks,
-        )
-        fill_pyramid(arrays, strides, block, portion(progress, 0.7, 1))
+        run_each(pyramid.write, map(grid.box, grid), portion(progress, 0, 0.9), "Writing labels", blocks)
+        pyramid.finish(portion(progress, 0.9, 1))
         group.attrs.update(_metadata(Path(path).name, letters, scale, unit_symbol(unit), strides))
-
-
-def _write(target: Any, box: Box, block: Array) -> None:
-    if not target.store.root.is_dir():
-        raise FileNotFoundError(
-            f"A worker cannot see {target.store.root.parent}. Write to a shared file system."
-        )
-    target[box] = block
 
 
 def _metadata(

@@ -1,0 +1,160 @@
+"""Stores, interrupted runs and clusters."""
+
+import gc
+import os
+import shutil
+import sys
+import tempfile
+from collections import Counter
+
+import dask.array as da
+import numpy as np
+import psutil
+import pytest
+import zarr
+from oracles import smooth_noise
+
+import napari_ucm as ucm
+from napari_ucm.blockwise.cluster import connected
+from napari_ucm.hierarchy.store import LeafStore
+
+VALUES = (smooth_noise((48, 64)) * 40).astype(np.uint8)
+OPTIONS = {"block": 16, "min_size": 3}  # 12 blocks
+
+
+class Cancelled(Exception):
+    pass
+
+
+class Watcher:
+    """Counts the tasks of each step, and acts halfway through one."""
+
+    def __init__(self, step=None, act=None):
+        self.calls, self.shares, self._step, self._act = Counter(), [], step, act
+
+    def __call__(self, step, done):
+        self.calls[step] += 1
+        self.shares.append(done)
+        if step == self._step and self.calls[step] == 6:
+            if self._act is None:
+                raise Cancelled
+            self._act()
+
+
+def assert_right(tree, values=VALUES, min_size=3):
+    expected = ucm.build(values, min_size=min_size)
+    np.testing.assert_array_equal(tree.leaves, expected.leaves)
+    np.testing.assert_array_equal(tree.heights, expected.heights)
+
+
+def results_in(store):
+    return list(zarr.open_group(store, mode="r").store.root.glob("[!.]*/"))
+
+
+@pytest.mark.parametrize("step", ["Finding basins", "Weighing boundaries", "Writing leaves"])
+def test_a_cancelled_run_looks_unfinished_and_resumes(tmp_path, step):
+    with pytest.raises(Cancelled):
+        ucm.build(VALUES, store=tmp_path, progress=Watcher(step), **OPTIONS)
+    assert results_in(tmp_path) == []
+    watcher = Watcher()
+    tree = ucm.build(VALUES, store=tmp_path, progress=watcher, **OPTIONS)
+    assert_right(tree)
+    assert watcher.calls[step] <= 1 + 12 - 5
+    assert watcher.shares == sorted(watcher.shares)
+    assert results_in(tmp_path) == [tree.store.folder]
+    assert not (tmp_path / ".work").exists()
+
+
+def test_blocks_of_other_input_or_settings_are_never_reused(tmp_path):
+    source = zarr.create_array(tmp_path / "image.zarr", data=VALUES, chunks=(16, 16))
+    options = {"store": tmp_path / "leaves.zarr", "block": 16}
+    with pytest.raises(Cancelled):
+        ucm.build(source, progress=Watcher("Weighing boundaries"), **options)
+    source[5, 5] = 255  # the same path, shape and name
+    first = ucm.build(source, **options)
+    assert_right(ucm.build(source, min_size=9, **options), source[:], min_size=9)
+    assert_right(first, source[:], min_size=0)  # and an earlier result is still there
+
+
+def test_a_finished_store_needs_only_merging(tmp_path):
+    ucm.build(VALUES, store=tmp_path, **OPTIONS)
+    watcher = Watcher()
+    tree = ucm.build(VALUES, store=tmp_path, merge="depth", progress=watcher, **OPTIONS)
+    assert "Finding basins" not in watcher.calls
+    np.testing.assert_array_equal(tree.cut(3), ucm.build(VALUES, merge="depth", min_size=3).cut(3))
+
+
+def test_a_store_that_lost_a_file_says_so_and_is_rebuilt(tmp_path):
+    store = ucm.build(VALUES, store=tmp_path, **OPTIONS).store
+    (store.folder / "0/c/1/1").unlink()
+    with pytest.raises(ValueError, match="incomplete"):
+        LeafStore(tmp_path, store.identity)
+    assert_right(ucm.build(VALUES, store=tmp_path, **OPTIONS))
+
+
+def test_a_folder_with_other_things_is_left_alone(tmp_path):
+    source = zarr.create_array(tmp_path, data=VALUES)
+    with pytest.raises(FileExistsError, match="Choose a new folder"):
+        ucm.build(source, store=tmp_path)
+    np.testing.assert_array_equal(source[:], VALUES)
+
+
+def test_two_runs_do_not_share_a_store_at_once(tmp_path):
+    def intrude():
+        with pytest.raises(OSError, match="Another run"):
+            ucm.build(VALUES.T, store=tmp_path)
+
+    assert_right(ucm.build(VALUES, store=tmp_path, progress=Watcher("Finding basins", intrude), **OPTIONS))
+
+
+def test_a_temporary_store_lives_as_long_as_what_reads_it(tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    labels = ucm.build(da.from_array(VALUES), block=32).cut(regions=4)
+    gc.collect()
+    assert labels.max().compute() == 4
+    del labels
+    with pytest.raises(Cancelled):
+        ucm.build(VALUES, progress=Watcher("Finding basins"), **OPTIONS)
+    gc.collect()
+    assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.parametrize("store", [None, "stores/leaves.zarr"])
+def test_saved_work_moves_with_its_store(tmp_path, store):
+    old, new = tmp_path / "old", tmp_path / "new"
+    old.mkdir()
+    tree = ucm.build(VALUES, store=store and old / store, block=32, min_size=3)
+    tree.save(old / "cells.ucm")
+    tree.save(old / "cells.ucm")
+    del tree
+    old.rename(new)
+    assert_right(ucm.load(new / "cells.ucm"))
+    path = new / (store or "cells.leaves.zarr")
+    shutil.rmtree(path)
+    with pytest.raises(OSError, match=r"store .* is missing"):
+        ucm.load(new / "cells.ucm")
+    ucm.build(VALUES.T, store=path, block=32)
+    with pytest.raises(ValueError, match="another image"):
+        ucm.load(new / "cells.ucm")
+
+
+@pytest.mark.filterwarnings("ignore::ResourceWarning")  # distributed leaves a killed worker's sockets open
+def test_on_a_cluster_a_cancel_or_a_killed_worker_costs_only_time(tmp_path):
+    distributed = pytest.importorskip("distributed")
+    options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
+    with (
+        distributed.LocalCluster(
+            n_workers=2, scheduler_kwargs={"dashboard_address": "127.0.0.1:0"}, **options
+        ) as cluster,
+        connected(cluster.scheduler_address) as client,
+    ):
+        workers = set(client.run(os.getpid).values())
+        where = da.zeros(1, int).map_blocks(lambda block: block + os.getpid(), meta=np.empty(0, int))
+        assert where.compute()[0] in workers
+        with pytest.raises(Cancelled):
+            ucm.build(VALUES, store=tmp_path, progress=Watcher("Finding basins"), **OPTIONS)
+        watcher = Watcher("Weighing boundaries", psutil.Process(min(workers)).kill)
+        tree = ucm.build(da.from_array(VALUES, 16), store=tmp_path, progress=watcher, **OPTIONS)
+        assert_right(tree)
+        np.testing.assert_array_equal(tree.ucm(), ucm.build(VALUES, min_size=3).ucm())
+        assert any(client.run(lambda: "napari_ucm.blockwise.weighing" in sys.modules).values())
