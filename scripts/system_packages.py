@@ -25,6 +25,7 @@ LIBRARIES = {
     "libdbus-1.so.3": Need("libdbus-1-3", "dbus-libs", "dbus"),
     "libxkbcommon.so.0": Need("libxkbcommon0", "libxkbcommon", "libxkbcommon"),
     "libxkbcommon-x11.so.0": Need("libxkbcommon-x11-0", "libxkbcommon-x11", "libxkbcommon-x11"),
+    "libX11-xcb.so.1": Need("libx11-xcb1", "libX11-xcb", "libx11"),
     "libxcb-cursor.so.0": Need("libxcb-cursor0", "xcb-util-cursor", "xcb-util-cursor"),
     "libxcb-icccm.so.4": Need("libxcb-icccm4", "xcb-util-wm", "xcb-util-wm"),
     "libxcb-keysyms.so.1": Need("libxcb-keysyms1", "xcb-util-keysyms", "xcb-util-keysyms"),

@@ -1,6 +1,8 @@
+import errno
 import json
 import shutil
 from dataclasses import fields
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -181,6 +183,8 @@ def test_exports(run, tmp_path):
     assert json.loads((tmp_path / "out/1.json").read_text())["images"][0]["file_name"] == "1.png"
     saved = ucm.load("out/1.ucm")
     assert np.array_equal(saved.cut(regions=saved.annotations.regions), labels)
+    ucm.export("again.csv", saved)
+    assert pd.read_csv("again.csv").equals(table)
 
 
 def test_an_export_that_cannot_be_made_spares_the_others(run, tmp_path):
@@ -272,3 +276,14 @@ def test_a_batch_on_a_cluster(run, tmp_path):
         assert sum(worker.state.executed_count for worker in cluster.workers.values()) == 4
     for seed in (1, 2, 3):
         assert np.array_equal(tifffile.imread(f"out/{seed}.tif"), expected(noise(seed)))
+
+
+def test_a_full_disk_keeps_the_earlier_result(run, monkeypatch):
+    def full(descriptor):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    run("in/1.png")
+    with monkeypatch.context() as patch:
+        patch.setattr("os.fsync", full)
+        assert f"{Path('out/1.tif')}: No space left" in run("in/1.png --regions 6 --overwrite", status=1)
+    assert "done already" in run("in/1.png")

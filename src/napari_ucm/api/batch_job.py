@@ -1,6 +1,7 @@
 """One file of a batch, from reading it to its last export. A job can travel to another machine."""
 
 import math
+import re
 import secrets
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -18,6 +19,7 @@ from ..hierarchy.progress import Progress, portion, silent
 from ..hierarchy.series import Series
 from ..hierarchy.settings import Settings
 from ..hierarchy.threads import parallel_map, thread_count
+from ..io.image_file import MICROMETRES, unit_symbol
 from ..io.images import label_geometry, read_image, read_labels
 from .batch_records import FOLDER, Record, fingerprint, write_record
 from .building import segment
@@ -66,7 +68,10 @@ class Job:
                 write(output)
                 written.append(output)
             except Exception as error:
-                errors.append(Outcome.of_error(self.source, error).error)
+                # The hidden name that a result is first written under means nothing to the user.
+                hidden = rf"{re.escape(FOLDER)}.\w+{re.escape(output.suffix)}"
+                message = Outcome.of_error(self.source, error).error
+                errors.append(output.name.join(re.split(hidden, message)))
         return Outcome(
             self.source,
             "failed" if errors else "written",
@@ -87,14 +92,13 @@ class Job:
                 f"The file names no axes, so {shape} was taken as {settings.axes}; --axes names others.",
             )
         measured = file.spacing_for(settings.axes)
-        unit = self.unit or (file.unit if _same_sizes(settings.spacing, measured) else None)
+        unit = unit_symbol(self.unit) or (file.unit if _same_sizes(settings.spacing, measured) else None)
         mask = None if self.mask is None else read_labels(self.mask)
         tree = segment(file.data, **settings.arguments(), mask=mask, progress=progress, **self.blocks)
         labels = cache(partial(_cut, tree, settings, not isinstance(file.data, np.ndarray), progress))
         tree.annotations.threshold, tree.annotations.regions = settings.threshold, settings.regions
-        tree.source = Source(
-            self.source.name, settings, _placement(file.data.shape, settings, unit), file.data
-        )
+        placement = _placement(file.data.shape, settings, unit)
+        tree.source = Source(self.source.stem, settings, placement, file.data, self.source.name)
 
         def write(output: Path) -> None:
             # With its record written first, a result is never there without one, whenever a run is stopped.
@@ -136,7 +140,7 @@ def _placement(shape: tuple[int, ...], settings: Settings, unit: str | None) -> 
     letters, sizes = label_geometry(
         Axes.of(shape, settings.axes).label_shape, settings.axes, settings.spacing
     )
-    units = [unit if unit and letter in sizes else "pixel" for letter in letters]
+    units = [unit if unit in MICROMETRES and letter in sizes else "pixel" for letter in letters]
     return {"scale": [sizes.get(letter, 1.0) for letter in letters], "units": units}
 
 

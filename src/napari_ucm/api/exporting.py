@@ -135,6 +135,8 @@ def export(
             raise ValueError('Name the axes of this series, such as axes="TYX".')
         if isinstance(tree, Hierarchy) and spacing is None and set(tree.spacing) != {1.0}:
             spacing = tree.spacing
+        image, file_name = tree.source.image if image is None else image, file_name or tree.source.file_name
+        unit = unit or tree.source.geometry.get("units", [None])[-1]
         labels, own_names, own_background = _result_of(tree)
         names, background = names or own_names, own_background if background is None else background
     regions = Regions(labels, names, classes, background, axes, spacing, unit, slices)
@@ -196,8 +198,10 @@ def _saved_result(path: Path) -> dict[str, Any]:
     from ..hierarchy.file import load
 
     tree = load(path)
-    name = path.stem if is_image(path.with_suffix("")) else tree.source.name or path.stem  # photo.jpg.ucm
-    if Path(name).suffix.lower() not in IMAGE_SUFFIXES:  # napari names a layer by its file's stem
+    name = tree.source.file_name or tree.source.name or path.stem
+    if is_image(path.with_suffix("")):  # photo.jpg.ucm
+        name = path.stem
+    elif Path(name).suffix.lower() not in IMAGE_SUFFIXES:  # napari names a layer by its file's stem
         beside = [
             file
             for file in path.parent.glob(f"{glob.escape(name)}.*")

@@ -8,6 +8,7 @@ import numpy as np
 
 from ..hierarchy.arrays import as_labels, check_shape
 from ..hierarchy.axes import Axes
+from ..hierarchy.lazy import as_dask, is_lazy
 from ..hierarchy.series import Frame
 from ..io.image_file import unit_symbol
 from ..io.images import label_geometry
@@ -143,8 +144,4 @@ class Regions:
 
 def _readable(array: Any) -> Any:
     """A numpy array, or a Dask array for anything kept in chunks."""
-    if isinstance(array, np.ndarray) or not hasattr(array, "chunks") or hasattr(array, "dims"):
-        return np.asarray(array)
-    import dask.array
-
-    return dask.array.asarray(array)
+    return as_dask(array) if is_lazy(array) else np.asarray(array)

@@ -1,6 +1,7 @@
 """`napari-ucm segment`: label files, folders and patterns."""
 
 import json
+import sys
 import time
 from collections import Counter
 from dataclasses import replace
@@ -154,11 +155,14 @@ def segment(
             progress=show,
         )
     counts = Counter(outcome.status for outcome in outcomes)
-    print(
+    summary = (
         f"{counts['written']} written to {out}, {counts['skipped']} done already, {counts['failed']} failed."
     )
     if failed := [outcome.source.name for outcome in outcomes if outcome.error]:
-        print(f"Failed: {', '.join(failed)}")
+        summary += f"\nFailed: {', '.join(failed)}"
+    encoding = sys.stdout.encoding or "utf-8"  # a log file on Windows cannot hold every name
+    print(summary.encode(encoding, "backslashreplace").decode(encoding))
+    if failed:
         raise typer.Exit(1)
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from ..hierarchy.arrays import Array, as_labels, as_spacing, label_dtype
 from ..hierarchy.atomic import PathLike, replacing
 from ..hierarchy.axes import CHANNELS, SPACE, Axes
+from ..hierarchy.lazy import as_dask
 from .image_file import Header, fits_in_memory, unit_symbol
 from .image_file import ImageFile as ImageFile
 
@@ -80,9 +81,7 @@ def _read_npy(path: Path, lazy: bool) -> ImageFile:
     mapped = np.lib.format.open_memmap(path, "r")
     if not lazy and fits_in_memory(mapped.shape, mapped.dtype):
         return ImageFile(np.array(mapped))
-    import dask.array
-
-    return ImageFile(dask.array.from_array(mapped, name=False))
+    return ImageFile(as_dask(mapped))
 
 
 def read_header(path: Path) -> Header:
