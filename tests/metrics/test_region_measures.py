@@ -12,7 +12,9 @@ from skimage.metrics import adapted_rand_error, variation_of_information
 
 import napari_ucm as ucm
 from napari_ucm.metrics import overlap
+from napari_ucm.metrics.errors import region_errors
 from napari_ucm.metrics.measures import MEASURES, REGION_MEASURES
+from napari_ucm.metrics.truth import Truth
 
 
 def by_definition(labels, truth, ignore=None, iou=0.5):
@@ -211,3 +213,21 @@ def test_scores_print_and_make_a_table():
 def test_bad_input_is_named(call, message):
     with pytest.raises(ValueError, match=message):
         call(np.ones((3, 4), int))
+
+
+def test_the_error_picture_marks_split_and_merged_parts():
+    truth = np.array([[1, 1, 1, 2, 2, 2, 2, 3, 0, 0]]) * 2**40
+    labels = np.array([[5, 5, 6, 6, 6, 6, 6, 6, 6, 7]])
+    assert region_errors(labels, Truth(truth, 0)).tolist() == [[0, 0, 3, 0, 0, 0, 0, 2, 0, 0]]
+    assert region_errors(np.array([[1, 1, 2]]), Truth([[4, 4, 4]])).tolist() == [[0, 0, 1]]
+    assert not region_errors(labels, Truth([truth, labels, labels])).any()
+
+
+def test_a_blockwise_hierarchy_scores_like_one_in_memory():
+    values = smooth_noise((70, 90), 2)
+    truth = ucm.build(values).cut(regions=8)
+    lazy, whole = (
+        ucm.sweep(ucm.build(values, **options), truth).at(regions=15) for options in ({"block": 32}, {})
+    )
+    assert lazy.scorer.tree.store is not None
+    assert lazy.to_dict() == pytest.approx(whole.to_dict())

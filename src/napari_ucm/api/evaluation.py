@@ -12,9 +12,9 @@ from numpy.typing import ArrayLike
 
 from ..hierarchy.arrays import Array
 from ..hierarchy.atomic import PathLike
+from ..hierarchy.memory import free_memory
 from ..hierarchy.progress import Progress, silent
 from ..hierarchy.threads import limit_threads, parallel_map, thread_count
-from ..io.image_file import free_memory
 from ..io.json_text import writing
 from ..io.pairs import Pair, pair_files
 from ..io.truth import read_truth

@@ -115,8 +115,8 @@ def guess_kind(paths: Sequence[Path]) -> Kind | None:
     looks = set(votes.values()) - {"either"} or set(votes.values())
     if len(looks) > 1 or "either" in looks:
         raise ValueError(
-            f"Cannot tell whether {', '.join(path.name for path in votes)} are label images or contour images. "
-            "Give --kind labels or --kind contours."
+            f"Cannot tell whether {', '.join(path.name for path in votes)} are label images "
+            "or contour images. Give --kind labels or --kind contours."
         )
     return None if not images else "contours" if "contours" in looks else "labels"
 

@@ -1,7 +1,8 @@
 """Berkeley's files: ground truth as .mat or .seg, and results as `ucm2` or `segs` in a .mat."""
 
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 
@@ -25,17 +26,29 @@ def read_truth(path: PathLike) -> list[Array]:
     return arrays
 
 
-def read_mat(path: PathLike) -> tuple[str, list[Array]]:
-    """Which of `MAT_VARIABLES` the file holds, and its label images or its one double-size map."""
-    from scipy.io import loadmat
+def mat_variable(path: PathLike) -> str | None:
+    """Which of `MAT_VARIABLES` a file holds, without reading its arrays."""
+    from scipy.io import whosmat
 
+    names = {name for name, *_ in _decoded(path, whosmat)}
+    return next((name for name in MAT_VARIABLES if name in names), None)
+
+
+def _decoded(path: PathLike, decode: Callable[[BinaryIO], Any]) -> Any:
     with Path(path).open("rb") as file:
         try:
-            found = loadmat(file, variable_names=MAT_VARIABLES)
+            return decode(file)
         except NotImplementedError as error:
             raise ValueError(f"{path} is a MATLAB 7.3 file. Save it again with the option -v7.") from error
         except Exception as error:  # scipy has no one error for a damaged file
             raise ValueError(f"{path} is not a readable MATLAB file: {error}") from error
+
+
+def read_mat(path: PathLike) -> tuple[str, list[Array]]:
+    """Which of `MAT_VARIABLES` the file holds, and its label images or its one double-size map."""
+    from scipy.io import loadmat
+
+    found = _decoded(path, lambda file: loadmat(file, variable_names=MAT_VARIABLES))
     variable = next((name for name in MAT_VARIABLES if name in found), None)
     if variable is None:
         raise ValueError(f"{path} has none of the variables {', '.join(MAT_VARIABLES)}.")

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from ..hierarchy.progress import Progress, silent
 from ..hierarchy.tree import Hierarchy
 from .boundary import TOLERANCE
 from .scorer import LabelScorer, PersonScorer, PooledScorer
@@ -17,6 +18,7 @@ def compare(
     *,
     spacing: Sequence[float] | None = None,
     tolerance: float = TOLERANCE,
+    progress: Progress = silent,
 ) -> Scores:
     """Every measure of a 2D or 3D label image.
 
@@ -40,7 +42,7 @@ def compare(
     if isinstance(labels, Hierarchy):
         raise TypeError("compare() takes labels, such as tree.cut(). For a whole hierarchy, use sweep().")
     labels = snapshot(labels, "result")
-    scorer = LabelScorer(labels, Truth.of(truth, labels.shape, ignore, spacing, tolerance))
+    scorer = LabelScorer(labels, Truth.of(truth, labels.shape, ignore, spacing, tolerance), progress)
     return Scores(scorer, scorer.regions)
 
 

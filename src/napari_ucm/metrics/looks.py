@@ -37,7 +37,7 @@ def role_of_zero(truth: Any) -> Zero:
         return "region" if isinstance(truth, np.ndarray) and not truth.all() else "absent"
     sizes = np.bincount(np.unique(ids[~zero], return_inverse=True)[1], lengths[~zero])
     if len(sizes) < 2:
-        return "region"  # the background of a mask
+        return "region" if len(sizes) else "unlabelled"  # a mask's background is a region
     short = lengths[1:-1] <= max(3, np.median(lengths[~zero]) / 2)
     walls = np.count_nonzero(zero[1:-1] & short & (ids[:-2] != ids[2:]))
     meetings = np.count_nonzero(~zero) - 1

@@ -11,6 +11,7 @@ import numpy as np
 from ..hierarchy.arrays import Array, as_labels, stable_order
 from ..hierarchy.jit import kernel
 from ..hierarchy.lazy import READ_PIXELS, grouped
+from ..hierarchy.progress import Progress, silent
 from ..hierarchy.threads import map_spans, parallel_map
 
 
@@ -48,15 +49,17 @@ def ranks(ids: Array) -> tuple[Array, int]:
     return (np.cumsum(distinct != 0, dtype=np.int32) * (distinct != 0))[inverse], len(distinct) + 1
 
 
-def count_pairs(result: Any, truth: Any) -> Array:
+def count_pairs(result: Any, truth: Any, progress: Progress = silent) -> Array:
     """(pairs, 3) int64: a result id, a truth id and their pixels. Lazy arrays are read block by block."""
+    pieces, started = blocks(truth if isinstance(result, np.ndarray) else result), itertools.count()
 
     def in_block(block: tuple[slice, ...]) -> Array:
+        progress("Counting overlaps", next(started) / len(pieces))
         ours = as_labels(result[block], "result").reshape(-1)
         theirs = as_labels(truth[block], "truth").reshape(-1)
-        return _combined(map_spans(lambda a, b: _summed(_runs(ours[a:b], theirs[a:b])), ours.size))
+        return _combined(map_spans(lambda a, b: _summed(runs_of(ours[a:b], theirs[a:b])), ours.size))
 
-    return _combined(parallel_map(in_block, blocks(truth if isinstance(result, np.ndarray) else result)))
+    return _combined(parallel_map(in_block, pieces))
 
 
 def blocks(array: Any) -> list[tuple[slice, ...]]:
@@ -74,15 +77,10 @@ def blocks(array: Any) -> list[tuple[slice, ...]]:
     )
 
 
-def _runs(ours: Array, theirs: Array) -> Array:
-    """Runs of equal pairs. numpy finds them, so that the kernel is compiled once for all dtypes."""
-    changes = np.ones(len(ours) + 1, bool)
-    np.not_equal(ours[1:], ours[:-1], out=changes[1:-1])
-    changes[1:-1] |= theirs[1:] != theirs[:-1]
-    starts = np.flatnonzero(changes)
-    runs = np.empty((len(starts) - 1, 3), np.int64)
-    runs[:, 0], runs[:, 1], runs[:, 2] = ours[starts[:-1]], theirs[starts[:-1]], starts[1:] - starts[:-1]
-    return runs
+def runs_of(ours: Array, theirs: Array) -> Array:
+    """(runs, 3) int64: each stretch of two flat arrays over which both stay the same, and its length."""
+    runs = np.empty((len(ours), 3), np.int64)
+    return runs[: _find_runs(ours.astype(np.int64), theirs.astype(np.int64), runs)]
 
 
 def _combined(parts: list[Array]) -> Array:
@@ -91,6 +89,16 @@ def _combined(parts: list[Array]) -> Array:
 
 def _summed(pairs: Array) -> Array:
     return pairs[: _sum_equal_pairs(pairs, np.zeros(2 << len(pairs).bit_length(), np.uint32))].copy()
+
+
+@kernel
+def _find_runs(ours: Array, theirs: Array, runs: Array) -> int:
+    count = start = 0
+    for pixel in range(1, len(ours) + 1):
+        if pixel == len(ours) or (ours[pixel] != ours[start]) | (theirs[pixel] != theirs[start]):
+            runs[count, 0], runs[count, 1], runs[count, 2] = ours[start], theirs[start], pixel - start
+            count, start = count + 1, pixel
+    return count
 
 
 @kernel

@@ -1,24 +1,42 @@
 """Non-maximum suppression for contour images with thick lines, such as a network's."""
 
+import itertools
+import math
+
 import numpy as np
 
 from ..hierarchy.arrays import Array, as_float32
 from ..hierarchy.filters import gaussian
-from ..hierarchy.orientation import ridge_tensor
 from ..hierarchy.thinning import suppress_non_maxima
+
+BEND_WEIGHT = 6.0  # pixels, about the width of a thick line
 
 
 def crests(strength: Array) -> Array:
-    """The map where it peaks across its ridge, with its own values; 0 elsewhere."""
-    ones = (1.0,) * strength.ndim
-    smooth = gaussian(as_float32(np.nan_to_num(strength), "contour map"), ones)
-    upper = np.zeros((strength.ndim,) * 2, int)
-    upper[np.triu_indices(strength.ndim)] = range(strength.ndim * (strength.ndim + 1) // 2)
-    tensor = ridge_tensor(gaussian(smooth, ones), ones)[np.maximum(upper, upper.T)]
-    # Power iteration from the strongest axis finds the tensor's main direction, in 2D and 3D alike.
-    diagonal = np.einsum("ii...->i...", tensor)
-    tensor /= np.maximum(diagonal.sum(axis=0), np.finfo(np.float32).tiny)
-    normal = np.take_along_axis(tensor, diagonal.argmax(axis=0)[None, None], axis=0)[0]
-    for _ in range(3):
-        normal = np.einsum("ij...,j...->i...", tensor, normal)
-    return np.where(suppress_non_maxima(smooth, list(normal)) > 0, strength, 0)
+    """The map where it peaks across its ridge, with its own values; 0 elsewhere.
+
+    Across is the step to a neighbour along which the smoothed map slopes or bends down most. The slope
+    alone would open a gap at every junction, and the bend alone would leave spurs on the flanks.
+    """
+    smooth = gaussian(as_float32(np.nan_to_num(strength), "contour map"), (1.0,) * strength.ndim)
+    smoother = gaussian(smooth, (1.5,) * strength.ndim)
+    padded = np.pad(smoother, 1, "edge")
+
+    def shifted(step: Array) -> Array:
+        return padded[
+            tuple(
+                slice(1 + by, 1 + by + side) for by, side in zip(step.tolist(), strength.shape, strict=True)
+            )
+        ]
+
+    steps = np.array(list(itertools.product((-1, 0, 1), repeat=strength.ndim)), np.int8)[
+        : 3**strength.ndim // 2
+    ]
+    across, most = np.zeros(strength.shape, np.int8), np.zeros(strength.shape, np.float32)
+    for index, step in enumerate(steps):
+        ahead, behind, length = shifted(step), shifted(-step), math.hypot(*step)
+        bend = np.maximum(2 * smoother - ahead - behind, 0) / length**2
+        change = np.abs(ahead - behind) / (2 * length) + BEND_WEIGHT * bend
+        across[change > most] = index
+        np.maximum(most, change, out=most)
+    return np.where(suppress_non_maxima(smooth, list(steps.T[:, across])) > 0, strength, 0)

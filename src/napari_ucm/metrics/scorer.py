@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..hierarchy.arrays import Array, as_labels, frozen
+from ..hierarchy.progress import Progress, portion, silent
 from ..hierarchy.threads import parallel_map
 from ..hierarchy.tree import Hierarchy
 from .boundary import (
@@ -37,11 +38,11 @@ class Scorer:
         self.boundary_counts: dict[int, Array] = {}  # by level, as far as they are known
         self._latest: tuple[bytes, list[LevelScores]] | None = None
 
-    def values(self, name: str, merges: Array) -> Array:
+    def values(self, name: str, merges: Array, progress: Progress = silent) -> Array:
         """One measure at each of these levels, averaged over the people."""
         measure_named(name)
         if name in BOUNDARY_MEASURES:
-            return boundary_value(name, self.count_boundaries(merges))
+            return boundary_value(name, self.count_boundaries(merges, progress))
         if name in FORMULAS:
             return np.mean([FORMULAS[name](sums.after(merges)) for sums in self._sums], axis=0)
         distinct, places = np.unique(merges, return_inverse=True)
@@ -64,12 +65,17 @@ class Scorer:
     def overlaps_after(self, merges: int) -> list[Overlap]:
         return [coarsened(overlap, self.absorber, overlap.n_rows - merges) for overlap in self.overlaps]
 
-    def count_boundaries(self, merges: Array) -> Array:
+    def count_boundaries(self, merges: Array, progress: Progress = silent) -> Array:
         """(levels, 4), as in `BoundaryErrors`."""
         missing = sorted(set(merges.tolist()) - self.boundary_counts.keys())
+
+        def count(index: int) -> None:
+            progress("Matching boundaries", index / len(missing))
+            self.boundary_errors(missing[index])
+
         if missing:
-            self.boundary_errors(missing[-1])  # fills the caches before the threads want them
-            parallel_map(self.boundary_errors, missing[:-1])
+            count(0)  # fills the caches before the threads want them
+            parallel_map(count, range(1, len(missing)))
         return np.array([self.boundary_counts[level] for level in merges.tolist()]).reshape(-1, 4)
 
     def boundary_errors(self, merges: int) -> BoundaryErrors:
@@ -87,8 +93,8 @@ class Scorer:
 class LabelScorer(Scorer):
     """A label image has one level."""
 
-    def __init__(self, labels: Any, truth: Truth) -> None:
-        tables = [count_pairs(labels, person) for person in truth.people]
+    def __init__(self, labels: Any, truth: Truth, progress: Progress = silent) -> None:
+        tables = _count_each(labels, truth, progress)
         self.labels, self.regions = labels, _count_ids(tables[0][:, 0])
         super().__init__(truth, [_by_rank(truth.counted(pairs)) for pairs in tables])
 
@@ -115,15 +121,14 @@ class PersonScorer(Scorer):
 class TreeScorer(Scorer):
     """The rows of its tables are the dendrogram's region numbers."""
 
-    def __init__(self, tree: Hierarchy, truth: Truth) -> None:
-        def overlap(person: Any) -> Overlap:
-            pairs = truth.counted(count_pairs(tree.leaves, person))
-            return Overlap.of(pairs, tree.dendrogram.number[pairs[:, 0]], tree.n_leaves + 1)
+    def __init__(self, tree: Hierarchy, truth: Truth, progress: Progress = silent) -> None:
+        tables = map(truth.counted, _count_each(tree.leaves, truth, progress))
+        overlaps = [
+            Overlap.of(pairs, tree.dendrogram.number[pairs[:, 0]], tree.n_leaves + 1) for pairs in tables
+        ]
 
         self.tree = tree
-        super().__init__(
-            truth, [overlap(person) for person in truth.people], tree.dendrogram.absorber, len(tree.heights)
-        )
+        super().__init__(truth, overlaps, tree.dendrogram.absorber, len(tree.heights))
 
     @cached_property
     def _lifetimes(self) -> Array:
@@ -141,8 +146,8 @@ class PooledScorer(Scorer):
         super().__init__(parts[0].truth, [overlap for part in parts for overlap in part.overlaps])
         self._parts = parts
 
-    def count_boundaries(self, merges: Array) -> Array:
-        counts = np.sum([part.count_boundaries(merges) for part in self._parts], axis=0)
+    def count_boundaries(self, merges: Array, progress: Progress = silent) -> Array:
+        counts = np.sum([part.count_boundaries(merges, progress) for part in self._parts], axis=0)
         self.boundary_counts[0] = counts[0]
         return counts
 
@@ -150,6 +155,14 @@ class PooledScorer(Scorer):
 def boundary_value(name: str, counts: Array) -> Array:
     precision, recall = precision_recall(counts)
     return (precision, recall, f_measure(precision, recall))[BOUNDARY_MEASURES.index(name)]
+
+
+def _count_each(result: Any, truth: Truth, progress: Progress) -> list[Array]:
+    each = 1 / len(truth.people)
+    return [
+        count_pairs(result, person, portion(progress, index * each, (index + 1) * each))
+        for index, person in enumerate(truth.people)
+    ]
 
 
 def _by_rank(pairs: Array) -> Overlap:

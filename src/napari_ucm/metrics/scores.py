@@ -19,7 +19,8 @@ PRINTED_PIXELS = 1 << 22  # printing the scores of a larger image does not start
 class Scores:
     """Each measure is an attribute, computed when first read; `scores["vi"]` works too.
 
-    `regions` is the result's region count. `threshold` is the level's, in a sweep, and else None.
+    `regions` counts the result's labels; in a sweep, it leaves out the 0 outside a mask. `threshold` is
+    the level's, in a sweep, and else None.
     """
 
     covering: float

@@ -158,7 +158,7 @@ def _boundary_figures(thresholds: Array, precision: Array, recall: Array, counts
     return {
         "ods": best.pop("f"),
         "ois": float(f_measure(own_precision, own_recall)),
-        "ap": min(float(sampled.sum() * 0.01), 1.0),
+        "ap": min(float(sampled.sum() * 0.01), 1.0) if len(thresholds) > 1 else None,
         **best,
         "ois_precision": float(own_precision),
         "ois_recall": float(own_recall),

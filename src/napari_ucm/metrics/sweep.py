@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..hierarchy.arrays import Array
+from ..hierarchy.progress import Progress, silent
 from ..hierarchy.tree import Hierarchy
 from .boundary import TOLERANCE
 from .levels import coarsened, score_levels
@@ -31,6 +32,7 @@ def sweep(
     thresholds: ArrayLike | None = None,
     spacing: Sequence[float] | None = None,
     tolerance: float = TOLERANCE,
+    progress: Progress = silent,
 ) -> "Sweep":
     """The scores of every cut, each equal to `compare(tree.cut(threshold), truth, ignore)`.
 
@@ -45,7 +47,7 @@ def sweep(
         levels = heights[np.append(heights[1:] > heights[:-1], True)]
     else:
         levels = as_thresholds(thresholds, float(tree.heights.max(initial=1)))
-    return Sweep(TreeScorer(tree, truth), levels)
+    return Sweep(TreeScorer(tree, truth, progress), levels)
 
 
 def as_thresholds(thresholds: ArrayLike, top: float = 1.0) -> Array:
@@ -97,7 +99,7 @@ class Sweep:
             threshold = self.tree.suggested if regions is None else self.tree.threshold_for(regions)
         return Scores(self.scorer, count, float(threshold), self.tree.n_leaves - count)
 
-    def best(self, measure: str = "vi") -> Scores:
+    def best(self, measure: str = "vi", progress: Progress = silent) -> Scores:
         """The level with the best value, the finest among equals.
 
         LCE and the boundary measures are too slow for more than 100 levels or so. Among more, they
@@ -107,10 +109,10 @@ class Sweep:
         if better == NEITHER:
             raise ValueError(f"No level is best in {measure}, as neither direction is better.")
         if measure in FORMULAS or len(self) <= 4 * SEARCHED_AT_ONCE:
-            return self[_first_best(better * self.values(measure))]
+            return self[_first_best(better * self.scorer.values(measure, self.merges, progress))]
         levels = self._spread(SEARCHED_AT_ONCE)
         while True:
-            place = _first_best(better * self.scorer.values(measure, self.merges[levels]))
+            place = _first_best(better * self.scorer.values(measure, self.merges[levels], progress))
             best, low, high = (
                 levels[place],
                 levels[max(place - 1, 0)],

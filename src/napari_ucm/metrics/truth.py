@@ -9,6 +9,7 @@ import numpy as np
 
 from ..hierarchy.arrays import Array, as_labels, as_spacing, frozen
 from ..hierarchy.lazy import is_lazy
+from ..hierarchy.memory import free_memory
 from ..hierarchy.threads import parallel_map
 from .bitmap import Grid
 from .boundary import TOLERANCE, Drawing, draw_labels
@@ -58,11 +59,9 @@ class Truth:
 
     @cached_property
     def grid(self) -> Grid:
-        import psutil
-
         if len(self.shape) > 3:
             raise ValueError(f"The boundary measure is for 2D and 3D, but the shape is {self.shape}.")
-        needed, free = BOUNDARY_BYTES * math.prod(self.shape), psutil.virtual_memory().available
+        needed, free = BOUNDARY_BYTES * math.prod(self.shape), free_memory()
         if self.ignore is None:
             needed //= 4
         if needed > free:
