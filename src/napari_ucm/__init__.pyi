@@ -1,21 +1,29 @@
-from .api.building import build, detect, segment
-from .detectors.base import Detector
-from .detectors.registry import DETECTORS
-from .hierarchy.contours import Contours
-from .hierarchy.series import Series
-from .hierarchy.settings import Settings
-from .hierarchy.threads import limit_threads
-from .hierarchy.tree import Hierarchy
-
-__all__ = [
-    "DETECTORS",
-    "Contours",
-    "Detector",
-    "Hierarchy",
-    "Series",
-    "Settings",
-    "build",
-    "detect",
-    "limit_threads",
-    "segment",
-]
+from .api.batch import segment_files as segment_files
+from .api.building import build as build
+from .api.building import detect as detect
+from .api.building import segment as segment
+from .api.evaluation import evaluate as evaluate
+from .api.exporting import export as export
+from .api.exporting import export_coco as export_coco
+from .api.exporting import region_table as region_table
+from .api.learning import learn as learn
+from .detectors.base import Detector as Detector
+from .detectors.registry import DETECTORS as DETECTORS
+from .gui.view import View as View
+from .gui.view import show as show
+from .gui.view import view_of as view_of
+from .hierarchy.contours import Contours as Contours
+from .hierarchy.editor import Editor as Editor
+from .hierarchy.file import load as load
+from .hierarchy.series import Series as Series
+from .hierarchy.settings import Settings as Settings
+from .hierarchy.threads import limit_threads as limit_threads
+from .hierarchy.tree import Hierarchy as Hierarchy
+from .io.images import read_image as read_image
+from .io.images import read_labels as read_labels
+from .io.settings_file import load_settings as load_settings
+from .io.settings_file import save_settings as save_settings
+from .io.tissue import generate_tissue as generate_tissue
+from .metrics.compare import agreement as agreement
+from .metrics.compare import compare as compare
+from .metrics.sweep import sweep as sweep

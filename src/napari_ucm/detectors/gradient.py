@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 
@@ -17,6 +17,8 @@ from .base import Detector
 @dataclass(frozen=True)
 class Gradient(Detector):
     """`scale` is the Gaussian's σ in pixels of the finest axis. `levels` are black and white."""
+
+    scale_help: ClassVar[str] = "The blur before the gradient, in pixels. Raise it for noisy images."
 
     scale: float = 1.5
     levels: Levels | None = None

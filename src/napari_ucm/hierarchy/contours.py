@@ -35,6 +35,8 @@ class Contours:
         How regions merge, and at which level to cut first.
     min_size : int
         Smaller leaves join a neighbour before merging starts.
+    leaves : array, optional
+        The detector's own finest partition, in place of the watershed.
     """
 
     strength: Array
@@ -46,6 +48,7 @@ class Contours:
     spacing: tuple[float, ...] | None = None
     merge: str | MergeRule = "mean"
     min_size: int = 0
+    leaves: Array | None = None
 
     @classmethod
     def from_stack(cls, stack: ArrayLike, angles: ArrayLike) -> "Contours":

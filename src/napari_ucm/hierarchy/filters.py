@@ -94,7 +94,8 @@ def _correlate_along(rows: Array, weights: Array, out: Array) -> None:
                 source[_mirrored(length + i, length)],
             )
         for tap in range(len(weights)):
-            _add_scaled(padded[tap:], weights[tap], target)
+            if weights[tap]:
+                _add_scaled(padded[tap:], weights[tap], target)
 
 
 @kernel
@@ -106,6 +107,7 @@ def _correlate_across(source: Array, weights: Array, out: Array, start: int, sto
         for i in range(len(target)):
             target[i] = 0
         for tap in range(len(weights)):
-            _add_scaled(
-                source[outer, _mirrored(index + tap - len(weights) // 2, length)], weights[tap], target
-            )
+            if weights[tap]:
+                _add_scaled(
+                    source[outer, _mirrored(index + tap - len(weights) // 2, length)], weights[tap], target
+                )

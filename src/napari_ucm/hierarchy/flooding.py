@@ -1,75 +1,65 @@
-"""Rules that flood the region graph: basins join at their lowest pass, and the lesser one ends there.
-
-The passes where that happens form a spanning tree, and each gets the measure of the lake that ends.
-"""
+"""A seeded watershed that stays inside regions, and costs only as much as they are large."""
 
 import numpy as np
 
-from .arrays import Array, stable_order
-from .graph import RegionGraph, copy_records
-from .jit import inlined, kernel
-from .union_find import find
+from .arrays import Array, as_volume, frozen
+from .jit import ZERO, kernel
+from .min_heap import pop, push
 
 
-def depth_heights(graph: RegionGraph) -> Array:
-    """The depth of the shallower lake at each pass (its dynamics). The cut at h is the h-minima watershed."""
-    return _flooded(graph, by_volume=False)
+def flood(
+    regions: Array, relief: Array | None, pixels: Array, labels: Array, most: int
+) -> tuple[Array, Array]:
+    """Divide the regions that hold seed pixels, at most `most` pixels in all, between their seeds.
 
-
-def volume_heights(graph: RegionGraph) -> Array:
-    """The volume of the smaller lake at each pass, in strength times pixels."""
-    return _flooded(graph, by_volume=True)
-
-
-def _flooded(graph: RegionGraph, by_volume: bool) -> Array:
-    boundaries, count = graph.boundaries, len(graph.basins)
-    passes = boundaries["lowest"].astype(np.float64)
-    heights = np.full(len(boundaries), np.inf)
-    _flood(
-        boundaries["low"].copy(),
-        boundaries["high"].copy(),
-        passes,
-        stable_order(passes),
-        copy_records(graph.basins),
-        np.arange(count, dtype=np.int32),
-        np.zeros(count),
-        by_volume,
-        heights,
+    Without a relief, and on its plateaus, the nearest seed wins. Returns ascending flat indices and labels.
+    """
+    volume = frozen(as_volume(np.ascontiguousarray(regions, np.int32)))
+    heights = frozen(np.empty(0, np.float32) if relief is None else relief.reshape(-1))
+    reached, taken = np.empty(most, np.int64), np.empty(most, np.int64)
+    reached[: len(pixels)], taken[: len(pixels)] = pixels, labels
+    seen = np.zeros(volume.size, bool)
+    count = _flood(
+        volume, heights, len(pixels), reached, taken, seen, np.empty(most + 1), np.empty(most + 1, np.int64)
     )
-    return heights
-
-
-@inlined
-def _volume(lake: np.void, level: float) -> float:
-    """The graph has no pixels, so a lake's bed is taken to rise evenly from its floor, with its true mean."""
-    depth = max(level - lake["floor"], 0.0)
-    rise = max(lake["mass"] / lake["size"] - lake["floor"], 0.0)
-    return lake["size"] * (depth - rise if depth >= 2 * rise else depth * depth / (4 * rise))
+    order = np.argsort(reached[:count])
+    return reached[order], taken[order]
 
 
 @kernel
 def _flood(
-    lows: Array,
-    highs: Array,
-    passes: Array,
-    order: Array,
-    lakes: Array,
-    parents: Array,
+    volume: Array,
+    relief: Array,
+    count: int,
     reached: Array,
-    by_volume: bool,
-    heights: Array,
-) -> None:
-    def measure(lake: int, level: float) -> float:
-        now = _volume(lakes[lake], level) if by_volume else level - lakes[lake].floor
-        return max(now, reached[lake])  # water only rises
-
-    for index in order:
-        one, other = find(parents, lows[index]), find(parents, highs[index])
-        if one != other:
-            measures = measure(one, passes[index]), measure(other, passes[index])
-            if lakes[one].size < lakes[other].size:
-                one, other = other, one
-            parents[other], heights[index], reached[one] = one, min(measures), max(measures)
-            lakes[one].size += lakes[other].size
-            lakes[one].mass += lakes[other].mass
-            lakes[one].floor = min(lakes[one].floor, lakes[other].floor)
+    labels: Array,
+    seen: Array,
+    levels: Array,
+    entries: Array,
+) -> int:
+    depth, height, width = volume.shape
+    regions, plane, waiting = volume.reshape(-1), height * width, ZERO
+    for entry in range(count):
+        seen[reached[entry]] = True
+        waiting = push(levels, entries, waiting, relief[reached[entry]] if len(relief) else 0.0, entry)
+    while waiting:
+        level, entry = levels[0], entries[0]
+        waiting = pop(levels, entries, waiting)
+        pixel = reached[entry]
+        z, y, x = pixel // plane, pixel // width % height, pixel % width
+        for step in (
+            -plane * (z > 0),
+            -width * (y > 0),
+            -1 * (x > 0),
+            1 * (x < width - 1),
+            width * (y < height - 1),
+            plane * (z < depth - 1),
+        ):
+            other = pixel + step
+            if not seen[other] and regions[other] == regions[pixel]:
+                seen[other], reached[count], labels[count] = True, other, labels[entry]
+                waiting = push(
+                    levels, entries, waiting, max(level, relief[other]) if len(relief) else 0.0, count
+                )
+                count += 1
+    return count

@@ -3,15 +3,18 @@
 import math
 import threading
 from collections.abc import Callable, Iterator
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from .annotations import Annotations, Source
+from .annotations import Frame as Frame
 from .arrays import Array, label_dtype
+from .atomic import PathLike
 from .progress import Progress, portion, silent
+from .runs import NO_RUNS, Runs
 from .tree import Hierarchy
-
-Frame = tuple[int, ...]
 
 KEPT_BYTES = 2 << 30  # beyond this, the frames used longest ago are dropped, and built again on demand
 
@@ -30,6 +33,9 @@ class Series:
     ) -> None:
         self.shape, self.frame_axes = shape, frame_axes
         self.frame_shape = tuple(shape[axis] for axis in frame_axes)
+        self.space_shape = tuple(side for axis, side in enumerate(shape) if axis not in frame_axes)
+        self.annotations, self.source = Annotations(), Source()
+        self._origin: Series | None = None
         self._build, self._kept, self._lock = build, dict[Frame, Hierarchy](), threading.Lock()
 
     @classmethod
@@ -39,6 +45,7 @@ class Series:
             return tree
         series = cls(tree.shape, (), lambda *_: tree)
         series.get(())
+        series.annotations, series.source = tree.annotations, tree.source
         return series
 
     def __repr__(self) -> str:
@@ -58,7 +65,7 @@ class Series:
             raise IndexError(f"There is no frame {frame} among {self.frame_shape} frames.")
         return self.get(tuple(int(i) % n for i, n in zip(frame, self.frame_shape, strict=True)))
 
-    @property
+    @cached_property
     def frames(self) -> list[Frame]:
         return list(np.ndindex(self.frame_shape))
 
@@ -66,6 +73,61 @@ class Series:
         """Where a frame lies in an array of this shape."""
         positions = dict(zip(self.frame_axes, frame, strict=True))
         return tuple(positions.get(axis, slice(None)) for axis in range(len(self.shape)))
+
+    def runs_by_frame(self, positions: Array, values: Array) -> dict[Frame, Runs]:
+        """From (axes, N) positions in an array of this shape. Where one repeats, its last value counts."""
+        space = [axis for axis in range(len(self.shape)) if axis not in self.frame_axes]
+        size = math.prod(self.space_shape)
+        flat = np.ravel_multi_index(
+            tuple(positions[[*self.frame_axes, *space]]), self.frame_shape + self.space_shape
+        )
+        if (flat[1:] <= flat[:-1]).any():
+            flat, last = np.unique(flat[::-1], return_index=True)
+            values = values[::-1][last]
+        bounds = np.searchsorted(flat, size * np.arange(len(self) + 1))
+        return {
+            frame: Runs.of_pixels(flat[start:stop] % size, values[start:stop])
+            for frame, start, stop in zip(self.frames, bounds, bounds[1:], strict=False)
+            if start < stop
+        }
+
+    def positions(self, marks: dict[Frame, Runs]) -> tuple[Array, Array]:
+        """The reverse of `runs_by_frame`."""
+        positions, values = [np.empty((len(self.shape), 0), np.int64)], [NO_RUNS.values]
+        for frame, runs in marks.items():
+            pixels, labels = runs.pixels()
+            space = iter(np.unravel_index(pixels, self.space_shape))
+            positions.append(
+                np.stack(
+                    [
+                        next(space) if isinstance(at, slice) else np.full(len(pixels), at)
+                        for at in self.index(frame)
+                    ]
+                )
+            )
+            values.append(labels)
+        return np.concatenate(positions, axis=1), np.concatenate(values)
+
+    def remerged(self, merge: str) -> "Series":
+        """The same leaves under another rule."""
+        if not self.frame_axes:
+            series = Series.of(self.get(()).remerged(merge))
+        else:
+            origin = self._origin or self
+            series = Series(
+                self.shape,
+                self.frame_axes,
+                lambda frame, progress: origin.get(frame, progress).remerged(merge),
+            )
+            series._origin = origin
+        series.annotations, series.source = self.annotations, self.source
+        return series
+
+    def save(self, path: PathLike, progress: Progress = silent) -> None:
+        """Write every frame to a `.ucm` file."""
+        from .file import save
+
+        save(self, path, progress)
 
     def built(self, frame: Frame) -> Hierarchy | None:
         """The frame's hierarchy if it is at hand."""

@@ -9,12 +9,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from .arrays import Array, as_spacing, frozen, look_up
+from .annotations import Annotations, Source
+from .arrays import Array, as_labels, as_spacing, check_shape, frozen, look_up
+from .atomic import PathLike
+from .axes import Axes
 from .berkeley import leaves_and_heights
 from .dendrogram import Dendrogram
 from .graph import RegionGraph
 from .maps import BoundaryIndex
 from .rules import MergeRule, merge_rule
+from .runs import Runs
+from .seeds import Bridges, nearest_seed
 
 
 @dataclass(eq=False, repr=False)
@@ -35,6 +40,8 @@ class Hierarchy:
         The contour map, where it is known and in memory.
     store
         Where the leaves are kept, if they are a lazy array.
+    annotations, source
+        The user's work on this hierarchy, and where it came from. Both are saved with it.
     """
 
     leaves: Any
@@ -45,6 +52,8 @@ class Hierarchy:
     spacing: tuple[float, ...]
     relief: Array | None = None
     store: Any = None
+    annotations: Annotations = field(default_factory=Annotations)
+    source: Source = field(default_factory=Source)
     _by_rule: dict[str, tuple[Dendrogram, float]] = field(default_factory=dict)
 
     @classmethod
@@ -117,12 +126,15 @@ class Hierarchy:
             self.dendrogram.joining_merges(self.graph.boundaries["low"], self.graph.boundaries["high"])
         )
 
+    @cached_property
+    def boundary_index(self) -> BoundaryIndex:
+        return BoundaryIndex(self.graph.boundaries)
+
     def draw(self, values: Array, rim: float = 0, double: bool = False, dtype: DTypeLike = np.float64) -> Any:
         """An image of one value for each boundary of the graph, with `rim` along the mask's edge."""
-        index = BoundaryIndex(self.graph.boundaries)
         if self.store is not None:
-            return self.store.draw(index, values, rim, double, dtype)
-        return index.draw(self.leaves, values, rim, double, dtype)
+            return self.store.draw(self.boundary_index, values, rim, double, dtype)
+        return self.boundary_index.draw(self.leaves, values, rim, double, dtype)
 
     def owt(self, double: bool = False, dtype: DTypeLike = np.float64) -> Any:
         """The oriented watershed transform: each boundary between leaves at its mean strength."""
@@ -144,12 +156,82 @@ class Hierarchy:
             raise IndexError(f"There is no pixel {index} in an image of shape {self.shape}.")
         return int(self.leaves[index])
 
+    def leaves_at(self, pixels: Array) -> Array:
+        """The leaves of some flat pixel indices."""
+        return self.leaves.reshape(-1)[pixels] if self.store is None else self.store.leaves_at(pixels)
+
     def distance(self, pixel: Sequence[int], other: Sequence[int]) -> float:
         """The lowest threshold at which two pixels share a region; infinity if they never do."""
         merge = self.dendrogram.joining_merges(
             np.array([self.leaf_at(pixel)]), np.array([self.leaf_at(other)])
         )[0]
         return 0.0 if merge < 0 else float(self.heights[merge]) if merge < len(self.heights) else np.inf
+
+    @cached_property
+    def bridges(self) -> Bridges:
+        return Bridges.of(self)
+
+    def propagate(
+        self,
+        seeds: ArrayLike,
+        image: ArrayLike | None = None,
+        *,
+        limit: float | None = None,
+        axes: str | None = None,
+    ) -> Any:
+        """Spread painted labels over the whole image.
+
+        Each leaf takes the label of its nearest seed in the ultrametric, with ties going across the
+        weakest boundary. Seeds that share a leaf divide it. A painted pixel always keeps its label,
+        and every labelled area is connected to one of its seeds.
+
+        Parameters
+        ----------
+        seeds : array
+            Positive labels, and 0 where nothing is painted.
+        image : array, optional
+            Also weigh what each label looks like in this image. Much better on photos.
+        limit : float, optional
+            Leave regions at 0 that are farther than this height from every seed.
+        axes : str, optional
+            The axes of `image`, if it has channels that are not its last axis.
+        """
+        runs = self.seed_runs(seeds)
+        if image is None:
+            return nearest_seed(self, runs, limit).image(self)
+        if self.store is not None:
+            raise ValueError("Weighing appearance needs a hierarchy in memory. Leave out `image`.")
+        from .appearance import Appearance
+
+        image = np.asanyarray(image)
+        if (
+            axes is None
+            and image.shape[: len(self.shape)] == self.shape
+            and image.ndim <= len(self.shape) + 1
+        ):
+            channels = "" if image.shape == self.shape else "S" if image.shape[-1] in (3, 4) else "C"
+            axes = "ZYX"[-len(self.shape) :] + channels
+        return Appearance(self, Axes.of(image.shape, axes).image(image)).label(runs, limit).image(self)
+
+    def seed_runs(self, seeds: Any) -> Runs:
+        if hasattr(seeds, "chunks") and not hasattr(seeds, "dims"):
+            from .store import nonzero_pixels
+
+            check_shape(seeds, self.shape, "array of seeds")
+            pixels, values = nonzero_pixels(seeds)
+            runs = Runs.of_pixels(pixels, as_labels(values, "seeds"))
+        else:
+            check_shape(seeds := as_labels(seeds, "seeds"), self.shape, "array of seeds")
+            runs = Runs.of_array(seeds)
+        if (runs.values < 0).any():
+            raise ValueError("Seed labels must be positive, with 0 where nothing is painted.")
+        return runs
+
+    def save(self, path: PathLike) -> None:
+        """Write a `.ucm` file, which `load` and napari open."""
+        from .file import save
+
+        save(self, path)
 
     def remerged(self, merge: str | MergeRule) -> "Hierarchy":
         """The hierarchy of the same leaves under another rule. No pixel is visited."""

@@ -1,0 +1,55 @@
+"""The main job without a window: labels, and a figure of each step."""
+
+import itertools
+from pathlib import Path
+
+import numpy as np
+
+from ..hierarchy.atomic import replacing
+from ..hierarchy.axes import Axes
+from ..hierarchy.series import Series
+from ..hierarchy.settings import Settings
+from ..io.image_file import ImageFile
+from ..io.images import read_image, write_labels
+from .building import segment
+
+
+def write_preview(path: Path | None, folder: Path) -> tuple[Path, Path]:
+    """Segment an image, or the sample photo, with the defaults. Earlier files are never overwritten."""
+    from matplotlib.figure import Figure
+    from skimage import color, data
+
+    file = ImageFile(data.astronaut()) if path is None else read_image(path)
+    settings = file.complete(Settings())
+    series = Series.of(segment(file.data, blockwise=False, **settings.arguments()))
+    folder.mkdir(parents=True, exist_ok=True)
+    stem = "astronaut" if path is None else path.stem
+    names = (stem if number == 1 else f"{stem}-{number}" for number in itertools.count(1))
+    pairs = ((folder / f"{name}-labels.tif", folder / f"{name}-steps.png") for name in names)
+    labels_path, figure_path = next(pair for pair in pairs if not any(map(Path.exists, pair)))
+    write_labels(labels_path, series.cut(), settings.axes, settings.spacing, file.unit)
+
+    frame = series.frames[0]
+    tree, image = series.get(frame), Axes.of(file.data.shape, settings.axes).image(file.data, frame)
+    plane = (len(tree.leaves) // 2,) * (image.ndim - 2)
+    black, white = image.levels()
+    channels = (image.channels[:, *plane] - black) / (white - black)
+    picture = np.moveaxis(channels if image.colour else np.stack([channels.mean(axis=0)] * 3), 0, -1).clip(
+        0, 1
+    )
+    panels = {
+        "Image": picture,
+        "Contours": np.asarray(tree.relief)[plane],
+        "Oriented watershed": tree.owt()[plane],
+        "Ultrametric contour map": tree.ucm()[plane],
+        f"{tree.count()} regions at {tree.suggested:.3g}": color.label2rgb(
+            tree.cut()[plane], picture, alpha=0.45, saturation=0.3
+        ),
+    }
+    figure = Figure(figsize=(18, 4), layout="constrained")
+    for axis, (title, panel) in zip(figure.subplots(1, len(panels)), panels.items(), strict=True):
+        axis.imshow(panel, cmap="gray_r")
+        axis.set(title=title, xticks=[], yticks=[])
+    with replacing(figure_path) as partial:
+        figure.savefig(partial)
+    return labels_path.resolve(), figure_path.resolve()

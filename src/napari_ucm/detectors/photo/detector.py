@@ -1,0 +1,77 @@
+"""From a photo of any size to contours."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import ClassVar
+
+import numpy as np
+
+from ...hierarchy.arrays import Array, frozen
+from ...hierarchy.contours import Contours
+from ...hierarchy.image import Image
+from ...hierarchy.rules import RULES
+from ...hierarchy.watershed import watershed
+from ..base import Detector
+from .network import predict, resized
+from .outlines import follow_edges
+
+PASSES = ((1.0, False), (1.0, True))  # (zoom, mirrored); their predictions are averaged
+LEVEL = 0.52  # gives the best covering on the held-out training photos
+SMALLEST_LEAF = 16  # pixels at the working size
+WORKING_PIXELS = 640 * 480  # about twice a training photo; at more, the network sees texture, not objects
+MOST_WORKING_PIXELS = 2**22
+
+
+@dataclass(frozen=True)
+class Photo(Detector):
+    """`scale` is how many times smaller the network sees the photo."""
+
+    ndims: ClassVar[tuple[int, ...]] = (2,)
+    scale_help: ClassVar[str] = (
+        "How many times smaller the network sees the photo. Lower it to find smaller things."
+    )
+
+    scale: float | None = None
+
+    def contours(self, image: Image) -> Contours:
+        if len(image.channels) not in (1, 3):
+            raise ValueError(
+                f"The photo detector takes grey or RGB, not {len(image.channels)} channels. Pick one channel."
+            )
+        scale = self.scale or max(1, math.sqrt(math.prod(image.shape) / WORKING_PIXELS))
+        shape = tuple(max(1, round(side / scale)) for side in image.shape)
+        if math.prod(shape) > MOST_WORKING_PIXELS:
+            least = math.sqrt(math.prod(image.shape) / MOST_WORKING_PIXELS)
+            raise ValueError(
+                f"For a photo of shape {image.shape}, the scale must be at least {math.ceil(10 * least) / 10}."
+            )
+        black, white = levels = image.levels()
+        rgb = image.channels if shape == image.shape else resized(image.channels, shape, smooth=True)
+        rgb = np.broadcast_to((rgb - black) / (white - black), (3, *shape))
+        at, near, cos, sin = sum(_one_pass(rgb, *one) for one in PASSES) / len(PASSES)
+        # `at` is sharp, and places a boundary. `near` forgives people's imprecision, and ranks it better.
+        maps = np.stack([np.sqrt(at.clip(0, 1) * near.clip(0, 1)), 1 + cos, -sin, 1 - cos])
+        rule = RULES["mean"]._replace(level=LEVEL)
+        found = Contours(maps[0], tensor=maps[1:], relief=at, merge=rule, min_size=SMALLEST_LEAF)
+        if shape == image.shape:
+            return found
+        maps = resized(maps, image.shape)
+        found = replace(
+            found, strength=maps[0], tensor=maps[1:], relief=None, min_size=round(SMALLEST_LEAF * scale**2)
+        )
+        if scale < 1:
+            return found
+        leaves = watershed(frozen(np.ascontiguousarray(at)))[0]
+        return replace(found, leaves=follow_edges(leaves, maps[0], image, levels))
+
+
+def _one_pass(rgb: Array, zoom: float, mirrored: bool) -> Array:
+    """(4, H, W): both contour maps and the tangent, on the grid of `rgb`."""
+    shape, flip = rgb.shape[1:], slice(None, None, -1 if mirrored else 1)
+    height, width = (max(1, round(side * zoom)) for side in shape)
+    seen = rgb[..., flip] if zoom == 1 else resized(rgb[..., flip], (height, width), smooth=True)
+    prediction = predict(seen.clip(0, 1))
+    contours = resized(prediction.contours, shape, (height, width), smooth=True)
+    tangent = resized(prediction.tangent, shape, (height / 2, width / 2))
+    tangent[1] *= flip.step
+    return np.concatenate([contours, tangent])[..., flip]

@@ -1,0 +1,47 @@
+"""Move boundaries that were found at a small size onto the edges of the full photo."""
+
+import math
+
+import numpy as np
+
+from ...hierarchy.arrays import Array
+from ...hierarchy.flooding import flood
+from ...hierarchy.image import Image, Levels
+from ...hierarchy.threads import map_slabs
+from ..gradient import Gradient, bounded
+
+CONTOUR_PULL = 0.5  # against the photo's own gradient; keeps a boundary in place where no edge shows
+
+
+def follow_edges(leaves: Array, strength: Array, image: Image, levels: Levels) -> Array:
+    """Enlarge the leaves, and redraw the small pixels on each side of a boundary by a seeded watershed."""
+    from scipy import ndimage
+
+    rows, columns = (
+        ((np.arange(full) + 0.5) * small / full).astype(np.intp)
+        for small, full in zip(leaves.shape, image.shape, strict=True)
+    )
+    unsure = ndimage.maximum_filter(leaves, 3) != ndimage.minimum_filter(leaves, 3)
+    zoom = image.shape[0] / leaves.shape[0]
+    edges = Gradient(max(1, zoom / 5), levels)
+
+    def redraw(planes: slice) -> Array:
+        labels, band = leaves[rows[planes]][:, columns], unsure[rows[planes]][:, columns]
+        area = band.copy()
+        area[1:] |= band[:-1]
+        area[:-1] |= band[1:]
+        area[:, 1:] |= band[:, :-1]
+        area[:, :-1] |= band[:, 1:]
+        step = np.sqrt(sum(np.square(slope).sum(axis=0) for slope in edges.slopes(image, planes)))
+        shore = np.flatnonzero(area & ~band)
+        pixels, reached = flood(
+            area,
+            bounded(step) + CONTOUR_PULL * strength[planes],
+            shore,
+            labels.flat[shore],
+            np.count_nonzero(area),
+        )
+        labels.flat[pixels] = reached
+        return labels
+
+    return map_slabs(redraw, image.shape, math.ceil(6 * zoom), np.empty(image.shape, np.int32))

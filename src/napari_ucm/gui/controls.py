@@ -1,0 +1,109 @@
+"""Small parts that the panels share."""
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+from magicgui.widgets import ComboBox, Container, Label, PushButton, Widget
+from napari.layers import Layer
+from qtpy.QtCore import Qt
+from qtpy.QtWidgets import QComboBox, QSizePolicy
+
+from .geometry import unwrapped
+from .tasks import report_error
+
+
+def narrow(combo: Any) -> Any:
+    """Keep a long layer name from widening the dock."""
+    combo.native.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
+    combo.native.setMinimumContentsLength(4)
+    combo.native.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Fixed)
+    return combo
+
+
+class LayerChoice(ComboBox):
+    """A choice among the viewer's layers that keeps up as they are added, removed and renamed."""
+
+    def __init__(
+        self, viewer: Any, accepts: Callable[[Layer], bool], optional: bool | str = False, **options: Any
+    ) -> None:
+        layers = unwrapped(viewer).layers
+        nothing = [(optional if isinstance(optional, str) else "None", None)] if optional else []
+
+        def choices(_: Any) -> list[tuple[str, Layer | None]]:
+            return [*nothing, *((layer.name, layer) for layer in layers if accepts(layer))]
+
+        super().__init__(choices=choices, **options)
+        narrow(self)
+        self._events = layers.events.inserted, layers.events.removed, layers.events.renamed
+        for event in self._events:
+            event.connect(self._refill)
+        events, refill = self._events, self._refill
+        self.native.destroyed.connect(lambda: [event.disconnect(refill) for event in events])
+
+    def _refill(self) -> None:
+        """magicgui would announce a change, and lose a renamed layer."""
+        chosen = self.value
+        with self.changed.blocked():
+            self.reset_choices()
+            if chosen in self.choices:
+                self.value = chosen
+        if self.value is not chosen:
+            self.changed.emit(self.value)
+
+
+def note(text: str = "") -> Label:
+    """Wrapped text, never read as markup."""
+    label = Label(value=text, label="")
+    label.native.setTextFormat(Qt.TextFormat.PlainText)
+    label.native.setWordWrap(True)
+    label.native.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
+    label.native.setStyleSheet("color: gray;")
+    return label
+
+
+def row(*widgets: Widget, label: str = "") -> Container:
+    return _tight(Container(widgets=widgets, layout="horizontal", labels=False, label=label))
+
+
+def form(*widgets: Widget) -> Container:
+    """One control a line, each after its label."""
+    return _tight(Container(widgets=widgets))
+
+
+def column(*widgets: Widget) -> Container:
+    return _tight(Container(widgets=widgets, labels=False))
+
+
+def _tight(container: Container) -> Container:
+    container.margins = (0, 0, 0, 0)
+    container.native.layout().setSpacing(4)
+    for child in container:
+        child.native.parentWidget().layout().setContentsMargins(0, 0, 0, 0)
+    return container
+
+
+def button(text: str, tooltip: str, action: Callable[[], object], checkable: bool = False) -> PushButton:
+    """Bad input to `action` is reported as a message."""
+
+    def act() -> None:
+        try:
+            action()
+        except (ValueError, OSError) as error:
+            report_error(error)
+
+    widget = PushButton(text=text, tooltip=tooltip)
+    widget.native.setCheckable(checkable)
+    if checkable:
+        widget.native.setStyleSheet("QPushButton:checked { background-color: #0a74d6; color: white; }")
+    widget.changed.connect(act)
+    return widget
+
+
+@contextmanager
+def quietly(*widgets: Widget) -> Iterator[None]:
+    """Show the model's state without it being taken for the user's choice."""
+    with ExitStack() as stack:
+        for widget in widgets:
+            stack.enter_context(widget.changed.blocked())
+        yield

@@ -1,0 +1,218 @@
+"""The plugin's widget. It reads from top to bottom as the work goes."""
+
+from dataclasses import replace
+from typing import Any
+
+from magicgui.widgets import Container, ProgressBar
+from qtpy.QtCore import Qt
+from qtpy.QtWidgets import QFrame, QScrollArea, QSizePolicy, QTabWidget, QVBoxLayout, QWidget
+
+from ..hierarchy.annotations import Frame
+from ..hierarchy.axes import Axes
+from ..hierarchy.rules import RULES
+from ..hierarchy.settings import Settings
+from .controls import button, column, note, row
+from .correct_panel import CorrectPanel
+from .files_panel import FilesPanel
+from .geometry import unwrapped
+from .input_panel import InputPanel
+from .learn_panel import LearnPanel
+from .level_panel import LevelPanel
+from .scores import ScorePanel
+from .seeds_panel import SeedsPanel
+from .tasks import Runner
+from .view import View, find_view, frame_in_view, views_in
+
+
+class Status(Container):
+    """Progress and cancel, shown only while something runs."""
+
+    def __init__(self, cancel: Any) -> None:
+        self.step, self.bar = note(), ProgressBar(max=100)
+        self.cancel = button("Cancel", "Stop at the next step. Nothing that you had is changed.", cancel)
+        super().__init__(widgets=[row(self.bar, self.cancel), self.step], labels=False)
+        self.margins = (0, 0, 0, 0)
+
+    def report(self, step: str, share: float) -> None:
+        self.step.value, self.bar.value = f"{step}…", round(100 * min(max(share, 0), 1))
+
+
+class Dock(Container):
+    """It works on the view whose layer was selected last."""
+
+    def __init__(self, napari_viewer: Any) -> None:
+        super().__init__(labels=False)
+        self.viewer, self.runner = unwrapped(napari_viewer), Runner()
+        self.view: View | None = None
+        self.inputs, self.status = InputPanel(self.viewer, self.segment), Status(self.cancel)
+        self.level, self.seeds, self.correct = (
+            LevelPanel(self.runner),
+            SeedsPanel(self.viewer, self.runner),
+            CorrectPanel(),
+        )
+        self.scores = ScorePanel(self.viewer)
+        self.learn = LearnPanel(self.viewer, self.runner, self.inputs, self.segment)
+        self.files = FilesPanel(self.viewer, self.runner, self.settings, self.use_settings)
+        self._lay_out()
+        self._watch(self.runner)
+        events = self.viewer.layers.selection.events.active, self.viewer.layers.events.inserted
+        for event in events:
+            event.connect(self._follow_selection)
+        self.native.destroyed.connect(lambda: self._let_go(events))
+        self.set_view(next(reversed(views_in(self.viewer)), None))
+        self._show_busy()
+
+    def _lay_out(self) -> None:
+        self.tabs = QTabWidget()
+        self.tabs.setStyleSheet("QTabBar::tab { padding: 3px 6px; }")
+        for title, panel in {
+            "Seeds": self.seeds,
+            "Correct": self.correct,
+            "Scores": self.scores,
+            "Learn": self.learn,
+            "Files": self.files,
+        }.items():
+            page = QWidget()
+            layout = QVBoxLayout(page)
+            layout.setContentsMargins(2, 6, 2, 2)
+            layout.addWidget(panel.native, 1000 if panel is self.scores else 0)
+            layout.addStretch(1)
+            self.tabs.addTab(page, title)
+        self.tabs.currentChanged.connect(self._fit_tab)
+        self._fit_tab()
+        self._steps = column(self.files.stepper, self.inputs, self.status, self.level)
+        self._steps.native.layout().setSpacing(8)
+        self._steps.native.layout().addWidget(self.tabs, 1)
+        self.files.stepper.visible = False
+        scroll = QScrollArea()
+        scroll.setWidget(self._steps.native)
+        scroll.setWidgetResizable(True)
+        scroll.setFrameShape(QFrame.Shape.NoFrame)
+        scroll.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+        scroll.setMinimumWidth(335)
+        self.margins = (6, 4, 6, 4)
+        self.native.layout().addWidget(scroll, 1)
+        self.native.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Expanding)
+
+    def _fit_tab(self, *_: object) -> None:
+        """Qt would make every page as tall as the tallest."""
+        for index in range(self.tabs.count()):
+            policy = (
+                QSizePolicy.Policy.Preferred
+                if index == self.tabs.currentIndex()
+                else QSizePolicy.Policy.Ignored
+            )
+            self.tabs.widget(index).setSizePolicy(policy, policy)
+
+    def set_view(self, view: View | None) -> None:
+        if self.view is not None:
+            self.view.closed.disconnect(self._view_closed)
+            self.view.builder.progressed.disconnect(self.status.report)
+            self.view.builder.busy_changed.disconnect(self._show_busy)
+        self.view = view
+        if view is not None:
+            view.closed.connect(self._view_closed)
+            self._watch(view.builder)
+            if view.image_layer is not None and not self.runner.busy:
+                self.inputs.take(view.image_layer)
+                self.inputs.show_settings(view.series.source.settings)
+        for panel in (self.level, self.seeds, self.correct, self.scores, self.files):
+            panel.set_view(view)
+        self._show_busy()
+
+    def settings(self) -> Settings:
+        """What gives these labels on any image: in a batch, or on the next image of a folder."""
+        settings, view, layer = self.inputs.settings(), self.view, self.inputs.image.value
+        if view is not None and view.series.source.settings.detector == settings.detector:
+            notes = view.annotations
+            settings = replace(
+                settings,
+                merge=view.series.source.settings.merge,
+                threshold=notes.threshold,
+                regions=notes.regions,
+            )
+        if layer is None:  # nothing has told us what suits these images
+            return replace(
+                settings, detector=settings.detector if self.inputs.is_users_choice else None, axes=None
+            )
+        return replace(settings, **self.inputs.own_geometry(settings))
+
+    def use_settings(self, settings: Settings) -> None:
+        self.inputs.show_settings(settings)
+        if self.inputs.image.value is not None:
+            self.segment(replace(settings, axes=self.inputs.settings().axes))
+
+    def segment(self, settings: Settings | None = None) -> None:
+        """Build in the background. An earlier view of the same pixels gets the new hierarchy, and keeps its marks."""
+        layer, given = self.inputs.layer_input(settings or self.inputs.settings())
+        source = given.source
+        axes = Axes.of(source.image.shape, source.settings.axes, source.settings.slices)
+        earlier = [view for view in views_in(self.viewer) if view.image_layer is layer]
+        same = next((view for view in earlier if view.covers(axes.label_shape, source.geometry)), None)
+        if (
+            same is not None
+            and settings is None
+            and (kept := same.series.source.settings).detector == source.settings.detector
+            and kept.merge in RULES
+        ):
+            given = given._replace(
+                source=replace(source, settings=replace(source.settings, merge=kept.merge))
+            )
+        frame: Frame = frame_in_view(self.viewer, layer, axes.label_shape, axes.frame_axes)
+
+        def show(tree: Any) -> None:
+            if layer not in self.viewer.layers:
+                return
+            if same is not None and not same.is_closed:
+                same.rebuilt(tree)
+                self.set_view(same)
+                return
+            for view in earlier:
+                if view.series.source.name.endswith(" crop") and not view.annotations.marks:
+                    view.close()
+                view.regions_layer.visible = False
+            for added in View(tree, self.viewer, layer).layers:
+                self.viewer.add_layer(added)
+
+        self.status.report("Starting", 0)
+        self.runner.start(lambda progress: given.build(frame, progress), show)
+
+    def cancel(self) -> None:
+        self.runner.cancel()
+        if self.view is not None:
+            self.view.builder.cancel()
+            self.level.set_view(self.view)
+
+    def _watch(self, runner: Runner) -> None:
+        runner.progressed.connect(self.status.report)
+        runner.busy_changed.connect(self._show_busy)
+
+    def _show_busy(self) -> None:
+        busy = self.runner.busy or (self.view is not None and self.view.builder.busy)
+        self.status.visible, self.inputs.run.visible = busy, not busy
+
+    def _follow_selection(self) -> None:
+        active = self.viewer.layers.selection.active
+        view = find_view(active)
+        if view is not None and view is not self.view and view.regions_layer in self.viewer.layers:
+            self.set_view(view)
+        elif view is None and not self.runner.busy:
+            self.inputs.take(active)
+
+    def _view_closed(self) -> None:
+        self.set_view(next((view for view in reversed(views_in(self.viewer)) if not view.is_closed), None))
+
+    def _let_go(self, events: Any) -> None:
+        """The Qt widgets are gone, so only Python objects may be touched."""
+        for event in events:
+            event.disconnect(self._follow_selection)
+        self.runner.busy_changed.disconnect()
+        self.runner.cancel()
+        if self.files.folder is not None:
+            self.files.folder.close()
+        if self.view is not None:
+            self.view.closed.disconnect(self._view_closed)
+            self.view.builder.progressed.disconnect(self.status.report)
+            self.view.builder.busy_changed.disconnect(self._show_busy)
+        for panel in (self.level, self.seeds, self.correct, self.files.work):
+            panel.unlink()

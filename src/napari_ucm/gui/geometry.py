@@ -1,0 +1,63 @@
+"""Where a layer lies in the world, as plain values that can be saved and passed to a new layer."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from napari.layers import Layer
+from napari.utils.transforms import CompositeAffine
+
+Geometry = dict[str, Any]
+
+
+def unwrapped(proxy: Any) -> Any:
+    """napari hands plugins a proxy of the viewer, whose layers are proxies too and fail `is`."""
+    return getattr(proxy, "__wrapped__", proxy)
+
+
+def geometry_of(layer: Layer, axes: Sequence[int] | None = None) -> Geometry:
+    """Of all the layer's axes, or of some of them in the order given."""
+    kept = list(range(layer.ndim) if axes is None else axes)
+    shear = np.array(layer.shear)
+    if shear.ndim == 1:
+        shear = np.eye(layer.ndim)
+        shear[np.triu_indices(layer.ndim, 1)] = layer.shear
+    shear, homogeneous = shear[np.ix_(kept, kept)], [*kept, layer.ndim]
+    return {
+        "scale": np.asarray(layer.scale, float)[kept].tolist(),
+        "translate": np.asarray(layer.translate, float)[kept].tolist(),
+        "rotate": np.asarray(layer.rotate)[np.ix_(kept, kept)].tolist(),
+        "shear": (shear if np.tril(shear, -1).any() else shear[np.triu_indices(len(kept), 1)]).tolist(),
+        "affine": np.asarray(layer.affine.affine_matrix)[np.ix_(homogeneous, homogeneous)].tolist(),
+        "units": [str(layer.units[axis]) for axis in kept],
+        "axis_labels": [layer.axis_labels[axis] for axis in kept],
+    }
+
+
+def resampled(geometry: Geometry, corner: Any, factors: Any = 1) -> Geometry:
+    """For an array whose first pixel lies at `corner` of the old one, and whose pixels are `factors` larger."""
+    placed = CompositeAffine(
+        **{key: geometry[key] for key in ("scale", "translate", "rotate", "shear") if key in geometry},
+        ndim=len(corner),
+    )
+    return geometry | {
+        "translate": np.asarray(placed(corner), float).tolist(),
+        "scale": (placed.scale * factors).tolist(),
+    }
+
+
+def physical_geometry(letters: str, spacing: Sequence[float] | None, unit: str | None) -> Geometry:
+    """For an array with these axes, whose space axes have this spacing."""
+    sizes = dict(zip([letter for letter in letters if letter in "ZYX"], spacing or (), strict=False))
+    geometry: Geometry = {
+        "scale": [sizes.get(letter, 1.0) for letter in letters],
+        "axis_labels": list(letters),
+    }
+    if unit and sizes:
+        geometry["units"] = [unit if letter in sizes else "pixel" for letter in letters]
+    return geometry
+
+
+def finest(layer: Layer) -> Any:
+    """A layer's data at full resolution. (`np.asarray` of a multiscale layer gives the coarsest level.)"""
+    return layer.data[0] if getattr(layer, "multiscale", False) else layer.data

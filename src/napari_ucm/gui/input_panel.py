@@ -1,0 +1,243 @@
+"""The first step: which layer, what it shows, and one button."""
+
+from collections.abc import Callable
+from dataclasses import fields, replace
+from pathlib import Path
+from typing import Any
+
+from magicgui.widgets import CheckBox, ComboBox, Container, FloatSpinBox, LineEdit, SpinBox
+from napari.layers import Image, Labels
+from superqt import QCollapsible
+
+from ..detectors.registry import DETECTORS, default_detector
+from ..hierarchy.axes import SPACE, Axes
+from ..hierarchy.settings import Settings
+from .controls import LayerChoice, button, column, form, narrow, note, quietly, row
+from .image_layers import AXES_KEY, FILE_SCALE_KEY
+from .layer_input import LayerInput, assumed_axes, default_level, levels_of, named_axes, with_channels_first
+from .view import is_result
+
+
+def _automatic(box: Any, text: str) -> Any:
+    """A spin box whose lowest value stands for "no choice"."""
+    box.native.setSpecialValueText(text)
+    return box
+
+
+class InputPanel(Container):
+    def __init__(self, viewer: Any, run: Callable[[], None]) -> None:
+        self._viewer, self._learned = viewer, list[str]()
+        self._named_axes: str | None = None
+        self._suggested_axes: str | None = None
+        self.image = LayerChoice(
+            viewer,
+            lambda layer: isinstance(layer, Image) and not is_result(layer),
+            label="Image",
+            tooltip="The layer to segment.",
+        )
+        self.detector = narrow(ComboBox(choices=self._detector_choices, label="Shows"))
+        self.invert = CheckBox(
+            text="Dark on boundaries", tooltip="Invert the map, so that it is high on boundaries."
+        )
+        self.orient = CheckBox(
+            text="Orient (OWT)",
+            value=True,
+            tooltip="Weigh each boundary only by the ridges that run along it.",
+        )
+        self.axes = LineEdit(
+            label="Axes", tooltip="A letter for each axis: Z, Y, X space; T time; C channels; S for RGB."
+        )
+        self.slices = CheckBox(text="Slice by slice", tooltip="Give each Z slice a hierarchy of its own.")
+        self.level = narrow(
+            ComboBox(choices=self._level_choices, label="Level", tooltip="The resolution to segment at.")
+        )
+        self.channel = _automatic(
+            SpinBox(label="Channel", min=-1, value=-1, tooltip="Use one channel alone, counted from 0."),
+            "All",
+        )
+        self.mask = LayerChoice(
+            viewer,
+            lambda layer: isinstance(layer, Image | Labels) and not is_result(layer),
+            optional=True,
+            label="Mask",
+            tooltip="Segment only where this layer is not 0.",
+        )
+        self.scale = _automatic(FloatSpinBox(label="Scale", max=999, step=0.5), "Automatic")
+        self.min_size = _automatic(
+            SpinBox(label="Min. size", max=10**9, tooltip="Regions of fewer pixels join a neighbour first."),
+            "Automatic",
+        )
+        self.crop = CheckBox(
+            text="Try on the visible part only",
+            tooltip="Zoom in first. The result is added beside any earlier one.",
+        )
+        self.assumption = note()
+        self.run = button(
+            "Segment", "Find the contours and build their hierarchy. Seeds and corrections are kept.", run
+        )
+        self.run.native.setStyleSheet("QPushButton:enabled { background-color: #0a74d6; color: white; }")
+        self._map_options, self._axes_row = (
+            row(self.invert, self.orient, label=" "),
+            row(self.axes, self.slices, label="Axes"),
+        )
+        super().__init__(
+            widgets=[
+                form(self.image, self.detector, self._map_options, self._axes_row, self.level),
+                self.assumption,
+                self.run,
+            ],
+            labels=False,
+        )
+        self.margins = (0, 0, 0, 0)
+        self.native.layout().setSpacing(4)
+        self._options = column(form(self.mask, self.scale, self.min_size, self.channel), self.crop)
+        self.more = QCollapsible("Options")
+        self.more.setDuration(0)
+        self.more.layout().setContentsMargins(0, 0, 0, 0)
+        self.more.addWidget(self._options.native)
+        self.native.layout().insertWidget(2, self.more)
+        self.image.changed.connect(self._image_changed)
+        self.detector.changed.connect(self._detector_changed)
+        self.axes.changed.connect(self._show_axes)
+        self.slices.changed.connect(self._show_axes)
+        self.is_users_choice = False
+        self.detector.native.activated.connect(lambda _: setattr(self, "is_users_choice", True))
+        self.take(viewer.layers.selection.active)
+        self._image_changed()
+
+    def take(self, layer: Any) -> None:
+        if layer is not None and layer in self.image.choices:
+            self.image.value = layer
+
+    def settings(self) -> Settings:
+        """As the controls stand. The axes and the spacing are the layer's business, unless the user changed them."""
+        options = {
+            name: control.value
+            for name, control in (("scale", self.scale), ("invert", self.invert), ("orient", self.orient))
+            if self._has(name)
+        }
+        if not options.get("scale"):
+            options.pop("scale", None)
+        channel = None if self.channel.value < 0 else self.channel.value
+        return Settings(
+            self.detector.value,
+            options,
+            self.axes.value.strip().upper() or None,
+            channel,
+            self.slices.value,
+            min_size=self.min_size.value or None,
+        )
+
+    def show_settings(self, settings: Settings) -> None:
+        if settings.detector and settings.detector not in DETECTORS:
+            self.offer_learned(settings.detector)
+        if settings.detector:
+            self.detector.value, self.is_users_choice = settings.detector, True
+        self.scale.value, self.invert.value = (
+            settings.options.get("scale") or 0,
+            bool(settings.options.get("invert")),
+        )
+        if settings.options.get("orient") is not None:
+            self.orient.value = settings.options["orient"]
+        self.channel.value = -1 if settings.channel is None else settings.channel
+        self.slices.value, self.min_size.value = settings.slices, settings.min_size or 0
+        if settings.axes and sorted(settings.axes) != sorted(self.axes.value):
+            self.axes.value = settings.axes
+
+    def own_geometry(self, settings: Settings) -> dict[str, Any]:
+        """The axes and spacing that a batch could not read from the layer's file; None for the others."""
+        layer = self.image.value
+        if settings.axes is None:
+            return {}
+        spacing = tuple(
+            abs(float(size))
+            for size, letter in zip(layer.scale, settings.axes, strict=False)
+            if letter in SPACE
+        )
+        from_file = set(spacing) == {1} or list(layer.scale) == layer.metadata.get(FILE_SCALE_KEY)
+        named = settings.axes == self._suggested_axes and (AXES_KEY in layer.metadata or layer.ndim == 2)
+        return {"axes": None if named else settings.axes, "spacing": None if from_file else spacing}
+
+    def offer_learned(self, path: str) -> None:
+        if path not in self._learned:
+            self._learned.append(path)
+            self.detector.reset_choices()
+        self.detector.value, self.is_users_choice = path, True
+
+    def layer_input(self, settings: Settings) -> tuple[Image, LayerInput]:
+        layer = self.image.value
+        if layer is None:
+            raise ValueError("Open an image first.")
+        if settings.axes is None:
+            raise ValueError(
+                f'Name the axes of this layer of shape {levels_of(layer)[0].shape}, such as "TZYX" or "ZCYX".'
+            )
+        rearranged = with_channels_first(layer, Axes.of(levels_of(layer)[0].shape, settings.axes).letters)
+        if rearranged is not None:
+            layer.visible = False
+            self.take(self._viewer.add_layer(rearranged))
+            self.show_settings(settings)
+            return self.layer_input(replace(settings, axes=self.axes.value))
+        return layer, LayerInput.of(layer, settings, self.level.value or 0, self.crop.value, self.mask.value)
+
+    def _detector_choices(self, _: Any) -> list[tuple[str, str]]:
+        return [(entry.title, name) for name, entry in DETECTORS.items()] + [
+            (f"Learned: {Path(path).stem}", path) for path in self._learned
+        ]
+
+    def _level_choices(self, _: Any) -> list[tuple[str, int]]:
+        levels = [] if self.image.value is None else levels_of(self.image.value)
+        return [
+            (f"{index}: {' × '.join(map(str, level.shape))}", index) for index, level in enumerate(levels)
+        ]
+
+    def _has(self, setting: str) -> bool:
+        entry = DETECTORS.get(self.detector.value)
+        return entry is not None and any(field.name == setting for field in fields(entry.load()))
+
+    def _image_changed(self) -> None:
+        layer = self.image.value
+        self.run.enabled = layer is not None
+        self.level.reset_choices()
+        self.level.visible = layer is not None and layer.multiscale
+        if layer is not None:
+            self.level.value, self.orient.value = default_level(layer), layer.ndim == 2
+            self.slices.value &= layer.ndim > 2
+            self.channel.value = self.channel.value if len(levels_of(layer)[0].shape) > 2 else -1
+            hint = layer.metadata.get("detector")
+            if hint in DETECTORS or not self.is_users_choice:
+                with quietly(self.detector):
+                    self.detector.value = (
+                        hint if hint in DETECTORS else default_detector(layer.rgb, layer.ndim)
+                    )
+        self._named_axes = None if layer is None else named_axes(layer)
+        self._suggested_axes = None
+        self._detector_changed()
+
+    def _detector_changed(self) -> None:
+        entry, layer = DETECTORS.get(self.detector.value), self.image.value
+        self.detector.tooltip = entry.summary if entry else "A detector fitted to your labels."
+        self._map_options.visible, self.orient.visible = self._has("invert"), self._has("orient")
+        self.scale.enabled = self._has("scale")
+        self.scale.tooltip = getattr(entry and entry.load(), "scale_help", "This detector has no scale.")
+        suggested = (
+            ""
+            if layer is None
+            else self._named_axes or assumed_axes(layer, self.detector.value == "oriented-map") or ""
+        )
+        if suggested != self._suggested_axes:
+            self._suggested_axes = self.axes.value = suggested
+        self._show_axes()
+
+    def _show_axes(self) -> None:
+        layer, letters = self.image.value, self.axes.value.upper()
+        self._axes_row.visible = layer is not None and layer.ndim > 2
+        self.slices.visible = "Z" in letters
+        text = "Open an image, or try File ▸ Open Sample ▸ UCM segmentation." if layer is None else ""
+        if layer is not None and not self._named_axes and layer.ndim > 2 and letters == self._suggested_axes:
+            text = (
+                f"The layer names no axes, so it is taken as {letters}. For a movie, write TYX."
+                if letters
+                else "Name the axes, such as TZYX or ZCYX."
+            )
+        self.assumption.value, self.assumption.visible = text, bool(text)

@@ -1,0 +1,124 @@
+"""Fit a detector to the user's own labels."""
+
+import shutil
+import time
+from collections.abc import Callable
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import numpy as np
+from magicgui.widgets import Container
+from napari.layers import Labels
+from platformdirs import user_data_path
+from qtpy.QtWidgets import QFileDialog
+
+from ..detectors.registry import LEARNED_SUFFIX
+from ..hierarchy.arrays import check_shape
+from ..hierarchy.atomic import replacing
+from ..hierarchy.axes import Axes
+from ..hierarchy.progress import Progress
+from .controls import LayerChoice, button, form, note, row
+from .geometry import finest
+from .input_panel import InputPanel
+from .tasks import Runner
+from .unsaved import choose_file
+
+HELP = "Label or correct the image above, wholly or in part, then learn. Repeat on other images to add them."
+
+
+class LearnPanel(Container):
+    def __init__(self, viewer: Any, runner: Runner, inputs: InputPanel, run: Callable[[], None]) -> None:
+        self._runner, self._inputs, self._run = runner, inputs, run
+        self._slots: WeakKeyDictionary[Any, int] = WeakKeyDictionary()
+        self._examples: list[list[tuple[Any, Any]]] = []
+        self.truth = LayerChoice(
+            viewer,
+            lambda layer: isinstance(layer, Labels),
+            label="Labels",
+            tooltip="The right regions for the image above. 0 is unlabelled.",
+        )
+        self.learn = button(
+            "Learn from labels",
+            "Fit a detector to all examples so far, and segment the image with it.",
+            self._learn,
+        )
+        self.forget = button("Forget", "Start again with no examples.", self._forget)
+        self.save = button("Save detector…", "For later, or for a batch.", self._save)
+        self.load = button("Load detector…", "Use a detector that was saved before.", self._load)
+        self.status = note(HELP)
+        super().__init__(
+            widgets=[form(self.truth), row(self.learn, self.forget), self.status, row(self.save, self.load)],
+            labels=False,
+        )
+        self.margins = (0, 0, 0, 0)
+
+    def _learn(self) -> None:
+        if self.truth.value is None:
+            raise ValueError("Choose a labels layer to learn from.")
+        layer, given = self._inputs.layer_input(self._inputs.settings())
+        image, settings, truth = given.source.image, given.source.settings, finest(self.truth.value)
+        axes = Axes.of(image.shape, settings.axes, settings.slices)
+        check_shape(truth, axes.label_shape, "labels layer")
+        slot = self._slots.get(layer, len(self._examples))
+        earlier = [pair for index, pairs in enumerate(self._examples) if index != slot for pair in pairs]
+
+        def fit(progress: Progress) -> tuple[str, list[tuple[Any, Any]]]:
+            from ..api.learning import learn
+
+            label_axes = Axes(axes.label_letters, axes.label_shape, axes.slices)
+            frames = np.ndindex(*(axes.label_shape[axis] for axis in axes.frame_axes))
+            labelled = ((frame, np.array(label_axes.channels(truth, frame)[0])) for frame in frames)
+            pairs = [
+                (np.moveaxis(np.array(axes.channels(image, frame, settings.channel)), 0, -1), labels)
+                for frame, labels in labelled
+                if labels.any()
+            ]
+            if not pairs:
+                raise ValueError("That labels layer is empty.")
+            images, truths = zip(*earlier, *pairs, strict=True)
+            letters = axes.space + ("S" if axes.colour and settings.channel is None else "C")
+            detector = learn(
+                list(images),
+                list(truths),
+                spacing=axes.frame_spacing(settings.spacing),
+                axes=letters,
+                progress=progress,
+            )
+            path = (
+                user_data_path("napari-ucm", ensure_exists=True)
+                / f"{time.strftime('%Y-%m-%d %H.%M.%S')}{LEARNED_SUFFIX}"
+            )
+            detector.save(path)
+            return str(path), pairs
+
+        def use(result: tuple[str, list[tuple[Any, Any]]]) -> None:
+            path, pairs = result
+            self._slots[layer], self._examples[slot : slot + 1] = slot, [pairs]
+            self.status.value = f"Learned from {len(earlier) + len(pairs)} labelled image(s). {HELP}"
+            self._inputs.offer_learned(path)
+            if self._inputs.image.value is layer:
+                self._run()
+
+        self._runner.start(fit, use)
+
+    def _forget(self) -> None:
+        self._slots.clear()
+        self._examples.clear()
+        self.status.value = HELP
+
+    def _save(self) -> None:
+        learned = self._inputs.detector.value
+        if not learned.endswith(LEARNED_SUFFIX):
+            raise ValueError('Learn a detector first, or choose one under "Shows".')
+        if path := choose_file(
+            self.native, "Save detector", "detector", {LEARNED_SUFFIX: "Learned detector"}
+        ):
+            with replacing(path) as partial:
+                shutil.copyfile(learned, partial)
+            self._inputs.offer_learned(path)
+
+    def _load(self) -> None:
+        if path := QFileDialog.getOpenFileName(
+            self.native, "Load detector", "", f"Learned detector (*{LEARNED_SUFFIX})"
+        )[0]:
+            self._inputs.offer_learned(path)

@@ -1,0 +1,264 @@
+"""The seeds layer, and the labelling that follows it."""
+
+import math
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from napari.layers import Labels, Layer, Points
+from napari.utils.colormaps import label_colormap
+from psygnal import Signal
+
+from ..hierarchy.annotations import Frame, Kind
+from ..hierarchy.arrays import Array, as_labels, check_shape
+from ..hierarchy.labelling import Labelling, whole
+from ..hierarchy.runs import NO_RUNS, Runs, Window
+from .geometry import finest, resampled
+from .live_array import LiveArray, read_frames
+from .live_layer import LARGEST_PLANE, LiveLabels
+from .tasks import Runner, debounced, report_error
+
+if TYPE_CHECKING:
+    from .view import View
+
+PAINTABLE_SIDE = 4096  # of the seeds layer on a plane too large to draw whole
+
+
+class Seeding:
+    """The seeds layer's array reads and writes the annotations, so every way of editing it is seen."""
+
+    brush_changed = Signal()  # its label or its mode
+
+    def __init__(self, view: "View") -> None:
+        self._view, self._solver = view, Runner()
+        self._seeds: Labels | None = None
+        self._seeded: LiveLabels | None = None
+        self._linked: Layer | None = None
+        self._from_link: dict[Frame, Runs] = {}
+        self._stale = False
+        self._later = debounced(self._catch_up, 0)
+        self._relink = debounced(self._import_linked, 0)
+
+    @property
+    def is_busy(self) -> bool:
+        return self._stale or self._solver.busy
+
+    @property
+    def label(self) -> int:
+        """The label that the brush paints and a click assigns."""
+        return 1 if self._seeds is None else int(self._seeds.selected_label)
+
+    @property
+    def colour(self) -> Array:
+        return (
+            label_colormap(49).map(self.label)
+            if self._seeds is None
+            else self._seeds.colormap.map(self.label)
+        )
+
+    @property
+    def is_painting(self) -> bool:
+        seeds = self._seeds
+        return (
+            seeds is not None
+            and self._view.viewer.layers.selection.active is seeds
+            and seeds.mode != "pan_zoom"
+        )
+
+    @property
+    def layers(self) -> list[Labels]:
+        """Those that exist so far."""
+        return [layer for layer in (self._seeded and self._seeded.layer, self._seeds) if layer is not None]
+
+    @property
+    def seeded_layer(self) -> Labels:
+        if self._seeded is None:
+            self._seeded = LiveLabels(self._view, self._view.seeded_of, "seeded", opacity=0.45)
+            self.relabel()
+        return self._view.reveal(self._seeded.layer)
+
+    @property
+    def seeds_layer(self) -> Labels:
+        _ = self.seeded_layer  # it goes underneath
+        if self._seeds is None:
+            self._seeds = layer = Labels(
+                np.zeros((1,) * len(self._view.series.shape), np.uint32),
+                cache=False,
+                opacity=0.9,
+                **self._view.layer_options("seeds"),
+            )
+            self._place_seeds()
+            layer.brush_size = max(3, max(layer.data.shape[-2:]) // 80)
+            layer.mouse_drag_callbacks.insert(0, lambda *_: self._view.annotations.end_step())
+            layer.events.paint.connect(self._end_step)
+            layer.events.labels_update.connect(self._catch_up)
+            layer.events.set_data.connect(self._catch_up)
+            layer.events.data.connect(self._data_replaced)
+            for event in (layer.events.selected_label, layer.events.mode):
+                event.connect(lambda _: self.brush_changed.emit())
+            self._view.adopt(layer)
+        return self._view.reveal(self._seeds)
+
+    def start_painting(self) -> None:
+        layer = self.seeds_layer
+        if layer.data.shape != self._view.series.shape:
+            self._place_seeds()
+        self._view.viewer.layers.selection.active = layer
+        layer.visible = self.seeded_layer.visible = True
+        layer.mode = "paint"
+
+    def redraw(self) -> None:
+        """After the marks or the tree have changed by other means than the brush."""
+        existed = self._seeds is not None
+        if self._view.annotations.has("seeds", "assigned") and not existed:
+            _ = self.seeds_layer
+        elif existed:
+            self.relabel()
+            self.seeds_layer_refresh()
+
+    def seeds_layer_refresh(self) -> None:
+        if self._seeds is not None:
+            self._seeds.refresh(extent=False)
+
+    def relabel(self) -> None:
+        """The paper's rule is quick enough for the brush. Weighing appearance runs in the background."""
+        view, frame, self._stale = self._view, self._view.frame, False
+        if self._seeded is None or view.is_closed or not view.is_ready:
+            return
+        if view.weighs_appearance:
+            tree = view.tree
+            self._solver.start(
+                lambda _: view.seeded_of(frame),
+                lambda labelling: view.series.built(view.frame) is tree and self._show(labelling),
+                cancel=False,
+            )
+        else:
+            self._solver.cancel()
+            self._show(None)
+
+    def follow(self, layer: Points | Labels | None) -> None:
+        """Take seeds from another layer, now and whenever it changes. None stops following, and keeps them.
+
+        Each point is a seed of its own, unless the layer has a feature named "label".
+        """
+        if layer is not None:
+            self._marks_of(layer)  # refuses a layer that does not fit, before anything changes
+        for event in self._link_events():
+            event.disconnect(self._link_changed)
+        self._linked, self._from_link = layer, {}
+        for event in self._link_events():
+            event.connect(self._link_changed)
+        self._import_linked()
+
+    def close(self) -> None:
+        self.follow(None)
+        self._solver.cancel()
+        self._later.stop()
+
+    def _show(self, labelling: Labelling | None) -> None:
+        if self._seeded is not None:
+            self._seeded.update(labelling)
+            self._view.seeded_changed.emit()
+
+    def _catch_up(self) -> None:
+        if self._stale:
+            self.relabel()
+
+    def _end_step(self) -> None:
+        self._view.annotations.end_step()
+
+    def _place_seeds(self) -> None:
+        """Cover the whole image, or on a huge plane the part around the middle of the canvas."""
+        view, layer = self._view, self._seeds
+        assert layer is not None
+        extent = list(whole(view.series.shape))
+        if math.prod(view.series.shape[-2:]) > LARGEST_PLANE:
+            centre = view.regions_layer.world_to_data(
+                (0,) * layer.ndim + tuple(view.viewer.scene.camera.center)
+            )
+            for axis in (-2, -1):
+                start = max(
+                    0, min(round(centre[axis]), len(extent[axis]) - PAINTABLE_SIDE // 2) - PAINTABLE_SIDE // 2
+                )
+                extent[axis] = extent[axis][start : start + PAINTABLE_SIDE]
+            layer.translate = resampled(view.geometry, [span.start for span in extent])["translate"]
+        layer.data = self._array = LiveArray(tuple(extent), np.uint32, self._read, self._write)
+
+    def _data_replaced(self) -> None:
+        if self._seeds is not None and not isinstance(replacement := self._seeds.data, LiveArray):
+            self._seeds.data = self._array
+            check_shape(replacement, self._array.shape, "array of seeds")
+            self._end_step()
+            self._array[...] = _seed_values(replacement)
+            self._end_step()
+            self.seeds_layer_refresh()
+            self._catch_up()
+
+    def _read(self, window: Window) -> Array:
+        def draw(frame: Frame, within: Window) -> Array:
+            out = np.zeros(tuple(map(len, within)), np.uint32)
+            self._view.annotations.get(frame, "seeds").draw(self._view.series.space_shape, within, out)
+            return out
+
+        return read_frames(self._view.series, window, np.uint32, draw)
+
+    def _write(self, window: Window, before: Array, after: Array) -> None:
+        changed = np.nonzero(before != after)
+        positions = np.stack([span.start + span.step * at for span, at in zip(window, changed, strict=True)])
+        for frame, patch in self._view.series.runs_by_frame(positions, after[changed]).items():
+            self._view.annotations.edit(frame, "seeds", patch)
+            self._stale = True
+        self._later.start()
+
+    def _link_events(self) -> list[Any]:
+        names = ("data", "features") if isinstance(self._linked, Points) else ("data", "paint")
+        return [] if self._linked is None else [getattr(self._linked.events, name) for name in names]
+
+    def _link_changed(self) -> None:
+        self._relink.start()  # `paint` fires before the array is written
+
+    def _import_linked(self) -> None:
+        if self._linked is None:
+            return
+        try:
+            marks = self._marks_of(self._linked)
+        except ValueError as error:
+            report_error(error)
+            return
+        patches: dict[tuple[Frame, Kind], Runs] = {
+            (frame, "seeds"): self._from_link.get(frame, NO_RUNS)
+            .with_value(0)
+            .covered(marks.get(frame, NO_RUNS))
+            for frame in marks.keys() | self._from_link.keys()
+        }
+        self._from_link = marks
+        self._view.apply(patches)
+
+    def _marks_of(self, layer: Points | Labels) -> dict[Frame, Runs]:
+        series = self._view.series
+        if not isinstance(layer, Points):
+            check_shape(labels := finest(layer), series.shape, f"layer {layer.name!r}")
+            marks = {
+                frame: Runs.of_array(_seed_values(labels[series.index(frame)])) for frame in series.frames
+            }
+            return {frame: runs for frame, runs in marks.items() if not runs.empty}
+        if layer.ndim < len(series.shape):
+            raise ValueError(
+                f"The points have {layer.ndim} coordinates, but the image has shape {series.shape}."
+            )
+        on_grid = [self._view.regions_layer.world_to_data(layer.data_to_world(point)) for point in layer.data]
+        pixels = np.floor(np.reshape(on_grid, (-1, len(series.shape))) + 0.5).astype(np.int64)
+        labels = (
+            _seed_values(layer.features["label"]) if "label" in layer.features else np.arange(len(pixels)) + 1
+        )
+        inside = ((pixels >= 0) & (pixels < series.shape)).all(axis=1)
+        return series.runs_by_frame(pixels[inside].T, labels[inside])
+
+
+def _seed_values(labels: Any) -> Array:
+    try:
+        values = as_labels(labels, "seeds")
+    except TypeError as error:
+        raise ValueError(str(error)) from error
+    if values.min(initial=0) < 0 or values.max(initial=0) >= 2**32:
+        raise ValueError(f"Seed labels are from 1 to {2**32 - 1}.")
+    return values

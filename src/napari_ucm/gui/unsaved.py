@@ -1,0 +1,93 @@
+"""Asking before unsaved work is lost."""
+
+from typing import Any
+from weakref import ref
+
+from qtpy.QtCore import QEvent, QObject, Qt
+from qtpy.QtWidgets import QFileDialog, QMessageBox, QWidget
+
+from ..hierarchy.series import Series
+from .tasks import report_error
+
+Button = QMessageBox.StandardButton
+
+
+def window_of(viewer: Any) -> QWidget | None:
+    return getattr(getattr(viewer, "window", None), "_qt_window", None)
+
+
+def choose_file(parent: QWidget | None, title: str, suggestion: str, filters: dict[str, str]) -> str | None:
+    """Ask where to save. `filters` maps suffixes to descriptions. Qt adds the suffix before it asks about overwriting."""
+    suffixes = {f"{description} (*{suffix})": suffix for suffix, description in filters.items()}
+    dialog = QFileDialog(parent, title, suggestion, ";;".join(suffixes))
+    dialog.setAcceptMode(QFileDialog.AcceptMode.AcceptSave)
+    dialog.setDefaultSuffix(next(iter(filters)))
+    dialog.filterSelected.connect(lambda name: dialog.setDefaultSuffix(suffixes[name]))
+    chosen = dialog.selectedFiles()[0] if dialog.exec() else None
+    dialog.deleteLater()
+    return chosen
+
+
+def _question(window: QWidget, series: Series, buttons: Any) -> QMessageBox:
+    text = f"Save the seeds and corrections of {series.source.name or 'this hierarchy'}?"
+    box = QMessageBox(QMessageBox.Icon.Question, "Unsaved work", text, buttons, window)
+    box.setTextFormat(Qt.TextFormat.PlainText)
+    box.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+    return box
+
+
+def _saved(window: QWidget, series: Series) -> bool:
+    path = choose_file(window, "Save work", series.source.name, {".ucm": "Saved work"})
+    try:
+        if path:
+            series.save(path)
+    except (OSError, ValueError) as error:
+        report_error(error)
+        return False
+    return bool(path)
+
+
+def offer_to_save(viewer: Any, series: Series) -> None:
+    """For work whose layers are already gone. It does not block, since a script may have removed them."""
+    window = window_of(viewer)
+    if window is None or not window.isVisible():
+        return
+
+    def answered(answer: int) -> None:
+        if answer == Button.Save.value and not _saved(window, series):
+            offer_to_save(viewer, series)
+
+    box = _question(window, series, Button.Save | Button.Discard)
+    box.finished.connect(answered)
+    box.open()
+
+
+class _CloseGuard(QObject):
+    def __init__(self, viewer: Any, window: QWidget) -> None:
+        super().__init__(window)
+        self._viewer = ref(viewer)
+        window.installEventFilter(self)
+
+    def eventFilter(self, window: QWidget, event: QEvent) -> bool:
+        if event.type() != QEvent.Type.Close or self._viewer() is None:
+            return False
+        if not event.spontaneous() and window.thread().loopLevel() == 0:
+            return False  # a script is closing it, and nobody is there to answer
+        from .view import views_in
+
+        for view in views_in(self._viewer()):
+            if view.annotations.unsaved:
+                answer = _question(window, view.series, Button.Save | Button.Discard | Button.Cancel).exec()
+                if answer != Button.Discard.value and not (
+                    answer == Button.Save.value and _saved(window, view.series)
+                ):
+                    event.ignore()
+                    return True
+        return False
+
+
+def guard_window(viewer: Any) -> None:
+    """Ask about unsaved work when a person closes the window."""
+    window = window_of(viewer)
+    if window is not None and window.findChild(_CloseGuard) is None:
+        _CloseGuard(viewer, window)

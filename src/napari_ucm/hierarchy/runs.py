@@ -1,0 +1,138 @@
+"""Sparse labels in pixel terms, run-length encoded along the flattened frame."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .arrays import Array, as_volume, frozen
+from .jit import kernel
+
+Window = tuple[range, ...]  # the pixels of a frame to look at, along each axis
+
+
+class Runs(NamedTuple):
+    """Pixels `starts[i]:stops[i]` have `values[i]`. Sorted, disjoint and int64. As a patch, 0 erases."""
+
+    starts: Array
+    stops: Array
+    values: Array
+
+    @classmethod
+    def of_pixels(cls, pixels: Array, values: Array | int) -> "Runs":
+        """From ascending flat indices."""
+        pixels = pixels.astype(np.int64, copy=False)
+        return cls(pixels, pixels + 1, np.broadcast_to(values, pixels.shape))._joined()
+
+    @classmethod
+    def of_array(cls, labels: Array) -> "Runs":
+        """The non-zero pixels."""
+        flat = np.ravel(labels)
+        starts = np.append(0, np.flatnonzero(flat[1:] != flat[:-1]) + 1)
+        return cls(starts, np.append(starts[1:], flat.size), flat[starts].astype(np.int64)).nonzero()
+
+    @property
+    def empty(self) -> bool:
+        return len(self.starts) == 0
+
+    def select(self, which: Array | slice) -> "Runs":
+        return Runs(self.starts[which], self.stops[which], self.values[which])
+
+    def nonzero(self) -> "Runs":
+        return self.select(self.values != 0)
+
+    def with_value(self, value: int) -> "Runs":
+        return self._replace(values=np.full_like(self.values, value))
+
+    def same_as(self, other: "Runs") -> bool:
+        return all(map(np.array_equal, self, other))
+
+    def pixels(self) -> tuple[Array, Array]:
+        """Each pixel's flat index and value."""
+        lengths = self.stops - self.starts
+        shifts = np.repeat(self.stops - np.cumsum(lengths), lengths)
+        return shifts + np.arange(len(shifts)), np.repeat(self.values, lengths)
+
+    def at(self, pixels: Array, elsewhere: int = 0) -> Array:
+        if self.empty:
+            return np.full(len(pixels), elsewhere, np.int64)
+        run = np.searchsorted(self.starts, pixels, side="right") - 1
+        return np.where((run >= 0) & (pixels < self.stops[run]), self.values[run], elsewhere)
+
+    def under(self, patch: "Runs") -> "Runs":
+        """The patch that restores what `patch` would cover."""
+        pieces = self.select(self._span(patch))._pieces(patch)
+        return pieces.select(patch.at(pieces.starts, -1) >= 0)._joined()
+
+    def covered(self, patch: "Runs") -> "Runs":
+        """With `patch` laid on top, zeros included. Only the runs near the patch are searched."""
+        span = self._span(patch)
+        near = self.select(span)
+        pieces = near._pieces(patch, -1)
+        above = patch.at(pieces.starts, -1)
+        pieces = pieces._replace(values=np.where(above >= 0, above, pieces.values))
+        middle = pieces.select(pieces.values >= 0)._joined()
+        return Runs(
+            *(
+                np.concatenate([old[: span.start], new, old[span.stop :]])
+                for old, new in zip(self, middle, strict=True)
+            )
+        )
+
+    def draw(self, shape: tuple[int, ...], window: Window, out: Array) -> None:
+        """Write the runs onto `out`, which shows this window of a frame."""
+        if not self.empty and out.size:
+            axes = np.array([(0, 1)] * (3 - len(shape)) + [(axis.start, axis.step) for axis in window])
+            _draw(
+                *(frozen(np.ascontiguousarray(part)) for part in self),
+                shape[-2],
+                shape[-1],
+                axes,
+                as_volume(out),
+            )
+
+    def _span(self, patch: "Runs") -> slice:
+        if patch.empty:
+            return slice(0, 0)
+        return slice(
+            np.searchsorted(self.stops, patch.starts[0]),
+            np.searchsorted(self.starts, patch.stops[-1], "right"),
+        )
+
+    def _pieces(self, other: "Runs", elsewhere: int = 0) -> "Runs":
+        """Cut wherever either starts or stops, gaps included."""
+        cuts = np.sort(np.concatenate([self.starts, self.stops, other.starts, other.stops]), kind="stable")
+        wide = cuts[1:] > cuts[:-1]
+        return Runs(cuts[:-1][wide], cuts[1:][wide], self.at(cuts[:-1][wide], elsewhere))
+
+    def _joined(self) -> "Runs":
+        breaks = np.ones(len(self.starts) + 1, bool)
+        breaks[1:-1] = (self.starts[1:] != self.stops[:-1]) | (self.values[1:] != self.values[:-1])
+        return Runs(
+            self.starts[breaks[:-1]], self.stops[breaks[1:]], self.values[breaks[:-1]].astype(np.int64)
+        )
+
+
+NO_RUNS = Runs(*np.empty((3, 0), np.int64))
+
+
+@kernel
+def _draw(
+    starts: Array, stops: Array, values: Array, height: int, width: int, axes: Array, out: Array
+) -> None:
+    step = axes[2, 1]
+    for z in range(out.shape[0]):
+        for y in range(out.shape[1]):
+            first = ((axes[0, 0] + z * axes[0, 1]) * height + axes[1, 0] + y * axes[1, 1]) * width + axes[
+                2, 0
+            ]
+            run, beyond = 0, len(stops)
+            while run < beyond:
+                middle = (run + beyond) // 2
+                run, beyond = (middle + 1, beyond) if stops[middle] <= first else (run, middle)
+            while run < len(starts) and starts[run] < first + out.shape[2] * step:
+                for x in range(
+                    max(0, -((first - starts[run]) // step)),
+                    min(out.shape[2], -((first - stops[run]) // step)),
+                ):
+                    out[z, y, x] = values[run]
+                run += 1
