@@ -3,6 +3,8 @@
 `python scripts/environment.py test lint` installs those dependency groups of pyproject.toml too.
 """
 
+from __future__ import annotations  # an older Python must get as far as the message below
+
 import hashlib
 import importlib.util
 import os
@@ -14,6 +16,9 @@ from typing import NoReturn
 
 import system_packages
 
+if sys.version_info < (3, 11):  # noqa: UP036
+    sys.exit(f"napari-ucm needs Python 3.11 or newer, but this is {sys.version.split()[0]}.")
+
 ROOT = Path(__file__).resolve().parent.parent
 VENV = ROOT / ".venv"
 PROGRAMS = VENV / ("Scripts" if os.name == "nt" else "bin")
@@ -22,8 +27,6 @@ PYTHON = PROGRAMS / ("python.exe" if os.name == "nt" else "python")
 
 def prepare(*groups: str) -> None:
     """Install the checkout, editable, with Qt and these groups. Does nothing if that is done already."""
-    if sys.version_info < (3, 11):  # noqa: UP036
-        sys.exit(f"napari-ucm needs Python 3.11 or newer, but this is {sys.version.split()[0]}.")
     import tomllib
 
     project, manifest = ((ROOT / name).read_text("utf-8") for name in ("pyproject.toml", "napari.yaml"))
@@ -65,7 +68,7 @@ def _index_of_pip() -> dict[str, str]:
     return {"UV_DEFAULT_INDEX": index} if index and "UV_INDEX_URL" not in os.environ else {}
 
 
-def _check(command: list, defaults: "dict[str, str] | None" = None) -> None:
+def _check(command: list, defaults: dict[str, str] | None = None) -> None:
     if subprocess.call(command, cwd=ROOT, env={**(defaults or {}), **os.environ}, stdout=sys.stderr):
         sys.exit(f"Set-up stopped, because this failed: {' '.join(map(str, command))}")
 

@@ -9,10 +9,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..hierarchy.atomic import PathLike, replacing
+from ..hierarchy.axes import SPACE
 from ..hierarchy.progress import Progress, silent
 from ..hierarchy.series import Series
 from ..hierarchy.tree import Hierarchy
 from ..io.coco import write_coco
+from ..io.image_file import unit_symbol
 from ..io.images import IMAGE_SUFFIXES, is_image, natural_order, write_labels
 from ..io.objects import Objects
 from ..io.qupath import write_geojson
@@ -124,28 +126,19 @@ def export(
         raise ValueError(f"Cannot export to {Path(path).name}. Use one of: {', '.join(FORMATS)}.")
     if suffix == ".mat":
         return _write_ucm2(path, labels)
-    if isinstance(labels, Hierarchy | Series):
-        tree, made = labels, labels.source.settings
-        axes, slices, spacing = (
-            axes or made.axes,
-            slices or made.slices,
-            made.spacing if spacing is None else spacing,
-        )
-        if isinstance(tree, Series) and tree.frame_axes and axes is None:
-            raise ValueError('Name the axes of this series, such as axes="TYX".')
-        if isinstance(tree, Hierarchy) and spacing is None and set(tree.spacing) != {1.0}:
-            spacing = tree.spacing
-        image, file_name = tree.source.image if image is None else image, file_name or tree.source.file_name
-        unit = unit or tree.source.geometry.get("units", [None])[-1]
-        labels, own_names, own_background = _result_of(tree)
-        names, background = names or own_names, own_background if background is None else background
-    regions = Regions(labels, names, classes, background, axes, spacing, unit, slices)
+    known = _result_of(labels) if isinstance(labels, Hierarchy | Series) else {"labels": labels}
+    given = {"names": names, "classes": classes, "background": background, "image": image, "axes": axes}
+    given |= {"spacing": spacing, "unit": unit, "slices": slices or None, "file_name": file_name}
+    known |= {name: value for name, value in given.items() if value is not None}
+    image, name = known.pop("image", None), known.pop("file_name", None) or Path(path).stem
+    if isinstance(labels, Series) and labels.frame_axes and known["axes"] is None:
+        raise ValueError('Name the axes of this series, such as axes="TYX".')
+    regions = Regions(**known)
     if suffix == ".csv":
         from ..io.tables import write_csv
 
         return write_csv(path, regions.table(image))
     if suffix == ".json":
-        name = file_name or Path(path).stem
         return write_coco(path, [(name, _one_plane(regions, split, name))], rle)
     if suffix == ".geojson":
         if other := set(regions.layout.letters) - set("TZYX"):
@@ -153,12 +146,13 @@ def export(
                 f"QuPath has only Z and T planes, but the labels also have the axis {other.pop()}."
             )
         return write_geojson(path, regions.planes(split), object_type)
+    letters = regions.layout.letters
+    sizes = [regions.sizes.get(axis, 1.0) for axis in letters if axis in SPACE] if regions.sizes else None
     if suffix == ".zarr":
         from ..io.ome_zarr import write_ome_labels
 
-        sizes = [regions.sizes.get(axis, 1.0) for axis in regions.layout.letters if axis in "ZYX"]
-        return write_ome_labels(path, regions.foreground(), regions.layout.letters, sizes, regions.unit)
-    return write_labels(path, regions.foreground(), axes, spacing, unit)
+        return write_ome_labels(path, regions.foreground(), letters, sizes, regions.unit)
+    return write_labels(path, regions.foreground(), letters, sizes, regions.unit)
 
 
 def export_coco(
@@ -181,7 +175,7 @@ def export_coco(
         for done, item in enumerate(listed):
             progress("Exporting", done / len(listed))
             arguments = dict(item) if isinstance(item, Mapping) else _saved_result(Path(item))
-            file_name = arguments.pop("file_name")
+            file_name, _ = arguments.pop("file_name"), arguments.pop("image", None)
             yield file_name, _one_plane(Regions(**arguments), split, file_name)
 
     write_coco(path, images(), rle)
@@ -208,18 +202,23 @@ def _saved_result(path: Path) -> dict[str, Any]:
             if file.stem == name and is_image(file)
         ]
         name = beside[0].name if len(beside) == 1 else name
-    labels, names, background = _result_of(tree)
-    return {"file_name": name, "labels": labels, "names": names, "background": background}
+    return _result_of(tree) | {"file_name": name}
 
 
-def _result_of(tree: Hierarchy | Series) -> tuple[Any, Mapping[int, str], int | None]:
-    """Labels, class names and background. The last two speak of seeds, and not of the regions of a cut."""
+def _result_of(tree: Hierarchy | Series) -> dict[str, Any]:
+    """The arguments of `export` that a hierarchy knows. Its names speak of seeds, and not of a cut."""
     from ..hierarchy.editor import Editor
 
-    editor, work = Editor(tree), tree.annotations
+    editor, work, source = Editor(tree), tree.annotations, tree.source
+    own = tree.spacing if isinstance(tree, Hierarchy) else None
+    spacing = source.settings.spacing or own
+    unit = unit_symbol(source.geometry.get("units", [None])[-1])
+    known: dict[str, Any] = {"axes": source.settings.axes, "slices": source.settings.slices, "unit": unit}
+    known |= {"image": source.image, "file_name": source.file_name}
+    known["spacing"] = spacing if spacing and (unit or set(spacing) != {1}) else None
     if work.has("seeds", "assigned"):
-        return editor.seeded(), work.names, work.background
-    return editor.regions(), {}, None
+        return known | {"labels": editor.seeded(), "names": work.names, "background": work.background}
+    return known | {"labels": editor.regions()}
 
 
 def _one_plane(regions: Regions, split: bool | None, name: str) -> Objects:

@@ -9,7 +9,7 @@ import numpy as np
 from ..hierarchy.arrays import Array
 from ..hierarchy.atomic import PathLike
 from ..hierarchy.jit import kernel
-from .json_text import RingText, array_of, encode, write_array, writing
+from .json_text import array_of, encode, write_array, writing
 from .objects import Objects
 from .outlines import outlines
 from .runs import runs
@@ -76,14 +76,23 @@ def _shapes(ids: Array, rle: bool) -> Iterator[bytes]:
     table = np.column_stack(
         [firsts, stops, np.add.reduceat(lengths, firsts), left, top, right - left, bottom - top]
     )
-    traced, spell = {} if rle else outlines(ids), RingText(ids.shape, b"%d,", b"%d,")
+    plain = {} if rle else _without_holes(ids)
     for number, (first, stop, area, *box) in enumerate(table.tolist(), 1):
-        if rle or any(len(polygon) > 1 for polygon in traced[number]):
+        if (segmentation := plain.get(number)) is None:
             counts = _run_text(starts[first:stop], lengths[first:stop], ids.size)
             segmentation = encode({"size": [height, width], "counts": counts})
-        else:
-            segmentation = array_of(b"[%b]" % spell(polygon[0][:-1]) for polygon in traced[number])
         yield b'"area":%d,"bbox":[%d,%d,%d,%d],"segmentation":' % (area, *box) + segmentation
+
+
+def _without_holes(ids: Array) -> dict[int, bytes]:
+    """The polygons of each object that they can describe."""
+    traced = outlines(ids)
+    rings = traced.spelled(b"%d,", b"%d,", closed=False)
+    return {
+        number: array_of([b"[%b]" % rings[shell] for (shell,) in polygons])
+        for number, polygons in traced.polygons.items()
+        if max(map(len, polygons)) == 1
+    }
 
 
 def _run_text(starts: Array, lengths: Array, size: int) -> str:

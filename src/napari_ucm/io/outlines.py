@@ -1,16 +1,36 @@
 """The outlines of all regions of a plane at once, as polygons along the pixels' edges."""
 
-from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
 from ..hierarchy.arrays import Array
 from ..hierarchy.jit import kernel
 
-Polygon = list[Array]  # the shell, then the holes; each ring is (n, 2) corners as x, y, and is closed
+
+class Outlines(NamedTuple):
+    """Ring i is `corners[bounds[i] : bounds[i + 1]]`, as x and y, and ends where it began.
+
+    `polygons` has those of each label: the number of a shell's ring, then those of its holes.
+    """
+
+    corners: Array
+    bounds: Array
+    polygons: dict[int, list[list[int]]]
+
+    def spelled(self, x_form: bytes, y_form: bytes, closed: bool) -> list[bytes]:
+        """Each ring as text without its last comma. A table is many times faster at this than `json`."""
+        numbers = range(int(self.corners.max(initial=0)) + 1)
+        table = np.array([form % number for number in numbers for form in (x_form, y_form)])
+        words = 2 * self.corners + np.array([0, 1], np.int32)
+        text = table.take(words).tobytes().translate(None, b"\0")
+        lengths = np.strings.str_len(table).astype(np.uint8).take(words)
+        offsets = np.append(0, np.cumsum(lengths[:, 0] + lengths[:, 1], dtype=np.int64))
+        starts, stops = offsets[self.bounds[:-1]], offsets[self.bounds[1:] - (not closed)] - 1
+        return [text[start:stop] for start, stop in zip(starts.tolist(), stops.tolist(), strict=True)]
 
 
-def outlines(objects: Array) -> dict[int, list[Polygon]]:
+def outlines(objects: Array) -> Outlines:
     """The polygons of each label but 0, valid as OGC defines it: no ring touches itself.
 
     Pixel (row, column) is the square from (column, row) to (column + 1, row + 1). Shells have a positive
@@ -27,13 +47,14 @@ def outlines(objects: Array) -> dict[int, list[Polygon]]:
     firsts = edges[ends > 0]
     rows, columns = np.divmod(firsts, parts.shape[1])
     owners = zip(parts.flat[firsts].tolist(), objects[rows - 1, columns - 1].tolist(), strict=True)
-    polygons: dict[int, Polygon] = {}
-    found: dict[int, list[Polygon]] = {}
-    for (part, owner), (start, stop) in zip(owners, pairwise([0, *ends[ends > 0].tolist()]), strict=True):
-        if part not in polygons:  # in raster order, a part's shell comes before its holes
-            found.setdefault(owner, []).append(polygons.setdefault(part, []))
-        polygons[part].append(corners[start:stop])
-    return found
+    rings: dict[int, list[int]] = {}
+    polygons: dict[int, list[list[int]]] = {}
+    for ring, (part, owner) in enumerate(owners):
+        if part not in rings:  # in raster order, a part's shell comes before its holes
+            polygons.setdefault(owner, []).append(rings.setdefault(part, []))
+        rings[part].append(ring)
+    bounds = np.append(0, ends[ends > 0])
+    return Outlines(corners[: bounds[-1]], bounds, polygons)
 
 
 @kernel

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from functools import cache
 
 from ..hierarchy.atomic import PathLike
-from .json_text import RingText, array_of, encode, write_array, writing
+from .json_text import array_of, encode, write_array, writing
 from .objects import Objects
 from .outlines import outlines
 
@@ -24,12 +24,13 @@ def write_geojson(path: PathLike, planes: Iterable[tuple[dict[str, int], Objects
 
 
 def _features(position: dict[str, int], objects: Objects, object_type: str) -> Iterator[bytes]:
-    spell = RingText(objects.ids.shape, b"[%d,", b"%d],")
+    traced = outlines(objects.ids)
+    rings = [b"[%b]" % ring for ring in traced.spelled(b"[%d,", b"%d],", closed=True)]
     plane = b',"plane":' + encode({"c": -1, "z": 0, "t": 0} | position) if position else b""
     classification = cache(_classification)
-    for number, polygons in sorted(outlines(objects.ids).items()):
+    for number, polygons in sorted(traced.polygons.items()):
         label, name = objects.labels[number - 1], objects.names[number - 1]
-        parts = [array_of(b"[%b]" % spell(ring) for ring in polygon) for polygon in polygons]
+        parts = [array_of([rings[ring] for ring in polygon]) for polygon in polygons]
         kind, coordinates = (b"Polygon", parts[0]) if len(parts) == 1 else (b"MultiPolygon", array_of(parts))
         yield (
             b'{"type":"Feature","geometry":{"type":"%b","coordinates":%b%b},'
