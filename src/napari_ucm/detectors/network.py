@@ -1,0 +1,112 @@
+"""A small fully connected network in numpy, which scores pixels or boundaries from their features."""
+
+import math
+from collections.abc import Mapping, Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from ..hierarchy.arrays import Array
+from ..hierarchy.threads import map_spans
+
+# Every product has this many columns. BLAS then rounds each one alike wherever it lies, and starts no threads.
+BATCH = 256
+RATE, DECAY = 6e-3, 0.05
+
+
+class Network(NamedTuple):
+    """Each layer is a float32 (outputs, inputs + 1) matrix whose last column is the bias; ReLU between."""
+
+    layers: tuple[Array, ...]
+
+    def __call__(self, features: Array) -> Array:
+        """From (inputs, n) features, (outputs, n) log-odds."""
+        count = features.shape[1]
+        out = np.empty((len(self.layers[-1]), count), np.float32)
+
+        def score(start: int, stop: int) -> None:
+            values = np.zeros((len(features), -(-(stop - start) // BATCH) * BATCH), np.float32)
+            values[:, : stop - start] = features[:, start:stop]
+            values = values.reshape(len(values), -1, BATCH).swapaxes(0, 1)
+            for layer in self.layers:
+                values = layer[:, :-1] @ values
+                values += layer[:, -1:]
+                if layer is not self.layers[-1]:
+                    np.maximum(values, np.zeros(BATCH, np.float32), out=values)
+            out[:, start:stop] = values.swapaxes(0, 1).reshape(len(out), -1)[:, : stop - start]
+
+        map_spans(score, count, pixels_each=32)
+        return out
+
+    def arrays(self, name: str) -> dict[str, Array]:
+        return {f"{name}.{index}": layer for index, layer in enumerate(self.layers)}
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, Array], name: str) -> "Network":
+        depth = sum(key.startswith(f"{name}.") for key in arrays)
+        layers = tuple(arrays[f"{name}.{index}"].astype(np.float32) for index in range(max(depth, 1)))
+        if not all(layer.ndim == 2 and np.isfinite(layer).all() for layer in layers) or any(
+            len(one) + 1 != other.shape[1] for one, other in pairwise(layers)
+        ):
+            raise ValueError(f"the layers of {name} do not fit together")
+        return cls(layers)
+
+
+def sigmoid(log_odds: Array) -> Array:
+    return 0.5 + 0.5 * np.tanh(0.5 * log_odds)
+
+
+def fit_network(
+    features: Array, targets: Array, weights: Array, hidden: Sequence[int], steps: int, seed: int = 0
+) -> Network:
+    """Minimise cross-entropy by AdamW, drawing examples in proportion to their `weights`.
+
+    `features` is (n, inputs), and `targets` is (n, outputs), from 0 to 1.
+    """
+    random = np.random.default_rng(seed)
+    centre, spread = features.mean(axis=0, dtype=np.float64), features.std(axis=0, dtype=np.float64)
+    gain = np.where(spread > 1e-6, 1 / np.maximum(spread, 1e-6), 0)
+    features = (features - centre.astype(np.float32)) * gain.astype(np.float32)
+    shapes = [(outputs, inputs + 1) for inputs, outputs in pairwise((len(centre), *hidden, targets.shape[1]))]
+    values, slopes, mean, power = np.zeros((4, sum(map(math.prod, shapes))), np.float32)
+    layers, layer_slopes = _matrices(values, shapes), _matrices(slopes, shapes)
+    for layer in layers:
+        layer[:, :-1] = random.normal(0, layer.shape[1] ** -0.5, layer[:, :-1].shape)
+
+    drawn = np.repeat(np.arange(len(weights)), random.multinomial(steps * BATCH, weights / weights.sum()))
+    for step, batch in enumerate(random.permutation(drawn).reshape(steps, BATCH)):
+        _backpropagate(layers, features.take(batch, 0), targets.take(batch, 0), layer_slopes)
+        rate = RATE * min((step + 1) / 50, 1 - step / steps)
+        mean += 0.1 * (slopes - mean)
+        power += max(0.01, 1 / (step + 1)) * (slopes * slopes - power)
+        values -= rate * (mean / (np.sqrt(power) + 1e-4) + DECAY * values)
+        if step % 100 == 0:  # what decays for ever becomes subnormal, and arithmetic on that is very slow
+            for state in (values, mean, power):
+                state[np.abs(state) < 1e-15] = 0
+
+    first = layers[0]
+    first[:, :-1] *= gain
+    first[:, -1] -= first[:, :-1] @ centre
+    return Network(tuple(layer.copy() for layer in layers))
+
+
+def _matrices(flat: Array, shapes: Sequence[tuple[int, int]]) -> list[Array]:
+    parts = np.split(flat, np.cumsum([math.prod(shape) for shape in shapes])[:-1])
+    return [part.reshape(shape) for part, shape in zip(parts, shapes, strict=True)]
+
+
+def _backpropagate(layers: list[Array], features: Array, targets: Array, slopes: list[Array]) -> None:
+    inputs, actives, ones = [features], [], np.ones(len(features), np.float32)
+    for layer in layers[:-1]:
+        values = inputs[-1] @ layer[:, :-1].T.copy()
+        values += layer[:, -1].copy()
+        actives.append((values > 0).astype(np.float32))
+        values *= actives[-1]
+        inputs.append(values)
+    error = sigmoid(inputs[-1] @ layers[-1][:, :-1].T + layers[-1][:, -1]) - targets
+    for layer, slope in zip(layers[::-1], slopes[::-1], strict=True):
+        slope[:, :-1], slope[:, -1] = error.T @ inputs.pop(), ones @ error
+        if actives:
+            error = np.dot(error, layer[:, :-1])
+            error *= actives.pop()
