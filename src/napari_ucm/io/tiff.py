@@ -117,7 +117,7 @@ def _needs_rendering(tiff: tifffile.TiffFile, page: Any, labels: bool) -> bool:
 
 
 def _letters(tiff: tifffile.TiffFile, series: Any) -> str:
-    letters: str = series.axes
+    letters: str = series.axes.upper()
     if "P" not in letters:
         letters = letters.replace("R", "P")  # Micro-Manager's positions
     if "S" in letters and "C" not in letters:
