@@ -77,6 +77,11 @@ def test_a_sweep_gives_the_scores_of_each_cut(values, seed, ignore):
         each = [by_definition(tree.cut(regions=regions), truth, ignore) for truth in people]
         expected = {name: np.mean([one[name] for one in each]) for name in REGION_MEASURES}
         assert measured(levels.at(regions=regions)) == pytest.approx(expected, abs=1e-9)
+    for name in ("covering", "lce"):  # carried from level to level, or worked out afresh
+        assert levels.values(name) == pytest.approx([level[name] for level in levels], abs=1e-9)
+        assert levels.sampled(4).values(name) == pytest.approx(
+            [level[name] for level in levels.sampled(4)], abs=1e-9
+        )
     middle = len(levels) // 2
     of_cut = ucm.compare(tree.cut(levels.thresholds[middle]), people, ignore)
     assert {name: levels.values(name)[middle] for name in MEASURES} == pytest.approx(

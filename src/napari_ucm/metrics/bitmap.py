@@ -64,12 +64,17 @@ class Grid:
         """Packed, and in 2D thinned to convergence as by `skimage.morphology.thin`."""
         bits = self.pack(mask)
         if self._sides[0] == 1:
-            _thin(bits, self.row_words, np.flatnonzero(bits))
+            _thin(bits, self.row_words)
         return bits
 
 
+@kernel
 def count_bits(bits: Array) -> int:
-    return int(np.bitwise_count(bits).sum())
+    count = 0
+    for word in bits:
+        while word:  # the compiler knows this loop as one instruction
+            count, word = count + 1, word & (word - ONE)
+    return count
 
 
 @inlined
@@ -108,8 +113,9 @@ def _removable(bits: Array, at: int, right: int, down: int) -> np.uint64:
 
 
 @kernel
-def _thin(bits: Array, row_words: int, words: Array) -> None:
-    """`words` lists those with any bit on. Only those near a recent change are looked at again."""
+def _thin(bits: Array, row_words: int) -> None:
+    """Only words near a recent change are looked at again."""
+    words: Array = np.flatnonzero(bits)
     removed, changed_at = np.empty(len(words), np.uint64), np.zeros(len(bits), np.int32)
     turn, sweep, last_change = 1, 0, 0
     while sweep < last_change + 2:

@@ -1,13 +1,48 @@
-"""The measures that take a maximum or a matching, and so need each level's own overlap table."""
+"""The measures that take a maximum, a minimum or a matching, computed at the levels asked for."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..hierarchy.arrays import Array
-from ..hierarchy.jit import kernel
+from ..hierarchy.jit import ZERO, inlined, kernel
 from .overlap import Overlap
-from .running import share
+from .running import settled, share
+
+END = -1  # of a linked list
+PAIR = np.dtype(
+    [
+        ("count", np.float64),
+        ("iou", np.float64),
+        ("column", np.int32),
+        ("next_in_row", np.int32),
+        ("next_in_column", np.int32),
+    ],
+    align=True,
+)
+ROW = np.dtype(
+    [
+        ("size", np.float64),
+        ("error", np.float64),  # its pixels' share of the LCE
+        ("first", np.int32),
+        ("last", np.int32),
+        ("grown", bool),
+    ],
+    align=True,
+)
+COLUMN = np.dtype(
+    [
+        ("size", np.float64),
+        ("iou", np.float64),  # its best at the last level scored
+        ("best", np.float64),  # and at any so far
+        ("bound", np.float64),  # no pair's IoU is higher
+        ("holder", np.int32),  # the pair that has the bound, or had it
+        ("first", np.int32),
+        ("pair", np.int32),  # its pair in the row being joined
+        ("touched", bool),
+    ],
+    align=True,
+)
 
 
 class LevelScores(NamedTuple):
@@ -44,11 +79,16 @@ def coarsened(overlap: Overlap, absorber: Array, n_rows: int) -> Overlap:
 
 
 def score_levels(overlap: Overlap, absorber: Array, n_rows: Array) -> LevelScores:
-    """At descending `n_rows`. Each level's table comes from the one before, so they get ever cheaper."""
+    """At descending `n_rows`. From one level to the next, only the regions that grew are visited."""
+    table = coarsened(overlap, absorber, int(n_rows[0]))
+    pairs, regions = np.zeros(len(table.rows), PAIR), np.zeros(table.n_rows, ROW)
+    truths = np.zeros(len(table.truth_sizes), COLUMN)
     covered, refined = np.empty(len(n_rows)), np.empty(len(n_rows))
-    best = np.zeros(len(overlap.truth_sizes))
-    _score_levels(overlap, absorber, n_rows.astype(np.int64), covered, refined, best)
-    return LevelScores(covered / overlap.pixels, refined / overlap.pixels, best)
+    _link(table, pairs, regions, truths)
+    _score_levels(pairs, regions, truths, absorber, n_rows.astype(np.int64), covered, refined)
+    return LevelScores(
+        1 - settled(1 - covered / overlap.pixels), settled(refined / overlap.pixels), truths["best"]
+    )
 
 
 def match_objects(overlap: Overlap, iou: float) -> Objects:
@@ -87,23 +127,103 @@ def _coarsen(rows: Array, columns: Array, counts: Array, absorber: Array, old_ro
 
 
 @kernel
+def _link(overlap: Overlap, pairs: Array, regions: Array, truths: Array) -> None:
+    for region in regions:
+        region.first = END
+    for column, truth in enumerate(truths):
+        truth.size, truth.first, truth.holder, truth.pair = overlap.truth_sizes[column], END, END, END
+    for index, pair in enumerate(pairs):
+        region, truth = regions[overlap.rows[index]], truths[overlap.columns[index]]
+        pair.count, pair.column = overlap.counts[index], overlap.columns[index]
+        region.last = index if region.first == END else region.last
+        region.size += pair.count
+        pair.next_in_row, region.first = region.first, index
+        pair.next_in_column, truth.first = truth.first, index
+
+
+@inlined
+def _join_equal_columns(region: Any, pairs: Array, truths: Array) -> None:
+    """After a merge has strung two rows together. A pair that is joined to another is left empty."""
+    index = region.first
+    while index != END:
+        pair = pairs[index]
+        truth = truths[pair.column]
+        if truth.pair == END:
+            truth.pair = region.last = index
+        else:
+            pairs[truth.pair].count += pair.count
+            pair.count, pairs[region.last].next_in_row = 0, pair.next_in_row
+            truth.holder = truth.pair if truth.holder == index else truth.holder
+        index = pair.next_in_row
+
+
+@inlined
+def _rescore_row(region: Any, pairs: Array, truths: Array, touched: Array, count: int) -> int:
+    """Update a region's IoUs and error, and list the truth regions whose best IoU that changes."""
+    index, region.error = region.first, 0
+    while index != END:
+        pair = pairs[index]
+        truth = truths[pair.column]
+        pair.iou, truth.pair = pair.count / (region.size + truth.size - pair.count), END
+        region.error += pair.count * (1 - pair.count / min(region.size, truth.size))
+        if pair.iou >= truth.bound:
+            truth.holder, truth.bound = index, pair.iou
+        if truth.holder == index and not truth.touched:
+            touched[count], truth.touched, count = pair.column, True, count + 1
+        index = pair.next_in_row
+    return count
+
+
+@inlined
+def _find_holder(truth: Any, pairs: Array) -> None:
+    """Search a column for its best IoU, dropping its empty pairs on the way."""
+    index, truth.first, truth.bound = truth.first, END, 0
+    while index != END:
+        pair = pairs[index]
+        following = pair.next_in_column
+        if pair.count:
+            pair.next_in_column, truth.first = truth.first, index
+            if pair.iou >= truth.bound:
+                truth.holder, truth.bound = index, pair.iou
+        index = following
+
+
+@kernel
 def _score_levels(
-    overlap: Overlap, absorber: Array, levels: Array, covered: Array, refined: Array, best: Array
+    pairs: Array,
+    regions: Array,
+    truths: Array,
+    absorber: Array,
+    levels: Array,
+    covered: Array,
+    refined: Array,
 ) -> None:
-    rows, columns, counts = overlap.rows.copy(), overlap.columns.copy(), overlap.counts.copy()
-    old_rows, kept, truth_sizes = overlap.n_rows, len(rows), overlap.truth_sizes
-    for level, n_rows in enumerate(levels):
-        kept = _coarsen(rows[:kept], columns, counts, absorber, old_rows, n_rows)
-        old_rows, sizes = n_rows, np.zeros(n_rows)
-        for pair in range(kept):
-            sizes[np.uint32(rows[pair])] += counts[pair]
-        cover = error = closest = 0.0
-        for pair in range(kept):
-            column = np.uint32(columns[pair])
-            count, size, truth_size = counts[pair], sizes[np.uint32(rows[pair])], truth_sizes[column]
-            closest = max(closest, count / (size + truth_size - count))
-            error += count * (1 - count / min(size, truth_size))
-            if pair == kept - 1 or columns[pair + 1] != column:
-                cover += closest * truth_size
-                best[column], closest = max(best[column], closest), 0.0
-        covered[level], refined[level] = cover, error
+    grown, touched = np.arange(len(regions)), np.empty(len(truths), np.int32)
+    n_grown = n_rows = len(regions)
+    cover = error = 0.0
+    for level, wanted in enumerate(levels):
+        while n_rows > wanted:
+            n_rows -= 1
+            small, large = regions[n_rows], regions[absorber[n_rows]]
+            if small.first != END:
+                large.last = small.last if large.first == END else large.last
+                pairs[small.last].next_in_row, large.first = large.first, small.first
+                large.size, large.error = large.size + small.size, large.error + small.error
+                if not large.grown:
+                    grown[n_grown], large.grown, n_grown = absorber[n_rows], True, n_grown + 1
+        n_touched = ZERO
+        for row in grown[:n_grown]:
+            if row < n_rows:
+                region = regions[row]
+                if region.grown:
+                    _join_equal_columns(region, pairs, truths)
+                before, region.grown = region.error, False
+                n_touched = _rescore_row(region, pairs, truths, touched, n_touched)
+                error += region.error - before
+        for column in touched[:n_touched]:
+            truth = truths[column]
+            if pairs[truth.holder].iou < truth.bound:
+                _find_holder(truth, pairs)
+            cover += (truth.bound - truth.iou) * truth.size
+            truth.iou, truth.best, truth.touched = truth.bound, max(truth.best, truth.bound), False
+        covered[level], refined[level], n_grown = cover, error, 0

@@ -31,14 +31,23 @@ class _State(NamedTuple):
 
 def unmatched(grid: Grid, one: Array, other: Array) -> tuple[Array, Array]:
     """What is left over of each of two bitmaps."""
-    count, other_count = count_bits(one), count_bits(other)
-    if count > other_count:
-        return unmatched(grid, other, one)[::-1]
-    source_of = np.empty(64 * len(one), np.int32)
-    state = _State(one.copy(), other.copy(), other.copy(), source_of, grid.run_starts, grid.run_masks)
-    _match_nearest(state, grid.offsets, np.flatnonzero(one))
+    left, other_left, source_of = one.copy(), other.copy(), np.empty(64 * len(one), np.int32)
+    _match(left, other_left, source_of, grid.offsets, grid.run_starts, grid.run_masks)
+    return left, other_left
+
+
+@kernel
+def _match(
+    one: Array, other: Array, source_of: Array, offsets: Array, run_starts: Array, run_masks: Array
+) -> None:
+    """Searches start from the side with fewer pixels, where most of them succeed soon."""
+    sources, targets = (one, other) if count_bits(one) <= count_bits(other) else (other, one)
+    state, count = (
+        _State(sources, targets, targets.copy(), source_of, run_starts, run_masks),
+        count_bits(sources),
+    )
+    _match_nearest(state, offsets, np.flatnonzero(sources))
     _complete(state, np.empty(count, np.int32), np.empty((count, 4), np.int32))
-    return state.free_sources, state.free_targets
 
 
 @inlined
@@ -46,7 +55,7 @@ def _lowest(bits: np.uint64) -> int:
     return np.int64(trailing_zeros(bits))  # type: ignore[return-value]
 
 
-@kernel
+@inlined
 def _match_nearest(state: _State, offsets: Array, words: Array) -> None:
     sources, targets, source_of, count = state.free_sources, state.free_targets, state.source_of, len(words)
     for offset in offsets:
@@ -65,7 +74,7 @@ def _match_nearest(state: _State, offsets: Array, words: Array) -> None:
         count = kept
 
 
-@kernel
+@inlined
 def _complete(state: _State, roots: Array, queue: Array) -> None:
     count = 0
     for word, free in enumerate(state.free_sources):
@@ -79,7 +88,7 @@ def _complete(state: _State, roots: Array, queue: Array) -> None:
         start, budget = stop - left, budget - visited
 
 
-@kernel
+@inlined
 def _search(state: _State, roots: Array, queue: Array) -> tuple[int, int]:
     """Grow a tree from each root, breadth first, until it finds a free target.
 

@@ -64,6 +64,8 @@ def count_pairs(result: Any, truth: Any, progress: Progress = silent) -> Array:
 
 def blocks(array: Any) -> list[tuple[slice, ...]]:
     """Pieces to read an array in: its chunks or rows, in groups of up to `READ_PIXELS`."""
+    if array.size <= READ_PIXELS:
+        return [()]
     row = (1,) * (len(array.shape) - 1) + tuple(array.shape[-1:])
     chunk = getattr(array, "chunksize", None) or getattr(array, "chunks", None) or row
     sides = grouped(chunk, array.shape, READ_PIXELS)

@@ -73,17 +73,17 @@ def share(part: Array | float, whole: Array | float, of_nothing: float = 1.0) ->
     return np.where(whole > 0, part / np.where(whole > 0, whole, 1), of_nothing)
 
 
-def _settled(values: Array) -> Array:
+def settled(values: Array) -> Array:
     """Rounding must not leave a perfect score a hair above or below 0."""
     return np.where(values < 1e-11, 0.0, values)
 
 
 def _vi_split(sums: Sums) -> Array:
-    return _settled((sums.truth_information - sums.at[PAIR_INFORMATION]) / (sums.pixels * np.log(2)))
+    return settled((sums.truth_information - sums.at[PAIR_INFORMATION]) / (sums.pixels * np.log(2)))
 
 
 def _vi_merge(sums: Sums) -> Array:
-    return _settled((sums.at[REGION_INFORMATION] - sums.at[PAIR_INFORMATION]) / (sums.pixels * np.log(2)))
+    return settled((sums.at[REGION_INFORMATION] - sums.at[PAIR_INFORMATION]) / (sums.pixels * np.log(2)))
 
 
 def _disagreements(sums: Sums) -> Array:
@@ -98,7 +98,7 @@ def _rand_error(sums: Sums) -> Array:
 
 def _size_variation(sums: Sums) -> Array:
     regions = sums.at[REGIONS]
-    return np.sqrt(_settled(sums.at[REGION_SQUARES] / sums.pixels**2 * regions - 1)) / regions
+    return np.sqrt(settled(sums.at[REGION_SQUARES] / sums.pixels**2 * regions - 1)) / regions
 
 
 FORMULAS: dict[str, Callable[[Sums], Array]] = {
@@ -107,7 +107,7 @@ FORMULAS: dict[str, Callable[[Sums], Array]] = {
     "vi_split": _vi_split,
     "vi_merge": _vi_merge,
     "rand_error": _rand_error,
-    "gce": lambda sums: _settled(1 - np.maximum(sums.at[RESULT_PURITY], sums.at[TRUTH_PURITY]) / sums.pixels),
+    "gce": lambda sums: settled(1 - np.maximum(sums.at[RESULT_PURITY], sums.at[TRUTH_PURITY]) / sums.pixels),
     "size_variation": _size_variation,
     "object_f1": lambda sums: share(
         2 * sums.at[MATCHES], sums.at[REGIONS] - sums.has_background + sums.truth_objects

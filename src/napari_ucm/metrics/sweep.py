@@ -102,13 +102,13 @@ class Sweep:
     def best(self, measure: str = "vi", progress: Progress = silent) -> Scores:
         """The level with the best value, the finest among equals.
 
-        LCE and the boundary measures are too slow for more than 100 levels or so. Among more, they
-        are searched coarse to fine, which can miss a narrow peak.
+        Among more than 128 levels, the boundary measures are searched coarse to fine, which can miss
+        a narrow peak. The others are exact.
         """
         better = measure_named(measure).better
         if better == NEITHER:
             raise ValueError(f"No level is best in {measure}, as neither direction is better.")
-        if measure in FORMULAS or len(self) <= 4 * SEARCHED_AT_ONCE:
+        if measure in (*FORMULAS, "lce") or len(self) <= 4 * SEARCHED_AT_ONCE:
             return self[_first_best(better * self.scorer.values(measure, self.merges, progress))]
         levels = self._spread(SEARCHED_AT_ONCE)
         while True:
@@ -149,7 +149,7 @@ class Sweep:
         return best
 
     def to_table(self, measures: Iterable[str] = REGION_MEASURES) -> "pd.DataFrame":
-        """A row for each level. For the slower measures of a large hierarchy, take `sampled()` first."""
+        """A row for each level. For the boundary measures, take `sampled()` first."""
         import pandas as pd
 
         levels = {"threshold": self.thresholds, "regions": self.regions}

@@ -64,6 +64,7 @@ class Curve(NamedTuple):
 def load(request: Request, before: Loaded | None, progress: Progress) -> Loaded:
     """Reuses what has not changed: napari's events do not tell a new slice from an undo."""
     labels = None if request.result is None else request.result()
+    kept: Loaded | None
     if before is not None and before.version == request.version:
         people, kept = before.truth.people, before
     else:
@@ -82,6 +83,8 @@ def load(request: Request, before: Loaded | None, progress: Progress) -> Loaded:
         levels = None if request.tree is None else sweep(request.tree, kept.truth, progress=progress)
         if levels is not None:
             levels[-1].to_dict(REGION_MEASURES)  # compiles here what the slider runs on the main thread
+    if zero == "absent" and levels is not None and any(one.truth_sizes[0] for one in levels.scorer.overlaps):
+        zero = "region"  # a lazy truth was only sampled
     if labels is None:
         return Loaded(request.version, kept.truth, zero, levels)
     if kept.scores is not None and _same([labels], [kept.labels]):
@@ -119,6 +122,9 @@ def trace(levels: Sweep, measures: tuple[str, ...], progress: Progress) -> Curve
         levels = Sweep(levels.scorer, np.union1d(levels.sampled(400).thresholds, np.array(best)))
     else:
         levels = levels.sampled(99 if math.prod(truth.shape) <= 1 << 22 else 33)
+    if len(measures) == 2 and measures[0] == "boundary_recall":  # an empty boundary has no precision
+        drawn = levels.scorer.count_boundaries(levels.merges, progress)[:, 3] > 0
+        levels = Sweep(levels.scorer, levels.thresholds[drawn]) if drawn.any() else levels
     values = {name: levels.scorer.values(name, levels.merges, progress) for name in measures}
     return Curve(levels, values, _agreement(truth, measures))
 

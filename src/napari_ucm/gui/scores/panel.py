@@ -33,9 +33,9 @@ PLOTS = {
 }
 BEST_OF_PAIR = {"vi_split": "vi", "boundary_recall": "boundary_f"}
 ZERO_LOOKS = {
-    "membranes": "it looks like membranes",
-    "unlabelled": "unlabelled, or background",
-    "region": "it looks like a region",
+    "membranes": "looks like membranes",
+    "unlabelled": "unlabelled or background",
+    "region": "looks like a region",
 }
 TRUTH_NAME = re.compile(r"truth|(?<![a-z])gt(?![a-z])", re.IGNORECASE)
 
@@ -80,7 +80,7 @@ class ScorePanel(Container):
         )
         self.ignore_zero = CheckBox(
             name="ignore_zero",
-            text="Ignore the truth's 0",
+            text="Ignore 0",
             tooltip="Leave out the pixels where the truth is 0: right for membranes and unlabelled areas.\n"
             "Untick it if 0 is background or an ordinary region.",
         )
@@ -100,7 +100,7 @@ class ScorePanel(Container):
         self.plot.setToolTip("Orange is the current result. Click or drag to move the slider there.")
         self.extend(
             [
-                form(self.truth, narrow(self.result)),
+                form(row(self.truth, label="Truth"), narrow(self.result)),
                 self.ignore_zero,
                 self.note,
                 self.table,
@@ -279,7 +279,7 @@ class ScorePanel(Container):
         has_zero = loaded is not None and loaded.zero != "absent"
         self.ignore_zero.visible = has_zero or model.ignore_zero is not None
         if loaded is not None and has_zero and model.scores is not None:
-            self.ignore_zero.text = f"Ignore the truth's 0 ({ZERO_LOOKS[loaded.zero]})"
+            self.ignore_zero.text = f"Ignore 0 ({ZERO_LOOKS[loaded.zero]})"
             with self.ignore_zero.changed.blocked():
                 self.ignore_zero.value = loaded.truth.ignore is not None
         self._show_idle()

@@ -57,8 +57,12 @@ class ScorePlot(pg.PlotWidget):
 
     def show_curve(self, measures: tuple[str, ...], curve: Curve | None) -> None:
         self._measures, self._curve, self._logarithmic = measures, curve, False
-        titles = ["Threshold", *(AXIS_TITLES.get(name, MEASURES[name].title) for name in measures)][-2:]
-        self.setLabels(bottom=titles[0], left=titles[1])
+        for side, name in zip(("bottom", "left"), measures, strict=False):
+            self.setLabel(side, AXIS_TITLES.get(name, MEASURES[name].title))
+        for side in ("bottom", "left"):
+            self.getAxis(side).showLabel(
+                len(measures) == 2
+            )  # else the plot's name says it, and space is short
         self._points, people = np.empty((2, 0)), {} if curve is None else curve.people
         if curve is not None:
             thresholds = curve.levels.thresholds

@@ -1,12 +1,21 @@
 """The panel's two controls of its own: a menu of truths, and the table of scores."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from magicgui.widgets import PushButton, Table
 from napari.layers import Labels
 from psygnal import Signal
 from qtpy.QtCore import Qt
-from qtpy.QtWidgets import QAbstractItemView, QCheckBox, QHeaderView, QMenu, QSizePolicy, QWidgetAction
+from qtpy.QtWidgets import (
+    QAbstractItemView,
+    QCheckBox,
+    QHeaderView,
+    QMenu,
+    QSizePolicy,
+    QStyledItemDelegate,
+    QWidgetAction,
+)
 
 from ...metrics.measures import HIGHER, LOWER, MEASURES
 
@@ -29,7 +38,6 @@ class TruthMenu(PushButton):
     def __init__(self) -> None:
         super().__init__(
             name="truth",
-            label="Truth",
             tooltip="Tick the labels layers that hold ground truth, one for each person.",
         )
         self.chosen: list[Labels] = []
@@ -43,9 +51,8 @@ class TruthMenu(PushButton):
     def offer(self, layers: Sequence[Labels], chosen: Sequence[Labels]) -> None:
         self._layers, self.chosen = list(layers), [layer for layer in layers if layer in chosen]
         names, self.enabled = [layer.name for layer in self.chosen], bool(layers)
-        self.text = _literal(
-            f"{len(names)} layers: {', '.join(names)}" if len(names) > 1 else names[0] if names else "Choose…"
-        )
+        more = f" and {len(names) - 1} more" if len(names) > 1 else ""
+        self.text = _literal(names[0] + more) if names else "Choose…"
 
     def _fill(self) -> None:
         self.menu.clear()
@@ -76,15 +83,16 @@ class ScoreTable(Table):
             header.setSectionResizeMode(QHeaderView.ResizeMode.Stretch)
         for column in (1, 3):
             table.horizontalHeader().setSectionResizeMode(column, QHeaderView.ResizeMode.Fixed)
-            table.setColumnWidth(column, table.fontMetrics().horizontalAdvance("0,000,000"))
+            table.setColumnWidth(column, table.fontMetrics().horizontalAdvance("0000000"))
         table.setFixedHeight(len(COLUMNS[0]) * (table.fontMetrics().height() + 2) + 4)
+        table.setItemDelegate(QStyledItemDelegate(table))  # magicgui's would show 0.076 as 7.600e-02
         table.setShowGrid(False)
         table.setWordWrap(False)
         table.setEditTriggers(QAbstractItemView.EditTrigger.NoEditTriggers)
         table.setSelectionMode(QAbstractItemView.SelectionMode.NoSelection)
         table.setFocusPolicy(Qt.FocusPolicy.NoFocus)
         table.cellClicked.connect(lambda row, column: self.clicked.emit(COLUMNS[column // 2][row]))
-        self._cells = {}
+        self._cells: dict[str, Any] = {}
         for side, names in enumerate(COLUMNS):
             for row, name in enumerate(names):
                 title, self._cells[name] = table.item(row, 2 * side), table.item(row, 2 * side + 1)
@@ -97,7 +105,7 @@ class ScoreTable(Table):
 
     def show_values(self, values: dict[str, float], pending: bool) -> None:
         for name, cell in self._cells.items():
-            form = "," if name == "regions" else ".3f"
+            form = "d" if name == "regions" else ".3f"
             cell.setText(format(values[name], form) if name in values else "…" if pending else "–")
 
     def text_of(self, name: str) -> str:
