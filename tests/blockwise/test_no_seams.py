@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from oracles import small_maps, smooth_noise
 
 import napari_ucm as ucm
-from napari_ucm.blockwise import basins, sampling
+from napari_ucm.blockwise import basins, plateaus, sampling
 from napari_ucm.io.tissue import generate_tissue
 
 
@@ -55,12 +55,15 @@ def test_wide_terraces_with_few_outlets_and_winding_masks(least_halo, shape, see
     assert_same(ucm.build(values, mask=mask, block=block), ucm.build(values, mask=mask))
 
 
-def test_a_plateau_that_winds_through_all_blocks_is_split_halfway():
-    values, mask = np.ones((9, 120)), np.zeros((9, 120), bool)
+@pytest.mark.parametrize("may_measure_whole", [False, True])
+def test_a_plateau_that_winds_through_all_blocks_is_split_halfway(may_measure_whole, monkeypatch):
+    monkeypatch.setattr(plateaus, "BYTES_A_PIXEL", 1 if may_measure_whole else 2**60)
+    values, mask, steps = np.ones((41, 120)), np.zeros((41, 120), bool), []
     mask[::2], mask[1::4, -1], mask[3::4, 0] = True, True, True
     values[0, 0] = values[-1, -1] = 0
-    leaves = np.asarray(ucm.build(values, mask=mask, block=(9, 40)).leaves)
-    assert (leaves == 1).sum() == (leaves == 2).sum() == mask.sum() // 2
+    tree = ucm.build(values, mask=mask, block=(41, 60), progress=lambda step, _: steps.append(step))
+    assert np.bincount(np.ravel(np.asarray(tree.leaves)))[1:].tolist() == [mask.sum() // 2] * 2
+    assert (steps.count("Dividing plateaus") < 16) == may_measure_whole
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (1, 30), (1, 9, 10), (8, 9, 10)])

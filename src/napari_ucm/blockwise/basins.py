@@ -8,15 +8,14 @@ A flat pixel drains to its plateau's nearest rim, which may lie beyond the halo.
 its neighbour knows a shorter way, it is flooded again with that knowledge.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 import numpy as np
 
 from ..hierarchy.arrays import Array
 from ..hierarchy.grid import Box, Grid, Index, box_shape, grown, whole_positions, within
-from ..hierarchy.watershed import Slopes, descend, drain_plateaus, follow_descent, label_minima
-from .reliefs import Relief
+from ..hierarchy.watershed import NOTHING_KNOWN, Slopes, descend, drain_plateaus, follow_descent, label_minima
 from .scratch import Scratch
 
 FLOOD_HALO = {2: 32, 3: 6}  # 2 is enough to be exact; with more, few blocks are flooded twice
@@ -62,18 +61,15 @@ class _Face(NamedTuple):
     bit: int  # of that side, in `level_sides`
 
 
-def flood_block(relief: Relief | None, inside: Relief, patches: Scratch, job: tuple[Index, Array]) -> None:
-    """Write a block's patches. `job` is its index, and its contacts with the true distances `there`.
-
-    Without a relief, all that is `inside` counts as level, so the leaves are the parts of the mask.
-    """
+def flood_block(read: Callable[[Box], Array], patches: Scratch, job: tuple[Index, Array]) -> None:
+    """Write a block's patches. `job` is its index, and its contacts with shorter distances `there`."""
     (index, told), grid = job, patches.files
     box = grown(grid.box(index), FLOOD_HALO[len(index)], grid.shape)
     core = within(grid.box(index), box)
-    slopes = descend(inside.read(box) * np.float32(0) if relief is None else relief.read(box))
+    slopes = descend(read(box))
     faces = {face: _face(slopes, core, box_shape(box), face) for face in neighbours(grid, index)}
 
-    contacts = _contacts(slopes, faces, *drain_plateaus(slopes, _known_distances(faces, told)))
+    contacts = _contacts(slopes, faces, rim_distances(slopes, _known_distances(faces, told)))
     leaving = {
         number: np.flatnonzero(slopes.leaves[f.pixels] == ~(f.pixels + f.step)) for number, f in faces.items()
     }
@@ -112,11 +108,17 @@ def _known_distances(faces: dict[int, _Face], told: Array) -> Array:
     return known[np.argsort(known[:, 0])]
 
 
-def _contacts(slopes: Slopes, faces: dict[int, _Face], drained: Array, distances: Array) -> Array:
-    """Both blocks find the same places on the face between them."""
+def rim_distances(slopes: Slopes, known: Array = NOTHING_KNOWN) -> Array:
+    """Drain the plateaus. Returns each pixel's steps to a rim, which is 0 if it is not flat."""
+    drained, distances = drain_plateaus(slopes, known)
     to_rim = np.zeros(len(slopes.leaves), np.int32)
     to_rim[slopes.flats] = NO_RIM
     to_rim[drained] = distances
+    return to_rim
+
+
+def _contacts(slopes: Slopes, faces: dict[int, _Face], to_rim: Array) -> Array:
+    """Both blocks find the same places on the face between them."""
     found = {}
     for number, face in faces.items():
         places = np.flatnonzero(slopes.level_sides[face.pixels] & face.bit)

@@ -1,6 +1,5 @@
 """Join the patches of all blocks into leaves."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -12,17 +11,16 @@ from ..hierarchy.atomic import replacing
 from ..hierarchy.grid import Box, Index
 from ..hierarchy.leaves import own_leaves
 from ..hierarchy.memory import require_room
-from ..hierarchy.progress import Progress, portion
+from ..hierarchy.progress import Progress
 from ..hierarchy.tasks import run_each
 from ..hierarchy.union_find import components
 from ..hierarchy.watershed import follow_descent
-from .basins import CONTACT, NO_RIM, Notes, face_box, neighbours
+from .basins import NO_RIM, Notes, face_box, neighbours
 from .reliefs import Relief, unfinished
 from .scratch import Scratch
 
 BYTES_A_PIECE, BYTES_A_PATCH = 40, 12  # while they are joined
 PAIR = np.dtype([("low", np.int32), ("high", np.int32)])
-Flood = Callable[[tuple[Index, Array]], None]
 
 
 @dataclass(frozen=True)
@@ -57,34 +55,6 @@ class Leaves:
 
 def _number(patches: Scratch, index: Index) -> int:
     return int(np.ravel_multi_index(index, patches.files.counts))
-
-
-def flood_blocks(flood: Flood, patches: Scratch, progress: Progress) -> None:
-    """Flood every block, then again those for which a neighbour knows a shorter way off a plateau.
-
-    Distances only ever fall, and stop at the true ones.
-    """
-    grid = patches.files
-    untold = [(index, np.empty(0, CONTACT)) for index in unfinished(patches)]
-    run_each(flood, untold, portion(progress, 0, 0.9), "Finding basins")
-    suspects, done = set(grid), 0.9
-    while jobs := [
-        (index, told) for index in sorted(suspects) if (told := _news(patches, index)) is not None
-    ]:
-        run_each(flood, jobs, portion(progress, done, done := done + (1 - done) / 4), "Dividing plateaus")
-        suspects = {other for index, _ in jobs for other in (index, *neighbours(grid, index).values())}
-
-
-def _news(patches: Scratch, index: Index) -> Array | None:
-    """A block's contacts with its neighbours' own distances, if any of those changes its result."""
-    mine = patches.notes(index, CONTACT)[0]
-    told = mine.copy()
-    for face, other in neighbours(patches.files, index).items():
-        if (on_face := mine["face"] == face).any():
-            theirs = patches.notes(other, CONTACT)[0]
-            told["there"][on_face] = theirs["here"][theirs["face"] == face ^ 1]
-    matters = told["there"] < np.minimum(mine["there"], mine["here"])
-    return told[told["there"] < NO_RIM] if matters.any() else None
 
 
 def join_patches(patches: Scratch, path: Path, memory: float) -> Leaves:

@@ -4,7 +4,6 @@ import hashlib
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -26,9 +25,10 @@ from ..hierarchy.rules import merge_rule
 from ..hierarchy.store import FORMAT
 from ..hierarchy.threads import limit_threads, thread_count
 from ..hierarchy.tree import Hierarchy
-from .basins import FLOOD_HALO, flood_block
+from .basins import FLOOD_HALO
 from .finders import Finder, Given, Parts
-from .joining import Leaves, flood_blocks, join_own_leaves, join_patches
+from .joining import Leaves, join_own_leaves, join_patches
+from .plateaus import flood_blocks
 from .reliefs import Relief, filled, find_contours, working_map
 from .sampling import image_sample
 from .staging import Staged, require_disk, stage
@@ -193,8 +193,8 @@ class _Run:
             relief = filled(relief, self._map("filled"), self.plan.min_depth, portion(progress, 0, 0.6))
             progress = portion(progress, 0.6, 1)
         patches, last = self._map("patches", np.int32), 1 if own is None else 0.5
-        flood = partial(flood_block, relief if own is None else None, strength, patches)
-        flood_blocks(flood, patches, portion(progress, 0, last))
+        read = relief.read if own is None else strength.read_level
+        flood_blocks(read, patches, self.plan.memory, portion(progress, 0, last))
         leaves = join_patches(patches, self.folder / "numbers", self.plan.memory)
         if own is not None:
             patches, share = self._map("own", np.int32), portion(progress, last, 1)

@@ -35,6 +35,10 @@ class Relief:
         values = as_float32(self.values.read(box), "contour map")
         return frozen(values - self.shift) if self.shift else values
 
+    def read_level(self, box: Box) -> Array:
+        """With all of the mask level, so that its basins are its connected parts."""
+        return frozen(self.read(box) * np.float32(0))
+
 
 def working_map(folder: Path, blocks: Grid, rind: tuple[int, ...], dtype: type = np.float32) -> Scratch:
     folder.mkdir(exist_ok=True)
