@@ -27,32 +27,31 @@ def berkeley(part: str, name: str = "") -> Path:
 
 
 def peer() -> None:
-    """One photo's boundary curve. pyEdgeEval is given the people's boundaries; we draw them as well."""
+    """The boundary curve of the photo with the median number of contour pixels, in CPU time on one thread.
+
+    pyEdgeEval is given the people's boundaries, while our time includes drawing them.
+    """
     from pyEdgeEval.common.binary_label.evaluate_boundaries import evaluate_boundaries_threshold_multiple_gts
     from scipy.io import loadmat
 
-    name = photos()[0].stem + ".mat"
-    strength, people = (
-        read_mat(berkeley("ucm2", name))[1][0][2::2, 2::2],
-        read_truth(berkeley("groundTruth", name)),
-    )
+    maps = {path.name: read_mat(path)[1][0][2::2, 2::2].copy() for path in sorted(berkeley("ucm2").iterdir())}
+    name = sorted(maps, key=lambda name: np.count_nonzero(maps[name] >= 0.01))[len(maps) // 2]
+    people = read_truth(berkeley("groundTruth", name))
     lines = [
         person["Boundaries"][0, 0] for person in loadmat(berkeley("groundTruth", name))["groundTruth"][0]
     ]
-    ours, counts = (
-        seconds(lambda: score_contours(strength, people)),
-        score_contours(strength, people).boundary_counts,
+    with ucm.limit_threads(1):
+        score_contours(maps[name], people)
+        start = time.process_time()
+        counts = score_contours(maps[name], people).boundary_counts
+    middle = time.process_time()
+    their_counts = np.transpose(
+        evaluate_boundaries_threshold_multiple_gts(as_thresholds(99), maps[name], lines)[:4]
     )
-    start = time.perf_counter()
-    their_counts = evaluate_boundaries_threshold_multiple_gts(as_thresholds(99), strength, lines)[:4]
-    theirs = time.perf_counter() - start
-    gap = np.abs(
-        boundary_value("boundary_f", counts) - boundary_value("boundary_f", np.transpose(their_counts))
-    ).max()
-    print_table(
-        ["Photo", "Ours (s)", "pyEdgeEval (s)", "Ratio", "Largest gap in F"],
-        [[name, ours, theirs, round(theirs / ours), gap]],
-    )
+    ours, theirs = middle - start, time.process_time() - middle
+    gap = np.abs(boundary_value("boundary_f", counts) - boundary_value("boundary_f", their_counts)).max()
+    header = ["Photo", "Ours (s)", "pyEdgeEval (s)", "Ratio", "Largest gap in F"]
+    print_table(header, [[Path(name).stem, ours, theirs, round(theirs / ours), gap]])
 
 
 def val() -> None:

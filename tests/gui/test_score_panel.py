@@ -3,6 +3,7 @@ import threading
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.colors import to_hex
 from napari.components import ViewerModel
 from napari.layers import Layer
 from qtpy.QtCore import QPointF, Qt
@@ -13,6 +14,7 @@ from scipy.io import savemat
 import napari_ucm as ucm
 from napari_ucm.gui.berkeley_reader import get_reader
 from napari_ucm.gui.scores import ScorePanel, jobs
+from napari_ucm.gui.scores.error_layer import COLOURS
 from napari_ucm.io.tissue import generate_tissue
 from napari_ucm.metrics.boundary import corners
 from napari_ucm.metrics.errors import FALSE, MERGED, MISSED, SPLIT
@@ -169,6 +171,8 @@ def test_the_error_layer_follows_and_can_be_deleted(scene):
             scene.settled()
             assert np.bincount(np.ravel(layers["errors"].data))[1:].argmax() + 1 == commonest
     assert layers.selection.active is scene.truth
+    colours = layers["errors"].colormap.map(np.arange(4, dtype=np.uint8))
+    assert [to_hex(colour) for colour in colours] == ["#000000", *COLOURS.values()]
     layers.remove("errors")
     scene.view.n_regions = 5
     scene.settled()
@@ -253,3 +257,15 @@ def test_berkeleys_files_open_as_layers(qtbot, tmp_path):
     assert ucm.compare(view.regions_layer.data, tree.cut(regions=12)).vi == 0
     view.close()
     assert get_reader(str(tmp_path / "c.mat")) is None
+
+
+def test_a_destroyed_panel_lets_go_of_the_viewer(qtbot):
+    viewer, cells = ViewerModel(), tissue()[1]
+    viewer.add_labels(cells, name="truth"), viewer.add_labels(cells // 2)
+    panel = ScorePanel(viewer)
+    panel.errors.value = "regions"
+    qtbot.waitUntil(lambda: "errors" in viewer.layers, timeout=300_000)
+    panel.native.deleteLater()
+    qtbot.waitUntil(lambda: "errors" not in viewer.layers, timeout=30_000)
+    viewer.layers["truth"].paint((5, 5), 9)
+    assert not panel.busy

@@ -40,14 +40,10 @@ def evaluate(
     ] = 0.0075,
 ) -> None:
     """Score results against ground truth, paired by name, as the Berkeley benchmark does."""
-    from rich.console import Console
-    from rich.progress import Progress
-
     from ..api import evaluation
+    from .progress import progress_bar
 
-    console = Console(stderr=True)
-    with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
-        task = bar.add_task("Reading", total=1)
+    with progress_bar() as progress:
         summary = evaluation.evaluate(
             results,
             truth,
@@ -62,6 +58,6 @@ def evaluate(
             json=json,
             csv=csv,
             plots=plots,
-            progress=lambda step, done: bar.update(task, description=step, completed=done),
+            progress=progress,
         )
     typer.echo(repr(summary))

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 from napari.layers import Labels
-from napari.utils.colormaps import DirectLabelColormap
+from napari.utils.colormaps import CyclicLabelColormap
 from qtpy.QtCore import QTimer
 
 from ...hierarchy.annotations import Frame
@@ -17,7 +17,7 @@ from ..live_array import LiveArray, read_frames
 from .model import LiveScores
 
 COLOURS = {1: "#00c8ff", 2: "#ff3b30", 3: "#ffd60a"}  # they differ in brightness too, for the colour-blind
-VEIL = (0, 0, 0, 0.72)  # over what is right, so that no region's colour is taken for an error
+VEIL = "#000000b8"  # over what is right, so that no region's colour is taken for an error
 LEGENDS = {
     "regions": {SPLIT: "split off", MERGED: "merged in", SPLIT + MERGED: "both"},
     "boundaries": {MISSED: "missed", FALSE: "false"},
@@ -72,7 +72,8 @@ class ErrorLayer:
         data = LiveArray(
             whole(series.shape), np.uint8, lambda window: read_frames(series, window, np.uint8, draw)
         )
-        colours = DirectLabelColormap(color_dict={None: "transparent", 0: VEIL} | COLOURS)
+        # A direct colormap would freeze the window while napari compiles it. This one cycles 0 to its end.
+        colours = CyclicLabelColormap(colors=["transparent", *COLOURS.values(), VEIL], background_value=255)
         self.layer = Labels(
             data, name="errors", colormap=colours, opacity=0.85, cache=False, **geometry_of(model.result)
         )

@@ -301,7 +301,8 @@ class ScorePanel(Container):
         self._step = self._step if self.busy else ""
         self.export_button.enabled = free and model.scores is not None
         self.best.enabled = free and model.curve is not None and bool(MEASURES[self._best_measure()].better)
-        self.plot.say(self._step if model.curve is None or not free else "")
+        idle = "Plots need a hierarchy of this image." if model.view is None else ""
+        self.plot.say((self._step if model.curve is None or not free else "") or idle)
         self.note.value = self._note()
         self.note.visible = bool(self.note.value)
 

@@ -40,6 +40,7 @@ class ScorePlot(pg.PlotWidget):
             self.addItem(item, ignoreBounds=True)
         self._message = pg.TextItem(anchor=(0.5, 0.5))
         self._message.setParentItem(self.getViewBox())
+        self.getViewBox().sigResized.connect(self._centre_message)
         for side in ("left", "bottom"):
             self.getAxis(side).enableAutoSIPrefix(False)
 
@@ -96,7 +97,9 @@ class ScorePlot(pg.PlotWidget):
     def say(self, text: str) -> None:
         """In the middle of the plot, so that no control moves when work starts or ends."""
         self._message.setText(text)
-        self._message.setPos(self.getViewBox().rect().center())
+
+    def _centre_message(self, box: Any) -> None:
+        self._message.setPos(box.rect().center())
 
     def _x_of(self, thresholds: Array) -> Array:
         if not self._logarithmic or self._curve is None:
