@@ -128,6 +128,7 @@ def test_a_mapped_file_is_not_copied(tmp_path):
         (da.zeros((8, 8)), {"mask": da.ones((8, 9))}, "mask has shape"),
         (da.zeros((8, 8)), {"merge": "best"}, "no merge rule"),
         (da.zeros((8, 8)), {"block": (4, 0)}, "positive whole numbers"),
+        (da.zeros((8, 8)), {"store": "memory://leaves.zarr"}, "path of a folder"),
         (da.zeros((8, 8)), {"min_depth": -1}, "min_depth"),
         (da.zeros((8, 8, 3)), {"angles": [0, 1]}, "K angles"),
         (da.ones((8, 8))[da.ones(8) > 0], {}, "shape is unknown"),

@@ -91,7 +91,6 @@ def build(
     if isinstance(contour_map, Contours) and angles is not None:
         raise ValueError("Contours have their own angles; pass `angles` only with an array.")
     contours = contour_map if isinstance(contour_map, Contours) else Contours(_as_array(contour_map))
-    leaves = contours.leaves if leaves is None else leaves
     shape = np.shape(contours.strength)
     check_contour_map(shape)
     spacing = contours.spacing if spacing is None else tuple(np.ravel(spacing))
@@ -202,10 +201,10 @@ def segment(
         limits.require_whole(shape, pixel_bytes, advice)
         progress("Detecting contours", 0)
         contours = settle(finder(layout.image(array, frame, channel, spacing, mask)))
-        in_blocks = bool(blockwise) or store is not None
-        return build(
-            contours, **vars(replace(limits, blockwise=in_blocks)), progress=portion(progress, 0.4, 1)
-        )
+        rest = portion(progress, 0.4, 1)
+        if blockwise or store is not None:
+            return build(contours, **vars(limits), progress=rest)
+        return construct(contours, None, None, rest, min_depth, memory)
 
     return (
         Series(layout.label_shape, layout.frame_axes, build_frame)

@@ -59,7 +59,7 @@ def build_large(
     masks = [_mask(each, shape) for each in (mask, contours.mask) if each is not None]
     if masks:
         arrays["mask"] = masks[0] & masks[-1]
-    if leaves is not None:
+    if (leaves := contours.leaves if leaves is None else leaves) is not None:
         check_shape(leaves := as_dask(leaves), shape, "array of leaves")
         arrays["leaves"] = leaves
     finder = Given(

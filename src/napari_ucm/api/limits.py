@@ -1,6 +1,7 @@
 """Whether an image is worked on whole, block by block, or not at all."""
 
 import math
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -28,6 +29,10 @@ class Limits:
             )
         if self.memory is not None and not self.memory > 0:
             raise ValueError(f"memory is a number of bytes, and cannot be {self.memory}.")
+        if self.store is not None and (
+            not isinstance(self.store, str | os.PathLike) or "://" in str(self.store)
+        ):
+            raise ValueError(f"The store must be the path of a folder, not {self.store}.")
         if self.store is not None and self.blockwise is False:
             raise ValueError("A store holds the results of blocks: leave out `store` or blockwise=False.")
 

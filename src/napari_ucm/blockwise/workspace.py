@@ -119,7 +119,7 @@ def _level(group: Any, level: int, shape: tuple[int, ...], block: tuple[int, ...
 def workspace(store: PathLike | None) -> Iterator[Workspace]:
     """Hold a store, or a temporary one, for one run."""
     owner = TemporaryFolder() if store is None else None
-    path = owner.path if owner else Path(store or "").resolve()
+    path = owner.path if owner else Path(store or "").expanduser().resolve()
     prepare_store(path)
     lock, space = locket.lock_file(path / ".lock", timeout=0), Workspace(path, owner)
     try:

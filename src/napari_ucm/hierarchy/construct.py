@@ -32,6 +32,7 @@ def construct(
     spacing = as_spacing(contours.spacing, strength.ndim)
 
     progress("Finding basins", 0)
+    leaves = contours.leaves if leaves is None else leaves
     if leaves is not None:
         labels, count = own_leaves(leaves, strength)
     else:

@@ -13,8 +13,8 @@ READ_PIXELS = 1 << 23  # at a time, from an array that has no chunks of its own
 
 
 def is_lazy(array: Any) -> bool:
-    """Dask and Zarr arrays, and others that tell their chunks, such as HDF5 data sets."""
-    return hasattr(array, "shape") and getattr(array, "chunks", None) is not None
+    """Dask and Zarr arrays, and others that know of chunks, such as HDF5 data sets."""
+    return hasattr(array.data if hasattr(array, "dims") else array, "chunks")  # xarray wraps either kind
 
 
 class _Sliced:
@@ -53,7 +53,7 @@ def as_dask(array: Any) -> Any:
             raise ValueError("The Dask array's shape is unknown. Call its compute_chunk_sizes() first.")
         return array
     sliced = _Sliced(array if hasattr(array, "shape") else np.asarray(array))
-    if is_lazy(array):
+    if getattr(array, "chunks", None):
         chunks = grouped(array.chunks, sliced.shape, min(READ_PIXELS, math.prod(sliced.shape) // 64))
     else:
         chunks = grouped((1,) * (sliced.ndim - 1) + sliced.shape[-1:], sliced.shape, READ_PIXELS)
