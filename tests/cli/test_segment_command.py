@@ -102,7 +102,7 @@ def test_the_settings_file_gives_the_labels_of_the_api(run):
     assert np.array_equal(file.data, series.cut(0.001))
     run("a.tif --settings settings.json --regions 3 --update")
     assert np.array_equal(tifffile.imread("out/a.tif"), series.cut(regions=3))
-    assert "done already" in run(
+    assert ": done already" in run(
         "a.tif --regions 3 --option scale=2 --channel 1 --slices --merge depth --min-size 4"
     )
 
@@ -257,7 +257,7 @@ def test_ome_zarr_in_and_out(run, tmp_path, axes):
         assert np.array_equal(np.asarray(file.data), expected(image, axes=axes, spacing=spacing))
     assert np.array_equal(np.asarray(ucm.load("out/a.ucm").cut(regions=5)), file.data)
     assert pd.read_csv("out/a.csv")["pixels"].sum() == image.size
-    assert "done already" in run("a.ome.zarr --export tif,csv,ucm")
+    assert ": done already" in run("a.ome.zarr --export tif,csv,ucm")
     run("a.ome.zarr --regions 6 --update")
 
 
@@ -286,4 +286,19 @@ def test_a_full_disk_keeps_the_earlier_result(run, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr("os.fsync", full)
         assert f"{Path('out/1.tif')}: No space left" in run("in/1.png --regions 6 --overwrite", status=1)
-    assert "done already" in run("in/1.png")
+    assert ": done already" in run("in/1.png")
+
+
+def test_a_learned_detector_counts_by_its_content(run, tmp_path):
+    image, truth = ucm.generate_tissue((96, 96), cell=14)
+    detector = ucm.learn(image, truth)
+    (tmp_path / "old").mkdir()
+    detector.save("old/cells.ucmdetector")
+    save_settings("old/settings.json", ucm.Settings("old/cells.ucmdetector"))
+    np.save("a.npy", image)
+    run("a.npy --settings old/settings.json")
+    assert np.array_equal(tifffile.imread("out/a.tif"), ucm.segment(image, detector).cut())
+    (tmp_path / "old").rename("new")
+    assert ": done already" in run("a.npy --settings new/settings.json")
+    ucm.learn(255 - image, truth).save("new/cells.ucmdetector")
+    assert "other settings" in run("a.npy --settings new/settings.json", status=1)
