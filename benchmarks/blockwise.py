@@ -17,7 +17,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-import dask.array as da
 import numpy as np
 import psutil
 import zarr
@@ -214,21 +213,25 @@ def scaling(folder: Path) -> None:
 
 def seams() -> None:
     rows = []
-    for shape, block in (((1536, 1536), 512), ((96, 160, 160), 80)):
-        image = generate_tissue(shape)[0]
-        for detector in ("contour-map", "gradient", "canny", "bright-walls", "dark-walls", "objects"):
+    flat, local = generate_tissue((1536, 1536))[0], ("contour-map", "gradient", "canny")
+    dimming = np.linspace(0.6, 1, 4608, dtype=np.float32)
+    cases = [
+        ("1536² tissue", flat, 512, (*local, "bright-walls", "objects")),
+        ("96×160×160 tissue", generate_tissue((96, 160, 160))[0], 80, (*local, "bright-walls", "objects")),
+        ("1536², cells 200 wide", tissue_in((slice(0, 1536),) * 2, 200), 512, local[:1]),
+        ("4608², unevenly lit", np.pad(flat, 1536, "symmetric") * dimming, None, ("bright-walls",)),
+    ]
+    for name, image, block, detectors in cases:
+        for detector in detectors:
             whole, lazy = (
                 ucm.segment(image, detector),
-                ucm.segment(da.from_array(image), detector, block=block),
+                ucm.segment(image, detector, blockwise=True, block=block),
             )
-            same = np.array_equal(whole.leaves, lazy.leaves)
-            differ = (whole.graph.means != lazy.graph.means).mean() if same else math.nan
+            same = np.array_equal(whole.leaves, np.asarray(lazy.leaves))
+            differ = f"{(whole.graph.means != lazy.graph.means).mean():.2%}" if same else ""
             vi = ucm.compare(np.asarray(lazy.cut(whole.suggested)), whole.cut()).vi
-            way = "whole" if lazy.store is None else "blocks"
-            rows.append([f"{len(shape)}D", detector, way, same, 100 * float(differ), float(vi)])
-    print_table(
-        ["", "Detector", "Works on", "Same leaves", "Boundaries that differ, %", "VI of the cuts, bits"], rows
-    )
+            rows.append([name, detector, "yes" if same else "no", differ, f"{vi:.4f}"])
+    print_table(["Image", "Detector", "Same leaves", "Boundaries that differ", "VI of the cuts, bits"], rows)
 
 
 def main() -> None:

@@ -19,6 +19,7 @@ from ..hierarchy.contours import Contours
 from ..hierarchy.lazy import as_dask
 from ..hierarchy.memory import MOST_GRAPH_BYTES_A_PIXEL, TooLarge, free_memory, require_graph, size_text
 from ..hierarchy.progress import Progress
+from ..hierarchy.rules import merge_rule
 from ..hierarchy.tree import Hierarchy
 from .limits import Limits
 
@@ -141,9 +142,11 @@ def _construct(
     surely_fits = math.prod(shape) * MOST_GRAPH_BYTES_A_PIXEL < memory
     tiles = trial_tiles(arrays, shape, 1 if surely_fits else TILES)
     adapted = finder.adapted(lambda: mosaic(tiles, ndim))
-    if (reach := adapted.reach()) is None or adapted.trial(tiles[0]).leaves is not None:
+    if (reach := adapted.reach()) is None or (trial := settle(adapted.trial(tiles[0]))).leaves is not None:
         return None
     if not surely_fits:
-        require_graph(memory, least_leaves(adapted, tiles, shape, limits.min_depth), ndim)
+        require_graph(
+            memory, least_leaves(adapted, tiles, shape, limits.min_depth), ndim, merge_rule(trial.merge).name
+        )
     plan = Plan(arrays, finder, tiles[0], reach, settle, orient, limits.min_depth, memory)
     return construct_blockwise(plan, limits.store, limits.block, progress)

@@ -123,8 +123,8 @@ def construct_blockwise(
             graph = run.leaves_and_graph(writer, portion(progress, 0.1, 0.85))
             leaves = space.publish(identity, writer, graph)
     progress("Merging regions", 0.85)
-    require_graph(plan.memory, graph.n_leaves, ndim, len(graph.boundaries))
     rule = merge_rule(trial.merge)
+    require_graph(plan.memory, graph.n_leaves, ndim, rule.name, len(graph.boundaries))
     dendrogram, level = rule.apply(graph, leaves.leaves)
     return Hierarchy(leaves.leaves, graph, dendrogram, level, rule.name, finder.spacing, store=leaves)
 
@@ -146,7 +146,7 @@ class _Run:
     folder: Path
 
     def leaves_and_graph(self, writer: LeafWriter, progress: Progress) -> RegionGraph:
-        spacing, ndim = self.finder.spacing, len(self.blocks.shape)
+        spacing = self.finder.spacing
         given, absorbs = self.staged.arrays.keys() <= {"strength", "leaves"}, self.trial.min_size > 1
         start, weighed = 0 if given else 0.25, 0.8 if absorbs else 0.94
         strength, relief = self._maps(given, portion(progress, 0, start))
@@ -157,7 +157,7 @@ class _Run:
         write, folder = None if absorbs else writer.write, self.folder / "graph"
         weigher = Weigher(leaves, strength, fixed, spacing, folder, write, self.orient_halo, directions)
         boundaries = weigher.weigh_blocks(portion(progress, 0.45, weighed))
-        require_graph(self.plan.memory, leaves.count, ndim, boundaries)
+        self._require(leaves, boundaries)
         progress("Joining the graph", weighed)
         graph = weigher.whole_graph()
         if absorbs:
@@ -174,6 +174,10 @@ class _Run:
         ridges = (0,) * len(spacing) if is_oriented(self.trial, None) else ridge_reach(spacing)
         return tuple(ORIENT_HALO[len(spacing)] + pixels for pixels in ridges)
 
+    def _require(self, leaves: Leaves, boundaries: int) -> None:
+        rule = merge_rule(self.trial.merge)
+        require_graph(self.plan.memory, leaves.count, len(self.blocks.shape), rule.name, boundaries)
+
     def _map(self, name: str, dtype: type = np.float32) -> Any:
         ndim = len(self.blocks.shape)
         least = 1 if dtype is np.int32 else FLOOD_HALO[ndim]
@@ -188,7 +192,7 @@ class _Run:
         return find_contours(self.finder, self.staged, self._map("strength"), relief, progress)
 
     def _leaves(self, strength: Relief, relief: Relief, progress: Progress) -> Leaves:
-        own, ndim = self.staged.arrays.get("leaves"), len(self.blocks.shape)
+        own = self.staged.arrays.get("leaves")
         if self.plan.min_depth and own is None:
             relief = filled(relief, self._map("filled"), self.plan.min_depth, portion(progress, 0, 0.6))
             progress = portion(progress, 0.6, 1)
@@ -199,5 +203,5 @@ class _Run:
         if own is not None:
             patches, share = self._map("own", np.int32), portion(progress, last, 1)
             leaves = join_own_leaves(own, strength, leaves, patches, self.folder / "own-numbers", share)
-        require_graph(self.plan.memory, leaves.count, ndim, boundaries=0)
+        self._require(leaves, boundaries=0)
         return leaves

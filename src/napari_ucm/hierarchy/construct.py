@@ -39,7 +39,7 @@ def construct(
         relief = strength if contours.relief is None else _usable(contours.relief, ~np.isnan(strength))[0]
         labels, count = watershed(fill_shallow(relief, min_depth) if min_depth else relief)
         del relief
-    require_graph(memory, count, strength.ndim)
+    require_graph(memory, count, strength.ndim, rule.name)
 
     oriented = PLAIN
     if is_oriented(contours, orient):

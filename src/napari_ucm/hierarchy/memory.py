@@ -2,10 +2,11 @@
 
 from pathlib import Path
 
-# Peaks while merging, as benchmarks/blockwise.py measures them.
-BYTES_A_LEAF, BYTES_A_BOUNDARY = 70, 125
+# Peaks while merging by the mean, as benchmarks/blockwise.py measures them, and by others as a multiple.
+BYTES_A_LEAF, BYTES_A_BOUNDARY = 70, 120
+RULE_COSTS, OTHER_RULE_COST = {"mean": 1, "depth": 0.7, "volume": 0.7, "contrast": 1.5}, 2.5
 BOUNDARIES_A_LEAF = {2: 3.0, 3: 7.5}  # in a foam of cells; noise has slightly fewer
-MOST_GRAPH_BYTES_A_PIXEL = BYTES_A_LEAF + 3 * BYTES_A_BOUNDARY  # if each pixel is a leaf
+MOST_GRAPH_BYTES_A_PIXEL = OTHER_RULE_COST * (BYTES_A_LEAF + 3 * BYTES_A_BOUNDARY)  # if each is a leaf
 
 # For each pixel of an image that is held whole, besides the graph.
 PLAIN_BYTES, ORIENTED_BYTES, CHANNEL_BYTES = 16, {2: 36, 3: 52}, 12
@@ -19,10 +20,13 @@ class TooLarge(ValueError, MemoryError):
     """The work was refused, because it would not fit in memory."""
 
 
-def require_graph(memory: float | None, leaves: float, ndim: int, boundaries: float | None = None) -> None:
+def require_graph(
+    memory: float | None, leaves: float, ndim: int, rule: str, boundaries: float | None = None
+) -> None:
     """Refuse a region graph that cannot be merged in `memory` bytes, or with None in what is free."""
     boundaries = leaves * BOUNDARIES_A_LEAF[ndim] if boundaries is None else boundaries
-    require_room(memory, BYTES_A_LEAF * leaves + BYTES_A_BOUNDARY * boundaries, leaves)
+    cost = RULE_COSTS.get(rule, OTHER_RULE_COST)
+    require_room(memory, cost * (BYTES_A_LEAF * leaves + BYTES_A_BOUNDARY * boundaries), leaves)
     if max(leaves, boundaries) > MOST_BOUNDARIES:
         raise TooLarge(
             f"There would be about {leaves:,.0f} leaves with more than {MOST_BOUNDARIES:,} boundaries, "
@@ -33,7 +37,7 @@ def require_graph(memory: float | None, leaves: float, ndim: int, boundaries: fl
 def require_room(memory: float | None, needed: float, leaves: float) -> None:
     if (memory is not None or needed > SURELY_FREE) and needed > (limit := memory or free_memory()):
         raise TooLarge(
-            f"There would be about {leaves:,.0f} leaves, whose graph needs at least {size_text(needed)} of "
+            f"There would be about {leaves:,.0f} leaves, whose graph needs {size_text(needed)} of "
             f"memory, but there is {size_text(limit)}. {FEWER_LEAVES}"
         )
 
