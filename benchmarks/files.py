@@ -60,7 +60,7 @@ def batch(folder: Path) -> None:
     run = partial(segment_files, files, folder, ucm.Settings("gradient"))
     for threads in sorted({1, os.cpu_count()}):
         with ucm.limit_threads(threads):
-            rows.append([f"{threads} core(s)", len(files) / seconds(partial(run, overwrite=True), 1)])
+            rows.append([f"{threads} core(s)", len(files) / seconds(partial(run, overwrite=True), 3)])
     rows.append(["resumed, all done", round(len(files) / seconds(run, 1))])
     print_table([f"{len(files)} photos of 481×321, file to file", "Files a second"], rows)
 

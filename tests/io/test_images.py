@@ -219,3 +219,27 @@ def test_png_never_wraps_a_label_around(tmp_path):
         write_labels(tmp_path / "a.png", [[65536]])
     with pytest.raises(ValueError, match="one plane"):
         write_labels(tmp_path / "a.png", STACK)
+
+
+@pytest.mark.parametrize("suffix", [".jp2", ".bmp", ".webp", ".ppm"])
+def test_other_pictures(tmp_path, suffix):
+    Image.fromarray(RGB).save(tmp_path / f"a{suffix}", lossless=True)
+    assert np.array_equal(read_image(tmp_path / f"a{suffix}").data, RGB)
+
+
+def test_an_animation_is_a_movie(tmp_path):
+    Image.fromarray(GREY).save(tmp_path / "a.gif", append_images=[Image.fromarray(~GREY)], save_all=True)
+    file = read_image(tmp_path / "a.gif")
+    assert file.axes[:3] == "TYX"
+    assert np.array_equal(file.data.reshape(2, *GREY.shape, -1)[..., 0], [GREY, ~GREY])
+
+
+@pytest.mark.parametrize("lazy", [False, True])
+def test_pyramids_at_two_positions(tmp_path, lazy):
+    with tifffile.TiffWriter(tmp_path / "a.ome.tif") as tiff:
+        for image in (RGB, ~RGB):
+            tiff.write(image, subifds=1, tile=(16, 16))
+            tiff.write(image[::2, ::2], subfiletype=1, tile=(16, 16))
+    file = read_image(tmp_path / "a.ome.tif", lazy=lazy)
+    assert file.axes == "PYXS"
+    assert np.array_equal(np.asarray(file.data), [RGB, ~RGB])
