@@ -2,13 +2,14 @@ import pickle
 
 import numpy as np
 import pytest
+from scipy import ndimage
 from skimage import data as samples
 
 import napari_ucm as ucm
 from napari_ucm.detectors.pb import Mpb, cues, detectors
 from napari_ucm.detectors.pb.fitted import fitted
 from napari_ucm.hierarchy.axes import Axes
-from napari_ucm.io.truth import read_truth
+from napari_ucm.io.truth import read_mat, read_truth
 
 BOTH = pytest.mark.parametrize("name", ["mpb", "gpb"])
 PHOTO = samples.astronaut()[:280:4, 100:400:4]
@@ -33,9 +34,10 @@ def test_finds_a_change_of_colour_alone(name):
 
 @BOTH
 def test_finds_a_change_of_texture_alone(name):
-    y, x = np.indices(disc().shape)
-    stripes = 128 + 25 * np.sin(np.where(disc(), y, x) * 1.3)
-    assert covering(stripes.astype(np.uint8), name, disc()) > 0.85
+    inside = disc((130, 150), 42)
+    noise = np.random.default_rng(0).normal(0, 80, inside.shape)
+    along, across = (ndimage.gaussian_filter(noise, sigmas) for sigmas in ((0.5, 2), (2, 0.5)))
+    assert covering((128 + np.where(inside, along, across)).astype(np.uint8), name, inside) > 0.9
 
 
 @BOTH
@@ -52,6 +54,11 @@ def test_the_strongest_angle_is_the_tangent(name, angle):
 @pytest.mark.parametrize("shape", [(1, 1), (1, 40), (40, 50), (40, 50, 3)])
 def test_a_constant_image_is_one_region(name, shape):
     assert ucm.segment(np.full(shape, 77, np.uint8), name).n_leaves == 1
+
+
+def test_a_smooth_ramp_has_no_texture():
+    labels = ucm.segment(np.tile(np.linspace(0.2, 0.6, 240), (40, 1)), "mpb").cut()
+    assert len(np.unique(labels[:, 30:-30])) == 1
 
 
 @pytest.mark.parametrize("shape", [(1, 2), (2, 2), (1, 300), (300, 1), (7, 9)])
@@ -103,8 +110,6 @@ def test_calibration_keeps_the_order_of_merges(colour):
 
 
 def test_gpb_agrees_with_people_about_as_well_as_the_authors_own_result(data):
-    from napari_ucm.io.truth import read_mat
-
     ours, theirs = [], []
     for name in ("42049", "101087", "167062"):
         people = read_truth(data / f"bsds500/groundTruth/val/{name}.mat")

@@ -10,6 +10,7 @@ from ..metrics.summary import Summary
 from .experiment_rows import ROWS
 
 Column = tuple[str, str]
+Published = dict[str, tuple[str, ...]]
 
 ARBELAEZ_COLUMNS = {
     "Boundary F": ("boundary", "ods"),
@@ -19,7 +20,7 @@ ARBELAEZ_COLUMNS = {
     "PRI": ("pri", "ods"),
     "VI": ("vi", "ods"),
 }
-ARBELAEZ = {
+ARBELAEZ: Published = {
     "people": ("", "0.73", "0.73", "", "0.87", "1.16"),
     "gpb": ("0.71", "0.58", "0.64", "0.74", "0.81", "1.68"),
     "mean-shift": ("0.63", "0.54", "0.58", "0.64", "0.78", "1.83"),
@@ -33,7 +34,7 @@ HAXHIMUSA_COLUMNS = {
     "LCE": ("at_peoples_count", "lce"),
     "Size variation": ("at_peoples_count", "size_variation"),
 }
-HAXHIMUSA = {
+HAXHIMUSA: Published = {
     "people": ("", "", "", "0.1537"),
     "grey-ncuts": ("", "about 0.25", "", "0.0392"),
     "grey-pyramid": ("", "about 0.25", "", "0.0893"),
@@ -112,9 +113,7 @@ class Report:
         names = [name for name in self._rows(grey) if name != "people"]
         return {ROWS[name].title: self._with_people(self.summaries[name]["result"]) for name in names}
 
-    def _table(
-        self, names: list[str], columns: dict[str, Column], published: dict[str, tuple[str, ...]]
-    ) -> str:
+    def _table(self, names: list[str], columns: dict[str, Column], published: Published) -> str:
         def cells(name: str) -> list[str]:
             ours, theirs = self.summaries[name]["result"], published.get(name, ("",) * len(columns))
             return [

@@ -148,6 +148,8 @@ def _read_kept(path: Path, stamp: dict[str, Any]) -> Scored | None:
 
 
 def _from_plain(fields: dict[str, Any]) -> ImageScores:
-    arrays = {name: np.array(value) for name, value in fields.items() if isinstance(value, list)}
-    curves = {name: np.array(curve) for name, curve in fields["curves"].items()}
-    return ImageScores(**fields | arrays | {"curves": curves})
+    arrays: dict[str, Any] = {
+        name: np.array(value) for name, value in fields.items() if isinstance(value, list)
+    }
+    arrays["curves"] = {name: np.array(curve) for name, curve in fields["curves"].items()}
+    return ImageScores(**fields | arrays)

@@ -96,11 +96,11 @@ def _find_lightest(ends: Array, keys: Array, count: int, parents: Array, lightes
     """Keep the edges that still join two regions, and note each region's lightest. Returns how many."""
     kept, recent = np.uint64(0), np.zeros(1 << 12, np.uint64)
     for index in range(count):
-        one, other, key = find(parents, ends[index, 0]), find(parents, ends[index, 1]), keys[index]
-        one, other = np.uint32(min(one, other)), np.uint32(max(one, other))
+        roots, key = (find(parents, ends[index, 0]), find(parents, ends[index, 1])), keys[index]
+        one, other = np.uint32(min(roots)), np.uint32(max(roots))
         if one != other:
             # Of parallel edges only the lightest matters, and most come soon after each other.
-            slot = pair_hash(one, other) >> np.uint64(20)
+            slot = pair_hash(min(roots), max(roots)) >> np.uint64(20)
             ends[kept, 0], ends[kept, 1], keys[kept], twin = one, other, key, recent[slot]
             twin = twin if (ends[twin, 0] == one) & (ends[twin, 1] == other) else kept
             recent[slot], keys[twin] = twin, min(keys[twin], key)

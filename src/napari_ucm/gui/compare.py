@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from magicgui.widgets import CheckBox, ComboBox, Container, SpinBox, Table
 from napari.layers import Image, Labels, Layer
-from qtpy.QtWidgets import QAbstractItemView, QHeaderView
+from qtpy.QtWidgets import QAbstractItemView, QHeaderView, QStyledItemDelegate
 
 from .. import baselines
 from ..api.building import segment
@@ -20,7 +20,7 @@ from ..metrics.compare import compare
 from ..metrics.measures import MEASURES
 from ..metrics.truth import Truth
 from .berkeley_reader import TRUTH_OF
-from .controls import LayerChoice, button, form, narrow, note
+from .controls import LayerChoice, button, form, narrow, note, row
 from .geometry import finest, geometry_of, unwrapped
 from .scores.panel import TRUTH_NAME
 from .scores.widgets import ARROWS, TruthMenu
@@ -28,14 +28,19 @@ from .tasks import Runner
 from .view import add_view, find_view, is_result
 from .warm_up import warm_display
 
+Method = Callable[[Array, int], Array | Hierarchy]
+
 OURS, ALL = "Ours", "All four"
-RIVALS: dict[str, Callable[[Array, int], Array | Hierarchy]] = {
+RIVALS: dict[str, Method] = {
     "Mean Shift": baselines.mean_shift,
     "Felzenszwalb": baselines.felzenszwalb_regions,
     "Normalized Cuts": baselines.normalized_cuts,
     "Borůvka pyramid": lambda photo, _: baselines.boruvka_pyramid(photo),
 }
 COLUMNS = {"covering": "Cover", "pri": "PRI", "vi": "VI", "boundary_f": "F"}
+RUN_HELP = (
+    "Add a layer for the rival, and one for ours: the image's live hierarchy, or else the photo detector's."
+)
 _MADE_HERE = "_ucm_compared"
 
 
@@ -53,12 +58,13 @@ class CompareMethods(Container):
         self.results: dict[str, Result] = {}
         self.scores: dict[str, dict[str, float]] = {}
         self._runner, self._scorer, self._user_chose_truth = Runner(), Runner(), False
+        self._data: Any = None
         self._build()
         self.image.changed.connect(self._image_changed)
         self.regions.changed.connect(self._start_over)
         self.truth.ticked.connect(self._truth_ticked)
         self.ignore_zero.changed.connect(self._score)
-        self.table.native.cellClicked.connect(lambda row, _: self._show_only(list(self.results)[row]))
+        self.table.native.cellClicked.connect(lambda line, _: self._show_only(list(self.results)[line]))
         self._runner.progressed.connect(lambda step: self._say(f"{step}…"), max_args=1)
         self._runner.busy_changed.connect(self._show_busy)
         events = self.viewer.layers.events
@@ -75,18 +81,21 @@ class CompareMethods(Container):
         self.regions = SpinBox(name="regions", label="Regions", value=20, min=1, max=MOST_REGIONS)
         self.regions.tooltip = "Every method is asked for this many. Felzenszwalb can only come near it."
         self.ignore_zero = CheckBox(name="ignore_zero", text="Ignore the truth's 0")
-        self.run_button = button(
-            "Compare", "Add a layer for the rival, and one for ours.", self._run_or_cancel
-        )
+        self.run_button = button("Compare", RUN_HELP, self._run_or_cancel)
         self.table, self.note = Table(name="table"), note()
         table = self.table.native
+        table.setItemDelegate(QStyledItemDelegate(table))  # magicgui's would reformat the numbers
         table.setEditTriggers(QAbstractItemView.EditTrigger.NoEditTriggers)
         table.setSelectionBehavior(QAbstractItemView.SelectionBehavior.SelectRows)
         table.horizontalHeader().setMinimumSectionSize(20)
         table.horizontalHeader().setSectionResizeMode(QHeaderView.ResizeMode.Stretch)
-        table.verticalHeader().sectionClicked.connect(lambda row: table.cellClicked.emit(row, 0))
-        table.setMinimumWidth(table.fontMetrics().horizontalAdvance("Normalized Cuts" + " Cover ↑ " * 5))
-        choices = form(self.image, self.truth, self.method, self.regions)
+        table.verticalHeader().sectionClicked.connect(lambda line: table.cellClicked.emit(line, 0))
+        table.setMinimumWidth(table.fontMetrics().horizontalAdvance("Normalized Cuts" + "  Regions  " * 5))
+        line_height = table.fontMetrics().height() + 6
+        table.verticalHeader().setMinimumSectionSize(line_height)
+        table.verticalHeader().setDefaultSectionSize(line_height)
+        table.setMinimumHeight((len(RIVALS) + 2) * line_height + 8)
+        choices = form(self.image, row(self.truth, label="Truth"), self.method, self.regions)
         self.extend([choices, self.ignore_zero, self.run_button, self.note, self.table])
 
     @property
@@ -94,56 +103,59 @@ class CompareMethods(Container):
         return self._runner.busy or self._scorer.busy
 
     def run(self) -> None:
-        """Add the missing results, in the background. Ours is the image's live hierarchy, or `photo`."""
+        """Run the chosen rival and ours, in the background."""
         layer, regions = self.image.value, self.regions.value
         if layer is None:
             raise ValueError("Open a 2D image first.")
         data, view = finest(layer), find_view(layer)
         check_size(tuple(data.shape[:2]))
+        if data is not self._data:
+            self._data = data
+            self._start_over()
         live = view.tree if view and view.is_ready and view.series.shape == tuple(data.shape[:2]) else None
-        methods = {OURS: lambda photo, _: (live or segment(photo, "photo")).cut(regions=regions)}
+        methods: dict[str, Method] = {OURS: lambda photo, n: (live or segment(photo, "photo")).cut(regions=n)}
         methods |= {name: rival for name, rival in RIVALS.items() if self.method.value in (name, ALL)}
-        missing = [name for name in methods if name not in self.results or name == OURS]
 
-        def work(progress: Progress) -> dict[str, Any]:
+        def work(progress: Progress) -> dict[str, tuple[Array, Hierarchy | None]]:
             photo, made = np.asarray(data), {}
-            for done, name in enumerate(missing):
-                progress(name, done / len(missing))
-                found = methods[name](photo, regions)
-                made[name] = (
-                    (found.cut(regions=regions), found) if isinstance(found, Hierarchy) else (found, None)
-                )
+            for done, (name, method) in enumerate(methods.items()):
+                progress(name, done / len(methods))
+                found = method(photo, regions)
+                tree = found if isinstance(found, Hierarchy) else None
+                made[name] = np.asarray(found if tree is None else tree.cut(regions=regions)), tree
             warm_display()
             return made
 
         self._runner.start(work, lambda made: self._add(layer, made))
 
     def _run_or_cancel(self) -> None:
-        self._runner.cancel() if self._runner.busy else self.run()
+        if self._runner.busy:
+            self._runner.cancel()
+        else:
+            self.run()
 
     def _add(self, image: Image, made: dict[str, tuple[Array, Hierarchy | None]]) -> None:
         for name, (labels, tree) in made.items():
             if name in self.results and np.array_equal(labels, self.results[name].labels):
                 continue
+            count, geometry = int(labels.max()), geometry_of(image)
             if tree is None:
-                layer = Labels(
-                    labels.copy(), name=f"{name} ({labels.max()})", opacity=0.45, **geometry_of(image)
-                )
-                setattr(layer, _MADE_HERE, True)
+                layer = Labels(labels.copy(), name=f"{name} ({count})", opacity=0.45, **geometry)
+                setattr(layer, _MADE_HERE, True)  # before the list of truths hears of it
                 self.viewer.add_layer(layer)
             else:
-                tree.source, tree.annotations.regions = (
-                    Source(name, geometry=geometry_of(image)),
-                    int(labels.max()),
-                )
+                tree.source, tree.annotations.regions = Source(name, geometry=geometry), count
                 layer = add_view(tree, self.viewer).regions_layer
+                setattr(layer, _MADE_HERE, True)
             self.results[name] = Result(labels, layer)
         self._show_only(list(made)[-1])
         self._score()
 
     def _show_only(self, name: str) -> None:
+        """Labels on top of each other cannot be read."""
+        view = find_view(self.image.value)
         for layer in self.viewer.layers:
-            if hasattr(layer, _MADE_HERE) or any(layer is result.layer for result in self.results.values()):
+            if hasattr(layer, _MADE_HERE) or layer in (*self.truth.chosen, view and view.regions_layer):
                 layer.visible = layer is self.results[name].layer
 
     def _score(self) -> None:
@@ -168,7 +180,7 @@ class CompareMethods(Container):
             ],
             "index": list(self.results),
             "columns": [
-                "Regions",
+                "Count",
                 *(f"{title} {ARROWS[MEASURES[m].better]}" for m, title in COLUMNS.items()),
             ],
         }
@@ -224,8 +236,10 @@ class CompareMethods(Container):
         named = [
             layer for layer in offered if TRUTH_OF not in layer.metadata and TRUTH_NAME.search(layer.name)
         ]
-        kept = self.truth.chosen if self._user_chose_truth or self.results else []
-        self.truth.offer(offered, kept if self._user_chose_truth else people or named[-1:] or kept)
+        renamed = self.truth.chosen if self.results else []
+        self.truth.offer(
+            offered, self.truth.chosen if self._user_chose_truth else people or named[-1:] or renamed
+        )
 
     def _stop(self) -> None:
         for event in self._events:

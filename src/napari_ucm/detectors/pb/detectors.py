@@ -22,6 +22,7 @@ from .taps import ANGLES
 from .textons import find_textons, sample_patches
 
 SPECTRAL_PIXELS = 1 << 18  # a larger image gets the eigenvectors of a copy reduced to this
+SPECTRAL_SIDE = 4096
 
 
 @dataclass(frozen=True)
@@ -138,7 +139,7 @@ def resized(plane: Array, shape: tuple[int, ...]) -> Array:
 
 
 def _reduced(image: Image) -> Image:
-    factor = math.sqrt(SPECTRAL_PIXELS / math.prod(image.shape))
+    factor = min(math.sqrt(SPECTRAL_PIXELS / math.prod(image.shape)), SPECTRAL_SIDE / max(image.shape))
     if factor >= 1:
         return image
     shape = tuple(max(1, int(side * factor)) for side in image.shape)

@@ -63,7 +63,7 @@ def _running_sum_filters(radius: int) -> tuple[Array, int]:
 
 @kernel
 def _add_chi_squared(
-    levels: Array, votes: Array, taps: Taps, gain: float, first: int, last: int, out: Array
+    levels: Array, votes: Array, taps: Taps, gain: np.float32, first: int, last: int, out: Array
 ) -> None:
     running, inverse = np.zeros(len(levels) + 1, np.int16), np.empty(CHUNK, np.float32)
     sums, angles = np.empty((3, CHUNK), np.int16), len(out)

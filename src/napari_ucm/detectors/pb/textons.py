@@ -14,6 +14,7 @@ TEXTONS = 32
 SIGMAS = (2.0, 2 * math.sqrt(2))
 ELONGATION = 3
 REACH = math.ceil(3 * max(SIGMAS))
+ALIKE = 0.002  # half a grey level; nearer textons would split rounding errors into false contours
 SAMPLES, ROUNDS = 4096, 10  # of k-means
 
 
@@ -60,6 +61,10 @@ def find_textons(patches: Array) -> Array:
         counts = np.bincount(nearest, minlength=TEXTONS)
         sums = np.stack([np.bincount(nearest, response, TEXTONS) for response in responses], axis=1)
         textons[counts > 0] = sums[counts > 0] / counts[counts > 0, None]
+    for index in range(1, TEXTONS):
+        alike = np.linalg.norm(textons[:index] - textons[index], axis=1) < ALIKE
+        if alike.any():
+            textons[index] = textons[alike.argmax()]  # of equals, only the first is ever chosen
     return textons
 
 
