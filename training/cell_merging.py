@@ -87,7 +87,7 @@ def main() -> None:
             samples = altered(originals(name), 16, np.random.default_rng(seed))
             # Many of that patch's labels follow no wall.
             lessons += [lesson(*sample, weight=0.3 if name == "plant_patch_3d" else 1) for sample in samples]
-    np.savez(arguments.out, **fit_merging(lessons, (32, 16), steps=30_000, passes=3).arrays("merging"))
+    np.savez(arguments.out, **fit_merging(lessons, (32, 16), steps=30_000, passes=3).arrays("cell_merging"))
 
 
 if __name__ == "__main__":

@@ -7,7 +7,7 @@ from napari_ucm.hierarchy.filters import gaussian, pixel_sigmas
 
 
 class Tissue:
-    """One seed fixes every choice: the size and shape of cells, their walls, their contents and the optics."""
+    """One seed fixes every choice: the cells, their walls, their contents and the optics."""
 
     def __init__(self, seed: int, ndim: int) -> None:
         self.random = np.random.default_rng([seed, ndim])

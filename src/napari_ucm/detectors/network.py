@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from functools import cache
+from importlib.resources import files
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -10,7 +12,7 @@ import numpy as np
 from ..hierarchy.arrays import Array
 from ..hierarchy.threads import map_spans
 
-# Every product has this many columns. BLAS then rounds each one alike wherever it lies, and starts no threads.
+# Every product has this many columns, so BLAS rounds them all alike, and starts no threads.
 BATCH = 256
 RATE, DECAY = 6e-3, 0.05
 
@@ -19,6 +21,10 @@ class Network(NamedTuple):
     """Each layer is a float32 (outputs, inputs + 1) matrix whose last column is the bias; ReLU between."""
 
     layers: tuple[Array, ...]
+
+    @property
+    def inputs(self) -> int:
+        return self.layers[0].shape[1] - 1
 
     def __call__(self, features: Array) -> Array:
         """From (inputs, n) features, (outputs, n) log-odds."""
@@ -53,31 +59,45 @@ class Network(NamedTuple):
         return cls(layers)
 
 
+@cache
+def shipped_network(name: str) -> Network:
+    """The one that training/<name>.py fits."""
+    with files(__package__).joinpath(f"{name}.npz").open("rb") as file:
+        return Network.from_arrays(np.load(file), name)
+
+
 def sigmoid(log_odds: Array) -> Array:
     return 0.5 + 0.5 * np.tanh(0.5 * log_odds)
 
 
 def fit_network(
-    features: Array, targets: Array, weights: Array, hidden: Sequence[int], steps: int, seed: int = 0
+    features: Array, targets: Array, weights: Array, start: Sequence[int] | Network, steps: int, seed: int = 0
 ) -> Network:
     """Minimise cross-entropy by AdamW, drawing examples in proportion to their `weights`.
 
-    `features` is (n, inputs), and `targets` is (n, outputs), from 0 to 1.
+    `features` is (n, inputs), and `targets` is (n, outputs), from 0 to 1. `start` is the widths of the
+    hidden layers, or a network to adjust gently.
     """
     random = np.random.default_rng(seed)
     centre, spread = features.mean(axis=0, dtype=np.float64), features.std(axis=0, dtype=np.float64)
-    gain = np.where(spread > 1e-6, 1 / np.maximum(spread, 1e-6), 0)
+    if isinstance(start, Network):
+        gain, top_rate, initial = np.ones_like(spread), RATE / 20, [layer.copy() for layer in start.layers]
+        initial[0][:, -1] += initial[0][:, :-1] @ centre
+    else:
+        gain, top_rate = np.where(spread > 1e-6, 1 / np.maximum(spread, 1e-6), 0), RATE
+        initial = [
+            np.pad(random.normal(0, inputs**-0.5, (outputs, inputs)), [(0, 0), (0, 1)])
+            for inputs, outputs in pairwise((len(centre), *start, targets.shape[1]))
+        ]
     features = (features - centre.astype(np.float32)) * gain.astype(np.float32)
-    shapes = [(outputs, inputs + 1) for inputs, outputs in pairwise((len(centre), *hidden, targets.shape[1]))]
-    values, slopes, mean, power = np.zeros((4, sum(map(math.prod, shapes))), np.float32)
-    layers, layer_slopes = _matrices(values, shapes), _matrices(slopes, shapes)
-    for layer in layers:
-        layer[:, :-1] = random.normal(0, layer.shape[1] ** -0.5, layer[:, :-1].shape)
+    values = np.concatenate([layer.ravel() for layer in initial], dtype=np.float32)
+    slopes, mean, power = np.zeros((3, len(values)), np.float32)
+    layers, layer_slopes = (_matrices(flat, [layer.shape for layer in initial]) for flat in (values, slopes))
 
     drawn = np.repeat(np.arange(len(weights)), random.multinomial(steps * BATCH, weights / weights.sum()))
     for step, batch in enumerate(random.permutation(drawn).reshape(steps, BATCH)):
         _backpropagate(layers, features.take(batch, 0), targets.take(batch, 0), layer_slopes)
-        rate = RATE * min((step + 1) / 50, 1 - step / steps)
+        rate = top_rate * min((step + 1) / 50, 1 - step / steps)
         mean += 0.1 * (slopes - mean)
         power += max(0.01, 1 / (step + 1)) * (slopes * slopes - power)
         values -= rate * (mean / (np.sqrt(power) + 1e-4) + DECAY * values)
@@ -91,7 +111,7 @@ def fit_network(
     return Network(tuple(layer.copy() for layer in layers))
 
 
-def _matrices(flat: Array, shapes: Sequence[tuple[int, int]]) -> list[Array]:
+def _matrices(flat: Array, shapes: Sequence[tuple[int, ...]]) -> list[Array]:
     parts = np.split(flat, np.cumsum([math.prod(shape) for shape in shapes])[:-1])
     return [part.reshape(shape) for part, shape in zip(parts, shapes, strict=True)]
 

@@ -8,6 +8,7 @@ import numpy as np
 from ..hierarchy.arrays import Array
 from ..hierarchy.filters import correlate, gaussian_radius, pixel_sigmas
 
+FLAT = (1.0, 1.0)  # the spacing of tiles
 LARGEST_STEP = 4  # from one blur to the next
 
 
@@ -72,6 +73,27 @@ def bending(hessian: list[list[Array]]) -> tuple[Array, Array]:
         for other in range(axis):
             squares += 2 * np.square(hessian[axis][other])
     return mean, np.sqrt(squares * np.float32(1 - 1 / ndim))
+
+
+def local_shapes(values: Array, spacing: Sequence[float], sigmas: Sequence[float]) -> Iterator[Array]:
+    """At each σ in turn, five measures that do not change when the image turns; in 3D, two more on z."""
+    for already, sigma in zip((0, *sigmas), sigmas, strict=False):
+        values = blur(values, sigma, spacing, already)
+        slopes, hessian = derivatives(values, spacing, sigma)
+        mean, spread = bending(hessian)
+        steepness = sum(slope * slope for slope in slopes)
+        uphill = sum(
+            slope * sum(map(np.multiply, row, slopes)) for slope, row in zip(slopes, hessian, strict=True)
+        )
+        yield from (
+            values,
+            np.sqrt(steepness),
+            mean,
+            spread,
+            (uphill - mean * steepness) / (steepness + 1e-9),
+        )
+        if len(spacing) == 3:
+            yield from (np.abs(slopes[0]), hessian[0][0])
 
 
 def busiest_tiles(

@@ -2,8 +2,6 @@
 
 import math
 from dataclasses import dataclass, replace
-from functools import cache
-from importlib.resources import files
 from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -15,11 +13,10 @@ from ..hierarchy.rules import MergeRule
 from ..hierarchy.threads import map_slabs
 from .base import Detector
 from .boundary_features import Units
-from .network import Network
-from .scale_space import bending, blur, blur_reach, busiest_tiles, derivatives, noise_level
+from .network import shipped_network
+from .scale_space import FLAT, bending, blur, blur_reach, busiest_tiles, derivatives, noise_level
 from .scored_merging import scored_heights
 
-FLAT = (1.0, 1.0)  # the spacing of tiles
 WIDTH = 2.1  # of a wall, for each σ of the ridge filter that responds most
 LEVEL = 0.6  # of the probability that a boundary is a wall
 
@@ -57,16 +54,15 @@ class BrightWalls(Detector):
         return replace(self, scale=width, exposure=Exposure(smoothing, low, high, min(left, 1)))
 
     def reach(self, spacing: tuple[float, ...]) -> tuple[int, ...]:
-        assert self.scale and self.exposure
-        return tuple((blur_reach(_sigmas(self.scale, self.exposure.smoothing), spacing) + 1).tolist())
+        width, exposure = self._settled()
+        return tuple((blur_reach(_sigmas(width, exposure.smoothing), spacing) + 1).tolist())
 
     def units(self, spacing: tuple[float, ...]) -> Units:
-        assert self.scale and self.exposure
-        return Units(self.scale, spacing, self.exposure.noise)
+        width, exposure = self._settled()
+        return Units(width, spacing, exposure.noise)
 
     def contours(self, image: Image) -> Contours:
-        assert self.scale and self.exposure
-        width, (smoothing, low, high, _), units = self.scale, self.exposure, self.units(image.spacing)
+        (width, (smoothing, low, high, _)), units = self._settled(), self.units(image.spacing)
 
         def strength(planes: slice) -> Array:
             values = _enhanced(self._grey(image, planes), image.spacing, width, smoothing)
@@ -76,8 +72,16 @@ class BrightWalls(Detector):
             strength, image.shape, self.reach(image.spacing)[0], np.empty(image.shape, np.float32)
         )
         return Contours(
-            out, merge=MergeRule("cells", lambda graph, _: scored_heights(graph, _network(), units), LEVEL)
+            out,
+            merge=MergeRule(
+                "cells", lambda graph, _: scored_heights(graph, shipped_network("cell_merging"), units), LEVEL
+            ),
         )
+
+    def _settled(self) -> tuple[float, Exposure]:
+        if self.scale is None or self.exposure is None:
+            raise ValueError("Call `adapted` first.")
+        return self.scale, self.exposure
 
     def _grey(self, image: Image, planes: slice = slice(None)) -> Array:
         channels = image.channels[:, planes]
@@ -131,10 +135,3 @@ def _squeezed(values: Array) -> Array:
     lifted = values + 0.2
     lifted += np.hypot(lifted, np.float32(0.15))
     return lifted / (lifted + 2.5)
-
-
-@cache
-def _network() -> Network:
-    """Fitted by training/cell_merging.py."""
-    with files(__package__).joinpath("cell_merging.npz").open("rb") as file:
-        return Network.from_arrays(np.load(file), "merging")

@@ -47,17 +47,20 @@ class Lesson(NamedTuple):
 
 
 def fit_merging(
-    lessons: Sequence[Lesson], hidden: Sequence[int], steps: int, passes: int = 2, seed: int = 0
+    lessons: Sequence[Lesson], start: Sequence[int] | Network, steps: int, passes: int = 2, seed: int = 0
 ) -> Network:
-    """First from a merging that the truth guides, then also from the network's own, mistakes included."""
+    """Each pass adds the boundaries that the last network meets, its mistakes included.
+
+    `start` is as in `fit_network`. While there is no network yet, the truth guides the merging.
+    """
     random = np.random.default_rng(seed)
     examples: list[tuple[Array, ...]] = []
-    network = None
+    network = start if isinstance(start, Network) else None
     for done in range(1, passes + 1):
         examples += [_examples(lesson, network, random) for lesson in lessons]
         features, real, weights = map(np.concatenate, zip(*examples, strict=True))
         length = steps if done == passes else steps // 3
-        network = fit_network(features, real[:, None].astype(np.float32), weights, hidden, length, seed)
+        network = fit_network(features, real[:, None].astype(np.float32), weights, start, length, seed)
     assert network is not None
     return network
 

@@ -1,0 +1,153 @@
+"""The detector that `learn` returns, and its file."""
+
+import json
+import zipfile
+import zlib
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import ClassVar, Self
+
+import numpy as np
+
+from ...hierarchy.arrays import Array
+from ...hierarchy.atomic import PathLike, replacing
+from ...hierarchy.contours import Contours
+from ...hierarchy.image import Image
+from ...hierarchy.rules import RULES, MergeRule
+from ...hierarchy.threads import map_slabs
+from ..base import Detector
+from ..boundary_features import FEATURES, Units
+from ..network import Network
+from ..registry import LEARNED_SUFFIX
+from ..scored_merging import scored_heights
+from .pixels import Exposure, Lens, measure_exposure, predict
+
+FORMAT, VERSION = "napari-ucm detector", 1
+LEARNED_RULE = "learned"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Model:
+    """All that was fitted."""
+
+    ndim: int
+    channels: int
+    width: float  # of a typical region, in pixels of the finest axis
+    stages: tuple[tuple[Network, ...], ...]  # the networks of a stage are averaged
+    rule: str
+    level: float
+    merging: Network | None  # for the learned rule
+    vi: float  # on labelled pixels, from networks that had not seen them
+
+    def __repr__(self) -> str:
+        return f"<{self.ndim}D model: {self.rule} rule at {self.level:.3g}, held-out VI {self.vi:.3g}>"
+
+
+def merging_units(lens: Lens) -> Units:
+    return Units(lens.width / 8, lens.spacing, 0)
+
+
+def learned_rule(network: Network, units: Units) -> MergeRule:
+    return MergeRule(LEARNED_RULE, lambda graph, _: scored_heights(graph, network, units))
+
+
+def contours_from(maps: Array, rule: str | MergeRule) -> Contours:
+    mask = None if len(maps) == 1 else maps[1] < 0.5
+    return Contours(maps[0], mask=mask, merge=rule)
+
+
+@dataclass(frozen=True)
+class Learned(Detector):
+    """`scale` is the width of a typical region in pixels of the finest axis; by default, as in the labels."""
+
+    model: Model
+    scale: float | None = None
+    exposure: Exposure | None = None
+
+    scale_help: ClassVar[str] = "The width of a typical region, in pixels. Set it for another magnification."
+
+    def adapted(self, image: Image) -> Self:
+        model = self.model
+        if (image.ndim, len(image.channels)) != (model.ndim, model.channels):
+            raise ValueError(
+                f"This detector learned from {model.ndim}D images with {model.channels} channel(s), but this one "
+                f"is {image.ndim}D with {len(image.channels)}."
+                + " Segment the stack slice by slice."
+                * (image.ndim > model.ndim)
+            )
+        return replace(
+            self, scale=self.scale or model.width, exposure=self.exposure or measure_exposure(image)
+        )
+
+    def reach(self, spacing: tuple[float, ...]) -> tuple[int, ...]:
+        return tuple(Lens(self.scale or self.model.width, spacing).reach(len(self.model.stages)).tolist())
+
+    def contours(self, image: Image) -> Contours:
+        model, exposure = self.model, self.exposure or measure_exposure(image)
+        lens = Lens(self.scale or model.width, image.spacing)
+        maps = map_slabs(
+            lambda planes: predict(model.stages, lens, image.channels[:, planes], exposure),
+            image.shape,
+            self.reach(image.spacing)[0],
+            np.empty((len(model.stages[-1][0].layers[-1]), *image.shape), np.float32),
+        )
+        rule = (
+            RULES[model.rule] if model.merging is None else learned_rule(model.merging, merging_units(lens))
+        )
+        return contours_from(maps, rule._replace(level=model.level))
+
+    def save(self, path: PathLike) -> None:
+        """Write a `.ucmdetector` file, whose path then serves as a detector's name."""
+        if Path(path).suffix.lower() != LEARNED_SUFFIX:
+            raise ValueError(f"The name of a detector's file ends in {LEARNED_SUFFIX}, and {path} does not.")
+        model = self.model
+        header = {"format": FORMAT, "version": VERSION, "stages": [len(stage) for stage in model.stages]}
+        header |= {
+            name: getattr(model, name) for name in ("ndim", "channels", "width", "rule", "level", "vi")
+        }
+        arrays = {} if model.merging is None else model.merging.arrays("merging")
+        for number, stage in enumerate(model.stages):
+            for member, network in enumerate(stage):
+                arrays |= network.arrays(f"pixels{number}-{member}")
+        with replacing(path) as partial, partial.open("wb") as file:
+            np.savez_compressed(file, allow_pickle=False, header=json.dumps(header), **arrays)
+
+
+def load_detector(path: PathLike) -> Learned:
+    """Read what `Learned.save` wrote. Nothing is unpickled."""
+    with Path(path).open("rb") as file:
+        try:
+            with np.lib.npyio.NpzFile(file) as archive:
+                header = json.loads(str(archive["header"]))
+                if header["format"] != FORMAT:
+                    raise ValueError("it holds something else")
+                if header["version"] > VERSION:
+                    raise ValueError(f"its version is {header['version']}, so it needs a newer napari-ucm")
+                return Learned(_model(header, dict(archive)))
+        except (
+            ValueError,
+            KeyError,
+            TypeError,
+            IndexError,
+            EOFError,
+            zipfile.BadZipFile,
+            zlib.error,
+        ) as error:
+            raise ValueError(f"Cannot read {path} as a learned detector: {error}.") from error
+
+
+def _model(header: dict[str, Array], arrays: dict[str, Array]) -> Model:
+    stages = tuple(
+        tuple(Network.from_arrays(arrays, f"pixels{number}-{member}") for member in range(count))
+        for number, count in enumerate(header["stages"])
+    )
+    rule = str(header["rule"])
+    merging = Network.from_arrays(arrays, "merging") if rule == LEARNED_RULE else None
+    ndim, channels = int(header["ndim"]), int(header["channels"])
+    width, level, vi = (float(header[name]) for name in ("width", "level", "vi"))
+    inputs = {network.inputs for stage in stages for network in stage}
+    if ndim not in (2, 3) or not 0 < width < 1000 or inputs != {Lens(width, (1.0,) * ndim).count(channels)}:
+        raise ValueError("its networks do not fit its header")
+    if rule not in RULES if merging is None else merging.inputs != FEATURES:
+        raise ValueError(f"its merge rule {rule!r} is unknown")
+    return Model(ndim, channels, width, stages, rule, level, merging, vi)

@@ -1,0 +1,109 @@
+"""Fitting a detector. The labels are split in two halves, and each is judged by networks fitted to the other.
+
+So every later stage, the merge rule and the threshold meet the mistakes that new images will bring.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from ...hierarchy.arrays import Array
+from ...hierarchy.construct import construct
+from ...hierarchy.image import Image
+from ...hierarchy.progress import Progress, portion
+from ..network import BATCH, Network, fit_network
+from .choosing import choose_rule
+from .detector import Learned, Model, contours_from, merging_units
+from .labels import typical_width
+from .pixels import Lens
+from .windows import Window, choose_windows, halves
+
+STAGES, HIDDEN = 3, (40, 24)
+EPOCHS, MOST_STEPS = 10, 6000
+MOST_EXAMPLES = 250_000  # pixels for one network
+FEWEST = 10  # pixels of each kind
+
+
+def fit_detector(
+    images: Sequence[Image], truths: Sequence[Array], ignore: int | None, progress: Progress
+) -> Learned:
+    progress("Reading the labels", 0)
+    windows = choose_windows(images, truths, ignore)
+    boundary = sum(np.count_nonzero(window.teaching.boundary) for window in windows)
+    if boundary < FEWEST:
+        raise ValueError(
+            "The labels show too few boundaries to learn from: label some neighbouring regions up to where "
+            "they meet. If 0 is the background around objects, do not ignore it (ignore=None)."
+        )
+    if sum(np.count_nonzero(window.teaching.known) for window in windows) - boundary < FEWEST:
+        raise ValueError(
+            "Nearly every labelled pixel lies on a boundary. Are these labels, and not an image?"
+        )
+    width = min(typical_width([each.teaching for each in windows], [each.spacing for each in windows]), 999)
+    lenses = [Lens(width, window.spacing) for window in windows]
+    boards = [halves(window.teaching.known, width, window.spacing) for window in windows]
+    stages, maps = _fit_stages(windows, lenses, boards, portion(progress, 0.05, 0.8))
+
+    progress("Learning which regions belong together", 0.8)
+    trees = [
+        construct(replace(contours_from(each, "mean"), spacing=window.spacing))
+        for each, window in zip(maps, windows, strict=True)
+    ]
+    truths = [window.teaching.regions for window in windows]
+    choice = choose_rule(trees, truths, boards, [merging_units(lens) for lens in lenses])
+    ndim, channels = images[0].ndim, len(images[0].channels)
+    return Learned(Model(ndim, channels, width, stages, *choice))
+
+
+def _fit_stages(
+    windows: list[Window], lenses: list[Lens], boards: list[Array], progress: Progress
+) -> tuple[tuple[tuple[Network, ...], ...], list[Array]]:
+    """The networks, and each window's map from those that did not see it."""
+    features = [
+        lens.features(each.channels, each.exposure) for lens, each in zip(lenses, windows, strict=True)
+    ]
+    outputs = 1 + any(window.teaching.background.any() for window in windows)
+    stages = []
+    for stage in range(STAGES):
+        progress("Learning what boundaries look like", stage / STAGES)
+
+        def fit(half: int, stage: int = stage) -> Network:
+            random = np.random.default_rng([stage, half])
+            rows, targets = _examples(windows, features, [board == half for board in boards], random)
+            # As if the contrast varied: the features of the image are all in proportion to it.
+            rows[:, : -lenses[0].count_of_map] *= np.exp(
+                0.1 * random.standard_normal((len(rows), 1), np.float32)
+            )
+            weights = 1 + 2 * targets[:, 0].astype(float)  # boundaries are few
+            steps = int(np.clip(EPOCHS * len(rows) / BATCH, 300, MOST_STEPS))
+            return fit_network(rows, targets[:, :outputs], weights, HIDDEN, steps, stage * 2 + half)
+
+        stages.append(tuple(map(fit, (0, 1))))
+        maps = []
+        for rows, lens, board in zip(features, lenses, boards, strict=True):
+            first, second = (network(rows).reshape(-1, *board.shape) for network in stages[-1])
+            maps.append(np.where(board, first, second))
+            if stage < STAGES - 1:
+                lens.add_map(rows, maps[-1][0])
+    return tuple(stages), [lens.strengths(each) for lens, each in zip(lenses, maps, strict=True)]
+
+
+def _examples(
+    windows: list[Window], features: list[Array], parts: list[Array], random: np.random.Generator
+) -> tuple[Array, Array]:
+    """Features and targets of labelled pixels in `parts`; or anywhere, if those hold too few of a kind."""
+    teachings = [window.teaching for window in windows]
+    usable = [teaching.known & part for teaching, part in zip(teachings, parts, strict=True)]
+    kinds = sum(
+        np.bincount(each.boundary[at], minlength=2) for each, at in zip(teachings, usable, strict=True)
+    )
+    if np.min(kinds) < FEWEST:
+        usable = [teaching.known for teaching in teachings]
+    share = MOST_EXAMPLES / sum(map(np.count_nonzero, usable))
+    rows, targets = [], []
+    for teaching, values, at in zip(teachings, features, usable, strict=True):
+        chosen = np.flatnonzero(at & (random.random(at.shape) < share))
+        rows.append(values.take(chosen, axis=1).T)
+        targets.append(np.stack([teaching.boundary.take(chosen), teaching.background.take(chosen)], axis=-1))
+    return np.ascontiguousarray(np.concatenate(rows)), np.concatenate(targets).astype(np.float32)

@@ -1,0 +1,123 @@
+"""What a boundary looks like: networks in stages, each of which also sees the last one's map around it."""
+
+from collections.abc import Sequence
+from itertools import chain
+from typing import NamedTuple
+
+import numpy as np
+
+from ...hierarchy.arrays import Array
+from ...hierarchy.filters import gradient, pixel_sigmas
+from ...hierarchy.image import Image
+from ..network import Network, sigmoid
+from ..scale_space import blur, blur_reach, local_shapes
+
+SOFTNESS = 3.5  # divides the log-odds, so that a faint boundary still stands above the ground
+Exposure = tuple[tuple[float, float], ...]  # by channel: its middle and its range
+
+
+def measure_exposure(image: Image) -> Exposure:
+    stride = image.channels[0].size // 300_000 | 1
+    values = image.channels.reshape(len(image.channels), -1)[:, ::stride]
+    if image.mask is not None and (inside := image.mask.ravel()[::stride]).any():
+        values = values[:, inside]
+    low, middle, high = np.percentile(values, (0.5, 50, 99.5), axis=1)
+    ranges = np.where(high > low, high - low, np.ptp(values, axis=1))
+    return tuple(zip(middle.tolist(), np.where(ranges > 0, ranges, 1).tolist(), strict=True))
+
+
+class Lens(NamedTuple):
+    """The features of pixels, at sizes that suit regions of some width."""
+
+    width: float
+    spacing: tuple[float, ...]
+
+    @property
+    def sigmas(self) -> list[float]:
+        return np.geomspace(max(0.7, self.width / 60), max(6, self.width / 2.5), 6).tolist()
+
+    @property
+    def map_sigmas(self) -> list[float]:
+        return np.geomspace(1.4 * self.sigmas[0], self.sigmas[-2], 4).tolist()
+
+    def reach(self, stages: int) -> Array:
+        of_image, of_map = (blur_reach(each, self.spacing) + 1 for each in (self.sigmas, self.map_sigmas))
+        of_map += int(2 * self.map_sigmas[-1]) * (np.arange(len(of_map)) >= len(of_map) - 2)  # the bridges
+        return of_image + (stages - 1) * of_map + blur_reach([self.width / 50], self.spacing)
+
+    def count(self, channels: int) -> int:
+        return channels * (1 + self._shapes * (len(self.sigmas) + 1) + len(self.spacing)) + self.count_of_map
+
+    @property
+    def count_of_map(self) -> int:
+        return 1 + self._shapes * len(self.map_sigmas) + len(self.spacing) + 4
+
+    @property
+    def _shapes(self) -> int:
+        return 5 if len(self.spacing) == 2 else 7
+
+    def features(self, channels: Array, exposure: Exposure) -> Array:
+        """(features, pixels). The last rows are left for `add_map`."""
+        out, row = np.zeros((self.count(len(channels)), channels[0].size), np.float32), 0
+        for channel, (middle, spread) in zip(channels, exposure, strict=True):
+            values = (channel - np.float32(middle)) / np.float32(spread)
+            smooth = blur(values, self.sigmas[1], self.spacing)
+            for maps in (
+                [values],
+                local_shapes(values, self.spacing, self.sigmas),
+                local_shapes(np.abs(values - smooth), self.spacing, self.sigmas[3:4]),  # texture
+                gradient(smooth, self.spacing),  # labels are often shifted a little to one side
+            ):
+                for feature in maps:
+                    out[row], row = feature.ravel(), row + 1
+        return out
+
+    def add_map(self, features: Array, log_odds: Array) -> None:
+        """Describe the last stage's boundaries, of shape (*space), in the rows left for that."""
+        likely = sigmoid(log_odds / 2)
+        smooth = blur(likely, self.map_sigmas[0], self.spacing)
+        maps = chain(
+            [log_odds],
+            local_shapes(likely, self.spacing, self.map_sigmas),
+            gradient(smooth, self.spacing),
+            *(_bridges(smooth, self.spacing, length) for length in self.map_sigmas[-2:]),
+        )
+        for row, feature in enumerate(maps, 1):
+            features[-row] = feature.ravel()
+
+    def strengths(self, log_odds: Array) -> Array:
+        return sigmoid(blur(log_odds, self.width / 50, self.spacing) / SOFTNESS)
+
+
+def _bridges(likely: Array, spacing: Sequence[float], length: float) -> tuple[Array, Array]:
+    """Over lines through each pixel in its plane: the most and the least boundary that lies on both sides.
+
+    The first is high in a gap in a wall, and the second in a space that walls enclose.
+    """
+    stretch = np.array(pixel_sigmas(length, spacing)[-2:])
+    margin, (height, width) = int(2 * length) + 1, likely.shape[-2:]
+    padded = np.pad(likely, [(0, 0)] * (likely.ndim - 2) + [(margin, margin)] * 2, "symmetric")
+
+    def ray(direction: Array) -> Array:
+        corners = margin + np.rint(np.outer((0.7, 1.3, 2), direction * stretch)).astype(int)
+        return sum(padded[..., y : y + height, x : x + width] for y, x in corners)
+
+    most, least = np.zeros_like(likely), np.full_like(likely, 3)
+    for angle in np.arange(8) * np.pi / 8:
+        direction = np.array([np.sin(angle), np.cos(angle)])
+        both = np.minimum(ray(direction), ray(-direction))
+        np.maximum(most, both, out=most)
+        np.minimum(least, both, out=least)
+    return most, least
+
+
+def predict(stages: Sequence[Sequence[Network]], lens: Lens, channels: Array, exposure: Exposure) -> Array:
+    """(outputs, *space): from 0 to 1, the boundaries, and the background if that was learned."""
+    features = lens.features(channels, exposure)
+    for networks in stages:
+        log_odds = np.mean([network(features) for network in networks], axis=0).reshape(
+            -1, *channels.shape[1:]
+        )
+        if networks is not stages[-1]:
+            lens.add_map(features, log_odds[0])
+    return lens.strengths(log_odds)
