@@ -22,7 +22,7 @@ class Inference(nn.Module):
 
     def forward(self, rgb: Tensor) -> tuple[Tensor, ...]:
         outputs = self.network(rgb)
-        return outputs["contours"].sigmoid(), outputs["tangent"], outputs["embedding"], outputs["teacher"]
+        return outputs["contours"].sigmoid(), outputs["tangent"], outputs["embedding"]
 
 
 def compact(model: onnx.ModelProto) -> onnx.ModelProto:
@@ -55,7 +55,7 @@ def export(work: Path, target: Path) -> None:
     network.load_state_dict(
         {name.removeprefix("module."): value for name, value in average.items() if name != "n_averaged"}
     )
-    buffer, outputs = io.BytesIO(), ["contours", "tangent", "embedding", "teacher"]
+    buffer, outputs = io.BytesIO(), ["contours", "tangent", "embedding"]
     sizes = {name: {2: f"{name}_height", 3: f"{name}_width"} for name in ("rgb", *outputs)}
     torch.onnx.export(
         Inference(network).eval(),

@@ -44,7 +44,7 @@ def write_preview(path: Path | None, folder: Path) -> tuple[Path, Path]:
         "Ultrametric contour map": tree.ucm()[plane],
         f"{tree.count()} regions at {tree.suggested:.3g}": color.label2rgb(
             tree.cut()[plane], picture, alpha=0.45, saturation=0.3
-        ),
+        ).clip(0, 1),
     }
     figure = Figure(figsize=(18, 4), layout="constrained")
     for axis, (title, panel) in zip(figure.subplots(1, len(panels)), panels.items(), strict=True):

@@ -7,7 +7,7 @@ from typing import Any
 from magicgui.widgets import ComboBox, Container, Label, PushButton, Widget
 from napari.layers import Layer
 from qtpy.QtCore import Qt
-from qtpy.QtWidgets import QComboBox, QSizePolicy
+from qtpy.QtWidgets import QComboBox, QGraphicsOpacityEffect, QLabel, QSizePolicy
 
 from .geometry import unwrapped
 from .tasks import report_error
@@ -58,7 +58,9 @@ def note(text: str = "") -> Label:
     label.native.setTextFormat(Qt.TextFormat.PlainText)
     label.native.setWordWrap(True)
     label.native.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
-    label.native.setStyleSheet("color: gray;")
+    faded = QGraphicsOpacityEffect(label.native)  # a fixed grey would not suit both themes
+    faded.setOpacity(0.7)
+    label.native.setGraphicsEffect(faded)
     return label
 
 
@@ -68,7 +70,11 @@ def row(*widgets: Widget, label: str = "") -> Container:
 
 def form(*widgets: Widget) -> Container:
     """One control a line, each after its label."""
-    return _tight(Container(widgets=widgets))
+    container = _tight(Container(widgets=widgets))
+    for widget in widgets:
+        if widget.label and (label := widget.native.parentWidget().findChild(QLabel)):
+            label.setFixedWidth(label.fontMetrics().horizontalAdvance("Channel") + 12)
+    return container
 
 
 def column(*widgets: Widget) -> Container:

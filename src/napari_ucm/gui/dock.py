@@ -143,7 +143,7 @@ class Dock(Container):
             self.segment(replace(settings, axes=self.inputs.settings().axes))
 
     def segment(self, settings: Settings | None = None) -> None:
-        """Build in the background. An earlier view of the same pixels gets the new hierarchy, and keeps its marks."""
+        """Build in the background. An earlier view of the same pixels is rebuilt, with its marks."""
         layer, given = self.inputs.layer_input(settings or self.inputs.settings())
         source = given.source
         axes = Axes.of(source.image.shape, source.settings.axes, source.settings.slices)

@@ -35,7 +35,7 @@ def geometry_of(layer: Layer, axes: Sequence[int] | None = None) -> Geometry:
 
 
 def resampled(geometry: Geometry, corner: Any, factors: Any = 1) -> Geometry:
-    """For an array whose first pixel lies at `corner` of the old one, and whose pixels are `factors` larger."""
+    """For an array that starts at `corner` of the old one, and whose pixels are `factors` larger."""
     placed = CompositeAffine(
         **{key: geometry[key] for key in ("scale", "translate", "rotate", "shear") if key in geometry},
         ndim=len(corner),

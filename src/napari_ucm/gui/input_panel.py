@@ -1,5 +1,6 @@
 """The first step: which layer, what it shows, and one button."""
 
+import math
 from collections.abc import Callable
 from dataclasses import fields, replace
 from pathlib import Path
@@ -10,18 +11,20 @@ from napari.layers import Image, Labels
 from superqt import QCollapsible
 
 from ..detectors.registry import DETECTORS, default_detector
-from ..hierarchy.axes import SPACE, Axes
+from ..hierarchy.axes import CHANNELS, SPACE, Axes
 from ..hierarchy.settings import Settings
 from .controls import LayerChoice, button, column, form, narrow, note, quietly, row
 from .image_layers import AXES_KEY, FILE_SCALE_KEY
-from .layer_input import LayerInput, assumed_axes, default_level, levels_of, named_axes, with_channels_first
+from .layer_input import (
+    LayerInput,
+    as_photographed,
+    assumed_axes,
+    default_level,
+    levels_of,
+    named_axes,
+    with_channels_first,
+)
 from .view import is_result
-
-
-def _automatic(box: Any, text: str) -> Any:
-    """A spin box whose lowest value stands for "no choice"."""
-    box.native.setSpecialValueText(text)
-    return box
 
 
 class InputPanel(Container):
@@ -51,9 +54,10 @@ class InputPanel(Container):
         self.level = narrow(
             ComboBox(choices=self._level_choices, label="Level", tooltip="The resolution to segment at.")
         )
-        self.channel = _automatic(
-            SpinBox(label="Channel", min=-1, value=-1, tooltip="Use one channel alone, counted from 0."),
-            "All",
+        self.channel = narrow(
+            ComboBox(
+                label="Channel", choices=self._channel_choices, tooltip="Use all channels, or one alone."
+            )
         )
         self.mask = LayerChoice(
             viewer,
@@ -62,10 +66,12 @@ class InputPanel(Container):
             label="Mask",
             tooltip="Segment only where this layer is not 0.",
         )
-        self.scale = _automatic(FloatSpinBox(label="Scale", max=999, step=0.5), "Automatic")
-        self.min_size = _automatic(
-            SpinBox(label="Min. size", max=10**9, tooltip="Regions of fewer pixels join a neighbour first."),
-            "Automatic",
+        self.scale = FloatSpinBox(label="Scale", max=999, step=0.5)
+        self.scale.native.setSpecialValueText("Automatic")
+        self.min_size = SpinBox(
+            label="Min. size",
+            max=10**9,
+            tooltip="Smaller regions join a neighbour first. In pixels; 0 is automatic.",
         )
         self.crop = CheckBox(
             text="Try on the visible part only",
@@ -91,8 +97,9 @@ class InputPanel(Container):
         self.margins = (0, 0, 0, 0)
         self.native.layout().setSpacing(4)
         self._options = column(form(self.mask, self.scale, self.min_size, self.channel), self.crop)
-        self.more = QCollapsible("Options")
+        self.more = QCollapsible("Options", collapsedIcon="▶")
         self.more.setDuration(0)
+        self.more.toggleButton().setStyleSheet("text-align: left; border: none; background: transparent;")
         self.more.layout().setContentsMargins(0, 0, 0, 0)
         self.more.addWidget(self._options.native)
         self.native.layout().insertWidget(2, self.more)
@@ -110,7 +117,7 @@ class InputPanel(Container):
             self.image.value = layer
 
     def settings(self) -> Settings:
-        """As the controls stand. The axes and the spacing are the layer's business, unless the user changed them."""
+        """As the controls stand."""
         options = {
             name: control.value
             for name, control in (("scale", self.scale), ("invert", self.invert), ("orient", self.orient))
@@ -118,12 +125,11 @@ class InputPanel(Container):
         }
         if not options.get("scale"):
             options.pop("scale", None)
-        channel = None if self.channel.value < 0 else self.channel.value
         return Settings(
             self.detector.value,
             options,
             self.axes.value.strip().upper() or None,
-            channel,
+            self.channel.value,
             self.slices.value,
             min_size=self.min_size.value or None,
         )
@@ -139,10 +145,10 @@ class InputPanel(Container):
         )
         if settings.options.get("orient") is not None:
             self.orient.value = settings.options["orient"]
-        self.channel.value = -1 if settings.channel is None else settings.channel
         self.slices.value, self.min_size.value = settings.slices, settings.min_size or 0
         if settings.axes and sorted(settings.axes) != sorted(self.axes.value):
             self.axes.value = settings.axes
+        self.channel.value = settings.channel if settings.channel in self.channel.choices else None
 
     def own_geometry(self, settings: Settings) -> dict[str, Any]:
         """The axes and spacing that a batch could not read from the layer's file; None for the others."""
@@ -172,12 +178,15 @@ class InputPanel(Container):
             raise ValueError(
                 f'Name the axes of this layer of shape {levels_of(layer)[0].shape}, such as "TZYX" or "ZCYX".'
             )
-        rearranged = with_channels_first(layer, Axes.of(levels_of(layer)[0].shape, settings.axes).letters)
+        rearranged = as_photographed(layer) or with_channels_first(
+            layer, Axes.of(levels_of(layer)[0].shape, settings.axes).letters
+        )
         if rearranged is not None:
             layer.visible = False
             self.take(self._viewer.add_layer(rearranged))
+            settings = replace(settings, axes=self.axes.value)
             self.show_settings(settings)
-            return self.layer_input(replace(settings, axes=self.axes.value))
+            return self.layer_input(settings)
         return layer, LayerInput.of(layer, settings, self.level.value or 0, self.crop.value, self.mask.value)
 
     def _detector_choices(self, _: Any) -> list[tuple[str, str]]:
@@ -191,6 +200,13 @@ class InputPanel(Container):
             (f"{index}: {' × '.join(map(str, level.shape))}", index) for index, level in enumerate(levels)
         ]
 
+    def _channel_choices(self, _: Any) -> list[tuple[str, int | None]]:
+        shape = () if self.image.value is None else levels_of(self.image.value)[0].shape
+        sizes = [
+            size for size, letter in zip(shape, self.axes.value.upper(), strict=False) if letter in CHANNELS
+        ]
+        return [("All", None), *((str(index), index) for index in range(math.prod(sizes) if sizes else 0))]
+
     def _has(self, setting: str) -> bool:
         entry = DETECTORS.get(self.detector.value)
         return entry is not None and any(field.name == setting for field in fields(entry.load()))
@@ -203,7 +219,6 @@ class InputPanel(Container):
         if layer is not None:
             self.level.value, self.orient.value = default_level(layer), layer.ndim == 2
             self.slices.value &= layer.ndim > 2
-            self.channel.value = self.channel.value if len(levels_of(layer)[0].shape) > 2 else -1
             hint = layer.metadata.get("detector")
             if hint in DETECTORS or not self.is_users_choice:
                 with quietly(self.detector):
@@ -233,6 +248,7 @@ class InputPanel(Container):
         layer, letters = self.image.value, self.axes.value.upper()
         self._axes_row.visible = layer is not None and layer.ndim > 2
         self.slices.visible = "Z" in letters
+        self.channel.reset_choices()
         text = "Open an image, or try File ▸ Open Sample ▸ UCM segmentation." if layer is None else ""
         if layer is not None and not self._named_axes and layer.ndim > 2 and letters == self._suggested_axes:
             text = (

@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from napari.layers import Image, Labels
+from PIL import ExifTags
+from PIL import Image as Pillow
 
 from ..api.building import segment
 from ..hierarchy.annotations import Frame, Source
@@ -18,7 +20,7 @@ from ..hierarchy.tree import Hierarchy
 from ..io.image_file import ImageFile
 from ..io.images import read_image
 from .geometry import geometry_of, resampled
-from .image_layers import AXES_KEY, PATH_KEY, image_layer_for
+from .image_layers import AXES_KEY, PATH_KEY, image_layer_for, layer_of_file
 from .warm_up import warm_display
 
 READ_WHOLE = 2**26  # pixels; a lazy layer no larger than this is simply loaded
@@ -84,6 +86,19 @@ def assumed_axes(layer: Image, oriented: bool = False) -> str | None:
     if oriented and len(shape) == 3:
         return "YXC" if shape[-1] < shape[0] else "CYX"
     return SPACE[-layer.ndim :] + "S" * layer.rgb if layer.ndim <= 3 else None
+
+
+def as_photographed(layer: Image) -> Image | None:
+    """A corrected copy of a JPEG that napari's own reader left on its side, or took for RGBA."""
+    path = layer.source.path
+    if not path or not str(path).lower().endswith((".jpg", ".jpeg")) or not Path(path).is_file():
+        return None
+    with Pillow.open(path) as file:
+        if file.mode != "CMYK" and file.getexif().get(ExifTags.Base.Orientation, 1) == 1:
+            return None
+    copy = layer_of_file(read_image(path), Path(path))
+    copy.name = f"{layer.name} as photographed"
+    return copy
 
 
 def with_channels_first(layer: Image, axes: str) -> Image | None:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from magicgui.widgets import CheckBox, ComboBox, FloatSpinBox, Slider, SpinBox
+from magicgui.widgets import CheckBox, ComboBox, FloatSpinBox, Label, Slider, SpinBox
 from napari.layers import Labels
 
 from ..hierarchy.rules import RULES
@@ -41,10 +41,9 @@ class LevelPanel(ViewPanel):
             min=0, max=1e30, step=0.001, tooltip="Regions that merge at or below this height are joined."
         )
         self.regions = SpinBox(min=0, max=2**31 - 1, tooltip="Cut into exactly this many regions.")
-        self.regions.native.setSuffix(" regions")
         for box in (self.threshold, self.regions):
             box.native.setKeyboardTracking(False)
-            box.native.setMinimumWidth(105)
+            box.native.setMinimumWidth(90)
             box.max_width = 160
         self.rule = narrow(
             ComboBox(
@@ -59,7 +58,8 @@ class LevelPanel(ViewPanel):
         super().__init__(
             self.slider,
             form(
-                row(self.threshold, self.regions, label="Level"), row(self.rule, self.outlines, label="Merge")
+                row(self.threshold, Label(value="Regions"), self.regions, label="Level"),
+                row(self.rule, self.outlines, label="Merge"),
             ),
             self.keep,
         )

@@ -89,6 +89,7 @@ class Seeding:
             self._place_seeds()
             layer.brush_size = max(3, max(layer.data.shape[-2:]) // 80)
             layer.mouse_drag_callbacks.insert(0, lambda *_: self._view.annotations.end_step())
+            layer.bind_key("M", lambda _: self.new_label())  # napari's own action needs a numpy array
             layer.events.paint.connect(self._end_step)
             layer.events.labels_update.connect(self._catch_up)
             layer.events.set_data.connect(self._catch_up)
@@ -97,6 +98,11 @@ class Seeding:
                 event.connect(lambda _: self.brush_changed.emit())
             self._view.adopt(layer)
         return self._view.reveal(self._seeds)
+
+    def new_label(self) -> None:
+        self.seeds_layer.selected_label = (
+            max(self._view.annotations.labels("seeds", "assigned"), default=0) + 1
+        )
 
     def start_painting(self) -> None:
         layer = self.seeds_layer

@@ -6,17 +6,19 @@ from typing import Any
 from magicgui.widgets import CheckBox, ComboBox, FloatSpinBox, Label, LineEdit, SpinBox
 from napari.layers import Labels, Points
 
-from .controls import LayerChoice, button, form, narrow, note, quietly, row
+from .controls import LayerChoice, button, column, form, narrow, note, quietly, row
 from .level_panel import keep_in_background
 from .panel import ViewPanel
 from .pointer import GROW_KEY, SHRINK_KEY, WHEEL_MODIFIER
 from .tasks import Runner, report_error
 from .view import View, is_result
 
-PAINT_HELP = (
-    "Paint a stroke on each thing, with its own label, and one on the background. M: new label. Ctrl+Z: undo."
+IDLE_HELP = "Label things with a few strokes, or with a click each."
+PAINT_HELP = "Give each thing a stroke of its own label, and the background too. M: new label. Ctrl+Z: undo."
+CLICK_HELP = (
+    f"Click a region to give it the label. Grow and shrink it with {WHEEL_MODIFIER}+wheel, "
+    f"or the keys [{GROW_KEY}] and [{SHRINK_KEY}]. Ctrl+Z: undo."
 )
-CLICK_HELP = f"Click a region to give it the label. {WHEEL_MODIFIER}+wheel, or the keys {GROW_KEY} and {SHRINK_KEY} grow and shrink it. Ctrl+Z: undo."
 
 
 class SeedsPanel(ViewPanel):
@@ -31,7 +33,9 @@ class SeedsPanel(ViewPanel):
         self.number.max_width = 90
         self.swatch = Label()
         self.swatch.native.setFixedSize(18, 18)
-        self.new = button("New", "Take a label that is not in use yet.", self._new_label)
+        self.new = button(
+            "New", "Take a label that is not in use yet.", lambda: self.view.seeding.new_label()
+        )
         self.class_name = LineEdit(tooltip="A class name for this label, used in exports.")
         self.class_name.native.setPlaceholderText("class name")
         self.background = CheckBox(
@@ -61,7 +65,7 @@ class SeedsPanel(ViewPanel):
             label="From",
             tooltip="Also take seeds from points, or from labels such as detected nuclei.",
         )
-        self.help = note(PAINT_HELP)
+        self.help = note(IDLE_HELP)
         self.keep = button(
             "Keep this labelling",
             "Add the result as an ordinary labels layer.",
@@ -79,7 +83,10 @@ class SeedsPanel(ViewPanel):
             self.limit,
             self.source,
         )
-        super().__init__(row(self.paint, self.click), self.help, controls, row(self.keep, self.clear_all))
+        self._details = column(controls, row(self.keep, self.clear_all))
+        self._has_begun = False
+        super().__init__(row(self.paint, self.click), self.help, self._details)
+        self._details.visible = False
         self.number.changed.connect(lambda label: setattr(self.view.seeds_layer, "selected_label", label))
         self.class_name.changed.connect(self._rename)
         self.background.changed.connect(self._set_background)
@@ -116,11 +123,6 @@ class SeedsPanel(ViewPanel):
             self.view.regions_layer.visible = False
             self.view.seeds_layer.visible = self.view.seeded_layer.visible = True
         self.view.pointer.tool = "assign" if wanted else None
-
-    def _new_label(self) -> None:
-        self.view.seeds_layer.selected_label = (
-            max(self.view.annotations.labels("seeds", "assigned"), default=0) + 1
-        )
 
     def _rename(self, name: str) -> None:
         names = self.view.annotations.names
@@ -167,4 +169,6 @@ class SeedsPanel(ViewPanel):
         clicking = self.view.pointer.tool == "assign"
         self.paint.native.setChecked(self.view.seeding.is_painting)
         self.click.native.setChecked(clicking)
-        self.help.value = CLICK_HELP if clicking else PAINT_HELP
+        self._has_begun |= bool(self.view.seeding.layers)  # a newcomer sees two buttons
+        self._details.visible = self._has_begun
+        self.help.value = CLICK_HELP if clicking else PAINT_HELP if self._has_begun else IDLE_HELP

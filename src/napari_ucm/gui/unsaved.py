@@ -17,7 +17,7 @@ def window_of(viewer: Any) -> QWidget | None:
 
 
 def choose_file(parent: QWidget | None, title: str, suggestion: str, filters: dict[str, str]) -> str | None:
-    """Ask where to save. `filters` maps suffixes to descriptions. Qt adds the suffix before it asks about overwriting."""
+    """Ask where to save, given descriptions by suffix. Qt adds the suffix before it asks to overwrite."""
     suffixes = {f"{description} (*{suffix})": suffix for suffix, description in filters.items()}
     dialog = QFileDialog(parent, title, suggestion, ";;".join(suffixes))
     dialog.setAcceptMode(QFileDialog.AcceptMode.AcceptSave)

@@ -1,14 +1,15 @@
 """The live layers of a hierarchy. The widget and the console drive the same object."""
 
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 
 import napari
 import numpy as np
 from napari.layers import Labels, Layer
-from napari.utils.colormaps import label_colormap
 from psygnal import Signal
+from qtpy.QtCore import QTimer
+from skimage.color import hsv2rgb
 
 from ..hierarchy.annotations import Frame, Kind
 from ..hierarchy.atomic import PathLike
@@ -34,8 +35,10 @@ _OWNER = "_ucm_view"  # not in `metadata`, which is copied and handed to writers
 
 @cache
 def _region_colours() -> Any:
-    """With napari's 49 colours, one boundary in fifty would be invisible."""
-    return label_colormap(509).colors
+    """Bright, and far apart for near labels. With napari's 49, one boundary in fifty would be invisible."""
+    hue, saturation, value = (np.arange(1021) * [[0.618034], [0.754878], [0.569840]]) % 1
+    rgb = hsv2rgb(np.stack([(hue + 0.55) % 1, 1 - 0.45 * saturation, 1 - 0.3 * value], axis=1))
+    return np.vstack([np.zeros(4), np.column_stack([rgb, np.ones(len(rgb))])])
 
 
 class View(Editor):
@@ -181,8 +184,16 @@ class View(Editor):
 
     def close(self) -> None:
         """Remove the layers. If there is unsaved work, the window offers to save it."""
-        if self.is_closed:
-            return
+        if not self.is_closed:
+            self._detach()
+            self._remove_layers(keep_image=False)
+
+    def _remove_layers(self, keep_image: bool) -> None:
+        for layer in self.layers:
+            if layer in self.viewer.layers and not (keep_image and layer is self.image_layer):
+                self.viewer.layers.remove(layer)
+
+    def _detach(self) -> None:
         self.is_closed = True
         self.viewer.dims.events.point.disconnect(self._follow_frame)
         self.viewer.layers.events.removed.disconnect(self._layer_removed)
@@ -193,9 +204,6 @@ class View(Editor):
             if getattr(layer, _OWNER, None) is self:
                 delattr(layer, _OWNER)
         self.closed.emit()
-        for layer in self.layers:
-            if layer in self.viewer.layers:
-                self.viewer.layers.remove(layer)
         if self.annotations.unsaved:
             offer_to_save(self.viewer, self.series)
 
@@ -284,11 +292,9 @@ class View(Editor):
         if event.value is self.image_layer:
             self.image_layer = None
         elif event.value is self.regions_layer:
-            # napari may be part way through removing several layers, so the others must stay.
-            self.layers, others = [], self.layers
-            self.close()
-            for layer in others:
-                delattr(layer, _OWNER)
+            # napari may be part way through removing several layers, so the others must stay for now.
+            self._detach()
+            QTimer.singleShot(0, partial(self._remove_layers, keep_image=True))
 
 
 def frame_in_view(

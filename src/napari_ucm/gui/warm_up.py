@@ -1,4 +1,4 @@
-"""Compile, on a worker, the kernels that the main thread will call, so that the window never waits for numba."""
+"""Compile on a worker the kernels that the main thread calls, so the window never waits for numba."""
 
 from functools import cache
 

@@ -46,10 +46,10 @@ class Annotations:
         self.saved = self.snapshot()
 
     def __repr__(self) -> str:
-        counts = [
-            f"{sum(int((runs.stops - runs.starts).sum()) for (_, k), runs in self.marks.items() if k == kind):,} {kind}"
-            for kind in KINDS
-        ]
+        pixels = dict.fromkeys(KINDS, 0)
+        for (_, kind), runs in self.marks.items():
+            pixels[kind] += int((runs.stops - runs.starts).sum())
+        counts = [f"{count:,} {kind}" for kind, count in pixels.items()]
         return f"<Annotations: {', '.join(counts)} pixels>"
 
     def get(self, frame: Frame, kind: Kind) -> Runs:

@@ -52,9 +52,9 @@ def value_range(array: Array, name: str) -> tuple[float, float]:
     return low, high
 
 
-def check_shape(array: Array, shape: tuple[int, ...], name: str) -> None:
-    if array.shape != shape:
-        raise ValueError(f"The {name} has shape {array.shape}, but the image has shape {shape}.")
+def check_shape(array: Array, shape: tuple[int, ...], name: str, other: str = "image") -> None:
+    if tuple(array.shape) != shape:
+        raise ValueError(f"The {name} has shape {array.shape}, but the {other} has shape {shape}.")
 
 
 def as_mask(mask: ArrayLike, shape: tuple[int, ...]) -> Array:

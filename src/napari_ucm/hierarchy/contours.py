@@ -37,6 +37,8 @@ class Contours:
         Smaller leaves join a neighbour before merging starts.
     leaves : array, optional
         The detector's own finest partition, in place of the watershed.
+    features : (C, ...) float32 array, optional
+        A coarse map over the image, alike within one object. Seeds that weigh appearance use it.
     """
 
     strength: Array
@@ -49,6 +51,7 @@ class Contours:
     merge: str | MergeRule = "mean"
     min_size: int = 0
     leaves: Array | None = None
+    features: Array | None = None
 
     @classmethod
     def from_stack(cls, stack: ArrayLike, angles: ArrayLike) -> "Contours":

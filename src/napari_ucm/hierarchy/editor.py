@@ -100,7 +100,7 @@ class Editor:
         )
 
     def assign(self, pixel: Sequence[int], label: int, steps: int = 0) -> None:
-        """Give a label to the region at a pixel, grown or shrunk by `steps` along the tree. 0 takes it away."""
+        """Label the region at a pixel, grown or shrunk by `steps` along the tree. 0 unlabels it."""
         if not 0 <= label < 2**32:
             raise ValueError(f"A label is from 0 to {2**32 - 1}, not {label}.")
         frame, _ = self._locate(pixel)
@@ -132,7 +132,7 @@ class Editor:
         )
 
     def split_along(self, path: ArrayLike) -> None:
-        """Split a region along the line through these points, whether or not the tree has a boundary there."""
+        """Split a region along the line through these points, even where the tree has no boundary."""
         frame, points = self._locate_path(path)
         self._correct(frame, corrections.split_along(self.series.get(frame), self.regions_of(frame), points))
 
@@ -203,9 +203,7 @@ class Editor:
     def _locate_path(self, pixels: ArrayLike) -> tuple[Frame, Array]:
         points, axes = np.asarray(pixels, np.float64), list(self.series.frame_axes)
         if points.ndim != 2 or points.shape[1] != len(self.series.shape) or not len(points):
-            raise ValueError(
-                f"A pixel has {len(self.series.shape)} coordinates here, as in the labels of shape {self.series.shape}."
-            )
+            raise ValueError(f"Give each pixel as a position in the labels, of shape {self.series.shape}.")
         frames = np.unique(np.rint(points[:, axes]).astype(int), axis=0) if axes else np.empty((1, 0), int)
         if len(frames) > 1 or tuple(frames[0]) not in self.series.frames:
             raise ValueError(f"A correction stays within one of the frames {self.series.frame_shape}.")

@@ -71,7 +71,12 @@ def _write(archive: zipfile.ZipFile, name: str, array: Array) -> None:
 
 
 def _write_frame(archive: zipfile.ZipFile, index: int, tree: Hierarchy, path: PathLike) -> dict[str, Any]:
-    arrays = {"merges": tree.dendrogram.boundaries, "heights": tree.heights, "relief": tree.relief}
+    arrays = {
+        "merges": tree.dendrogram.boundaries,
+        "heights": tree.heights,
+        "relief": tree.relief,
+        "features": tree.features,
+    }
     arrays["leaves"] = tree.leaves if tree.store is None else None
     for table, records in (("basins", tree.graph.basins), ("boundaries", tree.graph.boundaries)):
         arrays |= {f"{table}/{column}": records[column] for column in records.dtype.names or ()}
@@ -99,7 +104,8 @@ def load(path: PathLike) -> Any:
         newer = document["version"] > VERSION
     if newer:
         raise ValueError(
-            f"{path} has format version {document['version']}, from a newer napari-ucm. This one reads up to version {VERSION}: upgrade to open it."
+            f"{path} has format version {document['version']}, from a newer napari-ucm. "
+            f"This one reads up to version {VERSION}: upgrade to open it."
         )
 
     def read_frame(frame: Frame, _: Progress) -> Hierarchy:
@@ -107,6 +113,8 @@ def load(path: PathLike) -> Any:
         with _reading(path):
             details = document["frames"][index]
             reference = details["store"]
+            if reference is not None:
+                reference = {key: str(reference[key]) for key in ("path", "identity")}
         store = None
         if reference is not None:
             from .store import LeafStore
@@ -183,6 +191,14 @@ def _read_frame(
         _read(archive, f"{index}/heights", np.float64),
     )
     relief = _read(archive, f"{index}/relief", np.float32) if _holds(archive, f"{index}/relief") else None
+    features = (
+        _read(archive, f"{index}/features", np.float32) if _holds(archive, f"{index}/features") else None
+    )
+    _check(
+        features is None
+        or (features.ndim == len(shape) + 1 and features.size and np.isfinite(features).all()),
+        "features",
+    )
     leaves = _read(archive, f"{index}/leaves", np.int32) if store is None else store.leaves
     _check(
         len(shape) in (2, 3) and leaves.shape == shape and (relief is None or relief.shape == shape), "shapes"
@@ -211,7 +227,15 @@ def _read_frame(
         as_spacing(details["spacing"], len(shape)),
     )
     return Hierarchy(
-        leaves, graph, dendrogram, float(details["suggested"]), str(details["merge"]), spacing, relief, store
+        leaves,
+        graph,
+        dendrogram,
+        float(details["suggested"]),
+        str(details["merge"]),
+        spacing,
+        relief,
+        store,
+        features,
     )
 
 

@@ -63,6 +63,29 @@ def minimum_cut(network: Network, capacities: Array, leans: Array) -> Array:
     return search.side > 0
 
 
+def expand_labels(network: Network, lows: Array, highs: Array, capacities: Array, costs: Array) -> Array:
+    """A label for each node, such that its `costs` (labels, nodes) and the edges cut add up to little.
+
+    Each label in turn takes over what it can (Boykov, Veksler and Zabih, 2001). Exact for two labels.
+    """
+    count, nodes = costs.shape
+    if count == 2:
+        return minimum_cut(network, capacities, costs[0] - costs[1]).astype(np.intp)
+    chosen = costs.argmin(axis=0)
+    for label in range(count):
+        now, low_moves, high_moves = (
+            capacities * (one != other)
+            for one, other in ((chosen[lows], chosen[highs]), (label, chosen[highs]), (chosen[lows], label))
+        )
+        shared = (low_moves + high_moves - now) / 2
+        leans = costs[chosen, np.arange(nodes)] - costs[label]
+        leans += np.bincount(lows, now + shared - low_moves, nodes) + np.bincount(
+            highs, now + shared - high_moves, nodes
+        )
+        chosen[minimum_cut(network, shared, leans)] = label
+    return chosen
+
+
 @inlined
 def _outward(network: Network, arc: int, side: int) -> int:
     """The arc that carries flow when a tree of this side grows along `arc`."""

@@ -40,6 +40,8 @@ class Hierarchy:
         The contour map, where it is known and in memory.
     store
         Where the leaves are kept, if they are a lazy array.
+    features : array or None
+        The detector's description of each place, as in `Contours`.
     annotations, source
         The user's work on this hierarchy, and where it came from. Both are saved with it.
     """
@@ -52,6 +54,7 @@ class Hierarchy:
     spacing: tuple[float, ...]
     relief: Array | None = None
     store: Any = None
+    features: Array | None = None
     annotations: Annotations = field(default_factory=Annotations)
     source: Source = field(default_factory=Source)
     _by_rule: dict[str, tuple[Dendrogram, float]] = field(default_factory=dict)

@@ -17,6 +17,7 @@ from .outlines import follow_edges
 
 PASSES = ((1.0, False), (1.0, True))  # (zoom, mirrored); their predictions are averaged
 LEVEL = 0.52  # gives the best covering on the held-out training photos
+FEATURES = 5
 SMALLEST_LEAF = 16  # pixels at the working size
 WORKING_PIXELS = 640 * 480  # about twice a training photo; at more, the network sees texture, not objects
 MOST_WORKING_PIXELS = 2**22
@@ -42,17 +43,23 @@ class Photo(Detector):
         shape = tuple(max(1, round(side / scale)) for side in image.shape)
         if math.prod(shape) > MOST_WORKING_PIXELS:
             least = math.sqrt(math.prod(image.shape) / MOST_WORKING_PIXELS)
-            raise ValueError(
-                f"For a photo of shape {image.shape}, the scale must be at least {math.ceil(10 * least) / 10}."
-            )
+            raise ValueError(f"For a photo of shape {image.shape}, the scale must be above {least:.2f}.")
         black, white = levels = image.levels()
         rgb = image.channels if shape == image.shape else resized(image.channels, shape, smooth=True)
         rgb = np.broadcast_to((rgb - black) / (white - black), (3, *shape))
-        at, near, cos, sin = sum(_one_pass(rgb, *one) for one in PASSES) / len(PASSES)
+        passes, embeddings = zip(*(_one_pass(rgb, *one) for one in PASSES), strict=True)
+        at, near, cos, sin = np.mean(passes, axis=0)
         # `at` is sharp, and places a boundary. `near` forgives people's imprecision, and ranks it better.
         maps = np.stack([np.sqrt(at.clip(0, 1) * near.clip(0, 1)), 1 + cos, -sin, 1 - cos])
         rule = RULES["mean"]._replace(level=LEVEL)
-        found = Contours(maps[0], tensor=maps[1:], relief=at, merge=rule, min_size=SMALLEST_LEAF)
+        found = Contours(
+            maps[0],
+            tensor=maps[1:],
+            relief=at,
+            merge=rule,
+            min_size=SMALLEST_LEAF,
+            features=_leading_components(np.mean(embeddings, axis=0)),
+        )
         if shape == image.shape:
             return found
         maps = resized(maps, image.shape)
@@ -65,8 +72,8 @@ class Photo(Detector):
         return replace(found, leaves=follow_edges(leaves, maps[0], image, levels))
 
 
-def _one_pass(rgb: Array, zoom: float, mirrored: bool) -> Array:
-    """(4, H, W): both contour maps and the tangent, on the grid of `rgb`."""
+def _one_pass(rgb: Array, zoom: float, mirrored: bool) -> tuple[Array, Array]:
+    """Both contour maps and the tangent on the grid of `rgb`, and the embedding at an eighth of it."""
     shape, flip = rgb.shape[1:], slice(None, None, -1 if mirrored else 1)
     height, width = (max(1, round(side * zoom)) for side in shape)
     seen = rgb[..., flip] if zoom == 1 else resized(rgb[..., flip], (height, width), smooth=True)
@@ -74,4 +81,11 @@ def _one_pass(rgb: Array, zoom: float, mirrored: bool) -> Array:
     contours = resized(prediction.contours, shape, (height, width), smooth=True)
     tangent = resized(prediction.tangent, shape, (height / 2, width / 2))
     tangent[1] *= flip.step
-    return np.concatenate([contours, tangent])[..., flip]
+    embedding = resized(prediction.embedding, tuple(-(-side // 8) for side in shape), (height / 8, width / 8))
+    return np.concatenate([contours, tangent])[..., flip], embedding[..., flip]
+
+
+def _leading_components(embedding: Array) -> Array:
+    centred = (embedding - embedding.mean(axis=(1, 2), keepdims=True)).reshape(len(embedding), -1)
+    directions = np.linalg.eigh(np.einsum("ap,bp->ab", centred, centred)).eigenvectors[:, -FEATURES:]
+    return np.einsum("af,ap->fp", directions, centred).reshape(FEATURES, *embedding.shape[1:])

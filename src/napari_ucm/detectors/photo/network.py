@@ -18,8 +18,7 @@ class Prediction(NamedTuple):
 
     contours: Array  # how likely a person is to draw a boundary at each pixel, and near it
     tangent: Array  # (cos 2a, sin 2a), shorter where the angle is unsure
-    embedding: Array
-    teacher: Array
+    embedding: Array  # near for places that people would put in one region
 
 
 @cache
@@ -37,7 +36,7 @@ def _session(threads: int) -> Any:
 def resized(
     planes: Array, shape: tuple[int, ...], extent: tuple[float, float] | None = None, smooth: bool = False
 ) -> Array:
-    """Resample each plane, or its top left `extent`, with antialiasing: bicubic if `smooth`, else bilinear."""
+    """Resample each plane, or its top left `extent`, with antialiasing; bicubic if `smooth`."""
     out = np.empty((len(planes), *shape), np.float32)
     method = Pillow.Resampling.BICUBIC if smooth else Pillow.Resampling.BILINEAR
     box = None if extent is None else (0, 0, extent[1], extent[0])
@@ -52,5 +51,7 @@ def resized(
 def predict(rgb: Array) -> Prediction:
     """For (3, H, W) from 0 to 1."""
     padding = [(0, 0), *((0, -side % STRIDE) for side in rgb.shape[1:])]
-    outputs = _session(thread_count()).run(None, {"rgb": np.pad(rgb, padding, "symmetric")[None]})
+    outputs = _session(thread_count()).run(
+        Prediction._fields, {"rgb": np.pad(rgb, padding, "symmetric")[None]}
+    )
     return Prediction(*(output[0] for output in outputs))

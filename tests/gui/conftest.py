@@ -1,0 +1,43 @@
+import napari
+import pytest
+from napari.components import ViewerModel
+from napari.utils.notifications import notification_manager
+from windows import settle
+
+from napari_ucm.gui.view import open_dock
+
+
+@pytest.fixture
+def model(qtbot):
+    """A viewer without a window."""
+    viewer = ViewerModel()
+    yield viewer
+    viewer.layers.clear()
+    settle()
+
+
+@pytest.fixture
+def window(qtbot):
+    viewer = napari.Viewer()
+    viewer.window.resize(1366, 768)
+    yield viewer
+    viewer.close()
+    settle()
+
+
+@pytest.fixture
+def dock(window):
+    return open_dock(window)
+
+
+@pytest.fixture
+def messages():
+    """The texts of napari's notifications."""
+    texts = []
+
+    def record(notification):
+        texts.append(notification.message)
+
+    notification_manager.notification_ready.connect(record)
+    yield texts
+    notification_manager.notification_ready.disconnect(record)

@@ -1,0 +1,100 @@
+import numpy as np
+import pytest
+from napari.utils.shortcuts import default_shortcuts
+from oracles import same_partition
+from qtpy.QtCore import Qt
+from qtpy.QtTest import QTest
+from windows import LEFT, Mouse, press, settle
+
+import napari_ucm as ucm
+from napari_ucm.gui.pointer import GROW_KEY, SHRINK_KEY
+
+CONTROL, SHIFT = Qt.KeyboardModifier.ControlModifier, Qt.KeyboardModifier.ShiftModifier
+STRIPES = np.arange(80)[None].repeat(60, 0) // 20 + 1
+
+
+@pytest.fixture
+def view(window, dock):
+    """Four stripes, with walls of height 1, 3 and 2 between them."""
+    walls = np.zeros(STRIPES.shape)
+    walls[:, [20, 40, 60]] = 1, 3, 2
+    view = ucm.show(ucm.build(walls, leaves=STRIPES), window)
+    settle()
+    window.reset_view()
+    return view
+
+
+def stripes_of(layer):
+    return np.asarray(layer.data)[30, 10::20].tolist()
+
+
+def test_dragging_the_slider_moves_the_regions_and_the_boxes(view, dock):
+    slider = dock.level.slider.native.findChild(type(dock.level.slider._widget._qwidget))
+    view.n_regions = 1
+    assert (dock.level.slider.value, dock.level.threshold.value, dock.level.regions.value) == (1000, 3, 1)
+    handle = slider.rect().center()
+    handle.setX(slider.width() - 8)
+    QTest.mousePress(slider, LEFT, pos=handle)
+    handle.setX(0)
+    QTest.mouseMove(slider, handle)
+    assert (view.regions_layer.data.max(), dock.level.regions.value) == (4, 4)
+    QTest.mouseRelease(slider, LEFT, pos=handle)
+    dock.level.regions.value = 2
+    assert (view.threshold, stripes_of(view.regions_layer)) == (2, [1, 1, 2, 2])
+
+
+def test_the_labelling_follows_during_a_stroke_and_the_undo_keys(window, view, dock):
+    mouse = Mouse(window)
+    press(dock.seeds.paint)
+    mouse.drag((10, 10), (20, 10))
+    mouse.key(Qt.Key.Key_M)
+    dock.seeds.class_name.value = "<b>x</b>"
+    mouse.down((30, 70))
+    assert stripes_of(view.seeded_layer) == [1, 1, 2, 2]
+    mouse.move((30, 30))
+    assert stripes_of(view.seeded_layer) == [1, 2, 2, 2]
+    mouse.up()
+    mouse.key(Qt.Key.Key_Z, CONTROL)
+    assert stripes_of(view.seeded_layer) == [1, 1, 1, 1]
+    mouse.key(Qt.Key.Key_Z, CONTROL | SHIFT)
+    assert stripes_of(view.seeded_layer) == [1, 2, 2, 2]
+    assert view.annotations.names == {2: "<b>x</b>"}
+
+
+def test_hovering_outlines_a_region_that_grows_and_takes_a_label(window, view, dock):
+    mouse, view.n_regions = Mouse(window), 4
+    press(dock.seeds.click)
+    dock.seeds.number.value = 7
+    mouse.move((30, 10))
+    assert stripes_of(view.pointer.layer) == [1, 0, 0, 0]
+    mouse.shift_wheel(1)
+    assert stripes_of(view.pointer.layer) == [1, 1, 0, 0]
+    mouse.key(Qt.Key.Key_Period)
+    assert stripes_of(view.pointer.layer) == [1, 1, 1, 1]
+    mouse.key(Qt.Key.Key_Comma)
+    mouse.drag((30, 10))
+    assert stripes_of(view.seeded_layer) == [7, 7, 0, 0]
+    taken = {str(binding) for bindings in default_shortcuts.values() for binding in bindings}
+    assert "M" in taken
+    assert not taken & {GROW_KEY, SHRINK_KEY}
+
+
+def test_split_merge_and_cut_share_one_history(window, view, dock):
+    mouse, view.n_regions, tools = Mouse(window), 2, dock.correct.tools
+    dock.tabs.setCurrentIndex(1)
+    states = [np.array(view.regions_layer.data)]
+    for tool, path, expected in (
+        ("split", [(30, 70)], [1, 1, 2, 3]),
+        ("merge", [(30, 30), (30, 40), (30, 50)], [1, 1, 1, 2]),
+        ("cut", [(2, 12), (30, 12), (57, 12)], [1, 2, 2, 3]),
+    ):
+        press(tools[tool])
+        mouse.drag(*path)
+        assert same_partition(np.array(stripes_of(view.regions_layer)), np.array(expected)), tool
+        states.append(np.array(view.regions_layer.data))
+    view.n_regions = 1
+    assert np.array_equal(view.regions_layer.data, states.pop())
+    view.n_regions = 2
+    while states:
+        mouse.key(Qt.Key.Key_Z, CONTROL)
+        assert np.array_equal(view.regions_layer.data, states.pop())

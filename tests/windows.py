@@ -1,0 +1,79 @@
+"""Driving a real napari window with Qt's own mouse and key events."""
+
+import threading
+import time
+
+import numpy as np
+from qtpy.QtCore import QEvent, QPoint, QPointF, Qt
+from qtpy.QtGui import QMouseEvent, QWheelEvent
+from qtpy.QtTest import QTest
+from qtpy.QtWidgets import QApplication
+
+LEFT, NO_BUTTON, PLAIN = Qt.MouseButton.LeftButton, Qt.MouseButton.NoButton, Qt.KeyboardModifier.NoModifier
+
+
+def settle():
+    """Run the event loop until no job is left."""
+    quiet, deadline = 0, time.monotonic() + 400
+    while quiet < 3:
+        assert time.monotonic() < deadline, "a background job never finished"
+        QApplication.processEvents()
+        busy = any(thread.name == "ucm-job" for thread in threading.enumerate())
+        quiet = 0 if busy else quiet + 1
+        time.sleep(0.002)
+
+
+def press(button):
+    QTest.mouseClick(button.native, LEFT)
+    settle()
+
+
+class Mouse:
+    """Positions are (y, x) in the world."""
+
+    def __init__(self, viewer):
+        self.viewer, self.canvas = viewer, viewer.window._qt_viewer.canvas.native
+        self.held, self.position = NO_BUTTON, QPointF()
+
+    def _send(self, kind, button, point=None):
+        if point is not None:
+            camera = self.viewer.scene.camera
+            y, x = (np.array(point) - camera.center[-2:]) * camera.zoom
+            self.position = QPointF(self.canvas.width() / 2 + x, self.canvas.height() / 2 + y)
+        time.sleep(0.02)  # vispy and napari drop moves that come faster
+        event = QMouseEvent(
+            kind, self.position, self.canvas.mapToGlobal(self.position), button, self.held, PLAIN
+        )
+        QApplication.sendEvent(self.canvas, event)
+        QApplication.processEvents()
+
+    def move(self, point):
+        self._send(QEvent.Type.MouseMove, NO_BUTTON, point)
+        QTest.qWait(30)
+
+    def down(self, point):
+        self.move(point)
+        self.held = LEFT
+        self._send(QEvent.Type.MouseButtonPress, LEFT)
+
+    def up(self):
+        self.held = NO_BUTTON
+        self._send(QEvent.Type.MouseButtonRelease, LEFT)
+        settle()
+
+    def drag(self, start, *points):
+        self.down(start)
+        for point in points:
+            self.move(point)
+        self.up()
+
+    def shift_wheel(self, notches):
+        shift, phase = Qt.KeyboardModifier.ShiftModifier, Qt.ScrollPhase.NoScrollPhase
+        event = QWheelEvent(
+            self.position, self.position, QPoint(), QPoint(0, 120 * notches), NO_BUTTON, shift, phase, False
+        )
+        QApplication.sendEvent(self.canvas, event)
+
+    def key(self, key, modifiers=PLAIN):
+        QTest.keyClick(self.canvas, key, modifiers)
+        settle()
