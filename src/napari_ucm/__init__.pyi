@@ -1,8 +1,10 @@
+from . import baselines as baselines
 from .api.batch import segment_files as segment_files
 from .api.building import build as build
 from .api.building import detect as detect
 from .api.building import segment as segment
 from .api.evaluation import evaluate as evaluate
+from .api.experiments import run_experiments as run_experiments
 from .api.exporting import export as export
 from .api.exporting import export_coco as export_coco
 from .api.exporting import region_table as region_table

@@ -9,6 +9,10 @@ from typing import Annotated
 import typer
 
 
+def has_display() -> bool:
+    return sys.platform != "linux" or bool(os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY"))
+
+
 def view(
     path: Annotated[
         Path | None,
@@ -23,7 +27,7 @@ def view(
     ] = Path("output"),
 ) -> None:
     """Open napari with the plugin."""
-    if sys.platform == "linux" and not (os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")):
+    if not has_display():
         from ..api.preview import write_preview
 
         labels, figure = write_preview(path, out)

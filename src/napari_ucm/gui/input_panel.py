@@ -73,6 +73,14 @@ class InputPanel(Container):
             max=10**9,
             tooltip="Smaller regions join a neighbour first. In pixels; 0 is automatic.",
         )
+        polarities = [("Automatic", None), ("Bright on dark", True), ("Dark on bright", False)]
+        self.bright = narrow(
+            ComboBox(
+                label="Objects",
+                choices=polarities,
+                tooltip="Set this if the background was taken for the objects.",
+            )
+        )
         self.crop = CheckBox(
             text="Try on the visible part only",
             tooltip="Zoom in first. The result is added beside any earlier one.",
@@ -96,7 +104,9 @@ class InputPanel(Container):
         )
         self.margins = (0, 0, 0, 0)
         self.native.layout().setSpacing(4)
-        self._options = column(form(self.mask, self.scale, self.min_size, self.channel), self.crop)
+        self._options = column(
+            form(self.mask, self.scale, self.bright, self.min_size, self.channel), self.crop
+        )
         self.more = QCollapsible("Options", collapsedIcon="▶")
         self.more.setDuration(0)
         self.more.toggleButton().setStyleSheet("text-align: left; border: none; background: transparent;")
@@ -120,7 +130,12 @@ class InputPanel(Container):
         """As the controls stand."""
         options = {
             name: control.value
-            for name, control in (("scale", self.scale), ("invert", self.invert), ("orient", self.orient))
+            for name, control in (
+                ("scale", self.scale),
+                ("invert", self.invert),
+                ("orient", self.orient),
+                ("bright", self.bright),
+            )
             if self._has(name)
         }
         if not options.get("scale"):
@@ -143,6 +158,7 @@ class InputPanel(Container):
             settings.options.get("scale") or 0,
             bool(settings.options.get("invert")),
         )
+        self.bright.value = settings.options.get("bright")
         if settings.options.get("orient") is not None:
             self.orient.value = settings.options["orient"]
         self.slices.value, self.min_size.value = settings.slices, settings.min_size or 0
@@ -233,7 +249,7 @@ class InputPanel(Container):
         entry, layer = DETECTORS.get(self.detector.value), self.image.value
         self.detector.tooltip = entry.summary if entry else "A detector fitted to your labels."
         self._map_options.visible, self.orient.visible = self._has("invert"), self._has("orient")
-        self.scale.enabled = self._has("scale")
+        self.scale.enabled, self.bright.visible = self._has("scale"), self._has("bright")
         self.scale.tooltip = getattr(entry and entry.load(), "scale_help", "This detector has no scale.")
         suggested = (
             ""

@@ -7,7 +7,7 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
-from magicgui.widgets import Container
+from magicgui.widgets import CheckBox, Container
 from napari.layers import Labels
 from platformdirs import user_data_path
 from qtpy.QtWidgets import QFileDialog
@@ -35,7 +35,12 @@ class LearnPanel(Container):
             viewer,
             lambda layer: isinstance(layer, Labels),
             label="Labels",
-            tooltip="The right regions for the image above. 0 is unlabelled.",
+            tooltip="The right regions for the image above.",
+        )
+        self.background = CheckBox(
+            text="0 is background",
+            label=" ",
+            tooltip="For objects such as nuclei. Otherwise 0 is unlabelled, or the wall between two labels.",
         )
         self.learn = button(
             "Learn from labels",
@@ -47,7 +52,12 @@ class LearnPanel(Container):
         self.load = button("Load detector…", "Use a detector that was saved before.", self._load)
         self.status = note(HELP)
         super().__init__(
-            widgets=[form(self.truth), row(self.learn, self.forget), self.status, row(self.save, self.load)],
+            widgets=[
+                form(self.truth, self.background),
+                row(self.learn, self.forget),
+                self.status,
+                row(self.save, self.load),
+            ],
             labels=False,
         )
         self.margins = (0, 0, 0, 0)
@@ -59,6 +69,7 @@ class LearnPanel(Container):
         image, settings, truth = given.source.image, given.source.settings, finest(self.truth.value)
         axes = Axes.of(image.shape, settings.axes, settings.slices)
         check_shape(truth, axes.label_shape, "labels layer")
+        ignore = None if self.background.value else 0
         slot = self._slots.get(layer, len(self._examples))
         earlier = [pair for index, pairs in enumerate(self._examples) if index != slot for pair in pairs]
 
@@ -80,6 +91,7 @@ class LearnPanel(Container):
             detector = learn(
                 list(images),
                 list(truths),
+                ignore,
                 spacing=axes.frame_spacing(settings.spacing),
                 axes=letters,
                 progress=progress,

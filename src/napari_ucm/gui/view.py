@@ -189,9 +189,11 @@ class View(Editor):
             self._remove_layers(keep_image=False)
 
     def _remove_layers(self, keep_image: bool) -> None:
-        for layer in self.layers:
-            if layer in self.viewer.layers and not (keep_image and layer is self.image_layer):
-                self.viewer.layers.remove(layer)
+        spared = self.image_layer if keep_image else None
+        if shown := [layer for layer in self.layers if layer in self.viewer.layers and layer is not spared]:
+            with self.viewer.layers.batched_update():  # or napari collects garbage after each
+                for layer in shown:
+                    self.viewer.layers.remove(layer)
 
     def _detach(self) -> None:
         self.is_closed = True

@@ -13,7 +13,7 @@ import numpy as np
 
 from .arrays import Array, as_volume, frozen, volume_spacing
 from .jit import inlined, kernel
-from .threads import map_spans
+from .threads import parallel_map, spans, thread_count
 
 BOUNDARY = np.dtype(
     [
@@ -98,12 +98,20 @@ def region_graph(
     volume, values = frozen(as_volume(leaves)), frozen(relief.reshape(-1))
     depth, height, width = volume.shape
 
-    def scan(start: int, stop: int) -> Array:
-        found = np.empty(_count_elements(volume, start, stop) + 1, BOUNDARY)
-        count = _sum_boundaries(volume, values, frozen(oriented), fixed, start, stop, found)
-        return copy_records(found[:count])
+    def scan(rows: tuple[int, int]) -> Array:
+        found = np.empty(_count_elements(volume, *rows) + 1, BOUNDARY)
+        return found[: _sum_boundaries(volume, values, frozen(oriented), fixed, *rows, found)]
 
-    pieces = copy_records(*map_spans(scan, depth * height, width, span=1 << 19))
+    # A few spans at a time, so that their buffers are reused: fresh memory costs as much as the scan.
+    pieces, count = np.empty(int((3.2 if depth == 1 else 12) * n_leaves), BOUNDARY), 0
+    runs, wave = spans(depth * height, width, 1 << (18 if depth == 1 else 19)), thread_count()
+    for first in range(0, len(runs), wave):
+        for piece in parallel_map(scan, runs[first : first + wave]):
+            if count + len(piece) > len(pieces):
+                pieces = copy_records(pieces[:count], np.empty(count + len(piece), BOUNDARY))
+            pieces[count : count + len(piece)].view(np.uint8)[:] = piece.view(np.uint8)
+            count += len(piece)
+    pieces = pieces[:count]
     basins = empty_basins(n_leaves + 1)
     _sum_basins(volume.reshape(-1), values, basins)
     basins[0] = (0, 0, 0)
@@ -198,15 +206,23 @@ def _sum_boundaries(
     return int(count)
 
 
-def contract(boundaries: Array, groups: Array) -> Array:
-    """Rename the leaves by `groups`, drop inner boundaries and join parallel ones, in place and in order."""
-    table = np.zeros(1 << (3 * len(boundaries)).bit_length(), np.uint32)
-    spread = max(1, len(table) // (2 * int(groups.max()) + 1))
-    return boundaries[: _contract(boundaries, groups, table, spread)]
+def contract(boundaries: Array, groups: Array, indexed_copy: bool = False) -> Array:
+    """Rename the leaves by `groups`, drop inner boundaries and join parallel ones, in place and in order.
+
+    With `indexed_copy`, the result is a new array, in which `first` is an index into the old one.
+    """
+    table = np.zeros(1 << (2 * len(boundaries)).bit_length(), np.uint32)
+    spread, out = (
+        len(table) / (2 * int(groups.max()) + 1),
+        np.empty_like(boundaries) if indexed_copy else boundaries,
+    )
+    return out[: _contract(boundaries, groups, table, spread, out, indexed_copy)]
 
 
 @kernel
-def _contract(boundaries: Array, groups: Array, table: Array, spread: int) -> int:
+def _contract(
+    boundaries: Array, groups: Array, table: Array, spread: float, out: Array, indexed: bool
+) -> int:
     count, wrap = 0, len(table) - 1
     for source in range(len(boundaries)):
         boundary = boundaries[source]
@@ -216,9 +232,9 @@ def _contract(boundaries: Array, groups: Array, table: Array, spread: int) -> in
             continue
         # Near leaves have near numbers, so the first probes keep to a part of the table that is in cache.
         mixed = np.int64(pair_hash(low, high))
-        slot, probes = ((low + high) * spread + (mixed >> 26)) & wrap, 0
+        slot, probes = (np.int64((low + high) * spread) + (mixed >> 26)) & wrap, 0
         while table[np.uint64(slot)]:
-            twin = boundaries[np.uint64(table[np.uint64(slot)] - 1)]
+            twin = out[np.uint64(table[np.uint64(slot)] - 1)]
             if (twin.low == low) & (twin.high == high):
                 twin.total += boundary.total
                 twin.area += boundary.area
@@ -227,9 +243,9 @@ def _contract(boundaries: Array, groups: Array, table: Array, spread: int) -> in
             probes += 1
             slot = (slot + (probes if probes < 6 else mixed | 1)) & wrap
         else:
-            kept = boundaries[np.uint64(count)]
+            kept = out[np.uint64(count)]
             kept.low, kept.high, kept.total, kept.area = low, high, boundary.total, boundary.area
-            kept.first, kept.lowest = boundary.first, boundary.lowest
+            kept.first, kept.lowest = source if indexed else boundary.first, boundary.lowest
             count += 1
             table[np.uint64(slot)] = count
     return count

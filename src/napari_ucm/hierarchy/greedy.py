@@ -12,17 +12,21 @@ from .min_heap import pop, push
 GONE = -1  # in place of the regions of a boundary that was removed or joined to another
 
 
-def merge_greedily(boundaries: Array, regions: int, ceiling: float, heights: Array) -> None:
+def merge_greedily(boundaries: Array, regions: int, ceiling: float) -> Array:
     """Merge until no boundary's mean is at most `ceiling`, using up `boundaries`.
 
-    Each merge sets `heights[boundary.first]`.
+    Their `first` must be their index. Returns the mean of the merge that each stands for, or infinity.
     """
     means = boundaries["total"] / boundaries["area"]
     order = np.flatnonzero(means <= ceiling)
     order = order[stable_order(means[order])]
-    waiting = _Queue(means[order], boundaries["first"][order] << 32 | order)
-    late = _Queue(np.empty(len(order)), np.empty_like(order))
+    waiting, late = (
+        _Queue(means[order], order << 32 | order),
+        _Queue(np.empty(len(order)), np.empty_like(order)),
+    )
+    heights = np.full(len(boundaries), np.inf)
     _merge_in_order(_Adjacency.allocate(boundaries, regions), waiting, late, ceiling, heights)
+    return heights
 
 
 class _Queue(NamedTuple):

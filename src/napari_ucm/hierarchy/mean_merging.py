@@ -9,7 +9,7 @@ and the ceiling raised. Equal means are ordered by their first element.
 import numpy as np
 
 from .arrays import Array
-from .graph import RegionGraph, contract, copy_records
+from .graph import RegionGraph, contract
 from .greedy import merge_greedily
 from .jit import kernel
 from .threads import parallel_map
@@ -23,71 +23,96 @@ LAST_BAND = 2048  # this few boundaries need no ceiling
 
 def mean_heights(graph: RegionGraph) -> Array:
     """For each boundary, the height of the merge that it stands for, or infinity."""
-    boundaries, regions = copy_records(graph.boundaries), len(graph.basins)
-    boundaries["first"] = np.arange(len(boundaries))  # the same order, and an index into the result
+    boundaries, regions = graph.boundaries, len(graph.basins)
     heights = np.full(len(boundaries), np.inf)
-    scratch = np.empty_like(boundaries)
     while len(boundaries):
-        in_band = _merge_band(boundaries, regions, scratch)
-        merged = np.flatnonzero(in_band < np.inf)
-        heights[boundaries["first"][merged]] = in_band[merged] / graph.scale
-        groups = components(boundaries, merged, regions)
-        boundaries, regions = contract(boundaries, groups), regions - len(merged)
+        is_original = boundaries is graph.boundaries
+        merged, means = _merge_band(boundaries, regions)
+        heights[merged if is_original else boundaries["first"][merged]] = means / graph.scale
+        boundaries = contract(boundaries, components(boundaries, merged, regions), indexed_copy=is_original)
+        regions -= len(merged)
     return heights
 
 
-def _merge_band(boundaries: Array, regions: int, scratch: Array) -> Array:
-    """The heights of the merges under the next ceiling, by boundary."""
-    means = boundaries["total"] / boundaries["area"]
-    sample = np.sort(means[:: 1 + len(means) // 512])
-    share = min(max(BAND * regions / len(means), LEAST_SHARE), 0.9)
-    ceiling = sample[int(share * len(sample))] if len(means) > LAST_BAND else np.inf
-    clusters = components(boundaries, np.flatnonzero(means <= ceiling), regions)
-    sizes = np.bincount(clusters)
-    batch_of_cluster = (np.cumsum(sizes) - sizes) // BATCH
-    starts, stops, counts = _sort_into_batches(boundaries, clusters, batch_of_cluster, scratch)
-    heights = np.full(len(boundaries), np.inf)
-    largest_first = np.argsort(starts - stops)[: np.count_nonzero(stops - starts)].tolist()
-    parallel_map(
-        lambda b: merge_greedily(scratch[starts[b] : stops[b]], counts[b], ceiling, heights), largest_first
+def _merge_band(boundaries: Array, regions: int) -> tuple[Array, Array]:
+    """The merges under the next ceiling: a boundary that stands for each, and its mean."""
+    ceiling, indices = np.inf, np.empty(len(boundaries) + 1, np.int64)
+    if len(boundaries) > LAST_BAND:
+        sample = boundaries[:: 1 + len(boundaries) // 512]
+        share = min(max(BAND * regions / len(boundaries), LEAST_SHARE), 0.9)
+        ceiling = np.sort(sample["total"] / sample["area"])[int(share * len(sample))]
+    clusters = components(boundaries, indices[: _list_under(boundaries, ceiling, indices)], regions)
+    numbers = np.empty_like(clusters)
+    starts, stops, counts = _sort_into_batches(
+        boundaries, clusters, BATCH, numbers, np.empty(len(indices), np.int32), indices
     )
-    return heights
+
+    def merge_batch(batch: int) -> tuple[Array, Array]:
+        inner = indices[starts[batch] : stops[batch]]
+        copies = np.empty(len(inner), boundaries.dtype)
+        _copy_renumbered(boundaries, inner, numbers, copies)
+        means = merge_greedily(copies, counts[batch], ceiling)
+        merged = np.flatnonzero(means < np.inf)
+        return inner[merged], means[merged]
+
+    largest_first = np.argsort(starts - stops)[: np.count_nonzero(stops - starts)].tolist()
+    merged, means = map(np.concatenate, zip(*parallel_map(merge_batch, largest_first), strict=True))
+    return merged, means
+
+
+@kernel
+def _list_under(boundaries: Array, ceiling: float, indices: Array) -> int:
+    count = 0
+    for index in range(len(boundaries)):
+        indices[np.uint64(count)] = index
+        count += boundaries[index].total / boundaries[index].area <= ceiling
+    return count
 
 
 @kernel
 def _sort_into_batches(
-    boundaries: Array, clusters: Array, batch_of_cluster: Array, out: Array
+    boundaries: Array, clusters: Array, size: int, numbers: Array, inner: Array, indices: Array
 ) -> tuple[Array, Array, Array]:
-    """Copy out the boundaries inside clusters, with regions numbered within their batch.
+    """List the boundaries inside clusters batch by batch, and number each region within its batch.
 
-    Returns where each batch starts and stops in `out`, and its number of regions.
+    Returns where each batch starts and stops in `indices`, and its number of regions.
     """
-    batches = batch_of_cluster[-1] + 1
+    batch_of = np.zeros(len(clusters), np.int32)  # by cluster; at first its size
+    for region in range(len(clusters)):
+        batch_of[np.uint32(clusters[region])] += 1
+    before = 0
+    for cluster in range(len(batch_of)):
+        batch_of[cluster], before = before // size, before + batch_of[cluster]
+    batches = batch_of[-1] + 1
     starts, stops, counts = (
         np.empty(batches, np.int64),
         np.zeros(batches, np.int64),
         np.zeros(batches, np.int64),
     )
-    numbers, inner = np.empty(len(clusters), np.int32), np.empty(len(boundaries), np.int32)
     for region in range(len(clusters)):
-        batch = batch_of_cluster[clusters[region]]
+        batch = np.uint32(batch_of[np.uint32(clusters[region])])
         numbers[region] = counts[batch]
         counts[batch] += 1
     n_inner = 0
     for index in range(len(boundaries)):
         cluster = clusters[np.uint32(boundaries[index].low)]
         is_inner = cluster == clusters[np.uint32(boundaries[index].high)]
-        inner[n_inner] = index
+        inner[np.uint64(n_inner)] = index
         n_inner += is_inner
-        stops[batch_of_cluster[np.uint32(cluster)]] += is_inner
+        stops[np.uint32(batch_of[np.uint32(cluster)])] += is_inner
     start = 0
     for batch in range(batches):
         starts[batch], stops[batch], start = start, start, start + stops[batch]
     for index in inner[:n_inner]:
-        boundary = boundaries[index]
-        batch = batch_of_cluster[clusters[boundary.low]]
-        copy = out[stops[batch]]
+        batch = np.uint32(batch_of[np.uint32(clusters[np.uint32(boundaries[np.uint32(index)].low)])])
+        indices[stops[batch]] = index
         stops[batch] += 1
-        copy.low, copy.high = numbers[boundary.low], numbers[boundary.high]
-        copy.total, copy.area, copy.first = boundary.total, boundary.area, index
     return starts, stops, counts
+
+
+@kernel
+def _copy_renumbered(boundaries: Array, indices: Array, numbers: Array, copies: Array) -> None:
+    for place in range(len(indices)):
+        boundary, copy = boundaries[np.uint64(indices[place])], copies[place]
+        copy.low, copy.high = numbers[np.uint32(boundary.low)], numbers[np.uint32(boundary.high)]
+        copy.total, copy.area, copy.first = boundary.total, boundary.area, place

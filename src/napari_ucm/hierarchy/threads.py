@@ -72,15 +72,19 @@ def parallel_map(function: Callable[[Item], Result], items: Sequence[Item]) -> l
     return results
 
 
-def map_spans(
-    function: Callable[[int, int], Result], length: int, pixels_each: int = 1, span: int = CACHED_SPAN
-) -> list[Result]:
-    """Call `function(start, stop)` on runs of `range(length)` that hold about `span` pixels."""
+def spans(length: int, pixels_each: int, span: int) -> list[tuple[int, int]]:
+    """Cut `range(length)` into runs of about `span` pixels, the same number for each thread."""
     pixels = length * pixels_each
     threads = max(1, min(thread_count(), pixels // SMALLEST_SPAN))
     count = max(1, min(length, threads * -(-pixels // (span * threads))))
-    bounds = [length * index // count for index in range(count + 1)]
-    return parallel_map(lambda run: function(*run), list(pairwise(bounds)))
+    return list(pairwise(length * index // count for index in range(count + 1)))
+
+
+def map_spans(
+    function: Callable[[int, int], Result], length: int, pixels_each: int = 1, span: int = CACHED_SPAN
+) -> list[Result]:
+    """Call `function(start, stop)` on each of the `spans`."""
+    return parallel_map(lambda run: function(*run), spans(length, pixels_each, span))
 
 
 def map_slabs(function: Callable[[slice], Any], shape: tuple[int, ...], halo: int, out: Any) -> Any:

@@ -1,0 +1,142 @@
+"""What each action costs in a real window, up to the draw. It needs a display: try `xvfb-run -a`."""
+
+import itertools
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import dask.array as da
+import napari
+import numpy as np
+import psutil
+from qtpy.QtCore import QEvent, QPointF, Qt
+from qtpy.QtGui import QMouseEvent
+from qtpy.QtWidgets import QApplication
+from scipy import ndimage
+from timing import landscape, mosaic, photos, print_table, seconds
+
+import napari_ucm as ucm
+from napari_ucm.gui.view import open_dock
+
+
+def pump(duration: float) -> None:
+    end = time.perf_counter() + duration
+    while time.perf_counter() < end:
+        QApplication.processEvents()
+        time.sleep(0.002)
+
+
+def mouse(viewer: napari.Viewer, kind: QEvent.Type, x: float, y: float, held: bool) -> float:
+    """Send one real event, at a share of the canvas, and return how long it took."""
+    canvas, left, none = (
+        viewer.window._qt_viewer.canvas.native,
+        Qt.MouseButton.LeftButton,
+        Qt.MouseButton.NoButton,
+    )
+    point, button = (
+        QPointF(x * canvas.width(), y * canvas.height()),
+        none if kind == QEvent.Type.MouseMove else left,
+    )
+    event = QMouseEvent(kind, point, point, button, left if held else none, Qt.KeyboardModifier.NoModifier)
+    pump(0.03)  # moves that come faster are dropped
+    start = time.perf_counter()
+    QApplication.sendEvent(canvas, event)
+    return time.perf_counter() - start
+
+
+def moves(viewer: napari.Viewer, y: float, held: bool) -> float:
+    if held:
+        mouse(viewer, QEvent.Type.MouseButtonPress, 0.3, y, True)
+    times = [mouse(viewer, QEvent.Type.MouseMove, x, y, held) for x in np.linspace(0.3, 0.7, 15)]
+    if held:
+        mouse(viewer, QEvent.Type.MouseButtonRelease, 0.7, y, False)
+    return float(np.median(times))
+
+
+def actions(viewer: napari.Viewer, tree: ucm.Hierarchy) -> dict[str, float]:
+    view, slider = ucm.show(tree, viewer), open_dock(viewer).level.slider
+    viewer.reset_view()
+    pump(2)
+    positions = itertools.cycle(range(400, 800, 23))
+    times = {"Slider step": seconds(lambda: setattr(slider, "value", next(positions)), 17)}
+    view.outlines = True
+    times["Slider step, outlines"] = seconds(lambda: setattr(slider, "value", next(positions)), 17)
+    view.outlines, view.threshold = False, None
+    view.seeding.start_painting()
+    for label, y in ((1, 0.4), (2, 0.6)):
+        view.seeds_layer.selected_label = label
+        times["Brush move, nearest seed"] = moves(viewer, y, held=True)
+    times["Undo or redo of a stroke"] = seconds(lambda: (view.undo(), view.redo())) / 2
+    view.pointer.tool = "split"
+    times["Hover"] = moves(viewer, 0.5, held=False)
+    view.pointer.tool = None
+    largest = np.argwhere(tree.cut() == 1)[0], np.argwhere(tree.cut() == 2)[0]
+    line = [largest[0], largest[0] + np.array([0, 9, 9])[-len(tree.shape) :]]
+    corrections: dict[str, Callable[[], None]] = {
+        "Split": lambda: view.split(largest[0]),
+        "Merge": lambda: view.merge(largest),
+        "Cut along a line": lambda: view.split_along(line),
+    }
+    for name, correct in corrections.items():
+        times[f"{name}, and undo"] = seconds(lambda correct=correct: (correct(), view.undo()), 3)
+    with tempfile.TemporaryDirectory() as folder:
+        times["Save"] = seconds(lambda: view.save(Path(folder, "work.ucm")), 1, warm=False)
+        times["Load"] = seconds(lambda: ucm.load(Path(folder, "work.ucm")), 1, warm=False)
+    view.close()
+    return times
+
+
+def stored(viewer: napari.Viewer) -> None:
+    tile = ucm.detect(ucm.generate_tissue((1024, 1024))[0], "gradient", scale=4).strength
+    view = ucm.show(ucm.build(da.tile(da.from_array(tile), (8, 8))), viewer)
+    canvas = viewer.window._qt_viewer.canvas.native
+    viewer.scene.camera.zoom = max(canvas.width(), canvas.height()) / 1024
+    viewer.screenshot(flash=False)
+    pump(1)
+    counts = itertools.count(100, 37)
+    step = seconds(lambda: setattr(view, "n_regions", next(counts)), 15)
+    print_table(
+        ["8192² in a store", "Window mapped", "Slider step (ms)"],
+        [
+            [
+                f"{view.tree.n_leaves:,} leaves",
+                np.diff(view.regions_layer.corner_pixels, axis=0)[0] + 1,
+                1e3 * step,
+            ]
+        ],
+    )
+    view.close()
+
+
+def fifty_builds(viewer: napari.Viewer) -> None:
+    """Through the widget. The longest turn of the event loop includes napari's drawing."""
+    viewer.add_image(mosaic(1024))
+    dock, used, pauses = open_dock(viewer), [], []
+    dock.inputs.detector.value = "gradient"
+    for _ in range(50):
+        dock.segment()
+        turns = []
+        while dock.runner.busy:
+            turns.append(seconds(QApplication.processEvents, 1, warm=False))
+            time.sleep(0.001)
+        used.append(psutil.Process().memory_info().rss / 1e6)
+        pauses.append(max(turns))
+    print_table(
+        ["MB after 10 builds", "After 50", "Longest pause in a rebuild, median (ms)"],
+        [[round(used[9]), round(used[-1]), 1e3 * float(np.median(pauses))]],
+    )
+
+
+if __name__ == "__main__":
+    window = napari.Viewer()
+    noise = ndimage.gaussian_filter(np.random.default_rng(0).random((128, 512, 512), np.float32), 2)
+    images = {"481×321": landscape(photos()[0]), "2048²": mosaic(2048), "128×512×512": noise}
+    columns = [actions(window, ucm.segment(image, "gradient")) for image in images.values()]
+    print_table(
+        ["Milliseconds", *images],
+        [[name, *(f"{1e3 * column[name]:.1f}" for column in columns)] for name in columns[0]],
+    )
+    stored(window)
+    fifty_builds(window)
+    window.close()
