@@ -37,6 +37,11 @@ class Exposure(NamedTuple):
             return cls(smoothing, 0, 0, 0, 0, 1)
         bright = heights > threshold_otsu(heights / np.ptp(heights)) * np.ptp(heights)
         low, ground = np.percentile(heights[~bright], (16, 50)).tolist()
+        if np.median(heights[bright]) - ground < 3 * (ground - low):  # Otsu has split the background itself
+            low, ground = np.percentile(heights, (16, 50)).tolist()
+            bright = heights > ground + 7 * (ground - low)
+            if bright.sum() < diameter**2 / 20:
+                return cls(smoothing, 0, 0, 0, 0, 1)
         typical = float(np.median(heights[bright])) - ground
         black, white = np.percentile(smooth, 5), np.percentile(smooth.ravel()[bright], 97)
         return cls(smoothing, ground, ground - low, typical, float(black), float(max(white, black + typical)))

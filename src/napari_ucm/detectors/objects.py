@@ -11,11 +11,10 @@ from ..hierarchy.contours import Contours
 from ..hierarchy.filters import pixel_sigmas
 from ..hierarchy.image import Image
 from ..hierarchy.rules import RULES
-from ..hierarchy.threads import map_slabs
 from .base import Detector
 from .network import shipped_network, sigmoid
 from .object_features import Exposure, describe, features_reach, in_window, measure_objects
-from .scale_space import blur, busiest_tiles, noise_level
+from .scale_space import blur, busiest_tiles, in_slabs, noise_level
 
 LIKELY = 0.42  # a pixel's probability of lying in an object
 SMALLEST = 0.2  # of a diameter: the width of the least object, and of the least hole
@@ -67,7 +66,7 @@ class Objects(Detector):
             return maps
 
         halo = features_reach(image.spacing, diameter, exposure.smoothing)[0]
-        maps = map_slabs(inside_and_central, image.shape, halo, np.empty((2, *image.shape), np.float32))
+        maps = in_slabs(inside_and_central, image.shape, halo, np.empty((2, *image.shape), np.float32))
         return split_objects(maps, image.spacing, diameter)
 
     def _settled(self) -> tuple[float, Exposure]:

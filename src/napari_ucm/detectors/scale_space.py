@@ -1,12 +1,13 @@
 """Wide blurs, curvature and samples, which the microscopy detectors share."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
 from ..hierarchy.arrays import Array
 from ..hierarchy.filters import correlate, gaussian_radius, pixel_sigmas
+from ..hierarchy.threads import map_slabs
 
 FLAT = (1.0, 1.0)  # the spacing of tiles
 LARGEST_STEP = 4  # from one blur to the next
@@ -94,6 +95,11 @@ def local_shapes(values: Array, spacing: Sequence[float], sigmas: Sequence[float
         )
         if len(spacing) == 3:
             yield from (np.abs(slopes[0]), hessian[0][0])
+
+
+def in_slabs(function: Callable[[slice], Array], shape: tuple[int, ...], halo: int, out: Array) -> Array:
+    """`map_slabs`, unless the halos would be much of the work. Each filter then uses all cores itself."""
+    return function(slice(None)) if shape[0] < 10 * halo else map_slabs(function, shape, halo, out)
 
 
 def busiest_tiles(

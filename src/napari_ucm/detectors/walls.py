@@ -10,11 +10,10 @@ from ..hierarchy.arrays import Array
 from ..hierarchy.contours import Contours
 from ..hierarchy.image import Image
 from ..hierarchy.rules import MergeRule
-from ..hierarchy.threads import map_slabs
 from .base import Detector
 from .boundary_features import Units
 from .network import shipped_network
-from .scale_space import FLAT, bending, blur, blur_reach, busiest_tiles, derivatives, noise_level
+from .scale_space import FLAT, bending, blur, blur_reach, busiest_tiles, derivatives, in_slabs, noise_level
 from .scored_merging import scored_heights
 
 WIDTH = 2.1  # of a wall, for each σ of the ridge filter that responds most
@@ -68,9 +67,7 @@ class BrightWalls(Detector):
             values = _enhanced(self._grey(image, planes), image.spacing, width, smoothing)
             return _squeezed((values - np.float32(low)) / np.float32(high - low))
 
-        out = map_slabs(
-            strength, image.shape, self.reach(image.spacing)[0], np.empty(image.shape, np.float32)
-        )
+        out = in_slabs(strength, image.shape, self.reach(image.spacing)[0], np.empty(image.shape, np.float32))
         return Contours(
             out,
             merge=MergeRule(

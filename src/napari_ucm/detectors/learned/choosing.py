@@ -30,7 +30,7 @@ class Choice(NamedTuple):
 def choose_rule(
     trees: Sequence[Hierarchy], truths: Sequence[Array], boards: Sequence[Array], units: Sequence[Units]
 ) -> Choice:
-    """Each half of the `boards` scores the fixed rules, and a learned one that was fitted to the other half."""
+    """Each half of the `boards` scores the fixed rules, and one that was fitted to the other half."""
     halves = [
         [truth * (board == half) for truth, board in zip(truths, boards, strict=True)] for half in (0, 1)
     ]

@@ -1,29 +1,31 @@
 """The detector that `learn` returns, and its file."""
 
 import json
+import math
 import zipfile
 import zlib
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from ...hierarchy.arrays import Array
 from ...hierarchy.atomic import PathLike, replacing
 from ...hierarchy.contours import Contours
+from ...hierarchy.grid import Grid, grown, within
 from ...hierarchy.image import Image
 from ...hierarchy.rules import RULES, MergeRule
-from ...hierarchy.threads import map_slabs
 from ..base import Detector
 from ..boundary_features import FEATURES, Units
 from ..network import Network
 from ..registry import LEARNED_SUFFIX
 from ..scored_merging import scored_heights
-from .pixels import Exposure, Lens, measure_exposure, predict
+from .pixels import Exposure, Lens, blended, measure_exposure, predict
 
 FORMAT, VERSION = "napari-ucm detector", 1
 LEARNED_RULE = "learned"
+TILES = {2: 1100, 3: 130}  # the longest side; the features of a pixel take about 300 bytes
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -34,6 +36,7 @@ class Model:
     channels: int
     width: float  # of a typical region, in pixels of the finest axis
     stages: tuple[tuple[Network, ...], ...]  # the networks of a stage are averaged
+    shares: tuple[float, ...]  # of each stage in the contour map
     rule: str
     level: float
     merging: Network | None  # for the learned rule
@@ -70,8 +73,8 @@ class Learned(Detector):
         model = self.model
         if (image.ndim, len(image.channels)) != (model.ndim, model.channels):
             raise ValueError(
-                f"This detector learned from {model.ndim}D images with {model.channels} channel(s), but this one "
-                f"is {image.ndim}D with {len(image.channels)}."
+                f"This detector learned from {model.ndim}D images with {model.channels} channel(s), "
+                f"but this one is {image.ndim}D with {len(image.channels)}."
                 + " Segment the stack slice by slice."
                 * (image.ndim > model.ndim)
             )
@@ -80,17 +83,19 @@ class Learned(Detector):
         )
 
     def reach(self, spacing: tuple[float, ...]) -> tuple[int, ...]:
-        return tuple(Lens(self.scale or self.model.width, spacing).reach(len(self.model.stages)).tolist())
+        return Lens(self.scale or self.model.width, spacing).reach
 
     def contours(self, image: Image) -> Contours:
         model, exposure = self.model, self.exposure or measure_exposure(image)
         lens = Lens(self.scale or model.width, image.spacing)
-        maps = map_slabs(
-            lambda planes: predict(model.stages, lens, image.channels[:, planes], exposure),
-            image.shape,
-            self.reach(image.spacing)[0],
-            np.empty((len(model.stages[-1][0].layers[-1]), *image.shape), np.float32),
+        maps = np.empty((len(model.stages[-1][0].layers[-1]), *image.shape), np.float32)
+        grid = Grid.regular(
+            image.shape, [math.ceil(n / math.ceil(n / TILES[image.ndim])) for n in image.shape]
         )
+        for box in map(grid.box, grid):
+            outer = grown(box, lens.reach, image.shape)
+            by_stage = predict(model.stages, lens, image.channels[:, *outer], exposure)
+            maps[:, *box] = blended(by_stage, model.shares)[:, *within(box, outer)]
         rule = (
             RULES[model.rule] if model.merging is None else learned_rule(model.merging, merging_units(lens))
         )
@@ -103,7 +108,8 @@ class Learned(Detector):
         model = self.model
         header = {"format": FORMAT, "version": VERSION, "stages": [len(stage) for stage in model.stages]}
         header |= {
-            name: getattr(model, name) for name in ("ndim", "channels", "width", "rule", "level", "vi")
+            name: getattr(model, name)
+            for name in ("ndim", "channels", "width", "shares", "rule", "level", "vi")
         }
         arrays = {} if model.merging is None else model.merging.arrays("merging")
         for number, stage in enumerate(model.stages):
@@ -136,7 +142,7 @@ def load_detector(path: PathLike) -> Learned:
             raise ValueError(f"Cannot read {path} as a learned detector: {error}.") from error
 
 
-def _model(header: dict[str, Array], arrays: dict[str, Array]) -> Model:
+def _model(header: dict[str, Any], arrays: dict[str, Array]) -> Model:
     stages = tuple(
         tuple(Network.from_arrays(arrays, f"pixels{number}-{member}") for member in range(count))
         for number, count in enumerate(header["stages"])
@@ -145,9 +151,10 @@ def _model(header: dict[str, Array], arrays: dict[str, Array]) -> Model:
     merging = Network.from_arrays(arrays, "merging") if rule == LEARNED_RULE else None
     ndim, channels = int(header["ndim"]), int(header["channels"])
     width, level, vi = (float(header[name]) for name in ("width", "level", "vi"))
+    shares = tuple(float(share) for share, _ in zip(header["shares"], stages, strict=True))
     inputs = {network.inputs for stage in stages for network in stage}
     if ndim not in (2, 3) or not 0 < width < 1000 or inputs != {Lens(width, (1.0,) * ndim).count(channels)}:
         raise ValueError("its networks do not fit its header")
     if rule not in RULES if merging is None else merging.inputs != FEATURES:
         raise ValueError(f"its merge rule {rule!r} is unknown")
-    return Model(ndim, channels, width, stages, rule, level, merging, vi)
+    return Model(ndim, channels, width, stages, shares, rule, level, merging, vi)

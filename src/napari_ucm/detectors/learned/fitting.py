@@ -16,11 +16,13 @@ from ..network import BATCH, Network, fit_network
 from .choosing import choose_rule
 from .detector import Learned, Model, contours_from, merging_units
 from .labels import typical_width
-from .pixels import Lens
+from .pixels import Lens, blended
 from .windows import Window, choose_windows, halves
 
-STAGES, HIDDEN = 3, (40, 24)
-EPOCHS, MOST_STEPS = 10, 6000
+STAGES = ((), (40, 24), (40, 24), (40, 24))  # hidden layers
+# Later stages place boundaries best, but where they are wrong they leave holes, which earlier ones mend.
+BLENDS = ((0, 0, 0, 1), (0.25, 0.25, 0.25, 0.25), (0.55, 0.15, 0.15, 0.15))
+EPOCHS, MOST_STEPS = 10, 4500
 MOST_EXAMPLES = 250_000  # pixels for one network
 FEWEST = 10  # pixels of each kind
 
@@ -46,29 +48,33 @@ def fit_detector(
     stages, maps = _fit_stages(windows, lenses, boards, portion(progress, 0.05, 0.8))
 
     progress("Learning which regions belong together", 0.8)
-    trees = [
-        construct(replace(contours_from(each, "mean"), spacing=window.spacing))
-        for each, window in zip(maps, windows, strict=True)
-    ]
-    truths = [window.teaching.regions for window in windows]
-    choice = choose_rule(trees, truths, boards, [merging_units(lens) for lens in lenses])
+    truths, units = [window.teaching.regions for window in windows], list(map(merging_units, lenses))
+    choices = {}
+    for shares in BLENDS:
+        trees = [
+            construct(replace(contours_from(blended(each, shares), "mean"), spacing=window.spacing))
+            for each, window in zip(maps, windows, strict=True)
+        ]
+        choices[shares] = choose_rule(trees, truths, boards, units)
+    shares = min(choices, key=lambda shares: choices[shares].vi)
     ndim, channels = images[0].ndim, len(images[0].channels)
-    return Learned(Model(ndim, channels, width, stages, *choice))
+    return Learned(Model(ndim, channels, width, stages, shares, *choices[shares]))
 
 
 def _fit_stages(
     windows: list[Window], lenses: list[Lens], boards: list[Array], progress: Progress
-) -> tuple[tuple[tuple[Network, ...], ...], list[Array]]:
-    """The networks, and each window's map from those that did not see it."""
+) -> tuple[tuple[tuple[Network, ...], ...], list[list[Array]]]:
+    """The networks, and each window's maps from those that did not see it."""
     features = [
         lens.features(each.channels, each.exposure) for lens, each in zip(lenses, windows, strict=True)
     ]
     outputs = 1 + any(window.teaching.background.any() for window in windows)
-    stages = []
-    for stage in range(STAGES):
-        progress("Learning what boundaries look like", stage / STAGES)
-
-        def fit(half: int, stage: int = stage) -> Network:
+    stages: list[tuple[Network, ...]] = []
+    maps: list[list[Array]] = [[] for _ in windows]
+    for stage, hidden in enumerate(STAGES):
+        progress("Learning what boundaries look like", stage / len(STAGES))
+        networks = []
+        for half in (0, 1):
             random = np.random.default_rng([stage, half])
             rows, targets = _examples(windows, features, [board == half for board in boards], random)
             # As if the contrast varied: the features of the image are all in proportion to it.
@@ -76,17 +82,15 @@ def _fit_stages(
                 0.1 * random.standard_normal((len(rows), 1), np.float32)
             )
             weights = 1 + 2 * targets[:, 0].astype(float)  # boundaries are few
-            steps = int(np.clip(EPOCHS * len(rows) / BATCH, 300, MOST_STEPS))
-            return fit_network(rows, targets[:, :outputs], weights, HIDDEN, steps, stage * 2 + half)
-
-        stages.append(tuple(map(fit, (0, 1))))
-        maps = []
-        for rows, lens, board in zip(features, lenses, boards, strict=True):
-            first, second = (network(rows).reshape(-1, *board.shape) for network in stages[-1])
-            maps.append(np.where(board, first, second))
-            if stage < STAGES - 1:
-                lens.add_map(rows, maps[-1][0])
-    return tuple(stages), [lens.strengths(each) for lens, each in zip(lenses, maps, strict=True)]
+            steps = int(np.clip(EPOCHS * len(rows) / BATCH, 300, MOST_STEPS if hidden else MOST_STEPS / 4))
+            networks.append(fit_network(rows, targets[:, :outputs], weights, hidden, steps, 2 * stage + half))
+        stages.append(tuple(networks))
+        for rows, lens, board, found in zip(features, lenses, boards, maps, strict=True):
+            log_odds = np.where(board, *(network(rows).reshape(-1, *board.shape) for network in networks))
+            found.append(lens.strengths(log_odds))
+            if stage < len(STAGES) - 1:
+                lens.add_map(rows, log_odds[0])
+    return tuple(stages), maps
 
 
 def _examples(

@@ -65,6 +65,8 @@ def _thin_gaps(ids: Array, regions: Array, steps: Array) -> Array:
     middles = _touching(ids[tuple(nearest)])
     radii = np.zeros(regions.max() + 1)
     np.maximum.at(radii, regions, ndimage.distance_transform_edt((ids > 0) & ~_touching(ids), steps) + 1)
+    # At the image's edge, a region is deeper than it is wide.
+    np.minimum(radii, (np.bincount(regions.ravel()) * steps.prod()) ** (1 / ids.ndim) / 2, out=radii)
     widest = max(THINNEST, _weighted_median(radii[1:]) / 2)
     halves = away[middles & (away > 0) & (away <= widest)]
     if len(halves) == 0:

@@ -10,7 +10,7 @@ from ...hierarchy.arrays import Array
 from ...hierarchy.filters import gradient, pixel_sigmas
 from ...hierarchy.image import Image
 from ..network import Network, sigmoid
-from ..scale_space import blur, blur_reach, local_shapes
+from ..scale_space import blur, local_shapes
 
 SOFTNESS = 3.5  # divides the log-odds, so that a faint boundary still stands above the ground
 Exposure = tuple[tuple[float, float], ...]  # by channel: its middle and its range
@@ -40,10 +40,10 @@ class Lens(NamedTuple):
     def map_sigmas(self) -> list[float]:
         return np.geomspace(1.4 * self.sigmas[0], self.sigmas[-2], 4).tolist()
 
-    def reach(self, stages: int) -> Array:
-        of_image, of_map = (blur_reach(each, self.spacing) + 1 for each in (self.sigmas, self.map_sigmas))
-        of_map += int(2 * self.map_sigmas[-1]) * (np.arange(len(of_map)) >= len(of_map) - 2)  # the bridges
-        return of_image + (stages - 1) * of_map + blur_reach([self.width / 50], self.spacing)
+    @property
+    def reach(self) -> tuple[int, ...]:
+        """Pixels farther away have a say through the stages, but hardly any."""
+        return tuple(int(pixels) + 2 for pixels in pixel_sigmas(3 * self.sigmas[-1], self.spacing))
 
     def count(self, channels: int) -> int:
         return channels * (1 + self._shapes * (len(self.sigmas) + 1) + len(self.spacing)) + self.count_of_map
@@ -111,13 +111,23 @@ def _bridges(likely: Array, spacing: Sequence[float], length: float) -> tuple[Ar
     return most, least
 
 
-def predict(stages: Sequence[Sequence[Network]], lens: Lens, channels: Array, exposure: Exposure) -> Array:
-    """(outputs, *space): from 0 to 1, the boundaries, and the background if that was learned."""
-    features = lens.features(channels, exposure)
+def predict(
+    stages: Sequence[Sequence[Network]], lens: Lens, channels: Array, exposure: Exposure
+) -> list[Array]:
+    """By stage, (outputs, *space): from 0 to 1, the boundaries, and the background if that was learned."""
+    features, maps = lens.features(channels, exposure), []
     for networks in stages:
         log_odds = np.mean([network(features) for network in networks], axis=0).reshape(
             -1, *channels.shape[1:]
         )
+        maps.append(lens.strengths(log_odds))
         if networks is not stages[-1]:
             lens.add_map(features, log_odds[0])
-    return lens.strengths(log_odds)
+    return maps
+
+
+def blended(maps: Sequence[Array], shares: Sequence[float]) -> Array:
+    """The boundaries of all stages in these shares, and the last one's background."""
+    out = maps[-1].copy()
+    out[0] = sum(share * each[0] for share, each in zip(shares, maps, strict=True))
+    return out
