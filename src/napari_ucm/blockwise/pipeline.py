@@ -35,7 +35,7 @@ from .staging import Staged, require_disk, stage
 from .weighing import ORIENT_HALO, Weigher
 from .workspace import LeafWriter, workspace
 
-BLOCK_PIXELS = {2: 1 << 22, 3: 1 << 23}
+BLOCK_PIXELS = {2: 1 << 22, 3: 1 << 23}  # in 3D, smaller blocks would be mostly halo
 PLAIN_TASK_BYTES, ORIENTED_TASK_BYTES = 32, 100  # for each pixel of a block and its halo
 FEWEST_PIXELS = 1 << 12  # in a block that was not asked for; each costs some milliseconds
 DISK_BYTES_A_PIXEL = 1  # the least that real images take, compressed: their copy, patches and leaves

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ..hierarchy.arrays import Array, as_float32, frozen
+from ..hierarchy.arrays import Array, frozen
 from ..hierarchy.construct import masked, shift_and_strongest
 from ..hierarchy.grid import Box, Grid, Index, grown, within
 from ..hierarchy.progress import Progress
@@ -32,8 +32,8 @@ class Relief:
         return cls(values, np.float32(0), 0.0) if all_masked else cls(values, *shift_and_strongest(extremes))
 
     def read(self, box: Box) -> Array:
-        values = as_float32(self.values.read(box), "contour map")
-        return frozen(values - self.shift) if self.shift else values
+        values = self.values.read(box, dtype=np.float32)
+        return frozen(np.subtract(values, self.shift, out=values) if self.shift else values)
 
     def read_level(self, box: Box) -> Array:
         """With all of the mask level, so that its basins are its connected parts."""

@@ -82,7 +82,7 @@ def least_leaves(finder: Finder, tiles: Sequence[Parts], shape: tuple[int, ...],
 
 def _leaves_a_pixel(finder: Finder, tile: Parts, min_depth: float) -> float:
     if "leaves" in tile:
-        leaves = tile["leaves"]
+        leaves, count = tile["leaves"], len(np.unique(tile["leaves"]))
     else:
         found = finder.contours(tile)
         relief = masked(found.strength if found.relief is None else found.relief, found.mask)
@@ -90,7 +90,7 @@ def _leaves_a_pixel(finder: Finder, tile: Parts, min_depth: float) -> float:
             return 0.0
         if min_depth:
             relief = fill_shallow(relief - np.nanmin(relief), min_depth)
-        leaves = watershed(relief)[0]
+        leaves, count = watershed(relief)
     # A leaf that reaches the first face along any axis counts for the tile before.
     faces = [leaves.take(0, axis).ravel() for axis, side in enumerate(leaves.shape) if side > 1]
-    return len(np.setdiff1d(leaves, np.concatenate([[0], *faces]))) / leaves.size
+    return (count - np.count_nonzero(np.unique(np.concatenate([[0], *faces])))) / leaves.size

@@ -49,9 +49,9 @@ class Scratch:
         with replacing(self.path(index)) as partial, partial.open("wb") as file:
             file.writelines([np.int64(len(parts)).tobytes(), ends.tobytes(), *parts])
 
-    def read(self, box: Box, tables: Callable[[Index], Array] | None = None) -> Array:
+    def read(self, box: Box, tables: Callable[[Index], Array] | None = None, dtype: Any = None) -> Array:
         """Labels from each file are looked up in `tables(index)`, if given."""
-        out = np.empty(self.channels + box_shape(box), self.dtype)
+        out = np.empty(self.channels + box_shape(box), dtype or self.dtype)
         for index in self.files.touching(box):
             pieces, table = self.pieces(index), tables(index) if tables else None
             with self.path(index).open("rb") as file:

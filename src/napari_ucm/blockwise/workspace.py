@@ -13,7 +13,7 @@ from zipfile import BadZipFile
 import locket
 import numpy as np
 import zarr
-from zarr.codecs import BloscCodec
+from zarr.codecs import BloscCodec, BytesCodec, ShardingCodec
 
 from ..hierarchy.arrays import Array
 from ..hierarchy.atomic import PathLike
@@ -78,7 +78,9 @@ class LeafWriter:
         self.folder, self.done, self._grid = work / "result", work / "written", Grid.regular(shape, block)
         self.done.mkdir(exist_ok=True)
         group, strides = zarr.open_group(self.folder, mode="a"), pyramid_strides(shape, (1,) * len(shape))
-        self.pyramid = Pyramid([_level(group, k, shape, block) for k in range(len(strides))], strides, block)
+        self.pyramid = Pyramid(
+            [_level(group, k, shape, block) for k in range(len(strides))], strides, block, "lz4"
+        )
 
     def write(self, index: Index, leaves: Array) -> None:
         self.pyramid.write(self._grid.box(index), leaves)
@@ -105,13 +107,16 @@ def _level(group: Any, level: int, shape: tuple[int, ...], block: tuple[int, ...
         divisors = (size for size in range(most, most // 4, -1) if side % size == 0)
         chunks.append(min(side, most) if whole else next(divisors, side))
         shards.append(-(-side // chunks[-1]) * chunks[-1])
+    codecs = [BytesCodec(endian="little"), BloscCodec(cname="lz4", shuffle="noshuffle")]
     return group.require_array(
         str(level),
         shape=strided_shape(shape, (stride,) * len(shape)),
         dtype=np.int32,
-        chunks=chunks,
-        shards=tuple(shards),
-        compressors=BloscCodec(cname="lz4", clevel=5, shuffle="noshuffle"),
+        chunks=shards,
+        serializer=ShardingCodec(
+            chunk_shape=chunks, codecs=codecs, index_codecs=[BytesCodec(endian="little")]
+        ),
+        compressors=None,
     )
 
 

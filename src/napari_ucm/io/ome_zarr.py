@@ -139,7 +139,7 @@ def write_ome_labels(
             group.create_array(
                 str(level),
                 shape=strided_shape(data.shape, steps),
-                dtype=data.dtype,
+                dtype=data.dtype.newbyteorder("<"),
                 chunks=frames + chunk,
                 fill_value=0,
                 compressors=COMPRESSOR,
@@ -147,7 +147,7 @@ def write_ome_labels(
             )
             for level, steps in enumerate(strides)
         ]
-        grid, pyramid = Grid.regular(data.shape, block), Pyramid(arrays, strides, block)
+        grid, pyramid = Grid.regular(data.shape, block), Pyramid(arrays, strides, block, COMPRESSOR["cname"])
         blocks = data.rechunk(grid.chunks).to_delayed().reshape(-1, 1).tolist()
         run_each(pyramid.write, map(grid.box, grid), portion(progress, 0, 0.9), "Writing labels", blocks)
         pyramid.finish(portion(progress, 0.9, 1))
