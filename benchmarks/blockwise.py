@@ -202,13 +202,14 @@ def large(folder: Path, case: str) -> None:
 
 def scaling(folder: Path) -> None:
     rows = []
-    for case, (_, shape, width) in CASES.items():
-        image, times = generated(folder, shape, width), []
+    for _, shape, width in CASES.values():
+        image, runs = generated(folder, shape, width), []
         for workers in (1, 2):
             with cluster(workers, len(shape), pinned=True):
-                times.append(Run(image).block_seconds)
-        rows.append([case, *times, times[0] / times[1]])
-    print_table(["Block phase", "One worker, s", "Two workers, s", "Speed-up"], rows)
+                runs.append(Run(image))
+        one, two = (run.block_seconds for run in runs)
+        rows.append(["×".join(map(str, shape)), one, two, one / two, runs[1].seconds])
+    print_table(["Image", "Block phase, one worker, s", "Two workers, s", "Speed-up", "Whole run, s"], rows)
 
 
 def seams() -> None:

@@ -42,7 +42,7 @@ class Relief:
 
 def working_map(folder: Path, blocks: Grid, rind: tuple[int, ...], dtype: type = np.float32) -> Scratch:
     folder.mkdir(exist_ok=True)
-    return Scratch(folder, np.dtype(dtype), blocks, blocks, rind)
+    return Scratch(folder, np.dtype(dtype), blocks, blocks, rind, labels=dtype is np.int32)
 
 
 def unfinished(scratch: Scratch) -> list[Index]:

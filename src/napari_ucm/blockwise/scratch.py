@@ -5,17 +5,18 @@ rest, so a neighbour decodes a thin rind. Zarr would have it decode 26 whole chu
 """
 
 import itertools
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO
 
-import imagecodecs
 import numpy as np
 
-from ..hierarchy.arrays import Array, look_up
+from ..hierarchy.arrays import Array
 from ..hierarchy.atomic import replacing
 from ..hierarchy.grid import Box, Grid, Index, box_shape, common, within
+from .packing import pack_labels, pack_values, unpack_labels, unpack_values
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,7 @@ class Scratch:
     blocks: Grid  # the boxes that will be read
     rind: tuple[int, ...]  # their usual halo
     channels: tuple[int, ...] = ()  # leading axes
+    labels: bool = False
 
     def path(self, index: Index) -> Path:
         return self.folder / ".".join(map(str, index))
@@ -58,11 +60,8 @@ class Scratch:
                 ends = _ends(file)
                 for piece in pieces.touching(common(box, self.files.box(index))):
                     held, number = pieces.box(piece), int(np.ravel_multi_index(piece, pieces.counts))
-                    values = np.empty(self.channels + box_shape(held), self.dtype)
-                    packed = _part(file, ends, number)
-                    imagecodecs.blosc_decode(packed, numthreads=1, out=raw_bytes(values))
-                    if table is not None:
-                        look_up(table, values, out=values)
+                    packed, shape = _part(file, ends, number), self.channels + box_shape(held)
+                    values = self._unpacked(packed, math.prod(shape), table).reshape(shape)
                     wanted = common(box, held)
                     out[_part_of(box, wanted)] = values[_part_of(held, wanted)]
         return out
@@ -74,18 +73,12 @@ class Scratch:
             return [np.frombuffer(_part(file, ends, next(numbers)), dtype) for dtype in dtypes]
 
     def _packed(self, values: Array) -> bytes:
-        raw = raw_bytes(np.ascontiguousarray(values, self.dtype))
-        shuffle = "shuffle" if self.dtype.kind == "f" else "noshuffle"  # labels come in runs
-        return bytes(
-            imagecodecs.blosc_encode(
-                raw, level=5, compressor="lz4", shuffle=shuffle, typesize=self.dtype.itemsize, numthreads=1
-            )
+        return (pack_labels if self.labels else pack_values)(np.ascontiguousarray(values, self.dtype))
+
+    def _unpacked(self, packed: bytes, count: int, table: Array | None) -> Array:
+        return (
+            unpack_labels(packed, count, table) if self.labels else unpack_values(packed, count, self.dtype)
         )
-
-
-def raw_bytes(values: Array) -> Any:
-    """A contiguous array's own memory."""
-    return values.reshape(-1).view(np.uint8)
 
 
 def _part_of(outer: Box, box: Box) -> Any:

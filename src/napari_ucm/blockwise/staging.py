@@ -18,7 +18,8 @@ from ..hierarchy.lazy import grouped
 from ..hierarchy.memory import size_text
 from ..hierarchy.progress import Progress
 from ..hierarchy.tasks import run_each
-from .scratch import Scratch, raw_bytes
+from .packing import raw_bytes
+from .scratch import Scratch
 
 
 class Staged(NamedTuple):

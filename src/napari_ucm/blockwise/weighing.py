@@ -6,7 +6,6 @@ A block owns the elements between each of its pixels and the next, also where th
 import itertools
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -33,6 +32,7 @@ from ..hierarchy.tasks import run_each
 from .basins import face_box, neighbours
 from .finders import Finder
 from .joining import Leaves
+from .packing import raw_bytes
 from .reliefs import Relief
 from .scratch import Scratch
 
@@ -70,32 +70,38 @@ class Weigher:
         basins, filled = empty_basins(self.leaves.count + 1), 0
         boundaries = np.empty(sum(map(self._count, self.grid)), BOUNDARY)
         # Layers of blocks follow each other in raster order, so only each layer needs sorting.
-        for _, layer in itertools.groupby(self.grid, lambda index: index[0]):
-            parts = copy_records(*map(partial(self._add_part, basins), layer))
-            order = np.argsort(parts["first"], kind="stable")
-            np.take(parts, order, out=boundaries[filled : (filled := filled + len(parts))], mode="clip")
+        layers = [list(layer) for _, layer in itertools.groupby(self.grid, lambda index: index[0])]
+        unsorted = np.empty(max(sum(map(self._count, layer)) for layer in layers), BOUNDARY)
+        for layer in layers:
+            count = 0
+            for index in layer:
+                count += self._read_part(index, basins, unsorted[count:])
+            order = np.argsort(unsorted["first"][:count], kind="stable")
+            np.take(unsorted, order, out=boundaries[filled : (filled := filled + count)], mode="clip")
+        del unsorted
         basins[0] = (0, 0, 0)
-        joined = contract(boundaries, np.arange(len(basins), dtype=np.int32))
-        return RegionGraph(basins, copy_records(joined), self.fixed.scale)
+        boundaries.resize(len(contract(boundaries, np.arange(len(basins), dtype=np.int32))), refcheck=False)
+        return RegionGraph(basins, boundaries, self.fixed.scale)
 
     def _count(self, index: Index) -> int:
         return int(np.fromfile(self.path(index), np.int64, 1)[0])
 
-    def _add_part(self, basins: Array, index: Index) -> Array:
-        """Add a block's share to its basins, and return its boundaries."""
+    def _read_part(self, index: Index, basins: Array, boundaries: Array) -> int:
+        """Add a block's share to its basins, and read its boundaries. Returns how many those are."""
         with self.path(index).open("rb") as file:
             n_boundaries, n_leaves = np.fromfile(file, np.int64, 2).tolist()
             leaves, share = np.fromfile(file, np.int32, n_leaves), np.fromfile(file, BASIN, n_leaves)
             basins["size"][leaves] += share["size"]
             basins["mass"][leaves] += share["mass"]
             basins["floor"][leaves] = np.minimum(basins["floor"][leaves], share["floor"])
-            return np.fromfile(file, BOUNDARY, n_boundaries)
+            if file.readinto(raw_bytes(boundaries[:n_boundaries])) != n_boundaries * BOUNDARY.itemsize:
+                raise OSError(f"The working file {self.path(index)} is cut short. Delete it, and run again.")
+        return n_boundaries
 
     def _weigh(self, index: Index) -> None:
         core, shape = self.grid.box(index), self.grid.shape
         leaves, local_of_patch = np.unique(self.leaves.table(index), return_inverse=True)
-        labels = self.leaves.patches.read(core)
-        look_up(local_of_patch.astype(np.int32), labels, out=labels)
+        labels = self.leaves.patches.read(core, lambda _: local_of_patch.astype(np.int32))
         strength, oriented = self.strength.read(core), self._oriented(core)
         graph = region_graph(labels, len(leaves) - 1, strength, self.fixed, oriented)
 
