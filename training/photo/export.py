@@ -1,6 +1,5 @@
 """Write the trained network as ONNX, with its weights stored compactly."""
 
-import argparse
 import io
 from pathlib import Path
 
@@ -68,11 +67,3 @@ def export(work: Path, target: Path) -> None:
         dynamo=False,
     )
     target.write_bytes(compact(onnx.load_from_string(buffer.getvalue())).SerializeToString())
-
-
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("work", type=Path)
-    parser.add_argument("--to", type=Path, default=SHIPPED)
-    options = parser.parse_args()
-    export(options.work, options.to)

@@ -1,4 +1,4 @@
-"""Train the photo network on BSDS `train`, less the held-out photos. Resumes from its checkpoint."""
+"""Train the photo network on BSDS `train`, less the held-out photos, and export it. It resumes."""
 
 import argparse
 import math
@@ -8,6 +8,7 @@ from pathlib import Path
 
 import torch
 from crops import Batch, random_crop, read_people, read_photo, stack
+from export import SHIPPED, export
 from network import PhotoNetwork
 from teacher import teacher_features
 from torch import Tensor
@@ -94,6 +95,8 @@ if __name__ == "__main__":
     parser.add_argument("bsds", type=Path)
     parser.add_argument("work", type=Path)
     parser.add_argument("--steps", type=int, default=STEPS)
+    parser.add_argument("--to", type=Path, default=SHIPPED)
     options = parser.parse_args()
     options.work.mkdir(parents=True, exist_ok=True)
     train(options.bsds, options.work, options.steps)
+    export(options.work, options.to)

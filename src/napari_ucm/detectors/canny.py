@@ -12,7 +12,7 @@ from ..hierarchy.image import Image
 from ..hierarchy.jit import ZERO, kernel
 from ..hierarchy.min_heap import pop, push
 from ..hierarchy.thinning import suppress_non_maxima
-from .gradient import Gradient, bounded
+from .gradient import Gradient, bounded, merging
 
 LOW_THRESHOLD = 0.4  # of the high one
 
@@ -35,7 +35,10 @@ class Canny(Gradient):
         )
         # Thin edges have gaps that would drain whole regions, so the watershed runs on the gradient.
         return Contours(
-            bounded(highest_surviving_threshold(thin)), tensor=outer_products(slopes), relief=step
+            bounded(highest_surviving_threshold(thin)),
+            tensor=outer_products(slopes),
+            relief=step,
+            merge=merging(image),
         )
 
 

@@ -8,10 +8,14 @@ import numpy as np
 
 from ..hierarchy.arrays import Array
 from ..hierarchy.contours import Contours
+from ..hierarchy.dendrogram import Dendrogram
 from ..hierarchy.filters import gaussian, gaussian_radius, gradient, outer_products, pixel_sigmas
 from ..hierarchy.image import Image, Levels
+from ..hierarchy.rules import RULES, MergeRule, otsu_level
 from ..hierarchy.threads import map_slabs
 from .base import Detector
+
+PHOTO_LEVEL = 0.4  # gives the best covering on training photos
 
 
 @dataclass(frozen=True)
@@ -43,7 +47,16 @@ class Gradient(Detector):
 
         out = np.empty((3 * image.ndim - 2, *image.shape), np.float32)
         map_slabs(strength_and_tensor, image.shape, self.reach(image.spacing)[0], out)
-        return Contours(out[0], tensor=out[1:])
+        return Contours(out[0], tensor=out[1:], merge=merging(image))
+
+
+def merging(image: Image) -> MergeRule:
+    """A colour photo's texture would draw Otsu's threshold down to hundreds of regions."""
+    return RULES["mean"]._replace(level=_photo_level) if image.colour else RULES["mean"]
+
+
+def _photo_level(dendrogram: Dendrogram) -> float:
+    return max(otsu_level(dendrogram), min(PHOTO_LEVEL, 0.6 * float(dendrogram.heights.max(initial=0))))
 
 
 def bounded(step: Array) -> Array:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from .arrays import Array, as_volume, check_shape, frozen, label_dtype, volume_spacing
-from .graph import FixedPoint
+from .graph import element_areas
 from .image import Image
 from .jit import kernel
 from .labelling import Labelling
@@ -52,7 +52,7 @@ class Appearance:
         apart = np.square(palette[:, None] - palette).sum(axis=2) / BANDWIDTH**2
         self._similarity = np.exp(-apart / 2) + 0.05 / (1 + apart) ** 2
 
-        element = np.exp(np.log(FixedPoint.fitting(1, pixels, tree.spacing).areas[-ndim:]).mean())
+        element = np.exp(np.log(element_areas(tree.spacing)[-ndim:]).mean())
         lengths = self._boundaries["area"] / element / pixels ** (1 - 1 / ndim)
         contrast = sum(
             0.5 * cue * lengths.sum() / (cue @ lengths or 1)

@@ -6,7 +6,7 @@ A boundary is made of elements, the faces between two pixels of different leaves
 
 import math
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -30,20 +30,26 @@ PLAIN = frozen(np.empty((0, 0), np.float32))  # in place of oriented element str
 RECENT_BITS = 16
 
 
+@lru_cache
+def element_areas(spacing: tuple[float, ...]) -> Array:
+    """Of an element across z, y and x, as small integers in the right proportion."""
+    inverse = 1 / volume_spacing(spacing)
+    ratios = inverse / inverse.min()
+    candidates = np.arange(1, max(1, int(4096 / ratios.max())) + 1)[:, None] * ratios
+    errors = np.abs(np.rint(candidates) / candidates - 1).max(axis=1).round(9)
+    return frozen(np.rint(candidates[errors.argmin()]).astype(np.int64))
+
+
 class FixedPoint(NamedTuple):
     """Integer sums do not depend on their order, so neither threads nor blocks change a result."""
 
     scale: float  # steps to a unit of strength; a power of two, so integer maps stay exact
-    areas: Array  # of an element across z, y and x, as small integers in the right proportion
+    areas: Array
 
     @classmethod
     def fitting(cls, strongest: float, pixels: int, spacing: tuple[float, ...]) -> "FixedPoint":
         """The finest steps at which the sum over every possible element fits int64."""
-        inverse = 1 / volume_spacing(spacing)
-        ratios = inverse / inverse.min()
-        candidates = np.arange(1, max(1, int(4096 / ratios.max())) + 1)[:, None] * ratios
-        errors = np.abs(np.rint(candidates) / candidates - 1).max(axis=1).round(9)
-        areas = np.rint(candidates[errors.argmin()]).astype(np.int64)
+        areas = element_areas(tuple(spacing))
         spare_bits = 62 - (pixels * int(areas.sum())).bit_length()
         return cls(math.ldexp(1, spare_bits - math.frexp(strongest)[1]), areas)
 
@@ -128,18 +134,19 @@ def _sum_basins(leaves: Array, values: Array, basins: Array) -> None:
 
 
 @inlined
-def _row_and_next(leaves: Array, row: int) -> tuple[Array, Array, Array]:
-    """A row, and those after it along z and y. At the volume's edge, the row stands in for them."""
+def _row_and_next(leaves: Array, row: int) -> tuple[tuple[int, int], ...]:
+    """The (z, y) of a row, and of those after it along z and y. At an edge, the row stands in for them."""
     depth, height, _ = leaves.shape
     z, y = row // height, row % height
-    return leaves[z, y], leaves[min(z + 1, depth - 1), y], leaves[z, min(y + 1, height - 1)]
+    return (z, y), (min(z + 1, depth - 1), y), (z, min(y + 1, height - 1))
 
 
 @kernel
 def _count_elements(leaves: Array, start: int, stop: int) -> int:
     count = 0
     for row in range(start, stop):
-        here, behind, below = _row_and_next(leaves, row)
+        rows = _row_and_next(leaves, row)
+        here, behind, below = leaves[rows[0]], leaves[rows[1]], leaves[rows[2]]
         for x in range(len(here)):
             count += (here[x] != behind[x]) + (here[x] != below[x])
         for x in range(len(here) - 1):
@@ -150,7 +157,8 @@ def _count_elements(leaves: Array, start: int, stop: int) -> int:
 @inlined
 def list_elements(leaves: Array, row: int, elements: Array) -> int:
     """Write `4 * x + axis` for each element of a row, without a branch to mispredict."""
-    here, behind, below = _row_and_next(leaves, row)
+    rows = _row_and_next(leaves, row)
+    here, behind, below = leaves[rows[0]], leaves[rows[1]], leaves[rows[2]]
     count, last = np.uint64(0), len(here) - 1
     for x in range(len(here)):
         leaf, beside = here[x], here[np.uint64(min(x + 1, last))]

@@ -27,5 +27,8 @@ def kernel(function: Function) -> Function:
 
 
 def inlined(function: Function) -> Function:
-    """A part of a kernel: callable from compiled code only."""
-    return cast(Function, njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function))
+    """A part of a kernel: callable from compiled code only. It must neither allocate nor return an array.
+
+    That lets it do without numba's reference counts, which are atomic and would dominate small helpers.
+    """
+    return cast(Function, njit(forceinline=True, no_cpython_wrapper=True, _nrt=False, **_OPTIONS)(function))

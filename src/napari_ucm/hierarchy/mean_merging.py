@@ -15,10 +15,10 @@ from .jit import kernel
 from .threads import parallel_map
 from .union_find import components
 
-BAND = 0.7  # boundaries under each ceiling, for each region; many more would connect one giant cluster
+BAND = 0.9  # boundaries under each ceiling, for each region; many more would connect one giant cluster
 LEAST_SHARE = 0.04  # of all boundaries; those under a ceiling are gone afterwards, so bands are few
-BATCH = 4096  # small clusters are merged together, about this many regions at a time
-LAST_BAND = 2048  # this few boundaries need no ceiling
+BATCH = 2048  # small clusters are merged together, about this many regions at a time
+LAST_BAND = 4096  # this few boundaries need no ceiling
 
 
 def mean_heights(graph: RegionGraph) -> Array:

@@ -12,6 +12,7 @@ from .jit import inlined
 from .threads import map_slabs
 
 RIDGE_SIGMA = 1.0
+RIDGE_DOUBT = 0.15  # estimated directions are noisy, so a boundary across one keeps a third of its strength
 
 
 class Field(NamedTuple):
@@ -48,7 +49,12 @@ def ridge_tensor(strength: Array, spacing: tuple[float, ...]) -> Array:
     gain = math.ldexp(1, -max(math.frexp(np.fmax.reduce(strength, None))[1], -100))
 
     def tensor(planes: slice) -> Array:
-        return gaussian(outer_products(gradient(strength[planes], spacing, gain)), sigmas)
+        products = gaussian(outer_products(gradient(strength[planes], spacing, gain)), sigmas)
+        diagonal = [products[index] for index in ((0, 2) if strength.ndim == 2 else (0, 3, 5))]
+        doubt = RIDGE_DOUBT * sum(diagonal[1:], diagonal[0])
+        for component in diagonal:
+            component += doubt
+        return products
 
     out = np.empty((3 * (strength.ndim - 1), *strength.shape), np.float32)
     return map_slabs(tensor, strength.shape, ridge_reach(spacing)[0], out)
