@@ -12,7 +12,7 @@ import numpy as np
 from scipy import ndimage
 from skimage.feature import peak_local_max
 from skimage.filters import threshold_otsu
-from skimage.morphology import h_minima, local_maxima
+from skimage.morphology import local_maxima, local_minima, reconstruction
 from skimage.segmentation import watershed
 
 Segmenter = Callable[[Any], np.ndarray]
@@ -26,8 +26,14 @@ def relief(image: np.ndarray) -> np.ndarray:
 
 
 def usual_recipe(image: np.ndarray) -> Segmenter:
-    heights = relief(image)
-    return lambda depth: watershed(heights, ndimage.label(h_minima(heights, depth))[0])
+    heights, faces = relief(image), ndimage.generate_binary_structure(image.ndim, 1)
+
+    def segment(depth: float) -> np.ndarray:
+        # `h_minima` would mark each of a cell's equally deep minima, and clipping makes many.
+        filled = reconstruction(heights + depth, heights, "erosion", faces)
+        return watershed(heights, ndimage.label(local_minima(filled, connectivity=1))[0])
+
+    return segment
 
 
 def higra_watersheds(image: np.ndarray) -> Segmenter:

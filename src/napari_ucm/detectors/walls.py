@@ -17,7 +17,7 @@ from .scale_space import FLAT, bending, blur, blur_reach, busiest_tiles, derivat
 from .scored_merging import scored_heights
 
 WIDTH = 2.1  # of a wall, for each σ of the ridge filter that responds most
-LEVEL = 0.6  # of the probability that a boundary is a wall
+LEVEL = 0.72  # of the probability that a boundary is a wall; at even odds, real cells were cut too finely
 
 
 class Exposure(NamedTuple):
@@ -46,7 +46,7 @@ class BrightWalls(Detector):
         noise = noise_level(tiles)
         width, contrast = measure_walls(tiles, noise, self.scale)
         grain = min(noise / contrast, 4) if contrast else 0
-        smoothing = max(0.7, (width / WIDTH) ** 0.75 * (0.35 + 0.3 * math.sqrt(grain)))
+        smoothing = max(0.85, (width / WIDTH) ** 0.75 * (0.35 + 0.3 * math.sqrt(grain)))
         low, high = map(float, np.percentile(_enhanced(tiles, FLAT, width, smoothing), (3, 90)))
         high = high if high > low else low + 1
         left = noise / (2 * math.sqrt(math.pi) * smoothing) / (high - low)
@@ -124,11 +124,11 @@ def _enhanced(grey: Array, spacing: tuple[float, ...], width: float, smoothing: 
     smooth = blur(grey, fine, spacing)
     smoother = blur(smooth, middle, spacing, fine)
     mean, spread = bending(derivatives(smoother, spacing, middle)[1])
-    return smooth + 0.8 * np.maximum(spread - mean, 0) - 0.5 * blur(smoother, wide, spacing, middle)
+    return smooth + 0.5 * np.maximum(spread - mean, 0) - 0.5 * blur(smoother, wide, spacing, middle)
 
 
 def _squeezed(values: Array) -> Array:
     """Into 0..1, and still rising at both ends: clipping would flatten the crests."""
     lifted = values + 0.2
-    lifted += np.hypot(lifted, np.float32(0.15))
+    lifted += np.sqrt(lifted * lifted + 0.15**2)
     return lifted / (lifted + 2.5)
