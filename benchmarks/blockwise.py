@@ -218,7 +218,7 @@ def seams() -> None:
     dimming = np.linspace(0.6, 1, 4608, dtype=np.float32)
     cases = [
         ("1536² tissue", flat, 512, (*local, "bright-walls", "objects")),
-        ("96×160×160 tissue", generate_tissue((96, 160, 160))[0], 80, (*local, "bright-walls", "objects")),
+        ("96×160×160 tissue", generate_tissue((96, 160, 160))[0], 80, (*local, "bright-walls")),
         ("1536², cells 200 wide", tissue_in((slice(0, 1536),) * 2, 200), 512, local[:1]),
         ("4608², unevenly lit", np.pad(flat, 1536, "symmetric") * dimming, None, ("bright-walls",)),
     ]
@@ -229,10 +229,21 @@ def seams() -> None:
                 ucm.segment(image, detector, blockwise=True, block=block),
             )
             same = np.array_equal(whole.leaves, np.asarray(lazy.leaves))
-            differ = f"{(whole.graph.means != lazy.graph.means).mean():.2%}" if same else ""
+            change = np.abs(whole.graph.means - lazy.graph.means) / whole.graph.means.max() if same else None
+            differ = ["", ""] if change is None else [f"{(change > 0).mean():.2%}", f"{change.max():.2%}"]
             vi = ucm.compare(np.asarray(lazy.cut(whole.suggested)), whole.cut()).vi
-            rows.append([name, detector, "yes" if same else "no", differ, f"{vi:.4f}"])
-    print_table(["Image", "Detector", "Same leaves", "Boundaries that differ", "VI of the cuts, bits"], rows)
+            rows.append([name, detector, "yes" if same else "no", *differ, f"{vi:.4f}"])
+    print_table(
+        [
+            "Image",
+            "Detector",
+            "Same leaves",
+            "Boundaries that differ",
+            "Most, of the strongest",
+            "VI of the cuts, bits",
+        ],
+        rows,
+    )
 
 
 def main() -> None:

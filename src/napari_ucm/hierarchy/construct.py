@@ -57,7 +57,10 @@ def construct(
 
     progress("Merging regions", 0.5)
     dendrogram, level = rule.apply(graph, labels)
-    return Hierarchy(frozen(labels), graph, dendrogram, level, rule.name, spacing, frozen(strength.copy()))
+    kept = frozen(strength.copy())
+    return Hierarchy(
+        frozen(labels), graph, dendrogram, level, rule.name, spacing, kept, features=contours.features
+    )
 
 
 def oriented_strengths(leaves: Array, field: Field) -> Array:

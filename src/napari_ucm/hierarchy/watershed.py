@@ -26,7 +26,7 @@ class Slopes(NamedTuple):
     flats: Array  # the pixels with no lower neighbour, ascending
 
 
-def watershed(relief: Array, _spacing: object = None) -> tuple[Array, int]:
+def watershed(relief: Array) -> tuple[Array, int]:
     """Label the catchment basins of a float32 relief, in which NaN is outside the mask.
 
     Pixels drain to their lowest face neighbour, the first in raster order among equals. A plateau
