@@ -9,10 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..hierarchy.arrays import Array
+from ..hierarchy.arrays import Array, frozen
+from ..hierarchy.jit import kernel
 from ..hierarchy.threads import map_spans
 
-# Every product has this many columns, so BLAS rounds them all alike, and starts no threads.
+# Every product has this many columns, so that BLAS rounds each alike wherever it lies.
 BATCH = 256
 RATE, DECAY = 6e-3, 0.05
 
@@ -28,18 +29,15 @@ class Network(NamedTuple):
 
     def __call__(self, features: Array) -> Array:
         """From (inputs, n) features, (outputs, n) log-odds."""
-        count = features.shape[1]
+        features, count = frozen(np.ascontiguousarray(features, np.float32)), features.shape[1]
         out = np.empty((len(self.layers[-1]), count), np.float32)
 
         def score(start: int, stop: int) -> None:
-            values = np.zeros((len(features), -(-(stop - start) // BATCH) * BATCH), np.float32)
-            values[:, : stop - start] = features[:, start:stop]
-            values = values.reshape(len(values), -1, BATCH).swapaxes(0, 1)
+            values: Array = np.empty((-(-(stop - start) // BATCH), len(features), BATCH), np.float32)
+            _fill_batches(features, start, stop, values)
             for layer in self.layers:
                 values = layer[:, :-1] @ values
-                values += layer[:, -1:]
-                if layer is not self.layers[-1]:
-                    np.maximum(values, np.zeros(BATCH, np.float32), out=values)
+                _add_biases(values, layer, np.float32(-np.inf if layer is self.layers[-1] else 0))
             out[:, start:stop] = values.swapaxes(0, 1).reshape(len(out), -1)[:, : stop - start]
 
         map_spans(score, count, pixels_each=32)
@@ -57,6 +55,25 @@ class Network(NamedTuple):
         ):
             raise ValueError(f"the layers of {name} do not fit together")
         return cls(layers)
+
+
+@kernel
+def _fill_batches(features: Array, start: int, stop: int, batches: Array) -> None:
+    batches[-1] = 0
+    for row in range(len(features)):
+        for batch in range(len(batches)):
+            source, target = features[row, start + batch * BATCH : stop], batches[batch, row]
+            for column in range(min(len(source), BATCH)):
+                target[column] = source[column]
+
+
+@kernel
+def _add_biases(batches: Array, layer: Array, least: np.float32) -> None:
+    for batch in range(len(batches)):
+        for row in range(len(layer)):
+            values, bias = batches[batch, row], layer[row, -1]
+            for column in range(len(values)):
+                values[column] = max(values[column] + bias, least)
 
 
 @cache

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
+from functools import reduce
 
 import numpy as np
 
@@ -67,7 +68,7 @@ def bending(hessian: list[list[Array]]) -> tuple[Array, Array]:
     That is exact in 2D. In 3D it is exact on sheets, and needs no cubic equation.
     """
     ndim = len(hessian)
-    mean = sum(hessian[axis][axis] for axis in range(ndim)) / np.float32(ndim)
+    mean = reduce(np.add, (hessian[axis][axis] for axis in range(ndim))) / ndim
     squares = np.zeros_like(mean)
     for axis in range(ndim):
         squares += np.square(hessian[axis][axis] - mean)

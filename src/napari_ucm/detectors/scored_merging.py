@@ -73,10 +73,10 @@ def _least_likely(boundaries: Array, sizes: Array, log_odds: Array, any_side: bo
             if best[region] < 0 or log_odds[index] < log_odds[best[region]]:
                 best[region] = index
     chosen = np.zeros(len(boundaries), np.bool_)
-    for region, index in enumerate(best):
-        if index >= 0:
-            other = boundaries[index].low + boundaries[index].high - region
-            chosen[index] |= any_side or 2 * sizes[region] < 2 * sizes[other] + (region < other)
+    for region, least in enumerate(best):
+        if least >= 0:
+            other = boundaries[least].low + boundaries[least].high - region
+            chosen[least] |= any_side or 2 * sizes[region] < 2 * sizes[other] + (region < other)
     return np.flatnonzero(chosen)
 
 

@@ -35,15 +35,14 @@ def choose_rule(
         [truth * (board == half) for truth, board in zip(truths, boards, strict=True)] for half in (0, 1)
     ]
     curves = {
-        rule: sum(_vi_curve([tree.remerged(rule) for tree in trees], half) for half in halves) / 2
+        rule: np.mean([_vi_curve([tree.remerged(rule) for tree in trees], half) for half in halves], axis=0)
         for rule in RULES
     }
-    networks = [_fit(trees, half, units) for half in halves]
-    if None not in networks:
-        held_out = zip(networks, halves[::-1], strict=True)
-        curves[LEARNED_RULE] = (
-            sum(_vi_curve(_remerged(trees, each, units), half) for each, half in held_out) / 2
-        )
+    first, second = (_fit(trees, half, units) for half in halves)
+    if first and second:
+        held_out = (first, halves[1]), (second, halves[0])
+        by_half = [_vi_curve(_remerged(trees, network, units), half) for network, half in held_out]
+        curves[LEARNED_RULE] = np.mean(by_half, axis=0)
     # A narrow dip is luck: prefer a level whose neighbours are good too.
     smooth = {rule: ndimage.gaussian_filter1d(curve, 3, mode="nearest") for rule, curve in curves.items()}
     # Volumes carry worst to regions of other sizes, so that rule must win clearly.

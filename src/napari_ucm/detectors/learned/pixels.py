@@ -1,6 +1,7 @@
 """What a boundary looks like: networks in stages, each of which also sees the last one's map around it."""
 
 from collections.abc import Sequence
+from functools import reduce
 from itertools import chain
 from typing import NamedTuple
 
@@ -100,7 +101,7 @@ def _bridges(likely: Array, spacing: Sequence[float], length: float) -> tuple[Ar
 
     def ray(direction: Array) -> Array:
         corners = margin + np.rint(np.outer((0.7, 1.3, 2), direction * stretch)).astype(int)
-        return sum(padded[..., y : y + height, x : x + width] for y, x in corners)
+        return reduce(np.add, (padded[..., y : y + height, x : x + width] for y, x in corners))
 
     most, least = np.zeros_like(likely), np.full_like(likely, 3)
     for angle in np.arange(8) * np.pi / 8:

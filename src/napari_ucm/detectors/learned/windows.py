@@ -26,7 +26,8 @@ class Window(NamedTuple):
 
 def choose_windows(images: Sequence[Image], truths: Sequence[Array], ignore: int | None) -> list[Window]:
     """The images take turns to give the window with most outlines in it."""
-    queues, ignored = [], []
+    queues: list[list[tuple[int, tuple[slice, ...]]]] = []
+    ignored = []
     for image, truth in zip(images, truths, strict=True):
         unknown = np.zeros(truth.shape, bool) if ignore is None else truth == ignore
         ignored.append(unknown if image.mask is None else unknown | ~image.mask)
@@ -34,7 +35,8 @@ def choose_windows(images: Sequence[Image], truths: Sequence[Array], ignore: int
         outlines.sort(key=lambda item: -item[0])
         queues.append([(len(queues), at) for count, at in outlines if count or len(outlines) == 1])
     exposures = [measure_exposure(image) for image in images]
-    windows, left = [], MOST_PIXELS * min(1, 3 / len(images[0].channels))
+    windows: list[Window] = []
+    left = MOST_PIXELS * min(1, 3 / len(images[0].channels))
     for index, at in filter(None, itertools.chain(*itertools.zip_longest(*queues))):
         image, truth = images[index], truths[index][at]
         if windows and truth.size > left:
