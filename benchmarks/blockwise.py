@@ -230,7 +230,9 @@ def seams() -> None:
             )
             same = np.array_equal(whole.leaves, np.asarray(lazy.leaves))
             change = np.abs(whole.graph.means - lazy.graph.means) / whole.graph.means.max() if same else None
-            differ = ["", ""] if change is None else [f"{(change > 0).mean():.2%}", f"{change.max():.2%}"]
+            differ = (
+                ["", ""] if change is None else [f"{(change > 0).mean():.2%}", f"{100 * change.max():.2g}%"]
+            )
             vi = ucm.compare(np.asarray(lazy.cut(whole.suggested)), whole.cut()).vi
             rows.append([name, detector, "yes" if same else "no", *differ, f"{vi:.4f}"])
     print_table(

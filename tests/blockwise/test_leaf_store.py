@@ -1,11 +1,15 @@
+import shutil
+from pathlib import Path
+
 import dask.array as da
 import numpy as np
 import pytest
+import zarr
 from oracles import smooth_noise
 
 import napari_ucm as ucm
 from napari_ucm.hierarchy import pyramid
-from napari_ucm.hierarchy.store import nonzero_pixels, patched
+from napari_ucm.hierarchy.store import LeafStore, nonzero_pixels, patched
 
 
 @pytest.mark.parametrize(("shape", "block"), [((1100, 1050), (1024, 1024)), ((20, 45, 70), (20, 33, 40))])
@@ -51,3 +55,13 @@ def test_lazy_seeds_spread_as_in_memory():
     labels = ucm.build(values, block=24).propagate(da.from_array(seeds, 16))
     assert isinstance(labels, da.Array)
     np.testing.assert_array_equal(labels, ucm.build(values).propagate(seeds))
+
+
+def test_the_first_format_opens_and_a_later_one_is_refused(tmp_path):
+    path = shutil.copytree(Path(__file__).with_name("format-1.leaves.zarr"), tmp_path / "leaves.zarr")
+    identity = next(folder.name for folder in path.iterdir() if folder.is_dir())
+    assert LeafStore(path, identity).leaves.compute().tolist() == [[1, 1, 2, 2, 3, 3]] * 3
+    group = zarr.open_group(path / identity, mode="r+")
+    group.attrs["napari-ucm"] = {"format": 2}
+    with pytest.raises(ValueError, match="newer napari-ucm"):
+        LeafStore(path, identity)

@@ -16,6 +16,7 @@ import numpy as np
 from ..hierarchy.arrays import Array
 from ..hierarchy.atomic import replacing
 from ..hierarchy.grid import Box, Grid, Index, box_shape, common, within
+from ..hierarchy.tasks import write_whole
 from .packing import pack_labels, pack_values, unpack_labels, unpack_values
 
 
@@ -30,6 +31,7 @@ class Scratch:
     rind: tuple[int, ...]  # their usual halo
     channels: tuple[int, ...] = ()  # leading axes
     labels: bool = False
+    resumable: bool = True  # a later run will trust these files, so they must reach the disk
 
     def path(self, index: Index) -> Path:
         return self.folder / ".".join(map(str, index))
@@ -48,8 +50,11 @@ class Scratch:
         parts = [self._packed(values[_part_of(box, pieces.box(piece))]) for piece in pieces]
         parts += [note.tobytes() for note in notes]
         ends = np.cumsum([8 * (len(parts) + 2), *map(len, parts)], dtype=np.int64)
+        parts = [np.int64(len(parts)).tobytes(), ends.tobytes(), *parts]
+        if not self.resumable:
+            return write_whole(self.path(index), parts)
         with replacing(self.path(index)) as partial, partial.open("wb") as file:
-            file.writelines([np.int64(len(parts)).tobytes(), ends.tobytes(), *parts])
+            return file.writelines(parts)
 
     def read(self, box: Box, tables: Callable[[Index], Array] | None = None, dtype: Any = None) -> Array:
         """Labels from each file are looked up in `tables(index)`, if given."""

@@ -38,7 +38,7 @@ def stage(
     scratch, sources = {}, []
     for name, array in arrays.items():
         channels = array.shape[:-ndim]
-        scratch[name] = Scratch(folder / name, array.dtype, files, blocks, rind, channels)
+        scratch[name] = Scratch(folder / name, array.dtype, files, blocks, rind, channels, resumable=False)
         scratch[name].folder.mkdir(parents=True)
         sources.append(array.rechunk(channels + files.chunks).to_delayed().ravel())
     inputs = list(zip(*sources, strict=True))

@@ -1,6 +1,5 @@
 """A store while leaves are being made in it, and the writing of the finished ones."""
 
-import math
 import secrets
 import shutil
 from collections.abc import Iterator
@@ -26,7 +25,7 @@ from ..hierarchy.tasks import run_each
 from .joining import Leaves
 
 CHUNK = {2: (512, 512), 3: (8, 256, 256)}  # thin, because a viewer shows one plane
-FEWEST_IN_FILE = 1 << 18  # pixels
+NARROWEST_CHUNK = 128  # in an overview; a view would need too many of less
 
 
 class Workspace:
@@ -101,13 +100,13 @@ def _level(group: Any, level: int, shape: tuple[int, ...], block: tuple[int, ...
     stride, chunks, shards = 2**level, [], []
     axes = list(zip(block, shape, CHUNK[len(shape)], strict=True))
     divides = all(side == length or side % stride == 0 for side, length, _ in axes)
-    direct = divides and math.prod(block) >= FEWEST_IN_FILE * stride ** len(shape)
+    direct = divides and min(block[-2:]) >= NARROWEST_CHUNK * stride
     for side, length, most in axes:
         whole, side = side == length, -(-side // stride) if direct else side
         divisors = (size for size in range(most, most // 4, -1) if side % size == 0)
         chunks.append(min(side, most) if whole else next(divisors, side))
         shards.append(-(-side // chunks[-1]) * chunks[-1])
-    codecs = [BytesCodec(endian="little"), BloscCodec(cname="lz4", shuffle="noshuffle")]
+    codecs: list[Any] = [BytesCodec(endian="little"), BloscCodec(cname="lz4", shuffle="noshuffle")]
     return group.require_array(
         str(level),
         shape=strided_shape(shape, (stride,) * len(shape)),

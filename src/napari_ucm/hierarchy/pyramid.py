@@ -1,7 +1,6 @@
 """Labels at ever half the resolution, in Zarr arrays."""
 
 import math
-import secrets
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -13,7 +12,7 @@ import numpy as np
 from .arrays import Array
 from .grid import Box, Grid
 from .progress import Progress, portion
-from .tasks import run_each
+from .tasks import run_each, write_whole
 
 SMALLEST_SIDE = 512
 BLOSC_LEVELS = {"lz4": 5, "zstd": 1}
@@ -93,9 +92,7 @@ class Pyramid:
             )
             path = array.store.root / array.path / array.metadata.encode_chunk_key(place)
             path.parent.mkdir(parents=True, exist_ok=True)
-            unfinished = path.with_name(f".partial-{secrets.token_hex(6)}")
-            unfinished.write_bytes(b"".join(packed))
-            unfinished.replace(path)
+            write_whole(path, packed)
 
     def _packed(self, values: Array, shape: tuple[int, ...]) -> bytes:
         chunk: Any = (np.empty if values.shape == shape else np.zeros)(shape, values.dtype.newbyteorder("<"))

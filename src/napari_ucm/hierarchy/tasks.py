@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
+from pathlib import Path
 from typing import Any, TypeVar
 
 from .progress import Progress, silent
@@ -54,6 +55,14 @@ def run_each(
     client = current_client()
     run = _on_threads if client is None else partial(_on_cluster, client)
     return run(tasks, name, lambda: progress(step, next(finished) / len(tasks))) if tasks else []
+
+
+def write_whole(path: Path, parts: Iterable[bytes]) -> None:
+    """`atomic.replacing` without waiting for the disk. A task may be killed, or run twice at once."""
+    unfinished = path.with_name(f".partial-{secrets.token_hex(6)}")
+    with unfinished.open("wb") as file:
+        file.writelines(parts)
+    unfinished.replace(path)
 
 
 def _alone(function: Callable[..., Result], *arguments: Any) -> Result:
