@@ -14,6 +14,7 @@ from ..hierarchy.tree import Hierarchy
 from ..hierarchy.union_find import components
 from .photos import Photo, as_count, as_photo
 
+UNITS = np.array([50, 100, 100], np.float32)[:, None, None]  # Lab with L halved, as shading sways it
 STEPS = 16  # integer steps to a unit of Lab, so that sums over a window are vectorised
 LANES = 16  # pixels that are compared at once
 MOST_SHIFTS = 20
@@ -27,21 +28,21 @@ SIZE_GROWTH = 1.2  # of the least size, from one round of removal to the next
 
 
 def mean_shift(
-    image: Photo, regions: int | None = None, *, spatial: int = 7, colour: float = 8, min_size: int = 1000
+    image: Photo, regions: int | None = None, *, spatial: int = 7, colour: float = 7, min_size: int = 1000
 ) -> Array:
     """Labels from 1. Regions under `min_size` pixels are removed, or the smallest until `regions` remain.
 
-    `spatial` is the window's radius in pixels, and `colour` its radius in CIE Lab.
+    `spatial` is the window's radius in pixels, and `colour` its radius in CIE Lab with L halved.
     """
     regions = None if regions is None else as_count(regions)
     tree = mean_shift_sizes(image, spatial, colour)
     return tree.cut(min_size - 1) if regions is None else tree.cut(regions=regions)
 
 
-def mean_shift_sizes(image: Photo, spatial: int = 7, colour: float = 8) -> Hierarchy:
+def mean_shift_sizes(image: Photo, spatial: int = 7, colour: float = 7) -> Hierarchy:
     """The results for all least sizes at once: the cut at s has no region of s pixels or fewer."""
     photo = as_photo(image)
-    modes = seek_modes(100 * lab(photo.channels, photo.colour, photo.levels()), spatial, colour)
+    modes = seek_modes(UNITS * lab(photo.channels, photo.colour, photo.levels()), spatial, colour)
     leaves, graph, sums = _fuse(modes, colour / 2)
     dendrogram = Dendrogram.from_order(graph, *_remove_small(graph, sums))
     return Hierarchy(frozen(leaves), graph, dendrogram, 0.0, "size", photo.spacing)

@@ -91,7 +91,7 @@ def _contract_rounds(ends: Array, weights: Array, pixels: int, k: float) -> tupl
     return order, levels
 
 
-@inlined
+@kernel
 def _find_lightest(ends: Array, keys: Array, count: int, parents: Array, lightest: Array) -> int:
     """Keep the edges that still join two regions, and note each region's lightest. Returns how many."""
     kept, recent = np.uint64(0), np.zeros(1 << 12, np.uint64)
