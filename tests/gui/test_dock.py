@@ -173,7 +173,7 @@ def test_saved_work_comes_back_live(window, dock, tmp_path, monkeypatch):
     dock.files.work.save.native.click()
     settle()
     window.layers.clear()
-    window.open(tmp_path / "work.ucm")
+    window.open(tmp_path / "work.ucm", plugin=None)
     settle()
     assert {layer.name for layer in window.layers} == set(before)
     for layer in window.layers:

@@ -2,6 +2,7 @@
 
 import itertools
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -31,12 +32,10 @@ def write_preview(path: Path | None, folder: Path) -> tuple[Path, Path]:
 
     frame = series.frames[0]
     tree, image = series.get(frame), Axes.of(file.data.shape, settings.axes).image(file.data, frame)
-    plane = (len(tree.leaves) // 2,) * (image.ndim - 2)
+    plane: tuple[Any, ...] = (len(tree.leaves) // 2,) * (image.ndim - 2)
     black, white = image.levels()
-    channels = (image.channels[:, *plane] - black) / (white - black)
-    picture = np.moveaxis(channels if image.colour else np.stack([channels.mean(axis=0)] * 3), 0, -1).clip(
-        0, 1
-    )
+    channels = (np.moveaxis(image.channels, 0, -1)[plane] - black) / (white - black)
+    picture = (channels if image.colour else np.dstack([channels.mean(axis=-1)] * 3)).clip(0, 1)
     panels = {
         "Image": picture,
         "Contours": np.asarray(tree.relief)[plane],

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
+from weakref import WeakMethod
 
 from magicgui.widgets import ComboBox, Container, Label, PushButton, Widget
 from napari.layers import Layer
@@ -21,8 +22,16 @@ def narrow(combo: Any) -> Any:
     return combo
 
 
+def when_destroyed(widget: Widget, method: Callable[[], None]) -> None:
+    """Call a method once Qt has deleted a widget, unless Python is collecting the method's owner too."""
+    weak = WeakMethod(method)
+    widget.native.destroyed.connect(lambda: (alive := weak()) and alive())
+
+
 class LayerChoice(ComboBox):
     """A choice among the viewer's layers that keeps up as they are added, removed and renamed."""
+
+    value: Any
 
     def __init__(
         self, viewer: Any, accepts: Callable[[Layer], bool], optional: bool | str = False, **options: Any
@@ -38,8 +47,11 @@ class LayerChoice(ComboBox):
         self._events = layers.events.inserted, layers.events.removed, layers.events.renamed
         for event in self._events:
             event.connect(self._refill)
-        events, refill = self._events, self._refill
-        self.native.destroyed.connect(lambda: [event.disconnect(refill) for event in events])
+        when_destroyed(self, self._let_go)
+
+    def _let_go(self) -> None:
+        for event in self._events:
+            event.disconnect(self._refill)
 
     def _refill(self) -> None:
         """magicgui would announce a change, and lose a renamed layer."""

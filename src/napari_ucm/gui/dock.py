@@ -11,16 +11,17 @@ from ..hierarchy.annotations import Frame
 from ..hierarchy.axes import Axes
 from ..hierarchy.rules import RULES
 from ..hierarchy.settings import Settings
-from .controls import button, column, note, row
+from .controls import button, column, note, row, when_destroyed
 from .correct_panel import CorrectPanel
 from .files_panel import FilesPanel
 from .geometry import unwrapped
+from .gl_context import keep_context_current
 from .input_panel import InputPanel
 from .learn_panel import LearnPanel
 from .level_panel import LevelPanel
 from .scores import ScorePanel
 from .seeds_panel import SeedsPanel
-from .tasks import Runner
+from .tasks import Errands, Runner
 from .view import View, find_view, frame_in_view, views_in
 
 
@@ -43,35 +44,40 @@ class Dock(Container):
     def __init__(self, napari_viewer: Any) -> None:
         super().__init__(labels=False)
         self.viewer, self.runner = unwrapped(napari_viewer), Runner()
+        self.errands = Errands()
         self.view: View | None = None
         self.inputs, self.status = InputPanel(self.viewer, self.segment), Status(self.cancel)
         self.level, self.seeds, self.correct = (
-            LevelPanel(self.runner),
-            SeedsPanel(self.viewer, self.runner),
+            LevelPanel(self.runner, self.errands),
+            SeedsPanel(self.viewer, self.errands),
             CorrectPanel(),
         )
         self.scores = ScorePanel(self.viewer)
         self.learn = LearnPanel(self.viewer, self.runner, self.inputs, self.segment)
-        self.files = FilesPanel(self.viewer, self.runner, self.settings, self.use_settings)
+        self.files = FilesPanel(self.viewer, self.runner, self.errands, self.settings, self.use_settings)
         self._lay_out()
+        keep_context_current(self.viewer)
         self._watch(self.runner)
-        events = self.viewer.layers.selection.events.active, self.viewer.layers.events.inserted
-        for event in events:
+        self._watch(self.errands)
+        self._events = self.viewer.layers.selection.events.active, self.viewer.layers.events.inserted
+        for event in self._events:
             event.connect(self._follow_selection)
-        self.native.destroyed.connect(lambda: self._let_go(events))
+        when_destroyed(self, self._let_go)
+        self.native_parent_changed.connect(self._stop_if_undocked)
         self.set_view(next(reversed(views_in(self.viewer)), None))
         self._show_busy()
 
     def _lay_out(self) -> None:
         self.tabs = QTabWidget()
         self.tabs.setStyleSheet("QTabBar::tab { padding: 3px 6px; }")
-        for title, panel in {
+        pages: dict[str, Container] = {
             "Seeds": self.seeds,
             "Correct": self.correct,
             "Scores": self.scores,
             "Learn": self.learn,
             "Files": self.files,
-        }.items():
+        }
+        for title, panel in pages.items():
             page = QWidget()
             layout = QVBoxLayout(page)
             layout.setContentsMargins(2, 6, 2, 2)
@@ -178,17 +184,18 @@ class Dock(Container):
         self.runner.start(lambda progress: given.build(frame, progress), show)
 
     def cancel(self) -> None:
+        self.errands.cancel()
         self.runner.cancel()
         if self.view is not None:
             self.view.builder.cancel()
             self.level.set_view(self.view)
 
-    def _watch(self, runner: Runner) -> None:
+    def _watch(self, runner: Runner | Errands) -> None:
         runner.progressed.connect(self.status.report)
         runner.busy_changed.connect(self._show_busy)
 
     def _show_busy(self) -> None:
-        busy = self.runner.busy or (self.view is not None and self.view.builder.busy)
+        busy = self.runner.busy or self.errands.busy or (self.view is not None and self.view.builder.busy)
         self.status.visible, self.inputs.run.visible = busy, not busy
 
     def _follow_selection(self) -> None:
@@ -199,14 +206,19 @@ class Dock(Container):
         elif view is None and not self.runner.busy:
             self.inputs.take(active)
 
+    def _stop_if_undocked(self) -> None:
+        if self.native.parent() is None:
+            self.runner.cancel()
+
     def _view_closed(self) -> None:
         self.set_view(next((view for view in reversed(views_in(self.viewer)) if not view.is_closed), None))
 
-    def _let_go(self, events: Any) -> None:
+    def _let_go(self) -> None:
         """The Qt widgets are gone, so only Python objects may be touched."""
-        for event in events:
+        for event in self._events:
             event.disconnect(self._follow_selection)
-        self.runner.busy_changed.disconnect()
+        for signal in (self.runner.busy_changed, self.errands.busy_changed, self.errands.progressed):
+            signal.disconnect()
         self.runner.cancel()
         if self.files.folder is not None:
             self.files.folder.close()

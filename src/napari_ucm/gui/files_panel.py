@@ -19,25 +19,24 @@ from .controls import button, column, form, narrow, note, row
 from .folder import Folder
 from .panel import ViewPanel
 from .results import export_result
-from .tasks import Runner
+from .tasks import Errands, Runner
 from .unsaved import choose_file
 from .view import View
 
 FOLDER_HELP = "Step through a folder with the same settings. Work is saved beside each image."
 
 
-def _write(runner: Runner, path: str | Path | None, write: Callable[[Any, Progress], object]) -> None:
+def _write(errands: Errands, path: str | Path | None, write: Callable[[Any, Progress], object]) -> None:
     if path:
-        runner.start(
+        errands.start(
             lambda progress: write(path, progress),
             lambda _: show_info(f"Wrote {Path(path).name}"),
-            cancel=False,
         )
 
 
 class SavePanel(ViewPanel):
-    def __init__(self, runner: Runner) -> None:
-        self._runner = runner
+    def __init__(self, errands: Errands) -> None:
+        self._errands = errands
         self.result = narrow(
             ComboBox(
                 choices=[("The regions", False), ("The seeded labelling", True)], tooltip="What to export."
@@ -63,12 +62,12 @@ class SavePanel(ViewPanel):
             self.native, "Save work", str(view.path or series.source.name), {".ucm": "Saved work"}
         )
         view.path = path or view.path
-        _write(self._runner, path, series.save)
+        _write(self._errands, path, series.save)
 
     def _export(self) -> None:
         view, seeded = self.view, self.result.value
         path = choose_file(self.native, "Export", f"{view.series.source.name} labels".strip(), FORMATS)
-        _write(self._runner, path, lambda path, progress: export_result(view, path, seeded, progress))
+        _write(self._errands, path, lambda path, progress: export_result(view, path, seeded, progress))
 
 
 class FilesPanel(Container):
@@ -76,6 +75,7 @@ class FilesPanel(Container):
         self,
         viewer: Any,
         runner: Runner,
+        errands: Errands,
         settings: Callable[[], Settings],
         use_settings: Callable[[Settings], None],
     ) -> None:
@@ -85,8 +85,9 @@ class FilesPanel(Container):
             settings,
             use_settings,
         )
+        self._errands = errands
         self.folder: Folder | None = None
-        self.work = SavePanel(runner)
+        self.work = SavePanel(errands)
         self.save_settings = button(
             "Save…", "For a batch: napari-ucm segment FILES --settings FILE", self._save_settings
         )
@@ -157,7 +158,7 @@ class FilesPanel(Container):
             )
             folder.save(
                 lambda: _write(
-                    self._runner,
+                    self._errands,
                     path,
                     lambda path, progress: export_coco(path, folder.path, progress=progress),
                 )

@@ -7,6 +7,7 @@ from typing import Any
 
 from psygnal import Signal
 
+from ..detectors.registry import default_detector
 from ..hierarchy.annotations import Source
 from ..hierarchy.axes import Axes
 from ..hierarchy.file import load
@@ -41,9 +42,9 @@ def prepare(image: Path, settings: Settings, progress: Progress) -> Any:
         return tree
     file = read_image(image)
     settings = file.complete(settings)
-    geometry = physical_geometry(
-        Axes.of(file.data.shape, settings.axes).label_letters, settings.spacing, file.unit
-    )
+    axes = Axes.of(file.data.shape, settings.axes, settings.slices)
+    settings = replace(settings, detector=settings.detector or default_detector(axes.colour, len(axes.space)))
+    geometry = physical_geometry(axes.label_letters, settings.spacing, file.unit)
     return LayerInput(Source(image.stem, settings, geometry, file.data, image.name), None).build(
         None, progress
     )

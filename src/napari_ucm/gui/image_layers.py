@@ -36,7 +36,7 @@ def _with_leading_axes(geometry: Geometry, letters: str) -> Geometry:
     """napari pads a rotation, shear or affine itself."""
     if not letters:
         return geometry
-    fillers = {
+    fillers: dict[str, list[Any]] = {
         "scale": [1] * len(letters),
         "translate": [0] * len(letters),
         "units": ["pixel"] * len(letters),

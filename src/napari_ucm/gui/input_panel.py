@@ -152,7 +152,7 @@ class InputPanel(Container):
     def show_settings(self, settings: Settings) -> None:
         if settings.detector and settings.detector not in DETECTORS:
             self.offer_learned(settings.detector)
-        if settings.detector:
+        if settings.detector not in (None, self.detector.value):
             self.detector.value, self.is_users_choice = settings.detector, True
         self.scale.value, self.invert.value = (
             settings.options.get("scale") or 0,

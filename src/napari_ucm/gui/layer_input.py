@@ -161,7 +161,7 @@ class LayerInput(NamedTuple):
                 replace(settings, axes=axes.letters, spacing=spacing),
                 geometry,
                 data,
-                path and path.name,
+                path.name if path else None,
             ),
             mask,
         )

@@ -39,7 +39,6 @@ class LearnPanel(Container):
         )
         self.background = CheckBox(
             text="0 is background",
-            label=" ",
             tooltip="For objects such as nuclei. Otherwise 0 is unlabelled, or the wall between two labels.",
         )
         self.learn = button(

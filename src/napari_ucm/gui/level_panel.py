@@ -12,7 +12,7 @@ from ..hierarchy.tree import Hierarchy
 from .controls import button, form, narrow, quietly, row
 from .panel import ViewPanel
 from .results import kept_layer
-from .tasks import Runner
+from .tasks import Errands, Runner
 from .view import View
 
 TRAVEL = 1000
@@ -32,7 +32,8 @@ def _regions_at(tree: Hierarchy, share: float) -> int:
 
 
 class LevelPanel(ViewPanel):
-    def __init__(self, runner: Runner) -> None:
+    def __init__(self, runner: Runner, errands: Errands) -> None:
+        self._errands = errands
         self._runner, self._sliding, self._own_rules = runner, False, dict[str, None]()
         self.slider = Slider(
             max=TRAVEL, readout=False, tooltip="Left for many small regions, right for a few large ones."
@@ -125,17 +126,19 @@ class LevelPanel(ViewPanel):
             remerged.get(frame, progress)
             return remerged
 
-        self._runner.start(remerge, lambda remerged: view.series is series and view.use_rule(remerged, rule))
+        self._runner.start(
+            remerge, lambda remerged: view.use_rule(remerged, rule) if view.series is series else None
+        )
 
     def _keep(self) -> None:
-        keep_in_background(self._runner, self.view, seeded=False)
+        keep_in_background(self._errands, self.view, seeded=False)
 
 
-def keep_in_background(runner: Runner, view: View, seeded: bool) -> None:
+def keep_in_background(errands: Errands, view: View, seeded: bool) -> None:
     def add(options: dict[str, Any]) -> None:
         if not view.is_closed:
             for layer in (view.regions_layer, *view.seeding.layers):
                 layer.visible = False
             view.viewer.add_layer(Labels(**options))
 
-    runner.start(lambda progress: kept_layer(view, seeded, progress), add, cancel=False)
+    errands.start(lambda progress: kept_layer(view, seeded, progress), add)

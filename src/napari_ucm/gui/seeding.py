@@ -134,7 +134,7 @@ class Seeding:
             tree = view.tree
             self._solver.start(
                 lambda _: view.seeded_of(frame),
-                lambda labelling: view.series.built(view.frame) is tree and self._show(labelling),
+                lambda labelling: self._show(labelling) if view.series.built(view.frame) is tree else None,
                 cancel=False,
             )
         else:

@@ -10,7 +10,7 @@ from .controls import LayerChoice, button, column, form, narrow, note, quietly, 
 from .level_panel import keep_in_background
 from .panel import ViewPanel
 from .pointer import GROW_KEY, SHRINK_KEY, WHEEL_MODIFIER
-from .tasks import Runner, report_error
+from .tasks import Errands, report_error
 from .view import View, is_result
 
 IDLE_HELP = "Label things with a few strokes, or with a click each."
@@ -22,7 +22,7 @@ CLICK_HELP = (
 
 
 class SeedsPanel(ViewPanel):
-    def __init__(self, viewer: Any, runner: Runner) -> None:
+    def __init__(self, viewer: Any, errands: Errands) -> None:
         self.paint = button(
             "Paint seeds", "Strokes spread to the regions nearest to them.", self._paint, checkable=True
         )
@@ -69,7 +69,7 @@ class SeedsPanel(ViewPanel):
         self.keep = button(
             "Keep this labelling",
             "Add the result as an ordinary labels layer.",
-            lambda: keep_in_background(runner, self.view, seeded=True),
+            lambda: keep_in_background(errands, self.view, seeded=True),
         )
         self.clear_all = button(
             "Clear",

@@ -113,7 +113,7 @@ class Runner:
                 mailbox.posted.emit(function)
 
         def announce(step: str) -> None:
-            post(lambda: job.dropped.is_set() or self.progressed.emit(step, share))
+            post(lambda: None if job.dropped.is_set() else self.progressed.emit(step, share))
 
         def progress(step: str, done: float) -> None:
             nonlocal share
@@ -137,6 +137,31 @@ class Runner:
                 callback(value)
         finally:
             self._advance()
+
+
+class Errands:
+    """Jobs that each run to their end, whatever is started after them: saving, exporting, keeping."""
+
+    progressed = Signal(str, float)
+    busy_changed = Signal(bool)
+
+    def __init__(self) -> None:
+        self._runners: list[Runner] = []
+
+    @property
+    def busy(self) -> bool:
+        return any(runner.busy for runner in self._runners)
+
+    def start(self, work: Callable[[Progress], Any], done: Callable[[Any], object]) -> None:
+        runner = Runner()
+        self._runners = [*(other for other in self._runners if other.busy), runner]
+        runner.progressed.connect(self.progressed.emit)
+        runner.busy_changed.connect(self.busy_changed.emit)
+        runner.start(work, done)
+
+    def cancel(self) -> None:
+        for runner in self._runners:
+            runner.cancel()
 
 
 def debounced(function: Callable[[], object], milliseconds: int) -> QtCore.QTimer:

@@ -17,6 +17,7 @@ from ..hierarchy.editor import Editor
 from ..hierarchy.series import Series
 from ..hierarchy.tree import Hierarchy
 from .geometry import Geometry, physical_geometry, unwrapped
+from .gl_context import keep_context_current
 from .image_layers import image_layer_for
 from .live_layer import LiveLabels
 from .map_layers import MapLayers
@@ -76,6 +77,7 @@ class View(Editor):
         self.viewer.layers.events.removed.connect(self._layer_removed)
         self._show_tree()
         guard_window(self.viewer)
+        keep_context_current(self.viewer)
 
     def __repr__(self) -> str:
         return f"<View of {self.series if self.series.frame_axes else self.tree!r}>"

@@ -95,7 +95,7 @@ def split_along(tree: "Hierarchy", current: Labelling, path: Array) -> Runs:
     if not all(map(len, banks)):
         raise ValueError("To split a region, draw a line across it.")
     sides = np.repeat([1, 2], [len(bank) for bank in banks])
-    return _numbered(*flood(region, None, np.concatenate(banks), sides, np.count_nonzero(region)))
+    return _numbered(*flood(region, None, np.concatenate(banks), sides, int(np.count_nonzero(region))))
 
 
 def line_through(path: Array) -> Array:

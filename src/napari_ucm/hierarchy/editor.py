@@ -49,7 +49,7 @@ class Editor:
             self.annotations.get(frame, "seeds"),
             self.annotations.limit,
         )
-        if self.weighs_appearance:
+        if self.weighs_appearance and not seeds.empty:
             from .appearance import Appearance
 
             cached = self._appearance

@@ -101,8 +101,8 @@ def _sort_into_batches(
         n_inner += is_inner
         stops[np.uint32(batch_of[np.uint32(cluster)])] += is_inner
     start = 0
-    for batch in range(batches):
-        starts[batch], stops[batch], start = start, start, start + stops[batch]
+    for each in range(batches):
+        starts[each], stops[each], start = start, start, start + stops[each]
     for index in inner[:n_inner]:
         batch = np.uint32(batch_of[np.uint32(clusters[np.uint32(boundaries[np.uint32(index)].low)])])
         indices[stops[batch]] = index

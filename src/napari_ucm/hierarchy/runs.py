@@ -82,8 +82,11 @@ class Runs(NamedTuple):
         """Write the runs onto `out`, which shows this window of a frame."""
         if not self.empty and out.size:
             axes = np.array([(0, 1)] * (3 - len(shape)) + [(axis.start, axis.step) for axis in window])
+            starts, stops, values = (frozen(np.ascontiguousarray(part)) for part in self)
             _draw(
-                *(frozen(np.ascontiguousarray(part)) for part in self),
+                starts,
+                stops,
+                values,
                 shape[-2],
                 shape[-1],
                 axes,

@@ -42,7 +42,7 @@ def resized(
     box = None if extent is None else (0, 0, extent[1], extent[0])
 
     def resize(index: int) -> None:
-        out[index] = Pillow.fromarray(planes[index]).resize((shape[1], shape[0]), method, box)
+        out[index] = np.asarray(Pillow.fromarray(planes[index]).resize((shape[1], shape[0]), method, box))
 
     parallel_map(resize, range(len(planes)))
     return out

@@ -39,7 +39,7 @@ def follow_edges(leaves: Array, strength: Array, image: Image, levels: Levels) -
             bounded(step) + CONTOUR_PULL * strength[planes],
             shore,
             labels.flat[shore],
-            np.count_nonzero(area),
+            int(np.count_nonzero(area)),
         )
         labels.flat[pixels] = reached
         return labels

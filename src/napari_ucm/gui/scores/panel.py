@@ -15,7 +15,7 @@ from ...hierarchy.atomic import PathLike
 from ...hierarchy.progress import Progress
 from ...metrics.measures import MEASURES
 from ..berkeley_reader import TRUTH_OF
-from ..controls import button, form, narrow, note, row
+from ..controls import button, form, narrow, note, row, when_destroyed
 from ..geometry import unwrapped
 from ..tasks import Runner
 from ..unsaved import choose_file
@@ -68,7 +68,7 @@ class ScorePanel(Container):
         for event, slot in self._viewer_events():
             event.connect(slot)
         self._watcher = _Visibility(self)
-        self.native.destroyed.connect(lambda: self.close())
+        when_destroyed(self, self.close)
         self._follow_theme()
         self._show_curve()
         self._layers_changed()
