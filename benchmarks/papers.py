@@ -1,7 +1,7 @@
 """The time that mPb, gPb and the rival methods take, and the memory of the two detectors.
 
 python benchmarks/papers.py            ten BSDS photos
-python benchmarks/papers.py --large    mosaics of 1024² and 3000² pixels
+python benchmarks/papers.py --large    mosaics of 1024² and 2048² pixels
 """
 
 import sys
@@ -38,7 +38,7 @@ def large() -> None:
     rows = []
     for name in ("mpb", "gpb"):
         ucm.detect(mosaic(200), name)
-        for side in (1024, 3000):
+        for side in (1024, 2048):
             image = mosaic(side)
             tracemalloc.start()
             time = seconds(partial(ucm.detect, image, name), repeats=1, warm=False)

@@ -51,7 +51,7 @@ def test_the_command_makes_every_table_and_figure(bsds, tmp_path, capsys):
     assert list(rows) == list(ROWS)
     # The two halves cover one person fully, and the other's quarters by half: (1 + 0.75) / 2.
     for name in ("gpb", "mpb", "mean-shift", "felzenszwalb", "canny", "ncuts", "pyramid"):
-        assert rows[name]["result"]["covering"]["ods"] == pytest.approx(0.875, abs=0.04), name
+        assert rows[name]["result"]["covering"]["ois"] == pytest.approx(0.875, abs=0.02), name
     assert rows["people"]["result"]["vi"]["ods"] == pytest.approx(0.5)
     assert rows["grey-ncuts"]["result"]["at_peoples_count"]["regions"] == 2
     tables = (tmp_path / "out/tables.md").read_text("utf-8")

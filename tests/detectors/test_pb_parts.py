@@ -61,16 +61,15 @@ def outlines():
 
 def dense_affinities(thin):
     """By sampling each line finely, with a nudge to either side to catch the corners that it grazes."""
-    pixels = np.argwhere(np.ones(thin.shape))
-    steps = pixels[None] - pixels[:, None]
-    ones, others = np.nonzero(((steps**2).sum(axis=2) <= 25) & steps.any(axis=2))
-    points = pixels[ones] + np.linspace(0, 1, 121)[:, None, None] * steps[ones, others]
-    strongest = 0
-    for nudge in np.array([(1, 1), (1, -1), (-1, 1), (-1, -1)]) * 1e-6:
-        rows, columns = np.moveaxis(np.rint(points + nudge).astype(int), -1, 0)
-        strongest = np.maximum(strongest, thin[rows, columns].max(axis=0))
-    affinities = np.zeros((thin.size, thin.size))
-    affinities[ones, others] = np.exp(-strongest / 0.1)
+    nudges = np.array([(1, 1), (1, -1), (-1, 1), (-1, -1)]) * 1e-6
+    pixels, affinities = np.argwhere(np.ones(thin.shape)), np.zeros((thin.size, thin.size))
+    for step in np.argwhere(np.ones((11, 11))) - 5:
+        if 0 < step @ step <= 25:
+            points = np.linspace(0, 1, 121)[:, None, None] * step + nudges
+            line = np.unique(np.rint(points).astype(int).reshape(-1, 2), axis=0)
+            ones = np.flatnonzero(((pixels + step >= 0) & (pixels + step < thin.shape)).all(axis=1))
+            strongest = thin[*(pixels[ones, None] + line).T].max(axis=0)
+            affinities[ones, ones + step @ (thin.shape[1], 1)] = np.exp(-strongest / 0.1)
     return affinities
 
 
