@@ -14,10 +14,7 @@ contributions:
       python_name: napari_ucm.gui.readers:work_reader
     - id: napari-ucm.read_berkeley
       title: Open Berkeley ground truth or a ucm2 map
-      python_name: napari_ucm.gui.readers:berkeley_reader
-    - id: napari-ucm.read_image
-      title: Open an image with its axes and voxel size
-      python_name: napari_ucm.gui.readers:image_reader
+      python_name: napari_ucm.gui.berkeley_reader:get_reader
     - id: napari-ucm.sample_photo
       title: Open a photo
       python_name: napari_ucm.gui.samples:photo
