@@ -12,7 +12,7 @@ def flood(
 ) -> tuple[Array, Array]:
     """Divide the regions that hold seed pixels, at most `most` pixels in all, between their seeds.
 
-    Without a relief, and on its plateaus, the nearest seed wins. Returns ascending flat indices and labels.
+    Without a relief, and on its plateaus, the nearest seed wins. Returns flat indices and their labels.
     """
     volume = frozen(as_volume(np.ascontiguousarray(regions, np.int32)))
     heights = frozen(np.empty(0, np.float32) if relief is None else relief.reshape(-1))
@@ -22,8 +22,7 @@ def flood(
     count = _flood(
         volume, heights, len(pixels), reached, taken, seen, np.empty(most + 1), np.empty(most + 1, np.int64)
     )
-    order = np.argsort(reached[:count])
-    return reached[order], taken[order]
+    return reached[:count], taken[:count]
 
 
 @kernel

@@ -19,9 +19,12 @@ class Runs(NamedTuple):
 
     @classmethod
     def of_pixels(cls, pixels: Array, values: Array | int) -> "Runs":
-        """From ascending flat indices."""
-        pixels = pixels.astype(np.int64, copy=False)
-        return cls(pixels, pixels + 1, np.broadcast_to(values, pixels.shape))._joined()
+        """From distinct flat indices."""
+        pixels, values = pixels.astype(np.int64, copy=False), np.broadcast_to(values, pixels.shape)
+        if (pixels[1:] < pixels[:-1]).any():
+            order = np.argsort(pixels)
+            pixels, values = pixels[order], values[order]
+        return cls(pixels, pixels + 1, values)._joined()
 
     @classmethod
     def of_array(cls, labels: Array) -> "Runs":

@@ -6,11 +6,10 @@ from typing import ClassVar
 
 import numpy as np
 
-from ...hierarchy.arrays import Array, frozen
+from ...hierarchy.arrays import Array
 from ...hierarchy.contours import Contours
 from ...hierarchy.image import Image
 from ...hierarchy.rules import RULES
-from ...hierarchy.watershed import watershed
 from ..base import Detector
 from .network import predict, resized
 from .outlines import follow_edges
@@ -68,8 +67,7 @@ class Photo(Detector):
         )
         if scale < 1:
             return found
-        leaves = watershed(frozen(np.ascontiguousarray(at)))[0]
-        return replace(found, leaves=follow_edges(leaves, maps[0], image, levels))
+        return replace(found, leaves=follow_edges(at, maps[0], image, levels))
 
 
 def _one_pass(rgb: Array, zoom: float, mirrored: bool) -> tuple[Array, Array]:

@@ -4,24 +4,29 @@ import math
 
 import numpy as np
 
-from ...hierarchy.arrays import Array
+from ...hierarchy.arrays import Array, frozen
 from ...hierarchy.flooding import flood
 from ...hierarchy.image import Image, Levels
 from ...hierarchy.threads import map_slabs
+from ...hierarchy.watershed import watershed
 from ..gradient import Gradient, bounded
 
 CONTOUR_PULL = 0.5  # against the photo's own gradient; keeps a boundary in place where no edge shows
 
 
-def follow_edges(leaves: Array, strength: Array, image: Image, levels: Levels) -> Array:
-    """Enlarge the leaves, and redraw the small pixels on each side of a boundary by a seeded watershed."""
+def follow_edges(relief: Array, strength: Array, image: Image, levels: Levels) -> Array:
+    """Enlarge a small relief's leaves, and redraw the strip along each boundary by a seeded watershed."""
     from scipy import ndimage
+    from skimage.measure import label
 
+    leaves = watershed(frozen(np.ascontiguousarray(relief)))[0]
     rows, columns = (
         ((np.arange(full) + 0.5) * small / full).astype(np.intp)
         for small, full in zip(leaves.shape, image.shape, strict=True)
     )
     unsure = ndimage.maximum_filter(leaves, 3) != ndimage.minimum_filter(leaves, 3)
+    thin = np.bincount(leaves[~unsure], minlength=leaves.max() + 1)[leaves] == 0
+    unsure &= ~(thin & (relief == ndimage.minimum_filter(relief, 3)))  # a thin leaf keeps its floor
     zoom = image.shape[0] / leaves.shape[0]
     edges = Gradient(max(1, zoom / 5), levels)
 
@@ -44,4 +49,5 @@ def follow_edges(leaves: Array, strength: Array, image: Image, levels: Levels) -
         labels.flat[pixels] = reached
         return labels
 
-    return map_slabs(redraw, image.shape, math.ceil(6 * zoom), np.empty(image.shape, np.int32))
+    redrawn = map_slabs(redraw, image.shape, math.ceil(6 * zoom), np.empty(image.shape, np.int32))
+    return label(redrawn, connectivity=1)  # a narrow neck may have closed
