@@ -1,24 +1,20 @@
 """Run Dask tasks with progress and cancel: on the user's cluster if there is one, else on threads."""
 
-import ctypes
-import os
-import platform
 import secrets
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
+from .allocator import keeping_freed_memory
 from .progress import Progress, silent
 from .threads import limit_threads, thread_count
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # from glibc's malloc.h
 LONGEST_WAIT = 60  # seconds, for cancelled tasks to end
 
 
@@ -66,27 +62,8 @@ def write_whole(path: Path, parts: Iterable[bytes]) -> None:
 
 
 def _alone(function: Callable[..., Result], *arguments: Any) -> Result:
-    with limit_threads(1), _keeping_freed_memory():  # the other cores have tasks of their own
+    with limit_threads(1), keeping_freed_memory():  # the other cores have tasks of their own
         return function(*arguments)
-
-
-@contextmanager
-def _keeping_freed_memory() -> Iterator[None]:
-    """Dask has its workers' glibc give every freed array back at once; faulting the next one in then takes
-    a third of a block's time. So that is put off until the task ends.
-    """
-    eager = os.environ.get("MALLOC_TRIM_THRESHOLD_", "")
-    if not eager.isdigit() or platform.libc_ver()[0] != "glibc":
-        yield
-        return
-    libc = ctypes.CDLL(None)
-    libc.mallopt(M_TRIM_THRESHOLD, 1 << 29)
-    libc.mallopt(M_MMAP_THRESHOLD, 1 << 25)
-    try:
-        yield
-    finally:
-        libc.mallopt(M_TRIM_THRESHOLD, int(eager))
-        libc.mallopt(M_MMAP_THRESHOLD, int(os.environ.get("MALLOC_MMAP_THRESHOLD_", 1 << 17)))
 
 
 def _on_threads(tasks: list[Any], name: str, tick: Callable[[], None]) -> list[Any]:
