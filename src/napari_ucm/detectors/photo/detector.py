@@ -14,8 +14,8 @@ from ..base import Detector
 from .network import predict, resized
 from .outlines import follow_edges
 
-PASSES = ((1.0, False), (1.0, True))  # (zoom, mirrored); their predictions are averaged
-LEVEL = 0.52  # gives the best covering on the held-out training photos
+PASSES = ((1.0, False), (1.0, True), (0.7, True))  # (zoom, mirrored); their predictions are averaged
+LEVEL = 0.48  # gives the best covering on the held-out training photos
 FEATURES = 5
 SMALLEST_LEAF = 16  # pixels at the working size
 WORKING_PIXELS = 640 * 480  # about twice a training photo; at more, the network sees texture, not objects
