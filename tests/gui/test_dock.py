@@ -169,7 +169,7 @@ def test_saved_work_comes_back_live(window, dock, tmp_path, monkeypatch):
     settle()
     assert np.array_equal(view.seeded_layer.data, view.tree.propagate(view.seeds_layer.data, image=photo))
     before = {layer.name: np.array(layer.data) for layer in window.layers}
-    monkeypatch.setattr(files_panel, "choose_file", lambda *_: str(tmp_path / "work.ucm"))
+    monkeypatch.setattr(unsaved, "choose_file", lambda *_: str(tmp_path / "work.ucm"))
     dock.files.work.save.native.click()
     settle()
     window.layers.clear()

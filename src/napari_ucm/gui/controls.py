@@ -1,5 +1,6 @@
 """Small parts that the panels share."""
 
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
@@ -23,9 +24,11 @@ def narrow(combo: Any) -> Any:
 
 
 def when_destroyed(widget: Widget, method: Callable[[], None]) -> None:
-    """Call a method once Qt has deleted a widget, unless Python is collecting the method's owner too."""
+    """Call a method once Qt has deleted a widget, unless the method's owner or Python itself is going too."""
     weak = WeakMethod(method)
-    widget.native.destroyed.connect(lambda: (alive := weak()) and alive())
+    widget.native.destroyed.connect(
+        lambda: threading.main_thread().is_alive() and (alive := weak()) and alive()
+    )
 
 
 class LayerChoice(ComboBox):
@@ -116,6 +119,21 @@ def button(text: str, tooltip: str, action: Callable[[], object], checkable: boo
         widget.native.setStyleSheet("QPushButton:checked { background-color: #0a74d6; color: white; }")
     widget.changed.connect(act)
     return widget
+
+
+def folded(title: str, *widgets: Widget) -> Container:
+    """Controls that appear when their title is clicked."""
+    content = column(*widgets)
+
+    def toggle() -> None:
+        is_open = header.native.isChecked()
+        content.visible, header.text = is_open, f"{'▾' if is_open else '▸'} {title}"
+
+    header = button(f"▸ {title}", "Show or hide more controls.", toggle, checkable=True)
+    header.native.setStyleSheet("QPushButton { text-align: left; border: none; background: transparent; }")
+    both = column(header, content)
+    content.visible = False
+    return both
 
 
 @contextmanager

@@ -40,9 +40,7 @@ class CorrectPanel(ViewPanel):
     def _toggle(self, tool: Tool) -> None:
         self._show_tool()  # as it stays, if the tool is refused
         self.view.pointer.tool = None if self.view.pointer.tool == tool else tool
-        self.view.regions_layer.visible = True
-        for layer in self.view.seeding.layers:
-            layer.visible = False
+        self.view.show_only_regions()
 
     def _show_tool(self) -> None:
         current = self.view.pointer.tool

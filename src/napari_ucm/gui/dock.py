@@ -11,7 +11,7 @@ from ..hierarchy.annotations import Frame
 from ..hierarchy.axes import Axes
 from ..hierarchy.rules import RULES
 from ..hierarchy.settings import Settings
-from .controls import button, column, note, row, when_destroyed
+from .controls import button, column, row, when_destroyed
 from .correct_panel import CorrectPanel
 from .files_panel import FilesPanel
 from .geometry import unwrapped
@@ -26,16 +26,17 @@ from .view import View, find_view, frame_in_view, views_in
 
 
 class Status(Container):
-    """Progress and cancel, shown only while something runs."""
+    """Progress and cancel. While something runs, they take the place of Segment, so that nothing moves."""
 
     def __init__(self, cancel: Any) -> None:
-        self.step, self.bar = note(), ProgressBar(max=100)
+        self.bar = ProgressBar(max=100)
         self.cancel = button("Cancel", "Stop at the next step. Nothing that you had is changed.", cancel)
-        super().__init__(widgets=[row(self.bar, self.cancel), self.step], labels=False)
+        super().__init__(widgets=[row(self.bar, self.cancel)], labels=False)
         self.margins = (0, 0, 0, 0)
 
     def report(self, step: str, share: float) -> None:
-        self.step.value, self.bar.value = f"{step}…", round(100 * min(max(share, 0), 1))
+        self.bar.value = round(100 * min(max(share, 0), 1))
+        self.bar.native.setFormat(f"{step}…")
 
 
 class Dock(Container):
@@ -70,14 +71,14 @@ class Dock(Container):
     def _lay_out(self) -> None:
         self.tabs = QTabWidget()
         self.tabs.setStyleSheet("QTabBar::tab { padding: 3px 6px; }")
-        pages: dict[str, Container] = {
+        self._pages: dict[str, Container] = {
             "Seeds": self.seeds,
             "Correct": self.correct,
             "Scores": self.scores,
             "Learn": self.learn,
             "Files": self.files,
         }
-        for title, panel in pages.items():
+        for title, panel in self._pages.items():
             page = QWidget()
             layout = QVBoxLayout(page)
             layout.setContentsMargins(2, 6, 2, 2)
@@ -86,7 +87,8 @@ class Dock(Container):
             self.tabs.addTab(page, title)
         self.tabs.currentChanged.connect(self._fit_tab)
         self._fit_tab()
-        self._steps = column(self.files.stepper, self.inputs, self.status, self.level)
+        self.inputs.append(self.status)
+        self._steps = column(self.files.stepper, self.inputs, self.level)
         self._steps.native.layout().setSpacing(8)
         self._steps.native.layout().addWidget(self.tabs, 1)
         self.files.stepper.visible = False
@@ -102,13 +104,8 @@ class Dock(Container):
 
     def _fit_tab(self, *_: object) -> None:
         """Qt would make every page as tall as the tallest."""
-        for index in range(self.tabs.count()):
-            policy = (
-                QSizePolicy.Policy.Preferred
-                if index == self.tabs.currentIndex()
-                else QSizePolicy.Policy.Ignored
-            )
-            self.tabs.widget(index).setSizePolicy(policy, policy)
+        for index, panel in enumerate(self._pages.values()):
+            panel.native.setVisible(index == self.tabs.currentIndex())
 
     def set_view(self, view: View | None) -> None:
         if self.view is not None:
@@ -124,6 +121,7 @@ class Dock(Container):
                 self.inputs.show_settings(view.series.source.settings)
         for panel in (self.level, self.seeds, self.correct, self.scores, self.files):
             panel.set_view(view)
+        self.level.visible = view is not None
         self._show_busy()
 
     def settings(self) -> Settings:
@@ -205,6 +203,7 @@ class Dock(Container):
             self.set_view(view)
         elif view is None and not self.runner.busy:
             self.inputs.take(active)
+            self.learn.take(active)
 
     def _stop_if_undocked(self) -> None:
         if self.native.parent() is None:

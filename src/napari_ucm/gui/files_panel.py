@@ -20,7 +20,7 @@ from .folder import Folder
 from .panel import ViewPanel
 from .results import export_result
 from .tasks import Errands, Runner
-from .unsaved import choose_file
+from .unsaved import beside, choose_file, choose_work_file
 from .view import View
 
 FOLDER_HELP = "Step through a folder with the same settings. Work is saved beside each image."
@@ -58,15 +58,15 @@ class SavePanel(ViewPanel):
 
     def _save(self) -> None:
         view, series = self.view, self.view.series
-        path = choose_file(
-            self.native, "Save work", str(view.path or series.source.name), {".ucm": "Saved work"}
-        )
+        path = choose_work_file(self.native, view)
         view.path = path or view.path
         _write(self._errands, path, series.save)
 
     def _export(self) -> None:
         view, seeded = self.view, self.result.value
-        path = choose_file(self.native, "Export", f"{view.series.source.name} labels".strip(), FORMATS)
+        path = choose_file(
+            self.native, "Export", beside(view, f"{view.series.source.name} labels".strip()), FORMATS
+        )
         _write(self._errands, path, lambda path, progress: export_result(view, path, seeded, progress))
 
 

@@ -111,7 +111,8 @@ class Folder:
         self._preparer.cancel()
 
     def _has_changed(self, view: View) -> bool:
-        return view.annotations.unsaved or _state(view) != self._opened_as
+        saved_elsewhere = view.path != work_file(self.images[self.index])
+        return view.annotations.unsaved or saved_elsewhere or _state(view) != self._opened_as
 
     def _leave(self, index: int) -> None:
         view, self.view, self.index = self.view, None, index
@@ -131,13 +132,15 @@ class Folder:
                 notes.names, notes.background = dict(last.annotations.names), last.annotations.background
                 notes.saved = notes.snapshot()
         painting, outlines = last is not None and last.seeding.is_painting, last is not None and last.outlines
+        clicking = last is not None and last.pointer.tool == "assign"
         self._leave(index)
-        self.view = view = add_view(tree, self._viewer)
+        self.view = view = add_view(tree, self._viewer, maps=False)
         note_file(view.image_layer, self.images[index])
         view.outlines, view.path, self._opened_as = outlines, path, _state(view)
         if painting:
-            view.regions_layer.visible = False
             view.seeding.start_painting()
+        elif clicking:
+            view.seeding.start_clicking()
         self.moved.emit()
         if index + 1 < len(self.images) and not work_file(following := self.images[index + 1]).exists():
             key = following, _without_level(settings)

@@ -46,6 +46,11 @@ def _with_leading_axes(geometry: Geometry, letters: str) -> Geometry:
     return kept | {key: [*filler, *geometry[key]] for key, filler in fillers.items() if key in geometry}
 
 
+def path_of(layer: Image) -> Path | None:
+    path = layer.metadata.get(PATH_KEY) or layer.source.path
+    return Path(path) if path else None
+
+
 def note_file(layer: Image, path: Path) -> None:
     layer.metadata |= {PATH_KEY: str(path), FILE_SCALE_KEY: list(layer.scale)}
 

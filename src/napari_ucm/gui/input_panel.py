@@ -3,17 +3,17 @@
 import math
 from collections.abc import Callable
 from dataclasses import fields, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from magicgui.widgets import CheckBox, ComboBox, Container, FloatSpinBox, LineEdit, SpinBox
 from napari.layers import Image, Labels
-from superqt import QCollapsible
 
 from ..detectors.registry import DETECTORS, default_detector
 from ..hierarchy.axes import CHANNELS, SPACE, Axes
 from ..hierarchy.settings import Settings
-from .controls import LayerChoice, button, column, form, narrow, note, quietly, row
+from .controls import LayerChoice, button, column, folded, form, narrow, note, quietly, row
 from .image_layers import AXES_KEY, FILE_SCALE_KEY
 from .layer_input import (
     LayerInput,
@@ -25,6 +25,8 @@ from .layer_input import (
     with_channels_first,
 )
 from .view import is_result
+
+MICROSCOPY = {"bright-walls": "Bright walls", "dark-walls": "Dark walls", "objects": "Nuclei, objects"}
 
 
 class InputPanel(Container):
@@ -52,7 +54,7 @@ class InputPanel(Container):
         )
         self.slices = CheckBox(text="Slice by slice", tooltip="Give each Z slice a hierarchy of its own.")
         self.level = narrow(
-            ComboBox(choices=self._level_choices, label="Level", tooltip="The resolution to segment at.")
+            ComboBox(choices=self._level_choices, label="Pyramid", tooltip="The resolution to segment at.")
         )
         self.channel = narrow(
             ComboBox(
@@ -94,31 +96,32 @@ class InputPanel(Container):
             row(self.invert, self.orient, label=" "),
             row(self.axes, self.slices, label="Axes"),
         )
+        self.shortcuts = {
+            name: button(title, DETECTORS[name].summary, partial(self._run_with, name, run))
+            for name, title in MICROSCOPY.items()
+        }
+        self.microscopy = column(note("For microscopy, press what it shows:"), row(*self.shortcuts.values()))
+        self.more = folded(
+            "Options", form(self.mask, self.scale, self.bright, self.min_size, self.channel), self.crop
+        )
         super().__init__(
             widgets=[
                 form(self.image, self.detector, self._map_options, self._axes_row, self.level),
                 self.assumption,
+                self.microscopy,
+                self.more,
                 self.run,
             ],
             labels=False,
         )
         self.margins = (0, 0, 0, 0)
         self.native.layout().setSpacing(4)
-        self._options = column(
-            form(self.mask, self.scale, self.bright, self.min_size, self.channel), self.crop
-        )
-        self.more = QCollapsible("Options", collapsedIcon="▶")
-        self.more.setDuration(0)
-        self.more.toggleButton().setStyleSheet("text-align: left; border: none; background: transparent;")
-        self.more.layout().setContentsMargins(0, 0, 0, 0)
-        self.more.addWidget(self._options.native)
-        self.native.layout().insertWidget(2, self.more)
         self.image.changed.connect(self._image_changed)
         self.detector.changed.connect(self._detector_changed)
         self.axes.changed.connect(self._show_axes)
         self.slices.changed.connect(self._show_axes)
         self.is_users_choice = False
-        self.detector.native.activated.connect(lambda _: setattr(self, "is_users_choice", True))
+        self.detector.native.activated.connect(lambda _: self._choose(self.detector.value))
         self.take(viewer.layers.selection.active)
         self._image_changed()
 
@@ -153,7 +156,7 @@ class InputPanel(Container):
         if settings.detector and settings.detector not in DETECTORS:
             self.offer_learned(settings.detector)
         if settings.detector not in (None, self.detector.value):
-            self.detector.value, self.is_users_choice = settings.detector, True
+            self._choose(settings.detector)
         self.scale.value, self.invert.value = (
             settings.options.get("scale") or 0,
             bool(settings.options.get("invert")),
@@ -184,7 +187,7 @@ class InputPanel(Container):
         if path not in self._learned:
             self._learned.append(path)
             self.detector.reset_choices()
-        self.detector.value, self.is_users_choice = path, True
+        self._choose(path)
 
     def layer_input(self, settings: Settings) -> tuple[Image, LayerInput]:
         layer = self.image.value
@@ -204,6 +207,13 @@ class InputPanel(Container):
             self.show_settings(settings)
             return self.layer_input(settings)
         return layer, LayerInput.of(layer, settings, self.level.value or 0, self.crop.value, self.mask.value)
+
+    def _choose(self, detector: Any) -> None:
+        self.is_users_choice, self.detector.value, self.microscopy.visible = True, detector, False
+
+    def _run_with(self, detector: str, run: Callable[[], None]) -> None:
+        self._choose(detector)
+        run()
 
     def _detector_choices(self, _: Any) -> list[tuple[str, str]]:
         return [(entry.title, name) for name, entry in DETECTORS.items()] + [
@@ -248,6 +258,13 @@ class InputPanel(Container):
     def _detector_changed(self) -> None:
         entry, layer = DETECTORS.get(self.detector.value), self.image.value
         self.detector.tooltip = entry.summary if entry else "A detector fitted to your labels."
+        # The default for a grey image suits anything, but cells and nuclei have far better detectors.
+        self.microscopy.visible = (
+            layer is not None
+            and not layer.rgb
+            and not self.is_users_choice
+            and self.detector.value == "gradient"
+        )
         self._map_options.visible, self.orient.visible = self._has("invert"), self._has("orient")
         self.scale.enabled, self.bright.visible = self._has("scale"), self._has("bright")
         self.scale.tooltip = getattr(entry and entry.load(), "scale_help", "This detector has no scale.")

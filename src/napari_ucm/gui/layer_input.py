@@ -20,7 +20,7 @@ from ..hierarchy.tree import Hierarchy
 from ..io.image_file import ImageFile
 from ..io.images import read_image
 from .geometry import geometry_of, resampled
-from .image_layers import AXES_KEY, PATH_KEY, image_layer_for, layer_of_file
+from .image_layers import AXES_KEY, image_layer_for, layer_of_file, path_of
 from .warm_up import warm_display
 
 READ_WHOLE = 2**26  # pixels; a lazy layer no larger than this is simply loaded
@@ -45,11 +45,6 @@ def default_level(layer: Image) -> int:
     """The finest level that is quick to segment."""
     sizes = [math.prod(level.shape[: layer.ndim]) for level in levels_of(layer)]
     return next((index for index, size in enumerate(sizes) if size <= READ_WHOLE), len(sizes) - 1)
-
-
-def path_of(layer: Image) -> Path | None:
-    path = layer.metadata.get(PATH_KEY) or layer.source.path
-    return Path(path) if path else None
 
 
 def _header(layer: Image) -> ImageFile | None:

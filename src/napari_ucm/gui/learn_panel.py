@@ -61,6 +61,11 @@ class LearnPanel(Container):
         )
         self.margins = (0, 0, 0, 0)
 
+    def take(self, layer: Any) -> None:
+        """Labels that the user opens, keeps or paints teach more than a result does."""
+        if layer is not None and layer in self.truth.choices and layer.editable:
+            self.truth.value = layer
+
     def _learn(self) -> None:
         if self.truth.value is None:
             raise ValueError("Choose a labels layer to learn from.")

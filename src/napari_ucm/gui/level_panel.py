@@ -44,8 +44,8 @@ class LevelPanel(ViewPanel):
         self.regions = SpinBox(min=0, max=2**31 - 1, tooltip="Cut into exactly this many regions.")
         for box in (self.threshold, self.regions):
             box.native.setKeyboardTracking(False)
-            box.native.setMinimumWidth(90)
-            box.max_width = 160
+            box.native.setMinimumWidth(105)
+        self.threshold.max_width, self.regions.max_width = 120, 400
         self.rule = narrow(
             ComboBox(
                 choices=lambda _: list(self._own_rules | RULES),
@@ -59,8 +59,8 @@ class LevelPanel(ViewPanel):
         super().__init__(
             self.slider,
             form(
-                row(self.threshold, Label(value="Regions"), self.regions, label="Level"),
-                row(self.rule, self.outlines, label="Merge"),
+                row(self.regions, self.outlines, label="Regions"),
+                row(self.threshold, Label(value="Merge"), self.rule, label="Level"),
             ),
             self.keep,
         )
@@ -84,6 +84,8 @@ class LevelPanel(ViewPanel):
 
     def _slid(self, position: int) -> None:
         if self.view.is_ready:
+            if not self.view.regions_layer.visible and self.view.pointer.tool != "assign":
+                self.view.show_only_regions()
             tree, self._sliding = self.view.tree, True
             try:
                 self.view.threshold = tree.threshold_for(_regions_at(tree, position / TRAVEL))

@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 from napari.layers import Labels
-from napari.utils.colormaps import DirectLabelColormap
 from psygnal import Signal
 
 from ..hierarchy.annotations import Frame
@@ -23,6 +22,8 @@ if TYPE_CHECKING:
 Tool = Literal["assign", "split", "merge", "cut", "release"]
 DRAG_TOOLS = ("merge", "cut")
 GROW_KEY, SHRINK_KEY, WHEEL_MODIFIER = ".", ",", "Shift"
+# Outside, inside and outline. As a direct colormap, they would hold the window while napari compiles it.
+COLOURS = (0, 0, 0, 0), (1, 1, 1, 0.25), (1, 1, 0, 1)
 CLICK_SLACK = 4  # screen pixels that a click may move
 
 
@@ -71,12 +72,11 @@ class Pointer:
     def _switch_on(self, was_on: bool) -> None:
         view, viewer = self._view, self._view.viewer
         if self.layer is None:
-            colours = DirectLabelColormap(color_dict={None: "transparent", 1: [1, 1, 1, 0.25], 2: "yellow"})
             self.layer = Labels(
                 live_data(view, np.uint8, self._draw),
                 cache=False,
                 opacity=1,
-                colormap=colours,
+                colormap=np.array(COLOURS),
                 **view.layer_options("pointer"),
             )
             self.layer.editable = False
@@ -88,6 +88,7 @@ class Pointer:
             self.layer.mouse_wheel_callbacks.append(self._wheeled)
             self.layer.bind_key(GROW_KEY, lambda _: self.grow(1))
             self.layer.bind_key(SHRINK_KEY, lambda _: self.grow(-1))
+            self.layer.bind_key("M", lambda _: view.seeding.new_label() if self._tool == "assign" else None)
             view.adopt(self.layer)
         if not was_on:
             # Two quick clicks would also zoom.

@@ -9,6 +9,7 @@ from ..api.exporting import export, region_table
 from ..hierarchy.atomic import PathLike
 from ..hierarchy.progress import Progress, silent
 from ..io.image_file import unit_symbol
+from .colours import label_colours
 from .tasks import Runner, debounced
 
 if TYPE_CHECKING:
@@ -52,8 +53,7 @@ def kept_layer(view: "View", seeded: bool, progress: Progress = silent) -> dict[
     if seeded and view.annotations.background:
         labels[labels == view.annotations.background] = 0
     options = view.layer_options("labels") | {"data": labels, "opacity": 0.45}
-    if not seeded:
-        options["colormap"] = view.regions_layer.colormap.colors
+    options["colormap"] = label_colours() if seeded else view.regions_layer.colormap.colors
     if not view.series.frame_axes:
         options["features"] = region_table(labels, **_with_classes(view, seeded))
     return options

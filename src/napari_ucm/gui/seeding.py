@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from napari.layers import Labels, Layer, Points
-from napari.utils.colormaps import label_colormap
 from psygnal import Signal
 
 from ..hierarchy.annotations import Frame, Kind
 from ..hierarchy.arrays import Array, as_labels, check_shape
 from ..hierarchy.labelling import Labelling, whole
 from ..hierarchy.runs import NO_RUNS, Runs, Window
+from .colours import SeedColours, colour_of, label_colours
 from .geometry import finest, resampled
 from .live_array import LiveArray, read_frames
 from .live_layer import LARGEST_PLANE, LiveLabels
@@ -49,11 +49,7 @@ class Seeding:
 
     @property
     def colour(self) -> Array:
-        return (
-            label_colormap(49).map(self.label)
-            if self._seeds is None
-            else self._seeds.colormap.map(self.label)
-        )
+        return colour_of(self.label) if self._seeds is None else self._seeds.colormap.map(self.label)
 
     @property
     def is_painting(self) -> bool:
@@ -72,7 +68,9 @@ class Seeding:
     @property
     def seeded_layer(self) -> Labels:
         if self._seeded is None:
-            self._seeded = LiveLabels(self._view, self._view.seeded_of, "seeded", opacity=0.45)
+            self._seeded = LiveLabels(
+                self._view, self._view.seeded_of, "seeded", opacity=0.45, colormap=label_colours()
+            )
             self.relabel()
         return self._view.reveal(self._seeded.layer)
 
@@ -84,6 +82,7 @@ class Seeding:
                 np.zeros((1,) * len(self._view.series.shape), np.uint32),
                 cache=False,
                 opacity=0.9,
+                colormap=SeedColours(colors=label_colours()),
                 **self._view.layer_options("seeds"),
             )
             self._place_seeds()
@@ -109,8 +108,16 @@ class Seeding:
         if layer.data.shape != self._view.series.shape:
             self._place_seeds()
         self._view.viewer.layers.selection.active = layer
-        layer.visible = self.seeded_layer.visible = True
+        self._show_only_seeds()
         layer.mode = "paint"
+
+    def start_clicking(self) -> None:
+        self._show_only_seeds()
+        self._view.pointer.tool = "assign"
+
+    def _show_only_seeds(self) -> None:
+        self._view.regions_layer.visible = False
+        self.seeds_layer.visible = self.seeded_layer.visible = True
 
     def redraw(self) -> None:
         """After the marks or the tree have changed by other means than the brush."""

@@ -6,7 +6,7 @@ from typing import Any
 from magicgui.widgets import CheckBox, ComboBox, FloatSpinBox, Label, LineEdit, SpinBox
 from napari.layers import Labels, Points
 
-from .controls import LayerChoice, button, column, form, narrow, note, quietly, row
+from .controls import LayerChoice, button, column, folded, form, narrow, note, quietly, row
 from .level_panel import keep_in_background
 from .panel import ViewPanel
 from .pointer import GROW_KEY, SHRINK_KEY, WHEEL_MODIFIER
@@ -17,7 +17,7 @@ IDLE_HELP = "Label things with a few strokes, or with a click each."
 PAINT_HELP = "Give each thing a stroke of its own label, and the background too. M: new label. Ctrl+Z: undo."
 CLICK_HELP = (
     f"Click a region to give it the label. Grow and shrink it with {WHEEL_MODIFIER}+wheel, "
-    f"or the keys [{GROW_KEY}] and [{SHRINK_KEY}]. Ctrl+Z: undo."
+    f"or the keys [{GROW_KEY}] and [{SHRINK_KEY}]. M: new label. Ctrl+Z: undo."
 )
 
 
@@ -36,7 +36,7 @@ class SeedsPanel(ViewPanel):
         self.new = button(
             "New", "Take a label that is not in use yet.", lambda: self.view.seeding.new_label()
         )
-        self.class_name = LineEdit(tooltip="A class name for this label, used in exports.")
+        self.class_name = LineEdit(tooltip="A class name for this label, used in exports. Enter finishes it.")
         self.class_name.native.setPlaceholderText("class name")
         self.background = CheckBox(
             text="Background", tooltip="This label is no object, and exports leave it out."
@@ -79,16 +79,19 @@ class SeedsPanel(ViewPanel):
         controls = form(
             row(self.swatch, self.number, self.new, label="Label"),
             row(self.class_name, self.background, label="Name"),
-            self.method,
-            self.limit,
-            self.source,
         )
         self._details = column(controls, row(self.keep, self.clear_all))
         self._has_begun = False
-        super().__init__(row(self.paint, self.click), self.help, self._details)
+        super().__init__(
+            row(self.paint, self.click),
+            self.help,
+            self._details,
+            folded("Options", form(self.method, self.limit, self.source)),
+        )
         self._details.visible = False
         self.number.changed.connect(lambda label: setattr(self.view.seeds_layer, "selected_label", label))
         self.class_name.changed.connect(self._rename)
+        self.class_name.native.returnPressed.connect(self.native.setFocus)  # keys go to the canvas again
         self.background.changed.connect(self._set_background)
         self.method.changed.connect(lambda appearance: self._choose("appearance", appearance))
         self.limit.changed.connect(lambda limit: self._choose("limit", limit or None))
@@ -110,7 +113,6 @@ class SeedsPanel(ViewPanel):
 
     def _paint(self) -> None:
         if self.paint.native.isChecked():
-            self.view.regions_layer.visible = False
             self.view.seeding.start_painting()
         else:
             self.view.seeds_layer.mode = "pan_zoom"
@@ -120,9 +122,9 @@ class SeedsPanel(ViewPanel):
         wanted = self.click.native.isChecked()
         self._show_tool()  # as it stays, if the tool is refused
         if wanted:
-            self.view.regions_layer.visible = False
-            self.view.seeds_layer.visible = self.view.seeded_layer.visible = True
-        self.view.pointer.tool = "assign" if wanted else None
+            self.view.seeding.start_clicking()
+        else:
+            self.view.pointer.tool = None
 
     def _rename(self, name: str) -> None:
         names = self.view.annotations.names

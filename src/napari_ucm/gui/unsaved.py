@@ -1,13 +1,17 @@
 """Asking before unsaved work is lost."""
 
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 from weakref import ref
 
 from qtpy.QtCore import QEvent, QObject, Qt
 from qtpy.QtWidgets import QFileDialog, QMessageBox, QWidget
 
-from ..hierarchy.series import Series
+from .image_layers import path_of
 from .tasks import report_error
+
+if TYPE_CHECKING:
+    from .view import View
 
 Button = QMessageBox.StandardButton
 
@@ -19,6 +23,8 @@ def window_of(viewer: Any) -> QWidget | None:
 def choose_file(parent: QWidget | None, title: str, suggestion: str, filters: dict[str, str]) -> str | None:
     """Ask where to save, given descriptions by suffix. Qt adds the suffix before it asks to overwrite."""
     suffixes = {f"{description} (*{suffix})": suffix for suffix, description in filters.items()}
+    if Path(suggestion).suffix not in ("", *filters):  # Qt would take a dot in the name for a suffix
+        suggestion += next(iter(filters))
     dialog = QFileDialog(parent, title, suggestion, ";;".join(suffixes))
     dialog.setAcceptMode(QFileDialog.AcceptMode.AcceptSave)
     dialog.setDefaultSuffix(next(iter(filters)))
@@ -28,36 +34,49 @@ def choose_file(parent: QWidget | None, title: str, suggestion: str, filters: di
     return chosen
 
 
-def _question(window: QWidget, series: Series, buttons: Any) -> QMessageBox:
-    text = f"Save the seeds and corrections of {series.source.name or 'this hierarchy'}?"
+def beside(view: "View", name: str) -> str:
+    """A name in the folder of the view's saved work or image, if it has one."""
+    known = view.path or (view.image_layer is not None and path_of(view.image_layer))
+    return str(Path(known).parent / name) if known else name
+
+
+def choose_work_file(parent: QWidget, view: "View") -> str | None:
+    suggestion = str(view.path or beside(view, view.series.source.name or "work"))
+    return choose_file(parent, "Save work", suggestion, {".ucm": "Saved work"})
+
+
+def _question(window: QWidget, view: "View", buttons: Any) -> QMessageBox:
+    text = f"Save the seeds and corrections of {view.series.source.name or 'this hierarchy'}"
+    text += f" to {Path(view.path).name}?" if view.path else "?"
     box = QMessageBox(QMessageBox.Icon.Question, "Unsaved work", text, buttons, window)
     box.setTextFormat(Qt.TextFormat.PlainText)
     box.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
     return box
 
 
-def _saved(window: QWidget, series: Series) -> bool:
-    path = choose_file(window, "Save work", series.source.name, {".ucm": "Saved work"})
+def _saved(window: QWidget, view: "View") -> bool:
+    path = view.path or choose_work_file(window, view)
     try:
         if path:
-            series.save(path)
+            view.save(path)
     except (OSError, ValueError) as error:
+        view.path = None  # so that the next try asks for another place
         report_error(error)
         return False
     return bool(path)
 
 
-def offer_to_save(viewer: Any, series: Series) -> None:
+def offer_to_save(view: "View") -> None:
     """For work whose layers are already gone. It does not block, since a script may have removed them."""
-    window = window_of(viewer)
+    window = window_of(view.viewer)
     if window is None or not window.isVisible():
         return
 
     def answered(answer: int) -> None:
-        if answer == Button.Save.value and not _saved(window, series):
-            offer_to_save(viewer, series)
+        if answer == Button.Save.value and not _saved(window, view):
+            offer_to_save(view)
 
-    box = _question(window, series, Button.Save | Button.Discard)
+    box = _question(window, view, Button.Save | Button.Discard)
     box.finished.connect(answered)
     box.open()
 
@@ -77,9 +96,9 @@ class _CloseGuard(QObject):
 
         for view in views_in(self._viewer()):
             if view.annotations.unsaved:
-                answer = _question(window, view.series, Button.Save | Button.Discard | Button.Cancel).exec()
+                answer = _question(window, view, Button.Save | Button.Discard | Button.Cancel).exec()
                 if answer != Button.Discard.value and not (
-                    answer == Button.Save.value and _saved(window, view.series)
+                    answer == Button.Save.value and _saved(window, view)
                 ):
                     event.ignore()
                     return True

@@ -1,7 +1,7 @@
 """The live layers of a hierarchy. The widget and the console drive the same object."""
 
 from dataclasses import replace
-from functools import cache, partial
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import napari
@@ -9,13 +9,13 @@ import numpy as np
 from napari.layers import Labels, Layer
 from psygnal import Signal
 from qtpy.QtCore import QTimer
-from skimage.color import hsv2rgb
 
 from ..hierarchy.annotations import Frame, Kind
 from ..hierarchy.atomic import PathLike
 from ..hierarchy.editor import Editor
 from ..hierarchy.series import Series
 from ..hierarchy.tree import Hierarchy
+from .colours import label_colours
 from .geometry import Geometry, physical_geometry, unwrapped
 from .gl_context import keep_context_current
 from .image_layers import image_layer_for
@@ -32,14 +32,6 @@ if TYPE_CHECKING:
     from napari.components import ViewerModel
 
 _OWNER = "_ucm_view"  # not in `metadata`, which is copied and handed to writers
-
-
-@cache
-def _region_colours() -> Any:
-    """Bright, and far apart for near labels. With napari's 49, one boundary in fifty would be invisible."""
-    hue, saturation, value = (np.arange(1021) * [[0.618034], [0.754878], [0.569840]]) % 1
-    rgb = hsv2rgb(np.stack([(hue + 0.55) % 1, 1 - 0.45 * saturation, 1 - 0.3 * value], axis=1))
-    return np.vstack([np.zeros(4), np.column_stack([rgb, np.ones(len(rgb))])])
 
 
 class View(Editor):
@@ -68,7 +60,7 @@ class View(Editor):
         self._regions: LiveLabels | None = None
         self._frame_shown: Frame | None = None
         self._maps = MapLayers(self)
-        self._regions = LiveLabels(self, self.regions_of, "regions", opacity=0.45, colormap=_region_colours())
+        self._regions = LiveLabels(self, self.regions_of, "regions", opacity=0.45, colormap=label_colours())
         self.regions_layer: Labels = self._regions.layer
         self.seeding, self.pointer, self._features = Seeding(self), Pointer(self), RegionFeatures(self)
         if image_layer is not None:
@@ -76,6 +68,7 @@ class View(Editor):
         self.viewer.dims.events.point.connect(self._follow_frame)
         self.viewer.layers.events.removed.connect(self._layer_removed)
         self._show_tree()
+        self.regions_layer.visible = not self.seeding.layers  # two sets of colours would blend
         guard_window(self.viewer)
         keep_context_current(self.viewer)
 
@@ -171,6 +164,12 @@ class View(Editor):
         """The labelling that follows from the seeds."""
         return self.seeding.seeded_layer
 
+    def show_only_regions(self) -> None:
+        """Bring back the regions that seeds or a kept layer had hidden, and put the brush down."""
+        self.regions_layer.visible = True
+        for layer in self.seeding.layers:
+            layer.mode, layer.visible = "pan_zoom", False
+
     def keep(self, seeded: bool = False) -> Labels:
         """Add the regions of all frames, or the seeded labelling, as an ordinary layer that can be edited."""
         return self.viewer.add_layer(Labels(**kept_layer(self, seeded)))
@@ -209,7 +208,7 @@ class View(Editor):
                 delattr(layer, _OWNER)
         self.closed.emit()
         if self.annotations.unsaved:
-            offer_to_save(self.viewer, self.series)
+            offer_to_save(self)
 
     def replace_tree(self, tree: Hierarchy | Series) -> None:
         """Show another hierarchy of the same pixels, keeping the annotations."""
@@ -325,10 +324,12 @@ def open_view(tree: Hierarchy | Series, viewer: "ViewerModel") -> View:
     return view
 
 
-def add_view(tree: Hierarchy | Series, viewer: "ViewerModel") -> View:
+def add_view(tree: Hierarchy | Series, viewer: "ViewerModel", maps: bool = True) -> View:
+    """`maps` are the hidden layers, each of which napari takes a while to add and to remove."""
     view = open_view(tree, viewer)
     for layer in view.layers:
-        viewer.add_layer(layer)
+        if maps or layer is view.image_layer or isinstance(layer, Labels):
+            viewer.add_layer(layer)
     return view
 
 

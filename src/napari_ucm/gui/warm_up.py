@@ -3,6 +3,7 @@
 from functools import cache
 
 import numpy as np
+from napari.layers import Labels
 
 from ..api.building import build
 from ..hierarchy.editor import Editor
@@ -17,7 +18,8 @@ def _tiny_tree() -> Hierarchy:
 
 @cache
 def warm_display() -> None:
-    """All that a first result needs."""
+    """All that a first result needs, with the libraries that napari imports for its first labels layer."""
+    Labels(np.zeros((2, 2), np.uint16), units="um")
     tree = _tiny_tree()
     for dtype in (np.uint16, np.int32):
         Labelling(tree.table().astype(dtype)).image(tree)
