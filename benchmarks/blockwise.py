@@ -184,7 +184,7 @@ def large(folder: Path, case: str) -> None:
     on_disk = sum(file.stat().st_size for file in tree.store.folder.rglob("*"))
     moved, still = slider_steps(tree)
     crop = image[tuple(map(slice, part))]
-    in_memory = seconds(lambda: ucm.build(crop, blockwise=False), repeats=1) / crop.size
+    in_memory = min(seconds(lambda: ucm.build(crop), repeats=1, warm=False) for _ in range(3)) / crop.size
     rows = {
         "Leaves": f"{tree.n_leaves:,}",
         "Boundaries": f"{len(tree.graph.boundaries):,}",
