@@ -6,6 +6,7 @@ import sys
 import imageio.v3 as iio
 import numpy as np
 import pytest
+import tifffile
 from napari.utils.colormaps import CyclicLabelColormap, DirectLabelColormap
 from oracles import smooth_noise
 from qtpy.QtCore import QEventLoop, Qt, QTimer
@@ -38,8 +39,8 @@ def test_cells_are_one_click_away_in_a_dock_that_fits(window, dock):
     assert ucm.compare(dock.view.regions_layer.data, truth).covering > 0.85
     assert (dock.inputs.microscopy.visible, dock.level.visible) == (False, True)
     assert dock.native.findChild(QScrollArea).verticalScrollBar().maximum() == 0
-    text = dock.level.regions.native.lineEdit()
-    assert text.width() > text.fontMetrics().horizontalAdvance("1000000")
+    for box, longest in ((dock.level.regions, "1000000"), (dock.level.threshold, "0.7200 ")):
+        assert box.native.lineEdit().width() > box.native.fontMetrics().horizontalAdvance(longest)
     assert not dock.inputs.mask.visible
     press(dock.inputs.more[0])
     assert dock.inputs.mask.visible
@@ -105,6 +106,33 @@ def test_a_folder_keeps_the_tool_and_work_that_was_saved_elsewhere(window, dock,
     assert ucm.Editor(ucm.load(folder / "a.png.ucm")).seeded()[5, 5] == 1
     assert dock.view.pointer.tool == "assign"
     assert [layer.name for layer in window.layers] == ["b", "b regions", "b seeded", "b seeds", "b pointer"]
+
+
+def test_each_stack_of_a_folder_has_its_own_voxel_size(dock, tmp_path):
+    stack = (smooth_noise((5, 20, 20)) * 255).astype(np.uint8)
+    for depth in (2, 3):
+        tifffile.imwrite(
+            tmp_path / f"{depth}.tif",
+            stack,
+            imagej=True,
+            resolution=(1, 1),
+            metadata={"axes": "ZYX", "spacing": depth, "unit": "um"},
+        )
+    dock.files.open_folder(tmp_path)
+    settle()
+    press(dock.files.next)
+    assert dock.view.tree.spacing == (3, 1, 1)
+
+
+def test_typed_axes_last_through_a_folder(dock, tmp_path):
+    for name in "abc":
+        tifffile.imwrite(tmp_path / f"{name}.tif", smooth_noise((5, 20, 20)))
+    dock.files.open_folder(tmp_path)
+    settle()
+    dock.inputs.axes.value = "TYX"
+    for control in (dock.inputs.run, dock.files.next, dock.files.next):
+        press(control)
+        assert dock.view.series.frame_axes == (0,)
 
 
 def test_closing_the_window_saves_beside_the_image(window, dock, folder):

@@ -15,7 +15,7 @@ from ..hierarchy.progress import Progress
 from ..hierarchy.settings import Settings
 from ..io.images import list_images, read_image
 from .geometry import physical_geometry
-from .image_layers import note_file
+from .image_layers import AXES_KEY, FILE_SCALE_KEY, note_file
 from .layer_input import LayerInput
 from .tasks import Runner, report_error
 from .view import View, add_view
@@ -135,7 +135,7 @@ class Folder:
         clicking = last is not None and last.pointer.tool == "assign"
         self._leave(index)
         self.view = view = add_view(tree, self._viewer, maps=False)
-        note_file(view.image_layer, self.images[index])
+        _note_origin(view.image_layer, self.images[index], settings)
         view.outlines, view.path, self._opened_as = outlines, path, _state(view)
         if painting:
             view.seeding.start_painting()
@@ -150,6 +150,14 @@ class Folder:
                 lambda ready: setattr(self, "_prepared", (*key, ready)),
                 lambda _: None,
             )
+
+
+def _note_origin(layer: Any, image: Path, settings: Settings) -> None:
+    """Axes and spacing that the user gave carry over to the next image. Those of a file do not."""
+    note_file(layer, image)
+    for key, given in ((AXES_KEY, settings.axes), (FILE_SCALE_KEY, settings.spacing)):
+        if given is not None:
+            del layer.metadata[key]
 
 
 def _without_level(settings: Settings) -> Settings:

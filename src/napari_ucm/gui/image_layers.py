@@ -52,7 +52,8 @@ def path_of(layer: Image) -> Path | None:
 
 
 def note_file(layer: Image, path: Path) -> None:
-    layer.metadata |= {PATH_KEY: str(path), FILE_SCALE_KEY: list(layer.scale)}
+    # Not `|=`: napari empties the old dictionary before it takes the new one.
+    layer.metadata.update({PATH_KEY: str(path), FILE_SCALE_KEY: list(layer.scale)})
 
 
 def layer_of_file(file: ImageFile, path: Path) -> Image:

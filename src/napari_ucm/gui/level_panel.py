@@ -44,7 +44,7 @@ class LevelPanel(ViewPanel):
         self.regions = SpinBox(min=0, max=2**31 - 1, tooltip="Cut into exactly this many regions.")
         for box in (self.threshold, self.regions):
             box.native.setKeyboardTracking(False)
-            box.native.setMinimumWidth(105)
+            box.native.setStyleSheet("QAbstractSpinBox { min-width: 100px; padding: 1px 0px; }")
         self.threshold.max_width, self.regions.max_width = 120, 400
         self.rule = narrow(
             ComboBox(
