@@ -45,12 +45,21 @@ def mouse(viewer: napari.Viewer, kind: QEvent.Type, x: float, y: float, held: bo
     return time.perf_counter() - start
 
 
-def moves(viewer: napari.Viewer, y: float, held: bool) -> float:
+def moves(viewer: napari.Viewer, layer: napari.layers.Labels, y: float, held: bool) -> float:
+    """The median over the mouse moves that updated this layer before they returned."""
+    updates, times = [], []
+    listener = layer.events.set_data.connect(lambda _: updates.append(time.perf_counter()))
     if held:
         mouse(viewer, QEvent.Type.MouseButtonPress, 0.3, y, True)
-    times = [mouse(viewer, QEvent.Type.MouseMove, x, y, held) for x in np.linspace(0.3, 0.7, 15)]
+    for x in np.linspace(0.3, 0.7, 15):
+        took = mouse(viewer, QEvent.Type.MouseMove, x, y, held)
+        if updates and updates[-1] > time.perf_counter() - took - 1e-4:
+            times.append(took)
     if held:
         mouse(viewer, QEvent.Type.MouseButtonRelease, 0.7, y, False)
+    layer.events.set_data.disconnect(listener)
+    if len(times) < 5:
+        raise RuntimeError(f"Only {len(times)} of 15 moves updated {layer.name}.")
     return float(np.median(times))
 
 
@@ -66,10 +75,10 @@ def actions(viewer: napari.Viewer, tree: ucm.Hierarchy) -> dict[str, float]:
     view.seeding.start_painting()
     for label, y in ((1, 0.4), (2, 0.6)):
         view.seeds_layer.selected_label = label
-        times["Brush move, nearest seed"] = moves(viewer, y, held=True)
+        times["Brush move, nearest seed"] = moves(viewer, view.seeded_layer, y, held=True)
     times["Undo or redo of a stroke"] = seconds(lambda: (view.undo(), view.redo())) / 2
     view.pointer.tool = "split"
-    times["Hover"] = moves(viewer, 0.5, held=False)
+    times["Hover"] = moves(viewer, view.pointer.layer, 0.5, held=False)
     view.pointer.tool = None
     largest = np.argwhere(tree.cut() == 1)[0], np.argwhere(tree.cut() == 2)[0]
     line = [largest[0], largest[0] + np.array([0, 9, 9])[-len(tree.shape) :]]

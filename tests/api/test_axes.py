@@ -45,3 +45,12 @@ def test_one_channel_can_be_picked():
 def test_unclear_axes_are_named(axes, message):
     with pytest.raises(ValueError, match=message):
         ucm.segment(np.zeros((2, 5, 8, 8)), axes=axes)
+
+
+def test_a_movie_too_long_for_memory_is_cut_frame_by_frame_or_refused():
+    series = ucm.segment(
+        np.broadcast_to(smooth_noise((1000, 1000), 9), (10**6, 1000, 1000)), "gradient", axes="TYX"
+    )
+    assert series[999_999].cut(regions=3).max() == 3
+    with pytest.raises(ValueError, match=r"2\.0 TB"):
+        series.cut()

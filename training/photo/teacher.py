@@ -46,12 +46,15 @@ def patch_features(weights: Weights, rgb: Tensor) -> Tensor:
 
 
 @torch.no_grad()
-def teacher_features(photos: list[Tensor]) -> list[Tensor]:
-    """The leading principal components of each photo's features, as (channels, rows, columns)."""
+def teacher_features(photos: list[Tensor], fitted_on: int) -> list[Tensor]:
+    """The leading principal components of each photo's features, as (channels, rows, columns).
+
+    The components are those of the first `fitted_on` photos.
+    """
     weights = load_file(hf_hub_download(TEACHER, "model.safetensors"))
     with torch.autocast("cpu", torch.bfloat16):
         features = [patch_features(weights, photo) for photo in photos]
-    patches = torch.cat([feature.flatten(0, 1) for feature in features])
+    patches = torch.cat([feature.flatten(0, 1) for feature in features[:fitted_on]])
     components = torch.linalg.eigh(patches.T.cov()).eigenvectors[:, -TEACHER_CHANNELS:]
     mean = patches.mean(0)
     return [((feature - mean) @ components).permute(2, 0, 1) for feature in features]

@@ -1,4 +1,8 @@
-"""Train the photo network on BSDS `train`, less the held-out photos, and export it. It resumes."""
+"""Train the photo network on BSDS `train`, and export it. An interrupted run resumes.
+
+A tenth of the photos are held out for the first 12,000 steps: stop there with `--steps` to choose the
+detector's settings on them. The last steps use every photo.
+"""
 
 import argparse
 import math
@@ -15,7 +19,8 @@ from torch import Tensor
 from torch.nn import functional as F
 from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
 
-SEED, STEPS, BATCH, HOLD_OUT_EVERY = 0, 12_000, 4, 10
+SEED, BATCH, HOLD_OUT_EVERY = 0, 4, 10
+MAIN_STEPS, LAST_STEPS = 12_000, 1_500
 BOUNDARY_WEIGHTS = torch.tensor([4.0, 2.0]).view(2, 1, 1)
 
 
@@ -40,13 +45,22 @@ def losses(outputs: dict[str, Tensor], batch: Batch) -> Tensor:
     return torch.stack([contours, 0.5 * tangent, 0.25 * imitation, 0.15 * regions])
 
 
+def schedule(step: int) -> float:
+    """The share of the peak learning rate."""
+    if step > MAIN_STEPS:
+        return 0.25 * min((step - MAIN_STEPS) / 100, 1.05 - (step - MAIN_STEPS) / LAST_STEPS)
+    return min(step / 200, 0.51 + 0.49 * math.cos(math.pi * step / MAIN_STEPS))
+
+
 def train(bsds: Path, work: Path, steps: int) -> None:
     paths = sorted((bsds / "images/train").glob("*.jpg"))
-    paths = [path for index, path in enumerate(paths) if index % HOLD_OUT_EVERY]
+    held_out = paths[::HOLD_OUT_EVERY]
+    main = len(paths) - len(held_out)
+    paths = [path for path in paths if path not in held_out] + held_out
     photos = [read_photo(path) for path in paths]
     people = [read_people(bsds / f"groundTruth/train/{path.stem}.mat") for path in paths]
     if not (work / "teacher.pt").exists():
-        torch.save(teacher_features(photos), work / "teacher.pt")
+        torch.save(teacher_features(photos, main), work / "teacher.pt")
     examples = list(zip(photos, people, torch.load(work / "teacher.pt"), strict=True))
 
     torch.manual_seed(SEED)
@@ -68,10 +82,11 @@ def train(bsds: Path, work: Path, steps: int) -> None:
     for step in range(first + 1, steps + 1):
         random.seed(SEED + step)  # so that a resumed run sees the same crops
         torch.default_generator.manual_seed(SEED + step)
-        batch = stack([random_crop(*example) for example in random.sample(examples, BATCH)])
-        schedule = min(step / 200, 0.51 + 0.49 * math.cos(math.pi * step / steps))
+        # The photos that come late are drawn four times as often.
+        pool = examples[:main] if step <= MAIN_STEPS else examples + 3 * examples[main:]
+        batch = stack([random_crop(*example) for example in random.sample(pool, BATCH)])
         for group, rate in zip(optimiser.param_groups, peak_rates, strict=True):
-            group["lr"] = rate * schedule
+            group["lr"] = rate * schedule(step)
         with torch.autocast("cpu", torch.bfloat16):
             outputs = network(batch.rgb.contiguous(memory_format=torch.channels_last))
         loss = losses({name: output.float() for name, output in outputs.items()}, batch)
@@ -94,7 +109,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("bsds", type=Path)
     parser.add_argument("work", type=Path)
-    parser.add_argument("--steps", type=int, default=STEPS)
+    parser.add_argument("--steps", type=int, default=MAIN_STEPS + LAST_STEPS)
     parser.add_argument("--to", type=Path, default=SHIPPED)
     options = parser.parse_args()
     options.work.mkdir(parents=True, exist_ok=True)

@@ -12,6 +12,7 @@ from .annotations import Annotations, Source
 from .annotations import Frame as Frame
 from .arrays import Array, label_dtype
 from .atomic import PathLike
+from .memory import SURELY_FREE, TooLarge, free_memory, size_text
 from .progress import Progress, portion, silent
 from .runs import NO_RUNS, Runs
 from .tree import Hierarchy
@@ -145,6 +146,11 @@ class Series:
 
     def stack(self, labels_of: Callable[[Frame, Hierarchy], Array], progress: Progress = silent) -> Array:
         """Put the labels of every frame together, in the narrowest type that holds them."""
+        if (needed := 2 * math.prod(self.shape)) > SURELY_FREE and needed > free_memory():
+            raise TooLarge(
+                f"The labels of all frames need {size_text(needed)} of memory, and there is "
+                f"{size_text(free_memory())}. Cut one frame at a time, or use the batch command."
+            )
         out = np.zeros(self.shape, np.uint16)
         for done, frame in enumerate(self.frames):
             tree = self.get(frame, portion(progress, done / len(self), (done + 1) / len(self)))

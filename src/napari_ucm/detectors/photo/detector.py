@@ -15,7 +15,9 @@ from .network import predict, resized
 from .outlines import follow_edges
 
 PASSES = ((1.0, False), (1.0, True), (0.7, True))  # (zoom, mirrored); their predictions are averaged
-LEVEL = 0.48  # gives the best covering on the held-out training photos
+NEAR_SHARE = 0.3
+SURE_TANGENT = 0.7  # a predicted tangent this long is trusted in full
+LEVEL = 0.47  # gives the best covering on the held-out training photos
 FEATURES = 5
 SMALLEST_LEAF = 16  # pixels at the working size
 WORKING_PIXELS = 640 * 480  # about twice a training photo; at more, the network sees texture, not objects
@@ -49,7 +51,9 @@ class Photo(Detector):
         passes, embeddings = zip(*(_one_pass(rgb, *one) for one in PASSES), strict=True)
         at, near, cos, sin = np.mean(passes, axis=0)
         # `at` is sharp, and places a boundary. `near` forgives people's imprecision, and ranks it better.
-        maps = np.stack([np.sqrt(at.clip(0, 1) * near.clip(0, 1)), 1 + cos, -sin, 1 - cos])
+        strength = at.clip(0, 1) ** (1 - NEAR_SHARE) * near.clip(0, 1) ** NEAR_SHARE
+        cos, sin = np.stack([cos, sin]) / np.maximum(np.hypot(cos, sin), SURE_TANGENT)
+        maps = np.stack([strength, 1 + cos, -sin, 1 - cos])
         rule = RULES["mean"]._replace(level=LEVEL)
         found = Contours(
             maps[0],
