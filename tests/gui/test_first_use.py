@@ -74,6 +74,12 @@ def test_regions_give_way_to_seeds_until_the_slider_moves(window, dock):
     assert not dock.seeds.paint.native.isChecked()
 
 
+def test_the_layer_list_shows_the_labelling_once_the_brush_rests(model, qtbot):
+    view = ucm.show(ucm.build(MAP), model)
+    view.seeds_layer.paint((5, 5), 1)
+    qtbot.waitUntil(lambda: bool(view.seeded_layer.thumbnail[..., :3].any()), timeout=100_000)
+
+
 def test_the_tools_need_none_of_naparis_kernels(model):
     view = ucm.show(ucm.build(MAP), model)
     view.seeding.start_clicking()

@@ -36,6 +36,7 @@ class Seeding:
         self._from_link: dict[Frame, Runs] = {}
         self._stale = False
         self._later = debounced(self._catch_up, 0)
+        self._at_rest = debounced(self._draw_thumbnails, 400)
         self._relink = debounced(self._import_linked, 0)
 
     @property
@@ -166,11 +167,17 @@ class Seeding:
         self.follow(None)
         self._solver.cancel()
         self._later.stop()
+        self._at_rest.stop()
 
     def _show(self, labelling: Labelling | None) -> None:
         if self._seeded is not None:
             self._seeded.update(labelling)
             self._view.seeded_changed.emit()
+            self._at_rest.start()
+
+    def _draw_thumbnails(self) -> None:
+        for layer in self.layers:
+            layer.refresh(extent=False, data_displayed=False)
 
     def _catch_up(self) -> None:
         if self._stale:
