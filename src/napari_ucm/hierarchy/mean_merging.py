@@ -15,7 +15,9 @@ from .jit import kernel
 from .threads import parallel_map
 from .union_find import components
 
-BAND = 0.9  # boundaries under each ceiling, for each region; many more would connect one giant cluster
+# Boundaries under each ceiling, for each region. Many more would connect one giant cluster, and a
+# volume's regions, with their many neighbours, connect sooner.
+PLANAR_BAND, DENSE_BAND = 0.9, 0.4
 LEAST_SHARE = 0.04  # of all boundaries; those under a ceiling are gone afterwards, so bands are few
 BATCH = 2048  # small clusters are merged together, about this many regions at a time
 LAST_BAND = 4096  # this few boundaries need no ceiling
@@ -39,7 +41,8 @@ def _merge_band(boundaries: Array, regions: int) -> tuple[Array, Array]:
     ceiling, indices = np.inf, np.empty(len(boundaries) + 1, np.int64)
     if len(boundaries) > LAST_BAND:
         sample = boundaries[:: 1 + len(boundaries) // 512]
-        share = min(max(BAND * regions / len(boundaries), LEAST_SHARE), 0.9)
+        band = PLANAR_BAND if len(boundaries) < 3 * regions else DENSE_BAND
+        share = min(max(band * regions / len(boundaries), LEAST_SHARE), 0.9)
         ceiling = np.sort(sample["total"] / sample["area"])[int(share * len(sample))]
     clusters = components(boundaries, indices[: _list_under(boundaries, ceiling, indices)], regions)
     numbers = np.empty_like(clusters)

@@ -12,6 +12,7 @@ from .arrays import Array
 from .jit import ZERO, inlined, kernel
 
 ROOT, ORPHAN = -1, -2  # in place of the arc to a node's parent
+UNROOTED = 2**62
 
 
 class Network(NamedTuple):
@@ -39,6 +40,7 @@ class _Search(NamedTuple):
     side: Array  # by node: 1, -1, or 0 if in neither tree
     parent: Array  # by node: the arc to its parent
     checked: Array  # by node: the last push after which it was seen to reach a root
+    depth: Array  # by node: its steps to the root at that time
     active: Array  # a ring of the nodes that may still grow
     is_active: Array
     orphans: Array
@@ -47,14 +49,15 @@ class _Search(NamedTuple):
 def minimum_cut(network: Network, capacities: Array, leans: Array) -> Array:
     """The set of nodes that gains most: the sum of their `leans`, less the `capacities` of the edges cut."""
     nodes = len(leans)
-    integers = (np.full(nodes + 1, ROOT, np.int64) for _ in range(4))
-    parent, checked, active, orphans = integers
+    integers = (np.full(nodes + 1, ROOT, np.int64) for _ in range(5))
+    parent, checked, depth, active, orphans = integers
     search = _Search(
         capacities[network.edge].astype(np.float64),
         leans.astype(np.float64),
         np.sign(leans).astype(np.int64),
         parent,
         checked,
+        depth,
         active,
         np.zeros(nodes, bool),
         orphans,
@@ -133,34 +136,35 @@ def _push(network: Network, search: _Search, bridge: int) -> int:
 
 
 @inlined
-def _is_rooted(network: Network, search: _Search, node: int, now: int) -> bool:
-    at = node
+def _depth(network: Network, search: _Search, node: int, now: int) -> int:
+    """The steps from a node to its root, or UNROOTED if an orphan is on the way."""
+    at, steps = node, 0
     while search.checked[at] != now and search.parent[at] >= 0:
-        at = network.head[search.parent[at]]
+        at, steps = network.head[search.parent[at]], steps + 1
     if search.parent[at] == ORPHAN:
-        return False
+        return UNROOTED
+    depth = left = steps + (search.depth[at] if search.checked[at] == now else 0)
     while node != at:
-        search.checked[node] = now
-        node = network.head[search.parent[node]]
-    return True
+        search.checked[node], search.depth[node] = now, left
+        node, left = network.head[search.parent[node]], left - 1
+    return depth
 
 
 @inlined
 def _adopt(network: Network, search: _Search, orphans: int, now: int, end: int) -> int:
-    while orphans:
-        orphans -= 1
-        node = search.orphans[orphans]
+    first = 0
+    while first != orphans:
+        node, first = search.orphans[first], (first + 1) % len(search.orphans)
         side, arcs = search.side[node], range(network.first[node], network.first[node + 1])
+        shallowest, parent = UNROOTED, ORPHAN  # short paths keep later pushes cheap
         for arc in arcs:
             other = network.head[arc]
-            if (
-                search.side[other] == side
-                and search.residual[_outward(network, arc, -side)] > 0
-                and _is_rooted(network, search, other, now)
-            ):
-                search.parent[node] = arc
-                break
-        else:
+            if search.side[other] == side and search.residual[_outward(network, arc, -side)] > 0:
+                depth = _depth(network, search, other, now)
+                if depth < shallowest:
+                    shallowest, parent = depth, arc
+        search.parent[node] = parent
+        if parent == ORPHAN:
             search.side[node] = 0
             for arc in arcs:
                 other = network.head[arc]
@@ -169,7 +173,7 @@ def _adopt(network: Network, search: _Search, orphans: int, now: int, end: int) 
                         end = _activate(search, other, end)
                     if search.parent[other] == network.reverse[arc]:
                         search.parent[other], search.orphans[orphans] = ORPHAN, other
-                        orphans += 1
+                        orphans = (orphans + 1) % len(search.orphans)
     return end
 
 

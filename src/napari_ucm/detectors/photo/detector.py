@@ -10,11 +10,12 @@ from ...hierarchy.arrays import Array
 from ...hierarchy.contours import Contours
 from ...hierarchy.image import Image
 from ...hierarchy.rules import RULES
+from ...hierarchy.threads import parallel_map
 from ..base import Detector
 from .network import predict, resized
 from .outlines import follow_edges
 
-PASSES = ((1.0, False), (1.0, True), (0.7, True))  # (zoom, mirrored); their predictions are averaged
+COARSE_ZOOM = 0.7  # the photo, its mirror image, and that at this size: their predictions are averaged
 NEAR_SHARE = 0.3
 SURE_TANGENT = 0.7  # a predicted tangent this long is trusted in full
 LEVEL = 0.47  # gives the best covering on the held-out training photos
@@ -48,7 +49,9 @@ class Photo(Detector):
         black, white = levels = image.levels()
         rgb = image.channels if shape == image.shape else resized(image.channels, shape, smooth=True)
         rgb = np.broadcast_to((rgb - black) / (white - black), (3, *shape))
-        passes, embeddings = zip(*(_one_pass(rgb, *one) for one in PASSES), strict=True)
+        # A core for each of the two equal passes beats two cores for one after the other.
+        runs = parallel_map(lambda mirrored: _one_pass(rgb, 1, mirrored), (False, True))
+        passes, embeddings = zip(*runs, _one_pass(rgb, COARSE_ZOOM, True), strict=True)
         at, near, cos, sin = np.mean(passes, axis=0)
         # `at` is sharp, and places a boundary. `near` forgives people's imprecision, and ranks it better.
         strength = at.clip(0, 1) ** (1 - NEAR_SHARE) * near.clip(0, 1) ** NEAR_SHARE
@@ -80,7 +83,11 @@ def _one_pass(rgb: Array, zoom: float, mirrored: bool) -> tuple[Array, Array]:
     height, width = (max(1, round(side * zoom)) for side in shape)
     seen = rgb[..., flip] if zoom == 1 else resized(rgb[..., flip], (height, width), smooth=True)
     prediction = predict(seen.clip(0, 1))
-    contours = resized(prediction.contours, shape, (height, width), smooth=True)
+    contours = (
+        prediction.contours[:, :height, :width]
+        if zoom == 1
+        else resized(prediction.contours, shape, (height, width), smooth=True)
+    )
     tangent = resized(prediction.tangent, shape, (height / 2, width / 2))
     tangent[1] *= flip.step
     embedding = resized(prediction.embedding, tuple(-(-side // 8) for side in shape), (height / 8, width / 8))
