@@ -134,6 +134,8 @@ class Folder:
         painting, outlines = last is not None and last.seeding.is_painting, last is not None and last.outlines
         clicking = last is not None and last.pointer.tool == "assign"
         self._leave(index)
+        for layer in self._viewer.layers:  # such as a kept cut, which is the user's to delete
+            layer.visible = False
         self.view = view = add_view(tree, self._viewer, maps=False)
         _note_origin(view.image_layer, self.images[index], settings)
         view.outlines, view.path, self._opened_as = outlines, path, _state(view)

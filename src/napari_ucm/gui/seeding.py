@@ -100,9 +100,9 @@ class Seeding:
         return self._view.reveal(self._seeds)
 
     def new_label(self) -> None:
-        self.seeds_layer.selected_label = (
-            max(self._view.annotations.labels("seeds", "assigned"), default=0) + 1
-        )
+        notes = self._view.annotations
+        taken = [*notes.labels("seeds", "assigned"), *notes.names, notes.background or 0]
+        self.seeds_layer.selected_label = max(taken) + 1
 
     def start_painting(self) -> None:
         layer = self.seeds_layer
