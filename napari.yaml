@@ -1,5 +1,5 @@
 name: napari-ucm
-display_name: UCM segmentation
+display_name: napari-ucm
 categories: [Segmentation, Annotation, Measurement]
 contributions:
   commands:

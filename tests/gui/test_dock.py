@@ -301,3 +301,29 @@ viewer.close()
     )
     assert run.returncode == 0, run.stderr
     assert "Traceback" not in run.stderr
+
+
+def test_the_menu_finds_the_dock_that_show_opened(window):
+    from napari._app_model import get_app_model
+
+    ucm.show(ucm.build(MAP), window)
+    get_app_model().commands.execute_command("napari-ucm.widget").result()
+    assert len(window.window.dock_widgets) == 1
+
+
+def test_napari_saves_and_duplicates_live_layers(window, tmp_path):
+    from napari.layers._layer_actions import _duplicate_layer
+
+    view = ucm.show(series := ucm.segment(smooth_noise((5, 20, 22)), "gradient", axes="TYX"), window)
+    view.seeds_layer.paint((1, 5, 5), 300)
+    settle()
+    for layer, expected in (
+        (view.regions_layer, series.cut()),
+        (view.seeds_layer, np.array(view.seeds_layer.data)),
+    ):
+        layer.save(str(tmp_path / "layer.tif"))
+        assert np.array_equal(tifffile.imread(tmp_path / "layer.tif"), expected)
+        window.layers.selection.active = layer
+        _duplicate_layer(window.layers)
+        assert isinstance(window.layers[f"{layer.name} copy"].data, np.ndarray)
+        assert np.array_equal(window.layers[f"{layer.name} copy"].data, expected)

@@ -282,7 +282,7 @@ class InputPanel(Container):
         self._axes_row.visible = layer is not None and layer.ndim > 2
         self.slices.visible = "Z" in letters
         self.channel.reset_choices()
-        text = "Open an image, or try File ▸ Open Sample ▸ UCM segmentation." if layer is None else ""
+        text = "Open an image, or try File ▸ Open Sample ▸ napari-ucm." if layer is None else ""
         if layer is not None and not self._named_axes and layer.ndim > 2 and letters == self._suggested_axes:
             text = (
                 f"The layer names no axes, so it is taken as {letters}. For a movie, write TYX."

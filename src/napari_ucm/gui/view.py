@@ -344,9 +344,15 @@ def show(tree: Hierarchy | Series, viewer: "ViewerModel | None" = None) -> View:
 
 
 def open_dock(viewer: "ViewerModel") -> Any:
-    if hasattr(viewer, "window"):
-        return viewer.window.add_plugin_dock_widget("napari-ucm", "Hierarchical segmentation")[1]
-    return None
+    """The window's dock, opened if need be. This works even where plugins are switched off."""
+    from .dock import Dock
+
+    if not hasattr(viewer, "window"):
+        return None
+    dock = next((widget for widget in viewer.window.dock_widgets.values() if isinstance(widget, Dock)), None)
+    if dock is None:  # under the name that the Plugins menu looks for
+        viewer.window.add_dock_widget(dock := Dock(viewer), name="Hierarchical segmentation (napari-ucm)")
+    return dock
 
 
 def find_view(layer: Layer | None) -> View | None:

@@ -1,0 +1,51 @@
+import threading
+
+import numba
+from windows import settle
+
+from napari_ucm.gui.tasks import COMPILING, Errands, Runner
+from napari_ucm.hierarchy import jit
+
+
+def test_a_job_says_that_it_is_compiling_while_the_window_goes_on(qtbot):
+    runner, steps, results = Runner(), [], []
+    runner.progressed.connect(lambda step: steps.append(step))
+    fresh = numba.njit(lambda x: x + 1)
+    for _ in range(2):
+        runner.start(lambda _: (fresh(1), threading.current_thread()), results.append)
+        settle()
+    assert steps == [COMPILING]
+    assert [value for value, _ in results] == [2, 2]
+    assert results[0][1] is not threading.main_thread()
+
+
+def test_kernels_run_where_no_cache_can_be_written(monkeypatch):
+    monkeypatch.setattr(numba.core.caching.CacheImpl, "_locator_classes", [])
+
+    def double(x):
+        return 2 * x
+
+    assert jit.kernel(double)(4) == 8
+
+
+def test_only_the_latest_job_reports_and_errors_become_messages(qtbot, messages):
+    runner, gate, results = Runner(), threading.Event(), []
+    runner.start(lambda _: gate.wait(100) and "first", results.append)
+    runner.start(lambda _: "second", results.append)
+    runner.start(lambda _: "third", results.append)
+    gate.set()
+    settle()
+    assert results == ["third"]
+    runner.start(lambda _: int("x"), results.append)
+    settle()
+    assert "invalid literal" in messages[-1]
+    assert not runner.busy
+
+
+def test_errands_do_not_displace_each_other(qtbot):
+    errands, gate, results = Errands(), threading.Event(), []
+    for name in "abc":
+        errands.start(lambda _, name=name: gate.wait(100) and name, results.append)
+    gate.set()
+    settle()
+    assert sorted(results) == ["a", "b", "c"]
