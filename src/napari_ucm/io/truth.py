@@ -65,6 +65,7 @@ def read_mat(path: PathLike) -> tuple[str, list[Array]]:
 
 def _images_in(value: Any) -> list[Array]:
     """Look inside cells, and in the `Segmentation` of structs."""
+    value = np.asarray(() if value is None else value)  # scipy gives None for an empty struct
     if value.dtype.names:
         return _images_in(value["Segmentation"])
     if value.dtype == object:
