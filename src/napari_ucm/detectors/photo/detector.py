@@ -12,7 +12,7 @@ from ...hierarchy.image import Image
 from ...hierarchy.rules import RULES
 from ...hierarchy.threads import parallel_map
 from ..base import Detector
-from .network import predict, resized
+from .network import STRIDE, predict, resized
 from .outlines import follow_edges
 
 COARSE_ZOOM = 0.7  # the photo, its mirror image, and that at this size: their predictions are averaged
@@ -41,11 +41,10 @@ class Photo(Detector):
             raise ValueError(
                 f"The photo detector takes grey or RGB, not {len(image.channels)} channels. Pick one channel."
             )
-        scale = self.scale or max(1, math.sqrt(math.prod(image.shape) / WORKING_PIXELS))
-        shape = tuple(max(1, round(side / scale)) for side in image.shape)
-        if math.prod(shape) > MOST_WORKING_PIXELS:
-            least = math.sqrt(math.prod(image.shape) / MOST_WORKING_PIXELS)
+        scale = self.scale or max(1, _scale_to_fit(image.shape, WORKING_PIXELS))
+        if scale < (least := _scale_to_fit(image.shape, MOST_WORKING_PIXELS)):
             raise ValueError(f"For a photo of shape {image.shape}, the scale must be above {least:.2f}.")
+        shape = tuple(max(1, round(side / scale)) for side in image.shape)
         black, white = levels = image.levels()
         rgb = image.channels if shape == image.shape else resized(image.channels, shape, smooth=True)
         rgb = np.broadcast_to((rgb - black) / (white - black), (3, *shape))
@@ -75,6 +74,11 @@ class Photo(Detector):
         if scale < 1:
             return found
         return replace(found, leaves=follow_edges(at, maps[0], image, levels))
+
+
+def _scale_to_fit(shape: tuple[int, ...], pixels: int) -> float:
+    """A thin strip counts as the stride that it is padded to."""
+    return max(math.sqrt(math.prod(shape) / pixels), max(shape) * STRIDE / pixels)
 
 
 def _one_pass(rgb: Array, zoom: float, mirrored: bool) -> tuple[Array, Array]:
