@@ -40,10 +40,6 @@ class Seeding:
         self._relink = debounced(self._import_linked, 0)
 
     @property
-    def is_busy(self) -> bool:
-        return self._stale or self._solver.busy
-
-    @property
     def label(self) -> int:
         """The label that the brush paints and a click assigns."""
         return 1 if self._seeds is None else int(self._seeds.selected_label)

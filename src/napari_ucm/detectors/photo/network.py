@@ -1,5 +1,6 @@
 """Running the shipped network. docs/photo-model.md describes it."""
 
+import os
 from functools import cache
 from importlib.resources import files
 from typing import Any, NamedTuple
@@ -22,7 +23,8 @@ class Prediction(NamedTuple):
 
 
 @cache
-def _session(threads: int) -> Any:
+def _session(threads: int, process: int) -> Any:
+    """Keyed by process, because a forked child inherits a session but not its threads."""
     import onnxruntime
 
     onnxruntime.disable_telemetry_events()
@@ -51,7 +53,7 @@ def resized(
 def predict(rgb: Array) -> Prediction:
     """For (3, H, W) from 0 to 1."""
     padding = [(0, 0), *((0, -side % STRIDE) for side in rgb.shape[1:])]
-    outputs = _session(thread_count()).run(
+    outputs = _session(thread_count(), os.getpid()).run(
         Prediction._fields, {"rgb": np.pad(rgb, padding, "symmetric")[None]}
     )
     return Prediction(*(output[0] for output in outputs))

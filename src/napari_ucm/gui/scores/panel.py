@@ -1,7 +1,6 @@
 """The controls of the Scores tab."""
 
 import re
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -122,10 +121,6 @@ class ScorePanel(Container):
         if view is not self._view and not self._is_closed:
             self._view = view
             self._layers_changed(prefer=None if view is None else view.regions_layer)
-
-    def set_truth(self, layers: Sequence[Labels]) -> None:
-        self.truth.offer(self._truth_choices(), [unwrapped(layer) for layer in layers])
-        self._truth_ticked()
 
     def go_to_best(self) -> None:
         """Move the slider to the level that is best in the plotted measure."""
