@@ -20,7 +20,7 @@ from ..metrics.compare import compare
 from ..metrics.measures import MEASURES
 from ..metrics.truth import Truth
 from .berkeley_reader import TRUTH_OF
-from .controls import LayerChoice, button, form, narrow, note, row
+from .controls import LayerChoice, button, form, narrow, note, row, when_destroyed
 from .geometry import finest, geometry_of, unwrapped
 from .scores.panel import TRUTH_NAME
 from .scores.widgets import ARROWS, TruthMenu
@@ -71,7 +71,7 @@ class CompareMethods(Container):
         self._events = events.inserted, events.removed, events.renamed
         for event in self._events:
             event.connect(self._layers_changed)
-        self.native.destroyed.connect(lambda: self._stop())
+        when_destroyed(self, self._stop)
         self._image_changed()
 
     def _build(self) -> None:

@@ -108,10 +108,7 @@ class Dock(Container):
             panel.native.setVisible(index == self.tabs.currentIndex())
 
     def set_view(self, view: View | None) -> None:
-        if self.view is not None:
-            self.view.closed.disconnect(self._view_closed)
-            self.view.builder.progressed.disconnect(self.status.report)
-            self.view.builder.busy_changed.disconnect(self._show_busy)
+        self._unwatch_view()
         self.view = view
         if view is not None:
             view.closed.connect(self._view_closed)
@@ -192,6 +189,12 @@ class Dock(Container):
         runner.progressed.connect(self.status.report)
         runner.busy_changed.connect(self._show_busy)
 
+    def _unwatch_view(self) -> None:
+        if self.view is not None:
+            self.view.closed.disconnect(self._view_closed)
+            self.view.builder.progressed.disconnect(self.status.report)
+            self.view.builder.busy_changed.disconnect(self._show_busy)
+
     def _show_busy(self) -> None:
         busy = self.runner.busy or self.errands.busy or (self.view is not None and self.view.builder.busy)
         self.status.visible, self.inputs.run.visible = busy, not busy
@@ -221,9 +224,6 @@ class Dock(Container):
         self.runner.cancel()
         if self.files.folder is not None:
             self.files.folder.close()
-        if self.view is not None:
-            self.view.closed.disconnect(self._view_closed)
-            self.view.builder.progressed.disconnect(self.status.report)
-            self.view.builder.busy_changed.disconnect(self._show_busy)
+        self._unwatch_view()
         for panel in (self.level, self.seeds, self.correct, self.files.work):
             panel.unlink()

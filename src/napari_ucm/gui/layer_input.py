@@ -164,11 +164,8 @@ class LayerInput(NamedTuple):
     def build(self, frame: Frame | None, progress: Progress) -> Hierarchy | Series:
         """Segment, with one frame ready to be shown."""
         source, data = self.source, self.source.image
-        if (
-            not isinstance(data, np.ndarray)
-            and math.prod(data.shape) <= READ_WHOLE
-            and not Axes.of(data.shape, source.settings.axes, source.settings.slices).frame_axes
-        ):
+        axes = Axes.of(data.shape, source.settings.axes, source.settings.slices)
+        if not isinstance(data, np.ndarray) and math.prod(data.shape) <= READ_WHOLE and not axes.frame_axes:
             progress("Reading", 0)
             source = replace(source, image=np.asarray(data))
         tree = segment(source.image, mask=self.mask, progress=progress, **source.settings.arguments())
@@ -177,9 +174,7 @@ class LayerInput(NamedTuple):
             source.settings.threshold,
             source.settings.regions,
         )
-        tree.annotations.appearance = (
-            Axes.of(data.shape, source.settings.axes).colour and source.settings.detector in PHOTO_DETECTORS
-        )
+        tree.annotations.appearance = axes.colour and source.settings.detector in PHOTO_DETECTORS
         series = Series.of(tree)
         series.get(frame or series.frames[0], progress)
         warm_display()

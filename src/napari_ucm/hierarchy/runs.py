@@ -10,6 +10,16 @@ from .jit import kernel
 Window = tuple[range, ...]  # the pixels of a frame to look at, along each axis
 
 
+def runs(*arrays: Array, row: int | None = None) -> tuple[Array, Array]:
+    """The start and length of each run along which no flat array changes, ending with each `row` if given."""
+    changes = np.zeros(arrays[0].size, bool)
+    for array in arrays:
+        changes[1:] |= array[1:] != array[:-1]
+    changes[:: row or len(changes)] = True
+    starts = np.flatnonzero(changes)
+    return starts, np.diff(starts, append=len(changes))
+
+
 class Runs(NamedTuple):
     """Pixels `starts[i]:stops[i]` have `values[i]`. Sorted, disjoint and int64. As a patch, 0 erases."""
 
@@ -30,8 +40,8 @@ class Runs(NamedTuple):
     def of_array(cls, labels: Array) -> "Runs":
         """The non-zero pixels."""
         flat = np.ravel(labels)
-        starts = np.append(0, np.flatnonzero(flat[1:] != flat[:-1]) + 1)
-        return cls(starts, np.append(starts[1:], flat.size), flat[starts].astype(np.int64)).nonzero()
+        starts, lengths = runs(flat)
+        return cls(starts, starts + lengths, flat[starts].astype(np.int64)).nonzero()
 
     @property
     def empty(self) -> bool:

@@ -16,6 +16,7 @@ from .axes import Axes
 from .berkeley import leaves_and_heights
 from .dendrogram import Dendrogram
 from .graph import RegionGraph
+from .lazy import is_lazy
 from .maps import BoundaryIndex
 from .rules import MergeRule, merge_rule
 from .runs import Runs
@@ -217,7 +218,7 @@ class Hierarchy:
         return Appearance(self, Axes.of(image.shape, axes).image(image)).label(runs, limit).image(self)
 
     def seed_runs(self, seeds: Any) -> Runs:
-        if hasattr(seeds, "chunks") and not hasattr(seeds, "dims"):
+        if is_lazy(seeds):
             from .store import nonzero_pixels
 
             check_shape(seeds, self.shape, "array of seeds")

@@ -9,10 +9,10 @@ import numpy as np
 from ..hierarchy.arrays import Array
 from ..hierarchy.atomic import PathLike
 from ..hierarchy.jit import kernel
+from ..hierarchy.runs import runs
 from .json_text import array_of, encode, write_array, writing
 from .objects import Objects
 from .outlines import outlines
-from .runs import runs
 
 UNNAMED = "object"
 

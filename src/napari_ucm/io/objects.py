@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..hierarchy.arrays import Array
-from .runs import runs
+from ..hierarchy.runs import runs
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,7 +10,7 @@ import pandas as pd
 
 from ..hierarchy.arrays import Array, as_labels
 from ..hierarchy.atomic import PathLike, replacing
-from .runs import runs
+from ..hierarchy.runs import runs
 
 SLAB = 1 << 22  # pixels measured at once; bounds the memory that the runs take
 
