@@ -23,6 +23,12 @@ def settle():
         time.sleep(0.002)
 
 
+def finish_deleting():
+    """Outside a running event loop, Qt would leave closed windows to whichever test starts one next."""
+    settle()
+    QApplication.sendPostedEvents(None, QEvent.Type.DeferredDelete)
+
+
 def press(button):
     QTest.mouseClick(button.native, LEFT)
     settle()

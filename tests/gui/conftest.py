@@ -2,7 +2,7 @@ import napari
 import pytest
 from napari.components import ViewerModel
 from napari.utils.notifications import notification_manager
-from windows import settle
+from windows import finish_deleting
 
 from napari_ucm.gui.view import open_dock
 
@@ -13,7 +13,7 @@ def model(qtbot):
     viewer = ViewerModel()
     yield viewer
     viewer.layers.clear()
-    settle()
+    finish_deleting()
 
 
 @pytest.fixture
@@ -22,7 +22,7 @@ def window(qtbot):
     viewer.window.resize(1366, 768)
     yield viewer
     viewer.close()
-    settle()
+    finish_deleting()
 
 
 @pytest.fixture

@@ -14,6 +14,10 @@ from qtpy.QtWidgets import QComboBox, QGraphicsOpacityEffect, QLabel, QSizePolic
 from .geometry import unwrapped
 from .tasks import report_error
 
+# When a worker thread's garbage collection takes a widget, it empties the widget's slots at once, but Qt
+# deletes the widget later. Calling an emptied function crashes Python, so these stay reachable.
+_awaiting_destruction: set[Callable[[], None]] = set()
+
 
 def narrow(combo: Any) -> Any:
     """Keep a long layer name from widening the dock."""
@@ -26,9 +30,14 @@ def narrow(combo: Any) -> Any:
 def when_destroyed(widget: Widget, method: Callable[[], None]) -> None:
     """Call a method once Qt has deleted a widget, unless the method's owner or Python itself is going too."""
     weak = WeakMethod(method)
-    widget.native.destroyed.connect(
-        lambda: threading.main_thread().is_alive() and (alive := weak()) and alive()
-    )
+
+    def call() -> None:
+        _awaiting_destruction.discard(call)
+        if threading.main_thread().is_alive() and (alive := weak()):
+            alive()
+
+    _awaiting_destruction.add(call)
+    widget.native.destroyed.connect(call)
 
 
 class LayerChoice(ComboBox):
