@@ -17,7 +17,7 @@ from scipy import ndimage
 from timing import landscape, mosaic, photos, print_table, seconds
 
 import napari_ucm as ucm
-from napari_ucm.gui.view import open_dock
+from napari_ucm.gui.launch import open_dock
 
 
 def pump(duration: float) -> None:

@@ -15,7 +15,7 @@ LEFT, NO_BUTTON, PLAIN = Qt.MouseButton.LeftButton, Qt.MouseButton.NoButton, Qt.
 def settle():
     """Run the event loop until no job is left."""
     quiet, deadline = 0, time.monotonic() + 400
-    while quiet < 3:
+    while quiet < 8:  # a result comes in over several turns
         assert time.monotonic() < deadline, "a background job never finished"
         QApplication.processEvents()
         busy = any(thread.name == "ucm-job" for thread in threading.enumerate())

@@ -11,8 +11,8 @@ from .api.exporting import region_table as region_table
 from .api.learning import learn as learn
 from .detectors.base import Detector as Detector
 from .detectors.registry import DETECTORS as DETECTORS
+from .gui.launch import show as show
 from .gui.view import View as View
-from .gui.view import show as show
 from .gui.view import view_of as view_of
 from .hierarchy.contours import Contours as Contours
 from .hierarchy.editor import Editor as Editor

@@ -4,7 +4,7 @@ from napari.components import ViewerModel
 from napari.utils.notifications import notification_manager
 from windows import finish_deleting
 
-from napari_ucm.gui.view import open_dock
+from napari_ucm.gui.launch import open_dock
 
 
 @pytest.fixture

@@ -6,12 +6,11 @@ import threading
 import weakref
 
 import dask.array as da
-import imageio.v3 as iio
 import numpy as np
 import pytest
 import tifffile
 from oracles import smooth_noise
-from qtpy.QtWidgets import QMessageBox
+from qtpy.QtWidgets import QApplication, QMessageBox
 from skimage import data as samples
 from windows import press, settle
 
@@ -159,6 +158,32 @@ def test_an_interrupted_run_leaves_no_result(window, dock, monkeypatch, interrup
     assert not views_in(window)
 
 
+@pytest.mark.parametrize("interruption", ["cancel", "delete the image", "delete every layer"])
+def test_layers_that_come_in_one_by_one_are_all_or_none(window, dock, interruption):
+    image = window.add_image(MAP)
+    dock.inputs.run.native.click()
+    while len(window.layers) < 3:
+        QApplication.processEvents()
+    assert dock.status.visible
+    if interruption == "cancel":
+        dock.status.cancel.native.click()
+    elif interruption == "delete the image":
+        window.layers.remove(image)
+    else:
+        window.layers.clear()
+    settle()
+    assert list(window.layers) == [image] * (interruption == "cancel")
+    assert not views_in(window)
+
+
+def test_a_layer_named_like_a_crop_is_rebuilt_in_place_after_a_move(window, dock):
+    image = window.add_image(MAP, name="wheat crop")
+    view = segment(dock)
+    image.translate = (5, 7)
+    assert segment(dock) is view
+    assert tuple(view.regions_layer.translate) == (5, 7)
+
+
 def test_saved_work_comes_back_live(window, dock, tmp_path, monkeypatch):
     window.add_image(photo := samples.astronaut()[::4, ::4], scale=(2, 3), name="nasa")
     view = segment(dock)
@@ -225,32 +250,6 @@ def test_a_turned_jpeg_is_segmented_upright(window, dock, data):
     assert segment(dock, "photo").regions_layer.data.shape == (1200, 1800)
 
 
-def test_a_folder_saves_and_restores_each_images_work(window, dock, tmp_path, messages):
-    for name, seed in (("a.png", 0), ("a.tif", 1), ("c.png", 2)):
-        iio.imwrite(tmp_path / name, (smooth_noise((40, 40), seed=seed) * 255).astype(np.uint8))
-    (tmp_path / "b.png").write_text("broken")
-    dock.files.open_folder(tmp_path)
-    settle()
-    dock.view.seeds_layer.paint((5, 5), 3)
-    dock.view.threshold, dock.view.annotations.names = 0.25, {3: "cat"}
-    press(dock.files.next)
-    assert (dock.view.threshold, dock.view.annotations.names, dock.view.annotations.marks) == (
-        0.25,
-        {3: "cat"},
-        {},
-    )
-    assert np.array_equal(dock.view.regions_layer.data, ucm.segment(iio.imread(tmp_path / "a.tif")).cut(0.25))
-    press(dock.files.next)
-    assert "b.png" in messages[-1]
-    press(dock.files.next)
-    assert dock.files.position.value == "4 of 4: c.png"
-    for _ in range(3):
-        press(dock.files.previous)
-    assert dock.view.seeds_layer.data[5, 5] == 3
-    assert len(views_in(window)) == 1
-    assert [path.name for path in tmp_path.glob("*.ucm")] == ["a.png.ucm"]
-
-
 def test_learning_from_the_samples_truth(window, dock, tmp_path, monkeypatch):
     monkeypatch.setattr(learn_panel, "user_data_path", lambda *_, **__: tmp_path)
     image, truth = ucm.generate_tissue((160, 160))
@@ -280,7 +279,7 @@ def test_rebuilding_frees_the_old_hierarchies(window, dock):
 def test_sliding_during_a_build_and_closing_mid_run_exits_cleanly():
     script = """
 import napari, numpy as np, napari_ucm as ucm
-from napari_ucm.gui.view import open_dock
+from napari_ucm.gui.launch import open_dock
 from qtpy.QtWidgets import QApplication
 viewer, random = napari.Viewer(), np.random.default_rng(0)
 view, dock = ucm.show(ucm.build(random.random((700, 700))), viewer), open_dock(viewer)

@@ -6,29 +6,17 @@ import sys
 import imageio.v3 as iio
 import numpy as np
 import pytest
-import tifffile
 from napari.utils.colormaps import CyclicLabelColormap, DirectLabelColormap
 from oracles import smooth_noise
-from qtpy.QtCore import QEventLoop, Qt, QTimer
-from qtpy.QtGui import QCloseEvent
+from qtpy.QtCore import Qt
 from qtpy.QtTest import QTest
-from qtpy.QtWidgets import QApplication, QFileDialog, QMessageBox, QScrollArea
-from windows import Mouse, press, settle
+from qtpy.QtWidgets import QFileDialog, QScrollArea
+from windows import Mouse, press
 
 import napari_ucm as ucm
-from napari_ucm.gui import unsaved
 from napari_ucm.gui.colours import SeedColours, colour_of, label_colours
 
 MAP = smooth_noise((50, 60))
-
-
-@pytest.fixture
-def folder(dock, tmp_path):
-    for seed, name in enumerate(("a.png", "b.png")):
-        iio.imwrite(tmp_path / name, (smooth_noise((40, 40), seed=seed) * 255).astype(np.uint8))
-    dock.files.open_folder(tmp_path)
-    settle()
-    return tmp_path
 
 
 def test_cells_are_one_click_away_in_a_dock_that_fits(window, dock):
@@ -44,6 +32,16 @@ def test_cells_are_one_click_away_in_a_dock_that_fits(window, dock):
     assert not dock.inputs.mask.visible
     press(dock.inputs.more[0])
     assert dock.inputs.mask.visible
+
+
+def test_naparis_polygon_tool_paints_seeds(window, dock):
+    view, mouse = ucm.show(ucm.build(MAP), window), Mouse(window)
+    press(dock.seeds.paint)
+    view.seeds_layer.mode = "polygon"
+    for corner in ((10, 10), (10, 40), (40, 25)):
+        mouse.drag(corner)
+    mouse.key(Qt.Key.Key_Return)
+    assert (view.seeds_layer.data[20, 25], view.seeds_layer.data[35, 5]) == (1, 0)
 
 
 def test_m_takes_a_new_label_after_naming_one_and_while_clicking(window, dock):
@@ -102,60 +100,6 @@ def test_learning_takes_the_users_labels_over_a_result(window, dock):
     ucm.show(ucm.build(MAP), window)
     drawn = window.add_labels(np.ones(MAP.shape, np.uint8))
     assert dock.learn.truth.value is drawn
-
-
-def test_a_folder_keeps_the_tool_and_work_that_was_saved_elsewhere(window, dock, folder):
-    press(dock.seeds.click)
-    dock.view.assign((5, 5), 1)
-    dock.view.save(folder / "copy.ucm")
-    press(dock.files.next)
-    assert ucm.Editor(ucm.load(folder / "a.png.ucm")).seeded()[5, 5] == 1
-    assert dock.view.pointer.tool == "assign"
-    assert [layer.name for layer in window.layers] == ["b", "b regions", "b seeded", "b seeds", "b pointer"]
-
-
-def test_each_stack_of_a_folder_has_its_own_voxel_size(dock, tmp_path):
-    stack = (smooth_noise((5, 20, 20)) * 255).astype(np.uint8)
-    for depth in (2, 3):
-        tifffile.imwrite(
-            tmp_path / f"{depth}.tif",
-            stack,
-            imagej=True,
-            resolution=(1, 1),
-            metadata={"axes": "ZYX", "spacing": depth, "unit": "um"},
-        )
-    dock.files.open_folder(tmp_path)
-    settle()
-    press(dock.files.next)
-    assert dock.view.tree.spacing == (3, 1, 1)
-
-
-def test_typed_axes_last_through_a_folder(dock, tmp_path):
-    for name in "abc":
-        tifffile.imwrite(tmp_path / f"{name}.tif", smooth_noise((5, 20, 20)))
-    dock.files.open_folder(tmp_path)
-    settle()
-    dock.inputs.axes.value = "TYX"
-    for control in (dock.inputs.run, dock.files.next, dock.files.next):
-        press(control)
-        assert dock.view.series.frame_axes == (0,)
-
-
-def test_closing_the_window_saves_beside_the_image(window, dock, folder):
-    dock.view.seeds_layer.paint((5, 5), 1)
-    main, loop, stayed = unsaved.window_of(window), QEventLoop(), []
-    guard = main.findChild(unsaved._CloseGuard)
-
-    def close():
-        for answer in (QMessageBox.StandardButton.Cancel, QMessageBox.StandardButton.Save):
-            QTimer.singleShot(0, lambda a=answer: QApplication.activeModalWidget().button(a).click())
-            stayed.append(guard.eventFilter(main, QCloseEvent()))
-        loop.quit()
-
-    QTimer.singleShot(0, close)
-    loop.exec()
-    assert stayed == [True, False]
-    assert ucm.Editor(ucm.load(folder / "a.png.ucm")).seeded()[5, 5] == 1
 
 
 def test_files_are_suggested_beside_the_image_with_their_suffix(window, dock, tmp_path, monkeypatch):

@@ -156,7 +156,7 @@ def test_frames_are_built_as_they_come_into_view(model):
 
 
 def test_a_stored_hierarchy_is_a_pyramid_with_seeds(model, monkeypatch):
-    monkeypatch.setattr(live_layer, "LARGEST_PLANE", 0)
+    monkeypatch.setattr(live_layer, "LARGEST_STORED_PLANE", 0)
     monkeypatch.setattr(seeding, "LARGEST_PLANE", 0)
     monkeypatch.setattr(seeding, "PAINTABLE_SIDE", 200)
     values = smooth_noise((300, 2100), 6)

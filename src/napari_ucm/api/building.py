@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from ..detectors.base import Detector
 from ..detectors.registry import default_detector, get_detector
+from ..hierarchy.annotations import Source
 from ..hierarchy.arrays import as_mask
 from ..hierarchy.atomic import PathLike
 from ..hierarchy.axes import Axes
@@ -20,6 +21,7 @@ from ..hierarchy.memory import CHANNEL_BYTES, ORIENTED_BYTES, PLAIN_BYTES
 from ..hierarchy.progress import Progress, portion, silent
 from ..hierarchy.rules import MergeRule, merge_rule
 from ..hierarchy.series import Frame, Series
+from ..hierarchy.settings import Settings
 from ..hierarchy.tree import Hierarchy
 from .limits import Limits
 
@@ -206,11 +208,14 @@ def segment(
             return build(contours, **vars(limits), progress=rest)
         return construct(contours, None, None, rest, min_depth, memory)
 
-    return (
+    made = (
         Series(layout.label_shape, layout.frame_axes, build_frame)
         if layout.frame_axes
         else build_frame((), progress)
     )
+    sizes = None if spacing is None or np.size(spacing) == 1 else tuple(map(float, spacing))
+    made.source = Source(settings=Settings(axes=layout.letters, slices=slices, spacing=sizes))  # for exports
+    return made
 
 
 def _as_array(image: Any) -> Any:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..hierarchy.atomic import PathLike, replacing
-from ..hierarchy.axes import SPACE
+from ..hierarchy.axes import SPACE, label_letters
 from ..hierarchy.progress import Progress, silent
 from ..hierarchy.series import Series
 from ..hierarchy.tree import Hierarchy
@@ -131,8 +131,6 @@ def export(
     given |= {"spacing": spacing, "unit": unit, "slices": slices or None, "file_name": file_name}
     known |= {name: value for name, value in given.items() if value is not None}
     image, name = known.pop("image", None), known.pop("file_name", None) or Path(path).stem
-    if isinstance(labels, Series) and labels.frame_axes and known["axes"] is None:
-        raise ValueError('Name the axes of this series, such as axes="TYX".')
     regions = Regions(**known)
     if suffix == ".csv":
         from ..io.tables import write_csv
@@ -205,17 +203,26 @@ def _saved_result(path: Path) -> dict[str, Any]:
     return _result_of(tree) | {"file_name": name}
 
 
+def layout_of(tree: Hierarchy | Series) -> dict[str, Any]:
+    """The axes, voxel size and image that go with a hierarchy's labels, as arguments of `region_table`."""
+    series, source = Series.of(tree), tree.source
+    spacing = source.settings.spacing or series.get(series.frames[0]).spacing
+    unit = unit_symbol(source.geometry.get("units", [None])[-1])
+    return {
+        "axes": source.settings.axes or label_letters(len(series.shape), series.frame_axes),
+        "slices": source.settings.slices,
+        "spacing": spacing if unit or set(spacing) != {1} else None,
+        "unit": unit,
+        "image": source.image,
+    }
+
+
 def _result_of(tree: Hierarchy | Series) -> dict[str, Any]:
     """The arguments of `export` that a hierarchy knows. Its names speak of seeds, and not of a cut."""
     from ..hierarchy.editor import Editor
 
-    editor, work, source = Editor(tree), tree.annotations, tree.source
-    own = tree.spacing if isinstance(tree, Hierarchy) else None
-    spacing = source.settings.spacing or own
-    unit = unit_symbol(source.geometry.get("units", [None])[-1])
-    known: dict[str, Any] = {"axes": source.settings.axes, "slices": source.settings.slices, "unit": unit}
-    known |= {"image": source.image, "file_name": source.file_name}
-    known["spacing"] = spacing if spacing and (unit or set(spacing) != {1}) else None
+    editor, work = Editor(tree), tree.annotations
+    known = layout_of(tree) | {"file_name": tree.source.file_name}
     if work.has("seeds", "assigned"):
         return known | {"labels": editor.seeded(), "names": work.names, "background": work.background}
     return known | {"labels": editor.regions()}

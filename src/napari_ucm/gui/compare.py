@@ -24,8 +24,9 @@ from .controls import LayerChoice, button, form, narrow, note, row, when_destroy
 from .geometry import finest, geometry_of, unwrapped
 from .scores.panel import TRUTH_NAME
 from .scores.widgets import ARROWS, TruthMenu
+from .showing import add_view
 from .tasks import Runner
-from .view import add_view, find_view, is_result
+from .view import find_view, is_result
 from .warm_up import warm_display
 
 Method = Callable[[Array, int], Array | Hierarchy]
@@ -75,7 +76,9 @@ class CompareMethods(Container):
         self._image_changed()
 
     def _build(self) -> None:
-        self.image = LayerChoice(self.viewer, _is_photo, name="image", label="Image", tooltip="A 2D image.")
+        self.image = LayerChoice(
+            self.viewer, _is_photo, follows_data=True, name="image", label="Image", tooltip="A 2D image."
+        )
         self.truth = TruthMenu()
         self.method = narrow(ComboBox(name="method", label="Rival", choices=[ALL, *RIVALS]))
         self.regions = SpinBox(name="regions", label="Regions", value=20, min=1, max=MOST_REGIONS)

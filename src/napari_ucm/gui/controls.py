@@ -41,12 +41,20 @@ def when_destroyed(widget: Widget, method: Callable[[], None]) -> None:
 
 
 class LayerChoice(ComboBox):
-    """A choice among the viewer's layers that keeps up as they are added, removed and renamed."""
+    """A choice among the viewer's layers that keeps up as they are added, removed and renamed.
+
+    With `follows_data`, new data in the chosen layer counts as a new choice.
+    """
 
     value: Any
 
     def __init__(
-        self, viewer: Any, accepts: Callable[[Layer], bool], optional: bool | str = False, **options: Any
+        self,
+        viewer: Any,
+        accepts: Callable[[Layer], bool],
+        optional: bool | str = False,
+        follows_data: bool = False,
+        **options: Any,
     ) -> None:
         layers = unwrapped(viewer).layers
         nothing = [(optional if isinstance(optional, str) else "None", None)] if optional else []
@@ -56,14 +64,22 @@ class LayerChoice(ComboBox):
 
         super().__init__(choices=choices, **options)
         narrow(self)
-        self._events = layers.events.inserted, layers.events.removed, layers.events.renamed
-        for event in self._events:
-            event.connect(self._refill)
+        events = layers.events
+        self._links: list[tuple[Any, Any]] = [
+            (event, self._refill) for event in (events.inserted, events.removed, events.renamed)
+        ]
+        self._links += [(events, self._announce_data)] * follows_data
+        for event, slot in self._links:
+            event.connect(slot)
         when_destroyed(self, self._let_go)
 
     def _let_go(self) -> None:
-        for event in self._events:
-            event.disconnect(self._refill)
+        for event, slot in self._links:
+            event.disconnect(slot)
+
+    def _announce_data(self, event: Any) -> None:
+        if event.type == "data" and self.value in event.sources:
+            self.changed.emit(self.value)
 
     def _refill(self) -> None:
         """magicgui would announce a change, and lose a renamed layer."""

@@ -1,5 +1,6 @@
 """The plugin's widget. It reads from top to bottom as the work goes."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -21,6 +22,7 @@ from .learn_panel import LearnPanel
 from .level_panel import LevelPanel
 from .scores import ScorePanel
 from .seeds_panel import SeedsPanel
+from .showing import adding_layers
 from .tasks import Errands, Runner
 from .view import View, find_view, frame_in_view, views_in
 
@@ -35,7 +37,8 @@ class Status(Container):
         self.margins = (0, 0, 0, 0)
 
     def report(self, step: str, share: float) -> None:
-        self.bar.value = round(100 * min(max(share, 0), 1))
+        # magicgui's own setter would run the event loop, inside whichever call reports.
+        self.bar.native.setValue(round(self.bar.native.maximum() * min(max(share, 0), 1)))
         self.bar.native.setFormat(f"{step}…")
 
 
@@ -112,6 +115,7 @@ class Dock(Container):
         self.view = view
         if view is not None:
             view.closed.connect(self._view_closed)
+            view.turned.connect(self._view_turned)
             self._watch(view.builder)
             if view.image_layer is not None and not self.runner.busy:
                 self.inputs.take(view.image_layer)
@@ -149,7 +153,7 @@ class Dock(Container):
         source = given.source
         axes = Axes.of(source.image.shape, source.settings.axes, source.settings.slices)
         earlier = [view for view in views_in(self.viewer) if view.image_layer is layer]
-        same = next((view for view in earlier if view.covers(axes.label_shape, source.geometry)), None)
+        same = next((view for view in earlier if view.covers(axes.label_shape, source.corner)), None)
         if (
             same is not None
             and settings is None
@@ -161,19 +165,18 @@ class Dock(Container):
             )
         frame: Frame = frame_in_view(self.viewer, layer, axes.label_shape, axes.frame_axes)
 
-        def show(tree: Any) -> None:
+        def show(tree: Any) -> Iterator[None]:
             if layer not in self.viewer.layers:
                 return
             if same is not None and not same.is_closed:
                 same.rebuilt(tree)
                 self.set_view(same)
                 return
-            for view in earlier:
-                if view.series.source.name.endswith(" crop") and not view.annotations.marks:
-                    view.close()
-                view.regions_layer.visible = False
-            for added in View(tree, self.viewer, layer).layers:
-                self.viewer.add_layer(added)
+            yield from adding_layers(view := View(tree, self.viewer, layer))
+            for old in () if view.is_closed else earlier:
+                if old.series.source.corner is not None and not old.annotations.marks:
+                    old.close()
+                old.regions_layer.visible = False
 
         self.status.report("Starting", 0)
         self.runner.start(lambda progress: given.build(frame, progress), show)
@@ -192,6 +195,7 @@ class Dock(Container):
     def _unwatch_view(self) -> None:
         if self.view is not None:
             self.view.closed.disconnect(self._view_closed)
+            self.view.turned.disconnect(self._view_turned)
             self.view.builder.progressed.disconnect(self.status.report)
             self.view.builder.busy_changed.disconnect(self._show_busy)
 
@@ -211,6 +215,9 @@ class Dock(Container):
     def _stop_if_undocked(self) -> None:
         if self.native.parent() is None:
             self.runner.cancel()
+
+    def _view_turned(self) -> None:
+        self.set_view(self.view)
 
     def _view_closed(self) -> None:
         self.set_view(next((view for view in reversed(views_in(self.viewer)) if not view.is_closed), None))

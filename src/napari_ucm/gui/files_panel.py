@@ -18,7 +18,7 @@ from ..io.settings_file import detector_file, load_settings, save_settings
 from .controls import button, column, form, narrow, note, row
 from .folder import Folder
 from .panel import ViewPanel
-from .results import export_result
+from .results import Result
 from .tasks import Errands, Runner
 from .unsaved import beside, choose_file, choose_work_file
 from .view import View
@@ -63,11 +63,11 @@ class SavePanel(ViewPanel):
         _write(self._errands, path, series.save)
 
     def _export(self) -> None:
-        view, seeded = self.view, self.result.value
+        view = self.view
         path = choose_file(
             self.native, "Export", beside(view, f"{view.series.source.name} labels".strip()), FORMATS
         )
-        _write(self._errands, path, lambda path, progress: export_result(view, path, seeded, progress))
+        _write(self._errands, path, Result(view, self.result.value).export)
 
 
 class FilesPanel(Container):

@@ -1,6 +1,6 @@
 """Stepping through a folder of images, with each one's work saved beside it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -17,8 +17,10 @@ from ..io.images import list_images, read_image
 from .geometry import physical_geometry
 from .image_layers import AXES_KEY, FILE_SCALE_KEY, note_file
 from .layer_input import LayerInput
+from .light_layers import set_visible
+from .showing import adding_layers, open_view, reuse_view
 from .tasks import Runner, report_error
-from .view import View, add_view
+from .view import View
 from .warm_up import warm_display
 
 
@@ -101,9 +103,9 @@ class Folder:
             return
         series, state, path = view.series, _state(view), work_file(self.images[self.index])
 
-        def saved(_: None) -> None:
+        def saved(_: None) -> object:
             self._opened_as, view.path = state, path
-            then()
+            return then()
 
         self._runner.start(lambda progress: series.save(path, progress), saved)
 
@@ -120,7 +122,7 @@ class Folder:
             view.close()
         self.moved.emit()
 
-    def _enter(self, index: int, tree: Any, settings: Settings) -> None:
+    def _enter(self, index: int, tree: Any, settings: Settings) -> Iterator[None]:
         last = self.view
         if last is not None and not last.is_closed and self._has_changed(last):  # edited while we were busy
             self.save(lambda: self._enter(index, tree, settings))
@@ -133,16 +135,28 @@ class Folder:
                 notes.saved = notes.snapshot()
         painting, outlines = last is not None and last.seeding.is_painting, last is not None and last.outlines
         clicking = last is not None and last.pointer.tool == "assign"
-        self._leave(index)
-        for layer in self._viewer.layers:  # such as a kept cut, which is the user's to delete
-            layer.visible = False
-        self.view = view = add_view(tree, self._viewer, maps=False)
+        # Other layers, such as a kept cut, are the user's to delete.
+        set_visible(
+            [layer for layer in self._viewer.layers if last is None or layer not in last.layers], False
+        )
+        if last is not None and reuse_view(last, tree):
+            view, self.index = last, index
+        else:
+            self._leave(index)
+            yield from adding_layers(view := open_view(tree, self._viewer))
+            if view.is_closed:
+                return
+            self.view = view
         _note_origin(view.image_layer, self.images[index], settings)
         view.outlines, view.path, self._opened_as = outlines, path, _state(view)
         if painting:
             view.seeding.start_painting()
         elif clicking:
             view.seeding.start_clicking()
+        elif notes.has("seeds", "assigned"):
+            view.seeding.show_only_seeds()
+        else:
+            view.show_only_regions()
         self.moved.emit()
         if index + 1 < len(self.images) and not work_file(following := self.images[index + 1]).exists():
             key = following, _without_level(settings)

@@ -34,6 +34,14 @@ def geometry_of(layer: Layer, axes: Sequence[int] | None = None) -> Geometry:
     }
 
 
+def place(layer: Layer, geometry: Geometry) -> None:
+    """Each change makes napari slice every layer again, so what is already right is left alone."""
+    now = geometry_of(layer)
+    for name, value in geometry.items():
+        if now[name] != list(value):
+            setattr(layer, name, value)
+
+
 def resampled(geometry: Geometry, corner: Any, factors: Any = 1) -> Geometry:
     """For an array that starts at `corner` of the old one, and whose pixels are `factors` larger."""
     placed = CompositeAffine(

@@ -37,6 +37,7 @@ class InputPanel(Container):
         self.image = LayerChoice(
             viewer,
             lambda layer: isinstance(layer, Image) and not is_result(layer),
+            follows_data=True,
             label="Image",
             tooltip="The layer to segment.",
         )

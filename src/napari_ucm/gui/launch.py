@@ -1,12 +1,42 @@
-"""Start napari with the plugin."""
+"""Opening napari and the plugin's dock, from the console or the command."""
 
+import gc
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import napari
 
+from ..hierarchy.series import Series
+from ..hierarchy.tree import Hierarchy
 from ..io.images import read_image
+from .dock import Dock
+from .geometry import unwrapped
 from .image_layers import layer_of_file
-from .view import open_dock
+from .showing import add_view
+from .view import View
+
+if TYPE_CHECKING:
+    from napari.components import ViewerModel
+
+
+def show(tree: Hierarchy | Series, viewer: "ViewerModel | None" = None) -> View:
+    """Add a hierarchy's live layers to a viewer, by default the current one, and open the widget."""
+    if not isinstance(tree, Hierarchy | Series):
+        raise TypeError(f"show takes what build, segment or load returned, not {type(tree).__name__}.")
+    viewer = unwrapped(viewer or napari.current_viewer() or napari.Viewer())
+    view = add_view(tree, viewer)
+    open_dock(viewer)
+    return view
+
+
+def open_dock(viewer: "ViewerModel") -> Any:
+    """The window's dock, opened if need be. This works even where plugins are switched off."""
+    if not hasattr(viewer, "window"):
+        return None
+    dock = next((widget for widget in viewer.window.dock_widgets.values() if isinstance(widget, Dock)), None)
+    if dock is None:  # under the name that the Plugins menu looks for
+        viewer.window.add_dock_widget(dock := Dock(viewer), name="Hierarchical segmentation (napari-ucm)")
+    return dock
 
 
 def open_viewer(path: Path | None) -> napari.Viewer:
@@ -16,6 +46,7 @@ def open_viewer(path: Path | None) -> napari.Viewer:
     file = None if path is None or is_folder or is_ours else read_image(path)
     viewer = napari.Viewer(title="napari-ucm")
     dock = open_dock(viewer)
+    gc.freeze()  # napari collects garbage at each layer that goes, and the libraries' objects make that slow
     if path is None:
         viewer.open_sample("napari-ucm", "photo")
         dock.segment()

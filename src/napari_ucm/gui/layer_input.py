@@ -12,7 +12,7 @@ from PIL import Image as Pillow
 
 from ..api.building import segment
 from ..hierarchy.annotations import Frame, Source
-from ..hierarchy.axes import CHANNELS, SPACE, Axes
+from ..hierarchy.axes import CHANNELS, SPACE, Axes, label_letters
 from ..hierarchy.progress import Progress
 from ..hierarchy.series import Series
 from ..hierarchy.settings import Settings
@@ -80,7 +80,7 @@ def assumed_axes(layer: Image, oriented: bool = False) -> str | None:
     shape = levels_of(layer)[0].shape
     if oriented and len(shape) == 3:
         return "YXC" if shape[-1] < shape[0] else "CYX"
-    return SPACE[-layer.ndim :] + "S" * layer.rgb if layer.ndim <= 3 else None
+    return label_letters(layer.ndim) + "S" * layer.rgb if layer.ndim <= 3 else None
 
 
 def as_photographed(layer: Image) -> Image | None:
@@ -157,6 +157,7 @@ class LayerInput(NamedTuple):
                 geometry,
                 data,
                 path.name if path else None,
+                tuple(map(int, corner)) if data.shape != axes.shape else None,
             ),
             mask,
         )

@@ -4,7 +4,7 @@ import shutil
 import time
 from collections.abc import Callable
 from typing import Any
-from weakref import WeakKeyDictionary
+from weakref import ref
 
 import numpy as np
 from magicgui.widgets import CheckBox, Container
@@ -19,6 +19,7 @@ from ..hierarchy.axes import Axes
 from ..hierarchy.progress import Progress
 from .controls import LayerChoice, button, form, note, row
 from .geometry import finest
+from .image_layers import path_of
 from .input_panel import InputPanel
 from .tasks import Runner
 from .unsaved import choose_file
@@ -29,8 +30,7 @@ HELP = "Label or correct the image above, wholly or in part, then learn. Repeat 
 class LearnPanel(Container):
     def __init__(self, viewer: Any, runner: Runner, inputs: InputPanel, run: Callable[[], None]) -> None:
         self._runner, self._inputs, self._run = runner, inputs, run
-        self._slots: WeakKeyDictionary[Any, int] = WeakKeyDictionary()
-        self._examples: list[list[tuple[Any, Any]]] = []
+        self._examples: dict[object, list[tuple[Any, Any]]] = {}
         self.truth = LayerChoice(
             viewer,
             lambda layer: isinstance(layer, Labels),
@@ -74,8 +74,8 @@ class LearnPanel(Container):
         axes = Axes.of(image.shape, settings.axes, settings.slices)
         check_shape(truth, axes.label_shape, "labels layer")
         ignore = None if self.background.value else 0
-        slot = self._slots.get(layer, len(self._examples))
-        earlier = [pair for index, pairs in enumerate(self._examples) if index != slot for pair in pairs]
+        origin = ref(layer), path_of(layer)  # a folder's images take turns in one layer
+        earlier = [pair for other, pairs in self._examples.items() if other != origin for pair in pairs]
 
         def fit(progress: Progress) -> tuple[str, list[tuple[Any, Any]]]:
             from ..api.learning import learn
@@ -109,7 +109,7 @@ class LearnPanel(Container):
 
         def use(result: tuple[str, list[tuple[Any, Any]]]) -> None:
             path, pairs = result
-            self._slots[layer], self._examples[slot : slot + 1] = slot, [pairs]
+            self._examples[origin] = pairs
             self.status.value = f"Learned from {len(earlier) + len(pairs)} labelled image(s). {HELP}"
             self._inputs.offer_learned(path)
             if self._inputs.image.value is layer:
@@ -118,7 +118,6 @@ class LearnPanel(Container):
         self._runner.start(fit, use)
 
     def _forget(self) -> None:
-        self._slots.clear()
         self._examples.clear()
         self.status.value = HELP
 

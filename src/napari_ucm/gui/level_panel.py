@@ -10,8 +10,9 @@ from napari.layers import Labels
 from ..hierarchy.rules import RULES
 from ..hierarchy.tree import Hierarchy
 from .controls import button, form, narrow, quietly, row
+from .light_layers import set_visible
 from .panel import ViewPanel
-from .results import kept_layer
+from .results import Result
 from .tasks import Errands, Runner
 from .view import View
 
@@ -137,10 +138,11 @@ class LevelPanel(ViewPanel):
 
 
 def keep_in_background(errands: Errands, view: View, seeded: bool) -> None:
+    notes = view.annotations
+
     def add(options: dict[str, Any]) -> None:
-        if not view.is_closed:
-            for layer in (view.regions_layer, *view.seeding.layers):
-                layer.visible = False
+        if not view.is_closed and view.annotations is notes:
+            set_visible([view.regions_layer, *view.seeding.layers], False)
             view.viewer.add_layer(Labels(**options))
 
-    errands.start(lambda progress: kept_layer(view, seeded, progress), add)
+    errands.start(Result(view, seeded).layer_options, add)

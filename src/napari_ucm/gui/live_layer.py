@@ -5,13 +5,14 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from napari.layers import Labels
 
 from ..hierarchy.annotations import Frame
 from ..hierarchy.arrays import Array
 from ..hierarchy.labelling import Labelling, whole
 from ..hierarchy.runs import Window
+from ..hierarchy.series import Series
 from ..hierarchy.tree import Hierarchy
+from .light_layers import read_only_labels
 from .live_array import LiveArray, read_frames
 
 if TYPE_CHECKING:
@@ -19,10 +20,15 @@ if TYPE_CHECKING:
 
 DRAWN_WHOLE = 2**23  # pixels; larger results map only the part in view
 LARGEST_PLANE = 2**26  # pixels; larger planes are shown as a pyramid
+LARGEST_STORED_PLANE = 2**22
 
 
-def is_small(view: "View") -> bool:
-    return not view.series.frame_axes and math.prod(view.series.shape) <= DRAWN_WHOLE
+def is_small(series: Series) -> bool:
+    return not series.frame_axes and math.prod(series.shape) <= DRAWN_WHOLE and not series.is_stored
+
+
+def is_pyramid(series: Series) -> bool:
+    return math.prod(series.space_shape[-2:]) > (LARGEST_STORED_PLANE if series.is_stored else LARGEST_PLANE)
 
 
 def live_data(view: "View", dtype: Any, draw: Callable[[Frame, Hierarchy, Window], Array]) -> Any:
@@ -32,7 +38,8 @@ def live_data(view: "View", dtype: Any, draw: Callable[[Frame, Hierarchy, Window
         only_in_view = [tuple(window[axis]) for axis in view.series.frame_axes] == [
             (at,) for at in view.frame
         ]
-        if only_in_view and view.series.built(view.frame) is None:
+        outdated = shape != view.series.shape  # napari may slice while the view turns to another image
+        if outdated or (only_in_view and view.series.built(view.frame) is None):
             return np.zeros(tuple(map(len, window)), dtype)
         return read_frames(
             view.series, window, dtype, lambda frame, within: draw(frame, view.series.get(frame), within)
@@ -40,9 +47,7 @@ def live_data(view: "View", dtype: Any, draw: Callable[[Frame, Hierarchy, Window
 
     shape, frame_axes = view.series.shape, view.series.frame_axes
     levels = [whole(shape)]
-    if math.prod(view.series.space_shape[-2:]) > LARGEST_PLANE or (
-        view.is_stored and math.prod(shape[-2:]) > 2**22
-    ):
+    if is_pyramid(view.series):
         while max(map(len, levels[-1][-2:])) > 1024:
             levels.append(
                 tuple(span if axis in frame_axes else span[::2] for axis, span in enumerate(levels[-1]))
@@ -73,13 +78,11 @@ class LiveLabels:
         self._view, self._labelling_of = view, labelling_of
         self._shown: tuple[Frame, Hierarchy, Labelling] | None = None
         self._dtype = np.dtype(np.uint16)
-        self.layer = Labels(self._new_data(), cache=False, **view.layer_options(role), **style)
+        self.layer = read_only_labels(self._new_data(), **view.layer_options(role), **style)
         # napari's own outlines take several times a slider step's budget.
         self.layer._calculate_contour = self._outlines
-        self.layer.events.editable.connect(self._lock)
         view.storage_changed.connect(self._reallocate)
-        self._lock()
-        view.adopt(self.layer)
+        view.adopt(self.layer, role)
 
     def labelling(self, frame: Frame) -> Labelling:
         tree, shown = self._view.series.get(frame), self._shown
@@ -109,7 +112,7 @@ class LiveLabels:
         self.layer.data = self._new_data()
 
     def _new_data(self) -> Any:
-        if not is_small(self._view) or self._view.is_stored:
+        if not is_small(self._view.series):
             return live_data(
                 self._view, self._dtype, lambda frame, tree, window: self.labelling(frame).draw(tree, window)
             )
@@ -119,6 +122,3 @@ class LiveLabels:
 
     def _outlines(self, labels: Array, part: tuple[slice, ...]) -> Array | None:
         return outlines(labels, self.layer.contour)[part] if self.layer.contour and labels.ndim == 2 else None
-
-    def _lock(self) -> None:
-        self.layer.editable = False

@@ -57,10 +57,15 @@ class MapLayers:
                 **view.layer_options(role),
             )
             for role, draw in DRAWERS.items()
-            if not view.is_stored
+            if not view.series.is_stored
         }
-        for layer in self.layers.values():
-            view.adopt(layer)
+        for role, layer in self.layers.items():
+            view.adopt(layer, role)
+        view.storage_changed.connect(self._reallocate)
+
+    def _reallocate(self) -> None:
+        for role, layer in self.layers.items():
+            layer.data = live_data(self._view, np.float32, DRAWERS[role])
 
     def update(self, tree: Hierarchy) -> None:
         for role, layer in self.layers.items():

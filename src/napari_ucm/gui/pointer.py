@@ -13,6 +13,7 @@ from ..hierarchy.corrections import flat_indices, line_through, node_levels
 from ..hierarchy.labelling import Labelling
 from ..hierarchy.runs import Runs, Window
 from ..hierarchy.tree import Hierarchy
+from .light_layers import read_only_labels, set_visible
 from .live_layer import live_data, outlines
 from .tasks import report_error
 
@@ -48,7 +49,7 @@ class Pointer:
 
     @tool.setter
     def tool(self, tool: Tool | None) -> None:
-        if tool is not None and self._view.is_stored:
+        if tool is not None and self._view.series.is_stored:
             raise ValueError("Corrections need a hierarchy in memory. Use seeds, or segment a crop.")
         was_on, self._tool, self.steps = self._tool is not None, tool, 0
         if tool is not None:
@@ -72,14 +73,12 @@ class Pointer:
     def _switch_on(self, was_on: bool) -> None:
         view, viewer = self._view, self._view.viewer
         if self.layer is None:
-            self.layer = Labels(
+            self.layer = read_only_labels(
                 live_data(view, np.uint8, self._draw),
-                cache=False,
                 opacity=1,
                 colormap=np.array(COLOURS),
                 **view.layer_options("pointer"),
             )
-            self.layer.editable = False
             self.layer.mouse_move_callbacks.append(self._moved)
             self.layer.mouse_drag_callbacks.append(self._dragged)
             self.layer.mouse_double_click_callbacks.append(
@@ -89,7 +88,8 @@ class Pointer:
             self.layer.bind_key(GROW_KEY, lambda _: self.grow(1))
             self.layer.bind_key(SHRINK_KEY, lambda _: self.grow(-1))
             self.layer.bind_key("M", lambda _: view.seeding.new_label() if self._tool == "assign" else None)
-            view.adopt(self.layer)
+            view.adopt(self.layer, "pointer")
+            view.storage_changed.connect(self._reallocate)
         if not was_on:
             # Two quick clicks would also zoom.
             self._suspended = [
@@ -102,7 +102,8 @@ class Pointer:
             viewer.layers.selection.active = view.reveal(self.layer)
             viewer.layers.selection.events.active.connect(self._selection_changed)
             view.regions_changed.connect(self._regions_changed)
-        self.layer.visible, self.layer.mouse_pan = True, self._tool not in DRAG_TOOLS
+        set_visible([self.layer], True)
+        self.layer.mouse_pan = self._tool not in DRAG_TOOLS
 
     def _switch_off(self) -> None:
         viewer = self._view.viewer
@@ -112,6 +113,11 @@ class Pointer:
         self._pixel = self._hovered = self._highlight = None
         if self.layer is not None:
             self.layer.visible, self.layer.mouse_pan = False, True
+
+    def _reallocate(self) -> None:
+        self._pixel = self._hovered = self._highlight = None
+        if self.layer is not None:
+            self.layer.data = live_data(self._view, np.uint8, self._draw)
 
     def _selection_changed(self) -> None:
         if self._view.viewer.layers.selection.active is not self.layer:

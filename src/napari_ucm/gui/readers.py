@@ -12,7 +12,8 @@ from napari.layers import Layer
 from ..hierarchy.file import load
 from ..hierarchy.series import Series
 from ..hierarchy.tree import Hierarchy
-from .view import open_dock, open_view
+from .launch import open_dock
+from .showing import open_view
 
 
 def live_layers(tree: Hierarchy | Series, name: str, path: Path | None = None) -> list[Layer]:

@@ -5,10 +5,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..api.exporting import export, region_table
+from ..api.exporting import export, layout_of, region_table
 from ..hierarchy.atomic import PathLike
+from ..hierarchy.axes import label_letters
+from ..hierarchy.editor import Editor
 from ..hierarchy.progress import Progress, silent
-from ..io.image_file import unit_symbol
 from .colours import label_colours
 from .tasks import Runner, debounced
 
@@ -18,54 +19,46 @@ if TYPE_CHECKING:
 MEASURED_LIVE = 2**24  # pixels; larger frames are measured when kept or exported
 
 
-def _description(view: "View", seeded: bool) -> dict[str, Any]:
-    """What tables and exports say about the labels."""
-    series, notes = view.series, view.annotations
-    space = iter("ZYX"[-len(series.space_shape) :])
-    frames = iter("TPQIR")
-    letters = "".join(
-        next(frames if axis in series.frame_axes else space) for axis in range(len(series.shape))
-    )
-    settings, unit = series.source.settings, unit_symbol(view.geometry.get("units", [None])[-1])
-    spacing = settings.spacing if settings.axes and settings.spacing else series.get(series.frames[0]).spacing
-    description: dict[str, Any] = {"axes": settings.axes or letters, "slices": settings.slices, "unit": unit}
-    description["spacing"] = spacing if unit or set(spacing) != {1} else None
-    if view.has_image and settings.axes:
-        description["image"] = series.source.image
-    if seeded or notes.has("seeds", "assigned"):
-        description |= {"names": dict(notes.names), "background": notes.background}
-    return description
+class Result:
+    """A view's regions or seeded labelling, for a worker to finish even if the view moves on."""
 
+    def __init__(self, view: "View", seeded: bool) -> None:
+        self._editor, self._frame, self._seeded = Editor(view.series), view.frame, seeded
+        colours = label_colours() if seeded else view.regions_layer.colormap.colors
+        self._style = view.layer_options("labels") | {"opacity": 0.45, "colormap": colours}
 
-def _with_classes(view: "View", seeded: bool) -> dict[str, Any]:
-    """A region's class is the seed label that covers most of it. The seeds' background spares no region."""
-    description = _description(view, seeded)
-    if not seeded and "names" in description:
-        description |= {"classes": view.seeded(), "background": None}
-    return description
+    def layer_options(self, progress: Progress = silent) -> dict[str, Any]:
+        """The arguments of an ordinary labels layer."""
+        series, background = self._editor.series, self._editor.annotations.background
+        if series.is_stored:
+            raise ValueError("This result is too large to edit in memory. Export it as OME-Zarr.")
+        labels = self._labels(progress)
+        if self._seeded and background:
+            labels[labels == background] = 0
+        features = None if series.frame_axes else region_table(labels, **self._description())
+        return self._style | {"data": labels, "features": features}
 
+    def export(self, path: PathLike, progress: Progress = silent) -> None:
+        series = self._editor.series
+        if Path(path).suffix.lower() == ".mat":
+            export(path, series.get(self._frame))
+            return
+        labels = self._labels(progress)
+        progress("Exporting", 0.5)
+        export(path, labels, file_name=series.source.file_name, **self._description())
 
-def kept_layer(view: "View", seeded: bool, progress: Progress = silent) -> dict[str, Any]:
-    """The arguments of a labels layer."""
-    labels = view.seeded(progress) if seeded else view.regions(progress)
-    if view.is_stored:
-        raise ValueError("This result is too large to edit in memory. Export it as OME-Zarr.")
-    if seeded and view.annotations.background:
-        labels[labels == view.annotations.background] = 0
-    options = view.layer_options("labels") | {"data": labels, "opacity": 0.45}
-    options["colormap"] = label_colours() if seeded else view.regions_layer.colormap.colors
-    if not view.series.frame_axes:
-        options["features"] = region_table(labels, **_with_classes(view, seeded))
-    return options
+    def _labels(self, progress: Progress) -> Any:
+        return self._editor.seeded(progress) if self._seeded else self._editor.regions(progress)
 
-
-def export_result(view: "View", path: PathLike, seeded: bool, progress: Progress = silent) -> None:
-    if Path(path).suffix.lower() == ".mat":
-        export(path, view.tree)
-        return
-    labels = view.seeded(progress) if seeded else view.regions(progress)
-    progress("Exporting", 0.5)
-    export(path, labels, file_name=view.series.source.file_name, **_with_classes(view, seeded))
+    def _description(self) -> dict[str, Any]:
+        """What tables and exports say about the labels."""
+        editor, notes, description = self._editor, self._editor.annotations, layout_of(self._editor.series)
+        if self._seeded:
+            description |= {"names": dict(notes.names), "background": notes.background}
+        elif notes.has("seeds", "assigned"):
+            # A region's class is the seed label that covers most of it. The background spares no region.
+            description |= {"names": dict(notes.names), "classes": editor.seeded()}
+        return description
 
 
 class RegionFeatures:
@@ -91,11 +84,12 @@ class RegionFeatures:
         view, frame = self._view, self._view.frame
         if not view.is_ready or np.prod(view.series.space_shape) > MEASURED_LIVE:
             return
-        tree, labelling, unit = view.tree, view.regions_of(frame), _description(view, False)["unit"]
+        editor, tree, labelling = Editor(view.series), view.tree, view.regions_of(frame)
 
         def table(_: Progress) -> Any:
-            image = view.image_of(frame).channels if view.has_image else None
-            axes = "C" * view.has_image + "ZYX"[-len(tree.shape) :]
+            image = editor.axes.channels(editor.series.source.image, frame) if editor.has_image else None
+            axes = "C" * editor.has_image + label_letters(len(tree.shape))
+            unit = layout_of(editor.series)["unit"]
             return region_table(
                 labelling.image(tree), image=image, axes=axes, spacing=tree.spacing, unit=unit
             )
@@ -104,6 +98,5 @@ class RegionFeatures:
 
     def _show(self, table: Any) -> None:
         self._view.regions_layer.features, self._is_filled = table, True
-        self._view.regions_layer.refresh(
-            extent=False, data_displayed=False
-        )  # the thumbnail, skipped while sliding
+        # The thumbnail, which is skipped while sliding.
+        self._view.regions_layer.refresh(extent=False, data_displayed=False)

@@ -1,6 +1,7 @@
 """The seeds layer, and the labelling that follows it."""
 
 import math
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from ..hierarchy.labelling import Labelling, whole
 from ..hierarchy.runs import NO_RUNS, Runs, Window
 from .colours import SeedColours, colour_of, label_colours
 from .geometry import finest, resampled
+from .light_layers import light_labels, set_visible
 from .live_array import LiveArray, read_frames
 from .live_layer import LARGEST_PLANE, LiveLabels
 from .tasks import Runner, debounced, report_error
@@ -38,6 +40,7 @@ class Seeding:
         self._later = debounced(self._catch_up, 0)
         self._at_rest = debounced(self._draw_thumbnails, 400)
         self._relink = debounced(self._import_linked, 0)
+        view.storage_changed.connect(self._solver.cancel)
 
     @property
     def label(self) -> int:
@@ -75,9 +78,8 @@ class Seeding:
     def seeds_layer(self) -> Labels:
         _ = self.seeded_layer  # it goes underneath
         if self._seeds is None:
-            self._seeds = layer = Labels(
+            self._seeds = layer = light_labels(
                 np.zeros((1,) * len(self._view.series.shape), np.uint32),
-                cache=False,
                 opacity=0.9,
                 colormap=SeedColours(colors=label_colours()),
                 **self._view.layer_options("seeds"),
@@ -92,7 +94,8 @@ class Seeding:
             layer.events.data.connect(self._data_replaced)
             for event in (layer.events.selected_label, layer.events.mode):
                 event.connect(lambda _: self.brush_changed.emit())
-            self._view.adopt(layer)
+            self._view.adopt(layer, "seeds")
+            self._view.storage_changed.connect(self._place_seeds)
         return self._view.reveal(self._seeds)
 
     def new_label(self) -> None:
@@ -100,21 +103,28 @@ class Seeding:
         taken = [*notes.labels("seeds", "assigned"), *notes.names, notes.background or 0]
         self.seeds_layer.selected_label = max(taken) + 1
 
+    def adding_layers(self) -> Iterator[None]:
+        """Add those that the tools need, with a turn for the window after each."""
+        for name in ("seeded_layer", "seeds_layer")[len(self.layers) :]:
+            if not self._view.is_closed:
+                getattr(self, name)
+                yield
+
     def start_painting(self) -> None:
         layer = self.seeds_layer
         if layer.data.shape != self._view.series.shape:
             self._place_seeds()
         self._view.viewer.layers.selection.active = layer
-        self._show_only_seeds()
+        self.show_only_seeds()
         layer.mode = "paint"
 
     def start_clicking(self) -> None:
-        self._show_only_seeds()
+        self.show_only_seeds()
         self._view.pointer.tool = "assign"
 
-    def _show_only_seeds(self) -> None:
-        self._view.regions_layer.visible = False
-        self.seeds_layer.visible = self.seeded_layer.visible = True
+    def show_only_seeds(self) -> None:
+        set_visible([self._view.regions_layer], False)
+        set_visible([self.seeded_layer, self.seeds_layer], True)
 
     def redraw(self) -> None:
         """After the marks or the tree have changed by other means than the brush."""
@@ -123,9 +133,9 @@ class Seeding:
             _ = self.seeds_layer
         elif existed:
             self.relabel()
-            self.seeds_layer_refresh()
+            self._refresh_seeds()
 
-    def seeds_layer_refresh(self) -> None:
+    def _refresh_seeds(self) -> None:
         if self._seeds is not None:
             self._seeds.refresh(extent=False)
 
@@ -206,7 +216,7 @@ class Seeding:
             self._end_step()
             self._array[...] = _seed_values(replacement)
             self._end_step()
-            self.seeds_layer_refresh()
+            self._refresh_seeds()
             self._catch_up()
 
     def _read(self, window: Window) -> Array:

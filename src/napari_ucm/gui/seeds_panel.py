@@ -1,6 +1,6 @@
 """Label things by painting on them, or by clicking them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from magicgui.widgets import CheckBox, ComboBox, FloatSpinBox, Label, LineEdit, SpinBox
@@ -10,7 +10,7 @@ from .controls import LayerChoice, button, column, folded, form, narrow, note, q
 from .level_panel import keep_in_background
 from .panel import ViewPanel
 from .pointer import GROW_KEY, SHRINK_KEY, WHEEL_MODIFIER
-from .tasks import Errands, report_error
+from .tasks import Errands, in_turns, report_error
 from .view import View, is_result
 
 IDLE_HELP = "Label things with a few strokes, or with a click each."
@@ -113,18 +113,25 @@ class SeedsPanel(ViewPanel):
 
     def _paint(self) -> None:
         if self.paint.native.isChecked():
-            self.view.seeding.start_painting()
+            in_turns(self._starting(self.view.seeding.start_painting))
         else:
             self.view.seeds_layer.mode = "pan_zoom"
-        self._show_tool()
 
     def _click(self) -> None:
-        wanted = self.click.native.isChecked()
-        self._show_tool()  # as it stays, if the tool is refused
-        if wanted:
-            self.view.seeding.start_clicking()
+        if self.click.native.isChecked():
+            in_turns(self._starting(self.view.seeding.start_clicking))
         else:
             self.view.pointer.tool = None
+
+    def _starting(self, start_tool: Callable[[], None]) -> Iterator[None]:
+        view = self.view
+        yield from view.seeding.adding_layers()
+        if view is self._view:
+            try:
+                start_tool()
+            except ValueError as error:
+                report_error(error)
+            self._show_tool()
 
     def _rename(self, name: str) -> None:
         names = self.view.annotations.names

@@ -1,7 +1,7 @@
 """Work off the main thread, with progress and cancel."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Generator, Iterator
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -66,7 +66,8 @@ class _CompileListener(event.Listener):
 class Runner:
     """Runs one job at a time. Of those started meanwhile, only the latest runs next.
 
-    `done`, `failed` and the signals are called on the main thread, and never for a cancelled job.
+    `done`, `failed` and the signals are called on the main thread, and never for a cancelled job. If
+    `done` is a generator, the window gets a turn at each `yield`, and cancelling closes it there.
     """
 
     progressed = Signal(str, float)
@@ -128,15 +129,30 @@ class Runner:
                 outcome = job.done, job.work(progress)
         except Exception as error:
             outcome = job.failed, error
-        post(lambda: self._finish(job, *outcome))
+        post(lambda: in_turns(self._finish(job, *outcome)))
 
-    def _finish(self, job: _Job, callback: Callable[[Any], object], value: Any) -> None:
+    def _finish(self, job: _Job, callback: Callable[[Any], object], value: Any) -> Iterator[None]:
         self._running = None
         try:
-            if not job.dropped.is_set():
-                callback(value)
+            steps = None if job.dropped.is_set() else callback(value)
+            if isinstance(steps, Generator):
+                self._running = job
+                try:
+                    for _ in steps:
+                        yield
+                        if job.dropped.is_set():
+                            steps.close()
+                finally:
+                    self._running = None
         finally:
             self._advance()
+
+
+def in_turns(steps: Iterator[None]) -> None:
+    """Run a generator on the main thread, and let the window work at each `yield`."""
+    for _ in steps:
+        QtCore.QTimer.singleShot(0, lambda: in_turns(steps))
+        break
 
 
 class Errands:

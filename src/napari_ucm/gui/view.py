@@ -4,7 +4,6 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-import napari
 import numpy as np
 from napari.layers import Labels, Layer
 from psygnal import Signal
@@ -16,13 +15,13 @@ from ..hierarchy.editor import Editor
 from ..hierarchy.series import Series
 from ..hierarchy.tree import Hierarchy
 from .colours import label_colours
-from .geometry import Geometry, physical_geometry, unwrapped
+from .geometry import Geometry, place, unwrapped
 from .gl_context import keep_context_current
-from .image_layers import image_layer_for
-from .live_layer import LiveLabels
+from .light_layers import set_visible
+from .live_layer import LiveLabels, is_pyramid
 from .map_layers import MapLayers
 from .pointer import Pointer
-from .results import RegionFeatures, export_result, kept_layer
+from .results import RegionFeatures, Result
 from .seeding import Seeding
 from .tasks import Runner
 from .unsaved import guard_window, offer_to_save
@@ -46,6 +45,7 @@ class View(Editor):
     regions_changed = Signal()
     seeded_changed = Signal()
     storage_changed = Signal()  # live layers need new arrays
+    turned = Signal()  # to another image
     closed = Signal()
 
     def __init__(
@@ -57,6 +57,7 @@ class View(Editor):
         self.path: PathLike | None = None
         self.builder, self._warmer = Runner(), Runner()
         self.layers: list[Layer] = []
+        self._roles: dict[Layer, str] = {}
         self._regions: LiveLabels | None = None
         self._frame_shown: Frame | None = None
         self._maps = MapLayers(self)
@@ -87,12 +88,6 @@ class View(Editor):
                 for axis in range(len(self.series.shape))
             ]
         }
-
-    @property
-    def is_stored(self) -> bool:
-        """Whether the leaves are on disk, and too many to read at once."""
-        tree = self.series.built(self.frame)
-        return tree is not None and tree.store is not None
 
     @property
     def frame(self) -> Frame:
@@ -166,17 +161,18 @@ class View(Editor):
 
     def show_only_regions(self) -> None:
         """Bring back the regions that seeds or a kept layer had hidden, and put the brush down."""
-        self.regions_layer.visible = True
+        set_visible([self.regions_layer], True)
+        set_visible(self.seeding.layers, False)
         for layer in self.seeding.layers:
-            layer.mode, layer.visible = "pan_zoom", False
+            layer.mode = "pan_zoom"
 
     def keep(self, seeded: bool = False) -> Labels:
         """Add the regions of all frames, or the seeded labelling, as an ordinary layer that can be edited."""
-        return self.viewer.add_layer(Labels(**kept_layer(self, seeded)))
+        return self.viewer.add_layer(Labels(**Result(self, seeded).layer_options()))
 
     def export(self, path: PathLike, seeded: bool = False) -> None:
         """Write the regions or the seeded labelling, in the format that the suffix names."""
-        export_result(self, path, seeded)
+        Result(self, seeded).export(path)
 
     def save(self, path: PathLike) -> None:
         """Write all of the work to a `.ucm` file."""
@@ -215,18 +211,34 @@ class View(Editor):
         geometry, frame_axes = self.geometry, self.series.frame_axes
         super().replace_tree(tree)
         if self.geometry != geometry:
-            for layer in filter(is_result, self.layers):
-                for name, value in self.geometry.items():
-                    setattr(layer, name, value)
+            for layer in self._roles:
+                place(layer, self.geometry)
         if self.series.frame_axes != frame_axes:
             self.storage_changed.emit()
         self._show_tree()
 
-    def covers(self, shape: tuple[int, ...], geometry: Geometry) -> bool:
-        """Whether labels of this shape and geometry are labels of the same pixels."""
-        corner = self.geometry.get("translate", [0] * len(shape))
-        whole_image = not self.series.source.name.endswith(" crop")
-        return shape == self.series.shape and (whole_image or np.allclose(corner, geometry["translate"]))
+    def can_turn_to(self, series: Series) -> bool:
+        """napari cannot change a layer's number of axes or of pyramid levels in place."""
+        return (
+            not (self.is_closed or self.annotations.unsaved)
+            and (len(series.shape), series.frame_axes) == (len(self.series.shape), self.series.frame_axes)
+            and not any(one.is_stored or is_pyramid(one) for one in (series, self.series))
+        )
+
+    def turn_to(self, tree: Hierarchy | Series) -> None:
+        """Show another image's hierarchy and annotations in these layers."""
+        self.seeding.follow(None)
+        self.series, self.path = Series.of(tree), None
+        self.storage_changed.emit()
+        for layer, role in self._roles.items():
+            layer.name = self.layer_options(role)["name"]
+            place(layer, self.geometry)
+        self._show_tree()
+        self.turned.emit()
+
+    def covers(self, shape: tuple[int, ...], corner: tuple[int, ...] | None) -> bool:
+        """Whether labels of this shape, from this corner of the image, are labels of the same pixels."""
+        return (shape, corner) == (self.series.shape, self.series.source.corner)
 
     def rebuilt(self, tree: Hierarchy | Series) -> None:
         """Take a new build of the same image. The level carries over if heights still mean the same."""
@@ -249,12 +261,13 @@ class View(Editor):
     def layer_options(self, role: str) -> dict[str, Any]:
         return {"name": f"{self.series.source.name} {role}".strip(), **self.geometry}
 
-    def adopt(self, layer: Layer) -> None:
+    def adopt(self, layer: Layer, role: str) -> None:
         """Make a layer one of ours: `view_of` finds it, and its undo keys drive the shared history."""
         setattr(layer, _OWNER, self)
         if isinstance(layer, Labels):
             layer.undo, layer.redo = self.undo, self.redo
         self.layers.append(layer)
+        self._roles[layer] = role
 
     def reveal(self, layer: Layer) -> Layer:
         """Add one of our layers to the viewer, or put it back there."""
@@ -306,53 +319,6 @@ def frame_in_view(
     """The frame of labels whose axes are the last ones of this layer."""
     point = layer.world_to_data((0,) * layer.ndim + tuple(viewer.dims.point))[-len(shape) :]
     return tuple(int(np.clip(round(point[axis]), 0, shape[axis] - 1)) for axis in frame_axes)
-
-
-def open_view(tree: Hierarchy | Series, viewer: "ViewerModel") -> View:
-    """A view whose `layers` start with the image, if the hierarchy has brought one."""
-    source = tree.source
-    if source.image is None:
-        return View(tree, viewer)
-    axes = Editor(tree).axes
-    geometry, data = dict(source.geometry), source.image
-    if not geometry:
-        geometry = physical_geometry(axes.label_letters, source.settings.spacing, None)
-        tree.source = replace(source, geometry=geometry)
-    layer = image_layer_for(data, axes.letters, geometry, source.name or "image")
-    view = View(tree, viewer, layer)
-    view.layers.insert(0, layer)
-    return view
-
-
-def add_view(tree: Hierarchy | Series, viewer: "ViewerModel", maps: bool = True) -> View:
-    """`maps` are the hidden layers, each of which napari takes a while to add and to remove."""
-    view = open_view(tree, viewer)
-    for layer in view.layers:
-        if maps or layer is view.image_layer or isinstance(layer, Labels):
-            viewer.add_layer(layer)
-    return view
-
-
-def show(tree: Hierarchy | Series, viewer: "ViewerModel | None" = None) -> View:
-    """Add a hierarchy's live layers to a viewer, by default the current one, and open the widget."""
-    if not isinstance(tree, Hierarchy | Series):
-        raise TypeError(f"show takes what build, segment or load returned, not {type(tree).__name__}.")
-    viewer = unwrapped(viewer or napari.current_viewer() or napari.Viewer())
-    view = add_view(tree, viewer)
-    open_dock(viewer)
-    return view
-
-
-def open_dock(viewer: "ViewerModel") -> Any:
-    """The window's dock, opened if need be. This works even where plugins are switched off."""
-    from .dock import Dock
-
-    if not hasattr(viewer, "window"):
-        return None
-    dock = next((widget for widget in viewer.window.dock_widgets.values() if isinstance(widget, Dock)), None)
-    if dock is None:  # under the name that the Plugins menu looks for
-        viewer.window.add_dock_widget(dock := Dock(viewer), name="Hierarchical segmentation (napari-ucm)")
-    return dock
 
 
 def find_view(layer: Layer | None) -> View | None:

@@ -125,7 +125,8 @@ class Annotations:
 class Source:
     """Where a hierarchy came from, as far as that is known.
 
-    `geometry` places the labels in the world, as keyword arguments of a napari layer.
+    `geometry` places the labels in the world, as keyword arguments of a napari layer. `corner` is where
+    the image starts in its layer, if it is a crop that the user is trying settings on.
     """
 
     name: str = ""
@@ -133,3 +134,4 @@ class Source:
     geometry: dict[str, Any] = field(default_factory=dict)
     image: Any = None
     file_name: str | None = None
+    corner: tuple[int, ...] | None = None

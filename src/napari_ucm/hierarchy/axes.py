@@ -12,6 +12,12 @@ SPACE, CHANNELS = "ZYX", "CS"
 FRAMES = "TPQIRMAVHEL"  # time, position, and tifffile's other letters
 
 
+def label_letters(ndim: int, frame_axes: Sequence[int] = ()) -> str:
+    """Names for the axes of labels that have none."""
+    space, frames = iter(SPACE[3 - ndim + len(frame_axes) :]), iter(FRAMES)
+    return "".join(next(frames if axis in frame_axes else space) for axis in range(ndim))
+
+
 @dataclass(frozen=True)
 class Axes:
     """A letter for each axis: Z, Y and X are space, C is channels, S is RGB(A), and T is time.

@@ -74,7 +74,8 @@ def split_in_children(tree: "Hierarchy", current: Labelling, pixel: int) -> Runs
     highest = int(tree.dendrogram.joining_merges(np.full_like(present, present[-1]), present).max())
     if highest < 0:
         raise ValueError("The tree has no boundary inside this region. Draw a line to split it.")
-    return _numbered(pixels, tree.dendrogram.table(tree.n_leaves - highest)[leaves])
+    runs = Runs.of_pixels(pixels, tree.dendrogram.table(tree.n_leaves - highest)[leaves])
+    return runs._replace(values=np.unique(runs.values, return_inverse=True)[1] + 1)
 
 
 def split_along(tree: "Hierarchy", current: Labelling, path: Array) -> Runs:
@@ -95,7 +96,10 @@ def split_along(tree: "Hierarchy", current: Labelling, path: Array) -> Runs:
     if not all(map(len, banks)):
         raise ValueError("To split a region, draw a line across it.")
     sides = np.repeat([1, 2], [len(bank) for bank in banks])
-    return _numbered(*flood(region, None, np.concatenate(banks), sides, int(np.count_nonzero(region))))
+    pixels, sides = flood(region, None, np.concatenate(banks), sides, int(np.count_nonzero(region)))
+    halves = np.zeros(region.size, np.uint8)  # quicker than sorting the pixels
+    halves[pixels] = sides
+    return Runs.of_array(halves)
 
 
 def line_through(path: Array) -> Array:
@@ -117,8 +121,3 @@ def _region_with_most(tree: "Hierarchy", current: Labelling, pixels: Array) -> A
     if len(labels) == 0:
         raise ValueError("There is no region there.")
     return pixels_of(tree, current, labels[counts.argmax()])
-
-
-def _numbered(pixels: Array, labels: Array) -> Runs:
-    runs = Runs.of_pixels(pixels, labels)
-    return runs._replace(values=np.unique(runs.values, return_inverse=True)[1] + 1)

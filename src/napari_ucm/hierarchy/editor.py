@@ -63,8 +63,7 @@ class Editor:
 
     @property
     def has_image(self) -> bool:
-        tree = self.series.built(())
-        return self.series.source.image is not None and (tree is None or tree.store is None)
+        return self.series.source.image is not None and not self.series.is_stored
 
     @property
     def weighs_appearance(self) -> bool:

@@ -66,6 +66,8 @@ def save(tree: Hierarchy | Series, path: PathLike, progress: Progress = silent) 
 
 
 def _write(archive: zipfile.ZipFile, name: str, array: Array) -> None:
+    # Floats hardly shrink, and would take most of the time.
+    archive.compression = zipfile.ZIP_STORED if array.dtype.kind == "f" else zipfile.ZIP_DEFLATED
     with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
         np.save(member, np.ascontiguousarray(array), allow_pickle=False)
 

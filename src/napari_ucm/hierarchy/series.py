@@ -66,6 +66,11 @@ class Series:
             raise IndexError(f"There is no frame {frame} among {self.frame_shape} frames.")
         return self.get(tuple(int(i) % n for i, n in zip(frame, self.frame_shape, strict=True)))
 
+    @property
+    def is_stored(self) -> bool:
+        """Whether the leaves are on disk, and too many to read at once; as far as any frame is built."""
+        return any(tree.store is not None for tree in list(self._kept.values()))
+
     @cached_property
     def frames(self) -> list[Frame]:
         return list(np.ndindex(self.frame_shape))

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike, DTypeLike
 from .annotations import Annotations, Source
 from .arrays import Array, as_labels, as_spacing, check_shape, frozen, look_up
 from .atomic import PathLike
-from .axes import Axes
+from .axes import Axes, label_letters
 from .berkeley import leaves_and_heights
 from .dendrogram import Dendrogram
 from .graph import RegionGraph
@@ -214,7 +214,7 @@ class Hierarchy:
             and image.ndim <= len(self.shape) + 1
         ):
             channels = "" if image.shape == self.shape else "S" if image.shape[-1] in (3, 4) else "C"
-            axes = "ZYX"[-len(self.shape) :] + channels
+            axes = label_letters(len(self.shape)) + channels
         return Appearance(self, Axes.of(image.shape, axes).image(image)).label(runs, limit).image(self)
 
     def seed_runs(self, seeds: Any) -> Runs:

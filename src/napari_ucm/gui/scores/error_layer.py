@@ -13,6 +13,7 @@ from ...hierarchy.labelling import slices, whole
 from ...hierarchy.runs import Window
 from ...metrics.errors import FALSE, MERGED, MISSED, SPLIT
 from ..geometry import geometry_of
+from ..light_layers import read_only_labels
 from ..live_array import LiveArray, read_frames
 from .model import LiveScores
 
@@ -74,9 +75,9 @@ class ErrorLayer:
         )
         # A direct colormap would freeze the window while napari compiles it. This one cycles 0 to its end.
         colours = CyclicLabelColormap(colors=["transparent", *COLOURS.values(), VEIL], background_value=255)
-        self.layer = Labels(
-            data, name="errors", colormap=colours, opacity=0.85, cache=False, **geometry_of(model.result)
+        self.layer = read_only_labels(
+            data, name="errors", colormap=colours, opacity=0.85, **geometry_of(model.result)
         )
-        self.layer.editable, active = False, selection.active
+        active = selection.active
         model.viewer.add_layer(self.layer)
         selection.active = active  # the user's tool stays in hand

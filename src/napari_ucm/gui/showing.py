@@ -1,0 +1,76 @@
+"""Putting a hierarchy in a viewer, with the image that it has brought."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from napari.layers import Image
+
+from ..hierarchy.editor import Editor
+from ..hierarchy.series import Series
+from ..hierarchy.tree import Hierarchy
+from .geometry import geometry_of, physical_geometry, place
+from .image_layers import image_layer_for
+from .light_layers import set_visible
+from .view import View
+
+if TYPE_CHECKING:
+    from napari.components import ViewerModel
+
+
+def _image_layer(tree: Hierarchy | Series) -> Image | None:
+    source = tree.source
+    if source.image is None:
+        return None
+    axes = Editor(tree).axes
+    if not source.geometry:
+        geometry = physical_geometry(axes.label_letters, source.settings.spacing, None)
+        tree.source = source = replace(source, geometry=geometry)
+    return image_layer_for(source.image, axes.letters, source.geometry, source.name or "image")
+
+
+def open_view(tree: Hierarchy | Series, viewer: "ViewerModel") -> View:
+    """A view whose `layers` start with the image, if the hierarchy has brought one."""
+    view = View(tree, viewer, image := _image_layer(tree))
+    if image is not None:
+        view.layers.insert(0, image)
+    return view
+
+
+def adding_layers(view: View) -> Iterator[None]:
+    """napari takes a while over each layer, so the window gets a turn before each. It is all or none."""
+    is_whole = False
+    try:
+        for layer in view.layers:
+            yield
+            if view.is_closed or view.image_layer is None:
+                return
+            view.viewer.add_layer(layer)
+        is_whole = True
+    finally:
+        if not is_whole:
+            view.close()
+
+
+def add_view(tree: Hierarchy | Series, viewer: "ViewerModel") -> View:
+    view = open_view(tree, viewer)
+    for layer in view.layers:
+        viewer.add_layer(layer)
+    return view
+
+
+def reuse_view(view: View, tree: Hierarchy | Series) -> bool:
+    """Show another image's work in the same layers, if they suit it. napari is slow to add and remove any."""
+    shown = view.image_layer
+    if shown is None or not view.can_turn_to(Series.of(tree)) or (image := _image_layer(tree)) is None:
+        return False
+    if (shown.rgb, shown.ndim, shown.multiscale, shown.dtype) != (image.rgb, image.ndim, False, image.dtype):
+        return False
+    shown.name, shown.metadata = image.name, image.metadata
+    set_visible([shown], True)
+    place(shown, geometry_of(image))
+    view.turn_to(tree)
+    shown.data = image.data
+    shown.contrast_limits_range, shown.contrast_limits = image.contrast_limits_range, image.contrast_limits
+    view.viewer.reset_view()
+    return True

@@ -1,0 +1,158 @@
+"""Stepping through a folder of images."""
+
+import threading
+
+import imageio.v3 as iio
+import numpy as np
+import pytest
+import tifffile
+from oracles import smooth_noise
+from qtpy.QtCore import QEventLoop, QTimer
+from qtpy.QtGui import QCloseEvent
+from qtpy.QtWidgets import QApplication, QMessageBox
+from windows import Mouse, press, settle
+
+import napari_ucm as ucm
+from napari_ucm.gui import files_panel, learn_panel, results, unsaved
+from napari_ucm.gui.view import views_in
+
+
+@pytest.fixture
+def folder(dock, tmp_path):
+    for seed, name in enumerate(("a.png", "b.png")):
+        iio.imwrite(tmp_path / name, (smooth_noise((40, 40), seed=seed) * 255).astype(np.uint8))
+    dock.files.open_folder(tmp_path)
+    settle()
+    return tmp_path
+
+
+def test_a_folder_saves_and_restores_each_images_work(window, dock, tmp_path, messages):
+    for name, seed in (("a.png", 0), ("a.tif", 1), ("c.png", 2)):
+        iio.imwrite(tmp_path / name, (smooth_noise((40, 40), seed=seed) * 255).astype(np.uint8))
+    (tmp_path / "b.png").write_text("broken")
+    dock.files.open_folder(tmp_path)
+    settle()
+    dock.view.seeds_layer.paint((5, 5), 3)
+    dock.view.threshold, dock.view.annotations.names = 0.25, {3: "cat"}
+    press(dock.files.next)
+    assert (dock.view.threshold, dock.view.annotations.names, dock.view.annotations.marks) == (
+        0.25,
+        {3: "cat"},
+        {},
+    )
+    assert np.array_equal(dock.view.regions_layer.data, ucm.segment(iio.imread(tmp_path / "a.tif")).cut(0.25))
+    press(dock.files.next)
+    assert "b.png" in messages[-1]
+    press(dock.files.next)
+    assert dock.files.position.value == "4 of 4: c.png"
+    for _ in range(3):
+        press(dock.files.previous)
+    assert dock.view.seeds_layer.data[5, 5] == 3
+    assert len(views_in(window)) == 1
+    assert [path.name for path in tmp_path.glob("*.ucm")] == ["a.png.ucm"]
+
+
+def test_a_folder_keeps_the_tool_and_work_that_was_saved_elsewhere(window, dock, folder):
+    press(dock.seeds.click)
+    dock.view.assign((5, 5), 1)
+    dock.view.save(folder / "copy.ucm")
+    press(dock.files.next)
+    assert ucm.Editor(ucm.load(folder / "a.png.ucm")).seeded()[5, 5] == 1
+    assert dock.view.pointer.tool == "assign"
+    roles = "contours", "OWT", "UCM", "regions", "seeded", "seeds", "pointer"
+    assert [layer.name for layer in window.layers] == ["b", *(f"b {role}" for role in roles)]
+
+
+def test_each_stack_of_a_folder_has_its_own_voxel_size(dock, tmp_path):
+    stack = (smooth_noise((5, 20, 20)) * 255).astype(np.uint8)
+    for depth in (2, 3):
+        tifffile.imwrite(
+            tmp_path / f"{depth}.tif",
+            stack,
+            imagej=True,
+            resolution=(1, 1),
+            metadata={"axes": "ZYX", "spacing": depth, "unit": "um"},
+        )
+    dock.files.open_folder(tmp_path)
+    settle()
+    press(dock.files.next)
+    assert dock.view.tree.spacing == (3, 1, 1)
+
+
+def test_typed_axes_last_through_a_folder(dock, tmp_path):
+    for name in "abc":
+        tifffile.imwrite(tmp_path / f"{name}.tif", smooth_noise((5, 20, 20)))
+    dock.files.open_folder(tmp_path)
+    settle()
+    dock.inputs.axes.value = "TYX"
+    for control in (dock.inputs.run, dock.files.next, dock.files.next):
+        press(control)
+        assert dock.view.series.frame_axes == (0,)
+
+
+def test_closing_the_window_saves_beside_the_image(window, dock, folder):
+    dock.view.seeds_layer.paint((5, 5), 1)
+    main, loop, stayed = unsaved.window_of(window), QEventLoop(), []
+    guard = main.findChild(unsaved._CloseGuard)
+
+    def close():
+        for answer in (QMessageBox.StandardButton.Cancel, QMessageBox.StandardButton.Save):
+            QTimer.singleShot(0, lambda a=answer: QApplication.activeModalWidget().button(a).click())
+            stayed.append(guard.eventFilter(main, QCloseEvent()))
+        loop.quit()
+
+    QTimer.singleShot(0, close)
+    loop.exec()
+    assert stayed == [True, False]
+    assert ucm.Editor(ucm.load(folder / "a.png.ucm")).seeded()[5, 5] == 1
+
+
+def test_layers_that_are_used_again_show_only_the_new_image(window, dock, tmp_path):
+    shapes = {"a": (40, 60), "b": (70, 30), "c": (50, 50, 3), "d": (20, 80, 3)}
+    images = {name: (smooth_noise(shape, 1) * 255).astype(np.uint8) for name, shape in shapes.items()}
+    for name, image in images.items():
+        iio.imwrite(tmp_path / f"{name}.png", image)
+    dock.inputs.detector.value, dock.inputs.is_users_choice = "gradient", True
+    dock.files.open_folder(tmp_path)
+    settle()
+    press(dock.seeds.click)
+    shown = []
+    for label, (name, image) in enumerate(images.items(), 1):
+        view, tree, corner = dock.view, ucm.segment(image, "gradient"), np.subtract(image.shape[:2], 3)
+        window.layers[f"{name} UCM"].visible = True
+        assert np.array_equal(window.layers[name].data, image)
+        assert np.array_equal(window.layers[f"{name} regions"].data, tree.cut())
+        assert np.array_equal(window.layers[f"{name} UCM"].data, tree.ucm(dtype=np.float32))
+        view.undo()
+        assert np.array_equal(view.seeds_layer.data, np.zeros(tree.shape))
+        assert np.array_equal(view.seeded_layer.data, np.zeros(tree.shape))
+        view.seeds_layer.selected_label = label
+        Mouse(window).drag(corner)
+        assert np.array_equal(view.seeded_layer.data, label * (tree.cut() == tree.cut()[tuple(corner)]))
+        shown.append(view.regions_layer)
+        press(dock.files.next)
+    assert [shown.index(layer) for layer in shown] == [0, 0, 2, 2]
+    assert [ucm.Editor(ucm.load(tmp_path / f"{name}.png.ucm")).seeded().max() for name in "abc"] == [1, 2, 3]
+
+
+def test_an_export_is_of_the_image_that_was_shown_when_it_began(dock, folder, monkeypatch):
+    gate, labels_of, expected = threading.Event(), results.Result._labels, dock.view.tree.cut()
+    monkeypatch.setattr(results.Result, "_labels", lambda *given: gate.wait(100) and labels_of(*given))
+    monkeypatch.setattr(files_panel, "choose_file", lambda *_: str(folder / "out.tif"))
+    dock.files.folder.moved.connect(gate.set)
+    dock.files.work.export.native.click()
+    press(dock.files.next)
+    assert not np.array_equal(dock.view.tree.cut(), expected)
+    assert np.array_equal(tifffile.imread(folder / "out.tif"), expected)
+
+
+def test_each_image_of_a_folder_adds_an_example_to_learn_from(dock, tmp_path, monkeypatch):
+    monkeypatch.setattr(learn_panel, "user_data_path", lambda *_, **__: tmp_path)
+    for seed in range(2):
+        tifffile.imwrite(tmp_path / f"{seed}.tif", ucm.generate_tissue((64, 64), seed=seed)[0])
+    dock.files.open_folder(tmp_path)
+    settle()
+    for control in (dock.learn.learn, dock.files.next, dock.learn.learn):
+        dock.learn.truth.value = dock.view.regions_layer
+        press(control)
+    assert dock.learn.status.value.startswith("Learned from 2 ")
