@@ -231,3 +231,15 @@ def test_a_refusal_keeps_the_earlier_file(tmp_path, name, labels, options, messa
     with pytest.raises(ValueError, match=message):
         ucm.export(tmp_path / name, labels, **options)
     assert [path.read_text() for path in tmp_path.iterdir()] == ["earlier"]
+
+
+@pytest.mark.parametrize(
+    ("options", "axes", "spacing"),
+    [({"axes": "TYX"}, "TYX", None), ({"slices": True, "spacing": (3, 2, 2)}, "ZYX", (3, 2, 2))],
+)
+def test_a_series_knows_its_own_axes(tmp_path, options, axes, spacing):
+    series = ucm.segment(np.random.default_rng(0).random((2, 12, 14)), "gradient", **options)
+    ucm.export(tmp_path / "a.tif", series)
+    file = ucm.read_image(tmp_path / "a.tif")
+    assert (file.axes, file.spacing) == (axes, spacing)
+    assert np.array_equal(file.data, series.cut())

@@ -225,7 +225,7 @@ def test_the_command_gives_the_widgets_labels(window, dock, tmp_path, monkeypatc
         tmp_path / "movie.tif", movie, imagej=True, resolution=(2, 4), metadata={"axes": "TYX", "unit": "um"}
     )
     window.open(tmp_path / "movie.tif")
-    dock.inputs.min_size.value = 9
+    dock.inputs.min_size.value, dock.inputs.min_depth.value = 9, 0.01
     view = segment(dock)
     dock.level.slider.value = 600
     monkeypatch.setattr(files_panel, "choose_file", lambda *_: str(tmp_path / "settings.json"))

@@ -156,3 +156,12 @@ def test_each_image_of_a_folder_adds_an_example_to_learn_from(dock, tmp_path, mo
         dock.learn.truth.value = dock.view.regions_layer
         press(control)
     assert dock.learn.status.value.startswith("Learned from 2 ")
+
+
+def test_a_unit_that_napari_does_not_know_is_no_obstacle(dock, tmp_path):
+    tifffile.imwrite(
+        tmp_path / "a.tif", smooth_noise((20, 20)), imagej=True, resolution=(4, 4), metadata={"unit": "ticks"}
+    )
+    dock.files.open_folder(tmp_path)
+    settle()
+    assert tuple(dock.view.regions_layer.scale) == (0.25, 0.25)

@@ -5,10 +5,11 @@ import imagecodecs
 import numpy as np
 import pytest
 import tifffile
+from dask.callbacks import Callback
 from PIL import Image
 
 from napari_ucm import Settings
-from napari_ucm.io import image_file
+from napari_ucm.io import image_file, tiff
 from napari_ucm.io.images import list_images, read_image, read_labels, write_labels
 
 random = np.random.default_rng(0)
@@ -243,3 +244,15 @@ def test_pyramids_at_two_positions(tmp_path, lazy):
     file = read_image(tmp_path / "a.ome.tif", lazy=lazy)
     assert file.axes == "PYXS"
     assert np.array_equal(np.asarray(file.data), [RGB, ~RGB])
+
+
+@pytest.mark.parametrize(("shape", "axes"), [((70, 45), "YX"), ((2, 70, 45), "TYX")])
+def test_a_lazy_slide_is_written_a_row_of_chunks_at_a_time(tmp_path, monkeypatch, shape, axes):
+    monkeypatch.setattr(tiff, "LARGEST_WHOLE_PLANE", 1000)
+    monkeypatch.setattr(tiff, "TILE", 16)
+    labels, sizes = np.arange(np.prod(shape), dtype=np.uint16).reshape(shape), []
+    with Callback(start=lambda graph: sizes.append(len(graph))):
+        write_labels(tmp_path / "a.tif", dask.array.from_array(labels, 32), axes, (0.5, 0.25), "um")
+    assert len(sizes) == 3 * labels[..., 0, 0].size
+    assert np.array_equal(tifffile.imread(tmp_path / "a.tif"), labels)
+    assert described(tmp_path / "a.tif") == (shape, axes, (0.5, 0.25), "µm")

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 import zarr
 
+import napari_ucm as ucm
 from napari_ucm.io.images import read_image
 from napari_ucm.io.ome_zarr import read_ome_zarr, write_ome_labels
 
@@ -109,3 +110,15 @@ def test_other_groups_are_named(tmp_path, about, message):
     zarr.create_group(tmp_path / "a.zarr", attributes=about)
     with pytest.raises(ValueError, match=message):
         read_image(tmp_path / "a.zarr")
+
+
+def test_labels_lie_where_their_image_does(tmp_path):
+    axes = [{"name": name, "type": "space", "unit": "micrometer"} for name in "yx"]
+    steps = [{"type": "scale", "scale": [2, 2]}, {"type": "translation", "translation": [100, -7.5]}]
+    make_image(tmp_path / "a.zarr", "0.4", axes, (20, 30), [0.25, 0.5], coordinateTransformations=steps)
+    assert read_image(tmp_path / "a.zarr").origin == {"Y": 100, "X": -7.5}
+    (outcome,) = ucm.segment_files(tmp_path / "a.zarr", tmp_path / "out", exports=["ucm"])
+    ucm.export(tmp_path / "again.zarr", ucm.load(outcome.outputs[1]))
+    for path in (outcome.outputs[0], tmp_path / "again.zarr"):
+        (level,) = json.loads((path / ".zattrs").read_text())["multiscales"][0]["datasets"]
+        assert level["coordinateTransformations"] == [{"type": "scale", "scale": [0.5, 1]}, steps[1]]

@@ -47,7 +47,6 @@ def segment_files(
     overwrite: bool = False,
     update: bool = False,
     store: PathLike | None = None,
-    min_depth: float = 0.0,
     scheduler: str | None = None,
     report: Callable[[Outcome], None] = lambda outcome: None,
     progress: Progress = silent,
@@ -73,7 +72,7 @@ def segment_files(
         That of the settings' spacing.
     overwrite, update : bool
         Make every result anew, whatever is there; or replace only this batch's own out-of-date ones.
-    store, min_depth
+    store : path, optional
         As in `segment`, for images that are built in blocks.
     scheduler : str, optional
         The address of a Dask cluster whose workers see the same files.
@@ -104,7 +103,6 @@ def segment_files(
         overwrite,
         update,
         store,
-        min_depth,
     )
     tally = _Tally(len(sources) + len(empty), report, progress)
     with _connected(scheduler) as client:
@@ -160,7 +158,6 @@ class _Batch:
     overwrite: bool
     update: bool
     store: PathLike | None
-    min_depth: float
 
     def plan(self, source: Path, stem: str) -> Job | Outcome:
         """The job that makes what is missing, or why there is none."""
@@ -184,17 +181,15 @@ class _Batch:
             return Outcome.of_error(source, error)
         if not due:
             return Outcome(source, "skipped", outputs)
-        blocks: dict[str, Any] = {"min_depth": self.min_depth} if self.min_depth else {}
-        if self.store is not None:
-            blocks["store"] = Path(self.store).absolute() / stem
+        store = None if self.store is None else Path(self.store).absolute() / stem
         memory = math.inf if self.store else self.headers[source].pixels * BYTES_A_PIXEL
-        return Job(source, due, record, self.settings, mask, self.unit, blocks, memory)
+        return Job(source, due, record, self.settings, mask, self.unit, store, memory)
 
     @cached_property
     def _recipe(self) -> list[Any]:
         learned = detector_file(self.settings)
         settings = replace(self.settings, detector=fingerprint(learned)) if learned else self.settings
-        return [version("napari-ucm"), as_json(settings), self.unit, self.min_depth]
+        return [version("napari-ucm"), as_json(settings), self.unit]
 
     @cached_property
     def _masks(self) -> dict[str, list[Path]] | None:

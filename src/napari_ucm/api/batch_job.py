@@ -19,8 +19,8 @@ from ..hierarchy.progress import Progress, portion, silent
 from ..hierarchy.series import Series
 from ..hierarchy.settings import Settings
 from ..hierarchy.threads import parallel_map, thread_count
-from ..io.image_file import MICROMETRES, unit_symbol
-from ..io.images import label_geometry, read_image, read_labels
+from ..io.image_file import physical_geometry, unit_symbol
+from ..io.images import read_image, read_labels
 from .batch_records import FOLDER, Record, fingerprint, write_record
 from .building import segment
 from .exporting import export
@@ -52,7 +52,7 @@ class Job:
     settings: Settings
     mask: Path | None
     unit: str | None
-    blocks: dict[str, Any]  # further arguments of `segment`
+    store: Path | None
     memory: float  # bytes that it may need; infinite if it works in blocks
 
     def run(self, progress: Progress = silent) -> Outcome:
@@ -94,10 +94,12 @@ class Job:
         measured = file.spacing_for(settings.axes)
         unit = unit_symbol(self.unit) or (file.unit if _same_sizes(settings.spacing, measured) else None)
         mask = None if self.mask is None else read_labels(self.mask)
-        tree = segment(file.data, **settings.arguments(), mask=mask, progress=progress, **self.blocks)
+        tree = segment(file.data, **settings.arguments(), mask=mask, store=self.store, progress=progress)
         labels = cache(partial(_cut, tree, settings, not isinstance(file.data, np.ndarray), progress))
         tree.annotations.threshold, tree.annotations.regions = settings.threshold, settings.regions
-        placement = _placement(file.data.shape, settings, unit)
+        origin = file.origin if unit == file.unit else {}
+        letters = Axes.of(file.data.shape, settings.axes).label_letters
+        placement = physical_geometry(letters, settings.spacing, unit, origin)
         tree.source = Source(self.source.stem, settings, placement, file.data, self.source.name)
 
         def write(output: Path) -> None:
@@ -115,6 +117,7 @@ class Job:
                     axes=settings.axes,
                     spacing=settings.spacing,
                     unit=unit,
+                    origin=origin,
                     slices=settings.slices,
                     file_name=self.source.name,
                 )
@@ -133,15 +136,6 @@ def _same_sizes(given: tuple[float, ...] | None, measured: tuple[float, ...] | N
 def _has_store(tree: Any) -> bool:
     series = Series.of(tree)
     return series.get(series.frames[0]).store is not None
-
-
-def _placement(shape: tuple[int, ...], settings: Settings, unit: str | None) -> dict[str, Any]:
-    """Where napari is to put the labels."""
-    letters, sizes = label_geometry(
-        Axes.of(shape, settings.axes).label_shape, settings.axes, settings.spacing
-    )
-    units = [unit if unit in MICROMETRES and letter in sizes else "pixel" for letter in letters]
-    return {"scale": [sizes.get(letter, 1.0) for letter in letters], "units": units}
 
 
 def _cut(tree: Any, settings: Settings, lazy: bool, progress: Progress) -> Any:

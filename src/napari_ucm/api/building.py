@@ -186,7 +186,7 @@ def segment(
     finder = _detector_for(layout, channel, detector, options)
 
     limits, settle = Limits(min_depth, store, blockwise, block, memory), _settler(merge, min_size)
-    shape = tuple(side for axis, side in enumerate(layout.label_shape) if axis not in layout.frame_axes)
+    shape = layout.frame_layout.space_shape
     pixel_bytes = _bytes_a_pixel(layout, channel)
 
     def build_frame(frame: Frame, progress: Progress) -> Hierarchy:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..hierarchy.atomic import PathLike, replacing
-from ..hierarchy.axes import SPACE, label_letters
+from ..hierarchy.axes import CHANNELS, SPACE, label_letters
 from ..hierarchy.progress import Progress, silent
 from ..hierarchy.series import Series
 from ..hierarchy.tree import Hierarchy
@@ -95,6 +95,7 @@ def export(
     unit: str | None = None,
     slices: bool = False,
     split: bool | None = None,
+    origin: Mapping[str, float] | None = None,
     file_name: str | None = None,
     rle: bool = False,
     object_type: str = "annotation",
@@ -114,6 +115,8 @@ def export(
     split : bool, optional
         Whether each connected part of a label is an object. By default it is where the label stands
         for a class, which is when no other label has its name.
+    origin : mapping, optional
+        OME-Zarr: where the first pixel lies in `unit`, such as {"Y": 120, "X": 80}.
     file_name : str, optional
         COCO: the name of the image's file.
     rle : bool
@@ -128,9 +131,16 @@ def export(
         return _write_ucm2(path, labels)
     known = _result_of(labels) if isinstance(labels, Hierarchy | Series) else {"labels": labels}
     given = {"names": names, "classes": classes, "background": background, "image": image, "axes": axes}
-    given |= {"spacing": spacing, "unit": unit, "slices": slices or None, "file_name": file_name}
+    given |= {
+        "spacing": spacing,
+        "unit": unit,
+        "slices": slices or None,
+        "file_name": file_name,
+        "origin": origin,
+    }
     known |= {name: value for name, value in given.items() if value is not None}
     image, name = known.pop("image", None), known.pop("file_name", None) or Path(path).stem
+    origin = known.pop("origin", None)
     regions = Regions(**known)
     if suffix == ".csv":
         from ..io.tables import write_csv
@@ -149,7 +159,7 @@ def export(
     if suffix == ".zarr":
         from ..io.ome_zarr import write_ome_labels
 
-        return write_ome_labels(path, regions.foreground(), letters, sizes, regions.unit)
+        return write_ome_labels(path, regions.foreground(), letters, sizes, regions.unit, origin=origin)
     return write_labels(path, regions.foreground(), letters, sizes, regions.unit)
 
 
@@ -173,7 +183,11 @@ def export_coco(
         for done, item in enumerate(listed):
             progress("Exporting", done / len(listed))
             arguments = dict(item) if isinstance(item, Mapping) else _saved_result(Path(item))
-            file_name, _ = arguments.pop("file_name"), arguments.pop("image", None)
+            file_name, *_ = (
+                arguments.pop("file_name"),
+                arguments.pop("image", None),
+                arguments.pop("origin", None),
+            )
             yield file_name, _one_plane(Regions(**arguments), split, file_name)
 
     write_coco(path, images(), rle)
@@ -217,12 +231,19 @@ def layout_of(tree: Hierarchy | Series) -> dict[str, Any]:
     }
 
 
+def provenance_of(tree: Hierarchy | Series) -> dict[str, Any]:
+    """The arguments of `export` that tie labels to their image."""
+    letters = [letter for letter in layout_of(tree)["axes"] if letter not in CHANNELS]
+    origin = dict(zip(letters, tree.source.geometry.get("translate", ()), strict=False))
+    return {"file_name": tree.source.file_name, "origin": origin}
+
+
 def _result_of(tree: Hierarchy | Series) -> dict[str, Any]:
     """The arguments of `export` that a hierarchy knows. Its names speak of seeds, and not of a cut."""
     from ..hierarchy.editor import Editor
 
     editor, work = Editor(tree), tree.annotations
-    known = layout_of(tree) | {"file_name": tree.source.file_name}
+    known = layout_of(tree) | provenance_of(tree)
     if work.has("seeds", "assigned"):
         return known | {"labels": editor.seeded(), "names": work.names, "background": work.background}
     return known | {"labels": editor.regions()}

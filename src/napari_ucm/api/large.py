@@ -93,7 +93,7 @@ def segment_large(
     if mask is not None:
         mask = as_dask(mask)
         if frame and mask.shape == layout.label_shape:
-            mask = Axes(layout.label_letters, layout.label_shape, layout.slices).channels(mask, frame)[0]
+            mask = layout.of_labels.channels(mask, frame)[0]
         arrays["mask"] = _mask(mask, shape)
     if len(shape) not in detector.ndims:
         raise ValueError(

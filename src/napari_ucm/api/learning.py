@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from ..detectors.learned import Learned
@@ -54,9 +53,8 @@ def learn(
         layout = Axes.of(image.shape, axes, slices)
         if truth.shape != layout.label_shape:
             raise ValueError(f"The truth has shape {truth.shape}, but its image needs {layout.label_shape}.")
-        truth_layout = Axes(layout.label_letters, layout.label_shape, slices)
-        for frame in np.ndindex(*(layout.label_shape[axis] for axis in layout.frame_axes)):
-            drawn = as_labels(truth_layout.channels(truth, frame)[0], "truth")
+        for frame in layout.frame_layout.frames:
+            drawn = as_labels(layout.of_labels.channels(truth, frame)[0], "truth")
             if drawn.min() != drawn.max():  # so the unlabelled frames of a long movie are never read
                 frames.append(layout.image(image, frame, channel, spacing))
                 labels.append(drawn)

@@ -44,14 +44,7 @@ class Regions:
         self.background, self.image_axes, self.unit = background, axes, unit_symbol(unit)
         letters, self.sizes = label_geometry(self.labels.shape, axes, spacing, slices)
         self.layout = Axes(letters, self.labels.shape, slices)
-
-    @property
-    def frames(self) -> list[Frame]:
-        return list(np.ndindex(*(self.labels.shape[axis] for axis in self.layout.frame_axes)))
-
-    def _index(self, frame: Frame) -> tuple[Any, ...]:
-        positions = dict(zip(self.layout.frame_axes, frame, strict=True))
-        return tuple(positions.get(axis, slice(None)) for axis in range(self.labels.ndim))
+        self.frames, self._index = self.layout.frame_layout.frames, self.layout.frame_layout.index
 
     def _position(self, frame: Frame) -> dict[str, int]:
         letters = (self.layout.letters[axis].lower() for axis in self.layout.frame_axes)

@@ -90,11 +90,10 @@ class Reading(NamedTuple):
         self, shape: tuple[int, ...], axes: str | None, truth_shape: tuple[int, ...]
     ) -> list[tuple[Frame, tuple[Any, ...]]]:
         letters = axes.replace("S", "") if axes else "TZYX"[-len(shape) :]
-        frame_axes = Axes.of(shape, letters, self.slices).frame_axes
-        if frame_axes:
+        layout = Axes.of(shape, letters, self.slices).frame_layout
+        if layout.frame_axes:
             _check_shape(shape, truth_shape)
-        series = Series(shape, frame_axes, NotImplemented)
-        return [(frame, series.index(frame)) for frame in series.frames]
+        return [(frame, layout.index(frame)) for frame in layout.frames]
 
 
 def guess_kind(paths: Sequence[Path]) -> Kind | None:

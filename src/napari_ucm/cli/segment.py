@@ -90,7 +90,9 @@ def segment(
     store: Annotated[
         Path | None, _option(SCALE, "Build in blocks, and keep them in this folder.", metavar="DIR")
     ] = None,
-    min_depth: Annotated[float, _option(SCALE, "Join shallower basins first, to save memory.", min=0)] = 0.0,
+    min_depth: Annotated[
+        float | None, _option(SCALE, "Join shallower basins first, to save memory.", min=0)
+    ] = None,
     scheduler: Annotated[
         str | None,
         _option(SCALE, "Run on this Dask cluster, which must see the same files.", metavar="ADDRESS"),
@@ -114,6 +116,7 @@ def segment(
         "detector": detector,
         "merge": merge,
         "min_size": min_size,
+        "min_depth": min_depth,
         "axes": axes,
         "channel": channel,
         "slices": slices,
@@ -149,7 +152,6 @@ def segment(
             overwrite=overwrite,
             update=update,
             store=store,
-            min_depth=min_depth,
             scheduler=scheduler,
             report=lambda outcome: console.print(_lines(outcome), style="red" if outcome.error else None),
             progress=show,

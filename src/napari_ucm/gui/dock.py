@@ -163,7 +163,7 @@ class Dock(Container):
             given = given._replace(
                 source=replace(source, settings=replace(source.settings, merge=kept.merge))
             )
-        frame: Frame = frame_in_view(self.viewer, layer, axes.label_shape, axes.frame_axes)
+        frame: Frame = frame_in_view(self.viewer, layer, axes.frame_layout)
 
         def show(tree: Any) -> Iterator[None]:
             if layer not in self.viewer.layers:

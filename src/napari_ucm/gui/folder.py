@@ -13,8 +13,8 @@ from ..hierarchy.axes import Axes
 from ..hierarchy.file import load
 from ..hierarchy.progress import Progress
 from ..hierarchy.settings import Settings
+from ..io.image_file import physical_geometry
 from ..io.images import list_images, read_image
-from .geometry import physical_geometry
 from .image_layers import AXES_KEY, FILE_SCALE_KEY, note_file
 from .layer_input import LayerInput
 from .light_layers import set_visible
@@ -46,7 +46,7 @@ def prepare(image: Path, settings: Settings, progress: Progress) -> Any:
     settings = file.complete(settings)
     axes = Axes.of(file.data.shape, settings.axes, settings.slices)
     settings = replace(settings, detector=settings.detector or default_detector(axes.colour, len(axes.space)))
-    geometry = physical_geometry(axes.label_letters, settings.spacing, file.unit)
+    geometry = physical_geometry(axes.label_letters, settings.spacing, file.unit, file.origin)
     return LayerInput(Source(image.stem, settings, geometry, file.data, image.name), None).build(
         None, progress
     )

@@ -54,18 +54,6 @@ def resampled(geometry: Geometry, corner: Any, factors: Any = 1) -> Geometry:
     }
 
 
-def physical_geometry(letters: str, spacing: Sequence[float] | None, unit: str | None) -> Geometry:
-    """For an array with these axes, whose space axes have this spacing."""
-    sizes = dict(zip([letter for letter in letters if letter in "ZYX"], spacing or (), strict=False))
-    geometry: Geometry = {
-        "scale": [sizes.get(letter, 1.0) for letter in letters],
-        "axis_labels": list(letters),
-    }
-    if unit and sizes:
-        geometry["units"] = [unit if letter in sizes else "pixel" for letter in letters]
-    return geometry
-
-
 def finest(layer: Layer) -> Any:
     """A layer's data at full resolution. (`np.asarray` of a multiscale layer gives the coarsest level.)"""
     return layer.data[0] if getattr(layer, "multiscale", False) else layer.data

@@ -7,8 +7,8 @@ import numpy as np
 from napari.layers import Image
 
 from ..hierarchy.axes import CHANNELS, Axes
-from ..io.image_file import ImageFile
-from .geometry import Geometry, physical_geometry
+from ..io.image_file import MICROMETRES, ImageFile, physical_geometry
+from .geometry import Geometry
 
 AXES_KEY, PATH_KEY, FILE_SCALE_KEY = "axes", "path", "scale in file"  # in a layer's metadata
 
@@ -61,11 +61,12 @@ def layer_of_file(file: ImageFile, path: Path) -> Image:
     if file.axes is None:
         rgb = file.data.ndim > 2 and file.data.shape[-1] in (3, 4)
         spacing = file.spacing and (1,) * (file.data.ndim - rgb - len(file.spacing)) + file.spacing
-        layer = Image(file.data, name=path.stem, rgb=rgb, scale=spacing, units=spacing and file.unit)
+        unit = file.unit if spacing and file.unit in MICROMETRES else None
+        layer = Image(file.data, name=path.stem, rgb=rgb, scale=spacing, units=unit)
     else:
         letters = Axes.of(file.data.shape, file.axes).label_letters
         layer = image_layer_for(
-            file.data, file.axes, physical_geometry(letters, file.spacing, file.unit), path.stem
+            file.data, file.axes, physical_geometry(letters, file.spacing, file.unit, file.origin), path.stem
         )
     note_file(layer, path)
     return layer

@@ -76,6 +76,13 @@ class InputPanel(Container):
             max=10**9,
             tooltip="Smaller regions join a neighbour first. In pixels; 0 is automatic.",
         )
+        self.min_depth = FloatSpinBox(
+            label="Min. depth",
+            max=10**9,
+            step=0.01,
+            tooltip="Fill shallower basins first, to save memory. For a detector, try 0.02 to 0.05.",
+        )
+        self.min_depth.native.setDecimals(3)
         polarities = [("Automatic", None), ("Bright on dark", True), ("Dark on bright", False)]
         self.bright = narrow(
             ComboBox(
@@ -103,7 +110,9 @@ class InputPanel(Container):
         }
         self.microscopy = column(note("For microscopy, press what it shows:"), row(*self.shortcuts.values()))
         self.more = folded(
-            "Options", form(self.mask, self.scale, self.bright, self.min_size, self.channel), self.crop
+            "Options",
+            form(self.mask, self.scale, self.bright, self.min_size, self.min_depth, self.channel),
+            self.crop,
         )
         super().__init__(
             widgets=[
@@ -151,6 +160,7 @@ class InputPanel(Container):
             self.channel.value,
             self.slices.value,
             min_size=self.min_size.value or None,
+            min_depth=self.min_depth.value,
         )
 
     def show_settings(self, settings: Settings) -> None:
@@ -166,6 +176,7 @@ class InputPanel(Container):
         if settings.options.get("orient") is not None:
             self.orient.value = settings.options["orient"]
         self.slices.value, self.min_size.value = settings.slices, settings.min_size or 0
+        self.min_depth.value = settings.min_depth
         if settings.axes and sorted(settings.axes) != sorted(self.axes.value):
             self.axes.value = settings.axes
         self.channel.value = settings.channel if settings.channel in self.channel.choices else None

@@ -186,9 +186,8 @@ PHOTO_DETECTORS = ("photo", "gradient", "canny", "mpb", "gpb")
 
 
 def _mask_for(layer: Image | Labels, axes: Axes) -> Any:
-    frame_shape = tuple(side for axis, side in enumerate(axes.label_shape) if axis not in axes.frame_axes)
     for mask in levels_of(layer):
-        if tuple(mask.shape) in (axes.label_shape, frame_shape):
+        if tuple(mask.shape) in (axes.label_shape, axes.frame_layout.space_shape):
             return mask
     raise ValueError(
         f"The mask has shape {tuple(levels_of(layer)[0].shape)}, but the image has shape {axes.label_shape}."

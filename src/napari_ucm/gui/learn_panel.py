@@ -80,9 +80,8 @@ class LearnPanel(Container):
         def fit(progress: Progress) -> tuple[str, list[tuple[Any, Any]]]:
             from ..api.learning import learn
 
-            label_axes = Axes(axes.label_letters, axes.label_shape, axes.slices)
-            frames = np.ndindex(*(axes.label_shape[axis] for axis in axes.frame_axes))
-            labelled = ((frame, np.array(label_axes.channels(truth, frame)[0])) for frame in frames)
+            frames = axes.frame_layout.frames
+            labelled = ((frame, np.array(axes.of_labels.channels(truth, frame)[0])) for frame in frames)
             pairs = [
                 (np.moveaxis(np.array(axes.channels(image, frame, settings.channel)), 0, -1), labels)
                 for frame, labels in labelled

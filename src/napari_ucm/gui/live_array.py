@@ -12,8 +12,8 @@ from numpy.typing import DTypeLike
 
 from ..hierarchy.annotations import Frame
 from ..hierarchy.arrays import Array
+from ..hierarchy.frames import FrameLayout
 from ..hierarchy.runs import Window
-from ..hierarchy.series import Series
 
 
 class LiveArray(NDArrayOperatorsMixin):
@@ -107,15 +107,15 @@ class LiveArray(NDArrayOperatorsMixin):
 
 
 def read_frames(
-    series: Series, window: Window, dtype: DTypeLike, draw: Callable[[Frame, Window], Array]
+    layout: FrameLayout, window: Window, dtype: DTypeLike, draw: Callable[[Frame, Window], Array]
 ) -> Array:
     """Put together a window on all frames from the windows on each."""
-    shape, ranges = tuple(map(len, window)), [window[axis] for axis in series.frame_axes]
-    within = tuple(span for axis, span in enumerate(window) if axis not in series.frame_axes)
+    shape, ranges = tuple(map(len, window)), [window[axis] for axis in layout.frame_axes]
+    within = tuple(span for axis, span in enumerate(window) if axis not in layout.frame_axes)
     if 0 in shape:
         return np.empty(shape, dtype)
     parts = [draw(frame, within) for frame in itertools.product(*ranges)]
     stacked = (parts[0] if len(parts) == 1 else np.stack(parts)).reshape(
         [len(span) for span in (*ranges, *within)]
     )
-    return np.moveaxis(stacked, range(len(ranges)), series.frame_axes)
+    return np.moveaxis(stacked, range(len(ranges)), layout.frame_axes)

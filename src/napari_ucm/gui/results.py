@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..api.exporting import export, layout_of, region_table
+from ..api.exporting import export, layout_of, provenance_of, region_table
 from ..hierarchy.atomic import PathLike
 from ..hierarchy.axes import label_letters
 from ..hierarchy.editor import Editor
@@ -45,7 +45,7 @@ class Result:
             return
         labels = self._labels(progress)
         progress("Exporting", 0.5)
-        export(path, labels, file_name=series.source.file_name, **self._description())
+        export(path, labels, **provenance_of(series), **self._description())
 
     def _labels(self, progress: Progress) -> Any:
         return self._editor.seeded(progress) if self._seeded else self._editor.regions(progress)

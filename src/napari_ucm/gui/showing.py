@@ -9,7 +9,8 @@ from napari.layers import Image
 from ..hierarchy.editor import Editor
 from ..hierarchy.series import Series
 from ..hierarchy.tree import Hierarchy
-from .geometry import geometry_of, physical_geometry, place
+from ..io.image_file import physical_geometry
+from .geometry import geometry_of, place
 from .image_layers import image_layer_for
 from .light_layers import set_visible
 from .view import View
@@ -24,7 +25,7 @@ def _image_layer(tree: Hierarchy | Series) -> Image | None:
         return None
     axes = Editor(tree).axes
     if not source.geometry:
-        geometry = physical_geometry(axes.label_letters, source.settings.spacing, None)
+        geometry = physical_geometry(axes.label_letters, source.settings.spacing)
         tree.source = source = replace(source, geometry=geometry)
     return image_layer_for(source.image, axes.letters, source.geometry, source.name or "image")
 

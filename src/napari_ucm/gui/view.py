@@ -12,6 +12,7 @@ from qtpy.QtCore import QTimer
 from ..hierarchy.annotations import Frame, Kind
 from ..hierarchy.atomic import PathLike
 from ..hierarchy.editor import Editor
+from ..hierarchy.frames import FrameLayout
 from ..hierarchy.series import Series
 from ..hierarchy.tree import Hierarchy
 from .colours import label_colours
@@ -94,7 +95,7 @@ class View(Editor):
         """The time point or slice in view; `()` for a single hierarchy."""
         if not self.series.frame_axes or self._regions is None:
             return self.series.frames[0]
-        return frame_in_view(self.viewer, self.regions_layer, self.series.shape, self.series.frame_axes)
+        return frame_in_view(self.viewer, self.regions_layer, self.series)
 
     @property
     def tree(self) -> Hierarchy:
@@ -313,12 +314,10 @@ class View(Editor):
             QTimer.singleShot(0, partial(self._remove_layers, keep_image=True))
 
 
-def frame_in_view(
-    viewer: "ViewerModel", layer: Layer, shape: tuple[int, ...], frame_axes: tuple[int, ...]
-) -> Frame:
+def frame_in_view(viewer: "ViewerModel", layer: Layer, layout: FrameLayout) -> Frame:
     """The frame of labels whose axes are the last ones of this layer."""
-    point = layer.world_to_data((0,) * layer.ndim + tuple(viewer.dims.point))[-len(shape) :]
-    return tuple(int(np.clip(round(point[axis]), 0, shape[axis] - 1)) for axis in frame_axes)
+    point = layer.world_to_data((0,) * layer.ndim + tuple(viewer.dims.point))[-len(layout.shape) :]
+    return tuple(int(np.clip(round(point[axis]), 0, layout.shape[axis] - 1)) for axis in layout.frame_axes)
 
 
 def find_view(layer: Layer | None) -> View | None:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from .frames import FrameLayout
 from .image import Image
 
 SPACE, CHANNELS = "ZYX", "CS"
@@ -73,6 +74,14 @@ class Axes:
         return tuple(axis for axis, letter in enumerate(self.label_letters) if letter not in self.space)
 
     @property
+    def of_labels(self) -> "Axes":
+        return Axes(self.label_letters, self.label_shape, self.slices)
+
+    @property
+    def frame_layout(self) -> FrameLayout:
+        return FrameLayout(self.label_shape, self.frame_axes)
+
+    @property
     def colour(self) -> bool:
         """RGB(A) samples, or exactly three channels on the last axis."""
         sizes = {
@@ -115,7 +124,7 @@ class Axes:
     ) -> Image:
         """Read one frame. The mask is either one frame's, or has the shape of a labelling."""
         if mask is not None and frame and np.shape(mask) == self.label_shape:
-            mask = Axes(self.label_letters, self.label_shape, self.slices).channels(mask, frame)[0]
+            mask = self.of_labels.channels(mask, frame)[0]
         colour = self.colour and channel is None
         return Image.from_channels(
             self.channels(array, frame, channel), self.frame_spacing(spacing), colour, mask

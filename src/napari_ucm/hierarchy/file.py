@@ -21,6 +21,7 @@ from .progress import Progress, portion, silent
 from .runs import Runs
 from .series import Series
 from .settings import Settings
+from .threads import parallel_map
 from .tree import Hierarchy
 
 FORMAT, VERSION, DOCUMENT = "napari-ucm", 1, "work.json"
@@ -184,10 +185,23 @@ def _read_records(archive: zipfile.ZipFile, name: str, dtype: np.dtype[Any]) -> 
 def _read_frame(
     archive: zipfile.ZipFile, index: int, details: dict[str, Any], shape: tuple[int, ...], store: Any
 ) -> Hierarchy:
-    basins, boundaries = (
-        _read_records(archive, f"{index}/basins", BASIN),
-        _read_records(archive, f"{index}/boundaries", BOUNDARY),
-    )
+    def read_leaves() -> tuple[Any, Array | None]:
+        if store is not None:
+            return store.leaves, None
+        leaves = _read(archive, f"{index}/leaves", np.int32)
+        _check(leaves.min() >= 0 and leaves.max() <= leaves.size, "leaves")
+        sizes = np.zeros(leaves.max() + 1, np.int64)
+        np.add.at(sizes, leaves.reshape(-1), 1)  # `bincount` would first copy them as int64
+        return leaves, sizes
+
+    def read_graph() -> tuple[Array, Array]:
+        return (
+            _read_records(archive, f"{index}/basins", BASIN),
+            _read_records(archive, f"{index}/boundaries", BOUNDARY),
+        )
+
+    parts: list[Any] = parallel_map(lambda read: read(), [read_leaves, read_graph])
+    (leaves, sizes), (basins, boundaries) = parts
     merges, heights = (
         _read(archive, f"{index}/merges", np.int64),
         _read(archive, f"{index}/heights", np.float64),
@@ -201,13 +215,10 @@ def _read_frame(
         or (features.ndim == len(shape) + 1 and features.size and np.isfinite(features).all()),
         "features",
     )
-    leaves = _read(archive, f"{index}/leaves", np.int32) if store is None else store.leaves
     _check(
         len(shape) in (2, 3) and leaves.shape == shape and (relief is None or relief.shape == shape), "shapes"
     )
-    if store is None:
-        _check(leaves.min() >= 0 and leaves.max() < len(basins), "leaves")
-        _check(np.bincount(leaves.ravel(), minlength=len(basins))[1:] == basins["size"][1:], "leaf sizes")
+    _check(sizes is None or np.array_equal(sizes[1:], basins["size"][1:]), "leaf sizes")
     _check(
         (boundaries["low"] > 0)
         & (boundaries["low"] < boundaries["high"])

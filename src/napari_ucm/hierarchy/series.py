@@ -3,8 +3,6 @@
 import math
 import threading
 from collections.abc import Callable, Iterator
-from functools import cached_property
-from typing import Any
 
 import numpy as np
 
@@ -12,19 +10,16 @@ from .annotations import Annotations, Source
 from .annotations import Frame as Frame
 from .arrays import Array, label_dtype
 from .atomic import PathLike
+from .frames import FrameLayout
 from .memory import SURELY_FREE, TooLarge, free_memory, size_text
 from .progress import Progress, portion, silent
-from .runs import NO_RUNS, Runs
 from .tree import Hierarchy
 
 KEPT_BYTES = 2 << 30  # beyond this, the frames used longest ago are dropped, and built again on demand
 
 
-class Series:
-    """Hierarchies that are built when first asked for: `series[3]`, or `series[3, 0]` with two frame axes.
-
-    `shape` is that of the labels of all frames, and `frame_axes` says which of its axes are not space.
-    """
+class Series(FrameLayout):
+    """Hierarchies that are built when first asked for: `series[3]`, or `series[3, 0]` with two frame axes."""
 
     def __init__(
         self,
@@ -32,9 +27,7 @@ class Series:
         frame_axes: tuple[int, ...],
         build: Callable[[Frame, Progress], Hierarchy],
     ) -> None:
-        self.shape, self.frame_axes = shape, frame_axes
-        self.frame_shape = tuple(shape[axis] for axis in frame_axes)
-        self.space_shape = tuple(side for axis, side in enumerate(shape) if axis not in frame_axes)
+        super().__init__(shape, frame_axes)
         self.annotations, self.source = Annotations(), Source()
         self._origin: Series | None = None
         self._build, self._kept, self._lock = build, dict[Frame, Hierarchy](), threading.Lock()
@@ -52,9 +45,6 @@ class Series:
     def __repr__(self) -> str:
         return f"<Series {self.shape}: {len(self)} frames, {len(self._kept)} built>"
 
-    def __len__(self) -> int:
-        return math.prod(self.frame_shape)
-
     def __iter__(self) -> Iterator[Hierarchy]:
         return map(self.get, self.frames)
 
@@ -70,49 +60,6 @@ class Series:
     def is_stored(self) -> bool:
         """Whether the leaves are on disk, and too many to read at once; as far as any frame is built."""
         return any(tree.store is not None for tree in list(self._kept.values()))
-
-    @cached_property
-    def frames(self) -> list[Frame]:
-        return list(np.ndindex(self.frame_shape))
-
-    def index(self, frame: Frame) -> tuple[Any, ...]:
-        """Where a frame lies in an array of this shape."""
-        positions = dict(zip(self.frame_axes, frame, strict=True))
-        return tuple(positions.get(axis, slice(None)) for axis in range(len(self.shape)))
-
-    def runs_by_frame(self, positions: Array, values: Array) -> dict[Frame, Runs]:
-        """From (axes, N) positions in an array of this shape. Where one repeats, its last value counts."""
-        space = [axis for axis in range(len(self.shape)) if axis not in self.frame_axes]
-        size = math.prod(self.space_shape)
-        flat = np.ravel_multi_index(
-            tuple(positions[[*self.frame_axes, *space]]), self.frame_shape + self.space_shape
-        )
-        if (flat[1:] <= flat[:-1]).any():
-            flat, last = np.unique(flat[::-1], return_index=True)
-            values = values[::-1][last]
-        bounds = np.searchsorted(flat, size * np.arange(len(self) + 1))
-        return {
-            frame: Runs.of_pixels(flat[start:stop] % size, values[start:stop])
-            for frame, start, stop in zip(self.frames, bounds, bounds[1:], strict=False)
-            if start < stop
-        }
-
-    def positions(self, marks: dict[Frame, Runs]) -> tuple[Array, Array]:
-        """The reverse of `runs_by_frame`."""
-        positions, values = [np.empty((len(self.shape), 0), np.int64)], [NO_RUNS.values]
-        for frame, runs in marks.items():
-            pixels, labels = runs.pixels()
-            space = iter(np.unravel_index(pixels, self.space_shape))
-            positions.append(
-                np.stack(
-                    [
-                        next(space) if isinstance(at, slice) else np.full(len(pixels), at)
-                        for at in self.index(frame)
-                    ]
-                )
-            )
-            values.append(labels)
-        return np.concatenate(positions, axis=1), np.concatenate(values)
 
     def remerged(self, merge: str) -> "Series":
         """The same leaves under another rule."""

@@ -22,6 +22,7 @@ class Settings:
     min_size: int | None = None
     threshold: float | None = None
     regions: int | None = None
+    min_depth: float = 0
 
     def arguments(self) -> dict[str, Any]:
         """The keyword arguments for `segment`."""

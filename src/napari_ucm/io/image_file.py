@@ -1,7 +1,8 @@
 """What a reader returns: pixels, with all that the file says about their geometry."""
 
 import math
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -41,6 +42,8 @@ class ImageFile:
         The pixel size along the axes Z, Y and X, in the order that they come, in `unit`.
     notes : tuple of str
         What the reader had to assume, to be shown to the user.
+    origin : dict
+        Where the first pixel lies along Z, Y and X, in `unit`, if the file says.
     """
 
     data: Any
@@ -48,6 +51,7 @@ class ImageFile:
     spacing: tuple[float, ...] | None = None
     unit: str | None = None
     notes: tuple[str, ...] = ()
+    origin: dict[str, float] = field(default_factory=dict)
 
     def spacing_for(self, axes: str | None) -> tuple[float, ...] | None:
         """The spacing when the user names the axes. A Z that the file did not measure gets the size of X."""
@@ -68,6 +72,25 @@ class Header(NamedTuple):
 
     pixels: float
     files: tuple[Path, ...]
+
+
+def physical_geometry(
+    letters: str,
+    spacing: Sequence[float] | None,
+    unit: str | None = None,
+    origin: Mapping[str, float] | None = None,
+) -> dict[str, Any]:
+    """Where labels with these axes lie, as arguments of a napari layer. `spacing` may leave out Z."""
+    space = [letter for letter in letters if letter in SPACE]
+    if spacing is not None and len(spacing) < len(space):
+        space.remove("Z")
+    sizes = dict(zip(space, spacing or (), strict=False))
+    return {
+        "scale": [sizes.get(letter, 1.0) for letter in letters],
+        "translate": [(origin or {}).get(letter, 0.0) for letter in letters],
+        "units": [unit if unit in MICROMETRES and letter in sizes else "pixel" for letter in letters],
+        "axis_labels": list(letters),
+    }
 
 
 def unit_symbol(unit: object) -> str | None:

@@ -3,7 +3,7 @@
 import os
 import secrets
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -61,12 +61,18 @@ def read_ome_zarr(path: PathLike, level: int = 0) -> ImageFile:
     axes = [{"name": axis} if isinstance(axis, str) else axis for axis in image.get("axes", "tczyx")]
     if len(axes) != data.ndim:
         raise ValueError(f"it names {len(axes)} axes for an array of shape {data.shape}.")
-    letters, scale = _letters(axes), _scale(dataset, data.ndim) * _scale(image, data.ndim)
+    letters, (scale, shift) = _letters(axes), _placement([dataset, image], data.ndim)
     kept = [axis for axis, letter in enumerate(letters) if data.shape[axis] > 1 or letter in "YX"]
     space = [axis for axis in kept if letters[axis] in SPACE]
     spacing, unit = _in_one_unit(scale[space], [unit_symbol(axes[axis].get("unit")) for axis in space])
+    sizes = spacing or (1,) * len(space)
+    origin = {
+        letters[a]: float(shift[a] / scale[a] * size)
+        for a, size in zip(space, sizes, strict=True)
+        if shift[a] and scale[a] > 0
+    }
     data = data[tuple(slice(None) if axis in kept else 0 for axis in range(data.ndim))]
-    return ImageFile(data, "".join(letters[axis] for axis in kept), spacing, unit, tuple(notes))
+    return ImageFile(data, "".join(letters[axis] for axis in kept), spacing, unit, tuple(notes), origin)
 
 
 def _about(group: Any) -> dict[str, Any]:
@@ -87,9 +93,14 @@ def _letters(axes: list[dict[str, Any]]) -> str:
     return letters
 
 
-def _scale(owner: dict[str, Any], ndim: int) -> Array:
-    scales = [step["scale"] for step in owner.get("coordinateTransformations") or () if "scale" in step]
-    return np.prod([np.ones(ndim), *scales], axis=0)
+def _placement(owners: list[dict[str, Any]], ndim: int) -> tuple[Array, Array]:
+    """The pixel size and the first pixel's position, after each owner's transformations in turn."""
+    scale, shift = np.ones(ndim), np.zeros(ndim)
+    for owner in owners:
+        for step in owner.get("coordinateTransformations") or ():
+            scale = scale * step.get("scale", 1)
+            shift = shift * step.get("scale", 1) + step.get("translation", 0)
+    return scale, shift
 
 
 def _in_one_unit(sizes: Array, units: list[str | None]) -> tuple[tuple[float, ...] | None, str | None]:
@@ -108,11 +119,12 @@ def write_ome_labels(
     spacing: Sequence[float] | None = None,
     unit: str | None = None,
     progress: Progress = silent,
+    origin: Mapping[str, float] | None = None,
 ) -> None:
     """Write a multiscale label image, block by block. It appears under its name only when complete.
 
-    `axes` may be the image's, channels included. `spacing` is for its Z, Y and X. Earlier labels at
-    `path` are replaced; anything else there is left alone.
+    `axes` may be the image's, channels included. `spacing` is for its Z, Y and X, and `origin` says where
+    along those the first pixel lies. Earlier labels at `path` are replaced; anything else is left alone.
     """
     data = as_dask(labels if is_lazy(labels) else as_labels(labels, "labels"))
     if data.dtype.kind not in "iu" or data.size == 0:
@@ -151,12 +163,20 @@ def write_ome_labels(
         blocks = data.rechunk(grid.chunks).to_delayed().reshape(-1, 1).tolist()
         run_each(pyramid.write, map(grid.box, grid), portion(progress, 0, 0.9), "Writing labels", blocks)
         pyramid.finish(portion(progress, 0.9, 1))
-        group.attrs.update(_metadata(Path(path).name, letters, scale, unit_symbol(unit), strides))
+        group.attrs.update(
+            _metadata(Path(path).name, letters, scale, unit_symbol(unit), strides, origin or {})
+        )
 
 
 def _metadata(
-    name: str, letters: str, scale: list[float | None], unit: str | None, strides: list[tuple[int, ...]]
+    name: str,
+    letters: str,
+    scale: list[float | None],
+    unit: str | None,
+    strides: list[tuple[int, ...]],
+    origin: Mapping[str, float],
 ) -> dict[str, Any]:
+    shift = [float(origin.get(letter, 0)) if letter in SPACE else 0.0 for letter in letters]
     measured = {"unit": UNIT_NAMES[unit]} if unit in UNIT_NAMES else {}
     axes = [
         {"name": letter.lower(), "type": "space", **measured}
@@ -171,7 +191,8 @@ def _metadata(
                 {
                     "type": "scale",
                     "scale": [(size or 1.0) * step for size, step in zip(scale, steps, strict=True)],
-                }
+                },
+                *[{"type": "translation", "translation": shift}] * any(shift),
             ],
         }
         for level, steps in enumerate(strides)

@@ -43,6 +43,7 @@ _FIELDS: dict[str, tuple[str, Callable[[Any], bool]]] = {
     "min_size": _COUNT,
     "threshold": ("a number", _is_number),
     "regions": _COUNT,
+    "min_depth": ("a number from 0 up", lambda value: _is_number(value) and value >= 0),
 }
 
 

@@ -1,5 +1,6 @@
 """TIFF in its dialects: ImageJ, OME, Micro-Manager, Zeiss LSM, and plain."""
 
+import itertools
 import logging
 import re
 import threading
@@ -17,6 +18,7 @@ from tifffile import PHOTOMETRIC, RESUNIT
 
 from ..hierarchy.arrays import Array
 from ..hierarchy.axes import CHANNELS, FRAMES, SPACE
+from ..hierarchy.lazy import as_dask
 from .image_file import MICROMETRES, Header, ImageFile, fits_in_memory, require_memory, unit_symbol
 from .pictures import read_picture
 
@@ -24,6 +26,7 @@ Sizes = dict[str, float]
 
 MOST_ANISOTROPY = 100  # a guessed Z step that is further than this from the pixel size is no measurement
 LARGEST_PLAIN_PIXEL = 10  # µm; a plain TIFF's coarser resolution is one for printing
+LARGEST_WHOLE_PLANE, TILE = 2**26, 512  # pixels; a larger plane of a lazy array is written in tiles
 
 
 def read_tiff(path: Path, labels: bool = False, lazy: bool = False) -> ImageFile:
@@ -221,7 +224,8 @@ def write_tiff(path: Path, labels: Any, axes: str | None, sizes: Sizes, unit: st
     """As an ImageJ file where that holds the labels, else as OME-TIFF, else with tifffile's own header."""
     standard = axes in ("YX", "ZYX", "TYX", "TZYX") and 1 not in labels.shape[:-2]
     big = labels.nbytes > 2**32 - 2**25
-    imagej = standard and labels.dtype in (np.uint8, np.uint16) and not big
+    tiled = not isinstance(labels, np.ndarray) and labels.shape[-2] * labels.shape[-1] > LARGEST_WHOLE_PLANE
+    imagej = standard and labels.dtype in (np.uint8, np.uint16) and not (big or tiled)
     ome = standard and not imagej and labels.dtype.itemsize <= 4
     metadata: dict[str, Any] = {"axes": axes} if axes else {}
     if ome:
@@ -234,7 +238,8 @@ def write_tiff(path: Path, labels: Any, axes: str | None, sizes: Sizes, unit: st
         metadata |= {"spacing": sizes["Z"]} if "Z" in sizes else {}
     tifffile.imwrite(
         path,
-        labels if isinstance(labels, np.ndarray) else _planes(labels),
+        labels if isinstance(labels, np.ndarray) else _tiles(labels) if tiled else _planes(labels),
+        tile=(TILE, TILE) if tiled else None,
         shape=labels.shape,
         dtype=labels.dtype,
         photometric="minisblack",
@@ -257,3 +262,13 @@ def _planes(labels: Any) -> Iterator[Array]:
     step = labels.chunksize[0] if hasattr(labels, "chunksize") else 1
     for start in range(0, labels.shape[0], step):
         yield from np.asarray(labels[start : start + step]).reshape(-1, *labels.shape[-2:])
+
+
+def _tiles(labels: Any) -> Iterator[Array]:
+    """Compute a lazy array one row of chunks at a time."""
+    height, width = labels.shape[-2:]
+    rows = -(-as_dask(labels).chunksize[-2] // TILE) * TILE
+    for *plane, top in itertools.product(*map(range, labels.shape[:-2]), range(0, height, rows)):
+        band = np.asarray(labels[*plane, top : top + rows])
+        for y, x in itertools.product(range(0, len(band), TILE), range(0, width, TILE)):
+            yield band[y : y + TILE, x : x + TILE]

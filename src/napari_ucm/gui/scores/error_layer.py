@@ -45,7 +45,7 @@ class ErrorLayer:
         wanted = (
             ()
             if model.result is None or model.pictured is None
-            else (model.result, model.series.shape, model.series.frame_axes)
+            else (model.result, model.layout.shape, model.layout.frame_axes)
         )
         if wanted != self._made_for:
             old, self.layer, self._made_for = self.layer, None, wanted
@@ -58,7 +58,7 @@ class ErrorLayer:
             self._add()
 
     def _add(self) -> None:
-        model, series, selection = self._model, self._model.series, self._model.viewer.layers.selection
+        model, layout, selection = self._model, self._model.layout, self._model.viewer.layers.selection
 
         def draw(frame: Frame, window: Window) -> Array:
             if (
@@ -71,7 +71,7 @@ class ErrorLayer:
             return model.picture[slices(window)]
 
         data = LiveArray(
-            whole(series.shape), np.uint8, lambda window: read_frames(series, window, np.uint8, draw)
+            whole(layout.shape), np.uint8, lambda window: read_frames(layout, window, np.uint8, draw)
         )
         # A direct colormap would freeze the window while napari compiles it. This one cycles 0 to its end.
         colours = CyclicLabelColormap(colors=["transparent", *COLOURS.values(), VEIL], background_value=255)

@@ -9,9 +9,9 @@ from psygnal import Signal
 
 from ...hierarchy.annotations import Frame
 from ...hierarchy.arrays import Array
+from ...hierarchy.frames import FrameLayout
 from ...hierarchy.lazy import as_dask, is_lazy
 from ...hierarchy.progress import Progress
-from ...hierarchy.series import Series
 from ...metrics.measures import BOUNDARY_MEASURES, REGION_MEASURES
 from ...metrics.running import FORMULAS
 from ...metrics.scores import Scores
@@ -67,7 +67,7 @@ class LiveScores:
         return self.view is not None and self.result is self.view.regions_layer
 
     @property
-    def series(self) -> Series:
+    def layout(self) -> FrameLayout:
         """Tells the result's frames from its space. A plain layer's come from the names of its axes."""
         if self.view is not None:
             return self.view.series
@@ -75,7 +75,7 @@ class LiveScores:
         names, shape = self.result.axis_labels, tuple(finest(self.result).shape)
         named = [axis for axis, name in enumerate(names[:-2]) if name.lower() in TIME_AXES]
         space = [axis for axis in range(len(shape)) if axis not in named][-3:]
-        return Series(shape, tuple(axis for axis in range(len(shape)) if axis not in space), NotImplemented)
+        return FrameLayout(shape, tuple(axis for axis in range(len(shape)) if axis not in space))
 
     def choose(self, truths: Sequence[Labels], result: Labels | None, view: View | None) -> None:
         """A result that is no part of a view is plotted with the levels of `view`, if it has that shape."""
@@ -185,8 +185,7 @@ class LiveScores:
             self.reload()
 
     def _frame_in_view(self) -> Frame:
-        series = self.series
-        return frame_in_view(self.viewer, self.result, series.shape, series.frame_axes)
+        return frame_in_view(self.viewer, self.result, self.layout)
 
     def _is_cut(self) -> bool:
         return (
@@ -197,12 +196,12 @@ class LiveScores:
 
     def _request(self) -> jobs.Request:
         assert self.result is not None
-        series, view = self.series, self.view
+        layout, view = self.layout, self.view
         for layer in self.truths:
-            if tuple(finest(layer).shape) != series.shape:
+            if tuple(finest(layer).shape) != layout.shape:
                 raise ValueError(
                     f"The truth {layer.name!r} has shape {tuple(finest(layer).shape)}, "
-                    f"but the result has shape {series.shape}."
+                    f"but the result has shape {layout.shape}."
                 )
         frame = self._frame_in_view()
         self._version += frame != self.frame
@@ -210,7 +209,7 @@ class LiveScores:
 
         def reader(layer: Labels) -> Callable[[], Any]:
             data = finest(layer)
-            return lambda: (as_dask(data) if is_lazy(data) else data)[series.index(frame)]
+            return lambda: (as_dask(data) if is_lazy(data) else data)[layout.index(frame)]
 
         result: Callable[[], Any] | None = reader(self.result)
         if self._is_cut():
@@ -222,7 +221,7 @@ class LiveScores:
         ):
             labelling_of = view.regions_of if self.follows_slider else view.seeded_of
             result = lambda: labelling_of(frame).image(tree)  # noqa: E731
-        spacing = np.abs(np.delete(self.result.scale, series.frame_axes)) if tree is None else tree.spacing
+        spacing = np.abs(np.delete(self.result.scale, layout.frame_axes)) if tree is None else tree.spacing
         return jobs.Request(
             [reader(layer) for layer in self.truths],
             self.ignore_zero,
