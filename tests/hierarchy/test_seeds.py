@@ -1,4 +1,5 @@
 import itertools
+from unittest import mock
 
 import dask.array as da
 import numpy as np
@@ -10,6 +11,7 @@ from PIL import Image
 from skimage.measure import label
 
 import napari_ucm as ucm
+from napari_ucm.hierarchy import appearance
 from napari_ucm.hierarchy.mincut import Network, minimum_cut
 
 
@@ -105,15 +107,18 @@ def test_the_minimum_cut_is_the_best_of_all_subsets(seed):
     assert gain(minimum_cut(Network.of(lows, highs, 10), capacities, leans)) == best
 
 
-@given(small_maps(masked=True), st.integers(0, 999))
-def test_appearance_keeps_seeds_and_labels_the_same_parts(values, seed):
+@given(small_maps(masked=True), st.integers(0, 999), st.sampled_from([2, 6, appearance.MOST_PATCHES]))
+def test_appearance_keeps_seeds_and_labels_the_same_parts(values, seed, patches):
     tree, seeds = ucm.build(values), scatter(values.shape, seed)
-    result = tree.propagate(seeds, image=np.nan_to_num(values))
+    with mock.patch.object(appearance, "MOST_PATCHES", patches):
+        result = tree.propagate(seeds, image=np.nan_to_num(values))
     assert np.array_equal(result[seeds > 0], seeds[seeds > 0])
     assert np.array_equal(result > 0, tree.propagate(seeds) > 0)
 
 
-def test_appearance_crosses_strong_texture_that_stops_the_nearest_seed():
+@pytest.mark.parametrize("patches", [400, appearance.MOST_PATCHES])
+def test_appearance_crosses_strong_texture_that_stops_the_nearest_seed(monkeypatch, patches):
+    monkeypatch.setattr(appearance, "MOST_PATCHES", patches)
     y, x = np.mgrid[:90, :150]
     truth = np.where(
         (y < 15) | (y > 74), 1, np.where((x > 15) & (x < 70), 2, np.where((x > 80) & (x < 135), 3, 1))

@@ -10,11 +10,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from .arrays import Array, as_volume, check_shape, frozen, label_dtype, volume_spacing
-from .graph import element_areas
+from .arrays import Array, as_volume, check_shape, frozen, volume_spacing
+from .graph import RegionGraph, element_areas
 from .image import Image
 from .jit import kernel
 from .labelling import Labelling
+from .leaves import absorb_small
 from .mincut import Network, expand_labels
 from .paths import nearest_sources
 from .runs import Runs
@@ -34,7 +35,8 @@ STRAIGHT_COST, EDGE_COST = 0.8, 0.01  # of a path: for crossing the image, and f
 BOUNDARY_COST, LEAST_BOUNDARY_COST = 0.1, 0.002
 ROUNDS = 3
 FORBIDDEN = 1e3
-MOST_COSTS = 2**25  # labels times leaves
+MOST_PATCHES = 25_000  # a graph cut grows faster than its graph, and finer patches add nothing
+MOST_COSTS = 2**25  # labels times patches
 
 
 class Appearance:
@@ -42,11 +44,12 @@ class Appearance:
 
     def __init__(self, tree: "Hierarchy", image: Image) -> None:
         check_shape(image.channels[0], tree.shape, "image to weigh", "hierarchy")
-        self._tree, self._boundaries, ndim = tree, tree.graph.boundaries, len(tree.shape)
+        graph, self._patch_of = _patches(tree)
+        self._tree, self._boundaries, ndim = tree, graph.boundaries, len(tree.shape)
         self._lows, self._highs = (self._boundaries[end].astype(np.intp) for end in ("low", "high"))
-        self._network = Network.of(self._lows, self._highs, tree.n_leaves + 1)
-        sizes, pixels = np.maximum(tree.graph.basins["size"], 1), math.prod(tree.shape)
-        centres, looks = _describe_leaves(tree, image, sizes)
+        self._network = Network.of(self._lows, self._highs, len(graph.basins))
+        sizes, pixels = np.maximum(graph.basins["size"], 1), math.prod(tree.shape)
+        centres, looks = _describe(tree, self._patch_of, image, sizes)
         self._areas, self._weights = sizes / pixels, np.sqrt(sizes)
         self._codes, palette = _palette(looks, self._weights)
         apart = np.square(palette[:, None] - palette).sum(axis=2) / BANDWIDTH**2
@@ -55,8 +58,7 @@ class Appearance:
         element = np.exp(np.log(element_areas(tree.spacing)[-ndim:]).mean())
         lengths = self._boundaries["area"] / element / pixels ** (1 - 1 / ndim)
         contrast = sum(
-            0.5 * cue * lengths.sum() / (cue @ lengths or 1)
-            for cue in (tree.graph.means, self._across(looks))
+            0.5 * cue * lengths.sum() / (cue @ lengths or 1) for cue in (graph.means, self._across(looks))
         )
         self._capacities = lengths * (LEAST_BOUNDARY_COST + BOUNDARY_COST / (1 + contrast**2))
         steps = volume_spacing(tree.spacing)
@@ -64,7 +66,9 @@ class Appearance:
             STRAIGHT_COST * self._across(centres * steps) / (pixels * steps.prod()) ** (1 / ndim)
             + EDGE_COST * contrast
         )
-        self._frame = np.concatenate([tree.leaves.take([0, -1], axis).ravel() for axis in range(ndim)])
+        self._frame = self._patch_of[
+            np.concatenate([tree.leaves.take([0, -1], axis).ravel() for axis in range(ndim)])
+        ]
 
     def label(self, seeds: Runs, limit: float | None = None) -> Labelling:
         """The same pixels are labelled as by the nearest seed; only which label they get differs."""
@@ -81,7 +85,7 @@ class Appearance:
                 f"not {len(labels)}. Spread to the nearest seed instead."
             )
         seeded = np.zeros((len(labels), count), bool)
-        seeded[which, leaves[leaves > 0]] = True
+        seeded[which, self._patch_of[leaves[leaves > 0]]] = True
         fixed_costs = self._areas * NEARNESS * self._remoteness(seeded) + FORBIDDEN * (
             seeded.any(axis=0) & ~seeded
         )
@@ -98,9 +102,9 @@ class Appearance:
             colours = STROKE_COLOURS * strokes + self._histograms(
                 (chosen == np.arange(len(labels))[:, None]) * self._areas
             )
-        return Labelling(
-            (labels[chosen] * (nearest.table > 0)).astype(label_dtype(int(labels[-1]))), nearest.patch
-        )
+        contested = seeded.sum(axis=0)[self._patch_of] > 1
+        table = np.where(contested | (nearest.table == 0), nearest.table, labels[chosen][self._patch_of])
+        return Labelling(table.astype(nearest.table.dtype), nearest.patch)
 
     def _across(self, vectors: Array) -> Array:
         steps = vectors.take(self._lows, axis=0) - vectors.take(self._highs, axis=0)
@@ -144,11 +148,17 @@ class Appearance:
         return chosen[nearest_sources(self._network, steps, np.flatnonzero(rim & kept))[1]]
 
 
-def _describe_leaves(tree: "Hierarchy", image: Image, sizes: Array) -> tuple[Array, Array]:
-    """Each leaf's centre as (z, y, x), and its mean colour followed by the detector's features there."""
+def _patches(tree: "Hierarchy") -> tuple[RegionGraph, Array]:
+    """The graph to cut, and each leaf's node in it: itself, unless there are too many."""
+    least = math.prod(tree.shape) // MOST_PATCHES if tree.n_leaves > MOST_PATCHES else 0
+    return absorb_small(tree.graph, least)
+
+
+def _describe(tree: "Hierarchy", patch_of: Array, image: Image, sizes: Array) -> tuple[Array, Array]:
+    """Each patch's centre as (z, y, x), and its mean colour followed by the detector's features there."""
     channels = image.perceptual(image.levels())
     sums = np.zeros((len(sizes), 3 + len(channels)))
-    _sum_leaves(frozen(as_volume(tree.leaves)), channels.reshape(len(channels), -1), sums)
+    _sum_patches(frozen(as_volume(tree.leaves)), patch_of, channels.reshape(len(channels), -1), sums)
     centres, looks = np.split(sums / sizes[:, None], [3], axis=1)
     if image.colour:
         looks[:, 1:] *= CHROMA
@@ -169,17 +179,17 @@ def _describe_leaves(tree: "Hierarchy", image: Image, sizes: Array) -> tuple[Arr
 
 
 @kernel
-def _sum_leaves(leaves: Array, channels: Array, sums: Array) -> None:
+def _sum_patches(leaves: Array, patch_of: Array, channels: Array, sums: Array) -> None:
     pixel = 0
     for z in range(leaves.shape[0]):
         for y in range(leaves.shape[1]):
             for x in range(leaves.shape[2]):
-                leaf = np.uint32(leaves[z, y, x])
-                sums[leaf, 0] += z
-                sums[leaf, 1] += y
-                sums[leaf, 2] += x
+                patch = np.uint32(patch_of[np.uint32(leaves[z, y, x])])
+                sums[patch, 0] += z
+                sums[patch, 1] += y
+                sums[patch, 2] += x
                 for channel in range(len(channels)):
-                    sums[leaf, 3 + channel] += channels[channel, pixel]
+                    sums[patch, 3 + channel] += channels[channel, pixel]
                 pixel += 1
 
 
