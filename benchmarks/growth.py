@@ -17,7 +17,7 @@ from timing import mosaic, print_table, seconds
 import napari_ucm as ucm
 from napari_ucm.gui.dock import Dock
 from napari_ucm.gui.launch import open_dock
-from napari_ucm.hierarchy.rules import RULES
+from napari_ucm.hierarchy.merging.rules import RULES
 
 SIDES = 480, 1518
 ON_PHOTOS = "photo", "gradient", "canny", "mpb", "gpb"

@@ -20,7 +20,7 @@ from tissues import Tissue
 import napari_ucm as ucm
 from napari_ucm.detectors import walls
 from napari_ucm.detectors.learned.merges import Lesson, fit_merging
-from napari_ucm.hierarchy.image import Image
+from napari_ucm.hierarchy.images.image import Image
 
 Sample = tuple[np.ndarray, np.ndarray, tuple[float, ...] | None]  # with bright walls; truth; spacing
 SETS = {  # the sign that makes walls bright, and the spacing of a volume

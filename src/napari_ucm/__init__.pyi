@@ -14,12 +14,12 @@ from .detectors.registry import DETECTORS as DETECTORS
 from .gui.launch import show as show
 from .gui.view import View as View
 from .gui.view import view_of as view_of
+from .hierarchy.basics.threads import limit_threads as limit_threads
 from .hierarchy.contours import Contours as Contours
-from .hierarchy.editor import Editor as Editor
-from .hierarchy.file import load as load
+from .hierarchy.editing.editor import Editor as Editor
 from .hierarchy.series import Series as Series
 from .hierarchy.settings import Settings as Settings
-from .hierarchy.threads import limit_threads as limit_threads
+from .hierarchy.storage.file import load as load
 from .hierarchy.tree import Hierarchy as Hierarchy
 from .io.images import read_image as read_image
 from .io.images import read_labels as read_labels

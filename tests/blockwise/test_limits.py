@@ -14,10 +14,10 @@ from napari_ucm.blockwise import sampling
 from napari_ucm.blockwise.frames import lazy_cut
 from napari_ucm.detectors.base import Detector
 from napari_ucm.detectors.gradient import Gradient
-from napari_ucm.hierarchy.lazy import as_dask
-from napari_ucm.hierarchy.memory import TooLarge
-from napari_ucm.hierarchy.shallow import fill_shallow
-from napari_ucm.hierarchy.watershed import watershed
+from napari_ucm.hierarchy.basics.lazy import as_dask
+from napari_ucm.hierarchy.basics.memory import TooLarge
+from napari_ucm.hierarchy.basins.shallow import fill_shallow
+from napari_ucm.hierarchy.basins.watershed import watershed
 from napari_ucm.io.tissue import generate_tissue
 
 

@@ -8,7 +8,7 @@ from skimage import data as samples
 import napari_ucm as ucm
 from napari_ucm.detectors.pb import Mpb, cues, detectors
 from napari_ucm.detectors.pb.fitted import fitted
-from napari_ucm.hierarchy.axes import Axes
+from napari_ucm.hierarchy.images.axes import Axes
 from napari_ucm.io.truth import read_mat, read_truth
 
 BOTH = pytest.mark.parametrize("name", ["mpb", "gpb"])

@@ -8,7 +8,7 @@ from scipy import ndimage
 
 import napari_ucm as ucm
 from napari_ucm.detectors.walls import BrightWalls
-from napari_ucm.hierarchy.image import Image
+from napari_ucm.hierarchy.images.image import Image
 from napari_ucm.io.tissue import generate_tissue
 
 

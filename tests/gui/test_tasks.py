@@ -4,7 +4,7 @@ import numba
 from windows import settle
 
 from napari_ucm.gui.tasks import COMPILING, Errands, Runner
-from napari_ucm.hierarchy import jit
+from napari_ucm.hierarchy.basics import jit
 
 
 def test_a_job_says_that_it_is_compiling_while_the_window_goes_on(qtbot):

@@ -3,7 +3,7 @@ import pytest
 from oracles import same_partition, smooth_noise
 
 import napari_ucm as ucm
-from napari_ucm.hierarchy.corrections import node_levels
+from napari_ucm.hierarchy.editing.corrections import node_levels
 
 
 @pytest.fixture(params=[(40, 50), (10, 24, 26)])

@@ -6,7 +6,7 @@ from oracles import greedy_merges, same_partition, small_maps, smooth_noise
 from scipy import ndimage
 
 import napari_ucm as ucm
-from napari_ucm.hierarchy import mean_merging
+from napari_ucm.hierarchy.merging import mean_merging
 
 
 @given(small_maps(masked=True), st.booleans(), st.booleans())

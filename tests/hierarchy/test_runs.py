@@ -2,7 +2,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from napari_ucm.hierarchy.runs import Runs
+from napari_ucm.hierarchy.basics.runs import Runs
 
 SHAPE = (3, 5, 7)
 seeds = st.integers(0, 2**32)

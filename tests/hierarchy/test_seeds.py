@@ -11,8 +11,8 @@ from PIL import Image
 from skimage.measure import label
 
 import napari_ucm as ucm
-from napari_ucm.hierarchy import appearance
-from napari_ucm.hierarchy.mincut import Network, minimum_cut
+from napari_ucm.hierarchy.editing import appearance
+from napari_ucm.hierarchy.editing.mincut import Network, minimum_cut
 
 
 def scatter(shape, seed, count=5):

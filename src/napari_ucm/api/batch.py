@@ -14,11 +14,11 @@ from pathlib import Path
 from typing import Any
 
 from ..detectors.registry import get_detector
-from ..hierarchy.atomic import PathLike
-from ..hierarchy.memory import free_memory
-from ..hierarchy.progress import Progress, silent
+from ..hierarchy.basics.atomic import PathLike
+from ..hierarchy.basics.memory import free_memory
+from ..hierarchy.basics.progress import Progress, silent
+from ..hierarchy.basics.threads import limit_threads, parallel_map, thread_count
 from ..hierarchy.settings import Settings
-from ..hierarchy.threads import limit_threads, parallel_map, thread_count
 from ..io.image_file import Header
 from ..io.settings_file import as_json, checked, detector_file
 from .batch_files import distinct_images, find_inputs, masks_by_stem, output_stems, stem_of

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
 
-from ..hierarchy.atomic import PathLike
+from ..hierarchy.basics.atomic import PathLike
 from ..io.image_file import Header
 from ..io.images import VENDOR_SUFFIXES, is_image, list_images, natural_order, read_header
 

@@ -11,14 +11,14 @@ from typing import Any, Literal
 
 import numpy as np
 
-from ..hierarchy.annotations import Source
-from ..hierarchy.arrays import Array
-from ..hierarchy.axes import Axes
-from ..hierarchy.memory import free_memory
-from ..hierarchy.progress import Progress, portion, silent
+from ..hierarchy.basics.arrays import Array
+from ..hierarchy.basics.memory import free_memory
+from ..hierarchy.basics.progress import Progress, portion, silent
+from ..hierarchy.basics.threads import parallel_map, thread_count
+from ..hierarchy.editing.annotations import Source
+from ..hierarchy.images.axes import Axes
 from ..hierarchy.series import Series
 from ..hierarchy.settings import Settings
-from ..hierarchy.threads import parallel_map, thread_count
 from ..io.image_file import physical_geometry, unit_symbol
 from ..io.images import read_image, read_labels
 from .batch_records import FOLDER, Record, fingerprint, write_record

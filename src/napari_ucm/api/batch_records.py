@@ -5,7 +5,7 @@ import json
 from pathlib import Path
 from typing import NamedTuple
 
-from ..hierarchy.atomic import replacing
+from ..hierarchy.basics.atomic import replacing
 
 FOLDER, VERSION = ".napari-ucm", 1
 LARGEST_HASHED = 1 << 28  # bytes; a larger file, or a folder, is told by its sizes and times

@@ -10,16 +10,16 @@ from numpy.typing import ArrayLike
 
 from ..detectors.base import Detector
 from ..detectors.registry import default_detector, get_detector
-from ..hierarchy.annotations import Source
-from ..hierarchy.arrays import as_mask
-from ..hierarchy.atomic import PathLike
-from ..hierarchy.axes import Axes
+from ..hierarchy.basics.arrays import as_mask
+from ..hierarchy.basics.atomic import PathLike
+from ..hierarchy.basics.lazy import is_lazy
+from ..hierarchy.basics.memory import CHANNEL_BYTES, ORIENTED_BYTES, PLAIN_BYTES
+from ..hierarchy.basics.progress import Progress, portion, silent
 from ..hierarchy.construct import check_contour_map, construct, is_oriented
 from ..hierarchy.contours import Contours
-from ..hierarchy.lazy import is_lazy
-from ..hierarchy.memory import CHANNEL_BYTES, ORIENTED_BYTES, PLAIN_BYTES
-from ..hierarchy.progress import Progress, portion, silent
-from ..hierarchy.rules import MergeRule, merge_rule
+from ..hierarchy.editing.annotations import Source
+from ..hierarchy.images.axes import Axes
+from ..hierarchy.merging.rules import MergeRule, merge_rule
 from ..hierarchy.series import Frame, Series
 from ..hierarchy.settings import Settings
 from ..hierarchy.tree import Hierarchy

@@ -10,11 +10,11 @@ from typing import get_args
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..hierarchy.arrays import Array
-from ..hierarchy.atomic import PathLike
-from ..hierarchy.memory import free_memory
-from ..hierarchy.progress import Progress, silent
-from ..hierarchy.threads import limit_threads, parallel_map, thread_count
+from ..hierarchy.basics.arrays import Array
+from ..hierarchy.basics.atomic import PathLike
+from ..hierarchy.basics.memory import free_memory
+from ..hierarchy.basics.progress import Progress, silent
+from ..hierarchy.basics.threads import limit_threads, parallel_map, thread_count
 from ..io.json_text import writing
 from ..io.pairs import Pair, pair_files
 from ..io.truth import read_truth

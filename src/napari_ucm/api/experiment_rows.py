@@ -10,10 +10,10 @@ from .. import baselines
 from ..baselines.ncuts import MOST_REGIONS, cuts_of
 from ..detectors.pb.detectors import Analysis, thinned
 from ..detectors.registry import get_detector
-from ..hierarchy.arrays import Array
+from ..hierarchy.basics.arrays import Array
 from ..hierarchy.contours import Contours
-from ..hierarchy.image import Image
-from ..hierarchy.thinning import suppress_non_maxima
+from ..hierarchy.images.image import Image
+from ..hierarchy.images.thinning import suppress_non_maxima
 from ..metrics.dataset import ImageScores, score_contours, score_family, score_hierarchy, score_people
 from ..metrics.truth import Truth
 from .building import build

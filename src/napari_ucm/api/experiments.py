@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 
 from ..baselines.photos import as_photo
-from ..hierarchy.atomic import PathLike
-from ..hierarchy.progress import Progress, silent
-from ..hierarchy.threads import parallel_map
+from ..hierarchy.basics.atomic import PathLike
+from ..hierarchy.basics.progress import Progress, silent
+from ..hierarchy.basics.threads import parallel_map
 from ..io.images import list_images, read_image
 from ..io.json_text import encode, writing
 from ..io.truth import read_truth

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..hierarchy.atomic import PathLike, replacing
-from ..hierarchy.axes import CHANNELS, SPACE, label_letters
-from ..hierarchy.progress import Progress, silent
+from ..hierarchy.basics.atomic import PathLike, replacing
+from ..hierarchy.basics.progress import Progress, silent
+from ..hierarchy.images.axes import CHANNELS, SPACE, label_letters
 from ..hierarchy.series import Series
 from ..hierarchy.tree import Hierarchy
 from ..io.coco import write_coco
@@ -201,7 +201,7 @@ def _saved_work_in(folder: Path) -> list[Path]:
 
 
 def _saved_result(path: Path) -> dict[str, Any]:
-    from ..hierarchy.file import load
+    from ..hierarchy.storage.file import load
 
     tree = load(path)
     name = tree.source.file_name or tree.source.name or path.stem
@@ -240,7 +240,7 @@ def provenance_of(tree: Hierarchy | Series) -> dict[str, Any]:
 
 def _result_of(tree: Hierarchy | Series) -> dict[str, Any]:
     """The arguments of `export` that a hierarchy knows. Its names speak of seeds, and not of a cut."""
-    from ..hierarchy.editor import Editor
+    from ..hierarchy.editing.editor import Editor
 
     editor, work = Editor(tree), tree.annotations
     known = layout_of(tree) | provenance_of(tree)

@@ -7,10 +7,10 @@ from numpy.typing import ArrayLike
 
 from ..detectors.learned import Learned
 from ..detectors.learned.fitting import fit_detector
-from ..hierarchy.arrays import Array, as_labels
-from ..hierarchy.axes import Axes
-from ..hierarchy.image import Image
-from ..hierarchy.progress import Progress, silent
+from ..hierarchy.basics.arrays import Array, as_labels
+from ..hierarchy.basics.progress import Progress, silent
+from ..hierarchy.images.axes import Axes
+from ..hierarchy.images.image import Image
 from .building import _as_array
 
 

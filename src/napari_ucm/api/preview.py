@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from ..hierarchy.atomic import replacing
-from ..hierarchy.axes import Axes
+from ..hierarchy.basics.atomic import replacing
+from ..hierarchy.images.axes import Axes
 from ..hierarchy.series import Series
 from ..hierarchy.settings import Settings
 from ..io.image_file import ImageFile

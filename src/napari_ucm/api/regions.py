@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..hierarchy.arrays import as_labels, check_shape
-from ..hierarchy.axes import Axes
-from ..hierarchy.lazy import as_dask, is_lazy
+from ..hierarchy.basics.arrays import as_labels, check_shape
+from ..hierarchy.basics.lazy import as_dask, is_lazy
+from ..hierarchy.images.axes import Axes
 from ..hierarchy.series import Frame
 from ..io.image_file import unit_symbol
 from ..io.images import label_geometry

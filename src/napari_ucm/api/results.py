@@ -6,8 +6,8 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from ..hierarchy.arrays import Array
-from ..hierarchy.axes import Axes
+from ..hierarchy.basics.arrays import Array
+from ..hierarchy.images.axes import Axes
 from ..hierarchy.series import Frame, Series
 from ..hierarchy.tree import Hierarchy
 from ..io.images import read_image, read_labels
@@ -50,7 +50,7 @@ class Reading(NamedTuple):
         """Each frame of the result for a truth of this shape."""
         suffix = path.suffix.lower()
         if suffix == ".ucm":
-            from ..hierarchy.file import load
+            from ..hierarchy.storage.file import load
 
             series = Series.of(load(path))
             _check_shape(series.shape, shape)

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from ..hierarchy.arrays import Array
+from ..hierarchy.basics.arrays import Array
 from .photos import Photo, as_count, as_photo, intensities
 
 SEARCH_STEPS = 8

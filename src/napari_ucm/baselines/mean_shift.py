@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 
 from ..detectors.pb.cues import lab
-from ..hierarchy.arrays import Array, frozen
-from ..hierarchy.dendrogram import Dendrogram
+from ..hierarchy.basics.arrays import Array, frozen
+from ..hierarchy.basics.jit import inlined, kernel
+from ..hierarchy.basics.threads import map_spans
+from ..hierarchy.basics.union_find import components
 from ..hierarchy.graph import FixedPoint, RegionGraph, copy_records, region_graph, weakest_boundaries
-from ..hierarchy.jit import inlined, kernel
-from ..hierarchy.threads import map_spans
+from ..hierarchy.merging.dendrogram import Dendrogram
 from ..hierarchy.tree import Hierarchy
-from ..hierarchy.union_find import components
 from .photos import Photo, as_count, as_photo
 
 UNITS = np.array([50, 100, 100], np.float32)[:, None, None]  # Lab with L halved, as shading sways it

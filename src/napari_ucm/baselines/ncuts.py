@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..detectors.pb.detectors import Analysis
-from ..hierarchy.arrays import Array
+from ..hierarchy.basics.arrays import Array
 from .photos import Photo, as_count, as_photo
 
 MOST_REGIONS = 200  # each needs an eigenvector, and the time grows with their square

@@ -5,9 +5,9 @@ import operator
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..hierarchy.arrays import Array
-from ..hierarchy.axes import Axes
-from ..hierarchy.image import Image
+from ..hierarchy.basics.arrays import Array
+from ..hierarchy.images.axes import Axes
+from ..hierarchy.images.image import Image
 
 Photo = ArrayLike | Image
 

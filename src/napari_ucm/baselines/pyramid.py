@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from ..hierarchy.arrays import Array, frozen, stable_order
-from ..hierarchy.dendrogram import Dendrogram
-from ..hierarchy.filters import gaussian
+from ..hierarchy.basics.arrays import Array, frozen, stable_order
+from ..hierarchy.basics.jit import inlined, kernel
+from ..hierarchy.basics.union_find import find
 from ..hierarchy.graph import BOUNDARY, RegionGraph, empty_basins, pair_hash
-from ..hierarchy.image import Image
-from ..hierarchy.jit import inlined, kernel
+from ..hierarchy.images.filters import gaussian
+from ..hierarchy.images.image import Image
+from ..hierarchy.merging.dendrogram import Dendrogram
 from ..hierarchy.tree import Hierarchy
-from ..hierarchy.union_find import find
 from .photos import Photo, as_photo, intensities
 
 SCALE = 2.0**16  # fixed-point steps to a grey level, in the graph

@@ -13,9 +13,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..hierarchy.arrays import Array
-from ..hierarchy.grid import Box, Grid, Index, box_shape, grown, whole_positions, within
-from ..hierarchy.watershed import NOTHING_KNOWN, Slopes, descend, drain_plateaus, follow_descent, label_minima
+from ..hierarchy.basics.arrays import Array
+from ..hierarchy.basins.watershed import (
+    NOTHING_KNOWN,
+    Slopes,
+    descend,
+    drain_plateaus,
+    follow_descent,
+    label_minima,
+)
+from ..hierarchy.storage.grid import Box, Grid, Index, box_shape, grown, whole_positions, within
 from .scratch import Scratch
 
 FLOOD_HALO = {2: 32, 3: 6}  # 2 is enough to be exact; with more, few blocks are flooded twice

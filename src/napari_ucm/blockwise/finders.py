@@ -8,10 +8,10 @@ from typing import Any, Self
 import numpy as np
 
 from ..detectors.base import Detector
-from ..hierarchy.arrays import Array, as_float32
+from ..hierarchy.basics.arrays import Array, as_float32
 from ..hierarchy.contours import Contours
-from ..hierarchy.grid import Box, grown, within
-from ..hierarchy.image import Image
+from ..hierarchy.images.image import Image
+from ..hierarchy.storage.grid import Box, grown, within
 from .scratch import Scratch
 
 Parts = Mapping[str, Array]  # one box of each input array

@@ -6,11 +6,11 @@ import dask.array as da
 import numpy as np
 import zarr
 
-from ..hierarchy.grid import Grid
-from ..hierarchy.lazy import READ_PIXELS, grouped
-from ..hierarchy.progress import Progress, portion, silent
+from ..hierarchy.basics.lazy import READ_PIXELS, grouped
+from ..hierarchy.basics.progress import Progress, portion, silent
 from ..hierarchy.series import Series
-from ..hierarchy.store import Stored, TemporaryFolder, lazy_array
+from ..hierarchy.storage.grid import Grid
+from ..hierarchy.storage.store import Stored, TemporaryFolder, lazy_array
 
 
 def lazy_cut(

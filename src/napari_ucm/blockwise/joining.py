@@ -6,15 +6,15 @@ from pathlib import Path
 
 import numpy as np
 
-from ..hierarchy.arrays import Array, as_labels
-from ..hierarchy.atomic import replacing
-from ..hierarchy.grid import Box, Index
-from ..hierarchy.leaves import own_leaves
-from ..hierarchy.memory import require_room
-from ..hierarchy.progress import Progress
-from ..hierarchy.tasks import run_each
-from ..hierarchy.union_find import components
-from ..hierarchy.watershed import follow_descent
+from ..hierarchy.basics.arrays import Array, as_labels
+from ..hierarchy.basics.atomic import replacing
+from ..hierarchy.basics.memory import require_room
+from ..hierarchy.basics.progress import Progress
+from ..hierarchy.basics.union_find import components
+from ..hierarchy.basins.leaves import own_leaves
+from ..hierarchy.basins.watershed import follow_descent
+from ..hierarchy.storage.grid import Box, Index
+from ..hierarchy.storage.tasks import run_each
 from .basins import NO_RIM, Notes, face_box, neighbours
 from .reliefs import Relief, unfinished
 from .scratch import Scratch

@@ -11,19 +11,19 @@ from typing import Any
 import numpy as np
 from dask.tokenize import tokenize
 
-from ..hierarchy.atomic import PathLike
+from ..hierarchy.basics.atomic import PathLike
+from ..hierarchy.basics.lazy import grouped
+from ..hierarchy.basics.memory import require_graph
+from ..hierarchy.basics.progress import Progress, portion
+from ..hierarchy.basics.threads import limit_threads, thread_count
+from ..hierarchy.basins.leaves import absorb_small
 from ..hierarchy.construct import is_oriented, masked
 from ..hierarchy.contours import Contours
 from ..hierarchy.graph import FixedPoint, RegionGraph
-from ..hierarchy.grid import Grid
-from ..hierarchy.lazy import grouped
-from ..hierarchy.leaves import absorb_small
-from ..hierarchy.memory import require_graph
-from ..hierarchy.orientation import ridge_reach
-from ..hierarchy.progress import Progress, portion
-from ..hierarchy.rules import merge_rule
-from ..hierarchy.store import FORMAT
-from ..hierarchy.threads import limit_threads, thread_count
+from ..hierarchy.merging.rules import merge_rule
+from ..hierarchy.owt.orientation import ridge_reach
+from ..hierarchy.storage.grid import Grid
+from ..hierarchy.storage.store import FORMAT
 from ..hierarchy.tree import Hierarchy
 from .basins import FLOOD_HALO
 from .finders import Finder, Given, Parts

@@ -6,11 +6,11 @@ from functools import partial
 
 import numpy as np
 
-from ..hierarchy.arrays import MOST_PIXELS, Array
-from ..hierarchy.grid import Box, Index, box_shape, grown, within
-from ..hierarchy.progress import Progress, portion
-from ..hierarchy.tasks import run_each
-from ..hierarchy.watershed import descend
+from ..hierarchy.basics.arrays import MOST_PIXELS, Array
+from ..hierarchy.basics.progress import Progress, portion
+from ..hierarchy.basins.watershed import descend
+from ..hierarchy.storage.grid import Box, Index, box_shape, grown, within
+from ..hierarchy.storage.tasks import run_each
 from .basins import CONTACT, NO_RIM, face_box, flood_block, neighbours, rim_distances
 from .reliefs import unfinished
 from .scratch import Scratch

@@ -6,12 +6,12 @@ from pathlib import Path
 
 import numpy as np
 
-from ..hierarchy.arrays import Array, frozen
+from ..hierarchy.basics.arrays import Array, frozen
+from ..hierarchy.basics.progress import Progress
+from ..hierarchy.basins.shallow import fill_shallow
 from ..hierarchy.construct import masked, shift_and_strongest
-from ..hierarchy.grid import Box, Grid, Index, grown, within
-from ..hierarchy.progress import Progress
-from ..hierarchy.shallow import fill_shallow
-from ..hierarchy.tasks import run_each
+from ..hierarchy.storage.grid import Box, Grid, Index, grown, within
+from ..hierarchy.storage.tasks import run_each
 from .finders import Finder
 from .scratch import Scratch
 from .staging import Staged, extremes_of

@@ -13,10 +13,10 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from ..hierarchy.arrays import Array
-from ..hierarchy.atomic import replacing
-from ..hierarchy.grid import Box, Grid, Index, box_shape, common, within
-from ..hierarchy.tasks import write_whole
+from ..hierarchy.basics.arrays import Array
+from ..hierarchy.basics.atomic import replacing
+from ..hierarchy.storage.grid import Box, Grid, Index, box_shape, common, within
+from ..hierarchy.storage.tasks import write_whole
 from .packing import pack_labels, pack_values, unpack_labels, unpack_values
 
 

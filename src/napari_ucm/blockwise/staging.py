@@ -12,12 +12,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..hierarchy.arrays import Array
-from ..hierarchy.grid import Grid, Index, box_shape
-from ..hierarchy.lazy import grouped
-from ..hierarchy.memory import size_text
-from ..hierarchy.progress import Progress
-from ..hierarchy.tasks import run_each
+from ..hierarchy.basics.arrays import Array
+from ..hierarchy.basics.lazy import grouped
+from ..hierarchy.basics.memory import size_text
+from ..hierarchy.basics.progress import Progress
+from ..hierarchy.storage.grid import Grid, Index, box_shape
+from ..hierarchy.storage.tasks import run_each
 from .packing import raw_bytes
 from .scratch import Scratch
 

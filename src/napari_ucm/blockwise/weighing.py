@@ -10,8 +10,9 @@ from pathlib import Path
 
 import numpy as np
 
-from ..hierarchy.arrays import Array, frozen, look_up
-from ..hierarchy.atomic import replacing
+from ..hierarchy.basics.arrays import Array, frozen, look_up
+from ..hierarchy.basics.atomic import replacing
+from ..hierarchy.basics.progress import Progress
 from ..hierarchy.construct import oriented_strengths
 from ..hierarchy.contours import Contours
 from ..hierarchy.graph import (
@@ -25,10 +26,9 @@ from ..hierarchy.graph import (
     empty_basins,
     region_graph,
 )
-from ..hierarchy.grid import Box, Grid, Index, box_shape, grown, whole_positions, within
-from ..hierarchy.orientation import Field
-from ..hierarchy.progress import Progress
-from ..hierarchy.tasks import run_each
+from ..hierarchy.owt.orientation import Field
+from ..hierarchy.storage.grid import Box, Grid, Index, box_shape, grown, whole_positions, within
+from ..hierarchy.storage.tasks import run_each
 from .basins import face_box, neighbours
 from .finders import Finder
 from .joining import Leaves

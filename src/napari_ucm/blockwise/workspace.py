@@ -14,14 +14,21 @@ import numpy as np
 import zarr
 from zarr.codecs import BloscCodec, BytesCodec, ShardingCodec
 
-from ..hierarchy.arrays import Array
-from ..hierarchy.atomic import PathLike
+from ..hierarchy.basics.arrays import Array
+from ..hierarchy.basics.atomic import PathLike
+from ..hierarchy.basics.progress import Progress, portion
 from ..hierarchy.graph import RegionGraph
-from ..hierarchy.grid import Grid, Index
-from ..hierarchy.progress import Progress, portion
-from ..hierarchy.pyramid import Pyramid, pyramid_strides, strided_shape
-from ..hierarchy.store import FORMAT, MARK, LeafStore, TemporaryFolder, count_chunk_files, prepare_store
-from ..hierarchy.tasks import run_each
+from ..hierarchy.storage.grid import Grid, Index
+from ..hierarchy.storage.pyramid import Pyramid, pyramid_strides, strided_shape
+from ..hierarchy.storage.store import (
+    FORMAT,
+    MARK,
+    LeafStore,
+    TemporaryFolder,
+    count_chunk_files,
+    prepare_store,
+)
+from ..hierarchy.storage.tasks import run_each
 from .joining import Leaves
 
 CHUNK = {2: (512, 512), 3: (8, 256, 256)}  # thin, because a viewer shows one plane

@@ -106,7 +106,7 @@ def segment(
     from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
 
     from ..api.batch import segment_files
-    from ..hierarchy.threads import limit_threads, thread_count
+    from ..hierarchy.basics.threads import limit_threads, thread_count
     from ..io.settings_file import load_settings
 
     chosen = Settings() if settings is None else load_settings(settings)

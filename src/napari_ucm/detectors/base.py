@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import ClassVar, Self
 
 from ..hierarchy.contours import Contours
-from ..hierarchy.image import Image
+from ..hierarchy.images.image import Image
 
 
 @dataclass(frozen=True)

@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..hierarchy.arrays import Array
-from ..hierarchy.dendrogram import Dendrogram
+from ..hierarchy.basics.arrays import Array
+from ..hierarchy.basics.jit import kernel
 from ..hierarchy.graph import FixedPoint, RegionGraph
-from ..hierarchy.jit import kernel
-from ..hierarchy.rules import otsu_level
+from ..hierarchy.merging.dendrogram import Dendrogram
+from ..hierarchy.merging.rules import otsu_level
 
 # Rows of the features. Those of a region come in pairs, the smaller side first.
 MEAN, PASS, ABOVE_INSIDE, ABOVE_FLOOR, ABOVE_OUTLINE, NEIGHBOUR_WIDTH = 0, 1, 2, 4, 6, 8

@@ -5,10 +5,10 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from ..hierarchy.arrays import Array
+from ..hierarchy.basics.arrays import Array
 from ..hierarchy.contours import Contours
-from ..hierarchy.image import Image
-from ..hierarchy.orientation import ridge_reach, ridge_tensor
+from ..hierarchy.images.image import Image
+from ..hierarchy.owt.orientation import ridge_reach, ridge_tensor
 from .base import Detector
 
 

@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..hierarchy.arrays import Array, frozen
-from ..hierarchy.jit import kernel
-from ..hierarchy.threads import map_spans
+from ..hierarchy.basics.arrays import Array, frozen
+from ..hierarchy.basics.jit import kernel
+from ..hierarchy.basics.threads import map_spans
 
 # Every product has this many columns, so that BLAS rounds each alike wherever it lies.
 BATCH = 256

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import ndimage
 
-from ..hierarchy.arrays import Array
-from ..hierarchy.filters import pixel_sigmas
+from ..hierarchy.basics.arrays import Array
+from ..hierarchy.images.filters import pixel_sigmas
 from .scale_space import FLAT, bending, blur, blur_reach, derivatives, local_shapes
 
 # Lengths, in diameters.

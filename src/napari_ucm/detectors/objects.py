@@ -6,11 +6,11 @@ from typing import ClassVar, Self
 import numpy as np
 from scipy import ndimage
 
-from ..hierarchy.arrays import Array
+from ..hierarchy.basics.arrays import Array
 from ..hierarchy.contours import Contours
-from ..hierarchy.filters import pixel_sigmas
-from ..hierarchy.image import Image
-from ..hierarchy.rules import RULES
+from ..hierarchy.images.filters import pixel_sigmas
+from ..hierarchy.images.image import Image
+from ..hierarchy.merging.rules import RULES
 from .base import Detector
 from .network import shipped_network, sigmoid
 from .object_features import Exposure, describe, features_reach, in_window, measure_objects

@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..hierarchy.arrays import Array
+from ..hierarchy.basics.arrays import Array
+from ..hierarchy.basics.jit import kernel
+from ..hierarchy.basics.union_find import components, find
 from ..hierarchy.graph import RegionGraph
-from ..hierarchy.jit import kernel
-from ..hierarchy.lakes import depth_heights
-from ..hierarchy.union_find import components, find
+from ..hierarchy.merging.lakes import depth_heights
 from .boundary_features import Describer, Units
 from .network import Network, sigmoid
 

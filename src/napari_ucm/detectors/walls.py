@@ -6,10 +6,10 @@ from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from ..hierarchy.arrays import Array
+from ..hierarchy.basics.arrays import Array
 from ..hierarchy.contours import Contours
-from ..hierarchy.image import Image
-from ..hierarchy.rules import MergeRule
+from ..hierarchy.images.image import Image
+from ..hierarchy.merging.rules import MergeRule
 from .base import Detector
 from .boundary_features import Units
 from .network import shipped_network

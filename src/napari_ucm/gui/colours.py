@@ -7,7 +7,7 @@ import numpy as np
 from napari.utils.colormaps import CyclicLabelColormap
 from skimage.color import hsv2rgb
 
-from ..hierarchy.arrays import Array
+from ..hierarchy.basics.arrays import Array
 
 N_COLOURS = 1021  # with napari's 49, one boundary in fifty would be invisible
 

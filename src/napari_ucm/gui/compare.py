@@ -12,9 +12,9 @@ from .. import baselines
 from ..api.building import segment
 from ..baselines.ncuts import MOST_REGIONS
 from ..baselines.photos import check_size
-from ..hierarchy.annotations import Source
-from ..hierarchy.arrays import Array
-from ..hierarchy.progress import Progress
+from ..hierarchy.basics.arrays import Array
+from ..hierarchy.basics.progress import Progress
+from ..hierarchy.editing.annotations import Source
 from ..hierarchy.tree import Hierarchy
 from ..metrics.compare import compare
 from ..metrics.measures import MEASURES

@@ -8,9 +8,9 @@ from magicgui.widgets import Container, ProgressBar
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QFrame, QScrollArea, QSizePolicy, QTabWidget, QVBoxLayout, QWidget
 
-from ..hierarchy.annotations import Frame
-from ..hierarchy.axes import Axes
-from ..hierarchy.rules import RULES
+from ..hierarchy.editing.annotations import Frame
+from ..hierarchy.images.axes import Axes
+from ..hierarchy.merging.rules import RULES
 from ..hierarchy.settings import Settings
 from .controls import button, column, row, when_destroyed
 from .correct_panel import CorrectPanel

@@ -11,8 +11,8 @@ from napari.utils.notifications import show_info
 from qtpy.QtWidgets import QFileDialog
 
 from ..api.exporting import FORMATS, export_coco
-from ..hierarchy.atomic import replacing
-from ..hierarchy.progress import Progress
+from ..hierarchy.basics.atomic import replacing
+from ..hierarchy.basics.progress import Progress
 from ..hierarchy.settings import Settings
 from ..io.settings_file import detector_file, load_settings, save_settings
 from .controls import button, column, form, narrow, note, row

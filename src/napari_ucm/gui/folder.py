@@ -8,11 +8,11 @@ from typing import Any
 from psygnal import Signal
 
 from ..detectors.registry import default_detector
-from ..hierarchy.annotations import Source
-from ..hierarchy.axes import Axes
-from ..hierarchy.file import load
-from ..hierarchy.progress import Progress
+from ..hierarchy.basics.progress import Progress
+from ..hierarchy.editing.annotations import Source
+from ..hierarchy.images.axes import Axes
 from ..hierarchy.settings import Settings
+from ..hierarchy.storage.file import load
 from ..io.image_file import physical_geometry
 from ..io.images import list_images, read_image
 from .image_layers import AXES_KEY, FILE_SCALE_KEY, note_file

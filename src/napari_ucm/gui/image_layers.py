@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from napari.layers import Image
 
-from ..hierarchy.axes import CHANNELS, Axes
+from ..hierarchy.images.axes import CHANNELS, Axes
 from ..io.image_file import MICROMETRES, ImageFile, physical_geometry
 from .geometry import Geometry
 

@@ -11,7 +11,7 @@ from magicgui.widgets import CheckBox, ComboBox, Container, FloatSpinBox, LineEd
 from napari.layers import Image, Labels
 
 from ..detectors.registry import DETECTORS, default_detector
-from ..hierarchy.axes import CHANNELS, SPACE, Axes
+from ..hierarchy.images.axes import CHANNELS, SPACE, Axes
 from ..hierarchy.settings import Settings
 from .controls import LayerChoice, button, column, folded, form, narrow, note, quietly, row
 from .image_layers import AXES_KEY, FILE_SCALE_KEY

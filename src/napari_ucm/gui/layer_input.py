@@ -11,9 +11,9 @@ from PIL import ExifTags
 from PIL import Image as Pillow
 
 from ..api.building import segment
-from ..hierarchy.annotations import Frame, Source
-from ..hierarchy.axes import CHANNELS, SPACE, Axes, label_letters
-from ..hierarchy.progress import Progress
+from ..hierarchy.basics.progress import Progress
+from ..hierarchy.editing.annotations import Frame, Source
+from ..hierarchy.images.axes import CHANNELS, SPACE, Axes, label_letters
 from ..hierarchy.series import Series
 from ..hierarchy.settings import Settings
 from ..hierarchy.tree import Hierarchy

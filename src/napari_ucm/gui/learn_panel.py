@@ -13,10 +13,10 @@ from platformdirs import user_data_path
 from qtpy.QtWidgets import QFileDialog
 
 from ..detectors.registry import LEARNED_SUFFIX
-from ..hierarchy.arrays import check_shape
-from ..hierarchy.atomic import replacing
-from ..hierarchy.axes import Axes
-from ..hierarchy.progress import Progress
+from ..hierarchy.basics.arrays import check_shape
+from ..hierarchy.basics.atomic import replacing
+from ..hierarchy.basics.progress import Progress
+from ..hierarchy.images.axes import Axes
 from .controls import LayerChoice, button, form, note, row
 from .geometry import finest
 from .image_layers import path_of

@@ -7,7 +7,7 @@ from typing import Any
 from magicgui.widgets import CheckBox, ComboBox, FloatSpinBox, Label, Slider, SpinBox
 from napari.layers import Labels
 
-from ..hierarchy.rules import RULES
+from ..hierarchy.merging.rules import RULES
 from ..hierarchy.tree import Hierarchy
 from .controls import button, form, narrow, quietly, row
 from .light_layers import set_visible

@@ -10,10 +10,10 @@ import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 from numpy.typing import DTypeLike
 
-from ..hierarchy.annotations import Frame
-from ..hierarchy.arrays import Array
-from ..hierarchy.frames import FrameLayout
-from ..hierarchy.runs import Window
+from ..hierarchy.basics.arrays import Array
+from ..hierarchy.basics.runs import Window
+from ..hierarchy.editing.annotations import Frame
+from ..hierarchy.images.frames import FrameLayout
 
 
 class LiveArray(NDArrayOperatorsMixin):

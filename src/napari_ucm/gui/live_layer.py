@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..hierarchy.annotations import Frame
-from ..hierarchy.arrays import Array
-from ..hierarchy.labelling import Labelling, whole
-from ..hierarchy.runs import Window
+from ..hierarchy.basics.arrays import Array
+from ..hierarchy.basics.runs import Window
+from ..hierarchy.editing.annotations import Frame
+from ..hierarchy.editing.labelling import Labelling, whole
 from ..hierarchy.series import Series
 from ..hierarchy.tree import Hierarchy
 from .light_layers import read_only_labels

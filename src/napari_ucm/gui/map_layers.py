@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 from napari.layers import Image
 
-from ..hierarchy.annotations import Frame
-from ..hierarchy.arrays import Array
-from ..hierarchy.labelling import slices
-from ..hierarchy.runs import Window
+from ..hierarchy.basics.arrays import Array
+from ..hierarchy.basics.runs import Window
+from ..hierarchy.editing.annotations import Frame
+from ..hierarchy.editing.labelling import slices
 from ..hierarchy.tree import Hierarchy
 from .live_layer import live_data
 

@@ -7,11 +7,11 @@ import numpy as np
 from napari.layers import Labels
 from psygnal import Signal
 
-from ..hierarchy.annotations import Frame
-from ..hierarchy.arrays import Array
-from ..hierarchy.corrections import flat_indices, line_through, node_levels
-from ..hierarchy.labelling import Labelling
-from ..hierarchy.runs import Runs, Window
+from ..hierarchy.basics.arrays import Array
+from ..hierarchy.basics.runs import Runs, Window
+from ..hierarchy.editing.annotations import Frame
+from ..hierarchy.editing.corrections import flat_indices, line_through, node_levels
+from ..hierarchy.editing.labelling import Labelling
 from ..hierarchy.tree import Hierarchy
 from .light_layers import read_only_labels, set_visible
 from .live_layer import live_data, outlines

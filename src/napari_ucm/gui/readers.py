@@ -9,8 +9,8 @@ import napari
 from napari.components import ViewerModel
 from napari.layers import Layer
 
-from ..hierarchy.file import load
 from ..hierarchy.series import Series
+from ..hierarchy.storage.file import load
 from ..hierarchy.tree import Hierarchy
 from .launch import open_dock
 from .showing import open_view

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..api.exporting import export, layout_of, provenance_of, region_table
-from ..hierarchy.atomic import PathLike
-from ..hierarchy.axes import label_letters
-from ..hierarchy.editor import Editor
-from ..hierarchy.progress import Progress, silent
+from ..hierarchy.basics.atomic import PathLike
+from ..hierarchy.basics.progress import Progress, silent
+from ..hierarchy.editing.editor import Editor
+from ..hierarchy.images.axes import label_letters
 from .colours import label_colours
 from .tasks import Runner, debounced
 

@@ -8,10 +8,10 @@ import numpy as np
 from napari.layers import Labels, Layer, Points
 from psygnal import Signal
 
-from ..hierarchy.annotations import Frame, Kind
-from ..hierarchy.arrays import Array, as_labels, check_shape
-from ..hierarchy.labelling import Labelling, whole
-from ..hierarchy.runs import NO_RUNS, Runs, Window
+from ..hierarchy.basics.arrays import Array, as_labels, check_shape
+from ..hierarchy.basics.runs import NO_RUNS, Runs, Window
+from ..hierarchy.editing.annotations import Frame, Kind
+from ..hierarchy.editing.labelling import Labelling, whole
 from .colours import SeedColours, colour_of, label_colours
 from .geometry import finest, resampled
 from .light_layers import light_labels, set_visible

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from napari.layers import Image
 
-from ..hierarchy.editor import Editor
+from ..hierarchy.editing.editor import Editor
 from ..hierarchy.series import Series
 from ..hierarchy.tree import Hierarchy
 from ..io.image_file import physical_geometry

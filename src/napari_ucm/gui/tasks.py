@@ -10,7 +10,7 @@ from numba.core import event
 from psygnal import Signal
 from qtpy import QtCore
 
-from ..hierarchy.progress import Progress
+from ..hierarchy.basics.progress import Progress
 
 COMPILING = "Compiling (first use only)"
 

@@ -9,10 +9,10 @@ from napari.layers import Labels, Layer
 from psygnal import Signal
 from qtpy.QtCore import QTimer
 
-from ..hierarchy.annotations import Frame, Kind
-from ..hierarchy.atomic import PathLike
-from ..hierarchy.editor import Editor
-from ..hierarchy.frames import FrameLayout
+from ..hierarchy.basics.atomic import PathLike
+from ..hierarchy.editing.annotations import Frame, Kind
+from ..hierarchy.editing.editor import Editor
+from ..hierarchy.images.frames import FrameLayout
 from ..hierarchy.series import Series
 from ..hierarchy.tree import Hierarchy
 from .colours import label_colours

@@ -6,9 +6,9 @@ import numpy as np
 from napari.layers import Labels
 
 from ..api.building import build
-from ..hierarchy.editor import Editor
-from ..hierarchy.labelling import Labelling, whole
-from ..hierarchy.runs import Runs
+from ..hierarchy.basics.runs import Runs
+from ..hierarchy.editing.editor import Editor
+from ..hierarchy.editing.labelling import Labelling, whole
 from ..hierarchy.tree import Hierarchy
 
 

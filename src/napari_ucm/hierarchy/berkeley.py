@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .arrays import Array, as_float32, as_volume, frozen, value_range
+from .basics.arrays import Array, as_float32, as_volume, frozen, value_range
 from .graph import FixedPoint, RegionGraph, region_graph
 
 

@@ -3,19 +3,19 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .arcs import arc_strengths
-from .arrays import Array, as_float32, as_mask, as_spacing, frozen, look_up, value_range
+from .basics.arrays import Array, as_float32, as_mask, as_spacing, frozen, look_up, value_range
+from .basics.memory import require_graph
+from .basics.progress import Progress, silent
+from .basins.leaves import absorb_small, own_leaves
+from .basins.shallow import fill_shallow
+from .basins.watershed import watershed
 from .contours import Contours
 from .graph import PLAIN, FixedPoint, region_graph
-from .leaves import absorb_small, own_leaves
-from .memory import require_graph
-from .orientation import Field
-from .progress import Progress, silent
-from .rules import merge_rule
-from .shallow import fill_shallow
-from .surfaces import surface_strengths
+from .merging.rules import merge_rule
+from .owt.arcs import arc_strengths
+from .owt.orientation import Field
+from .owt.surfaces import surface_strengths
 from .tree import Hierarchy
-from .watershed import watershed
 
 
 def construct(

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .arrays import Array, as_float32
-from .jit import kernel
-from .rules import MergeRule
-from .threads import map_spans
+from .basics.arrays import Array, as_float32
+from .basics.jit import kernel
+from .basics.threads import map_spans
+from .merging.rules import MergeRule
 
 
 @dataclass(frozen=True, eq=False, repr=False)

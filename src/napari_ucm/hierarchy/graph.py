@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .arrays import Array, as_volume, frozen, volume_spacing
-from .jit import inlined, kernel
-from .threads import parallel_map, spans, thread_count
+from .basics.arrays import Array, as_volume, frozen, volume_spacing
+from .basics.jit import inlined, kernel
+from .basics.threads import parallel_map, spans, thread_count
 
 BOUNDARY = np.dtype(
     [

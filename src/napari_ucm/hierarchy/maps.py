@@ -5,10 +5,10 @@ import threading
 import numpy as np
 from numpy.typing import DTypeLike
 
-from .arrays import Array, as_volume, frozen
+from .basics.arrays import Array, as_volume, frozen
+from .basics.jit import inlined, kernel
+from .basics.threads import map_spans
 from .graph import list_elements, pair_hash
-from .jit import inlined, kernel
-from .threads import map_spans
 
 
 class BoundaryIndex:

@@ -6,13 +6,13 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from .annotations import Annotations, Source
-from .annotations import Frame as Frame
-from .arrays import Array, label_dtype
-from .atomic import PathLike
-from .frames import FrameLayout
-from .memory import SURELY_FREE, TooLarge, free_memory, size_text
-from .progress import Progress, portion, silent
+from .basics.arrays import Array, label_dtype
+from .basics.atomic import PathLike
+from .basics.memory import SURELY_FREE, TooLarge, free_memory, size_text
+from .basics.progress import Progress, portion, silent
+from .editing.annotations import Annotations, Source
+from .editing.annotations import Frame as Frame
+from .images.frames import FrameLayout
 from .tree import Hierarchy
 
 KEPT_BYTES = 2 << 30  # beyond this, the frames used longest ago are dropped, and built again on demand
@@ -78,7 +78,7 @@ class Series(FrameLayout):
 
     def save(self, path: PathLike, progress: Progress = silent) -> None:
         """Write every frame to a `.ucm` file."""
-        from .file import save
+        from .storage.file import save
 
         save(self, path, progress)
 

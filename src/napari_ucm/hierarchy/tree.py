@@ -9,18 +9,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from .annotations import Annotations, Source
-from .arrays import Array, as_labels, as_spacing, check_shape, frozen, look_up
-from .atomic import PathLike
-from .axes import Axes, label_letters
+from .basics.arrays import Array, as_labels, as_spacing, check_shape, frozen, look_up
+from .basics.atomic import PathLike
+from .basics.lazy import is_lazy
+from .basics.runs import Runs
 from .berkeley import leaves_and_heights
-from .dendrogram import Dendrogram
+from .editing.annotations import Annotations, Source
+from .editing.seeds import Bridges, nearest_seed
 from .graph import RegionGraph
-from .lazy import is_lazy
+from .images.axes import Axes, label_letters
 from .maps import BoundaryIndex
-from .rules import MergeRule, merge_rule
-from .runs import Runs
-from .seeds import Bridges, nearest_seed
+from .merging.dendrogram import Dendrogram
+from .merging.rules import MergeRule, merge_rule
 
 
 @dataclass(eq=False, repr=False)
@@ -205,7 +205,7 @@ class Hierarchy:
             return nearest_seed(self, runs, limit).image(self)
         if self.store is not None:
             raise ValueError("Weighing appearance needs a hierarchy in memory. Leave out `image`.")
-        from .appearance import Appearance
+        from .editing.appearance import Appearance
 
         image = np.asanyarray(image)
         if (
@@ -219,7 +219,7 @@ class Hierarchy:
 
     def seed_runs(self, seeds: Any) -> Runs:
         if is_lazy(seeds):
-            from .store import nonzero_pixels
+            from .storage.store import nonzero_pixels
 
             check_shape(seeds, self.shape, "array of seeds")
             pixels, values = nonzero_pixels(seeds)
@@ -233,7 +233,7 @@ class Hierarchy:
 
     def save(self, path: PathLike) -> None:
         """Write a `.ucm` file, which `load` and napari open."""
-        from .file import save
+        from .storage.file import save
 
         save(self, path)
 

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from ..hierarchy.arrays import Array
-from ..hierarchy.atomic import PathLike
-from ..hierarchy.jit import kernel
-from ..hierarchy.runs import runs
+from ..hierarchy.basics.arrays import Array
+from ..hierarchy.basics.atomic import PathLike
+from ..hierarchy.basics.jit import kernel
+from ..hierarchy.basics.runs import runs
 from .json_text import array_of, encode, write_array, writing
 from .objects import Objects
 from .outlines import outlines

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..hierarchy.axes import SPACE, Axes
-from ..hierarchy.memory import free_memory
+from ..hierarchy.basics.memory import free_memory
+from ..hierarchy.images.axes import SPACE, Axes
 from ..hierarchy.settings import Settings
 
 MEMORY_SHARE = 0.25  # of the free memory; pixels that need more are read lazily, or refused

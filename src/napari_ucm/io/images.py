@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from ..hierarchy.arrays import Array, as_labels, as_spacing, label_dtype
-from ..hierarchy.atomic import PathLike, replacing
-from ..hierarchy.axes import CHANNELS, SPACE, Axes
-from ..hierarchy.lazy import as_dask
+from ..hierarchy.basics.arrays import Array, as_labels, as_spacing, label_dtype
+from ..hierarchy.basics.atomic import PathLike, replacing
+from ..hierarchy.basics.lazy import as_dask
+from ..hierarchy.images.axes import CHANNELS, SPACE, Axes
 from .image_file import Header, fits_in_memory, unit_symbol
 from .image_file import ImageFile as ImageFile
 

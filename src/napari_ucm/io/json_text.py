@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any, BinaryIO
 
-from ..hierarchy.atomic import PathLike, replacing
+from ..hierarchy.basics.atomic import PathLike, replacing
 
 
 def array_of(items: Iterable[bytes]) -> bytes:

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..hierarchy.arrays import Array
-from ..hierarchy.runs import runs
+from ..hierarchy.basics.arrays import Array
+from ..hierarchy.basics.runs import runs
 
 
 @dataclass(frozen=True, eq=False)

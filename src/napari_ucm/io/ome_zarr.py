@@ -11,14 +11,14 @@ from typing import Any
 import numpy as np
 import zarr
 
-from ..hierarchy.arrays import Array, as_labels
-from ..hierarchy.atomic import PathLike
-from ..hierarchy.axes import SPACE
-from ..hierarchy.grid import Grid
-from ..hierarchy.lazy import READ_PIXELS, as_dask, grouped, is_lazy
-from ..hierarchy.progress import Progress, portion, silent
-from ..hierarchy.pyramid import Pyramid, pyramid_strides, strided_shape
-from ..hierarchy.tasks import run_each
+from ..hierarchy.basics.arrays import Array, as_labels
+from ..hierarchy.basics.atomic import PathLike
+from ..hierarchy.basics.lazy import READ_PIXELS, as_dask, grouped, is_lazy
+from ..hierarchy.basics.progress import Progress, portion, silent
+from ..hierarchy.images.axes import SPACE
+from ..hierarchy.storage.grid import Grid
+from ..hierarchy.storage.pyramid import Pyramid, pyramid_strides, strided_shape
+from ..hierarchy.storage.tasks import run_each
 from .image_file import MICROMETRES, ImageFile, unit_symbol
 from .images import label_geometry
 

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..hierarchy.arrays import Array
-from ..hierarchy.jit import kernel
+from ..hierarchy.basics.arrays import Array
+from ..hierarchy.basics.jit import kernel
 
 
 class Outlines(NamedTuple):

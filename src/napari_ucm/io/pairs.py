@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import NamedTuple
 
-from ..hierarchy.atomic import PathLike
+from ..hierarchy.basics.atomic import PathLike
 from .images import is_image, natural_order
 
 LOSSY_SUFFIXES = (".jpg", ".jpeg")  # in a folder of truths, these are the photos

@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image, ImageOps, ImageSequence
 from PIL.ImageFile import ImageFile as PictureFile
 
-from ..hierarchy.arrays import Array
+from ..hierarchy.basics.arrays import Array
 from .image_file import ImageFile, require_memory
 
 _opening = threading.Lock()

@@ -5,7 +5,7 @@ import zlib
 from collections.abc import Iterable, Iterator
 from functools import cache
 
-from ..hierarchy.atomic import PathLike
+from ..hierarchy.basics.atomic import PathLike
 from .json_text import array_of, encode, write_array, writing
 from .objects import Objects
 from .outlines import outlines

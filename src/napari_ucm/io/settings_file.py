@@ -9,7 +9,7 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-from ..hierarchy.atomic import PathLike, replacing
+from ..hierarchy.basics.atomic import PathLike, replacing
 from ..hierarchy.settings import Settings
 
 FORMAT, VERSION = "napari-ucm settings", 1

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..hierarchy.arrays import Array, as_labels
-from ..hierarchy.atomic import PathLike, replacing
-from ..hierarchy.runs import runs
+from ..hierarchy.basics.arrays import Array, as_labels
+from ..hierarchy.basics.atomic import PathLike, replacing
+from ..hierarchy.basics.runs import runs
 
 SLAB = 1 << 22  # pixels measured at once; bounds the memory that the runs take
 

@@ -16,9 +16,9 @@ import numpy as np
 import tifffile
 from tifffile import PHOTOMETRIC, RESUNIT
 
-from ..hierarchy.arrays import Array
-from ..hierarchy.axes import CHANNELS, FRAMES, SPACE
-from ..hierarchy.lazy import as_dask
+from ..hierarchy.basics.arrays import Array
+from ..hierarchy.basics.lazy import as_dask
+from ..hierarchy.images.axes import CHANNELS, FRAMES, SPACE
 from .image_file import MICROMETRES, Header, ImageFile, fits_in_memory, require_memory, unit_symbol
 from .pictures import read_picture
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from ..hierarchy.arrays import Array, as_spacing
-from ..hierarchy.filters import gaussian, pixel_sigmas
+from ..hierarchy.basics.arrays import Array, as_spacing
+from ..hierarchy.images.filters import gaussian, pixel_sigmas
 
 
 def generate_tissue(

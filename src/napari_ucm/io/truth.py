@@ -6,8 +6,8 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from ..hierarchy.arrays import MOST_PIXELS, Array, as_labels
-from ..hierarchy.atomic import PathLike
+from ..hierarchy.basics.arrays import MOST_PIXELS, Array, as_labels
+from ..hierarchy.basics.atomic import PathLike
 from .images import read_labels
 
 MAT_VARIABLES = ("groundTruth", "ucm2", "segs")

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from ..hierarchy.arrays import MOST_PIXELS, Array, volume_spacing
-from ..hierarchy.jit import inlined, kernel
+from ..hierarchy.basics.arrays import MOST_PIXELS, Array, volume_spacing
+from ..hierarchy.basics.jit import inlined, kernel
 
 ONE = np.uint64(1)
 

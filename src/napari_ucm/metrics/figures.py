@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..hierarchy.arrays import Array
-from ..hierarchy.atomic import PathLike, replacing
+from ..hierarchy.basics.arrays import Array
+from ..hierarchy.basics.atomic import PathLike, replacing
 from .summary import Summary
 
 if TYPE_CHECKING:

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..hierarchy.arrays import Array, as_labels, stable_order
-from ..hierarchy.jit import kernel
-from ..hierarchy.lazy import READ_PIXELS, grouped
-from ..hierarchy.progress import Progress, silent
-from ..hierarchy.threads import map_spans, parallel_map
+from ..hierarchy.basics.arrays import Array, as_labels, stable_order
+from ..hierarchy.basics.jit import kernel
+from ..hierarchy.basics.lazy import READ_PIXELS, grouped
+from ..hierarchy.basics.progress import Progress, silent
+from ..hierarchy.basics.threads import map_spans, parallel_map
 
 
 class Overlap(NamedTuple):

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import ndimage
 
-from ...hierarchy.arrays import Array
-from ...hierarchy.rules import RULES
+from ...hierarchy.basics.arrays import Array
+from ...hierarchy.merging.rules import RULES
 from ...hierarchy.tree import Hierarchy
 from ...metrics.sweep import sweep
 from ..boundary_features import Units

@@ -10,12 +10,12 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from ...hierarchy.arrays import Array
-from ...hierarchy.atomic import PathLike, replacing
+from ...hierarchy.basics.arrays import Array
+from ...hierarchy.basics.atomic import PathLike, replacing
 from ...hierarchy.contours import Contours
-from ...hierarchy.grid import Grid, grown, within
-from ...hierarchy.image import Image
-from ...hierarchy.rules import RULES, MergeRule
+from ...hierarchy.images.image import Image
+from ...hierarchy.merging.rules import RULES, MergeRule
+from ...hierarchy.storage.grid import Grid, grown, within
 from ..base import Detector
 from ..boundary_features import FEATURES, Units
 from ..network import Network

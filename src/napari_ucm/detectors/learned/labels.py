@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import ndimage
 
-from ...hierarchy.arrays import Array
+from ...hierarchy.basics.arrays import Array
 
 THINNEST = 1.6  # pixels from the middle of a gap to its sides: a gap this narrow is always a boundary
 

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...hierarchy.arrays import Array
-from ...hierarchy.filters import gradient, pixel_sigmas
-from ...hierarchy.image import Image
+from ...hierarchy.basics.arrays import Array
+from ...hierarchy.images.filters import gradient, pixel_sigmas
+from ...hierarchy.images.image import Image
 from ..network import Network, sigmoid
 from ..scale_space import blur, local_shapes
 

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...hierarchy.arrays import Array
-from ...hierarchy.image import Image
+from ...hierarchy.basics.arrays import Array
+from ...hierarchy.images.image import Image
 from .labels import Teaching
 from .pixels import Exposure, measure_exposure
 

@@ -8,11 +8,11 @@ from typing import ClassVar, Self
 import numpy as np
 import PIL.Image
 
-from ...hierarchy.arrays import Array
+from ...hierarchy.basics.arrays import Array
 from ...hierarchy.contours import Contours
-from ...hierarchy.image import Image, Levels
-from ...hierarchy.rules import MergeRule
-from ...hierarchy.thinning import suppress_non_maxima
+from ...hierarchy.images.image import Image, Levels
+from ...hierarchy.images.thinning import suppress_non_maxima
+from ...hierarchy.merging.rules import MergeRule
 from ..base import Detector
 from . import cues
 from .fitted import fitted

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...hierarchy.arrays import Array
-from ...hierarchy.mean_merging import mean_heights
-from ...hierarchy.rules import MergeRule
+from ...hierarchy.basics.arrays import Array
+from ...hierarchy.merging.mean_merging import mean_heights
+from ...hierarchy.merging.rules import MergeRule
 
 
 class Calibration(NamedTuple):

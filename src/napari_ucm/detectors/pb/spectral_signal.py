@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from ...hierarchy.arrays import Array
-from ...hierarchy.filters import correlate, gaussian_weights
-from ...hierarchy.jit import kernel
-from ...hierarchy.threads import map_spans
+from ...hierarchy.basics.arrays import Array
+from ...hierarchy.basics.jit import kernel
+from ...hierarchy.basics.threads import map_spans
+from ...hierarchy.images.filters import correlate, gaussian_weights
 from .taps import ANGLES
 
 VECTORS = 16

@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from ...hierarchy.arrays import Array, frozen, stable_order
-from ...hierarchy.jit import kernel
-from ...hierarchy.threads import map_spans, parallel_map
-from ...hierarchy.watershed import watershed
+from ...hierarchy.basics.arrays import Array, frozen, stable_order
+from ...hierarchy.basics.jit import kernel
+from ...hierarchy.basics.threads import map_spans, parallel_map
+from ...hierarchy.basins.watershed import watershed
 
 RADIUS = 5
 FALLOFF = 0.1  # a contour this strong divides the affinity across it by e

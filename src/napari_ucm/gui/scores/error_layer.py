@@ -7,10 +7,10 @@ from napari.layers import Labels
 from napari.utils.colormaps import CyclicLabelColormap
 from qtpy.QtCore import QTimer
 
-from ...hierarchy.annotations import Frame
-from ...hierarchy.arrays import Array
-from ...hierarchy.labelling import slices, whole
-from ...hierarchy.runs import Window
+from ...hierarchy.basics.arrays import Array
+from ...hierarchy.basics.runs import Window
+from ...hierarchy.editing.annotations import Frame
+from ...hierarchy.editing.labelling import slices, whole
 from ...metrics.errors import FALSE, MERGED, MISSED, SPLIT
 from ..geometry import geometry_of
 from ..light_layers import read_only_labels

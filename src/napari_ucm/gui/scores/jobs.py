@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from ...hierarchy.arrays import Array
-from ...hierarchy.lazy import is_lazy
-from ...hierarchy.progress import Progress
+from ...hierarchy.basics.arrays import Array
+from ...hierarchy.basics.lazy import is_lazy
+from ...hierarchy.basics.progress import Progress
 from ...hierarchy.tree import Hierarchy
 from ...metrics.compare import agreement, compare
 from ...metrics.errors import boundary_errors, region_errors

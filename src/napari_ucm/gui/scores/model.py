@@ -7,11 +7,11 @@ import numpy as np
 from napari.layers import Labels
 from psygnal import Signal
 
-from ...hierarchy.annotations import Frame
-from ...hierarchy.arrays import Array
-from ...hierarchy.frames import FrameLayout
-from ...hierarchy.lazy import as_dask, is_lazy
-from ...hierarchy.progress import Progress
+from ...hierarchy.basics.arrays import Array
+from ...hierarchy.basics.lazy import as_dask, is_lazy
+from ...hierarchy.basics.progress import Progress
+from ...hierarchy.editing.annotations import Frame
+from ...hierarchy.images.frames import FrameLayout
 from ...metrics.measures import BOUNDARY_MEASURES, REGION_MEASURES
 from ...metrics.running import FORMULAS
 from ...metrics.scores import Scores

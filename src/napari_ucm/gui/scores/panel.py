@@ -10,8 +10,8 @@ from napari.utils.notifications import show_info
 from napari.utils.theme import get_theme
 from qtpy.QtCore import QEvent, QObject
 
-from ...hierarchy.atomic import PathLike
-from ...hierarchy.progress import Progress
+from ...hierarchy.basics.atomic import PathLike
+from ...hierarchy.basics.progress import Progress
 from ...metrics.measures import MEASURES
 from ..berkeley_reader import TRUTH_OF
 from ..controls import button, form, narrow, note, row, when_destroyed

@@ -6,7 +6,7 @@ import numpy as np
 import pyqtgraph as pg
 from qtpy.QtCore import QSize, Qt, Signal
 
-from ...hierarchy.arrays import Array
+from ...hierarchy.basics.arrays import Array
 from ...metrics.figures import iso_f
 from ...metrics.measures import MEASURES
 from .jobs import Curve

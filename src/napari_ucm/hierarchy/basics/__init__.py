@@ -1,0 +1,1 @@
+"""What every part builds on: checked arrays, kernels, threads, progress, memory and safe writing."""

@@ -1,0 +1,1 @@
+"""From a contour map to its leaves: the watershed, and the other ways to a finest partition."""

@@ -1,0 +1,1 @@
+"""A user's work on a hierarchy: seeds, corrections and their history."""

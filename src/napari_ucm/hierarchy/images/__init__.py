@@ -1,0 +1,1 @@
+"""Images as detectors see them: their axes, frames, channels and filters."""

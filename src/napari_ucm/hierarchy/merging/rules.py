@@ -1,0 +1,65 @@
+"""Merge rules. A rule only weighs the boundaries of a region graph; all that follows is shared."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..basics.arrays import Array
+from ..graph import RegionGraph
+from .contrast import contrast_heights
+from .dendrogram import Dendrogram
+from .lakes import depth_heights, volume_heights
+from .mean_merging import mean_heights
+
+
+def otsu_level(dendrogram: Dendrogram) -> float:
+    """Otsu's threshold on the merge heights, each weighted by the size of the smaller region joined."""
+    heights, weights = dendrogram.heights, dendrogram.smaller_sizes.astype(np.float64)
+    if len(heights) == 0 or heights[0] == heights[-1]:
+        return 0.0
+    weight, mass = np.cumsum(weights), np.cumsum(weights * heights)
+    below, above = weight[:-1], weight[-1] - weight[:-1]
+    spread = below * above * (mass[:-1] / below - (mass[-1] - mass[:-1]) / above) ** 2
+    split = int(np.argmax(spread * (heights[1:] > heights[:-1])))
+    return float(heights[split : split + 2].mean())
+
+
+class MergeRule(NamedTuple):
+    """How regions merge, and where to cut first.
+
+    `weigh(graph, leaves)` returns a float64 height of at least 0 for each boundary. Boundaries are
+    removed by ascending height, and those at infinity never.
+    """
+
+    name: str
+    weigh: Callable[[RegionGraph, Any], Array]
+    level: float | Callable[[Dendrogram], float] = otsu_level
+
+    def apply(self, graph: RegionGraph, leaves: Any) -> tuple[Dendrogram, float]:
+        dendrogram = Dendrogram.from_weights(graph, self.weigh(graph, leaves))
+        return dendrogram, self.level(dendrogram) if callable(self.level) else self.level
+
+
+def _volume_level(dendrogram: Dendrogram) -> float:
+    """Volumes have a long tail, which would draw Otsu's threshold up to the few largest."""
+    return otsu_level(dendrogram._replace(heights=dendrogram.heights**0.25)) ** 4
+
+
+RULES = {
+    rule.name: rule
+    for rule in [
+        MergeRule("mean", lambda graph, _: mean_heights(graph)),
+        MergeRule("depth", lambda graph, _: depth_heights(graph)),
+        MergeRule("volume", lambda graph, _: volume_heights(graph), _volume_level),
+        MergeRule("contrast", lambda graph, _: contrast_heights(graph)),
+    ]
+}
+
+
+def merge_rule(merge: str | MergeRule) -> MergeRule:
+    if isinstance(merge, MergeRule):
+        return merge
+    if merge not in RULES:
+        raise ValueError(f"There is no merge rule {merge!r}. Choose from: {', '.join(RULES)}.")
+    return RULES[merge]

@@ -1,0 +1,1 @@
+"""The oriented watershed transform: each boundary element gets the strength along its own direction."""

@@ -1,0 +1,1 @@
+"""Hierarchies on disk: the `.ucm` file, and leaves kept block by block in Zarr."""
