@@ -21,6 +21,7 @@ def test_every_form_of_a_photo_gives_the_same_contours():
     assert 0 <= expected.min() < 0.05 < 0.8 < expected.max() <= 1
     for form in (PHOTO / 255, PHOTO.astype(">u2") * 257, np.dstack([PHOTO, PHOTO[..., 0]])):
         assert ucm.detect(form, "photo").strength == pytest.approx(expected, abs=1e-3)
+    assert ucm.detect(PHOTO / 250, "photo").strength == pytest.approx(expected, abs=0.1)
     grey = PHOTO[..., 1]
     assert ucm.detect(grey, "photo").strength == pytest.approx(
         ucm.detect(np.dstack([grey] * 3)).strength, abs=1e-3

@@ -60,7 +60,8 @@ class Image:
         12-bit camera's counts, runs from its own least to its greatest value.
         """
         low, high = value_range(self.channels, "image")
-        for least, white in ((0, 1.0), (1, 255.0), (2**14, 65535.0)):
+        dimmest_bytes = 1 if high.is_integer() else 16  # else it is 0..1, overshot by some filter
+        for least, white in ((0, 1.0), (dimmest_bytes, 255.0), (2**14, 65535.0)):
             if low >= 0 and least <= high <= white:
                 return 0.0, white
         return low, high if high > low else low + 1
