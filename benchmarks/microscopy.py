@@ -1,6 +1,6 @@
 """The microscopy detectors and `learn`, beside tuned peers.
 
-    NAPARI_UCM_DATA=... python benchmarks/microscopy.py [peers] [walls] [learn] [objects] [speed]
+    NAPARI_UCM_DATA=... python benchmarks/microscopy.py [peers] [walls] [unseen] [learn] [objects] [speed]
 
 Peers are tuned, and `learn` is fitted, on the first three images of a 2D set or on one half of a volume.
 All are scored on the rest, by the VI in bits without truth label 0.
@@ -19,6 +19,8 @@ from skimage.measure import label
 from timing import data_folder, print_table, seconds
 
 import napari_ucm as ucm
+
+sys.path.append(str(Path(__file__).parents[1] / "training"))
 
 Pair = tuple[np.ndarray, np.ndarray]
 SETS = {  # the detector, and the spacing of a volume
@@ -78,13 +80,26 @@ def walls() -> None:
     by_set({"walls, no tuning": partial(ours, 0)})
 
 
+def unseen() -> None:
+    """Each set, with a merge network that was fitted to all the others."""
+    import cell_merging
+
+    lessons = cell_merging.gather()
+
+    def held_out(name: str) -> float:
+        network = cell_merging.fit(lessons, without=name)
+        with patch("napari_ucm.detectors.walls.shipped_network", lambda _: network):
+            return ours(0, name)
+
+    by_set({"walls, fitted without this set": held_out})
+
+
 def learn() -> None:
     by_set({"learn, one image": partial(ours, 1), "learn, three images": partial(ours, 3)})
 
 
 def objects() -> None:
     """The shipped network has seen these images, so networks that have not are fitted and scored too."""
-    sys.path.append(str(Path(__file__).parents[1] / "training"))
     import object_pixels
 
     cases, groups = pairs("dsb2018_nuclei"), object_pixels.gather()
@@ -142,6 +157,6 @@ def speed() -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (peers, walls, learn, objects, speed)}
+    parts = {part.__name__: part for part in (peers, walls, unseen, learn, objects, speed)}
     for chosen in sys.argv[1:] or parts:
         parts[chosen]()

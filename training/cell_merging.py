@@ -1,9 +1,9 @@
 """Fit the merge rule of `bright-walls` and `dark-walls`, and write it into the package.
 
-    NAPARI_UCM_DATA=... python training/cell_merging.py [--without SET] [--out FILE]
+    NAPARI_UCM_DATA=... python training/cell_merging.py [--out FILE]
 
-It learns from generated tissues and from altered copies of a few real images. `--without` leaves a real
-set out, to see how the rule does on tissue that it has not seen. Takes about a minute on one core.
+It learns from generated tissues and from altered copies of a few real images. Takes about two minutes
+on one core. Small changes to the detector or the seed move a set's VI by about a tenth either way.
 """
 
 import argparse
@@ -20,6 +20,7 @@ from tissues import Tissue
 import napari_ucm as ucm
 from napari_ucm.detectors import walls
 from napari_ucm.detectors.learned.merges import Lesson, fit_merging
+from napari_ucm.detectors.network import Network
 from napari_ucm.hierarchy.images.image import Image
 
 Sample = tuple[np.ndarray, np.ndarray, tuple[float, ...] | None]  # with bright walls; truth; spacing
@@ -73,21 +74,28 @@ def lesson(image: np.ndarray, truth: np.ndarray, spacing: tuple[float, ...] | No
     return Lesson.of(tree.graph, detector.units(frame.spacing), tree.leaves, truth)._replace(weight=weight)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--without", choices=list(SETS))
-    parser.add_argument("--out", default=Path(walls.__file__).with_name("cell_merging.npz"))
-    arguments = parser.parse_args()
-    lessons = []
+def gather() -> dict[str, list[Lesson]]:
+    """The generated lessons, and those of each real set."""
+    lessons: dict[str, list[Lesson]] = {"generated": []}
     for ndim, count, weight in ((2, 240, 0.5), (3, 60, 1)):
         tissues = (Tissue(seed, ndim) for seed in range(count))
-        lessons += [lesson(tissue.image, tissue.labels, tissue.spacing, weight) for tissue in tissues]
+        lessons["generated"] += [lesson(each.image, each.labels, each.spacing, weight) for each in tissues]
     for seed, name in enumerate(SETS):
-        if name != arguments.without:
-            samples = altered(originals(name), 16, np.random.default_rng(seed))
-            # Many of that patch's labels follow no wall.
-            lessons += [lesson(*sample, weight=0.3 if name == "plant_patch_3d" else 1) for sample in samples]
-    np.savez(arguments.out, **fit_merging(lessons, (32, 16), steps=30_000, passes=3).arrays("cell_merging"))
+        samples = altered(originals(name), 16, np.random.default_rng(seed))
+        # Many of that patch's labels follow no wall.
+        lessons[name] = [lesson(*sample, weight=0.3 if name == "plant_patch_3d" else 1) for sample in samples]
+    return lessons
+
+
+def fit(lessons: dict[str, list[Lesson]], without: str | None = None) -> Network:
+    chosen = [each for name, group in lessons.items() if name != without for each in group]
+    return fit_merging(chosen, (32, 16), steps=30_000, passes=3)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--out", default=Path(walls.__file__).with_name("cell_merging.npz"))
+    np.savez(parser.parse_args().out, **fit(gather()).arrays("cell_merging"))
 
 
 if __name__ == "__main__":
