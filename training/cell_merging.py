@@ -21,6 +21,7 @@ import napari_ucm as ucm
 from napari_ucm.detectors import walls
 from napari_ucm.detectors.learned.merges import Lesson, fit_merging
 from napari_ucm.detectors.network import Network
+from napari_ucm.detectors.scale_space import noise_level
 from napari_ucm.hierarchy.images.image import Image
 
 Sample = tuple[np.ndarray, np.ndarray, tuple[float, ...] | None]  # with bright walls; truth; spacing
@@ -67,6 +68,19 @@ def altered(samples: list[Sample], count: int, random: np.random.Generator) -> I
         yield image, label(ndimage.zoom(truth[window], zoom, order=0), connectivity=1), spacing
 
 
+def in_empty_field(seed: int) -> Sample:
+    """A small piece of tissue, amid noise that has far more basins than it has."""
+    tissue, random = Tissue(1000 + seed, 2), np.random.default_rng(seed)
+    side, field = min(max(int(4 * tissue.cell), 130), 200), int(random.uniform(700, 1400))
+    piece = tissue.image[:side, :side]
+    noise = max(noise_level(piece[None]) * random.uniform(0.3, 1), 0.03 * piece.std())
+    image = random.normal(np.percentile(ndimage.gaussian_filter(piece, 2), 3), noise, (field, field))
+    truth = np.full(image.shape, tissue.labels.max() + 1)
+    image[:side, :side], truth[:side, :side] = piece, tissue.labels[:side, :side]
+    truth[side - 4 : side + 4, : side + 4] = truth[: side + 4, side - 4 : side + 4] = 0  # no wall closes it
+    return image, label(truth, connectivity=1), None
+
+
 def lesson(image: np.ndarray, truth: np.ndarray, spacing: tuple[float, ...] | None, weight: float) -> Lesson:
     frame = Image.from_channels(image[None], spacing)
     detector = walls.BrightWalls().adapted(frame)
@@ -80,6 +94,7 @@ def gather() -> dict[str, list[Lesson]]:
     for ndim, count, weight in ((2, 240, 0.5), (3, 60, 1)):
         tissues = (Tissue(seed, ndim) for seed in range(count))
         lessons["generated"] += [lesson(each.image, each.labels, each.spacing, weight) for each in tissues]
+    lessons["generated"] += [lesson(*in_empty_field(seed), weight=0.5) for seed in range(24)]
     for seed, name in enumerate(SETS):
         samples = altered(originals(name), 16, np.random.default_rng(seed))
         # Many of that patch's labels follow no wall.

@@ -1,5 +1,7 @@
+import h5py
 import numpy as np
 import pytest
+import xarray
 from oracles import smooth_noise
 
 import napari_ucm as ucm
@@ -54,3 +56,26 @@ def test_a_movie_too_long_for_memory_is_cut_frame_by_frame_or_refused():
     assert series[999_999].cut(regions=3).max() == 3
     with pytest.raises(ValueError, match=r"2\.0 TB"):
         series.cut()
+
+
+def test_an_xarray_names_its_own_axes():
+    movie = np.random.default_rng(0).random((3, 20, 22))
+    assert ucm.segment(xarray.DataArray(movie, dims=("time", "y", "x"))).frame_axes == (0,)
+    assert ucm.segment(xarray.DataArray(movie, dims=("c", "y", "x"))).shape == (20, 22)
+    assert ucm.segment(xarray.DataArray(movie)).shape == (3, 20, 22)
+
+
+def test_an_hdf5_data_set_is_read_lazily(tmp_path):
+    values = np.random.default_rng(0).random((20, 22))
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        labels = ucm.build(file.create_dataset("a", data=values)).cut()
+    assert np.array_equal(labels.compute(), ucm.build(values).cut())
+
+
+def test_a_bad_frame_and_a_path_are_named():
+    movie = np.zeros((3, 4, 5))
+    movie[2] = np.nan
+    with pytest.raises(ValueError, match="Frame 2: The image is all NaN"):
+        ucm.segment(movie, axes="TYX").cut()
+    with pytest.raises(TypeError, match="read_image"):
+        ucm.segment("cells.tif")

@@ -143,3 +143,12 @@ def test_a_bad_file_is_named(folders, tissues):
     (folders[0] / "b.tif").write_bytes(b"II*\0 cut short")
     with pytest.raises(ValueError, match=r"Cannot read .*b\.tif"):
         ucm.evaluate(*folders)
+
+
+def test_a_mask_of_many_objects_is_pointed_out(tmp_path):
+    objects = np.kron(np.arange(1, 10).reshape(3, 3), np.pad(np.ones((8, 8), int), 2)).astype(np.uint8)
+    for name, labels in (("objects", objects), ("mask", np.uint8(255) * (objects > 0))):
+        ucm.export(tmp_path / f"{name}.png", labels)
+    for truth, is_mask in (("objects", False), ("mask", True)):
+        notes = ucm.evaluate(tmp_path / "objects.png", tmp_path / f"{truth}.png", kind="labels").notes
+        assert any("are masks" in note for note in notes) == is_mask

@@ -11,6 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 from pycocotools.coco import COCO
+from scipy.io import loadmat
 from shapely.geometry import shape
 from skimage.measure import regionprops_table
 
@@ -189,7 +190,9 @@ def test_one_coco_file_for_a_folder_of_saved_work(tmp_path):
             tree.annotations.names, tree.annotations.background = {2: "cell"}, 1
         tree.save(tmp_path / f"{name}.ucm")
         (tmp_path / f"{name}.JPG").touch()
-    export_coco(tmp_path / "all.json", tmp_path)
+    assert export_coco(tmp_path / "all.json", tmp_path) == [tmp_path / "10.ucm"]
+    assert [image["file_name"] for image in COCO(tmp_path / "all.json").imgs.values()] == ["9.JPG"]
+    assert export_coco(tmp_path / "all.json", [tmp_path / "9.ucm", tmp_path / "10.ucm"]) == []
     coco = COCO(tmp_path / "all.json")
     assert [image["file_name"] for image in coco.imgs.values()] == ["9.JPG", "10.JPG"]
     found = [
@@ -243,3 +246,15 @@ def test_a_series_knows_its_own_axes(tmp_path, options, axes, spacing):
     file = ucm.read_image(tmp_path / "a.tif")
     assert (file.axes, file.spacing) == (axes, spacing)
     assert np.array_equal(file.data, series.cut())
+
+
+def test_a_berkeley_map_keeps_the_outlines_of_objects(tmp_path):
+    mask = np.zeros((5, 9), bool)
+    mask[1:4, 1:3] = mask[1:4, 5:8] = True
+    ucm.export(tmp_path / "a.mat", ucm.build(np.zeros(mask.shape), mask=mask))
+    assert ucm.Hierarchy.from_ucm(loadmat(tmp_path / "a.mat")["ucm2"]).count(0.99) == 3
+
+
+def test_labels_one_pixel_wide_are_read_back(tmp_path):
+    ucm.export(tmp_path / "a.tif", labels := np.arange(30).reshape(5, 6, 1))
+    assert np.array_equal(ucm.read_labels(tmp_path / "a.tif"), labels)

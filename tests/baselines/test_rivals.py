@@ -99,7 +99,7 @@ def pyramid_by_definition(image, k):
 
 @pytest.mark.parametrize("seed", range(6))
 def test_pyramid_levels_follow_the_definition(seed):
-    image = np.random.default_rng(seed).integers(0, (255, 6)[seed % 2], (11, 13)).astype(float)
+    image = np.random.default_rng(seed).integers(0, (255, 6)[seed % 2], (11, 13)) + 20.0 * (seed % 2)
     k = (40, 1)[seed % 2]
     tree, levels = baselines.boruvka_pyramid(image, k, sigma=0), pyramid_by_definition(image, k)
     assert tree.heights[-1] == len(levels)

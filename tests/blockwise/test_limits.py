@@ -1,5 +1,8 @@
 """Which path is taken, what is refused, and how the graph is bounded."""
 
+import gc
+import pickle
+
 import dask.array as da
 import numpy as np
 import pytest
@@ -163,3 +166,10 @@ def test_a_deep_basin_is_not_filled_where_a_block_sees_only_its_slope():
     slope = np.r_[np.linspace(0, 50, 300), 50.5, np.linspace(45, 0, 20)]
     tree = ucm.build(np.tile(slope, (2, 1)), min_depth=20, block=(2, 145))
     np.testing.assert_array_equal(tree.leaves, ucm.build(np.tile(slope, (2, 1))).leaves)
+
+
+def test_a_store_that_has_gone_is_not_read_as_zeros():
+    copy = pickle.loads(pickle.dumps(ucm.build(smooth_noise((40, 50)), block=32)))
+    gc.collect()
+    with pytest.raises(FileNotFoundError, match="is gone"):
+        np.asarray(copy.cut())

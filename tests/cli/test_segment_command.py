@@ -302,3 +302,10 @@ def test_a_learned_detector_counts_by_its_content(run, tmp_path):
     assert ": done already" in run("a.npy --settings new/settings.json")
     ucm.learn(255 - image, truth).save("new/cells.ucmdetector")
     assert "other settings" in run("a.npy --settings new/settings.json", status=1)
+
+
+def test_an_update_renews_the_exports_of_an_earlier_run(tmp_path):
+    tifffile.imwrite(tmp_path / "a.tif", ucm.generate_tissue((64, 64))[0])
+    ucm.segment_files(tmp_path / "a.tif", tmp_path / "out", ucm.Settings(regions=3), exports=["ucm"])
+    ucm.segment_files(tmp_path / "a.tif", tmp_path / "out", ucm.Settings(regions=5), update=True)
+    assert ucm.load(tmp_path / "out/a.ucm").annotations.regions == 5

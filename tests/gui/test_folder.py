@@ -1,5 +1,6 @@
 """Stepping through a folder of images."""
 
+import json
 import threading
 
 import imageio.v3 as iio
@@ -7,13 +8,14 @@ import numpy as np
 import pytest
 import tifffile
 from oracles import smooth_noise
-from qtpy.QtCore import QEventLoop, QTimer
+from qtpy.QtCore import QEventLoop, Qt, QTimer
 from qtpy.QtGui import QCloseEvent
 from qtpy.QtWidgets import QApplication, QMessageBox
-from windows import Mouse, press, settle
+from windows import Mouse, finish_deleting, press, settle
 
 import napari_ucm as ucm
 from napari_ucm.gui import files_panel, learn_panel, results, unsaved
+from napari_ucm.gui.launch import open_dock
 from napari_ucm.gui.view import views_in
 
 
@@ -43,9 +45,11 @@ def test_a_folder_saves_and_restores_each_images_work(window, dock, tmp_path, me
     assert np.array_equal(dock.view.regions_layer.data, ucm.segment(iio.imread(tmp_path / "a.tif")).cut(0.25))
     press(dock.files.next)
     assert "b.png" in messages[-1]
+    assert dock.files.position.value == "2 of 4"
     press(dock.files.next)
-    assert dock.files.position.value == "4 of 4: c.png"
-    for _ in range(3):
+    assert dock.files.position.value == "4 of 4"
+    assert (dock.view.threshold, dock.view.annotations.names) == (0.25, {3: "cat"})
+    for _ in range(2):
         press(dock.files.previous)
     assert dock.view.seeds_layer.data[5, 5] == 3
     assert len(views_in(window)) == 1
@@ -165,3 +169,91 @@ def test_a_unit_that_napari_does_not_know_is_no_obstacle(dock, tmp_path):
     dock.files.open_folder(tmp_path)
     settle()
     assert tuple(dock.view.regions_layer.scale) == (0.25, 0.25)
+
+
+def test_a_folder_takes_over_from_an_image_that_was_open(window, dock, tmp_path):
+    window.open_sample("napari-ucm", "photo")
+    press(dock.inputs.run)
+    dock.view.threshold = 0.9
+    for name in "ab":
+        tifffile.imwrite(tmp_path / f"{name}.tif", smooth_noise((40, 40)))
+    dock.files.open_folder(tmp_path)
+    for name in "ab":
+        settle()
+        assert (dock.inputs.image.value.name, dock.view.series.source.name) == (name, name)
+        assert np.array_equal(dock.view.regions_layer.data, ucm.segment(smooth_noise((40, 40))).cut())
+        press(dock.files.next)
+
+
+def test_a_reopened_dock_carries_on_in_the_folder(window, dock, folder):
+    press(dock.files.next)
+    dock.view.seeds_layer.paint((5, 5), 1)
+    window.window.remove_dock_widget("all")
+    finish_deleting()
+    again = open_dock(window)
+    assert again.files.position.value == "2 of 2"
+    press(again.files.previous)
+    assert len(views_in(window)) == 1
+    assert ucm.Editor(ucm.load(folder / "b.png.ucm")).seeded()[5, 5] == 1
+
+
+def test_work_is_saved_after_deleting_the_regions_and_segmenting_anew(window, dock, folder):
+    window.layers.remove(dock.view.regions_layer)
+    settle()
+    press(dock.inputs.run)
+    dock.view.seeds_layer.paint((5, 5), 1)
+    press(dock.files.next)
+    assert ucm.Editor(ucm.load(folder / "a.png.ucm")).seeded()[5, 5] == 1
+    assert {layer.name[0] for layer in window.layers} == {"b"}
+
+
+def test_the_tool_and_the_seed_choices_carry_over_but_half_a_polygon_does_not(window, dock, folder):
+    press(dock.seeds.paint)
+    mouse, dock.view.seeds_layer.mode, dock.seeds.limit.value = Mouse(window), "polygon", 0.5
+    for corner in ((2, 2), (2, 38)):
+        mouse.drag(corner)
+    press(dock.files.next)
+    for corner in ((30, 10), (30, 30), (38, 20)):
+        mouse.drag(corner)
+    mouse.key(Qt.Key.Key_Return)
+    assert np.nonzero(np.asarray(dock.view.seeds_layer.data))[0].min() >= 29
+    assert dock.view.annotations.limit == 0.5
+
+
+def test_a_correction_tool_keeps_the_regions_in_sight(dock, folder):
+    dock.view.seeds_layer.paint((5, 5), 1)
+    press(dock.files.next)
+    dock.view.pointer.tool = "split"
+    press(dock.files.previous)
+    assert (dock.view.pointer.tool, dock.view.regions_layer.visible) == ("split", True)
+
+
+def test_a_smaller_stack_comes_into_view(window, dock, tmp_path):
+    for name, shape in (("a", (30, 60, 60)), ("b", (6, 20, 20))):
+        tifffile.imwrite(tmp_path / f"{name}.tif", smooth_noise(shape))
+    dock.files.open_folder(tmp_path)
+    settle()
+    press(dock.files.next)
+    assert window.dims.nsteps == (6, 20, 20)
+    assert tuple(window.scene.camera.center[-2:]) == (9.5, 9.5)
+
+
+def test_a_truth_stays_with_its_image(window, dock, folder):
+    truth = window.add_labels(dock.view.tree.cut(), name="truth")
+    assert dock.scores.truth.chosen == [truth]
+    press(dock.files.next)
+    assert (dock.scores.truth.chosen, dock.scores.model.values) == ([], {})
+    press(dock.files.previous)
+    assert dock.scores.truth.chosen == [truth]
+
+
+def test_coco_leaves_out_an_image_whose_slider_was_only_moved(dock, folder):
+    dock.view.n_regions = 3
+    press(dock.files.next)
+    dock.view.assign((5, 5), 1)
+    press(dock.files.previous)
+    ucm.export_coco(folder / "all.json", folder)
+    assert len(list(folder.glob("*.ucm"))) == 2
+    assert [image["file_name"] for image in json.loads((folder / "all.json").read_text())["images"]] == [
+        "b.png"
+    ]

@@ -95,5 +95,5 @@ def test_a_correction_stays_in_its_frame():
     editor.split((1, 4, 4))
     assert [frame.max() for frame in editor.regions()] == [4, 5, 4]
     assert np.array_equal(editor.regions()[::2], series.cut(regions=4)[::2])
-    with pytest.raises(ValueError, match="one of the frames"):
+    with pytest.raises(ValueError, match="one of the 3 frames"):
         editor.merge([(0, 1, 1), (1, 1, 1)])

@@ -134,8 +134,13 @@ def _validated(settings: Settings) -> Settings:
 
 def _is_result(path: Path, out: Path) -> bool:
     """So that results written among their images are not taken for images by the next run."""
-    record = read_record(path) if path.parent == out else None
-    return record is not None and record.output == fingerprint(path)
+    return path.parent == out and _made_from(path) is not None
+
+
+def _made_from(output: Path) -> str | None:
+    """The image of a batch's result, if it is there and nobody has changed it."""
+    record = read_record(output) if output.exists() else None
+    return record.source if record is not None and record.output == fingerprint(output) else None
 
 
 def _connected(scheduler: str | None) -> AbstractContextManager[Any]:
@@ -161,10 +166,12 @@ class _Batch:
 
     def plan(self, source: Path, stem: str) -> Job | Outcome:
         """The job that makes what is missing, or why there is none."""
+        named = {name: self.out / (stem + end).replace(".ome.ome.", ".ome.") for name, end in EXPORTS.items()}
+        origin = os.path.relpath(source, self.out) if source.anchor == self.out.anchor else str(source)
         formats = [self.labels or ("zarr" if source.is_dir() else "tif"), *self.exports]
-        outputs = tuple(
-            self.out / (stem + EXPORTS[name]).replace(".ome.ome.", ".ome.") for name in dict.fromkeys(formats)
-        )
+        if self.update or self.overwrite:  # or an earlier run's exports would lie stale beside the new labels
+            formats += [name for name, output in named.items() if _made_from(output) == origin]
+        outputs = tuple(named[name] for name in dict.fromkeys(formats))
         try:
             for output in outputs:
                 if output.exists() and _identity(output) in self._inputs:
@@ -173,7 +180,6 @@ class _Batch:
                     )
             mask = self._mask_of(source)
             recipe = json.dumps([self._recipe, mask and fingerprint(mask)], sort_keys=True)
-            origin = os.path.relpath(source, self.out) if source.anchor == self.out.anchor else str(source)
             content = " ".join(map(fingerprint, self.headers[source].files))
             record = Record(origin, content, hashlib.sha256(recipe.encode()).hexdigest())
             due = tuple(output for output in outputs if self.overwrite or is_due(output, record, self.update))

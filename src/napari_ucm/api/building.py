@@ -1,8 +1,10 @@
 """From an image or a contour map to a hierarchy."""
 
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+import os
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,17 +14,18 @@ from ..detectors.base import Detector
 from ..detectors.registry import default_detector, get_detector
 from ..hierarchy.basics.arrays import as_mask
 from ..hierarchy.basics.atomic import PathLike
-from ..hierarchy.basics.lazy import is_lazy
+from ..hierarchy.basics.lazy import is_lazy, without_names
 from ..hierarchy.basics.memory import CHANNEL_BYTES, ORIENTED_BYTES, PLAIN_BYTES
 from ..hierarchy.basics.progress import Progress, portion, silent
 from ..hierarchy.construct import check_contour_map, construct, is_oriented
 from ..hierarchy.contours import Contours
 from ..hierarchy.editing.annotations import Source
-from ..hierarchy.images.axes import Axes
+from ..hierarchy.images.axes import Axes, letters_for
 from ..hierarchy.merging.rules import MergeRule, merge_rule
 from ..hierarchy.series import Frame, Series
 from ..hierarchy.settings import Settings
 from ..hierarchy.tree import Hierarchy
+from ..io.image_file import ImageFile
 from .limits import Limits
 
 
@@ -89,10 +92,10 @@ def build(
     ([2.0, 7.0], [1, 1, 1, 1, 2])
     """
     limits = Limits(min_depth, store, blockwise, block, memory)
-    settle = _settler(merge, min_size)
+    settle = _Choices(merge, min_size)
     if isinstance(contour_map, Contours) and angles is not None:
         raise ValueError("Contours have their own angles; pass `angles` only with an array.")
-    contours = contour_map if isinstance(contour_map, Contours) else Contours(_as_array(contour_map))
+    contours = contour_map if isinstance(contour_map, Contours) else Contours(as_array(contour_map))
     shape = np.shape(contours.strength)
     check_contour_map(shape)
     spacing = contours.spacing if spacing is None else tuple(np.ravel(spacing))
@@ -124,8 +127,7 @@ def detect(
     **options: Any,
 ) -> Contours:
     """Find the contours of one 2D or 3D image. The arguments are those of `segment`."""
-    array = _as_array(image)
-    layout = Axes.of(array.shape, axes)
+    array, layout = as_array(image), axes_of(image, axes)
     if layout.frame_axes:
         raise ValueError(
             f"detect takes one frame, but the axes are {layout.letters}. Pick a frame, or use segment."
@@ -166,7 +168,7 @@ def segment(
     spacing : sequence of float, optional
         The pixel size along each space axis.
     axes : str, optional
-        A letter for each axis, such as "TYX" or "ZCYX"; S is RGB(A).
+        A letter for each axis, such as "TYX" or "ZCYX"; S is RGB(A). By default, an xarray's own.
     channel : int, optional
         Use this channel alone.
     slices : bool
@@ -179,35 +181,13 @@ def segment(
 
     Returns
     -------
-    Hierarchy, or a Series of them, built on demand, if there are frames or slices.
+    Hierarchy, or a Series of them, built on demand, if there are frames or slices. A Series reads
+    `image` as it goes, so leave that array unchanged.
     """
-    array = _as_array(image)
-    layout = Axes.of(array.shape, axes, slices)
+    layout = axes_of(image, axes, slices)
     finder = _detector_for(layout, channel, detector, options)
-
-    limits, settle = Limits(min_depth, store, blockwise, block, memory), _settler(merge, min_size)
-    shape = layout.frame_layout.space_shape
-    pixel_bytes = _bytes_a_pixel(layout, channel)
-
-    def build_frame(frame: Frame, progress: Progress) -> Hierarchy:
-        advice = "Leave out blockwise=False."
-        if limits.wants_blocks(shape, pixel_bytes, is_lazy(array) and not frame):
-            from .large import segment_large
-
-            tree = segment_large(
-                array, layout, frame, channel, spacing, mask, finder, settle, limits, progress
-            )
-            if tree is not None:
-                return tree
-            advice = "This detector needs the whole image: choose another one, or a coarser level."
-        limits.require_whole(shape, pixel_bytes, advice)
-        progress("Detecting contours", 0)
-        contours = settle(finder(layout.image(array, frame, channel, spacing, mask)))
-        rest = portion(progress, 0.4, 1)
-        if blockwise or store is not None:
-            return build(contours, **vars(limits), progress=rest)
-        return construct(contours, None, None, rest, min_depth, memory)
-
+    limits, choices = Limits(min_depth, store, blockwise, block, memory), _Choices(merge, min_size)
+    build_frame = _Segmenter(as_array(image), layout, channel, spacing, mask, finder, choices, limits)
     made = (
         Series(layout.label_shape, layout.frame_axes, build_frame)
         if layout.frame_axes
@@ -218,24 +198,73 @@ def segment(
     return made
 
 
-def _as_array(image: Any) -> Any:
+def as_array(image: Any) -> Any:
     """Lazy arrays stay lazy, so that only the parts asked for are read."""
-    image = image.data if hasattr(image, "dims") else image  # xarray
+    if isinstance(image, str | os.PathLike | ImageFile):
+        raise TypeError("Give an array, such as `read_image(path).data`. For files, use `segment_files`.")
+    image = without_names(image)
     return image if is_lazy(image) else np.asanyarray(image)
 
 
-def _settler(merge: str | MergeRule | None, min_size: int | None) -> Callable[[Contours], Contours]:
-    """Check the user's choices now, and apply them to contours later."""
-    if min_size is not None and not min_size >= 0:
-        raise ValueError(f"min_size is a number of pixels, and cannot be {min_size}.")
+def axes_of(image: Any, axes: str | None, slices: bool = False) -> Axes:
+    """Those given; or else an xarray's, if it names them all; or else the default."""
+    shape = as_array(image).shape
+    if axes is None and without_names(image) is not image:
+        with suppress(ValueError):
+            return Axes.of(shape, letters_for(image.dims), slices)
+    return Axes.of(shape, axes, slices)
 
-    def settle(contours: Contours) -> Contours:
-        # The detector's own version of a rule knows its level.
-        own = merge is None or (not isinstance(contours.merge, str) and merge == contours.merge.name)
-        rule = merge_rule(contours.merge if own or merge is None else merge)
-        return replace(contours, merge=rule, min_size=contours.min_size if min_size is None else min_size)
 
-    return settle
+@dataclass(frozen=True)
+class _Choices:
+    """The user's, checked at once and applied to contours later."""
+
+    merge: str | MergeRule | None
+    min_size: int | None
+
+    def __post_init__(self) -> None:
+        if self.min_size is not None and not self.min_size >= 0:
+            raise ValueError(f"min_size is a number of pixels, and cannot be {self.min_size}.")
+
+    def __call__(self, contours: Contours) -> Contours:
+        rule = merge_rule(contours.merge) if self.merge is None else self.merge
+        if not isinstance(contours.merge, str) and rule == contours.merge.name:
+            rule = contours.merge  # the detector's own version of a rule knows its level
+        min_size = contours.min_size if self.min_size is None else self.min_size
+        return replace(contours, merge=merge_rule(rule), min_size=min_size)
+
+
+@dataclass(frozen=True)
+class _Segmenter:
+    """Builds any one frame. It is no closure, so that a `Series` can be pickled."""
+
+    array: Any
+    layout: Axes
+    channel: int | None
+    spacing: Sequence[float] | None
+    mask: Any
+    detector: Detector
+    choices: _Choices
+    limits: Limits
+
+    def __call__(self, frame: Frame, progress: Progress) -> Hierarchy:
+        layout, limits, advice = self.layout, self.limits, "Leave out blockwise=False."
+        shape, pixel_bytes = layout.frame_layout.space_shape, _bytes_a_pixel(layout, self.channel)
+        given = frame, self.channel, self.spacing, self.mask
+        if limits.wants_blocks(shape, pixel_bytes, is_lazy(self.array) and not frame):
+            from .large import segment_large
+
+            tree = segment_large(self.array, layout, *given, self.detector, self.choices, limits, progress)
+            if tree is not None:
+                return tree
+            advice = "This detector needs the whole image: choose another one, or a coarser level."
+        limits.require_whole(shape, pixel_bytes, advice)
+        progress("Detecting contours", 0)
+        contours = self.choices(self.detector(layout.image(self.array, *given)))
+        rest = portion(progress, 0.4, 1)
+        if limits.blockwise or limits.store is not None:
+            return build(contours, **vars(limits), progress=rest)
+        return construct(contours, None, None, rest, limits.min_depth, limits.memory)
 
 
 def _bytes_a_pixel(layout: Axes, channel: int | None) -> int:

@@ -21,7 +21,7 @@ from ..io.truth import read_truth
 from ..metrics.boundary import TOLERANCE
 from ..metrics.dataset import ImageScores, score_contours, score_family, score_hierarchy, score_people
 from ..metrics.figures import consistency_figure, precision_recall_figure, save_figure
-from ..metrics.looks import is_speckled, middle_plane, role_of_zero
+from ..metrics.looks import is_mask, is_speckled, middle_plane, role_of_zero
 from ..metrics.summary import Summary, summarise
 from ..metrics.sweep import as_thresholds
 from ..metrics.truth import Truth
@@ -86,6 +86,8 @@ def evaluate(
         notes.append(f"The thresholds are spread from 0 to {top:.4g}, the highest value in the results.")
     if ignore is None and (role := next((one.zero for one in scored if one.zero in ZERO_NOTES), None)):
         notes.append(f"Label 0 in the truth counts as a region. {ZERO_NOTES[role]}")
+    if any(one.has_mask for one in scored):
+        notes.append(MASK_NOTE)
 
     images, people = (
         [each for one in scored for each in getattr(one, part)] for part in ("images", "people")
@@ -95,6 +97,10 @@ def evaluate(
     return summary
 
 
+MASK_NOTE = (
+    "Some labels are masks, with one value for many separate objects, which then count as one. "
+    "To score objects, give each a label of its own."
+)
 ZERO_NOTES = {
     "membranes": "It looks like membranes: give --ignore 0 to leave them out.",
     "unlabelled": "If it is unlabelled and not background, give --ignore 0.",
@@ -107,6 +113,7 @@ class _Scored:
 
     pixels: int
     zero: str
+    has_mask: bool
     top: float = 0
     images: list[ImageScores] = field(default_factory=list)
     people: list[ImageScores] = field(default_factory=list)
@@ -142,9 +149,10 @@ class _Run:
         people = [labels for path in pair.truths for labels in read_truth(path)]
         if pair.truths[0].suffix.lower() not in (".mat", ".seg") and is_speckled(middle_plane(people[0])):
             raise ValueError(f"The truth {pair.truths[0]} looks like an image of intensities, not of labels.")
-        scored = _Scored(math.prod(people[0].shape), role_of_zero(people[0]))
+        scored = _Scored(math.prod(people[0].shape), role_of_zero(people[0]), is_mask(people[0]))
         for result in self.reading.read(pair.result, people[0].shape):
             scored.top = max(scored.top, result.top)
+            scored.has_mask |= any(map(is_mask, result.family[:1]))
             if result.top <= self.highest:
                 name = pair.name + (str(list(result.frame)) if result.frame else "")
                 spacing = None if result.tree is None else result.tree.spacing

@@ -170,14 +170,18 @@ def export_coco(
     split: bool | None = None,
     rle: bool = False,
     progress: Progress = silent,
-) -> None:
+) -> list[Path]:
     """One COCO file for many images, with classes of the same name as one category.
 
-    `items` is a folder of saved work, or a list. In a list, an item is a `.ucm` file, or a mapping with
+    `items` is a folder of saved work, or a list. If any work in a folder has seeds, that with no marks at all
+    is left out, and returned. In a list, an item is a `.ucm` file, or a mapping with
     `file_name` and `labels`, and if need be `names`, `classes` and `background`. Saved work gives its
     seeded labelling if it has one, and else its corrected cut. `split` and `rle` are those of `export`.
     """
-    listed = list(_saved_work_in(Path(items)) if isinstance(items, str | os.PathLike) else items)
+    listed: list[Any]
+    listed, left_out = (
+        _saved_work_in(Path(items)) if isinstance(items, str | os.PathLike) else (list(items), [])
+    )
 
     def images() -> Iterator[tuple[str, Objects]]:
         for done, item in enumerate(listed):
@@ -191,13 +195,20 @@ def export_coco(
             yield file_name, _one_plane(Regions(**arguments), split, file_name)
 
     write_coco(path, images(), rle)
+    return left_out
 
 
-def _saved_work_in(folder: Path) -> list[Path]:
+def _saved_work_in(folder: Path) -> tuple[list[Path], list[Path]]:
+    from ..hierarchy.storage.file import kinds_of_mark
+
     found = [folder] if folder.is_file() else sorted(folder.glob("[!.]*.ucm"), key=natural_order)
     if not found:
         raise FileNotFoundError(f"There is no saved work (.ucm) in {folder}.")
-    return found
+    marks = {path: kinds_of_mark(path) for path in found}
+    # Among annotated images, one whose slider was only moved has no objects to teach.
+    is_seeded = any(kinds - {"corrected"} for kinds in marks.values())
+    left_out = [path for path in found if is_seeded and not marks[path]]
+    return [path for path in found if marks[path] or not is_seeded], left_out
 
 
 def _saved_result(path: Path) -> dict[str, Any]:
@@ -267,5 +278,8 @@ def _write_ucm2(path: PathLike, tree: Any) -> None:
         raise ValueError(
             f"The ucm2 map of shape {tree.shape} is over the 2 GB that a .mat file holds. Save a .ucm."
         )
+    # The format has no mask, so its edge is the highest boundary: objects keep their outlines.
+    heights = tree.dendrogram.heights_of(tree.boundary_merges)
+    ucm2 = tree.draw(heights, rim=max(1, tree.heights.max(initial=0)), double=True)
     with replacing(path) as partial:
-        savemat(partial, {"ucm2": np.asarray(tree.ucm(double=True))}, appendmat=False, do_compression=True)
+        savemat(partial, {"ucm2": np.asarray(ucm2)}, appendmat=False, do_compression=True)

@@ -7,11 +7,11 @@ from numpy.typing import ArrayLike
 
 from ..detectors.learned import Learned
 from ..detectors.learned.fitting import fit_detector
+from ..detectors.learned.labels import walls_as_gaps
 from ..hierarchy.basics.arrays import Array, as_labels
 from ..hierarchy.basics.progress import Progress, silent
-from ..hierarchy.images.axes import Axes
 from ..hierarchy.images.image import Image
-from .building import _as_array
+from .building import as_array, axes_of
 
 
 def learn(
@@ -49,15 +49,15 @@ def learn(
         )
     frames: list[Image] = []
     labels: list[Array] = []
-    for image, truth in zip(images, truths, strict=True):
-        layout = Axes.of(image.shape, axes, slices)
+    for named, drawing in zip(images, truths, strict=True):
+        layout, image, truth = axes_of(named, axes, slices), as_array(named), as_array(drawing)
         if truth.shape != layout.label_shape:
             raise ValueError(f"The truth has shape {truth.shape}, but its image needs {layout.label_shape}.")
         for frame in layout.frame_layout.frames:
             drawn = as_labels(layout.of_labels.channels(truth, frame)[0], "truth")
             if drawn.min() != drawn.max():  # so the unlabelled frames of a long movie are never read
                 frames.append(layout.image(image, frame, channel, spacing))
-                labels.append(drawn)
+                labels.append(drawn if ignore is None else walls_as_gaps(drawn, ignore))
     kinds = {f"{frame.ndim}D with {len(frame.channels)} channel(s)" for frame in frames}
     if len(kinds) > 1:
         raise ValueError(f"The images must be alike, but some are {' and some are '.join(sorted(kinds))}.")
@@ -67,6 +67,4 @@ def learn(
 
 
 def _as_list(arrays: Any) -> list[Any]:
-    """Lazy arrays stay lazy."""
-    arrays = arrays if isinstance(arrays, Sequence) else [arrays]
-    return [_as_array(each) for each in arrays]
+    return list(arrays) if isinstance(arrays, Sequence) and not isinstance(arrays, str) else [arrays]

@@ -112,7 +112,7 @@ def _window_sums(
 def _fuse(modes: Array, limit: float) -> tuple[Array, RegionGraph, Array]:
     """Join neighbours whose mean modes are within `limit`. Returns labels, their graph and summed modes."""
     leaves = np.arange(1, modes[0].size + 1, dtype=np.int32).reshape(modes.shape[1:])
-    fixed = FixedPoint.fitting(1, leaves.size, (1.0, 1.0))
+    fixed = FixedPoint.fitting(1, leaves.shape, (1.0, 1.0))
     graph = region_graph(leaves, leaves.size, np.zeros(leaves.shape, np.float32), fixed)
     sums = np.pad(modes.reshape(3, -1), ((0, 0), (1, 0)))
     for share in FUSING:

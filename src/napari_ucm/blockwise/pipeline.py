@@ -125,7 +125,7 @@ def construct_blockwise(
     progress("Merging regions", 0.85)
     rule = merge_rule(trial.merge)
     require_graph(plan.memory, graph.n_leaves, ndim, rule.name, len(graph.boundaries))
-    dendrogram, level = rule.apply(graph, leaves.leaves)
+    dendrogram, level = rule.apply(graph)
     return Hierarchy(leaves.leaves, graph, dendrogram, level, rule.name, finder.spacing, store=leaves)
 
 
@@ -152,7 +152,7 @@ class _Run:
         strength, relief = self._maps(given, portion(progress, 0, start))
         leaves = self._leaves(strength, relief, portion(progress, start, 0.45))
 
-        fixed = FixedPoint.fitting(strength.strongest, math.prod(self.blocks.shape), spacing)
+        fixed = FixedPoint.fitting(strength.strongest, self.blocks.shape, spacing)
         directions = (self.finder, self.staged.arrays) if is_oriented(self.trial, None) else None
         write, folder = None if absorbs else writer.write, self.folder / "graph"
         weigher = Weigher(leaves, strength, fixed, spacing, folder, write, self.orient_halo, directions)

@@ -70,7 +70,7 @@ def image_sample(staged: Staged, shape: tuple[int, ...]) -> Parts:
         [{name: array.read(box) for name, array in staged.arrays.items()} for box in boxes], len(shape)
     )
     pixels = sample["image"] = sample["image"].astype(np.float32)
-    pixels.reshape(len(pixels), -1)[:, [0, -1]] = extremes
+    pixels.reshape(len(pixels), -1)[:, [0, 1, -2, -1]] = np.repeat(extremes, 2)  # lone ones would not count
     return sample
 
 

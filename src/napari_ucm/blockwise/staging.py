@@ -16,6 +16,7 @@ from ..hierarchy.basics.arrays import Array
 from ..hierarchy.basics.lazy import grouped
 from ..hierarchy.basics.memory import size_text
 from ..hierarchy.basics.progress import Progress
+from ..hierarchy.images.image import limits_of
 from ..hierarchy.storage.grid import Grid, Index, box_shape
 from ..hierarchy.storage.tasks import run_each
 from .packing import raw_bytes
@@ -24,7 +25,9 @@ from .scratch import Scratch
 
 class Staged(NamedTuple):
     arrays: dict[str, Scratch]
-    extremes: dict[str, Array]  # float32: the least and greatest value of each file, NaN aside
+    extremes: dict[
+        str, Array
+    ]  # float32: the least and greatest value of each file, NaN and an image's hot pixels aside
     variances: Array  # of each file of an image, within the mask
     digest: str
 
@@ -73,6 +76,8 @@ def _copy(scratch: dict[str, Scratch], index: Index, *blocks: Array) -> tuple[di
             )
         digest.update(raw_bytes(values))
         ranges[name] = extremes_of(values)
+        if name == "image" and np.isfinite(ranges[name]).all():
+            ranges[name][:] = limits_of(values.astype(np.float32, copy=False))
         target.write(index, values)
     parts = dict(zip(scratch, blocks, strict=True))
     return ranges, _variance(parts["image"], parts.get("mask")) if "image" in parts else 0, digest.digest()

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..hierarchy.basics.arrays import Array
 from ..hierarchy.basics.jit import kernel
-from ..hierarchy.graph import FixedPoint, RegionGraph
+from ..hierarchy.graph import RegionGraph, element_areas
 from ..hierarchy.merging.dendrogram import Dendrogram
 from ..hierarchy.merging.rules import otsu_level
 
@@ -33,7 +33,7 @@ class Describer:
     def __init__(self, graph: RegionGraph, depths: Array, units: Units) -> None:
         self.ndim = ndim = len(units.spacing)
         self.pixel = np.prod(units.spacing) / (min(units.spacing) * units.scale) ** ndim
-        self.face = self.pixel * units.scale / FixedPoint.fitting(1, 1, units.spacing).areas[3 - ndim :].max()
+        self.face = self.pixel * units.scale / element_areas(units.spacing)[3 - ndim :].max()
         lakes = Dendrogram.from_weights(graph, depths)
         level = otsu_level(lakes)
         cells = lakes.smaller_sizes[lakes.heights > level] * self.pixel

@@ -8,6 +8,7 @@ import numpy as np
 from ..hierarchy.basics.arrays import Array
 from ..hierarchy.contours import Contours
 from ..hierarchy.images.image import Image
+from ..hierarchy.merging.rules import RULES
 from ..hierarchy.owt.orientation import ridge_reach, ridge_tensor
 from .base import Detector
 
@@ -31,6 +32,14 @@ class ContourMap(_Given):
     """The strongest of the channels. `orient` estimates ridge directions for the OWT: by default, in 2D."""
 
     orient: bool | None = None
+    binary: bool | None = None  # then every closed line is meant, however the OWT ranks it
+
+    def adapted(self, image: Image) -> Self:
+        if self.binary is not None:
+            return super().adapted(image)
+        values = image.channels
+        binary = bool(((values == values.min()) | (values == values.max())).all())
+        return replace(super().adapted(image), binary=binary)
 
     def _orients(self, ndim: int) -> bool:
         return ndim == 2 if self.orient is None else self.orient
@@ -40,8 +49,9 @@ class ContourMap(_Given):
 
     def contours(self, image: Image) -> Contours:
         strength = self.upright(image).max(axis=0)
+        tensor = ridge_tensor(strength, image.spacing) if self._orients(image.ndim) else None
         return Contours(
-            strength, tensor=ridge_tensor(strength, image.spacing) if self._orients(image.ndim) else None
+            strength, tensor=tensor, merge=RULES["mean"]._replace(level=0.0) if self.binary else "mean"
         )
 
 

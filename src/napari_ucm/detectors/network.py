@@ -38,7 +38,9 @@ class Network(NamedTuple):
             for layer in self.layers:
                 values = layer[:, :-1] @ values
                 _add_biases(values, layer, np.float32(-np.inf if layer is self.layers[-1] else 0))
-            out[:, start:stop] = values.swapaxes(0, 1).reshape(len(out), -1)[:, : stop - start]
+            out[:, start:stop] = values.swapaxes(0, 1).reshape(len(out), len(values) * BATCH)[
+                :, : stop - start
+            ]
 
         map_spans(score, count, pixels_each=32)
         return out
@@ -59,7 +61,7 @@ class Network(NamedTuple):
 
 @kernel
 def _fill_batches(features: Array, start: int, stop: int, batches: Array) -> None:
-    batches[-1] = 0
+    batches[-1:] = 0
     for row in range(len(features)):
         for batch in range(len(batches)):
             source, target = features[row, start + batch * BATCH : stop], batches[batch, row]

@@ -8,11 +8,12 @@ from scipy import ndimage
 
 from ..hierarchy.basics.arrays import Array
 from ..hierarchy.images.filters import pixel_sigmas
-from .scale_space import FLAT, bending, blur, blur_reach, derivatives, local_shapes
+from .scale_space import FLAT, bending, blur, blur_reach, derivatives, local_shapes, noise_level
 
 # Lengths, in diameters.
 SIGMAS = (0.04, 0.08, 0.16, 0.32, 0.64)
 BODY, BACKGROUND, NEAR = 0.12, 2.5, 1.0
+GRAINY = 10  # pixels; smaller objects that stand less than one grey level high are noise
 
 
 class Exposure(NamedTuple):
@@ -43,8 +44,39 @@ class Exposure(NamedTuple):
             if bright.sum() < diameter**2 / 20:
                 return cls(smoothing, 0, 0, 0, 0, 1)
         typical = float(np.median(heights[bright])) - ground
+        if diameter < GRAINY and typical < 0.7 * np.diff(np.unique(tiles)).min():
+            return cls(smoothing, 0, 0, 0, 0, 1)  # single counts of a dark frame
         black, white = np.percentile(smooth, 5), np.percentile(smooth.ravel()[bright], 97)
         return cls(smoothing, ground, ground - low, typical, float(black), float(max(white, black + typical)))
+
+
+def usual_range(tiles: Array) -> tuple[float, float] | None:
+    """If a few specks are far brighter or darker than many more objects: the values of those others."""
+    from skimage.filters import threshold_otsu
+
+    smooth = blur(tiles, 1.5, FLAT)
+    middle = float(np.median(smooth[:, ::3, ::3]))
+    grain = max(float(np.median(np.abs(smooth[:, ::3, ::3] - middle))), noise_level(tiles) / 8)
+    for sign in (1, -1):
+        heights = sign * (smooth - middle)
+        if heights.max() <= 30 * grain:
+            continue
+        specks = heights > heights.max() / 2
+        if specks.mean() > 0.05:
+            continue
+        rest = heights * ~ndimage.maximum_filter(specks, 13, axes=(1, 2))
+        if rest.max() <= 10 * grain:
+            continue
+        others = rest > max(threshold_otsu(rest[rest > 0]), 10 * grain)
+        usual = float(np.percentile(rest[others], 97))
+        if np.median(heights[specks]) > 1.5 * usual and _count(others) >= 3 * _count(specks):
+            return (-np.inf, middle + usual) if sign > 0 else (middle - usual, np.inf)
+    return None
+
+
+def _count(blobs: Array) -> int:
+    parts = (np.bincount(ndimage.label(tile)[0].ravel())[1:] for tile in blobs)
+    return sum(int(np.count_nonzero(sizes >= 12)) for sizes in parts)
 
 
 def measure_objects(tiles: Array, noise: float) -> tuple[Array, Array]:

@@ -11,9 +11,9 @@ from ..hierarchy.contours import Contours
 from ..hierarchy.images.filters import pixel_sigmas
 from ..hierarchy.images.image import Image
 from ..hierarchy.merging.rules import RULES
-from .base import Detector
+from .microscopy import Microscopy
 from .network import shipped_network, sigmoid
-from .object_features import Exposure, describe, features_reach, in_window, measure_objects
+from .object_features import Exposure, describe, features_reach, in_window, measure_objects, usual_range
 from .scale_space import blur, busiest_tiles, in_slabs, noise_level
 
 LIKELY = 0.42  # a pixel's probability of lying in an object
@@ -22,7 +22,7 @@ LEVEL = 0.12
 
 
 @dataclass(frozen=True)
-class Objects(Detector):
+class Objects(Microscopy):
     """`scale` is a typical diameter in pixels of the finest axis. `bright` is False for dark objects.
 
     Channels are averaged. Touching objects are split where they narrow or dim, by the depth rule.
@@ -34,10 +34,10 @@ class Objects(Detector):
 
     scale_help: ClassVar[str] = "The diameter of a typical object, in pixels."
 
-    def adapted(self, image: Image) -> Self:
+    def measured(self, image: Image) -> Self:
         if self.scale and self.exposure and self.bright is not None:
             return self
-        tiles = busiest_tiles(image.channels.mean(axis=0), image.spacing, image.mask, side=384, count=4)
+        tiles = _usual_tiles(image)
         noise = noise_level(tiles)
         powers, diameters = measure_objects(tiles, noise)
         bright = bool(powers[0] >= powers[1]) if self.bright is None else self.bright
@@ -73,6 +73,17 @@ class Objects(Detector):
         if self.scale is None or self.exposure is None:
             raise ValueError("Call `adapted` first.")
         return self.scale, self.exposure
+
+
+def _usual_tiles(image: Image) -> Array:
+    """A few objects that outshine all others would draw the tiles, the size and the exposure to them."""
+    grey = image.channels.mean(axis=0)
+    for _ in range(3):
+        tiles = busiest_tiles(grey, image.spacing, image.mask, side=384, count=4)
+        if (usual := usual_range(tiles)) is None:
+            break
+        grey = grey.clip(*usual)
+    return tiles
 
 
 def split_objects(maps: Array, spacing: tuple[float, ...], diameter: float) -> Contours:

@@ -27,7 +27,7 @@ class Round(NamedTuple):
     features: Array  # (FEATURES, boundaries)
 
 
-def scored_heights(graph: RegionGraph, network: Network, units: Units) -> Array:
+def scored_heights(network: Network, units: Units, graph: RegionGraph) -> Array:
     return merge_in_rounds(graph, lambda now: network(now.features)[0], units)
 
 

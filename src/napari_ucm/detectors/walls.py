@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -10,8 +11,8 @@ from ..hierarchy.basics.arrays import Array
 from ..hierarchy.contours import Contours
 from ..hierarchy.images.image import Image
 from ..hierarchy.merging.rules import MergeRule
-from .base import Detector
 from .boundary_features import Units
+from .microscopy import Microscopy
 from .network import shipped_network
 from .scale_space import FLAT, bending, blur, blur_reach, busiest_tiles, derivatives, in_slabs, noise_level
 from .scored_merging import scored_heights
@@ -30,7 +31,7 @@ class Exposure(NamedTuple):
 
 
 @dataclass(frozen=True)
-class BrightWalls(Detector):
+class BrightWalls(Microscopy):
     """`scale` is the width of a wall in pixels of the finest axis. Channels are averaged."""
 
     scale: float | None = None
@@ -39,7 +40,7 @@ class BrightWalls(Detector):
     scale_help: ClassVar[str] = "The width of a wall, in pixels. Raise it if cells break into pieces."
     sign: ClassVar[int] = 1
 
-    def adapted(self, image: Image) -> Self:
+    def measured(self, image: Image) -> Self:
         if self.scale and self.exposure:
             return self
         tiles = busiest_tiles(self._grey(image), image.spacing, image.mask, side=192, count=4)
@@ -68,12 +69,8 @@ class BrightWalls(Detector):
             return _squeezed((values - np.float32(low)) / np.float32(high - low))
 
         out = in_slabs(strength, image.shape, self.reach(image.spacing)[0], np.empty(image.shape, np.float32))
-        return Contours(
-            out,
-            merge=MergeRule(
-                "cells", lambda graph, _: scored_heights(graph, shipped_network("cell_merging"), units), LEVEL
-            ),
-        )
+        weigh = partial(scored_heights, shipped_network("cell_merging"), units)
+        return Contours(out, merge=MergeRule("cells", weigh, LEVEL))
 
     def _settled(self) -> tuple[float, Exposure]:
         if self.scale is None or self.exposure is None:

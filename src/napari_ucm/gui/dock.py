@@ -58,7 +58,10 @@ class Dock(Container):
         )
         self.scores = ScorePanel(self.viewer)
         self.learn = LearnPanel(self.viewer, self.runner, self.inputs, self.segment)
-        self.files = FilesPanel(self.viewer, self.runner, self.errands, self.settings, self.use_settings)
+        self.files = FilesPanel(
+            self.viewer, self.runner, self.errands, self.settings, self._folder_settings, self.use_settings
+        )
+        self.files.moved.connect(self._follow_folder)
         self._lay_out()
         keep_context_current(self.viewer)
         self._watch(self.runner)
@@ -70,6 +73,8 @@ class Dock(Container):
         self.native_parent_changed.connect(self._stop_if_undocked)
         self.set_view(next(reversed(views_in(self.viewer)), None))
         self._show_busy()
+        if self.view is not None and self.view.folder is not None and self.view.folder.is_dir():
+            self.files.open_folder(self.view.folder)  # the dock was closed in the middle of it
 
     def _lay_out(self) -> None:
         self.tabs = QTabWidget()
@@ -100,7 +105,7 @@ class Dock(Container):
         scroll.setWidgetResizable(True)
         scroll.setFrameShape(QFrame.Shape.NoFrame)
         scroll.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
-        scroll.setMinimumWidth(335)
+        scroll.setMinimumWidth(352)  # with room for the scroll bar
         self.margins = (6, 4, 6, 4)
         self.native.layout().addWidget(scroll, 1)
         self.native.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Expanding)
@@ -115,11 +120,9 @@ class Dock(Container):
         self.view = view
         if view is not None:
             view.closed.connect(self._view_closed)
-            view.turned.connect(self._view_turned)
             self._watch(view.builder)
-            if view.image_layer is not None and not self.runner.busy:
-                self.inputs.take(view.image_layer)
-                self.inputs.show_settings(view.series.source.settings)
+            if not self.runner.busy:
+                self._show_source(view)
         for panel in (self.level, self.seeds, self.correct, self.scores, self.files):
             panel.set_view(view)
         self.level.visible = view is not None
@@ -137,10 +140,17 @@ class Dock(Container):
                 regions=notes.regions,
             )
         if layer is None:  # nothing has told us what suits these images
-            return replace(
-                settings, detector=settings.detector if self.inputs.is_users_choice else None, axes=None
-            )
+            return replace(self._unless_automatic(settings), axes=None)
         return replace(settings, **self.inputs.own_geometry(settings))
+
+    def _folder_settings(self) -> Settings:
+        return self._unless_automatic(self.settings())
+
+    def _unless_automatic(self, settings: Settings) -> Settings:
+        """A detector that the user did not choose suits only the image that it was chosen for."""
+        if self.inputs.is_users_choice:
+            return settings
+        return replace(settings, detector=None, merge=settings.merge if settings.merge in RULES else None)
 
     def use_settings(self, settings: Settings) -> None:
         self.inputs.show_settings(settings)
@@ -195,7 +205,6 @@ class Dock(Container):
     def _unwatch_view(self) -> None:
         if self.view is not None:
             self.view.closed.disconnect(self._view_closed)
-            self.view.turned.disconnect(self._view_turned)
             self.view.builder.progressed.disconnect(self.status.report)
             self.view.builder.busy_changed.disconnect(self._show_busy)
 
@@ -216,8 +225,17 @@ class Dock(Container):
         if self.native.parent() is None:
             self.runner.cancel()
 
-    def _view_turned(self) -> None:
-        self.set_view(self.view)
+    def _follow_folder(self) -> None:
+        folder = self.files.folder
+        if folder is not None and folder.view is not None and not folder.view.is_closed:
+            self.set_view(folder.view)
+            self._show_source(folder.view)
+            self.scores.set_image(folder.images[folder.index])
+
+    def _show_source(self, view: View) -> None:
+        if view.image_layer is not None:
+            self.inputs.take(view.image_layer)
+            self.inputs.show_settings(view.series.source.settings)
 
     def _view_closed(self) -> None:
         self.set_view(next((view for view in reversed(views_in(self.viewer)) if not view.is_closed), None))
@@ -230,7 +248,7 @@ class Dock(Container):
             signal.disconnect()
         self.runner.cancel()
         if self.files.folder is not None:
-            self.files.folder.close()
+            self.files.folder.stop()
         self._unwatch_view()
         for panel in (self.level, self.seeds, self.correct, self.files.work):
             panel.unlink()

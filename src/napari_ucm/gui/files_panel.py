@@ -6,8 +6,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from magicgui.widgets import ComboBox, Container
+from magicgui.widgets import ComboBox, Container, Label
 from napari.utils.notifications import show_info
+from psygnal import Signal
+from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QFileDialog
 
 from ..api.exporting import FORMATS, export_coco
@@ -15,7 +17,7 @@ from ..hierarchy.basics.atomic import replacing
 from ..hierarchy.basics.progress import Progress
 from ..hierarchy.settings import Settings
 from ..io.settings_file import detector_file, load_settings, save_settings
-from .controls import button, column, form, narrow, note, row
+from .controls import button, form, narrow, note, row
 from .folder import Folder
 from .panel import ViewPanel
 from .results import Result
@@ -27,11 +29,15 @@ FOLDER_HELP = "Step through a folder with the same settings. Work is saved besid
 
 
 def _write(errands: Errands, path: str | Path | None, write: Callable[[Any, Progress], object]) -> None:
-    if path:
-        errands.start(
-            lambda progress: write(path, progress),
-            lambda _: show_info(f"Wrote {Path(path).name}"),
+    def tell(left_out: list[Path] | None) -> None:
+        names = ", ".join(work.stem for work in left_out or ())
+        show_info(
+            f"Wrote {Path(path or '').name}"
+            + (names and f". Left out, having no seeds or corrections: {names}")
         )
+
+    if path:
+        errands.start(lambda progress: write(path, progress), tell)
 
 
 class SavePanel(ViewPanel):
@@ -71,12 +77,15 @@ class SavePanel(ViewPanel):
 
 
 class FilesPanel(Container):
+    moved = Signal()  # to another image of the folder
+
     def __init__(
         self,
         viewer: Any,
         runner: Runner,
         errands: Errands,
         settings: Callable[[], Settings],
+        folder_settings: Callable[[], Settings],
         use_settings: Callable[[Settings], None],
     ) -> None:
         self._viewer, self._runner, self._settings, self._use_settings = (
@@ -85,7 +94,7 @@ class FilesPanel(Container):
             settings,
             use_settings,
         )
-        self._errands = errands
+        self._errands, self._folder_settings = errands, folder_settings
         self.folder: Folder | None = None
         self.work = SavePanel(errands)
         self.save_settings = button(
@@ -96,12 +105,13 @@ class FilesPanel(Container):
         self.coco = button(
             "COCO…", "One COCO file for all the saved work in this folder.", self._export_folder
         )
-        self.position = note()
+        self.position = Label()
+        self.position.native.setAlignment(Qt.AlignmentFlag.AlignCenter)
         self.previous = button(
             "◀ Previous", "Save this image's work, and open the one before.", lambda: self._step(-1)
         )
         self.next = button("Next ▶", "Save this image's work, and open the next one.", lambda: self._step(1))
-        self.stepper = column(row(self.previous, self.next), self.position)  # the dock keeps it in sight
+        self.stepper = row(self.previous, self.position, self.next)  # the dock keeps it in sight
         super().__init__(
             widgets=[
                 self.work,
@@ -120,16 +130,15 @@ class FilesPanel(Container):
         self.work.set_view(view)
 
     def open_folder(self, path: Path) -> None:
-        folder = Folder(path, self._viewer, self._runner, self._settings)
+        folder = Folder(path, self._viewer, self._runner, self._folder_settings)
 
         def switch() -> None:
             if self.folder is not None:
                 self.folder.close()
-                if self.folder.view is not None:
-                    self.folder.view.close()
             self.folder, self.coco.enabled = folder, True
             folder.moved.connect(self._show_position)
-            folder.go(0)
+            folder.moved.connect(self.moved.emit)
+            folder.start()
 
         switch() if self.folder is None else self.folder.save(switch)
 
@@ -149,7 +158,7 @@ class FilesPanel(Container):
                 index > 0,
                 index + 1 < len(images),
             )
-            self.position.value = f"{index + 1} of {len(images)}: {images[index].name}"
+            self.position.value = f"{index + 1} of {len(images)}"
 
     def _export_folder(self) -> None:
         if (folder := self.folder) is not None:

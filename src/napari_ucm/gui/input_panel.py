@@ -77,10 +77,10 @@ class InputPanel(Container):
             tooltip="Smaller regions join a neighbour first. In pixels; 0 is automatic.",
         )
         self.min_depth = FloatSpinBox(
-            label="Min. depth",
+            label="Depth",
             max=10**9,
             step=0.01,
-            tooltip="Fill shallower basins first, to save memory. For a detector, try 0.02 to 0.05.",
+            tooltip="Basins less deep are filled first, to save memory. For a detector, try 0.02 to 0.05.",
         )
         self.min_depth.native.setDecimals(3)
         polarities = [("Automatic", None), ("Bright on dark", True), ("Dark on bright", False)]

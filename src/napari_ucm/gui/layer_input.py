@@ -13,7 +13,7 @@ from PIL import Image as Pillow
 from ..api.building import segment
 from ..hierarchy.basics.progress import Progress
 from ..hierarchy.editing.annotations import Frame, Source
-from ..hierarchy.images.axes import CHANNELS, SPACE, Axes, label_letters
+from ..hierarchy.images.axes import CHANNELS, SPACE, Axes, label_letters, letters_for
 from ..hierarchy.series import Series
 from ..hierarchy.settings import Settings
 from ..hierarchy.tree import Hierarchy
@@ -24,17 +24,6 @@ from .image_layers import AXES_KEY, image_layer_for, layer_of_file, path_of
 from .warm_up import warm_display
 
 READ_WHOLE = 2**26  # pixels; a lazy layer no larger than this is simply loaded
-_AXIS_NAMES = {
-    "time": "T",
-    "frame": "T",
-    "channel": "C",
-    "channels": "C",
-    "depth": "Z",
-    "plane": "Z",
-    "row": "Y",
-    "column": "X",
-    "col": "X",
-}
 
 
 def levels_of(layer: Image | Labels) -> list[Any]:
@@ -62,7 +51,7 @@ def _header(layer: Image) -> ImageFile | None:
 def named_axes(layer: Image) -> str | None:
     """The axes that the layer or its file names, if any."""
     shape = levels_of(layer)[0].shape
-    labels = "".join(_AXIS_NAMES.get(str(label).lower(), str(label).upper()) for label in layer.axis_labels)
+    labels = letters_for(layer.axis_labels)
     header = _header(layer)
     for letters in (labels + "S" * layer.rgb, layer.metadata.get(AXES_KEY), header and header.axes):
         try:

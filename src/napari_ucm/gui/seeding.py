@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from napari.layers import Labels, Layer, Points
+from napari.layers.labels._labels_key_bindings import reset_polygon
 from psygnal import Signal
 
 from ..hierarchy.basics.arrays import Array, as_labels, check_shape
@@ -111,12 +112,20 @@ class Seeding:
                 yield
 
     def start_painting(self) -> None:
-        layer = self.seeds_layer
+        layer, self._view.viewer.dims.ndisplay = (
+            self.seeds_layer,
+            2,
+        )  # in 3D, the brush needs labels to land on
         if layer.data.shape != self._view.series.shape:
             self._place_seeds()
         self._view.viewer.layers.selection.active = layer
         self.show_only_seeds()
         layer.mode = "paint"
+
+    def drop_unfinished_stroke(self) -> None:
+        """A lasso or a polygon that was begun, as Escape would."""
+        if self._seeds is not None:
+            reset_polygon(self._seeds)
 
     def start_clicking(self) -> None:
         self.show_only_seeds()

@@ -73,5 +73,13 @@ def reuse_view(view: View, tree: Hierarchy | Series) -> bool:
     view.turn_to(tree)
     shown.data = image.data
     shown.contrast_limits_range, shown.contrast_limits = image.contrast_limits_range, image.contrast_limits
-    view.viewer.reset_view()
     return True
+
+
+def bring_into_view(view: View) -> None:
+    """Hidden layers may reach much farther than these, on the canvas and along the sliders."""
+    dims, (low, high) = view.viewer.dims, view.regions_layer.extent.world
+    for axis in range(-len(low), 0):
+        if not low[axis] <= dims.point[axis] <= high[axis]:
+            dims.set_point(axis, (low[axis] + high[axis]) / 2)
+    view.viewer.reset_view(layers=[view.regions_layer])

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -46,7 +47,6 @@ class View(Editor):
     regions_changed = Signal()
     seeded_changed = Signal()
     storage_changed = Signal()  # live layers need new arrays
-    turned = Signal()  # to another image
     closed = Signal()
 
     def __init__(
@@ -56,6 +56,7 @@ class View(Editor):
         super().__init__(tree)
         self.viewer, self.image_layer, self.is_closed = unwrapped(viewer), image_layer, False
         self.path: PathLike | None = None
+        self.folder: Path | None = None  # if it is a step in one
         self.builder, self._warmer = Runner(), Runner()
         self.layers: list[Layer] = []
         self._roles: dict[Layer, str] = {}
@@ -229,13 +230,14 @@ class View(Editor):
     def turn_to(self, tree: Hierarchy | Series) -> None:
         """Show another image's hierarchy and annotations in these layers."""
         self.seeding.follow(None)
+        self.seeding.drop_unfinished_stroke()
         self.series, self.path = Series.of(tree), None
         self.storage_changed.emit()
         for layer, role in self._roles.items():
             layer.name = self.layer_options(role)["name"]
             place(layer, self.geometry)
+            layer._clear_extent()  # napari keeps the old one of a hidden layer
         self._show_tree()
-        self.turned.emit()
 
     def covers(self, shape: tuple[int, ...], corner: tuple[int, ...] | None) -> bool:
         """Whether labels of this shape, from this corner of the image, are labels of the same pixels."""

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .basics.arrays import Array, as_float32, as_volume, frozen, value_range
+from .basics.arrays import Array, as_float32, frozen, value_range
 from .graph import FixedPoint, RegionGraph, region_graph
 
 
@@ -29,7 +29,7 @@ def leaves_and_heights(ucm2: ArrayLike) -> tuple[Array, RegionGraph, Array]:
     labelled, count = ndimage.label(passable)
     leaves = frozen(np.ascontiguousarray(labelled[pixels], np.int32))
     elements = np.stack([exact[cells] for cells in cracks], axis=-1).reshape(leaves.size, -1)
-    fixed = FixedPoint.fitting(high, as_volume(leaves).size, (1.0,) * leaves.ndim)
+    fixed = FixedPoint.fitting(high, leaves.shape, (1.0,) * leaves.ndim)
     graph = region_graph(
         leaves, count, np.zeros(leaves.shape, np.float32), fixed, elements.astype(np.float32)
     )

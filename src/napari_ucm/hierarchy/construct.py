@@ -48,7 +48,7 @@ def construct(
 
     progress("Weighing boundaries", 0.3)
     graph = region_graph(
-        labels, count, strength, FixedPoint.fitting(strongest, strength.size, spacing), oriented
+        labels, count, strength, FixedPoint.fitting(strongest, strength.shape, spacing), oriented
     )
     del oriented
     if contours.min_size > 1:
@@ -56,7 +56,7 @@ def construct(
         look_up(renumbered, labels, out=labels)
 
     progress("Merging regions", 0.5)
-    dendrogram, level = rule.apply(graph, labels)
+    dendrogram, level = rule.apply(graph)
     kept = frozen(strength.copy())
     return Hierarchy(
         frozen(labels), graph, dendrogram, level, rule.name, spacing, kept, features=contours.features

@@ -47,10 +47,12 @@ class FixedPoint(NamedTuple):
     areas: Array
 
     @classmethod
-    def fitting(cls, strongest: float, pixels: int, spacing: tuple[float, ...]) -> "FixedPoint":
+    def fitting(cls, strongest: float, shape: tuple[int, ...], spacing: tuple[float, ...]) -> "FixedPoint":
         """The finest steps at which the sum over every possible element fits int64."""
-        areas = element_areas(tuple(spacing))
-        spare_bits = 62 - (pixels * int(areas.sum())).bit_length()
+        # No element crosses an axis of length 1, so its size has no say, and the areas are a plane's.
+        sizes = {axis: size for axis, size in enumerate(spacing) if shape[axis] > 1} or {0: 1.0}
+        areas = element_areas(tuple(sizes.get(axis, min(sizes.values())) for axis in range(len(shape))))
+        spare_bits = 62 - (math.prod(shape) * int(areas.sum())).bit_length()
         return cls(math.ldexp(1, spare_bits - math.frexp(strongest)[1]), areas)
 
 

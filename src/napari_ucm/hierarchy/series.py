@@ -3,6 +3,7 @@
 import math
 import threading
 from collections.abc import Callable, Iterator
+from functools import partial
 
 import numpy as np
 
@@ -17,6 +18,8 @@ from .tree import Hierarchy
 
 KEPT_BYTES = 2 << 30  # beyond this, the frames used longest ago are dropped, and built again on demand
 
+_keeping = threading.Lock()  # held briefly; one of its own would stop a Series from being pickled
+
 
 class Series(FrameLayout):
     """Hierarchies that are built when first asked for: `series[3]`, or `series[3, 0]` with two frame axes."""
@@ -30,7 +33,7 @@ class Series(FrameLayout):
         super().__init__(shape, frame_axes)
         self.annotations, self.source = Annotations(), Source()
         self._origin: Series | None = None
-        self._build, self._kept, self._lock = build, dict[Frame, Hierarchy](), threading.Lock()
+        self._build, self._kept = build, dict[Frame, Hierarchy]()
 
     @classmethod
     def of(cls, tree: "Hierarchy | Series") -> "Series":
@@ -67,14 +70,13 @@ class Series(FrameLayout):
             series = Series.of(self.get(()).remerged(merge))
         else:
             origin = self._origin or self
-            series = Series(
-                self.shape,
-                self.frame_axes,
-                lambda frame, progress: origin.get(frame, progress).remerged(merge),
-            )
+            series = Series(self.shape, self.frame_axes, partial(origin._remerged_frame, merge))
             series._origin = origin
         series.annotations, series.source = self.annotations, self.source
         return series
+
+    def _remerged_frame(self, merge: str, frame: Frame, progress: Progress) -> Hierarchy:
+        return self.get(frame, progress).remerged(merge)
 
     def save(self, path: PathLike, progress: Progress = silent) -> None:
         """Write every frame to a `.ucm` file."""
@@ -87,8 +89,13 @@ class Series(FrameLayout):
         return self._kept.get(frame)
 
     def get(self, frame: Frame, progress: Progress = silent) -> Hierarchy:
-        tree = self.built(frame) or self._build(frame, progress)
-        with self._lock:
+        try:
+            tree = self.built(frame) or self._build(frame, progress)
+        except ValueError as error:
+            if frame and not str(error).startswith("Frame "):
+                error.args = (f"Frame {', '.join(map(str, frame))}: {error}",)
+            raise
+        with _keeping:
             tree = self._kept.pop(frame, tree)
             self._kept[frame] = tree
             each = 4 * math.prod(tree.shape) + tree.graph.boundaries.nbytes

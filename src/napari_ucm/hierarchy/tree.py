@@ -64,8 +64,8 @@ class Hierarchy:
     def from_ucm(cls, ucm2: ArrayLike, spacing: Sequence[float] | None = None) -> "Hierarchy":
         """The hierarchy of a double-size map (2H+1, 2W+1), such as Berkeley's."""
         leaves, graph, heights = leaves_and_heights(ucm2)
-        rule = MergeRule("ucm", lambda *_: heights)
-        return cls(leaves, graph, *rule.apply(graph, leaves), rule.name, as_spacing(spacing, leaves.ndim))
+        rule = MergeRule("ucm", lambda _: heights)
+        return cls(leaves, graph, *rule.apply(graph), rule.name, as_spacing(spacing, leaves.ndim))
 
     def __repr__(self) -> str:
         level = f"{self.count():,} regions at {self.suggested:.3g}"
@@ -242,7 +242,7 @@ class Hierarchy:
         self._by_rule[self.merge] = self.dendrogram, self.suggested
         name = merge if isinstance(merge, str) else merge.name
         if name not in self._by_rule or not isinstance(merge, str):
-            self._by_rule[name] = merge_rule(merge).apply(self.graph, self.leaves)
+            self._by_rule[name] = merge_rule(merge).apply(self.graph)
         dendrogram, suggested = self._by_rule[name]
         return replace(self, dendrogram=dendrogram, suggested=suggested, merge=name)
 

@@ -222,7 +222,7 @@ def _lazy(path: Path, index: int, series: Any) -> Any:
 
 def write_tiff(path: Path, labels: Any, axes: str | None, sizes: Sizes, unit: str | None) -> None:
     """As an ImageJ file where that holds the labels, else as OME-TIFF, else with tifffile's own header."""
-    standard = axes in ("YX", "ZYX", "TYX", "TZYX") and 1 not in labels.shape[:-2]
+    standard = axes in ("YX", "ZYX", "TYX", "TZYX") and 1 not in labels.shape
     big = labels.nbytes > 2**32 - 2**25
     tiled = not isinstance(labels, np.ndarray) and labels.shape[-2] * labels.shape[-1] > LARGEST_WHOLE_PLANE
     imagej = standard and labels.dtype in (np.uint8, np.uint16) and not (big or tiled)

@@ -47,6 +47,14 @@ def role_of_zero(truth: Any) -> Zero:
     return "unlabelled" if lines_most or lengths[zero].sum() > 4 * sizes.max() else "region"
 
 
+def is_mask(labels: Any) -> bool:
+    """One value on 0, in several separate places."""
+    from skimage.measure import label
+
+    plane = middle_plane(labels)
+    return bool(np.isin(plane, (0, plane.max())).all()) and label(plane != 0).max() > 2
+
+
 def is_speckled(plane: Array) -> bool:
     """Many values, each in many places: intensities, and not labels."""
     from skimage.measure import label

@@ -47,7 +47,8 @@ def _match(
         count_bits(sources),
     )
     _match_nearest(state, offsets, np.flatnonzero(sources))
-    _complete(state, np.empty(count, np.int32), np.empty((count, 4), np.int32))
+    # A source that one search has just matched may be queued again by another.
+    _complete(state, np.empty(count, np.int32), np.empty((2 * count, 4), np.int32))
 
 
 @inlined

@@ -5,6 +5,7 @@ import math
 import zipfile
 import zlib
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -16,8 +17,8 @@ from ...hierarchy.contours import Contours
 from ...hierarchy.images.image import Image
 from ...hierarchy.merging.rules import RULES, MergeRule
 from ...hierarchy.storage.grid import Grid, grown, within
-from ..base import Detector
 from ..boundary_features import FEATURES, Units
+from ..microscopy import Microscopy
 from ..network import Network
 from ..registry import LEARNED_SUFFIX
 from ..scored_merging import scored_heights
@@ -51,7 +52,7 @@ def merging_units(lens: Lens) -> Units:
 
 
 def learned_rule(network: Network, units: Units) -> MergeRule:
-    return MergeRule(LEARNED_RULE, lambda graph, _: scored_heights(graph, network, units))
+    return MergeRule(LEARNED_RULE, partial(scored_heights, network, units))
 
 
 def contours_from(maps: Array, rule: str | MergeRule) -> Contours:
@@ -60,7 +61,7 @@ def contours_from(maps: Array, rule: str | MergeRule) -> Contours:
 
 
 @dataclass(frozen=True)
-class Learned(Detector):
+class Learned(Microscopy):
     """`scale` is the width of a typical region in pixels of the finest axis; by default, as in the labels."""
 
     model: Model
@@ -69,7 +70,11 @@ class Learned(Detector):
 
     scale_help: ClassVar[str] = "The width of a typical region, in pixels. Set it for another magnification."
 
-    def adapted(self, image: Image) -> Self:
+    @property
+    def takes_planes(self) -> bool:
+        return self.model.ndim == 2
+
+    def measured(self, image: Image) -> Self:
         model = self.model
         if (image.ndim, len(image.channels)) != (model.ndim, model.channels):
             raise ValueError(
@@ -115,7 +120,7 @@ class Learned(Detector):
         for number, stage in enumerate(model.stages):
             for member, network in enumerate(stage):
                 arrays |= network.arrays(f"pixels{number}-{member}")
-        with replacing(path) as partial, partial.open("wb") as file:
+        with replacing(path) as unfinished, unfinished.open("wb") as file:
             np.savez_compressed(file, allow_pickle=False, header=json.dumps(header), **arrays)
 
 

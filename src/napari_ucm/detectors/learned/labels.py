@@ -7,6 +7,7 @@ import numpy as np
 from scipy import ndimage
 
 from ...hierarchy.basics.arrays import Array
+from ...metrics.looks import role_of_zero
 
 THINNEST = 1.6  # pixels from the middle of a gap to its sides: a gap this narrow is always a boundary
 
@@ -33,6 +34,19 @@ class Teaching(NamedTuple):
         if ignored.any() and not ignored.all():
             boundary |= ignored & _thin_gaps(ids, regions, steps)
         return cls(regions, boundary, (truth == 0) & ~ignored)
+
+
+def walls_as_gaps(truth: Array, ignore: int) -> Array:
+    """A mask of classes, such as 1 for walls and 2 for cells, as a label for each cell with gaps between."""
+    from skimage.measure import label
+
+    values = np.unique(truth)
+    for wall in values if len(values) <= 3 else ():
+        cells = label((truth != wall) & (truth != ignore), connectivity=1)
+        shown = np.where(truth == ignore, cells.max() + 1, cells) * (truth != wall)
+        if cells.max() > 2 and role_of_zero(shown) == "membranes":
+            return np.where(cells > 0, cells + abs(ignore), ignore)
+    return truth
 
 
 def typical_width(teachings: list[Teaching], spacings: list[tuple[float, ...]]) -> float:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...hierarchy.basics.arrays import Array
+from ...hierarchy.graph import RegionGraph
 from ...hierarchy.merging.mean_merging import mean_heights
 from ...hierarchy.merging.rules import MergeRule
 
@@ -25,7 +26,10 @@ class Calibration(NamedTuple):
         return np.where(heights < np.inf, rise, np.inf)
 
     def rule(self) -> MergeRule:
-        return MergeRule("mean", lambda graph, _: self(mean_heights(graph)), self.level)
+        return MergeRule("mean", self._weigh, self.level)
+
+    def _weigh(self, graph: RegionGraph) -> Array:
+        return self(mean_heights(graph))
 
 
 class Fitted(NamedTuple):

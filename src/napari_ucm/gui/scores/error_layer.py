@@ -13,7 +13,7 @@ from ...hierarchy.editing.annotations import Frame
 from ...hierarchy.editing.labelling import slices, whole
 from ...metrics.errors import FALSE, MERGED, MISSED, SPLIT
 from ..geometry import geometry_of
-from ..light_layers import read_only_labels
+from ..light_layers import read_only_labels, set_visible
 from ..live_array import LiveArray, read_frames
 from .model import LiveScores
 
@@ -38,6 +38,7 @@ class ErrorLayer:
         self._model = model
         self.layer: Labels | None = None
         self._made_for: tuple[Any, ...] = ()
+        self._was_blank = True
         model.picture_changed.connect(self._update)
 
     def _update(self) -> None:
@@ -53,9 +54,12 @@ class ErrorLayer:
                 # napari may be part way through removing several layers.
                 QTimer.singleShot(0, lambda: old in model.viewer.layers and model.viewer.layers.remove(old))
         if self.layer is not None:
+            if self._was_blank and model.picture is not None:
+                set_visible([self.layer], True)  # a folder's next image hides it
             self.layer.refresh(extent=False)
         elif model.picture is not None:
             self._add()
+        self._was_blank = model.picture is None
 
     def _add(self) -> None:
         model, layout, selection = self._model, self._model.layout, self._model.viewer.layers.selection

@@ -1,7 +1,9 @@
 """The controls of the Scores tab."""
 
 import re
+from pathlib import Path
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from magicgui.widgets import CheckBox, ComboBox, Container, Label
@@ -49,6 +51,8 @@ class ScorePanel(Container):
         self._errors, self._runner = ErrorLayer(self.model), Runner()
         self._user_chose_truth = self._is_closed = False
         self._step = ""
+        self._image: Path | None = None
+        self._truth_of: WeakKeyDictionary[Labels, Path | None] = WeakKeyDictionary()
         self._chosen: tuple[Any, ...] = ()
         self._build()
 
@@ -121,6 +125,17 @@ class ScorePanel(Container):
         if view is not self._view and not self._is_closed:
             self._view = view
             self._layers_changed(prefer=None if view is None else view.regions_layer)
+
+    def set_image(self, image: Path) -> None:
+        """In a folder, each truth stays with the image that it was last used for."""
+        if self._image not in (None, image):
+            self._truth_of.update(dict.fromkeys(self.truth.chosen, self._image))
+            self.truth.offer(
+                self._truth_choices(), [layer for layer, of in self._truth_of.items() if of == image]
+            )
+            self._user_chose_truth = bool(self.truth.chosen)
+        self._image = image
+        self._layers_changed()
 
     def go_to_best(self) -> None:
         """Move the slider to the level that is best in the plotted measure."""
@@ -207,6 +222,7 @@ class ScorePanel(Container):
         offered, chosen = self._truth_choices(), self.truth.chosen
         self._user_chose_truth &= any(layer in offered for layer in chosen)
         named = [layer for layer in offered if TRUTH_OF in layer.metadata or TRUTH_NAME.search(layer.name)]
+        named = [layer for layer in named if self._truth_of.get(layer, self._image) == self._image]
         if named and not self._user_chose_truth:
             image = named[-1].metadata.get(TRUTH_OF)
             chosen = (

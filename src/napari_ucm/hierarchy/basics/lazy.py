@@ -12,9 +12,14 @@ from .arrays import Array
 READ_PIXELS = 1 << 23  # at a time, from an array that has no chunks of its own
 
 
+def without_names(array: Any) -> Any:
+    """What an xarray wraps. An HDF5 data set has `dims` too, but no `data`."""
+    return array.data if hasattr(array, "dims") and hasattr(array, "data") else array
+
+
 def is_lazy(array: Any) -> bool:
     """Dask and Zarr arrays, and others that know of chunks, such as HDF5 data sets."""
-    return hasattr(array.data if hasattr(array, "dims") else array, "chunks")  # xarray wraps either kind
+    return hasattr(without_names(array), "chunks")
 
 
 class _Sliced:
@@ -46,8 +51,7 @@ def as_dask(array: Any) -> Any:
     """Any array as a Dask array, without reading it."""
     import dask.array
 
-    if hasattr(array, "dims"):  # xarray
-        array = array.data
+    array = without_names(array)
     if isinstance(array, dask.array.Array):
         if np.isnan(array.size):
             raise ValueError("The Dask array's shape is unknown. Call its compute_chunk_sizes() first.")

@@ -20,7 +20,7 @@ def fill_shallow(relief: Array, min_depth: float, open_faces: Sequence[tuple[sli
     leaves, count = watershed(relief)
     if count < 2:
         return relief
-    fixed = FixedPoint.fitting(float(np.fmax.reduce(relief, None)), relief.size, (1.0,) * relief.ndim)
+    fixed = FixedPoint.fitting(float(np.fmax.reduce(relief, None)), relief.shape, (1.0,) * relief.ndim)
     graph = region_graph(leaves, count, relief, fixed)
     brims = np.full(count + 1, np.inf, np.float32)
     for face in open_faces:

@@ -205,7 +205,7 @@ class Editor:
             raise ValueError(f"Give each pixel as a position in the labels, of shape {self.series.shape}.")
         frames = np.unique(np.rint(points[:, axes]).astype(int), axis=0) if axes else np.empty((1, 0), int)
         if len(frames) > 1 or tuple(frames[0]) not in self.series.frames:
-            raise ValueError(f"A correction stays within one of the frames {self.series.frame_shape}.")
+            raise ValueError(f"A correction stays within one of the {len(self.series)} frames.")
         return tuple(frames[0].tolist()), np.delete(points, axes, axis=1)
 
 

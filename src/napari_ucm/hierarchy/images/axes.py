@@ -11,6 +11,24 @@ from .image import Image
 
 SPACE, CHANNELS = "ZYX", "CS"
 FRAMES = "TPQIRMAVHEL"  # time, position, and tifffile's other letters
+_AXIS_NAMES = {
+    "time": "T",
+    "frame": "T",
+    "channel": "C",
+    "channels": "C",
+    "band": "C",
+    "rgb": "S",
+    "depth": "Z",
+    "plane": "Z",
+    "row": "Y",
+    "column": "X",
+    "col": "X",
+}
+
+
+def letters_for(names: Sequence[object]) -> str:
+    """For axes that are named by a letter or a usual word. Other names give what `Axes.of` refuses."""
+    return "".join(_AXIS_NAMES.get(str(name).lower(), str(name).upper()) for name in names)
 
 
 def label_letters(ndim: int, frame_axes: Sequence[int] = ()) -> str:

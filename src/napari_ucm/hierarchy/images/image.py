@@ -11,6 +11,7 @@ from ..basics.jit import kernel
 from ..basics.threads import map_spans
 
 Levels = tuple[float, float]
+HOT_SHARE = 0.002  # of the pixels; more lone ones than this are the picture
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -38,10 +39,7 @@ class Image:
         if missing.all():
             raise ValueError("Every pixel of the image is NaN in some channel.")
         if missing.any():
-            from scipy import ndimage
-
-            nearest = ndimage.distance_transform_edt(missing, return_distances=False, return_indices=True)
-            values = as_float32(values[:, *nearest], "image")
+            values = filled_in(values, missing)
             inside = ~missing if inside is None else inside & ~missing
         return cls(values, as_spacing(spacing, values.ndim - 1), colour, inside)
 
@@ -56,12 +54,11 @@ class Image:
     def levels(self) -> Levels:
         """Black and white, told from the values so that a copy in another dtype gives the same.
 
-        0..1, 0..255 and a well-exposed 0..65535 are taken as they stand. Anything else, such as a
-        12-bit camera's counts, runs from its own least to its greatest value.
+        0..1, 0..255 and 0..65535 are taken as they stand, unless the image would be nearly black.
+        Anything else, such as a 12-bit camera's counts, runs between its own `limits_of`.
         """
-        low, high = value_range(self.channels, "image")
-        dimmest_bytes = 1 if high.is_integer() else 16  # else it is 0..1, overshot by some filter
-        for least, white in ((0, 1.0), (dimmest_bytes, 255.0), (2**14, 65535.0)):
+        low, high = limits_of(self.channels)
+        for least, white in ((0.05, 1.0), (0.05 * 255, 255.0), (2**14, 65535.0)):
             if low >= 0 and least <= high <= white:
                 return 0.0, white
         return low, high if high > low else low + 1
@@ -74,6 +71,36 @@ class Image:
             flat = scaled.reshape(3, -1)
             map_spans(lambda start, stop: _to_lab(flat, _LINEAR, _CUBE_ROOT, start, stop), flat.shape[1])
         return scaled
+
+
+def limits_of(channels: Array) -> Levels:
+    """The least and greatest value, but for a few lone pixels far beyond all others: hot or dead ones."""
+    low, high = value_range(channels, "image")
+    rows = channels.reshape(-1, channels.shape[-1])
+    shared = np.array(map_spans(lambda a, b: _shared_extremes(rows[max(a - 1, 0) : b]), *rows.shape))
+    floor, ceiling = float(shared[:, 0].min()), float(shared[:, 1].max())
+    if not 0 < (span := ceiling - floor) < (high - low) / 2:
+        return low, high
+    if np.count_nonzero((rows < floor - span) | (rows > ceiling + span)) > max(1, HOT_SHARE * rows.size):
+        return low, high
+    return floor if low < floor - span else low, ceiling if high > ceiling + span else high
+
+
+def filled_in(channels: Array, missing: Array) -> Array:
+    """With each missing pixel at its nearest neighbour's value."""
+    from scipy import ndimage
+
+    nearest = ndimage.distance_transform_edt(missing, return_distances=False, return_indices=True)
+    return as_float32(channels[:, *nearest], "image")
+
+
+def _shared_extremes(rows: Array) -> Levels:
+    """The least and the greatest value that two neighbours both reach."""
+    pairs = (rows[1:], rows[:-1]), (rows[:, 1:], rows[:, :-1])
+    return (
+        min(float(np.fmin.reduce(np.maximum(*pair), None, initial=np.inf)) for pair in pairs),
+        max(float(np.fmax.reduce(np.minimum(*pair), None, initial=-np.inf)) for pair in pairs),
+    )
 
 
 # skimage's rgb2lab takes longer than a whole hierarchy, so its two curves are tabulated.

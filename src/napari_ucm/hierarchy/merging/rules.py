@@ -1,7 +1,7 @@
 """Merge rules. A rule only weighs the boundaries of a region graph; all that follows is shared."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -28,16 +28,16 @@ def otsu_level(dendrogram: Dendrogram) -> float:
 class MergeRule(NamedTuple):
     """How regions merge, and where to cut first.
 
-    `weigh(graph, leaves)` returns a float64 height of at least 0 for each boundary. Boundaries are
+    `weigh(graph)` returns a float64 height of at least 0 for each boundary. Boundaries are
     removed by ascending height, and those at infinity never.
     """
 
     name: str
-    weigh: Callable[[RegionGraph, Any], Array]
+    weigh: Callable[[RegionGraph], Array]
     level: float | Callable[[Dendrogram], float] = otsu_level
 
-    def apply(self, graph: RegionGraph, leaves: Any) -> tuple[Dendrogram, float]:
-        dendrogram = Dendrogram.from_weights(graph, self.weigh(graph, leaves))
+    def apply(self, graph: RegionGraph) -> tuple[Dendrogram, float]:
+        dendrogram = Dendrogram.from_weights(graph, self.weigh(graph))
         return dendrogram, self.level(dendrogram) if callable(self.level) else self.level
 
 
@@ -49,10 +49,10 @@ def _volume_level(dendrogram: Dendrogram) -> float:
 RULES = {
     rule.name: rule
     for rule in [
-        MergeRule("mean", lambda graph, _: mean_heights(graph)),
-        MergeRule("depth", lambda graph, _: depth_heights(graph)),
-        MergeRule("volume", lambda graph, _: volume_heights(graph), _volume_level),
-        MergeRule("contrast", lambda graph, _: contrast_heights(graph)),
+        MergeRule("mean", mean_heights),
+        MergeRule("depth", depth_heights),
+        MergeRule("volume", volume_heights, _volume_level),
+        MergeRule("contrast", contrast_heights),
     ]
 }
 

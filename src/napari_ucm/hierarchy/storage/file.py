@@ -138,6 +138,12 @@ def load(path: PathLike) -> Any:
     return tree
 
 
+def kinds_of_mark(path: Path) -> set[str]:
+    """Those that a file holds, without reading any array."""
+    with _reading(path), zipfile.ZipFile(path) as archive:
+        return {Path(name).stem for name in archive.namelist()} & set(KINDS)
+
+
 @contextmanager
 def _reading(path: Path) -> Iterator[None]:
     try:

@@ -61,8 +61,17 @@ class Stored:
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
         return np.asarray(self[...], dtype)
 
-    def __getitem__(self, key: Any) -> Array:
+    def read(self, key: Any) -> Array:
         leaves = np.asarray(self.array[key])
+        if not (self.array.store.root / self.array.path).is_dir():  # Zarr has read zeros
+            raise FileNotFoundError(
+                f"The store of leaves {self.array.store.root} is gone. A temporary one lasts only as long as "
+                "the hierarchy that made it, and not its pickled copies: give `store=` to keep it."
+            )
+        return leaves
+
+    def __getitem__(self, key: Any) -> Array:
+        leaves = self.read(key)
         return leaves if self._table is None else look_up(self._table, leaves)
 
 
@@ -138,7 +147,7 @@ class LeafStore:
         level, pixels = self.levels[0], np.asarray(flat_indices, np.int64)
         found, chunks = np.empty(len(pixels), np.int32), Grid.regular(level.shape, level.chunks)
         for index, chosen, inside in chunks.sort_pixels(pixels):
-            found[chosen] = level.array[chunks.box(index)][inside]
+            found[chosen] = level.read(chunks.box(index))[inside]
         return found
 
     def reference(self, ucm_path: PathLike) -> dict[str, str]:

@@ -1,0 +1,112 @@
+"""What cameras, registration and stitching add to an image must not change what is found in it."""
+
+import pickle
+
+import numpy as np
+import pytest
+from oracles import same_partition
+from scipy import ndimage
+from skimage.morphology import skeletonize
+from skimage.segmentation import find_boundaries
+
+import napari_ucm as ucm
+
+TISSUE, CELLS = ucm.generate_tissue((150, 170), seed=3)
+
+
+def nuclei(side=240, count=8):
+    """Camera counts with an offset: `count` squared nuclei in one corner."""
+    centres = np.zeros((side, side), bool)
+    centres[20 : 26 * count : 26, 20 : 26 * count : 26] = True
+    truth = ndimage.label(ndimage.distance_transform_edt(~centres) < 8)[0]
+    light = 500 + 200 * ndimage.gaussian_filter(1.0 * (truth > 0), 1)
+    return np.random.default_rng(0).poisson(light).astype(np.uint16), truth
+
+
+def f1(labels, truth):
+    return ucm.compare(labels, truth).object_f1
+
+
+def test_a_field_that_is_mostly_empty():
+    image, truth = nuclei(1400)
+    assert f1(ucm.segment(image, "objects").cut(), truth) == 1
+
+
+@pytest.mark.parametrize(("reach", "value"), [(1, 65535), (7, 3000)])
+def test_a_hot_pixel_or_a_bright_speck_hides_no_nucleus(reach, value):
+    image, truth = nuclei()
+    image[225 : 225 + reach, 225 : 225 + reach] = value
+    assert f1(ucm.segment(image, "objects").cut(), truth) > 0.99
+
+
+@pytest.mark.parametrize("detector", ["gradient", "bright-walls"])
+def test_a_hot_pixel_leaves_the_heights_as_they_were(detector):
+    image = TISSUE.astype(np.uint16) * 8
+    clean = ucm.segment(image, detector)
+    image[0, 0] = 65535
+    assert ucm.compare(ucm.segment(image, detector).cut(clean.suggested), clean.cut()).vi < 0.05
+
+
+def test_a_dark_frame_has_no_objects():
+    assert not ucm.segment(np.random.default_rng(0).poisson(0.1, (256, 256)), "objects").cut().any()
+
+
+@pytest.mark.parametrize("value", [0, 4095])
+@pytest.mark.parametrize("blockwise", [False, True])
+def test_padding_is_left_out(value, blockwise):
+    padded = np.pad(TISSUE + 500.0, [(12, 0), (0, 30)], constant_values=value)
+    labels = np.array(ucm.segment(padded, "bright-walls", blockwise=blockwise).cut())
+    assert f1(labels[12:, :-30], CELLS) > 0.9
+    assert np.array_equal(labels == 0, padded == value)
+
+
+def test_the_corners_of_a_turned_image_are_left_out():
+    image, truth = (ndimage.rotate(each, 10, order=0) for each in nuclei())
+    assert f1(ucm.segment(image, "objects").cut(), truth) == 1
+
+
+def test_a_flat_background_is_no_padding():
+    image, truth = nuclei()
+    for kept in (truth, truth == 1):
+        assert f1(ucm.segment(image * (kept > 0), "objects").cut(), kept) == 1
+
+
+def test_what_lies_outside_the_mask_has_no_say():
+    mask = np.indices(TISSUE.shape)[1] < 120
+    junk = np.where(mask, TISSUE, np.random.default_rng(0).integers(0, 5000, TISSUE.shape))
+    one, other = (ucm.segment(image, "bright-walls", mask=mask) for image in (TISSUE, junk))
+    assert np.array_equal(one.heights, other.heights)
+
+
+def test_the_noise_around_a_small_tissue_is_not_cut_into_cells():
+    field = np.random.default_rng(0).normal(np.percentile(TISSUE, 20), TISSUE.std() / 8, (1600, 1600))
+    field[:150, :170] = TISSUE
+    labels = ucm.segment(field, "bright-walls").cut()
+    assert labels.max() < 2 * CELLS.max()
+    assert ucm.compare(labels[:150, :170], CELLS).covering > 0.75
+
+
+@pytest.mark.parametrize("axis", range(3))
+@pytest.mark.parametrize("detector", ["bright-walls", "objects"])
+def test_a_stack_of_one_plane_is_that_plane(axis, detector):
+    image = TISSUE if detector == "bright-walls" else nuclei()[0]
+    stack = ucm.segment(np.expand_dims(image, axis), detector, spacing=np.insert([0.5, 0.5], axis, 3))
+    assert same_partition(stack.cut().squeeze(), ucm.segment(image, detector).cut())
+    assert stack.spacing[axis] == 3
+
+
+def test_every_closed_line_of_a_skeleton_is_a_wall():
+    tree = ucm.segment(skeleton := skeletonize(find_boundaries(CELLS)), "contour-map")
+    assert tree.cut().max() == ndimage.label(~skeleton)[1]
+
+
+def test_a_mask_of_walls_and_cells_teaches_as_labels_do():
+    classes = np.where(find_boundaries(CELLS), 1, 2)
+    assert f1(ucm.segment(TISSUE, ucm.learn(TISSUE, classes)).cut(), CELLS) > 0.9
+
+
+def test_a_movie_and_its_contours_travel_between_processes():
+    series = ucm.segment(np.stack([TISSUE, TISSUE[::-1]]), "bright-walls", axes="TYX").remerged("depth")
+    assert np.array_equal(pickle.loads(pickle.dumps(series)).cut(), series.cut())
+    contours = pickle.loads(pickle.dumps(ucm.detect(TISSUE, "bright-walls")))
+    assert np.array_equal(ucm.build(contours).cut(), ucm.segment(TISSUE, "bright-walls").cut())
