@@ -23,7 +23,6 @@ MAP = smooth_noise((50, 60))
 
 def segment(dock, detector="gradient"):
     dock.inputs.detector.value = detector
-    dock.inputs.is_users_choice = True
     press(dock.inputs.run)
     return dock.view
 

@@ -116,13 +116,13 @@ def test_layers_that_are_used_again_show_only_the_new_image(window, dock, tmp_pa
     images = {name: (smooth_noise(shape, 1) * 255).astype(np.uint8) for name, shape in shapes.items()}
     for name, image in images.items():
         iio.imwrite(tmp_path / f"{name}.png", image)
-    dock.inputs.detector.value, dock.inputs.is_users_choice = "gradient", True
+    dock.inputs.detector.value = "canny"
     dock.files.open_folder(tmp_path)
     settle()
     press(dock.seeds.click)
     shown = []
     for label, (name, image) in enumerate(images.items(), 1):
-        view, tree, corner = dock.view, ucm.segment(image, "gradient"), np.subtract(image.shape[:2], 3)
+        view, tree, corner = dock.view, ucm.segment(image, "canny"), np.subtract(image.shape[:2], 3)
         window.layers[f"{name} UCM"].visible = True
         assert np.array_equal(window.layers[name].data, image)
         assert np.array_equal(window.layers[f"{name} regions"].data, tree.cut())

@@ -178,10 +178,11 @@ def export_coco(
     `file_name` and `labels`, and if need be `names`, `classes` and `background`. Saved work gives its
     seeded labelling if it has one, and else its corrected cut. `split` and `rle` are those of `export`.
     """
-    listed: list[Any]
-    listed, left_out = (
-        _saved_work_in(Path(items)) if isinstance(items, str | os.PathLike) else (list(items), [])
-    )
+    listed: Sequence[Any]
+    if isinstance(items, str | os.PathLike):
+        listed, left_out = _saved_work_in(Path(items))
+    else:
+        listed, left_out = list(items), []
 
     def images() -> Iterator[tuple[str, Objects]]:
         for done, item in enumerate(listed):

@@ -127,7 +127,7 @@ class Folder:
             self._refused[index] = _without_level(self._settings())
             self.moved.emit()
             if isinstance(error, ValueError | OSError):
-                error = ValueError(f"{image.name}: {error} Press again to pass over it.")
+                error = ValueError(f"Press again to pass over {image.name}. {error}")
             report_error(error)
 
         def open_next() -> None:

@@ -127,11 +127,12 @@ class InputPanel(Container):
         self.margins = (0, 0, 0, 0)
         self.native.layout().setSpacing(4)
         self.image.changed.connect(self._image_changed)
+        self.detector.changed.connect(self._choose)
         self.detector.changed.connect(self._detector_changed)
         self.axes.changed.connect(self._show_axes)
         self.slices.changed.connect(self._show_axes)
         self.is_users_choice = False
-        self.detector.native.activated.connect(lambda _: self._choose(self.detector.value))
+        self.detector.native.activated.connect(lambda _: self._choose(self.detector.value))  # the same again
         self.take(viewer.layers.selection.active)
         self._image_changed()
 

@@ -80,7 +80,10 @@ class ScorePlot(pg.PlotWidget):
         self._people_line.setVisible(bool(people) and len(measures) == 1)
         self._people_line.setValue(people.get(measures[0], 0))
         x, y = np.array([[0, 1], [0, 1]]) if curve is None or is_precision_recall else self._points
-        top = max(y.max(), people.get(measures[-1], 0))
+        # VI climbs to many bits at both ends, which would flatten the valley that matters.
+        top = max(
+            min(y.max(), max(1, 3 * y.min())) if len(measures) == 1 else y.max(), people.get(measures[-1], 0)
+        )
         self.setRange(xRange=(x.min(), x.max()), yRange=(0, top or 1), padding=0.04)
 
     def mark(self, threshold: float | None, values: dict[str, float]) -> None:
