@@ -10,6 +10,7 @@ from skimage.morphology import skeletonize
 from skimage.segmentation import find_boundaries
 
 import napari_ucm as ucm
+from napari_ucm.blockwise import sampling, staging
 
 TISSUE, CELLS = ucm.generate_tissue((150, 170), seed=3)
 
@@ -52,10 +53,12 @@ def test_a_dark_frame_has_no_objects():
 
 
 @pytest.mark.parametrize("value", [0, 4095])
-@pytest.mark.parametrize("blockwise", [False, True])
-def test_padding_is_left_out(value, blockwise):
+@pytest.mark.parametrize(("block", "sample"), [(None, 2**24), (100, 2**24), (100, 2**14 + 2**13)])
+def test_padding_is_left_out(monkeypatch, value, block, sample):
+    monkeypatch.setattr(sampling, "SAMPLE_PIXELS", sample)
+    monkeypatch.setattr(staging, "OVERVIEW_PIXELS", 4000)
     padded = np.pad(TISSUE + 500.0, [(12, 0), (0, 30)], constant_values=value)
-    labels = np.array(ucm.segment(padded, "bright-walls", blockwise=blockwise).cut())
+    labels = np.array(ucm.segment(padded, "bright-walls", block=block).cut())
     assert f1(labels[12:, :-30], CELLS) > 0.9
     assert np.array_equal(labels == 0, padded == value)
 
@@ -69,6 +72,21 @@ def test_a_flat_background_is_no_padding():
     image, truth = nuclei()
     for kept in (truth, truth == 1):
         assert f1(ucm.segment(image * (kept > 0), "objects").cut(), kept) == 1
+
+
+def test_neither_a_lone_square_nor_a_thresholded_stack_is_padded():
+    square = np.pad(np.random.default_rng(0).normal(150, 5, (40, 40)), 44)
+    assert f1(ucm.segment(square, "objects").cut(), square > 0) == 1
+    stack = ndimage.gaussian_filter(np.random.default_rng(0).random((20, 60, 60)), 2)
+    assert ucm.segment(stack * (stack > np.percentile(stack, 40)), "bright-walls").cut().all()
+
+
+def test_a_few_large_nuclei_amid_dim_debris_are_no_specks():
+    centres, random = np.zeros((2, 300, 300)), np.random.default_rng(0)
+    centres[0, 50::100, 50], centres[1, 10::30, 130::30] = 1, 1
+    large, debris = (ndimage.distance_transform_edt(1 - each) for each in centres)
+    image = random.poisson(20 + ndimage.gaussian_filter(500.0 * (large < 20) + 100 * (debris < 3), 1))
+    assert f1(ucm.segment(image, "objects").cut(), ndimage.label(large < 20)[0]) == 1
 
 
 def test_what_lies_outside_the_mask_has_no_say():
@@ -102,7 +120,7 @@ def test_every_closed_line_of_a_skeleton_is_a_wall():
 
 def test_a_mask_of_walls_and_cells_teaches_as_labels_do():
     classes = np.where(find_boundaries(CELLS), 1, 2)
-    assert f1(ucm.segment(TISSUE, ucm.learn(TISSUE, classes)).cut(), CELLS) > 0.9
+    assert f1(ucm.segment(TISSUE, ucm.learn(TISSUE[None], classes[None])).cut(), CELLS) > 0.9
 
 
 def test_a_movie_and_its_contours_travel_between_processes():

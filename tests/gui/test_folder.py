@@ -257,3 +257,122 @@ def test_coco_leaves_out_an_image_whose_slider_was_only_moved(dock, folder):
     assert [image["file_name"] for image in json.loads((folder / "all.json").read_text())["images"]] == [
         "b.png"
     ]
+
+
+def seeds_in(path):
+    return ucm.load(path).annotations.labels("seeds")
+
+
+def answering(monkeypatch, answer):
+    """Returns the list that gathers the questions."""
+    asked = []
+    monkeypatch.setattr(QMessageBox, "exec", lambda box: asked.append(box.text()) or answer.value)
+    return asked
+
+
+@pytest.mark.parametrize(
+    ("answer", "label", "position"),
+    [("Save", 2, "2 of 2"), ("Discard", 1, "2 of 2"), ("Cancel", 1, "1 of 2")],
+)
+def test_starting_afresh_asks_before_it_replaces_saved_work(
+    window, dock, folder, monkeypatch, answer, label, position
+):
+    asked = answering(monkeypatch, QMessageBox.StandardButton[answer])
+    dock.view.seeds_layer.paint((5, 5), 1)
+    press(dock.files.next)
+    press(dock.files.previous)
+    window.layers.remove(dock.view.regions_layer)
+    settle()
+    press(dock.inputs.run)
+    dock.view.seeds_layer.paint((9, 9), 2)
+    press(dock.files.next)
+    assert ["other work" in text for text in asked] == [True]
+    assert (seeds_in(folder / "a.png.ucm"), dock.files.position.value) == ([label], position)
+
+
+def test_a_colleagues_newer_work_is_not_replaced_for_a_slider_move(dock, folder):
+    theirs = ucm.Editor(ucm.segment(iio.imread(folder / "a.png")))
+    theirs.assign((5, 5), 7)
+    theirs.series.save(folder / "a.png.ucm")
+    dock.view.n_regions = 2
+    press(dock.files.next)
+    assert ucm.load(folder / "a.png.ucm").annotations.labels("assigned") == [7]
+
+
+def test_work_that_was_dropped_on_the_window_is_taken_up(window, dock, folder):
+    press(dock.files.next)
+    dock.view.seeds_layer.paint((5, 5), 1)
+    press(dock.files.previous)
+    dropped = ucm.view_of(window.open(folder / "b.png.ucm", plugin="napari-ucm")[-1])
+    dropped.seeds_layer.paint((20, 20), 2)
+    press(dock.files.next)
+    assert views_in(window) == [dropped] == [dock.view]
+    press(dock.inputs.run)
+    press(dock.files.previous)
+    assert seeds_in(folder / "b.png.ucm") == [1, 2]
+    assert ucm.load(folder / "b.png.ucm").source.file_name == "b.png"
+    assert {layer.name[0] for layer in window.layers} == {"a"}
+
+
+def test_an_image_that_is_open_already_is_where_a_folder_starts(window, dock, tmp_path):
+    for name in "abc":
+        tifffile.imwrite(tmp_path / f"{name}.tif", smooth_noise((30, 30)))
+    window.open(tmp_path / "b.tif", plugin="napari")
+    press(dock.inputs.run)
+    dock.view.seeds_layer.paint((5, 5), 4)
+    dock.files.open_folder(tmp_path)
+    assert dock.files.position.value == "2 of 3"
+    press(dock.files.next)
+    assert seeds_in(tmp_path / "b.tif.ucm") == [4]
+    assert {layer.name[0] for layer in window.layers} == {"c"}
+
+
+@pytest.mark.parametrize("axes", ["CYX", "YXC"])
+def test_work_under_other_axes_is_saved(window, dock, tmp_path, axes):
+    for name in "ab":
+        tifffile.imwrite(tmp_path / f"{name}.tif", smooth_noise((6, 20, 7)))
+    dock.files.open_folder(tmp_path)
+    settle()
+    dock.inputs.axes.value = axes
+    press(dock.inputs.run)
+    dock.view.seeds_layer.paint((3, 3), 5)
+    press(dock.files.next)
+    assert seeds_in(tmp_path / "a.tif.ucm") == [5]
+    assert {layer.name[0] for layer in window.layers} == {"b"}
+
+
+def test_a_stack_beside_the_folder_is_no_obstacle(window, dock, folder):
+    window.add_image(np.zeros((4, 10, 10)))
+    press(dock.files.next)
+    assert tuple(window.scene.camera.center[-2:]) == (19.5, 19.5)
+
+
+def test_an_image_that_cannot_be_saved_is_left_once_its_work_is_elsewhere(
+    dock, folder, monkeypatch, messages
+):
+    def save(series, path, progress, save=ucm.Series.save):
+        if path.name == "a.png.ucm":
+            raise PermissionError("Read-only.")
+        save(series, path, progress)
+
+    monkeypatch.setattr(ucm.Series, "save", save)
+    dock.view.seeds_layer.paint((5, 5), 1)
+    press(dock.files.next)
+    assert (dock.files.position.value, "elsewhere" in messages[-1]) == ("1 of 2", True)
+    dock.view.save(folder / "rescued.ucm")
+    press(dock.files.next)
+    assert (dock.files.position.value, seeds_in(folder / "rescued.ucm")) == ("2 of 2", [1])
+
+
+def test_a_reopened_dock_knows_that_the_level_has_changed(window, dock, folder):
+    dock.view.n_regions = 3
+    window.window.remove_dock_widget("all")
+    finish_deleting()
+    press(open_dock(window).files.next)
+    assert ucm.load(folder / "a.png.ucm").annotations.regions == 3
+
+
+def test_a_mask_and_labels_to_learn_from_stay_behind(window, dock, folder):
+    dock.inputs.mask.value = window.add_labels(dock.view.tree.cut())
+    press(dock.files.next)
+    assert (dock.inputs.mask.value, dock.learn.truth.value) == (None, dock.view.regions_layer)

@@ -122,13 +122,49 @@ def test_points_and_labels_serve_as_seeds(model):
     view.seeding.follow(points)
     points.add((100, 10))
     settle()
-    seeds[10, 10], seeds[50, 60], seeds[50, 5] = 1, 3, 4
+    seeds[10, 10], seeds[50, 60], seeds[50, 5] = 1, 2, 3
     assert np.array_equal(view.seeded_layer.data, tree.propagate(seeds))
     view.clear()
     view.seeding.follow(model.add_labels(seeds * 2))
     assert np.array_equal(view.seeded_layer.data, tree.propagate(seeds * 2))
     with pytest.raises(ValueError, match=r"\(5, 5\).*\(60, 70\)"):
         view.seeding.follow(model.add_labels(np.zeros((5, 5), int)))
+
+
+def test_a_point_keeps_its_label_and_takes_none_that_is_in_use(model):
+    view = ucm.show(ucm.build(MAP), model)
+    view.seeds_layer.paint((55, 65), 1)
+    view.seeding.follow(points := model.add_points([(5, 5), (15, 15), (25, 25)]))
+    points.selected_data = {0}
+    for edit in (
+        points.remove_selected,
+        lambda: setattr(points, "data", np.array([(15, 15), (30, 30)])),
+        lambda: points.add((40, 40)),
+        lambda: view.seeding.follow(points),
+    ):
+        edit()
+        settle()
+    assert np.diagonal(view.seeds_layer.data)[[5, 15, 25, 30, 40]].tolist() == [0, 3, 0, 4, 5]
+
+
+def test_seeds_follow_an_undo_in_their_layer(model):
+    view = ucm.show(ucm.build(MAP), model)
+    view.seeding.follow(labels := model.add_labels(np.zeros(MAP.shape, int)))
+    for edit, expected in ((lambda: labels.paint((9, 9), 3), 3), (labels.undo, 0)):
+        edit()
+        settle()
+        assert view.seeds_layer.data[9, 9] == expected
+
+
+def test_seeds_come_from_the_level_of_a_pyramid_that_fits(model):
+    view, coarse = ucm.show(ucm.build(MAP), model), np.eye(*MAP.shape, dtype=int)
+    view.seeding.follow(model.add_labels([np.zeros((120, 140), int), coarse], multiscale=True))
+    assert np.array_equal(view.seeds_layer.data, coarse)
+
+
+def test_seeds_are_drawn_when_napari_slices_in_the_background(model):
+    colours = ucm.show(ucm.build(MAP), model).seeds_layer.colormap
+    assert colours._data_to_texture(np.array([0, 255], np.uint8)).tolist() == [0, 255]
 
 
 def test_deleting_the_seeds_layer_loses_nothing(model):

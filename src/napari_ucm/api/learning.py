@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from ..detectors.learned import Learned
 from ..detectors.learned.fitting import fit_detector
 from ..detectors.learned.labels import walls_as_gaps
+from ..detectors.microscopy import cleaned, without_flat_axis
 from ..hierarchy.basics.arrays import Array, as_labels
 from ..hierarchy.basics.progress import Progress, silent
 from ..hierarchy.images.image import Image
@@ -56,7 +57,8 @@ def learn(
         for frame in layout.frame_layout.frames:
             drawn = as_labels(layout.of_labels.channels(truth, frame)[0], "truth")
             if drawn.min() != drawn.max():  # so the unlabelled frames of a long movie are never read
-                frames.append(layout.image(image, frame, channel, spacing))
+                frames.append(cleaned(without_flat_axis(layout.image(image, frame, channel, spacing))))
+                drawn = drawn.reshape(frames[-1].shape)
                 labels.append(drawn if ignore is None else walls_as_gaps(drawn, ignore))
     kinds = {f"{frame.ndim}D with {len(frame.channels)} channel(s)" for frame in frames}
     if len(kinds) > 1:

@@ -23,6 +23,9 @@ class Finder(ABC):
 
     spacing: tuple[float, ...]
 
+    def surveyed(self, overview: Array) -> Self:
+        return self
+
     def adapted(self, sample: Callable[[], Parts]) -> Self:
         return self
 
@@ -71,6 +74,10 @@ class Detected(Finder):
 
     detector: Detector
     colour: bool
+
+    def surveyed(self, overview: Array) -> Self:
+        image = self._image({"image": overview})
+        return self if image is None else replace(self, detector=self.detector.surveyed(image))
 
     def adapted(self, sample: Callable[[], Parts]) -> Self:
         parts = sample()

@@ -30,7 +30,7 @@ from .finders import Finder, Given, Parts
 from .joining import Leaves, join_own_leaves, join_patches
 from .plateaus import flood_blocks
 from .reliefs import Relief, filled, find_contours, working_map
-from .sampling import image_sample
+from .sampling import adapted_to_whole
 from .staging import Staged, require_disk, stage
 from .weighing import ORIENT_HALO, Weigher
 from .workspace import LeafWriter, workspace
@@ -111,7 +111,7 @@ def construct_blockwise(
     with workspace(store) as space, limit_threads(threads):
         require_disk(space.path, math.prod(shape) * DISK_BYTES_A_PIXEL)
         staged = stage(plan.arrays, space.input, blocks, plan.halo, portion(progress, 0, 0.1))
-        finder = plan.finder.adapted(lambda: image_sample(staged, shape))
+        finder = adapted_to_whole(plan.finder, staged, shape)
         trial = plan.settle(finder.trial(plan.trial))
         identity = _identity(plan, finder, trial, staged, sides)
         if found := space.finished(identity):

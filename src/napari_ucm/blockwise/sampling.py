@@ -50,6 +50,12 @@ def mosaic(tiles: Sequence[Parts], ndim: int) -> dict[str, Array]:
     return {name: np.concatenate([tile[name] for tile in tiles], axis=-ndim) for name in tiles[0]}
 
 
+def adapted_to_whole(finder: Finder, staged: Staged, shape: tuple[int, ...]) -> Finder:
+    if staged.overview is not None and math.prod(shape) > SAMPLE_PIXELS:
+        finder = finder.surveyed(staged.overview)
+    return finder.adapted(lambda: image_sample(staged, shape))
+
+
 def image_sample(staged: Staged, shape: tuple[int, ...]) -> Parts:
     """The whole image if it is small; else a mosaic that also has its least and greatest value.
 

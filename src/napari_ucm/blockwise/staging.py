@@ -22,6 +22,8 @@ from ..hierarchy.storage.tasks import run_each
 from .packing import raw_bytes
 from .scratch import Scratch
 
+OVERVIEW_PIXELS = 1 << 22
+
 
 class Staged(NamedTuple):
     arrays: dict[str, Scratch]
@@ -30,6 +32,7 @@ class Staged(NamedTuple):
     ]  # float32: the least and greatest value of each file, NaN and an image's hot pixels aside
     variances: Array  # of each file of an image, within the mask
     digest: str
+    overview: Array | None  # of an image: every so many pixels along each axis
 
 
 def stage(
@@ -46,11 +49,15 @@ def stage(
         sources.append(array.rechunk(channels + files.chunks).to_delayed().ravel())
     inputs = list(zip(*sources, strict=True))
     found = run_each(partial(_copy, scratch), files, progress, "Reading the image", inputs)
-    ranges, variances, digests = zip(*found, strict=True)
+    ranges, variances, digests, glimpses = zip(*found, strict=True)
     extremes = {name: np.array([each[name] for each in ranges]) for name in arrays}
     layout = repr([files, [(name, str(array.dtype), array.channels) for name, array in scratch.items()]])
     digest = hashlib.sha256(b"".join([layout.encode(), *digests])).hexdigest()
-    return Staged(scratch, extremes, np.array(variances), digest)
+    nested = list(glimpses)
+    for count in reversed(files.counts[1:]):
+        nested = [nested[start : start + count] for start in range(0, len(nested), count)]
+    overview = np.block(nested) if "image" in arrays else None
+    return Staged(scratch, extremes, np.array(variances), digest, overview)
 
 
 def _whole_chunks(chunks: tuple[tuple[int, ...], ...], blocks: Grid) -> Grid:
@@ -62,7 +69,9 @@ def _whole_chunks(chunks: tuple[tuple[int, ...], ...], blocks: Grid) -> Grid:
     return Grid(tuple((*along[:-1][::step], along[-1]) for along, step in zip(edges, steps, strict=True)))
 
 
-def _copy(scratch: dict[str, Scratch], index: Index, *blocks: Array) -> tuple[dict[str, Array], float, bytes]:
+def _copy(
+    scratch: dict[str, Scratch], index: Index, *blocks: Array
+) -> tuple[dict[str, Array], float, bytes, Array | None]:
     digest, ranges = hashlib.sha256(), {}
     for (name, target), block in zip(scratch.items(), blocks, strict=True):
         if not target.folder.is_dir():
@@ -80,7 +89,12 @@ def _copy(scratch: dict[str, Scratch], index: Index, *blocks: Array) -> tuple[di
             ranges[name][:] = limits_of(values.astype(np.float32, copy=False))
         target.write(index, values)
     parts = dict(zip(scratch, blocks, strict=True))
-    return ranges, _variance(parts["image"], parts.get("mask")) if "image" in parts else 0, digest.digest()
+    if "image" not in parts:
+        return ranges, 0, digest.digest(), None
+    image, files = np.asarray(parts["image"]), scratch["image"].files
+    stride = math.ceil((math.prod(files.shape) / OVERVIEW_PIXELS) ** (1 / len(index)))
+    glimpse = image[:, *(slice(-side.start % stride, None, stride) for side in files.box(index))].copy()
+    return ranges, _variance(image, parts.get("mask")), digest.digest(), glimpse
 
 
 def _variance(image: Array, mask: Array | None) -> float:

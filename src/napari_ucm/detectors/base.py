@@ -19,6 +19,10 @@ class Detector(ABC):
         if scale is not None and not 0 < scale < 1000:
             raise ValueError(f"The scale must be a number of pixels above 0 and below 1000, not {scale}.")
 
+    def surveyed(self, overview: Image) -> Self:
+        """A copy that has seen every so many pixels of a huge image, before `adapted` gets tiles of it."""
+        return self
+
     def adapted(self, image: Image) -> Self:
         """A copy with every whole-image choice made, so that it treats each block of that image alike."""
         return self

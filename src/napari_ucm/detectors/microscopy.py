@@ -4,6 +4,7 @@ They measure their own scale and exposure, which a padded border or one hot pixe
 """
 
 from abc import abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Self
 
@@ -17,10 +18,16 @@ from .base import Detector
 
 PADDED_RIM = 0.1  # the least share of the image's outermost pixels that padding covers
 PADDING_GAP = 0.05  # of the range of the rest; padding that is nearer to it does no harm
+MOST_ENTRIES = 1.15  # into a field of view, by the average line that meets it
+LEAST_FIELD = 128**2  # pixels; a smaller box amid padding may be an object
 
 
+@dataclass(frozen=True, eq=False, repr=False)
 class Cleaned(Image):
-    """Has been through `Microscopy.cleaned`."""
+    """An image without these values of padding, and clipped to these limits."""
+
+    padding: tuple[float, ...] = ()
+    limits: Levels | None = None
 
 
 @dataclass(frozen=True)
@@ -38,66 +45,84 @@ class Microscopy(Detector):
     def takes_planes(self) -> bool:
         return True
 
+    def surveyed(self, overview: Image) -> Self:
+        if self.padding is not None:
+            return self
+        return replace(self, padding=padding_values(without_flat_axis(overview)))
+
     def adapted(self, image: Image) -> Self:
-        detector, image = self.cleaned(self._without_flat_axis(image))
-        return detector.measured(image)
+        clean = self._cleaned(image)
+        return replace(self, padding=clean.padding, limits=clean.limits).measured(clean)
 
     def __call__(self, image: Image) -> Contours:
-        detector, clean = self.cleaned(self._without_flat_axis(image))
-        found = Detector.__call__(detector, clean)
+        found = super().__call__(self._cleaned(image))
         mask = None if found.mask is None else found.mask.reshape(image.shape)
         return replace(found, strength=found.strength.reshape(image.shape), mask=mask, spacing=image.spacing)
 
-    def cleaned(self, image: Image) -> tuple[Self, Image]:
-        """Padding leaves the mask, and nothing outside the mask keeps a value of its own."""
+    def _cleaned(self, image: Image) -> Cleaned:
         if isinstance(image, Cleaned):
-            return self, image
-        padding = padding_values(image) if self.padding is None else tuple(self.padding)
-        channels, mask = image.channels, image.mask
-        for value in padding:
-            mask = ~_margin(image, value) & (True if mask is None else mask)
-        if mask is not None and mask.any() and not mask.all():
-            channels = filled_in(channels, ~mask)
-        low, high = self.limits or limits_of(channels)
-        if channels.min() < low or channels.max() > high:
-            channels = frozen(channels.clip(low, high))
-        settled = replace(self, padding=padding, limits=(low, high))
-        return settled, Cleaned(channels, image.spacing, image.colour, mask)
-
-    def _without_flat_axis(self, image: Image) -> Image:
-        """A stack of one plane is that plane."""
-        if image.ndim == 2 or 1 not in image.shape or not self.takes_planes:
             return image
-        axis = image.shape.index(1)
-        mask = None if image.mask is None else image.mask.squeeze(axis)
-        spacing = image.spacing[:axis] + image.spacing[axis + 1 :]
-        return Image(image.channels.squeeze(axis + 1), spacing, image.colour, mask)
+        return cleaned(without_flat_axis(image) if self.takes_planes else image, self.padding, self.limits)
+
+
+def cleaned(image: Image, padding: Sequence[float] | None = None, limits: Levels | None = None) -> Cleaned:
+    """Padding leaves the mask, and nothing outside the mask keeps a value of its own."""
+    padding = padding_values(image) if padding is None else tuple(np.ravel(padding).tolist())
+    channels, mask = image.channels, image.mask
+    for value in padding:
+        mask = ~_margin(image, value) & (True if mask is None else mask)
+    if mask is not None and mask.any() and not mask.all():
+        channels = filled_in(channels, ~mask)
+    low, high = limits or limits_of(channels)
+    if channels.min() < low or channels.max() > high:
+        channels = frozen(channels.clip(low, high))
+    return Cleaned(channels, image.spacing, image.colour, mask, padding, (low, high))
+
+
+def without_flat_axis(image: Image) -> Image:
+    """A stack of one plane is that plane."""
+    if image.ndim == 2 or 1 not in image.shape:
+        return image
+    axis = image.shape.index(1)
+    mask = None if image.mask is None else image.mask.squeeze(axis)
+    spacing = image.spacing[:axis] + image.spacing[axis + 1 :]
+    return Image(image.channels.squeeze(axis + 1), spacing, image.colour, mask)
 
 
 def padding_values(image: Image) -> tuple[float, ...]:
-    """Padding reaches the image's edge, has one value that lies apart from all others, and surrounds a
-    single field of view, which is a box or most of the image. A flat background around objects is none."""
+    """Padding reaches the image's edge, has one value far from all others, and borders a field of view."""
     first = image.channels[0]
-    rim = np.concatenate([first.take([0, -1], axis).ravel() for axis in range(image.ndim)])
+    rim = _rim(first)
     for value in (rim.min(), rim.max()):
         if np.mean(rim == value) < PADDED_RIM or not (inside := ~_margin(image, value)).any():
             continue
         low, high = np.percentile(first[inside][:: 1 + first.size // 2**20], (1, 99))
-        if not 0 < PADDING_GAP * (high - low) < max(low - value, value - high):
-            continue
-        parts = ndimage.label(inside)[0]
-        sizes = np.bincount(parts.ravel())[1:]
-        box = inside[ndimage.find_objects(parts)[sizes.argmax()]]
-        if sizes.max() > 0.9 * sizes.sum() and (inside.mean() > 0.5 or box.mean() > 0.95):
+        if 0 < PADDING_GAP * (high - low) < max(low - value, value - high) and _is_field_of_view(inside):
             return (float(value),)
     return ()
+
+
+def _is_field_of_view(inside: Array) -> bool:
+    """And not objects on a flat background, or what a threshold has left of a specimen."""
+    for axis in range(inside.ndim):
+        entries = np.count_nonzero(np.diff(inside, axis=axis, prepend=False, append=False)) / 2
+        if entries > MOST_ENTRIES * np.count_nonzero(inside.any(axis)):
+            return False
+    box = inside[ndimage.find_objects(inside.view(np.uint8))[0]]
+    fills_most, spans_image = inside.mean() > 0.5, np.divide(box.shape, inside.shape).max() > 0.97
+    if box.mean() > 0.95:
+        return bool(fills_most or box.size >= LEAST_FIELD)
+    return bool(fills_most and spans_image)
+
+
+def _rim(array: Array) -> Array:
+    return np.concatenate([array.take([0, -1], axis).ravel() for axis in range(array.ndim)])
 
 
 def _margin(image: Image, value: float) -> Array:
     """The areas of this value that reach the image's edge."""
     parts, count = ndimage.label((image.channels == value).all(axis=0))
     reaches = np.zeros(count + 1, bool)
-    for axis in range(image.ndim):
-        reaches[parts.take([0, -1], axis)] = True
+    reaches[_rim(parts)] = True
     reaches[0] = False
     return reaches[parts]

@@ -51,7 +51,7 @@ class Exposure(NamedTuple):
 
 
 def usual_range(tiles: Array) -> tuple[float, float] | None:
-    """If a few specks are far brighter or darker than many more objects: the values of those others."""
+    """If a few specks far outshine many objects of their size or more: the values of those others."""
     from skimage.filters import threshold_otsu
 
     smooth = blur(tiles, 1.5, FLAT)
@@ -69,14 +69,16 @@ def usual_range(tiles: Array) -> tuple[float, float] | None:
             continue
         others = rest > max(threshold_otsu(rest[rest > 0]), 10 * grain)
         usual = float(np.percentile(rest[others], 97))
-        if np.median(heights[specks]) > 1.5 * usual and _count(others) >= 3 * _count(specks):
+        few, many = _sizes(specks), _sizes(others)
+        outnumbered = len(few) and len(many) >= 3 * len(few) and np.median(many) > few.max() / 3
+        if outnumbered and np.median(heights[specks]) > 1.5 * usual:
             return (-np.inf, middle + usual) if sign > 0 else (middle - usual, np.inf)
     return None
 
 
-def _count(blobs: Array) -> int:
-    parts = (np.bincount(ndimage.label(tile)[0].ravel())[1:] for tile in blobs)
-    return sum(int(np.count_nonzero(sizes >= 12)) for sizes in parts)
+def _sizes(blobs: Array) -> Array:
+    sizes = np.concatenate([np.bincount(ndimage.label(tile)[0].ravel())[1:] for tile in blobs])
+    return sizes[sizes >= 12]
 
 
 def measure_objects(tiles: Array, noise: float) -> tuple[Array, Array]:

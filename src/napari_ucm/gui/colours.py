@@ -35,5 +35,5 @@ class SeedColours(CyclicLabelColormap):
         labels = np.asarray(values)
         shown = labels == self.selection if self.use_selection else labels != 0
         texture = np.zeros(labels.shape, np.uint16)
-        texture[shown] = np.where(labels[shown], (labels[shown] - 1) % N_COLOURS + 1, 0)
+        texture[shown] = np.where(labels[shown], (labels[shown].astype(np.int64) - 1) % N_COLOURS + 1, 0)
         return texture[()]

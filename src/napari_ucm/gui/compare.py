@@ -21,7 +21,8 @@ from ..metrics.measures import MEASURES
 from ..metrics.truth import Truth
 from .berkeley_reader import TRUTH_OF
 from .controls import LayerChoice, button, form, narrow, note, row, when_destroyed
-from .geometry import finest, geometry_of, unwrapped
+from .geometry import geometry_of, unwrapped
+from .layer_data import finest
 from .scores.panel import TRUTH_NAME
 from .scores.widgets import ARROWS, TruthMenu
 from .showing import add_view

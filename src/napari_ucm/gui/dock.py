@@ -230,6 +230,8 @@ class Dock(Container):
         if folder is not None and folder.view is not None and not folder.view.is_closed:
             self.set_view(folder.view)
             self._show_source(folder.view)
+            self.inputs.mask.value = None  # it was another image's
+            self.learn.move_to(folder.view)
             self.scores.set_image(folder.images[folder.index])
 
     def _show_source(self, view: View) -> None:

@@ -63,10 +63,9 @@ class SavePanel(ViewPanel):
         self.result.value = self.view.annotations.has("seeds", "assigned")
 
     def _save(self) -> None:
-        view, series = self.view, self.view.series
-        path = choose_work_file(self.native, view)
-        view.path = path or view.path
-        _write(self._errands, path, series.save)
+        if path := choose_work_file(self.native, view := self.view):
+            view.path, save = path, view.saver(path)
+            _write(self._errands, path, lambda _, progress: save(progress))
 
     def _export(self) -> None:
         view = self.view
@@ -158,7 +157,7 @@ class FilesPanel(Container):
                 index > 0,
                 index + 1 < len(images),
             )
-            self.position.value = f"{index + 1} of {len(images)}"
+            self.position.value = f"{index + 1 or '–'} of {len(images)}"
 
     def _export_folder(self) -> None:
         if (folder := self.folder) is not None:

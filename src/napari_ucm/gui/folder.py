@@ -5,9 +5,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from napari.layers import Image
+from napari.utils.notifications import show_error, show_info
 from psygnal import Signal
 
 from ..detectors.registry import default_detector
+from ..hierarchy.basics.atomic import PathLike
 from ..hierarchy.basics.progress import Progress
 from ..hierarchy.editing.annotations import Source
 from ..hierarchy.images.axes import Axes
@@ -15,12 +18,14 @@ from ..hierarchy.settings import Settings
 from ..hierarchy.storage.file import load
 from ..io.image_file import physical_geometry
 from ..io.images import list_images, read_image
-from .image_layers import AXES_KEY, FILE_SCALE_KEY, note_file
+from .image_layers import AXES_KEY, FILE_SCALE_KEY, note_file, path_of
 from .layer_input import LayerInput
 from .light_layers import set_visible
 from .pointer import Tool
+from .saves import state_of
 from .showing import adding_layers, bring_into_view, open_view, reuse_view
 from .tasks import Runner, report_error
+from .unsaved import Button, ask_to_save
 from .view import View, views_in
 from .warm_up import warm_display
 
@@ -65,48 +70,61 @@ class Folder:
         self.index = -1
         self.view: View | None = None
         self._viewer, self._runner, self._settings = viewer, runner, settings
+        self._places = {_place(image): index for index, image in enumerate(self.images)}
         self._preparer = Runner()
         self._prepared: tuple[Path, Settings, Any] | None = None
         self._refused: dict[int, Settings] = {}
-        self._layer: Any = None
-        self._opened_as: Any = None
 
     def start(self) -> None:
-        places = {work_file(image).resolve(): index for index, image in enumerate(self.images)}
-        for view in views_in(self._viewer):
-            if view.path is not None and (index := places.get(Path(view.path).resolve())) is not None:
-                self._take(view, index)
-                self.moved.emit()
-                return
-        self._go(0, replace(self._settings(), axes=None, spacing=None))  # those are another image's
+        places = (self._index_of(view) for view in reversed(views_in(self._viewer)))
+        first = next((index for index in places if index is not None), 0)
+        self._go(first, replace(self._settings(), axes=None, spacing=None))  # those are another image's
 
     def step(self, steps: int) -> None:
         """Images that could not be opened with these settings are passed over."""
         settings, index = self._settings(), self.index + steps
         while self._refused.get(index) == _without_level(settings):
             index += steps
-        if 0 <= index < len(self.images) and not self._runner.busy:
+        if not 0 <= index < len(self.images):
+            raise ValueError(f"No image {'after' if steps > 0 else 'before'} this one can be opened.")
+        if not self._runner.busy:
             self._go(index, settings)
 
-    def save(self, then: Callable[[], object]) -> None:
-        view = self._live_view()
+    def save(self, then: Callable[[], Any]) -> Any:
+        """Returns what `then` does, if that need not wait."""
+        view = self._view_of(self.index)
         if view is None or not self._has_changed(view):
-            then()
-            return
-        series, state, path = view.series, _state(view), work_file(self.images[self.index])
+            return then()
+        path = view.path = work_file(self.images[self.index])
 
-        def saved(_: None) -> object:
-            self._opened_as, view.path = state, path
+        def leave_unsaved() -> object:
+            view.annotations.saved = view.annotations.snapshot()
+            view.saves.pass_over(path, state_of(view.series))
             return then()
 
-        self._runner.start(lambda progress: series.save(path, progress), saved)
+        def failed(error: Exception) -> object:
+            if not isinstance(error, OSError):
+                report_error(error)
+            elif view.annotations.unsaved:
+                show_error(f"To go on, put this work elsewhere with Files ▸ Save work. {error}")
+            else:
+                show_info(f"{path.name} was not written. {error}")
+                return leave_unsaved()
+            return None
+
+        answer = Button.Save
+        if view.saves.holds_other_work(path):
+            answer = ask_to_save(view) if view.annotations.unsaved else Button.Discard
+        if answer == Button.Save:
+            self._runner.start(view.saver(path), lambda _: then(), failed)
+        return leave_unsaved() if answer == Button.Discard else None
 
     def stop(self) -> None:
         self._preparer.cancel()
 
     def close(self) -> None:
         self.stop()
-        self._close_views()
+        self._close_image()
 
     def _go(self, index: int, settings: Settings) -> None:
         """Save the present image's work, and only then leave it."""
@@ -131,6 +149,9 @@ class Folder:
             report_error(error)
 
         def open_next() -> None:
+            if (view := self._view_of(index)) is not None:
+                self._take_up(view, index)
+                return
             self._runner.start(
                 lambda progress: prepared or prepare(image, settings, progress),
                 lambda tree: self._enter(index, tree, settings),
@@ -139,58 +160,79 @@ class Folder:
 
         self.save(open_next)
 
-    def _take(self, view: View, index: int) -> None:
-        self.view, self.index, self._layer, self._opened_as = view, index, view.image_layer, _state(view)
-        view.path, view.folder = work_file(self.images[index]), self.path
+    def _index_of(self, view: View) -> int | None:
+        image = view.image_layer is not None and path_of(view.image_layer)
+        files = [image, view.path and Path(view.path).with_suffix("")]
+        return next(
+            (self._places[_place(file)] for file in files if file and _place(file) in self._places), None
+        )
 
-    def _views_of_image(self) -> list[View]:
-        return [view for view in views_in(self._viewer) if view.image_layer is self._layer is not None]
+    def _views_of(self, index: int) -> list[View]:
+        return [view for view in views_in(self._viewer) if self._index_of(view) == index]
 
-    def _live_view(self) -> View | None:
-        """The user may have deleted the regions, and segmented the image anew."""
-        if self.view is not None and self.view.is_closed:
-            for view in self._views_of_image():
-                if view.series.source.corner is None:
-                    self._take(view, self.index)
-        return None if self.view is None or self.view.is_closed else self.view
+    def _view_of(self, index: int) -> View | None:
+        """The user may have segmented the image anew, or opened its work again. The newest marks count."""
+        whole = [view for view in reversed(self._views_of(index)) if view.series.source.corner is None]
+        return max(whole, key=lambda view: view.annotations.unsaved, default=None)
 
     def _has_changed(self, view: View) -> bool:
-        saved_elsewhere = view.path != work_file(self.images[self.index])
-        return view.annotations.unsaved or saved_elsewhere or _state(view) != self._opened_as
+        path = work_file(self.images[self.index])
+        return view.annotations.unsaved or not view.saves.is_up_to_date(path, state_of(view.series))
 
-    def _close_views(self) -> None:
-        for view in filter(None, [self.view, *self._views_of_image()]):
-            view.close()
-        if self._layer is not None and self._layer in self._viewer.layers:
-            self._viewer.layers.remove(self._layer)
+    def _close_image(self, spared: View | None = None) -> None:
+        """A view with marks that are still unsaved asks for itself."""
+        for view in self._views_of(self.index):
+            if view is not spared:
+                view.close()
+        for layer in list(self._viewer.layers):
+            path = isinstance(layer, Image) and path_of(layer)
+            is_spared = spared is not None and layer is spared.image_layer
+            if path and self._places.get(_place(path)) == self.index and not is_spared:
+                self._viewer.layers.remove(layer)
+
+    def _hide_all_but(self, view: View | None) -> None:
+        """Other layers, such as a kept cut, are the user's to delete."""
+        own = [] if view is None else [view.image_layer, *view.layers]
+        set_visible([layer for layer in self._viewer.layers if layer not in own], False)
+
+    def _take_up(self, view: View, index: int) -> None:
+        if self.index >= 0:
+            habits = _Habits.of(self._view_of(self.index))
+            self._close_image()
+            self._hide_all_but(view)
+            set_visible([layer for layer in [view.image_layer] if layer is not None], True)
+            bring_into_view(view)
+            habits.resume(view)
+        self._arrive(view, index)
 
     def _enter(self, index: int, tree: Any, settings: Settings) -> Iterator[None]:
-        last = self._live_view()
+        last = self._view_of(self.index)
         if last is not None and self._has_changed(last):  # edited while we were busy
-            self.save(lambda: self._enter(index, tree, settings))
+            yield from self.save(lambda: self._enter(index, tree, settings)) or ()
             return
         if not work_file(self.images[index]).exists():
-            _carry_over(self.view, tree, settings)
+            _carry_over(last or self.view, tree, settings)
         habits = _Habits.of(last)
-        for crop in self._views_of_image():
-            if crop is not last:
-                crop.close()
-        # Other layers, such as a kept cut, are the user's to delete.
-        own = [] if last is None else [self._layer, *last.layers]
-        set_visible([layer for layer in self._viewer.layers if layer not in own], False)
+        self._close_image(spared=last)
+        self._hide_all_but(last)
         if last is not None and reuse_view(last, tree):
             view = last
         else:
-            self._close_views()
+            self._close_image()
             yield from adding_layers(view := open_view(tree, self._viewer))
             if view.is_closed:
                 return
-        self._take(view, index)
+        view.stems_from(work_file(self.images[index]))
         _note_origin(view.image_layer, self.images[index], settings)
         bring_into_view(view)
         habits.resume(view)
-        self.moved.emit()
+        self._arrive(view, index)
         self._prepare(index + 1, settings)
+
+    def _arrive(self, view: View, index: int) -> None:
+        self.view, self.index, view.folder = view, index, self.path
+        view.path = view.path or work_file(self.images[index])
+        self.moved.emit()
 
     def _prepare(self, index: int, settings: Settings) -> None:
         if index < len(self.images) and not work_file(self.images[index]).exists():
@@ -254,6 +296,6 @@ def _without_level(settings: Settings) -> Settings:
     return replace(settings, threshold=None, regions=None)
 
 
-def _state(view: View) -> tuple[Any, ...]:
-    notes = view.annotations
-    return view.series, notes.threshold, notes.regions, notes.limit, notes.appearance
+def _place(image: PathLike) -> Path:
+    """Two links to one image are two images, each with its own work."""
+    return Path(image).parent.resolve() / Path(image).name

@@ -52,8 +52,3 @@ def resampled(geometry: Geometry, corner: Any, factors: Any = 1) -> Geometry:
         "translate": np.asarray(placed(corner), float).tolist(),
         "scale": (placed.scale * factors).tolist(),
     }
-
-
-def finest(layer: Layer) -> Any:
-    """A layer's data at full resolution. (`np.asarray` of a multiscale layer gives the coarsest level.)"""
-    return layer.data[0] if getattr(layer, "multiscale", False) else layer.data

@@ -47,8 +47,9 @@ def _with_leading_axes(geometry: Geometry, letters: str) -> Geometry:
 
 
 def path_of(layer: Image) -> Path | None:
+    """The image's own file. Saved work that holds a copy of the image is not that."""
     path = layer.metadata.get(PATH_KEY) or layer.source.path
-    return Path(path) if path else None
+    return Path(path) if path and Path(path).suffix.lower() != ".ucm" else None
 
 
 def note_file(layer: Image, path: Path) -> None:

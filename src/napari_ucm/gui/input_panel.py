@@ -15,12 +15,12 @@ from ..hierarchy.images.axes import CHANNELS, SPACE, Axes
 from ..hierarchy.settings import Settings
 from .controls import LayerChoice, button, column, folded, form, narrow, note, quietly, row
 from .image_layers import AXES_KEY, FILE_SCALE_KEY
+from .layer_data import levels_of
 from .layer_input import (
     LayerInput,
     as_photographed,
     assumed_axes,
     default_level,
-    levels_of,
     named_axes,
     with_channels_first,
 )

@@ -20,14 +20,11 @@ from ..hierarchy.tree import Hierarchy
 from ..io.image_file import ImageFile
 from ..io.images import read_image
 from .geometry import geometry_of, resampled
-from .image_layers import AXES_KEY, image_layer_for, layer_of_file, path_of
+from .image_layers import AXES_KEY, PATH_KEY, image_layer_for, layer_of_file, path_of
+from .layer_data import level_like, levels_of
 from .warm_up import warm_display
 
 READ_WHOLE = 2**26  # pixels; a lazy layer no larger than this is simply loaded
-
-
-def levels_of(layer: Image | Labels) -> list[Any]:
-    return list(layer.data) if layer.multiscale else [layer.data]
 
 
 def default_level(layer: Image) -> int:
@@ -98,7 +95,10 @@ def with_channels_first(layer: Image, axes: str) -> Image | None:
     if header and header.spacing and set(layer.scale) == {1}:
         sizes = iter(header.spacing_for(axes) or ())
         geometry["scale"] = [next(sizes) if letters[axis] in SPACE else 1 for axis in kept]
-    return image_layer_for(layer.data, axes, geometry, f"{layer.name} by channel")
+    copy = image_layer_for(layer.data, axes, geometry, f"{layer.name} by channel")
+    if path := path_of(layer):
+        copy.metadata[PATH_KEY] = str(path)
+    return copy
 
 
 class LayerInput(NamedTuple):
@@ -175,12 +175,10 @@ PHOTO_DETECTORS = ("photo", "gradient", "canny", "mpb", "gpb")
 
 
 def _mask_for(layer: Image | Labels, axes: Axes) -> Any:
-    for mask in levels_of(layer):
-        if tuple(mask.shape) in (axes.label_shape, axes.frame_layout.space_shape):
-            return mask
-    raise ValueError(
-        f"The mask has shape {tuple(levels_of(layer)[0].shape)}, but the image has shape {axes.label_shape}."
-    )
+    shapes = axes.label_shape, axes.frame_layout.space_shape
+    if (shape := tuple((mask := level_like(layer, *shapes)).shape)) not in shapes:
+        raise ValueError(f"The mask has shape {shape}, but the image has shape {axes.label_shape}.")
+    return mask
 
 
 def _visible_window(layer: Image, shape: tuple[int, ...]) -> list[slice]:

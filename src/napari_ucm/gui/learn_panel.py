@@ -18,11 +18,12 @@ from ..hierarchy.basics.atomic import replacing
 from ..hierarchy.basics.progress import Progress
 from ..hierarchy.images.axes import Axes
 from .controls import LayerChoice, button, form, note, row
-from .geometry import finest
 from .image_layers import path_of
 from .input_panel import InputPanel
+from .layer_data import level_like
 from .tasks import Runner
 from .unsaved import choose_file
+from .view import View
 
 HELP = "Label or correct the image above, wholly or in part, then learn. Repeat on other images to add them."
 
@@ -66,13 +67,18 @@ class LearnPanel(Container):
         if layer is not None and layer in self.truth.choices and layer.editable:
             self.truth.value = layer
 
+    def move_to(self, view: View) -> None:
+        """Another image of a folder, which the labels of the last one do not fit."""
+        if self.truth.value not in view.layers:
+            self.truth.value = view.regions_layer
+
     def _learn(self) -> None:
         if self.truth.value is None:
             raise ValueError("Choose a labels layer to learn from.")
         layer, given = self._inputs.layer_input(self._inputs.settings())
-        image, settings, truth = given.source.image, given.source.settings, finest(self.truth.value)
+        image, settings = given.source.image, given.source.settings
         axes = Axes.of(image.shape, settings.axes, settings.slices)
-        check_shape(truth, axes.label_shape, "labels layer")
+        check_shape(truth := level_like(self.truth.value, axes.label_shape), axes.label_shape, "labels layer")
         ignore = None if self.background.value else 0
         origin = ref(layer), path_of(layer)  # a folder's images take turns in one layer
         earlier = [pair for other, pairs in self._examples.items() if other != origin for pair in pairs]

@@ -12,6 +12,7 @@ from napari.layers import Layer
 from ..hierarchy.series import Series
 from ..hierarchy.storage.file import load
 from ..hierarchy.tree import Hierarchy
+from .image_layers import PATH_KEY
 from .launch import open_dock
 from .showing import open_view
 
@@ -21,7 +22,10 @@ def live_layers(tree: Hierarchy | Series, name: str, path: Path | None = None) -
     tree.source = replace(tree.source, name=tree.source.name or name)
     viewer = napari.current_viewer() or ViewerModel()
     view = open_view(tree, viewer)
-    view.path = path
+    if path is not None:
+        view.stems_from(path)
+        if view.image_layer is not None and tree.source.file_name:
+            view.image_layer.metadata[PATH_KEY] = str(path.parent / Path(tree.source.file_name).name)
     open_dock(viewer)
     return list(view.layers)
 

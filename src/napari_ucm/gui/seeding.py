@@ -2,23 +2,24 @@
 
 import math
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
-from napari.layers import Labels, Layer, Points
+from napari.layers import Labels, Points
 from napari.layers.labels._labels_key_bindings import reset_polygon
 from psygnal import Signal
 
-from ..hierarchy.basics.arrays import Array, as_labels, check_shape
-from ..hierarchy.basics.runs import NO_RUNS, Runs, Window
-from ..hierarchy.editing.annotations import Frame, Kind
+from ..hierarchy.basics.arrays import Array, check_shape
+from ..hierarchy.basics.runs import Window
+from ..hierarchy.editing.annotations import Frame
 from ..hierarchy.editing.labelling import Labelling, whole
 from .colours import SeedColours, colour_of, label_colours
-from .geometry import finest, resampled
+from .geometry import resampled
 from .light_layers import light_labels, set_visible
 from .live_array import LiveArray, read_frames
 from .live_layer import LARGEST_PLANE, LiveLabels
-from .tasks import Runner, debounced, report_error
+from .seed_link import SeedLink, seed_values
+from .tasks import Runner, debounced
 
 if TYPE_CHECKING:
     from .view import View
@@ -35,12 +36,10 @@ class Seeding:
         self._view, self._solver = view, Runner()
         self._seeds: Labels | None = None
         self._seeded: LiveLabels | None = None
-        self._linked: Layer | None = None
-        self._from_link: dict[Frame, Runs] = {}
+        self._link = SeedLink(view)
         self._stale = False
         self._later = debounced(self._catch_up, 0)
         self._at_rest = debounced(self._draw_thumbnails, 400)
-        self._relink = debounced(self._import_linked, 0)
         view.storage_changed.connect(self._solver.cancel)
 
     @property
@@ -60,6 +59,10 @@ class Seeding:
             and self._view.viewer.layers.selection.active is seeds
             and seeds.mode != "pan_zoom"
         )
+
+    @property
+    def followed(self) -> Points | Labels | None:
+        return self._link.layer
 
     @property
     def layers(self) -> list[Labels]:
@@ -100,9 +103,7 @@ class Seeding:
         return self._view.reveal(self._seeds)
 
     def new_label(self) -> None:
-        notes = self._view.annotations
-        taken = [*notes.labels("seeds", "assigned"), *notes.names, notes.background or 0]
-        self.seeds_layer.selected_label = max(taken) + 1
+        self.seeds_layer.selected_label = self._view.annotations.free_label()
 
     def adding_layers(self) -> Iterator[None]:
         """Add those that the tools need, with a turn for the window after each."""
@@ -169,14 +170,7 @@ class Seeding:
 
         Each point is a seed of its own, unless the layer has a feature named "label".
         """
-        if layer is not None:
-            self._marks_of(layer)  # refuses a layer that does not fit, before anything changes
-        for event in self._link_events():
-            event.disconnect(self._link_changed)
-        self._linked, self._from_link = layer, {}
-        for event in self._link_events():
-            event.connect(self._link_changed)
-        self._import_linked()
+        self._link.follow(layer)
 
     def close(self) -> None:
         self.follow(None)
@@ -223,7 +217,7 @@ class Seeding:
             self._seeds.data = self._array
             check_shape(replacement, self._array.shape, "array of seeds")
             self._end_step()
-            self._array[...] = _seed_values(replacement)
+            self._array[...] = seed_values(replacement)
             self._end_step()
             self._refresh_seeds()
             self._catch_up()
@@ -243,57 +237,3 @@ class Seeding:
             self._view.annotations.edit(frame, "seeds", patch)
             self._stale = True
         self._later.start()
-
-    def _link_events(self) -> list[Any]:
-        names = ("data", "features") if isinstance(self._linked, Points) else ("data", "paint")
-        return [] if self._linked is None else [getattr(self._linked.events, name) for name in names]
-
-    def _link_changed(self) -> None:
-        self._relink.start()  # `paint` fires before the array is written
-
-    def _import_linked(self) -> None:
-        if self._linked is None:
-            return
-        try:
-            marks = self._marks_of(self._linked)
-        except ValueError as error:
-            report_error(error)
-            return
-        patches: dict[tuple[Frame, Kind], Runs] = {
-            (frame, "seeds"): self._from_link.get(frame, NO_RUNS)
-            .with_value(0)
-            .covered(marks.get(frame, NO_RUNS))
-            for frame in marks.keys() | self._from_link.keys()
-        }
-        self._from_link = marks
-        self._view.apply(patches)
-
-    def _marks_of(self, layer: Points | Labels) -> dict[Frame, Runs]:
-        series = self._view.series
-        if not isinstance(layer, Points):
-            check_shape(labels := finest(layer), series.shape, f"layer {layer.name!r}")
-            marks = {
-                frame: Runs.of_array(_seed_values(labels[series.index(frame)])) for frame in series.frames
-            }
-            return {frame: runs for frame, runs in marks.items() if not runs.empty}
-        if layer.ndim < len(series.shape):
-            raise ValueError(
-                f"The points have {layer.ndim} coordinates, but the image has shape {series.shape}."
-            )
-        on_grid = [self._view.regions_layer.world_to_data(layer.data_to_world(point)) for point in layer.data]
-        pixels = np.floor(np.reshape(on_grid, (-1, len(series.shape))) + 0.5).astype(np.int64)
-        labels = (
-            _seed_values(layer.features["label"]) if "label" in layer.features else np.arange(len(pixels)) + 1
-        )
-        inside = ((pixels >= 0) & (pixels < series.shape)).all(axis=1)
-        return series.runs_by_frame(pixels[inside].T, labels[inside])
-
-
-def _seed_values(labels: Any) -> Array:
-    try:
-        values = as_labels(labels, "seeds")
-    except TypeError as error:
-        raise ValueError(str(error)) from error
-    if values.min(initial=0) < 0 or values.max(initial=0) >= 2**32:
-        raise ValueError(f"Seed labels are from 1 to {2**32 - 1}.")
-    return values

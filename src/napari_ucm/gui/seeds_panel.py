@@ -99,7 +99,8 @@ class SeedsPanel(ViewPanel):
 
     def links(self, view: View) -> list[tuple[Any, Callable[[], None]]]:
         with quietly(self.source):
-            self.source.value = None
+            followed = view.seeding.followed
+            self.source.value = followed if followed in self.source.choices else None
         tools = (
             view.pointer.tool_changed,
             view.seeding.brush_changed,
@@ -151,6 +152,8 @@ class SeedsPanel(ViewPanel):
             return
         try:
             self.view.seeding.follow(layer)
+            if layer is not None and self.view.seeding.layers:
+                self.view.seeding.show_only_seeds()
         except ValueError as error:
             self.source.value = None
             report_error(error)

@@ -63,7 +63,9 @@ def add_view(tree: Hierarchy | Series, viewer: "ViewerModel") -> View:
 def reuse_view(view: View, tree: Hierarchy | Series) -> bool:
     """Show another image's work in the same layers, if they suit it. napari is slow to add and remove any."""
     shown = view.image_layer
-    if shown is None or not view.can_turn_to(Series.of(tree)) or (image := _image_layer(tree)) is None:
+    if shown is None or shown.source.path:  # napari does not let a layer change its file
+        return False
+    if not view.can_turn_to(Series.of(tree)) or (image := _image_layer(tree)) is None:
         return False
     if (shown.rgb, shown.ndim, shown.multiscale, shown.dtype) != (image.rgb, image.ndim, False, image.dtype):
         return False
@@ -82,4 +84,6 @@ def bring_into_view(view: View) -> None:
     for axis in range(-len(low), 0):
         if not low[axis] <= dims.point[axis] <= high[axis]:
             dims.set_point(axis, (low[axis] + high[axis]) / 2)
-    view.viewer.reset_view(layers=[view.regions_layer])
+    own = [layer for layer in (view.image_layer, view.regions_layer) if layer is not None]
+    # napari fails on layers that all have fewer axes than the viewer.
+    view.viewer.reset_view(layers=own if max(layer.ndim for layer in own) == dims.ndim else None)

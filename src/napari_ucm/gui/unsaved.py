@@ -45,9 +45,17 @@ def choose_work_file(parent: QWidget, view: "View") -> str | None:
     return choose_file(parent, "Save work", suggestion, {".ucm": "Saved work"})
 
 
-def _question(window: QWidget, view: "View", buttons: Any) -> QMessageBox:
+def ask_to_save(view: "View") -> QMessageBox.StandardButton:
+    return Button(
+        _question(window_of(view.viewer), view, Button.Save | Button.Discard | Button.Cancel).exec()
+    )
+
+
+def _question(window: QWidget | None, view: "View", buttons: Any) -> QMessageBox:
     text = f"Save the seeds and corrections of {view.series.source.name or 'this hierarchy'}"
     text += f" to {Path(view.path).name}?" if view.path else "?"
+    if view.path and view.saves.holds_other_work(view.path):
+        text += "\n\nThat file holds other work, which would be replaced."
     box = QMessageBox(QMessageBox.Icon.Question, "Unsaved work", text, buttons, window)
     box.setTextFormat(Qt.TextFormat.PlainText)
     box.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
@@ -96,10 +104,8 @@ class _CloseGuard(QObject):
 
         for view in views_in(self._viewer()):
             if view.annotations.unsaved:
-                answer = _question(window, view, Button.Save | Button.Discard | Button.Cancel).exec()
-                if answer != Button.Discard.value and not (
-                    answer == Button.Save.value and _saved(window, view)
-                ):
+                answer = ask_to_save(view)
+                if answer != Button.Discard and not (answer == Button.Save and _saved(window, view)):
                     event.ignore()
                     return True
         return False

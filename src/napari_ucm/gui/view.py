@@ -1,5 +1,6 @@
 """The live layers of a hierarchy. The widget and the console drive the same object."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -11,6 +12,7 @@ from psygnal import Signal
 from qtpy.QtCore import QTimer
 
 from ..hierarchy.basics.atomic import PathLike
+from ..hierarchy.basics.progress import Progress, silent
 from ..hierarchy.editing.annotations import Frame, Kind
 from ..hierarchy.editing.editor import Editor
 from ..hierarchy.images.frames import FrameLayout
@@ -24,6 +26,7 @@ from .live_layer import LiveLabels, is_pyramid
 from .map_layers import MapLayers
 from .pointer import Pointer
 from .results import RegionFeatures, Result
+from .saves import Saves, state_of
 from .seeding import Seeding
 from .tasks import Runner
 from .unsaved import guard_window, offer_to_save
@@ -56,6 +59,7 @@ class View(Editor):
         super().__init__(tree)
         self.viewer, self.image_layer, self.is_closed = unwrapped(viewer), image_layer, False
         self.path: PathLike | None = None
+        self.saves = Saves()
         self.folder: Path | None = None  # if it is a step in one
         self.builder, self._warmer = Runner(), Runner()
         self.layers: list[Layer] = []
@@ -178,8 +182,23 @@ class View(Editor):
 
     def save(self, path: PathLike) -> None:
         """Write all of the work to a `.ucm` file."""
-        self.series.save(path)
+        self.saver(path)(silent)
         self.path = path
+
+    def saver(self, path: PathLike) -> Callable[[Progress], None]:
+        """For a worker to finish even if the view moves on."""
+        series, state, saves = self.series, state_of(self.series), self.saves
+
+        def save(progress: Progress) -> None:
+            series.save(path, progress)
+            saves.note(path, state)
+
+        return save
+
+    def stems_from(self, path: PathLike) -> None:
+        """The work, as it is now, is that of this file."""
+        self.path = path
+        self.saves.note(path, state_of(self.series))
 
     def close(self) -> None:
         """Remove the layers. If there is unsaved work, the window offers to save it."""
@@ -231,7 +250,7 @@ class View(Editor):
         """Show another image's hierarchy and annotations in these layers."""
         self.seeding.follow(None)
         self.seeding.drop_unfinished_stroke()
-        self.series, self.path = Series.of(tree), None
+        self.series, self.path, self.saves = Series.of(tree), None, Saves()
         self.storage_changed.emit()
         for layer, role in self._roles.items():
             layer.name = self.layer_options(role)["name"]

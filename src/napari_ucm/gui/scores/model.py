@@ -15,7 +15,7 @@ from ...hierarchy.images.frames import FrameLayout
 from ...metrics.measures import BOUNDARY_MEASURES, REGION_MEASURES
 from ...metrics.running import FORMULAS
 from ...metrics.scores import Scores
-from ..geometry import finest
+from ..layer_data import edit_events, finest, level_like
 from ..tasks import Runner, debounced
 from ..view import View, find_view, frame_in_view
 from . import jobs
@@ -148,14 +148,14 @@ class LiveScores:
             signal.disconnect(slot)
         wanted: list[tuple[Any, Callable[[], None]]] = []
         for layer in self.truths:
-            wanted += [(event, self._truth_changed) for event in _edits_of(layer)]
+            wanted += [(event, self._truth_changed) for event in edit_events(layer)]
         if self.view is not None:
             wanted.append((self.view.tree_changed, self._tree_changed))
             wanted.append((self.view.regions_changed, self._regions_changed))
         if self.view is not None and self.result in self.view.seeding.layers:
             wanted.append((self.view.seeded_changed, self._result_changed))
         elif self.result is not None and not self.follows_slider:
-            wanted += [(event, self._result_changed) for event in _edits_of(self.result)]
+            wanted += [(event, self._result_changed) for event in edit_events(self.result)]
         if self.result is not None:
             wanted.append((self.viewer.dims.events.point, self._point_changed))
         self._connections = wanted
@@ -198,7 +198,7 @@ class LiveScores:
         assert self.result is not None
         layout, view = self.layout, self.view
         for layer in self.truths:
-            if tuple(finest(layer).shape) != layout.shape:
+            if tuple(level_like(layer, layout.shape).shape) != layout.shape:
                 raise ValueError(
                     f"The truth {layer.name!r} has shape {tuple(finest(layer).shape)}, "
                     f"but the result has shape {layout.shape}."
@@ -208,7 +208,7 @@ class LiveScores:
         self.frame, tree = frame, None if view is None else view.tree
 
         def reader(layer: Labels) -> Callable[[], Any]:
-            data = finest(layer)
+            data = level_like(layer, layout.shape)
             return lambda: (as_dask(data) if is_lazy(data) else data)[layout.index(frame)]
 
         result: Callable[[], Any] | None = reader(self.result)
@@ -322,9 +322,3 @@ class LiveScores:
             raise error
         self.problem = str(error) or "There is not enough memory."
         self.changed.emit()
-
-
-def _edits_of(layer: Labels) -> list[Any]:
-    """Undo fires only `set_data`, as does every new slice. Only an array in memory is cheap to check."""
-    names = ("data", "paint", "set_data") if type(finest(layer)) is np.ndarray else ("data", "paint")
-    return [getattr(layer.events, name) for name in names]

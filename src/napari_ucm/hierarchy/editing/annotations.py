@@ -63,6 +63,10 @@ class Annotations:
         values = [runs.values for (_, kind), runs in self.marks.items() if kind in kinds]
         return np.unique(np.concatenate([NO_RUNS.values, *values])).tolist()
 
+    def free_label(self) -> int:
+        """Above every seed label that has pixels or a meaning."""
+        return max([*self.labels("seeds", "assigned"), *self.names, self.background or 0]) + 1
+
     def edit(self, frame: Frame, kind: Kind, patch: Runs) -> None:
         """Lay a patch on the marks, as part of the open undo step."""
         before = self.get(frame, kind).under(patch)
