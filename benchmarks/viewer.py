@@ -139,6 +139,9 @@ def fifty_builds(viewer: napari.Viewer) -> None:
 
 if __name__ == "__main__":
     window = napari.Viewer()
+    fifty_builds(window)  # first, while nothing large is waiting to be freed
+    window.layers.clear()
+    window.window.remove_dock_widget("all")
     noise = ndimage.gaussian_filter(np.random.default_rng(0).random((128, 512, 512), np.float32), 2)
     images = {"481×321": landscape(photos()[0]), "2048²": mosaic(2048), "128×512×512": noise}
     columns = [actions(window, ucm.segment(image, "gradient")) for image in images.values()]
@@ -147,5 +150,4 @@ if __name__ == "__main__":
         [[name, *(f"{1e3 * column[name]:.1f}" for column in columns)] for name in columns[0]],
     )
     stored(window)
-    fifty_builds(window)
     window.close()

@@ -21,7 +21,8 @@ from .windows import Window, choose_windows, halves
 
 STAGES = ((), (40, 24), (40, 24), (40, 24))  # hidden layers
 # Later stages place boundaries best, but where they are wrong they leave holes, which earlier ones mend.
-BLENDS = ((0, 0, 0, 1), (0.25, 0.25, 0.25, 0.25), (0.55, 0.15, 0.15, 0.15))
+# The shares are fixed: holes are rarer beside the labels than in new images, so a choice there misleads.
+SHARES = (0.55, 0.15, 0.15, 0.15)
 EPOCHS, MOST_STEPS = 10, 4500
 MOST_EXAMPLES = 250_000  # pixels for one network
 FEWEST = 10  # pixels of each kind
@@ -49,16 +50,12 @@ def fit_detector(
 
     progress("Learning which regions belong together", 0.8)
     truths, units = [window.teaching.regions for window in windows], list(map(merging_units, lenses))
-    choices = {}
-    for shares in BLENDS:
-        trees = [
-            construct(replace(contours_from(blended(each, shares), "mean"), spacing=window.spacing))
-            for each, window in zip(maps, windows, strict=True)
-        ]
-        choices[shares] = choose_rule(trees, truths, boards, units)
-    shares = min(choices, key=lambda shares: choices[shares].vi)
+    trees = [
+        construct(replace(contours_from(blended(each, SHARES), "mean"), spacing=window.spacing))
+        for each, window in zip(maps, windows, strict=True)
+    ]
     ndim, channels = images[0].ndim, len(images[0].channels)
-    return Learned(Model(ndim, channels, width, stages, shares, *choices[shares]))
+    return Learned(Model(ndim, channels, width, stages, SHARES, *choose_rule(trees, truths, boards, units)))
 
 
 def _fit_stages(
