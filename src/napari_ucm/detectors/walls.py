@@ -18,7 +18,7 @@ from .scale_space import FLAT, bending, blur, blur_reach, busiest_tiles, derivat
 from .scored_merging import scored_heights
 
 WIDTH = 2.1  # of a wall, for each σ of the ridge filter that responds most
-LEVEL = 0.72  # of the probability that a boundary is a wall; at even odds, real cells were cut too finely
+LEVEL = 0.8  # of the probability that a boundary is a wall; at even odds, new tissues are cut too finely
 
 
 class Exposure(NamedTuple):
