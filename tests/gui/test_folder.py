@@ -341,6 +341,12 @@ def test_work_under_other_axes_is_saved(window, dock, tmp_path, axes):
     assert {layer.name[0] for layer in window.layers} == {"b"}
 
 
+def test_a_copy_of_the_image_is_the_users_to_delete(window, dock, folder):
+    copy = window.add_image(np.ones((40, 40)), metadata=dict(dock.view.image_layer.metadata))
+    press(dock.files.next)
+    assert copy in window.layers
+
+
 def test_a_stack_beside_the_folder_is_no_obstacle(window, dock, folder):
     window.add_image(np.zeros((4, 10, 10)))
     press(dock.files.next)

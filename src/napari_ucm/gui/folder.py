@@ -5,7 +5,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from napari.layers import Image
 from napari.utils.notifications import show_error, show_info
 from psygnal import Signal
 
@@ -181,13 +180,12 @@ class Folder:
 
     def _close_image(self, spared: View | None = None) -> None:
         """A view with marks that are still unsaved asks for itself."""
+        images = {view.image_layer for view in (self.view, self._view_of(self.index)) if view is not None}
         for view in self._views_of(self.index):
             if view is not spared:
                 view.close()
-        for layer in list(self._viewer.layers):
-            path = isinstance(layer, Image) and path_of(layer)
-            is_spared = spared is not None and layer is spared.image_layer
-            if path and self._places.get(_place(path)) == self.index and not is_spared:
+        for layer in images - {None, spared and spared.image_layer}:
+            if layer in self._viewer.layers:
                 self._viewer.layers.remove(layer)
 
     def _hide_all_but(self, view: View | None) -> None:
