@@ -27,12 +27,19 @@ OVERVIEW_PIXELS = 1 << 22
 
 class Staged(NamedTuple):
     arrays: dict[str, Scratch]
-    extremes: dict[
-        str, Array
-    ]  # float32: the least and greatest value of each file, NaN and an image's hot pixels aside
+    extremes: dict[str, Array]  # float32, by file: the least and greatest value, NaN and hot pixels aside
     variances: Array  # of each file of an image, within the mask
     digest: str
     overview: Array | None  # of an image: every so many pixels along each axis
+
+
+class _Noted(NamedTuple):
+    """Of one file, while it was copied."""
+
+    extremes: dict[str, Array]
+    digest: bytes
+    variance: float = 0
+    glimpse: Array | None = None  # its part of the overview
 
 
 def stage(
@@ -49,15 +56,18 @@ def stage(
         sources.append(array.rechunk(channels + files.chunks).to_delayed().ravel())
     inputs = list(zip(*sources, strict=True))
     found = run_each(partial(_copy, scratch), files, progress, "Reading the image", inputs)
-    ranges, variances, digests, glimpses = zip(*found, strict=True)
+    ranges, digests, variances, glimpses = zip(*found, strict=True)
     extremes = {name: np.array([each[name] for each in ranges]) for name in arrays}
     layout = repr([files, [(name, str(array.dtype), array.channels) for name, array in scratch.items()]])
     digest = hashlib.sha256(b"".join([layout.encode(), *digests])).hexdigest()
-    nested = list(glimpses)
-    for count in reversed(files.counts[1:]):
-        nested = [nested[start : start + count] for start in range(0, len(nested), count)]
-    overview = np.block(nested) if "image" in arrays else None
+    overview = _joined(list(glimpses), files) if "image" in arrays else None
     return Staged(scratch, extremes, np.array(variances), digest, overview)
+
+
+def _joined(parts: list[Any], files: Grid) -> Array:
+    for count in reversed(files.counts[1:]):
+        parts = [parts[start : start + count] for start in range(0, len(parts), count)]
+    return np.block(parts)
 
 
 def _whole_chunks(chunks: tuple[tuple[int, ...], ...], blocks: Grid) -> Grid:
@@ -69,9 +79,7 @@ def _whole_chunks(chunks: tuple[tuple[int, ...], ...], blocks: Grid) -> Grid:
     return Grid(tuple((*along[:-1][::step], along[-1]) for along, step in zip(edges, steps, strict=True)))
 
 
-def _copy(
-    scratch: dict[str, Scratch], index: Index, *blocks: Array
-) -> tuple[dict[str, Array], float, bytes, Array | None]:
+def _copy(scratch: dict[str, Scratch], index: Index, *blocks: Array) -> _Noted:
     digest, ranges = hashlib.sha256(), {}
     for (name, target), block in zip(scratch.items(), blocks, strict=True):
         if not target.folder.is_dir():
@@ -90,11 +98,11 @@ def _copy(
         target.write(index, values)
     parts = dict(zip(scratch, blocks, strict=True))
     if "image" not in parts:
-        return ranges, 0, digest.digest(), None
+        return _Noted(ranges, digest.digest())
     image, files = np.asarray(parts["image"]), scratch["image"].files
     stride = math.ceil((math.prod(files.shape) / OVERVIEW_PIXELS) ** (1 / len(index)))
     glimpse = image[:, *(slice(-side.start % stride, None, stride) for side in files.box(index))].copy()
-    return ranges, _variance(image, parts.get("mask")), digest.digest(), glimpse
+    return _Noted(ranges, digest.digest(), _variance(image, parts.get("mask")), glimpse)
 
 
 def _variance(image: Array, mask: Array | None) -> float:

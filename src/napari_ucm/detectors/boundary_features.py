@@ -16,7 +16,7 @@ MEAN, PASS, ABOVE_INSIDE, ABOVE_FLOOR, ABOVE_OUTLINE, NEIGHBOUR_WIDTH = 0, 1, 2,
 WIDTH, OUTLINE, RIM, ABOVE_SPILL, ABOVE_WEAKEST, NEIGHBOURS = 10, 12, 14, 16, 18, 20
 AREA, SHARE, DEPTH, CONTRAST = 22, 23, 24, 25
 # These are the same for all boundaries: four means over the present ones, and four facts of the map.
-TYPICAL, CONTEXT, FEATURES = 26, 30, 34
+TYPICAL, FEATURES = 26, 34
 
 
 class Units(NamedTuple):

@@ -11,7 +11,7 @@ from typing import Self
 import numpy as np
 from scipy import ndimage
 
-from ..hierarchy.basics.arrays import Array, frozen
+from ..hierarchy.basics.arrays import Array, frozen, rim_of
 from ..hierarchy.contours import Contours
 from ..hierarchy.images.image import Image, Levels, filled_in, limits_of
 from .base import Detector
@@ -92,7 +92,7 @@ def without_flat_axis(image: Image) -> Image:
 def padding_values(image: Image) -> tuple[float, ...]:
     """Padding reaches the image's edge, has one value far from all others, and borders a field of view."""
     first = image.channels[0]
-    rim = _rim(first)
+    rim = rim_of(first)
     for value in (rim.min(), rim.max()):
         if np.mean(rim == value) < PADDED_RIM or not (inside := ~_margin(image, value)).any():
             continue
@@ -115,14 +115,10 @@ def _is_field_of_view(inside: Array) -> bool:
     return bool(fills_most and spans_image)
 
 
-def _rim(array: Array) -> Array:
-    return np.concatenate([array.take([0, -1], axis).ravel() for axis in range(array.ndim)])
-
-
 def _margin(image: Image, value: float) -> Array:
     """The areas of this value that reach the image's edge."""
     parts, count = ndimage.label((image.channels == value).all(axis=0))
     reaches = np.zeros(count + 1, bool)
-    reaches[_rim(parts)] = True
+    reaches[rim_of(parts)] = True
     reaches[0] = False
     return reaches[parts]

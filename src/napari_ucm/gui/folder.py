@@ -198,7 +198,8 @@ class Folder:
             habits = _Habits.of(self._view_of(self.index))
             self._close_image()
             self._hide_all_but(view)
-            set_visible([layer for layer in [view.image_layer] if layer is not None], True)
+            if view.image_layer is not None:
+                set_visible([view.image_layer], True)
             bring_into_view(view)
             habits.resume(view)
         self._arrive(view, index)

@@ -15,7 +15,7 @@ from ..hierarchy.images.axes import CHANNELS, SPACE, Axes
 from ..hierarchy.settings import Settings
 from .controls import LayerChoice, button, column, folded, form, narrow, note, quietly, row
 from .image_layers import AXES_KEY, FILE_SCALE_KEY
-from .layer_data import levels_of
+from .layer_data import finest, levels_of
 from .layer_input import (
     LayerInput,
     as_photographed,
@@ -208,10 +208,10 @@ class InputPanel(Container):
             raise ValueError("Open an image first.")
         if settings.axes is None:
             raise ValueError(
-                f'Name the axes of this layer of shape {levels_of(layer)[0].shape}, such as "TZYX" or "ZCYX".'
+                f'Name the axes of this layer of shape {finest(layer).shape}, such as "TZYX" or "ZCYX".'
             )
         rearranged = as_photographed(layer) or with_channels_first(
-            layer, Axes.of(levels_of(layer)[0].shape, settings.axes).letters
+            layer, Axes.of(finest(layer).shape, settings.axes).letters
         )
         if rearranged is not None:
             layer.visible = False
@@ -240,7 +240,7 @@ class InputPanel(Container):
         ]
 
     def _channel_choices(self, _: Any) -> list[tuple[str, int | None]]:
-        shape = () if self.image.value is None else levels_of(self.image.value)[0].shape
+        shape = () if self.image.value is None else finest(self.image.value).shape
         sizes = [
             size for size, letter in zip(shape, self.axes.value.upper(), strict=False) if letter in CHANNELS
         ]

@@ -21,7 +21,7 @@ from ..io.image_file import ImageFile
 from ..io.images import read_image
 from .geometry import geometry_of, resampled
 from .image_layers import AXES_KEY, PATH_KEY, image_layer_for, layer_of_file, path_of
-from .layer_data import level_like, levels_of
+from .layer_data import finest, level_like, levels_of
 from .warm_up import warm_display
 
 READ_WHOLE = 2**26  # pixels; a lazy layer no larger than this is simply loaded
@@ -42,12 +42,12 @@ def _header(layer: Image) -> ImageFile | None:
         file = read_image(path, lazy=True)
     except (OSError, ValueError):
         return None
-    return file if tuple(file.data.shape) == tuple(levels_of(layer)[0].shape) else None
+    return file if tuple(file.data.shape) == tuple(finest(layer).shape) else None
 
 
 def named_axes(layer: Image) -> str | None:
     """The axes that the layer or its file names, if any."""
-    shape = levels_of(layer)[0].shape
+    shape = finest(layer).shape
     labels = letters_for(layer.axis_labels)
     header = _header(layer)
     for letters in (labels + "S" * layer.rgb, layer.metadata.get(AXES_KEY), header and header.axes):
@@ -63,7 +63,7 @@ def named_axes(layer: Image) -> str | None:
 
 def assumed_axes(layer: Image, oriented: bool = False) -> str | None:
     """For a layer that names none: all axes are space, but for colour and the angles of an oriented map."""
-    shape = levels_of(layer)[0].shape
+    shape = finest(layer).shape
     if oriented and len(shape) == 3:
         return "YXC" if shape[-1] < shape[0] else "CYX"
     return label_letters(layer.ndim) + "S" * layer.rgb if layer.ndim <= 3 else None
@@ -111,7 +111,7 @@ class LayerInput(NamedTuple):
     def of(
         cls, layer: Image, settings: Settings, level: int = 0, crop: bool = False, mask_layer: Any = None
     ) -> "LayerInput":
-        full, data = levels_of(layer)[0], levels_of(layer)[level]
+        full, data = finest(layer), levels_of(layer)[level]
         axes = Axes.of(data.shape, settings.axes, settings.slices)
         if layer.rgb and axes.letters[-1] not in CHANNELS:
             raise ValueError(

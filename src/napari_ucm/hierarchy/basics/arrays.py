@@ -26,6 +26,11 @@ def as_volume(array: Array) -> Array:
     return array.reshape((1,) * (3 - array.ndim) + array.shape)
 
 
+def rim_of(array: Array) -> Array:
+    """The outermost values, face by face."""
+    return np.concatenate([array.take([0, -1], axis).ravel() for axis in range(array.ndim)])
+
+
 def as_float32(values: ArrayLike, name: str) -> Array:
     """Read-only C-ordered float32, copied only if need be. Masked-array gaps become NaN."""
     array = np.asanyarray(values)

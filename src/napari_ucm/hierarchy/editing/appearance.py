@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..basics.arrays import Array, as_volume, check_shape, frozen, volume_spacing
+from ..basics.arrays import Array, as_volume, check_shape, frozen, rim_of, volume_spacing
 from ..basics.jit import kernel
 from ..basics.runs import Runs
 from ..basics.union_find import components
@@ -66,9 +66,7 @@ class Appearance:
             STRAIGHT_COST * self._across(centres * steps) / (pixels * steps.prod()) ** (1 / ndim)
             + EDGE_COST * contrast
         )
-        self._frame = self._patch_of[
-            np.concatenate([tree.leaves.take([0, -1], axis).ravel() for axis in range(ndim)])
-        ]
+        self._frame = self._patch_of[rim_of(tree.leaves)]
 
     def label(self, seeds: Runs, limit: float | None = None) -> Labelling:
         """The same pixels are labelled as by the nearest seed; only which label they get differs."""
