@@ -24,11 +24,11 @@ from distributed import Client, LocalCluster
 from timing import print_table, seconds
 
 import napari_ucm as ucm
-from napari_ucm.hierarchy.basics.arrays import look_up
-from napari_ucm.hierarchy.basics.jit import kernel
-from napari_ucm.hierarchy.basics.threads import parallel_map
-from napari_ucm.hierarchy.storage.grid import Grid
-from napari_ucm.io.tissue import generate_tissue
+from napari_ucm.core.arrays import look_up
+from napari_ucm.core.grid import Grid
+from napari_ucm.core.jit import kernel
+from napari_ucm.core.threads import parallel_map
+from napari_ucm.image.tissue import generate_tissue
 
 # The whole image, the eighth that is timed in memory and for scaling, and the width of a cell.
 CASES = {

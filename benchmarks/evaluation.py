@@ -14,8 +14,8 @@ from skimage.metrics import variation_of_information
 from timing import data_folder, photos, print_table, seconds
 
 import napari_ucm as ucm
-from napari_ucm.io.tissue import generate_tissue
-from napari_ucm.io.truth import read_mat, read_truth
+from napari_ucm.image.tissue import generate_tissue
+from napari_ucm.io.read.truth import read_mat, read_truth
 from napari_ucm.metrics.dataset import score_contours
 from napari_ucm.metrics.measures import REGION_MEASURES
 from napari_ucm.metrics.scorer import boundary_value
@@ -97,7 +97,7 @@ def slider() -> None:
     from napari.components import ViewerModel
     from napari.qt import get_qapp
 
-    from napari_ucm.gui.scores import ScorePanel
+    from napari_ucm.gui.panels.scores import ScorePanel
 
     application, viewer, (tree, cells) = get_qapp(), ViewerModel(), large_tissue()
     view = ucm.show(tree, viewer)

@@ -14,7 +14,7 @@ from skimage.measure import regionprops_table
 from timing import mosaic, photos, print_table, seconds
 
 import napari_ucm as ucm
-from napari_ucm.api.batch import segment_files
+from napari_ucm.batch.run import segment_files
 
 
 def table_with_skimage(path: Path, labels: np.ndarray, image: np.ndarray) -> None:

@@ -13,7 +13,7 @@ from scipy.io import savemat
 
 import napari_ucm as ucm
 from napari_ucm.detectors.learned import load_detector
-from napari_ucm.io.truth import read_truth
+from napari_ucm.io.read.truth import read_truth
 
 TESTS = Path(__file__).parent
 PIXELS = (np.arange(2 * 6 * 8).reshape(2, 6, 8) % 7).astype(np.uint8)
@@ -55,7 +55,7 @@ READERS = {
         read_truth,
     ),
     "bad.json": (lambda path: shutil.copy(TESTS / "io/settings_v1.json", path), ucm.load_settings),
-    "bad.ucm": (unpacked(TESTS / "hierarchy/version-1.ucm"), ucm.load),
+    "bad.ucm": (unpacked(TESTS / "io/version-1.ucm"), ucm.load),
     "bad.ucmdetector": (unpacked(next(TESTS.rglob("*.ucmdetector"))), load_detector),
 }
 

@@ -22,7 +22,7 @@ from napari_ucm.detectors import walls
 from napari_ucm.detectors.learned.merges import Lesson, fit_merging
 from napari_ucm.detectors.network import Network
 from napari_ucm.detectors.scale_space import noise_level
-from napari_ucm.hierarchy.images.image import Image
+from napari_ucm.image.image import Image
 
 Sample = tuple[np.ndarray, np.ndarray, tuple[float, ...] | None]  # with bright walls; truth; spacing
 SETS = {  # the sign that makes walls bright, and the spacing of a volume

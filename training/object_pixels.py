@@ -19,7 +19,7 @@ from skimage.segmentation import find_boundaries
 
 from napari_ucm.detectors import objects
 from napari_ucm.detectors.network import Network, fit_network
-from napari_ucm.hierarchy.images.image import Image
+from napari_ucm.image.image import Image
 
 Examples = tuple[np.ndarray, np.ndarray, np.ndarray]  # features, targets, weights
 FOLDS, SIDE, KEPT = 3, 384, 5000

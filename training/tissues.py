@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.spatial import KDTree
 
-from napari_ucm.hierarchy.images.filters import gaussian, pixel_sigmas
+from napari_ucm.image.filters import gaussian, pixel_sigmas
 
 
 class Tissue:

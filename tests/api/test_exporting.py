@@ -17,7 +17,7 @@ from skimage.measure import regionprops_table
 
 import napari_ucm as ucm
 from napari_ucm.api.exporting import export_coco
-from napari_ucm.io.images import read_labels
+from napari_ucm.io.read.images import read_labels
 
 pytestmark = pytest.mark.filterwarnings("ignore:__array__ implementation:DeprecationWarning")  # pycocotools
 

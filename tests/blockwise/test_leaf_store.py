@@ -8,8 +8,8 @@ import zarr
 from oracles import smooth_noise
 
 import napari_ucm as ucm
-from napari_ucm.hierarchy.storage import pyramid
-from napari_ucm.hierarchy.storage.store import LeafStore, nonzero_pixels, patched
+from napari_ucm.blockwise import pyramid
+from napari_ucm.blockwise.store import LeafStore, nonzero_pixels, patched
 
 
 @pytest.mark.parametrize(("shape", "block"), [((1100, 1050), (1024, 1024)), ((20, 45, 70), (20, 33, 40))])

@@ -15,13 +15,13 @@ from skimage.morphology import reconstruction
 import napari_ucm as ucm
 from napari_ucm.blockwise import sampling
 from napari_ucm.blockwise.frames import lazy_cut
+from napari_ucm.core.lazy import as_dask
+from napari_ucm.core.memory import TooLarge
 from napari_ucm.detectors.base import Detector
 from napari_ucm.detectors.gradient import Gradient
-from napari_ucm.hierarchy.basics.lazy import as_dask
-from napari_ucm.hierarchy.basics.memory import TooLarge
 from napari_ucm.hierarchy.basins.shallow import fill_shallow
 from napari_ucm.hierarchy.basins.watershed import watershed
-from napari_ucm.io.tissue import generate_tissue
+from napari_ucm.image.tissue import generate_tissue
 
 
 class Counted:

@@ -9,7 +9,7 @@ from oracles import small_maps, smooth_noise
 
 import napari_ucm as ucm
 from napari_ucm.blockwise import basins, plateaus, sampling
-from napari_ucm.io.tissue import generate_tissue
+from napari_ucm.image.tissue import generate_tissue
 
 
 def assert_same(lazy, tree):

@@ -16,7 +16,7 @@ from oracles import smooth_noise
 
 import napari_ucm as ucm
 from napari_ucm.blockwise.cluster import connected
-from napari_ucm.hierarchy.storage.store import LeafStore
+from napari_ucm.blockwise.store import LeafStore
 
 VALUES = (smooth_noise((48, 64)) * 40).astype(np.uint8)
 OPTIONS = {"block": 16, "min_size": 3}  # 12 blocks

@@ -12,11 +12,11 @@ import typer
 from PIL import Image
 
 import napari_ucm as ucm
-from napari_ucm.api import batch
-from napari_ucm.api.batch import segment_files
-from napari_ucm.api.batch_files import output_stems
+from napari_ucm.batch import run as batch
+from napari_ucm.batch.files import output_stems
+from napari_ucm.batch.run import segment_files
 from napari_ucm.cli.main import app, main
-from napari_ucm.io.images import write_labels
+from napari_ucm.io.read.images import write_labels
 from napari_ucm.io.settings_file import save_settings
 
 SETTINGS = ucm.Settings("gradient", regions=5)

@@ -6,8 +6,8 @@ from skimage import color, data
 
 import napari_ucm as ucm
 from napari_ucm.detectors.canny import LOW_THRESHOLD, highest_surviving_threshold
-from napari_ucm.hierarchy.images.filters import gaussian
-from napari_ucm.hierarchy.images.image import Image
+from napari_ucm.image.filters import gaussian
+from napari_ucm.image.image import Image
 
 PHOTO = data.astronaut()[::4, ::4]
 

@@ -10,8 +10,8 @@ import napari_ucm as ucm
 from napari_ucm.detectors.learned import detector as learned
 from napari_ucm.detectors.learned import load_detector, windows
 from napari_ucm.detectors.learned.labels import Teaching
-from napari_ucm.hierarchy.images.image import Image
-from napari_ucm.io.tissue import generate_tissue
+from napari_ucm.image.image import Image
+from napari_ucm.image.tissue import generate_tissue
 
 SAVED = Path(__file__).with_name("version_1.ucmdetector")
 

@@ -8,8 +8,8 @@ from skimage import data as samples
 import napari_ucm as ucm
 from napari_ucm.detectors.pb import Mpb, cues, detectors
 from napari_ucm.detectors.pb.fitted import fitted
-from napari_ucm.hierarchy.images.axes import Axes
-from napari_ucm.io.truth import read_mat, read_truth
+from napari_ucm.image.axes import Axes
+from napari_ucm.io.read.truth import read_mat, read_truth
 
 BOTH = pytest.mark.parametrize("name", ["mpb", "gpb"])
 PHOTO = samples.astronaut()[:280:4, 100:400:4]

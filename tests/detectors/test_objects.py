@@ -6,7 +6,7 @@ from skimage import data as bundled
 
 import napari_ucm as ucm
 from napari_ucm.detectors.objects import Objects
-from napari_ucm.hierarchy.images.image import Image
+from napari_ucm.image.image import Image
 
 
 def balls(shape, radius, spacing=None, noise=0.05):

@@ -8,8 +8,8 @@ from scipy import ndimage
 
 import napari_ucm as ucm
 from napari_ucm.detectors.walls import BrightWalls
-from napari_ucm.hierarchy.images.image import Image
-from napari_ucm.io.tissue import generate_tissue
+from napari_ucm.image.image import Image
+from napari_ucm.image.tissue import generate_tissue
 
 
 @pytest.fixture(scope="module")

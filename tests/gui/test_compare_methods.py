@@ -3,8 +3,8 @@ import pytest
 from napari.components import ViewerModel
 
 import napari_ucm as ucm
-from napari_ucm.gui import tasks
-from napari_ucm.gui.compare import RIVALS, CompareMethods
+from napari_ucm.gui.panels.compare import RIVALS, CompareMethods
+from napari_ucm.gui.work import tasks
 
 TRUTH = np.kron([[1, 2], [3, 4]], np.ones((24, 30), int))
 IMAGE = (TRUTH * 55 + np.random.default_rng(0).normal(0, 3, TRUTH.shape)).astype(np.uint8)

@@ -4,14 +4,14 @@ import sys
 from magicgui.widgets import Container
 from qtpy.QtCore import QCoreApplication, QEvent
 
-from napari_ucm.gui.controls import when_destroyed
+from napari_ucm.gui.panels.controls import when_destroyed
 
 # Qt puts off deleting a widget that another thread collects, and by then its slots have been emptied.
 COLLECTED_BY_A_WORKER = """
 import gc, threading
 from magicgui.widgets import Container
 from qtpy.QtCore import QCoreApplication, QEvent
-from napari_ucm.gui.controls import when_destroyed
+from napari_ucm.gui.panels.controls import when_destroyed
 
 class Panel(Container):
     def __init__(self):

@@ -15,8 +15,10 @@ from skimage import data as samples
 from windows import press, settle
 
 import napari_ucm as ucm
-from napari_ucm.gui import files_panel, layer_input, learn_panel, unsaved
+from napari_ucm.gui.layers import layer_input
+from napari_ucm.gui.panels import files_panel, learn_panel
 from napari_ucm.gui.view import views_in
+from napari_ucm.gui.work import unsaved
 
 MAP = smooth_noise((50, 60))
 

@@ -14,7 +14,7 @@ from qtpy.QtWidgets import QFileDialog, QScrollArea
 from windows import Mouse, press
 
 import napari_ucm as ucm
-from napari_ucm.gui.colours import SeedColours, colour_of, label_colours
+from napari_ucm.gui.layers.colours import SeedColours, colour_of, label_colours
 
 MAP = smooth_noise((50, 60))
 

@@ -14,9 +14,10 @@ from qtpy.QtWidgets import QApplication, QMessageBox
 from windows import Mouse, finish_deleting, press, settle
 
 import napari_ucm as ucm
-from napari_ucm.gui import files_panel, learn_panel, results, unsaved
 from napari_ucm.gui.launch import open_dock
+from napari_ucm.gui.panels import files_panel, learn_panel
 from napari_ucm.gui.view import views_in
+from napari_ucm.gui.work import results, unsaved
 
 
 @pytest.fixture

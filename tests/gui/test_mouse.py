@@ -7,7 +7,7 @@ from qtpy.QtTest import QTest
 from windows import LEFT, Mouse, press, settle
 
 import napari_ucm as ucm
-from napari_ucm.gui.pointer import GROW_KEY, SHRINK_KEY
+from napari_ucm.gui.tools.pointer import GROW_KEY, SHRINK_KEY
 
 CONTROL, SHIFT = Qt.KeyboardModifier.ControlModifier, Qt.KeyboardModifier.ShiftModifier
 STRIPES = np.arange(80)[None].repeat(60, 0) // 20 + 1

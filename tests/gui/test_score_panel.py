@@ -12,10 +12,10 @@ from scipy import ndimage
 from scipy.io import savemat
 
 import napari_ucm as ucm
-from napari_ucm.gui.berkeley_reader import get_reader
-from napari_ucm.gui.scores import ScorePanel, jobs
-from napari_ucm.gui.scores.error_layer import COLOURS
-from napari_ucm.io.tissue import generate_tissue
+from napari_ucm.gui.panels.scores import ScorePanel, jobs
+from napari_ucm.gui.panels.scores.error_layer import COLOURS
+from napari_ucm.gui.plugin.berkeley_reader import get_reader
+from napari_ucm.image.tissue import generate_tissue
 from napari_ucm.metrics.boundary import corners
 from napari_ucm.metrics.errors import FALSE, MERGED, MISSED, SPLIT
 

@@ -3,8 +3,8 @@ import threading
 import numba
 from windows import settle
 
-from napari_ucm.gui.tasks import COMPILING, Errands, Runner
-from napari_ucm.hierarchy.basics import jit
+from napari_ucm.core import jit
+from napari_ucm.gui.work.tasks import COMPILING, Errands, Runner
 
 
 def test_a_job_says_that_it_is_compiling_while_the_window_goes_on(qtbot):

@@ -11,7 +11,8 @@ from skimage.segmentation import find_boundaries
 from windows import settle
 
 import napari_ucm as ucm
-from napari_ucm.gui import live_layer, seeding
+from napari_ucm.gui.layers import live_layer
+from napari_ucm.gui.tools import seeding
 
 MAP = smooth_noise((60, 70))
 

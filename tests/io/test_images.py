@@ -9,8 +9,8 @@ from dask.callbacks import Callback
 from PIL import Image
 
 from napari_ucm import Settings
-from napari_ucm.io import image_file, tiff
-from napari_ucm.io.images import list_images, read_image, read_labels, write_labels
+from napari_ucm.io.read import image_file, tiff
+from napari_ucm.io.read.images import list_images, read_image, read_labels, write_labels
 
 random = np.random.default_rng(0)
 STACK = random.integers(0, 4000, (5, 20, 30)).astype(np.uint16)

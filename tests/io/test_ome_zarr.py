@@ -6,8 +6,8 @@ import pytest
 import zarr
 
 import napari_ucm as ucm
-from napari_ucm.io.images import read_image
 from napari_ucm.io.ome_zarr import read_ome_zarr, write_ome_labels
+from napari_ucm.io.read.images import read_image
 
 
 def labels_of(shape):

@@ -19,10 +19,10 @@ from napari_ucm.detectors.pb import Mpb
 from napari_ucm.detectors.pb.cues import CUES
 from napari_ucm.detectors.pb.detectors import affinity_graph, as_contours, spb, thinned
 from napari_ucm.detectors.pb.fitted import Calibration
-from napari_ucm.hierarchy.images.axes import Axes
 from napari_ucm.hierarchy.tree import Hierarchy
-from napari_ucm.io.images import list_images, read_image
-from napari_ucm.io.truth import read_truth
+from napari_ucm.image.axes import Axes
+from napari_ucm.io.read.images import list_images, read_image
+from napari_ucm.io.read.truth import read_truth
 from napari_ucm.metrics.boundary import corners
 from napari_ucm.metrics.dataset import score_hierarchy
 from napari_ucm.metrics.summary import summarise

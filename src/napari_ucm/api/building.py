@@ -10,22 +10,22 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ..core.arrays import as_mask
+from ..core.atomic import PathLike
+from ..core.lazy import is_lazy, without_names
+from ..core.memory import CHANNEL_BYTES, ORIENTED_BYTES, PLAIN_BYTES
+from ..core.progress import Progress, portion, silent
 from ..detectors.base import Detector
 from ..detectors.registry import default_detector, get_detector
-from ..hierarchy.basics.arrays import as_mask
-from ..hierarchy.basics.atomic import PathLike
-from ..hierarchy.basics.lazy import is_lazy, without_names
-from ..hierarchy.basics.memory import CHANNEL_BYTES, ORIENTED_BYTES, PLAIN_BYTES
-from ..hierarchy.basics.progress import Progress, portion, silent
+from ..editing.annotations import Source
+from ..editing.series import Frame, Series
+from ..editing.settings import Settings
 from ..hierarchy.construct import check_contour_map, construct, is_oriented
 from ..hierarchy.contours import Contours
-from ..hierarchy.editing.annotations import Source
-from ..hierarchy.images.axes import Axes, letters_for
 from ..hierarchy.merging.rules import MergeRule, merge_rule
-from ..hierarchy.series import Frame, Series
-from ..hierarchy.settings import Settings
 from ..hierarchy.tree import Hierarchy
-from ..io.image_file import ImageFile
+from ..image.axes import Axes, letters_for
+from ..io.read.image_file import ImageFile
 from .limits import Limits
 
 

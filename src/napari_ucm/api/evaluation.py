@@ -10,14 +10,14 @@ from typing import get_args
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..hierarchy.basics.arrays import Array
-from ..hierarchy.basics.atomic import PathLike
-from ..hierarchy.basics.memory import free_memory
-from ..hierarchy.basics.progress import Progress, silent
-from ..hierarchy.basics.threads import limit_threads, parallel_map, thread_count
-from ..io.json_text import writing
-from ..io.pairs import Pair, pair_files
-from ..io.truth import read_truth
+from ..core.arrays import Array
+from ..core.atomic import PathLike
+from ..core.memory import free_memory
+from ..core.progress import Progress, silent
+from ..core.threads import limit_threads, parallel_map, thread_count
+from ..io.read.pairs import Pair, pair_files
+from ..io.read.truth import read_truth
+from ..io.write.json_text import writing
 from ..metrics.boundary import TOLERANCE
 from ..metrics.dataset import ImageScores, score_contours, score_family, score_hierarchy, score_people
 from ..metrics.figures import consistency_figure, precision_recall_figure, save_figure
@@ -198,7 +198,7 @@ def _write(
         with writing(json) as file:
             file.write(dumps(summary.to_dict(), indent=2, allow_nan=False).encode() + b"\n")
     if table := csv or (plots and Path(plots, "by_image.csv")):
-        from ..io.tables import write_csv
+        from ..io.write.tables import write_csv
 
         write_csv(table, summary.to_table())
     if plots and "boundary_f" in summary.curves:

@@ -8,16 +8,16 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..hierarchy.basics.atomic import PathLike, replacing
-from ..hierarchy.basics.progress import Progress, silent
-from ..hierarchy.images.axes import CHANNELS, SPACE, label_letters
-from ..hierarchy.series import Series
+from ..core.atomic import PathLike, replacing
+from ..core.progress import Progress, silent
+from ..editing.series import Series
 from ..hierarchy.tree import Hierarchy
-from ..io.coco import write_coco
-from ..io.image_file import unit_symbol
-from ..io.images import IMAGE_SUFFIXES, is_image, natural_order, write_labels
-from ..io.objects import Objects
-from ..io.qupath import write_geojson
+from ..image.axes import CHANNELS, SPACE, label_letters
+from ..io.read.image_file import unit_symbol
+from ..io.read.images import IMAGE_SUFFIXES, is_image, natural_order, write_labels
+from ..io.write.coco import write_coco
+from ..io.write.objects import Objects
+from ..io.write.qupath import write_geojson
 from .regions import Regions
 
 if TYPE_CHECKING:
@@ -143,7 +143,7 @@ def export(
     origin = known.pop("origin", None)
     regions = Regions(**known)
     if suffix == ".csv":
-        from ..io.tables import write_csv
+        from ..io.write.tables import write_csv
 
         return write_csv(path, regions.table(image))
     if suffix == ".json":
@@ -200,7 +200,7 @@ def export_coco(
 
 
 def _saved_work_in(folder: Path) -> tuple[list[Path], list[Path]]:
-    from ..hierarchy.storage.file import kinds_of_mark
+    from ..io.work.file import kinds_of_mark
 
     found = [folder] if folder.is_file() else sorted(folder.glob("[!.]*.ucm"), key=natural_order)
     if not found:
@@ -213,7 +213,7 @@ def _saved_work_in(folder: Path) -> tuple[list[Path], list[Path]]:
 
 
 def _saved_result(path: Path) -> dict[str, Any]:
-    from ..hierarchy.storage.file import load
+    from ..io.work.file import load
 
     tree = load(path)
     name = tree.source.file_name or tree.source.name or path.stem
@@ -252,7 +252,7 @@ def provenance_of(tree: Hierarchy | Series) -> dict[str, Any]:
 
 def _result_of(tree: Hierarchy | Series) -> dict[str, Any]:
     """The arguments of `export` that a hierarchy knows. Its names speak of seeds, and not of a cut."""
-    from ..hierarchy.editing.editor import Editor
+    from ..editing.editor import Editor
 
     editor, work = Editor(tree), tree.annotations
     known = layout_of(tree) | provenance_of(tree)

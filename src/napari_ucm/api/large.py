@@ -12,21 +12,21 @@ from numpy.typing import ArrayLike
 from ..blockwise.finders import Detected, Finder, Given
 from ..blockwise.pipeline import Plan, construct_blockwise
 from ..blockwise.sampling import TILES, least_leaves, mosaic, trial_tiles
-from ..detectors.base import Detector
-from ..hierarchy.basics.arrays import as_float32, as_mask, as_spacing, check_shape
-from ..hierarchy.basics.lazy import as_dask
-from ..hierarchy.basics.memory import (
+from ..core.arrays import as_float32, as_mask, as_spacing, check_shape
+from ..core.lazy import as_dask
+from ..core.memory import (
     MOST_GRAPH_BYTES_A_PIXEL,
     TooLarge,
     free_memory,
     require_graph,
     size_text,
 )
-from ..hierarchy.basics.progress import Progress
+from ..core.progress import Progress
+from ..detectors.base import Detector
 from ..hierarchy.contours import Contours
-from ..hierarchy.images.axes import Axes
 from ..hierarchy.merging.rules import merge_rule
 from ..hierarchy.tree import Hierarchy
+from ..image.axes import Axes
 from .limits import Limits
 
 Settle = Callable[[Contours], Contours]

@@ -5,13 +5,13 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
+from ..core.arrays import Array, as_labels
+from ..core.progress import Progress, silent
 from ..detectors.learned import Learned
 from ..detectors.learned.fitting import fit_detector
 from ..detectors.learned.labels import walls_as_gaps
 from ..detectors.microscopy import cleaned, without_flat_axis
-from ..hierarchy.basics.arrays import Array, as_labels
-from ..hierarchy.basics.progress import Progress, silent
-from ..hierarchy.images.image import Image
+from ..image.image import Image
 from .building import as_array, axes_of
 
 

@@ -5,9 +5,9 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ..hierarchy.basics.arrays import MOST_PIXELS
-from ..hierarchy.basics.atomic import PathLike
-from ..hierarchy.basics.memory import SURELY_FREE, TooLarge, free_memory, size_text
+from ..core.arrays import MOST_PIXELS
+from ..core.atomic import PathLike
+from ..core.memory import SURELY_FREE, TooLarge, free_memory, size_text
 
 PIXEL_SHARE = 0.5  # of the memory; the rest is left for the graph
 

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from ..hierarchy.basics.atomic import replacing
-from ..hierarchy.images.axes import Axes
-from ..hierarchy.series import Series
-from ..hierarchy.settings import Settings
-from ..io.image_file import ImageFile
-from ..io.images import read_image, write_labels
+from ..core.atomic import replacing
+from ..editing.series import Series
+from ..editing.settings import Settings
+from ..image.axes import Axes
+from ..io.read.image_file import ImageFile
+from ..io.read.images import read_image, write_labels
 from .building import segment
 
 

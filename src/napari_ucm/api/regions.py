@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..hierarchy.basics.arrays import as_labels, check_shape
-from ..hierarchy.basics.lazy import as_dask, is_lazy
-from ..hierarchy.images.axes import Axes
-from ..hierarchy.series import Frame
-from ..io.image_file import unit_symbol
-from ..io.images import label_geometry
-from ..io.objects import Objects, class_labels, find_objects
+from ..core.arrays import as_labels, check_shape
+from ..core.lazy import as_dask, is_lazy
+from ..editing.series import Frame
+from ..image.axes import Axes
+from ..io.read.image_file import unit_symbol
+from ..io.read.images import label_geometry
+from ..io.write.objects import Objects, class_labels, find_objects
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -51,7 +51,7 @@ class Regions:
         return dict(zip(letters, frame, strict=True))
 
     def _measure(self, frame: Frame, channels: Sequence[Any] = ()) -> "pd.DataFrame":
-        from ..io.tables import measure
+        from ..io.write.tables import measure
 
         index = self._index(frame)
         return measure(self.labels[index], None if self.classes is None else self.classes[index], channels)

@@ -6,12 +6,12 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from ..hierarchy.basics.arrays import Array
-from ..hierarchy.images.axes import Axes
-from ..hierarchy.series import Frame, Series
+from ..core.arrays import Array
+from ..editing.series import Frame, Series
 from ..hierarchy.tree import Hierarchy
-from ..io.images import read_image, read_labels
-from ..io.truth import read_mat, read_seg
+from ..image.axes import Axes
+from ..io.read.images import read_image, read_labels
+from ..io.read.truth import read_mat, read_seg
 from ..metrics.looks import labels_or_contours, middle_plane
 from ..metrics.ridges import crests
 
@@ -50,7 +50,7 @@ class Reading(NamedTuple):
         """Each frame of the result for a truth of this shape."""
         suffix = path.suffix.lower()
         if suffix == ".ucm":
-            from ..hierarchy.storage.file import load
+            from ..io.work.file import load
 
             series = Series.of(load(path))
             _check_shape(series.shape, shape)

@@ -13,7 +13,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..hierarchy.basics.arrays import Array
+from ..core.arrays import Array
+from ..core.grid import Box, Grid, Index, box_shape, grown, whole_positions, within
 from ..hierarchy.basins.watershed import (
     NOTHING_KNOWN,
     Slopes,
@@ -22,7 +23,6 @@ from ..hierarchy.basins.watershed import (
     follow_descent,
     label_minima,
 )
-from ..hierarchy.storage.grid import Box, Grid, Index, box_shape, grown, whole_positions, within
 from .scratch import Scratch
 
 FLOOD_HALO = {2: 32, 3: 6}  # 2 is enough to be exact; with more, few blocks are flooded twice

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from ..hierarchy.storage.tasks import run_each
+from .tasks import run_each
 
 __all__ = ["connected", "run_each"]
 

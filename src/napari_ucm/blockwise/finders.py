@@ -7,11 +7,11 @@ from typing import Any, Self
 
 import numpy as np
 
+from ..core.arrays import Array, as_float32
+from ..core.grid import Box, grown, within
 from ..detectors.base import Detector
-from ..hierarchy.basics.arrays import Array, as_float32
 from ..hierarchy.contours import Contours
-from ..hierarchy.images.image import Image
-from ..hierarchy.storage.grid import Box, grown, within
+from ..image.image import Image
 from .scratch import Scratch
 
 Parts = Mapping[str, Array]  # one box of each input array

@@ -6,11 +6,11 @@ import dask.array as da
 import numpy as np
 import zarr
 
-from ..hierarchy.basics.lazy import READ_PIXELS, grouped
-from ..hierarchy.basics.progress import Progress, portion, silent
-from ..hierarchy.series import Series
-from ..hierarchy.storage.grid import Grid
-from ..hierarchy.storage.store import Stored, TemporaryFolder, lazy_array
+from ..core.grid import Grid
+from ..core.lazy import READ_PIXELS, grouped
+from ..core.progress import Progress, portion, silent
+from ..editing.series import Series
+from .store import Stored, TemporaryFolder, lazy_array
 
 
 def lazy_cut(

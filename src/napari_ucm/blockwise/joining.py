@@ -6,18 +6,18 @@ from pathlib import Path
 
 import numpy as np
 
-from ..hierarchy.basics.arrays import Array, as_labels
-from ..hierarchy.basics.atomic import replacing
-from ..hierarchy.basics.memory import require_room
-from ..hierarchy.basics.progress import Progress
-from ..hierarchy.basics.union_find import components
+from ..core.arrays import Array, as_labels
+from ..core.atomic import replacing
+from ..core.grid import Box, Index
+from ..core.memory import require_room
+from ..core.progress import Progress
+from ..core.union_find import components
 from ..hierarchy.basins.leaves import own_leaves
 from ..hierarchy.basins.watershed import follow_descent
-from ..hierarchy.storage.grid import Box, Index
-from ..hierarchy.storage.tasks import run_each
 from .basins import NO_RIM, Notes, face_box, neighbours
 from .reliefs import Relief, unfinished
 from .scratch import Scratch
+from .tasks import run_each
 
 BYTES_A_PIECE, BYTES_A_PATCH = 40, 12  # while they are joined
 PAIR = np.dtype([("low", np.int32), ("high", np.int32)])

@@ -5,8 +5,8 @@ from typing import Any
 import imagecodecs
 import numpy as np
 
-from ..hierarchy.basics.arrays import Array, frozen
-from ..hierarchy.basics.jit import kernel
+from ..core.arrays import Array, frozen
+from ..core.jit import kernel
 
 RUN = np.dtype([("label", np.int32), ("more", np.uint8)])  # 1 + `more` pixels
 STRIDE = 16  # pixels that are written at once

@@ -11,19 +11,18 @@ from typing import Any
 import numpy as np
 from dask.tokenize import tokenize
 
-from ..hierarchy.basics.atomic import PathLike
-from ..hierarchy.basics.lazy import grouped
-from ..hierarchy.basics.memory import require_graph
-from ..hierarchy.basics.progress import Progress, portion
-from ..hierarchy.basics.threads import limit_threads, thread_count
+from ..core.atomic import PathLike
+from ..core.grid import Grid
+from ..core.lazy import grouped
+from ..core.memory import require_graph
+from ..core.progress import Progress, portion
+from ..core.threads import limit_threads, thread_count
 from ..hierarchy.basins.leaves import absorb_small
 from ..hierarchy.construct import is_oriented, masked
 from ..hierarchy.contours import Contours
 from ..hierarchy.graph import FixedPoint, RegionGraph
 from ..hierarchy.merging.rules import merge_rule
 from ..hierarchy.owt.orientation import ridge_reach
-from ..hierarchy.storage.grid import Grid
-from ..hierarchy.storage.store import FORMAT
 from ..hierarchy.tree import Hierarchy
 from .basins import FLOOD_HALO
 from .finders import Finder, Given, Parts
@@ -32,6 +31,7 @@ from .plateaus import flood_blocks
 from .reliefs import Relief, filled, find_contours, working_map
 from .sampling import adapted_to_whole
 from .staging import Staged, require_disk, stage
+from .store import FORMAT
 from .weighing import ORIENT_HALO, Weigher
 from .workspace import LeafWriter, workspace
 

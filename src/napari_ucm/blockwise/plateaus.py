@@ -6,14 +6,14 @@ from functools import partial
 
 import numpy as np
 
-from ..hierarchy.basics.arrays import MOST_PIXELS, Array
-from ..hierarchy.basics.progress import Progress, portion
+from ..core.arrays import MOST_PIXELS, Array
+from ..core.grid import Box, Index, box_shape, grown, within
+from ..core.progress import Progress, portion
 from ..hierarchy.basins.watershed import descend
-from ..hierarchy.storage.grid import Box, Index, box_shape, grown, within
-from ..hierarchy.storage.tasks import run_each
 from .basins import CONTACT, NO_RIM, face_box, flood_block, neighbours, rim_distances
 from .reliefs import unfinished
 from .scratch import Scratch
+from .tasks import run_each
 
 BYTES_A_PIXEL = 32  # to find the distances in a box of many blocks
 PATIENCE = 3  # floods for each of those blocks, before that is tried

@@ -6,15 +6,15 @@ from pathlib import Path
 
 import numpy as np
 
-from ..hierarchy.basics.arrays import Array, frozen
-from ..hierarchy.basics.progress import Progress
+from ..core.arrays import Array, frozen
+from ..core.grid import Box, Grid, Index, grown, within
+from ..core.progress import Progress
 from ..hierarchy.basins.shallow import fill_shallow
 from ..hierarchy.construct import masked, shift_and_strongest
-from ..hierarchy.storage.grid import Box, Grid, Index, grown, within
-from ..hierarchy.storage.tasks import run_each
 from .finders import Finder
 from .scratch import Scratch
 from .staging import Staged, extremes_of
+from .tasks import run_each
 
 FILL_HALO = {2: 64, 3: 16}
 

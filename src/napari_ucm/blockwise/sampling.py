@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from ..hierarchy.basics.arrays import Array, value_range
-from ..hierarchy.basics.lazy import grouped
+from ..core.arrays import Array, value_range
+from ..core.grid import Box, box_shape
+from ..core.lazy import grouped
 from ..hierarchy.basins.shallow import fill_shallow
 from ..hierarchy.basins.watershed import watershed
 from ..hierarchy.construct import masked
-from ..hierarchy.storage.grid import Box, box_shape
 from .finders import Finder, Parts
 from .staging import Staged
 

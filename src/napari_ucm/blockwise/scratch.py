@@ -13,11 +13,11 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from ..hierarchy.basics.arrays import Array
-from ..hierarchy.basics.atomic import replacing
-from ..hierarchy.storage.grid import Box, Grid, Index, box_shape, common, within
-from ..hierarchy.storage.tasks import write_whole
+from ..core.arrays import Array
+from ..core.atomic import replacing
+from ..core.grid import Box, Grid, Index, box_shape, common, within
 from .packing import pack_labels, pack_values, unpack_labels, unpack_values
+from .tasks import write_whole
 
 
 @dataclass(frozen=True)

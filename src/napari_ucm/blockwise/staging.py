@@ -12,15 +12,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..hierarchy.basics.arrays import Array
-from ..hierarchy.basics.lazy import grouped
-from ..hierarchy.basics.memory import size_text
-from ..hierarchy.basics.progress import Progress
-from ..hierarchy.images.image import limits_of
-from ..hierarchy.storage.grid import Grid, Index, box_shape
-from ..hierarchy.storage.tasks import run_each
+from ..core.arrays import Array
+from ..core.grid import Grid, Index, box_shape
+from ..core.lazy import grouped
+from ..core.memory import size_text
+from ..core.progress import Progress
+from ..image.image import limits_of
 from .packing import raw_bytes
 from .scratch import Scratch
+from .tasks import run_each
 
 OVERVIEW_PIXELS = 1 << 22
 

@@ -10,9 +10,10 @@ from pathlib import Path
 
 import numpy as np
 
-from ..hierarchy.basics.arrays import Array, frozen, look_up
-from ..hierarchy.basics.atomic import replacing
-from ..hierarchy.basics.progress import Progress
+from ..core.arrays import Array, frozen, look_up
+from ..core.atomic import replacing
+from ..core.grid import Box, Grid, Index, box_shape, grown, whole_positions, within
+from ..core.progress import Progress
 from ..hierarchy.construct import oriented_strengths
 from ..hierarchy.contours import Contours
 from ..hierarchy.graph import (
@@ -27,14 +28,13 @@ from ..hierarchy.graph import (
     region_graph,
 )
 from ..hierarchy.owt.orientation import Field
-from ..hierarchy.storage.grid import Box, Grid, Index, box_shape, grown, whole_positions, within
-from ..hierarchy.storage.tasks import run_each
 from .basins import face_box, neighbours
 from .finders import Finder
 from .joining import Leaves
 from .packing import raw_bytes
 from .reliefs import Relief
 from .scratch import Scratch
+from .tasks import run_each
 
 # A surface's normal needs one pixel around an element. An arc is straightened as a whole, so one that
 # runs on beyond the halo may be divided at other points than in memory.

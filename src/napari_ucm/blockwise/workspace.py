@@ -14,13 +14,14 @@ import numpy as np
 import zarr
 from zarr.codecs import BloscCodec, BytesCodec, ShardingCodec
 
-from ..hierarchy.basics.arrays import Array
-from ..hierarchy.basics.atomic import PathLike
-from ..hierarchy.basics.progress import Progress, portion
+from ..core.arrays import Array
+from ..core.atomic import PathLike
+from ..core.grid import Grid, Index
+from ..core.progress import Progress, portion
 from ..hierarchy.graph import RegionGraph
-from ..hierarchy.storage.grid import Grid, Index
-from ..hierarchy.storage.pyramid import Pyramid, pyramid_strides, strided_shape
-from ..hierarchy.storage.store import (
+from .joining import Leaves
+from .pyramid import Pyramid, pyramid_strides, strided_shape
+from .store import (
     FORMAT,
     MARK,
     LeafStore,
@@ -28,8 +29,7 @@ from ..hierarchy.storage.store import (
     count_chunk_files,
     prepare_store,
 )
-from ..hierarchy.storage.tasks import run_each
-from .joining import Leaves
+from .tasks import run_each
 
 CHUNK = {2: (512, 512), 3: (8, 256, 256)}  # thin, because a viewer shows one plane
 NARROWEST_CHUNK = 128  # in an overview; a view would need too many of less

@@ -24,7 +24,7 @@ def experiments(
     limit: Annotated[int | None, Option(min=1, metavar="N", help="Use only the first N photos.")] = None,
 ) -> None:
     """Reproduce the tables and figures of the two papers. Run it again to resume."""
-    from ..api.experiments import run_experiments
+    from ..papers.experiments import run_experiments
     from .progress import progress_bar
 
     with progress_bar() as progress:

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from rich import progress
 from rich.console import Console
 
-from ..hierarchy.basics.progress import Progress
+from ..core.progress import Progress
 
 
 @contextmanager

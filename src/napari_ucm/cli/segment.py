@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from ..hierarchy.settings import Settings
+from ..editing.settings import Settings
 
 if TYPE_CHECKING:
-    from ..api.batch_job import Outcome
+    from ..batch.job import Outcome
 
 SETTINGS, OUTPUT, SCALE = "Settings", "Output", "Large jobs"
 LOG_SECONDS = 5  # between lines of progress, where there is no terminal for a bar
@@ -105,8 +105,8 @@ def segment(
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
 
-    from ..api.batch import segment_files
-    from ..hierarchy.basics.threads import limit_threads, thread_count
+    from ..batch.run import segment_files
+    from ..core.threads import limit_threads, thread_count
     from ..io.settings_file import load_settings
 
     chosen = Settings() if settings is None else load_settings(settings)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import ClassVar, Self
 
 from ..hierarchy.contours import Contours
-from ..hierarchy.images.image import Image
+from ..image.image import Image
 
 
 @dataclass(frozen=True)

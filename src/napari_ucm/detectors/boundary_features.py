@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..hierarchy.basics.arrays import Array
-from ..hierarchy.basics.jit import kernel
+from ..core.arrays import Array
+from ..core.jit import kernel
 from ..hierarchy.graph import RegionGraph, element_areas
 from ..hierarchy.merging.dendrogram import Dendrogram
 from ..hierarchy.merging.rules import otsu_level

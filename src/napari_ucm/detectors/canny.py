@@ -5,13 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..hierarchy.basics.arrays import Array
-from ..hierarchy.basics.jit import ZERO, kernel
-from ..hierarchy.basics.min_heap import pop, push
+from ..core.arrays import Array
+from ..core.jit import ZERO, kernel
+from ..core.min_heap import pop, push
 from ..hierarchy.contours import Contours
-from ..hierarchy.images.filters import outer_products
-from ..hierarchy.images.image import Image
-from ..hierarchy.images.thinning import suppress_non_maxima
+from ..image.filters import outer_products
+from ..image.image import Image
+from ..image.thinning import suppress_non_maxima
 from .gradient import Gradient, bounded, merging
 
 LOW_THRESHOLD = 0.4  # of the high one

@@ -5,11 +5,11 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from ..hierarchy.basics.arrays import Array
+from ..core.arrays import Array
 from ..hierarchy.contours import Contours
-from ..hierarchy.images.image import Image
 from ..hierarchy.merging.rules import RULES
 from ..hierarchy.owt.orientation import ridge_reach, ridge_tensor
+from ..image.image import Image
 from .base import Detector
 
 

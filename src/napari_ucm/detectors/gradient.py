@@ -6,13 +6,13 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from ..hierarchy.basics.arrays import Array
-from ..hierarchy.basics.threads import map_slabs
+from ..core.arrays import Array
+from ..core.threads import map_slabs
 from ..hierarchy.contours import Contours
-from ..hierarchy.images.filters import gaussian, gaussian_radius, gradient, outer_products, pixel_sigmas
-from ..hierarchy.images.image import Image, Levels
 from ..hierarchy.merging.dendrogram import Dendrogram
 from ..hierarchy.merging.rules import RULES, MergeRule, otsu_level
+from ..image.filters import gaussian, gaussian_radius, gradient, outer_products, pixel_sigmas
+from ..image.image import Image, Levels
 from .base import Detector
 
 PHOTO_LEVEL = 0.4  # gives the best covering on training photos

@@ -11,9 +11,9 @@ from typing import Self
 import numpy as np
 from scipy import ndimage
 
-from ..hierarchy.basics.arrays import Array, frozen, rim_of
+from ..core.arrays import Array, frozen, rim_of
 from ..hierarchy.contours import Contours
-from ..hierarchy.images.image import Image, Levels, filled_in, limits_of
+from ..image.image import Image, Levels, filled_in, limits_of
 from .base import Detector
 
 PADDED_RIM = 0.1  # the least share of the image's outermost pixels that padding covers

@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..hierarchy.basics.arrays import Array, frozen
-from ..hierarchy.basics.jit import inlined, kernel
-from ..hierarchy.basics.threads import map_spans
+from ..core.arrays import Array, frozen
+from ..core.jit import inlined, kernel
+from ..core.threads import map_spans
 
 BATCH = 256
 RATE, DECAY = 6e-3, 0.05

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import ndimage
 
-from ..hierarchy.basics.arrays import Array
-from ..hierarchy.images.filters import pixel_sigmas
+from ..core.arrays import Array
+from ..image.filters import pixel_sigmas
 from .scale_space import FLAT, bending, blur, blur_reach, derivatives, local_shapes, noise_level
 
 # Lengths, in diameters.

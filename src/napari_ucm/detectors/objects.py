@@ -6,11 +6,11 @@ from typing import ClassVar, Self
 import numpy as np
 from scipy import ndimage
 
-from ..hierarchy.basics.arrays import Array
+from ..core.arrays import Array
 from ..hierarchy.contours import Contours
-from ..hierarchy.images.filters import pixel_sigmas
-from ..hierarchy.images.image import Image
 from ..hierarchy.merging.rules import RULES
+from ..image.filters import pixel_sigmas
+from ..image.image import Image
 from .microscopy import Microscopy
 from .network import shipped_network, sigmoid
 from .object_features import Exposure, describe, features_reach, in_window, measure_objects, usual_range

@@ -6,9 +6,9 @@ from functools import reduce
 
 import numpy as np
 
-from ..hierarchy.basics.arrays import Array
-from ..hierarchy.basics.threads import map_slabs
-from ..hierarchy.images.filters import correlate, gaussian_radius, pixel_sigmas
+from ..core.arrays import Array
+from ..core.threads import map_slabs
+from ..image.filters import correlate, gaussian_radius, pixel_sigmas
 
 FLAT = (1.0, 1.0)  # the spacing of tiles
 LARGEST_STEP = 4  # from one blur to the next

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..hierarchy.basics.arrays import Array
-from ..hierarchy.basics.jit import kernel
-from ..hierarchy.basics.union_find import components, find
+from ..core.arrays import Array
+from ..core.jit import kernel
+from ..core.union_find import components, find
 from ..hierarchy.graph import RegionGraph
 from ..hierarchy.merging.lakes import depth_heights
 from .boundary_features import Describer, Units

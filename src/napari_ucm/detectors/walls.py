@@ -7,10 +7,10 @@ from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from ..hierarchy.basics.arrays import Array
+from ..core.arrays import Array
 from ..hierarchy.contours import Contours
-from ..hierarchy.images.image import Image
 from ..hierarchy.merging.rules import MergeRule
+from ..image.image import Image
 from .boundary_features import Units
 from .microscopy import Microscopy
 from .network import shipped_network

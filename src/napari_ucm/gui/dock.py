@@ -8,23 +8,23 @@ from magicgui.widgets import Container, ProgressBar
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QFrame, QScrollArea, QSizePolicy, QTabWidget, QVBoxLayout, QWidget
 
-from ..hierarchy.editing.annotations import Frame
-from ..hierarchy.images.axes import Axes
+from ..editing.annotations import Frame
+from ..editing.settings import Settings
 from ..hierarchy.merging.rules import RULES
-from ..hierarchy.settings import Settings
-from .controls import button, column, row, when_destroyed
-from .correct_panel import CorrectPanel
-from .files_panel import FilesPanel
-from .geometry import unwrapped
+from ..image.axes import Axes
 from .gl_context import keep_context_current
-from .input_panel import InputPanel
-from .learn_panel import LearnPanel
-from .level_panel import LevelPanel
-from .scores import ScorePanel
-from .seeds_panel import SeedsPanel
-from .showing import adding_layers
-from .tasks import Errands, Runner
+from .layers.geometry import unwrapped
+from .layers.showing import adding_layers
+from .panels.controls import button, column, row, when_destroyed
+from .panels.correct_panel import CorrectPanel
+from .panels.files_panel import FilesPanel
+from .panels.input_panel import InputPanel
+from .panels.learn_panel import LearnPanel
+from .panels.level_panel import LevelPanel
+from .panels.scores import ScorePanel
+from .panels.seeds_panel import SeedsPanel
 from .view import View, find_view, frame_in_view, views_in
+from .work.tasks import Errands, Runner
 
 
 class Status(Container):

@@ -9,7 +9,7 @@ from typing import Any
 from qtpy.QtCore import QObject
 from qtpy.QtWidgets import QWidget
 
-from .unsaved import window_of
+from .work.unsaved import window_of
 
 
 class _ContextKeeper(QObject):

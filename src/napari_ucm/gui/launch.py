@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Any
 
 import napari
 
-from ..hierarchy.series import Series
+from ..editing.series import Series
 from ..hierarchy.tree import Hierarchy
-from ..io.images import read_image
+from ..io.read.images import read_image
 from .dock import Dock
-from .geometry import unwrapped
-from .image_layers import layer_of_file
-from .showing import add_view
+from .layers.geometry import unwrapped
+from .layers.image_layers import layer_of_file
+from .layers.showing import add_view
 from .view import View
 
 if TYPE_CHECKING:

@@ -11,26 +11,26 @@ from napari.layers import Labels, Layer
 from psygnal import Signal
 from qtpy.QtCore import QTimer
 
-from ..hierarchy.basics.atomic import PathLike
-from ..hierarchy.basics.progress import Progress, silent
-from ..hierarchy.editing.annotations import Frame, Kind
-from ..hierarchy.editing.editor import Editor
-from ..hierarchy.images.frames import FrameLayout
-from ..hierarchy.series import Series
+from ..core.atomic import PathLike
+from ..core.progress import Progress, silent
+from ..editing.annotations import Frame, Kind
+from ..editing.editor import Editor
+from ..editing.series import Series
 from ..hierarchy.tree import Hierarchy
-from .colours import label_colours
-from .geometry import Geometry, place, unwrapped
+from ..image.frames import FrameLayout
 from .gl_context import keep_context_current
-from .light_layers import set_visible
-from .live_layer import LiveLabels, is_pyramid
-from .map_layers import MapLayers
-from .pointer import Pointer
-from .results import RegionFeatures, Result
-from .saves import Saves, state_of
-from .seeding import Seeding
-from .tasks import Runner
-from .unsaved import guard_window, offer_to_save
-from .warm_up import warm_editing
+from .layers.colours import label_colours
+from .layers.geometry import Geometry, place, unwrapped
+from .layers.light_layers import set_visible
+from .layers.live_layer import LiveLabels, is_pyramid
+from .layers.map_layers import MapLayers
+from .tools.pointer import Pointer
+from .tools.seeding import Seeding
+from .work.results import RegionFeatures, Result
+from .work.saves import Saves, state_of
+from .work.tasks import Runner
+from .work.unsaved import guard_window, offer_to_save
+from .work.warm_up import warm_editing
 
 if TYPE_CHECKING:
     from napari.components import ViewerModel

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .basics.arrays import Array, as_float32, frozen, value_range
+from ..core.arrays import Array, as_float32, frozen, value_range
 from .graph import FixedPoint, RegionGraph, region_graph
 
 

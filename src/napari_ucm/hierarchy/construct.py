@@ -3,9 +3,9 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .basics.arrays import Array, as_float32, as_mask, as_spacing, frozen, look_up, value_range
-from .basics.memory import require_graph
-from .basics.progress import Progress, silent
+from ..core.arrays import Array, as_float32, as_mask, as_spacing, frozen, look_up, value_range
+from ..core.memory import require_graph
+from ..core.progress import Progress, silent
 from .basins.leaves import absorb_small, own_leaves
 from .basins.shallow import fill_shallow
 from .basins.watershed import watershed

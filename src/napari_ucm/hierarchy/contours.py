@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .basics.arrays import Array, as_float32
-from .basics.jit import kernel
-from .basics.threads import map_spans
+from ..core.arrays import Array, as_float32
+from ..core.jit import kernel
+from ..core.threads import map_spans
 from .merging.rules import MergeRule
 
 

@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .basics.arrays import Array, as_volume, frozen, volume_spacing
-from .basics.jit import inlined, kernel
-from .basics.threads import parallel_map, spans, thread_count
+from ..core.arrays import Array, as_volume, frozen, volume_spacing
+from ..core.jit import inlined, kernel
+from ..core.threads import parallel_map, spans, thread_count
 
 BOUNDARY = np.dtype(
     [

@@ -5,9 +5,9 @@ import threading
 import numpy as np
 from numpy.typing import DTypeLike
 
-from .basics.arrays import Array, as_volume, frozen
-from .basics.jit import inlined, kernel
-from .basics.threads import map_spans
+from ..core.arrays import Array, as_volume, frozen
+from ..core.jit import inlined, kernel
+from ..core.threads import map_spans
 from .graph import list_elements, pair_hash
 
 

@@ -9,15 +9,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from .basics.arrays import Array, as_labels, as_spacing, check_shape, frozen, look_up
-from .basics.atomic import PathLike
-from .basics.lazy import is_lazy
-from .basics.runs import Runs
+from ..core.arrays import Array, as_labels, as_spacing, check_shape, frozen, look_up
+from ..core.atomic import PathLike
+from ..core.lazy import is_lazy
+from ..core.runs import Runs
+from ..editing.annotations import Annotations, Source
+from ..editing.seeds import Bridges, nearest_seed
+from ..image.axes import Axes, label_letters
 from .berkeley import leaves_and_heights
-from .editing.annotations import Annotations, Source
-from .editing.seeds import Bridges, nearest_seed
 from .graph import RegionGraph
-from .images.axes import Axes, label_letters
 from .maps import BoundaryIndex
 from .merging.dendrogram import Dendrogram
 from .merging.rules import MergeRule, merge_rule
@@ -205,7 +205,7 @@ class Hierarchy:
             return nearest_seed(self, runs, limit).image(self)
         if self.store is not None:
             raise ValueError("Weighing appearance needs a hierarchy in memory. Leave out `image`.")
-        from .editing.appearance import Appearance
+        from ..editing.appearance import Appearance
 
         image = np.asanyarray(image)
         if (
@@ -219,7 +219,7 @@ class Hierarchy:
 
     def seed_runs(self, seeds: Any) -> Runs:
         if is_lazy(seeds):
-            from .storage.store import nonzero_pixels
+            from ..blockwise.store import nonzero_pixels
 
             check_shape(seeds, self.shape, "array of seeds")
             pixels, values = nonzero_pixels(seeds)
@@ -233,7 +233,7 @@ class Hierarchy:
 
     def save(self, path: PathLike) -> None:
         """Write a `.ucm` file, which `load` and napari open."""
-        from .storage.file import save
+        from ..io.work.file import save
 
         save(self, path)
 

@@ -11,16 +11,16 @@ from typing import Any
 import numpy as np
 import zarr
 
-from ..hierarchy.basics.arrays import Array, as_labels
-from ..hierarchy.basics.atomic import PathLike
-from ..hierarchy.basics.lazy import READ_PIXELS, as_dask, grouped, is_lazy
-from ..hierarchy.basics.progress import Progress, portion, silent
-from ..hierarchy.images.axes import SPACE
-from ..hierarchy.storage.grid import Grid
-from ..hierarchy.storage.pyramid import Pyramid, pyramid_strides, strided_shape
-from ..hierarchy.storage.tasks import run_each
-from .image_file import MICROMETRES, ImageFile, unit_symbol
-from .images import label_geometry
+from ..blockwise.pyramid import Pyramid, pyramid_strides, strided_shape
+from ..blockwise.tasks import run_each
+from ..core.arrays import Array, as_labels
+from ..core.atomic import PathLike
+from ..core.grid import Grid
+from ..core.lazy import READ_PIXELS, as_dask, grouped, is_lazy
+from ..core.progress import Progress, portion, silent
+from ..image.axes import SPACE
+from .read.image_file import MICROMETRES, ImageFile, unit_symbol
+from .read.images import label_geometry
 
 VERSION = "0.4"  # on Zarr 2, which more viewers open than 0.5
 UNIT_NAMES = {

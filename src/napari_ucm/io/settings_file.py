@@ -9,8 +9,8 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-from ..hierarchy.basics.atomic import PathLike, replacing
-from ..hierarchy.settings import Settings
+from ..core.atomic import PathLike, replacing
+from ..editing.settings import Settings
 
 FORMAT, VERSION = "napari-ucm settings", 1
 

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from ..hierarchy.basics.arrays import MOST_PIXELS, Array, volume_spacing
-from ..hierarchy.basics.jit import inlined, kernel
+from ..core.arrays import MOST_PIXELS, Array, volume_spacing
+from ..core.jit import inlined, kernel
 
 ONE = np.uint64(1)
 

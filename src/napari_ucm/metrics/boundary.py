@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..hierarchy.basics.arrays import Array
+from ..core.arrays import Array
 from .bitmap import Grid, count_bits
 from .matching import unmatched
 from .running import share

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from ..hierarchy.basics.progress import Progress, silent
+from ..core.progress import Progress, silent
 from ..hierarchy.tree import Hierarchy
 from .boundary import TOLERANCE
 from .scorer import LabelScorer, PersonScorer, PooledScorer

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..hierarchy.basics.arrays import Array
-from ..hierarchy.basics.threads import parallel_map
+from ..core.arrays import Array
+from ..core.threads import parallel_map
 from ..hierarchy.tree import Hierarchy
 from .boundary import draw_mask, match_boundaries
 from .compare import agreement, compare

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ..hierarchy.basics.arrays import Array, as_labels
+from ..core.arrays import Array, as_labels
 from .overlap import count_pairs, runs_of
 from .scores import Scores
 from .truth import Truth

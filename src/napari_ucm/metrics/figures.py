@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..hierarchy.basics.arrays import Array
-from ..hierarchy.basics.atomic import PathLike, replacing
+from ..core.arrays import Array
+from ..core.atomic import PathLike, replacing
 from .summary import Summary
 
 if TYPE_CHECKING:

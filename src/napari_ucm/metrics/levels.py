@@ -4,8 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..hierarchy.basics.arrays import Array
-from ..hierarchy.basics.jit import ZERO, inlined, kernel
+from ..core.arrays import Array
+from ..core.jit import ZERO, inlined, kernel
 from .overlap import Overlap
 from .running import settled, share
 

@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from ..hierarchy.basics.arrays import Array, as_labels
+from ..core.arrays import Array, as_labels
 
 Zero = Literal["absent", "region", "membranes", "unlabelled"]
 

@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from ..hierarchy.basics.arrays import Array
-from ..hierarchy.basics.jit import inlined, kernel
+from ..core.arrays import Array
+from ..core.jit import inlined, kernel
 from .bitmap import ONE, Grid, count_bits, flip, window
 
 # Searches start from one pixel at a time, until they have visited this many times all the pixels.

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..hierarchy.basics.arrays import Array, as_labels, stable_order
-from ..hierarchy.basics.jit import kernel
-from ..hierarchy.basics.lazy import READ_PIXELS, grouped
-from ..hierarchy.basics.progress import Progress, silent
-from ..hierarchy.basics.threads import map_spans, parallel_map
+from ..core.arrays import Array, as_labels, stable_order
+from ..core.jit import kernel
+from ..core.lazy import READ_PIXELS, grouped
+from ..core.progress import Progress, silent
+from ..core.threads import map_spans, parallel_map
 
 
 class Overlap(NamedTuple):

@@ -5,9 +5,9 @@ import math
 
 import numpy as np
 
-from ..hierarchy.basics.arrays import Array, as_float32
-from ..hierarchy.images.filters import gaussian
-from ..hierarchy.images.thinning import suppress_non_maxima
+from ..core.arrays import Array, as_float32
+from ..image.filters import gaussian
+from ..image.thinning import suppress_non_maxima
 
 BEND_WEIGHT = 6.0  # pixels, about the width of a thick line
 

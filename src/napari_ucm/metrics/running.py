@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..hierarchy.basics.arrays import Array
-from ..hierarchy.basics.jit import inlined, kernel
+from ..core.arrays import Array
+from ..core.jit import inlined, kernel
 from .overlap import Overlap
 
 # With n the pixels of a pair, a those of its result region and b those of its truth region:

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from ..hierarchy.basics.arrays import Array, as_labels, frozen
-from ..hierarchy.basics.progress import Progress, portion, silent
-from ..hierarchy.basics.threads import parallel_map
+from ..core.arrays import Array, as_labels, frozen
+from ..core.progress import Progress, portion, silent
+from ..core.threads import parallel_map
 from ..hierarchy.tree import Hierarchy
 from .boundary import (
     BoundaryErrors,

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..hierarchy.basics.arrays import Array
+from ..core.arrays import Array
 from .boundary import f_measure, precision_recall
 from .dataset import AT_PEOPLES_COUNT, ImageScores
 from .measures import MEASURES

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..hierarchy.basics.arrays import Array
-from ..hierarchy.basics.progress import Progress, silent
+from ..core.arrays import Array
+from ..core.progress import Progress, silent
 from ..hierarchy.tree import Hierarchy
 from .boundary import TOLERANCE
 from .levels import coarsened, score_levels

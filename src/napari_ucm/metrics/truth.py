@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from ..hierarchy.basics.arrays import Array, as_labels, as_spacing, frozen
-from ..hierarchy.basics.lazy import is_lazy
-from ..hierarchy.basics.memory import free_memory
-from ..hierarchy.basics.threads import parallel_map
+from ..core.arrays import Array, as_labels, as_spacing, frozen
+from ..core.lazy import is_lazy
+from ..core.memory import free_memory
+from ..core.threads import parallel_map
 from .bitmap import Grid
 from .boundary import TOLERANCE, Drawing, draw_labels
 

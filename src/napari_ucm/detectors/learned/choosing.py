@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import ndimage
 
-from ...hierarchy.basics.arrays import Array
+from ...core.arrays import Array
 from ...hierarchy.merging.rules import RULES
 from ...hierarchy.tree import Hierarchy
 from ...metrics.sweep import sweep

@@ -11,12 +11,12 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from ...hierarchy.basics.arrays import Array
-from ...hierarchy.basics.atomic import PathLike, replacing
+from ...core.arrays import Array
+from ...core.atomic import PathLike, replacing
+from ...core.grid import Grid, grown, within
 from ...hierarchy.contours import Contours
-from ...hierarchy.images.image import Image
 from ...hierarchy.merging.rules import RULES, MergeRule
-from ...hierarchy.storage.grid import Grid, grown, within
+from ...image.image import Image
 from ..boundary_features import FEATURES, Units
 from ..microscopy import Microscopy
 from ..network import Network

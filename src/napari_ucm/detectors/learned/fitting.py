@@ -8,10 +8,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from ...hierarchy.basics.arrays import Array
-from ...hierarchy.basics.progress import Progress, portion
+from ...core.arrays import Array
+from ...core.progress import Progress, portion
 from ...hierarchy.construct import construct
-from ...hierarchy.images.image import Image
+from ...image.image import Image
 from ..network import BATCH, Network, fit_network
 from .choosing import choose_rule
 from .detector import Learned, Model, contours_from, merging_units

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import ndimage
 
-from ...hierarchy.basics.arrays import Array
+from ...core.arrays import Array
 from ...metrics.looks import role_of_zero
 
 THINNEST = 1.6  # pixels from the middle of a gap to its sides: a gap this narrow is always a boundary

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from ...hierarchy.basics.arrays import Array
+from ...core.arrays import Array
 from ...hierarchy.graph import RegionGraph
 from ..boundary_features import CONTRAST, FEATURES, Units
 from ..network import Network, fit_network

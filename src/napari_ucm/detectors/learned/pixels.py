@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...hierarchy.basics.arrays import Array
-from ...hierarchy.images.filters import gradient, pixel_sigmas
-from ...hierarchy.images.image import Image
+from ...core.arrays import Array
+from ...image.filters import gradient, pixel_sigmas
+from ...image.image import Image
 from ..network import Network, sigmoid
 from ..scale_space import blur, local_shapes
 

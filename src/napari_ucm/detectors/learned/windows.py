@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...hierarchy.basics.arrays import Array
-from ...hierarchy.images.image import Image
+from ...core.arrays import Array
+from ...image.image import Image
 from .labels import Teaching
 from .pixels import Exposure, measure_exposure
 

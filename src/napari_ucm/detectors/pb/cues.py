@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ...hierarchy.basics.arrays import Array, frozen
-from ...hierarchy.images.image import Image, Levels
+from ...core.arrays import Array, frozen
+from ...image.image import Image, Levels
 from . import textons as texture
 from .half_discs import add_smoothed, half_disc_gradient, soft_votes
 from .taps import ANGLES

@@ -8,11 +8,11 @@ from typing import ClassVar, Self
 import numpy as np
 import PIL.Image
 
-from ...hierarchy.basics.arrays import Array
+from ...core.arrays import Array
 from ...hierarchy.contours import Contours
-from ...hierarchy.images.image import Image, Levels
-from ...hierarchy.images.thinning import suppress_non_maxima
 from ...hierarchy.merging.rules import MergeRule
+from ...image.image import Image, Levels
+from ...image.thinning import suppress_non_maxima
 from ..base import Detector
 from . import cues
 from .fitted import fitted

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...hierarchy.basics.arrays import Array
+from ...core.arrays import Array
 from ...hierarchy.graph import RegionGraph
 from ...hierarchy.merging.mean_merging import mean_heights
 from ...hierarchy.merging.rules import MergeRule

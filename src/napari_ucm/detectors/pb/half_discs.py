@@ -9,9 +9,9 @@ from functools import cache
 
 import numpy as np
 
-from ...hierarchy.basics.arrays import Array, frozen
-from ...hierarchy.basics.jit import kernel
-from ...hierarchy.basics.threads import map_spans, parallel_map
+from ...core.arrays import Array, frozen
+from ...core.jit import kernel
+from ...core.threads import map_spans, parallel_map
 from .taps import ANGLES, CHUNK, Taps, add_taps, apply_filters, oriented_grid
 
 MOST_VOTES = 52  # that a pixel gives one bin, so that half a disc of radius 20 fits 16 bits with a sign

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from ...hierarchy.basics.arrays import Array
-from ...hierarchy.basics.jit import kernel
-from ...hierarchy.basics.threads import map_spans
-from ...hierarchy.images.filters import correlate, gaussian_weights
+from ...core.arrays import Array
+from ...core.jit import kernel
+from ...core.threads import map_spans
+from ...image.filters import correlate, gaussian_weights
 from .taps import ANGLES
 
 VECTORS = 16

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from ...hierarchy.basics.arrays import Array, frozen, stable_order
-from ...hierarchy.basics.jit import kernel
-from ...hierarchy.basics.threads import map_spans, parallel_map
+from ...core.arrays import Array, frozen, stable_order
+from ...core.jit import kernel
+from ...core.threads import map_spans, parallel_map
 from ...hierarchy.basins.watershed import watershed
 
 RADIUS = 5

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...hierarchy.basics.arrays import Array
-from ...hierarchy.basics.jit import inlined, kernel
+from ...core.arrays import Array
+from ...core.jit import inlined, kernel
 
 ANGLES = np.arange(8) * np.pi / 8  # of the contour's tangent
 CHUNK = 1024  # pixels whose sums stay in the first-level cache

@@ -5,9 +5,9 @@ from functools import cache
 
 import numpy as np
 
-from ...hierarchy.basics.arrays import Array, frozen
-from ...hierarchy.basics.jit import kernel
-from ...hierarchy.basics.threads import map_slabs
+from ...core.arrays import Array, frozen
+from ...core.jit import kernel
+from ...core.threads import map_slabs
 from .taps import CHUNK, apply_filters, oriented_grid
 
 TEXTONS = 32

@@ -6,11 +6,11 @@ from typing import ClassVar
 
 import numpy as np
 
-from ...hierarchy.basics.arrays import Array
-from ...hierarchy.basics.threads import parallel_map
+from ...core.arrays import Array
+from ...core.threads import parallel_map
 from ...hierarchy.contours import Contours
-from ...hierarchy.images.image import Image
 from ...hierarchy.merging.rules import RULES
+from ...image.image import Image
 from ..base import Detector
 from .network import STRIDE, predict, resized
 from .outlines import follow_edges

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from PIL import Image as Pillow
 
-from ...hierarchy.basics.arrays import Array
-from ...hierarchy.basics.threads import parallel_map, thread_count
+from ...core.arrays import Array
+from ...core.threads import parallel_map, thread_count
 
 STRIDE = 32  # the network's input sides divide by this
 

@@ -4,11 +4,11 @@ import math
 
 import numpy as np
 
-from ...hierarchy.basics.arrays import Array, frozen
-from ...hierarchy.basics.threads import map_slabs
+from ...core.arrays import Array, frozen
+from ...core.threads import map_slabs
 from ...hierarchy.basins.flooding import flood
 from ...hierarchy.basins.watershed import watershed
-from ...hierarchy.images.image import Image, Levels
+from ...image.image import Image, Levels
 from ..gradient import Gradient, bounded
 
 CONTOUR_PULL = 0.5  # against the photo's own gradient; keeps a boundary in place where no edge shows

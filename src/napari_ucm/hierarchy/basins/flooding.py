@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..basics.arrays import Array, as_volume, frozen
-from ..basics.jit import ZERO, kernel
-from ..basics.min_heap import pop, push
+from ...core.arrays import Array, as_volume, frozen
+from ...core.jit import ZERO, kernel
+from ...core.min_heap import pop, push
 
 
 class _Front(NamedTuple):

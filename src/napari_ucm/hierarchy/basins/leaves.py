@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..basics.arrays import Array, as_labels, check_shape
-from ..basics.union_find import components
+from ...core.arrays import Array, as_labels, check_shape
+from ...core.union_find import components
 from ..graph import RegionGraph, weakest_boundaries
 
 

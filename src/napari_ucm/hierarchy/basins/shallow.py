@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..basics.arrays import Array, frozen, look_up, stable_order
-from ..basics.jit import kernel
-from ..basics.union_find import find
+from ...core.arrays import Array, frozen, look_up, stable_order
+from ...core.jit import kernel
+from ...core.union_find import find
 from ..graph import FixedPoint, region_graph
 from .watershed import watershed
 

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..basics.arrays import Array, as_volume
-from ..basics.jit import ZERO, inlined, kernel
-from ..basics.threads import map_spans
+from ...core.arrays import Array, as_volume
+from ...core.jit import ZERO, inlined, kernel
+from ...core.threads import map_spans
 
 FLAT = np.int32(2**31 - 1)  # has no lower neighbour
 QUEUED = np.int32(2**31 - 2)

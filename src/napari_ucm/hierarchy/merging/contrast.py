@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..basics.arrays import Array
-from ..basics.jit import kernel
-from ..basics.union_find import components
+from ...core.arrays import Array
+from ...core.jit import kernel
+from ...core.union_find import components
 from ..graph import RegionGraph
 from .dendrogram import Dendrogram
 from .lakes import depth_heights

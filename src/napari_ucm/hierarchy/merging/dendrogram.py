@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..basics.arrays import Array, frozen, label_dtype, stable_order
-from ..basics.jit import kernel
-from ..basics.union_find import find
+from ...core.arrays import Array, frozen, label_dtype, stable_order
+from ...core.jit import kernel
+from ...core.union_find import find
 from ..graph import RegionGraph
 
 

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..basics.arrays import Array, stable_order
-from ..basics.jit import ZERO, inlined, kernel
-from ..basics.min_heap import pop, push
+from ...core.arrays import Array, stable_order
+from ...core.jit import ZERO, inlined, kernel
+from ...core.min_heap import pop, push
 from ..graph import pair_hash
 
 GONE = -1  # in place of the regions of a boundary that was removed or joined to another

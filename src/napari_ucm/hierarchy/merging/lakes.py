@@ -5,9 +5,9 @@ The passes where that happens form a spanning tree, and each gets the measure of
 
 import numpy as np
 
-from ..basics.arrays import Array, stable_order
-from ..basics.jit import inlined, kernel
-from ..basics.union_find import find
+from ...core.arrays import Array, stable_order
+from ...core.jit import inlined, kernel
+from ...core.union_find import find
 from ..graph import RegionGraph, copy_records
 
 

@@ -8,10 +8,10 @@ and the ceiling raised. Equal means are ordered by their first element.
 
 import numpy as np
 
-from ..basics.arrays import Array
-from ..basics.jit import kernel
-from ..basics.threads import parallel_map
-from ..basics.union_find import components
+from ...core.arrays import Array
+from ...core.jit import kernel
+from ...core.threads import parallel_map
+from ...core.union_find import components
 from ..graph import RegionGraph, contract
 from .greedy import merge_greedily
 

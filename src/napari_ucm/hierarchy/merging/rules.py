@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..basics.arrays import Array
+from ...core.arrays import Array
 from ..graph import RegionGraph
 from .contrast import contrast_heights
 from .dendrogram import Dendrogram

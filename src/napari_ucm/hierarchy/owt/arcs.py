@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..basics.arrays import Array, frozen
-from ..basics.jit import ZERO, inlined, kernel
-from ..basics.threads import map_spans
+from ...core.arrays import Array, frozen
+from ...core.jit import ZERO, inlined, kernel
+from ...core.threads import map_spans
 from .orientation import Field, nearest_angle, tensor_strength
 
 BEND_PIXELS, BEND_SHARE = 2.0, 0.05  # how far a piece may stray from its chord: the larger of the two

@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..basics.arrays import Array, as_float32, frozen, volume_spacing
-from ..basics.jit import inlined
-from ..basics.threads import map_slabs
+from ...core.arrays import Array, as_float32, frozen, volume_spacing
+from ...core.jit import inlined
+from ...core.threads import map_slabs
+from ...image.filters import gaussian, gaussian_radius, gradient, outer_products, pixel_sigmas
 from ..contours import Contours
-from ..images.filters import gaussian, gaussian_radius, gradient, outer_products, pixel_sigmas
 
 RIDGE_SIGMA = 1.0
 RIDGE_DOUBT = 0.15  # estimated directions are noisy, so a boundary across one keeps a third of its strength

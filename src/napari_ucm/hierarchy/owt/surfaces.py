@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from ..basics.arrays import Array, frozen
-from ..basics.jit import inlined, kernel
-from ..basics.threads import map_spans
+from ...core.arrays import Array, frozen
+from ...core.jit import inlined, kernel
+from ...core.threads import map_spans
 from ..graph import list_elements
 from .orientation import Field, tensor_strength
 

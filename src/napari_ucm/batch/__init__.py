@@ -1,0 +1,1 @@
+"""Many files with one set of settings."""

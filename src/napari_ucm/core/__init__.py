@@ -1,0 +1,1 @@
+"""Arrays, runs, threads and files: what every other package uses."""

@@ -1,0 +1,98 @@
+"""Boxes, and grids that divide an array into them."""
+
+import bisect
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from .arrays import Array
+
+Box = tuple[slice, ...]
+Index = tuple[int, ...]
+
+
+def box_shape(box: Box) -> tuple[int, ...]:
+    return tuple(side.stop - side.start for side in box)
+
+
+def grown(box: Box, halo: int | Sequence[int], shape: Sequence[int]) -> Box:
+    """With a halo on every side, as far as an array of this shape goes."""
+    widths = [halo] * len(box) if isinstance(halo, int) else halo
+    return tuple(
+        slice(max(side.start - width, 0), min(side.stop + width, length))
+        for side, width, length in zip(box, widths, shape, strict=True)
+    )
+
+
+def common(box: Box, other: Box) -> Box:
+    return tuple(slice(max(a.start, b.start), min(a.stop, b.stop)) for a, b in zip(box, other, strict=True))
+
+
+def within(box: Box, outer: Box) -> Box:
+    """Where a box lies in an array that holds `outer`."""
+    return tuple(slice(a.start - b.start, a.stop - b.start) for a, b in zip(box, outer, strict=True))
+
+
+def whole_positions(positions: Array, box: Box, shape: Sequence[int]) -> Array:
+    """Flat indices into a box, as flat indices into the whole array."""
+    places = np.unravel_index(positions, box_shape(box))
+    return np.ravel_multi_index([at + side.start for at, side in zip(places, box, strict=True)], tuple(shape))
+
+
+@dataclass(frozen=True)
+class Grid:
+    """`edges` holds, for each axis, where every block starts and the last one stops."""
+
+    edges: tuple[tuple[int, ...], ...]
+
+    @classmethod
+    def regular(cls, shape: Sequence[int], block: Sequence[int]) -> "Grid":
+        return cls(tuple((*range(0, n, step), n) for n, step in zip(shape, block, strict=True)))
+
+    @classmethod
+    def of_chunks(cls, chunks: Sequence[Sequence[int]]) -> "Grid":
+        """From a Dask array's chunks."""
+        return cls(tuple((0, *itertools.accumulate(sizes)) for sizes in chunks))
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(edges[-1] for edges in self.edges)
+
+    @property
+    def counts(self) -> tuple[int, ...]:
+        return tuple(len(edges) - 1 for edges in self.edges)
+
+    @property
+    def chunks(self) -> tuple[tuple[int, ...], ...]:
+        return tuple(tuple(b - a for a, b in itertools.pairwise(edges)) for edges in self.edges)
+
+    def __len__(self) -> int:
+        return math.prod(self.counts)
+
+    def __iter__(self) -> Iterator[Index]:
+        return itertools.product(*map(range, self.counts))
+
+    def box(self, index: Index) -> Box:
+        return tuple(slice(edges[at], edges[at + 1]) for edges, at in zip(self.edges, index, strict=True))
+
+    def touching(self, box: Box) -> Iterator[Index]:
+        """The blocks that hold some of a box."""
+        runs = [
+            range(bisect.bisect_right(edges, side.start) - 1, bisect.bisect_left(edges, side.stop))
+            for edges, side in zip(self.edges, box, strict=True)
+        ]
+        return itertools.product(*runs)
+
+    def sort_pixels(self, pixels: Array) -> Iterator[tuple[Index, Array, tuple[Array, ...]]]:
+        """For each block with some of these flat indices: its index, which they are, and where in it."""
+        places = np.unravel_index(pixels, self.shape)
+        blocks = [np.searchsorted(e, at, side="right") - 1 for e, at in zip(self.edges, places, strict=True)]
+        numbers = np.ravel_multi_index(blocks, self.counts)
+        order = np.argsort(numbers, kind="stable")
+        for chosen in np.split(order, np.flatnonzero(np.diff(numbers[order])) + 1) if len(order) else ():
+            index = tuple(int(along[chosen[0]]) for along in blocks)
+            inside = tuple(at[chosen] - side.start for at, side in zip(places, self.box(index), strict=True))
+            yield index, chosen, inside

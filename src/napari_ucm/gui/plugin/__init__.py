@@ -1,0 +1,1 @@
+"""What the manifest offers napari besides widgets: readers, writers and samples."""

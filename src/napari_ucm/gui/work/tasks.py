@@ -1,0 +1,189 @@
+"""Work off the main thread, with progress and cancel."""
+
+import threading
+from collections.abc import Callable, Generator, Iterator
+from functools import cache
+from typing import Any, NamedTuple
+
+from napari.utils.notifications import show_error
+from numba.core import event
+from psygnal import Signal
+from qtpy import QtCore
+
+from ...core.progress import Progress
+
+COMPILING = "Compiling (first use only)"
+
+
+class Cancelled(Exception):
+    """Raised inside a job at its next report of progress."""
+
+
+class _Mailbox(QtCore.QObject):
+    posted = QtCore.Signal(object)
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.posted.connect(self._call, QtCore.Qt.ConnectionType.QueuedConnection)
+
+    def _call(self, function: Callable[[], None]) -> None:
+        function()
+
+
+@cache
+def _mailbox() -> _Mailbox:
+    return _Mailbox()
+
+
+def report_error(error: Exception) -> None:
+    """Bad input gets its message. Anything else is our fault, and gets napari's traceback."""
+    if not isinstance(error, ValueError | OSError | MemoryError):
+        raise error
+    show_error(str(error) or "There is not enough memory.")
+
+
+class _Job(NamedTuple):
+    work: Callable[[Progress], Any]
+    done: Callable[[Any], object]
+    failed: Callable[[Exception], object]
+    dropped: threading.Event
+
+
+class _CompileListener(event.Listener):
+    def __init__(self, notify: Callable[[], None]) -> None:
+        self._notify, self._thread = notify, threading.current_thread()
+
+    def on_start(self, _: Any) -> None:
+        if threading.current_thread() is self._thread or threading.current_thread().name.startswith(
+            "napari-ucm"
+        ):
+            self._notify()
+
+    def on_end(self, _: Any) -> None:
+        pass
+
+
+class Runner:
+    """Runs one job at a time. Of those started meanwhile, only the latest runs next.
+
+    `done`, `failed` and the signals are called on the main thread, and never for a cancelled job. If
+    `done` is a generator, the window gets a turn at each `yield`, and cancelling closes it there.
+    """
+
+    progressed = Signal(str, float)
+    busy_changed = Signal(bool)
+
+    def __init__(self) -> None:
+        self._running: _Job | None = None
+        self._waiting: _Job | None = None
+
+    @property
+    def busy(self) -> bool:
+        return self._waiting is not None or (self._running is not None and not self._running.dropped.is_set())
+
+    def start(
+        self,
+        work: Callable[[Progress], Any],
+        done: Callable[[Any], object],
+        failed: Callable[[Exception], object] = report_error,
+        cancel: bool = True,
+    ) -> None:
+        """Run `work(progress)`, then `done(result)`. With `cancel=False`, a running job finishes first."""
+        if cancel and self._running is not None:
+            self._running.dropped.set()
+        self._waiting = _Job(work, done, failed, threading.Event())
+        self._advance()
+
+    def cancel(self) -> None:
+        self._waiting = None
+        if self._running is not None:
+            self._running.dropped.set()
+        self.busy_changed.emit(False)
+
+    def _advance(self) -> None:
+        if self._running is None and self._waiting is not None:
+            self._running, self._waiting = self._waiting, None
+            threading.Thread(target=self._run, args=(self._running, _mailbox()), name="ucm-job").start()
+        self.busy_changed.emit(self.busy)
+
+    def _run(self, job: _Job, mailbox: _Mailbox) -> None:
+        share = 0.0
+
+        def post(function: Callable[[], object]) -> None:
+            if threading.main_thread().is_alive():  # else Qt is already gone
+                mailbox.posted.emit(function)
+
+        def announce(step: str) -> None:
+            post(lambda: None if job.dropped.is_set() else self.progressed.emit(step, share))
+
+        def progress(step: str, done: float) -> None:
+            nonlocal share
+            if job.dropped.is_set() or not threading.main_thread().is_alive():
+                raise Cancelled
+            share = done
+            announce(step)
+
+        outcome: tuple[Callable[[Any], object], Any]
+        try:
+            with event.install_listener("numba:compile", _CompileListener(lambda: announce(COMPILING))):
+                outcome = job.done, job.work(progress)
+        except Exception as error:
+            outcome = job.failed, error
+        post(lambda: in_turns(self._finish(job, *outcome)))
+
+    def _finish(self, job: _Job, callback: Callable[[Any], object], value: Any) -> Iterator[None]:
+        self._running = None
+        try:
+            steps = None if job.dropped.is_set() else callback(value)
+            if isinstance(steps, Generator):
+                self._running = job
+                try:
+                    for _ in steps:
+                        yield
+                        if job.dropped.is_set():
+                            steps.close()
+                finally:
+                    self._running = None
+        finally:
+            self._advance()
+
+
+def in_turns(steps: Iterator[None]) -> None:
+    """Run a generator on the main thread, and let the window work at each `yield`."""
+    for _ in steps:
+        QtCore.QTimer.singleShot(0, lambda: in_turns(steps))
+        break
+
+
+class Errands:
+    """Jobs that each run to their end, whatever is started after them: saving, exporting, keeping."""
+
+    progressed = Signal(str, float)
+    busy_changed = Signal(bool)
+
+    def __init__(self) -> None:
+        self._runners: list[Runner] = []
+
+    @property
+    def busy(self) -> bool:
+        return any(runner.busy for runner in self._runners)
+
+    def start(self, work: Callable[[Progress], Any], done: Callable[[Any], object]) -> None:
+        runner = Runner()
+        self._runners = [*(other for other in self._runners if other.busy), runner]
+        runner.progressed.connect(self.progressed.emit)
+        runner.busy_changed.connect(self.busy_changed.emit)
+        runner.start(work, done)
+
+    def cancel(self) -> None:
+        for runner in self._runners:
+            runner.cancel()
+
+
+def debounced(function: Callable[[], object], milliseconds: int) -> QtCore.QTimer:
+    """A timer whose `start()` calls `function` once things have been quiet for a while."""
+    timer = QtCore.QTimer()
+    timer.setSingleShot(True)
+    timer.setInterval(milliseconds)
+    timer.timeout.connect(function)
+    return timer

@@ -1,0 +1,118 @@
+"""Asking before unsaved work is lost."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+from weakref import ref
+
+from qtpy.QtCore import QEvent, QObject, Qt
+from qtpy.QtWidgets import QFileDialog, QMessageBox, QWidget
+
+from ..layers.image_layers import path_of
+from .tasks import report_error
+
+if TYPE_CHECKING:
+    from ..view import View
+
+Button = QMessageBox.StandardButton
+
+
+def window_of(viewer: Any) -> QWidget | None:
+    return getattr(getattr(viewer, "window", None), "_qt_window", None)
+
+
+def choose_file(parent: QWidget | None, title: str, suggestion: str, filters: dict[str, str]) -> str | None:
+    """Ask where to save, given descriptions by suffix. Qt adds the suffix before it asks to overwrite."""
+    suffixes = {f"{description} (*{suffix})": suffix for suffix, description in filters.items()}
+    if Path(suggestion).suffix not in ("", *filters):  # Qt would take a dot in the name for a suffix
+        suggestion += next(iter(filters))
+    dialog = QFileDialog(parent, title, suggestion, ";;".join(suffixes))
+    dialog.setAcceptMode(QFileDialog.AcceptMode.AcceptSave)
+    dialog.setDefaultSuffix(next(iter(filters)))
+    dialog.filterSelected.connect(lambda name: dialog.setDefaultSuffix(suffixes[name]))
+    chosen = dialog.selectedFiles()[0] if dialog.exec() else None
+    dialog.deleteLater()
+    return chosen
+
+
+def beside(view: "View", name: str) -> str:
+    """A name in the folder of the view's saved work or image, if it has one."""
+    known = view.path or (view.image_layer is not None and path_of(view.image_layer))
+    return str(Path(known).parent / name) if known else name
+
+
+def choose_work_file(parent: QWidget, view: "View") -> str | None:
+    suggestion = str(view.path or beside(view, view.series.source.name or "work"))
+    return choose_file(parent, "Save work", suggestion, {".ucm": "Saved work"})
+
+
+def ask_to_save(view: "View") -> QMessageBox.StandardButton:
+    return Button(
+        _question(window_of(view.viewer), view, Button.Save | Button.Discard | Button.Cancel).exec()
+    )
+
+
+def _question(window: QWidget | None, view: "View", buttons: Any) -> QMessageBox:
+    text = f"Save the seeds and corrections of {view.series.source.name or 'this hierarchy'}"
+    text += f" to {Path(view.path).name}?" if view.path else "?"
+    if view.path and view.saves.holds_other_work(view.path):
+        text += "\n\nThat file holds other work, which would be replaced."
+    box = QMessageBox(QMessageBox.Icon.Question, "Unsaved work", text, buttons, window)
+    box.setTextFormat(Qt.TextFormat.PlainText)
+    box.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+    return box
+
+
+def _saved(window: QWidget, view: "View") -> bool:
+    path = view.path or choose_work_file(window, view)
+    try:
+        if path:
+            view.save(path)
+    except (OSError, ValueError) as error:
+        view.path = None  # so that the next try asks for another place
+        report_error(error)
+        return False
+    return bool(path)
+
+
+def offer_to_save(view: "View") -> None:
+    """For work whose layers are already gone. It does not block, since a script may have removed them."""
+    window = window_of(view.viewer)
+    if window is None or not window.isVisible():
+        return
+
+    def answered(answer: int) -> None:
+        if answer == Button.Save.value and not _saved(window, view):
+            offer_to_save(view)
+
+    box = _question(window, view, Button.Save | Button.Discard)
+    box.finished.connect(answered)
+    box.open()
+
+
+class _CloseGuard(QObject):
+    def __init__(self, viewer: Any, window: QWidget) -> None:
+        super().__init__(window)
+        self._viewer = ref(viewer)
+        window.installEventFilter(self)
+
+    def eventFilter(self, window: QWidget, event: QEvent) -> bool:
+        if event.type() != QEvent.Type.Close or self._viewer() is None:
+            return False
+        if not event.spontaneous() and window.thread().loopLevel() == 0:
+            return False  # a script is closing it, and nobody is there to answer
+        from ..view import views_in
+
+        for view in views_in(self._viewer()):
+            if view.annotations.unsaved:
+                answer = ask_to_save(view)
+                if answer != Button.Discard and not (answer == Button.Save and _saved(window, view)):
+                    event.ignore()
+                    return True
+        return False
+
+
+def guard_window(viewer: Any) -> None:
+    """Ask about unsaved work when a person closes the window."""
+    window = window_of(viewer)
+    if window is not None and window.findChild(_CloseGuard) is None:
+        _CloseGuard(viewer, window)

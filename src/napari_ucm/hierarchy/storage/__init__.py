@@ -1,1 +1,0 @@
-"""Hierarchies on disk: the `.ucm` file, and leaves kept block by block in Zarr."""

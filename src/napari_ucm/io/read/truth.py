@@ -1,0 +1,102 @@
+"""Berkeley's files: ground truth as .mat or .seg, and results as `ucm2` or `segs` in a .mat."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from ...core.arrays import MOST_PIXELS, Array, as_labels
+from ...core.atomic import PathLike
+from .images import read_labels
+
+MAT_VARIABLES = ("groundTruth", "ucm2", "segs")
+
+
+def read_truth(path: PathLike) -> list[Array]:
+    """Each person's labels, from a BSDS .mat file, a .seg file or a label image."""
+    suffix = Path(path).suffix.lower()
+    if suffix == ".seg":
+        return [read_seg(path)]
+    if suffix != ".mat":
+        return [read_labels(path)]
+    variable, arrays = read_mat(path)
+    if variable == "ucm2":
+        raise ValueError(f"{path} holds a ucm2 result, not ground truth. Are the two folders swapped?")
+    return arrays
+
+
+def mat_variable(path: PathLike) -> str | None:
+    """Which of `MAT_VARIABLES` a file holds, without reading its arrays."""
+    from scipy.io import whosmat
+
+    names = {name for name, *_ in _decoded(path, whosmat)}
+    return next((name for name in MAT_VARIABLES if name in names), None)
+
+
+def _decoded(path: PathLike, decode: Callable[[BinaryIO], Any]) -> Any:
+    with Path(path).open("rb") as file:
+        try:
+            return decode(file)
+        except NotImplementedError as error:
+            raise ValueError(f"{path} is a MATLAB 7.3 file. Save it again with the option -v7.") from error
+        except Exception as error:  # scipy has no one error for a damaged file
+            raise ValueError(f"{path} is not a readable MATLAB file: {error}") from error
+
+
+def read_mat(path: PathLike) -> tuple[str, list[Array]]:
+    """Which of `MAT_VARIABLES` the file holds, and its label images or its one double-size map."""
+    from scipy.io import loadmat
+
+    found = _decoded(path, lambda file: loadmat(file, variable_names=MAT_VARIABLES))
+    variable = next((name for name in MAT_VARIABLES if name in found), None)
+    if variable is None:
+        raise ValueError(f"{path} has none of the variables {', '.join(MAT_VARIABLES)}.")
+    if variable == "ucm2":
+        return variable, [np.ascontiguousarray(found[variable])]
+    try:
+        images = [as_labels(image, "labels") for image in _images_in(found[variable])]
+    except (ValueError, TypeError) as error:
+        raise ValueError(f"{path}: `{variable}` does not hold label images. {error}") from error
+    if not images:
+        raise ValueError(f"{path}: `{variable}` is empty.")
+    return variable, images
+
+
+def _images_in(value: Any) -> list[Array]:
+    """Look inside cells, and in the `Segmentation` of structs."""
+    value = np.asarray(() if value is None else value)  # scipy gives None for an empty struct
+    if value.dtype.names:
+        return _images_in(value["Segmentation"])
+    if value.dtype == object:
+        return [image for cell in value.ravel(order="F") for image in _images_in(cell)]
+    return [value] if value.size else []
+
+
+def read_seg(path: PathLike) -> Array:
+    """A BSDS300 segmentation. Its segments count from 0 in the file, and from 1 here."""
+    try:
+        return _parse_seg(Path(path).read_text(encoding="latin-1").splitlines())
+    except (ValueError, OverflowError) as error:
+        raise ValueError(f"{path} is not a readable .seg file: {error}") from error
+
+
+def _parse_seg(text: list[str]) -> Array:
+    lines = [words for line in text if (words := line.partition("#")[0].split())]
+    if ["data"] not in lines:
+        raise ValueError("it has no line `data`.")
+    start = lines.index(["data"])
+    header = {words[0]: words[1] for words in lines[:start] if len(words) > 1}
+    height, width = int(header.get("height", 0)), int(header.get("width", 0))
+    if min(height, width) < 1 or height * width > MOST_PIXELS:
+        raise ValueError("its header has no usable width and height.")
+    if any(len(words) != 4 for words in lines[start + 1 :]):
+        raise ValueError("each line of data must be `segment row first_column last_column`.")
+    runs = np.array(lines[start + 1 :], np.int32).reshape(-1, 4).astype(np.int64)
+    segments, rows, firsts, lasts = runs[np.lexsort((runs[:, 2], runs[:, 1]))].T
+    lengths = lasts - firsts + 1
+    fits = (segments >= 0) & (firsts >= 0) & (lengths > 0) & (lasts < width)
+    tiled = np.array_equal(rows * width + firsts, np.cumsum(lengths) - lengths)
+    if not (fits.all() and tiled and lengths.sum() == height * width):
+        raise ValueError(f"its runs do not cover each pixel of {height}×{width} once; it may be cut short.")
+    return np.repeat((segments + 1).astype(np.int32), lengths).reshape(height, width)

@@ -1,0 +1,1 @@
+"""The papers' rival methods and experiments."""
