@@ -1,7 +1,8 @@
-"""Writing a file so that it is either whole or untouched."""
+"""Writing a file or a folder so that it is either whole or untouched."""
 
 import os
 import secrets
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,20 +11,53 @@ PathLike = str | os.PathLike[str]
 
 
 @contextmanager
-def replacing(path: PathLike) -> Iterator[Path]:
-    """Yield a hidden path with the same suffix to write to, which then takes the place of `path`."""
+def replacing(path: PathLike, *, durable: bool = True) -> Iterator[Path]:
+    """Yield a hidden path with the same suffix. The file or folder made there then replaces `path`.
+
+    A folder replaces a folder with all that is in it, so check first that it may go. A `durable` file
+    reaches the disk before it gets its name; leave that out for files that nothing trusts after a power cut.
+    """
     target = Path(path).resolve()
     if not target.parent.is_dir():
         raise FileNotFoundError(f"Cannot write {target.name}: there is no folder {target.parent}.")
-    partial = target.with_name(f".partial-{secrets.token_hex(6)}{target.suffix}")
+    partial = _hidden_beside(target, "partial")
     try:
         yield partial
-        with partial.open("rb+") as written:
-            os.fsync(written.fileno())
-        if target.exists():
-            partial.chmod(target.stat().st_mode)
-        partial.replace(target)
+        if partial.is_file():
+            if durable:
+                with partial.open("rb+") as written:
+                    os.fsync(written.fileno())
+            if target.is_file():
+                partial.chmod(target.stat().st_mode)
+        move_into_place(partial, target)
     except OSError as error:
-        raise OSError(error.errno, f"Cannot write {target}: {error.strerror or error}") from error
+        text = f"Cannot write {target}: {error.strerror or error}"
+        raise (OSError(error.errno, text) if error.errno else OSError(text)) from error
     finally:
-        partial.unlink(missing_ok=True)
+        remove(partial)
+
+
+def move_into_place(finished: Path, target: Path) -> None:
+    """Rename a file or folder. No system swaps folders everywhere, so the old one first steps aside."""
+    if not (finished.is_dir() and target.is_dir()):
+        finished.replace(target)
+        return
+    old = target.rename(_hidden_beside(target, "replaced"))
+    try:
+        finished.rename(target)
+    except BaseException:
+        old.rename(target)
+        raise
+    remove(old)
+
+
+def remove(path: Path) -> None:
+    """Delete a file or a folder, if it is there."""
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path, ignore_errors=True)
+    else:
+        path.unlink(missing_ok=True)
+
+
+def _hidden_beside(target: Path, role: str) -> Path:
+    return target.with_name(f".{role}-{secrets.token_hex(6)}{target.suffix}")
