@@ -17,9 +17,9 @@ from ..core.memory import CHANNEL_BYTES, ORIENTED_BYTES, PLAIN_BYTES
 from ..core.progress import Progress, portion, silent
 from ..detectors.base import Detector
 from ..detectors.registry import default_detector, get_detector
-from ..editing.annotations import Source
 from ..editing.series import Frame, Series
 from ..editing.settings import Settings
+from ..editing.source import Source
 from ..hierarchy.construct import check_contour_map, construct, is_oriented
 from ..hierarchy.contours import Contours
 from ..hierarchy.merging.rules import MergeRule, merge_rule

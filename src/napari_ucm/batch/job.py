@@ -17,9 +17,9 @@ from ..core.arrays import Array
 from ..core.memory import free_memory
 from ..core.progress import Progress, portion, silent
 from ..core.threads import parallel_map, thread_count
-from ..editing.annotations import Source
 from ..editing.series import Series
 from ..editing.settings import Settings
+from ..editing.source import Source
 from ..image.axes import Axes
 from ..io.read.image_file import physical_geometry, unit_symbol
 from ..io.read.images import read_image, read_labels

@@ -7,7 +7,6 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from ..core.runs import NO_RUNS, Runs
-from .settings import Settings
 
 Frame = tuple[int, ...]
 Kind = Literal["seeds", "assigned", "corrected"]
@@ -123,19 +122,3 @@ class Annotations:
         self.marks[frame, kind] = self.get(frame, kind).covered(patch).nonzero()
         if self.marks[frame, kind].empty:
             del self.marks[frame, kind]
-
-
-@dataclass(frozen=True, eq=False)
-class Source:
-    """Where a hierarchy came from, as far as that is known.
-
-    `geometry` places the labels in the world, as keyword arguments of a napari layer. `corner` is where
-    the image starts in its layer, if it is a crop that the user is trying settings on.
-    """
-
-    name: str = ""
-    settings: Settings = field(default_factory=Settings)
-    geometry: dict[str, Any] = field(default_factory=dict)
-    image: Any = None
-    file_name: str | None = None
-    corner: tuple[int, ...] | None = None

@@ -13,8 +13,9 @@ from ..core.memory import SURELY_FREE, TooLarge, free_memory, size_text
 from ..core.progress import Progress, portion, silent
 from ..hierarchy.tree import Hierarchy
 from ..image.frames import FrameLayout
-from .annotations import Annotations, Source
+from .annotations import Annotations
 from .annotations import Frame as Frame
+from .source import Source
 
 KEPT_BYTES = 2 << 30  # beyond this, the frames used longest ago are dropped, and built again on demand
 

@@ -13,8 +13,9 @@ from ..core.arrays import Array, as_labels, as_spacing, check_shape, frozen, loo
 from ..core.atomic import PathLike
 from ..core.lazy import is_lazy
 from ..core.runs import Runs
-from ..editing.annotations import Annotations, Source
+from ..editing.annotations import Annotations
 from ..editing.seeds import Bridges, nearest_seed
+from ..editing.source import Source
 from ..image.axes import Axes, label_letters
 from .berkeley import leaves_and_heights
 from .graph import RegionGraph

@@ -12,9 +12,10 @@ from PIL import Image as Pillow
 
 from ...api.building import segment
 from ...core.progress import Progress
-from ...editing.annotations import Frame, Source
+from ...editing.annotations import Frame
 from ...editing.series import Series
 from ...editing.settings import Settings
+from ...editing.source import Source
 from ...hierarchy.tree import Hierarchy
 from ...image.axes import CHANNELS, SPACE, Axes, label_letters, letters_for
 from ...io.read.image_file import ImageFile

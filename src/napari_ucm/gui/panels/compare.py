@@ -12,7 +12,7 @@ from ... import baselines
 from ...api.building import segment
 from ...core.arrays import Array
 from ...core.progress import Progress
-from ...editing.annotations import Source
+from ...editing.source import Source
 from ...hierarchy.tree import Hierarchy
 from ...metrics.compare import compare
 from ...metrics.measures import MEASURES

@@ -11,8 +11,8 @@ from psygnal import Signal
 from ...core.atomic import PathLike
 from ...core.progress import Progress
 from ...detectors.registry import default_detector
-from ...editing.annotations import Source
 from ...editing.settings import Settings
+from ...editing.source import Source
 from ...image.axes import Axes
 from ...io.read.image_file import physical_geometry
 from ...io.read.images import list_images, read_image

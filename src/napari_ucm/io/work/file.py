@@ -17,9 +17,10 @@ from ...core.atomic import PathLike, replacing
 from ...core.progress import Progress, portion, silent
 from ...core.runs import Runs
 from ...core.threads import parallel_map
-from ...editing.annotations import KINDS, Annotations, Frame, Source
+from ...editing.annotations import KINDS, Annotations, Frame
 from ...editing.series import Series
 from ...editing.settings import Settings
+from ...editing.source import Source
 from ...hierarchy.graph import BASIN, BOUNDARY, RegionGraph
 from ...hierarchy.merging.dendrogram import Dendrogram
 from ...hierarchy.tree import Hierarchy
