@@ -11,6 +11,7 @@ import numpy as np
 from ...core.memory import free_memory
 from ...editing.settings import Settings
 from ...image.axes import SPACE, Axes
+from ...image.geometry import Geometry
 
 MEMORY_SHARE = 0.25  # of the free memory; pixels that need more are read lazily, or refused
 
@@ -52,6 +53,11 @@ class ImageFile:
     unit: str | None = None
     notes: tuple[str, ...] = ()
     origin: dict[str, float] = field(default_factory=dict)
+    channels: tuple[str, ...] = ()
+
+    @property
+    def geometry(self) -> Geometry:
+        return Geometry().given(self.axes or SPACE, self.spacing, self.unit, self.origin)
 
     def spacing_for(self, axes: str | None) -> tuple[float, ...] | None:
         """The spacing when the user names the axes. A Z that the file did not measure gets the size of X."""
@@ -72,6 +78,7 @@ class Header(NamedTuple):
 
     pixels: float
     files: tuple[Path, ...]
+    scenes: tuple[str, ...] = ()
 
 
 def physical_geometry(

@@ -20,7 +20,7 @@ VENDOR_SUFFIXES = (".czi", ".nd2", ".lif", ".oib", ".oir", ".vsi", ".ims", ".dv"
 IMAGE_SUFFIXES = (*TIFF_SUFFIXES, *PICTURE_SUFFIXES, ".npy", ".zarr")
 
 
-def read_image(path: PathLike, *, lazy: bool = False) -> ImageFile:
+def read_image(path: PathLike, *, scene: int | str | None = None, lazy: bool = False) -> ImageFile:
     """Open an image as a person sees it, with the axes and pixel size that its file gives.
 
     The size is worked out first. A TIFF or .npy file too large for memory, or any with `lazy`, opens

@@ -1,0 +1,193 @@
+"""Where an image's pixels lie: in physical units, in its file's full-resolution grid, and in the viewer."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from ..core.arrays import as_spacing
+from .axes import SPACE
+from .units import converted, is_length, is_time, unit_symbol
+
+
+@dataclass(frozen=True)
+class Geometry:
+    """Each mapping goes by axis letter, and leaves out the axes of which nothing is known.
+
+    Attributes
+    ----------
+    sizes, units
+        The size of this array's pixels along Z, Y and X, and the step along T, each in its own unit.
+    origin
+        Where the centre of the first pixel lies, in the same units.
+    offset, step, full_shape
+        For a crop or a coarser pyramid level. A pixel's edge at `y` lies at `offset + step * y` in the
+        file's full-resolution grid, which has `full_shape`.
+    layer
+        The transforms of the napari layer that the pixels came from, so that results lie exactly on it.
+
+    Examples
+    --------
+    >>> stack = Geometry({"Z": 0.04, "Y": 8, "X": 8}, {"Z": "µm", "Y": "nm", "X": "nm"})
+    >>> stack.spacing("ZYX"), stack.unit
+    ((40.0, 8.0, 8.0), 'nm')
+    >>> stack.part("YX", (400, 400), start=(40, 0), step=(4, 4)).in_file("YX", (90, 100))
+    ((40.0, 0.0), (4.0, 4.0), (400, 400))
+    """
+
+    sizes: dict[str, float] = field(default_factory=dict)
+    units: dict[str, str] = field(default_factory=dict)
+    origin: dict[str, float] = field(default_factory=dict)
+    offset: dict[str, float] = field(default_factory=dict)
+    step: dict[str, float] = field(default_factory=dict)
+    full_shape: dict[str, int] = field(default_factory=dict)
+    layer: dict[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def stated(cls, measures: Mapping[str, tuple[Any, object]]) -> "Geometry":
+        """From the size and unit that a file or a layer gives for each axis, less those that say nothing."""
+        sizes = {
+            letter: float(size)
+            for letter, (size, _) in measures.items()
+            if letter in SPACE + "T" and size is not None and 0 < float(size) < math.inf
+        }
+        units = {letter: unit for letter in sizes if (unit := unit_symbol(measures[letter][1]))}
+        for letters in ("T", SPACE):
+            if all(sizes.get(letter, 1) == 1 and letter not in units for letter in letters):
+                sizes = {letter: size for letter, size in sizes.items() if letter not in letters}
+        return cls(sizes, units)
+
+    @property
+    def unit(self) -> str | None:
+        """The unit of `spacing` and `position`, which is that of X."""
+        return self.units.get("X")
+
+    @property
+    def time_step(self) -> float | None:
+        return self.sizes.get("T")
+
+    @property
+    def time_unit(self) -> str | None:
+        return self.units.get("T")
+
+    def spacing(self, letters: str) -> tuple[float, ...] | None:
+        """The pixel size along those of `letters` that are space. An axis without one gets that of X."""
+        if "X" not in self.sizes:
+            return None
+        return tuple(
+            converted(self.sizes.get(letter, self.sizes["X"]), self.units.get(letter), self.unit)
+            for letter in letters.upper()
+            if letter in SPACE
+        )
+
+    @property
+    def position(self) -> dict[str, float]:
+        """`origin` along the axes of space, in `unit`."""
+        return {
+            letter: converted(place, self.units.get(letter), self.unit)
+            for letter, place in self.origin.items()
+            if letter in SPACE
+        }
+
+    def in_file(
+        self, letters: str, shape: Sequence[int]
+    ) -> tuple[tuple[float, ...], tuple[float, ...], tuple[int, ...]]:
+        """The offset, the step and the full shape along these axes of an array that has this shape."""
+        return (
+            tuple(self.offset.get(letter, 0.0) for letter in letters),
+            tuple(self.step.get(letter, 1.0) for letter in letters),
+            tuple(self.full_shape.get(letter, side) for letter, side in zip(letters, shape, strict=True)),
+        )
+
+    def part(
+        self, letters: str, shape: Sequence[int], start: Sequence[float], step: Sequence[float]
+    ) -> "Geometry":
+        """For an array whose first pixel starts at `start` of these pixels, with pixels `step` times larger.
+
+        `shape` is that of these pixels. `layer` is left to the caller.
+        """
+        new = Geometry(**{name: dict(values) for name, values in vars(self).items()})
+        for letter, side, first, factor in zip(letters, shape, start, step, strict=True):
+            size = self.sizes.get(letter, self.sizes.get("X", 1.0) if letter in SPACE else 1.0)
+            if letter in self.sizes or (factor != 1 and letter in SPACE):
+                new.sizes[letter] = float(size * factor)
+            if shift := float(size * (first + (factor - 1) / 2)):
+                new.origin[letter] = self.origin.get(letter, 0.0) + shift
+            new.offset[letter] = self.offset.get(letter, 0.0) + self.step.get(letter, 1.0) * float(first)
+            new.step[letter] = self.step.get(letter, 1.0) * float(factor)
+            new.full_shape.setdefault(letter, int(side))
+        return new
+
+    def given(
+        self,
+        letters: str,
+        spacing: Sequence[float] | None = None,
+        unit: str | None = None,
+        origin: Mapping[str, float] | None = None,
+    ) -> "Geometry":
+        """With what the user gives in place of what was known. Two sizes for three axes leave out Z.
+
+        The known unit and origin hold only while the pixel's width stays the same.
+        """
+        space = [letter for letter in letters.upper() if letter in SPACE]
+        known, unit = self.spacing(letters), unit_symbol(unit)
+        if spacing is not None:
+            if len(spacing) == 2:
+                space = [letter for letter in space if letter != "Z"]
+            spacing = as_spacing(spacing, len(space))
+        if spacing in (None, known) and unit in (None, self.unit):
+            return self if origin is None else replace(self._in_one_unit(), origin=dict(origin))
+        old = self._in_one_unit()
+        sizes = old.sizes | dict(zip(space, spacing or known or (), strict=False))
+        if unit in (None, self.unit) and math.isclose(sizes["X"], self.sizes.get("X", 0), rel_tol=1e-3):
+            unit, origin = self.unit, old.origin if origin is None else origin
+        units = {letter: own for letter in sizes if (own := self.time_unit if letter == "T" else unit)}
+        return replace(self, sizes=sizes, units=units, origin=dict(origin or {}), layer={})
+
+    def _in_one_unit(self) -> "Geometry":
+        space = "".join(letter for letter in self.sizes if letter in SPACE)
+        sizes = self.sizes | dict(zip(space, self.spacing(space) or (), strict=False))
+        units = self.units | (dict.fromkeys(space, self.unit) if self.unit else {})
+        return replace(self, sizes=sizes, units=units, origin=self.origin | self.position)
+
+    def layer_options(self, letters: str) -> dict[str, Any]:
+        """The keyword arguments that put a napari layer with these axes on these pixels."""
+        if self.layer:
+            return dict(self.layer)
+        even = self._in_one_unit()
+        units = [even.units.get(letter) for letter in letters]
+        return {
+            "scale": [even.sizes.get(letter, 1.0) for letter in letters],
+            "translate": [even.origin.get(letter, 0.0) for letter in letters],
+            "units": [unit if is_length(unit) or is_time(unit) else "pixel" for unit in units],
+            "axis_labels": list(letters),
+        }
+
+    @classmethod
+    def of_layer(cls, letters: str, options: Mapping[str, Any]) -> "Geometry":
+        """From a layer's transforms. A pixel's size is the length of its side after all of them."""
+        count = len(letters)
+        shear = np.array(options.get("shear", np.eye(count)), float)
+        if shear.ndim == 1:
+            upper, shear = shear, np.eye(count)
+            shear[np.triu_indices(count, 1)] = upper
+        affine = np.array(options.get("affine", np.eye(count + 1)), float)
+        linear = affine[:-1, :-1] @ np.array(options.get("rotate", np.eye(count))) @ shear
+        sizes = np.linalg.norm(linear, axis=0).round(12) * np.abs(options.get("scale", 1.0))
+        first = affine[:-1, :-1] @ np.array(options.get("translate", np.zeros(count))) + affine[:-1, -1]
+        units = options.get("units", [None] * count)
+        stated = cls.stated(dict(zip(letters, zip(sizes, units, strict=True), strict=True)))
+        origin = {letter: float(place) for letter, place in zip(letters, first, strict=True) if place}
+        return replace(stated, origin=origin, layer=dict(options))
+
+    def described(self) -> dict[str, Any]:
+        """As JSON values."""
+        return {name: values for name, values in asdict(self).items() if values}
+
+    @classmethod
+    def from_description(cls, values: Mapping[str, Any]) -> "Geometry":
+        from pydantic import TypeAdapter
+
+        return TypeAdapter(cls).validate_python(values)
