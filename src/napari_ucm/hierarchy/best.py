@@ -1,0 +1,59 @@
+"""Cuts in which each region has its own level."""
+
+from typing import TYPE_CHECKING, Literal
+
+import numpy as np
+from pydantic.dataclasses import dataclass
+
+from ..core.arrays import Array, label_dtype
+from ..core.jit import kernel
+from .nodes import Nodes
+
+if TYPE_CHECKING:
+    from .tree import Hierarchy
+
+MINOR_SHARE = 0.5  # a region that grows by less than this share is still the same region
+SIZE_SPREAD = 1.0  # of the natural logarithm of the size
+
+
+@dataclass(frozen=True)
+class Best:
+    """Choose the regions of about `size` pixels, or those that last over the widest range of levels."""
+
+    rule: Literal["size", "stable"]
+    size: float | None = None
+
+    def __post_init__(self) -> None:
+        if self.rule == "size" and not (self.size is not None and 0 < self.size < np.inf):
+            raise ValueError(f"The size must be a number of pixels above 0, not {self.size}.")
+
+
+def best_table(tree: "Hierarchy", best: Best) -> Array:
+    """The label of each leaf, as `tree.table` gives it for a level."""
+    nodes = Nodes(tree.dendrogram, tree.graph.basins["size"])
+    scores = stability(nodes)
+    if best.rule == "size" and best.size:
+        scores *= np.exp(-0.5 * (np.log(np.maximum(nodes.pixels, 1) / best.size) / SIZE_SPREAD) ** 2)
+    chosen = nodes.best_cut(scores, cover=True)
+    numbers = tree.dendrogram.number[nodes.first_leaves[chosen]]
+    table = nodes.table(chosen[np.argsort(numbers)])
+    if (ids := getattr(tree, "ids", None)) is None:
+        return table
+    labels = np.append(0, ids[np.sort(numbers)])
+    return labels.astype(label_dtype(int(labels.max())))[table]
+
+
+def stability(nodes: Nodes) -> Array:
+    """By node: pixels times lifetime, summed over the earlier nodes that were nearly the same region."""
+    mass = nodes.pixels * nodes.lifetimes
+    _carry(nodes.children, nodes.pixels, MINOR_SHARE, mass)
+    return mass
+
+
+@kernel
+def _carry(children: Array, pixels: Array, minor_share: float, mass: Array) -> None:
+    first = len(mass) - len(children)
+    for merge in range(len(children)):
+        large, small = children[merge, 0], children[merge, 1]
+        if pixels[small] < minor_share * pixels[large]:
+            mass[first + merge] += mass[large]

@@ -1,0 +1,185 @@
+"""A dendrogram as a parent array.
+
+Node 0 is none, nodes 1..n are the leaves, and merge k makes node n + 1 + k. So children come before
+their parents, and one pass in either direction visits the tree from the bottom or from the top.
+"""
+
+import operator
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..core.arrays import Array, frozen, label_dtype
+from ..core.jit import kernel
+from .merging.dendrogram import Dendrogram
+
+
+class Nodes:
+    """Every region that some cut has. Arrays are by node, but for `children`, which is by merge."""
+
+    def __init__(self, dendrogram: Dendrogram, leaf_sizes: Array) -> None:
+        self.dendrogram, self.n_leaves = dendrogram, dendrogram.n_leaves
+        self.children = frozen(dendrogram.children() + 1)  # the larger side first
+        self.heights = frozen(np.concatenate([np.zeros(self.n_leaves + 1), dendrogram.heights]))
+        parents = np.arange(len(self.heights))
+        parents[self.children] = parents[self.n_leaves + 1 :, None].copy()
+        self.parents = frozen(parents)
+        self.pixels = frozen(self.sums(leaf_sizes[:, None])[:, 0])
+
+    def __len__(self) -> int:
+        return len(self.parents)
+
+    @cached_property
+    def lifetimes(self) -> Array:
+        """The range of thresholds over which a node is a region. A root lives up to the highest merge."""
+        ends = np.where(self.parents == np.arange(len(self)), self.heights[-1], self.heights[self.parents])
+        ends[0] = 0
+        return frozen(ends - self.heights)
+
+    @cached_property
+    def first_leaves(self) -> Array:
+        """The leaf that a node grew from: always follow the larger side down."""
+        leaves = np.arange(len(self))
+        _inherit(self.children, leaves)
+        return frozen(leaves)
+
+    @cached_property
+    def order(self) -> tuple[Array, Array, Array]:
+        """The leaves from left to right, and where in that list each node's leaves start and stop."""
+        counts = self.sums((np.arange(self.n_leaves + 1) > 0).astype(np.int64)[:, None])[:, 0]
+        roots = np.flatnonzero(self.parents == np.arange(len(self)))
+        starts, leaves = np.empty_like(counts), np.empty(self.n_leaves, np.int32)
+        starts[roots] = np.cumsum(counts[roots]) - counts[roots]
+        _place(self.children, counts, starts)
+        leaves[starts[1 : self.n_leaves + 1]] = np.arange(1, self.n_leaves + 1)
+        return frozen(leaves), frozen(starts), frozen(starts + counts)
+
+    def leaves_of(self, node: int) -> Array:
+        leaves, starts, stops = self.order
+        return leaves[starts[node] : stops[node]]
+
+    def checked(self, node: int) -> int:
+        if not 0 <= (node := operator.index(node)) < len(self):
+            raise IndexError(f"There is no node {node}: this hierarchy has nodes 1 to {len(self) - 1}.")
+        return node
+
+    def children_of(self, node: int) -> Array:
+        merge = self.checked(node) - self.n_leaves - 1
+        return self.children[merge] if merge >= 0 else np.empty(0, np.int64)
+
+    def ancestor(self, node: int, last: int) -> int:
+        """The highest node above this one, or itself, whose number is at most `last`."""
+        return _ancestor(self.parents, int(node), int(last))
+
+    def sums(self, by_leaf: Array) -> Array:
+        """From (n + 1, columns) values by leaf to their sums by node."""
+        return self._folded(by_leaf, False)
+
+    def greatest(self, by_leaf: Array) -> Array:
+        return self._folded(by_leaf, True)
+
+    def _folded(self, by_leaf: Array, greatest: bool) -> Array:
+        values = np.empty((len(self), by_leaf.shape[1]), by_leaf.dtype)
+        values[: len(by_leaf)] = by_leaf
+        _fold(self.children, values, greatest)
+        return values
+
+    def best_cut(self, score: ArrayLike, cover: bool = False) -> Array:
+        """The disjoint nodes with the greatest summed score, ascending. A parent wins a tie."""
+        scores = np.array(score, np.float64)
+        if scores.shape == (len(self) - 1,):
+            scores = np.append(0, scores)
+        if scores.shape != (len(self),):
+            raise ValueError(
+                f"best_cut needs one score for each node, {len(self):,} in all, but got shape {scores.shape}. "
+                "Compute them from the columns of tree.nodes()."
+            )
+        scores[0] = -np.inf
+        if not (scores < np.inf).all():
+            raise ValueError(
+                f"The score of node {np.argmin(scores < np.inf)} is NaN or infinity. "
+                "To rule a node out, give it -inf."
+            )
+        chosen = np.zeros(len(self), bool)
+        _choose(self.children, scores, -np.inf if cover else 0.0, chosen)
+        return np.flatnonzero(chosen[1:]) + 1
+
+    def table(self, nodes: ArrayLike) -> Array:
+        """By leaf: i + 1 inside `nodes[i]`, and 0 elsewhere."""
+        chosen = np.ravel(nodes)
+        if len(chosen) and chosen.dtype.kind not in "iu":
+            raise TypeError(
+                f"Nodes are whole numbers, not {chosen.dtype}. For a bool array, pass np.flatnonzero of it."
+            )
+        chosen = chosen.astype(np.int64)
+        if len(outside := chosen[(chosen < 1) | (chosen >= len(self))]):
+            raise ValueError(f"There is no node {outside[0]}: this hierarchy has nodes 1 to {len(self) - 1}.")
+        labels = np.zeros(len(self), np.int32)
+        labels[chosen] = np.arange(1, len(chosen) + 1)
+        if np.count_nonzero(labels) < len(chosen):
+            raise ValueError("The nodes of a cut must not overlap, but one is given twice.")
+        if inner := _hand_down(self.children, labels):
+            raise ValueError(f"The nodes of a cut must not overlap, but node {inner} lies inside another.")
+        return labels[: self.n_leaves + 1].astype(label_dtype(len(chosen)))
+
+
+@kernel
+def _fold(children: Array, values: Array, greatest: bool) -> None:
+    first = len(values) - len(children)
+    for merge in range(len(children)):
+        for column in range(values.shape[1]):
+            one, other = values[children[merge, 0], column], values[children[merge, 1], column]
+            values[first + merge, column] = max(one, other) if greatest else one + other
+
+
+@kernel
+def _inherit(children: Array, values: Array) -> None:
+    first = len(values) - len(children)
+    for merge in range(len(children)):
+        values[first + merge] = values[children[merge, 0]]
+
+
+@kernel
+def _place(children: Array, counts: Array, starts: Array) -> None:
+    first = len(starts) - len(children)
+    for merge in range(len(children) - 1, -1, -1):
+        large, small = children[merge, 0], children[merge, 1]
+        starts[large], starts[small] = starts[first + merge], starts[first + merge] + counts[large]
+
+
+@kernel
+def _ancestor(parents: Array, node: int, last: int) -> int:
+    while node < parents[node] <= last:
+        node = parents[node]
+    return node
+
+
+@kernel
+def _choose(children: Array, scores: Array, nothing: float, chosen: Array) -> None:
+    """Going up, replace each score by the best under that node. Going down, keep the highest winners."""
+    first = len(scores) - len(children)
+    for leaf in range(first):
+        chosen[leaf], scores[leaf] = scores[leaf] >= nothing, max(scores[leaf], nothing)
+    for merge in range(len(children)):
+        node, below = first + merge, scores[children[merge, 0]] + scores[children[merge, 1]]
+        chosen[node], scores[node] = scores[node] >= below, max(scores[node], below)
+    taken = chosen.copy()
+    for merge in range(len(children) - 1, -1, -1):
+        if taken[first + merge]:
+            for child in (children[merge, 0], children[merge, 1]):
+                taken[child], chosen[child] = True, False
+
+
+@kernel
+def _hand_down(children: Array, labels: Array) -> int:
+    """Give each labelled node's label to all under it. Returns a node that had one already, or 0."""
+    first = len(labels) - len(children)
+    for merge in range(len(children) - 1, -1, -1):
+        label = labels[first + merge]
+        if label:
+            for child in (children[merge, 0], children[merge, 1]):
+                if labels[child]:
+                    return child
+                labels[child] = label
+    return 0
