@@ -1,7 +1,7 @@
 """One frame of an image, in the form that detectors and seeds work on."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -16,12 +16,16 @@ HOT_SHARE = 0.002  # of the pixels; more lone ones than this are the picture
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Image:
-    """`channels` is read-only float32 of shape (C, *space), without NaN. If `colour`, it is sRGB."""
+    """`channels` is read-only float32 of shape (C, *space), without NaN. If `colour`, it is sRGB.
+
+    A block of a larger image has that image's index of its first pixel as `corner`.
+    """
 
     channels: Array
     spacing: tuple[float, ...]
     colour: bool = False
     mask: Array | None = None
+    corner: tuple[int, ...] | None = field(default=None, kw_only=True)
 
     @classmethod
     def from_channels(

@@ -1,16 +1,16 @@
 """Running the shipped network. docs/photo-model.md describes it."""
 
-import os
-from functools import cache
-from importlib.resources import files
-from typing import Any, NamedTuple
+from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from PIL import Image as Pillow
 
 from ...core.arrays import Array
-from ...core.threads import parallel_map, thread_count
+from ...core.threads import parallel_map
+from ..runner import run
 
+MODEL = Path(__file__).with_name("network.onnx")
 STRIDE = 32  # the network's input sides divide by this
 
 
@@ -20,19 +20,6 @@ class Prediction(NamedTuple):
     contours: Array  # how likely a person is to draw a boundary at each pixel, and near it
     tangent: Array  # (cos 2a, sin 2a), shorter where the angle is unsure
     embedding: Array  # near for places that people would put in one region
-
-
-@cache
-def _session(threads: int, process: int) -> Any:
-    """Keyed by process, because a forked child inherits a session but not its threads."""
-    import onnxruntime
-
-    onnxruntime.disable_telemetry_events()
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads, options.log_severity_level = threads, 3
-    options.add_session_config_entry("session.force_spinning_stop", "1")  # our own threads run next
-    model = files(__package__).joinpath("network.onnx").read_bytes()
-    return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
 
 
 def resized(
@@ -53,7 +40,5 @@ def resized(
 def predict(rgb: Array) -> Prediction:
     """For (3, H, W) from 0 to 1."""
     padding = [(0, 0), *((0, -side % STRIDE) for side in rgb.shape[1:])]
-    outputs = _session(thread_count(), os.getpid()).run(
-        Prediction._fields, {"rgb": np.pad(rgb, padding, "symmetric")[None]}
-    )
+    outputs = run(MODEL, {"rgb": np.pad(rgb, padding, "symmetric")[None]}, Prediction._fields)
     return Prediction(*(output[0] for output in outputs))
