@@ -1,9 +1,10 @@
 """Where a document came from: all that the pipeline needs to make its trees again."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
-from ..image.axes import Axes
+from ..image.axes import CHANNELS, FRAMES, SPACE, Axes
+from ..image.geometry import Geometry
 from .settings import Settings
 
 
@@ -11,19 +12,27 @@ from .settings import Settings
 class Source:
     """An image and its settings, as far as they are known.
 
-    `geometry` places the labels in the world, as keyword arguments of a napari layer. `corner` is where
-    the image starts in its layer, if it is a crop that the user is trying settings on. `path` is the
-    image's file.
+    `geometry` is what tables and exports go by; if it has no voxel size, it takes that of the settings.
+    `corner` is where the image starts in its layer, if it is a crop that the user is trying settings on.
+    `path` is the image's file, and `scene` the image in it. `channels` are their names, if they have any.
     """
 
     name: str = ""
     settings: Settings = field(default_factory=Settings)
-    geometry: dict[str, Any] = field(default_factory=dict)
+    geometry: Geometry = field(default_factory=Geometry)
     image: Any = None
     file_name: str | None = None
     corner: tuple[int, ...] | None = None
     mask: Any = None
     path: str | None = None
+    scene: int | None = None
+    channels: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        spacing = self.settings.spacing
+        if spacing is not None and "X" not in self.geometry.sizes and not self.geometry.layer:
+            letters = self.settings.axes or SPACE[-len(spacing) :]
+            object.__setattr__(self, "geometry", self.geometry.given(letters, spacing))
 
     @property
     def axes(self) -> Axes:
@@ -35,7 +44,9 @@ class Source:
             "name": self.name,
             "file_name": self.file_name,
             "settings": asdict(self.settings),
-            "geometry": self.geometry,
+            "geometry": self.geometry.described(),
+            "scene": self.scene,
+            "channels": list(self.channels),
         }
 
     @classmethod
@@ -43,5 +54,24 @@ class Source:
         spacing = values["settings"]["spacing"]
         settings = Settings(**values["settings"] | {"spacing": spacing and tuple(spacing)})
         return cls(
-            str(values["name"]), settings, dict(values["geometry"]), image, values["file_name"], mask=mask
+            str(values["name"]),
+            settings,
+            _geometry(dict(values["geometry"]), settings),
+            image,
+            values["file_name"],
+            mask=mask,
+            scene=None if values.get("scene") is None else int(values["scene"]),
+            channels=tuple(map(str, values.get("channels", ()))),
         )
+
+
+def _geometry(values: dict[str, Any], settings: Settings) -> Geometry:
+    """Version 1 of the file holds a layer's transforms, and the voxel size among the settings."""
+    if "scale" not in values:
+        return Geometry.from_description(values)
+    named = "".join(letter for letter in settings.axes or "" if letter not in CHANNELS)
+    letters = named or (FRAMES[::-1] + SPACE)[-len(values["scale"]) :]
+    geometry = Geometry.of_layer(letters, values)
+    if "X" in geometry.sizes or set(settings.spacing or (1,)) == {1}:
+        return geometry
+    return replace(geometry.given(letters, settings.spacing), layer=values)

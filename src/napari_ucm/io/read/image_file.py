@@ -10,8 +10,10 @@ import numpy as np
 
 from ...core.memory import free_memory
 from ...editing.settings import Settings
+from ...editing.source import Source
 from ...image.axes import SPACE, Axes
 from ...image.geometry import Geometry
+from .kinds import stem_of
 
 MEMORY_SHARE = 0.25  # of the free memory; pixels that need more are read lazily, or refused
 
@@ -54,6 +56,8 @@ class ImageFile:
     notes: tuple[str, ...] = ()
     origin: dict[str, float] = field(default_factory=dict)
     channels: tuple[str, ...] = ()
+    path: Path | None = None
+    scene: int | None = None
 
     @property
     def geometry(self) -> Geometry:
@@ -71,6 +75,21 @@ class ImageFile:
         """The settings, with this file's axes and spacing where they have None."""
         axes = Axes.of(self.data.shape, settings.axes or self.axes).letters
         return replace(settings, axes=axes, spacing=settings.spacing or self.spacing_for(axes))
+
+    def source(self, settings: Settings, unit: str | None = None, mask: Any = None) -> Source:
+        """What the pipeline takes. The user's axes, spacing and unit go before the file's."""
+        settings = self.complete(settings)
+        return Source(
+            stem_of(self.path) if self.path else "",
+            settings,
+            self.geometry.given(settings.axes or "", settings.spacing, unit),
+            self.data,
+            self.path and self.path.name,
+            mask=mask,
+            path=self.path and str(self.path),
+            scene=self.scene,
+            channels=self.channels,
+        )
 
 
 class Header(NamedTuple):

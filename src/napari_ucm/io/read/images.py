@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +27,7 @@ def read_image(path: PathLike, *, scene: int | str | None = None, lazy: bool = F
     The size is worked out first. A TIFF or .npy file too large for memory, or any with `lazy`, opens
     as a Dask array, as OME-Zarr always does; another format that large is refused.
     """
-    return _read(Path(path), labels=False, lazy=lazy)
+    return replace(_read(Path(path).absolute(), labels=False, lazy=lazy), path=Path(path).absolute())
 
 
 def read_labels(path: PathLike) -> Array:
@@ -84,7 +85,7 @@ def _read_npy(path: Path, lazy: bool) -> ImageFile:
     return ImageFile(as_dask(mapped))
 
 
-def read_header(path: Path) -> Header:
+def read_header(path: Path, scene: int | None = None) -> Header:
     """OME-Zarr, which is never held whole, counts as infinite; a bad file as empty."""
     suffix = path.suffix.lower()
     if path.is_dir():
@@ -101,6 +102,10 @@ def read_header(path: Path) -> Header:
         return Header(count_picture_pixels(path), (path,))
     except Exception:  # reading it will name the cause
         return Header(0, (path,))
+
+
+def list_scenes(path: PathLike) -> tuple[str, ...]:
+    return read_header(Path(path)).scenes
 
 
 def is_image(path: Path) -> bool:
