@@ -15,6 +15,7 @@ class Source:
     `geometry` is what tables and exports go by; if it has no voxel size, it takes that of the settings.
     `corner` is where the image starts in its layer, if it is a crop that the user is trying settings on.
     `path` is the image's file, and `scene` the image in it. `channels` are their names, if they have any.
+    `labels` are existing labellings of the image to start from, which are not saved.
     """
 
     name: str = ""
@@ -27,6 +28,7 @@ class Source:
     path: str | None = None
     scene: int | None = None
     channels: tuple[str, ...] = ()
+    labels: tuple[Any, ...] = ()
 
     def __post_init__(self) -> None:
         spacing = self.settings.spacing

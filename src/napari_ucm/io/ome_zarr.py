@@ -212,7 +212,7 @@ def _replacing_labels(target: Path) -> Iterator[Path]:
     """`atomic.replacing`, for a folder."""
     if not target.parent.is_dir():
         raise FileNotFoundError(f"Cannot write {target.name}: there is no folder {target.parent}.")
-    if target.exists() and not _is_replaceable(target):
+    if target.exists() and not may_replace(target):
         raise FileExistsError(f"{target} holds something other than OME-Zarr labels. Choose another name.")
     new, old = (target.with_name(f".{role}-{secrets.token_hex(6)}.zarr") for role in ("partial", "replaced"))
     try:
@@ -227,7 +227,7 @@ def _replacing_labels(target: Path) -> Iterator[Path]:
             shutil.rmtree(folder, ignore_errors=True)
 
 
-def _is_replaceable(path: Path) -> bool:
+def may_replace(path: Path) -> bool:
     try:
         return not any(path.iterdir()) or "image-label" in _about(zarr.open_group(path, mode="r"))
     except (OSError, ValueError):
