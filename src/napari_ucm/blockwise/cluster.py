@@ -20,7 +20,7 @@ def connected(address: str | None, timeout: float = CONNECT_SECONDS) -> Iterator
     try:
         from distributed import Client
     except ImportError as error:
-        raise ValueError("A cluster needs dask.distributed: pip install distributed") from error
+        raise ValueError("A cluster needs dask.distributed: pip install 'napari-ucm[cluster]'") from error
     try:
         client = Client(address, timeout=timeout)
     except OSError as error:

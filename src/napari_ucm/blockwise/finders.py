@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from ..core.arrays import Array, as_float32
-from ..core.grid import Box, grown, within
+from ..core.grid import Box, Index, grown, within
 from ..detectors.base import Detector
 from ..hierarchy.contours import Contours
 from ..image.image import Image
@@ -33,7 +33,8 @@ class Finder(ABC):
     def reach(self) -> tuple[int, ...] | None: ...
 
     @abstractmethod
-    def contours(self, parts: Parts) -> Contours: ...
+    def contours(self, parts: Parts, corner: Index | None = None) -> Contours:
+        """`corner` is where the parts start in the whole image."""
 
     def trial(self, parts: Parts) -> Contours:
         """Contours of the kind that every block will have, even if these parts are all NaN."""
@@ -41,7 +42,8 @@ class Finder(ABC):
 
     def contours_in(self, arrays: Mapping[str, Scratch], box: Box, shape: tuple[int, ...]) -> Contours:
         outer = grown(box, self.reach() or 0, shape)
-        found = self.contours({name: array.read(outer) for name, array in arrays.items() if name != "leaves"})
+        parts = {name: array.read(outer) for name, array in arrays.items() if name != "leaves"}
+        found = self.contours(parts, tuple(side.start for side in outer))
         inner = within(box, outer)
         cropped: dict[str, Any] = {
             name: values[inner] if name == "stack" else values[..., *inner]
@@ -60,7 +62,7 @@ class Given(Finder):
     def reach(self) -> tuple[int, ...]:
         return (0,) * len(self.spacing)
 
-    def contours(self, parts: Parts) -> Contours:
+    def contours(self, parts: Parts, corner: Index | None = None) -> Contours:
         stack = np.moveaxis(parts["stack"], 0, -1) if "stack" in parts else None
         angles = None if self.angles is None else np.array(self.angles)
         return Contours(
@@ -87,9 +89,10 @@ class Detected(Finder):
     def reach(self) -> tuple[int, ...] | None:
         return self.detector.reach(self.spacing)
 
-    def contours(self, parts: Parts) -> Contours:
-        image = self._image(parts)
-        return Contours(np.full(parts["image"].shape[1:], np.nan)) if image is None else self.detector(image)
+    def contours(self, parts: Parts, corner: Index | None = None) -> Contours:
+        if (image := self._image(parts)) is None:
+            return Contours(np.full(parts["image"].shape[1:], np.nan))
+        return self.detector(replace(image, corner=corner))
 
     def trial(self, parts: Parts) -> Contours:
         return self.detector(self._without_gaps(parts))

@@ -6,16 +6,12 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-import imagecodecs
-import numpy as np
-
 from ..core.arrays import Array
 from ..core.grid import Box, Grid
 from ..core.progress import Progress, portion
-from .tasks import run_each, write_whole
+from .tasks import run_each
 
 SMALLEST_SIDE = 512
-BLOSC_LEVELS = {"lz4": 5, "zstd": 1}
 
 
 def pyramid_strides(shape: Sequence[int], spacing: Sequence[float | None]) -> list[tuple[int, ...]]:
@@ -45,7 +41,7 @@ class Pyramid:
     arrays: Sequence[Any]
     strides: Sequence[tuple[int, ...]]
     block: tuple[int, ...]
-    compressor: str  # of Blosc, which must be the arrays' only codec
+    compressor: str = ""
 
     @property
     def direct(self) -> int:
@@ -63,7 +59,7 @@ class Pyramid:
             )
         for array, steps in zip(self.arrays[: self.direct], self.strides, strict=False):
             corner = [side.start // step for side, step in zip(box, steps, strict=True)]
-            self._write_files(array, corner, values[tuple(slice(None, None, step) for step in steps)])
+            _write_at(array, corner, values[tuple(slice(None, None, step) for step in steps)])
 
     def finish(self, progress: Progress) -> None:
         """Once every block is written, fill each other level from the one before."""
@@ -75,31 +71,9 @@ class Pyramid:
     def _shrink(self, level: int, box: Box) -> None:
         steps = [coarse // fine for fine, coarse in zip(*self.strides[level - 1 : level + 1], strict=True)]
         wanted = [slice(at.start * step, at.stop * step, step) for at, step in zip(box, steps, strict=True)]
-        self._write_files(self.arrays[level], [at.start for at in box], self.arrays[level - 1][tuple(wanted)])
+        _write_at(self.arrays[level], [at.start for at in box], self.arrays[level - 1][tuple(wanted)])
 
-    def _write_files(self, array: Any, corner: Sequence[int], values: Array) -> None:
-        """Write whole files in Zarr's format. Zarr's own writer takes twice as long, in copies."""
-        file_shape = array.shards or array.chunks
-        files, chunks = Grid.regular(values.shape, file_shape), Grid.regular(file_shape, array.chunks)
-        for index in files:
-            part = values[files.box(index)]
-            packed = [self._packed(part[chunks.box(chunk)], array.chunks) for chunk in chunks]
-            if array.shards:  # a shard ends with each chunk's offset and length
-                lengths = np.array([len(chunk) for chunk in packed])
-                packed.append(np.column_stack([lengths.cumsum() - lengths, lengths]).astype("<u8").tobytes())
-            place = tuple(
-                start // side + at for start, side, at in zip(corner, file_shape, index, strict=True)
-            )
-            path = array.store.root / array.path / array.metadata.encode_chunk_key(place)
-            path.parent.mkdir(parents=True, exist_ok=True)
-            write_whole(path, packed)
 
-    def _packed(self, values: Array, shape: tuple[int, ...]) -> bytes:
-        chunk: Any = (np.empty if values.shape == shape else np.zeros)(shape, values.dtype.newbyteorder("<"))
-        chunk[tuple(map(slice, values.shape))] = values
-        options: dict[str, Any] = {
-            "level": BLOSC_LEVELS[self.compressor],
-            "shuffle": "noshuffle",
-            "numthreads": 1,
-        }
-        return bytes(imagecodecs.blosc_encode(chunk, compressor=self.compressor, **options))
+def _write_at(array: Any, corner: Sequence[int], values: Array) -> None:
+    box = tuple(slice(start, start + side) for start, side in zip(corner, values.shape, strict=True))
+    array[box] = values

@@ -17,7 +17,6 @@ from ..core.arrays import Array
 from ..core.atomic import replacing
 from ..core.grid import Box, Grid, Index, box_shape, common, within
 from .packing import pack_labels, pack_values, unpack_labels, unpack_values
-from .tasks import write_whole
 
 
 @dataclass(frozen=True)
@@ -51,10 +50,8 @@ class Scratch:
         parts += [note.tobytes() for note in notes]
         ends = np.cumsum([8 * (len(parts) + 2), *map(len, parts)], dtype=np.int64)
         parts = [np.int64(len(parts)).tobytes(), ends.tobytes(), *parts]
-        if not self.resumable:
-            return write_whole(self.path(index), parts)
-        with replacing(self.path(index)) as partial, partial.open("wb") as file:
-            return file.writelines(parts)
+        with replacing(self.path(index), durable=self.resumable) as partial, partial.open("wb") as file:
+            file.writelines(parts)
 
     def read(self, box: Box, tables: Callable[[Index], Array] | None = None, dtype: Any = None) -> Array:
         """Labels from each file are looked up in `tables(index)`, if given."""

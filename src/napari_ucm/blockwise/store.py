@@ -6,7 +6,6 @@ name only once it is complete, and is never changed afterwards.
 """
 
 import os
-import secrets
 import shutil
 import tempfile
 import weakref
@@ -17,9 +16,10 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from ..core.arrays import Array, frozen, look_up
-from ..core.atomic import PathLike
+from ..core.atomic import PathLike, replacing
+from ..core.folders import is_empty
 from ..core.grid import Box, Grid, grown, whole_positions, within
-from ..core.lazy import as_dask
+from ..core.lazy import as_dask, zarr_folder
 from ..hierarchy.maps import BoundaryIndex
 
 FORMAT = 1
@@ -44,7 +44,7 @@ def prepare_store(path: Path) -> None:
     """Make a store, or accept one. Any other folder with something in it is left alone."""
     import zarr
 
-    if not path.exists() or (path.is_dir() and not any(path.iterdir())):
+    if not path.exists() or is_empty(path):
         zarr.open_group(path, mode="a", attributes={MARK: {"format": FORMAT}})
     elif not (path / "zarr.json").is_file() or MARK not in zarr.open(path, mode="r").attrs:
         raise FileExistsError(f"{path} holds something other than napari-ucm's leaves. Choose a new folder.")
@@ -63,7 +63,7 @@ class Stored:
 
     def read(self, key: Any) -> Array:
         leaves = np.asarray(self.array[key])
-        if not (self.array.store.root / self.array.path).is_dir():  # Zarr has read zeros
+        if not ((folder := zarr_folder(self.array)) and folder.is_dir()):  # Zarr has read zeros
             raise FileNotFoundError(
                 f"The store of leaves {self.array.store.root} is gone. A temporary one lasts only as long as "
                 "the hierarchy that made it, and not its pickled copies: give `store=` to keep it."
@@ -167,15 +167,10 @@ class LeafStore:
         if not path.parent.is_dir():
             raise FileNotFoundError(f"Cannot write {path.name}: there is no folder {path.parent}.")
         prepare_store(path)
-        target, partial = path / self.identity, path / f".partial-{secrets.token_hex(6)}"
-        if count_chunk_files(target) == count_chunk_files(self.folder):
-            return
-        try:
-            shutil.copytree(self.folder, partial)
-            shutil.rmtree(target, ignore_errors=True)  # a damaged copy
-            partial.rename(target)
-        finally:
-            shutil.rmtree(partial, ignore_errors=True)
+        target = path / self.identity
+        if count_chunk_files(target) != count_chunk_files(self.folder):
+            with replacing(target) as partial:
+                shutil.copytree(self.folder, partial)
 
 
 def count_chunk_files(folder: Path) -> int:

@@ -1,16 +1,15 @@
 """Run Dask tasks with progress and cancel: on the user's cluster if there is one, else on threads."""
 
 import secrets
+import sys
 import time
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from pathlib import Path
 from typing import Any, TypeVar
 
 from ..core.progress import Progress, silent
 from ..core.threads import limit_threads, thread_count
-from .allocator import keeping_freed_memory
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -19,10 +18,23 @@ LONGEST_WAIT = 60  # seconds, for cancelled tasks to end
 
 
 def current_client() -> Any:
-    """The `distributed.Client` that Dask would use, or None."""
+    """The `distributed.Client` that Dask would use, or None.
+
+    It is None inside a worker's task too: tasks that wait for more tasks can take every thread there is.
+    """
     from dask.base import get_scheduler
 
-    return getattr(get_scheduler(), "__self__", None)
+    return None if _in_worker() else getattr(get_scheduler(), "__self__", None)
+
+
+def _in_worker() -> bool:
+    if "distributed" not in sys.modules:
+        return False
+    try:
+        sys.modules["distributed"].get_worker()
+    except ValueError:
+        return False
+    return True
 
 
 def run_each(
@@ -53,16 +65,8 @@ def run_each(
     return run(tasks, name, lambda: progress(step, next(finished) / len(tasks))) if tasks else []
 
 
-def write_whole(path: Path, parts: Iterable[bytes]) -> None:
-    """`atomic.replacing` without waiting for the disk. A task may be killed, or run twice at once."""
-    unfinished = path.with_name(f".partial-{secrets.token_hex(6)}")
-    with unfinished.open("wb") as file:
-        file.writelines(parts)
-    unfinished.replace(path)
-
-
 def _alone(function: Callable[..., Result], *arguments: Any) -> Result:
-    with limit_threads(1), keeping_freed_memory():  # the other cores have tasks of their own
+    with limit_threads(1):  # the other cores have tasks of their own
         return function(*arguments)
 
 

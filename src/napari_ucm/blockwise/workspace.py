@@ -1,9 +1,8 @@
 """A store while leaves are being made in it, and the writing of the finished ones."""
 
 import secrets
-import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -15,10 +14,11 @@ import zarr
 from zarr.codecs import BloscCodec, BytesCodec, ShardingCodec
 
 from ..core.arrays import Array
-from ..core.atomic import PathLike
+from ..core.atomic import PathLike, move_into_place, remove
+from ..core.folders import is_empty
 from ..core.grid import Grid, Index
 from ..core.progress import Progress, portion
-from ..hierarchy.graph import RegionGraph
+from ..hierarchy.graph import BASIN, RegionGraph
 from .joining import Leaves
 from .pyramid import Pyramid, pyramid_strides, strided_shape
 from .store import (
@@ -45,16 +45,17 @@ class Workspace:
     def finished(self, identity: str) -> tuple[LeafStore, RegionGraph] | None:
         try:
             with np.load(self.path / identity / "graph.npz") as saved:
-                graph = RegionGraph(saved["basins"], saved["boundaries"], float(saved["scale"]))
+                basins = saved["basins"].view(BASIN)  # the file does not say that its records are aligned
+                graph = RegionGraph(basins, saved["boundaries"], float(saved["scale"]))
             return LeafStore(self.path, identity), graph
         except (OSError, ValueError, EOFError, BadZipFile):  # not there, or damaged: it is made again
             return None
 
     def resume(self, identity: str) -> Path:
         """The folder with the finished blocks of this work. Those of any other are dropped."""
-        for folder in self._work.iterdir():
-            if folder not in (self.input, self._work / identity):
-                shutil.rmtree(folder)
+        for other in list(self._work.iterdir()):
+            if other not in (self.input, self._work / identity):
+                _discard(other)
         (self._work / identity).mkdir(exist_ok=True)
         return self._work / identity
 
@@ -70,11 +71,16 @@ class Workspace:
             "files": count_chunk_files(folder),
         }
         zarr.open_group(folder, mode="r+").attrs[MARK] = {"format": FORMAT, **about}
-        shutil.rmtree(writer.done)  # first, so that no later run takes these blocks for written
-        shutil.rmtree(self.path / identity, ignore_errors=True)
-        folder.rename(self.path / identity)
-        shutil.rmtree(self._work)
+        _discard(writer.done)  # first, so that no later run takes these blocks for written
+        move_into_place(folder, self.path / identity)
+        _discard(self._work / identity)
         return LeafStore(self.path, identity, self._owner)
+
+
+def _discard(path: Path) -> None:
+    """Rename first: a run that is killed while it deletes must leave nothing that looks resumable."""
+    with suppress(FileNotFoundError):  # macOS moves a "._name" along with its "name"
+        remove(path.rename(path.with_name(f"discarded-{secrets.token_hex(6)}")))
 
 
 class LeafWriter:
@@ -84,9 +90,7 @@ class LeafWriter:
         self.folder, self.done, self._grid = work / "result", work / "written", Grid.regular(shape, block)
         self.done.mkdir(exist_ok=True)
         group, strides = zarr.open_group(self.folder, mode="a"), pyramid_strides(shape, (1,) * len(shape))
-        self.pyramid = Pyramid(
-            [_level(group, k, shape, block) for k in range(len(strides))], strides, block, "lz4"
-        )
+        self.pyramid = Pyramid([_level(group, k, shape, block) for k in range(len(strides))], strides, block)
 
     def write(self, index: Index, leaves: Array) -> None:
         self.pyramid.write(self._grid.box(index), leaves)
@@ -123,6 +127,7 @@ def _level(group: Any, level: int, shape: tuple[int, ...], block: tuple[int, ...
             chunk_shape=chunks, codecs=codecs, index_codecs=[BytesCodec(endian="little")]
         ),
         compressors=None,
+        config={"write_empty_chunks": True},  # looking for chunks of zeros costs more than writing them
     )
 
 
@@ -140,13 +145,15 @@ def workspace(store: PathLike | None) -> Iterator[Workspace]:
             f"Another run is writing to the store {path}. Wait for it, or choose another."
         ) from None
     try:
-        for left in path.glob(".work/input-*"):  # by a run that was killed
-            shutil.rmtree(left)
+        for left in [*path.glob(".work/input-*"), *path.glob(".work/discarded-*")]:  # by a killed run
+            remove(left)
         yield space
     except BaseException:
         if owner:  # nothing can resume from it, and a traceback would keep it alive
-            shutil.rmtree(path / ".work", ignore_errors=True)
+            remove(path / ".work")
         raise
     finally:
-        shutil.rmtree(space.input, ignore_errors=True)
+        remove(space.input)
+        if is_empty(path / ".work"):
+            remove(path / ".work")
         lock.release()

@@ -3,6 +3,7 @@
 import math
 import mmap
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -22,10 +23,20 @@ def is_lazy(array: Any) -> bool:
     return hasattr(without_names(array), "chunks")
 
 
+def zarr_folder(array: Any) -> Path | None:
+    """Where a Zarr array on disk is kept. None for any other array."""
+    root = getattr(getattr(array, "store", None), "root", None)
+    return root / array.path if isinstance(root, Path) else None
+
+
 class _Sliced:
     """Only slices an array. Given the array itself, Dask would first copy it, even a memory-mapped one."""
 
     def __init__(self, array: Any) -> None:
+        if (folder := zarr_folder(array)) and not folder.is_absolute():  # a worker may run in another folder
+            import zarr
+
+            array = zarr.open_array(folder.resolve(), mode="r")
         self._array, self.shape, self.ndim = array, array.shape, len(array.shape)
         self.dtype = np.dtype(np.float32 if np.ma.isMaskedArray(array) else array.dtype)
 
@@ -38,6 +49,10 @@ class _Sliced:
 
     def __getitem__(self, key: Any) -> Array:
         part = self._array[key]
+        if (folder := zarr_folder(self._array)) and not folder.is_dir():  # Zarr has read zeros
+            raise FileNotFoundError(
+                f"Cannot read {folder}: it is gone, or a worker of the cluster cannot see it at that path."
+            )
         return (
             np.ma.filled(part.astype(np.float32), np.nan) if np.ma.isMaskedArray(part) else np.asarray(part)
         )
@@ -55,13 +70,27 @@ def as_dask(array: Any) -> Any:
     if isinstance(array, dask.array.Array):
         if np.isnan(array.size):
             raise ValueError("The Dask array's shape is unknown. Call its compute_chunk_sizes() first.")
-        return array
+        return _with_checked_zarr(array)
     sliced = _Sliced(array if hasattr(array, "shape") else np.asarray(array))
     if getattr(array, "chunks", None):
         chunks = grouped(array.chunks, sliced.shape, min(READ_PIXELS, math.prod(sliced.shape) // 64))
     else:
         chunks = grouped((1,) * (sliced.ndim - 1) + sliced.shape[-1:], sliced.shape, READ_PIXELS)
     return dask.array.from_array(sliced, chunks, name=False, meta=np.empty((0,) * sliced.ndim, sliced.dtype))
+
+
+def _with_checked_zarr(array: Any) -> Any:
+    """The same Dask array, reading through `_Sliced` what `dask.array.from_zarr` put in its graph."""
+    import dask.array
+    from dask.highlevelgraph import HighLevelGraph
+
+    layers = array.dask.layers
+    sources = {name: layer.get(name) for name, layer in layers.items() if name.startswith("original-")}
+    checked = {name: {name: _Sliced(source)} for name, source in sources.items() if zarr_folder(source)}
+    if not checked:
+        return array
+    graph = HighLevelGraph({**layers, **checked}, array.dask.dependencies)
+    return dask.array.Array(graph, array.name, array.chunks, meta=array)
 
 
 def grouped(chunk: Sequence[int], shape: Sequence[int], pixels: int) -> tuple[int, ...]:

@@ -1,5 +1,6 @@
 """What a hierarchy will need, and what the machine has."""
 
+from contextlib import suppress
 from pathlib import Path
 
 # Peaks while merging by the mean, as benchmarks/blockwise.py measures them, and by others as a multiple.
@@ -47,13 +48,24 @@ def free_memory() -> int:
     import psutil
 
     free = int(psutil.virtual_memory().available)
-    try:
-        group = Path("/sys/fs/cgroup" + Path("/proc/self/cgroup").read_text().strip().rpartition("::")[2])
-        limits = [folder / "memory.max" for folder in (group, *group.parents)]
-        limit = min(int(text) for file in limits if file.exists() and (text := file.read_text()) != "max\n")
-    except (OSError, ValueError):  # not Linux, or no limit
-        return free
-    return max(min(free, limit - int(psutil.Process().memory_info().rss)), 0)
+    limit = group_limit()
+    return free if limit is None else max(min(free, limit - int(psutil.Process().memory_info().rss)), 0)
+
+
+def group_limit(root: Path = Path("/")) -> int | None:
+    """The tightest memory limit of this process's Linux control groups, of version 1 or 2."""
+    limits = []
+    with suppress(OSError, ValueError):  # not Linux
+        for line in (root / "proc/self/cgroup").read_text().splitlines():
+            _, controllers, name = line.split(":", 2)
+            if controllers and "memory" not in controllers.split(","):
+                continue
+            mount, group = root / "sys/fs/cgroup" / controllers, Path(name.lstrip("/"))
+            file = "memory.limit_in_bytes" if controllers else "memory.max"
+            for folder in (group, *group.parents):  # a container sees its own group as the topmost
+                with suppress(OSError, ValueError):  # no such file, or "max"
+                    limits.append(int((mount / folder / file).read_text()))
+    return min(limits, default=None)
 
 
 def size_text(count: float) -> str:

@@ -1,12 +1,18 @@
 """Pair result files with truth files by name."""
 
+import re
+from collections.abc import Container
 from pathlib import Path
 from typing import NamedTuple
 
 from ...core.atomic import PathLike
-from .images import is_image, natural_order
+from .kinds import is_image, natural_order, stem_of
 
 LOSSY_SUFFIXES = (".jpg", ".jpeg")  # in a folder of truths, these are the photos
+# What Cellpose, ilastik and data sets add to an image's name to name its labels.
+LABEL_ENDING = re.compile(
+    r"[_\-. ]((cp_)?masks?|labels?|seg|(simple )?segmentation|gt|truth|instances?)$", re.IGNORECASE
+)
 
 
 class Pair(NamedTuple):
@@ -18,6 +24,7 @@ class Pair(NamedTuple):
 def pair_files(results: PathLike, truth: PathLike, hierarchies: bool = True) -> list[Pair]:
     """Each argument is a folder or one file. `<name>_<person>.seg` files are the truths of `<name>`.
 
+    `a` also pairs with `a_masks`, `a_label` and the like.
     A saved hierarchy is taken before an image of the same name; without `hierarchies`, it is not taken.
     """
     found = _by_name(_files(Path(results), "results", (".mat", ".seg", *[".ucm"] * hierarchies)))
@@ -27,6 +34,7 @@ def pair_files(results: PathLike, truth: PathLike, hierarchies: bool = True) -> 
         for path in paths:
             owner = name.rpartition("_")[0] if _suffix(path) == ".seg" and name not in found else name
             truths.setdefault(owner or name, []).append(path)
+    found, truths = _without_endings(found, truths), _without_endings(truths, found)
     if _is_one(Path(truth)) and _is_one(Path(results)):
         truths = dict.fromkeys(found, truth_files)
     elif _is_one(Path(results)):
@@ -39,6 +47,28 @@ def pair_files(results: PathLike, truth: PathLike, hierarchies: bool = True) -> 
         people = all(_suffix(path) == ".seg" for path in truths[name])
         pairs.append(Pair(name, result, truths[name] if people else _only(truths[name])))
     return pairs
+
+
+def name_of(path: Path) -> str:
+    """What a file is paired by: `a` for `a.ome.tif`."""
+    stem = stem_of(path)
+    return stem[:-4] if stem.lower().endswith(".ome") else stem
+
+
+def labels_by_image(paths: list[Path], images: Container[str]) -> dict[str, list[Path]]:
+    """Label files or masks, by the name of the image that each belongs to."""
+    return _without_endings(_by_name(paths), images)
+
+
+def _without_endings(files: dict[str, list[Path]], partners: Container[str]) -> dict[str, list[Path]]:
+    """`a_label` goes by `a`, unless it has a partner of its full name."""
+    renamed: dict[str, list[Path]] = {}
+    for name, paths in files.items():
+        # Cellpose keeps each image beside its masks.
+        if any(name + end in files and name + end not in partners for end in ("_masks", "_cp_masks")):
+            continue
+        renamed.setdefault(name if name in partners else LABEL_ENDING.sub("", name), []).extend(paths)
+    return renamed
 
 
 def _suffix(path: Path) -> str:
@@ -70,7 +100,7 @@ def _files(place: Path, role: str, others: tuple[str, ...], skipped: tuple[str, 
 def _by_name(paths: list[Path]) -> dict[str, list[Path]]:
     named: dict[str, list[Path]] = {}
     for path in paths:
-        named.setdefault(path.stem[:-4] if path.stem.lower().endswith(".ome") else path.stem, []).append(path)
+        named.setdefault(name_of(path), []).append(path)
     return named
 
 
