@@ -1,0 +1,170 @@
+"""Tables and meshes of a result, or of any labels."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from ..core.atomic import PathLike
+from ..io.write.meshes import write_meshes
+from ..measure.columns import check_properties
+from ..measure.meshes import meshes
+from .measurable import frames_of
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def region_table(
+    labels: Any,
+    *,
+    properties: Iterable[str] = (),
+    image: Any = None,
+    within: Any = None,
+    nuclei: Any = None,
+    names: Mapping[int, str] | None = None,
+    classes: Any = None,
+    background: int | None = None,
+    axes: str | None = None,
+    spacing: Sequence[float] | None = None,
+    unit: str | None = None,
+    slices: bool = False,
+) -> "pd.DataFrame":
+    """A row for each label but 0, in each frame. That of one frame serves as a labels layer's features.
+
+    Parameters
+    ----------
+    labels : array, Hierarchy, Series, Editor or View
+        Whole numbers; a Dask array is read a block at a time. The others give their result, with its
+        classes, image, channel names and voxel size.
+    properties : list of str, optional
+        More columns: any number of scikit-image's `regionprops`, such as "solidity" or "intensity_std";
+        and "intensity_sum", "touches_edge", "neighbours", "circularity", "surface_area" and "sphericity".
+    image : array, ImageFile or mapping, optional
+        What intensities are taken from; NaN is left out. What `read_image` returns brings its axes, channel
+        names and voxel size. A mapping names several arrays, as in {"DAPI": one, "GFP": other}.
+    within : array, optional
+        Other labels. `parent` is the one that covers most of each region, or 0, and `parent_share` says
+        how much of the region that is.
+    nuclei : array, optional
+        Non-zero inside nuclei. Adds the size and intensities of each region's nucleus and cytoplasm.
+    names : mapping, optional
+        The class name of each label.
+    classes : array, optional
+        A class for each pixel, such as `propagate` gives. Each region takes the one that covers most
+        of it, and `names` and `background` then speak of these classes.
+    background : int, optional
+        A label that is no object, like 0.
+    axes : str, optional
+        Those of the image, or of the labels, such as "TCYX".
+    spacing, unit : optional
+        The pixel size along the axes Z, Y and X.
+    slices : bool
+        Measure each Z slice of an array by itself.
+
+    Returns
+    -------
+    DataFrame
+        `index` (the label), `t` and other frame axes, `class`, `pixels`, `area` or `volume`, `centroid_y` and
+        the like, `mean_intensity`, the `properties`, and `unit`. With several channels, each intensity
+        column ends in its channel's name.
+
+    Examples
+    --------
+    >>> region_table([[1, 1, 2]], spacing=(2, 2))[["index", "area", "centroid_x"]].values.tolist()
+    [[1.0, 8.0, 1.0], [2.0, 4.0, 4.0]]
+    >>> table = region_table([[1, 1, 2]], image={"GFP": [[1, 5, 4]]}, properties=["intensity_std"])
+    >>> table["intensity_std_GFP"].tolist()
+    [2.0, 0.0]
+    """
+    wanted = check_properties(properties)
+    frames = frames_of(
+        labels,
+        names=names,
+        classes=classes,
+        background=background,
+        image=image,
+        axes=axes,
+        spacing=spacing,
+        unit=unit,
+        slices=slices,
+        within=within,
+        nuclei=nuclei,
+    )
+    return joined([frame.table(wanted) for frame in frames])
+
+
+def joined(tables: Sequence["pd.DataFrame"]) -> "pd.DataFrame":
+    """The tables of several frames as one. Only some may have classes, or nuclei."""
+    import pandas as pd
+
+    columns = max((table.columns for table in tables), key=len)
+    table = pd.concat(tables, ignore_index=True)
+    table = table[columns.union(table.columns, sort=False)]
+    return table.fillna({"class": ""}) if "class" in table else table
+
+
+def neighbour_table(
+    labels: Any,
+    *,
+    background: int | None = None,
+    axes: str | None = None,
+    spacing: Sequence[float] | None = None,
+    unit: str | None = None,
+    slices: bool = False,
+) -> "pd.DataFrame":
+    """Who touches whom, and by how much: a row for each two regions that share a side of a pixel.
+
+    Parameters
+    ----------
+    labels, background, axes, spacing, unit, slices
+        As in `region_table`. The background is nobody's neighbour.
+
+    Returns
+    -------
+    DataFrame
+        `index` and `neighbour` (the lower label first), `t` and other frame axes, `contact_length` or
+        `contact_area`, and `unit`. The contact is the summed size of the shared pixel sides.
+
+    Examples
+    --------
+    >>> neighbour_table([[1, 2, 0, 3], [1, 2, 2, 3]], spacing=(5, 1)).values.tolist()
+    [[1, 2, 10.0, ''], [2, 3, 5.0, '']]
+    """
+    frames = frames_of(labels, background=background, axes=axes, spacing=spacing, unit=unit, slices=slices)
+    return joined([frame.neighbours() for frame in frames])
+
+
+def export_meshes(
+    path: PathLike,
+    labels: Any,
+    *,
+    ids: Iterable[int] | None = None,
+    background: int | None = None,
+    axes: str | None = None,
+    spacing: Sequence[float] | None = None,
+    unit: str | None = None,
+) -> None:
+    """Write a closed surface for each region of one volume, in physical units.
+
+    Positions are x, y, z, and agree with the centroids of `region_table`.
+
+    Parameters
+    ----------
+    path : path
+        .ply has each vertex's label, .obj a named object for each region, and .stl no labels.
+    labels, background, axes, spacing, unit
+        As in `region_table`. Of a movie, give one frame, such as `series[3]`.
+    ids : list of int, optional
+        Only these regions.
+
+    Examples
+    --------
+    >>> import pathlib, tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     export_meshes(path := pathlib.Path(folder, "a.obj"), [[[7]]], spacing=(2, 1, 1), unit="nm")
+    ...     path.read_text().splitlines()[:2]
+    ['# unit: nm', 'o region_7']
+    """
+    frame = next(frames_of(labels, background=background, axes=axes, spacing=spacing, unit=unit))
+    if frame.position and len(frame.pieces.shape) == 3:
+        raise ValueError("A mesh file holds one volume. Give one frame of the movie, such as series[0].")
+    write_meshes(path, meshes(frame.regions(), ids), frame.pixels.letters, frame.unit)

@@ -1,0 +1,65 @@
+"""What the result of a document is measured against: its image's channels and its voxel size."""
+
+from collections.abc import Sequence
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from ..core.lazy import as_dask, is_lazy
+from ..image.axes import SPACE, Axes
+from ..measure.regions import Pixels
+from ..measure.scans import Channel
+from .source import Source
+
+Frame = tuple[int, ...]
+
+MAP_DETECTORS = ("contour-map", "oriented-map")  # their input holds probabilities, not intensities
+_COLOURS = ("red", "green", "blue")
+
+# Sums over leaves are kept by channel, so a frame must give the same channels each time.
+_known: WeakKeyDictionary[Source, dict[Frame, Pixels]] = WeakKeyDictionary()
+
+
+def frame_pixels(source: Source, frame: Frame) -> Pixels:
+    """No pixel is read or copied."""
+    known = _known.setdefault(source, {})
+    if frame not in known:
+        known[frame] = _frame_pixels(source, frame)
+    return known[frame]
+
+
+def _frame_pixels(source: Source, frame: Frame) -> Pixels:
+    settings, channels, mask = source.settings, [], source.mask
+    letters = "".join(
+        letter for letter in (settings.axes or "").upper() if letter in SPACE[settings.slices :]
+    )
+    if source.image is not None:
+        if settings.detector not in MAP_DETECTORS:
+            channels = channels_of(source.image, source.axes, frame, source.channels)
+        if mask is not None and frame and np.shape(mask) == source.axes.label_shape:
+            mask = source.axes.of_labels.channels(mask, frame)[0]
+    elif frame:
+        mask = None
+    return Pixels(channels, source.geometry.spacing(letters or SPACE), source.geometry.unit, letters, mask)
+
+
+def readable(array: Any) -> Any:
+    """A numpy array, or a Dask array for anything kept in chunks."""
+    return as_dask(array) if is_lazy(array) else np.asarray(array)
+
+
+def channels_of(image: Any, axes: Axes, frame: Frame, names: Sequence[str] = ()) -> list[Channel]:
+    """A channel without a name of its own goes by its colour or its number. A lone one has no name."""
+    planes = axes.channels(readable(image), frame)
+    if len(planes) == 1:
+        return [Channel("", planes[0])]
+    given = [name.strip() for name in names]
+    usual = _COLOURS if axes.colour and len(planes) == 3 else [str(number) for number in range(len(planes))]
+    if len(given) < len(planes):
+        given = list(usual)
+    given = [name or number for name, number in zip(given, usual, strict=False)]
+    return [
+        Channel(name if given.count(name) == 1 else f"{name}_{number}", planes[number])
+        for number, name in enumerate(given)
+    ]

@@ -1,0 +1,82 @@
+"""Surfaces as PLY, OBJ or STL, with positions as x, y, z."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import BinaryIO
+
+import numpy as np
+
+from ...core.atomic import PathLike, replacing
+from ...measure.meshes import Mesh
+
+MESH_FORMATS = {".ply": "Meshes as PLY", ".obj": "Meshes as OBJ", ".stl": "Meshes as STL"}
+
+Labelled = Iterable[tuple[int, Mesh]]
+
+
+def write_meshes(path: PathLike, meshes: Labelled, letters: str, unit: str) -> None:
+    """`letters` names the columns of the vertices. The unit goes in a comment, for want of a field."""
+    suffix = Path(path).suffix.lower()
+    if suffix not in MESH_FORMATS:
+        raise ValueError(f"Cannot write meshes to {Path(path).name}. Use one of: {', '.join(MESH_FORMATS)}.")
+    order = [letters.index(letter) for letter in "XYZ"]
+    turn = round(np.linalg.det(np.eye(3)[order]))  # a mirror image would turn the faces inside out
+    placed = ((label, Mesh(mesh.vertices[:, order], mesh.faces[:, ::turn])) for label, mesh in meshes)
+    plain = " ".join(unit.replace("µ", "u").encode("ascii", "replace").decode().split())
+    with replacing(path) as partial, partial.open("wb") as file:
+        {".ply": _ply, ".obj": _obj, ".stl": _stl}[suffix](file, placed, f"unit: {plain or 'unknown'}")
+
+
+def _ply(file: BinaryIO, meshes: Labelled, comment: str) -> None:
+    """Each vertex has its region's label, as a double, which holds every id."""
+    vertex, face = (
+        np.dtype([("at", "<f4", 3), ("label", "<f8")]),
+        np.dtype([("count", "u1"), ("of", "<i4", 3)]),
+    )
+    vertices, faces, count = [], [], 0
+    for label, mesh in meshes:
+        vertices.append(np.empty(len(mesh.vertices), vertex))
+        vertices[-1]["at"], vertices[-1]["label"] = mesh.vertices, label
+        faces.append(np.empty(len(mesh.faces), face))
+        faces[-1]["count"], faces[-1]["of"] = 3, mesh.faces + count
+        count += len(mesh.vertices)
+    header = [
+        "ply",
+        "format binary_little_endian 1.0",
+        f"comment {comment}",
+        f"element vertex {count}",
+        *(f"property float {axis}" for axis in "xyz"),
+        "property double label",
+        f"element face {sum(map(len, faces))}",
+        "property list uchar int vertex_indices",
+        "end_header\n",
+    ]
+    file.write("\n".join(header).encode())
+    file.writelines(part.tobytes() for part in (*vertices, *faces))
+
+
+def _obj(file: BinaryIO, meshes: Labelled, comment: str) -> None:
+    """Each region is an object named by its label."""
+    file.write(f"# {comment}\n".encode())
+    first = 1
+    for label, (vertices, faces) in meshes:
+        file.write(f"o region_{label}\n".encode())
+        file.write(("v %.7g %.7g %.7g\n" * len(vertices) % tuple(vertices.ravel().tolist())).encode())
+        file.write(("f %d %d %d\n" * len(faces) % tuple((faces + first).ravel().tolist())).encode())
+        first += len(vertices)
+
+
+def _stl(file: BinaryIO, meshes: Labelled, comment: str) -> None:
+    """The format has no place for labels."""
+    triangle = np.dtype([("normal", "<f4", 3), ("corners", "<f4", (3, 3)), ("spare", "<u2")])
+    file.write(comment.encode()[:80].ljust(84))
+    count = 0
+    for _, (vertices, faces) in meshes:
+        corners, triangles = vertices[faces], np.zeros(len(faces), triangle)
+        normals = np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0])
+        triangles["normal"] = normals / np.linalg.norm(normals, axis=1, keepdims=True).clip(1e-300)
+        triangles["corners"] = corners
+        file.write(triangles.tobytes())
+        count += len(faces)
+    file.seek(80)
+    file.write(count.to_bytes(4, "little"))

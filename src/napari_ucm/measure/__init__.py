@@ -1,0 +1,1 @@
+"""From objects to numbers: columns, neighbours, filters and meshes."""

@@ -1,0 +1,123 @@
+"""The last step of a result: keep the regions whose measurements lie in given ranges, and fill holes."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+from pydantic import ConfigDict, ValidationError
+from pydantic.dataclasses import dataclass
+
+from ..core.arrays import Array
+from ..core.runs import Runs
+from ..hierarchy.labelling import Labelling
+from .columns import column, property_of
+from .holes import OPEN, holes
+from .pieces import ResultPieces
+from .regions import Pixels, Regions
+
+if TYPE_CHECKING:
+    from ..hierarchy.tree import Tree
+
+
+@dataclass(frozen=True, config=ConfigDict(extra="forbid"))
+class Keep:
+    """Keep the regions whose value in a column of `region_table` lies in a range, ends included.
+
+    Parameters
+    ----------
+    column : str
+        Such as "pixels", "touches_edge" or "nucleus_mean_intensity_GFP".
+    low, high : float, optional
+        None leaves that end open. A region whose value is NaN is dropped.
+
+    Examples
+    --------
+    >>> Keep.parse("pixels=80:")
+    Keep(column='pixels', low=80.0, high=None)
+    >>> print(Keep("touches_edge", 0, 0))
+    touches_edge=0
+    """
+
+    column: str
+    low: float | None = None
+    high: float | None = None
+
+    def __post_init__(self) -> None:
+        property_of(self.column)
+        if not all(end is None or math.isfinite(end) for end in (self.low, self.high)):
+            raise ValueError(f"The range of {self.column} needs finite numbers. Leave an end out to open it.")
+        if self.low is not None and self.high is not None and self.low > self.high:
+            raise ValueError(f"The range of {self.column} is empty: {self.low:g} is above {self.high:g}.")
+
+    @classmethod
+    def parse(cls, text: str) -> "Keep":
+        """From COLUMN=VALUE or COLUMN=LOW:HIGH, in which either end may be left out."""
+        name, _, ends = text.rpartition("=")
+        try:
+            numbers = [_number(end) for end in ends.split(":")]
+        except ValueError:
+            numbers = []
+        if not name.strip() or len(numbers) not in (1, 2) or numbers == [None]:
+            raise ValueError(
+                f"A filter is COLUMN=VALUE or COLUMN=LOW:HIGH, such as pixels=80:, not {text!r}."
+            )
+        try:
+            return cls(name.strip(), numbers[0], numbers[-1])
+        except ValidationError as error:
+            raise error.errors()[0]["ctx"]["error"] from None
+
+    def __str__(self) -> str:
+        low, high = ("" if end is None else repr(end).removesuffix(".0") for end in (self.low, self.high))
+        return f"{self.column}={low}" if low and low == high else f"{self.column}={low}:{high}"
+
+    def passes(self, values: Array) -> Array:
+        low, high = -np.inf if self.low is None else self.low, np.inf if self.high is None else self.high
+        return (values >= low) & (values <= high)
+
+
+def _number(text: str) -> float | None:
+    word = text.strip().lower()
+    return float({"false": 0, "true": 1}.get(word, word)) if word else None
+
+
+def filtered(
+    labelling: Labelling,
+    tree: "Tree",
+    keep: Sequence[Keep],
+    fill_holes: bool,
+    measured: Callable[[], Pixels],
+) -> Labelling:
+    """The labelling with 0 for each region outside a range. All ranges are judged on the same regions.
+
+    Holes are filled first. Dropping a speck may leave a new hole; that is filled too, and the ranges are
+    judged again.
+    """
+    if not keep and not fill_holes:
+        return labelling
+    pixels = measured()
+    gaps = _holes(labelling, tree, pixels) if fill_holes else None
+    while True:
+        labelling = labelling if gaps is None or gaps.empty else labelling.covered(gaps)
+        if not len(dropped := _outside(labelling, tree, keep, pixels)):
+            return labelling
+        labelling = labelling.without(dropped)
+        if not fill_holes or (gaps := _holes(labelling, tree, pixels)).empty:
+            return labelling
+
+
+def _outside(labelling: Labelling, tree: "Tree", keep: Sequence[Keep], pixels: Pixels) -> Array:
+    """The labels that fail some range."""
+    if not keep:
+        return np.empty(0, np.int64)
+    regions = Regions(ResultPieces(labelling, tree), pixels)
+    return regions.ids[~np.all([each.passes(column(regions, each.column)) for each in keep], axis=0)]
+
+
+def _holes(labelling: Labelling, tree: "Tree", pixels: Pixels) -> Runs:
+    regions = labelling.runs(tree)
+    if pixels.mask is not None:
+        regions = regions.covered(
+            Runs.of_array(np.asarray(pixels.mask) == 0).with_value(OPEN).outside(regions)
+        )
+    return holes(regions, tree.shape)

@@ -1,0 +1,46 @@
+"""The surfaces of regions, as triangles."""
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from ..core.arrays import Array
+from ..core.grid import Box
+from .regions import Regions
+
+SMOOTHING = 0.8  # voxels; takes off the steps, which would make a ball's surface 9% too large
+MARGIN = 0.01  # how clearly a voxel stays on its side of the surface
+
+
+class Mesh(NamedTuple):
+    """A closed surface. Faces turn anticlockwise, seen from outside, with the axes taken as right-handed."""
+
+    vertices: Array  # (n, 3) physical positions along the labels' axes; the first voxel's centre is 0
+    faces: Array  # (m, 3)
+
+
+def surface(mask: Array, box: Box, spacing: tuple[float, ...]) -> Mesh:
+    """Marching cubes on a smoothed mask. Every voxel's centre stays on its side, so thin parts survive."""
+    from scipy.ndimage import gaussian_filter
+    from skimage.measure import marching_cubes
+
+    inside = np.pad(mask, 1)
+    blurred = gaussian_filter(inside, SMOOTHING, output=np.float32, mode="constant")
+    field = np.where(inside, blurred.clip(0.5 + MARGIN), blurred.clip(None, 0.5 - MARGIN))
+    vertices, faces, _, _ = marching_cubes(field, 0.5, gradient_direction="ascent")
+    return Mesh((vertices + np.array([side.start - 1 for side in box])) * spacing, faces)
+
+
+def meshes(regions: Regions, ids: Iterable[int] | None = None) -> Iterator[tuple[int, Mesh]]:
+    """The label and the surface of each region, or of those with these ids."""
+    if len(regions.shape) != 3:
+        raise ValueError(f"Meshes need a volume, but these regions have shape {regions.shape}.")
+    chosen = regions.ids if ids is None else np.unique(np.array(list(ids), np.int64))
+    if len(missing := np.setdiff1d(chosen, regions.ids)):
+        raise ValueError(f"There is no region {missing[0]}.")
+    masks = regions.masks(regions.ids.searchsorted(chosen))
+    return (
+        (label, surface(mask, box, regions.spacing))
+        for label, (box, mask) in zip(chosen.tolist(), masks, strict=True)
+    )

@@ -1,0 +1,189 @@
+"""A frame cut into pieces, each of which lies in one region and one tile.
+
+The pieces of a result are its leaves, and the runs of its patch. They do not depend on the level, so what is
+summed over them is kept, and a step of the slider only adds up the sums anew. An edit costs the tiles that it
+touches. The pieces of a plain array are its labels.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from ..core.arrays import Array, as_labels
+from ..core.grid import Box, Grid, box_shape, grown
+from ..core.lazy import grouped
+from ..core.progress import checkpoint
+from ..core.runs import NO_RUNS, Runs, Window, runs
+from ..core.threads import parallel_map
+from ..hierarchy.labelling import Labelling
+
+if TYPE_CHECKING:
+    from ..hierarchy.tree import Tree
+
+TILE_PIXELS = 1 << 19  # in memory; an edit rescans a tile within a few milliseconds
+
+
+class Tile(NamedTuple):
+    """The runs of a box, none longer than a row. `box` may reach beyond the tile's `own`."""
+
+    box: Box
+    own: Box
+    starts: Array
+    lengths: Array
+    pieces: Array  # by run, from 0
+    count: int
+
+    def image(self) -> Array:
+        """The piece of each pixel."""
+        return np.repeat(self.pieces.astype(np.int32), self.lengths).reshape(box_shape(self.box))
+
+
+Scan = Callable[[Tile], Array]  # gives a column for each piece, or for each pair
+
+
+class Scanned(NamedTuple):
+    """What is known of one tile under one patch."""
+
+    patch: Runs
+    keys: Array  # by piece: a label, a leaf, or -1 - n for run n of the patch
+    nuclear: Array  # by piece
+    found: "WeakKeyDictionary[Scan, Array]"
+
+
+class Found(NamedTuple):
+    """The pieces of one tile, with their present labels."""
+
+    labels: Array
+    nuclear: Array
+    records: dict[Scan, Array]
+
+
+_scanned_by_tree: "WeakKeyDictionary[Tree, dict[Any, Scanned]]" = WeakKeyDictionary()
+
+
+def numbered(values: Array) -> tuple[Array, Array]:
+    """The distinct values in order, and the place of each value among them. Counts where it can."""
+    if len(values) == 0 or int(values.max()) - (least := int(values.min())) > 8 * len(values) + 4096:
+        return np.unique(values, return_inverse=True)
+    offsets = values - least
+    present = np.zeros(int(offsets.max()) + 1, bool)
+    present[offsets] = True
+    return np.flatnonzero(present) + least, (np.cumsum(present) - 1)[offsets]
+
+
+def window_of(box: Box) -> Window:
+    return tuple(range(side.start, side.stop) for side in box)
+
+
+class Pieces:
+    """Those of an array of labels, numpy or Dask. `nuclei` is non-zero inside nuclei."""
+
+    def __init__(self, labels: Any, nuclei: Any = None) -> None:
+        self.shape: tuple[int, ...] = tuple(labels.shape)
+        self.has_nuclei = nuclei is not None
+        self._labels, self._nuclei = labels, nuclei
+        self._scanned: dict[Any, Scanned] = {}
+
+    @cached_property
+    def grid(self) -> Grid:
+        if hasattr(self._labels, "chunksize"):
+            return Grid.of_chunks(self._labels.chunks)
+        return _tiles_in_memory(self.shape)
+
+    def read(self, box: Box) -> Array:
+        """The labels in a box."""
+        return as_labels(self._labels[box], "labels")
+
+    def scan(self, scans: Sequence[Scan], halo: int = 0) -> list[Found]:
+        """Visit the pixels once for all the scans that are not known yet."""
+        boxes = [box for index in self.grid if 0 not in box_shape(box := self.grid.box(index))]
+        return parallel_map(lambda own: self._scan_tile(own, halo, scans), boxes)
+
+    def _scan_tile(self, own: Box, halo: int, scans: Sequence[Scan]) -> Found:
+        box, place = grown(own, halo, self.shape), (halo, *(side.start for side in own))
+        patch, known = self._patch_in(box), self._scanned.get(place)
+        if known is not None and not all(map(np.array_equal, known.patch[:2], patch[:2])):
+            known = None
+        if known is None or not all(scan in known.found for scan in scans):
+            checkpoint()
+            tile, keys, nuclear = self._cut(box, own, patch)
+            known = self._scanned[place] = known or Scanned(patch, keys, nuclear, WeakKeyDictionary())
+            known.found.update({scan: scan(tile) for scan in scans if scan not in known.found})
+        records = {scan: known.found[scan] for scan in scans}
+        return Found(self._labels_of(known.keys, patch), known.nuclear, records)
+
+    def _cut(self, box: Box, own: Box, patch: Runs) -> tuple[Tile, Array, Array]:
+        """The tile's runs; and the key of each piece, and whether it lies in a nucleus."""
+        layers = [self._keys(box, patch).ravel(), *([self._nuclear(box).ravel()] if self.has_nuclei else [])]
+        starts, lengths = runs(*layers, row=box_shape(box)[-1])
+        keys, pieces = numbered(layers[0][starts].astype(np.int64))
+        nuclear = np.zeros(len(keys), bool)
+        if self.has_nuclei:
+            halves, pieces = numbered(2 * pieces + layers[1][starts])
+            keys, nuclear = keys[halves // 2], halves % 2 == 1
+        return Tile(box, own, starts, lengths, pieces, len(keys)), keys, nuclear
+
+    def _patch_in(self, box: Box) -> Runs:
+        return NO_RUNS
+
+    def _keys(self, box: Box, patch: Runs) -> Array:
+        return self.read(box)
+
+    def _nuclear(self, box: Box) -> Array:
+        return np.asarray(self._nuclei[box]) != 0
+
+    def _labels_of(self, keys: Array, patch: Runs) -> Array:
+        return keys
+
+
+class ResultPieces(Pieces):
+    """Those of a labelling of a tree's leaves, which may be in memory or in a store."""
+
+    def __init__(self, labelling: Labelling, tree: "Tree") -> None:
+        self.shape, self.has_nuclei = tree.shape, not tree.nuclei.empty
+        self._labelling, self._tree = labelling, tree
+        self._scanned = _scanned_by_tree.setdefault(tree, {})
+
+    @cached_property
+    def grid(self) -> Grid:
+        leaves = self._tree.finest
+        return _tiles_in_memory(self.shape) if leaves.in_memory else leaves.tiles
+
+    def read(self, box: Box) -> Array:
+        return self._labelling.draw(self._tree, window_of(box))
+
+    def _patch_in(self, box: Box) -> Runs:
+        """The runs that may reach into a box."""
+        patch = self._labelling.patch
+        first, last = np.ravel_multi_index([(side.start, side.stop - 1) for side in box], self.shape)
+        near = patch.select(slice(patch.stops.searchsorted(first), patch.starts.searchsorted(last, "right")))
+        starts, ends = np.unravel_index(near.starts, self.shape), np.unravel_index(near.stops - 1, self.shape)
+        misses, wraps = np.zeros((2, len(near.starts)), bool)
+        for start, end, side in zip(starts, ends, box, strict=True):
+            misses |= ~wraps & ((end < side.start) | (start >= side.stop))
+            wraps |= start != end
+        return near.select(~misses)
+
+    def _keys(self, box: Box, patch: Runs) -> Array:
+        keys = self._tree.finest.read(window_of(box))
+        if not patch.empty:
+            keys = np.array(keys, np.int32, order="C")
+            patch._replace(values=-1 - np.arange(len(patch.values))).draw(self.shape, window_of(box), keys)
+        return keys
+
+    def _nuclear(self, box: Box) -> Array:
+        inside = np.zeros(box_shape(box), np.int32)
+        self._tree.nuclei.draw(self.shape, window_of(box), inside)
+        return inside != 0
+
+    def _labels_of(self, keys: Array, patch: Runs) -> Array:
+        patched = keys.searchsorted(0)
+        return np.concatenate([patch.values[-1 - keys[:patched]], self._labelling.table[keys[patched:]]])
+
+
+def _tiles_in_memory(shape: tuple[int, ...]) -> Grid:
+    """Of whole rows, so that few runs are cut."""
+    return Grid.regular(shape, grouped((1,) * (len(shape) - 1) + shape[-1:], shape, TILE_PIXELS))

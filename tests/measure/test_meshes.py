@@ -1,0 +1,72 @@
+import numpy as np
+import pytest
+from vispy.io import read_mesh
+
+from napari_ucm.api.measuring import export_meshes, region_table
+
+SPACING = (0.5, 0.25, 0.25)
+
+
+def ball(radius=3.0, centre=(4, 5, 6)):
+    places = np.indices((17, 40, 48)).T * SPACING - centre
+    return (np.linalg.norm(places, axis=-1) < radius).T * 7
+
+
+def read_ply(path):
+    header, body = path.read_bytes().split(b"end_header\n")
+    count = int(header.split(b"element vertex ")[1].split()[0])
+    vertices = np.frombuffer(body, "3<f4,<f8", count)
+    return vertices["f0"], np.frombuffer(body, "u1,3<i4", offset=vertices.nbytes)["f1"], vertices["f1"]
+
+
+def read_stl(path):
+    data = path.read_bytes()
+    corners = np.frombuffer(data, "3<f4,(3,3)<f4,<u2", int.from_bytes(data[80:84], "little"), 84)["f1"]
+    return corners.reshape(-1, 3), np.arange(3 * len(corners)).reshape(-1, 3)
+
+
+def enclosed(vertices, faces):
+    """Negative if the faces point inwards."""
+    return np.linalg.det(vertices[faces].astype(float)).sum() / 6
+
+
+@pytest.mark.parametrize("suffix", [".ply", ".obj", ".stl"])
+@pytest.mark.parametrize("axes", ["ZYX", "XYZ"])
+def test_a_ball_keeps_its_place_and_volume(tmp_path, suffix, axes):
+    step, path = 1 if axes == "ZYX" else -1, tmp_path / f"a{suffix}"
+    export_meshes(path, ball() if step == 1 else ball().T, axes=axes, spacing=SPACING[::step], unit="um")
+    vertices, faces = {".ply": read_ply, ".stl": read_stl}.get(suffix, read_mesh)(
+        path if suffix != ".obj" else str(path)
+    )[:2]
+    assert enclosed(vertices, faces) == pytest.approx(4 / 3 * np.pi * 27, rel=0.05)
+    np.testing.assert_allclose((vertices.min(0) + vertices.max(0)) / 2, (6, 5, 4), atol=0.01)
+
+
+def test_every_chosen_region_is_closed_and_has_its_label(tmp_path):
+    labels = np.random.default_rng(0).choice([0, 1, 2, 2**40], (4, 5, 6))
+    export_meshes(tmp_path / "a.ply", labels, ids=[2, 2**40])
+    _, faces, owners = read_ply(tmp_path / "a.ply")
+    assert set(owners) == {2, 2**40}
+    edges = np.concatenate([faces[:, [0, 1]], faces[:, [1, 2]], faces[:, [2, 0]]])
+    assert sorted(edges.tolist()) == sorted(edges[:, ::-1].tolist())
+
+
+def test_the_surface_of_a_ball():
+    row = region_table(ball(), spacing=SPACING, properties=["surface_area", "sphericity"]).iloc[0]
+    assert row["surface_area"] == pytest.approx(4 * np.pi * 9, rel=0.04)
+    assert row["sphericity"] == pytest.approx(1, abs=0.04)
+
+
+@pytest.mark.parametrize(
+    ("name", "labels", "options", "message"),
+    [
+        ("a.ply", [[1]], {}, "need a volume"),
+        ("a.ply", [[[1]]], {"ids": [2]}, "no region 2"),
+        ("a.ply", [[[[1]]]], {"axes": "TZYX"}, "one frame"),
+        ("a.vtk", [[[1]]], {}, r"\.ply"),
+    ],
+)
+def test_refusals_leave_no_file(tmp_path, name, labels, options, message):
+    with pytest.raises(ValueError, match=message):
+        export_meshes(tmp_path / name, labels, **options)
+    assert not list(tmp_path.iterdir())
