@@ -1,0 +1,85 @@
+"""GeoJSON in pixels, as QuPath exports it."""
+
+from typing import Annotated, Any
+
+import numpy as np
+from pydantic import BaseModel, Field
+
+from ...class_list import ObjectClass
+from ..checked import checked
+from .drawing import Drawing, Outlined, Plane
+from .shapes import Coordinate, Rings, Shape
+
+Polygon = list[list[Annotated[list[Coordinate], Field(min_length=2, max_length=3)]]]
+Byte = Annotated[int, Field(ge=0, le=255)]
+
+
+class _Plane(BaseModel):
+    t: Annotated[int, Field(ge=0)] = 0
+    z: Annotated[int, Field(ge=0)] = 0
+
+
+class _Geometry(BaseModel):
+    type: str
+    coordinates: Any = None
+    geometries: list["_Geometry"] = []
+    plane: _Plane = _Plane()
+
+
+class _Class(BaseModel):
+    name: str | None = None
+    names: list[str] = []  # a derived class, such as "Tumor: Positive"
+    color: tuple[Byte, Byte, Byte] | None = None
+
+
+class _Properties(BaseModel):
+    classification: _Class | str | None = None
+    measurements: Any = None
+    isLocked: bool = False
+
+
+class _Feature(BaseModel):
+    geometry: _Geometry | None
+    properties: _Properties | None = None
+
+
+def read_geojson(values: Any) -> Drawing:
+    """From a feature collection, a list of features, one feature or one geometry."""
+    features = values.get("features", [values]) if isinstance(values, dict) else values
+    drawing, classes = Drawing(), {}
+    for index, entry in enumerate(checked(list[dict[str, Any]], features, "The list of features"), 1):
+        subject = f"Feature {index}"
+        feature = checked(_Feature, {"geometry": entry} if "coordinates" in entry else entry, subject)
+        if not feature.geometry or not (shapes := _shapes(feature.geometry, subject)):
+            drawing.left_out["without an area, such as lines and points"] += 1
+            continue
+        about, plane = feature.properties or _Properties(), feature.geometry.plane
+        kind = (
+            about.classification
+            if isinstance(about.classification, _Class)
+            else _Class(name=about.classification)
+        )
+        name = kind.name or ": ".join(kind.names) or None
+        if name and name not in classes:
+            classes[name] = ObjectClass(name, colour=kind.color and "#" + bytes(kind.color).hex())
+        label = _label(about.measurements)
+        drawing.objects.append(Outlined(shapes, name, label, Plane(plane.t, plane.z), about.isLocked))
+    drawing.classes = list(classes.values())
+    return drawing
+
+
+def _shapes(geometry: _Geometry, subject: str) -> list[Shape]:
+    if geometry.type not in ("Polygon", "MultiPolygon"):
+        return [shape for part in geometry.geometries for shape in _shapes(part, subject)]
+    polygons = [geometry.coordinates] if geometry.type == "Polygon" else geometry.coordinates
+    return [
+        Rings(rings)
+        for polygon in checked(list[Polygon], polygons, f"The outline of {subject.lower()}")
+        if (rings := [np.array([point[:2] for point in ring]) for ring in polygon if ring])
+    ]
+
+
+def _label(measurements: Any) -> int | None:
+    """QuPath hands our whole numbers back as floats."""
+    label = measurements.get("Label") if isinstance(measurements, dict) else None
+    return int(label) if isinstance(label, int) or (isinstance(label, float) and label.is_integer()) else None

@@ -1,0 +1,86 @@
+"""ImageJ's ROIs: one .roi file, or the ROI Manager's .zip."""
+
+import re
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import shapely
+from roifile import ROI_OPTIONS, ROI_SUBTYPE, ROI_TYPE, ImagejRoi
+
+from ....core.arrays import Array
+from .drawing import Drawing, Outlined, Plane
+from .shapes import LONGEST_SIDE, Rings
+
+AREAS = (ROI_TYPE.POLYGON, ROI_TYPE.RECT, ROI_TYPE.OVAL, ROI_TYPE.FREEHAND, ROI_TYPE.TRACED)
+LARGEST_ROI = 2**26  # bytes
+ARC_STEPS = 256  # corners in a quarter of a circle
+# The names that ImageJ and roifile make up: 0012-0345, F01-C2, or a UUID.
+MADE_UP = re.compile(r"[\d\W_]*|F\d+-C\d+|[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+NUMBERED = re.compile(r"(?P<name>.*?)(?:(?:^|[-_ ])(?P<number>[0-9]{1,18}))?", re.DOTALL)
+
+
+def read_rois(path: Path, stack_axis: str = "z") -> Drawing:
+    """A ROI's name, less a number at its end, is its class. A plain stack position counts `stack_axis`."""
+    drawing = Drawing()
+    for roi in _decoded(path):
+        if roi.roitype not in AREAS or roi.subtype in (ROI_SUBTYPE.TEXT, ROI_SUBTYPE.IMAGE):
+            drawing.left_out["without an area, such as lines and points"] += 1
+            continue
+        if roi.options & ROI_OPTIONS.SPLINE_FIT:
+            drawing.left_out["drawn as splines (in ImageJ, use Edit ▸ Selection ▸ Interpolate)"] += 1
+            continue
+        rings = [np.asarray(ring, float) for ring in _rings(roi) if len(ring)]
+        if not rings or not all((np.abs(ring) <= LONGEST_SIDE).all() for ring in rings):
+            raise ValueError(f"The ROI {roi.name!r} has no usable coordinates.")
+        plane = Plane(max(roi.t_position - 1, 0), max(roi.z_position - 1, 0))
+        if roi.position > 0 and plane == Plane():
+            plane = Plane(**{stack_axis: roi.position - 1})
+        drawing.objects.append(Outlined([Rings(rings)], *_meaning(roi), plane))
+    return drawing
+
+
+def _decoded(path: Path) -> list[ImagejRoi]:
+    try:
+        if path.suffix.lower() == ".roi":
+            return [ImagejRoi.frombytes(path.read_bytes())]
+        with zipfile.ZipFile(path) as archive:
+            # macOS adds a hidden twin of each file.
+            names = [name for name in archive.namelist() if re.search(r"(^|/)(?!\._)[^/]*\.roi$", name, re.I)]
+            if archive.namelist() and not names:
+                raise ValueError("there is no .roi file in it")
+            rois = [ImagejRoi.frombytes(archive.open(name).read(LARGEST_ROI)) for name in names]
+        for roi, name in zip(rois, names, strict=True):
+            roi.name = roi.name or Path(name).stem
+        return rois
+    except (FileNotFoundError, PermissionError):
+        raise
+    except Exception as error:  # zipfile and roifile have many kinds of error for a damaged file
+        raise ValueError(f"It holds no ROIs of ImageJ, or is damaged: {error}") from error
+
+
+def _meaning(roi: ImagejRoi) -> tuple[str | None, int | None]:
+    """The class and the label."""
+    parts = NUMBERED.fullmatch(roi.name)
+    assert parts is not None
+    number = int(parts["number"]) if parts["number"] else None
+    if "napari-ucm" in roi.properties:  # then a class may be called "1"
+        return parts["name"] or None, number
+    if MADE_UP.fullmatch(roi.name):
+        return f"group {roi.group}" if roi.group else None, None
+    return parts["name"], None
+
+
+def _rings(roi: ImagejRoi) -> list[Array]:
+    if roi.composite or roi.roitype not in (ROI_TYPE.RECT, ROI_TYPE.OVAL):
+        try:
+            return list(roi.coordinates(multi=True))
+        except (RuntimeError, IndexError, ValueError, OverflowError) as error:
+            raise ValueError(f"The outline of the ROI {roi.name!r} is curved or damaged: {error}") from error
+    low, high = np.array([[roi.left, roi.top], [roi.right, roi.bottom]], float)
+    if roi.roitype == ROI_TYPE.OVAL:
+        angles = np.linspace(0, 2 * np.pi, 4 * ARC_STEPS, endpoint=False)
+        return [(low + high) / 2 + (high - low) / 2 * np.column_stack([np.cos(angles), np.sin(angles)])]
+    radius = max(0, min(roi.rounded_rect_arc_size, *(high - low - 0.01)) / 2)
+    box = shapely.box(*(low + radius), *(high - radius))
+    return [shapely.get_coordinates(box.buffer(radius, ARC_STEPS) if radius else box)]
