@@ -14,7 +14,7 @@ from .source import Source
 
 Frame = tuple[int, ...]
 
-MAP_DETECTORS = ("contour-map", "oriented-map")  # their input holds probabilities, not intensities
+MAP_DETECTORS = ("contour-map", "oriented-map", "affinities", "labels")  # their input holds no intensities
 _COLOURS = ("red", "green", "blue")
 
 # Sums over leaves are kept by channel, so a frame must give the same channels each time.

@@ -1,6 +1,7 @@
 """Measure regions, and write the table as CSV."""
 
 import math
+import re
 from collections.abc import Iterator, Sequence
 from itertools import accumulate, pairwise, product
 from typing import Any
@@ -12,6 +13,7 @@ from ...core.arrays import Array, as_labels
 from ...core.atomic import PathLike, replacing
 from ...core.runs import runs
 
+_FORMULA = re.compile(r"^(?=\s*[=+\-@])")
 SLAB = 1 << 22  # pixels measured at once; bounds the memory that the runs take
 
 
@@ -68,10 +70,18 @@ def _sums(labels: Array, classes: Array | None, channels: list[Array], corner: l
     return pd.DataFrame(columns, copy=False).groupby(list(keys), sort=False).sum()
 
 
-def write_csv(path: PathLike, table: pd.DataFrame) -> None:
+def as_text(value: str) -> str:
     """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
-    safe = table.replace(r"^(?=\s*[=+\-@])", "'", regex=True)
-    text = safe.to_csv(index=False, lineterminator="\r\n")
+    return _FORMULA.sub("'", value)
+
+
+def delimited(table: pd.DataFrame, separator: str = ",") -> str:
+    safe = table.replace(_FORMULA.pattern, "'", regex=True)
+    return safe.to_csv(index=False, sep=separator, lineterminator="\r\n")
+
+
+def write_csv(path: PathLike, table: pd.DataFrame) -> None:
+    text = delimited(table)
     with replacing(path) as partial:
         # Excel needs the byte order mark to read anything but ASCII.
         partial.write_bytes(text.encode("ascii" if text.isascii() else "utf-8-sig"))
