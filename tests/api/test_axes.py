@@ -30,7 +30,7 @@ def test_axes_decide_the_shape_of_labels_and_frames(shape, axes, labels, frame):
 def test_frames_are_built_on_demand_and_alone(options):
     movie = smooth_noise((4, 30, 30))
     series = ucm.segment(movie, "gradient", mask=movie > 0.2, **options)
-    assert series.built((2,)) is None
+    assert series.document.built((2,)) is None
     expected = [ucm.segment(frame, "gradient", mask=frame > 0.2).cut(regions=5) for frame in movie]
     assert np.array_equal(series.cut(regions=5), expected)
 

@@ -24,8 +24,8 @@ def test_levels_are_the_leaves_at_every_second_pixel(shape, block, monkeypatch):
         for key in (np.s_[1, 2:5], np.s_[1, 2:5], np.s_[2, 2:5]):
             np.testing.assert_array_equal(level[key], expected[key])
     pixels = np.random.default_rng(0).integers(0, leaves.size, 50)
-    np.testing.assert_array_equal(store.leaves_at(pixels), leaves.flat[pixels])
-    assert len(store.leaves_at(np.empty(0, int))) == 0
+    np.testing.assert_array_equal(store.at(pixels), leaves.flat[pixels])
+    assert len(store.at(np.empty(0, int))) == 0
 
 
 def test_a_slice_of_a_cut_reads_only_its_own_chunks():

@@ -18,7 +18,7 @@ def pixel_in(labels, value):
 
 
 def test_a_split_gives_the_two_children_and_the_slider_leaves_them(editor):
-    tree = editor.series.get(())
+    tree = editor.document.tree()
     inside = tree.cut(regions=6) == 1
     children = next(cut for n in range(7, 999) if len(np.unique((cut := tree.cut(regions=n))[inside])) == 2)
     editor.split(pixel_in(inside, True))
@@ -29,7 +29,7 @@ def test_a_split_gives_the_two_children_and_the_slider_leaves_them(editor):
         )
         assert editor.regions().max() == len(np.unique(editor.regions()))
     editor.release(pixel_in(inside, True))
-    assert len(editor.annotations.labels("corrected")) == 1
+    assert len(editor.objects) == 1
 
 
 def test_merging_then_undo_and_redo_are_exact(editor):
@@ -58,7 +58,7 @@ def test_a_line_splits_a_region_that_has_no_boundary_even_if_it_stops_short(dept
 
 
 def test_growing_a_region_walks_through_every_node_above_it(editor):
-    tree = editor.series.get(())
+    tree = editor.document.tree()
     pixel = tuple(side // 2 for side in tree.shape)
     nodes = {}
     for count in range(tree.n_leaves, 0, -1):

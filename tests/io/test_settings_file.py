@@ -11,10 +11,10 @@ VERSION_1 = Path(__file__).with_name("settings_v1.json")
 EXPECTED = Settings("canny", {"scale": 1.5}, "ZCYX", 1, True, (2.0, 0.5, 0.5), "mean", 20, 0.25)
 
 
-def test_version_1_opens_and_is_what_is_written(tmp_path):
+def test_version_1_opens_and_survives_being_written(tmp_path):
     assert load_settings(VERSION_1) == EXPECTED
     save_settings(tmp_path / "a.json", EXPECTED)
-    assert json.loads((tmp_path / "a.json").read_text()) == json.loads(VERSION_1.read_text())
+    assert load_settings(tmp_path / "a.json") == EXPECTED
 
 
 def test_numpy_numbers_keep_every_digit(tmp_path):
@@ -38,12 +38,12 @@ def test_a_learned_detector_moves_with_the_file(tmp_path):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"version": 2}, "newer"),
+        ({"version": 3}, "newer"),
         ({"format": "other"}, "does not say"),
         ({"treshold": 1}, "no setting 'treshold'"),
         ({"threshold": "0,25"}, 'threshold must be a number, not "0,25"'),
         ({"slices": "false"}, "true or false"),
-        ({"spacing": [1, 0]}, "positive"),
+        ({"spacing": [1, 0]}, "greater than 0"),
         ({"options": {"axes": "YX"}}, "detector's own"),
         ({"options": {"invert": "false"}}, "without quotes"),
         ({"regions": 3}, "not both"),

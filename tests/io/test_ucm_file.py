@@ -35,10 +35,10 @@ def test_a_version_1_file_opens_whole():
     assert tree.leaves.tolist() == [[1, 1, 2, 2, 3, 3, 4]] * 2
     assert tree.spacing == (2, 0.5)
     assert tree.source.image.tolist() == [[0, 2, 0, 9, 0, 5, 0]] * 2
-    assert (tree.source.name, tree.source.settings.detector, tree.source.geometry) == (
+    assert (tree.source.name, tree.source.settings.detector, tree.source.geometry.spacing("YX")) == (
         "ridges",
         "contour-map",
-        {"scale": [2, 0.5]},
+        (2, 0.5),
     )
     notes = tree.annotations
     assert (notes.threshold, notes.names, notes.background, notes.limit) == (
@@ -64,7 +64,7 @@ def test_saving_and_loading_changes_nothing(tmp_path, axes):
     again = ucm.Editor(ucm.load(tmp_path / "wörk.ucm"))
     assert np.array_equal(again.regions(), editor.regions())
     assert np.array_equal(again.seeded(), editor.seeded())
-    for one, other in zip(editor.series, again.series, strict=True):
+    for one, other in ((editor.document.tree(f), again.document.tree(f)) for f in editor.document.frames):
         assert np.array_equal(one.ucm(), other.ucm())
         assert np.array_equal(one.remerged("mean").cut(), other.remerged("mean").cut())
 
@@ -104,7 +104,7 @@ def test_cut_short_foreign_newer_and_pickled_files_are_refused(tmp_path):
         with pytest.raises(ValueError, match=r"bad\.ucm is not a \.ucm file, or is damaged"):
             ucm.load(path)
     with pytest.raises(ValueError, match="newer napari-ucm"):
-        ucm.load(rewritten(path, {"work.json": json.dumps(document | {"version": 2})}))
+        ucm.load(rewritten(path, {"work.json": json.dumps(document | {"version": 3})}))
     with pytest.raises(ValueError, match="allow_pickle"):
         ucm.load(rewritten(path, {"0/leaves.npy": npy(np.array([{}]))}))
 
@@ -138,4 +138,4 @@ def test_any_altered_value_gives_a_working_tree_or_a_clear_error(tmp_path, data)
     except (ValueError, OSError) as error:
         assert "odd.ucm" in str(error)  # noqa: PT017
     else:
-        assert editor.regions().shape == editor.seeded().shape == editor.series.get(()).ucm().shape == (2, 7)
+        assert editor.regions().shape == editor.seeded().shape == editor.document.tree().ucm().shape == (2, 7)

@@ -14,12 +14,12 @@ from pathlib import Path
 import numpy as np
 from scipy import ndimage, optimize, special
 
+from napari_ucm import Hierarchy
 from napari_ucm.api.building import build
 from napari_ucm.detectors.pb import Mpb
 from napari_ucm.detectors.pb.cues import CUES
 from napari_ucm.detectors.pb.detectors import affinity_graph, as_contours, spb, thinned
 from napari_ucm.detectors.pb.fitted import Calibration
-from napari_ucm.hierarchy.tree import Hierarchy
 from napari_ucm.image.axes import Axes
 from napari_ucm.io.read.images import list_images, read_image
 from napari_ucm.io.read.truth import read_truth

@@ -1,32 +1,31 @@
 """From an image or a contour map to a hierarchy."""
 
-import math
 import os
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..core.arrays import as_mask
+from ..core.arrays import as_mask, as_spacing
 from ..core.atomic import PathLike
 from ..core.lazy import is_lazy, without_names
-from ..core.memory import CHANNEL_BYTES, ORIENTED_BYTES, PLAIN_BYTES
-from ..core.progress import Progress, portion, silent
+from ..core.memory import ORIENTED_BYTES, PLAIN_BYTES
+from ..core.progress import Progress, cancellable, silent
 from ..detectors.base import Detector
-from ..detectors.registry import default_detector, get_detector
-from ..editing.series import Frame, Series
+from ..detectors.registry import get_detector
 from ..editing.settings import Settings
 from ..editing.source import Source
 from ..hierarchy.construct import check_contour_map, construct, is_oriented
 from ..hierarchy.contours import Contours
-from ..hierarchy.merging.rules import MergeRule, merge_rule
-from ..hierarchy.tree import Hierarchy
+from ..hierarchy.merging.rules import MergeRule
 from ..image.axes import Axes, letters_for
 from ..io.read.image_file import ImageFile
+from .faces import Hierarchy, face
 from .limits import Limits
+from .pipeline import Overrides, bytes_a_pixel, default_for, open_work, segment_source
 
 
 def build(
@@ -92,7 +91,7 @@ def build(
     ([2.0, 7.0], [1, 1, 1, 1, 2])
     """
     limits = Limits(min_depth, store, blockwise, block, memory)
-    settle = _Choices(merge, min_size)
+    overrides = Overrides(merge, min_size)
     if isinstance(contour_map, Contours) and angles is not None:
         raise ValueError("Contours have their own angles; pass `angles` only with an array.")
     contours = contour_map if isinstance(contour_map, Contours) else Contours(as_array(contour_map))
@@ -103,8 +102,9 @@ def build(
     if limits.wants_blocks(shape, pixel_bytes, is_lazy(contours.strength)):
         from .large import build_large
 
-        return build_large(
-            replace(contours, spacing=spacing), angles, orient, mask, leaves, settle, limits, progress
+        spaced = replace(contours, spacing=spacing)
+        return Hierarchy.of_tree(
+            build_large(spaced, angles, orient, mask, leaves, overrides, limits, progress)
         )
 
     limits.require_whole(shape, pixel_bytes, "Leave out blockwise=False.")
@@ -113,7 +113,8 @@ def build(
     if mask is not None and contours.mask is not None:
         mask = as_mask(mask, contours.strength.shape) & contours.mask
     contours = replace(contours, spacing=spacing, mask=contours.mask if mask is None else np.asarray(mask))
-    return construct(settle(contours), orient, leaves, progress, min_depth, memory)
+    with cancellable(progress) as report:
+        return Hierarchy.of_tree(construct(overrides(contours), orient, leaves, report, min_depth, memory))
 
 
 def detect(
@@ -133,9 +134,10 @@ def detect(
             f"detect takes one frame, but the axes are {layout.letters}. Pick a frame, or use segment."
         )
     Limits().require_whole(
-        layout.label_shape, _bytes_a_pixel(layout, channel), "Use segment, which works block by block."
+        layout.label_shape, bytes_a_pixel(layout, channel), "Use segment, which works block by block."
     )
-    return _detector_for(layout, channel, detector, options)(layout.image(array, (), channel, spacing, mask))
+    finder = get_detector(default_for(layout, channel, options) if detector is None else detector, **options)
+    return finder(layout.image(array, (), channel, spacing, mask))
 
 
 def segment(
@@ -181,21 +183,38 @@ def segment(
 
     Returns
     -------
-    Hierarchy, or a Series of them, built on demand, if there are frames or slices. A Series reads
-    `image` as it goes, so leave that array unchanged.
+    Hierarchy, or a Series of them, built on demand, if there are frames or slices. A Series keeps a copy
+    of `image`, unless that is lazy or mapped from a file.
     """
-    layout = axes_of(image, axes, slices)
-    finder = _detector_for(layout, channel, detector, options)
-    limits, choices = Limits(min_depth, store, blockwise, block, memory), _Choices(merge, min_size)
-    build_frame = _Segmenter(as_array(image), layout, channel, spacing, mask, finder, choices, limits)
-    made = (
-        Series(layout.label_shape, layout.frame_axes, build_frame)
-        if layout.frame_axes
-        else build_frame((), progress)
-    )
-    sizes = None if spacing is None or np.size(spacing) == 1 else tuple(map(float, spacing))
-    made.source = Source(settings=Settings(axes=layout.letters, slices=slices, spacing=sizes))  # for exports
-    return made
+    layout, limits = axes_of(image, axes, slices), Limits(min_depth, store, blockwise, block, memory)
+    named = {"axes": layout.letters, "channel": channel, "slices": slices, "min_size": min_size}
+    if spacing is not None:
+        sizes = as_spacing(layout.frame_spacing(spacing), len(layout.space))
+        named["spacing"] = tuple(spacing) if len(spacing) > len(sizes) else sizes
+    settings = Settings.of(named | {"options": options, "min_depth": min_depth})
+    source = Source(settings=settings, image=as_array(image), mask=mask)
+    document = segment_source(source, limits, progress, detector=detector, merge=merge)
+    document.annotations.appearance = False
+    if not layout.frame_axes:  # the caller's array may change, and no frame is left to build from it
+        document.source = replace(document.source, image=None)
+    return face(document)
+
+
+def load(path: PathLike, image: ArrayLike | None = None) -> Any:
+    """Read a `.ucm` file. Nothing that it holds is computed again.
+
+    Parameters
+    ----------
+    path : path
+    image : array, optional
+        For a movie that was read lazily, and whose file is not where it was: the frames that were
+        never visited are built from it.
+
+    Returns
+    -------
+    Hierarchy, or Series if it has frames, with its `annotations`.
+    """
+    return face(open_work(path, None if image is None else as_array(image)))
 
 
 def as_array(image: Any) -> Any:
@@ -213,68 +232,3 @@ def axes_of(image: Any, axes: str | None, slices: bool = False) -> Axes:
         with suppress(ValueError):
             return Axes.of(shape, letters_for(image.dims), slices)
     return Axes.of(shape, axes, slices)
-
-
-@dataclass(frozen=True)
-class _Choices:
-    """The user's, checked at once and applied to contours later."""
-
-    merge: str | MergeRule | None
-    min_size: int | None
-
-    def __post_init__(self) -> None:
-        if self.min_size is not None and not self.min_size >= 0:
-            raise ValueError(f"min_size is a number of pixels, and cannot be {self.min_size}.")
-
-    def __call__(self, contours: Contours) -> Contours:
-        rule = merge_rule(contours.merge) if self.merge is None else self.merge
-        if not isinstance(contours.merge, str) and rule == contours.merge.name:
-            rule = contours.merge  # the detector's own version of a rule knows its level
-        min_size = contours.min_size if self.min_size is None else self.min_size
-        return replace(contours, merge=merge_rule(rule), min_size=min_size)
-
-
-@dataclass(frozen=True)
-class _Segmenter:
-    """Builds any one frame. It is no closure, so that a `Series` can be pickled."""
-
-    array: Any
-    layout: Axes
-    channel: int | None
-    spacing: Sequence[float] | None
-    mask: Any
-    detector: Detector
-    choices: _Choices
-    limits: Limits
-
-    def __call__(self, frame: Frame, progress: Progress) -> Hierarchy:
-        layout, limits, advice = self.layout, self.limits, "Leave out blockwise=False."
-        shape, pixel_bytes = layout.frame_layout.space_shape, _bytes_a_pixel(layout, self.channel)
-        given = frame, self.channel, self.spacing, self.mask
-        if limits.wants_blocks(shape, pixel_bytes, is_lazy(self.array) and not frame):
-            from .large import segment_large
-
-            tree = segment_large(self.array, layout, *given, self.detector, self.choices, limits, progress)
-            if tree is not None:
-                return tree
-            advice = "This detector needs the whole image: choose another one, or a coarser level."
-        limits.require_whole(shape, pixel_bytes, advice)
-        progress("Detecting contours", 0)
-        contours = self.choices(self.detector(layout.image(self.array, *given)))
-        rest = portion(progress, 0.4, 1)
-        if limits.blockwise or limits.store is not None:
-            return build(contours, **vars(limits), progress=rest)
-        return construct(contours, None, None, rest, limits.min_depth, limits.memory)
-
-
-def _bytes_a_pixel(layout: Axes, channel: int | None) -> int:
-    channels = 1 if channel is not None else math.prod(layout.shape) // max(math.prod(layout.label_shape), 1)
-    return ORIENTED_BYTES[len(layout.space)] + CHANNEL_BYTES * channels
-
-
-def _detector_for(
-    layout: Axes, channel: int | None, detector: str | Detector | None, options: dict[str, Any]
-) -> Detector:
-    if detector is None:
-        detector = default_detector(layout.colour and channel is None, len(layout.space))
-    return get_detector(detector, **options)

@@ -10,14 +10,13 @@ import numpy as np
 
 from ..core.atomic import PathLike, replacing
 from ..core.progress import Progress, silent
-from ..editing.series import Series
-from ..hierarchy.tree import Hierarchy
 from ..image.axes import CHANNELS, SPACE, label_letters
 from ..io.read.image_file import unit_symbol
 from ..io.read.images import IMAGE_SUFFIXES, is_image, natural_order, write_labels
 from ..io.write.coco import write_coco
 from ..io.write.objects import Objects
 from ..io.write.qupath import write_geojson
+from .faces import Hierarchy, Series
 from .regions import Regions
 
 if TYPE_CHECKING:

@@ -25,7 +25,7 @@ from ..core.progress import Progress
 from ..detectors.base import Detector
 from ..hierarchy.contours import Contours
 from ..hierarchy.merging.rules import merge_rule
-from ..hierarchy.tree import Hierarchy
+from ..hierarchy.tree import Tree
 from ..image.axes import Axes
 from .limits import Limits
 
@@ -41,7 +41,7 @@ def build_large(
     settle: Settle,
     limits: Limits,
     progress: Progress,
-) -> Hierarchy:
+) -> Tree:
     strength, stack = _real(contours.strength, "contour map"), contours.stack
     if angles is None:
         angles = contours.angles
@@ -92,7 +92,7 @@ def segment_large(
     settle: Settle,
     limits: Limits,
     progress: Progress,
-) -> Hierarchy | None:
+) -> Tree | None:
     """None if the detector needs the whole image."""
     arrays = {"image": layout.channels(_real(array, "image"), frame, channel)}
     shape = arrays["image"].shape[1:]
@@ -135,7 +135,7 @@ def _construct(
     orient: bool | None,
     limits: Limits,
     progress: Progress,
-) -> Hierarchy | None:
+) -> Tree | None:
     """Try a few tiles first, so that what cannot work is refused before the image is read."""
     progress("Estimating the size", 0)
     ndim, memory = len(finder.spacing), limits.memory or free_memory()

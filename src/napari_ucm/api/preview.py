@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..core.atomic import replacing
-from ..editing.series import Series
+from .faces import Series
 from ..editing.settings import Settings
 from ..image.axes import Axes
 from ..io.read.image_file import ImageFile
@@ -22,7 +22,7 @@ def write_preview(path: Path | None, folder: Path) -> tuple[Path, Path]:
 
     file = ImageFile(data.astronaut()) if path is None else read_image(path)
     settings = file.complete(Settings())
-    series = Series.of(segment(file.data, blockwise=False, **settings.arguments()))
+    series = Series(segment(file.data, blockwise=False, **settings.arguments()).document)
     folder.mkdir(parents=True, exist_ok=True)
     stem = "astronaut" if path is None else path.stem
     names = (stem if number == 1 else f"{stem}-{number}" for number in itertools.count(1))

@@ -8,8 +8,8 @@ import numpy as np
 
 from ..core.arrays import as_labels, check_shape
 from ..core.lazy import as_dask, is_lazy
-from ..editing.series import Frame
 from ..image.axes import Axes
+from ..image.frames import Frame
 from ..io.read.image_file import unit_symbol
 from ..io.read.images import label_geometry
 from ..io.write.objects import Objects, class_labels, find_objects

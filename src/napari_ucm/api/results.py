@@ -7,9 +7,9 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from ..core.arrays import Array
-from ..editing.series import Frame, Series
-from ..hierarchy.tree import Hierarchy
+from ..hierarchy.tree import Tree
 from ..image.axes import Axes
+from ..image.frames import Frame
 from ..io.read.images import read_image, read_labels
 from ..io.read.truth import read_mat, read_seg
 from ..metrics.looks import labels_or_contours, middle_plane
@@ -26,7 +26,7 @@ class Result(NamedTuple):
 
     frame: Frame = ()
     within_truth: tuple[Any, ...] = ()
-    tree: Hierarchy | None = None
+    tree: Tree | None = None
     contours: Array | None = None
     family: Sequence[Any] = ()
 
@@ -50,12 +50,12 @@ class Reading(NamedTuple):
         """Each frame of the result for a truth of this shape."""
         suffix = path.suffix.lower()
         if suffix == ".ucm":
-            from ..io.work.file import load
+            from .pipeline import open_work
 
-            series = Series.of(load(path))
+            series = open_work(path)
             _check_shape(series.shape, shape)
             for frame in series.frames:
-                yield Result(frame, series.index(frame), tree=series.get(frame))
+                yield Result(frame, series.index(frame), tree=series.tree(frame))
         elif suffix == ".seg":
             yield Result(family=[read_seg(path)])
         elif suffix == ".mat":
@@ -128,7 +128,7 @@ def _first_sample(data: Any, axes: str | None) -> Any:
 def _of_map(strength: Array, shape: tuple[int, ...]) -> Result:
     if strength.shape == tuple(2 * side + 1 for side in shape):
         corners = np.ascontiguousarray(strength[(slice(2, None, 2),) * strength.ndim])
-        return Result(tree=Hierarchy.from_ucm(strength), contours=corners)
+        return Result(tree=Tree.from_ucm(strength), contours=corners)
     _check_shape(strength.shape, shape)
     return Result(contours=strength)
 

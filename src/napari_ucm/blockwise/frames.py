@@ -9,12 +9,11 @@ import zarr
 from ..core.grid import Grid
 from ..core.lazy import READ_PIXELS, grouped
 from ..core.progress import Progress, portion, silent
-from ..editing.series import Series
 from .store import Stored, TemporaryFolder, lazy_array
 
 
 def lazy_cut(
-    series: Series, threshold: float | None = None, regions: int | None = None, progress: Progress = silent
+    series: Any, threshold: float | None = None, regions: int | None = None, progress: Progress = silent
 ) -> Any:
     """`Series.cut` as a Dask array. Frames that were built in memory wait in a temporary folder."""
     folder, frames = TemporaryFolder(), []

@@ -23,7 +23,7 @@ from ..hierarchy.contours import Contours
 from ..hierarchy.graph import FixedPoint, RegionGraph
 from ..hierarchy.merging.rules import merge_rule
 from ..hierarchy.owt.orientation import ridge_reach
-from ..hierarchy.tree import Hierarchy
+from ..hierarchy.tree import Tree
 from .basins import FLOOD_HALO
 from .finders import Finder, Given, Parts
 from .joining import Leaves, join_own_leaves, join_patches
@@ -104,7 +104,7 @@ def block_shape(plan: Plan, asked: Sequence[int] | int | None) -> tuple[int, ...
 
 def construct_blockwise(
     plan: Plan, store: PathLike | None, block: Sequence[int] | int | None, progress: Progress
-) -> Hierarchy:
+) -> Tree:
     shape, sides = plan.shape, block_shape(plan, block)
     blocks, ndim = Grid.regular(shape, sides), len(shape)
     threads = min(thread_count(), max(1, int(plan.memory // plan.task_bytes(sides))))
@@ -126,7 +126,7 @@ def construct_blockwise(
     rule = merge_rule(trial.merge)
     require_graph(plan.memory, graph.n_leaves, ndim, rule.name, len(graph.boundaries))
     dendrogram, level = rule.apply(graph)
-    return Hierarchy(leaves.leaves, graph, dendrogram, level, rule.name, finder.spacing, store=leaves)
+    return Tree(leaves, graph, dendrogram, level, rule.name, finder.spacing)
 
 
 def _identity(plan: Plan, finder: Finder, trial: Contours, staged: Staged, block: tuple[int, ...]) -> str:

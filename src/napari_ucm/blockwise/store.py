@@ -9,6 +9,7 @@ import os
 import shutil
 import tempfile
 import weakref
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,8 @@ from ..core.atomic import PathLike, replacing
 from ..core.folders import is_empty
 from ..core.grid import Box, Grid, grown, whole_positions, within
 from ..core.lazy import as_dask, zarr_folder
+from ..core.runs import NO_RUNS, Runs, Window
+from ..hierarchy.leaves import empty_boxes, grow_boxes
 from ..hierarchy.maps import BoundaryIndex
 
 FORMAT = 1
@@ -95,10 +98,12 @@ class LeafStore:
 
     Attributes
     ----------
-    leaves : Dask array
+    array : Dask array
     levels : list of Level
         Full resolution first, then every second pixel along each axis, and so on.
     """
+
+    in_memory = False
 
     def __init__(self, path: PathLike, identity: str, owner: TemporaryFolder | None = None) -> None:
         import zarr
@@ -123,17 +128,43 @@ class LeafStore:
             raise ValueError(f"The store {self.path} is incomplete: it has lost {lost:,} of its files.")
         self.levels = [Level(group[str(level)], owner) for level in range(about["levels"])]
         self.grid = Grid.regular(self.levels[0].shape, about["block"])
-        self.leaves = self.paint(None)
+        self.shape: tuple[int, ...] = self.levels[0].shape
+        self.tiles = Grid.regular(self.shape, self.levels[0].chunks)
+        self.array = lazy_array(Stored(self.levels[0].array, owner), self.grid)
 
     @property
     def folder(self) -> Path:
         return self.path / self.identity
 
-    def paint(self, table: Array | None) -> Any:
-        """`table[leaves]`. A slice of it reads only the chunks that it needs."""
-        return lazy_array(
-            Stored(self.levels[0].array, self._owner, table if table is None else table.copy()), self.grid
-        )
+    @cached_property
+    def boxes(self) -> Array:
+        boxes = empty_boxes(1)
+        for box in map(self.grid.box, self.grid):
+            leaves = self.levels[0].read(box)
+            boxes = np.concatenate([boxes, empty_boxes(max(0, int(leaves.max()) + 1 - len(boxes)))])
+            grow_boxes(boxes, leaves, tuple(side.start for side in box))
+        return frozen(boxes[..., -len(self.shape) :])
+
+    def read(self, window: Window) -> Array:
+        """From the coarsest level that has the window's pixels."""
+        for level, leaves in reversed(list(enumerate(self.levels))):
+            stride = 1 << level
+            if all(
+                axis.start % stride == 0 and (axis.step % stride == 0 or len(axis) < 2) for axis in window
+            ):
+                coarse = (
+                    slice(a.start // stride, -(-a.stop // stride), max(1, a.step // stride)) for a in window
+                )
+                return np.asarray(leaves[tuple(coarse)])
+        raise AssertionError("the first level has every pixel")
+
+    def relief(self, window: Window) -> Array | None:
+        return None
+
+    def paint(self, table: Array, patch: Runs = NO_RUNS) -> Any:
+        """A slice of it reads only the chunks that it needs."""
+        labels = lazy_array(Stored(self.levels[0].array, self._owner, table.copy()), self.grid)
+        return patched(labels, *patch.pixels())
 
     def draw(self, index: BoundaryIndex, values: Array, rim: float, double: bool, dtype: DTypeLike) -> Any:
         """`BoundaryIndex.draw`, block by block."""
@@ -142,9 +173,9 @@ class LeafStore:
         leaves = Stored(self.levels[0].array, self._owner)
         return lazy_array(_Drawing(leaves, index, values, rim, double, dtype, grid.shape), grid)
 
-    def leaves_at(self, flat_indices: Array) -> Array:
+    def at(self, pixels: Array) -> Array:
         """The leaves of some pixels, reading only their chunks."""
-        level, pixels = self.levels[0], np.asarray(flat_indices, np.int64)
+        level, pixels = self.levels[0], np.asarray(pixels, np.int64)
         found, chunks = np.empty(len(pixels), np.int32), Grid.regular(level.shape, level.chunks)
         for index, chosen, inside in chunks.sort_pixels(pixels):
             found[chosen] = level.read(chunks.box(index))[inside]

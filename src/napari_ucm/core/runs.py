@@ -1,13 +1,28 @@
 """Sparse labels in pixel terms, run-length encoded along the flattened frame."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from .arrays import Array, as_volume, frozen
+from .grid import Box, whole_positions
 from .jit import kernel
 
 Window = tuple[range, ...]  # the pixels of a frame to look at, along each axis
+
+
+def whole(shape: tuple[int, ...]) -> Window:
+    return tuple(map(range, shape))
+
+
+def slices(window: Window) -> Box:
+    return tuple(slice(axis.start, axis.stop, axis.step) for axis in window)
+
+
+def window_of(box: Box) -> Window:
+    return tuple(range(side.start, side.stop) for side in box)
 
 
 def runs(*arrays: Array, row: int | None = None) -> tuple[Array, Array]:
@@ -43,6 +58,26 @@ class Runs(NamedTuple):
         starts, lengths = runs(flat)
         return cls(starts, starts + lengths, flat[starts].astype(np.int64)).nonzero()
 
+    @classmethod
+    def of_box(cls, labels: Array, corner: Iterable[int], shape: tuple[int, ...]) -> "Runs":
+        """The non-zero pixels of an array that starts at `corner` of a frame of this shape."""
+        flat = np.ravel(labels)
+        starts, lengths = runs(flat, row=labels.shape[-1])
+        local = cls(starts, starts + lengths, flat[starts]).nonzero()
+        box = tuple(slice(start, start + side) for start, side in zip(corner, labels.shape, strict=True))
+        starts = whole_positions(local.starts, box, shape)
+        return cls(starts, starts + local.stops - local.starts, local.values)._joined()
+
+    @classmethod
+    def together(cls, parts: Iterable["Runs"]) -> "Runs":
+        """Of runs that share no pixel."""
+        unsorted = cls(*map(np.concatenate, zip(NO_RUNS, *parts, strict=True)))
+        return unsorted.select(np.argsort(unsorted.starts, kind="stable"))._joined()
+
+    @property
+    def lengths(self) -> Array:
+        return self.stops - self.starts
+
     @property
     def empty(self) -> bool:
         return len(self.starts) == 0
@@ -54,14 +89,17 @@ class Runs(NamedTuple):
         return self.select(self.values != 0)
 
     def with_value(self, value: int) -> "Runs":
-        return self._replace(values=np.full_like(self.values, value))
+        return self.with_values(np.full_like(self.values, value))
+
+    def with_values(self, values: Array) -> "Runs":
+        return self._replace(values=values)._joined()
 
     def same_as(self, other: "Runs") -> bool:
-        return all(map(np.array_equal, self, other))
+        return self is other or all(map(np.array_equal, self, other))
 
     def pixels(self) -> tuple[Array, Array]:
         """Each pixel's flat index and value."""
-        lengths = self.stops - self.starts
+        lengths = self.lengths
         shifts = np.repeat(self.stops - np.cumsum(lengths), lengths)
         return shifts + np.arange(len(shifts)), np.repeat(self.values, lengths)
 
@@ -76,8 +114,39 @@ class Runs(NamedTuple):
         pieces = self.select(self._span(patch))._pieces(patch)
         return pieces.select(patch.at(pieces.starts, -1) >= 0)._joined()
 
+    def inside(self, other: "Runs") -> "Runs":
+        """Only the pixels that `other` has too."""
+        pieces = self.select(self._span(other))._pieces(other, -1)
+        return pieces.select((pieces.values >= 0) & (other.at(pieces.starts, -1) >= 0))._joined()
+
+    def outside(self, other: "Runs") -> "Runs":
+        """Only the pixels that `other` lacks."""
+        near = other.select(other._span(self))
+        if near.empty:
+            return self
+        pieces = self._pieces(near, -1)
+        return pieces.select((pieces.values >= 0) & (near.at(pieces.starts, -1) < 0))._joined()
+
+    def box(self, shape: tuple[int, ...]) -> Box:
+        """A box around runs that are not empty. A run that passes the end of a row widens it."""
+        first, last = np.unravel_index(self.starts, shape), np.unravel_index(self.stops - 1, shape)
+        sides, wraps = [], False
+        for low, high, length in zip(first, last, shape, strict=True):
+            sides.append(slice(0, length) if wraps else slice(int(low.min()), int(high.max()) + 1))
+            wraps |= bool((low != high).any())
+        return tuple(sides)
+
+    def crop(self, shape: tuple[int, ...], dtype: DTypeLike = np.int64) -> tuple[tuple[int, ...], Array]:
+        """The reverse of `of_box`: the corner of the runs' `box`, and an array of it."""
+        window = window_of(self.box(shape))
+        out = np.zeros(tuple(map(len, window)), dtype)
+        self.draw(shape, window, out)
+        return tuple(axis.start for axis in window), out
+
     def covered(self, patch: "Runs") -> "Runs":
         """With `patch` laid on top, zeros included. Only the runs near the patch are searched."""
+        if patch.empty or self.empty:
+            return self if patch.empty else patch
         span = self._span(patch)
         near = self.select(span)
         pieces = near._pieces(patch, -1)

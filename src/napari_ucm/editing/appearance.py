@@ -6,7 +6,6 @@ is a strong edge. The colours are first those under the strokes, and then those 
 """
 
 import math
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -17,13 +16,11 @@ from ..core.union_find import components
 from ..hierarchy.basins.leaves import absorb_small
 from ..hierarchy.graph import RegionGraph, element_areas
 from ..hierarchy.labelling import Labelling
+from ..hierarchy.tree import Tree
 from ..image.image import Image
 from .mincut import Network, expand_labels
 from .paths import nearest_sources
 from .seeds import nearest_seed
-
-if TYPE_CHECKING:
-    from ..hierarchy.tree import Hierarchy
 
 CHROMA = 1.9  # against lightness, which shading changes
 FEATURES = 0.05  # the detector's own description of each place, against colour
@@ -42,7 +39,7 @@ MOST_COSTS = 2**25  # labels times patches
 class Appearance:
     """Reads the pixels once; `label` then works on leaves alone. Sizes are shares of the image."""
 
-    def __init__(self, tree: "Hierarchy", image: Image) -> None:
+    def __init__(self, tree: Tree, image: Image) -> None:
         check_shape(image.channels[0], tree.shape, "image to weigh", "hierarchy")
         graph, self._patch_of = _patches(tree)
         self._tree, self._boundaries, ndim = tree, graph.boundaries, len(tree.shape)
@@ -72,7 +69,7 @@ class Appearance:
         """The same pixels are labelled as by the nearest seed; only which label they get differs."""
         nearest = nearest_seed(self._tree, seeds, limit)
         pixels, values = seeds.pixels()
-        leaves = self._tree.leaves_at(pixels)
+        leaves = self._tree.finest.at(pixels)
         labels, which = np.unique(values[leaves > 0], return_inverse=True)
         count = len(self._areas)
         if len(labels) < 2:
@@ -146,13 +143,13 @@ class Appearance:
         return chosen[nearest_sources(self._network, steps, np.flatnonzero(rim & kept))[1]]
 
 
-def _patches(tree: "Hierarchy") -> tuple[RegionGraph, Array]:
+def _patches(tree: Tree) -> tuple[RegionGraph, Array]:
     """The graph to cut, and each leaf's node in it: itself, unless there are too many."""
     least = math.prod(tree.shape) // MOST_PATCHES if tree.n_leaves > MOST_PATCHES else 0
     return absorb_small(tree.graph, least)
 
 
-def _describe(tree: "Hierarchy", patch_of: Array, image: Image, sizes: Array) -> tuple[Array, Array]:
+def _describe(tree: Tree, patch_of: Array, image: Image, sizes: Array) -> tuple[Array, Array]:
     """Each patch's centre as (z, y, x), and its mean colour followed by the detector's features there."""
     channels = image.perceptual(image.levels())
     sums = np.zeros((len(sizes), 3 + len(channels)))

@@ -1,44 +1,23 @@
-"""Corrections of a cut. Each returns the new regions as pixels, numbered from 1."""
+"""The pixels that a correction concerns. Only the boxes of the leaves involved are read."""
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
+import math
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from ..core.arrays import Array
+from ..core.arrays import MOST_PIXELS, Array
+from ..core.grid import box_shape
+from ..core.memory import SURELY_FREE, TooLarge, free_memory
 from ..core.runs import Runs
 from ..hierarchy.basins.flooding import flood
-from ..hierarchy.labelling import Labelling, whole
+from ..hierarchy.labelling import Labelling
+from ..hierarchy.leaves import sizes_under
+from ..hierarchy.tree import Tree
 
-if TYPE_CHECKING:
-    from ..hierarchy.tree import Hierarchy
-
-ROOM_IN_UINT16 = 60_000
-
-
-def corrected_cut(tree: "Hierarchy", regions: int, corrected: Runs) -> Labelling:
-    """Corrected regions are labelled above all others, within uint16 while there is room."""
-    offset = max(regions, min(tree.n_leaves, ROOM_IN_UINT16))
-    return Labelling(tree.dendrogram.table(regions), corrected._replace(values=corrected.values + offset))
+FLOOD_BYTES = 48  # for each pixel of a region's box
+TANGENT_REACH = 6  # half pixels along a line, each way
 
 
-def region_around(
-    tree: "Hierarchy", current: Labelling, regions: int, pixel: Sequence[int], steps: int = 0
-) -> Labelling:
-    """1 on the region at a pixel, or on the node that many steps above or below it in the tree."""
-    leaf = tree.leaf_at(pixel)
-    if steps == 0:
-        label = current.at(tree, np.array([np.ravel_multi_index(tuple(pixel), tree.shape)]))
-    else:
-        levels = node_levels(tree, leaf)
-        level = levels[np.clip((levels >= regions).sum() - 1 + steps, 0, len(levels) - 1)]
-        current = Labelling(tree.dendrogram.table(int(level)))
-        label = current.table[[leaf]]
-    return current.selection(label[label > 0])
-
-
-def node_levels(tree: "Hierarchy", leaf: int) -> Array:
+def node_levels(tree: Tree, leaf: int) -> Array:
     """The region counts, descending, at which a leaf's region has just grown; first the finest cut."""
     absorber, region = tree.dendrogram.absorber, tree.dendrogram.number[leaf]
     levels, ended = [np.array([tree.n_leaves])], tree.n_leaves + 1
@@ -50,56 +29,51 @@ def node_levels(tree: "Hierarchy", leaf: int) -> Array:
     return np.concatenate(levels)
 
 
-def pixels_of(tree: "Hierarchy", labelling: Labelling, labels: ArrayLike = (1,)) -> Array:
-    """Where a labelling has any of these labels, as a bool image."""
-    if tree.store is not None:
-        raise ValueError("Corrections need a hierarchy in memory. Use seeds, or segment a crop.")
-    return (
-        labelling.selection(labels).draw(tree, whole(tree.shape), np.empty(tree.shape, np.uint8)).view(bool)
-    )
+def node_near(tree: Tree, leaf: int, regions: int, steps: int) -> Labelling:
+    """1 on the node that is some steps above or below the leaf's region in the cut with this many."""
+    levels = node_levels(tree, leaf)
+    level = levels[np.clip((levels >= regions).sum() - 1 + steps, 0, len(levels) - 1)]
+    table = tree.dendrogram.table(int(level))
+    return Labelling(table).selection([table[leaf]] if leaf else [])
 
 
-def merged(tree: "Hierarchy", current: Labelling, pixels: Array) -> Runs:
-    labels = np.setdiff1d(current.at(tree, pixels), [0])
-    if len(labels) < 2:
-        raise ValueError("To merge, touch at least two regions.")
-    return Runs.of_array(pixels_of(tree, current, labels))
-
-
-def split_in_children(tree: "Hierarchy", current: Labelling, pixel: int) -> Runs:
-    """Undo the highest merge inside the region, which need not be a node of this tree."""
-    pixels = np.flatnonzero(_region_with_most(tree, current, np.array([pixel])))
-    leaves = tree.leaves_at(pixels)
-    present = np.flatnonzero(np.bincount(leaves))
+def children_of(tree: Tree, region: Runs) -> Runs:
+    """Undo the highest merge inside a region, which need not be a node. The parts are numbered from 1."""
+    present = np.flatnonzero(sizes_under(tree.finest, region, tree.n_leaves + 1))
     highest = int(tree.dendrogram.joining_merges(np.full_like(present, present[-1]), present).max())
     if highest < 0:
         raise ValueError("The tree has no boundary inside this region. Draw a line to split it.")
-    runs = Runs.of_pixels(pixels, tree.dendrogram.table(tree.n_leaves - highest)[leaves])
-    return runs._replace(values=np.unique(runs.values, return_inverse=True)[1] + 1)
+    table = np.zeros(tree.n_leaves + 1, np.int32)
+    _, table[present] = np.unique(
+        tree.dendrogram.table(tree.n_leaves - highest)[present], return_inverse=True
+    )
+    others = Labelling(table).runs(tree).inside(region)
+    return region.with_value(1).covered(others._replace(values=others.values + 1))
 
 
-def split_along(tree: "Hierarchy", current: Labelling, path: Array) -> Runs:
-    """Cut the region that holds most of a line drawn in one plane. Each pixel goes to the nearer side."""
-    points = line_through(path)
-    plane = np.sort(np.argsort(np.ptp(points, axis=0), kind="stable")[-2:])
-    region = _region_with_most(tree, current, flat_indices(points, tree.shape))
+def sides_of(shape: tuple[int, ...], region: Runs, points: Array) -> Runs:
+    """Give each pixel of a region to the nearer side, 1 or 2, of a line drawn in one plane."""
+    size = math.prod(box_shape(region.box(shape)))
+    if size > MOST_PIXELS or size * FLOOD_BYTES > max(SURELY_FREE, free_memory()):
+        raise TooLarge(f"This region spans {size:,} pixels, too many to cut by a line. Split it first.")
+    corner, inside = region.with_value(1).crop(shape, np.uint8)
+    points = points - corner
+    plane, along = np.sort(np.argsort(np.ptp(points, axis=0), kind="stable")[-2:]), np.arange(len(points))
     ahead = (
-        points[np.minimum(np.arange(len(points)) + 6, len(points) - 1)]
-        - points[np.maximum(np.arange(len(points)) - 6, 0)]
+        points[np.minimum(along + TANGENT_REACH, along[-1])] - points[np.maximum(along - TANGENT_REACH, 0)]
     )
     normals = np.zeros_like(points)
     normals[:, plane] = ahead[:, plane[::-1]] * [1, -1]
     normals /= np.maximum(np.linalg.norm(normals, axis=1, keepdims=True), 1e-9)
     # The line's own pixels go with one bank, so that the banks touch and never overlap.
-    one, other = (flat_indices(points + shift * normals, tree.shape) for shift in (0, 1))
-    banks = [bank[region.flat[bank]] for bank in (np.unique(one), np.setdiff1d(other, one))]
+    one, other = (flat_indices(points + shift * normals, inside.shape) for shift in (0, 1))
+    banks = [bank[inside.flat[bank] > 0] for bank in (np.unique(one), np.setdiff1d(other, one))]
     if not all(map(len, banks)):
         raise ValueError("To split a region, draw a line across it.")
     sides = np.repeat([1, 2], [len(bank) for bank in banks])
-    pixels, sides = flood(region, None, np.concatenate(banks), sides, int(np.count_nonzero(region)))
-    halves = np.zeros(region.size, np.uint8)  # quicker than sorting the pixels
-    halves[pixels] = sides
-    return Runs.of_array(halves)
+    pixels, sides = flood(inside, None, np.concatenate(banks), sides, int(region.lengths.sum()))
+    inside.reshape(-1)[pixels] = sides  # parts that the line does not touch stay on side 1
+    return Runs.of_box(inside, corner, shape)
 
 
 def line_through(path: Array) -> Array:
@@ -113,11 +87,3 @@ def flat_indices(points: Array, shape: tuple[int, ...]) -> Array:
     """Of the pixels nearest to some points, less those outside the image."""
     pixels = np.floor(points + 0.5).astype(np.int64)
     return np.ravel_multi_index(tuple(pixels[((pixels >= 0) & (pixels < shape)).all(axis=1)].T), shape)
-
-
-def _region_with_most(tree: "Hierarchy", current: Labelling, pixels: Array) -> Array:
-    touched = current.at(tree, pixels)
-    labels, counts = np.unique(touched[touched > 0], return_counts=True)
-    if len(labels) == 0:
-        raise ValueError("There is no region there.")
-    return pixels_of(tree, current, labels[counts.argmax()])

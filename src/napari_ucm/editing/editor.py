@@ -1,220 +1,433 @@
-"""Everything that a user can do to a hierarchy, without any window."""
+"""Everything that a user can do to a document, without any window."""
 
-from collections.abc import Sequence
-from typing import Any
+import operator
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..core.arrays import Array, label_dtype
+from ..core.arrays import Array, check_shape
+from ..core.lazy import is_lazy
 from ..core.progress import Progress, silent
-from ..core.runs import Runs
+from ..core.runs import NO_RUNS, Runs
 from ..hierarchy.labelling import Labelling
-from ..hierarchy.tree import Hierarchy
-from ..image.axes import Axes
-from ..image.image import Image
+from ..image.frames import Frame, FrameLayout
+from ..measure.filters import Keep
 from . import corrections
-from .annotations import KINDS, Annotations, Frame, Kind
-from .seeds import nearest_seed
-from .series import Series
+from .annotations import FILLS, KINDS, Annotations, Fill, Kind, Marks
+from .document import Document
+from .objects import FrameObjects
+from .records import MOST_ID, Origin
+from .result import laid_over_cut, without_gaps
+from .seeds import runs_of
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+class Face(Protocol):
+    """A `Hierarchy` or a `Series`."""
+
+    @property
+    def document(self) -> Document: ...
 
 
 class Editor:
-    """Applies a hierarchy's annotations to it, and adds to them.
+    """Gives the result of a hierarchy, and edits it. Each call is one undo step.
 
-    Pixels are positions in the labels of all frames, so in a movie they start with the time.
+    The result is objects, laid over the cut, the seeded labelling or nothing, and then filtered. Every
+    edit makes objects, whose pixels neither the level, a seed nor a rebuild changes. The work is kept in
+    the hierarchy's `annotations`, so all editors of one hierarchy share it.
+
+    Parameters
+    ----------
+    tree : Hierarchy or Series
+        For a series, a pixel starts with its frame. For one of its frames, such as `series[3]`, it does not.
+
+    Examples
+    --------
+    >>> from napari_ucm import build
+    >>> editor = Editor(build(np.array([[0, 2, 0, 7, 0]] * 2)))
+    >>> editor.annotations.threshold = 2
+    >>> editor.delete((0, 4))
+    >>> editor.labels()[0].tolist()
+    [1, 1, 1, 1, 0]
     """
 
-    def __init__(self, tree: Hierarchy | Series) -> None:
-        self.series = Series.of(tree)
-        self._appearance: tuple[Hierarchy, Any] | None = None
+    def __init__(self, tree: Face | Document) -> None:
+        self.document, self._only = _document_of(tree)
 
     @property
     def annotations(self) -> Annotations:
-        return self.series.annotations
-
-    def count(self, frame: Frame) -> int:
-        return self.series.get(frame).count(self.annotations.threshold, self.annotations.regions)
-
-    def regions_of(self, frame: Frame) -> Labelling:
-        """The cut, with its corrections."""
-        return corrections.corrected_cut(
-            self.series.get(frame), self.count(frame), self.annotations.get(frame, "corrected")
-        )
-
-    def seeded_of(self, frame: Frame) -> Labelling:
-        """What the seeds spread to, under the regions that were given a label outright."""
-        tree, seeds, limit = (
-            self.series.get(frame),
-            self.annotations.get(frame, "seeds"),
-            self.annotations.limit,
-        )
-        if self.weighs_appearance and not seeds.empty:
-            from .appearance import Appearance
-
-            cached = self._appearance
-            if cached is None or cached[0] is not tree:
-                cached = self._appearance = tree, Appearance(tree, self.image_of(frame))
-            labelling = cached[1].label(seeds, limit)
-        else:
-            labelling = nearest_seed(tree, seeds, limit)
-        assigned = self.annotations.get(frame, "assigned")
-        return labelling if assigned.empty else labelling.covered(assigned).covered(seeds)
+        return self.document.annotations
 
     @property
-    def has_image(self) -> bool:
-        return self.series.source.image is not None and not self.series.is_stored
+    def fill(self) -> Fill:
+        """What lies under the objects: "cut", "seeds" or "nothing". The first seed sets it to "seeds"."""
+        return self.document.fill
 
-    @property
-    def weighs_appearance(self) -> bool:
-        return self.annotations.appearance and self.has_image
+    @fill.setter
+    def fill(self, fill: Fill) -> None:
+        if fill not in FILLS:
+            raise ValueError(f"The fill is one of {', '.join(FILLS)}, not {fill!r}.")
+        self.annotations.change(fill=fill)
 
-    @property
-    def axes(self) -> Axes:
-        source = self.series.source
-        return Axes.of(source.image.shape, source.settings.axes, source.settings.slices)
-
-    def image_of(self, frame: Frame) -> Image:
-        return self.axes.image(self.series.source.image, frame)
+    def labels(self, progress: Progress = silent) -> Any:
+        """The result of every frame. Ids hold still as you edit, so they may have gaps."""
+        return self._drawn(lambda frame: self.document.result(frame).labelling, progress)
 
     def regions(self, progress: Progress = silent) -> Any:
-        """The corrected cut of every frame, labelled 1..n in each."""
-        return self._all_frames(
-            lambda frame: _without_gaps(self.series.get(frame), self.regions_of(frame)), progress
-        )
+        """The cut with its corrections, whatever the fill and the filters; labelled 1..n in each frame."""
+        document = self.document
+        return self._drawn(lambda frame: without_gaps(document.tree(frame), self._corrected(frame)), progress)
 
     def seeded(self, progress: Progress = silent) -> Any:
-        """The seeded labelling of every frame."""
-        return self._all_frames(self.seeded_of, progress)
-
-    def _all_frames(self, labelling: Any, progress: Progress) -> Any:
-        if self.series.frame_axes:
-            return self.series.stack(lambda frame, tree: labelling(frame).image(tree), progress)
-        return labelling(()).image(self.series.get(()))
-
-    def region_around(self, pixel: Sequence[int], steps: int = 0) -> Labelling:
-        frame, position = self._locate(pixel)
-        return corrections.region_around(
-            self.series.get(frame), self.regions_of(frame), self.count(frame), position, steps
+        """The seeded labelling, background labels included, under all objects but corrections of the cut."""
+        document = self.document
+        return self._drawn(
+            lambda frame: document.seeded(frame).covered(document.objects(frame, but=Origin.CORRECTED)),
+            progress,
         )
 
-    def assign(self, pixel: Sequence[int], label: int, steps: int = 0) -> None:
-        """Label the region at a pixel, grown or shrunk by `steps` along the tree. 0 unlabels it."""
-        if not 0 <= label < 2**32:
-            raise ValueError(f"A label is from 0 to {2**32 - 1}, not {label}.")
-        frame, _ = self._locate(pixel)
-        region = Runs.of_array(
-            corrections.pixels_of(self.series.get(frame), self.region_around(pixel, steps))
-        )
-        seeds = self.annotations.get(frame, "seeds").under(region).nonzero()
-        overruled = seeds.select((seeds.values != label) & (label > 0)).with_value(0)
-        self.apply({(frame, "assigned"): region.with_value(label), (frame, "seeds"): overruled})
+    def count(self, frame: Frame | int | None = None) -> int:
+        """The number of labels in the result of a frame."""
+        return self.document.result(self._frame(frame)).count
+
+    @property
+    def objects(self) -> "pd.DataFrame":
+        """A row for each object in the result: `id`, `class` and `locked`; and in a series, `frame`."""
+        import pandas as pd
+
+        marked = sorted(frame for frame, kind in self.annotations.marks if kind == "objects")
+        rows = []
+        for frame in marked if self._only is None else [self._only]:
+            result = self.document.result(frame)
+            for label, locked in result.records[["id", "locked"]].tolist():
+                rows.append(
+                    (label, result.classes.get(label, ""), locked, frame[0] if len(frame) == 1 else frame)
+                )
+        table = pd.DataFrame(rows, columns=["id", "class", "locked", "frame"])
+        table = table.astype({"id": np.int64, "class": str, "locked": bool})
+        return table if self._layout.frame_axes else table.drop(columns="frame")
+
+    def region_around(self, pixel: Sequence[int], steps: int = 0, of_cut: bool = False) -> Labelling:
+        """1 on the result's region at a pixel, or on the cut's; with `steps`, on a node above or below."""
+        frame, at = self._locate(pixel)
+        tree, work = self.document.tree(frame), self.annotations
+        if steps:
+            leaf = int(tree.finest.at(np.array([at]))[0])
+            return corrections.node_near(tree, leaf, tree.count(work.threshold, work.regions), steps)
+        current = self._corrected(frame) if of_cut else self.document.result(frame).labelling
+        label = current.at(tree, np.array([at]))
+        return current.selection(label[label > 0])
 
     def split(self, pixel: Sequence[int]) -> None:
-        """Split the region at a pixel into its two children."""
-        frame, position = self._locate(pixel)
-        tree = self.series.get(frame)
-        self._correct(
-            frame,
-            corrections.split_in_children(
-                tree, self.regions_of(frame), int(np.ravel_multi_index(position, tree.shape))
-            ),
-        )
-
-    def merge(self, pixels: ArrayLike) -> None:
-        """Merge the regions at these pixels."""
-        frame, points = self._locate_path(pixels)
-        tree = self.series.get(frame)
-        self._correct(
-            frame,
-            corrections.merged(tree, self.regions_of(frame), corrections.flat_indices(points, tree.shape)),
+        """Split the region at a pixel into its two children. The larger one keeps the id."""
+        frame, at = self._locate(pixel)
+        label, objects = self._label_at(frame, np.array([at])), FrameObjects(self.document, frame)
+        self._divide(
+            frame, label, corrections.children_of(self.document.tree(frame), objects.pixels_of([label]))
         )
 
     def split_along(self, path: ArrayLike) -> None:
         """Split a region along the line through these points, even where the tree has no boundary."""
         frame, points = self._locate_path(path)
-        self._correct(frame, corrections.split_along(self.series.get(frame), self.regions_of(frame), points))
+        line, shape = corrections.line_through(points), self.document.space_shape
+        label = self._label_at(frame, corrections.flat_indices(line, shape))
+        region = FrameObjects(self.document, frame).pixels_of([label])
+        self._divide(frame, label, corrections.sides_of(shape, region, line))
 
-    def release(self, pixel: Sequence[int]) -> None:
-        """Hand a corrected region back to the threshold."""
-        frame, position = self._locate(pixel)
-        corrected = self.annotations.get(frame, "corrected")
-        number = corrected.at(np.array([np.ravel_multi_index(position, self.series.get(frame).shape)]))
-        self.apply({(frame, "corrected"): corrected.select(corrected.values == number).with_value(0)})
-
-    def clear(self, *kinds: Kind) -> None:
-        """Remove these kinds of mark, or all, from every frame. It can be undone."""
-        self.apply(
-            {
-                key: runs.with_value(0)
-                for key, runs in self.annotations.marks.items()
-                if key[1] in (kinds or KINDS)
-            }
+    def merge(self, pixels: ArrayLike) -> None:
+        """Merge the regions at these pixels. The largest one gives its id, and its class if it has one."""
+        frame, points = self._locate_path(pixels)
+        result, objects = self.document.result(frame), FrameObjects(self.document, frame)
+        touched = result.labelling.at(result.tree, corrections.flat_indices(points, result.tree.shape))
+        labels = np.setdiff1d(touched, [0])
+        if len(labels) < 2:
+            raise ValueError("To merge, touch at least two regions.")
+        objects.require_unlocked(labels)
+        ids, sizes = result.labelling.sizes(result.tree)
+        by_size = labels[np.argsort(-sizes[np.searchsorted(ids, labels)], kind="stable")].tolist()
+        names = [result.classes[label] for label in by_size if label in result.classes]
+        kept = {by_size[0]: names[0]} if names and by_size[0] not in result.classes else {}
+        self.annotations.change(
+            objects.claimed(objects.pixels_of(labels).with_value(by_size[0]), self._origin, kept)
         )
 
-    def apply(self, patches: dict[tuple[Frame, Kind], Runs]) -> None:
-        """As one undo step."""
+    def delete(self, pixel: Sequence[int]) -> None:
+        """The region at a pixel becomes 0, and stays so until it is released or painted on."""
+        frame, at = self._locate(pixel)
+        self.remove(self._label_at(frame, np.array([at])), frame)
+
+    def remove(self, label: int, frame: Frame | int | None = None) -> None:
+        """`delete`, by id."""
+        frame = self._frame_with(label, frame)
+        self.annotations.change(FrameObjects(self.document, frame).deleted(label))
+
+    def release(self, pixel: Sequence[int]) -> None:
+        """Hand the object or the deleted region at a pixel back to the fill."""
+        frame, at = self._locate(pixel)
+        self.annotations.change(FrameObjects(self.document, frame).released(pixel=at))
+
+    def assign(self, pixel: Sequence[int], label: int, steps: int = 0) -> None:
+        """Give a seed label to the cut's region at a pixel, grown or shrunk by `steps`. 0 erases it."""
+        label, (frame, _) = _checked(label, 2**32 - 1), self._locate(pixel)
+        region = self.region_around(pixel, steps, of_cut=True).runs(self.document.tree(frame))
+        seeds = self.annotations.get(frame, "seeds").inside(region)
+        work, objects = self.annotations, FrameObjects(self.document, frame)
+        objects.require_unlocked([label])
+        with work.at_once():
+            work.end_step()
+            work.extend_step(objects.shelved_under(region) | objects.out_of_the_way_of(np.array([label])))
+            marks = FrameObjects(self.document, frame).claimed(region.with_value(label), Origin.ASSIGNED)
+            work.extend_step(marks | {(frame, "seeds"): seeds.select(seeds.values != label).with_value(0)})
+            work.end_step()
+
+    def paint(self, mask: ArrayLike, label: int) -> None:
+        """Give exactly these pixels a label; nothing spreads, and locked objects keep theirs.
+
+        Parameters
+        ----------
+        mask : bool array
+            Of the shape of `labels()`.
+        label : int
+            That of a region, to mend its outline; an unused one, for a new object; or 0, to erase.
+        """
+        label, marks = _checked(label, MOST_ID), Marks()
+        for frame, runs in self._by_frame(mask, "mask").items():
+            marks |= self._claimed(frame, runs.with_value(label))
+        self.annotations.change(marks)
+
+    def put(
+        self,
+        frame: Frame,
+        pixels: Runs,
+        names: Mapping[int, str] = {},
+        exact: bool = False,
+        stroke: bool = False,
+    ) -> None:
+        """`paint` for runs that hold ids, with classes for some.
+
+        With `exact`, those objects get these pixels and no others. A `stroke` extends the open undo step.
+        """
+        objects = FrameObjects(self.document, frame)
+        if exact:
+            marks = objects.claimed(pixels, Origin.DRAWN, names)
+            dropped = objects.released(np.unique(pixels.nonzero().values))[frame, "objects"].outside(pixels)
+            marks[frame, "objects"] = marks[frame, "objects"].covered(dropped)
+        else:
+            marks = self._claimed(frame, pixels, names)
+        (self.annotations.extend_step if stroke else self.annotations.change)(marks)
+
+    def free_ids(self, frame: Frame | int | None = None, count: int = 1) -> Array:
+        """Ids for new objects."""
+        return FrameObjects(self.document, self._frame(frame)).free_ids(count)
+
+    def seed(self, seeds: ArrayLike) -> None:
+        """Add seeds: an array of the shape of `labels()`, with 0 where there is none."""
         self.annotations.end_step()
-        for (frame, kind), patch in patches.items():
-            self.annotations.edit(frame, kind, patch)
+        self.extend_seeds(self._by_frame(seeds, "seeds"))
         self.annotations.end_step()
-        self.marks_changed({kind for _, kind in patches})
+
+    def extend_seeds(self, patches: Mapping[Frame, Runs]) -> None:
+        """As a part of the open undo step. 0 erases."""
+        work, marks = self.annotations, Marks()
+        for frame, patch in patches.items():
+            marks |= FrameObjects(self.document, frame).out_of_the_way_of(np.unique(patch.values))
+            marks[frame, "seeds"] = patch
+        is_first = not work.has("seeds") and any(patch.values.any() for patch in patches.values())
+        work.extend_step(marks, **({"fill": None} if is_first else {}))
+
+    def classify(self, label: int, name: str | None, frame: Frame | int | None = None) -> None:
+        """Give a class to a seed label, or to a region, which becomes an object. None takes it away."""
+        work, name = self.annotations, (name or "").strip()
+        record = FrameObjects(self.document, self._frame(frame)).record_of(label)
+        is_seeded = self.fill == "seeds" and label in work.values("seeds")
+        if not is_seeded and (record is None or record["origin"] != Origin.ASSIGNED):
+            self._describe(label, frame, name=name)
+            return
+        names = {other: text for other, text in (work.names | {label: name}).items() if text}
+        work.change(FrameObjects(self.document, self._frame(frame)).described([label], name=""), names=names)
+
+    def lock(self, label: int, locked: bool = True, frame: Frame | int | None = None) -> None:
+        """No edit changes the pixels of a locked object."""
+        self._describe(label, frame, locked=bool(locked))
+
+    def hide(self, label: int, hidden: bool = True, frame: Frame | int | None = None) -> None:
+        """A hidden object is not drawn in the window, but stays in the result."""
+        self._describe(label, frame, hidden=bool(hidden))
+
+    def rename_class(self, old: str, new: str) -> None:
+        """In every frame."""
+        work, marks = self.annotations, Marks()
+        for frame in [frame for frame, kind in work.marks if kind == "objects"]:
+            records = work.records[np.unique(work.get(frame, "objects").values)]
+            marks |= FrameObjects(self.document, frame).described(
+                records["id"][records["name"] == old], name=new
+            )
+        work.change(marks, names={label: new if name == old else name for label, name in work.names.items()})
+
+    def set_background(self, label: int, is_background: bool = True) -> None:
+        """A background label is no object, and is 0 in the result. There can be several."""
+        others = self.annotations.backgrounds - {label}
+        self.annotations.change(backgrounds=others | {int(label)} if is_background else others)
+
+    def filter(self, keep: Iterable[Keep] = (), fill_holes: bool = False, stroke: bool = False) -> None:
+        """Set the ranges of the region table's columns to keep, and whether holes are filled.
+
+        A `stroke` extends the open undo step.
+        """
+        trial = self.document.snapshot()
+        trial.annotations.keep, trial.annotations.fill_holes = tuple(keep), bool(fill_holes)
+        built = next((frame for frame in trial.trees.visited if trial.built(frame)), trial.frames[0])
+        trial.result(built)  # refuses a filter that cannot be measured, before it is kept
+        change = self.annotations.extend_step if stroke else self.annotations.change
+        change(keep=trial.annotations.keep, fill_holes=bool(fill_holes))
+
+    def clear(self, *kinds: Kind) -> None:
+        """Remove the "seeds", the "objects", or by default both, from every frame. Locked objects stay."""
+        work, marks = self.annotations, Marks()
+        if unknown := set(kinds) - set(KINDS):
+            raise ValueError(f'There are no marks of the kind {unknown.pop()!r}, only "seeds" and "objects".')
+        for (frame, kind), runs in work.marks.items():
+            if self._only in (None, frame) and ("seeds" if kind == "seeds" else "objects") in (
+                kinds or KINDS
+            ):
+                free = runs if kind == "seeds" else runs.select(~work.records["locked"][runs.values])
+                marks[frame, kind] = free.with_value(0)
+        work.change(marks)
 
     def undo(self) -> None:
-        self.marks_changed({edit.kind for edit in self.annotations.undo()})
+        self.annotations.undo()
 
     def redo(self) -> None:
-        self.marks_changed({edit.kind for edit in self.annotations.redo()})
+        self.annotations.redo()
 
-    def marks_changed(self, kinds: set[Kind]) -> None:
-        """For a subclass that shows the results."""
-
-    def replace_tree(self, tree: Hierarchy | Series) -> None:
-        """Carry the annotations over to another hierarchy of the same pixels."""
-        old, new, annotations = self.series, Series.of(tree), self.annotations
-        if new.shape != old.shape:
+    def replace_tree(self, tree: Face | Document) -> None:
+        """Carry the work and its history over to another hierarchy of the same pixels."""
+        new, only = _document_of(tree)
+        if new.shape != self.document.shape:
             raise ValueError(
-                f"The annotations are for shape {old.shape}, but the new hierarchy has shape {new.shape}."
+                f"The work is for shape {self.document.shape}, but the new hierarchy has {new.shape}."
             )
-        if new.frame_axes != old.frame_axes:
-            annotations.replace_marks(
-                {
-                    (frame, kind): runs
-                    for kind in KINDS
-                    for frame, runs in new.runs_by_frame(
-                        *old.positions({f: r for (f, k), r in annotations.marks.items() if k == kind})
-                    ).items()
-                }
-            )
-        tree.annotations = new.annotations = annotations
-        self.series = new
+        new.take_work_of(self.document)
+        self.document, self._only = new, only
 
-    def _correct(self, frame: Frame, regions: Runs) -> None:
-        used = max(self.annotations.labels("corrected"), default=0)
-        self.apply({(frame, "corrected"): regions._replace(values=regions.values + used)})
+    @property
+    def _layout(self) -> FrameLayout:
+        return self.document if self._only is None else FrameLayout(self.document.space_shape, ())
 
-    def _locate(self, pixel: Sequence[int]) -> tuple[Frame, tuple[int, ...]]:
+    @property
+    def _origin(self) -> Origin:
+        return Origin.CORRECTED if self.fill == "cut" else Origin.DRAWN
+
+    def _corrected(self, frame: Frame) -> Labelling:
+        return laid_over_cut(self.document.cut(frame), self.document.objects(frame, but=Origin.ASSIGNED))
+
+    def _drawn(self, labelling_of: Callable[[Frame], Labelling], progress: Progress) -> Any:
+        def draw(frame: Frame) -> Any:
+            return labelling_of(frame).image(self.document.tree(frame))
+
+        return self.document.stack(draw, progress) if self._only is None else draw(self._only)
+
+    def _claimed(self, frame: Frame, pixels: Runs, names: Mapping[int, str] = {}) -> Marks:
+        """A region of the cut that is painted with its own label becomes an object as a whole."""
+        objects, result = FrameObjects(self.document, frame), self.document.result(frame)
+        mended = (
+            np.setdiff1d(pixels.values, [0, *result.object_ids]) if result.fill == "cut" else NO_RUNS.values
+        )
+        mended = np.intersect1d(mended, result.ids) if len(mended) else mended
+        if len(mended) == 0:
+            return objects.claimed(pixels, Origin.DRAWN, names)
+        regions = result.labelling.without(np.setdiff1d(result.ids, mended)).runs(result.tree)
+        return objects.claimed(regions.covered(pixels), Origin.CORRECTED, names)
+
+    def _divide(self, frame: Frame, label: int, parts: Runs) -> None:
+        objects, name = FrameObjects(self.document, frame), self.document.result(frame).classes.get(label)
+        by_size = np.argsort(-np.bincount(parts.values, parts.lengths)[1:], kind="stable")
+        ids = np.empty(len(by_size), np.int64)
+        ids[by_size] = [label, *objects.free_ids(len(ids) - 1)]
+        names = {other: name for other in ids.tolist() if name and other != label}
+        record = objects.record_of(label)
+        origin = (
+            self._origin
+            if record is None or record["origin"] == Origin.ASSIGNED
+            else Origin(record["origin"])
+        )
+        self.annotations.change(objects.claimed(parts._replace(values=ids[parts.values - 1]), origin, names))
+
+    def _describe(self, label: int, frame: Frame | int | None, **values: Any) -> None:
+        frame, work = self._frame_with(label, frame), self.annotations
+        objects = FrameObjects(self.document, frame)
+        with work.at_once():
+            work.end_step()
+            if objects.record_of(label) is None:
+                work.extend_step(objects.claimed(objects.pixels_of([label]).with_value(label), self._origin))
+            work.extend_step(FrameObjects(self.document, frame).described([label], **values))
+            work.end_step()
+
+    def _label_at(self, frame: Frame, pixels: Array) -> int:
+        """The one that most of these pixels have."""
+        result = self.document.result(frame)
+        touched = result.labelling.at(result.tree, pixels)
+        labels, counts = np.unique(touched[touched > 0], return_counts=True)
+        if len(labels) == 0:
+            raise ValueError("There is no region there.")
+        return int(labels[counts.argmax()])
+
+    def _by_frame(self, array: Any, name: str) -> dict[Frame, Runs]:
+        layout, array = self._layout, array if is_lazy(array) else np.asarray(array)
+        check_shape(array, layout.shape, name, "result")
+        found = {
+            frame: runs_of(array[layout.index(frame)], layout.space_shape, name) for frame in layout.frames
+        }
+        return {self._only or frame: runs for frame, runs in found.items() if not runs.empty}
+
+    def _frame(self, frame: Frame | int | None) -> Frame:
+        if frame is None:
+            frame = self._only or ()
+        frame = frame if isinstance(frame, tuple) else (operator.index(frame),)
+        if len(frame) != len(self.document.frame_shape) or not all(
+            0 <= at < count for at, count in zip(frame, self.document.frame_shape, strict=True)
+        ):
+            raise ValueError(f"Give `frame=`, one of the {len(self.document)} frames.")
+        return frame
+
+    def _frame_with(self, label: int, frame: Frame | int | None) -> Frame:
+        frame = self._frame(frame)
+        if label not in self.document.result(frame).ids:
+            raise ValueError(f"The result has no region {label}.")
+        return frame
+
+    def _locate(self, pixel: Sequence[int]) -> tuple[Frame, int]:
         frame, points = self._locate_path([pixel])
-        position = tuple(int(at) for at in np.floor(points[0] + 0.5))
-        self.series[frame].leaf_at(position)  # names a pixel that is out of range
-        return frame, position
+        found = corrections.flat_indices(points, self.document.space_shape)
+        if len(found) == 0:
+            raise IndexError(f"There is no pixel {tuple(pixel)} in an image of shape {self._layout.shape}.")
+        return frame, int(found[0])
 
     def _locate_path(self, pixels: ArrayLike) -> tuple[Frame, Array]:
-        points, axes = np.asarray(pixels, np.float64), list(self.series.frame_axes)
-        if points.ndim != 2 or points.shape[1] != len(self.series.shape) or not len(points):
-            raise ValueError(f"Give each pixel as a position in the labels, of shape {self.series.shape}.")
+        layout, points = self._layout, np.asarray(pixels, np.float64)
+        if points.ndim != 2 or points.shape[1] != len(layout.shape) or not len(points):
+            raise ValueError(f"Give each pixel as a position in the labels, of shape {layout.shape}.")
+        axes = list(layout.frame_axes)
         frames = np.unique(np.rint(points[:, axes]).astype(int), axis=0) if axes else np.empty((1, 0), int)
-        if len(frames) > 1 or tuple(frames[0]) not in self.series.frames:
-            raise ValueError(f"A correction stays within one of the {len(self.series)} frames.")
-        return tuple(frames[0].tolist()), np.delete(points, axes, axis=1)
+        if len(frames) > 1 or tuple(frames[0]) not in layout.frames:
+            raise ValueError(f"A correction stays within one of the {len(layout)} frames.")
+        return self._only or tuple(frames[0].tolist()), np.delete(points, axes, axis=1)
 
 
-def _without_gaps(tree: Hierarchy, labelling: Labelling) -> Labelling:
-    """Renumber a corrected cut, whose corrections may hide whole regions."""
-    if labelling.patch.empty:
-        return labelling
-    hidden = np.bincount(tree.leaves_at(labelling.patch.pixels()[0]), minlength=tree.n_leaves + 1)
-    visible = labelling.table[hidden < tree.graph.basins["size"]]
-    used = np.unique(np.concatenate([[0], visible, labelling.patch.values]))
-    table = np.searchsorted(used, labelling.table).astype(label_dtype(len(used) - 1))
-    return Labelling(table, labelling.patch._replace(values=np.searchsorted(used, labelling.patch.values)))
+def _document_of(tree: Face | Document) -> tuple[Document, Frame | None]:
+    """And the one frame of a series that it stands for, if it does."""
+    if isinstance(tree, Document):
+        return tree, None
+    if not hasattr(tree, "document"):
+        raise TypeError(f"Give what build, segment or load returned, not {type(tree).__name__}.")
+    return tree.document, getattr(tree, "only_frame", None)
+
+
+def _checked(label: int, most: int) -> int:
+    if not 0 <= operator.index(label) <= most:
+        raise ValueError(f"A label is from 0 to {most}, not {label}.")
+    return int(label)

@@ -4,19 +4,20 @@ When a subtree without seeds meets one with seeds, all of those are equally near
 behind the weakest boundary that the two share, so every labelled area is connected to a seed.
 """
 
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, NamedTuple
+from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from ..core.arrays import Array, as_volume, frozen, label_dtype
+from ..core.arrays import Array, as_labels, as_volume, check_shape, frozen, label_dtype
+from ..core.grid import whole_positions
 from ..core.jit import inlined, kernel
-from ..core.runs import NO_RUNS, Runs, Window
+from ..core.lazy import is_lazy
+from ..core.runs import NO_RUNS, Runs, slices, window_of
 from ..hierarchy.basins.flooding import flood
-from ..hierarchy.labelling import Labelling, leaves_in, whole
-
-if TYPE_CHECKING:
-    from ..hierarchy.tree import Hierarchy
+from ..hierarchy.labelling import Labelling
+from ..hierarchy.leaves import box_around
+from ..hierarchy.tree import Tree
 
 SHARED = -1  # in place of the label of a leaf that has seeds of several
 
@@ -30,7 +31,7 @@ class Bridges(NamedTuple):
     elements: Array  # by merge: an element of that boundary
 
     @classmethod
-    def of(cls, tree: "Hierarchy") -> "Bridges":
+    def of(cls, tree: Tree) -> "Bridges":
         merges, boundaries = len(tree.heights), tree.graph.boundaries
         first, spans = np.zeros(tree.n_leaves + 1, np.int32), np.empty((merges, 3), np.int32)
         weakest = np.full(merges, -1, np.int32)
@@ -46,64 +47,65 @@ class Bridges(NamedTuple):
         )
 
 
-def seeded_leaves(tree: "Hierarchy", seeds: Runs) -> tuple[Array, Runs]:
+_bridges: WeakKeyDictionary[Tree, Bridges] = WeakKeyDictionary()
+
+
+def bridges_of(tree: Tree) -> Bridges:
+    if tree not in _bridges:
+        _bridges[tree] = Bridges.of(tree)
+    return _bridges[tree]
+
+
+def seeded_leaves(tree: Tree, seeds: Runs) -> tuple[Array, Runs]:
     """Each leaf's seed label, 0 or SHARED; and a patch that divides the shared leaves between their seeds."""
     pixels, values = seeds.pixels()
-    leaves, labels = tree.leaves_at(pixels), np.zeros(tree.n_leaves + 1, np.int64)
+    leaves, labels = tree.finest.at(pixels), np.zeros(tree.n_leaves + 1, np.int64)
     labels[leaves] = values
     labels[leaves[labels[leaves] != values]] = SHARED
     labels[0] = 0
     patch, shared = Runs.of_pixels(pixels[leaves == 0], values[leaves == 0]), labels[leaves] == SHARED
-    for window, inside in _windows(tree, pixels[shared], leaves[shared]):
-        patch = patch.covered(_divide(tree, window, pixels[shared][inside], values[shared][inside]))
-    return labels, patch
-
-
-def _windows(tree: "Hierarchy", pixels: Array, leaves: Array) -> Iterator[tuple[Window, Array]]:
-    """Windows that hold whole leaves, each with its seed pixels: one in all, unless reading is dear."""
-    if tree.store is None:
-        yield from [(whole(tree.shape), leaves > 0)] if len(pixels) else []
-        return
-    for leaf in np.unique(leaves):
-        positions, margin = np.unravel_index(pixels[leaves == leaf], tree.shape), 16
-        while True:
-            window = tuple(
-                range(max(at.min() - margin, 0), min(at.max() + margin, side))
-                for at, side in zip(positions, tree.shape, strict=True)
-            )
-            present = leaves_in(tree, window) == leaf
-            cut_off = [
-                (span.start > 0 and present.take(0, axis).any())
-                or (span.stop < side and present.take(-1, axis).any())
-                for axis, (span, side) in enumerate(zip(window, tree.shape, strict=True))
-            ]
-            if not any(cut_off):
-                break
-            margin *= 2
-        yield window, leaves == leaf
-
-
-def _divide(tree: "Hierarchy", window: Window, pixels: Array, values: Array) -> Runs:
-    leaves, corner = leaves_in(tree, window), np.array([[axis.start] for axis in window])
-    local = np.ravel_multi_index(tuple(np.unravel_index(pixels, tree.shape) - corner), leaves.shape)
-    reached, labels = flood(
-        leaves,
-        tree.relief,
-        local,
-        values,
-        int(tree.graph.basins["size"][np.unique(leaves.flat[local])].sum()),
+    pixels, values, leaves = pixels[shared], values[shared], leaves[shared]
+    parts = (
+        _divide(tree, leaf, pixels[leaves == leaf], values[leaves == leaf]) for leaf in np.unique(leaves)
     )
-    return Runs.of_pixels(
-        np.ravel_multi_index(tuple(np.unravel_index(reached, leaves.shape) + corner), tree.shape), labels
-    )
+    return labels, Runs.together([patch, *parts])
 
 
-def nearest_seed(tree: "Hierarchy", seeds: Runs, limit: float | None = None) -> Labelling:
+def _divide(tree: Tree, leaf: int, pixels: Array, values: Array) -> Runs:
+    """Flood a leaf from the seed pixels in it."""
+    window = window_of(box_around(tree.finest, np.array([leaf])))
+    present, corner = tree.finest.read(window), np.array([[axis.start] for axis in window])
+    local = np.ravel_multi_index(tuple(np.unravel_index(pixels, tree.shape) - corner), present.shape)
+    size = int(tree.graph.basins["size"][leaf])
+    reached, labels = flood(present, tree.finest.relief(window), local, values, size)
+    return Runs.of_pixels(whole_positions(reached, slices(window), tree.shape), labels)
+
+
+def runs_of(labels: Any, shape: tuple[int, ...], name: str) -> Runs:
+    """The non-zero pixels of a user's array, which may be lazy."""
+    if is_lazy(labels):
+        from ..blockwise.store import nonzero_pixels
+
+        check_shape(labels, shape, f"array of {name}")
+        pixels, values = nonzero_pixels(labels)
+        runs = Runs.of_pixels(pixels, as_labels(values, name))
+    else:
+        check_shape(labels := as_labels(labels, name), shape, f"array of {name}")
+        runs = Runs.of_array(labels)
+    if (runs.values < 0).any():
+        raise ValueError(f"Labels of {name} must be positive, with 0 where nothing is painted.")
+    return runs
+
+
+def nearest_seed(tree: Tree, seeds: Runs, limit: float | None = None) -> Labelling:
     """O(leaves + seed pixels). Leaves farther than `limit` from every seed stay 0."""
     if seeds.empty:
         return Labelling(np.zeros(tree.n_leaves + 1, np.uint16), NO_RUNS)
     labels, patch = seeded_leaves(tree, seeds)
-    bridges, merges = tree.bridges, len(tree.heights) if limit is None else tree.n_leaves - tree.count(limit)
+    bridges, merges = (
+        bridges_of(tree),
+        len(tree.heights) if limit is None else tree.n_leaves - tree.count(limit),
+    )
     ordered, seeded = np.zeros_like(labels), np.flatnonzero(labels)
     ordered[bridges.place[seeded]] = labels[seeded]
     _, height, width = as_volume(np.broadcast_to(0, tree.shape)).shape

@@ -1,34 +1,135 @@
 """Everything that decides how an image becomes labels, in a form that can be saved."""
 
-from dataclasses import asdict, dataclass, field
-from typing import Any
+import json
+import os
+import re
+from dataclasses import field, fields
+from functools import cache
+from typing import Annotated, Any, Self
+
+from pydantic import (
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    FiniteFloat,
+    StrictBool,
+    TypeAdapter,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
+from pydantic.dataclasses import dataclass
+
+from ..hierarchy.best import Best
+from ..measure.filters import Keep
 
 
-@dataclass(frozen=True)
+def _plain(value: Any) -> Any:
+    """numpy's numbers and arrays, and paths, as JSON holds them."""
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    return value.tolist() if hasattr(value, "tolist") else value
+
+
+def _number(value: Any) -> Any:
+    if isinstance(value := _plain(value), str | bool):  # pydantic would take "1" and true for numbers
+        raise ValueError("must be a number")
+    return value
+
+
+Plain = BeforeValidator(_plain)
+Number = Annotated[FiniteFloat, BeforeValidator(_number)]
+Count = Annotated[int, BeforeValidator(_number), Field(ge=0)]
+
+LEVEL = ("threshold", "regions", "best")
+FILTERS = ("keep", "fill_holes")
+
+
+@dataclass(frozen=True, config=ConfigDict(extra="forbid", defer_build=True))
 class Settings:
-    """The arguments of `segment`, and the level to cut at. None leaves a choice to the image or the detector.
+    """The arguments of `segment`, the level to cut at, and the filters.
 
-    `detector` is a name, or the path of a learned detector. `options` are that detector's own
-    settings, such as `scale`.
+    None leaves a choice to the image or the detector.
+
+    Attributes
+    ----------
+    detector : str, optional
+        A name, or the path of a learned detector.
+    options : dict
+        That detector's own settings, such as `scale`.
+    axes, channel, slices, spacing, merge, min_size, min_depth
+        As in `segment`.
+    threshold, regions, best : optional
+        The level: a height, a number of regions, or a rule that gives each region its own.
+    keep : tuple of Keep
+        Ranges of the region table's columns. Regions outside any of them become 0.
+    fill_holes : bool
+        Give each region the 0s that it encloses.
+
+    Examples
+    --------
+    >>> Settings("gradient", {"scale": 2}, regions=25).arguments()["scale"]
+    2
     """
 
-    detector: str | None = None
-    options: dict[str, Any] = field(default_factory=dict)
+    detector: Annotated[str | None, Plain] = None
+    options: dict[str, Annotated[Any, Plain]] = field(default_factory=dict)
     axes: str | None = None
-    channel: int | None = None
-    slices: bool = False
-    spacing: tuple[float, ...] | None = None
+    channel: Count | None = None
+    slices: Annotated[StrictBool, Plain] = False
+    spacing: Annotated[tuple[Annotated[Number, Field(gt=0)], ...] | None, Plain] = None
     merge: str | None = None
-    min_size: int | None = None
-    threshold: float | None = None
-    regions: int | None = None
-    min_depth: float = 0
+    min_size: Count | None = None
+    threshold: Number | None = None
+    regions: Count | None = None
+    min_depth: Annotated[Number, Field(ge=0)] = 0
+    best: Best | None = None
+    keep: tuple[Keep, ...] = ()
+    fill_holes: Annotated[StrictBool, Plain] = False
+
+    @field_validator("options")
+    @classmethod
+    def _check_options(cls, options: dict[str, Any]) -> dict[str, Any]:
+        if options.keys() & {setting.name for setting in fields(cls)}:
+            raise ValueError('must be the detector\'s own settings, such as {"scale": 2}')
+        for name, value in options.items():
+            if isinstance(value, str) and re.fullmatch(r"true|false|[-+\d.,]+", value.strip().lower()):
+                raise ValueError(f"must have {name} like 1.5 or false, without quotes")
+        return {name: tuple(value) if type(value) is list else value for name, value in options.items()}
+
+    @model_validator(mode="after")
+    def _check_level(self) -> Self:
+        if self.threshold is not None and self.regions is not None:
+            raise ValueError("give a threshold or a number of regions, not both")
+        return self
+
+    @classmethod
+    def of(cls, values: dict[str, Any]) -> "Settings":
+        """From plain values, where None is the default. A wrong one raises a short ValueError."""
+        try:
+            return _adapter().validate_python({name: v for name, v in values.items() if v is not None})
+        except ValidationError as error:
+            raise ValueError(_sentence(error.errors()[0])) from None
+
+    def values(self) -> dict[str, Any]:
+        """As JSON holds them."""
+        return _adapter().dump_python(self, mode="json")
 
     def arguments(self) -> dict[str, Any]:
         """The keyword arguments for `segment`."""
-        named = {
-            name: value
-            for name, value in asdict(self).items()
-            if name not in ("options", "threshold", "regions")
-        }
-        return named | self.options
+        left_out = ("options", *LEVEL, *FILTERS)
+        return {name: value for name, value in vars(self).items() if name not in left_out} | self.options
+
+
+@cache
+def _adapter() -> TypeAdapter[Settings]:
+    return TypeAdapter(Settings)
+
+
+def _sentence(error: Any) -> str:
+    name = ".".join(str(part) for part in error["loc"] if isinstance(part, str))
+    if error["type"] == "unexpected_keyword_argument":
+        return f"there is no setting {name!r}. There are: {', '.join(f.name for f in fields(Settings))}."
+    fault = error["msg"].removeprefix("Value error, ").replace("Input should", "must")
+    fault = fault.replace("a valid boolean", "true or false")
+    return f"{name} {fault}, not {json.dumps(error['input'], default=repr)}." if name else f"{fault}."

@@ -1,6 +1,6 @@
 """Where a document came from: all that the pipeline needs to make its trees again."""
 
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ..image.axes import CHANNELS, FRAMES, SPACE, Axes
@@ -45,7 +45,7 @@ class Source:
         return {
             "name": self.name,
             "file_name": self.file_name,
-            "settings": asdict(self.settings),
+            "settings": self.settings.values(),
             "geometry": self.geometry.described(),
             "scene": self.scene,
             "channels": list(self.channels),
@@ -53,8 +53,7 @@ class Source:
 
     @classmethod
     def from_description(cls, values: dict[str, Any], image: Any = None, mask: Any = None) -> "Source":
-        spacing = values["settings"]["spacing"]
-        settings = Settings(**values["settings"] | {"spacing": spacing and tuple(spacing)})
+        settings = Settings.of(values["settings"])
         return cls(
             str(values["name"]),
             settings,

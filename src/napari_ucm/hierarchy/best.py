@@ -10,7 +10,7 @@ from ..core.jit import kernel
 from .nodes import Nodes
 
 if TYPE_CHECKING:
-    from .tree import Hierarchy
+    from .tree import Tree
 
 MINOR_SHARE = 0.5  # a region that grows by less than this share is still the same region
 SIZE_SPREAD = 1.0  # of the natural logarithm of the size
@@ -28,7 +28,7 @@ class Best:
             raise ValueError(f"The size must be a number of pixels above 0, not {self.size}.")
 
 
-def best_table(tree: "Hierarchy", best: Best) -> Array:
+def best_table(tree: "Tree", best: Best) -> Array:
     """The label of each leaf, as `tree.table` gives it for a level."""
     nodes = Nodes(tree.dendrogram, tree.graph.basins["size"])
     scores = stability(nodes)

@@ -11,11 +11,12 @@ from .basins.shallow import fill_shallow
 from .basins.watershed import watershed
 from .contours import Contours
 from .graph import PLAIN, FixedPoint, region_graph
+from .leaves import MemoryLeaves
 from .merging.rules import merge_rule
 from .owt.arcs import arc_strengths
 from .owt.orientation import Field
 from .owt.surfaces import surface_strengths
-from .tree import Hierarchy
+from .tree import Tree
 
 
 def construct(
@@ -25,7 +26,7 @@ def construct(
     progress: Progress = silent,
     min_depth: float = 0,
     memory: float | None = None,
-) -> Hierarchy:
+) -> Tree:
     """Build the hierarchy. With `orient=None`, directions are used if the contours have them."""
     rule = merge_rule(contours.merge)
     strength, strongest = _usable(contours.strength, contours.mask)
@@ -57,10 +58,8 @@ def construct(
 
     progress("Merging regions", 0.5)
     dendrogram, level = rule.apply(graph)
-    kept = frozen(strength.copy())
-    return Hierarchy(
-        frozen(labels), graph, dendrogram, level, rule.name, spacing, kept, features=contours.features
-    )
+    finest = MemoryLeaves(labels, strength.copy())
+    return Tree(finest, graph, dendrogram, level, rule.name, spacing, contours.features)
 
 
 def oriented_strengths(leaves: Array, field: Field) -> Array:

@@ -1,37 +1,15 @@
-"""A result that has not been drawn yet."""
+"""Labels that have not been drawn yet."""
 
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ..core.arrays import Array, label_dtype, look_up
 from ..core.runs import NO_RUNS, Runs, Window
-
-if TYPE_CHECKING:
-    from .tree import Hierarchy
-
-
-def whole(shape: tuple[int, ...]) -> Window:
-    return tuple(map(range, shape))
-
-
-def slices(window: Window) -> tuple[slice, ...]:
-    return tuple(slice(axis.start, axis.stop, axis.step) for axis in window)
-
-
-def leaves_in(tree: "Hierarchy", window: Window) -> Array:
-    """Read only this window, from the coarsest stored level that has its pixels."""
-    if tree.store is None:
-        return tree.leaves[slices(window)]
-    for level, leaves in reversed(list(enumerate(tree.store.levels))):
-        stride = 1 << level
-        if all(axis.start % stride == 0 and (axis.step % stride == 0 or len(axis) < 2) for axis in window):
-            coarse = (
-                slice(a.start // stride, -(-a.stop // stride), max(1, a.step // stride)) for a in window
-            )
-            return np.asarray(leaves[tuple(coarse)])
-    raise AssertionError("the first level has every pixel")
+from .leaves import Leaves, sizes_under, windows_with
+from .tree import Tree
 
 
 class Labelling(NamedTuple):
@@ -49,27 +27,89 @@ class Labelling(NamedTuple):
 
     def selection(self, labels: ArrayLike) -> "Labelling":
         """1 where the label is one of these, and 0 elsewhere."""
-        patch = self.patch._replace(values=np.isin(self.patch.values, labels) * 1)
-        return Labelling(np.isin(self.table, labels).view(np.uint8), patch)
+        patch = self.patch._replace(values=among(self.patch.values, labels) * 1)
+        return Labelling(among(self.table, labels).view(np.uint8), patch)
 
-    def at(self, tree: "Hierarchy", pixels: Array) -> Array:
+    def without(self, labels: ArrayLike) -> "Labelling":
+        """With 0 in place of these labels."""
+        if np.size(labels) == 0:
+            return self
+        patch = self.patch._replace(values=self.patch.values * ~among(self.patch.values, labels))
+        return Labelling(self.table * ~among(self.table, labels), patch)
+
+    def at(self, tree: Tree, pixels: Array) -> Array:
         """The labels of some flat pixel indices."""
         patched = self.patch.at(pixels, -1)
-        return np.where(patched >= 0, patched, self.table[tree.leaves_at(pixels)])
+        return np.where(patched >= 0, patched, self.table[tree.finest.at(pixels)])
 
-    def draw(self, tree: "Hierarchy", window: Window, out: Array | None = None) -> Array:
-        out = look_up(
-            self.table.astype(self.dtype if out is None else out.dtype, copy=False),
-            leaves_in(tree, window),
-            out,
-        )
+    def draw(self, tree: Tree, window: Window, out: Array | None = None) -> Array:
+        table = self.table.astype(self.dtype if out is None else out.dtype, copy=False)
+        out = look_up(table, tree.finest.read(window), out)
         self.patch.draw(tree.shape, window, out)
         return out
 
-    def image(self, tree: "Hierarchy") -> Any:
+    def image(self, tree: Tree) -> Any:
         """The whole frame; lazy if the leaves are."""
-        if tree.store is None:
-            return self.draw(tree, whole(tree.shape))
-        from ..blockwise.store import patched
+        return tree.finest.paint(self.table.astype(self.dtype, copy=False), self.patch)
 
-        return patched(tree.paint(self.table.astype(self.dtype)), *self.patch.pixels())
+    def runs(self, tree: Tree) -> Runs:
+        """The pixels that are not 0. Only the boxes of their leaves are read."""
+        parts = (
+            Runs.of_box(
+                look_up(self.table, tree.finest.read(window)), [axis.start for axis in window], tree.shape
+            )
+            for window in windows_with(tree.finest, np.flatnonzero(self.table))
+        )
+        return Runs.together(parts).covered(self.patch).nonzero()
+
+    def leaf_sizes(self, tree: Tree) -> Array:
+        """By leaf: its pixels that the patch leaves in view."""
+        sizes = tree.graph.basins["size"]
+        return sizes if self.patch.empty else np.maximum(sizes - _hidden(tree, self.patch), 0)
+
+    def ids(self, tree: Tree) -> Array:
+        """The labels that have pixels, ascending and without 0."""
+        shown = self.table if self.patch.empty else self.table[self.leaf_sizes(tree) > 0]
+        ids = np.union1d(_distinct(shown), _distinct(self.patch.values))
+        return ids[ids > 0]
+
+    def sizes(self, tree: Tree) -> tuple[Array, Array]:
+        """The `ids`, and the number of pixels of each."""
+        ids, places = np.unique(np.concatenate([self.table, self.patch.values]), return_inverse=True)
+        sizes = np.bincount(places, np.concatenate([self.leaf_sizes(tree), self.patch.lengths]))
+        shown = (ids > 0) & (sizes > 0)
+        return ids[shown], sizes[shown].astype(np.int64)
+
+
+def among(values: Array, labels: ArrayLike) -> Array:
+    """`np.isin`, which is several times slower for a table of small labels."""
+    wanted = np.ravel(labels).astype(np.int64)
+    if len(wanted) == 1:
+        return values == wanted.item()
+    if (top := int(values.max(initial=0))) > 4 * len(values):
+        return np.isin(values, wanted)
+    flags = np.zeros(top + 1, bool)
+    flags[wanted[(wanted >= 0) & (wanted <= top)]] = True
+    return flags.take(values)
+
+
+def _distinct(values: Array) -> Array:
+    if (top := int(values.max(initial=0))) > 4 * len(values):
+        return np.unique(values).astype(np.int64)
+    present = np.zeros(top + 1, bool)
+    present[values] = True
+    return np.flatnonzero(present)
+
+
+_last_hidden: WeakKeyDictionary[Leaves, tuple[Runs, Array]] = WeakKeyDictionary()
+
+
+def _hidden(tree: Tree, patch: Runs) -> Array:
+    """By leaf: its pixels under the patch. Only what differs from the last patch is read."""
+    count = tree.n_leaves + 1
+    last, sizes = _last_hidden.get(tree.finest) or (NO_RUNS, np.zeros(count, np.int64))
+    if not (np.array_equal(last.starts, patch.starts) and np.array_equal(last.stops, patch.stops)):
+        sizes = sizes + sizes_under(tree.finest, patch.outside(last), count)
+        sizes -= sizes_under(tree.finest, last.outside(patch), count)
+        _last_hidden[tree.finest] = patch, sizes
+    return sizes

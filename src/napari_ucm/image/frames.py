@@ -8,7 +8,8 @@ import numpy as np
 
 from ..core.arrays import Array
 from ..core.runs import NO_RUNS, Runs
-from ..editing.annotations import Frame
+
+Frame = tuple[int, ...]
 
 
 class FrameLayout:

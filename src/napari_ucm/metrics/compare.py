@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ..core.progress import Progress, silent
-from ..hierarchy.tree import Hierarchy
+from ..hierarchy.tree import Tree
 from .boundary import TOLERANCE
 from .scorer import LabelScorer, PersonScorer, PooledScorer
 from .scores import Scores
@@ -39,7 +39,7 @@ def compare(
     >>> round(compare([1, 1, 0], [1, 2, 3]).vi, 3)
     0.667
     """
-    if isinstance(labels, Hierarchy):
+    if isinstance(labels, Tree):
         raise TypeError("compare() takes labels, such as tree.cut(). For a whole hierarchy, use sweep().")
     labels = snapshot(labels, "result")
     scorer = LabelScorer(labels, Truth.of(truth, labels.shape, ignore, spacing, tolerance), progress)

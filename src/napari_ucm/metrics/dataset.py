@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from ..core.arrays import Array
 from ..core.threads import parallel_map
-from ..hierarchy.tree import Hierarchy
+from ..hierarchy.tree import Tree
 from .boundary import draw_mask, match_boundaries
 from .compare import agreement, compare
 from .measures import REGION_MEASURES
@@ -36,7 +36,7 @@ class ImageScores:
 
 
 def score_hierarchy(
-    tree: Hierarchy,
+    tree: Tree,
     truth: Any,
     ignore: int | None = None,
     *,

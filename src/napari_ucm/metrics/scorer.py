@@ -9,7 +9,7 @@ import numpy as np
 from ..core.arrays import Array, as_labels, frozen
 from ..core.progress import Progress, portion, silent
 from ..core.threads import parallel_map
-from ..hierarchy.tree import Hierarchy
+from ..hierarchy.tree import Tree
 from .boundary import (
     BoundaryErrors,
     Drawing,
@@ -121,7 +121,7 @@ class PersonScorer(Scorer):
 class TreeScorer(Scorer):
     """The rows of its tables are the dendrogram's region numbers."""
 
-    def __init__(self, tree: Hierarchy, truth: Truth, progress: Progress = silent) -> None:
+    def __init__(self, tree: Tree, truth: Truth, progress: Progress = silent) -> None:
         tables = map(truth.counted, _count_each(tree.leaves, truth, progress))
         overlaps = [
             Overlap.of(pairs, tree.dendrogram.number[pairs[:, 0]], tree.n_leaves + 1) for pairs in tables

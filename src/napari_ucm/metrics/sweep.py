@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from ..core.arrays import Array
 from ..core.progress import Progress, silent
-from ..hierarchy.tree import Hierarchy
+from ..hierarchy.tree import Tree
 from .boundary import TOLERANCE
 from .levels import coarsened, score_levels
 from .measures import MEASURES, NEITHER, REGION_MEASURES, measure_named
@@ -25,7 +25,7 @@ SEARCHED_AT_ONCE = 32  # levels in each round of the search for a slow measure's
 
 
 def sweep(
-    tree: Hierarchy,
+    tree: Tree,
     truth: Any,
     ignore: int | None = None,
     *,
@@ -39,7 +39,7 @@ def sweep(
     The levels are all that a threshold can reach, unless `thresholds` lists some, or gives a number
     of them to space evenly. The other arguments are `compare`'s; `spacing` defaults to the tree's.
     """
-    if not isinstance(tree, Hierarchy):
+    if not isinstance(tree, Tree):
         raise TypeError(f"sweep() takes one Hierarchy, not {type(tree).__name__}. For labels, use compare().")
     truth = Truth.of(truth, tree.shape, ignore, tree.spacing if spacing is None else spacing, tolerance)
     if thresholds is None:

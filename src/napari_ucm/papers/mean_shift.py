@@ -4,14 +4,16 @@ from typing import Any
 
 import numpy as np
 
-from ..core.arrays import Array, frozen
+from ..api.faces import Hierarchy
+from ..core.arrays import Array
 from ..core.jit import inlined, kernel
 from ..core.threads import map_spans
 from ..core.union_find import components
 from ..detectors.pb.cues import lab
 from ..hierarchy.graph import FixedPoint, RegionGraph, copy_records, region_graph, weakest_boundaries
+from ..hierarchy.leaves import MemoryLeaves
 from ..hierarchy.merging.dendrogram import Dendrogram
-from ..hierarchy.tree import Hierarchy
+from ..hierarchy.tree import Tree
 from .photos import Photo, as_count, as_photo
 
 UNITS = np.array([50, 100, 100], np.float32)[:, None, None]  # Lab with L halved, as shading sways it
@@ -45,7 +47,7 @@ def mean_shift_sizes(image: Photo, spatial: int = 7, colour: float = 7) -> Hiera
     modes = seek_modes(UNITS * lab(photo.channels, photo.colour, photo.levels()), spatial, colour)
     leaves, graph, sums = _fuse(modes, colour / 2)
     dendrogram = Dendrogram.from_order(graph, *_remove_small(graph, sums))
-    return Hierarchy(frozen(leaves), graph, dendrogram, 0.0, "size", photo.spacing)
+    return Hierarchy.of_tree(Tree(MemoryLeaves(leaves), graph, dendrogram, 0.0, "size", photo.spacing))
 
 
 def seek_modes(channels: Array, spatial: int, colour: float) -> Array:

@@ -1,13 +1,17 @@
 """The Borůvka minimum-spanning-tree pyramid of Haxhimusa, Ion and Kropatsch."""
 
+from dataclasses import replace
+
 import numpy as np
 
+from ..api.faces import Hierarchy
 from ..core.arrays import Array, frozen, stable_order
 from ..core.jit import inlined, kernel
 from ..core.union_find import find
 from ..hierarchy.graph import BOUNDARY, RegionGraph, empty_basins, pair_hash
+from ..hierarchy.leaves import MemoryLeaves
 from ..hierarchy.merging.dendrogram import Dendrogram
-from ..hierarchy.tree import Hierarchy
+from ..hierarchy.tree import Tree
 from ..image.filters import gaussian
 from ..image.image import Image
 from .photos import Photo, as_photo, intensities
@@ -34,12 +38,11 @@ def boruvka_pyramid(image: Photo, k: float = 300, sigma: float = 0) -> Hierarchy
     # Lighter edges first within a level, so that a cut between two levels makes sense too.
     dendrogram = Dendrogram.from_order(graph, edges[stable_order(256 * levels + weights[edges])], levels)
     leaves = frozen(np.arange(1, graph.n_leaves + 1, dtype=np.int32).reshape(photo.shape))
-    tree = Hierarchy(leaves, graph, dendrogram, 0.0, "pyramid", photo.spacing)
-    tree.suggested = nearest_level(tree, SUGGESTED_REGIONS)
-    return tree
+    tree = Tree(MemoryLeaves(leaves), graph, dendrogram, 0.0, "pyramid", photo.spacing)
+    return Hierarchy.of_tree(replace(tree, suggested=nearest_level(tree, SUGGESTED_REGIONS)))
 
 
-def nearest_level(tree: Hierarchy, regions: float) -> float:
+def nearest_level(tree: Tree, regions: float) -> float:
     """The height at which the cut has most nearly this many regions."""
     levels = np.append(0, tree.heights[np.diff(tree.heights, prepend=0) > 0])
     return float(min(levels, key=lambda level: abs(tree.count(level) - regions)))

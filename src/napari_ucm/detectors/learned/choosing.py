@@ -8,7 +8,7 @@ from scipy import ndimage
 
 from ...core.arrays import Array
 from ...hierarchy.merging.rules import RULES
-from ...hierarchy.tree import Hierarchy
+from ...hierarchy.tree import Tree
 from ...metrics.sweep import sweep
 from ..boundary_features import Units
 from ..network import Network, shipped_network
@@ -28,7 +28,7 @@ class Choice(NamedTuple):
 
 
 def choose_rule(
-    trees: Sequence[Hierarchy], truths: Sequence[Array], boards: Sequence[Array], units: Sequence[Units]
+    trees: Sequence[Tree], truths: Sequence[Array], boards: Sequence[Array], units: Sequence[Units]
 ) -> Choice:
     """Each half of the `boards` scores the fixed rules, and one that was fitted to the other half."""
     halves = [
@@ -58,7 +58,7 @@ def _levels(rule: str) -> Array:
     return VOLUME_LEVELS if rule == "volume" else LEVELS
 
 
-def _vi_curve(trees: Sequence[Hierarchy], truths: Sequence[Array]) -> Array:
+def _vi_curve(trees: Sequence[Tree], truths: Sequence[Array]) -> Array:
     curves = [
         (sweep(tree, truth, ignore=0, thresholds=_levels(tree.merge)).vi, np.count_nonzero(truth))
         for tree, truth in zip(trees, truths, strict=True)
@@ -67,7 +67,7 @@ def _vi_curve(trees: Sequence[Hierarchy], truths: Sequence[Array]) -> Array:
     return sum((curve * pixels for curve, pixels in curves), 0 * LEVELS) / max(sum(n for _, n in curves), 1)
 
 
-def _fit(trees: Sequence[Hierarchy], truths: Sequence[Array], units: Sequence[Units]) -> Network | None:
+def _fit(trees: Sequence[Tree], truths: Sequence[Array], units: Sequence[Units]) -> Network | None:
     lessons = [
         Lesson.of(tree.graph, unit, tree.leaves, truth)
         for tree, truth, unit in zip(trees, truths, units, strict=True)
@@ -78,5 +78,5 @@ def _fit(trees: Sequence[Hierarchy], truths: Sequence[Array], units: Sequence[Un
     return fit_merging(lessons, shipped_network("cell_merging"), steps=200)
 
 
-def _remerged(trees: Sequence[Hierarchy], network: Network, units: Sequence[Units]) -> list[Hierarchy]:
+def _remerged(trees: Sequence[Tree], network: Network, units: Sequence[Units]) -> list[Tree]:
     return [tree.remerged(learned_rule(network, unit)) for tree, unit in zip(trees, units, strict=True)]

@@ -1,0 +1,187 @@
+"""`Hierarchy` and `Series`: a document as users hold it."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+from weakref import WeakValueDictionary
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..core.atomic import PathLike
+from ..core.progress import Progress, silent
+from ..editing.annotations import Annotations
+from ..editing.document import Document
+from ..editing.seeds import nearest_seed, runs_of
+from ..editing.settings import Settings
+from ..editing.source import Source
+from ..editing.trees import Trees
+from ..hierarchy.tree import Tree
+from ..image.axes import Axes, label_letters
+from ..image.frames import Frame, FrameLayout
+
+
+class _OfDocument:
+    document: Document
+
+    @property
+    def annotations(self) -> Annotations:
+        """The level, the marks and all other work, which an `Editor` changes."""
+        return self.document.annotations
+
+    @property
+    def source(self) -> Source:
+        """The settings, and the image's name and geometry."""
+        return self.document.source
+
+    @source.setter
+    def source(self, source: Source) -> None:
+        self.document.source = source
+
+
+class Hierarchy(_OfDocument, Tree):
+    """Nested segmentations of one 2D or 3D image, with the user's work on them.
+
+    `build`, `segment` and `load` make one. The tree itself never changes. `cut` gives its plain cuts,
+    and an `Editor` gives the result, with the level, seeds and objects in `annotations`.
+
+    Examples
+    --------
+    >>> from napari_ucm import build
+    >>> tree = build(np.array([[0, 2, 0, 7, 0]] * 2))
+    >>> tree.n_leaves, tree.cut(regions=2)[0].tolist()
+    (3, [1, 1, 1, 1, 2])
+    """
+
+    def __init__(self, document: Document, frame: Frame = ()) -> None:
+        vars(self).update(vars(document.tree(frame)))
+        self.document, self.frame = document, frame
+
+    @classmethod
+    def of_tree(cls, tree: Tree) -> "Hierarchy":
+        spacing = None if set(tree.spacing) == {1} else tree.spacing
+        return hierarchy_of(Document(Trees.of(tree), Source(settings=Settings(spacing=spacing))))
+
+    @classmethod
+    def from_ucm(cls, ucm2: ArrayLike, spacing: Sequence[float] | None = None) -> "Hierarchy":
+        """The hierarchy of a double-size map (2H+1, 2W+1), such as Berkeley's."""
+        return cls.of_tree(Tree.from_ucm(ucm2, spacing))
+
+    @property
+    def only_frame(self) -> Frame | None:
+        """Which frame of a series this is. It shares that series' annotations."""
+        return self.frame or None
+
+    def remerged(self, merge: Any) -> "Hierarchy":
+        """The same leaves under another rule, with a copy of the annotations. No pixel is visited."""
+        return hierarchy_of(self.document.only(self.frame).remerged(merge))
+
+    def save(self, path: PathLike) -> None:
+        """Write a `.ucm` file, which `load` and napari open."""
+        from ..io.work.file import save
+
+        save(self.document.only(self.frame) if self.frame else self.document, path)
+
+    def propagate(
+        self,
+        seeds: ArrayLike,
+        image: ArrayLike | None = None,
+        *,
+        limit: float | None = None,
+        axes: str | None = None,
+    ) -> Any:
+        """Spread painted labels over the whole image.
+
+        Each leaf takes the label of its nearest seed in the ultrametric, with ties going across the
+        weakest boundary. Seeds that share a leaf divide it. A painted pixel always keeps its label,
+        and every labelled area is connected to one of its seeds.
+
+        Parameters
+        ----------
+        seeds : array
+            Positive labels, and 0 where nothing is painted.
+        image : array, optional
+            Also weigh what each label looks like in this image. Much better on photos.
+        limit : float, optional
+            Leave regions at 0 that are farther than this height from every seed.
+        axes : str, optional
+            The axes of `image`, if it has channels that are not its last axis.
+
+        Returns
+        -------
+        array
+            The labels; lazy if the leaves are.
+        """
+        runs = runs_of(seeds, self.shape, "seeds")
+        if image is None:
+            return nearest_seed(self, runs, limit).image(self)
+        if not self.finest.in_memory:
+            raise ValueError("Weighing appearance needs a hierarchy in memory. Leave out `image`.")
+        from ..editing.appearance import Appearance
+
+        image, ndim = np.asanyarray(image), len(self.shape)
+        if axes is None and image.shape[:ndim] == self.shape and image.ndim <= ndim + 1:
+            channels = "" if image.shape == self.shape else "S" if image.shape[-1] in (3, 4) else "C"
+            axes = label_letters(ndim) + channels
+        return Appearance(self, Axes.of(image.shape, axes).image(image)).label(runs, limit).image(self)
+
+
+class Series(_OfDocument, FrameLayout):
+    """A hierarchy for each frame of a movie or slice of a stack, built when it is first asked for.
+
+    `series[3]` is one, or `series[3, 0]` with two frame axes. All share the series' `annotations`.
+    """
+
+    def __init__(self, document: Document) -> None:
+        super().__init__(document.shape, document.frame_axes)
+        self.document = document
+
+    def __repr__(self) -> str:
+        return f"<Series {self.shape}: {len(self)} frames, {len(self.document.trees.at_hand)} built>"
+
+    def __iter__(self) -> Iterator[Hierarchy]:
+        return map(self.get, self.frames)
+
+    def __getitem__(self, frame: int | Frame) -> Hierarchy:
+        frame = frame if isinstance(frame, tuple) else (frame,)
+        if len(frame) != len(self.frame_shape) or not all(
+            -n <= i < n for i, n in zip(frame, self.frame_shape, strict=True)
+        ):
+            raise IndexError(f"There is no frame {frame} among {self.frame_shape} frames.")
+        return self.get(tuple(int(i) % n for i, n in zip(frame, self.frame_shape, strict=True)))
+
+    def get(self, frame: Frame, progress: Progress = silent) -> Hierarchy:
+        self.document.tree(frame, progress)
+        return hierarchy_of(self.document, frame)
+
+    def cut(
+        self, threshold: float | None = None, regions: int | None = None, progress: Progress = silent
+    ) -> Any:
+        """`Hierarchy.cut` of every frame. Labels start from 1 in each, and are not tracked over time."""
+        return self.document.stack(lambda frame: self.document.tree(frame).cut(threshold, regions), progress)
+
+    def remerged(self, merge: Any) -> "Series":
+        """The same leaves under another rule, with a copy of the annotations."""
+        return Series(self.document.remerged(merge))
+
+    def save(self, path: PathLike, progress: Progress = silent, *, every_frame: bool = False) -> None:
+        """Write a `.ucm` file with the frames built so far, and the image that the others are built from.
+
+        A lazy image is not written. `every_frame` builds all frames first, so that the file needs none.
+        """
+        from ..io.work.file import save
+
+        save(self.document, path, progress, every_frame=every_frame)
+
+
+# A face holds its document, so the document must not hold the face: it would then wait for the collector.
+_faces: WeakValueDictionary[tuple[int, int], Hierarchy] = WeakValueDictionary()
+
+
+def hierarchy_of(document: Document, frame: Frame = ()) -> Hierarchy:
+    """The same object each time, while anything holds it."""
+    key = id(document), id(document.tree(frame).dendrogram)
+    return _faces.get(key) or _faces.setdefault(key, Hierarchy(document, frame))
+
+
+def face(document: Document) -> Hierarchy | Series:
+    return Series(document) if document.frame_axes else hierarchy_of(document)

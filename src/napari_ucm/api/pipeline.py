@@ -1,0 +1,232 @@
+"""The one way from an image and its settings to a result: in the API, the widget, folders and batches."""
+
+import math
+import os
+from contextlib import suppress
+from dataclasses import dataclass, fields, replace
+from typing import Any
+
+import numpy as np
+
+from ..core.arrays import frozen
+from ..core.atomic import PathLike
+from ..core.lazy import is_lazy
+from ..core.memory import CHANNEL_BYTES, ORIENTED_BYTES, SURELY_FREE, TooLarge, free_memory, size_text
+from ..core.progress import Progress, cancellable, portion, silent
+from ..detectors.base import Detector
+from ..detectors.registry import DETECTORS, default_detector, get_detector
+from ..editing.annotations import Annotations
+from ..editing.document import Document
+from ..editing.settings import FILTERS, LEVEL
+from ..editing.source import Source
+from ..editing.trees import Builder, Trees
+from ..hierarchy.construct import construct
+from ..hierarchy.contours import Contours
+from ..hierarchy.merging.rules import MergeRule, merge_rule
+from ..hierarchy.tree import Tree
+from ..image.axes import Axes
+from ..image.frames import Frame, FrameLayout
+from .limits import Limits
+
+PHOTO_DETECTORS = ("photo", "gradient", "canny", "mpb", "gpb")  # seeds start by weighing appearance
+
+
+def segment_source(
+    source: Source,
+    limits: Limits | None = None,
+    progress: Progress = silent,
+    frame: Frame | None = None,
+    *,
+    detector: Any = None,
+    merge: str | MergeRule | None = None,
+) -> Document:
+    """Segment an image by its settings. The document's own settings are complete, and give it again.
+
+    A single image is built at once, and of a movie only `frame`. `detector` and `merge` go before the
+    settings', and may be objects, which a settings file cannot hold.
+    """
+    axes, settings = source.axes, source.settings
+    if detector is None:
+        detector = settings.detector or default_for(axes, settings.channel, settings.options)
+    merge = settings.merge if merge is None else merge
+    name, options = _recorded(detector, settings.options)
+    recorded = replace(
+        settings,
+        detector=name,
+        options=options,
+        axes=axes.letters,
+        merge=merge if isinstance(merge, str) else None,
+    )
+    source = replace(
+        source,
+        settings=recorded,
+        image=_as_it_is_now(source.image) if axes.frame_axes else source.image,
+        mask=None if source.mask is None else _as_it_is_now(source.mask),
+    )
+    build = _Segmenter.of(source, limits or Limits(), detector, merge)
+    can_resume = name is not None and recorded.merge == merge and not source.labels
+    trees = Trees(axes.frame_layout, build, can_resume=can_resume)
+    if frame is not None or not axes.frame_axes:
+        tree = trees.get(frame or (), progress)
+        if not axes.frame_axes:  # lets go of the image
+            trees = Trees.of(tree)
+            trees.can_resume = can_resume
+    work = Annotations(**{choice: getattr(settings, choice) for choice in (*LEVEL, *FILTERS)})
+    work.appearance = axes.colour and name in PHOTO_DETECTORS
+    return Document(trees, source, work)
+
+
+def open_work(path: PathLike, image: Any = None) -> Document:
+    """A `.ucm` file. If it holds no image, that is the one given, or is read lazily from where it was."""
+    from ..io.work.file import read_document
+
+    def resume(source: Source, layout: FrameLayout) -> tuple[Source, Builder]:
+        if image is not None:
+            source = replace(source, image=image)
+            if source.axes.label_shape != layout.shape:
+                raise ValueError(
+                    f"The work is for shape {layout.shape}, but the image has shape {image.shape}."
+                )
+        elif source.image is None and source.path is not None:
+            source = _with_image_from_file(source, layout)
+        return source, _Resumed(source)
+
+    return read_document(path, resume)
+
+
+def _with_image_from_file(source: Source, layout: FrameLayout) -> Source:
+    from ..io.read.images import read_image
+
+    with suppress(ValueError, OSError):  # the work opens without it; a frame that needs it says so
+        found = replace(source, image=read_image(source.path or "", scene=source.scene, lazy=True).data)
+        if found.axes.label_shape == layout.shape:
+            return found
+    return source
+
+
+def default_for(axes: Axes, channel: int | None, options: dict[str, Any]) -> str:
+    if options.get("nuclei") is not None:
+        return "cells"
+    return default_detector(axes.colour and channel is None, len(axes.space))
+
+
+def bytes_a_pixel(axes: Axes, channel: int | None) -> int:
+    channels = 1 if channel is not None else math.prod(axes.shape) // max(math.prod(axes.label_shape), 1)
+    return ORIENTED_BYTES[len(axes.space)] + CHANNEL_BYTES * channels
+
+
+def _recorded(detector: Any, options: dict[str, Any]) -> tuple[str | None, dict[str, Any]]:
+    """The name and the options that give this detector. The name is None if there is no such thing."""
+    if isinstance(detector, str | os.PathLike):
+        return os.fspath(detector), options
+    kind = type(detector)
+    for name, entry in DETECTORS.items():
+        if entry.location.endswith(f":{kind.__name__}") and entry.load() is kind:
+            own = {field.name: getattr(detector, field.name) for field in fields(detector)}
+            return name, {key: value for key, value in own.items() if value != getattr(kind(), key)} | options
+    return None, options
+
+
+def _as_it_is_now(array: Any) -> Any:
+    """A copy that the caller cannot change. Lazy and mapped arrays are files' contents, and stay so."""
+    if is_lazy(array) or isinstance(array, np.memmap):
+        return array
+    array = np.asanyarray(array)
+    distinct = array[tuple(slice(None) if stride else slice(1) for stride in array.strides)]
+    if distinct.nbytes > SURELY_FREE and distinct.nbytes > free_memory() / 2:
+        raise TooLarge(
+            f"A copy of this {size_text(distinct.nbytes)} array, from which frames are built later, does "
+            "not fit in memory. Wrap it with dask.array.from_array to have it read in place."
+        )
+    return (
+        frozen(array.copy())
+        if distinct.shape == array.shape
+        else np.broadcast_to(distinct.copy(), array.shape)
+    )
+
+
+@dataclass(frozen=True)
+class Overrides:
+    """For the detector's merge rule and minimum size. Calling it applies them to contours."""
+
+    merge: str | MergeRule | None
+    min_size: int | None
+
+    def __post_init__(self) -> None:
+        if self.min_size is not None and not self.min_size >= 0:
+            raise ValueError(f"min_size is a number of pixels, and cannot be {self.min_size}.")
+
+    def __call__(self, contours: Contours) -> Contours:
+        rule = merge_rule(contours.merge) if self.merge is None else self.merge
+        if isinstance(contours.merge, MergeRule) and isinstance(rule, str) and rule == contours.merge.name:
+            rule = contours.merge  # the detector's own version of a rule knows its level
+        min_size = contours.min_size if self.min_size is None else self.min_size
+        return replace(contours, merge=merge_rule(rule), min_size=min_size)
+
+
+@dataclass(frozen=True)
+class _Segmenter:
+    """Builds any one frame. It is no closure, so that a `Series` can be pickled."""
+
+    source: Source
+    detector: Detector
+    overrides: Overrides
+    limits: Limits
+
+    @classmethod
+    def of(cls, source: Source, limits: Limits, detector: Any, merge: str | MergeRule | None) -> "_Segmenter":
+        settings, options = source.settings, dict(source.settings.options)
+        if isinstance(nuclei := options.get("nuclei"), str):
+            if nuclei not in source.channels:
+                names = ", ".join(source.channels) or "no names: give its number"
+                raise ValueError(f"There is no channel {nuclei!r}. The channels have {names}.")
+            options["nuclei"] = source.channels.index(nuclei)
+        limits = replace(limits, min_depth=settings.min_depth)
+        return cls(source, get_detector(detector, **options), Overrides(merge, settings.min_size), limits)
+
+    def __call__(self, frame: Frame, progress: Progress) -> Tree:
+        with cancellable(progress) as report:
+            return self._build(frame, report)
+
+    def _build(self, frame: Frame, progress: Progress) -> Tree:
+        source, axes, limits, advice = (
+            self.source,
+            self.source.axes,
+            self.limits,
+            "Leave out blockwise=False.",
+        )
+        shape, pixel_bytes = axes.frame_layout.space_shape, bytes_a_pixel(axes, source.settings.channel)
+        given = frame, source.settings.channel, source.settings.spacing, source.mask
+        if limits.wants_blocks(shape, pixel_bytes, is_lazy(source.image) and not frame):
+            from .large import segment_large
+
+            tree = segment_large(source.image, axes, *given, self.detector, self.overrides, limits, progress)
+            if tree is not None:
+                return tree
+            advice = "This detector needs the whole image: choose another one, or a coarser level."
+        limits.require_whole(shape, pixel_bytes, advice)
+        progress("Detecting contours", 0)
+        contours = self.overrides(self.detector(axes.image(source.image, *given)))
+        rest = portion(progress, 0.4, 1)
+        if limits.blockwise or limits.store is not None:
+            from .large import build_large
+
+            return build_large(contours, None, None, None, None, self.overrides, limits, rest)
+        return construct(contours, None, None, rest, limits.min_depth, limits.memory)
+
+
+@dataclass(frozen=True)
+class _Resumed:
+    """Builds the frames of saved work that were never visited."""
+
+    source: Source
+
+    def __call__(self, frame: Frame, progress: Progress) -> Tree:
+        source, settings = self.source, self.source.settings
+        if source.image is None:
+            where = f", and {source.path} is gone or has changed" if source.path else ""
+            raise ValueError(
+                f"It was not segmented before the work was saved. The file does not hold the image{where}. "
+                "Give the image with load(path, image=)."
+            )
+        return _Segmenter.of(source, Limits(), settings.detector, settings.merge)(frame, progress)
