@@ -35,9 +35,8 @@ def enclosed(vertices, faces):
 def test_a_ball_keeps_its_place_and_volume(tmp_path, suffix, axes):
     step, path = 1 if axes == "ZYX" else -1, tmp_path / f"a{suffix}"
     export_meshes(path, ball() if step == 1 else ball().T, axes=axes, spacing=SPACING[::step], unit="um")
-    vertices, faces = {".ply": read_ply, ".stl": read_stl}.get(suffix, read_mesh)(
-        path if suffix != ".obj" else str(path)
-    )[:2]
+    read = {".ply": read_ply, ".stl": read_stl, ".obj": lambda path: read_mesh(str(path))}[suffix]
+    vertices, faces = read(path)[:2]
     assert enclosed(vertices, faces) == pytest.approx(4 / 3 * np.pi * 27, rel=0.05)
     np.testing.assert_allclose((vertices.min(0) + vertices.max(0)) / 2, (6, 5, 4), atol=0.01)
 

@@ -5,8 +5,10 @@ from typing import Any
 
 from ..core.arrays import check_shape
 from ..core.progress import checkpoint
-from ..editing.measuring import Frame, channels_of, frame_pixels, readable
+from ..editing.document import Document
+from ..editing.measuring import channels_of, frame_pixels, readable
 from ..image.axes import CHANNELS, SPACE, Axes, label_letters
+from ..image.frames import Frame
 from ..image.geometry import Geometry
 from ..io.read.image_file import ImageFile
 from ..measure.pieces import Pieces, ResultPieces
@@ -76,13 +78,13 @@ def position_of(layout: Axes, frame: Frame) -> dict[str, int]:
     return dict(zip(letters, frame, strict=True))
 
 
-def document_of(work: Any) -> Any:
+def document_of(work: Any) -> Document | None:
     """The document of a Hierarchy, Series, Editor or View; None for an array."""
     document = getattr(work, "document", work)
-    return document if hasattr(document, "frame_axes") else None
+    return document if isinstance(document, Document) else None
 
 
-def layout_of(document: Any) -> Axes:
+def layout_of(document: Document) -> Axes:
     """The axes of a document's labels."""
     settings = document.source.settings
     named = "".join(letter for letter in (settings.axes or "").upper() if letter not in CHANNELS)
@@ -91,14 +93,10 @@ def layout_of(document: Any) -> Axes:
     )
 
 
-def _layout_of_work(work: Any, document: Any) -> tuple[Axes, Frame]:
+def _layout_of_work(work: Any, document: Document) -> tuple[Axes, Frame]:
     """The hierarchy of one frame of a series stands for that frame alone, which is returned too."""
-    from .faces import Hierarchy
-
-    layout = layout_of(document)
-    if isinstance(work, Hierarchy):
-        return Axes(layout.space, work.shape), work.frame
-    return layout, ()
+    layout, only = layout_of(document), getattr(work, "only_frame", None)
+    return (Axes(layout.space, document.space_shape), only) if only else (layout, ())
 
 
 def _layout_of_labels(shape: tuple[int, ...], axes: str | None, slices: bool) -> Axes:

@@ -8,11 +8,10 @@ import numpy as np
 
 from ..core.lazy import as_dask, is_lazy
 from ..image.axes import SPACE, Axes
+from ..image.frames import Frame
 from ..measure.regions import Pixels
 from ..measure.scans import Channel
 from .source import Source
-
-Frame = tuple[int, ...]
 
 MAP_DETECTORS = ("contour-map", "oriented-map", "affinities", "labels")  # their input holds no intensities
 _COLOURS = ("red", "green", "blue")

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 from pydantic import ConfigDict, ValidationError
@@ -11,13 +10,11 @@ from pydantic.dataclasses import dataclass
 from ..core.arrays import Array
 from ..core.runs import Runs
 from ..hierarchy.labelling import Labelling
+from ..hierarchy.tree import Tree
 from .columns import column, property_of
 from .holes import OPEN, holes
 from .pieces import ResultPieces
 from .regions import Pixels, Regions
-
-if TYPE_CHECKING:
-    from ..hierarchy.tree import Tree
 
 
 @dataclass(frozen=True, config=ConfigDict(extra="forbid"))
@@ -83,7 +80,7 @@ def _number(text: str) -> float | None:
 
 def filtered(
     labelling: Labelling,
-    tree: "Tree",
+    tree: Tree,
     keep: Sequence[Keep],
     fill_holes: bool,
     measured: Callable[[], Pixels],
@@ -106,7 +103,7 @@ def filtered(
             return labelling
 
 
-def _outside(labelling: Labelling, tree: "Tree", keep: Sequence[Keep], pixels: Pixels) -> Array:
+def _outside(labelling: Labelling, tree: Tree, keep: Sequence[Keep], pixels: Pixels) -> Array:
     """The labels that fail some range."""
     if not keep:
         return np.empty(0, np.int64)
@@ -114,7 +111,7 @@ def _outside(labelling: Labelling, tree: "Tree", keep: Sequence[Keep], pixels: P
     return regions.ids[~np.all([each.passes(column(regions, each.column)) for each in keep], axis=0)]
 
 
-def _holes(labelling: Labelling, tree: "Tree", pixels: Pixels) -> Runs:
+def _holes(labelling: Labelling, tree: Tree, pixels: Pixels) -> Runs:
     regions = labelling.runs(tree)
     if pixels.mask is not None:
         regions = regions.covered(

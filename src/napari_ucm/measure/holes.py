@@ -9,7 +9,7 @@ from ..core.jit import inlined, kernel
 from ..core.runs import NO_RUNS, Runs
 from ..core.union_find import find
 
-NOTHING, OPEN = 0, -1  # what a gap touches, if not one label: nothing yet; the edge or several labels
+NOTHING, OPEN = 0, 2**63 - 1  # what a gap touches, if not one label: nothing yet; the edge or several labels
 
 
 def holes(regions: Runs, shape: tuple[int, ...]) -> Runs:
@@ -32,7 +32,7 @@ def holes(regions: Runs, shape: tuple[int, ...]) -> Runs:
         at_edge |= (place == 0) | (place == side - 1)
     around, parents = np.where(at_edge, OPEN, NOTHING), np.arange(len(starts), dtype=np.int32)
     _close_gaps(cuts, values, np.cumprod([1, *sides[:0:-1]]), parents, around)
-    return Runs(starts, stops, around).select((values == 0) & (around > 0))
+    return Runs(starts, stops, around).select((values == 0) & (around != OPEN))
 
 
 @inlined

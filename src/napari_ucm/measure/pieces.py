@@ -7,7 +7,7 @@ touches. The pieces of a plain array are its labels.
 
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -16,12 +16,10 @@ from ..core.arrays import Array, as_labels
 from ..core.grid import Box, Grid, box_shape, grown
 from ..core.lazy import grouped
 from ..core.progress import checkpoint
-from ..core.runs import NO_RUNS, Runs, Window, runs
+from ..core.runs import NO_RUNS, Runs, runs, window_of
 from ..core.threads import parallel_map
 from ..hierarchy.labelling import Labelling
-
-if TYPE_CHECKING:
-    from ..hierarchy.tree import Tree
+from ..hierarchy.tree import Tree
 
 TILE_PIXELS = 1 << 19  # in memory; an edit rescans a tile within a few milliseconds
 
@@ -50,7 +48,7 @@ class Scanned(NamedTuple):
     patch: Runs
     keys: Array  # by piece: a label, a leaf, or -1 - n for run n of the patch
     nuclear: Array  # by piece
-    found: "WeakKeyDictionary[Scan, Array]"
+    found: WeakKeyDictionary[Scan, Array]
 
 
 class Found(NamedTuple):
@@ -61,7 +59,7 @@ class Found(NamedTuple):
     records: dict[Scan, Array]
 
 
-_scanned_by_tree: "WeakKeyDictionary[Tree, dict[Any, Scanned]]" = WeakKeyDictionary()
+_scanned_by_tree: WeakKeyDictionary[Tree, dict[Any, Scanned]] = WeakKeyDictionary()
 
 
 def numbered(values: Array) -> tuple[Array, Array]:
@@ -72,10 +70,6 @@ def numbered(values: Array) -> tuple[Array, Array]:
     present = np.zeros(int(offsets.max()) + 1, bool)
     present[offsets] = True
     return np.flatnonzero(present) + least, (np.cumsum(present) - 1)[offsets]
-
-
-def window_of(box: Box) -> Window:
-    return tuple(range(side.start, side.stop) for side in box)
 
 
 class Pieces:
@@ -142,7 +136,7 @@ class Pieces:
 class ResultPieces(Pieces):
     """Those of a labelling of a tree's leaves, which may be in memory or in a store."""
 
-    def __init__(self, labelling: Labelling, tree: "Tree") -> None:
+    def __init__(self, labelling: Labelling, tree: Tree) -> None:
         self.shape, self.has_nuclei = tree.shape, not tree.nuclei.empty
         self._labelling, self._tree = labelling, tree
         self._scanned = _scanned_by_tree.setdefault(tree, {})
