@@ -38,7 +38,7 @@ def frames_of(
         geometry, channel_names, axes, image = image.geometry, image.channels, axes or image.axes, image.data
     if (document := document_of(labels)) is None:
         array = readable(labels)
-        layout, first = _layout_of_labels(array.shape, axes, slices), ()
+        layout, first = layout_of_labels(array.shape, axes, slices), ()
     else:
         if nuclei is not None:
             raise ValueError("`nuclei` goes with an array of labels. A result knows its own nuclei.")
@@ -99,7 +99,7 @@ def _layout_of_work(work: Any, document: Document) -> tuple[Axes, Frame]:
     return (Axes(layout.space, document.space_shape), only) if only else (layout, ())
 
 
-def _layout_of_labels(shape: tuple[int, ...], axes: str | None, slices: bool) -> Axes:
+def layout_of_labels(shape: tuple[int, ...], axes: str | None, slices: bool) -> Axes:
     if 0 in shape:
         raise ValueError(f"The labels are empty: their shape is {shape}.")
     if axes is None and len(shape) not in (2, 3):
