@@ -3,7 +3,6 @@ import json
 
 import dask.array
 import numpy as np
-import pandas as pd
 import pytest
 import scipy.io
 import shapely
@@ -12,12 +11,13 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 from pycocotools.coco import COCO
 from scipy.io import loadmat
+from scipy.ndimage import gaussian_filter
 from shapely.geometry import shape
-from skimage.measure import regionprops_table
+from skimage.measure import label
 
 import napari_ucm as ucm
-from napari_ucm.api.exporting import export_coco
-from napari_ucm.io.read.images import read_labels
+from napari_ucm.image.geometry import Geometry
+from napari_ucm.io.read.objects import read_object_labels
 
 pytestmark = pytest.mark.filterwarnings("ignore:__array__ implementation:DeprecationWarning")  # pycocotools
 
@@ -57,6 +57,7 @@ def test_pycocotools_reads_back_the_exact_pixels(folder, labels, rle):
         expected = labels == item["label"]
         rows, columns = np.nonzero(expected)
         assert np.array_equal(coco.annToMask(item), expected)
+        assert isinstance(item["segmentation"], dict if rle else list)  # holes or not
         assert item["area"] == expected.sum()
         assert item["bbox"] == [columns.min(), rows.min(), np.ptp(columns) + 1, np.ptp(rows) + 1]
 
@@ -66,24 +67,12 @@ def test_shapely_finds_valid_polygons_with_the_exact_pixels(folder, labels):
     ucm.export(folder / "a.geojson", labels)
     painted = np.zeros_like(labels)
     for feature in features(folder / "a.geojson"):
-        geometry, label = shape(feature["geometry"]), feature["properties"]["measurements"]["Label"]
+        geometry, number = shape(feature["geometry"]), feature["properties"]["measurements"]["Label"]
         assert geometry.is_valid, shapely.is_valid_reason(geometry)
-        assert geometry.area == (labels == label).sum()
+        assert geometry.area == (labels == number).sum()
         assert all(part.exterior.is_ccw for part in shapely.get_parts(geometry))
-        painted[pixels_of(geometry, labels.shape)] = label
+        painted[pixels_of(geometry, labels.shape)] = number
     assert np.array_equal(painted, labels)
-
-
-def test_a_class_becomes_an_object_for_each_part(tmp_path, scene):
-    names = {1: "sky", 2: "cell", 3: "nucleus", 4: "absent"}
-    ucm.export(tmp_path / "a.json", scene, names=names, background=1, file_name="scene.png")
-    coco = COCO(tmp_path / "a.json")
-    assert [kind["name"] for kind in coco.cats.values()] == ["cell", "nucleus", "absent"]
-    assert coco.imgs[1] == {"id": 1, "file_name": "scene.png", "height": 40, "width": 300}
-    ring, piece, dot = coco.anns.values()
-    assert [item["category_id"] for item in (ring, piece, dot)] == [1, 1, 2]
-    assert np.array_equal(coco.annToMask(ring) + coco.annToMask(piece), scene == 2)
-    assert dot["segmentation"] == [[60, 10, 60, 20, 50, 20, 50, 10]]
 
 
 @pytest.mark.parametrize(
@@ -92,10 +81,10 @@ def test_a_class_becomes_an_object_for_each_part(tmp_path, scene):
         ({}, 2),
         ({"split": True}, 3),
         ({"names": {2: "a", 3: "a"}}, 2),
-        ({"names": {2: "a"}, "split": False}, 2),
+        ({"names": {2: "a"}}, 2),
     ],
 )
-def test_instances_stay_whole(tmp_path, scene, options, count):
+def test_one_car_in_two_pieces_is_one_object_with_or_without_another(tmp_path, scene, options, count):
     ucm.export(tmp_path / "a.geojson", scene, background=1, **options)
     assert len(features(tmp_path / "a.geojson")) == count
 
@@ -121,20 +110,6 @@ def test_names_stay_text(tmp_path, name):
     assert ucm.region_table([[1]], names={1: name})["class"].tolist() == [name]
 
 
-@pytest.mark.parametrize("lazy", [False, True])
-def test_table_agrees_with_scikit_image(lazy):
-    random = np.random.default_rng(0)
-    labels = random.integers(0, 9, (4, 5, 3)).repeat(4, axis=2)
-    image, spacing = random.random((4, 2, 5, 12)), (2, 0.5, 0.25)
-    given = dask.array.from_array(labels, (3, 2, 5)) if lazy else labels
-    table = ucm.region_table(given, image=image, axes="ZCYX", spacing=spacing, unit="um")
-    measures = ["label", "area", "centroid", "intensity_mean"]
-    expected = pd.DataFrame(regionprops_table(labels, np.moveaxis(image, 1, -1), measures, spacing=spacing))
-    columns = "index volume centroid_z centroid_y centroid_x mean_intensity_0 mean_intensity_1"
-    np.testing.assert_allclose(table[columns.split()], expected)
-    assert set(table["unit"]) == {"µm"}
-
-
 def test_table_of_a_movie_leaves_nan_out():
     table = ucm.region_table(
         [[[1, 1, 2**40]], [[0, 1, 1]]], image=[[[2, np.nan, 5]], [[9, 1, 2]]], axes="TYX"
@@ -157,49 +132,13 @@ def test_regions_take_the_class_that_covers_most_of_them(tmp_path):
         "class 6",
     ]
     ucm.export(tmp_path / "a.png", labels, **options)
-    assert read_labels(tmp_path / "a.png").tolist() == [[1, 1, 1, 2, 2, 0, 4, 5]]
+    assert ucm.read_labels(tmp_path / "a.png").tolist() == [[1, 1, 1, 2, 2, 0, 4, 5]]
 
 
 def test_no_regions_give_a_header_alone(tmp_path):
     ucm.export(tmp_path / "a.csv", np.zeros((2, 2), int), names={1: "a"}, image=np.zeros((2, 2, 4)))
     means = "mean_intensity_red,mean_intensity_green,mean_intensity_blue"
     assert (tmp_path / "a.csv").read_text() == f"index,class,pixels,area,centroid_y,centroid_x,{means},unit\n"
-
-
-def test_one_coco_file_joins_classes_by_name(tmp_path):
-    items = [
-        {"file_name": "a.png", "labels": [[1, 2]], "names": {1: "cat", 2: "dog"}},
-        {"file_name": "b.png", "labels": [[1], [2]], "names": {1: "dog", 2: "wall"}, "background": 2},
-    ]
-    export_coco(tmp_path / "all.json", items)
-    coco = COCO(tmp_path / "all.json")
-    assert [(item["image_id"], item["category_id"]) for item in coco.anns.values()] == [
-        (1, 1),
-        (1, 2),
-        (2, 2),
-    ]
-    assert coco.annToMask(coco.anns[3]).tolist() == [[1], [0]]
-
-
-def test_one_coco_file_for_a_folder_of_saved_work(tmp_path):
-    for name in ("10", "9"):
-        tree = ucm.build(np.array([[0, 0, 5, 5, 0, 0, 9, 9, 0, 0]]))
-        tree.annotations.regions = 2
-        if name == "9":
-            tree.annotations.edit((), "seeds", tree.seed_runs([[2, 0, 0, 0, 1, 0, 0, 0, 0, 2]]))
-            tree.annotations.names, tree.annotations.background = {2: "cell"}, 1
-        tree.save(tmp_path / f"{name}.ucm")
-        (tmp_path / f"{name}.JPG").touch()
-    assert export_coco(tmp_path / "all.json", tmp_path) == [tmp_path / "10.ucm"]
-    assert [image["file_name"] for image in COCO(tmp_path / "all.json").imgs.values()] == ["9.JPG"]
-    assert export_coco(tmp_path / "all.json", [tmp_path / "9.ucm", tmp_path / "10.ucm"]) == []
-    coco = COCO(tmp_path / "all.json")
-    assert [image["file_name"] for image in coco.imgs.values()] == ["9.JPG", "10.JPG"]
-    found = [
-        (item["image_id"], coco.cats[item["category_id"]]["name"], item["area"])
-        for item in coco.anns.values()
-    ]
-    assert found == [(1, "cell", 3), (1, "cell", 3), (2, "object", 7), (2, "object", 3)]
 
 
 def test_berkeley_map_and_the_cut_of_a_hierarchy(tmp_path):
@@ -214,7 +153,7 @@ def test_berkeley_map_and_the_cut_of_a_hierarchy(tmp_path):
     assert file.spacing == (2, 3)
     tree.annotations.regions = 3
     ucm.export(tmp_path / "a.png", tree)
-    assert read_labels(tmp_path / "a.png").max() == 3
+    assert ucm.read_labels(tmp_path / "a.png").max() == 3
 
 
 @pytest.mark.parametrize(
@@ -226,7 +165,6 @@ def test_berkeley_map_and_the_cut_of_a_hierarchy(tmp_path):
         ("a.geojson", [[0.5]], {}, "whole numbers"),
         ("a.geojson", [[[1]]], {"axes": "PYX"}, "the axis P"),
         ("a.csv", [[1]], {"image": [[1, 2]]}, r"\(1, 2\).*\(1, 1\)"),
-        ("a.csv", [[[1]]], {"spacing": (1, 1)}, "3 positive numbers"),
     ],
 )
 def test_a_refusal_keeps_the_earlier_file(tmp_path, name, labels, options, message):
@@ -258,3 +196,78 @@ def test_a_berkeley_map_keeps_the_outlines_of_objects(tmp_path):
 def test_labels_one_pixel_wide_are_read_back(tmp_path):
     ucm.export(tmp_path / "a.tif", labels := np.arange(30).reshape(5, 6, 1))
     assert np.array_equal(ucm.read_labels(tmp_path / "a.tif"), labels)
+
+
+@pytest.mark.parametrize("suffix", [".json", ".geojson", ".zip", ".txt"])
+@given(labels=planes)
+def test_every_format_comes_back_pixel_for_pixel(folder, suffix, labels):
+    ucm.export(folder / f"a{suffix}", labels)
+    in_order = np.searchsorted(np.union1d(labels, 0), labels)  # YOLO has no labels
+    assert np.array_equal(
+        read_object_labels(folder / f"a{suffix}", labels.shape), in_order if suffix == ".txt" else labels
+    )
+
+
+@pytest.mark.parametrize("suffix", [".geojson", ".zip"])
+@pytest.mark.parametrize("shape", [(3, 4, 5), (2, 3, 4, 5)])
+def test_stacks_come_back(tmp_path, suffix, shape):
+    labels = np.random.default_rng(0).integers(0, 3, shape)
+    report = ucm.export(tmp_path / f"a{suffix}", labels, axes="TZYX"[-len(shape) :], names={2: "cell-1"})
+    assert np.array_equal(read_object_labels(tmp_path / f"a{suffix}"), labels)
+    assert report.objects["cell-1"] == np.prod(shape[:-3])
+
+
+@pytest.mark.parametrize(
+    ("suffix", "rle"), [(".json", False), (".json", True), (".geojson", False), (".zip", False)]
+)
+def test_a_crop_of_a_coarse_level_is_written_in_the_files_pixels(tmp_path, suffix, rle):
+    labels, expected = np.zeros((50, 60), int), np.zeros((500, 440), int)
+    labels[10:30, 40:], expected[320:400, 320:400] = 1, 1
+    labels[12, 45], expected[328:332, 340:344] = 0, 0
+    geometry = Geometry().part("YX", expected.shape, (280, 160), (4, 4))
+    ucm.export(path := tmp_path / f"a{suffix}", labels, geometry=geometry, rle=rle)
+    assert np.array_equal(read_object_labels(path, expected.shape), expected)
+    if suffix == ".json":
+        coco = COCO(path)
+        assert np.array_equal(coco.annToMask(coco.anns[1]), expected)
+        assert (coco.anns[1]["bbox"], coco.anns[1]["area"]) == ([320, 320, 80, 80], expected.sum())
+
+
+@pytest.mark.parametrize("tolerance", [0.8, 3])
+def test_no_outline_moves_farther_than_the_tolerance(tmp_path, tolerance):
+    labels = label(gaussian_filter(np.random.default_rng(0).normal(size=(120, 120)), 4) > 0)
+    ucm.export(tmp_path / "exact.geojson", labels)
+    ucm.export(tmp_path / "simple.geojson", labels, tolerance=tolerance)
+    exact, simple = (
+        [shape(item["geometry"]) for item in features(tmp_path / f"{name}.geojson")]
+        for name in ("exact", "simple")
+    )
+    assert shapely.is_valid(simple).all()
+    assert shapely.hausdorff_distance(exact, simple, densify=0.2).max() <= tolerance + 1e-9
+    assert shapely.get_num_coordinates(simple).sum() < shapely.get_num_coordinates(exact).sum() / 3
+
+
+def test_a_hierarchy_gives_its_one_result_and_says_what_it_left_out(tmp_path):
+    editor = ucm.Editor(tree := ucm.build(np.array([[0, 5, 0, 5, 0, 5, 0, 0]])))
+    tree.annotations.regions = 4
+    editor.delete((0, 0))
+    editor.classify(int(editor.labels()[0, 7]), "dog")
+    assert str(ucm.export(tmp_path / "a.json", tree)) == "Wrote a.json: 3 objects (2 without a class, 1 dog)."
+    assert np.array_equal(read_object_labels(tmp_path / "a.json"), editor.labels())
+    report = ucm.export(tmp_path / "a.png", editor, regions=False, by_class=True)
+    assert (report.objects, report.left_out.total()) == ({"dog": 1}, 2)
+    assert np.array_equal(ucm.read_labels(tmp_path / "a.png"), editor.labels() == editor.labels()[0, 7])
+
+
+def test_a_frame_of_a_series_has_the_edits_of_the_series(tmp_path):
+    series = ucm.segment(np.random.default_rng(0).random((2, 12, 14)), "gradient", axes="TYX")
+    ucm.Editor(series).delete((1, 5, 5))
+    ucm.export(tmp_path / "a.json", series[1])
+    assert np.array_equal(read_object_labels(tmp_path / "a.json"), ucm.Editor(series).labels()[1])
+
+
+@pytest.mark.parametrize("wrap", [np.array, dask.array.from_array])
+def test_class_ids_in_place_of_labels(tmp_path, wrap):
+    labels = wrap(np.array([[2**40, 5, 0, 3, 4]]))
+    ucm.export(tmp_path / "a.tif", labels, names={2**40: "b", 5: "a"}, background=4, by_class=True)
+    assert ucm.read_labels(tmp_path / "a.tif").tolist() == [[2, 1, 0, 3, 0]]

@@ -4,12 +4,16 @@ import sys
 
 import typer
 
+from .annotations import export, import_
 from .evaluate import evaluate
 from .experiments import experiments
 from .segment import segment
 from .view import view
 
-COMMANDS = (view, segment, evaluate, experiments)
+COMMANDS = {
+    command.__name__.rstrip("_"): command
+    for command in (view, segment, evaluate, export, import_, experiments)
+}
 
 app = typer.Typer(
     help="Hierarchical segmentation. Without a command, `view` runs.",
@@ -17,13 +21,13 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in COMMANDS:
-    app.command()(command)
+for name, command in COMMANDS.items():
+    app.command(name)(command)
 
 
 def main(arguments: list[str] | None = None) -> None:
     arguments = sys.argv[1:] if arguments is None else arguments
-    if not arguments or arguments[0] not in {"-h", "--help", *(command.__name__ for command in COMMANDS)}:
+    if not arguments or arguments[0] not in {"-h", "--help", *COMMANDS}:
         arguments = ["view", *arguments]
     try:
         app(arguments, prog_name="napari-ucm")

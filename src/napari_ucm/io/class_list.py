@@ -6,6 +6,7 @@ import zlib
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -78,8 +79,13 @@ class ClassList:
 
     def get(self, name: str | None) -> ObjectClass | None:
         """The class that has this name, or had it."""
-        now = (kind for kind in self if kind.name == name)
-        return next(now, None) or next((kind for kind in self if name in kind.former), None)
+        return self._by_name.get(name)
+
+    @cached_property
+    def _by_name(self) -> dict[str | None, ObjectClass]:
+        return dict(
+            [*((old, kind) for kind in self for old in kind.former), *((kind.name, kind) for kind in self)]
+        )
 
     def current(self, name: str) -> str:
         return kind.name if (kind := self.get(name)) else name
@@ -98,7 +104,7 @@ class ClassList:
     def including(self, others: Iterable[str | ObjectClass]) -> "ClassList":
         """With the new ones added. Each keeps its id and key if they are free, and gets what it lacks."""
         classes, ids, keys = list(self), {kind.id for kind in self}, {kind.key for kind in self}
-        names = {name for kind in self for name in (kind.name, *kind.former)}
+        names = set(self._by_name)
         for other in others:
             new = ObjectClass(other) if isinstance(other, str) else other
             if new.name in names:

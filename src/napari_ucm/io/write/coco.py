@@ -1,126 +1,101 @@
 """COCO's JSON for instance segmentation."""
 
+import json
 from collections.abc import Iterable, Iterator
-from itertools import count
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
+import orjson
 
 from ...core.arrays import Array
-from ...core.atomic import PathLike
-from ...core.jit import kernel
+from ...core.atomic import PathLike, replacing
 from ...core.runs import runs
-from .json_text import array_of, encode, write_array, writing
-from .objects import Objects
-from .outlines import outlines
-
-UNNAMED = "object"
+from ..placement import spread
+from .objects import Categories, Objects
+from .outlines import one_ring, outlines
 
 
-def write_coco(path: PathLike, images: Iterable[tuple[str, Objects]], rle: bool = False) -> None:
-    """Write the objects of each named image. One image is in memory at a time.
+def write_coco(
+    path: PathLike,
+    images: Iterable[tuple[str, Objects]],
+    categories: Categories,
+    rle: bool = False,
+    tolerance: float = 0,
+) -> None:
+    """Write the objects of each named image, all as polygons or with `rle` all as masks.
 
-    An object is polygons, which every reader takes, unless it has holes or `rle` is set: then it is a
-    run-length mask. pycocotools gives back the exact pixels of both. Categories go by name.
+    pycocotools gives back the exact pixels of both, holes included. One image is in memory at a time.
     """
+    if rle and tolerance:
+        raise ValueError("A tolerance simplifies polygons, so it does not go with masks.")
     entries: list[dict[str, Any]] = []
-    categories: dict[str, int] = {}
-    numbers = count(1)
-
-    def annotations() -> Iterator[bytes]:
-        for image, (file_name, objects) in enumerate(images, 1):
-            height, width = objects.ids.shape
-            entries.append({"id": image, "file_name": file_name, "height": height, "width": width})
-            # Classes that this image lacks are listed too, so that ids agree from file to file.
-            for name in objects.classes:
-                categories.setdefault(name, len(categories) + 1)
-            for label, kind, shape in zip(
-                objects.labels, objects.names, _shapes(objects.ids, rle), strict=True
-            ):
-                category = categories.setdefault(kind or UNNAMED, len(categories) + 1)
-                yield b'{"id":%d,"image_id":%d,"category_id":%d,"label":%d,"iscrowd":0,%b}' % (
-                    next(numbers),
-                    image,
-                    category,
-                    label,
-                    shape,
-                )
-
-    with writing(path) as file:
-        file.write(b'{"info":{"description":"Exported by napari-ucm"},"licenses":[],"annotations":')
-        write_array(file, annotations())
-        file.write(b',"images":')
-        write_array(file, map(encode, entries))
-        file.write(b',"categories":')
-        write_array(
-            file, (encode({"id": i, "name": name, "supercategory": ""}) for name, i in categories.items())
-        )
-        file.write(b"}\n")
+    annotations: list[orjson.Fragment] = []
+    for image, (file_name, objects) in enumerate(images, 1):
+        height, width = objects.place.full
+        entries.append({"id": image, "file_name": file_name, "height": height, "width": width})
+        for label, name, shape in zip(
+            objects.labels, objects.names, _shapes(objects, rle, tolerance), strict=True
+        ):
+            item = {"id": len(annotations) + 1, "image_id": image, "category_id": categories.id_of(name)}
+            item |= {"label": label, "iscrowd": 0, **shape}
+            # A copy, since orjson's own buffer may be many times longer than its text.
+            annotations.append(
+                orjson.Fragment(orjson.dumps(item, option=orjson.OPT_SERIALIZE_NUMPY).decode())
+            )
+    # Classes that no image shows are listed too, so that ids agree from file to file.
+    kinds = [{"id": id, "name": name, "supercategory": ""} for name, id in categories.ids.items()]
+    about = {"info": {"description": "Exported by napari-ucm"}, "licenses": []}
+    whole = about | {"categories": as_ascii(kinds), "images": as_ascii(entries), "annotations": annotations}
+    with replacing(path) as partial:
+        partial.write_bytes(orjson.dumps(whole, option=orjson.OPT_APPEND_NEWLINE))
 
 
-def _shapes(ids: Array, rle: bool) -> Iterator[bytes]:
-    """The area, box and segmentation of objects 1..n, from their runs down the columns."""
-    height, width = ids.shape
-    flat = ids.ravel("F")
+def as_ascii(value: Any) -> orjson.Fragment:
+    """pycocotools reads a file in its system's encoding, and would garble other text."""
+    return orjson.Fragment(json.dumps(value))
+
+
+def _shapes(objects: Objects, rle: bool, tolerance: float) -> Iterator[dict[str, Any]]:
+    """The area, box and segmentation of each object, from its runs down the columns."""
+    if not objects.labels:
+        return
+    flat, height = objects.ids.ravel("F"), objects.ids.shape[0]
     starts, lengths = runs(flat, row=height)
     order = np.argsort(flat[starts], kind="stable")
     order = order[flat[starts[order]] > 0]
-    if len(order) == 0:
-        return
     starts, lengths = starts[order], lengths[order]
     firsts = np.flatnonzero(np.diff(flat[starts], prepend=0))
-    stops = np.append(firsts[1:], len(starts))
     columns, rows = np.divmod(starts, height)
-    left, top = columns[firsts], np.minimum.reduceat(rows, firsts)
-    right, bottom = columns[stops - 1] + 1, np.maximum.reduceat(rows + lengths, firsts)
-    table = np.column_stack(
-        [firsts, stops, np.add.reduceat(lengths, firsts), left, top, right - left, bottom - top]
+    ys, xs = objects.place.edges(0), objects.place.edges(1)
+    left, right, top, bottom = xs[columns], xs[columns + 1], ys[rows], ys[rows + lengths]
+    areas = np.add.reduceat((right - left) * (bottom - top), firsts)
+    x, y = left[firsts], np.minimum.reduceat(top, firsts)
+    boxes = np.column_stack(
+        [x, y, np.maximum.reduceat(right, firsts) - x, np.maximum.reduceat(bottom, firsts) - y]
     )
-    plain = {} if rle else _without_holes(ids)
-    for number, (first, stop, area, *box) in enumerate(table.tolist(), 1):
-        if (segmentation := plain.get(number)) is None:
-            counts = _run_text(starts[first:stop], lengths[first:stop], ids.size)
-            segmentation = encode({"size": [height, width], "counts": counts})
-        yield b'"area":%d,"bbox":[%d,%d,%d,%d],"segmentation":' % (area, *box) + segmentation
+    segmentations: Iterable[Any]
+    if rle:
+        spans = (slice(*span) for span in pairwise([*firsts.tolist(), len(starts)]))
+        segmentations = (
+            _mask(left[own], right[own], top[own], bottom[own], objects.place.full) for own in spans
+        )
+    else:
+        segmentations = ([one_ring(rings).ravel() for rings in own] for own in outlines(objects, tolerance))
+    for area, box, segmentation in zip(areas.tolist(), boxes.tolist(), segmentations, strict=True):
+        yield {"area": area, "bbox": box, "segmentation": segmentation}
 
 
-def _without_holes(ids: Array) -> dict[int, bytes]:
-    """The polygons of each object that they can describe."""
-    traced = outlines(ids)
-    rings = traced.spelled(b"%d,", b"%d,", closed=False)
-    return {
-        number: array_of([b"[%b]" % rings[shell] for (shell,) in polygons])
-        for number, polygons in traced.polygons.items()
-        if max(map(len, polygons)) == 1
-    }
+def _mask(left: Array, right: Array, top: Array, bottom: Array, size: tuple[int, ...]) -> dict[str, Any]:
+    """The run-length mask of these disjoint rectangles."""
+    from pycocotools import mask
 
-
-def _run_text(starts: Array, lengths: Array, size: int) -> str:
-    text = np.empty(13 * (2 * len(starts) + 1), np.uint8)  # 13 characters hold any 64-bit count
-    return text[: _spell_runs(starts, lengths, size, text)].tobytes().decode()
-
-
-@kernel
-def _spell_runs(starts: Array, lengths: Array, size: int, text: Array) -> int:
-    """COCO's text form of a mask, and its length.
-
-    It lists the runs outside and inside in turn, each less the last but one, at five bits to a
-    character with a sixth for "more". A run goes on from one column into the next.
-    """
-    counts = np.zeros(2 * len(starts) + 1, np.int64)
-    used = end = 0
-    for run in range(len(starts)):
-        if used == 0 or starts[run] > end:
-            counts[used] = starts[run] - end
-            used += 2
-        counts[used - 1] += lengths[run]
-        end = starts[run] + lengths[run]
-    counts[used] = size - end
-    written = 0
-    for index in range(used + (end < size)):
-        value, more = counts[index] - (counts[index - 2] if index > 2 else 0), True
-        while more:
-            more = not -16 <= value < 16
-            text[written] = 48 + (value & 31) + 32 * more
-            value, written = value >> 5, written + 1
-    return written
+    height, width = size
+    if height * width >= 2**32:
+        raise ValueError(f"COCO's masks hold under 2³² pixels, and the image has shape {size}. Use polygons.")
+    box, column = spread(left, right)
+    places = np.concatenate([column * height + top[box], column * height + bottom[box], [height * width]])
+    places, counts = np.unique(places, return_counts=True)
+    changes = places[(counts == 1) | (places == height * width)]  # a run may go on into the next column
+    lengths = {"size": size, "counts": np.diff(changes, prepend=0).tolist()}
+    return {"size": size, "counts": mask.frPyObjects(lengths, height, width)["counts"].decode()}

@@ -1,44 +1,77 @@
 """The outlines of all regions of a plane at once, as polygons along the pixels' edges."""
 
-from typing import NamedTuple
+from itertools import pairwise
 
 import numpy as np
 
 from ...core.arrays import Array
 from ...core.jit import kernel
+from .objects import Objects
+
+Polygon = list[Array]  # a shell and then its holes, each as corners (x, y) that end where they began
 
 
-class Outlines(NamedTuple):
-    """Ring i is `corners[bounds[i] : bounds[i + 1]]`, as x and y, and ends where it began.
-
-    `polygons` has those of each label: the number of a shell's ring, then those of its holes.
-    """
-
-    corners: Array
-    bounds: Array
-    polygons: dict[int, list[list[int]]]
-
-    def spelled(self, x_form: bytes, y_form: bytes, closed: bool) -> list[bytes]:
-        """Each ring as text without its last comma. A table is many times faster at this than `json`."""
-        numbers = range(int(self.corners.max(initial=0)) + 1)
-        table = np.array([form % number for number in numbers for form in (x_form, y_form)])
-        words = 2 * self.corners + np.array([0, 1], np.int32)
-        text = table.take(words).tobytes().translate(None, b"\0")
-        lengths = np.strings.str_len(table).astype(np.uint8).take(words)
-        offsets = np.append(0, np.cumsum(lengths[:, 0] + lengths[:, 1], dtype=np.int64))
-        starts, stops = offsets[self.bounds[:-1]], offsets[self.bounds[1:] - (not closed)] - 1
-        return [text[start:stop] for start, stop in zip(starts.tolist(), stops.tolist(), strict=True)]
-
-
-def outlines(objects: Array) -> Outlines:
-    """The polygons of each label but 0, valid as OGC defines it: no ring touches itself.
+def outlines(objects: Objects, tolerance: float = 0) -> list[list[Polygon]]:
+    """The polygons of each object in its file's pixels, valid as OGC defines it: no ring touches itself.
 
     Pixel (row, column) is the square from (column, row) to (column + 1, row + 1). Shells have a positive
-    signed area and holes a negative one, as GeoJSON asks. O(pixels).
+    signed area and holes a negative one, as GeoJSON asks. With a `tolerance`, corners are dropped so that
+    no outline moves farther than that many pixels. O(pixels).
     """
+    if not 0 <= tolerance < np.inf:
+        raise ValueError(f"The tolerance is a number of pixels, 0 or more, and not {tolerance}.")
+    corners, bounds, parts, owners = _rings(objects.ids)
+    if objects.place.full != objects.place.shape or any(objects.place.offset):
+        corners = np.column_stack(
+            [objects.place.edges(1)[corners[:, 0]], objects.place.edges(0)[corners[:, 1]]]
+        )
+    by_part: dict[int, Polygon] = {}
+    polygons: list[list[Polygon]] = [[] for _ in objects.labels]
+    for (start, stop), part, owner in zip(pairwise(bounds), parts, owners, strict=True):
+        if part not in by_part:  # in raster order, a part's shell comes before its holes
+            polygons[owner - 1].append(by_part.setdefault(part, []))
+        by_part[part].append(corners[start:stop])
+    return [_simplified(own, tolerance) for own in polygons] if tolerance else polygons
+
+
+def _simplified(polygons: list[Polygon], tolerance: float) -> list[Polygon]:
+    """Douglas and Peucker's rule, on all parts together so that none crosses another or vanishes."""
+    import shapely
+
+    # As lines: of a polygon, GEOS would also drop each ring's first corner, and so exceed the tolerance.
+    lines = shapely.MultiLineString([ring for rings in polygons for ring in rings]).simplify(tolerance)
+    simple = (shapely.get_coordinates(line).astype(np.int32) for line in shapely.get_parts(lines))
+    return [[next(simple) for _ in rings] for rings in polygons]
+
+
+def one_ring(rings: list[Array]) -> Array:
+    """For formats without holes or parts: an open ring with the same pixels.
+
+    Each further ring hangs on the nearest corner of the first by a line that is walked both ways, and so
+    encloses nothing.
+    """
+    first = rings[0][:-1]
+    if len(rings) == 1:
+        return first
+    from scipy.spatial import KDTree
+
+    corners, bridges = KDTree(first), []
+    for ring in rings[1:]:
+        distances, nearest = corners.query(ring[:-1])
+        start = distances.argmin()
+        bridges.append((nearest[start], np.concatenate([ring[start:-1], ring[: start + 1]])))
+    pieces, last = [], 0
+    for corner, ring in sorted(bridges, key=lambda bridge: bridge[0]):
+        pieces += [first[last : corner + 1], ring]
+        last = corner
+    return np.concatenate([*pieces, first[last:]])
+
+
+def _rings(ids: Array) -> tuple[Array, list[int], list[int], list[int]]:
+    """All corners; where each ring starts among them; and the connected part and the object of each ring."""
     from skimage.measure import label
 
-    parts = np.pad(label(objects, connectivity=1).astype(np.int32, copy=False), 1)
+    parts = np.pad(label(ids, connectivity=1).astype(np.int32, copy=False), 1)
     tops = np.zeros(parts.shape, bool)
     tops[1:] = (parts[1:] != parts[:-1]) & (parts[1:] != 0)
     edges = np.flatnonzero(tops)
@@ -46,15 +79,8 @@ def outlines(objects: Array) -> Outlines:
     _trace(parts.ravel(), parts.shape[1], edges, tops.ravel(), corners, ends)
     firsts = edges[ends > 0]
     rows, columns = np.divmod(firsts, parts.shape[1])
-    owners = zip(parts.flat[firsts].tolist(), objects[rows - 1, columns - 1].tolist(), strict=True)
-    rings: dict[int, list[int]] = {}
-    polygons: dict[int, list[list[int]]] = {}
-    for ring, (part, owner) in enumerate(owners):
-        if part not in rings:  # in raster order, a part's shell comes before its holes
-            polygons.setdefault(owner, []).append(rings.setdefault(part, []))
-        rings[part].append(ring)
-    bounds = np.append(0, ends[ends > 0])
-    return Outlines(corners[: bounds[-1]], bounds, polygons)
+    bounds = [0, *ends[ends > 0].tolist()]
+    return corners[: bounds[-1]], bounds, parts.flat[firsts].tolist(), ids[rows - 1, columns - 1].tolist()
 
 
 @kernel

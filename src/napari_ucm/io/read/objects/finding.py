@@ -33,6 +33,9 @@ class AnnotationFiles:
         self._path, self._known = path, known
         self._coco: CocoFile | None = None
         self._by_stem = defaultdict[str, list[Path]](list)
+        if len(images) == 1 and path.is_file():
+            self._by_stem[images[0].name] = [path]
+            return
         if path.is_dir():
             self._index({image.resolve() for image in images})
             return
