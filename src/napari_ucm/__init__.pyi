@@ -3,11 +3,15 @@ from .api.building import build as build
 from .api.building import detect as detect
 from .api.building import load as load
 from .api.building import segment as segment
+from .api.datasets import export_coco as export_coco
+from .api.datasets import export_folder as export_folder
+from .api.datasets import rename_class as rename_class
 from .api.evaluation import evaluate as evaluate
 from .api.exporting import export as export
-from .api.exporting import export_coco as export_coco
 from .api.faces import Hierarchy as Hierarchy
 from .api.faces import Series as Series
+from .api.importing import import_folder as import_folder
+from .api.importing import import_objects as import_objects
 from .api.learning import learn as learn
 from .api.measuring import export_meshes as export_meshes
 from .api.measuring import neighbour_table as neighbour_table
@@ -24,6 +28,7 @@ from .gui.view import view_of as view_of
 from .hierarchy.best import Best as Best
 from .hierarchy.contours import Contours as Contours
 from .image.tissue import generate_tissue as generate_tissue
+from .io.class_list import ClassList as ClassList
 from .io.read.images import read_image as read_image
 from .io.read.images import read_labels as read_labels
 from .io.settings_file import load_settings as load_settings

@@ -42,7 +42,12 @@ class Inputs:
 
 
 class Document(FrameLayout):
-    """A single image is a document of the one frame `()`. It changes only through its `annotations`."""
+    """A single image is a document of the one frame `()`. It changes only through its `annotations`.
+
+    Unless `saves_image`, a file holds the image only if the work cannot do without it.
+    """
+
+    saves_image = True
 
     def __init__(self, trees: Trees, source: Source | None = None, work: Annotations | None = None) -> None:
         super().__init__(trees.layout.shape, trees.layout.frame_axes)
@@ -196,15 +201,18 @@ class Document(FrameLayout):
         work.marks = {((), kind): runs for (each, kind), runs in work.marks.items() if each == frame}
         work.fill = self.fill
         single = Document(Trees.of(self.tree(frame)), self._source_of(frame), work)
+        single.saves_image = self.saves_image
         single.restore((), self.seeded_at_hand(frame), self.result(frame).labelling)
         return single
 
     def remerged(self, merge: str | MergeRule) -> "Document":
         """The same leaves under another rule, with a copy of the work."""
         settings = replace(self.source.settings, merge=merge if isinstance(merge, str) else None)
-        return Document(
+        twin = Document(
             self.trees.remerged(merge), replace(self.source, settings=settings), self.annotations.copy()
         )
+        twin.saves_image = self.saves_image
+        return twin
 
     def take_work_of(self, other: "Document") -> None:
         """Go on with the work and the history of a document of the same image, on any grid."""

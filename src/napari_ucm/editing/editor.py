@@ -56,7 +56,7 @@ class Editor:
     """
 
     def __init__(self, tree: Face | Document) -> None:
-        self.document, self._only = _document_of(tree)
+        self.document, self.only_frame = _document_of(tree)
 
     @property
     def annotations(self) -> Annotations:
@@ -101,7 +101,7 @@ class Editor:
 
         marked = sorted(frame for frame, kind in self.annotations.marks if kind == "objects")
         rows = []
-        for frame in marked if self._only is None else [self._only]:
+        for frame in marked if self.only_frame is None else [self.only_frame]:
             result = self.document.result(frame)
             for label, locked in result.records[["id", "locked"]].tolist():
                 rows.append(
@@ -291,7 +291,7 @@ class Editor:
         if unknown := set(kinds) - set(KINDS):
             raise ValueError(f'There are no marks of the kind {unknown.pop()!r}, only "seeds" and "objects".')
         for (frame, kind), runs in work.marks.items():
-            if self._only in (None, frame) and ("seeds" if kind == "seeds" else "objects") in (
+            if self.only_frame in (None, frame) and ("seeds" if kind == "seeds" else "objects") in (
                 kinds or KINDS
             ):
                 free = runs if kind == "seeds" else runs.select(~work.records["locked"][runs.values])
@@ -312,11 +312,11 @@ class Editor:
                 f"The work is for shape {self.document.shape}, but the new hierarchy has {new.shape}."
             )
         new.take_work_of(self.document)
-        self.document, self._only = new, only
+        self.document, self.only_frame = new, only
 
     @property
     def _layout(self) -> FrameLayout:
-        return self.document if self._only is None else FrameLayout(self.document.space_shape, ())
+        return self.document if self.only_frame is None else FrameLayout(self.document.space_shape, ())
 
     @property
     def _origin(self) -> Origin:
@@ -329,7 +329,7 @@ class Editor:
         def draw(frame: Frame) -> Any:
             return labelling_of(frame).image(self.document.tree(frame))
 
-        return self.document.stack(draw, progress) if self._only is None else draw(self._only)
+        return self.document.stack(draw, progress) if self.only_frame is None else draw(self.only_frame)
 
     def _claimed(self, frame: Frame, pixels: Runs, names: Mapping[int, str] = {}) -> Marks:
         """A region of the cut that is painted with its own label becomes an object as a whole."""
@@ -382,11 +382,11 @@ class Editor:
         found = {
             frame: runs_of(array[layout.index(frame)], layout.space_shape, name) for frame in layout.frames
         }
-        return {self._only or frame: runs for frame, runs in found.items() if not runs.empty}
+        return {self.only_frame or frame: runs for frame, runs in found.items() if not runs.empty}
 
     def _frame(self, frame: Frame | int | None) -> Frame:
         if frame is None:
-            frame = self._only or ()
+            frame = self.only_frame or ()
         frame = frame if isinstance(frame, tuple) else (operator.index(frame),)
         if len(frame) != len(self.document.frame_shape) or not all(
             0 <= at < count for at, count in zip(frame, self.document.frame_shape, strict=True)
@@ -415,7 +415,7 @@ class Editor:
         frames = np.unique(np.rint(points[:, axes]).astype(int), axis=0) if axes else np.empty((1, 0), int)
         if len(frames) > 1 or tuple(frames[0]) not in layout.frames:
             raise ValueError(f"A correction stays within one of the {len(layout)} frames.")
-        return self._only or tuple(frames[0].tolist()), np.delete(points, axes, axis=1)
+        return self.only_frame or tuple(frames[0].tolist()), np.delete(points, axes, axis=1)
 
 
 def _document_of(tree: Face | Document) -> tuple[Document, Frame | None]:

@@ -8,23 +8,27 @@ from magicgui.widgets import Container, ProgressBar
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QFrame, QScrollArea, QSizePolicy, QTabWidget, QVBoxLayout, QWidget
 
-from ..editing.annotations import Frame
-from ..editing.settings import Settings
+from ..editing.document import Document
+from ..editing.settings import FILTERS, LEVEL, Settings
+from ..editing.source import Source
 from ..hierarchy.merging.rules import RULES
-from ..image.axes import Axes
-from .gl_context import keep_context_current
 from .layers.geometry import unwrapped
-from .layers.showing import adding_layers
+from .layers.light_layers import set_visible
+from .layers.live_layer import frame_in_view
+from .layers.showing import adding_layers, new_view, prepared
 from .panels.controls import button, column, row, when_destroyed
-from .panels.correct_panel import CorrectPanel
+from .panels.edit_panel import EditPanel
 from .panels.files_panel import FilesPanel
 from .panels.input_panel import InputPanel
 from .panels.learn_panel import LearnPanel
 from .panels.level_panel import LevelPanel
+from .panels.panel import ViewPanel
 from .panels.scores import ScorePanel
 from .panels.seeds_panel import SeedsPanel
-from .view import View, find_view, frame_in_view, views_in
+from .private import keep_context_current
+from .view import View, find_view, views_in
 from .work.tasks import Errands, Runner
+from .work.work_file import file_of
 
 
 class Status(Container):
@@ -42,6 +46,18 @@ class Status(Container):
         self.bar.native.setFormat(f"{step}…")
 
 
+def _is_same_work(document: Document, source: Source) -> bool:
+    """Nuclei and walls, or a crop and the whole, are separate pieces of work. Two resolutions are one."""
+    old, new = document.source.settings, source.settings
+    if (old.channel, old.options.get("target")) != (new.channel, new.options.get("target")):
+        return False
+    if document.source.corner is not None or source.corner is not None:
+        return (document.source.corner, document.shape) == (source.corner, source.axes.label_shape)
+    return len(document.shape) == len(source.axes.label_shape) and (
+        document.shape == source.axes.label_shape or old.axes == new.axes
+    )
+
+
 class Dock(Container):
     """It works on the view whose layer was selected last."""
 
@@ -51,17 +67,15 @@ class Dock(Container):
         self.errands = Errands()
         self.view: View | None = None
         self.inputs, self.status = InputPanel(self.viewer, self.segment), Status(self.cancel)
-        self.level, self.seeds, self.correct = (
-            LevelPanel(self.runner, self.errands),
-            SeedsPanel(self.viewer, self.errands),
-            CorrectPanel(),
-        )
+        self.level, self.edit = LevelPanel(self.runner, self.errands), EditPanel()
+        self.seeds = SeedsPanel(self.viewer)
         self.scores = ScorePanel(self.viewer)
         self.learn = LearnPanel(self.viewer, self.runner, self.inputs, self.segment)
         self.files = FilesPanel(
             self.viewer, self.runner, self.errands, self.settings, self._folder_settings, self.use_settings
         )
         self.files.moved.connect(self._follow_folder)
+        self._panels: list[ViewPanel] = [self.level, self.edit, self.seeds]
         self._lay_out()
         keep_context_current(self.viewer)
         self._watch(self.runner)
@@ -73,15 +87,15 @@ class Dock(Container):
         self.native_parent_changed.connect(self._stop_if_undocked)
         self.set_view(next(reversed(views_in(self.viewer)), None))
         self._show_busy()
-        if self.view is not None and self.view.folder is not None and self.view.folder.is_dir():
-            self.files.open_folder(self.view.folder)  # the dock was closed in the middle of it
+        if self.view is not None and (folder := file_of(self.view).folder) is not None and folder.is_dir():
+            self.files.open_folder(folder)  # the dock was closed in the middle of it
 
     def _lay_out(self) -> None:
         self.tabs = QTabWidget()
         self.tabs.setStyleSheet("QTabBar::tab { padding: 3px 6px; }")
         self._pages: dict[str, Container] = {
+            "Edit": self.edit,
             "Seeds": self.seeds,
-            "Correct": self.correct,
             "Scores": self.scores,
             "Learn": self.learn,
             "Files": self.files,
@@ -123,7 +137,7 @@ class Dock(Container):
             self._watch(view.builder)
             if not self.runner.busy:
                 self._show_source(view)
-        for panel in (self.level, self.seeds, self.correct, self.scores, self.files):
+        for panel in (*self._panels, self.scores, self.files):
             panel.set_view(view)
         self.level.visible = view is not None
         self._show_busy()
@@ -131,14 +145,8 @@ class Dock(Container):
     def settings(self) -> Settings:
         """What gives these labels on any image: in a batch, or on the next image of a folder."""
         settings, view, layer = self.inputs.settings(), self.view, self.inputs.image.value
-        if view is not None and view.series.source.settings.detector == settings.detector:
-            notes = view.annotations
-            settings = replace(
-                settings,
-                merge=view.series.source.settings.merge,
-                threshold=notes.threshold,
-                regions=notes.regions,
-            )
+        if view is not None and (own := view.settings).detector == settings.detector:
+            settings = replace(settings, **{name: getattr(own, name) for name in ("merge", *LEVEL, *FILTERS)})
         if layer is None:  # nothing has told us what suits these images
             return replace(self._unless_automatic(settings), axes=None)
         return replace(settings, **self.inputs.own_geometry(settings))
@@ -158,38 +166,33 @@ class Dock(Container):
             self.segment(replace(settings, axes=self.inputs.settings().axes))
 
     def segment(self, settings: Settings | None = None) -> None:
-        """Build in the background. An earlier view of the same pixels is rebuilt, with its marks."""
-        layer, given = self.inputs.layer_input(settings or self.inputs.settings())
-        source = given.source
-        axes = Axes.of(source.image.shape, source.settings.axes, source.settings.slices)
+        """Build in the background. Earlier work on the same pixels and channel is rebuilt, with its marks."""
+        layer, source = self.inputs.source(settings or self.inputs.settings())
         earlier = [view for view in views_in(self.viewer) if view.image_layer is layer]
-        same = next((view for view in earlier if view.covers(axes.label_shape, source.corner)), None)
-        if (
-            same is not None
-            and settings is None
-            and (kept := same.series.source.settings).detector == source.settings.detector
-            and kept.merge in RULES
-        ):
-            given = given._replace(
-                source=replace(source, settings=replace(source.settings, merge=kept.merge))
-            )
-        frame: Frame = frame_in_view(self.viewer, layer, axes.frame_layout)
+        same = next((view for view in earlier if _is_same_work(view.document, source)), None)
+        if same is not None and settings is None:
+            kept = same.document.source.settings
+            if kept.detector == source.settings.detector and kept.merge in RULES:
+                source = replace(source, settings=replace(source.settings, merge=kept.merge))
+        frame = frame_in_view(self.viewer, layer, source.axes.frame_layout)
 
-        def show(tree: Any) -> Iterator[None]:
+        def show(document: Document) -> Iterator[None]:
             if layer not in self.viewer.layers:
                 return
-            if same is not None and not same.is_closed:
-                same.rebuilt(tree)
+            if same is not None and same.can_show(document):
+                same.rebuilt(document)
                 self.set_view(same)
                 return
-            yield from adding_layers(view := View(tree, self.viewer, layer))
+            if same is not None and not same.is_closed:
+                same.hand_over(document)
+            yield from adding_layers(view := new_view(document, self.viewer, layer))
             for old in () if view.is_closed else earlier:
-                if old.series.source.corner is not None and not old.annotations.marks:
+                if old.document.source.corner is not None and not old.annotations.marks:
                     old.close()
-                old.regions_layer.visible = False
+                set_visible([each for each in old.layers if each is not layer], False)
 
         self.status.report("Starting", 0)
-        self.runner.start(lambda progress: given.build(frame, progress), show)
+        self.runner.start(lambda progress: prepared(source, frame, progress), show)
 
     def cancel(self) -> None:
         self.errands.cancel()
@@ -218,7 +221,6 @@ class Dock(Container):
         if view is not None and view is not self.view and view.regions_layer in self.viewer.layers:
             self.set_view(view)
         elif view is None and not self.runner.busy:
-            self.inputs.take(active)
             self.learn.take(active)
 
     def _stop_if_undocked(self) -> None:
@@ -237,7 +239,7 @@ class Dock(Container):
     def _show_source(self, view: View) -> None:
         if view.image_layer is not None:
             self.inputs.take(view.image_layer)
-            self.inputs.show_settings(view.series.source.settings)
+            self.inputs.show_settings(view.document.source.settings)
 
     def _view_closed(self) -> None:
         self.set_view(next((view for view in reversed(views_in(self.viewer)) if not view.is_closed), None))
@@ -252,5 +254,5 @@ class Dock(Container):
         if self.files.folder is not None:
             self.files.folder.stop()
         self._unwatch_view()
-        for panel in (self.level, self.seeds, self.correct, self.files.work):
+        for panel in (*self._panels, self.files.work):
             panel.unlink()

@@ -6,13 +6,12 @@ from typing import TYPE_CHECKING, Any
 
 import napari
 
-from ..editing.series import Series
-from ..hierarchy.tree import Hierarchy
+from ..api.faces import Hierarchy, Series
 from ..io.read.images import read_image
 from .dock import Dock
 from .layers.geometry import unwrapped
 from .layers.image_layers import layer_of_file
-from .layers.showing import add_view
+from .layers.showing import add_view, open_view
 from .view import View
 
 if TYPE_CHECKING:
@@ -24,7 +23,7 @@ def show(tree: Hierarchy | Series, viewer: "ViewerModel | None" = None) -> View:
     if not isinstance(tree, Hierarchy | Series):
         raise TypeError(f"show takes what build, segment or load returned, not {type(tree).__name__}.")
     viewer = unwrapped(viewer or napari.current_viewer() or napari.Viewer())
-    view = add_view(tree, viewer)
+    view = add_view(open_view(tree.document, viewer))
     open_dock(viewer)
     return view
 

@@ -1,6 +1,7 @@
-"""The live layers of a hierarchy. The widget and the console drive the same object."""
+"""A document drawn in a viewer. The widget and the console drive the same object."""
 
-from collections.abc import Callable
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -11,140 +12,202 @@ from napari.layers import Labels, Layer
 from psygnal import Signal
 from qtpy.QtCore import QTimer
 
+from ..api.exporting import export
+from ..api.faces import Hierarchy, Series, face, hierarchy_of
+from ..core.arrays import Array
 from ..core.atomic import PathLike
-from ..core.progress import Progress, silent
-from ..editing.annotations import Frame, Kind
-from ..editing.editor import Editor
-from ..editing.series import Series
-from ..hierarchy.tree import Hierarchy
-from ..image.frames import FrameLayout
-from .gl_context import keep_context_current
-from .layers.colours import label_colours
-from .layers.geometry import Geometry, place, unwrapped
+from ..core.runs import Runs
+from ..editing.annotations import Annotations
+from ..editing.document import Document
+from ..editing.editor import Editor, Face
+from ..editing.result import Result
+from ..editing.settings import LEVEL, Settings
+from ..hierarchy.labelling import Labelling
+from ..image.axes import CHANNELS, label_letters
+from ..image.frames import Frame
+from ..io.work.file import save
+from .layers.colours import colormap_for, label_colours
+from .layers.features import Features
+from .layers.geometry import place, transform_events, unwrapped
+from .layers.kept import KeptLayer, kept_options
+from .layers.layer_input import moved_with
 from .layers.light_layers import set_visible
-from .layers.live_layer import LiveLabels, is_pyramid
+from .layers.live_layer import LiveLabels, frame_in_view, is_pyramid
 from .layers.map_layers import MapLayers
+from .layers.overlay import Overlay
+from .private import forget_extent, keep_context_current
 from .tools.pointer import Pointer
 from .tools.seeding import Seeding
-from .work.results import RegionFeatures, Result
-from .work.saves import Saves, state_of
-from .work.tasks import Runner
-from .work.unsaved import guard_window, offer_to_save
+from .work.tasks import Runner, report_error
 from .work.warm_up import warm_editing
 
 if TYPE_CHECKING:
     from napari.components import ViewerModel
 
 _OWNER = "_ucm_view"  # not in `metadata`, which is copied and handed to writers
+OPACITY = 0.45
 
 
-class View(Editor):
+class View:
     """A hierarchy shown in a viewer. Get one from `show` or `view_of`.
 
-    The corrections `split`, `merge`, `split_along`, `release` and `assign`, and `undo` and `redo`,
-    have updated the layers when they return.
+    It has every call of an `Editor`, and the layers are up to date when one returns.
+
+    Attributes
+    ----------
+    regions_layer : Labels
+        The one layer that shows the result.
+    current_class : str or None
+        The class that new objects get.
+    count_is_fixed : bool
+        Whether a number of regions, and not its level, carries over to other images.
     """
 
     level_changed = Signal()
     tree_changed = Signal()  # another rule, another build, or another frame in view
-    regions_changed = Signal()
-    seeded_changed = Signal()
+    result_changed = Signal()
+    marks_changed = Signal()  # any of the annotations
+    selected_changed = Signal()
     storage_changed = Signal()  # live layers need new arrays
+    saved = Signal(object)  # by `save`, to this path
     closed = Signal()
 
-    def __init__(
-        self, tree: Hierarchy | Series, viewer: "ViewerModel", image_layer: Layer | None = None
-    ) -> None:
+    def __init__(self, document: Document, viewer: "ViewerModel", image_layer: Layer | None = None) -> None:
         """Makes `layers`, but leaves it to the caller to add them."""
-        super().__init__(tree)
-        self.viewer, self.image_layer, self.is_closed = unwrapped(viewer), image_layer, False
-        self.path: PathLike | None = None
-        self.saves = Saves()
-        self.folder: Path | None = None  # if it is a step in one
-        self.builder, self._warmer = Runner(), Runner()
+        self.editor, self.viewer, self.image_layer = Editor(document), unwrapped(viewer), image_layer
+        self.is_closed, self.count_is_fixed = False, document.annotations.regions is not None
+        self.current_class: str | None = None
+        self.shown: Result | None = None
+        self.builder, self._solver, self._warmer = Runner(), Runner(), Runner()
         self.layers: list[Layer] = []
         self._roles: dict[Layer, str] = {}
-        self._regions: LiveLabels | None = None
+        self._kept: list[KeptLayer] = []
+        self._selected: int | None = None
+        self._undrawn: set[str] = set()
+        self._is_holding = False
         self._frame_shown: Frame | None = None
-        self._maps = MapLayers(self)
-        self._regions = LiveLabels(self, self.regions_of, "regions", opacity=0.45, colormap=label_colours())
+        self._regions: LiveLabels | None = None
+        self.maps = MapLayers(self)
+        self._regions = LiveLabels(
+            self, self.shown_labelling, "regions", opacity=OPACITY, colormap=label_colours()
+        )
         self.regions_layer: Labels = self._regions.layer
-        self.seeding, self.pointer, self._features = Seeding(self), Pointer(self), RegionFeatures(self)
+        self.overlay, self._features = Overlay(self), Features(self)
+        self.seeding, self.pointer = Seeding(self), Pointer(self)
+        self._links = [(self.viewer.dims.events.point, self._follow_frame)]
+        self._links += [(self.viewer.layers.events.removed, self._layer_removed)]
         if image_layer is not None:
             setattr(image_layer, _OWNER, self)
-        self.viewer.dims.events.point.connect(self._follow_frame)
-        self.viewer.layers.events.removed.connect(self._layer_removed)
+            self._links += [(event, self._follow_image) for event in transform_events(image_layer)]
+        for event, slot in self._links:
+            event.connect(slot)
+        self.annotations.watch(self._work_changed)
         self._show_tree()
-        self.regions_layer.visible = not self.seeding.layers  # two sets of colours would blend
-        guard_window(self.viewer)
         keep_context_current(self.viewer)
 
     def __repr__(self) -> str:
-        return f"<View of {self.series if self.series.frame_axes else self.tree!r}>"
+        return f"<View of {face(self.document)!r}>"
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or not hasattr(Editor, name):
+            raise AttributeError(f"A View has no attribute {name!r}.")
+        self.catch_up()
+        return getattr(self.editor, name)
+
+    def __dir__(self) -> list[str]:
+        return sorted({*super().__dir__(), *(name for name in dir(Editor) if not name.startswith("_"))})
 
     @property
-    def geometry(self) -> Geometry:
-        """Keyword arguments that make a new layer lie on these."""
-        if self.series.source.geometry:
-            return dict(self.series.source.geometry)
-        spacing = iter(self.series.get(self.series.frames[0]).spacing)
-        return {
-            "scale": [
-                1 if axis in self.series.frame_axes else next(spacing)
-                for axis in range(len(self.series.shape))
-            ]
-        }
+    def document(self) -> Document:
+        return self.editor.document
+
+    @property
+    def annotations(self) -> Annotations:
+        return self.document.annotations
 
     @property
     def frame(self) -> Frame:
-        """The time point or slice in view; `()` for a single hierarchy."""
-        if not self.series.frame_axes or self._regions is None:
-            return self.series.frames[0]
-        return frame_in_view(self.viewer, self.regions_layer, self.series)
+        """The time point or slice in view; `()` for a single image."""
+        if not self.document.frame_axes or self._regions is None:
+            return (0,) * len(self.document.frame_axes)
+        return frame_in_view(self.viewer, self.regions_layer, self.document)
 
     @property
     def tree(self) -> Hierarchy:
         """The hierarchy of the frame in view. All frames are in `series`."""
-        return self.series.get(self.frame)
+        return hierarchy_of(self.document, self.frame)
+
+    @property
+    def series(self) -> Series:
+        return Series(self.document)
 
     @property
     def is_ready(self) -> bool:
         """False while a worker builds the frame in view."""
-        return self.series.built(self.frame) is not None
+        return self.document.built(self.frame) is not None
+
+    @property
+    def result(self) -> Result:
+        """Of the frame in view. `shown` is the last one drawn, which may lag while seeds are worked out."""
+        return self.document.result(self.frame)
+
+    @property
+    def fill(self) -> str:
+        """What lies under the objects: "cut", "seeds" or "nothing"."""
+        return self.editor.fill
+
+    @fill.setter
+    def fill(self, fill: Any) -> None:
+        self.editor.fill = fill
 
     @property
     def threshold(self) -> float:
-        if self.annotations.regions is not None:
-            return self.tree.threshold_for(self.annotations.regions)
-        return self.tree.suggested if self.annotations.threshold is None else self.annotations.threshold
+        tree, work = self.document.tree(self.frame), self.annotations
+        if work.regions is not None:
+            return tree.threshold_for(work.regions)
+        return tree.suggested if work.threshold is None else work.threshold
 
     @threshold.setter
     def threshold(self, threshold: float | None) -> None:
-        self._set_level(None if threshold is None else float(threshold), None)
+        self.set_level(threshold=None if threshold is None else float(threshold))
 
     @property
     def n_regions(self) -> int:
-        """The number of regions in the cut, before corrections."""
-        return self.count(self.frame)
+        """The number of regions in the result. Setting it cuts every frame into that many."""
+        return self.result.count
 
     @n_regions.setter
     def n_regions(self, regions: int) -> None:
-        self._set_level(None, regions)
+        self.set_level(regions=regions, fixed=True)
+
+    def set_level(
+        self, threshold: float | None = None, regions: int | None = None, fixed: bool = False
+    ) -> None:
+        self.document.tree(self.frame).count(threshold, regions)  # refuses a bad value before it is kept
+        self.count_is_fixed, work = fixed, self.annotations
+        with work.at_once():
+            work.threshold, work.regions, work.best = threshold, regions, None
+
+    @property
+    def settings(self) -> Settings:
+        """Those that give this result, but for the marks: for a batch, or the next image of a folder."""
+        settings = self.document.settings
+        if settings.regions is not None and not self.count_is_fixed and self.is_ready:
+            return replace(settings, regions=None, threshold=self.threshold)
+        return settings
 
     @property
     def rule(self) -> str:
         """The merge rule. Setting it reuses the leaves, and goes to that rule's suggested level."""
-        return self.tree.merge
+        return self.document.tree(self.frame).merge
 
     @rule.setter
     def rule(self, merge: str) -> None:
-        self.use_rule(self.series.remerged(merge), merge)
+        self.use_rule(self.document.remerged(merge))
 
-    def use_rule(self, remerged: Series, merge: str) -> None:
-        remerged.get(self.frame)
-        remerged.source = replace(remerged.source, settings=replace(remerged.source.settings, merge=merge))
-        self.annotations.threshold = self.annotations.regions = self.annotations.limit = None
-        self.replace_tree(remerged)
+    def use_rule(self, remerged: Document) -> None:
+        remerged.tree(self.frame)
+        self._take(remerged, threshold=None, regions=None, limit=None)
 
     @property
     def outlines(self) -> bool:
@@ -152,8 +215,20 @@ class View(Editor):
 
     @outlines.setter
     def outlines(self, outlines: bool) -> None:
-        self.regions_layer.opacity = 1 if outlines else 0.45
-        self.regions_layer.contour = max(1, round(max(self.series.shape[-2:]) / 1200)) if outlines else 0
+        self.regions_layer.opacity = 1 if outlines else OPACITY
+        self.regions_layer.contour = max(1, round(max(self.document.shape[-2:]) / 1200)) if outlines else 0
+
+    @property
+    def selected(self) -> int | None:
+        """The id of a region of the frame in view, shared by the canvas, the table and the object list."""
+        return self._selected
+
+    @selected.setter
+    def selected(self, label: int | None) -> None:
+        if label != self._selected:
+            self._selected = None if label is None else int(label)
+            self.overlay.refresh()
+            self.selected_changed.emit()
 
     @property
     def seeds_layer(self) -> Labels:
@@ -162,49 +237,284 @@ class View(Editor):
 
     @property
     def seeded_layer(self) -> Labels:
-        """The labelling that follows from the seeds."""
-        return self.seeding.seeded_layer
+        """The same as `regions_layer`: once there are seeds, they fill the result."""
+        return self.regions_layer
 
-    def show_only_regions(self) -> None:
-        """Bring back the regions that seeds or a kept layer had hidden, and put the brush down."""
-        set_visible([self.regions_layer], True)
-        set_visible(self.seeding.layers, False)
-        for layer in self.seeding.layers:
-            layer.mode = "pan_zoom"
+    @property
+    def geometry(self) -> dict[str, Any]:
+        """Keyword arguments that make a new layer lie on these."""
+        document = self.document
+        letters = "".join(letter for letter in document.source.settings.axes or "" if letter not in CHANNELS)
+        return document.source.geometry.layer_options(
+            letters or label_letters(len(document.shape), document.frame_axes)
+        )
+
+    def in_frame(self, points: Array) -> Any:
+        """Positions in the labels of all frames, without the frame."""
+        return np.delete(points, self.document.frame_axes, axis=-1)
+
+    def label_at(self, pixel: tuple[int, ...]) -> int:
+        result = self.result
+        flat = np.ravel_multi_index(tuple(self.in_frame(np.array(pixel))), result.tree.shape)
+        return int(result.labelling.at(result.tree, np.array([flat]))[0])
+
+    def set_colours(self, ids: Array | None = None, colours: Array | None = None) -> None:
+        """An RGBA colour for each of some ids, and grey for the others. No arguments bring back the usual."""
+        self.regions_layer.colormap = colormap_for(ids, colours)
+
+    def snapshot(self, seeded: bool = False) -> Document:
+        """The work as it is now, for a worker. With `seeded`, the seeds fill its result."""
+        self.catch_up()
+        document = self.document.snapshot()
+        document.annotations.fill = "seeds" if seeded else document.annotations.fill
+        return document
+
+    def catch_up(self) -> None:
+        """Take in what was painted on kept layers."""
+        for kept in self._kept:
+            kept.take_edits()
 
     def keep(self, seeded: bool = False) -> Labels:
-        """Add the regions of all frames, or the seeded labelling, as an ordinary layer that can be edited."""
-        return self.viewer.add_layer(Labels(**Result(self, seeded).layer_options()))
+        """Add the result of all frames as an ordinary layer. What you paint on it enters the result too."""
+        return self.add_kept(kept_options(self.snapshot(seeded)))
 
-    def export(self, path: PathLike, seeded: bool = False) -> None:
-        """Write the regions or the seeded labelling, in the format that the suffix names."""
-        Result(self, seeded).export(path)
+    def add_kept(self, options: dict[str, Any]) -> Labels:
+        layer = Labels(**self.layer_options("labels"), **options, opacity=OPACITY, colormap=label_colours())
+        self._kept.append(KeptLayer(self, layer))
+        return self.viewer.add_layer(layer)
+
+    def export(self, path: PathLike, seeded: bool = False, **options: Any) -> Any:
+        """Write the result in the format that the suffix names. The options are those of `export`."""
+        whole = Path(path).suffix.lower() != ".mat"
+        return export(path, face(self.snapshot(seeded)) if whole else self.tree, **options)
 
     def save(self, path: PathLike) -> None:
         """Write all of the work to a `.ucm` file."""
-        self.saver(path)(silent)
-        self.path = path
-
-    def saver(self, path: PathLike) -> Callable[[Progress], None]:
-        """For a worker to finish even if the view moves on."""
-        series, state, saves = self.series, state_of(self.series), self.saves
-
-        def save(progress: Progress) -> None:
-            series.save(path, progress)
-            saves.note(path, state)
-
-        return save
-
-    def stems_from(self, path: PathLike) -> None:
-        """The work, as it is now, is that of this file."""
-        self.path = path
-        self.saves.note(path, state_of(self.series))
+        self.catch_up()
+        save(self.document, path)
+        self.saved.emit(path)
 
     def close(self) -> None:
         """Remove the layers. If there is unsaved work, the window offers to save it."""
         if not self.is_closed:
             self._detach()
             self._remove_layers(keep_image=False)
+
+    def replace_tree(self, tree: Face | Document) -> None:
+        """Show another hierarchy of the same pixels, keeping the annotations."""
+        document = Editor(tree).document
+        if document.shape != self.document.shape:
+            raise ValueError(
+                f"The work is for shape {self.document.shape}, but the new hierarchy has {document.shape}."
+            )
+        if document.source.image is None:  # made by `build` or `segment`, which know nothing of layers
+            settings = document.source.settings
+            settings = replace(self.document.source.settings, slices=settings.slices, merge=settings.merge)
+            document.source = replace(self.document.source, settings=settings)
+        self._take(document)
+
+    def rebuilt(self, document: Document) -> None:
+        """Take a new build of the same image, at any resolution. The level stays if heights mean the same."""
+        old, new = self.document.source.settings, document.source.settings
+        meanings = [(one.detector, one.merge, one.options.get("invert")) for one in (old, new)]
+        choices: dict[str, Any] = {}
+        if meanings[0] != meanings[1] or any(getattr(new, name) is not None for name in LEVEL):
+            choices = {name: getattr(new, name) for name in LEVEL} | {"limit": None}
+            self.count_is_fixed = new.regions is not None
+        if new.keep or new.fill_holes:
+            choices |= {"keep": new.keep, "fill_holes": new.fill_holes}
+        self._take(document, **choices)
+        set_visible([self.regions_layer], True)
+
+    def hand_over(self, document: Document) -> None:
+        """Close, and let a document that these layers cannot show go on with the work."""
+        self.catch_up()
+        document.take_work_of(self.document)
+        self.annotations.unwatch(self._work_changed)
+        self.document.annotations = Annotations()
+        self.close()
+
+    def can_show(self, document: Document) -> bool:
+        """napari cannot change a layer's number of axes or of pyramid levels in place."""
+        both = document, self.document
+        if self.is_closed or len(document.shape) != len(self.document.shape):
+            return False
+        if document.shape == self.document.shape:
+            return (
+                is_pyramid(document) == is_pyramid(self.document)
+                and document.is_stored == self.document.is_stored
+            )
+        return not any(one.is_stored or is_pyramid(one) for one in both)
+
+    def turn_to(self, document: Document) -> None:
+        """Show another image's document, with its own annotations, in these layers."""
+        self.seeding.follow(None)
+        self.seeding.drop_unfinished_stroke()
+        self.count_is_fixed = document.annotations.regions is not None
+        self._switch(document, reallocate=True)
+        for layer, role in self._roles.items():
+            layer.name = self.layer_options(role)["name"]
+
+    def layer_options(self, role: str) -> dict[str, Any]:
+        return {"name": f"{self.document.source.name} {role}".strip(), **self.geometry}
+
+    def adopt(self, layer: Layer, role: str) -> None:
+        """Make a layer one of ours: `view_of` finds it, and its undo keys drive the shared history."""
+        setattr(layer, _OWNER, self)
+        if isinstance(layer, Labels):
+            layer.undo, layer.redo = self.editor.undo, self.editor.redo
+        self.layers.append(layer)
+        self._roles[layer] = role
+
+    def reveal(self, layer: Layer) -> Layer:
+        """Add one of our layers to the viewer, or put it back there."""
+        if layer not in self.viewer.layers and self.regions_layer in self.viewer.layers:
+            self.viewer.add_layer(layer)
+        return layer
+
+    def shown_labelling(self, frame: Frame) -> Labelling:
+        """The result without its hidden objects."""
+        result = (
+            self.shown
+            if self.shown is not None and frame == self._frame_shown
+            else self.document.result(frame)
+        )
+        if not result.all_records["hidden"].any():
+            return result.labelling
+        return result.labelling.without(result.object_ids[result.records["hidden"]])
+
+    def visible_objects(self, frame: Frame) -> Runs:
+        """The pixels of the objects that are drawn, with their ids."""
+        objects = self.document.objects(frame)
+        if objects.empty:
+            return objects
+        return objects.select(self.shown_labelling(frame).patch.at(objects.starts) > 0)
+
+    @contextmanager
+    def holding_redraws(self) -> Iterator[None]:
+        """Changes in the block are drawn at the next `redraw`."""
+        self._is_holding = True
+        try:
+            yield
+        finally:
+            self._is_holding = False
+
+    def redraw(self) -> None:
+        self._work_changed(set())
+
+    def _work_changed(self, changed: set[str]) -> None:
+        self._undrawn = changed = changed | self._undrawn
+        if self._is_holding or not changed or self.is_closed:
+            return
+        self._undrawn = set()
+        if self.is_ready:
+            self._show_result(only_level=changed <= set(LEVEL))
+        if changed - set(LEVEL):
+            self.seeding.follow_marks("seeds" in changed)
+        self.marks_changed.emit()
+        if changed & set(LEVEL):
+            self.level_changed.emit()
+
+    def _show_result(self, only_level: bool = False) -> None:
+        """The nearest seed is quick enough for the brush. Weighing appearance runs in the background."""
+        document, frame = self.document, self.frame
+        is_slow = document.fill == "seeds" and document.weighs_appearance
+        if (
+            not is_slow
+            or document.seeded_at_hand(frame) is not None
+            or document.annotations.get(frame, "seeds").empty
+        ):
+            self._solver.cancel()
+            self._draw(None, only_level)
+            return
+
+        def solved(seeded: Labelling) -> None:
+            if document is self.document and frame == self.frame and self.is_ready and not self.is_closed:
+                self._draw(seeded if document.seeded_at_hand(frame) is None else None)
+
+        self._solver.start(lambda _: document.seeded(frame), solved, cancel=False)
+
+    def _draw(self, outdated_seeds: Labelling | None, only_level: bool = False) -> None:
+        assert self._regions is not None
+        try:
+            self.shown = self.document.result(self.frame, outdated_seeds)
+        except ValueError as error:  # such as a filter on an image that is gone
+            report_error(error)
+            return
+        self._regions.update()
+        if self._selected is not None and self._selected not in self.shown.ids:
+            self.selected = None
+        elif not only_level or self._selected is not None or self.annotations.keep:
+            self.overlay.refresh()
+        if outdated_seeds is None:
+            self.result_changed.emit()
+
+    def _take(self, document: Document, **choices: Any) -> None:
+        """Go on with the same work on another tree."""
+        self.catch_up()
+        old = self.document
+        old.annotations.unwatch(self._work_changed)
+        document.take_work_of(old)
+        for name, value in choices.items():
+            setattr(document.annotations, name, value)
+        self._switch(
+            document, reallocate=(document.shape, document.frame_axes) != (old.shape, old.frame_axes)
+        )
+
+    def _switch(self, document: Document, reallocate: bool) -> None:
+        self.annotations.unwatch(self._work_changed)
+        self._solver.cancel()
+        self.editor.document, self.shown = document, None
+        document.annotations.watch(self._work_changed)
+        if reallocate:
+            self.storage_changed.emit()
+        self._place_layers()
+        self._show_tree()
+        self.marks_changed.emit()
+
+    def _place_layers(self) -> None:
+        for layer in self._roles:
+            place(layer, self.geometry)
+            forget_extent(layer)
+
+    def _show_tree(self, *_: object) -> None:
+        frame, document = self.frame, self.document
+        if frame != self._frame_shown:
+            self._frame_shown, self.shown, self.selected = frame, None, None
+        if not self.is_ready:
+            self.builder.start(lambda progress: document.tree(frame, progress), self._show_tree)
+            return
+        tree = document.tree(frame)
+        self.maps.update(tree)
+        self._show_result()
+        self.seeding.follow_marks(True)
+        self._warmer.start(lambda _: warm_editing(tree), lambda _: None)
+        self.tree_changed.emit()
+        self.level_changed.emit()
+
+    def _follow_frame(self, _: Any = None) -> None:
+        if self.frame != self._frame_shown:
+            self._show_tree()
+
+    def _follow_image(self, _: Any = None) -> None:
+        """A voxel size that is set after segmenting counts too."""
+        if self.image_layer is not None:
+            self.document.source = moved_with(self.document.source, self.image_layer)
+            self._place_layers()
+            if self.is_ready:
+                self._show_result()
+
+    def _layer_removed(self, event: Any = None) -> None:
+        if event.value is self.image_layer:
+            self.image_layer = None
+        elif event.value is self.regions_layer:
+            # napari may be part way through removing several layers, so the others must stay for now.
+            self._detach()
+            QTimer.singleShot(0, partial(self._remove_layers, keep_image=True))
+        for kept in [kept for kept in self._kept if kept.layer is event.value]:
+            kept.take_edits()
+            kept.close()
+            self._kept.remove(kept)
 
     def _remove_layers(self, keep_image: bool) -> None:
         spared = self.image_layer if keep_image else None
@@ -215,130 +525,19 @@ class View(Editor):
 
     def _detach(self) -> None:
         self.is_closed = True
-        self.viewer.dims.events.point.disconnect(self._follow_frame)
-        self.viewer.layers.events.removed.disconnect(self._layer_removed)
+        self.catch_up()
+        self.annotations.unwatch(self._work_changed)
+        for event, slot in self._links:
+            event.disconnect(slot)
         self.builder.cancel()
-        for part in (self.pointer, self.seeding, self._features):
+        self._solver.cancel()
+        for part in (self.pointer, self.seeding, self.overlay, self._features, *self._kept):
             part.close()
+        self._kept.clear()
         for layer in (self.image_layer, *self.layers):
             if getattr(layer, _OWNER, None) is self:
                 delattr(layer, _OWNER)
         self.closed.emit()
-        if self.annotations.unsaved:
-            offer_to_save(self)
-
-    def replace_tree(self, tree: Hierarchy | Series) -> None:
-        """Show another hierarchy of the same pixels, keeping the annotations."""
-        geometry, frame_axes = self.geometry, self.series.frame_axes
-        super().replace_tree(tree)
-        if self.geometry != geometry:
-            for layer in self._roles:
-                place(layer, self.geometry)
-        if self.series.frame_axes != frame_axes:
-            self.storage_changed.emit()
-        self._show_tree()
-
-    def can_turn_to(self, series: Series) -> bool:
-        """napari cannot change a layer's number of axes or of pyramid levels in place."""
-        return (
-            not (self.is_closed or self.annotations.unsaved)
-            and (len(series.shape), series.frame_axes) == (len(self.series.shape), self.series.frame_axes)
-            and not any(one.is_stored or is_pyramid(one) for one in (series, self.series))
-        )
-
-    def turn_to(self, tree: Hierarchy | Series) -> None:
-        """Show another image's hierarchy and annotations in these layers."""
-        self.seeding.follow(None)
-        self.seeding.drop_unfinished_stroke()
-        self.series, self.path, self.saves = Series.of(tree), None, Saves()
-        self.storage_changed.emit()
-        for layer, role in self._roles.items():
-            layer.name = self.layer_options(role)["name"]
-            place(layer, self.geometry)
-            layer._clear_extent()  # napari keeps the old one of a hidden layer
-        self._show_tree()
-
-    def covers(self, shape: tuple[int, ...], corner: tuple[int, ...] | None) -> bool:
-        """Whether labels of this shape, from this corner of the image, are labels of the same pixels."""
-        return (shape, corner) == (self.series.shape, self.series.source.corner)
-
-    def rebuilt(self, tree: Hierarchy | Series) -> None:
-        """Take a new build of the same image. The level carries over if heights still mean the same."""
-        old, new, notes = self.series.source.settings, tree.source.settings, self.annotations
-        if (new.threshold, new.regions) != (None, None) or (
-            old.detector,
-            old.merge,
-            old.options.get("invert"),
-        ) != (new.detector, new.merge, new.options.get("invert")):
-            notes.threshold, notes.regions, notes.limit = new.threshold, new.regions, None
-        self.replace_tree(tree)
-        self.regions_layer.visible |= not self.seeding.is_painting
-
-    def marks_changed(self, kinds: set[Kind]) -> None:
-        if "corrected" in kinds:
-            self._show_regions()
-        if kinds - {"corrected"}:
-            self.seeding.redraw()
-
-    def layer_options(self, role: str) -> dict[str, Any]:
-        return {"name": f"{self.series.source.name} {role}".strip(), **self.geometry}
-
-    def adopt(self, layer: Layer, role: str) -> None:
-        """Make a layer one of ours: `view_of` finds it, and its undo keys drive the shared history."""
-        setattr(layer, _OWNER, self)
-        if isinstance(layer, Labels):
-            layer.undo, layer.redo = self.undo, self.redo
-        self.layers.append(layer)
-        self._roles[layer] = role
-
-    def reveal(self, layer: Layer) -> Layer:
-        """Add one of our layers to the viewer, or put it back there."""
-        if layer not in self.viewer.layers and self.regions_layer in self.viewer.layers:
-            self.viewer.add_layer(layer)
-        return layer
-
-    def _set_level(self, threshold: float | None, regions: int | None) -> None:
-        self.tree.count(threshold, regions)  # refuses a bad value before it is kept
-        self.annotations.threshold, self.annotations.regions = threshold, regions
-        self._show_regions()
-        self.level_changed.emit()
-
-    def _show_regions(self) -> None:
-        if self._regions is not None and not self.is_closed:
-            self._regions.update()
-            self.regions_changed.emit()
-
-    def _show_tree(self, *_: object) -> None:
-        frame = self._frame_shown = self.frame
-        if not self.is_ready:
-            series = self.series
-            self.builder.start(lambda progress: series.get(frame, progress), self._show_tree)
-            return
-        self._maps.update(self.tree)
-        self._show_regions()
-        self.seeding.redraw()
-        tree = self.tree
-        self._warmer.start(lambda _: (warm_editing(), tree.bridges), lambda _: None)
-        self.tree_changed.emit()
-        self.level_changed.emit()
-
-    def _follow_frame(self) -> None:
-        if self.frame != self._frame_shown:
-            self._show_tree()
-
-    def _layer_removed(self, event: Any) -> None:
-        if event.value is self.image_layer:
-            self.image_layer = None
-        elif event.value is self.regions_layer:
-            # napari may be part way through removing several layers, so the others must stay for now.
-            self._detach()
-            QTimer.singleShot(0, partial(self._remove_layers, keep_image=True))
-
-
-def frame_in_view(viewer: "ViewerModel", layer: Layer, layout: FrameLayout) -> Frame:
-    """The frame of labels whose axes are the last ones of this layer."""
-    point = layer.world_to_data((0,) * layer.ndim + tuple(viewer.dims.point))[-len(layout.shape) :]
-    return tuple(int(np.clip(round(point[axis]), 0, layout.shape[axis] - 1)) for axis in layout.frame_axes)
 
 
 def find_view(layer: Layer | None) -> View | None:
@@ -357,7 +556,17 @@ def views_in(viewer: "ViewerModel") -> list[View]:
 
 
 def view_of(layer: Layer) -> View:
-    """The view that a layer belongs to, or that was last made from it."""
+    """The view that a layer belongs to, or that was last made from it.
+
+    Parameters
+    ----------
+    layer : napari layer
+        A result's layer, or the image that was segmented.
+
+    Returns
+    -------
+    View
+    """
     view = find_view(layer)
     if view is None:
         raise ValueError(f"The layer {getattr(layer, 'name', layer)!r} is not part of a live hierarchy.")

@@ -4,12 +4,14 @@ from functools import cache
 from typing import Any
 
 import numpy as np
-from napari.utils.colormaps import CyclicLabelColormap
+from napari.utils.colormaps import CyclicLabelColormap, DirectLabelColormap
 from skimage.color import hsv2rgb
 
 from ...core.arrays import Array
 
 N_COLOURS = 1021  # with napari's 49, one boundary in fifty would be invisible
+LONGEST_CYCLE = 2**16 - 2
+GREY = np.array([0.6, 0.6, 0.6, 0.6])
 
 
 @cache
@@ -24,16 +26,14 @@ def colour_of(label: int) -> Array:
     return label_colours()[label and (label - 1) % N_COLOURS + 1]
 
 
-class SeedColours(CyclicLabelColormap):
-    """For `label_colours` on 32-bit labels that are mostly 0.
-
-    napari's own kernel for them compiles on the main thread, and then waits for every core at each
-    move of the brush.
-    """
-
-    def _data_to_texture(self, values: Any) -> Any:
-        labels = np.asarray(values)
-        shown = labels == self.selection if self.use_selection else labels != 0
-        texture = np.zeros(labels.shape, np.uint16)
-        texture[shown] = np.where(labels[shown], (labels[shown].astype(np.int64) - 1) % N_COLOURS + 1, 0)
-        return texture[()]
+def colormap_for(ids: Array | None, colours: Array | None) -> Any:
+    """With a colour for each of some ids. A direct colormap takes seconds for many, and a cyclic one none."""
+    if ids is None or colours is None:
+        return CyclicLabelColormap(colors=label_colours())
+    if (top := int(np.max(ids, initial=1))) >= LONGEST_CYCLE:
+        return DirectLabelColormap(
+            color_dict={0: np.zeros(4), None: GREY} | dict(zip(ids.tolist(), colours, strict=True))
+        )
+    table = np.tile(GREY, (max(top + 2, N_COLOURS), 1))
+    table[ids], table[0] = colours, 0
+    return CyclicLabelColormap(colors=table)

@@ -5,14 +5,11 @@ from typing import Any
 
 from napari.layers import Labels, Layer
 
+from ..private import defer_overlays
+
 
 def light_labels(data: Any, **options: Any) -> Labels:
-    """A paint tool's overlay waits for the tool's first use: it costs more to make than the layer."""
-    layer = Labels(data, cache=False, **options)
-    for overlay in layer._overlays.values():
-        if hasattr(overlay, "enabled"):
-            overlay.visible = False
-            overlay.events.enabled.connect(lambda _, overlay=overlay: setattr(overlay, "visible", True))
+    defer_overlays(layer := Labels(data, cache=False, **options))
     return layer
 
 

@@ -12,8 +12,7 @@ from numpy.typing import DTypeLike
 
 from ...core.arrays import Array
 from ...core.runs import Window
-from ...editing.annotations import Frame
-from ...image.frames import FrameLayout
+from ...image.frames import Frame, FrameLayout
 
 
 class LiveArray(NDArrayOperatorsMixin):
@@ -76,7 +75,9 @@ class LiveArray(NDArrayOperatorsMixin):
 
     def __setitem__(self, key: Any, values: Any) -> None:
         if self._write is None:
-            raise ValueError('This layer follows the hierarchy. Use "Keep" to get one that can be edited.')
+            raise ValueError(
+                "This layer shows the result. Use the Brush of the Edit tab, or Keep for an ordinary layer."
+            )
         window, within = self._locate(key)
         before = self._read(window)
         after = before.copy()

@@ -7,34 +7,33 @@ import numpy as np
 from napari.layers import Image
 
 from ...core.arrays import Array
-from ...core.runs import Window
-from ...editing.annotations import Frame
-from ...hierarchy.labelling import slices
-from ...hierarchy.tree import Hierarchy
+from ...core.runs import Window, slices
+from ...hierarchy.tree import Tree
+from ...image.frames import Frame
 from .live_layer import live_data
 
 if TYPE_CHECKING:
     from ..view import View
 
-Drawer = Callable[[Frame, Hierarchy, Window], Array]
+Drawer = Callable[[Frame, Tree, Window], Array]
 
 
-def _contours(_: Frame, tree: Hierarchy, window: Window) -> Array:
+def _contours(_: Frame, tree: Tree, window: Window) -> Array:
     return np.nan_to_num(tree.relief[slices(window)]) if tree.relief is not None else _owt(_, tree, window)
 
 
-def _boundaries(tree: Hierarchy, values: Array, window: Window) -> Array:
+def _boundaries(tree: Tree, values: Array, window: Window) -> Array:
     """A pixel shows the corner after it, so one more pixel is read along each axis."""
     leaves = tree.leaves[tuple(slice(span[0], span[-1] + 2) for span in window)]
     drawn = tree.boundary_index.draw(leaves, values, dtype=np.float32)
     return drawn[tuple(slice(0, span[-1] - span[0] + 1, span.step) for span in window)]
 
 
-def _owt(_: Frame, tree: Hierarchy, window: Window) -> Array:
+def _owt(_: Frame, tree: Tree, window: Window) -> Array:
     return _boundaries(tree, tree.graph.means, window)
 
 
-def _ucm(_: Frame, tree: Hierarchy, window: Window) -> Array:
+def _ucm(_: Frame, tree: Tree, window: Window) -> Array:
     return _boundaries(tree, tree.dendrogram.heights_of(tree.boundary_merges), window)
 
 
@@ -57,7 +56,7 @@ class MapLayers:
                 **view.layer_options(role),
             )
             for role, draw in DRAWERS.items()
-            if not view.series.is_stored
+            if not view.document.is_stored
         }
         for role, layer in self.layers.items():
             view.adopt(layer, role)
@@ -67,7 +66,7 @@ class MapLayers:
         for role, layer in self.layers.items():
             layer.data = live_data(self._view, np.float32, DRAWERS[role])
 
-    def update(self, tree: Hierarchy) -> None:
+    def update(self, tree: Tree) -> None:
         for role, layer in self.layers.items():
             values = tree.heights if role == "UCM" else tree.graph.means
             layer.contrast_limits_range = layer.contrast_limits = (0, float(values.max(initial=0)) or 1)

@@ -1,38 +1,66 @@
 """Putting a hierarchy in a viewer, with the image that it has brought."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from napari.layers import Image
+import numpy as np
+from napari.layers import Image, Layer
 
-from ...editing.editor import Editor
-from ...editing.series import Series
-from ...hierarchy.tree import Hierarchy
-from ...io.read.image_file import physical_geometry
+from ...api.pipeline import segment_source
+from ...core.progress import Progress
+from ...editing.document import Document
+from ...editing.source import Source
+from ...image.frames import Frame
 from ..view import View
+from ..work.unsaved import guard
+from ..work.warm_up import warm_display
+from ..work.work_file import file_of
 from .geometry import geometry_of, place
 from .image_layers import image_layer_for
+from .layer_input import READ_WHOLE
 from .light_layers import set_visible
 
 if TYPE_CHECKING:
     from napari.components import ViewerModel
 
 
-def _image_layer(tree: Hierarchy | Series) -> Image | None:
-    source = tree.source
+def prepared(source: Source, frame: Frame | None, progress: Progress) -> Document:
+    """For a worker: segment, with one frame ready to be shown."""
+    axes = source.axes
+    if (
+        not isinstance(source.image, np.ndarray)
+        and math.prod(axes.shape) <= READ_WHOLE
+        and not axes.frame_axes
+    ):
+        progress("Reading", 0)
+        source = replace(source, image=np.asarray(source.image))
+    document = segment_source(source, None, progress, frame or (0,) * len(axes.frame_axes))
+    document.result(frame or (0,) * len(axes.frame_axes))  # filters may have kernels to compile
+    warm_display()
+    return document
+
+
+def new_view(document: Document, viewer: "ViewerModel", image_layer: Layer | None) -> View:
+    """A view whose unsaved work is looked after. Its layers are still to be added."""
+    view = View(document, viewer, image_layer)
+    file_of(view)
+    guard(view)
+    return view
+
+
+def _image_layer(document: Document) -> Image | None:
+    source = document.source
     if source.image is None:
         return None
-    axes = Editor(tree).axes
-    if not source.geometry:
-        geometry = physical_geometry(axes.label_letters, source.settings.spacing)
-        tree.source = source = replace(source, geometry=geometry)
-    return image_layer_for(source.image, axes.letters, source.geometry, source.name or "image")
+    geometry = source.geometry.layer_options(source.axes.label_letters)
+    return image_layer_for(source.image, source.axes.letters, geometry, source.name or "image")
 
 
-def open_view(tree: Hierarchy | Series, viewer: "ViewerModel") -> View:
-    """A view whose `layers` start with the image, if the hierarchy has brought one."""
-    view = View(tree, viewer, image := _image_layer(tree))
+def open_view(document: Document, viewer: "ViewerModel") -> View:
+    """A view whose `layers` start with the image, if the document has brought one."""
+    view = new_view(document, viewer, image := _image_layer(document))
     if image is not None:
         view.layers.insert(0, image)
     return view
@@ -53,28 +81,35 @@ def adding_layers(view: View) -> Iterator[None]:
             view.close()
 
 
-def add_view(tree: Hierarchy | Series, viewer: "ViewerModel") -> View:
-    view = open_view(tree, viewer)
+def add_view(view: View) -> View:
     for layer in view.layers:
-        viewer.add_layer(layer)
+        view.viewer.add_layer(layer)
     return view
 
 
-def reuse_view(view: View, tree: Hierarchy | Series) -> bool:
+def reuse_view(view: View, document: Document) -> bool:
     """Show another image's work in the same layers, if they suit it. napari is slow to add and remove any."""
     shown = view.image_layer
     if shown is None or shown.source.path:  # napari does not let a layer change its file
         return False
-    if not view.can_turn_to(Series.of(tree)) or (image := _image_layer(tree)) is None:
+    if (
+        view.annotations.unsaved
+        or document.frame_axes != view.document.frame_axes
+        or not view.can_show(document)
+    ):
+        return False
+    if (image := _image_layer(document)) is None:
         return False
     if (shown.rgb, shown.ndim, shown.multiscale, shown.dtype) != (image.rgb, image.ndim, False, image.dtype):
         return False
     shown.name, shown.metadata = image.name, image.metadata
     set_visible([shown], True)
+    view.image_layer = None  # or the old work would follow the layer to its new place
     place(shown, geometry_of(image))
-    view.turn_to(tree)
-    shown.data = image.data
+    view.turn_to(document)
+    view.image_layer, shown.data = shown, image.data
     shown.contrast_limits_range, shown.contrast_limits = image.contrast_limits_range, image.contrast_limits
+    file_of(view).forget()
     return True
 
 

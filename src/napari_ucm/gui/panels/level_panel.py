@@ -5,36 +5,53 @@ from collections.abc import Callable
 from typing import Any
 
 from magicgui.widgets import CheckBox, ComboBox, FloatSpinBox, Label, Slider, SpinBox
-from napari.layers import Labels
 
+from ...editing.document import Document
 from ...hierarchy.merging.rules import RULES
-from ...hierarchy.tree import Hierarchy
+from ...hierarchy.tree import Tree
+from ...image.frames import Frame
+from ..layers.kept import kept_options
 from ..layers.light_layers import set_visible
 from ..view import View
-from ..work.results import Result
 from ..work.tasks import Errands, Runner
-from .controls import button, form, narrow, quietly, row
+from .controls import button, folded, form, narrow, quietly, row
 from .panel import ViewPanel
 
+FILLS = [("The cut", "cut"), ("The seeds", "seeds"), ("Objects only", "nothing")]
+MOST_TRIALS = (
+    24  # of cuts, to find the one that has a given count once objects and filters have had their say
+)
 TRAVEL = 1000
 EASE = 3  # keeps the last few merges from taking a tenth of the travel each
 
 
-def _share(tree: Hierarchy, regions: int) -> float:
+def _share(tree: Tree, regions: int) -> float:
     """Each stretch of the slider divides the number of regions by the same factor."""
     span = math.log1p(len(tree.heights) / EASE)
     return 1 - math.log1p((regions - tree.dendrogram.n_parts) / EASE) / span if span else 1
 
 
-def _regions_at(tree: Hierarchy, share: float) -> int:
+def _regions_at(tree: Tree, share: float) -> int:
     return tree.dendrogram.n_parts + round(
         EASE * math.expm1((1 - share) * math.log1p(len(tree.heights) / EASE))
     )
 
 
+def _cut_for(document: Document, frame: Frame, count: int) -> int:
+    """The number of regions to cut into, for a result with this many, or as near as a few trials get."""
+    tree, work, misses = document.tree(frame), document.annotations, dict[int, int]()
+    regions = tree.count(work.threshold, work.regions)
+    work.threshold = None
+    while regions not in misses and len(misses) < MOST_TRIALS:
+        work.regions = regions
+        misses[regions] = count - document.result(frame).count
+        regions = tree.count(regions=regions + misses[regions])
+    return min(reversed(misses), key=lambda trial: abs(misses[trial]))
+
+
 class LevelPanel(ViewPanel):
     def __init__(self, runner: Runner, errands: Errands) -> None:
-        self._errands = errands
+        self._errands, self._is_hidden_by_keep = errands, False
         self._runner, self._sliding, self._own_rules = runner, False, dict[str, None]()
         self.slider = Slider(
             max=TRAVEL, readout=False, tooltip="Left for many small regions, right for a few large ones."
@@ -42,11 +59,14 @@ class LevelPanel(ViewPanel):
         self.threshold = FloatSpinBox(
             min=0, max=1e30, step=0.001, tooltip="Regions that merge at or below this height are joined."
         )
-        self.regions = SpinBox(min=0, max=2**31 - 1, tooltip="Cut into exactly this many regions.")
+        self.regions = SpinBox(min=0, max=2**31 - 1, step=1, tooltip="The number of regions in the result.")
         for box in (self.threshold, self.regions):
             box.native.setKeyboardTracking(False)
             box.native.setStyleSheet("QAbstractSpinBox { min-width: 100px; padding: 1px 0px; }")
-        self.threshold.max_width, self.regions.max_width = 120, 400
+        self.threshold.max_width = self.regions.max_width = 120
+        self.fill = narrow(
+            ComboBox(choices=FILLS, tooltip="What fills the result, around the objects that you have made.")
+        )
         self.rule = narrow(
             ComboBox(
                 choices=lambda _: list(self._own_rules | RULES),
@@ -54,20 +74,21 @@ class LevelPanel(ViewPanel):
             )
         )
         self.outlines = CheckBox(text="Outlines", tooltip="Show the regions as outlines, not fills.")
-        self.keep = button(
-            "Keep this cut", "Add the regions as an ordinary labels layer that you can edit.", self._keep
+        self.fixed = CheckBox(
+            text="Same count in every image",
+            tooltip="In other frames, a folder or a batch. Otherwise the level carries over.",
         )
+        self.keep = button("Keep as a layer", "Add the result as an ordinary labels layer.", self._keep)
+        self.options = form(row(self.threshold, Label(value="Merge"), self.rule, label="Level"))
+        self.more = folded("Level", self.options, row(self.fixed, self.keep))
         super().__init__(
-            self.slider,
-            form(
-                row(self.regions, self.outlines, label="Regions"),
-                row(self.threshold, Label(value="Merge"), self.rule, label="Level"),
-            ),
-            self.keep,
+            self.slider, form(row(self.regions, self.fill, self.outlines, label="Regions")), self.more
         )
         self.slider.changed.connect(self._slid)
         self.threshold.changed.connect(lambda value: self._set("threshold", value))
-        self.regions.changed.connect(lambda value: self._set("n_regions", value))
+        self.regions.changed.connect(self._count_typed)
+        self.fixed.changed.connect(lambda _: self._count_typed(self.regions.value))
+        self.fill.changed.connect(lambda value: self._set("fill", value))
         self.outlines.changed.connect(lambda value: self._set("outlines", value))
         self.rule.changed.connect(self._remerge)
 
@@ -76,6 +97,8 @@ class LevelPanel(ViewPanel):
         return [
             (view.tree_changed, self._show_tree),
             (view.level_changed, self._show_level),
+            (view.result_changed, self._show_result),
+            (view.pointer.tool_changed, self._show_result),
             (view.regions_layer.events.contour, self._show_style),
         ]
 
@@ -84,65 +107,83 @@ class LevelPanel(ViewPanel):
             setattr(self.view, name, value)
 
     def _slid(self, position: int) -> None:
-        if self.view.is_ready:
-            if not self.view.regions_layer.visible and self.view.pointer.tool != "assign":
-                self.view.show_only_regions()
-            tree, self._sliding = self.view.tree, True
+        view = self.view
+        if view.is_ready:
+            if self._is_hidden_by_keep:
+                set_visible([view.regions_layer], True)
+            tree, self._sliding, self._is_hidden_by_keep = view.document.tree(view.frame), True, False
             try:
-                self.view.threshold = tree.threshold_for(_regions_at(tree, position / TRAVEL))
+                self._cut_into(_regions_at(tree, position / TRAVEL), exactly=False)
             finally:
                 self._sliding = False
 
+    def _count_typed(self, count: int) -> None:
+        if self.view.is_ready:
+            self._cut_into(_cut_for(self.view.snapshot(), self.view.frame, count), exactly=True)
+
+    def _cut_into(self, regions: int, exactly: bool) -> None:
+        """Among equal heights, no level gives some counts."""
+        view, tree = self.view, self.view.document.tree(self.view.frame)
+        threshold = tree.threshold_for(regions)
+        if self.fixed.value or (exactly and tree.count(threshold) != regions):
+            view.set_level(regions=regions, fixed=self.fixed.value)
+        else:
+            view.set_level(threshold)
+
     def _show_tree(self) -> None:
         view = self.view
-        self.keep.text = "Apply to all frames" if view.series.frame_axes else "Keep this cut"
         if view.is_ready:
-            self._own_rules[view.rule] = None
+            tree, self._own_rules[view.rule] = view.document.tree(view.frame), None
             with quietly(self.rule, self.threshold):
                 self.rule.reset_choices()
                 self.rule.value = view.rule
-                magnitude = math.floor(
-                    math.log10(view.tree.suggested or view.tree.heights.max(initial=0) or 1)
-                )
+                magnitude = math.floor(math.log10(tree.suggested or tree.heights.max(initial=0) or 1))
                 self.threshold.step = 10.0 ** (magnitude - 1)
                 self.threshold.native.setDecimals(max(0, 3 - magnitude))
 
     def _show_level(self) -> None:
-        view = self.view
+        view, work = self.view, self.view.annotations
         if view.is_ready:
-            with quietly(self.slider, self.threshold, self.regions):
+            tree = view.document.tree(view.frame)
+            with quietly(self.slider, self.threshold, self.fixed):
                 self.threshold.native.setValue(view.threshold)
-                self.regions.value = view.n_regions
+                self.fixed.value = view.count_is_fixed and work.regions is not None
                 if not self._sliding:  # among equal heights, the handle would jump from under the mouse
-                    self.slider.value = round(TRAVEL * _share(view.tree, view.n_regions))
+                    self.slider.value = round(TRAVEL * _share(tree, tree.count(work.threshold, work.regions)))
+
+    def _show_result(self) -> None:
+        view = self.view
+        with quietly(self.regions, self.fill):
+            self.fill.value = view.fill
+            if view.shown is not None:
+                self.regions.value = view.shown.count
+        self.regions.enabled = self.fixed.enabled = view.fill == "cut"
+        self.slider.enabled = self.threshold.enabled = view.fill == "cut" or view.pointer.tool == "assign"
 
     def _show_style(self) -> None:
         with quietly(self.outlines):
             self.outlines.value = self.view.outlines
 
     def _remerge(self, rule: str) -> None:
-        view, series, frame = self.view, self.view.series, self.view.frame
+        view, document, frame, snapshot = self.view, self.view.document, self.view.frame, self.view.snapshot()
 
-        def remerge(progress: Any) -> Any:
+        def remerge(progress: Any) -> Document:
             progress("Merging regions", 0)
-            remerged = series.remerged(rule)
-            remerged.get(frame, progress)
+            remerged = snapshot.remerged(rule)
+            remerged.tree(frame, progress)
             return remerged
 
         self._runner.start(
-            remerge, lambda remerged: view.use_rule(remerged, rule) if view.series is series else None
+            remerge, lambda remerged: view.use_rule(remerged) if view.document is document else None
         )
 
     def _keep(self) -> None:
-        keep_in_background(self._errands, self.view, seeded=False)
+        view, work, snapshot = self.view, self.view.annotations, self.view.snapshot()
 
+        def add(options: dict[str, Any]) -> None:
+            if not view.is_closed and view.annotations is work:
+                set_visible([view.regions_layer], False)  # two sets of colours would blend
+                self._is_hidden_by_keep = True
+                view.add_kept(options)
 
-def keep_in_background(errands: Errands, view: View, seeded: bool) -> None:
-    notes = view.annotations
-
-    def add(options: dict[str, Any]) -> None:
-        if not view.is_closed and view.annotations is notes:
-            set_visible([view.regions_layer, *view.seeding.layers], False)
-            view.viewer.add_layer(Labels(**options))
-
-    errands.start(Result(view, seeded).layer_options, add)
+        self._errands.start(lambda progress: kept_options(snapshot, progress), add)

@@ -1,35 +1,32 @@
 """Label things by painting on them, or by clicking them."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 from magicgui.widgets import CheckBox, ComboBox, FloatSpinBox, Label, LineEdit, SpinBox
 from napari.layers import Labels, Points
 
-from ..tools.pointer import GROW_KEY, SHRINK_KEY, WHEEL_MODIFIER
+from ..tools.regions import Assign
 from ..view import View, is_result
-from ..work.tasks import Errands, in_turns, report_error
-from .controls import LayerChoice, button, column, folded, form, narrow, note, quietly, row
-from .level_panel import keep_in_background
+from ..work.tasks import report_error
+from .controls import LayerChoice, button, folded, form, narrow, note, quietly, row
 from .panel import ViewPanel
 
 IDLE_HELP = "Label things with a few strokes, or with a click each."
 PAINT_HELP = "Give each thing a stroke of its own label, and the background too. M: new label. Ctrl+Z: undo."
-CLICK_HELP = (
-    f"Click a region to give it the label. Grow and shrink it with {WHEEL_MODIFIER}+wheel, "
-    f"or the keys [{GROW_KEY}] and [{SHRINK_KEY}]. M: new label. Ctrl+Z: undo."
-)
 
 
 class SeedsPanel(ViewPanel):
-    def __init__(self, viewer: Any, errands: Errands) -> None:
+    def __init__(self, viewer: Any) -> None:
         self.paint = button(
             "Paint seeds", "Strokes spread to the regions nearest to them.", self._paint, checkable=True
         )
         self.click = button(
             "Click regions", "Give whole regions a label, which does not spread.", self._click, checkable=True
         )
-        self.number = SpinBox(min=0, max=2**31 - 1, value=1, tooltip="The label to paint with. 0 erases.")
+        self.number = SpinBox(
+            min=0, max=2**31 - 1, value=1, step=1, tooltip="The label to paint with. 0 erases."
+        )
         self.number.max_width = 90
         self.swatch = Label()
         self.swatch.native.setFixedSize(18, 18)
@@ -39,7 +36,7 @@ class SeedsPanel(ViewPanel):
         self.class_name = LineEdit(tooltip="A class name for this label, used in exports. Enter finishes it.")
         self.class_name.native.setPlaceholderText("class name")
         self.background = CheckBox(
-            text="Background", tooltip="This label is no object, and exports leave it out."
+            text="Background", tooltip="This label is no object, and is 0 in the result."
         )
         self.method = narrow(
             ComboBox(
@@ -66,21 +63,14 @@ class SeedsPanel(ViewPanel):
             tooltip="Also take seeds from points, or from labels such as detected nuclei.",
         )
         self.help = note(IDLE_HELP)
-        self.keep = button(
-            "Keep this labelling",
-            "Add the result as an ordinary labels layer.",
-            lambda: keep_in_background(errands, self.view, seeded=True),
-        )
         self.clear_all = button(
-            "Clear",
-            "Remove all seeds and clicked labels. This can be undone.",
-            lambda: self.view.clear("seeds", "assigned"),
+            "Clear", "Remove all seeds. This can be undone.", lambda: self.view.clear("seeds")
         )
         controls = form(
-            row(self.swatch, self.number, self.new, label="Label"),
+            row(self.swatch, self.number, self.new, self.clear_all, label="Label"),
             row(self.class_name, self.background, label="Name"),
         )
-        self._details = column(controls, row(self.keep, self.clear_all))
+        self._details = controls
         self._has_begun = False
         super().__init__(
             row(self.paint, self.click),
@@ -89,9 +79,10 @@ class SeedsPanel(ViewPanel):
             folded("Options", form(self.method, self.limit, self.source)),
         )
         self._details.visible = False
-        self.number.changed.connect(lambda label: setattr(self.view.seeds_layer, "selected_label", label))
+        self.number.changed.connect(lambda label: setattr(self.view.seeding, "label", label))
         self.class_name.changed.connect(self._rename)
         self.class_name.native.returnPressed.connect(self.native.setFocus)  # keys go to the canvas again
+        self.class_name.native.editingFinished.connect(self._end_name)
         self.background.changed.connect(self._set_background)
         self.method.changed.connect(lambda appearance: self._choose("appearance", appearance))
         self.limit.changed.connect(lambda limit: self._choose("limit", limit or None))
@@ -109,78 +100,72 @@ class SeedsPanel(ViewPanel):
         return [
             (view.tree_changed, self._show_choices),
             (view.seeding.brush_changed, self._show_label),
+            (view.marks_changed, self._show_label),
             *((signal, self._show_tool) for signal in tools),
         ]
 
     def _paint(self) -> None:
         if self.paint.native.isChecked():
-            in_turns(self._starting(self.view.seeding.start_painting))
+            self.view.seeding.start_painting()
         else:
             self.view.seeds_layer.mode = "pan_zoom"
 
     def _click(self) -> None:
         if self.click.native.isChecked():
-            in_turns(self._starting(self.view.seeding.start_clicking))
+            self.view.seeding.start_clicking()
         else:
             self.view.pointer.tool = None
 
-    def _starting(self, start_tool: Callable[[], None]) -> Iterator[None]:
-        view = self.view
-        yield from view.seeding.adding_layers()
-        if view is self._view:
-            try:
-                start_tool()
-            except ValueError as error:
-                report_error(error)
-            self._show_tool()
-
     def _rename(self, name: str) -> None:
-        names = self.view.annotations.names
-        names.pop(self.view.seeding.label, None)
-        if name.strip():
-            names[self.view.seeding.label] = name.strip()
+        """The letters of one name are one undo step, which ends when the box is left."""
+        work, label = self.view.annotations, self.view.seeding.label
+        named = work.names | {label: name.strip()}
+        work.extend_step(names={other: text for other, text in named.items() if text})
+
+    def _end_name(self) -> None:
+        if self._view is not None:
+            self._view.annotations.end_step()
 
     def _set_background(self, is_background: bool) -> None:
-        self._choose("background", self.view.seeding.label if is_background else None)
+        self.view.editor.set_background(self.view.seeding.label, is_background)
 
     def _choose(self, name: str, value: Any) -> None:
         setattr(self.view.annotations, name, value)
-        self.view.seeding.relabel()
 
     def _follow(self, layer: Any) -> None:
         if self._view is None:
             return
         try:
             self.view.seeding.follow(layer)
-            if layer is not None and self.view.seeding.layers:
-                self.view.seeding.show_only_seeds()
         except ValueError as error:
             self.source.value = None
             report_error(error)
 
     def _show_choices(self) -> None:
         with quietly(self.method, self.limit):
-            self.method.value, self.method.enabled = self.view.weighs_appearance, self.view.has_image
+            self.method.value, self.method.enabled = (
+                self.view.document.weighs_appearance,
+                self.view.document.has_image,
+            )
             self.limit.value = self.view.annotations.limit or 0
 
     def _show_label(self) -> None:
         view, label = self.view, self.view.seeding.label
         with quietly(self.number, self.class_name, self.background):
-            self.number.value, self.class_name.value = (
-                min(label, self.number.max),
-                view.annotations.names.get(label, ""),
-            )
-            self.background.value = view.annotations.background == label
+            self.number.value, name = min(label, self.number.max), view.annotations.names.get(label, "")
+            if name != self.class_name.value.strip():  # or a space could not be typed
+                self.class_name.value = name
+            self.background.value = label in view.annotations.backgrounds
         self.class_name.enabled = self.background.enabled = label > 0
         red, green, blue, alpha = (round(255 * part) for part in view.seeding.colour)
-        self.swatch.native.setStyleSheet(
-            f"background: rgba({red}, {green}, {blue}, {alpha}); border-radius: 3px;"
-        )
+        style = f"background: rgba({red}, {green}, {blue}, {alpha}); border-radius: 3px;"
+        if style != self.swatch.native.styleSheet():
+            self.swatch.native.setStyleSheet(style)
 
     def _show_tool(self) -> None:
         clicking = self.view.pointer.tool == "assign"
         self.paint.native.setChecked(self.view.seeding.is_painting)
         self.click.native.setChecked(clicking)
-        self._has_begun |= bool(self.view.seeding.layers)  # a newcomer sees two buttons
+        self._has_begun |= clicking or self.view.seeding.layer is not None  # a newcomer sees two buttons
         self._details.visible = self._has_begun
-        self.help.value = CLICK_HELP if clicking else PAINT_HELP if self._has_begun else IDLE_HELP
+        self.help.value = Assign.help if clicking else PAINT_HELP if self._has_begun else IDLE_HELP

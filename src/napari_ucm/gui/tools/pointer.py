@@ -1,222 +1,231 @@
-"""The mouse tools that work on whole regions."""
+"""Sends the mouse and the keys of the result layer to the tool that is on."""
 
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, Literal
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from napari.layers import Labels
 from psygnal import Signal
 
 from ...core.arrays import Array
-from ...core.runs import Runs, Window
-from ...editing.annotations import Frame
-from ...editing.corrections import flat_indices, line_through, node_levels
 from ...hierarchy.labelling import Labelling
-from ...hierarchy.tree import Hierarchy
-from ..layers.light_layers import read_only_labels, set_visible
-from ..layers.live_layer import live_data, outlines
+from ..layers.light_layers import set_visible
 from ..work.tasks import report_error
+from .brush import Brush, Eraser
+from .ray import first_visible
+from .regions import Assign, Cut, Delete, Merge, Release, Split
+from .tool import Pixel, Tool
 
 if TYPE_CHECKING:
     from ..view import View
 
-Tool = Literal["assign", "split", "merge", "cut", "release"]
-DRAG_TOOLS = ("merge", "cut")
-GROW_KEY, SHRINK_KEY, WHEEL_MODIFIER = ".", ",", "Shift"
-# Outside, inside and outline. As a direct colormap, they would hold the window while napari compiles it.
-COLOURS = (0, 0, 0, 0), (1, 1, 1, 0.25), (1, 1, 0, 1)
+TOOLS: dict[str, type[Tool]] = {
+    "split": Split,
+    "merge": Merge,
+    "cut": Cut,
+    "delete": Delete,
+    "brush": Brush,
+    "erase": Eraser,
+    "release": Release,
+    "assign": Assign,
+}
 CLICK_SLACK = 4  # screen pixels that a click may move
 
 
 class Pointer:
-    """While a tool is on, a layer of its own outlines the region under the cursor and takes the mouse."""
+    """With no tool on, a click selects a region. Selecting another layer puts the tool down."""
 
-    tool_changed = Signal()
+    tool_changed = Signal()  # also its brush size
+    hovered = Signal()  # `pixel` has changed
 
     def __init__(self, view: "View") -> None:
-        self._view = view
-        self._tool: Tool | None = None
-        self.layer: Labels | None = None
-        self.steps = 0
-        self._pixel: tuple[int, ...] | None = None
-        self._hovered: tuple[int, int] | None = None
-        self._highlight: tuple[Hierarchy, Labelling] | None = None
+        self._view, self._name, self._brush_size = view, None, max(3, max(view.document.shape[-2:]) // 80)
+        self.active: Tool | None = None
+        self.pixel: Pixel | None = None
         self._suspended: list[Any] = []
+        self._is_dragging = False
+        layer = view.regions_layer
+        layer.mouse_move_callbacks.append(self._moved)
+        layer.mouse_drag_callbacks.append(self._pressed)
+        layer.mouse_double_click_callbacks.append(self._double_clicked)
+        layer.mouse_wheel_callbacks.append(self._wheeled)
+        view.result_changed.connect(self._hover)
+        view.storage_changed.connect(self._start_afresh)
 
     @property
-    def tool(self) -> Tool | None:
-        return self._tool
+    def tool(self) -> str | None:
+        """The name of one of `TOOLS`. `active` is the tool itself."""
+        return self._name
 
     @tool.setter
-    def tool(self, tool: Tool | None) -> None:
-        if tool is not None and self._view.series.is_stored:
-            raise ValueError("Corrections need a hierarchy in memory. Use seeds, or segment a crop.")
-        was_on, self._tool, self.steps = self._tool is not None, tool, 0
+    def tool(self, name: Any) -> None:
+        if name is not None and name not in TOOLS:
+            raise ValueError(f"There is no tool {name!r}. Choose from: {', '.join(TOOLS)}.")
+        tool = None if name is None else TOOLS[name](self._view)
+        if self.active is not None:
+            self._put_down(self.active)
+        self._name, self.active = name, tool
         if tool is not None:
-            self._switch_on(was_on)
-        elif was_on:
-            self._switch_off()
+            self._take_up(tool)
         self.tool_changed.emit()
+
+    @property
+    def brush_size(self) -> int:
+        """The exact brush's diameter, in pixels."""
+        return self._brush_size
+
+    @brush_size.setter
+    def brush_size(self, size: int) -> None:
+        self._brush_size = size
+        self.tool_changed.emit()
+
+    def highlight(self, labelling: Labelling | None) -> None:
+        self._view.overlay.highlight(labelling)
 
     def close(self) -> None:
         self.tool = None
 
-    def grow(self, steps: int) -> None:
-        """Move the outlined region up the tree, or down for negative steps."""
-        if self._tool == "assign" and self._pixel is not None and self._view.is_ready:
-            tree = self._view.tree
-            levels = node_levels(tree, tree.leaf_at(self._in_frame(np.array(self._pixel))))
-            below = int((levels >= self._view.n_regions).sum()) - 1
-            self.steps = int(np.clip(self.steps + steps, -below, len(levels) - 1 - below))
-            self._hover()
+    def _take_up(self, tool: Tool) -> None:
+        view, viewer, layer = self._view, self._view.viewer, self._view.regions_layer
+        # Two quick clicks would also zoom.
+        zooms = viewer.mouse_double_click_callbacks
+        self._suspended = [call for call in zooms if call.__name__ == "double_click_to_zoom"]
+        for call in self._suspended:
+            zooms.remove(call)
+        view.overlay.add()
+        set_visible([each for each in (layer, view.overlay.layer) if each is not None], True)
+        if layer in viewer.layers:
+            viewer.layers.selection.active = layer
+        viewer.layers.selection.events.active.connect(self._selection_changed)
+        viewer.dims.events.ndisplay.connect(self._allow_panning)
+        for key, action in tool.keys().items():
+            layer.bind_key(key, lambda _, action=action: self._try(action), overwrite=True)
+        self._allow_panning()
 
-    def _switch_on(self, was_on: bool) -> None:
+    def _put_down(self, tool: Tool) -> None:
         view, viewer = self._view, self._view.viewer
-        if self.layer is None:
-            self.layer = read_only_labels(
-                live_data(view, np.uint8, self._draw),
-                opacity=1,
-                colormap=np.array(COLOURS),
-                **view.layer_options("pointer"),
-            )
-            self.layer.mouse_move_callbacks.append(self._moved)
-            self.layer.mouse_drag_callbacks.append(self._dragged)
-            self.layer.mouse_double_click_callbacks.append(
-                lambda _, event: self._act(np.array([self._point(event)]))
-            )
-            self.layer.mouse_wheel_callbacks.append(self._wheeled)
-            self.layer.bind_key(GROW_KEY, lambda _: self.grow(1))
-            self.layer.bind_key(SHRINK_KEY, lambda _: self.grow(-1))
-            self.layer.bind_key("M", lambda _: view.seeding.new_label() if self._tool == "assign" else None)
-            view.adopt(self.layer, "pointer")
-            view.storage_changed.connect(self._reallocate)
-        if not was_on:
-            # Two quick clicks would also zoom.
-            self._suspended = [
-                call
-                for call in viewer.mouse_double_click_callbacks
-                if call.__name__ == "double_click_to_zoom"
-            ]
-            for call in self._suspended:
-                viewer.mouse_double_click_callbacks.remove(call)
-            viewer.layers.selection.active = view.reveal(self.layer)
-            viewer.layers.selection.events.active.connect(self._selection_changed)
-            view.regions_changed.connect(self._regions_changed)
-        set_visible([self.layer], True)
-        self.layer.mouse_pan = self._tool not in DRAG_TOOLS
-
-    def _switch_off(self) -> None:
-        viewer = self._view.viewer
+        tool.stop()
+        for key in tool.keys():  # noqa: SIM118
+            view.regions_layer.bind_key(key, None, overwrite=True)
         viewer.layers.selection.events.active.disconnect(self._selection_changed)
-        self._view.regions_changed.disconnect(self._regions_changed)
+        viewer.dims.events.ndisplay.disconnect(self._allow_panning)
         viewer.mouse_double_click_callbacks.extend(self._suspended)
-        self._pixel = self._hovered = self._highlight = None
-        if self.layer is not None:
-            self.layer.visible, self.layer.mouse_pan = False, True
+        view.regions_layer.mouse_pan = True
+        if not view.is_closed:
+            view.overlay.highlight(None)
 
-    def _reallocate(self) -> None:
-        self._pixel = self._hovered = self._highlight = None
-        if self.layer is not None:
-            self.layer.data = live_data(self._view, np.uint8, self._draw)
+    @property
+    def _drags(self) -> bool:
+        return self.active is not None and self.active.drags and self._view.viewer.dims.ndisplay == 2
+
+    def _allow_panning(self) -> None:
+        self._view.regions_layer.mouse_pan = not self._drags
+
+    def _start_afresh(self) -> None:
+        self.pixel = None
+        if self.active is not None:
+            self.active.stop()
 
     def _selection_changed(self) -> None:
-        if self._view.viewer.layers.selection.active is not self.layer:
+        view = self._view
+        if view.viewer.layers.selection.active is not view.regions_layer and not view.overlay.is_being_added:
             self.tool = None
-
-    def _regions_changed(self) -> None:
-        self._hovered = None
-        if self._pixel is not None:
-            self._pixel = self._pixel_at(np.array(self._pixel))
-            self._hover()
 
     def _point(self, event: Any) -> Array:
         """Positions along the axes not on screen are those of the slice shown."""
-        point = np.array(self._view.regions_layer.world_to_data(event.position))
-        hidden = np.ones(len(self._view.viewer.dims.point), bool)
-        hidden[list(self._view.viewer.dims.displayed)] = False
-        return np.where(hidden[-len(point) :], np.rint(point), point)
+        view, dims = self._view, self._view.viewer.dims
+        point, hidden = np.array(view.regions_layer.world_to_data(event.position)), np.ones(dims.ndim, bool)
+        hidden[list(dims.displayed)] = False
+        point = np.where(hidden[-len(point) :], np.rint(point), point)
+        point[list(view.document.frame_axes)] = view.frame
+        return point
 
-    def _in_frame(self, points: Array) -> Any:
-        return np.delete(points, self._view.series.frame_axes, axis=-1)
-
-    def _pixel_at(self, point: Array) -> tuple[int, ...] | None:
-        pixel, series = np.floor(point + 0.5).astype(int), self._view.series
-        pixel[list(series.frame_axes)] = self._view.frame
-        usable = self._view.is_ready and self._view.viewer.dims.ndisplay == 2
-        return tuple(pixel.tolist()) if usable and ((pixel >= 0) & (pixel < series.shape)).all() else None
+    def _pixel_at(self, event: Any) -> Pixel | None:
+        view = self._view
+        if not view.is_ready or view.shown is None:
+            return None
+        if view.viewer.dims.ndisplay == 3 and len(view.document.space_shape) == 3:
+            shown, tree = view.shown_labelling(view.frame), view.shown.tree
+            return first_visible(
+                view.regions_layer,
+                event,
+                lambda pixels: shown.at(
+                    tree, np.ravel_multi_index(tuple(view.in_frame(pixels).T), tree.shape)
+                ),
+            )
+        pixel = np.floor(self._point(event) + 0.5).astype(int)
+        return tuple(pixel.tolist()) if ((pixel >= 0) & (pixel < view.document.shape)).all() else None
 
     def _moved(self, _: Labels, event: Any) -> None:
-        if self._tool is not None and not event.is_dragging:
-            self._pixel = self._pixel_at(self._point(event))
+        if not event.is_dragging and (pixel := self._pixel_at(event)) != self.pixel:
+            self.pixel = pixel
             self._hover()
+            self.hovered.emit()
 
     def _hover(self) -> None:
-        hovered = (
-            None
-            if self._pixel is None
-            else (self._view.tree.leaf_at(self._in_frame(np.array(self._pixel))), self.steps)
-        )
-        if hovered != self._hovered or self._view.annotations.has("corrected"):
-            self._hovered = hovered
-            self._light(None if self._pixel is None else self._view.region_around(self._pixel, self.steps))
-
-    def _light(self, labelling: Labelling | None) -> None:
-        self._highlight = None if labelling is None else (self._view.tree, labelling)
-        if self.layer is not None:
-            self.layer.refresh(extent=False, thumbnail=False)
-
-    def _thickness(self) -> int:
-        """About two screen pixels."""
-        finest = float(np.abs(self._view.regions_layer.scale[-2:]).min())
-        return max(1, round(2 / (self._view.viewer.scene.camera.zoom * finest)))
-
-    def _draw(self, _: Frame, tree: Hierarchy, window: Window) -> Array:
-        out = np.zeros(tuple(map(len, window)), np.uint8)
-        if self._highlight is not None and self._highlight[0] is tree:
-            self._highlight[1].draw(tree, window, out)
-            out += outlines(out, self._thickness())
-        return out
+        view, tool = self._view, self.active
+        if (
+            self.pixel is not None
+            and tuple(self.pixel[axis] for axis in view.document.frame_axes) != view.frame
+        ):
+            self.pixel = None
+        if tool is not None and view.is_ready and not self._is_dragging:
+            self._try(lambda: tool.hover(self.pixel), quietly=True)
 
     def _wheeled(self, _: Labels, event: Any) -> None:
-        if WHEEL_MODIFIER in event.modifiers:
-            self.grow(int(np.sign(np.sum(event.delta))))  # Shift turns the wheel sideways on some systems
+        if (tool := self.active) is not None and "Shift" in event.modifiers:
+            # Shift turns the wheel sideways on some systems.
+            self._try(lambda: tool.wheel(int(np.sign(np.sum(event.delta)))))
 
-    def _dragged(self, _: Labels, event: Any) -> Iterator[None]:
-        if event.button != 1 or self._tool is None:
-            return
-        path, pressed_at = [self._point(event)], np.array(event.pos)
+    def _double_clicked(self, _: Labels, event: Any) -> None:
+        """Qt sends the second of two quick clicks as this, and not as a press."""
+        if self.active is not None and self._view.is_ready:
+            self._click(event, self._pixel_at(event))
+
+    def _pressed(self, _: Labels, event: Any) -> Iterator[None]:
+        tool, button, pixel = self.active, event.button, self._pixel_at(event)
+        path, pressed_at, moved = [self._point(event)], np.array(event.pos), False
+        modifiers = _modifiers(event)
+        self._is_dragging = drags = self._drags and button == 1 and self._view.is_ready
+        if tool is not None and drags:
+            drags = self._try(lambda: tool.drag(np.array(path), modifiers))
         yield
-        moved = False
         while event.type == "mouse_move":
             moved |= bool(np.abs(event.pos - pressed_at).max() > CLICK_SLACK)
-            if self._tool in DRAG_TOOLS and self._view.is_ready:
+            if tool is not None and tool is self.active and drags and self._view.is_ready:
                 path.append(self._point(event))
-                self._light(self._trail(self._in_frame(line_through(np.array(path)))))
+                drags = self._try(lambda: tool.drag(np.array(path), modifiers))
             yield
-        if self._tool in DRAG_TOOLS or not moved:
-            self._act(np.array(path))
-
-    def _trail(self, points: Array) -> Labelling:
-        """What a drag has done so far: the regions that it will merge, or its line."""
-        tree, current = self._view.tree, self._view.regions_of(self._view.frame)
-        if self._tool == "merge":
-            return current.selection(np.setdiff1d(current.at(tree, flat_indices(points, tree.shape)), [0]))
-        nib = np.indices((self._thickness(),) * tree.leaves.ndim).reshape(tree.leaves.ndim, -1).T
-        line = np.unique(flat_indices((points[:, None] + nib).reshape(-1, tree.leaves.ndim), tree.shape))
-        return Labelling(np.zeros(tree.n_leaves + 1, np.uint8), Runs.of_pixels(line, 1))
-
-    def _act(self, path: Array) -> None:
-        view, pixel = self._view, self._pixel_at(path[0])
-        try:
-            if view.viewer.dims.ndisplay == 3:
-                raise ValueError("Corrections are made in the 2D view.")
-            if self._tool in DRAG_TOOLS and len(path) > 1:
-                view.merge(line_through(path)) if self._tool == "merge" else view.split_along(path)
-            elif self._tool == "assign" and pixel is not None:
-                view.assign(pixel, view.seeding.label, self.steps)
-            elif self._tool in ("split", "release") and pixel is not None:
-                view.split(pixel) if self._tool == "split" else view.release(pixel)
-        except ValueError as error:
-            report_error(error)
-        self._pixel, self._hovered = self._pixel_at(path[-1]), (-1, 0)
+        self._is_dragging = False
+        if tool is not self.active or not self._view.is_ready:
+            return
+        if tool is not None and drags and (moved or pixel is None):
+            self._try(lambda: tool.release(np.array(path), modifiers), quietly=not moved)
+        elif not moved:
+            self._click(event, pixel, button, modifiers)
+        self.pixel = self._pixel_at(event)
         self._hover()
+
+    def _click(self, event: Any, pixel: Pixel | None, button: int = 0, held: set[str] | None = None) -> None:
+        view, tool = self._view, self.active
+        if tool is None:
+            view.selected = None if pixel is None else view.label_at(pixel) or None
+        elif view.viewer.dims.ndisplay == 3 and not tool.works_in_3d:
+            report_error(ValueError(f"{tool.title} works in the 2D view."))
+        elif pixel is not None:
+            self._try(
+                lambda: tool.click(pixel, button or event.button, _modifiers(event) if held is None else held)
+            )
+
+    def _try(self, action: Callable[[], object], quietly: bool = False) -> bool:
+        try:
+            action()
+        except (ValueError, OSError) as error:
+            if not quietly:
+                report_error(error)
+            return False
+        return True
+
+
+def _modifiers(event: Any) -> set[str]:
+    return {name for name in ("Shift", "Control", "Alt", "Meta") if name in event.modifiers}

@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from napari.layers import Labels, Points
 
-from ...core.arrays import Array, as_labels, check_shape
+from ...core.arrays import Array, as_labels
 from ...core.runs import NO_RUNS, Runs
-from ...editing.annotations import Frame, Kind
-from ..layers.layer_data import edit_events, level_like
+from ...image.frames import Frame
+from ..layers.layer_data import edit_events
+from ..layers.placing import on_grid
 from ..work.tasks import debounced, report_error
 
 if TYPE_CHECKING:
@@ -53,38 +54,40 @@ class SeedLink:
             report_error(error)
 
     def _apply(self, marks: dict[Frame, Runs]) -> None:
-        patches: dict[tuple[Frame, Kind], Runs] = {}
+        patches: dict[Frame, Runs] = {}
         for frame in marks.keys() | self._marks.keys():
             old, new = self._marks.get(frame, NO_RUNS), marks.get(frame, NO_RUNS)
             if not old.same_as(new):
-                patches[frame, "seeds"] = old.with_value(0).covered(new)
+                patches[frame] = old.with_value(0).covered(new)
         self._marks = marks
         if patches:
-            self._view.apply(patches)
+            self._view.annotations.end_step()
+            self._view.editor.extend_seeds(patches)
+            self._view.annotations.end_step()
 
     def _marks_of(self, layer: Points | Labels) -> dict[Frame, Runs]:
-        series = self._view.series
+        document = self._view.document
         if not isinstance(layer, Points):
-            check_shape(labels := level_like(layer, series.shape), series.shape, f"layer {layer.name!r}")
+            labels = on_grid(layer, self._view.geometry, document.shape)
             marks = {
-                frame: Runs.of_array(seed_values(labels[series.index(frame)])) for frame in series.frames
+                frame: Runs.of_array(seed_values(labels[document.index(frame)])) for frame in document.frames
             }
             return {frame: runs for frame, runs in marks.items() if not runs.empty}
-        if layer.ndim < len(series.shape):
+        if layer.ndim < len(document.shape):
             raise ValueError(
-                f"The points have {layer.ndim} coordinates, but the image has shape {series.shape}."
+                f"The points have {layer.ndim} coordinates, but the image has shape {document.shape}."
             )
-        on_grid = [self._view.regions_layer.world_to_data(layer.data_to_world(point)) for point in layer.data]
-        pixels = np.floor(np.reshape(on_grid, (-1, len(series.shape))) + 0.5).astype(np.int64)
-        inside = ((pixels >= 0) & (pixels < series.shape)).all(axis=1)
+        places = [self._view.regions_layer.world_to_data(layer.data_to_world(point)) for point in layer.data]
+        pixels = np.floor(np.reshape(places, (-1, len(document.shape))) + 0.5).astype(np.int64)
+        inside = ((pixels >= 0) & (pixels < document.shape)).all(axis=1)
         if "label" in layer.features:
-            return series.runs_by_frame(pixels[inside].T, seed_values(layer.features["label"])[inside])
-        return series.runs_by_frame(pixels[inside].T, self._labels_for(pixels[inside]))
+            return document.runs_by_frame(pixels[inside].T, seed_values(layer.features["label"])[inside])
+        return document.runs_by_frame(pixels[inside].T, self._labels_for(pixels[inside]))
 
     def _labels_for(self, pixels: Array) -> Array:
         """A point keeps its label, and so its class name, as it is moved and as others come and go."""
         notes, labels = self._view.annotations, np.zeros(len(pixels), np.int64)
-        for frame, runs in self._view.series.runs_by_frame(pixels.T, np.arange(len(pixels))).items():
+        for frame, runs in self._view.document.runs_by_frame(pixels.T, np.arange(len(pixels))).items():
             flat, points = runs.pixels()
             labels[points] = notes.get(frame, "seeds").at(flat)
         if len(self._point_labels) == len(pixels):

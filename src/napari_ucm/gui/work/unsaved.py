@@ -1,23 +1,19 @@
 """Asking before unsaved work is lost."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from weakref import ref
 
 from qtpy.QtCore import QEvent, QObject, Qt
 from qtpy.QtWidgets import QFileDialog, QMessageBox, QWidget
 
 from ..layers.image_layers import path_of
+from ..private import window_of
+from ..view import View, views_in
 from .tasks import report_error
-
-if TYPE_CHECKING:
-    from ..view import View
+from .work_file import file_of
 
 Button = QMessageBox.StandardButton
-
-
-def window_of(viewer: Any) -> QWidget | None:
-    return getattr(getattr(viewer, "window", None), "_qt_window", None)
 
 
 def choose_file(parent: QWidget | None, title: str, suggestion: str, filters: dict[str, str]) -> str | None:
@@ -34,27 +30,27 @@ def choose_file(parent: QWidget | None, title: str, suggestion: str, filters: di
     return chosen
 
 
-def beside(view: "View", name: str) -> str:
+def beside(view: View, name: str) -> str:
     """A name in the folder of the view's saved work or image, if it has one."""
-    known = view.path or (view.image_layer is not None and path_of(view.image_layer))
+    known = file_of(view).path or (view.image_layer is not None and path_of(view.image_layer))
     return str(Path(known).parent / name) if known else name
 
 
-def choose_work_file(parent: QWidget, view: "View") -> str | None:
-    suggestion = str(view.path or beside(view, view.series.source.name or "work"))
+def choose_work_file(parent: QWidget, view: View) -> str | None:
+    suggestion = str(file_of(view).path or beside(view, view.document.source.name or "work"))
     return choose_file(parent, "Save work", suggestion, {".ucm": "Saved work"})
 
 
-def ask_to_save(view: "View") -> QMessageBox.StandardButton:
+def ask_to_save(view: View) -> QMessageBox.StandardButton:
     return Button(
         _question(window_of(view.viewer), view, Button.Save | Button.Discard | Button.Cancel).exec()
     )
 
 
-def _question(window: QWidget | None, view: "View", buttons: Any) -> QMessageBox:
-    text = f"Save the seeds and corrections of {view.series.source.name or 'this hierarchy'}"
-    text += f" to {Path(view.path).name}?" if view.path else "?"
-    if view.path and view.saves.holds_other_work(view.path):
+def _question(window: QWidget | None, view: View, buttons: Any) -> QMessageBox:
+    text = f"Save your work on {view.document.source.name or 'this hierarchy'}"
+    text += f" to {Path(file_of(view).path).name}?" if file_of(view).path else "?"
+    if file_of(view).path and file_of(view).holds_other_work(file_of(view).path):
         text += "\n\nThat file holds other work, which would be replaced."
     box = QMessageBox(QMessageBox.Icon.Question, "Unsaved work", text, buttons, window)
     box.setTextFormat(Qt.TextFormat.PlainText)
@@ -62,19 +58,19 @@ def _question(window: QWidget | None, view: "View", buttons: Any) -> QMessageBox
     return box
 
 
-def _saved(window: QWidget, view: "View") -> bool:
-    path = view.path or choose_work_file(window, view)
+def _saved(window: QWidget, view: View) -> bool:
+    path = file_of(view).path or choose_work_file(window, view)
     try:
         if path:
             view.save(path)
     except (OSError, ValueError) as error:
-        view.path = None  # so that the next try asks for another place
+        file_of(view).path = None  # so that the next try asks for another place
         report_error(error)
         return False
     return bool(path)
 
 
-def offer_to_save(view: "View") -> None:
+def offer_to_save(view: View) -> None:
     """For work whose layers are already gone. It does not block, since a script may have removed them."""
     window = window_of(view.viewer)
     if window is None or not window.isVisible():
@@ -100,9 +96,8 @@ class _CloseGuard(QObject):
             return False
         if not event.spontaneous() and window.thread().loopLevel() == 0:
             return False  # a script is closing it, and nobody is there to answer
-        from ..view import views_in
-
         for view in views_in(self._viewer()):
+            view.catch_up()
             if view.annotations.unsaved:
                 answer = ask_to_save(view)
                 if answer != Button.Discard and not (answer == Button.Save and _saved(window, view)):
@@ -111,8 +106,9 @@ class _CloseGuard(QObject):
         return False
 
 
-def guard_window(viewer: Any) -> None:
-    """Ask about unsaved work when a person closes the window."""
-    window = window_of(viewer)
+def guard(view: View) -> None:
+    """Ask about unsaved work when the view goes, or when a person closes the window."""
+    view.closed.connect(lambda: offer_to_save(view) if view.annotations.unsaved else None)
+    window = window_of(view.viewer)
     if window is not None and window.findChild(_CloseGuard) is None:
-        _CloseGuard(viewer, window)
+        _CloseGuard(view.viewer, window)

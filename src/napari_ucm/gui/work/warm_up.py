@@ -6,10 +6,12 @@ import numpy as np
 from napari.layers import Labels
 
 from ...api.building import build
-from ...core.runs import Runs
+from ...api.faces import Hierarchy
+from ...core.runs import Runs, whole
 from ...editing.editor import Editor
-from ...hierarchy.labelling import Labelling, whole
-from ...hierarchy.tree import Hierarchy
+from ...editing.seeds import bridges_of
+from ...hierarchy.labelling import Labelling
+from ...hierarchy.tree import Tree
 
 
 def _tiny_tree() -> Hierarchy:
@@ -25,14 +27,22 @@ def warm_display() -> None:
         Labelling(tree.table().astype(dtype)).image(tree)
 
 
+def warm_editing(tree: Tree) -> None:
+    """What seeds and corrections need of a tree. This runs once its result is on screen."""
+    _warm_kernels()
+    bridges_of(tree)
+    _ = tree.finest.boxes
+
+
 @cache
-def warm_editing() -> None:
-    """Seeds, corrections and the hidden maps. This runs once the first result is on screen."""
+def _warm_kernels() -> None:
     tree = _tiny_tree()
     tree.propagate(np.array([[1, 2, 0, 0, 0, 3]] * 4))
-    for dtype in (np.uint32, np.uint8, np.int32):
+    for dtype in (np.uint32, np.uint8, np.uint16, np.int32):
         Runs.of_pixels(np.arange(2), 1).draw(tree.shape, whole(tree.shape), np.zeros(tree.shape, dtype))
     editor = Editor(tree)
-    editor.assign((0, 0), 1)
+    editor.annotations.regions = 1
+    editor.split((0, 0))
     editor.split_along([(1, 0), (1, 3)])
+    editor.count()
     tree.ucm(dtype=np.float32)

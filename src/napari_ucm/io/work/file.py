@@ -55,6 +55,7 @@ def save(
     frames = (
         [] if marks_only else saved.frames if every_frame or not can_resume else sorted(saved.trees.visited)
     )
+    with_image &= saved.saves_image or len(frames) < len(saved) or bool(saved.annotations.keep)
     with (
         replacing(path) as partial,
         zipfile.ZipFile(partial, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive,

@@ -1,0 +1,114 @@
+"""Outlines over the result: of its objects, of the selected region, and of what a tool is about to do."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+from napari.layers import Labels
+
+from ...core.arrays import Array
+from ...core.runs import NO_RUNS, Runs, Window
+from ...hierarchy.labelling import Labelling
+from ...hierarchy.tree import Tree
+from ...image.frames import Frame
+from ..work.tasks import debounced
+from .light_layers import read_only_labels
+from .live_layer import live_data, outlines
+
+if TYPE_CHECKING:
+    from ..view import View
+
+# Nothing; inside and around a highlight; around an object; around the selection. As a direct colormap,
+# they would hold the window while napari compiles it.
+COLOURS = (0, 0, 0, 0), (1, 1, 1, 0.25), (1, 1, 0, 1), (1, 1, 1, 0.9), (0, 1, 1, 1)
+OBJECT, SELECTED = 3, 4
+LINE_WIDTH = 1.5  # screen pixels
+
+
+class Overlay:
+    """Its layer is added when there is first something to show."""
+
+    def __init__(self, view: "View") -> None:
+        self._view = view
+        self.layer: Labels | None = None
+        self.is_being_added = False
+        self._highlight: tuple[Tree, Labelling] | None = None
+        self._objects: tuple[Runs, Window, int, Array] | None = None
+        self._drawn_thickness = 1
+        self._after_zoom = debounced(self._follow_zoom, 150)
+        view.viewer.scene.camera.events.zoom.connect(self._zoomed)
+        view.storage_changed.connect(self._reallocate)
+
+    def close(self) -> None:
+        self._after_zoom.stop()
+        self._view.viewer.scene.camera.events.zoom.disconnect(self._zoomed)
+
+    @property
+    def thickness(self) -> int:
+        finest = float(np.abs(self._view.regions_layer.scale[-2:]).min())
+        return max(1, round(LINE_WIDTH / (self._view.viewer.scene.camera.zoom * finest)))
+
+    def highlight(self, labelling: Labelling | None) -> None:
+        """Light up the pixels that are 1, in the frame in view."""
+        if labelling is not None or self._highlight is not None:
+            self._highlight = (
+                None if labelling is None else (self._view.document.tree(self._view.frame), labelling)
+            )
+            self.refresh()
+
+    def refresh(self) -> None:
+        view = self._view
+        if self._highlight is not None or view.selected or view.annotations.has("objects"):
+            self.add()
+        if self.layer is not None:
+            self.layer.refresh(extent=False, thumbnail=False)
+
+    def add(self) -> None:
+        """Just above the result, and without taking the selection from it."""
+        view, layers = self._view, self._view.viewer.layers
+        if self.layer is None:
+            data, options = live_data(view, np.uint8, self._draw), view.layer_options("outlines")
+            self.layer = read_only_labels(data, opacity=1, colormap=np.array(COLOURS), **options)
+            view.adopt(self.layer, "outlines")
+        if self.layer not in layers and view.regions_layer in layers:
+            active, self.is_being_added = layers.selection.active, True
+            try:
+                layers.insert(layers.index(view.regions_layer) + 1, self.layer)
+                layers.selection.active = active
+            finally:
+                self.is_being_added = False
+
+    def _reallocate(self) -> None:
+        self._highlight = None
+        if self.layer is not None:
+            self.layer.data = live_data(self._view, np.uint8, self._draw)
+
+    def _zoomed(self) -> None:
+        self._after_zoom.start()
+
+    def _follow_zoom(self) -> None:
+        if self.layer is not None and self.thickness != self._drawn_thickness:
+            self.layer.refresh(extent=False, thumbnail=False)
+
+    def _draw(self, frame: Frame, tree: Tree, window: Window) -> Array:
+        view, thickness = self._view, self.thickness
+        is_plane, self._drawn_thickness = sum(len(axis) > 1 for axis in window) <= 2, thickness
+        # In the 3D view, outlines would be shells that hide the objects' colours.
+        objects = view.visible_objects(frame) if is_plane else NO_RUNS
+        out = self._outlined(objects, tree, window, thickness).copy()
+        if view.selected and frame == view.frame and view.shown is not None:
+            selected = view.shown.labelling.selection([view.selected]).draw(tree, window, np.empty_like(out))
+            np.copyto(out, SELECTED, where=outlines(selected, thickness).view(bool))
+        if self._highlight is not None and self._highlight[0] is tree:
+            lit = self._highlight[1].draw(tree, window, np.empty_like(out))
+            np.copyto(out, lit + outlines(lit, thickness), where=lit.view(bool))
+        return out
+
+    def _outlined(self, objects: Runs, tree: Tree, window: Window, thickness: int) -> Array:
+        known = self._objects
+        if known is None or known[1:3] != (window, thickness) or not known[0].same_as(objects):
+            out = np.zeros(tuple(map(len, window)), np.uint8)
+            if not objects.empty:
+                objects._replace(values=objects.values % 255 + 1).draw(tree.shape, window, out)
+                out = (outlines(out, thickness) > 0) * np.uint8(OBJECT)
+            known = self._objects = objects, window, thickness, out
+        return known[3]

@@ -1,0 +1,80 @@
+"""The file that a view's work belongs in, and what is known of the files that it has been in."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+from weakref import WeakKeyDictionary, ref
+
+from ...core.atomic import PathLike
+from ...core.progress import Progress
+from ...editing.document import Document
+from ...io.work.file import save
+from ..view import View
+
+_files: WeakKeyDictionary[View, "WorkFile"] = WeakKeyDictionary()
+
+
+def file_of(view: View) -> "WorkFile":
+    if view not in _files:
+        _files[view] = WorkFile(view)
+    return _files[view]
+
+
+class WorkFile:
+    """`folder` is the folder that the user is stepping through, if the view is a step in one."""
+
+    def __init__(self, view: View) -> None:
+        self._view = ref(view)
+        self.folder: Path | None = None
+        self.forget()
+        view.saved.connect(self.mark_saved)
+
+    @property
+    def view(self) -> View:
+        view = self._view()
+        assert view is not None
+        return view
+
+    def forget(self) -> None:
+        """The view has turned to another image."""
+        self.path: PathLike | None = None
+        self._versions: set[tuple[Any, ...]] = set()
+        self._latest: tuple[Path, Document] | None = None
+
+    def saver(self, path: PathLike, **options: Any) -> Callable[[Progress], None]:
+        """For a worker to finish even if the view moves on. The options are those of `save`."""
+        work, state, versions = self.view.annotations, self.view.snapshot(), self._versions
+
+        def write(progress: Progress) -> None:
+            save(state, path, progress, **options)
+            work.mark_saved(state.annotations)
+            versions.add(_version(path))
+            if versions is self._versions:
+                self._latest = Path(path).resolve(), state
+
+        return write
+
+    def mark_saved(self, path: PathLike) -> None:
+        """The work, as it is now, is that of this file. If there is no such file, none is needed."""
+        self.path = path
+        self._versions.add(_version(path))
+        self.pass_over(path)
+
+    def pass_over(self, path: PathLike) -> None:
+        """The work, as it is now, need not be written to this file."""
+        self._latest = Path(path).resolve(), self.view.snapshot()
+
+    def is_up_to_date(self, path: PathLike) -> bool:
+        if self._latest is None or self._latest[0] != Path(path).resolve():
+            return False
+        then, now = self._latest[1], self.view.snapshot()
+        return then.trees is now.trees and then.annotations.same_as(now.annotations)
+
+    def holds_other_work(self, path: PathLike) -> bool:
+        """Such as another person's, or that of a second view of the same image."""
+        return Path(path).exists() and _version(path) not in self._versions
+
+
+def _version(path: PathLike) -> tuple[Any, ...]:
+    file = Path(path).resolve()
+    return (file, file.stat().st_mtime_ns, file.stat().st_size) if file.exists() else ()
