@@ -1,6 +1,7 @@
 from . import baselines as baselines
 from .api.building import build as build
 from .api.building import detect as detect
+from .api.building import guess as guess
 from .api.building import load as load
 from .api.building import segment as segment
 from .api.datasets import export_coco as export_coco
@@ -16,6 +17,8 @@ from .api.learning import learn as learn
 from .api.measuring import export_meshes as export_meshes
 from .api.measuring import neighbour_table as neighbour_table
 from .api.measuring import region_table as region_table
+from .api.proofreading import disagreement as disagreement
+from .api.proofreading import from_labels as from_labels
 from .batch.run import segment_files as segment_files
 from .core.threads import limit_threads as limit_threads
 from .detectors.base import Detector as Detector

@@ -152,3 +152,17 @@ def test_a_mask_of_many_objects_is_pointed_out(tmp_path):
     for truth, is_mask in (("objects", False), ("mask", True)):
         notes = ucm.evaluate(tmp_path / "objects.png", tmp_path / f"{truth}.png", kind="labels").notes
         assert any("are masks" in note for note in notes) == is_mask
+
+
+def test_lists_in_memory_score_as_their_files_do(folders, tissues):
+    truths = [cells for _, cells in tissues.values()]
+    trees = [ucm.build(ndimage.gaussian_filter(image, 1.5)) for image, _ in tissues.values()]
+    for name, tree in zip(tissues, trees, strict=True):
+        tree.save(folders[0] / f"{name}.ucm")
+    ours, files = ucm.evaluate(trees, truths, thresholds=9), ucm.evaluate(*folders, thresholds=9)
+    assert (ours.vi, ours.boundary) == (files.vi, files.boundary)
+    halves = ucm.evaluate({"a": truths[0] // 2}, {"a": [truths[0], truths[0]]})
+    assert halves.vi["ods"] == pytest.approx(ucm.compare(truths[0] // 2, truths[0]).vi)
+    assert ucm.evaluate([corners(truths[0]) * 0.5], truths[:1], thresholds=3).boundary["ods"] == 1
+    with pytest.raises(ValueError, match="2 results and 1 truths"):
+        ucm.evaluate(trees, truths[:1])

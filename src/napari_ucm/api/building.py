@@ -1,7 +1,7 @@
 """From an image or a contour map to a hierarchy."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -15,29 +15,36 @@ from ..core.lazy import is_lazy, without_names
 from ..core.memory import ORIENTED_BYTES, PLAIN_BYTES
 from ..core.progress import Progress, cancellable, silent
 from ..detectors.base import Detector
-from ..detectors.registry import get_detector
+from ..detectors.guess import Guess, guess_detector
+from ..detectors.registry import MISPLACED, get_detector
 from ..editing.settings import Settings
 from ..editing.source import Source
 from ..hierarchy.construct import check_contour_map, construct, is_oriented
 from ..hierarchy.contours import Contours
-from ..hierarchy.merging.rules import MergeRule
+from ..hierarchy.merging.rules import Merge
 from ..image.axes import Axes, letters_for
+from ..image.channels import is_grey, sums_to_one
 from ..io.read.image_file import ImageFile
-from .faces import Hierarchy, face
+from .detecting import contours_of
+from .faces import Hierarchy, Series, face
 from .limits import Limits
 from .pipeline import Overrides, bytes_a_pixel, default_for, open_work, segment_source
+
+MOST_CLASSES = 8
+AFFINITY_BYTES = 40  # for each pixel, besides the channels
 
 
 def build(
     contour_map: ArrayLike | Contours,
     *,
     angles: ArrayLike | None = None,
+    offsets: ArrayLike | None = None,
     orient: bool | None = None,
     mask: ArrayLike | None = None,
     spacing: Sequence[float] | None = None,
     min_size: int | None = None,
     leaves: ArrayLike | None = None,
-    merge: str | MergeRule | None = None,
+    merge: Merge | None = None,
     min_depth: float = 0,
     store: PathLike | None = None,
     blockwise: bool | None = None,
@@ -51,9 +58,14 @@ def build(
     ----------
     contour_map : 2D or 3D array, or Contours
         High on boundaries. NaN is outside the mask. A map with negative values is shifted to start at 0.
+        A grey picture that was saved as RGB is one 2D map.
     angles : (K,) array, optional
         Makes `contour_map` an (H, W, K) stack of strengths at these tangent angles, in radians from
         +x (columns) towards +y (rows).
+    offsets : list of tuples, optional
+        Makes `contour_map` affinities of shape (C, *space), from 0 to 1: [c, p] is high if the pixels p and
+        p + `offsets[c]` belong together. They need a direct neighbour along each axis, such as (-1, 0) and
+        (0, -1). A height is then one minus the mean affinity across a boundary.
     orient : bool, optional
         Whether to weigh each boundary by the contours that run along it (the OWT). By default, only
         if they have directions. True estimates those of a plain map from its ridges.
@@ -62,11 +74,13 @@ def build(
     spacing : sequence of float, optional
         The pixel size along each axis. Boundaries are weighted by physical area.
     min_size : int, optional
-        A leaf of fewer pixels joins the neighbour behind its weakest boundary before merging starts.
+        A leaf of fewer pixels joins the neighbour behind its weakest boundary before merging starts. A
+        smaller island of the mask becomes 0.
     leaves : array, optional
         Your own finest partition, in place of the watershed. 0 is a region like any other.
-    merge : str, optional
-        The merge rule. The default is the detector's own, or the paper's "mean".
+    merge : str or function, optional
+        The merge rule. The default is the detector's own, or the paper's "mean". A function gets the region
+        graph, and returns a height for each of its boundaries.
     min_depth : float
         Basins shallower than this, in the map's units, are filled and drain into a neighbour. It
         bounds the number of leaves of a noisy image.
@@ -92,9 +106,20 @@ def build(
     """
     limits = Limits(min_depth, store, blockwise, block, memory)
     overrides = Overrides(merge, min_size)
-    if isinstance(contour_map, Contours) and angles is not None:
-        raise ValueError("Contours have their own angles; pass `angles` only with an array.")
-    contours = contour_map if isinstance(contour_map, Contours) else Contours(as_array(contour_map))
+    if isinstance(contour_map, Contours):
+        if angles is not None or offsets is not None:
+            raise ValueError("Contours are complete; pass `angles` or `offsets` only with an array.")
+        contours = contour_map
+    elif offsets is not None:
+        if angles is not None:
+            raise ValueError("Give `angles` for an oriented map, or `offsets` for affinities, not both.")
+        links = as_array(contour_map)
+        limits.require_whole(links.shape[1:], AFFINITY_BYTES + 8 * len(links), "Build one block at a time.")
+        contours = Contours.from_affinities(links, offsets)
+    else:
+        array = as_array(contour_map)
+        is_plain = angles is None and np.size(spacing) != array.ndim
+        contours = Contours(_single_map(array) if is_plain else array)
     shape = np.shape(contours.strength)
     check_contour_map(shape)
     spacing = contours.spacing if spacing is None else tuple(np.ravel(spacing))
@@ -102,6 +127,7 @@ def build(
     if limits.wants_blocks(shape, pixel_bytes, is_lazy(contours.strength)):
         from .large import build_large
 
+        contours.require_blockwise()
         spaced = replace(contours, spacing=spacing)
         return Hierarchy.of_tree(
             build_large(spaced, angles, orient, mask, leaves, overrides, limits, progress)
@@ -117,9 +143,31 @@ def build(
         return Hierarchy.of_tree(construct(overrides(contours), orient, leaves, report, min_depth, memory))
 
 
+def _single_map(array: Any) -> Any:
+    """A few planes of a wide image may be no volume, but copies of one map, or classes."""
+    if array.ndim == 4:
+        raise ValueError(
+            f"A contour map must be 2D or 3D, but this one has shape {array.shape}. "
+            "For affinities give `offsets`, and for a movie use segment with `axes`."
+        )
+    if array.ndim != 3 or is_lazy(array) or array.dtype.kind not in "biuf" or array.size == 0:
+        return array
+    for axis in (-1, 0):
+        planes = np.moveaxis(array, axis, 0)
+        if len(planes) <= MOST_CLASSES and min(planes.shape[1:]) > 2 * MOST_CLASSES:
+            if axis and len(planes) in (3, 4) and is_grey(planes[:3]):
+                return planes[0]
+            if sums_to_one(planes):
+                raise ValueError(
+                    f"These are the probabilities of {len(planes)} classes. Which channel is the boundary? "
+                    'Give that one alone, or use segment(array, "contour-map", boundary=, foreground=).'
+                )
+    return array
+
+
 def detect(
     image: ArrayLike,
-    detector: str | Detector | None = None,
+    detector: str | Detector | Callable[..., Any] | None = None,
     *,
     axes: str | None = None,
     channel: int | None = None,
@@ -137,19 +185,46 @@ def detect(
         layout.label_shape, bytes_a_pixel(layout, channel), "Use segment, which works block by block."
     )
     finder = get_detector(default_for(layout, channel, options) if detector is None else detector, **options)
-    return finder(layout.image(array, (), channel, spacing, mask))
+    sizes = None if spacing is None else tuple(as_spacing(spacing, len(layout.space)))
+    settings = Settings(axes=layout.letters, channel=channel, spacing=sizes)
+    return contours_of(Source(settings=settings, image=array, mask=mask), (), finder)
+
+
+def guess(
+    image: ArrayLike, *, axes: str | None = None, channel: int | None = None, slices: bool = False
+) -> Guess:
+    """Judge from its pixels what an image shows, as the widget and the command do.
+
+    Parameters
+    ----------
+    image, axes, channel, slices
+        As in `segment`. One plane is looked at.
+
+    Returns
+    -------
+    Guess
+        `detector` is "contour-map", "cells", "photo" or "labels"; `options` are its settings, such as
+        `invert`; and `words` say it plainly.
+
+    Examples
+    --------
+    >>> from skimage.data import astronaut
+    >>> guess(astronaut()).detector
+    'photo'
+    """
+    return guess_detector(as_array(image), axes_of(image, axes, slices), channel)
 
 
 def segment(
     image: ArrayLike,
-    detector: str | Detector | None = None,
+    detector: str | Detector | Callable[..., Any] | None = None,
     spacing: Sequence[float] | None = None,
     *,
     axes: str | None = None,
     channel: int | None = None,
     slices: bool = False,
     mask: ArrayLike | None = None,
-    merge: str | MergeRule | None = None,
+    merge: Merge | None = None,
     min_size: int | None = None,
     min_depth: float = 0,
     store: PathLike | None = None,
@@ -165,8 +240,9 @@ def segment(
     ----------
     image : array
         A last axis of 3 or 4 is colour and all others are space, unless `axes` says otherwise.
-    detector : str or Detector, optional
-        By default "photo" for a 2D colour image, and "gradient" otherwise.
+    detector : str, function or Detector, optional
+        By default "photo" for a 2D colour image, and "gradient" otherwise. A function gets each frame as an
+        array, with `options`, and returns a contour map or `Contours`.
     spacing : sequence of float, optional
         The pixel size along each space axis.
     axes : str, optional
@@ -186,6 +262,8 @@ def segment(
     Hierarchy, or a Series of them, built on demand, if there are frames or slices. A Series keeps a copy
     of `image`, unless that is lazy or mapped from a file.
     """
+    for name in options.keys() & {"threshold", "regions"}:
+        raise ValueError(f"segment has no argument {name!r}. {MISPLACED[name]}")
     layout, limits = axes_of(image, axes, slices), Limits(min_depth, store, blockwise, block, memory)
     named = {"axes": layout.letters, "channel": channel, "slices": slices, "min_size": min_size}
     if spacing is not None:
@@ -221,6 +299,14 @@ def as_array(image: Any) -> Any:
     """Lazy arrays stay lazy, so that only the parts asked for are read."""
     if isinstance(image, str | os.PathLike | ImageFile):
         raise TypeError("Give an array, such as `read_image(path).data`. For files, use `segment_files`.")
+    if isinstance(image, Hierarchy | Series):
+        raise TypeError(
+            "Give an array, not a hierarchy. Its labels are `cut()`, and `remerged` changes its rule."
+        )
+    if isinstance(image, Contours):
+        raise TypeError("Give an array. To turn Contours into a hierarchy, use `build`.")
+    if hasattr(image, "as_layer_data_tuple"):
+        raise TypeError("Give an array, not a napari layer: use `layer.data`.")
     image = without_names(image)
     return image if is_lazy(image) else np.asanyarray(image)
 

@@ -1,11 +1,11 @@
-"""The Berkeley benchmark on a folder of results."""
+"""The Berkeley benchmark on many results, in a folder or in memory."""
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import get_args
+from typing import Any, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,7 +15,6 @@ from ..core.atomic import PathLike
 from ..core.memory import free_memory
 from ..core.progress import Progress, silent
 from ..core.threads import limit_threads, parallel_map, thread_count
-from ..io.read.pairs import Pair, pair_files
 from ..io.read.truth import read_truth
 from ..io.write.json_text import writing
 from ..metrics.boundary import TOLERANCE
@@ -24,16 +23,16 @@ from ..metrics.figures import consistency_figure, precision_recall_figure, save_
 from ..metrics.looks import is_mask, is_speckled, middle_plane, role_of_zero
 from ..metrics.summary import Summary, summarise
 from ..metrics.sweep import as_thresholds
-from ..metrics.truth import Truth
-from .results import Kind, Reading, Result, guess_kind
+from ..metrics.truth import Truth, each_person
+from .results import Kind, Pair, Reading, Result, guess_kind, is_path, pair_results
 
 BYTES_A_PIXEL = 200  # to score one image, at the peak and with room to spare
 FAINTEST_TOP = 0.1  # results that stay below this are not on a scale from 0 to 1
 
 
 def evaluate(
-    results: PathLike,
-    truth: PathLike,
+    results: PathLike | Sequence[Any] | Mapping[str, Any],
+    truth: PathLike | Sequence[Any] | Mapping[str, Any],
     *,
     thresholds: ArrayLike = 99,
     ignore: int | None = None,
@@ -48,15 +47,17 @@ def evaluate(
     plots: PathLike | None = None,
     progress: Progress = silent,
 ) -> Summary:
-    """Score a folder of results against a folder of ground truth, paired by name, on all cores.
+    """Score many results against their ground truth, on all cores. Files and dicts are paired by name.
 
     Parameters
     ----------
-    results : folder or file
+    results : folder, file, list or dict
         Saved hierarchies, `ucm2` or `segs` .mat files, contour images or label images. Each frame of a
-        movie counts as an image, and with `slices` so does each plane of a stack.
-    truth : folder or file
-        BSDS .mat files, `<name>_<person>.seg` files, or label images.
+        movie counts as an image, and with `slices` so does each plane of a stack. In memory: hierarchies,
+        label arrays or contour arrays.
+    truth : folder, file, list or dict
+        BSDS .mat files, `<name>_<person>.seg` files, or label images. In memory: for each result, an array or
+        a list of several people's.
     thresholds : int or list of float
         A number of them is spread over 0..1, or up to the highest value if results are on another scale.
     kind : "labels" or "contours", optional
@@ -67,10 +68,21 @@ def evaluate(
         Whether to run the boundary measure, and two arguments of `compare`.
     json, csv, plots
         Where to write the summary, the table by image, and a folder for the figures and that table.
+
+    Returns
+    -------
+    Summary
+        The best figures at one threshold for all images (ODS) and at each image's own (OIS), with the curves.
+
+    Examples
+    --------
+    >>> labels = np.array([[1, 1, 2, 2]] * 4)
+    >>> evaluate([labels], [labels], kind="labels").vi["ods"]
+    0.0
     """
     if kind not in (None, *get_args(Kind)) or (kind == "labels" and (nms or invert)):
         raise ValueError('The kind is "labels" or "contours", and only contours can be thinned or inverted.')
-    pairs = pair_files(results, truth, hierarchies=kind is None)
+    pairs = pair_results(results, truth, hierarchies=kind is None)
     kind = kind or ("contours" if nms or invert else guess_kind([pair.result for pair in pairs]))
     if kind == "contours" and not boundaries:
         raise ValueError("Contour images have only the boundary measure, so it cannot be left out.")
@@ -93,7 +105,7 @@ def evaluate(
         [each for one in scored for each in getattr(one, part)] for part in ("images", "people")
     )
     summary = replace(summarise(images, people), notes=tuple(notes))
-    _write(summary, Path(results).resolve().name, json, csv, plots)
+    _write(summary, Path(results).resolve().name if is_path(results) else "results", json, csv, plots)
     return summary
 
 
@@ -135,8 +147,11 @@ class _Run:
             try:
                 scored = self._score(pair)
             except (ValueError, TypeError) as error:
-                named = any(str(path) in str(error) for path in (pair.result, *pair.truths))
-                raise ValueError(str(error) if named else f"Cannot score {pair.result}: {error}") from error
+                paths = [each for each in (pair.result, *pair.truths) if is_path(each)]
+                if any(str(path) in str(error) for path in paths):
+                    raise ValueError(str(error)) from error
+                name = pair.result if is_path(pair.result) else f"result {pair.name}"
+                raise ValueError(f"Cannot score {name}: {error}") from error
             progress("Scoring", next(done) / len(pairs))
             return scored
 
@@ -146,9 +161,13 @@ class _Run:
             return [first, *parallel_map(score, pairs[1:])]
 
     def _score(self, pair: Pair) -> _Scored:
-        people = [labels for path in pair.truths for labels in read_truth(path)]
-        if pair.truths[0].suffix.lower() not in (".mat", ".seg") and is_speckled(middle_plane(people[0])):
-            raise ValueError(f"The truth {pair.truths[0]} looks like an image of intensities, not of labels.")
+        first = pair.truths[0]
+        if is_path(first):
+            people = [labels for path in pair.truths for labels in read_truth(path)]
+            if first.suffix.lower() not in (".mat", ".seg") and is_speckled(middle_plane(people[0])):
+                raise ValueError(f"The truth {first} looks like an image of intensities, not of labels.")
+        else:
+            people = [np.asarray(labels) for labels in each_person(first)]
         scored = _Scored(math.prod(people[0].shape), role_of_zero(people[0]), is_mask(people[0]))
         for result in self.reading.read(pair.result, people[0].shape):
             scored.top = max(scored.top, result.top)

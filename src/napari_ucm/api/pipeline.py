@@ -26,6 +26,7 @@ from ..hierarchy.merging.rules import MergeRule, merge_rule
 from ..hierarchy.tree import Tree
 from ..image.axes import Axes
 from ..image.frames import Frame, FrameLayout
+from .detecting import contours_of
 from .limits import Limits
 
 PHOTO_DETECTORS = ("photo", "gradient", "canny", "mpb", "gpb")  # seeds start by weighing appearance
@@ -61,6 +62,7 @@ def segment_source(
         source,
         settings=recorded,
         image=_as_it_is_now(source.image) if axes.frame_axes else source.image,
+        labels=tuple(map(_as_it_is_now, source.labels)),
         mask=None if source.mask is None else _as_it_is_now(source.mask),
     )
     build = _Segmenter.of(source, limits or Limits(), detector, merge)
@@ -161,7 +163,8 @@ class Overrides:
         if isinstance(contours.merge, MergeRule) and isinstance(rule, str) and rule == contours.merge.name:
             rule = contours.merge  # the detector's own version of a rule knows its level
         min_size = contours.min_size if self.min_size is None else self.min_size
-        return replace(contours, merge=merge_rule(rule), min_size=min_size)
+        drop_small = contours.drop_small or self.min_size is not None
+        return replace(contours, merge=merge_rule(rule), min_size=min_size, drop_small=drop_small)
 
 
 @dataclass(frozen=True)
@@ -197,7 +200,7 @@ class _Segmenter:
         )
         shape, pixel_bytes = axes.frame_layout.space_shape, bytes_a_pixel(axes, source.settings.channel)
         given = frame, source.settings.channel, source.settings.spacing, source.mask
-        if limits.wants_blocks(shape, pixel_bytes, is_lazy(source.image) and not frame):
+        if not source.labels and limits.wants_blocks(shape, pixel_bytes, is_lazy(source.image) and not frame):
             from .large import segment_large
 
             tree = segment_large(source.image, axes, *given, self.detector, self.overrides, limits, progress)
@@ -206,9 +209,10 @@ class _Segmenter:
             advice = "This detector needs the whole image: choose another one, or a coarser level."
         limits.require_whole(shape, pixel_bytes, advice)
         progress("Detecting contours", 0)
-        contours = self.overrides(self.detector(axes.image(source.image, *given)))
+        contours = self.overrides(contours_of(source, frame, self.detector))
         rest = portion(progress, 0.4, 1)
         if limits.blockwise or limits.store is not None:
+            contours.require_blockwise()
             from .large import build_large
 
             return build_large(contours, None, None, None, None, self.overrides, limits, rest)

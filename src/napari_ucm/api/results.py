@@ -1,24 +1,61 @@
-"""Read a result file as what `evaluate` scores: a hierarchy, a contour image, or label images."""
+"""Take a file or an array as what `evaluate` scores: a hierarchy, a contour image, or label images."""
 
-from collections.abc import Iterator, Sequence
+import os
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeGuard
 
 import numpy as np
 
 from ..core.arrays import Array
+from ..core.atomic import PathLike
 from ..hierarchy.tree import Tree
 from ..image.axes import Axes
 from ..image.frames import Frame
 from ..io.read.images import read_image, read_labels
+from ..io.read.pairs import pair_files
 from ..io.read.truth import read_mat, read_seg
 from ..metrics.looks import labels_or_contours, middle_plane
 from ..metrics.ridges import crests
+from .faces import Series
+from .pipeline import open_work
 
 Kind = Literal["labels", "contours"]
 
 OWN_SUFFIXES = (".mat", ".seg", ".ucm")
 VOTES = 5
+
+
+class Pair(NamedTuple):
+    """A result and its truths: paths, or what is in memory."""
+
+    name: str
+    result: Any
+    truths: Sequence[Any]
+
+
+def is_path(place: object) -> TypeGuard[PathLike]:
+    return isinstance(place, str | os.PathLike)
+
+
+def pair_results(results: Any, truth: Any, hierarchies: bool) -> list[Pair]:
+    if is_path(results) and is_path(truth):
+        return [Pair(*pair) for pair in pair_files(results, truth, hierarchies)]
+    if not all(isinstance(each, list | tuple | Mapping) for each in (results, truth)):
+        raise TypeError(
+            "evaluate takes two folders, two lists or two dicts. For one label image use compare, "
+            "and for one hierarchy use sweep."
+        )
+    ours, theirs = (each if isinstance(each, Mapping) else dict(enumerate(each)) for each in (results, truth))
+    if not ours or len(ours) != len(theirs):
+        raise ValueError(f"There are {len(ours)} results and {len(theirs)} truths. Give one for each image.")
+    if alone := [name for name in ours if name not in theirs]:
+        raise ValueError(f"There is no truth named {alone[0]!r}.")
+    return [
+        Pair(str(name), Path(one) if is_path(one) else one, [Path(other) if is_path(other) else other])
+        for name, one in ours.items()
+        for other in [theirs[name]]
+    ]
 
 
 class Result(NamedTuple):
@@ -46,16 +83,17 @@ class Reading(NamedTuple):
     invert: bool | None
     slices: bool
 
-    def read(self, path: Path, shape: tuple[int, ...]) -> Iterator[Result]:
-        """Each frame of the result for a truth of this shape."""
-        suffix = path.suffix.lower()
-        if suffix == ".ucm":
-            from .pipeline import open_work
-
-            series = open_work(path)
-            _check_shape(series.shape, shape)
-            for frame in series.frames:
-                yield Result(frame, series.index(frame), tree=series.tree(frame))
+    def read(self, path: Any, shape: tuple[int, ...]) -> Iterator[Result]:
+        """Each frame of the result, a path or what is in memory, for a truth of this shape."""
+        suffix = path.suffix.lower() if is_path(path) else ""
+        if isinstance(path, Tree):
+            _check_shape(path.shape, shape)
+            yield Result(tree=path)
+        elif suffix == ".ucm" or isinstance(path, Series):
+            document = path.document if isinstance(path, Series) else open_work(path)
+            _check_shape(document.shape, shape)
+            for frame in document.frames:
+                yield Result(frame, document.index(frame), tree=document.tree(frame))
         elif suffix == ".seg":
             yield Result(family=[read_seg(path)])
         elif suffix == ".mat":
@@ -68,14 +106,14 @@ class Reading(NamedTuple):
                 thin = crests(strength[index]) if self.nms and result.tree is None else result.contours
                 yield result._replace(frame=frame, within_truth=index, contours=thin)
         else:
-            labels = read_labels(path)
-            axes = read_image(path, lazy=True).axes if labels.ndim > 2 else None
+            labels = read_labels(path) if is_path(path) else np.asarray(path)
+            axes = _pixels(path, lazy=True)[1] if labels.ndim > 2 else None
             for frame, index in self._frames(labels.shape, axes, shape):
                 yield Result(frame, index, family=[labels[index]])
 
-    def _strength(self, path: Path) -> tuple[Array, str | None]:
-        file = read_image(path)
-        values = np.asarray(_first_sample(file.data, file.axes))
+    def _strength(self, path: Any) -> tuple[Array, str | None]:
+        data, axes = _pixels(path)
+        values = np.asarray(_first_sample(data, axes))
         if values.dtype.kind == "f" and np.isinf(values).any():
             raise ValueError("it holds infinity.")
         strength = values / (255 if values.dtype == np.uint8 and values.max() > 1 else 1)
@@ -84,7 +122,7 @@ class Reading(NamedTuple):
             raise ValueError(
                 "it is mostly bright. If its contours are dark, give --invert; else --no-invert."
             )
-        return white - strength if self.invert else strength, file.axes
+        return white - strength if self.invert else strength, axes
 
     def _frames(
         self, shape: tuple[int, ...], axes: str | None, truth_shape: tuple[int, ...]
@@ -96,28 +134,44 @@ class Reading(NamedTuple):
         return [(frame, layout.index(frame)) for frame in layout.frames]
 
 
-def guess_kind(paths: Sequence[Path]) -> Kind | None:
+def guess_kind(results: Sequence[Any]) -> Kind | None:
     """From the first few images that are not blank; None if there are no images."""
-    images, votes = [path for path in paths if path.suffix.lower() not in OWN_SUFFIXES], dict[Path, str]()
-    for path in images:
-        file = read_image(path, lazy=True)
-        grey = _first_sample(file.data, file.axes)
+    images = [
+        each
+        for each in results
+        if (
+            Path(each).suffix.lower() not in OWN_SUFFIXES
+            if is_path(each)
+            else not isinstance(each, Tree | Series)
+        )
+    ]
+    votes = dict[str, str]()
+    for index, path in enumerate(images):
+        data, axes = _pixels(path, lazy=True)
+        grey = _first_sample(data, axes)
         coloured = (
-            grey is not file.data
-            and np.ptp(np.moveaxis(file.data, (file.axes or "").index("S"), 0)[:3], axis=0).any()
+            grey is not data and np.ptp(np.moveaxis(data, (axes or "").index("S"), 0)[:3], axis=0).any()
         )
         look = labels_or_contours(middle_plane(read_labels(path) if coloured else grey))
         if look != "blank":
-            votes[path] = look
+            votes[Path(path).name if is_path(path) else f"result {index}"] = look
         if len(votes) == VOTES:
             break
     looks = set(votes.values()) - {"either"} or set(votes.values())
     if len(looks) > 1 or "either" in looks:
         raise ValueError(
-            f"Cannot tell whether {', '.join(path.name for path in votes)} are label images "
+            f"Cannot tell whether {', '.join(votes)} are label images "
             "or contour images. Give --kind labels or --kind contours."
         )
     return None if not images else "contours" if "contours" in looks else "labels"
+
+
+def _pixels(result: Any, lazy: bool = False) -> tuple[Any, str | None]:
+    """And their axes, if a file names them."""
+    if not is_path(result):
+        return np.asarray(result), None
+    file = read_image(result, lazy=lazy)
+    return file.data, file.axes
 
 
 def _first_sample(data: Any, axes: str | None) -> Any:

@@ -7,10 +7,16 @@ from typing import ClassVar, Self
 from ..hierarchy.contours import Contours
 from ..image.image import Image
 
+INTERNAL = {"internal": True}  # the metadata of a field that is no setting for users
+
 
 @dataclass(frozen=True)
 class Detector(ABC):
-    """A frozen dataclass whose fields are its settings, with None for "choose from the image"."""
+    """A frozen dataclass whose fields are its settings, with None for "choose from the image".
+
+    The widget makes a control from the type of each field. Its metadata may give "help", "label", "min" and
+    "max"; "channel" for the number of a channel; or "internal" for no control.
+    """
 
     ndims: ClassVar[tuple[int, ...]] = (2, 3)
 
@@ -30,6 +36,10 @@ class Detector(ABC):
     def reach(self, spacing: tuple[float, ...]) -> tuple[int, ...] | None:
         """Once adapted: how many pixels along each axis sway a result, or None if the whole image does."""
         return None
+
+    def working_bytes(self, shape: tuple[int, ...], channels: int) -> int:
+        """The memory that finding the contours takes at its peak, where that is more than building does."""
+        return 0
 
     @abstractmethod
     def contours(self, image: Image) -> Contours:

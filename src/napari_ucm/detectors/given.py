@@ -1,24 +1,31 @@
-"""Images that are contour maps already, so that the widget and the command treat them like any other."""
+"""Images that are contours, affinities or labels already, for the widget and the command."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import ClassVar, Self
 
 import numpy as np
 
 from ..core.arrays import Array
 from ..hierarchy.contours import Contours
-from ..hierarchy.merging.rules import RULES
+from ..hierarchy.merging.rules import RULES, MergeRule
 from ..hierarchy.owt.orientation import ridge_reach, ridge_tensor
+from ..hierarchy.votes import as_labellings, shape_contours
+from ..image.channels import sums_to_one
 from ..image.image import Image
-from .base import Detector
+from .base import INTERNAL, Detector
+
+EXACT_IDS = 2**24  # float32 holds every whole number below this
 
 
 @dataclass(frozen=True)
 class _Given(Detector):
-    """Heights stay in the map's own units. `invert` is for a map that is dark on boundaries."""
+    """Heights stay in the map's own units."""
 
-    invert: bool = False
-    strongest: float | None = None
+    invert: bool = field(
+        default=False,
+        metadata={"label": "Dark on boundaries", "help": "Invert the map, so that it is high on boundaries."},
+    )
+    strongest: float | None = field(default=None, metadata=INTERNAL)
 
     def adapted(self, image: Image) -> Self:
         return self if self.strongest is not None else replace(self, strongest=float(image.channels.max()))
@@ -29,17 +36,43 @@ class _Given(Detector):
 
 @dataclass(frozen=True)
 class ContourMap(_Given):
-    """The strongest of the channels. `orient` estimates ridge directions for the OWT: by default, in 2D."""
+    """The `boundary` channel, or else the strongest of the channels."""
 
-    orient: bool | None = None
-    binary: bool | None = None  # then every closed line is meant, however the OWT ranks it
+    orient: bool | None = field(
+        default=None,
+        metadata={
+            "label": "Orient (OWT)",
+            "help": "Weigh each boundary only by the ridges that run along it. Automatic: in 2D.",
+        },
+    )
+    binary: bool | None = field(default=None, metadata=INTERNAL)  # then every closed line is meant
+    boundary: int | None = field(
+        default=None, metadata={"channel": True, "help": "The channel that is high on boundaries."}
+    )
+    foreground: int | None = field(
+        default=None,
+        metadata={"channel": True, "help": "The channel that is high inside objects. The rest becomes 0."},
+    )
+    exclusive: bool | None = field(default=None, metadata=INTERNAL)  # the channels sum to one
 
     def adapted(self, image: Image) -> Self:
-        if self.binary is not None:
-            return super().adapted(image)
         values = image.channels
-        binary = bool(((values == values.min()) | (values == values.max())).all())
-        return replace(super().adapted(image), binary=binary)
+        for name, channel in (("boundary", self.boundary), ("foreground", self.foreground)):
+            if channel is not None and not 0 <= channel < len(values):
+                raise ValueError(
+                    f"There is no {name} channel {channel}: the image has {len(values)}, counted from 0. "
+                    'If it has more, name its axes, such as "CYX".'
+                )
+        exclusive = sums_to_one(values) if self.exclusive is None else self.exclusive
+        if self.boundary is None and (exclusive or self.foreground is not None):
+            raise ValueError(
+                f"These are the probabilities of {len(values)} classes. Which channel is the boundary? "
+                "Give it as `boundary`, and that of the objects as `foreground` if there is one."
+            )
+        binary = self.binary
+        if binary is None:
+            binary = bool(((values == values.min()) | (values == values.max())).all())
+        return replace(super().adapted(image), binary=binary, exclusive=exclusive)
 
     def _orients(self, ndim: int) -> bool:
         return ndim == 2 if self.orient is None else self.orient
@@ -48,11 +81,17 @@ class ContourMap(_Given):
         return ridge_reach(spacing) if self._orients(len(spacing)) else (0,) * len(spacing)
 
     def contours(self, image: Image) -> Contours:
-        strength = self.upright(image).max(axis=0)
+        channels = self.upright(image)
+        strength = channels.max(axis=0) if self.boundary is None else channels[self.boundary]
         tensor = ridge_tensor(strength, image.spacing) if self._orients(image.ndim) else None
-        return Contours(
-            strength, tensor=tensor, merge=RULES["mean"]._replace(level=0.0) if self.binary else "mean"
-        )
+        rule: str | MergeRule = RULES["mean"]._replace(level=0.0) if self.binary else "mean"
+        if self.foreground is None:
+            return Contours(strength, tensor=tensor, merge=rule)
+        half = next((one for one in (1, 255) if (self.strongest or 0) <= 1.02 * one), 65535) / 2
+        inside = image.channels[self.foreground] + (strength if self.exclusive else 0)
+        # Where few objects touch, Otsu's threshold would find its two classes in the noise inside them.
+        rule = rule if self.binary else RULES["mean"]._replace(level=0.8 * half)
+        return Contours(strength, tensor=tensor, mask=inside > half, merge=rule)
 
 
 @dataclass(frozen=True)
@@ -71,3 +110,38 @@ class OrientedMap(_Given):
                 'An oriented contour map has a channel for each angle. Name that axis C, as in "YXC".'
             )
         return Contours.from_stack(np.moveaxis(self.upright(image), 0, -1), np.arange(count) * np.pi / count)
+
+
+@dataclass(frozen=True)
+class AffinityMap(Detector):
+    """Channel c at pixel p is high if p and p + `offsets[c]` belong together."""
+
+    offsets: tuple[tuple[int, ...], ...] | None = field(
+        default=None,
+        metadata={
+            "help": "One for each channel, such as [[-1, 0], [0, -1], [-3, 0], [0, -3]]. "
+            "Automatic: the first channels are for the pixel before, along each axis."
+        },
+    )
+
+    def contours(self, image: Image) -> Contours:
+        values = image.channels / np.float32(255) if image.channels.max() > 2 else image.channels
+        if len(values) < image.ndim:
+            raise ValueError('Affinities have a channel for each offset. Name that axis C, as in "CYX".')
+        if self.offsets is None:
+            return Contours.from_affinities(values[: image.ndim], -np.eye(image.ndim, dtype=int))
+        return Contours.from_affinities(values, self.offsets)
+
+
+@dataclass(frozen=True)
+class LabelImage(Detector):
+    """The image holds labels, or a colour for each. They split at their necks."""
+
+    def contours(self, image: Image) -> Contours:
+        values = image.channels
+        if image.colour and values.max() < 256:
+            values = (values[:1] * 256 + values[1:2]) * 256 + values[2:]
+        if values.max() >= EXACT_IDS:
+            raise ValueError(f"These labels go above {EXACT_IDS:,}. Open them with from_labels.")
+        labellings = tuple(as_labellings(list(values), image.shape))
+        return Contours(shape_contours(labellings, image.spacing), labels=labellings)

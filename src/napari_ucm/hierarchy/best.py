@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Literal
 import numpy as np
 from pydantic.dataclasses import dataclass
 
-from ..core.arrays import Array, label_dtype
+from ..core.arrays import Array
 from ..core.jit import kernel
 from .nodes import Nodes
 
@@ -30,17 +30,14 @@ class Best:
 
 def best_table(tree: "Tree", best: Best) -> Array:
     """The label of each leaf, as `tree.table` gives it for a level."""
-    nodes = Nodes(tree.dendrogram, tree.graph.basins["size"])
+    nodes = tree.branches
     scores = stability(nodes)
     if best.rule == "size" and best.size:
         scores *= np.exp(-0.5 * (np.log(np.maximum(nodes.pixels, 1) / best.size) / SIZE_SPREAD) ** 2)
     chosen = nodes.best_cut(scores, cover=True)
     numbers = tree.dendrogram.number[nodes.first_leaves[chosen]]
     table = nodes.table(chosen[np.argsort(numbers)])
-    if (ids := getattr(tree, "ids", None)) is None:
-        return table
-    labels = np.append(0, ids[np.sort(numbers)])
-    return labels.astype(label_dtype(int(labels.max())))[table]
+    return table if tree.ids is None else tree.ids[np.append(0, np.sort(numbers))][table]
 
 
 def stability(nodes: Nodes) -> Array:

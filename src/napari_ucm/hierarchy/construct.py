@@ -6,7 +6,9 @@ from numpy.typing import ArrayLike
 from ..core.arrays import Array, as_float32, as_mask, as_spacing, frozen, look_up, value_range
 from ..core.memory import require_graph
 from ..core.progress import Progress, silent
-from .basins.leaves import absorb_small, own_leaves
+from ..core.runs import NO_RUNS, Runs
+from . import votes
+from .basins.leaves import apply_min_size, own_leaves
 from .basins.shallow import fill_shallow
 from .basins.watershed import watershed
 from .contours import Contours
@@ -33,33 +35,51 @@ def construct(
     spacing = as_spacing(contours.spacing, strength.ndim)
 
     progress("Finding basins", 0)
-    leaves = contours.leaves if leaves is None else leaves
-    if leaves is not None:
-        labels, count = own_leaves(leaves, strength)
-    else:
-        relief = strength if contours.relief is None else _usable(contours.relief, ~np.isnan(strength))[0]
-        labels, count = watershed(fill_shallow(relief, min_depth) if min_depth else relief)
-        del relief
+    labels, count = _leaves(contours, leaves, strength, spacing, min_depth)
     require_graph(memory, count, strength.ndim, rule.name)
 
     oriented = PLAIN
-    if is_oriented(contours, orient):
+    if is_oriented(contours, orient) and contours.affinities is None:
         progress("Orienting boundaries", 0.1)
         oriented = oriented_strengths(labels, Field.of(contours, strength, spacing))
 
     progress("Weighing boundaries", 0.3)
-    graph = region_graph(
-        labels, count, strength, FixedPoint.fitting(strongest, strength.shape, spacing), oriented
-    )
+    if contours.affinities is None:
+        fixed = FixedPoint.fitting(strongest, strength.shape, spacing)
+        graph = region_graph(labels, count, strength, fixed, oriented)
+    else:
+        graph = contours.affinities.graph(labels, count, strength, spacing)
     del oriented
-    if contours.min_size > 1:
-        graph, renumbered = absorb_small(graph, contours.min_size)
+    if contours.labels:
+        graph, renumbered = votes.without_slivers(graph, labels, contours.labels, spacing, contours.min_size)
+        look_up(renumbered, labels, out=labels)
+    elif contours.min_size > 1:
+        graph, renumbered = apply_min_size(graph, contours, labels.size)
         look_up(renumbered, labels, out=labels)
 
     progress("Merging regions", 0.5)
-    dendrogram, level = rule.apply(graph)
+    ids, level = None, votes.MAJORITY
+    if contours.labels:
+        dendrogram, ids = votes.voted(graph, votes.ballots(labels, graph.n_leaves, contours.labels), rule)
+    else:
+        dendrogram, level = rule.apply(graph)
     finest = MemoryLeaves(labels, strength.copy())
-    return Tree(finest, graph, dendrogram, level, rule.name, spacing, contours.features)
+    nuclei = NO_RUNS if contours.nuclei is None else Runs.of_array(contours.nuclei)
+    return Tree(finest, graph, dendrogram, level, rule.name, spacing, contours.features, ids, nuclei=nuclei)
+
+
+def _leaves(
+    contours: Contours, own: ArrayLike | None, strength: Array, spacing: tuple[float, ...], min_depth: float
+) -> tuple[Array, int]:
+    own = contours.leaves if own is None else own
+    if own is not None:
+        leaves, count = own_leaves(own, strength)
+    elif contours.affinities is not None:
+        leaves, count = contours.affinities.basins(strength, spacing)
+    else:
+        relief = strength if contours.relief is None else _usable(contours.relief, ~np.isnan(strength))[0]
+        leaves, count = watershed(fill_shallow(relief, min_depth) if min_depth else relief)
+    return votes.divided(leaves, contours.labels) if contours.labels else (leaves, count)
 
 
 def oriented_strengths(leaves: Array, field: Field) -> Array:

@@ -8,7 +8,8 @@ from numpy.typing import ArrayLike
 from ..core.arrays import Array, as_float32
 from ..core.jit import kernel
 from ..core.threads import map_spans
-from .merging.rules import MergeRule
+from .affinities import Affinities
+from .merging.rules import Merge
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -31,7 +32,7 @@ class Contours:
         False where there is nothing to segment.
     spacing : tuple of float, optional
         The pixel size along each axis.
-    merge : str or MergeRule
+    merge : str, function or MergeRule
         How regions merge, and at which level to cut first.
     min_size : int
         Smaller leaves join a neighbour before merging starts.
@@ -39,6 +40,14 @@ class Contours:
         The detector's own finest partition, in place of the watershed.
     features : (C, ...) float32 array, optional
         A coarse map over the image, alike within one object. Seeds that weigh appearance use it.
+    drop_small : bool
+        Whether an island of the mask that is under `min_size` becomes 0.
+    affinities : optional
+        Set by `from_affinities`.
+    labels : tuple of arrays
+        Labellings that the hierarchy starts from, as in `from_labels`.
+    nuclei : array, optional
+        Labels of the nuclei inside the regions, for the table.
     """
 
     strength: Array
@@ -48,10 +57,20 @@ class Contours:
     relief: Array | None = None
     mask: Array | None = None
     spacing: tuple[float, ...] | None = None
-    merge: str | MergeRule = "mean"
+    merge: Merge = "mean"
     min_size: int = 0
     leaves: Array | None = None
     features: Array | None = None
+    drop_small: bool = False
+    affinities: Affinities | None = None
+    labels: tuple[Array, ...] = ()
+    nuclei: Array | None = None
+
+    @classmethod
+    def from_affinities(cls, affinities: ArrayLike, offsets: ArrayLike) -> "Contours":
+        """From (C, *space) values from 0 to 1: [c, p] is high if p and p + `offsets[c]` belong together."""
+        links = Affinities.of(affinities, offsets)
+        return cls(links.strength(), affinities=links)
 
     @classmethod
     def from_stack(cls, stack: ArrayLike, angles: ArrayLike) -> "Contours":
@@ -71,6 +90,12 @@ class Contours:
         if least < 0:
             stack, strength = stack - np.float32(least), strength - np.float32(least)
         return cls(strength, stack, angles)
+
+    def require_blockwise(self) -> None:
+        if self.affinities is not None or self.labels:
+            raise ValueError(
+                "Affinities and existing labels are built in memory. Leave out store and blockwise."
+            )
 
     def __repr__(self) -> str:
         kind = "plain" if self.stack is None and self.tensor is None else "oriented"

@@ -13,6 +13,7 @@ import numpy as np
 
 from ..core.arrays import Array, as_volume, frozen, volume_spacing
 from ..core.jit import inlined, kernel
+from ..core.progress import checkpoint
 from ..core.threads import parallel_map, spans, thread_count
 
 BOUNDARY = np.dtype(
@@ -73,6 +74,11 @@ class RegionGraph:
         """The mean strength of each boundary."""
         return frozen(self.boundaries["total"] / self.boundaries["area"] / self.scale)
 
+    def within(self, groups: Array) -> "RegionGraph":
+        """With only the boundaries between leaves of one group."""
+        inner = groups[self.boundaries["low"]] == groups[self.boundaries["high"]]
+        return replace(self, boundaries=self.boundaries[inner])
+
     def contracted(self, groups: Array) -> "RegionGraph":
         """The graph after each leaf becomes leaf `groups[leaf]`, numbered from 1 without gaps."""
         count = int(groups.max()) + 1
@@ -114,6 +120,7 @@ def region_graph(
     pieces, count = np.empty(int((3.2 if depth == 1 else 12) * n_leaves), BOUNDARY), 0
     runs, wave = spans(depth * height, width, 1 << (18 if depth == 1 else 19)), thread_count()
     for first in range(0, len(runs), wave):
+        checkpoint()
         for piece in parallel_map(scan, runs[first : first + wave]):
             if count + len(piece) > len(pieces):
                 pieces = copy_records(pieces[:count], np.empty(count + len(piece), BOUNDARY))

@@ -15,9 +15,9 @@ class BoundaryIndex:
     """Finds the boundary between two leaves."""
 
     def __init__(self, boundaries: Array) -> None:
-        self._keys = boundaries["low"].astype(np.int64) << 32 | boundaries["high"]
-        self._slots = np.full(2 << len(boundaries).bit_length(), -1, np.int32)
-        _fill(self._keys, self._slots)
+        self.keys = boundaries["low"].astype(np.int64) << 32 | boundaries["high"]
+        self.slots = np.full(2 << len(boundaries).bit_length(), -1, np.int32)
+        _fill(self.keys, self.slots)
 
     def draw(
         self,
@@ -39,7 +39,7 @@ class BoundaryIndex:
 
         def draw_rows(start: int, stop: int) -> None:
             found = np.empty((3 * width * (stop - start) + 1, 3), np.int32)
-            count = _find_elements(volume, self._keys, self._slots, start, stop, found)
+            count = _find_elements(volume, self.keys, self.slots, start, stop, found)
             with seam:  # neighbouring spans draw on the same corners
                 _draw(found[:count], table, height, double, as_volume(out))
 
@@ -54,6 +54,12 @@ def _slot(keys: Array, slots: Array, key: int) -> np.uint64:
     while slots[slot] >= 0 and keys[np.uint32(slots[slot])] != key:
         slot = (slot + np.uint64(1)) & wrap
     return slot
+
+
+@inlined
+def boundary_between(keys: Array, slots: Array, one: int, other: int) -> int:
+    """Its index, or -1 if the leaves do not touch."""
+    return slots[_slot(keys, slots, np.int64(min(one, other)) << 32 | max(one, other))]
 
 
 @kernel
@@ -76,7 +82,7 @@ def _find_elements(leaves: Array, keys: Array, slots: Array, start: int, stop: i
         for element in elements[: list_elements(leaves, row, elements)]:
             pixel = row * width + (element >> 2)
             one, other = labels[pixel], labels[pixel + steps[element & 3]]
-            boundary = slots[_slot(keys, slots, np.int64(min(one, other)) << 32 | max(one, other))]
+            boundary = boundary_between(keys, slots, one, other)
             found[count, 0], found[count, 1], found[count, 2] = row, element, boundary
             count += 1
     return count

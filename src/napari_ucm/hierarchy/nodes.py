@@ -92,7 +92,7 @@ class Nodes:
             scores = np.append(0, scores)
         if scores.shape != (len(self),):
             raise ValueError(
-                f"best_cut needs one score for each node, {len(self):,} in all, but got shape {scores.shape}. "
+                f"best_cut needs one score for each of the {len(self):,} nodes, not shape {scores.shape}. "
                 "Compute them from the columns of tree.nodes()."
             )
         scores[0] = -np.inf

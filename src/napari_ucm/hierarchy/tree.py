@@ -4,7 +4,7 @@ import operator
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -16,7 +16,13 @@ from .graph import RegionGraph
 from .leaves import Leaves, MemoryLeaves
 from .maps import BoundaryIndex
 from .merging.dendrogram import Dendrogram
-from .merging.rules import MergeRule, merge_rule
+from .merging.rules import Merge, MergeRule, merge_rule
+from .node_table import describe_nodes
+from .nodes import Nodes
+from .votes import MAJORITY, voted
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -101,6 +107,8 @@ class Tree:
             if threshold is not None:
                 raise ValueError("Give a threshold or a number of regions, not both.")
             return min(max(operator.index(regions), self.dendrogram.n_parts), self.n_leaves)
+        if np.ndim(threshold):
+            raise TypeError("A threshold is one number. For nodes use cut(nodes=), and for seeds propagate.")
         threshold = self.suggested if threshold is None else float(threshold)
         if np.isnan(threshold):
             raise ValueError("The threshold is NaN.")
@@ -111,8 +119,14 @@ class Tree:
         merges = self.n_leaves - self.count(regions=regions)
         return float(self.heights[merges - 1]) if merges else 0.0
 
-    def table(self, threshold: float | None = None, regions: int | None = None) -> Array:
+    def table(
+        self, threshold: float | None = None, regions: int | None = None, nodes: ArrayLike | None = None
+    ) -> Array:
         """The label of each leaf in a cut, so that `cut(t)` is `table(t)[leaves]`. O(leaves)."""
+        if nodes is not None:
+            if (threshold, regions) != (None, None):
+                raise ValueError("Give a level or nodes, not both.")
+            return self.branches.table(nodes)
         table = self.dendrogram.table(self.count(threshold, regions))
         return table if self.ids is None else self.ids[table]
 
@@ -124,14 +138,103 @@ class Tree:
             )
         return self.finest.paint(table)
 
-    def cut(self, threshold: float | None = None, regions: int | None = None) -> Any:
-        """Labels 1..n, with 0 outside the mask; uint16 if they fit.
+    def cut(
+        self, threshold: float | None = None, regions: int | None = None, nodes: ArrayLike | None = None
+    ) -> Any:
+        """One segmentation. With no argument, that at the suggested level.
 
-        Joins what merges at or below `threshold`, or gives exactly `regions` regions, as far as the
-        leaves and the mask allow. With neither, cuts at the suggested level. A region keeps its
-        label from cut to cut until it joins a larger one.
+        Parameters
+        ----------
+        threshold : float, optional
+            Join what merges at or below this height.
+        regions : int, optional
+            Give exactly this many regions, as far as the leaves and the mask allow.
+        nodes : array of int, optional
+            Disjoint nodes, as from `best_cut`. `nodes[i]` gets the label i + 1, and all else is 0.
+
+        Returns
+        -------
+        array
+            Labels 1..n, with 0 outside the mask; uint16 if they fit. A region keeps its label from level to
+            level until it joins a larger one. A tree from `from_labels` has the ids that it was given.
         """
-        return self.paint(self.table(threshold, regions))
+        return self.paint(self.table(threshold, regions, nodes))
+
+    @cached_property
+    def branches(self) -> Nodes:
+        """The dendrogram by node."""
+        return Nodes(self.dendrogram, self.graph.basins["size"])
+
+    @property
+    def parents(self) -> Array:
+        """By node: 0 is none, 1..n are the leaves, and then comes one for each merge. A root is its own."""
+        return self.branches.parents
+
+    def children(self, node: int) -> Array:
+        """The two nodes that merged into this one, the larger first; none for a leaf."""
+        return self.branches.children_of(node)
+
+    def node_at(self, pixel: Sequence[int], threshold: float | None = None) -> int:
+        """The node that is the region at a pixel in `cut(threshold)`; 0 outside the mask."""
+        return self.branches.ancestor(self.leaf_at(pixel), 2 * self.n_leaves - self.count(threshold))
+
+    def selection(self, node: int) -> Array:
+        """By leaf: 1 inside a node, and 0 elsewhere."""
+        table = np.zeros(self.n_leaves + 1, np.uint8)
+        table[self.branches.leaves_of(self.branches.checked(node))] = 1
+        return table
+
+    def mask(self, node: int) -> Any:
+        """The pixels of a node, as a bool array; lazy if the leaves are."""
+        return self.paint(self.selection(node)) > 0
+
+    def nodes(self, image: ArrayLike | None = None) -> "pd.DataFrame":
+        """Describe every region that some cut has, in one pass over the pixels.
+
+        Parameters
+        ----------
+        image : array, optional
+            Of the tree's shape, perhaps with channels on one more axis, first or last. NaN is left out.
+
+        Returns
+        -------
+        DataFrame
+            Row i is node i, and row 0 is empty. The columns are `parent`; `height`, where the node appears,
+            and `lifetime`, until it merges; `pixels`, and `area` or `volume` by the spacing; its box as
+            `start_y`, `stop_y` and so on; `centroid_y` and so on, by the spacing; and `mean_intensity`.
+
+        Examples
+        --------
+        >>> from napari_ucm import build
+        >>> build(np.array([[0, 2, 0, 7, 0]] * 2)).nodes().pixels.tolist()
+        [0, 4, 4, 2, 8, 10]
+        """
+        return describe_nodes(self.branches, self.finest, self.spacing, image)
+
+    def best_cut(self, score: ArrayLike, cover: bool = False) -> Array:
+        """Give each region its own level: find the disjoint nodes with the greatest summed score. O(nodes).
+
+        Parameters
+        ----------
+        score : array
+            One for each node, such as a column of `nodes()`. A parent wins a tie with what it holds.
+        cover : bool
+            Leave no pixel out. By default, a place where every node scores below 0 is left out.
+
+        Returns
+        -------
+        array of int
+            The nodes, ascending, for `cut(nodes=)`.
+
+        Examples
+        --------
+        >>> from napari_ucm import build
+        >>> tree = build(np.array([[0, 2, 0, 7, 0]] * 2))
+        >>> table = tree.nodes()
+        >>> tree.cut(nodes=tree.best_cut(table.lifetime * table.pixels))[0].tolist()
+        [2, 2, 2, 2, 1]
+        """
+        return self.branches.best_cut(score, cover)
 
     @cached_property
     def boundary_merges(self) -> Array:
@@ -175,14 +278,21 @@ class Tree:
         )[0]
         return 0.0 if merge < 0 else float(self.heights[merge]) if merge < len(self.heights) else np.inf
 
-    def remerged(self, merge: str | MergeRule) -> "Tree":
-        """The tree of the same leaves under another rule. No pixel is visited."""
+    def remerged(self, merge: Merge) -> "Tree":
+        """The tree of the same leaves under another rule. No pixel is visited.
+
+        The rule is a name, one height for each of `graph.boundaries`, or a function from `graph` to those.
+        Under a named rule, a tree that has `ids` still starts as the same labels.
+        """
         first = self.first_merging or (self.merge, self.dendrogram, self.suggested, self.ids)
-        if not isinstance(merge, str) or merge != first[0]:
+        if isinstance(merge, str) and merge == first[0]:
+            name, dendrogram, suggested, ids = first
+        elif isinstance(merge, str) and self.ids is not None:
+            name, suggested = merge, MAJORITY
+            dendrogram, ids = voted(self.graph, self.table()[:, None].astype(np.int64), merge_rule(merge))
+        else:
             rule = merge_rule(merge)
             name, dendrogram, suggested, ids = rule.name, *rule.apply(self.graph), None
-        else:
-            name, dendrogram, suggested, ids = first
         return replace(
             self, merge=name, dendrogram=dendrogram, suggested=suggested, ids=ids, first_merging=first
         )

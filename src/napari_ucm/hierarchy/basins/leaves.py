@@ -4,7 +4,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ...core.arrays import Array, as_labels, check_shape
+from ...core.progress import checkpoint
 from ...core.union_find import components
+from ..contours import Contours
 from ..graph import RegionGraph, weakest_boundaries
 
 
@@ -43,6 +45,7 @@ def absorb_small(graph: RegionGraph, min_size: int) -> tuple[RegionGraph, Array]
     """
     renumbered = np.arange(len(graph.basins), dtype=np.int32)
     while True:
+        checkpoint()
         count = len(graph.basins)
         weakest = np.empty(count, np.int32)
         weakest_boundaries(graph.boundaries, weakest, np.empty(count))
@@ -51,3 +54,16 @@ def absorb_small(graph: RegionGraph, min_size: int) -> tuple[RegionGraph, Array]
             return graph, renumbered
         groups = components(graph.boundaries, chosen.astype(np.int64), count)
         graph, renumbered = graph.contracted(groups), groups[renumbered]
+
+
+def apply_min_size(graph: RegionGraph, contours: Contours, pixels: int) -> tuple[RegionGraph, Array]:
+    """`absorb_small`; and then, if the contours ask for it, drop the islands that are still too small."""
+    graph, renumbered = absorb_small(graph, contours.min_size)
+    sizes = graph.basins["size"]
+    if not contours.drop_small or sizes.sum() == pixels:  # an image without a mask has no islands
+        return graph, renumbered
+    kept = sizes >= contours.min_size
+    groups = np.where(kept, np.cumsum(kept), 0).astype(np.int32)
+    graph = graph.contracted(groups)
+    graph.basins[0] = (0, 0, 0)
+    return graph, groups[renumbered]

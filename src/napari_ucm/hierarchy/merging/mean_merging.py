@@ -10,6 +10,7 @@ import numpy as np
 
 from ...core.arrays import Array
 from ...core.jit import kernel
+from ...core.progress import checkpoint
 from ...core.threads import parallel_map
 from ...core.union_find import components
 from ..graph import RegionGraph, contract
@@ -31,6 +32,7 @@ def mean_heights(graph: RegionGraph) -> Array:
         is_original = boundaries is graph.boundaries
         merged, means = _merge_band(boundaries, regions)
         heights[merged if is_original else boundaries["first"][merged]] = means / graph.scale
+        checkpoint()
         boundaries = contract(boundaries, components(boundaries, merged, regions), indexed_copy=is_original)
         regions -= len(merged)
     return heights
@@ -51,6 +53,7 @@ def _merge_band(boundaries: Array, regions: int) -> tuple[Array, Array]:
     )
 
     def merge_batch(batch: int) -> tuple[Array, Array]:
+        checkpoint()
         inner = indices[starts[batch] : stops[batch]]
         copies = np.empty(len(inner), boundaries.dtype)
         _copy_renumbered(boundaries, inner, numbers, copies)

@@ -36,8 +36,24 @@ class MergeRule(NamedTuple):
     weigh: Callable[[RegionGraph], Array]
     level: float | Callable[[Dendrogram], float] = otsu_level
 
+    def heights(self, graph: RegionGraph) -> Array:
+        """What `weigh` returns, checked."""
+        weights, count = np.asarray(self.weigh(graph)), len(graph.boundaries)
+        if weights.dtype.kind not in "biuf" or weights.shape != (count,):
+            raise ValueError(
+                f"A merge rule must give one number for each of the {count:,} boundaries in "
+                f"graph.boundaries, but this one gave {weights.dtype} of shape {weights.shape}."
+            )
+        if not (weights >= 0).all():
+            first = int(np.argmin(weights >= 0))
+            raise ValueError(
+                f"A merge rule must give heights of 0 or more, but boundary {first} got {weights[first]}. "
+                "NaN is not a height; give infinity to a boundary that must stay."
+            )
+        return weights.astype(np.float64, copy=False)
+
     def apply(self, graph: RegionGraph) -> tuple[Dendrogram, float]:
-        dendrogram = Dendrogram.from_weights(graph, self.weigh(graph))
+        dendrogram = Dendrogram.from_weights(graph, self.heights(graph))
         return dendrogram, self.level(dendrogram) if callable(self.level) else self.level
 
 
@@ -57,9 +73,19 @@ RULES = {
 }
 
 
-def merge_rule(merge: str | MergeRule) -> MergeRule:
+OWN_RULE = "own"
+
+Merge = str | MergeRule | Callable[[RegionGraph], Array] | Array
+
+
+def merge_rule(merge: Merge) -> MergeRule:
+    """From a name, a function of the region graph, or one height for each of its boundaries."""
     if isinstance(merge, MergeRule):
         return merge
+    if callable(merge):
+        return MergeRule(OWN_RULE, merge)
+    if not isinstance(merge, str):
+        return MergeRule(OWN_RULE, lambda _: merge)
     if merge not in RULES:
         raise ValueError(f"There is no merge rule {merge!r}. Choose from: {', '.join(RULES)}.")
     return RULES[merge]

@@ -1,0 +1,104 @@
+"""Affinities made by spoiling real truth, beside bioimage-cpp's agglomeration and mutex watershed.
+
+python benchmarks/affinities.py
+"""
+
+from collections.abc import Iterator
+from functools import partial
+
+import bioimage_cpp as bic
+import numpy as np
+import tifffile
+from scipy import ndimage
+from timing import data_folder, print_table, seconds
+
+import napari_ucm as ucm
+
+BIASES = 0.3, 0.4, 0.5, 0.6, 0.7  # the peers are also tried with each of these as "undecided"
+
+
+def offsets_for(ndim: int) -> list[tuple[int, ...]]:
+    return [
+        tuple(int(step) for step in -reach * row) for reach in (1, 3, 9) for row in np.eye(ndim, dtype=int)
+    ]
+
+
+def truths() -> Iterator[tuple[str, np.ndarray]]:
+    folder = data_folder()
+    yield "isbi2012, 2D", tifffile.imread(folder / "isbi2012/labels_00.tif")[5]
+    for name in ("gala_fibsem", "plantseg_ovule_3d"):
+        yield name, tifffile.imread(folder / name / "labels_00.tif")
+
+
+def spoiled(truth: np.ndarray, kind: str) -> np.ndarray:
+    """The true affinities, with "speckle" (white noise) or "gaps" (blur, and smooth noise)."""
+    random = np.random.default_rng(0)
+    if kind == "gaps":  # networks are trained on labels with a gap between them
+        truth = truth * (ndimage.grey_dilation(truth, 3) == ndimage.grey_erosion(truth, 3))
+    else:
+        truth = truth[tuple(ndimage.distance_transform_edt(truth == 0, return_indices=True)[1])]
+    clean = bic.affinities.compute_affinities(
+        truth.astype(np.uint32), offsets_for(truth.ndim), ignore_label=0
+    )[0]
+    if kind == "speckle":
+        return (0.2 + 0.6 * clean + random.normal(0, 0.2, clean.shape)).clip(0, 1).astype(np.float32)
+    space = (0, *[1] * truth.ndim)
+    shared, own = (
+        ndimage.gaussian_filter(random.normal(size=shape), np.multiply(sigma, space))
+        for shape, sigma in (((1, *truth.shape), 3), (clean.shape, 1))
+    )
+    noise = 1.5 * shared / shared.std() + own / own.std()
+    log_odds = 8 * (ndimage.gaussian_filter(clean.astype(np.float32), space) - 0.5) + noise
+    return (1 / (1 + np.exp(-log_odds))).astype(np.float32)
+
+
+def ours(affinities: np.ndarray) -> np.ndarray:
+    return ucm.build(affinities, offsets=offsets_for(affinities.ndim - 1)).cut()
+
+
+def mutex(affinities: np.ndarray, bias: float = 0.5) -> np.ndarray:
+    ndim = affinities.ndim - 1
+    weights = affinities + np.float32(0.5 - bias)
+    weights[ndim:] = 1 - weights[ndim:]
+    return bic.segmentation.mutex_watershed(weights, offsets_for(ndim), ndim, strides=[2] * ndim)
+
+
+def agglomeration(affinities: np.ndarray, bias: float = 0.5) -> np.ndarray:
+    """Fragments from a seeded watershed, then average linkage on the affinities at all offsets."""
+    ndim = affinities.ndim - 1
+    relief = bic.filters.gaussian_smoothing(1 - affinities[:ndim].mean(axis=0), 1.0)
+    minima = np.ones(relief.shape, bool)
+    for axis in range(ndim):
+        values, lowest = relief.swapaxes(0, axis), minima.swapaxes(0, axis)
+        lowest[1:] &= values[1:] <= values[:-1]
+        lowest[:-1] &= values[:-1] <= values[1:]
+    seeds = bic.segmentation.label(minima, connectivity=1).astype(np.uint32)
+    offsets = offsets_for(ndim)
+    leaves = bic.segmentation.watershed_from_affinities(affinities[:ndim], offsets[:ndim], seeds)
+    graph = bic.graph.region_adjacency_graph(leaves)
+    means, sizes = bic.graph.features.affinity_features(graph, leaves, affinities, offsets).T
+    policy = bic.graph.agglomeration.GaspClusterPolicy(linkage="mean")
+    return policy.optimize(graph, means - bias, edge_sizes=sizes)[leaves]
+
+
+def main() -> None:
+    rows = []
+    for name, truth in truths():
+        for kind in ("speckle", "gaps"):
+            affinities = spoiled(truth, kind)
+
+            def vi(labels: np.ndarray, truth: np.ndarray = truth) -> float:
+                return float(ucm.compare(labels, truth, ignore=0, boundaries=False).vi)
+
+            row: list[object] = [name, kind, vi(ours(affinities))]
+            row += [min(vi(peer(affinities, bias)) for bias in BIASES) for peer in (agglomeration, mutex)]
+            times = [
+                seconds(partial(method, affinities), 3, warm=False) for method in (ours, agglomeration, mutex)
+            ]
+            rows.append([*row, times[0], *(f"{each / times[0]:.1f}×" for each in times[1:])])
+    header = ["Truth", "Spoiled by", "VI", "Agglomeration", "Mutex", "Time (s)", "Agglomeration", "Mutex"]
+    print_table(header, rows)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,124 @@
+"""From labels made elsewhere to a hierarchy that starts as those labels."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..core.arrays import Array, check_shape
+from ..core.progress import Progress, silent
+from ..detectors.guess import guess_splitter
+from ..editing.settings import Settings
+from ..editing.source import Source
+from ..hierarchy import votes
+from ..image.axes import CHANNELS, Axes, label_letters
+from .building import as_array
+from .faces import face
+from .pipeline import segment_source
+
+
+def from_labels(
+    labels: ArrayLike | Sequence[ArrayLike],
+    image: ArrayLike | None = None,
+    detector: Any = None,
+    *,
+    spacing: Sequence[float] | None = None,
+    axes: str | None = None,
+    channel: int | None = None,
+    slices: bool = False,
+    progress: Progress = silent,
+    **options: Any,
+) -> Any:
+    """Open a result of another program for proofreading, or let several labellings vote.
+
+    `cut()` is the labels exactly as given, ids and background included. Below the level 0.5 they split along
+    the image's contours, and above it they merge, the weakest boundary first. A region that you do not touch
+    keeps its id.
+
+    Parameters
+    ----------
+    labels : array, or list of arrays
+        Whole numbers, with 0 for the background. With several labellings, a boundary's height is about the
+        share of them that draw it, and `cut()` is the majority, with the first one's ids where it can.
+    image : array, optional
+        What was labelled. Without it, regions split at their necks.
+    detector : str, function or Detector, optional
+        Finds the image's contours. By default it is chosen from the pixels.
+    spacing, axes, channel, slices, progress, **options
+        As in `segment`. `axes` are those of the image if there is one.
+
+    Returns
+    -------
+    Hierarchy, or Series if there are frames or slices.
+
+    Examples
+    --------
+    >>> tree = from_labels(np.array([[0, 7, 7, 30, 30, 30]] * 2))
+    >>> tree.cut()[0].tolist()
+    [0, 7, 7, 30, 30, 30]
+    """
+    labellings = _each_labelling(labels)
+    shape = labellings[0].shape
+    if image is None:
+        pixels, layout = labellings[0], Axes.of(shape, axes or _letters(shape, shape), slices)
+        detector, options = "labels", {}
+    else:
+        pixels = as_array(image)
+        layout = Axes.of(pixels.shape, axes or _letters(pixels.shape, shape), slices)
+        if detector is None:
+            found = guess_splitter(pixels, layout, channel)
+            detector, options = found.detector, found.options | options
+    for each in labellings:
+        check_shape(
+            each, layout.label_shape, "array of labels", "image" if image is not None else "first one"
+        )
+    sizes = None if spacing is None else tuple(map(float, np.ravel(spacing)))
+    settings = Settings(options=options, axes=layout.letters, channel=channel, slices=slices, spacing=sizes)
+    source = Source(settings=settings, image=pixels, labels=tuple(labellings))
+    document = segment_source(source, progress=progress, detector=detector)
+    if image is None and not layout.frame_axes:
+        document.source = replace(document.source, image=None)
+    return face(document)
+
+
+def disagreement(labellings: Sequence[ArrayLike]) -> Array:
+    """Show where several labellings of one 2D or 3D image differ.
+
+    Parameters
+    ----------
+    labellings : list of arrays
+        Their ids need not match.
+
+    Returns
+    -------
+    float32 array
+        For each pixel, the share of the labellings that put it in another region than their majority does.
+
+    Examples
+    --------
+    >>> disagreement([np.array([[1, 1, 1, 2, 2]]), np.array([[5, 5, 6, 6, 6]])])[0].tolist()
+    [0.0, 0.0, 0.5, 0.0, 0.0]
+    """
+    arrays = _each_labelling(labellings)
+    return votes.disagreement(from_labels(arrays).cut(), votes.as_labellings(arrays, arrays[0].shape))
+
+
+def _each_labelling(labels: Any) -> list[Any]:
+    if isinstance(labels, list | tuple) and not labels:
+        raise ValueError("Give at least one array of labels.")
+    is_several = isinstance(labels, list | tuple) and np.ndim(labels[0]) >= 2
+    return [as_array(each) for each in (labels if is_several else [labels])]
+
+
+def _letters(shape: tuple[int, ...], label_shape: tuple[int, ...]) -> str | None:
+    """An axis that the labels lack, first or last, holds channels."""
+    if len(label_shape) not in (2, 3):
+        raise ValueError(f'Labels of shape {label_shape} are not 2D or 3D. Name their axes, such as "TZYX".')
+    space = label_letters(len(label_shape))
+    if len(shape) == len(label_shape):
+        return space
+    if shape[:-1] == label_shape:
+        return space + CHANNELS[shape[-1] in (3, 4)]
+    return "C" + space if shape[1:] == label_shape else None

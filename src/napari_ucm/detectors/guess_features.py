@@ -1,0 +1,129 @@
+"""A few dozen numbers that tell contour maps, microscopy and photos apart, whatever their range or size.
+
+Only numpy and scipy: the widget guesses as soon as a layer is chosen, when no kernel may be compiled yet.
+"""
+
+import numpy as np
+from scipy import ndimage
+
+from ..core.arrays import Array
+
+SIDE = 320  # of the patch whose texture is measured
+OCTAVES = 4
+TINY = 1e-4
+
+
+def features(plane: Array) -> Array:
+    """Of a finite float32 plane of shape (1 or 3, H, W) that is not constant."""
+    step = max(1, max(plane.shape[1:]) // 256)
+    low, high = np.percentile(plane[:, ::step, ::step], (0.05, 99.95))
+    if high <= low:
+        low, high = plane.min(), plane.max()
+    patch = ((_busiest_patch(plane) - low) / (high - low)).clip(0, 1).astype(np.float32)
+    overview = ((plane[:, ::step, ::step] - low) / (high - low)).clip(0, 1).astype(np.float32)
+    grey = patch.mean(axis=0)
+    found = [*_tones(overview.mean(axis=0)), *_colours(overview), *_thinness(grey), *_thinness(1 - grey)]
+    found += _unevenness(overview)
+    for _ in range(OCTAVES):
+        found += _texture(grey)
+        grey = ndimage.uniform_filter(grey, 2)[::2, ::2]
+    return np.nan_to_num(np.array(found, np.float32))
+
+
+def _busiest_patch(plane: Array) -> Array:
+    """Of the middle and the four quarters, so that sparse images are judged where they show something."""
+    spare = [max(side - SIDE, 0) for side in plane.shape[1:]]
+    corners = [(spare[0] * y // 4, spare[1] * x // 4) for y, x in ((2, 2), (1, 1), (1, 3), (3, 1), (3, 3))]
+    patches = [plane[:, y : y + SIDE, x : x + SIDE] for y, x in corners]
+    return max(patches, key=lambda patch: float(patch[:, ::4, ::4].std()))
+
+
+def _log(value: float) -> float:
+    return float(np.log(max(value, 0) + TINY))
+
+
+def _skew(values: Array) -> float:
+    centred = values - values.mean()
+    squares = centred * centred
+    return float(np.arcsinh((squares * centred).mean() / (squares.mean() + 1e-10) ** 1.5))
+
+
+def _tones(grey: Array) -> list[float]:
+    shares = np.bincount((grey * 63.99).astype(int).ravel(), minlength=64) / grey.size
+    entropy = -(shares * np.log(shares + 1e-9)).sum()
+    ends = [float(np.sqrt(part.sum())) for part in (shares[:1], shares[:4], shares[-4:], shares[-1:])]
+    return [*np.percentile(grey, (5, 25, 50, 75, 95)), *ends, _skew(grey), shares.argmax() / 63, entropy]
+
+
+def _colours(overview: Array) -> list[float]:
+    """Stains and fluorophores give few hues, and detail as fine in colour as in brightness."""
+    if len(overview) == 1:
+        return [0.0] * 9
+    red, green, blue = overview
+    chroma = np.stack([red - green, (red + green) / 2 - blue])
+    saturation = np.hypot(*chroma)
+    hue = chroma.mean(axis=(1, 2)) / (saturation.mean() + TINY)
+    spreads = np.sqrt(np.abs(np.linalg.eigvalsh(np.cov(overview.reshape(3, -1), bias=True))))
+    fine, fine_grey = (np.abs(np.diff(each, axis=-1)).sum() for each in (chroma, overview))
+    means = overview.mean(axis=(1, 2))
+    ratios = (
+        *(spreads[:2] / (spreads[2] + TINY)),
+        fine / (fine_grey + TINY),
+        means.min() / (means.max() + TINY),
+    )
+    return [1.0, float(np.sqrt(saturation.mean())), *hue, float(np.hypot(*hue)), *np.sqrt(ratios)]
+
+
+def _unevenness(overview: Array) -> list[float]:
+    """A specimen looks much the same all over and in any direction, unlike a scene."""
+    grey = overview.mean(axis=0)
+    dy, dx = np.abs(np.gradient(grey))
+    found = [abs(_log(dy.mean()) - _log(dx.mean()))]
+    for count in (3, 6):
+        height, width = (side // count for side in grey.shape)
+        maps = np.stack([grey, np.sqrt(dy + dx), dy - dx, overview[0] - overview[-1]])
+        blocks = maps[:, : count * height, : count * width].reshape(-1, count, height, count, width)
+        between = blocks.mean(axis=(2, 4)).std(axis=(1, 2))
+        found += np.sqrt(between / (maps.std(axis=(1, 2)) + TINY)).tolist()
+    return found
+
+
+def _thinness(grey: Array) -> list[float]:
+    """How much of the brightness lies in lines, and how rough the ground between them is."""
+    kept = [ndimage.grey_opening(grey, side).mean() / (grey.mean() + TINY) for side in (3, 7, 15)]
+    ground = grey <= np.percentile(grey, 30)
+    floor = ndimage.minimum_filter(grey, 31)
+    return [*kept, _log(np.abs(ndimage.laplace(grey))[ground].mean()), _log(floor.mean()), _log(floor.std())]
+
+
+def _texture(grey: Array) -> list[float]:
+    wide = np.pad(ndimage.gaussian_filter(grey, 0.7), 1, mode="edge")
+    middle, up, down, left, right = (
+        wide[1:-1, 1:-1],
+        wide[:-2, 1:-1],
+        wide[2:, 1:-1],
+        wide[1:-1, :-2],
+        wide[1:-1, 2:],
+    )
+    dy, dx = down - up, right - left
+    yy, xx = up + down - 2 * middle, left + right - 2 * middle
+    yx = (wide[2:, 2:] + wide[:-2, :-2] - wide[2:, :-2] - wide[:-2, 2:]) / 4
+    slope, curve, stretch = np.hypot(dy, dx), (yy + xx) / 2, np.hypot((yy - xx) / 2, yx)
+    bend = np.abs(curve) + stretch
+    power = (bend * bend).mean() + 1e-12
+    lines = 4 * curve * stretch  # positive in valleys, negative on ridges, and 0 on spots and saddles
+    local = [ndimage.uniform_filter(each, 9) for each in (dy * dy - dx * dx, 2 * dy * dx, slope * slope)]
+    return [
+        _log(slope.mean()),
+        _log(bend.mean()) - _log(slope.mean()),
+        _log(np.median(slope)) - _log(slope.mean()),
+        _skew(curve),
+        _skew(slope),
+        np.maximum(lines, 0).mean() / power,
+        np.minimum(lines, 0).mean() / power,
+        (stretch * stretch).mean() / power,
+        np.hypot(*local[:2]).mean() / (local[2].mean() + 1e-12),
+        np.abs(local[0]).mean() / (np.abs(local[0]).mean() + np.abs(local[1]).mean() + 1e-12),
+        np.log(np.abs(local[2]) + 1e-6).std(),
+        ((middle - middle.mean()) * bend).mean() / (middle.std() * bend.std() + 1e-9),
+    ]
