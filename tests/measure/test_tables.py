@@ -147,6 +147,7 @@ def test_a_flat_region_in_a_volume_has_no_solidity():
         ({"properties": ["intensity_std"]}, "needs an image"),
         ({"properties": ["sphericity"]}, "2D have no sphericity"),
         ({"properties": ["perimeter"], "spacing": (1, 2)}, "isotropic"),
+        ({"spacing": (1, 1, 1)}, "2 positive numbers"),
         ({"within": [[1]]}, r"\(1, 1\).*\(1, 2\)"),
     ],
 )

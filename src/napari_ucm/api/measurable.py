@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from ..core.arrays import check_shape
+from ..core.arrays import as_spacing, check_shape
 from ..core.progress import checkpoint
 from ..editing.document import Document
 from ..editing.measuring import channels_of, frame_pixels, readable
@@ -44,6 +44,8 @@ def frames_of(
             raise ValueError("`nuclei` goes with an array of labels. A result knows its own nuclei.")
         (layout, first), own = _layout_of_work(labels, document), document.source.geometry
         geometry = own if own.sizes else geometry
+    if spacing is not None:
+        as_spacing(layout.frame_spacing(spacing), len(layout.space))
     geometry = geometry.given(layout.letters, spacing, unit)
     classes, within, nuclei = (
         _beside(other, layout, name)
