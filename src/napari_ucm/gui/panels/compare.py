@@ -10,10 +10,11 @@ from qtpy.QtWidgets import QAbstractItemView, QHeaderView, QStyledItemDelegate
 
 from ... import baselines
 from ...api.building import segment
+from ...api.faces import Hierarchy
 from ...core.arrays import Array
 from ...core.progress import Progress
 from ...editing.source import Source
-from ...hierarchy.tree import Hierarchy
+from ...image.geometry import Geometry
 from ...metrics.compare import compare
 from ...metrics.measures import MEASURES
 from ...metrics.truth import Truth
@@ -21,7 +22,8 @@ from ...papers.ncuts import MOST_REGIONS
 from ...papers.photos import check_size
 from ..layers.geometry import geometry_of, unwrapped
 from ..layers.layer_data import finest
-from ..layers.showing import add_view
+from ..layers.placing import on_grid
+from ..layers.showing import add_view, new_view
 from ..plugin.berkeley_reader import TRUTH_OF
 from ..view import find_view, is_result
 from ..work.tasks import Runner
@@ -116,7 +118,7 @@ class CompareMethods(Container):
         if data is not self._data:
             self._data = data
             self._start_over()
-        live = view.tree if view and view.is_ready and view.series.shape == tuple(data.shape[:2]) else None
+        live = view.tree if view and view.is_ready and view.document.shape == tuple(data.shape[:2]) else None
         methods: dict[str, Method] = {OURS: lambda photo, n: (live or segment(photo, "photo")).cut(regions=n)}
         methods |= {name: rival for name, rival in RIVALS.items() if self.method.value in (name, ALL)}
 
@@ -148,8 +150,9 @@ class CompareMethods(Container):
                 setattr(layer, _MADE_HERE, True)  # before the list of truths hears of it
                 self.viewer.add_layer(layer)
             else:
-                tree.source, tree.annotations.regions = Source(name, geometry=geometry), count
-                layer = add_view(tree, self.viewer).regions_layer
+                tree.source = Source(name, geometry=Geometry.of_layer("YX", geometry))
+                tree.annotations.regions = count
+                layer = add_view(new_view(tree.document, self.viewer, None)).regions_layer
                 setattr(layer, _MADE_HERE, True)
             self.results[name] = Result(labels, layer)
         self._show_only(list(made)[-1])
@@ -163,7 +166,7 @@ class CompareMethods(Container):
                 layer.visible = layer is self.results[name].layer
 
     def _score(self) -> None:
-        results, people = dict(self.results), [finest(layer) for layer in self.truth.chosen]
+        results, truths, image = dict(self.results), self.truth.chosen, self.image.value
         ignore = 0 if self.ignore_zero.value else None
 
         def work(_: Progress) -> dict[str, dict[str, float]]:
@@ -172,8 +175,13 @@ class CompareMethods(Container):
 
         self._scorer.cancel()
         self._show_scores({})
-        if results and people:
-            self._scorer.start(work, self._show_scores)
+        if results and truths:
+            try:
+                people = [on_grid(one, geometry_of(image), finest(image).shape[:2]) for one in truths]
+            except ValueError as error:
+                self._say(str(error))
+            else:
+                self._scorer.start(work, self._show_scores)
 
     def _show_scores(self, scores: dict[str, dict[str, float]]) -> None:
         self.scores = scores

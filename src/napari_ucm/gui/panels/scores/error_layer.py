@@ -8,9 +8,8 @@ from napari.utils.colormaps import CyclicLabelColormap
 from qtpy.QtCore import QTimer
 
 from ....core.arrays import Array
-from ....core.runs import Window
-from ....editing.annotations import Frame
-from ....hierarchy.labelling import slices, whole
+from ....core.runs import Window, slices, whole
+from ....image.frames import Frame
 from ....metrics.errors import FALSE, MERGED, MISSED, SPLIT
 from ...layers.geometry import geometry_of
 from ...layers.light_layers import read_only_labels, set_visible

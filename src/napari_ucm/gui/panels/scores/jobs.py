@@ -9,7 +9,7 @@ import numpy as np
 from ....core.arrays import Array
 from ....core.lazy import is_lazy
 from ....core.progress import Progress
-from ....hierarchy.tree import Hierarchy
+from ....hierarchy.tree import Tree
 from ....metrics.compare import agreement, compare
 from ....metrics.errors import boundary_errors, region_errors
 from ....metrics.looks import Zero, middle_plane, role_of_zero
@@ -33,7 +33,7 @@ class Request(NamedTuple):
     truths: list[Callable[[], Any]]
     ignore_zero: bool | None  # None: by how the 0 looks
     spacing: tuple[float, ...]
-    tree: Hierarchy | None
+    tree: Tree | None
     result: Callable[[], Any] | None  # None: a cut of the tree
     version: int  # goes up whenever the truth may have changed
 
@@ -108,7 +108,7 @@ def _role_of_zero(people: list[Any]) -> Zero:
     return next(role for role in gravest_first if role in roles)
 
 
-def _has_background(tree: Hierarchy | None, labels: Any) -> bool:
+def _has_background(tree: Tree | None, labels: Any) -> bool:
     if tree is not None and labels is None:
         return bool(tree.graph.basins["size"].sum() < (1 - BACKGROUND_SHARE) * math.prod(tree.shape))
     return bool(np.mean(middle_plane(labels) == 0) > BACKGROUND_SHARE)

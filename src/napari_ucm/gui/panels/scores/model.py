@@ -10,13 +10,15 @@ from psygnal import Signal
 from ....core.arrays import Array
 from ....core.lazy import as_dask, is_lazy
 from ....core.progress import Progress
-from ....editing.annotations import Frame
-from ....image.frames import FrameLayout
+from ....image.frames import Frame, FrameLayout
 from ....metrics.measures import BOUNDARY_MEASURES, REGION_MEASURES
 from ....metrics.running import FORMULAS
 from ....metrics.scores import Scores
-from ...layers.layer_data import edit_events, finest, level_like
-from ...view import View, find_view, frame_in_view
+from ...layers.geometry import geometry_of, transform_events
+from ...layers.layer_data import edit_events, finest
+from ...layers.live_layer import frame_in_view
+from ...layers.placing import on_grid
+from ...view import View, find_view
 from ...work.tasks import Runner, debounced
 from . import jobs
 
@@ -56,6 +58,8 @@ class LiveScores:
         self._soon = debounced(self.reload, 100)
         self._connections: list[tuple[Any, Callable[[], None]]] = []
         self._version = 0
+        self._place: dict[str, Any] = {}
+        self._truths_placed: tuple[int, list[Any]] = (-1, [])
         self._traced: tuple[Any, ...] = ()
 
     @property
@@ -63,14 +67,14 @@ class LiveScores:
         return self._soon.isActive() or any(runner.busy for runner in self.runners)
 
     @property
-    def follows_slider(self) -> bool:
+    def is_live(self) -> bool:
         return self.view is not None and self.result is self.view.regions_layer
 
     @property
     def layout(self) -> FrameLayout:
         """Tells the result's frames from its space. A plain layer's come from the names of its axes."""
         if self.view is not None:
-            return self.view.series
+            return self.view.document
         assert self.result is not None
         names, shape = self.result.axis_labels, tuple(finest(self.result).shape)
         named = [axis for axis, name in enumerate(names[:-2]) if name.lower() in TIME_AXES]
@@ -84,7 +88,7 @@ class LiveScores:
             own is None
             and view is not None
             and result is not None
-            and finest(result).shape == view.series.shape
+            and finest(result).shape == view.document.shape
         ):
             own = view
         if list(truths) != self.truths:
@@ -95,7 +99,7 @@ class LiveScores:
             None if own is None or own.is_closed else own,
         )
         self._connect()
-        self._version += 1
+        self._version, self._truths_placed = self._version + 1, (-1, [])
         self._clear()
         self.reload()
 
@@ -128,7 +132,7 @@ class LiveScores:
         self._soon.stop()
         if self.paused:
             return
-        if self.result is None or not self.truths or (self.view is not None and not self.view.is_ready):
+        if self.result is None or not self.truths or (self.view is not None and self.view.shown is None):
             self._clear()
             return
         try:
@@ -148,13 +152,12 @@ class LiveScores:
             signal.disconnect(slot)
         wanted: list[tuple[Any, Callable[[], None]]] = []
         for layer in self.truths:
-            wanted += [(event, self._truth_changed) for event in edit_events(layer)]
+            events = (*edit_events(layer), *transform_events(layer))
+            wanted += [(event, self._truth_changed) for event in events]
         if self.view is not None:
             wanted.append((self.view.tree_changed, self._tree_changed))
-            wanted.append((self.view.regions_changed, self._regions_changed))
-        if self.view is not None and self.result in self.view.seeding.layers:
-            wanted.append((self.view.seeded_changed, self._result_changed))
-        elif self.result is not None and not self.follows_slider:
+            wanted.append((self.view.result_changed, self._live_result_changed))
+        if self.result is not None and not self.is_live:
             wanted += [(event, self._result_changed) for event in edit_events(self.result)]
         if self.result is not None:
             wanted.append((self.viewer.dims.events.point, self._point_changed))
@@ -178,58 +181,42 @@ class LiveScores:
         if self.truths and self._frame_in_view() != self.frame:
             self._tree_changed()
 
-    def _regions_changed(self) -> None:
-        if not self.follows_slider:
+    def _live_result_changed(self) -> None:
+        if not self.is_live:
             self.changed.emit()
-        elif self.paused or self.scores is None or not self._show_cut():
+        elif self.paused or self.scores is None or not self._show_cut() or self._loader.busy:
             self.reload()
 
     def _frame_in_view(self) -> Frame:
         return frame_in_view(self.viewer, self.result, self.layout)
 
     def _is_cut(self) -> bool:
-        return (
-            self.follows_slider
-            and self.view is not None
-            and self.view.annotations.get(self.view.frame, "corrected").empty
-        )
+        """Whether the result is a plain cut, whose scores can be read from those of all levels."""
+        if self.view is None or not self.is_live or (shown := self.view.shown) is None:
+            return False
+        is_untouched = shown.labelling is shown.unfiltered and shown.labelling.patch.empty
+        is_by_height = self.view.annotations.best is None and shown.tree.ids is None
+        return shown.fill == "cut" and is_untouched and is_by_height
 
     def _request(self) -> jobs.Request:
         assert self.result is not None
-        layout, view = self.layout, self.view
-        for layer in self.truths:
-            if tuple(level_like(layer, layout.shape).shape) != layout.shape:
-                raise ValueError(
-                    f"The truth {layer.name!r} has shape {tuple(finest(layer).shape)}, "
-                    f"but the result has shape {layout.shape}."
-                )
-        frame = self._frame_in_view()
-        self._version += frame != self.frame
-        self.frame, tree = frame, None if view is None else view.tree
+        layout, frame, place = self.layout, self._frame_in_view(), geometry_of(self.result)
+        self._version += (frame, place) != (self.frame, self._place)
+        self.frame, self._place = frame, place
+        shown = None if self.view is None else self.view.shown
 
-        def reader(layer: Labels) -> Callable[[], Any]:
-            data = level_like(layer, layout.shape)
+        def reader(data: Any) -> Callable[[], Any]:
             return lambda: (as_dask(data) if is_lazy(data) else data)[layout.index(frame)]
 
-        result: Callable[[], Any] | None = reader(self.result)
-        if self._is_cut():
-            result = None
-        elif (
-            view is not None
-            and tree is not None
-            and (self.follows_slider or self.result in view.seeding.layers[:1])
-        ):
-            labelling_of = view.regions_of if self.follows_slider else view.seeded_of
-            result = lambda: labelling_of(frame).image(tree)  # noqa: E731
+        if self._truths_placed[0] != self._version:
+            self._truths_placed = self._version, [on_grid(one, place, layout.shape) for one in self.truths]
+        result: Callable[[], Any] | None = reader(finest(self.result))
+        if shown is not None and self.is_live:
+            result = None if self._is_cut() else shown.image
+        tree = None if shown is None else shown.tree
         spacing = np.abs(np.delete(self.result.scale, layout.frame_axes)) if tree is None else tree.spacing
-        return jobs.Request(
-            [reader(layer) for layer in self.truths],
-            self.ignore_zero,
-            tuple(map(float, spacing)),
-            tree,
-            result,
-            self._version,
-        )
+        truths = [reader(data) for data in self._truths_placed[1]]
+        return jobs.Request(truths, self.ignore_zero, tuple(map(float, spacing)), tree, result, self._version)
 
     def _show_loaded(self, loaded: jobs.Loaded) -> None:
         self.loaded, self.problem = loaded, ""
@@ -243,10 +230,9 @@ class LiveScores:
         view, loaded = self.view, self.loaded
         if view is None or loaded is None or loaded.levels is None or loaded.scores is not None:
             return False
-        if loaded.levels.tree is not view.series.built(view.frame) or not self._is_cut():
+        if loaded.levels.tree is not view.document.built(view.frame) or not self._is_cut():
             return False
-        scores = loaded.levels.at(regions=view.n_regions)
-        scores.threshold = view.threshold
+        scores = loaded.levels.at(view.annotations.threshold, view.annotations.regions)
         quick = sum(len(overlap.rows) for overlap in scores.scorer.overlaps) <= INSTANT_PAIRS
         self._show_scores(scores, REGION_MEASURES if quick else tuple(FORMULAS))
         return True

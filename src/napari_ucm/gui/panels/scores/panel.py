@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Any
 from weakref import WeakKeyDictionary
 
-import numpy as np
 from magicgui.widgets import CheckBox, ComboBox, Container, Label
 from napari.layers import Labels
 from napari.utils.notifications import show_info
@@ -17,7 +16,7 @@ from ....core.progress import Progress
 from ....metrics.measures import MEASURES
 from ...layers.geometry import unwrapped
 from ...plugin.berkeley_reader import TRUTH_OF
-from ...view import View, find_view
+from ...view import View, find_view, is_result
 from ...work.tasks import Runner
 from ...work.unsaved import choose_file
 from ..controls import button, form, narrow, note, row, when_destroyed
@@ -194,14 +193,14 @@ class ScorePanel(Container):
         ]
 
     def _truth_choices(self) -> list[Labels]:
-        return [layer for layer in self._labels_layers() if find_view(layer) is None]
+        return [layer for layer in self._labels_layers() if not is_result(layer)]
 
     def _result_choices(self, _: Any) -> list[tuple[str, Labels]]:
-        def is_seeds(layer: Labels) -> bool:
+        def is_aid(layer: Labels) -> bool:
             view = find_view(layer)
-            return view is not None and layer in view.seeding.layers[1:]
+            return view is not None and layer not in (view.regions_layer, view.image_layer)
 
-        return [(layer.name, layer) for layer in reversed(self._labels_layers()) if not is_seeds(layer)]
+        return [(layer.name, layer) for layer in reversed(self._labels_layers()) if not is_aid(layer)]
 
     def _layer_added(self, event: Any) -> None:
         self._layers_changed(
@@ -323,20 +322,7 @@ class ScorePanel(Container):
             return "Choose the ground truth: a labels layer that you opened or painted."
         if model.result is None:
             return "Build a hierarchy, or add another labels layer, to have a result to score."
-        if (
-            model.scores is not None
-            and not model.problem
-            and not all(_aligned(model.result, one) for one in model.truths)
-        ):
-            return "The truth does not lie on the result in the viewer. They are compared pixel for pixel."
         return model.problem
-
-
-def _aligned(layer: Labels, other: Labels) -> bool:
-    points = np.outer((0, 100), np.ones(layer.ndim))
-    return all(
-        np.allclose(other.world_to_data(layer.data_to_world(point)), point, atol=0.5) for point in points
-    )
 
 
 class _Visibility(QObject):
