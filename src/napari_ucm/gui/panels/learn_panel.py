@@ -75,8 +75,8 @@ class LearnPanel(Container):
     def _learn(self) -> None:
         if self.truth.value is None:
             raise ValueError("Choose a labels layer to learn from.")
-        layer, given = self._inputs.layer_input(self._inputs.settings())
-        image, settings = given.source.image, given.source.settings
+        layer, source = self._inputs.source(self._inputs.settings())
+        image, settings = source.image, source.settings
         axes = Axes.of(image.shape, settings.axes, settings.slices)
         check_shape(truth := level_like(self.truth.value, axes.label_shape), axes.label_shape, "labels layer")
         ignore = None if self.background.value else 0
