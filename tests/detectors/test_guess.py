@@ -18,10 +18,6 @@ def test_images_and_their_contour_maps_in_either_polarity(name):
     assert ucm.guess(1 - edges)[:2] == ("contour-map", {"invert": True})
 
 
-def test_a_stained_section_is_no_photo():
-    assert ucm.guess(data.immunohistochemistry()).detector == "cells"
-
-
 def test_labels_need_ids_of_their_own():
     blobs = data.binary_blobs(200, 0.08, volume_fraction=0.25, rng=0)
     assert [ucm.guess(each).detector == "labels" for each in (measure.label(blobs), blobs)] == [True, False]

@@ -59,7 +59,7 @@ def kind_of(plane: Array, colour: bool, may_be_photo: bool) -> str:
     """Of a (C, H, W) plane; a key of `GUESSES`."""
     from .guess_features import features
 
-    values = plane.astype(np.float32)
+    values = plane.astype(np.float64)
     known = np.isfinite(values)
     if min(values.shape[1:]) < 8 or not known.any() or np.ptp(values[known]) == 0:
         return "photo" if colour and may_be_photo else "cells"
@@ -72,7 +72,7 @@ def kind_of(plane: Array, colour: bool, may_be_photo: bool) -> str:
         return "cells"
     if len(values) == 1 and _is_labelling(values[0]):
         return "labels"
-    return choose(features(values), len(values) == 1, may_be_photo, _layers())
+    return choose(features(values / np.abs(values).max()), len(values) == 1, may_be_photo, _layers())
 
 
 def choose(values: Array, may_be_contours: bool, may_be_photo: bool, layers: list[Array]) -> str:

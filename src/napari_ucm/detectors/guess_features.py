@@ -15,7 +15,7 @@ TINY = 1e-4
 
 def features(plane: Array) -> Array:
     """Of a finite float32 plane of shape (1 or 3, H, W) that is not constant."""
-    step = max(1, max(plane.shape[1:]) // 256)
+    step = max(1, min(max(plane.shape[1:]) // 256, min(plane.shape[1:]) // 8))
     low, high = np.percentile(plane[:, ::step, ::step], (0.05, 99.95))
     if high <= low:
         low, high = plane.min(), plane.max()

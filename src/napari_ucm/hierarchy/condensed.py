@@ -54,14 +54,13 @@ class Condenser:
         last = self.nodes.n_leaves + np.searchsorted(self.nodes.dendrogram.heights, height, side="right")
         return self.nodes.ancestor(branch.bottom, min(int(last), branch.top))
 
-    def halves(self, node: int) -> tuple[int, int] | None:
-        """The two sides of the weightiest merge inside a node, rather than a speck; None for a leaf."""
+    def weightiest_merge(self, node: int) -> int:
+        """The merge that joins the two main parts of a node, which must not be a leaf."""
         start, stop = self._starts[node], self._stops[node]
-        if stop - start < 2:
-            return None
         other = self._leaves[start + 1 + np.argmax(self._weights[start + 1 : stop])]
-        merge = self.nodes.dendrogram.joining_merges(self._leaves[start : start + 1], np.array([other]))[0]
-        return tuple(self.nodes.children[merge].tolist())
+        return int(
+            self.nodes.dendrogram.joining_merges(self._leaves[start : start + 1], np.array([other]))[0]
+        )
 
     def drawn_above(self, node: int, branches: list[Branch]) -> int:
         """The node itself if it lies on a branch, or else the first above it that does."""

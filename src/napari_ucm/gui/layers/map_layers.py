@@ -1,73 +1,180 @@
-"""The steps between an image and its regions, as hidden layers: contours, OWT and UCM."""
+"""The steps between an image and its regions: contours, OWT and UCM. Each gets a layer when first shown."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from napari.layers import Image
+from napari.utils.colormaps import Colormap
+from psygnal import Signal
 
 from ...core.arrays import Array
-from ...core.runs import Window, slices
+from ...core.runs import Window
 from ...hierarchy.tree import Tree
+from ...hierarchy.votes import as_labellings, disagreement
 from ...image.frames import Frame
+from ..work.tasks import debounced
+from .light_layers import set_visible
+from .live_array import LiveArray
 from .live_layer import live_data
+from .map_drawing import contours_in, lines_in, thickened
 
 if TYPE_CHECKING:
     from ..view import View
 
-Drawer = Callable[[Frame, Tree, Window], Array]
+STEPS = "contours", "OWT", "UCM", "regions"
+GIVEN_MAPS = "contour-map", "oriented-map", "affinities"
+
+# Clear at 0. The UCM's limits keep the level at one half, so following the slider redraws no pixel.
+FAINT, LOW, HIGH = (0.1, 0.6, 1.0), (1.0, 0.25, 0.0, 1.0), (1.0, 1.0, 0.2, 1.0)
+COLORMAPS = {
+    "contours": "inferno",
+    "OWT": Colormap([(*FAINT, 0), (*FAINT, 0.6), LOW, HIGH], "ucm-owt", controls=[0, 0.01, 0.5, 1]),
+    "UCM": Colormap([(*FAINT, 0), (*FAINT, 0.45), LOW, HIGH], "ucm-level", controls=[0, 0.499, 0.501, 1]),
+    "disagreement": Colormap([(1, 0, 1, 0), (1, 0, 1, 0.7), (1, 0, 1, 1)], "ucm-votes", controls=[0, 0.2, 1]),
+}
 
 
-def _contours(_: Frame, tree: Tree, window: Window) -> Array:
-    return np.nan_to_num(tree.relief[slices(window)]) if tree.relief is not None else _owt(_, tree, window)
+class _Lines(LiveArray):
+    """Slices are for the screen, where lines are widened so that none breaks. As an array it is exact."""
 
+    def __init__(self, shown: LiveArray, exact: LiveArray) -> None:
+        vars(self).update(vars(shown), _exact=exact)
 
-def _boundaries(tree: Tree, values: Array, window: Window) -> Array:
-    """A pixel shows the corner after it, so one more pixel is read along each axis."""
-    leaves = tree.leaves[tuple(slice(span[0], span[-1] + 2) for span in window)]
-    drawn = tree.boundary_index.draw(leaves, values, dtype=np.float32)
-    return drawn[tuple(slice(0, span[-1] - span[0] + 1, span.step) for span in window)]
-
-
-def _owt(_: Frame, tree: Tree, window: Window) -> Array:
-    return _boundaries(tree, tree.graph.means, window)
-
-
-def _ucm(_: Frame, tree: Tree, window: Window) -> Array:
-    return _boundaries(tree, tree.dendrogram.heights_of(tree.boundary_merges), window)
-
-
-DRAWERS: dict[str, Drawer] = {"contours": _contours, "OWT": _owt, "UCM": _ucm}
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        return np.asarray(self._exact, dtype)
 
 
 class MapLayers:
-    """Each is drawn only when it is shown."""
+    """`step` says which is in view. For a contour map, the UCM is there from the start, with the regions."""
+
+    step_changed = Signal()
 
     def __init__(self, view: "View") -> None:
-        self._view = view
-        self.layers = {
-            role: Image(
-                live_data(view, np.float32, draw),
-                visible=False,
-                rgb=False,
-                cache=False,
-                colormap="inferno",
-                contrast_limits=(0, 1),
-                **view.layer_options(role),
-            )
-            for role, draw in DRAWERS.items()
-            if not view.document.is_stored
-        }
-        for role, layer in self.layers.items():
-            view.adopt(layer, role)
+        self._view, self._step, self._width = view, "regions", 1
+        self.layers: dict[str, Image] = {}
+        self._votes: tuple[Any, Array] | None = None
+        self._after_zoom = debounced(self._follow_zoom, 150)
+        for role in self._lasting_roles():
+            self._make(role)
+        view.viewer.scene.camera.events.zoom.connect(self._zoomed)
         view.storage_changed.connect(self._reallocate)
+        view.level_changed.connect(self._follow_level)
+        view.closed.connect(self._close)
+
+    @property
+    def step(self) -> str:
+        """One of "contours", "OWT", "UCM" and "regions"."""
+        return self._step
+
+    @step.setter
+    def step(self, step: str) -> None:
+        if step not in STEPS:
+            raise ValueError(f"There is no step {step!r}. Choose from: {', '.join(STEPS)}.")
+        view, self._step = self._view, step
+        roles = self._lasting_roles() if step == "regions" else [step]
+        if (
+            step == "contours"
+            and view.document.source.settings.detector == "contour-map"
+            and view.image_layer
+        ):
+            roles = []  # the image is that map
+        for role in roles:
+            self._reveal(role)
+        for role, layer in self.layers.items():
+            set_visible([layer], role in roles)
+        set_visible([layer for layer in (view.regions_layer, view.overlay.layer) if layer], step == "regions")
+        self.step_changed.emit()
+
+    def update(self, tree: Tree) -> None:
+        """For another tree or frame."""
+        for role in self._lasting_roles():
+            if role not in self.layers and self._step == "regions":
+                self._reveal(role)
+        for role, layer in self.layers.items():
+            if role in ("contours", "OWT"):
+                layer.contrast_limits = (0, float(tree.graph.means.max(initial=0)) or 1)
+            layer.refresh(extent=False)
+
+    def _lasting_roles(self) -> list[str]:
+        """The layers that go with the regions. `build` names no detector."""
+        source = self._view.document.source
+        if source.labels:
+            return ["disagreement"] * (len(source.labels) > 1)
+        return ["UCM"] * (source.settings.detector in (None, *GIVEN_MAPS))
+
+    def _make(self, role: str) -> None:
+        view = self._view
+        options = {"colormap": COLORMAPS[role], "contrast_limits": (0, 1), **view.layer_options(role)}
+        self.layers[role] = Image(self._data(role), rgb=False, cache=False, **options)
+        view.adopt(self.layers[role], role)
+
+    def _reveal(self, role: str) -> None:
+        """Just under the regions, and without taking the selection from them."""
+        view, layers = self._view, self._view.viewer.layers
+        if role not in self.layers:
+            self._make(role)
+            if view.is_ready:
+                self.update(view.document.tree(view.frame))
+                self._follow_level()
+        if self.layers[role] not in layers and view.regions_layer in layers:
+            active = layers.selection.active
+            layers.insert(layers.index(view.regions_layer), self.layers[role])
+            layers.selection.active = active
+
+    def _data(self, role: str) -> Any:
+        def live(draw: Callable[[Frame, Tree, Window], Array]) -> Any:
+            return live_data(self._view, np.float32, draw)
+
+        def widened(_: Frame, tree: Tree, window: Window) -> Array:
+            self._width = self._line_width()
+            return thickened(lines_in(tree, window, role == "UCM", flat=True), window, self._width)
+
+        if role == "contours":
+            return live(lambda _, tree, window: contours_in(tree, window))
+        if role == "disagreement":
+            return live(self._disagreement)
+        shown, exact = live(widened), live(lambda _, tree, window: lines_in(tree, window, role == "UCM"))
+        return list(map(_Lines, shown, exact)) if isinstance(shown, list) else _Lines(shown, exact)
+
+    def _disagreement(self, frame: Frame, tree: Tree, window: Window) -> Array:
+        document = self._view.document
+        if len(document.source.labels) < 2:
+            return np.zeros(tuple(map(len, window)), np.float32)
+        if self._votes is None or self._votes[0] is not tree.finest:
+            votes = as_labellings(
+                [each[document.index(frame)] for each in document.source.labels], tree.shape
+            )
+            self._votes = tree.finest, disagreement(tree.cut(), votes)
+        return self._votes[1][tuple(slice(span.start, span.stop, span.step) for span in window)]
+
+    def _line_width(self) -> int:
+        """The image's pixels to one of the screen's."""
+        view = self._view
+        finest = float(np.abs(view.geometry.get("scale", (1, 1)))[-2:].min())
+        return int(np.ceil(1 / (view.viewer.scene.camera.zoom * finest)))
+
+    def _follow_level(self) -> None:
+        view = self._view
+        if "UCM" in self.layers and view.is_ready:
+            level, heights = view.threshold, view.document.tree(view.frame).heights
+            following = heights[np.searchsorted(heights, level, side="right") :][:1]
+            # Halfway to the next merge, so that rounding puts no boundary on the wrong side.
+            top = level + float(following[0]) if len(following) else 2.1 * level
+            self.layers["UCM"].contrast_limits = (0, top if top > 0 else 1)
+
+    def _zoomed(self) -> None:
+        self._after_zoom.start()
+
+    def _follow_zoom(self) -> None:
+        if self._line_width() != self._width:
+            for role in self.layers.keys() & {"OWT", "UCM"}:
+                self.layers[role].refresh(extent=False, thumbnail=False)
 
     def _reallocate(self) -> None:
         for role, layer in self.layers.items():
-            layer.data = live_data(self._view, np.float32, DRAWERS[role])
+            layer.data = self._data(role)
 
-    def update(self, tree: Tree) -> None:
-        for role, layer in self.layers.items():
-            values = tree.heights if role == "UCM" else tree.graph.means
-            layer.contrast_limits_range = layer.contrast_limits = (0, float(values.max(initial=0)) or 1)
-            layer.refresh(extent=False)
+    def _close(self) -> None:
+        self._after_zoom.stop()
+        self._view.viewer.scene.camera.events.zoom.disconnect(self._zoomed)

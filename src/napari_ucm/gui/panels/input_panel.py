@@ -1,39 +1,80 @@
 """The first step: which layer, what it shows, and one button."""
 
-import math
 from collections.abc import Callable
-from dataclasses import fields, replace
-from functools import partial
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from magicgui.widgets import CheckBox, ComboBox, Container, FloatSpinBox, LineEdit, SpinBox
 from napari.layers import Image, Labels
 
-from ...detectors.registry import DETECTORS, default_detector
+from ...detectors.base import Detector
+from ...detectors.guess import GUESSES, Guess, guess_detector, guess_splitter
+from ...detectors.registry import DETECTORS, get_detector
 from ...editing.settings import Settings
-from ...image.axes import CHANNELS, SPACE, Axes
-from ..layers.image_layers import AXES_KEY, FILE_SCALE_KEY
-from ..layers.layer_data import finest, levels_of
+from ...editing.source import Source
+from ...hierarchy.votes import MAJORITY
+from ...image.axes import Axes
+from ..layers.image_layers import AXES_KEY
 from ..layers.layer_input import (
-    LayerInput,
-    as_photographed,
     assumed_axes,
+    channel_names,
     default_level,
+    given_spacing,
+    image_levels,
+    layer_source,
     named_axes,
-    with_channels_first,
+    own_channel,
+    usable_layer,
 )
-from ..view import is_result
-from .controls import LayerChoice, button, column, folded, form, narrow, note, quietly, row
+from ..view import find_view, is_result
+from .controls import LayerChoice, button, folded, form, narrow, note, quietly, row
+from .detector_options import DetectorOptions
+from .labels_input import LabelsInput
+from .toggles import Toggles
+from .voxel_size import VoxelSize
 
-MICROSCOPY = {"bright-walls": "Bright walls", "dark-walls": "Dark walls", "objects": "Nuclei, objects"}
+SHOWS = {"contour-map": "Contour map", "cells": "Cells, particles", "photo": "Photo", "labels": "Labels"}
 
 
 class InputPanel(Container):
+    """It starts on what the pixels suggest, until the user chooses. The image changes only when asked to."""
+
     def __init__(self, viewer: Any, run: Callable[[], None]) -> None:
         self._viewer, self._learned = viewer, list[str]()
-        self._named_axes: str | None = None
         self._suggested_axes: str | None = None
+        self._guess: Guess | None = None
+        self._loaded = Settings()  # what was loaded before there was an image to apply it to
+        self.is_users_choice, self._shown = False, ""
+        self._make_controls(viewer, run)
+        self._axes_row = row(self.axes, self.slices, label="Axes")
+        self.more = folded(
+            "Options",
+            form(self.detector),
+            self.options.more,
+            form(self.channel, self.mask, self.min_size, self.min_depth),
+            self.crop,
+        )
+        top = form(self.image, self._axes_row, self.level, self.voxel_size)
+        middle = [self.shows.row, self.assumption, self.labels, self.options.main, self.same_mask]
+        super().__init__(widgets=[top, *middle, self.more, self.run], labels=False)
+        self.margins = (0, 0, 0, 0)
+        self.native.layout().setSpacing(4)
+        self.image.changed.connect(self._image_changed)
+        self.detector.changed.connect(self._choose)
+        self.detector.native.activated.connect(lambda _: self._choose(self.detector.value))  # the same again
+        self.options.edited.connect(lambda: self._choose(self.detector.value, redraw=False))
+        for control in (self.axes, self.slices, self.channel):
+            control.changed.connect(self._layout_changed)
+        self.mask.changed.connect(self._show_state)
+        self.mask.native.activated.connect(lambda _: setattr(self.same_mask, "value", False))
+        self.labels.layer.changed.connect(self._show_state)
+        self.take(viewer.layers.selection.active)
+        self._image_changed()
+
+    def _make_controls(self, viewer: Any, run: Callable[[], None]) -> None:
         self.image = LayerChoice(
             viewer,
             lambda layer: isinstance(layer, Image) and not is_result(layer),
@@ -41,15 +82,11 @@ class InputPanel(Container):
             label="Image",
             tooltip="The layer to segment.",
         )
-        self.detector = narrow(ComboBox(choices=self._detector_choices, label="Shows"))
-        self.invert = CheckBox(
-            text="Dark on boundaries", tooltip="Invert the map, so that it is high on boundaries."
+        self.shows = Toggles(
+            {name: (text, DETECTORS[name].summary) for name, text in SHOWS.items()}, self._choose
         )
-        self.orient = CheckBox(
-            text="Orient (OWT)",
-            value=True,
-            tooltip="Weigh each boundary only by the ridges that run along it.",
-        )
+        self.detector = narrow(ComboBox(choices=self._detector_choices, label="Detector"))
+        self.options, self.labels, self.voxel_size = DetectorOptions(), LabelsInput(viewer), VoxelSize(viewer)
         self.axes = LineEdit(
             label="Axes", tooltip="A letter for each axis: Z, Y, X space; T time; C channels; S for RGB."
         )
@@ -58,9 +95,7 @@ class InputPanel(Container):
             ComboBox(choices=self._level_choices, label="Pyramid", tooltip="The resolution to segment at.")
         )
         self.channel = narrow(
-            ComboBox(
-                label="Channel", choices=self._channel_choices, tooltip="Use all channels, or one alone."
-            )
+            ComboBox(choices=self._channel_choices, label="Channel", tooltip="Use all, or one alone.")
         )
         self.mask = LayerChoice(
             viewer,
@@ -69,12 +104,11 @@ class InputPanel(Container):
             label="Mask",
             tooltip="Segment only where this layer is not 0.",
         )
-        self.scale = FloatSpinBox(label="Scale", max=999, step=0.5)
-        self.scale.native.setSpecialValueText("Automatic")
+        self.same_mask = CheckBox(
+            text="Keep this work's mask", value=True, tooltip="The work on this image was made inside a mask."
+        )
         self.min_size = SpinBox(
-            label="Min. size",
-            max=10**9,
-            tooltip="Smaller regions join a neighbour first. In pixels; 0 is automatic.",
+            label="Min. size", max=10**9, tooltip="No region has fewer pixels. 0 leaves it to the detector."
         )
         self.min_depth = FloatSpinBox(
             label="Depth",
@@ -82,59 +116,14 @@ class InputPanel(Container):
             step=0.01,
             tooltip="Basins less deep are filled first, to save memory. For a detector, try 0.02 to 0.05.",
         )
-        self.min_depth.native.setDecimals(3)
-        polarities = [("Automatic", None), ("Bright on dark", True), ("Dark on bright", False)]
-        self.bright = narrow(
-            ComboBox(
-                label="Objects",
-                choices=polarities,
-                tooltip="Set this if the background was taken for the objects.",
-            )
-        )
+        self.min_depth.native.setDecimals(4)
         self.crop = CheckBox(
             text="Try on the visible part only",
             tooltip="Zoom in first. The result is added beside any earlier one.",
         )
         self.assumption = note()
-        self.run = button(
-            "Segment", "Find the contours and build their hierarchy. Seeds and corrections are kept.", run
-        )
+        self.run = button("Segment", "Find the contours and build their hierarchy. Your marks are kept.", run)
         self.run.native.setStyleSheet("QPushButton:enabled { background-color: #0a74d6; color: white; }")
-        self._map_options, self._axes_row = (
-            row(self.invert, self.orient, label=" "),
-            row(self.axes, self.slices, label="Axes"),
-        )
-        self.shortcuts = {
-            name: button(title, DETECTORS[name].summary, partial(self._run_with, name, run))
-            for name, title in MICROSCOPY.items()
-        }
-        self.microscopy = column(note("For microscopy, press what it shows:"), row(*self.shortcuts.values()))
-        self.more = folded(
-            "Options",
-            form(self.mask, self.scale, self.bright, self.min_size, self.min_depth, self.channel),
-            self.crop,
-        )
-        super().__init__(
-            widgets=[
-                form(self.image, self.detector, self._map_options, self._axes_row, self.level),
-                self.assumption,
-                self.microscopy,
-                self.more,
-                self.run,
-            ],
-            labels=False,
-        )
-        self.margins = (0, 0, 0, 0)
-        self.native.layout().setSpacing(4)
-        self.image.changed.connect(self._image_changed)
-        self.detector.changed.connect(self._choose)
-        self.detector.changed.connect(self._detector_changed)
-        self.axes.changed.connect(self._show_axes)
-        self.slices.changed.connect(self._show_axes)
-        self.is_users_choice = False
-        self.detector.native.activated.connect(lambda _: self._choose(self.detector.value))  # the same again
-        self.take(viewer.layers.selection.active)
-        self._image_changed()
 
     def take(self, layer: Any) -> None:
         if layer is not None and layer in self.image.choices:
@@ -142,164 +131,228 @@ class InputPanel(Container):
 
     def settings(self) -> Settings:
         """As the controls stand."""
-        options = {
-            name: control.value
-            for name, control in (
-                ("scale", self.scale),
-                ("invert", self.invert),
-                ("orient", self.orient),
-                ("bright", self.bright),
-            )
-            if self._has(name)
-        }
-        if not options.get("scale"):
-            options.pop("scale", None)
-        return Settings(
-            self.detector.value,
-            options,
-            self.axes.value.strip().upper() or None,
-            self.channel.value,
-            self.slices.value,
+        return replace(
+            self._loaded,
+            detector=self.detector.value,
+            options=self.options.values,
+            axes=self._letters or None,
+            channel=self.channel.value if self.image.value is not None else self._loaded.channel,
+            slices=self.slices.value,
             min_size=self.min_size.value or None,
             min_depth=self.min_depth.value,
         )
 
     def show_settings(self, settings: Settings) -> None:
-        if settings.detector and settings.detector not in DETECTORS:
-            self.offer_learned(settings.detector)
-        if settings.detector not in (None, self.detector.value):
-            self._choose(settings.detector)
-        self.scale.value, self.invert.value = (
-            settings.options.get("scale") or 0,
-            bool(settings.options.get("invert")),
-        )
-        self.bright.value = settings.options.get("bright")
-        if settings.options.get("orient") is not None:
-            self.orient.value = settings.options["orient"]
+        self._loaded = settings if self.image.value is None else Settings()
         self.slices.value, self.min_size.value = settings.slices, settings.min_size or 0
         self.min_depth.value = settings.min_depth
-        if settings.axes and sorted(settings.axes) != sorted(self.axes.value):
+        if settings.axes and sorted(settings.axes) != sorted(self._letters):
             self.axes.value = settings.axes
         self.channel.value = settings.channel if settings.channel in self.channel.choices else None
+        work = self._work()
+        if work is not None and work.source.settings is settings and _starts_from_labels(work):
+            self._choose("labels")
+        elif settings.detector or settings.options:
+            chosen = settings.detector or self.detector.value, settings.options
+            self.is_users_choice |= chosen != (self.detector.value, self.options.values)
+            self._show_detector(*chosen)
 
     def own_geometry(self, settings: Settings) -> dict[str, Any]:
         """The axes and spacing that a batch could not read from the layer's file; None for the others."""
         layer = self.image.value
         if settings.axes is None:
             return {}
-        spacing = tuple(
-            abs(float(size))
-            for size, letter in zip(layer.scale, settings.axes, strict=False)
-            if letter in SPACE
-        )
-        from_file = set(spacing) == {1} or list(layer.scale) == layer.metadata.get(FILE_SCALE_KEY)
         named = settings.axes == self._suggested_axes and (AXES_KEY in layer.metadata or layer.ndim == 2)
-        return {"axes": None if named else settings.axes, "spacing": None if from_file else spacing}
+        spacing = given_spacing(layer, settings.axes) or settings.spacing
+        return {"axes": None if named else settings.axes, "spacing": spacing}
 
     def offer_learned(self, path: str) -> None:
-        if path not in self._learned:
-            self._learned.append(path)
-            self.detector.reset_choices()
         self._choose(path)
 
-    def layer_input(self, settings: Settings) -> tuple[Image, LayerInput]:
-        layer = self.image.value
+    def source(self, settings: Settings) -> tuple[Any, Source]:
+        """The layer that the result will lie on, and what the pipeline needs from the layers."""
+        layer, mask, self._loaded = self.image.value, self.mask.value, Settings()
+        labels = self.labels.layers(but=mask) if settings.detector == "labels" else []
+        if labels and (layer in (None, labels[0]) or not self.labels.along_image.value):
+            axes = self._letters if layer is labels[0] else named_axes(labels[0]) or assumed_axes(labels[0])
+            layer, settings = labels[0], replace(settings, axes=axes, channel=None)
         if layer is None:
             raise ValueError("Open an image first.")
         if settings.axes is None:
-            raise ValueError(
-                f'Name the axes of this layer of shape {finest(layer).shape}, such as "TZYX" or "ZCYX".'
-            )
-        rearranged = as_photographed(layer) or with_channels_first(
-            layer, Axes.of(finest(layer).shape, settings.axes).letters
-        )
-        if rearranged is not None:
-            layer.visible = False
-            self.take(self._viewer.add_layer(rearranged))
-            settings = replace(settings, axes=self.axes.value)
+            shape = image_levels(layer)[0].shape
+            raise ValueError(f'Name the axes of this layer of shape {shape}, such as "TZYX" or "ZCYX".')
+        if (
+            layer is self.image.value
+            and (usable := usable_layer(self._viewer, layer, settings.axes)) is not layer
+        ):
+            self.take(usable)
+            settings = replace(settings, axes=self._letters)
             self.show_settings(settings)
-            return self.layer_input(settings)
-        return layer, LayerInput.of(layer, settings, self.level.value or 0, self.crop.value, self.mask.value)
+            return self.source(settings)
+        level = self.level.value or 0 if layer is self.image.value else 0
+        source = layer_source(layer, settings, level, self.crop.value, mask, labels)
+        if settings.detector == "labels":
+            source = _for_labels(source, along_image=bool(labels) and layer is not labels[0])
+        return layer, self._with_earlier_mask(source)
 
-    def _choose(self, detector: Any) -> None:
-        self.is_users_choice, self.detector.value, self.microscopy.visible = True, detector, False
+    @property
+    def _letters(self) -> str:
+        return self.axes.value.strip().upper()
 
-    def _run_with(self, detector: str, run: Callable[[], None]) -> None:
-        self._choose(detector)
-        run()
+    def _work(self) -> Any:
+        """The document that was last made from the chosen image."""
+        view = find_view(self.image.value)
+        return None if view is None else view.document
+
+    @property
+    def _has_earlier_mask(self) -> bool:
+        work = self._work()
+        return self.mask.value is None and work is not None and work.source.mask is not None
+
+    def _with_earlier_mask(self, source: Source) -> Source:
+        if not (self._has_earlier_mask and self.same_mask.value):
+            return source
+        work = self._work()
+        if (work.shape, work.source.corner) != (source.axes.label_shape, source.corner):
+            raise ValueError(
+                "This work's mask is for another resolution or crop. Choose a mask, or untick it."
+            )
+        return replace(source, mask=work.source.mask)
+
+    def _choose(self, detector: str, redraw: bool = True) -> None:
+        self.is_users_choice = True
+        if redraw:
+            guessed = self._guess.options if self._guess and self._guess.detector == detector else {}
+            self._show_detector(detector, self.options.values if detector == self._shown else guessed)
+        self._show_state()
+
+    def _show_detector(self, detector: str, options: dict[str, Any]) -> None:
+        self._shown = detector
+        with quietly(self.detector):
+            if detector not in self.detector.choices:
+                self._learned.append(detector)
+                self.detector.reset_choices()
+            self.detector.value = detector
+        if detector == "labels" and self._guess != GUESSES["labels"]:
+            self.labels.suggest(but=self.mask.value)
+        self._suggest_axes()
+        layer, axes = self.image.value, self._axes()
+        is_colour = axes is not None and axes.colour and self._guess != GUESSES["classes"]
+        names = [] if axes is None else channel_names(layer, axes.letters)
+        self.options.show(_class_of(detector), options, names, is_colour)
+        self._show_state()
+
+    def _axes(self) -> Axes | None:
+        """None while they do not fit the layer."""
+        with suppress(ValueError):
+            if self.image.value is not None and self._letters:
+                return Axes.of(self._array().shape, self._letters, self.slices.value)
+        return None
+
+    def _array(self) -> Any:
+        return image_levels(self.image.value)[self.level.value or 0]
 
     def _detector_choices(self, _: Any) -> list[tuple[str, str]]:
-        return [(entry.title, name) for name, entry in DETECTORS.items()] + [
-            (f"Learned: {Path(path).stem}", path) for path in self._learned
-        ]
+        learned = [(f"Learned: {Path(path).stem}", path) for path in self._learned]
+        return [(entry.title, name) for name, entry in DETECTORS.items()] + learned
 
     def _level_choices(self, _: Any) -> list[tuple[str, int]]:
-        levels = [] if self.image.value is None else levels_of(self.image.value)
-        return [
-            (f"{index}: {' × '.join(map(str, level.shape))}", index) for index, level in enumerate(levels)
-        ]
+        levels = [] if self.image.value is None else image_levels(self.image.value)
+        return [(f"{at}: {' × '.join(map(str, level.shape))}", at) for at, level in enumerate(levels)]
 
     def _channel_choices(self, _: Any) -> list[tuple[str, int | None]]:
-        shape = () if self.image.value is None else finest(self.image.value).shape
-        sizes = [
-            size for size, letter in zip(shape, self.axes.value.upper(), strict=False) if letter in CHANNELS
-        ]
-        return [("All", None), *((str(index), index) for index in range(math.prod(sizes) if sizes else 0))]
+        names = [] if self._axes() is None else channel_names(self.image.value, self._letters)
+        return [("All", None), *((name, index) for index, name in enumerate(names))]
 
-    def _has(self, setting: str) -> bool:
-        entry = DETECTORS.get(self.detector.value)
-        return entry is not None and any(field.name == setting for field in fields(entry.load()))
+    def _suggest_axes(self) -> None:
+        layer, has_channels = self.image.value, self.detector.value in ("oriented-map", "affinities")
+        suggested = "" if layer is None else named_axes(layer) or assumed_axes(layer, has_channels) or ""
+        if suggested != self._suggested_axes:
+            with quietly(self.axes, self.channel):
+                self._suggested_axes = self.axes.value = suggested
+                self.channel.reset_choices()
 
     def _image_changed(self) -> None:
-        layer = self.image.value
-        self.run.enabled = layer is not None
-        self.level.reset_choices()
+        layer, self._suggested_axes, self.same_mask.value = self.image.value, None, True
+        with quietly(self.slices, self.channel):
+            self.level.reset_choices()
+            self._suggest_axes()
+            if layer is not None:
+                self.level.value = default_level(layer)
+                self.slices.value &= layer.ndim > 2
+                wanted = own_channel(layer) if self._loaded.channel is None else self._loaded.channel
+                self.channel.value = wanted if wanted in self.channel.choices else None
+        self._layout_changed(is_new=True)
+
+    def _layout_changed(self, _: object = None, is_new: bool = False) -> None:
+        layer, axes, self._guess = self.image.value, self._axes(), None
+        with quietly(self.channel):
+            self.channel.reset_choices()
+        self.voxel_size.show_layer(layer, None if axes is None else axes.letters)
+        hint = None if layer is None else layer.metadata.get("detector")
+        if axes is not None and hint not in DETECTORS:
+            with suppress(ValueError, OSError):  # Segment will say what is wrong with the pixels
+                self._guess = guess_detector(self._array(), axes, self.channel.value)
+        if hint in DETECTORS and is_new:
+            self._show_detector(hint, {})
+        elif self._guess is not None and not self.is_users_choice:
+            self._show_detector(self._guess.detector, self._guess.options)
+        else:
+            self._show_detector(self.detector.value, self.options.values)
+
+    def _show_state(self) -> None:
+        layer, detector, guess = self.image.value, self.detector.value, self._guess
+        self.shows.show(detector)
+        self.detector.tooltip = (
+            DETECTORS[detector].summary if detector in DETECTORS else "Fitted to your labels."
+        )
+        self.labels.visible, self.same_mask.visible = detector == "labels", self._has_earlier_mask
+        self.run.enabled = layer is not None or (detector == "labels" and self.labels.layer.value is not None)
         self.level.visible = layer is not None and layer.multiscale
-        if layer is not None:
-            self.level.value, self.orient.value = default_level(layer), layer.ndim == 2
-            self.slices.value &= layer.ndim > 2
-            hint = layer.metadata.get("detector")
-            if hint in DETECTORS or not self.is_users_choice:
-                with quietly(self.detector):
-                    self.detector.value = (
-                        hint if hint in DETECTORS else default_detector(layer.rgb, layer.ndim)
-                    )
-        self._named_axes = None if layer is None else named_axes(layer)
-        self._suggested_axes = None
-        self._detector_changed()
-
-    def _detector_changed(self) -> None:
-        entry, layer = DETECTORS.get(self.detector.value), self.image.value
-        self.detector.tooltip = entry.summary if entry else "A detector fitted to your labels."
-        # The default for a grey image suits anything, but cells and nuclei have far better detectors.
-        self.microscopy.visible = (
+        self._axes_row.visible = layer is not None and len(image_levels(layer)[0].shape) - layer.rgb > 2
+        self.slices.visible = "Z" in self._letters
+        said = ["Open an image, or try File ▸ Open Sample ▸ napari-ucm."] if layer is None else []
+        if detector not in SHOWS:
+            said.append(f"Detector: {self.detector.current_choice}.")
+        elif guess is not None and (guess.detector != detector or not self.is_users_choice):
+            said.append(f"It looks like {guess.words}.")
+        if (
+            guess == GUESSES["classes"]
+            and detector == guess.detector
+            and "boundary" not in self.options.values
+        ):
+            said.append("Which channel is the boundary?")
+        if (
             layer is not None
-            and not layer.rgb
-            and not self.is_users_choice
-            and self.detector.value == "gradient"
-        )
-        self._map_options.visible, self.orient.visible = self._has("invert"), self._has("orient")
-        self.scale.enabled, self.bright.visible = self._has("scale"), self._has("bright")
-        self.scale.tooltip = getattr(entry and entry.load(), "scale_help", "This detector has no scale.")
-        suggested = (
-            ""
-            if layer is None
-            else self._named_axes or assumed_axes(layer, self.detector.value == "oriented-map") or ""
-        )
-        if suggested != self._suggested_axes:
-            self._suggested_axes = self.axes.value = suggested
-        self._show_axes()
+            and layer.ndim > 2
+            and self._letters == self._suggested_axes
+            and not named_axes(layer)
+        ):
+            assumed = f"The layer names no axes, so it is taken as {self._letters}. For a movie, write TYX."
+            said.append(assumed if self._letters else "Name the axes, such as TZYX or ZCYX.")
+        self.assumption.value, self.assumption.visible = " ".join(said), bool(said)
 
-    def _show_axes(self) -> None:
-        layer, letters = self.image.value, self.axes.value.upper()
-        self._axes_row.visible = layer is not None and layer.ndim > 2
-        self.slices.visible = "Z" in letters
-        self.channel.reset_choices()
-        text = "Open an image, or try File ▸ Open Sample ▸ napari-ucm." if layer is None else ""
-        if layer is not None and not self._named_axes and layer.ndim > 2 and letters == self._suggested_axes:
-            text = (
-                f"The layer names no axes, so it is taken as {letters}. For a movie, write TYX."
-                if letters
-                else "Name the axes, such as TZYX or ZCYX."
-            )
-        self.assumption.value, self.assumption.visible = text, bool(text)
+
+def _class_of(detector: str) -> type[Detector] | None:
+    with suppress(ValueError, OSError):  # Segment will say why it cannot be loaded
+        return type(get_detector(detector))
+    return None
+
+
+def _starts_from_labels(document: Any) -> bool:
+    is_given = any(tree.ids is not None and tree.nuclei.empty for tree in document.trees.at_hand)
+    return bool(document.source.labels) or is_given
+
+
+def _for_labels(source: Source, along_image: bool) -> Source:
+    """At the level where they are as given, whatever that of earlier work on the image was."""
+    settings = replace(source.settings, threshold=MAJORITY, regions=None, best=None)
+    if along_image:
+        found = guess_splitter(source.image, source.axes, settings.channel)
+        settings = replace(settings, detector=found.detector, options=found.options)
+    elif (
+        not source.labels and guess_detector(source.image, source.axes, settings.channel).detector != "labels"
+    ):
+        if len(np.unique(np.asarray(source.image[..., ::4, ::4]))) > 2:
+            raise ValueError("This image does not look like labels. Choose the layer that holds them.")
+    return replace(source, settings=settings)

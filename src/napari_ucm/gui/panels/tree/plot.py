@@ -17,6 +17,7 @@ LEVEL_COLOUR, MARK_COLOUR = QColor("#0a84ff"), QColor("#ffd60a")
 
 class DendrogramPlot(QWidget):
     hovered, clicked, level_dragged = Signal(int), Signal(int), Signal(float)
+    appeared = Signal()
 
     def __init__(self, title: str) -> None:
         super().__init__()
@@ -73,6 +74,9 @@ class DendrogramPlot(QWidget):
 
     def mouseReleaseEvent(self, event: Any) -> None:
         self._dragging = False
+
+    def showEvent(self, event: Any) -> None:
+        self.appeared.emit()
 
     def leaveEvent(self, event: Any) -> None:
         self.hovered.emit(0)

@@ -1,0 +1,1 @@
+"""The panels that show the tree itself, and work with its nodes."""
