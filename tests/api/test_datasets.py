@@ -68,7 +68,7 @@ def test_a_done_image_without_objects_is_a_negative_example(tmp_path):
     annotate(tmp_path / "10.png", "car", "dog")
     annotate(tmp_path / "9.png")
     assert export_coco(tmp_path / "all.json", tmp_path) == [tmp_path / "9.png.ucm"]
-    Headway.note(tmp_path, None, [("9.png.ucm", True)])
+    Headway(tmp_path).mark("9.png.ucm", True)
     assert export_coco(tmp_path / "all.json", tmp_path) == []
     coco = COCO(tmp_path / "all.json")
     assert [(image["file_name"], len(coco.imgToAnns[id])) for id, image in coco.imgs.items()] == [

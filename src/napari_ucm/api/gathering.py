@@ -45,7 +45,7 @@ class Gathering:
     def __post_init__(self) -> None:
         self.summaries = {item: summary_of(item) for item in self.items if isinstance(item, Path)}
         self._home = self.folder or next((file.parent for file in self.summaries), None)
-        self._done = Headway.of_folder(self._home).done if self._home else set()
+        self._done = Headway(self._home).done if self._home else set()
         self._any_marks = any(summary.has_marks for summary in self.summaries.values())
         self._any_classes = any(map(_has_classes, self.summaries.values()))
 

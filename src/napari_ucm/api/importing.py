@@ -16,7 +16,7 @@ from ..editing.settings import Settings
 from ..editing.source import Source
 from ..editing.trees import Trees
 from ..image.frames import Frame
-from ..io.class_list import ClassList, class_file
+from ..io.class_list import ClassList, ObjectClass, class_file
 from ..io.folder import Entry
 from ..io.placement import Placement
 from ..io.read.images import read_image
@@ -161,6 +161,10 @@ class Import:
         self._laid = drawing.laid(_placement(document))
         self._frames = _by_frame(self._laid, document, frame)
 
+    @property
+    def classes(self) -> list[ObjectClass | str]:
+        return [*self._drawing.classes, *filter(None, dict.fromkeys(self._laid.names.values()))]
+
     def add_to(self, document: Document) -> Report:
         laid, work, editor, report = self._laid, document.annotations, Editor(document), self._report
         own = np.array(sorted(laid.names), np.int64)
@@ -189,7 +193,7 @@ class Import:
         report.left_out += laid.left_out
         report.left_out["on planes that the image does not have"] += len(own) - len(placed)
         report.overlapped += laid.overlapped
-        report.classes = report.classes.including([*self._drawing.classes, *names.values()])
+        report.classes = report.classes.including(self.classes)
         return report
 
 

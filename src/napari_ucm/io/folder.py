@@ -1,7 +1,7 @@
 """What lies in a folder that is being annotated: each image's work, and how far the job has got."""
 
 import json
-from collections.abc import Iterable
+import os
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,7 +13,7 @@ from .read.checked import checked, read_json
 from .read.kinds import natural_order
 from .work.file import Summary, pixel_digest
 
-PROGRESS_FILE = "ucm-progress.json"
+DONE_FILE, LAST_FILE = "ucm-done.json", ".ucm-last"
 
 
 class Entry(NamedTuple):
@@ -38,30 +38,39 @@ def export_folder_for(folder: Path) -> Path:
     return folder.parent / f"{folder.name}_export"
 
 
-class Headway(BaseModel):
-    """The names of the work files that are done, and of the one that was open last."""
-
+class _Marks(BaseModel):
     done: set[str] = set()
-    last: str | None = None
 
-    @classmethod
-    def of_folder(cls, folder: Path) -> "Headway":
-        path = folder / PROGRESS_FILE
+
+class Headway:
+    """Which images of a folder are done, and which was open last. Both go by the names of the work files."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self.done = self._read()
+
+    def mark(self, name: str, is_done: bool) -> None:
+        """Change the file as it is now, so that the marks of others who work in the folder stay."""
+        self.done = self._read()
+        if is_done != (name in self.done):
+            with replacing(self._folder / DONE_FILE) as partial:
+                partial.write_text(json.dumps({"done": sorted(self.done ^ {name})}, separators=(",\n", ":")))
+            self.done ^= {name}
+
+    def last(self) -> str:
+        path = self._folder / LAST_FILE
+        return os.fsdecode(path.read_bytes()) if path.exists() else ""
+
+    def stop_at(self, name: str) -> None:
+        with replacing(self._folder / LAST_FILE, durable=False) as partial:
+            partial.write_bytes(os.fsencode(name))
+
+    def _read(self) -> set[str]:
+        path = self._folder / DONE_FILE
         try:
-            return checked(cls, read_json(path), "It") if path.exists() else cls()
+            return checked(_Marks, read_json(path), "It").done if path.exists() else set()
         except ValueError as error:
             raise ValueError(f"Cannot read the done marks in {path}. {error}") from error
-
-    @classmethod
-    def note(cls, folder: Path, last: str | None, done: Iterable[tuple[str, bool]] = ()) -> "Headway":
-        """Change the file as it is now, so that the marks of others who work in the folder stay."""
-        headway, marks = cls.of_folder(folder), dict(done)
-        names = (headway.done | marks.keys()) - {name for name, is_done in marks.items() if not is_done}
-        new = cls(done=names, last=last or headway.last)
-        if new != headway:
-            with replacing(folder / PROGRESS_FILE) as partial:
-                partial.write_text(json.dumps({"last": new.last, "done": sorted(new.done)}, indent=1))
-        return new
 
 
 def is_outdated(summary: Summary, image: Any) -> bool:

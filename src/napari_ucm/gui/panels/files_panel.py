@@ -1,4 +1,4 @@
-"""Saving, exporting, and working through a folder."""
+"""Saving, importing and exporting, for one image or a folder."""
 
 import shutil
 from collections.abc import Callable
@@ -6,78 +6,79 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from magicgui.widgets import ComboBox, Container, Label
-from napari.utils.notifications import show_info
-from psygnal import Signal
-from qtpy.QtCore import Qt
+from magicgui.widgets import CheckBox, Container, FloatSpinBox
+from napari.utils.notifications import show_info, show_warning
 from qtpy.QtWidgets import QFileDialog
 
-from ...api.exporting import FORMATS, export_coco
+from ...api.exporting import FORMATS, export
+from ...api.importing import Import, read_for
+from ...api.report import Report
 from ...core.atomic import replacing
-from ...core.progress import Progress
 from ...editing.settings import Settings
+from ...io.folder import export_folder_for
 from ...io.settings_file import detector_file, load_settings, save_settings
 from ..view import View
+from ..work.classes import classes_of
 from ..work.folder import Folder
-from ..work.results import Result
 from ..work.tasks import Errands, Runner
 from ..work.unsaved import beside, choose_file, choose_work_file
-from .controls import button, form, narrow, note, row
+from ..work.work_file import file_of
+from .controls import button, folded, form, note, row
+from .folder_panel import FolderPanel, choose_target
 from .panel import ViewPanel
 
-FOLDER_HELP = "Step through a folder with the same settings. Work is saved beside each image."
-
-
-def _write(errands: Errands, path: str | Path | None, write: Callable[[Any, Progress], object]) -> None:
-    def tell(left_out: list[Path] | None) -> None:
-        names = ", ".join(work.stem for work in left_out or ())
-        show_info(
-            f"Wrote {Path(path or '').name}"
-            + (names and f". Left out, having no seeds or corrections: {names}")
-        )
-
-    if path:
-        errands.start(lambda progress: write(path, progress), tell)
+IMPORTS = "Annotations (*.json *.geojson *.txt *.zip *.roi *.png *.tif *.tiff)"
 
 
 class SavePanel(ViewPanel):
-    def __init__(self, errands: Errands) -> None:
-        self._errands = errands
-        self.result = narrow(
-            ComboBox(
-                choices=[("The regions", False), ("The seeded labelling", True)], tooltip="What to export."
-            )
-        )
-        self.export = button("Export…", f"{', '.join(FORMATS.values())}.", self._export)
+    def __init__(
+        self, errands: Errands, options: Callable[[], dict[str, Any]], tell: Callable[[Report], None]
+    ) -> None:
+        self._errands, self._options, self._tell = errands, options, tell
         self.save = button(
             "Save work…",
-            "One .ucm file with the image, hierarchy, seeds and corrections. Drop it on napari to carry on.",
+            "One .ucm file with the image, hierarchy, seeds and objects. Drop it on napari to carry on.",
             self._save,
         )
-        super().__init__(self.save, row(self.result, self.export))
-
-    def links(self, view: View) -> list[tuple[Any, Callable[[], None]]]:
-        return [(view.seeded_changed, self._offer_seeded)]
-
-    def _offer_seeded(self) -> None:
-        self.result.value = self.view.annotations.has("seeds", "assigned")
+        self.load = button(
+            "Import…", "Objects from COCO, labelme, YOLO, QuPath, ImageJ or a label image.", self._import
+        )
+        self.export = button("Export…", f"{', '.join(FORMATS.values())}.", self._export)
+        super().__init__(row(self.save, self.load, self.export))
 
     def _save(self) -> None:
         if path := choose_work_file(self.native, view := self.view):
-            view.path, save = path, view.saver(path)
-            _write(self._errands, path, lambda _, progress: save(progress))
+            file_of(view).path = path
+            self._errands.start(file_of(view).saver(path), lambda _: show_info(f"Wrote {Path(path).name}"))
+
+    def _import(self) -> None:
+        view, document, classes = self.view, self.view.document, classes_of(self.view)
+        path = QFileDialog.getOpenFileName(self.native, "Import objects", beside(view, ""), IMPORTS)[0]
+        frame, known = view.frame, classes.list
+
+        def add(objects: Import) -> None:
+            if view.is_closed or view.document is not document:
+                show_warning(f"{Path(path).name} was not imported, since its image is no longer shown.")
+                return
+            classes.change(lambda listed: listed.including(objects.classes))
+            self._tell(objects.add_to(document))
+
+        if path:
+            self._errands.start(lambda _: read_for(document, Path(path), known, frame), add)
 
     def _export(self) -> None:
         view = self.view
-        path = choose_file(
-            self.native, "Export", beside(view, f"{view.series.source.name} labels".strip()), FORMATS
-        )
-        _write(self._errands, path, Result(view, self.result.value).export)
+        suggestion = Path(beside(view, f"{view.document.source.name} labels".strip()))
+        if len(suggestion.parts) > 1:
+            suggestion = export_folder_for(suggestion.parent) / suggestion.name
+        if not (path := choose_target(self.native, "Export", suggestion, FORMATS)):
+            return
+        work = view.tree if Path(path).suffix.lower() == ".mat" else view.snapshot()
+        options = {"class_list": classes_of(view).list, "tolerance": self._options()["tolerance"]}
+        self._errands.start(lambda progress: export(path, work, **options, progress=progress), self._tell)
 
 
 class FilesPanel(Container):
-    moved = Signal()  # to another image of the folder
-
     def __init__(
         self,
         viewer: Any,
@@ -87,90 +88,56 @@ class FilesPanel(Container):
         folder_settings: Callable[[], Settings],
         use_settings: Callable[[Settings], None],
     ) -> None:
-        self._viewer, self._runner, self._settings, self._use_settings = (
-            viewer,
-            runner,
-            settings,
-            use_settings,
+        self._settings, self._use_settings = settings, use_settings
+        self.work = SavePanel(errands, self._options, self._tell)
+        self.steps = FolderPanel(viewer, runner, errands, folder_settings, self._options, self._tell)
+        self.stepper, self.moved, self.open_folder = (
+            self.steps.stepper,
+            self.steps.moved,
+            self.steps.open_folder,
         )
-        self._errands, self._folder_settings = errands, folder_settings
-        self.folder: Folder | None = None
-        self.work = SavePanel(errands)
+        self.report = note()
+        self.tolerance = FloatSpinBox(
+            label="Simplify",
+            max=100,
+            step=0.5,
+            tooltip="How many pixels an exported outline may move. 0 is exact.",
+        )
+        self.tolerance.native.setSuffix(" px")
+        self.regions = CheckBox(
+            text="Export all: regions too",
+            tooltip="Also take the regions of the cut that nobody picked or gave a class.",
+        )
+        self.only_done = CheckBox(text="Export all: only done images")
         self.save_settings = button(
             "Save…", "For a batch: napari-ucm segment FILES --settings FILE", self._save_settings
         )
         self.load_settings = button("Load…", "Set the controls from a settings file.", self._load_settings)
-        self.open = button("Open…", FOLDER_HELP, self._choose_folder)
-        self.coco = button(
-            "COCO…", "One COCO file for all the saved work in this folder.", self._export_folder
+        more = folded(
+            "Options",
+            form(self.tolerance, row(self.save_settings, self.load_settings, label="Settings")),
+            self.regions,
+            self.only_done,
         )
-        self.position = Label()
-        self.position.native.setAlignment(Qt.AlignmentFlag.AlignCenter)
-        self.previous = button(
-            "◀ Previous", "Save this image's work, and open the one before.", lambda: self._step(-1)
-        )
-        self.next = button("Next ▶", "Save this image's work, and open the next one.", lambda: self._step(1))
-        self.stepper = row(self.previous, self.position, self.next)  # the dock keeps it in sight
-        super().__init__(
-            widgets=[
-                self.work,
-                form(
-                    row(self.save_settings, self.load_settings, label="Settings"),
-                    row(self.open, self.coco, label="Folder"),
-                ),
-                note(FOLDER_HELP),
-            ],
-            labels=False,
-        )
+        super().__init__(widgets=[self.work, self.steps, self.report, more], labels=False)
         self.margins = (0, 0, 0, 0)
-        self.coco.enabled = False
+        self.report.visible = False
+
+    @property
+    def folder(self) -> Folder | None:
+        return self.steps.folder
 
     def set_view(self, view: View | None) -> None:
         self.work.set_view(view)
 
-    def open_folder(self, path: Path) -> None:
-        folder = Folder(path, self._viewer, self._runner, self._folder_settings)
+    def _options(self) -> dict[str, Any]:
+        regions = self.regions.value or None
+        return {"tolerance": self.tolerance.value, "regions": regions, "only_done": self.only_done.value}
 
-        def switch() -> None:
-            if self.folder is not None:
-                self.folder.close()
-            self.folder, self.coco.enabled = folder, True
-            folder.moved.connect(self._show_position)
-            folder.moved.connect(self.moved.emit)
-            folder.start()
-
-        switch() if self.folder is None else self.folder.save(switch)
-
-    def _choose_folder(self) -> None:
-        if path := QFileDialog.getExistingDirectory(self.native, "A folder of images"):
-            self.open_folder(Path(path))
-
-    def _step(self, steps: int) -> None:
-        if self.folder is not None:
-            self.folder.step(steps)
-
-    def _show_position(self) -> None:
-        if self.folder is not None:
-            index, images = self.folder.index, self.folder.images
-            self.stepper.visible, self.previous.enabled, self.next.enabled = (
-                True,
-                index > 0,
-                index + 1 < len(images),
-            )
-            self.position.value = f"{index + 1 or '–'} of {len(images)}"
-
-    def _export_folder(self) -> None:
-        if (folder := self.folder) is not None:
-            path = choose_file(
-                self.native, "Export the folder", str(folder.path / "annotations"), {".json": "COCO JSON"}
-            )
-            folder.save(
-                lambda: _write(
-                    self._errands,
-                    path,
-                    lambda path, progress: export_coco(path, folder.path, progress=progress),
-                )
-            )
+    def _tell(self, report: Report) -> None:
+        """It stays in the panel, since a notification is gone before a long one is read."""
+        self.report.value, self.report.visible = str(report), True
+        (show_warning if report.failed else show_info)(str(report))
 
     def _save_settings(self) -> None:
         settings = self._settings()

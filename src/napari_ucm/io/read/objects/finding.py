@@ -3,6 +3,7 @@
 import os
 from collections import defaultdict
 from pathlib import Path
+from typing import Any
 
 from ...class_list import FILE_NAME, ClassList
 from ..checked import read_json
@@ -26,6 +27,17 @@ def read_objects(
         return read_label_image(path, known)
 
 
+def data_set_of(file: Path) -> Path:
+    """A COCO file itself, and for a file of any other data set, the folder to search."""
+    with reading(file):
+        return file if _coco_values(file) else file.parent
+
+
+def _coco_values(path: Path) -> Any:
+    values = read_json(path) if path.suffix.lower() == ".json" else None
+    return values if isinstance(values, dict) and "images" in values else None
+
+
 class AnnotationFiles:
     """A COCO file, or a folder that is searched at every depth for files named as the images are."""
 
@@ -40,8 +52,7 @@ class AnnotationFiles:
             self._index({image.resolve() for image in images})
             return
         with reading(path):
-            values = read_json(path) if path.suffix.lower() == ".json" else None
-            if not (isinstance(values, dict) and "images" in values):
+            if not (values := _coco_values(path)):
                 raise ValueError("For many images, give a COCO file, or the folder with a file for each.")
             self._coco = CocoFile(values)
 
