@@ -18,11 +18,11 @@ from ...editing.settings import Settings
 from ...io.folder import Entry
 from ...io.read.objects.finding import data_set_of
 from ..work.folder import Folder
-from ..work.tasks import Errands, Runner, report_error
+from ..work.tasks import Errands, Runner
 from ..work.unsaved import choose_file
 from .controls import button, column, narrow, note, quietly, row
 from .file_list import FileList
-from .tables import short_table, show_row
+from .tables import reported, short_table, show_row
 
 FOLDER_HELP = "Step through a folder with the same settings. Work is saved beside each image."
 
@@ -46,9 +46,7 @@ class FolderPanel(Container):
         self.folder: Folder | None = None
         self.previous = button("◀", "Save, and open the image before (Page Up).", lambda: self._step(-1))
         self.next = button("Next ▶", "Save, and open the next image (Page Down).", lambda: self._step(1))
-        self.done = CheckBox(
-            text="Done", tooltip="Shift+Page Down ticks it, and goes to the next image to do."
-        )
+        self.done = CheckBox(text="Done", tooltip="Shift+Page Down ticks it and goes to the next to do.")
         self.position = Label()
         self.position.native.setAlignment(Qt.AlignmentFlag.AlignCenter)
         self.stepper = row(self.previous, self.position, self.done, self.next)
@@ -61,8 +59,8 @@ class FolderPanel(Container):
         self.export = button("Export all…", "The saved work of all images, as one data set.", self._export)
         self.load = button(
             "Import all…",
-            "Choose a COCO file; or any file of a labelme, YOLO, VOC, GeoJSON or ImageJ data set, to take all "
-            "of it. Images that have work keep it.",
+            "Choose a COCO file; or any file of a labelme, YOLO, VOC, GeoJSON or ImageJ data set, to take "
+            "all of it. Images that have work keep it.",
             self._import,
         )
         self._exchange = column(row(self.format, self.export))
@@ -86,7 +84,7 @@ class FolderPanel(Container):
             folder.changed.connect(self._show_entry)
             self._show_tally()
             for key, action in self._keys().items():
-                self._viewer.bind_key(key, lambda _, action=action: _reported(action), overwrite=True)
+                self._viewer.bind_key(key, lambda _, action=action: reported(action)(), overwrite=True)
             folder.start()
 
         switch() if self.folder is None else self.folder.save(switch)
@@ -195,7 +193,7 @@ class FolderPanel(Container):
 
 
 def choose_target(parent: Any, title: str, suggestion: Path, filters: dict[str, str] | None) -> str | None:
-    """Ask for a file, or without `filters` for the name of a folder. The suggested place is made if it is taken."""
+    """Ask for a file, or without `filters` for a folder. The suggested place stays only if it is chosen."""
     home, is_new = suggestion.parent, not suggestion.parent.exists()
     with suppress(OSError):
         home.mkdir(exist_ok=True)
@@ -212,10 +210,3 @@ def choose_target(parent: Any, title: str, suggestion: Path, filters: dict[str, 
             with suppress(OSError):
                 made.rmdir()
     return chosen
-
-
-def _reported(action: Callable[[], None]) -> None:
-    try:
-        action()
-    except (ValueError, OSError) as error:
-        report_error(error)

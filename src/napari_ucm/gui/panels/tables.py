@@ -1,17 +1,20 @@
 """What the short lists in the dock have in common."""
 
 import html
+from collections.abc import Callable
 from typing import Any
 
 from qtpy.QtCore import QAbstractTableModel, QModelIndex, Qt
 from qtpy.QtWidgets import QAbstractItemView, QHeaderView, QTableView
+
+from ..work.tasks import report_error
 
 Role = Qt.ItemDataRole
 NO_PARENT = QModelIndex()
 
 
 def short_table(model: QAbstractTableModel, rows: int, widths: list[int | None]) -> QTableView:
-    """It shows this many rows, all of one height, so that Qt measures none. A width of None takes the rest."""
+    """It shows this many rows, all of one height, so that Qt measures none. A width of None stretches."""
     table = QTableView()
     model.setParent(table)
     table.setModel(model)
@@ -59,3 +62,15 @@ def is_ticked(value: Any) -> bool:
 def as_tip(text: str) -> str:
     """Qt would read a name in a tooltip as markup."""
     return f"<span>{html.escape(text)}</span>"
+
+
+def reported(action: Callable[..., object]) -> Callable[..., None]:
+    """For Qt to call. Bad input becomes a message."""
+
+    def act(*arguments: Any) -> None:
+        try:
+            action(*arguments)
+        except (ValueError, OSError) as error:
+            report_error(error)
+
+    return act

@@ -94,7 +94,7 @@ class Folder:
         return next((index for index in order if not self.is_done(index)), None)
 
     def set_done(self, index: int, is_done: bool, then: Callable[[], Any] = lambda: None) -> None:
-        """The image in view is saved first, even with no marks: to a trainer, it shows that nothing is there."""
+        """The image in view is saved first, even with no marks: it shows a trainer that nothing is there."""
 
         def mark() -> None:
             try:

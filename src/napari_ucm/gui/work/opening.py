@@ -23,7 +23,7 @@ from .warm_up import warm_display
 
 
 class Opened(NamedTuple):
-    """`pixels` are those of the image's file. `warning` is set if they are not what the saved work was for."""
+    """`pixels` are those of the image's file. `warning` says that the saved work was for others."""
 
     document: Document
     pixels: Any
@@ -87,7 +87,7 @@ def _on_new_pixels(
         return Opened(prepared(file.source(settings), None, progress), file.data, False, warning)
     document = prepared(source, None, progress)
     document.take_work_of(old)
-    warning = f"{changed}. Check the old marks on the new pixels: exports leave it out until you edit it or mark it done."
+    warning = f"{changed}. Check the old marks: exports leave it out until you edit it or mark it done."
     return Opened(document, file.data, True, warning)
 
 
