@@ -2,37 +2,59 @@
 
 import threading
 from collections.abc import Callable, Generator, Iterator
-from functools import cache
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
 from typing import Any, NamedTuple
 
 from napari.utils.notifications import show_error
 from numba.core import event
 from psygnal import Signal
 from qtpy import QtCore
+from superqt import ensure_main_thread
 
 from ...core.progress import Progress
 
 COMPILING = "Compiling (first use only)"
+
+# Qt's pool has a thread for each core, so on a small machine a save would wait for a build.
+_pool, _probe = ThreadPoolExecutor(64, "ucm-job"), ThreadPoolExecutor(1, "ucm-probe")
+_unfinished: set[Future[None]] = set()
 
 
 class Cancelled(Exception):
     """Raised inside a job at its next report of progress."""
 
 
-class _Mailbox(QtCore.QObject):
-    posted = QtCore.Signal(object)
+def submit(function: Callable[[], object], pool: ThreadPoolExecutor = _pool) -> None:
+    """Call a function on another thread. What it raises is raised on the main one."""
 
-    def __init__(self) -> None:
-        super().__init__()
-        self.posted.connect(self._call, QtCore.Qt.ConnectionType.QueuedConnection)
+    def call() -> None:
+        try:
+            function()
+        except Exception as error:
+            _post(partial(report_error, error))
 
-    def _call(self, function: Callable[[], None]) -> None:
-        function()
+    _unfinished.add(future := pool.submit(call))
+    future.add_done_callback(_unfinished.discard)
 
 
-@cache
-def _mailbox() -> _Mailbox:
-    return _Mailbox()
+def is_working() -> bool:
+    """Whether any job is still on its thread, even a cancelled one."""
+    return bool(_unfinished)
+
+
+def _is_exiting() -> bool:
+    """Python waits for a pool's jobs before it runs any exit hook, but from then on refuses new ones."""
+    try:
+        _probe.submit(int)
+    except RuntimeError:
+        return True
+    return False
+
+
+def _post(function: Callable[[], object]) -> None:
+    if not _is_exiting():  # else Qt may be gone
+        ensure_main_thread(function)()
 
 
 def report_error(error: Exception) -> None:
@@ -54,9 +76,8 @@ class _CompileListener(event.Listener):
         self._notify, self._thread = notify, threading.current_thread()
 
     def on_start(self, _: Any) -> None:
-        if threading.current_thread() is self._thread or threading.current_thread().name.startswith(
-            "napari-ucm"
-        ):
+        thread = threading.current_thread()
+        if thread is self._thread or thread.name.startswith("napari-ucm"):
             self._notify()
 
     def on_end(self, _: Any) -> None:
@@ -103,22 +124,18 @@ class Runner:
     def _advance(self) -> None:
         if self._running is None and self._waiting is not None:
             self._running, self._waiting = self._waiting, None
-            threading.Thread(target=self._run, args=(self._running, _mailbox()), name="ucm-job").start()
+            submit(partial(self._run, self._running))
         self.busy_changed.emit(self.busy)
 
-    def _run(self, job: _Job, mailbox: _Mailbox) -> None:
+    def _run(self, job: _Job) -> None:
         share = 0.0
 
-        def post(function: Callable[[], object]) -> None:
-            if threading.main_thread().is_alive():  # else Qt is already gone
-                mailbox.posted.emit(function)
-
         def announce(step: str) -> None:
-            post(lambda: None if job.dropped.is_set() else self.progressed.emit(step, share))
+            _post(lambda: None if job.dropped.is_set() else self.progressed.emit(step, share))
 
         def progress(step: str, done: float) -> None:
             nonlocal share
-            if job.dropped.is_set() or not threading.main_thread().is_alive():
+            if job.dropped.is_set() or _is_exiting():
                 raise Cancelled
             share = done
             announce(step)
@@ -129,7 +146,7 @@ class Runner:
                 outcome = job.done, job.work(progress)
         except Exception as error:
             outcome = job.failed, error
-        post(lambda: in_turns(self._finish(job, *outcome)))
+        _post(lambda: in_turns(self._finish(job, *outcome)))
 
     def _finish(self, job: _Job, callback: Callable[[Any], object], value: Any) -> Iterator[None]:
         self._running = None
