@@ -6,7 +6,7 @@ from typing import Any
 
 from magicgui.widgets import Container, ProgressBar
 from qtpy.QtCore import Qt
-from qtpy.QtWidgets import QFrame, QScrollArea, QSizePolicy, QTabWidget, QVBoxLayout, QWidget
+from qtpy.QtWidgets import QFrame, QScrollArea, QSizePolicy
 
 from ..editing.document import Document
 from ..editing.settings import FILTERS, LEVEL, Settings
@@ -22,9 +22,15 @@ from .panels.files_panel import FilesPanel
 from .panels.input_panel import InputPanel
 from .panels.learn_panel import LearnPanel
 from .panels.level_panel import LevelPanel
+from .panels.objects_panel import ObjectsPanel
 from .panels.panel import ViewPanel
 from .panels.scores import ScorePanel
 from .panels.seeds_panel import SeedsPanel
+from .panels.tabs import Tabs
+from .panels.tree.best import BestRow
+from .panels.tree.doubts import DoubtPanel
+from .panels.tree.panel import TreePanel
+from .panels.tree.steps import StepsRow
 from .private import keep_context_current
 from .view import View, find_view, views_in
 from .work.tasks import Errands, Runner
@@ -75,7 +81,10 @@ class Dock(Container):
             self.viewer, self.runner, self.errands, self.settings, self._folder_settings, self.use_settings
         )
         self.files.moved.connect(self._follow_folder)
-        self._panels: list[ViewPanel] = [self.level, self.edit, self.seeds]
+        self.steps, self.best, self.doubts, self.dendrogram = StepsRow(), BestRow(), DoubtPanel(), TreePanel()
+        self.objects = ObjectsPanel(self.errands)
+        self._panels: list[ViewPanel] = [self.level, self.edit, self.seeds, self.objects]
+        self._panels += [self.steps, self.best, self.doubts, self.dendrogram]
         self._lay_out()
         keep_context_current(self.viewer)
         self._watch(self.runner)
@@ -91,31 +100,18 @@ class Dock(Container):
             self.files.open_folder(folder)  # the dock was closed in the middle of it
 
     def _lay_out(self) -> None:
-        self.tabs = QTabWidget()
-        self.tabs.setStyleSheet("QTabBar::tab { padding: 3px 6px; }")
-        self._pages: dict[str, Container] = {
-            "Edit": self.edit,
-            "Seeds": self.seeds,
-            "Scores": self.scores,
-            "Learn": self.learn,
-            "Files": self.files,
-        }
-        for title, panel in self._pages.items():
-            page = QWidget()
-            layout = QVBoxLayout(page)
-            layout.setContentsMargins(2, 6, 2, 2)
-            layout.addWidget(panel.native, 1000 if panel is self.scores else 0)
-            layout.addStretch(1)
-            self.tabs.addTab(page, title)
-        self.tabs.currentChanged.connect(self._fit_tab)
-        self._fit_tab()
+        self.more = Tabs({"Tree": self.dendrogram, "Learn": self.learn}, tall=["Tree"])
+        pages = {"Edit": column(self.edit, self.doubts), "Seeds": self.seeds, "Objects": self.objects}
+        pages |= {"Scores": self.scores, "Files": self.files, "More": self.more}
+        self.tabs = Tabs(pages, tall=["Objects", "Measure", "Scores", "More"])
         self.inputs.append(self.status)
-        self._steps = column(self.files.stepper, self.inputs, self.level)
-        self._steps.native.layout().setSpacing(8)
-        self._steps.native.layout().addWidget(self.tabs, 1)
+        self.level.options.append(self.best)
+        self._column = column(self.files.stepper, self.inputs, self.steps, self.level)
+        self._column.native.layout().setSpacing(8)
+        self._column.native.layout().addWidget(self.tabs, 1)
         self.files.stepper.visible = False
         scroll = QScrollArea()
-        scroll.setWidget(self._steps.native)
+        scroll.setWidget(self._column.native)
         scroll.setWidgetResizable(True)
         scroll.setFrameShape(QFrame.Shape.NoFrame)
         scroll.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
@@ -124,22 +120,18 @@ class Dock(Container):
         self.native.layout().addWidget(scroll, 1)
         self.native.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Expanding)
 
-    def _fit_tab(self, *_: object) -> None:
-        """Qt would make every page as tall as the tallest."""
-        for index, panel in enumerate(self._pages.values()):
-            panel.native.setVisible(index == self.tabs.currentIndex())
-
-    def set_view(self, view: View | None) -> None:
+    def set_view(self, view: View | None, with_source: bool = True) -> None:
+        """Work on this view. `with_source` also shows its image and settings in the first panel."""
         self._unwatch_view()
         self.view = view
         if view is not None:
             view.closed.connect(self._view_closed)
             self._watch(view.builder)
-            if not self.runner.busy:
+            if with_source and not self.runner.busy:
                 self._show_source(view)
         for panel in (*self._panels, self.scores, self.files):
             panel.set_view(view)
-        self.level.visible = view is not None
+        self.steps.visible = self.level.visible = view is not None
         self._show_busy()
 
     def settings(self) -> Settings:
@@ -158,7 +150,9 @@ class Dock(Container):
         """A detector that the user did not choose suits only the image that it was chosen for."""
         if self.inputs.is_users_choice:
             return settings
-        return replace(settings, detector=None, merge=settings.merge if settings.merge in RULES else None)
+        return replace(
+            settings, detector=None, options={}, merge=settings.merge if settings.merge in RULES else None
+        )
 
     def use_settings(self, settings: Settings) -> None:
         self.inputs.show_settings(settings)
@@ -242,7 +236,8 @@ class Dock(Container):
             self.inputs.show_settings(view.document.source.settings)
 
     def _view_closed(self) -> None:
-        self.set_view(next((view for view in reversed(views_in(self.viewer)) if not view.is_closed), None))
+        others = (view for view in reversed(views_in(self.viewer)) if not view.is_closed)
+        self.set_view(next(others, None), with_source=False)
 
     def _let_go(self) -> None:
         """The Qt widgets are gone, so only Python objects may be touched."""
@@ -251,8 +246,7 @@ class Dock(Container):
         for signal in (self.runner.busy_changed, self.errands.busy_changed, self.errands.progressed):
             signal.disconnect()
         self.runner.cancel()
-        if self.files.folder is not None:
-            self.files.folder.stop()
+        self.files.steps.stop()
         self._unwatch_view()
         for panel in (*self._panels, self.files.work):
             panel.unlink()

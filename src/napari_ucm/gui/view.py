@@ -16,13 +16,11 @@ from ..api.exporting import export
 from ..api.faces import Hierarchy, Series, face, hierarchy_of
 from ..core.arrays import Array
 from ..core.atomic import PathLike
-from ..core.runs import Runs
 from ..editing.annotations import Annotations
 from ..editing.document import Document
 from ..editing.editor import Editor, Face
 from ..editing.result import Result
 from ..editing.settings import LEVEL, Settings
-from ..hierarchy.labelling import Labelling
 from ..image.axes import CHANNELS, label_letters
 from ..image.frames import Frame
 from ..io.work.file import save
@@ -32,20 +30,20 @@ from .layers.geometry import place, transform_events, unwrapped
 from .layers.kept import KeptLayer, kept_options
 from .layers.layer_input import moved_with
 from .layers.light_layers import set_visible
-from .layers.live_layer import LiveLabels, frame_in_view, is_pyramid
+from .layers.live_layer import frame_in_view, is_pyramid
 from .layers.map_layers import MapLayers
 from .layers.overlay import Overlay
+from .layers.result_layer import OPACITY, ResultLayer
 from .private import forget_extent, keep_context_current
 from .tools.pointer import Pointer
 from .tools.seeding import Seeding
-from .work.tasks import Runner, report_error
+from .work.tasks import Runner
 from .work.warm_up import warm_editing
 
 if TYPE_CHECKING:
     from napari.components import ViewerModel
 
 _OWNER = "_ucm_view"  # not in `metadata`, which is copied and handed to writers
-OPACITY = 0.45
 
 
 class View:
@@ -77,8 +75,7 @@ class View:
         self.editor, self.viewer, self.image_layer = Editor(document), unwrapped(viewer), image_layer
         self.is_closed, self.count_is_fixed = False, document.annotations.regions is not None
         self.current_class: str | None = None
-        self.shown: Result | None = None
-        self.builder, self._solver, self._warmer = Runner(), Runner(), Runner()
+        self.builder, self._warmer = Runner(), Runner()
         self.layers: list[Layer] = []
         self._roles: dict[Layer, str] = {}
         self._kept: list[KeptLayer] = []
@@ -86,12 +83,10 @@ class View:
         self._undrawn: set[str] = set()
         self._is_holding = False
         self._frame_shown: Frame | None = None
-        self._regions: LiveLabels | None = None
-        self.maps = MapLayers(self)
-        self._regions = LiveLabels(
-            self, self.shown_labelling, "regions", opacity=OPACITY, colormap=label_colours()
-        )
-        self.regions_layer: Labels = self._regions.layer
+        self._has_layer = False
+        self.maps, self.drawing = MapLayers(self), ResultLayer(self, self._result_drawn)
+        self.regions_layer: Labels = self.drawing.layer
+        self._has_layer = True
         self.overlay, self._features = Overlay(self), Features(self)
         self.seeding, self.pointer = Seeding(self), Pointer(self)
         self._links = [(self.viewer.dims.events.point, self._follow_frame)]
@@ -128,7 +123,7 @@ class View:
     @property
     def frame(self) -> Frame:
         """The time point or slice in view; `()` for a single image."""
-        if not self.document.frame_axes or self._regions is None:
+        if not self.document.frame_axes or not self._has_layer:
             return (0,) * len(self.document.frame_axes)
         return frame_in_view(self.viewer, self.regions_layer, self.document)
 
@@ -150,6 +145,10 @@ class View:
     def result(self) -> Result:
         """Of the frame in view. `shown` is the last one drawn, which may lag while seeds are worked out."""
         return self.document.result(self.frame)
+
+    @property
+    def shown(self) -> Result | None:
+        return self.drawing.shown
 
     @property
     def fill(self) -> str:
@@ -372,24 +371,6 @@ class View:
             self.viewer.add_layer(layer)
         return layer
 
-    def shown_labelling(self, frame: Frame) -> Labelling:
-        """The result without its hidden objects."""
-        result = (
-            self.shown
-            if self.shown is not None and frame == self._frame_shown
-            else self.document.result(frame)
-        )
-        if not result.all_records["hidden"].any():
-            return result.labelling
-        return result.labelling.without(result.object_ids[result.records["hidden"]])
-
-    def visible_objects(self, frame: Frame) -> Runs:
-        """The pixels of the objects that are drawn, with their ids."""
-        objects = self.document.objects(frame)
-        if objects.empty:
-            return objects
-        return objects.select(self.shown_labelling(frame).patch.at(objects.starts) > 0)
-
     @contextmanager
     def holding_redraws(self) -> Iterator[None]:
         """Changes in the block are drawn at the next `redraw`."""
@@ -408,45 +389,18 @@ class View:
             return
         self._undrawn = set()
         if self.is_ready:
-            self._show_result(only_level=changed <= set(LEVEL))
+            self.drawing.update()
         if changed - set(LEVEL):
             self.seeding.follow_marks("seeds" in changed)
         self.marks_changed.emit()
         if changed & set(LEVEL):
             self.level_changed.emit()
 
-    def _show_result(self, only_level: bool = False) -> None:
-        """The nearest seed is quick enough for the brush. Weighing appearance runs in the background."""
-        document, frame = self.document, self.frame
-        is_slow = document.fill == "seeds" and document.weighs_appearance
-        if (
-            not is_slow
-            or document.seeded_at_hand(frame) is not None
-            or document.annotations.get(frame, "seeds").empty
-        ):
-            self._solver.cancel()
-            self._draw(None, only_level)
-            return
-
-        def solved(seeded: Labelling) -> None:
-            if document is self.document and frame == self.frame and self.is_ready and not self.is_closed:
-                self._draw(seeded if document.seeded_at_hand(frame) is None else None)
-
-        self._solver.start(lambda _: document.seeded(frame), solved, cancel=False)
-
-    def _draw(self, outdated_seeds: Labelling | None, only_level: bool = False) -> None:
-        assert self._regions is not None
-        try:
-            self.shown = self.document.result(self.frame, outdated_seeds)
-        except ValueError as error:  # such as a filter on an image that is gone
-            report_error(error)
-            return
-        self._regions.update()
-        if self._selected is not None and self._selected not in self.shown.ids:
+    def _result_drawn(self, is_current: bool) -> None:
+        if self._selected is not None and self.shown is not None and self._selected not in self.shown.ids:
             self.selected = None
-        elif not only_level or self._selected is not None or self.annotations.keep:
-            self.overlay.refresh()
-        if outdated_seeds is None:
+        self.overlay.follow_result()
+        if is_current:
             self.result_changed.emit()
 
     def _take(self, document: Document, **choices: Any) -> None:
@@ -463,8 +417,8 @@ class View:
 
     def _switch(self, document: Document, reallocate: bool) -> None:
         self.annotations.unwatch(self._work_changed)
-        self._solver.cancel()
-        self.editor.document, self.shown = document, None
+        self.drawing.forget()
+        self.editor.document = document
         document.annotations.watch(self._work_changed)
         if reallocate:
             self.storage_changed.emit()
@@ -480,13 +434,14 @@ class View:
     def _show_tree(self, *_: object) -> None:
         frame, document = self.frame, self.document
         if frame != self._frame_shown:
-            self._frame_shown, self.shown, self.selected = frame, None, None
+            self.drawing.forget()
+            self._frame_shown, self.selected = frame, None
         if not self.is_ready:
             self.builder.start(lambda progress: document.tree(frame, progress), self._show_tree)
             return
         tree = document.tree(frame)
         self.maps.update(tree)
-        self._show_result()
+        self.drawing.update()
         self.seeding.follow_marks(True)
         self._warmer.start(lambda _: warm_editing(tree), lambda _: None)
         self.tree_changed.emit()
@@ -502,7 +457,7 @@ class View:
             self.document.source = moved_with(self.document.source, self.image_layer)
             self._place_layers()
             if self.is_ready:
-                self._show_result()
+                self.drawing.update()
 
     def _layer_removed(self, event: Any = None) -> None:
         if event.value is self.image_layer:
@@ -530,7 +485,7 @@ class View:
         for event, slot in self._links:
             event.disconnect(slot)
         self.builder.cancel()
-        self._solver.cancel()
+        self.drawing.forget()
         for part in (self.pointer, self.seeding, self.overlay, self._features, *self._kept):
             part.close()
         self._kept.clear()

@@ -14,7 +14,7 @@ from ..layers.kept import kept_options
 from ..layers.light_layers import set_visible
 from ..view import View
 from ..work.tasks import Errands, Runner
-from .controls import button, folded, form, narrow, quietly, row
+from .controls import button, column, folded, form, narrow, quietly, row
 from .panel import ViewPanel
 
 FILLS = [("The cut", "cut"), ("The seeds", "seeds"), ("Objects only", "nothing")]
@@ -79,7 +79,7 @@ class LevelPanel(ViewPanel):
             tooltip="In other frames, a folder or a batch. Otherwise the level carries over.",
         )
         self.keep = button("Keep as a layer", "Add the result as an ordinary labels layer.", self._keep)
-        self.options = form(row(self.threshold, Label(value="Merge"), self.rule, label="Level"))
+        self.options = column(form(row(self.threshold, Label(value="Merge"), self.rule, label="Level")))
         self.more = folded("Level", self.options, row(self.fixed, self.keep))
         super().__init__(
             self.slider, form(row(self.regions, self.fill, self.outlines, label="Regions")), self.more

@@ -145,7 +145,7 @@ class Pointer:
         if not view.is_ready or view.shown is None:
             return None
         if view.viewer.dims.ndisplay == 3 and len(view.document.space_shape) == 3:
-            shown, tree = view.shown_labelling(view.frame), view.shown.tree
+            shown, tree = view.drawing.labelling(view.frame), view.shown.tree
             return first_visible(
                 view.regions_layer,
                 event,
