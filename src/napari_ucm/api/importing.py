@@ -9,6 +9,7 @@ import numpy as np
 from ..core.atomic import PathLike
 from ..core.progress import Progress, silent
 from ..core.runs import Runs
+from ..detectors.guess import guess_detector
 from ..editing.document import Document
 from ..editing.editor import Editor
 from ..editing.objects import FrameObjects
@@ -16,7 +17,7 @@ from ..editing.settings import Settings
 from ..editing.source import Source
 from ..editing.trees import Trees
 from ..image.frames import Frame
-from ..io.class_list import ClassList, ObjectClass, class_file
+from ..io.class_list import ClassList, ObjectClass, class_file, tidied
 from ..io.folder import Entry
 from ..io.placement import Placement
 from ..io.read.images import read_image
@@ -26,7 +27,7 @@ from ..io.read.objects.finding import AnnotationFiles, read_objects
 from ..io.work.file import save, summary_of
 from .labelled import class_list_for
 from .measurable import document_of, layout_of
-from .pipeline import default_for, segment_source
+from .pipeline import segment_source
 from .report import Report
 
 
@@ -163,7 +164,7 @@ class Import:
 
     @property
     def classes(self) -> list[ObjectClass | str]:
-        return [*self._drawing.classes, *filter(None, dict.fromkeys(self._laid.names.values()))]
+        return [*tidied(self._drawing.classes), *filter(None, dict.fromkeys(self._laid.names.values()))]
 
     def add_to(self, document: Document) -> Report:
         laid, work, editor, report = self._laid, document.annotations, Editor(document), self._report
@@ -197,10 +198,17 @@ class Import:
         return report
 
 
-def _unsegmented(source: Source) -> Document:
+def with_detector(source: Source) -> Source:
+    """Where the settings name none, the one that suits the look of this image."""
     settings = source.settings
-    detector = settings.detector or default_for(source.axes, settings.channel, settings.options)
-    source = replace(source, settings=replace(settings, detector=detector))
+    if settings.detector is not None:
+        return source
+    guess = guess_detector(source.image, source.axes, settings.channel)
+    return replace(source, settings=replace(settings, detector=guess.detector, options=guess.options))
+
+
+def _unsegmented(source: Source) -> Document:
+    source = with_detector(source)
     trees = Trees(
         source.axes.frame_layout, lambda frame, told: segment_source(source, None, told, frame).tree(frame)
     )

@@ -2,6 +2,7 @@
 
 import colorsys
 import json
+import unicodedata
 import zlib
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -161,7 +162,7 @@ class ClassList:
     @classmethod
     def load(cls, path: PathLike) -> "ClassList":
         try:
-            return cls(tuple(checked(_File, read_json(Path(path)), "The list").classes))
+            return cls(tuple(tidied(checked(_File, read_json(Path(path)), "The list").classes)))
         except ValueError as error:
             raise ValueError(f"Cannot read the classes in {path}. {error}") from error
 
@@ -169,6 +170,15 @@ class ClassList:
     def of_folder(cls, folder: Path) -> "ClassList":
         path = class_file(folder)
         return cls.load(path) if path.exists() else cls()
+
+
+def tidy(name: str) -> str:
+    """So that names which look the same are the same: without spaces around, and with accents in one form."""
+    return unicodedata.normalize("NFC", name).strip()
+
+
+def tidied(classes: Iterable[ObjectClass]) -> list[ObjectClass]:
+    return [replace(kind, name=name) for kind in classes if (name := tidy(kind.name))]
 
 
 def class_file(folder: Path) -> Path:

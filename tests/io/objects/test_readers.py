@@ -83,6 +83,13 @@ def test_small_objects_lie_on_top_and_what_is_left_out_is_counted(tmp_path):
     assert (laid.overlapped, sorted(laid.left_out.values())) == (1, [1, 1, 1, 1])
 
 
+def test_names_and_ids_as_other_programs_write_them(tmp_path):
+    values = coco([flat(box(0, 0, 2, 2))], image_id=7.0, category_id="3", label=5.0)
+    values["categories"][0]["name"] = " Ke\u0301rn "
+    (tmp_path / "a.json").write_text(json.dumps(values, ensure_ascii=False), "utf-16")
+    assert read_drawing(tmp_path / "a.json").laid(Placement.whole((20, 30))).names == {5: "K\xe9rn"}
+
+
 def test_a_coco_file_of_many_images_goes_by_the_end_of_the_path(tmp_path):
     values = coco([flat(box(0, 0, 2, 2))])
     values["images"] = [values["images"][0] | {"file_name": "val\\a.jpg"}, values["images"][0] | {"id": 8}]

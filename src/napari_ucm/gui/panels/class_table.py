@@ -6,7 +6,7 @@ from psygnal import Signal
 from qtpy.QtCore import QAbstractTableModel, QModelIndex, Qt
 from qtpy.QtGui import QColor
 
-from ...io.class_list import ClassList, ObjectClass
+from ...io.class_list import ClassList, ObjectClass, tidy
 from .tables import NO_PARENT, Role
 
 FIELDS = ("name", "key", "id")
@@ -65,6 +65,6 @@ class ClassTable(QAbstractTableModel):
         return TIPS[column] if role == Role.ToolTipRole and kind else None
 
     def setData(self, index: QModelIndex, value: Any, role: int = Role.EditRole) -> bool:
-        if (kind := self.class_at(index.row())) and (text := str(value).strip()) != self.data(index):
+        if (kind := self.class_at(index.row())) and (text := tidy(str(value))) != self.data(index):
             self.edited.emit(kind.name, FIELDS[index.column()], text)
         return True

@@ -16,7 +16,7 @@ from qtpy.QtWidgets import QColorDialog, QFileDialog, QMenu, QMessageBox
 from ...api.labelled import used_classes
 from ...api.report import counted
 from ...core.progress import Progress
-from ...io.class_list import FILE_NAME, KEYS, ClassList
+from ...io.class_list import FILE_NAME, KEYS, ClassList, tidy
 from ...io.folder import list_work
 from ...io.work.classes import rename_in_files
 from ..tools.pointer import TOOLS
@@ -122,7 +122,7 @@ class ObjectsPanel(ViewPanel):
         self.view.remove(self.view.selected, self.view.frame)
 
     def _add_class(self) -> None:
-        if name := self.new_class.value.strip():
+        if name := tidy(self.new_class.value):
             classes_of(self.view).change(lambda classes: classes.added(name))
             self.new_class.value = ""
             self.choose_class(name)

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ...api.importing import with_detector
 from ...api.pipeline import open_work
 from ...core.progress import Progress
 from ...editing.document import Document
@@ -36,7 +37,7 @@ def open_entry(entry: Entry, settings: Settings, progress: Progress) -> Opened:
     progress("Reading", 0)
     file = read_image(entry.image)
     if not entry.work.exists():
-        return Opened(prepared(file.source(settings), None, progress), file.data, False)
+        return Opened(prepared(with_detector(file.source(settings)), None, progress), file.data, False)
     summary = summary_of(entry.work)
     is_same = summary.digest is not None and not is_outdated(summary, file.data)
     document = open_work(entry.work, file.data if is_same else None)
@@ -84,7 +85,9 @@ def _on_new_pixels(
         warning = (
             f"{changed}, and has another size. It starts afresh; the old work is still in {entry.work.name}."
         )
-        return Opened(prepared(file.source(settings), None, progress), file.data, False, warning)
+        return Opened(
+            prepared(with_detector(file.source(settings)), None, progress), file.data, False, warning
+        )
     document = prepared(source, None, progress)
     document.take_work_of(old)
     warning = f"{changed}. Check the old marks: exports leave it out until you edit it or mark it done."

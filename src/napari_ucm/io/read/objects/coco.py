@@ -9,9 +9,9 @@ from pycocotools import mask as rle
 from pydantic import BaseModel, Field
 
 from ....core.arrays import Array
-from ...class_list import LARGEST_ID, ObjectClass
+from ...class_list import LARGEST_ID, ObjectClass, tidy
 from ..checked import checked
-from .drawing import Drawing, Outlined
+from .drawing import Drawing, Outlined, as_label
 from .shapes import LONGEST_SIDE, Columns, Coordinate, Shape, Side
 
 Id = int | str
@@ -66,11 +66,12 @@ class CocoFile:
         if len(known) < len(file.images):
             raise ValueError("Two images have the same id.")
         for index, values in enumerate(file.annotations):
-            if (image_id := str(values.get("image_id"))) not in known:
+            image_id = checked(Id, values.get("image_id"), f"The image_id of annotation {index + 1}")
+            if (image_id := str(image_id)) not in known:
                 raise ValueError(f"Annotation {index + 1} is for the image {image_id}, which is not listed.")
             self._annotations[image_id].append((index, values))
         for image in file.images:
-            self._by_stem[PureWindowsPath(image.file_name).stem].append(image)
+            self._by_stem[tidy(PureWindowsPath(image.file_name).stem)].append(image)
 
     def find(self, image: Path) -> _Image | None:
         """The entry whose path ends most like this one. Its suffix may differ, as after a conversion."""
@@ -80,7 +81,7 @@ class CocoFile:
             alike = [one == other for one, other in zip(parts[::-1], image.parts[::-1], strict=False)]
             return (alike + [False] * len(image.parts))[: len(image.parts)]
 
-        entries = sorted(self._by_stem.get(image.stem, []), key=likeness, reverse=True)
+        entries = sorted(self._by_stem.get(tidy(image.stem), []), key=likeness, reverse=True)
         if len(entries) > 1 and likeness(entries[0]) == likeness(entries[1]):
             raise ValueError(f"Both {entries[0].file_name} and {entries[1].file_name} could be {image}.")
         return entries[0] if entries else None
@@ -103,9 +104,7 @@ class CocoFile:
             elif shapes := _shapes(item.segmentation or [], image, subject):
                 unlisted = None if item.category_id is None else f"class {item.category_id}"
                 name = self._names.get(str(item.category_id), unlisted)
-                drawing.objects.append(
-                    Outlined(shapes, name, item.label if type(item.label) is int else None)
-                )
+                drawing.objects.append(Outlined(shapes, name, as_label(item.label)))
             else:
                 drawing.left_out["without an outline, such as boxes"] += 1
         return drawing

@@ -9,7 +9,7 @@ import numpy as np
 
 from ....core.progress import checkpoint
 from ....core.runs import NO_RUNS, Runs
-from ...class_list import ObjectClass
+from ...class_list import ObjectClass, tidy
 from ...placement import Placement, spread
 from .shapes import Shape
 
@@ -94,9 +94,14 @@ class Drawing:
             "outside the image or smaller than a pixel": len(found.keys() - inside),
             "wholly covered by others": len(found.keys() & inside - shown),
         }
-        names = {label: item.name for label, item in found.items() if label in shown}
+        names = {label: tidy(item.name or "") or None for label, item in found.items() if label in shown}
         locked = {label for label in names if found[label].locked}
         return Laid(planes, names, locked, self.left_out + Counter(lost), len(overlapped & shown))
+
+
+def as_label(value: object) -> int | None:
+    """QuPath and pandas hand whole numbers back as floats."""
+    return int(value) if isinstance(value, int | float) and value % 1 == 0 else None
 
 
 def _joined(parts: list[Runs]) -> Runs:

@@ -7,7 +7,7 @@ from pydantic import BaseModel, Field
 
 from ...class_list import ObjectClass
 from ..checked import checked
-from .drawing import Drawing, Outlined, Plane
+from .drawing import Drawing, Outlined, Plane, as_label
 from .shapes import Coordinate, Rings, Shape
 
 Polygon = list[list[Annotated[list[Coordinate], Field(min_length=2, max_length=3)]]]
@@ -62,7 +62,7 @@ def read_geojson(values: Any) -> Drawing:
         name = kind.name or ": ".join(kind.names) or None
         if name and name not in classes:
             classes[name] = ObjectClass(name, colour=kind.color and "#" + bytes(kind.color).hex())
-        label = _label(about.measurements)
+        label = as_label(about.measurements.get("Label")) if isinstance(about.measurements, dict) else None
         drawing.objects.append(Outlined(shapes, name, label, Plane(plane.t, plane.z), about.isLocked))
     drawing.classes = list(classes.values())
     return drawing
@@ -77,9 +77,3 @@ def _shapes(geometry: _Geometry, subject: str) -> list[Shape]:
         for polygon in checked(list[Polygon], polygons, f"The outline of {subject.lower()}")
         if (rings := [np.array([point[:2] for point in ring]) for ring in polygon if ring])
     ]
-
-
-def _label(measurements: Any) -> int | None:
-    """QuPath hands our whole numbers back as floats."""
-    label = measurements.get("Label") if isinstance(measurements, dict) else None
-    return int(label) if isinstance(label, int) or (isinstance(label, float) and label.is_integer()) else None
