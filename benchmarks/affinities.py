@@ -14,7 +14,7 @@ from timing import data_folder, print_table, seconds
 
 import napari_ucm as ucm
 
-BIASES = 0.3, 0.4, 0.5, 0.6, 0.7  # the peers are also tried with each of these as "undecided"
+BIASES = 0.4, 0.5, 0.7  # the peers get the best of these, as the affinity that is undecided
 
 
 def offsets_for(ndim: int) -> list[tuple[int, ...]]:
@@ -24,14 +24,15 @@ def offsets_for(ndim: int) -> list[tuple[int, ...]]:
 
 
 def truths() -> Iterator[tuple[str, np.ndarray]]:
+    """Our two constants were chosen on other sets: isbi2012, gala_fibsem and plantseg_ovule_3d."""
     folder = data_folder()
-    yield "isbi2012, 2D", tifffile.imread(folder / "isbi2012/labels_00.tif")[5]
-    for name in ("gala_fibsem", "plantseg_ovule_3d"):
-        yield name, tifffile.imread(folder / name / "labels_00.tif")
+    yield "cornea, 2D", tifffile.imread(folder / "cornea_alizarine_2d/labels_00.tif")
+    yield "adipocytes, 2D", ucm.read_labels(folder / "cells/adipocytes/labels_00.png")
+    yield "plant_patch_3d", tifffile.imread(folder / "plant_patch_3d/labels_00.tif")[16:48, 20:180, 20:180]
 
 
 def spoiled(truth: np.ndarray, kind: str) -> np.ndarray:
-    """The true affinities, with "speckle" (white noise) or "gaps" (blur, and smooth noise)."""
+    """The true affinities, with white noise ("speckle"), blur too ("blur"), or smooth noise ("gaps")."""
     random = np.random.default_rng(0)
     if kind == "gaps":  # networks are trained on labels with a gap between them
         truth = truth * (ndimage.grey_dilation(truth, 3) == ndimage.grey_erosion(truth, 3))
@@ -43,6 +44,9 @@ def spoiled(truth: np.ndarray, kind: str) -> np.ndarray:
     if kind == "speckle":
         return (0.2 + 0.6 * clean + random.normal(0, 0.2, clean.shape)).clip(0, 1).astype(np.float32)
     space = (0, *[1] * truth.ndim)
+    if kind == "blur":
+        blurred = ndimage.gaussian_filter(clean.astype(np.float32), np.multiply(0.8, space))
+        return (blurred + random.normal(0, 0.15, clean.shape)).clip(0, 1).astype(np.float32)
     shared, own = (
         ndimage.gaussian_filter(random.normal(size=shape), np.multiply(sigma, space))
         for shape, sigma in (((1, *truth.shape), 3), (clean.shape, 1))
@@ -84,16 +88,16 @@ def agglomeration(affinities: np.ndarray, bias: float = 0.5) -> np.ndarray:
 def main() -> None:
     rows = []
     for name, truth in truths():
-        for kind in ("speckle", "gaps"):
+        for kind in ("speckle", "blur", "gaps"):
             affinities = spoiled(truth, kind)
 
             def vi(labels: np.ndarray, truth: np.ndarray = truth) -> float:
-                return float(ucm.compare(labels, truth, ignore=0, boundaries=False).vi)
+                return float(ucm.compare(labels, truth, ignore=0).vi)
 
             row: list[object] = [name, kind, vi(ours(affinities))]
             row += [min(vi(peer(affinities, bias)) for bias in BIASES) for peer in (agglomeration, mutex)]
             times = [
-                seconds(partial(method, affinities), 3, warm=False) for method in (ours, agglomeration, mutex)
+                seconds(partial(method, affinities), 2, warm=False) for method in (ours, agglomeration, mutex)
             ]
             rows.append([*row, times[0], *(f"{each / times[0]:.1f}×" for each in times[1:])])
     header = ["Truth", "Spoiled by", "VI", "Agglomeration", "Mutex", "Time (s)", "Agglomeration", "Mutex"]

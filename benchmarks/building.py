@@ -104,8 +104,8 @@ def peers() -> None:
             else:
                 runs["higra"] = partial(higra_3d, strength)
             for key, run in runs.items():
-                slow = len(images) == 1 and key in ("higra", "bioimage")
-                totals[key] = totals.get(key, 0) + seconds(run, 1 if slow else 7, warm=not slow) / len(images)
+                repeats = 3 if len(images) == 1 else 7  # the same for every method, each after a first call
+                totals[key] = totals.get(key, 0) + seconds(run, repeats) / len(images)
         pairs = [("8 angles", "higra"), ("orient", "higra")] if "orient" in totals else [("plain", "higra")]
         for ours, peer in [*pairs, ("plain", "bioimage")]:
             title = "Higra" if peer == "higra" else "bioimage-cpp"

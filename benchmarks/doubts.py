@@ -13,16 +13,15 @@ import napari_ucm as ucm
 from napari_ucm.hierarchy.doubts import Doubt, doubt_at, next_doubt
 
 DECISIONS, RANDOM_RUNS = 50, 3
-SETS = {
+SETS = {  # the first three helped to choose the ranking's one constant
     "isbi2012": "dark-walls",
     "cornea_alizarine_2d": "dark-walls",
-    "gala_fibsem": "bright-walls",
+    "cells/metal_grains": "cells",
     "plantseg_ovule_3d": "bright-walls",
     "plant_patch_3d": "bright-walls",
-    "cells/metal_grains": "gradient",
-    "cells/adipocytes": "dark-walls",
-    "cells/dsb2018_more": "objects",
-    "cells/monuseg_he": "objects",
+    "cells/cellpose_cyto": "cells",
+    "cells/sartorius_phase": "cells",
+    "cells/monuseg_he": "cells",
 }
 
 
@@ -78,15 +77,11 @@ def removed(tree: ucm.Hierarchy, truth: np.ndarray, seed: int | None) -> tuple[f
     return before, before - user.vi(user.table)
 
 
-def cases(name: str, start: int = 1) -> Iterator[tuple[ucm.Hierarchy, np.ndarray]]:
-    for path in sorted((data_folder() / name).glob("image_*"))[start::4][:3] or (data_folder() / name).glob(
-        "image_*"
-    ):
+def cases(name: str) -> Iterator[tuple[ucm.Hierarchy, np.ndarray]]:
+    for path in sorted((data_folder() / name).glob("image_*"))[::-4][:3]:
         image = ucm.read_image(path).data
         truth = ucm.read_labels(next(path.parent.glob(path.stem.replace("image", "labels") + ".*")))
-        if name == "gala_fibsem":
-            image = ucm.read_image(path.with_name("boundaries_00.tif")).data
-        for plane in range(start, len(image), 5) if name == "isbi2012" else [...]:
+        for plane in (1, 6, 11) if name == "isbi2012" else [...]:
             yield ucm.segment(image[plane], SETS[name]), truth[plane]
 
 

@@ -85,3 +85,16 @@ def test_own_leaves_may_have_any_ids(factor):
 def test_own_leaves_do_not_bridge_a_gap_in_the_mask():
     tree = ucm.build(np.zeros((1, 5)), leaves=np.ones((1, 5)), mask=[[1, 1, 0, 1, 1]])
     assert tree.cut(regions=1).tolist() == [[1, 1, 0, 2, 2]]
+
+
+@pytest.mark.parametrize("rule", ["mean", "depth", "contrast"])
+def test_merging_can_be_cancelled_after_it_has_begun(rule):
+    reports = []
+
+    def progress(step, done):
+        reports.append(step)
+        if reports.count("Merging regions") == 3:
+            raise InterruptedError
+
+    with pytest.raises(InterruptedError):
+        ucm.build(np.random.default_rng(0).random((200, 200)), merge=rule, progress=progress)

@@ -28,7 +28,7 @@ from ..io.read.image_file import ImageFile
 from .detecting import contours_of
 from .faces import Hierarchy, Series, face
 from .limits import Limits
-from .pipeline import Overrides, bytes_a_pixel, default_for, open_work, segment_source
+from .pipeline import Overrides, as_it_is_now, bytes_a_pixel, default_for, open_work, segment_source
 
 MOST_CLASSES = 8
 AFFINITY_BYTES = 40  # for each pixel, besides the channels
@@ -259,8 +259,8 @@ def segment(
 
     Returns
     -------
-    Hierarchy, or a Series of them, built on demand, if there are frames or slices. A Series keeps a copy
-    of `image`, unless that is lazy or mapped from a file.
+    Hierarchy, or a Series of them, built on demand, if there are frames or slices. It keeps a copy of
+    `image`, unless that is lazy or mapped from a file.
     """
     for name in options.keys() & {"threshold", "regions"}:
         raise ValueError(f"segment has no argument {name!r}. {MISPLACED[name]}")
@@ -273,8 +273,9 @@ def segment(
     source = Source(settings=settings, image=as_array(image), mask=mask)
     document = segment_source(source, limits, progress, detector=detector, merge=merge)
     document.annotations.appearance = False
-    if not layout.frame_axes:  # the caller's array may change, and no frame is left to build from it
-        document.source = replace(document.source, image=None)
+    if not layout.frame_axes:  # the pipeline copies only what frames are still to be built from
+        kept = None if document.is_stored else as_it_is_now(source.image)
+        document.source, document.saves_image = replace(document.source, image=kept), False
     return face(document)
 
 

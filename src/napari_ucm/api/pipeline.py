@@ -61,9 +61,9 @@ def segment_source(
     source = replace(
         source,
         settings=recorded,
-        image=_as_it_is_now(source.image) if axes.frame_axes else source.image,
-        labels=tuple(map(_as_it_is_now, source.labels)),
-        mask=None if source.mask is None else _as_it_is_now(source.mask),
+        image=as_it_is_now(source.image) if axes.frame_axes else source.image,
+        labels=tuple(map(as_it_is_now, source.labels)),
+        mask=None if source.mask is None else as_it_is_now(source.mask),
     )
     build = _Segmenter.of(source, limits or Limits(), detector, merge)
     can_resume = name is not None and recorded.merge == merge and not source.labels
@@ -129,7 +129,7 @@ def _recorded(detector: Any, options: dict[str, Any]) -> tuple[str | None, dict[
     return None, options
 
 
-def _as_it_is_now(array: Any) -> Any:
+def as_it_is_now(array: Any) -> Any:
     """A copy that the caller cannot change. Lazy and mapped arrays are files' contents, and stay so."""
     if is_lazy(array) or isinstance(array, np.memmap):
         return array

@@ -16,7 +16,7 @@ from ..hierarchy import votes
 from ..image.axes import CHANNELS, Axes, label_letters
 from .building import as_array
 from .faces import face
-from .pipeline import segment_source
+from .pipeline import as_it_is_now, segment_source
 
 
 def from_labels(
@@ -78,8 +78,8 @@ def from_labels(
     settings = Settings(options=options, axes=layout.letters, channel=channel, slices=slices, spacing=sizes)
     source = Source(settings=settings, image=pixels, labels=tuple(labellings))
     document = segment_source(source, progress=progress, detector=detector)
-    if image is None and not layout.frame_axes:
-        document.source = replace(document.source, image=None)
+    if not layout.frame_axes:
+        document.source = replace(document.source, image=None if image is None else as_it_is_now(pixels))
     return face(document)
 
 

@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..core.arrays import Array, as_float32, as_volume, frozen, value_range
-from ..core.jit import kernel
+from ..core.jit import inlined, kernel
 from ..core.progress import checkpoint
-from ..core.threads import map_spans, parallel_map
+from ..core.threads import map_spans, parallel_map, thread_count
 from ..image.filters import gaussian, pixel_sigmas
 from .basins.watershed import follow_descent
 from .graph import FixedPoint, RegionGraph, copy_records, region_graph
@@ -17,7 +17,14 @@ from .maps import BoundaryIndex, boundary_between
 
 BLUR = 1.0  # pixels; only decides which way is downhill
 SLACK = 0.5  # a pixel drains across no link that is this much weaker than its best
-ROW_STEP = 2  # longer links overlap so much that every other row of them tells the same
+
+
+class _Table(NamedTuple):
+    """A `BoundaryIndex`, and a byte that is 0 for most pairs of leaves that do not touch."""
+
+    keys: Array
+    slots: Array
+    marks: Array
 
 
 class Affinities(NamedTuple):
@@ -76,21 +83,25 @@ class Affinities(NamedTuple):
 
     def graph(self, leaves: Array, count: int, strength: Array, spacing: tuple[float, ...]) -> RegionGraph:
         """Every link between two neighbouring leaves, short or long, counts towards their boundary's mean."""
-        fixed = FixedPoint.fitting(ROW_STEP * len(self.offsets), leaves.shape, spacing)
+        fixed = FixedPoint.fitting(len(self.offsets), leaves.shape, spacing)
         graph = region_graph(leaves, count, strength, fixed, self.cuts.reshape(leaves.size, -1))
         long = np.flatnonzero(np.abs(self.offsets).sum(axis=1) > 1)
         if len(long) == 0:
             return graph
         index, volume = BoundaryIndex(graph.boundaries), frozen(as_volume(leaves))
+        table = _Table(index.keys, index.slots, np.zeros(8 << len(index.keys).bit_length(), np.uint8))
+        _mark_boundaries(graph.boundaries, table.marks)
 
-        def sum_channel(channel: int) -> Array:
-            checkpoint()
-            sums = np.zeros((len(graph.boundaries), 2), np.int64)
-            offset = np.pad(self.offsets[channel], (3 - leaves.ndim, 0))
-            _sum_links(volume, as_volume(self.values[channel]), offset, index.keys, index.slots, fixed, sums)
-            return sums
+        def sum_channels(channels: Array) -> Array:
+            sums = np.zeros((len(graph.boundaries) + 1, 2), np.int64)
+            for channel in channels:
+                checkpoint()
+                offset = np.pad(self.offsets[channel], (3 - leaves.ndim, 0))
+                _sum_links(volume, as_volume(self.values[channel]), offset, table, fixed.scale, sums)
+            return sums[:-1]
 
-        sums = sum(parallel_map(sum_channel, long.tolist())) * ROW_STEP * int(fixed.areas.min())
+        shares = np.array_split(long, min(thread_count(), len(long)))
+        sums = np.sum(parallel_map(sum_channels, shares), axis=0) * int(fixed.areas.min())
         boundaries = copy_records(graph.boundaries)
         boundaries["total"] += sums[:, 0]
         boundaries["area"] += sums[:, 1]
@@ -112,40 +123,82 @@ def _fill_cuts(values: Array, offsets: Array, axis: int, out: Array) -> None:
 @kernel
 def _descend(relief: Array, cuts: Array, start: int, stop: int, leaves: Array) -> None:
     """Point each pixel of some rows to a lower neighbour, as `~pixel`; or write 1 for a minimum."""
-    _, height, width = relief.shape
-    values, steps, flat = relief.reshape(-1), (height * width, width, 1), 3 - cuts.shape[1]
+    depth, height, width = relief.shape
+    values, steps, unused = relief.reshape(-1), (height * width, width, 1), 3 - cuts.shape[1]
+    ways, links = np.empty((3, width), np.float32), np.empty(width, np.float32)
     for row in range(start, stop):
+        first, z, y = row * width, row // height, row % height
+        ways[:], leaves[first : first + width] = np.inf, 1
+        exists = (z > 0, z < depth - 1, y > 0, y < height - 1, True, True)
+        for side in range(6):
+            if exists[side]:
+                axis, ahead = side >> 1, side & 1
+                skip, count = int(side == 4), width - int(axis == 2)
+                here = first + skip
+                there = here + (2 * ahead - 1) * steps[axis]
+                across = cuts[min(here, there) :, axis - unused]
+                for x in range(count):
+                    links[x] = across[x]
+                _compare_side(
+                    values[here:], values[there:], links[:count], ahead == 0, np.int32(~there),
+                    ways[0, skip:], ways[1, skip:], ways[2, skip:], leaves[here:],
+                )  # fmt: skip
         for x in range(width):
-            pixel, place = row * width + x, (row // height, row % height, x)
-            here, target, least_cost, best_link, its_link = values[pixel], 1, np.inf, np.inf, 0.0
-            for axis in range(flat, 3):
-                for ahead in range(2):
-                    if place[axis] == ahead * (relief.shape[axis] - 1):
-                        continue
-                    other = pixel + (2 * ahead - 1) * steps[axis]
-                    cut, there = cuts[min(pixel, other), axis - flat], values[other]
-                    if there == there:
-                        best_link = min(best_link, cut)
-                        is_lower = there < here or (there == here and not ahead)
-                        if is_lower and cut + there < least_cost:
-                            target, least_cost, its_link = ~other, cut + there, cut
-            leaves[pixel] = 0 if here != here else target if its_link <= best_link + SLACK else 1
+            pointer, value = leaves[first + x], values[first + x]
+            pointer = pointer if ways[1, x] <= ways[2, x] + SLACK else 1
+            leaves[first + x] = pointer if value == value else 0
+
+
+@inlined
+def _compare_side(
+    here: Array,
+    there: Array,
+    cuts: Array,
+    wins_ties: bool,
+    pointer: np.int32,
+    costs: Array,
+    chosen: Array,
+    best: Array,
+    drains: Array,
+) -> None:
+    """Keep the lower neighbour of least cut plus height, its cut, and the least cut to any neighbour."""
+    for x in range(len(cuts)):
+        cut, value, cost, link, least, target = cuts[x], there[x], costs[x], chosen[x], best[x], drains[x]
+        is_better = ((value < here[x]) | ((value == here[x]) & wins_ties)) & (cut + value < cost)
+        costs[x], chosen[x] = cut + value if is_better else cost, cut if is_better else link
+        drains[x] = np.int32(pointer - x) if is_better else target
+        best[x] = cut if (cut < least) & (value == value) else least
+
+
+@inlined
+def _mark(one: int, other: int, marks: Array) -> np.uint32:
+    """The place of a pair of leaves, in either order, in a table that rules out most pairs quickly."""
+    mixed = np.uint32(min(one, other)) * np.uint32(0x9E3779B1) + np.uint32(max(one, other))
+    return np.uint32(mixed & np.uint32(len(marks) - 1))
 
 
 @kernel
-def _sum_links(
-    leaves: Array, values: Array, offset: Array, keys: Array, slots: Array, fixed: FixedPoint, sums: Array
-) -> None:
+def _mark_boundaries(boundaries: Array, marks: Array) -> None:
+    for boundary in boundaries:
+        marks[_mark(boundary.low, boundary.high, marks)] = 1
+
+
+@kernel
+def _sum_links(leaves: Array, values: Array, offset: Array, table: _Table, scale: float, sums: Array) -> None:
+    """Add up the links of one offset by boundary. Most lie in one leaf, or in two that do not touch."""
     depth, height, width = leaves.shape
-    last_one, last_other, boundary = 0, 0, -1
+    first, count = max(0, -offset[2]), max(width - abs(offset[2]), 0)
+    found, marks = np.empty(width + 1, np.uint32), table.marks
     for z in range(max(0, -offset[0]), min(depth, depth - offset[0])):
-        for y in range(max(0, -offset[1]) + z % ROW_STEP, min(height, height - offset[1]), ROW_STEP):
-            here, there, links = leaves[z, y], leaves[z + offset[0], y + offset[1]], values[z, y]
-            for x in range(max(0, -offset[2]), min(width, width - offset[2])):
-                one, other = here[x], there[x + offset[2]]
-                if one != last_one or other != last_other:
-                    last_one, last_other = one, other
-                    boundary = -1 if one == other else boundary_between(keys, slots, one, other)
-                if boundary >= 0 and links[x] == links[x]:
-                    sums[boundary, 0] += np.int64((1 - links[x]) * fixed.scale + 0.5)
-                    sums[boundary, 1] += 1
+        for y in range(max(0, -offset[1]), min(height, height - offset[1])):
+            here, links = leaves[z, y, first:], values[z, y, first:]
+            there, listed = leaves[z + offset[0], y + offset[1], first + offset[2] :], np.uint32(0)
+            for x in range(count):
+                found[listed] = x
+                is_apart = (here[x] != there[x]) & (links[x] == links[x])
+                listed = np.uint32(listed + (marks[_mark(here[x], there[x], marks)] & is_apart))
+            for index in range(listed):
+                at = found[index]
+                boundary = boundary_between(table.keys, table.slots, here[at], there[at])
+                sums[boundary, 0] += np.int64((1 - links[at]) * scale + 0.5)  # the last row takes those of -1
+                sums[boundary, 1] += 1

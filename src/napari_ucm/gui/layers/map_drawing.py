@@ -43,7 +43,7 @@ def thickened(lines: Array, window: Window, width: int) -> Array:
 
 
 def _distances(tree: Tree, leaves: Array) -> Array:
-    """Leaves on either side of skipped pixels need not touch, but they still have a height at which they join."""
+    """Leaves on either side of skipped pixels need not touch, but they still join at some height."""
     out = np.zeros(leaves.shape, np.float32)
     for axis in range(leaves.ndim):
         along, drawn = leaves.swapaxes(0, axis), out.swapaxes(0, axis)[:-1]

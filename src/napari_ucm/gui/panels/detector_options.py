@@ -112,7 +112,7 @@ def _choice(choices: list[tuple[str, Any]], value: Any) -> ComboBox:
 
 
 def _parsed(text: str) -> Any:
-    """Numbers and lists as JSON, with round brackets too. Anything else is text, for the detector to judge."""
+    """Numbers and lists as JSON, with round brackets too. Anything else stays text."""
     try:
         return json.loads(text.replace("(", "[").replace(")", "]"))
     except ValueError:

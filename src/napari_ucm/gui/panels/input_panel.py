@@ -6,16 +6,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from magicgui.widgets import CheckBox, ComboBox, Container, FloatSpinBox, LineEdit, SpinBox
 from napari.layers import Image, Labels
 
 from ...detectors.base import Detector
-from ...detectors.guess import GUESSES, Guess, guess_detector, guess_splitter
+from ...detectors.guess import GUESSES, Guess, guess_detector
 from ...detectors.registry import DETECTORS, get_detector
 from ...editing.settings import Settings
 from ...editing.source import Source
-from ...hierarchy.votes import MAJORITY
 from ...image.axes import Axes
 from ..layers.image_layers import AXES_KEY
 from ..layers.layer_input import (
@@ -32,7 +30,7 @@ from ..layers.layer_input import (
 from ..view import find_view, is_result
 from .controls import LayerChoice, button, folded, form, narrow, note, quietly, row
 from .detector_options import DetectorOptions
-from .labels_input import LabelsInput
+from .labels_input import LabelsInput, for_labels, starts_from_labels
 from .toggles import Toggles
 from .voxel_size import VoxelSize
 
@@ -150,7 +148,7 @@ class InputPanel(Container):
             self.axes.value = settings.axes
         self.channel.value = settings.channel if settings.channel in self.channel.choices else None
         work = self._work()
-        if work is not None and work.source.settings is settings and _starts_from_labels(work):
+        if work is not None and work.source.settings is settings and starts_from_labels(work):
             self._choose("labels")
         elif settings.detector or settings.options:
             chosen = settings.detector or self.detector.value, settings.options
@@ -192,7 +190,7 @@ class InputPanel(Container):
         level = self.level.value or 0 if layer is self.image.value else 0
         source = layer_source(layer, settings, level, self.crop.value, mask, labels)
         if settings.detector == "labels":
-            source = _for_labels(source, along_image=bool(labels) and layer is not labels[0])
+            source = for_labels(source, along_image=bool(labels) and layer is not labels[0])
         return layer, self._with_earlier_mask(source)
 
     @property
@@ -337,22 +335,3 @@ def _class_of(detector: str) -> type[Detector] | None:
     with suppress(ValueError, OSError):  # Segment will say why it cannot be loaded
         return type(get_detector(detector))
     return None
-
-
-def _starts_from_labels(document: Any) -> bool:
-    is_given = any(tree.ids is not None and tree.nuclei.empty for tree in document.trees.at_hand)
-    return bool(document.source.labels) or is_given
-
-
-def _for_labels(source: Source, along_image: bool) -> Source:
-    """At the level where they are as given, whatever that of earlier work on the image was."""
-    settings = replace(source.settings, threshold=MAJORITY, regions=None, best=None)
-    if along_image:
-        found = guess_splitter(source.image, source.axes, settings.channel)
-        settings = replace(settings, detector=found.detector, options=found.options)
-    elif (
-        not source.labels and guess_detector(source.image, source.axes, settings.channel).detector != "labels"
-    ):
-        if len(np.unique(np.asarray(source.image[..., ::4, ::4]))) > 2:
-            raise ValueError("This image does not look like labels. Choose the layer that holds them.")
-    return replace(source, settings=settings)

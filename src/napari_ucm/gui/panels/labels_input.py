@@ -1,10 +1,16 @@
 """Which layers hold the existing labels."""
 
+from dataclasses import replace
 from typing import Any
 
 from magicgui.widgets import CheckBox, Container
 from napari.layers import Image, Labels
 
+from ...detectors.guess import guess_splitter
+from ...editing.document import Document
+from ...editing.source import Source
+from ...hierarchy.votes import MAJORITY
+from ...metrics.looks import is_speckled, middle_plane
 from ..view import is_result
 from .controls import LayerChoice, form, row
 
@@ -50,3 +56,22 @@ class LabelsInput(Container):
         others = [layer for layer in self.layer.choices if isinstance(layer, Labels) and layer.visible]
         voters = [layer for layer in others if layer not in (first, but)] if self.vote.value else []
         return [] if first is None else [first, *voters]
+
+
+def starts_from_labels(document: Document) -> bool:
+    """A saved file keeps their ids, though not the arrays."""
+    has_ids = any(tree.ids is not None and tree.nuclei.empty for tree in document.trees.at_hand)
+    return bool(document.source.labels) or has_ids
+
+
+def for_labels(source: Source, along_image: bool) -> Source:
+    """At the level where they are as given, whatever that of earlier work on the image was."""
+    settings = replace(source.settings, threshold=MAJORITY, regions=None, best=None)
+    if along_image:
+        found = guess_splitter(source.image, source.axes, settings.channel)
+        settings = replace(settings, detector=found.detector, options=found.options)
+    elif not source.labels and is_speckled(
+        middle_plane(source.axes.channels(source.image, (0,) * len(source.axes.frame_axes)))
+    ):
+        raise ValueError("This image holds intensities, not labels. Choose the layer with the labels.")
+    return replace(source, settings=settings)

@@ -6,6 +6,7 @@ import numpy as np
 
 from ...core.arrays import Array
 from ...core.jit import kernel
+from ...core.progress import checkpoint
 from ...core.union_find import components
 from ..graph import RegionGraph
 from .dendrogram import Dendrogram
@@ -29,12 +30,16 @@ class MeanTree(NamedTuple):
         flooded = depth_heights(graph)
         flooded[flooded >= shallow] = np.inf
         groups = components(graph.boundaries, np.flatnonzero(flooded < np.inf), len(graph.basins))
+        checkpoint()
         coarse = graph.contracted(groups)
         dendrogram = Dendrogram.from_weights(coarse, mean_heights(coarse))
+        checkpoint()
         merges = dendrogram.joining_merges(groups[graph.boundaries["low"]], groups[graph.boundaries["high"]])
         count = len(dendrogram.heights)
+        checkpoint()
         weakest, areas = np.full(count, -1), np.zeros(count)
         _sum_merges(graph.boundaries, merges, weakest, areas)
+        checkpoint()
         regions = np.empty_like(coarse.basins)
         regions[dendrogram.number] = coarse.basins
         sides = np.empty((count, 2), regions.dtype)

@@ -11,6 +11,7 @@ import numpy as np
 
 from ...core.arrays import Array, frozen, label_dtype, stable_order
 from ...core.jit import kernel
+from ...core.progress import checkpoint
 from ...core.union_find import find
 from ..graph import RegionGraph
 
@@ -39,6 +40,7 @@ class Dendrogram(NamedTuple):
             np.zeros(count, np.int32),
             np.zeros(count, np.int64),
         )
+        checkpoint()
         ends = graph.boundaries["low"][order], graph.boundaries["high"][order]
         merging = np.zeros(len(order), bool)
         _link(

@@ -7,6 +7,7 @@ import numpy as np
 
 from ...core.arrays import Array, stable_order
 from ...core.jit import inlined, kernel
+from ...core.progress import checkpoint
 from ...core.union_find import find
 from ..graph import RegionGraph, copy_records
 
@@ -25,17 +26,20 @@ def _flooded(graph: RegionGraph, by_volume: bool) -> Array:
     boundaries, count = graph.boundaries, len(graph.basins)
     passes = boundaries["lowest"].astype(np.float64)
     heights = np.full(len(boundaries), np.inf)
+    order = stable_order(passes)
+    checkpoint()
     _flood(
         boundaries["low"].copy(),
         boundaries["high"].copy(),
         passes,
-        stable_order(passes),
+        order,
         copy_records(graph.basins),
         np.arange(count, dtype=np.int32),
         np.zeros(count),
         by_volume,
         heights,
     )
+    checkpoint()
     return heights
 
 

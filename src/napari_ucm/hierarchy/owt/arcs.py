@@ -9,11 +9,13 @@ import numpy as np
 
 from ...core.arrays import Array, frozen
 from ...core.jit import ZERO, inlined, kernel
+from ...core.progress import checkpoint
 from ...core.threads import map_spans
 from .orientation import Field, nearest_angle, tensor_strength
 
 BEND_PIXELS, BEND_SHARE = 2.0, 0.05  # how far a piece may stray from its chord: the larger of the two
 LONGEST_PIECE = 1024  # longer arcs are halved first, which keeps a spiral's cost linear
+SHORT_CHORD = 15  # nearly all are; each one's angle is looked for once
 
 # A vertex has a bit for each crack that leaves it: right, down, left, up.
 STEP_Y, STEP_X = np.array([0, 1, 0, -1]), np.array([1, 0, -1, 0])
@@ -27,6 +29,7 @@ class _Tracer(NamedTuple):
     path: Array  # the current arc: each vertex's y and x, and the crack that leaves it, as 2 * pixel + axis
     ends: Array  # a stack of the ends of pieces
     strengths: Array  # the result, by crack
+    angles: Array  # by the y and x of a short chord, counted from -SHORT_CHORD: its nearest angle, or -1
 
 
 def arc_strengths(leaves: Array, field: Field) -> Array:
@@ -35,13 +38,14 @@ def arc_strengths(leaves: Array, field: Field) -> Array:
     exits = np.zeros((height + 1, width + 1), np.uint8)
     map_spans(lambda start, stop: _find_exits(frozen(leaves), exits, start, stop), height + 1, width)
     untraced, strengths = exits.copy(), np.empty(2 * leaves.size, np.float32)
+    angles = np.full((2 * SHORT_CHORD + 1,) * 2, -1, np.int32)
 
     def trace(start: int, stop: int, rings: bool = False) -> None:
+        checkpoint()
         capacity = 1 << 12
         while start < stop:  # the kernel stops at an arc too long for its path
-            tracer = _Tracer(
-                exits, untraced, np.empty((capacity, 3), np.int64), np.empty(capacity, np.int64), strengths
-            )
+            path, ends = np.empty((capacity, 3), np.int64), np.empty(capacity, np.int64)
+            tracer = _Tracer(exits, untraced, path, ends, strengths, angles)
             start, capacity = _reweigh_rows(tracer, field, rings, start, stop), capacity * 8
 
     map_spans(trace, height + 1, width)
@@ -117,10 +121,16 @@ def _bend(path: Array, start: int, end: int) -> int:
 @inlined
 def _reweigh_piece(tracer: _Tracer, field: Field, start: int, end: int) -> None:
     path, width = tracer.path, tracer.exits.shape[1] - 1
-    normal_y = (path[end, 1] - path[start, 1]) * field.spacing[2]
-    normal_x = (path[start, 0] - path[end, 0]) * field.spacing[1]
-    angle = np.uint64(nearest_angle(field, normal_y, normal_x))
-    from_stack = len(field.stack) > 0 and (normal_y != 0 or normal_x != 0)
+    y, x = path[end, 0] - path[start, 0], path[end, 1] - path[start, 1]
+    normal_y, normal_x = x * field.spacing[2], -y * field.spacing[1]
+    if max(abs(y), abs(x)) <= SHORT_CHORD:
+        chord = np.uint64(y + SHORT_CHORD), np.uint64(x + SHORT_CHORD)
+        if tracer.angles[chord] < 0:  # threads may race, to write the same
+            tracer.angles[chord] = nearest_angle(field, normal_y, normal_x)
+        angle = np.uint64(tracer.angles[chord])
+    else:
+        angle = np.uint64(nearest_angle(field, normal_y, normal_x))
+    from_stack = (len(field.stack) > 0) & ((y != 0) | (x != 0))
     for index in range(start, end):
         crack = np.uint64(path[np.uint64(index), 2])
         pixel = crack >> np.uint64(1)

@@ -4,6 +4,7 @@ import numpy as np
 
 from ...core.arrays import Array, frozen
 from ...core.jit import inlined, kernel
+from ...core.progress import checkpoint
 from ...core.threads import map_spans
 from ..graph import list_elements
 from .orientation import Field, tensor_strength
@@ -13,11 +14,12 @@ def surface_strengths(leaves: Array, field: Field) -> Array:
     """(pixels, 3): E along the surface normal, for each element across z, y and x."""
     strengths = np.empty((leaves.size, 3), np.float32)
     depth, height, width = leaves.shape
-    map_spans(
-        lambda start, stop: _reweigh_rows(frozen(leaves), field, strengths, start, stop),
-        depth * height,
-        width,
-    )
+
+    def reweigh(start: int, stop: int) -> None:
+        checkpoint()
+        _reweigh_rows(frozen(leaves), field, strengths, start, stop)
+
+    map_spans(reweigh, depth * height, width)
     return strengths
 
 
