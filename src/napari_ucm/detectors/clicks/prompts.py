@@ -1,0 +1,93 @@
+"""What the user has pointed at, and the windows of the image that a model looks through."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+from PIL import Image as Pillow
+
+from ...core.arrays import Array
+
+MOST_STRETCH = 2  # of a window's long side over its short one
+
+
+class Window(NamedTuple):
+    """Rows `top` to `bottom` and columns `left` to `right`, the latter ends left out."""
+
+    top: int
+    left: int
+    bottom: int
+    right: int
+
+    @classmethod
+    def around(cls, windows: Iterable["Window"]) -> "Window":
+        tops, lefts, bottoms, rights = zip(*windows, strict=True)
+        return cls(min(tops), min(lefts), max(bottoms), max(rights))
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.bottom - self.top, self.right - self.left
+
+    @property
+    def slices(self) -> tuple[slice, slice]:
+        return slice(self.top, self.bottom), slice(self.left, self.right)
+
+    def grown(self, factor: float, least: float, shape: tuple[int, ...]) -> "Window":
+        """With sides `factor` times as long and at least `least`, as far as an image of `shape` goes."""
+        least = max(least, factor * max(self.shape) / MOST_STRETCH)
+        down, across = (round((max(factor * side, least) - side) / 2) for side in self.shape)
+        return Window(
+            max(self.top - down, 0),
+            max(self.left - across, 0),
+            min(self.bottom + down, shape[0]),
+            min(self.right + across, shape[1]),
+        )
+
+    def centres(self, side: int) -> tuple[Array, Array]:
+        """The image's rows and columns under a grid of `side` by `side`."""
+        steps = (np.arange(side) + 0.5) / side
+        height, width = self.shape
+        return self.top + (steps * height).astype(np.intp), self.left + (steps * width).astype(np.intp)
+
+
+class Click(NamedTuple):
+    row: int
+    column: int
+    positive: bool
+
+    @property
+    def window(self) -> Window:
+        return Window(self.row, self.column, self.row + 1, self.column + 1)
+
+
+class Prompts(NamedTuple):
+    clicks: tuple[Click, ...] = ()
+    box: Window | None = None
+
+
+class Patch(NamedTuple):
+    """Values from 0 to 1 that are stretched over a window, at any resolution. Outside it they are 0."""
+
+    window: Window
+    values: Array
+
+    def seen_through(self, window: Window, shape: tuple[int, int]) -> Array:
+        """Resampled, as float32 of `shape`."""
+        down, across = np.divide(self.values.shape, self.window.shape)
+        top, left, bottom, right = np.subtract(window, self.window[:2] * 2) * (down, across, down, across)
+        values = self.values.view(np.uint8) * np.uint8(255) if self.values.dtype == bool else self.values * 255
+        seen = Pillow.fromarray(values).transform(
+            shape[::-1], Pillow.Transform.EXTENT, (left, top, right, bottom), Pillow.Resampling.BILINEAR
+        )
+        return np.asarray(seen, np.float32) / 255
+
+    def extent(self) -> Window | None:
+        """The window around the values above a half, if there are any."""
+        inside = self.values > 0.5
+        rows, columns = np.flatnonzero(inside.any(axis=1)), np.flatnonzero(inside.any(axis=0))
+        if not len(rows):
+            return None
+        steps = np.divide(self.window.shape, inside.shape)
+        start = np.floor(steps * (rows[0], columns[0])) + self.window[:2]
+        stop = np.ceil(steps * (rows[-1] + 1, columns[-1] + 1) - 1e-6) + self.window[:2]
+        return Window(*map(int, (*start, *stop)))
