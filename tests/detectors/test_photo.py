@@ -46,6 +46,18 @@ def test_the_outline_of_a_toothed_disc_is_found_at_full_resolution(side, scale):
     assert (((labels == 2) != disc) & ~near_outline).sum() < 0.02 * near_outline.sum()
 
 
+@pytest.mark.parametrize("scale", [None, 2])
+def test_leaves_on_flat_ground_are_not_rectangles(scale):
+    sky = np.linspace([90, 140, 220], [150, 180, 230], 240)[:, None].repeat(320, axis=1)
+    photo = (sky + np.random.default_rng(0).normal(0, 1.5, sky.shape)).astype(np.uint8)
+    leaves = ucm.segment(photo, scale=scale).leaves
+    boxes = [leaves[box].size for box in ndimage.find_objects(leaves)]
+    assert np.mean(np.bincount(leaves.ravel())[1:] / boxes > 0.95) < 0.01
+    cracks = [side[1:] != side[:-1] for side in (leaves, leaves.T)]
+    straight = [ndimage.binary_opening(crack, np.ones((1, 10 * (scale or 1)))) for crack in cracks]
+    assert sum(map(np.sum, straight)) < 0.1 * sum(map(np.sum, cracks))
+
+
 def test_what_it_cannot_take_is_named():
     with pytest.raises(ValueError, match="works in 2D"):
         ucm.detect(np.zeros((5, 9, 9)), "photo")

@@ -13,7 +13,7 @@ from ...hierarchy.merging.rules import RULES
 from ...image.image import Image
 from ..base import Detector
 from .network import STRIDE, predict, resized
-from .outlines import follow_edges
+from .outlines import follow_edges, relief_of
 
 COARSE_ZOOM = 0.7  # the photo, its mirror image, and that at this size: their predictions are averaged
 NEAR_SHARE = 0.3
@@ -57,10 +57,11 @@ class Photo(Detector):
         cos, sin = np.stack([cos, sin]) / np.maximum(np.hypot(cos, sin), SURE_TANGENT)
         maps = np.stack([strength, 1 + cos, -sin, 1 - cos])
         rule = RULES["mean"]._replace(level=LEVEL)
+        relief = relief_of(at, rgb)
         found = Contours(
             maps[0],
             tensor=maps[1:],
-            relief=at,
+            relief=relief,
             merge=rule,
             min_size=SMALLEST_LEAF,
             features=_leading_components(np.mean(embeddings, axis=0)),
@@ -73,7 +74,7 @@ class Photo(Detector):
         )
         if scale < 1:
             return found
-        return replace(found, leaves=follow_edges(at, maps[0], image, levels))
+        return replace(found, leaves=follow_edges(relief, maps[0], image, levels))
 
 
 def _scale_to_fit(shape: tuple[int, ...], pixels: int) -> float:

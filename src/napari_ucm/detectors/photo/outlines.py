@@ -1,4 +1,4 @@
-"""Move boundaries that were found at a small size onto the edges of the full photo."""
+"""Lay boundaries on the photo's own edges: where the network sees none, and at full size."""
 
 import math
 
@@ -12,6 +12,18 @@ from ...image.image import Image, Levels
 from ..gradient import Gradient, bounded
 
 CONTOUR_PULL = 0.5  # against the photo's own gradient; keeps a boundary in place where no edge shows
+FAINTEST = 0.02  # below this the network's map is only the ripple of its own grid
+GRADIENT_SHARE = 0.1
+
+
+def relief_of(contours: Array, rgb: Array) -> Array:
+    """The map to flood. Without the photo's gradient, leaves on flat ground would be rectangles."""
+    photo = Image(frozen(np.ascontiguousarray(rgb, np.float32)), (1.0, 1.0), colour=True)
+    return np.maximum(contours, FAINTEST) + GRADIENT_SHARE * _steepness(Gradient(levels=(0, 1)).slopes(photo))
+
+
+def _steepness(slopes: list[Array]) -> Array:
+    return bounded(np.sqrt(sum(np.square(slope).sum(axis=0) for slope in slopes)))
 
 
 def follow_edges(relief: Array, strength: Array, image: Image, levels: Levels) -> Array:
@@ -37,11 +49,10 @@ def follow_edges(relief: Array, strength: Array, image: Image, levels: Levels) -
         area[:-1] |= band[1:]
         area[:, 1:] |= band[:, :-1]
         area[:, :-1] |= band[:, 1:]
-        step = np.sqrt(sum(np.square(slope).sum(axis=0) for slope in edges.slopes(image, planes)))
         shore = np.flatnonzero(area & ~band)
         pixels, reached = flood(
             area,
-            bounded(step) + CONTOUR_PULL * strength[planes],
+            _steepness(edges.slopes(image, planes)) + CONTOUR_PULL * strength[planes],
             shore,
             labels.flat[shore],
             int(np.count_nonzero(area)),
