@@ -1,6 +1,7 @@
 """Make the checkout's own environment, `.venv`, on a machine that has only Python.
 
 `python scripts/environment.py test lint` installs those dependency groups of pyproject.toml too.
+An extra, such as `sam`, can be named in the same way.
 """
 
 from __future__ import annotations  # an older Python must get as far as the message below
@@ -23,10 +24,11 @@ ROOT = Path(__file__).resolve().parent.parent
 VENV = ROOT / ".venv"
 PROGRAMS = VENV / ("Scripts" if os.name == "nt" else "bin")
 PYTHON = PROGRAMS / ("python.exe" if os.name == "nt" else "python")
+TESTED_TORCH = "torch==2.13.0"
 
 
 def prepare(*groups: str) -> None:
-    """Install the checkout, editable, with Qt and these groups. Does nothing if that is done already."""
+    """Install the checkout, editable, with Qt and these groups or extras, unless that is done already."""
     import tomllib
 
     project, manifest = ((ROOT / name).read_text("utf-8") for name in ("pyproject.toml", "napari.yaml"))
@@ -36,9 +38,18 @@ def prepare(*groups: str) -> None:
     if {state, *groups} <= set(done):
         return
     print(f"Installing napari-ucm in {VENV}. The first time takes a few minutes.", file=sys.stderr)
-    wanted = [package for group in groups for package in tomllib.loads(project)["dependency-groups"][group]]
-    install = [_uv(), "pip", "install", "--python", PYTHON, "--reinstall-package", "napari-ucm"]
-    _check([*install, "--editable", ".[pyqt6]", *wanted], _index_of_pip())
+    tables = tomllib.loads(project)
+    packages = tables["project"]["optional-dependencies"] | tables["dependency-groups"]
+    wanted = [package for group in groups for package in packages[group]]
+    install = [_uv(), "pip", "install", "--python", PYTHON]
+    if "sam" in groups:
+        # By pip, whose settings can point to a small CPU build. uv would fetch gigabytes of CUDA.
+        _check([*install, "pip"], _index_of_pip())
+        _check([PYTHON, "-m", "pip", "install", "--quiet", "--no-compile", "--no-deps", TESTED_TORCH])
+        wanted.append(TESTED_TORCH)
+    _check(
+        [*install, "--reinstall-package", "napari-ucm", "--editable", ".[pyqt6]", *wanted], _index_of_pip()
+    )
     record.write_text("\n".join([*(done if state in done else [state]), *groups]))
 
 

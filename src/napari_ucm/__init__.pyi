@@ -14,6 +14,7 @@ from .api.faces import Series as Series
 from .api.importing import import_folder as import_folder
 from .api.importing import import_objects as import_objects
 from .api.learning import learn as learn
+from .api.picking import Picker as Picker
 from .api.measuring import export_meshes as export_meshes
 from .api.measuring import neighbour_table as neighbour_table
 from .api.measuring import region_table as region_table

@@ -22,16 +22,23 @@ class Target(NamedTuple):
     weight: float
 
 
+def rim_share(masks: np.ndarray) -> np.ndarray:
+    """How much of the image's frame each mask covers."""
+    return np.concatenate([masks[..., 0, :], masks[..., -1, :], masks[..., 0], masks[..., -1]], -1).mean(-1)
+
+
 def targets_of(photo: Image.Image, guide: Guide, masks: np.ndarray, known: np.ndarray) -> list[Target]:
-    """People mean whole things: a part of a `known` mask, or a backdrop along the frame, is drawn less often."""
-    rims = np.concatenate([known[:, [0, -1]].reshape(len(known), 2 * photo.width), known[:, :, [0, -1]].reshape(len(known), 2 * photo.height)], 1)
-    things = known[rims.mean(1) < 0.2, ::3, ::3]
+    """People mean whole things, so a part of a `known` mask or a backdrop is drawn less often."""
+    things = known[rim_share(known) < 0.2, ::3, ::3]
     found = []
     for mask in masks:
         small = mask[::3, ::3]
-        part = (((things & small).sum((1, 2)) > 0.8 * small.sum()) & (things.sum((1, 2)) > 1.25 * small.sum())).any()
-        rim = np.concatenate([mask[0], mask[-1], mask[:, 0], mask[:, -1]]).mean()
-        weight = min(mask.sum(), 15_000) ** 0.35 * (0.12 if part else 1) * (0.25 if rim > 0.15 else 1)
+        part = (
+            ((things & small).sum((1, 2)) > 0.8 * small.sum()) & (things.sum((1, 2)) > 1.25 * small.sum())
+        ).any()
+        weight = (
+            min(mask.sum(), 15_000) ** 0.35 * (0.12 if part else 1) * (0.25 if rim_share(mask) > 0.15 else 1)
+        )
         if window := Patch(Window(0, 0, *mask.shape), mask).extent():
             found.append(Target(photo, guide, Patch(window, mask[window.slices].copy()), weight))
     return found
@@ -64,9 +71,12 @@ class Episode:
         self.kind, self.target, self.rng = kind, target, rng
         self.shape = target.photo.height, target.photo.width
         self.guide = target.guide if rng.random() > (0.6 if kind == "cells" else 0.08) else None
-        self.prompts, self.before, self.looks = Prompts(), None, 0
+        self.prompts, self.before, self.looks, self.close_up = Prompts(), None, 0, False
         if rng.random() < 0.1:
-            box = np.add(target.mask.window, rng.normal([-1, -1, 1, 1], 1.2) * 0.03 * np.tile(target.mask.window.shape, 2))
+            box = np.add(
+                target.mask.window,
+                rng.normal([-1, -1, 1, 1], 1.2) * 0.03 * np.tile(target.mask.window.shape, 2),
+            )
             self.prompts = Prompts(box=Window(*box.round().astype(int).tolist()))
             self.window = self.around(self.prompts.box, 1.4)
         else:
@@ -76,7 +86,7 @@ class Episode:
     def around(self, window: Window, factor: float) -> Window:
         shift = self.rng.normal(0, 0.03, 2) * window.shape
         moved = Window(*np.add(window, np.tile(shift, 2)).round().astype(int).tolist())
-        factor *= self.rng.uniform(0.87, 1.2)
+        factor = max(1, factor * self.rng.uniform(0.87, 1.2))
         return Window.around([window, moved]).grown(factor, 40 if self.kind != "cells" else 24, self.shape)
 
     def first_window(self) -> Window:
@@ -117,6 +127,8 @@ class Episode:
 
     def advance(self, chances: np.ndarray, iou: float) -> bool:
         """Take the network's answer, and look again or click. False when the episode is over."""
+        if self.close_up:
+            return False
         self.before, self.looks = Patch(self.window, chances), self.looks + 1
         clicks = len(self.prompts.clicks)
         if self.looks > 1 or self.rng.random() > (0.6 if clicks == 1 else 0.2):
@@ -128,7 +140,12 @@ class Episode:
                 self.before = Patch(self.window, chances > 0.5)
         windows = [click.window for click in self.prompts.clicks if click.positive]
         windows += [click.window for click in self.prompts.clicks[-1:]]
-        self.window = self.around(Window.around(filter(None, [self.before.extent(), self.prompts.box, *windows])), 1.4)
+        self.window = self.around(
+            Window.around(filter(None, [self.before.extent(), self.prompts.box, *windows])), 1.4
+        )
+        if not self.looks and iou > 0.75 and self.rng.random() < 0.15:
+            side = max(40, max(self.window.shape) * self.rng.uniform(0.25, 0.6))
+            self.window, self.close_up = self.around(windows[-1].grown(1, side, self.shape), 1), True
         return True
 
 

@@ -67,7 +67,9 @@ class Attention(nn.Module):
         self.mix = nn.Sequential(normed(width, width), nn.ReLU(), normed(width, width, 1))
 
     def forward(self, x: Tensor) -> Tensor:
-        query, key, value = self.split(x).flatten(2).reshape(len(x), 3 * self.heads, -1, x[0, 0].numel()).chunk(3, 1)
+        query, key, value = (
+            self.split(x).flatten(2).reshape(len(x), 3 * self.heads, -1, x[0, 0].numel()).chunk(3, 1)
+        )
         weights = (key.transpose(2, 3) @ query * query.shape[2] ** -0.5).softmax(2)
         x = x + self.join((value @ weights).reshape(x.shape).contiguous(memory_format=torch.channels_last))
         return x + self.mix(x)

@@ -28,7 +28,9 @@ def sources(data: Path) -> Iterator[tuple[str, str, np.ndarray, list[np.ndarray]
         masks = [np.asarray(Image.open(mask).convert("L")) > 0 for mask in coco_masks(path)]
         yield path.stem, "coco", np.asarray(Image.open(path).convert("RGB")), masks
     for path in bsds_photos(data):
-        people = loadmat(data / "bsds500/groundTruth" / path.parent.name / f"{path.stem}.mat")["groundTruth"][0]
+        people = loadmat(data / "bsds500/groundTruth" / path.parent.name / f"{path.stem}.mat")["groundTruth"][
+            0
+        ]
         coarsest = sorted((person["Segmentation"][0, 0] for person in people), key=np.max)[:2]
         masks = [mask for regions in coarsest for mask in split(label(regions), 800)]
         yield path.stem, "bsds", np.asarray(Image.open(path).convert("RGB")), masks

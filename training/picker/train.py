@@ -38,7 +38,9 @@ class Muon(torch.optim.Optimizer):
                 x = (x.T if tall else x) / (x.norm() + 1e-12)
                 for _ in range(4):
                     gram = x @ x.T
-                    x = torch.addmm(x, torch.addmm(gram, gram, gram, beta=-4.775, alpha=2.0315), x, beta=3.4445)
+                    x = torch.addmm(
+                        x, torch.addmm(gram, gram, gram, beta=-4.775, alpha=2.0315), x, beta=3.4445
+                    )
                 x = (x.T if tall else x).float()
                 x *= group["lr"] * state["norm"] / (x.norm() + 1e-12)
                 kernel.mul_(1 - group["lr"] * group["decay"])
@@ -69,6 +71,11 @@ def loss_of(logits: Tensor, coarse: Tensor, truth: Tensor, planes: Tensor) -> Te
         + 0.5 * F.binary_cross_entropy_with_logits(coarse, F.avg_pool2d(truth, 8))
         + (1 - iou).mean()
     )
+
+
+def rate_share(step: int, done: float) -> float:
+    """A short spell at the peak, and then a straight fall from about half of it."""
+    return min(step / WARM_STEPS, 1) if done < 0.14 else 0.6 * max(1 - done, 0)
 
 
 def turned(x: Tensor, mirror: bool, transpose: bool, back: bool = False) -> Tensor:
@@ -122,7 +129,7 @@ def main(work: Path, minutes: float) -> None:
         train_step(network, episodes, scores)
         for optimiser in optimisers:
             for group in optimiser.param_groups:
-                group["lr"] = group["peak"] * min(step / WARM_STEPS, 1, max(1 - done, 0) / 0.8)
+                group["lr"] = group["peak"] * rate_share(step, done)
             optimiser.step()
             optimiser.zero_grad()
         if step % SAVE_EVERY == 0 or done >= 1:

@@ -24,6 +24,11 @@ class Window(NamedTuple):
         tops, lefts, bottoms, rights = zip(*windows, strict=True)
         return cls(min(tops), min(lefts), max(bottoms), max(rights))
 
+    @classmethod
+    def holding(cls, pixels: Array) -> "Window":
+        """Around some rows of (row, column)."""
+        return cls(*pixels.min(axis=0).tolist(), *(pixels.max(axis=0) + 1).tolist())
+
     @property
     def shape(self) -> tuple[int, int]:
         return self.bottom - self.top, self.right - self.left
@@ -42,6 +47,15 @@ class Window(NamedTuple):
             min(self.bottom + down, shape[0]),
             min(self.right + across, shape[1]),
         )
+
+    def within(self, other: "Window") -> "Window | None":
+        """The part that lies in `other`, if any."""
+        shared = Window(*np.maximum(self[:2], other[:2]).tolist(), *np.minimum(self[2:], other[2:]).tolist())
+        return shared if min(shared.shape) > 0 else None
+
+    def slices_in(self, outer: "Window") -> tuple[slice, slice]:
+        """Where this window is in an array that covers `outer`."""
+        return Window(*np.subtract(self, outer[:2] * 2).tolist()).slices
 
     def centres(self, side: int) -> tuple[Array, Array]:
         """The image's rows and columns under a grid of `side` by `side`."""
@@ -75,15 +89,39 @@ class Patch(NamedTuple):
         """Resampled, as float32 of `shape`."""
         down, across = np.divide(self.values.shape, self.window.shape)
         top, left, bottom, right = np.subtract(window, self.window[:2] * 2) * (down, across, down, across)
-        values = self.values.view(np.uint8) * np.uint8(255) if self.values.dtype == bool else self.values * 255
+        values = (
+            self.values.view(np.uint8) * np.uint8(255) if self.values.dtype == bool else self.values * 255
+        )
         seen = Pillow.fromarray(values).transform(
             shape[::-1], Pillow.Transform.EXTENT, (left, top, right, bottom), Pillow.Resampling.BILINEAR
         )
         return np.asarray(seen, np.float32) / 255
 
+    def covering(self, window: Window) -> Array:
+        """For each pixel of a window inside this patch's, the value that lies over it."""
+        rows, columns = (
+            ((np.arange(start, stop) - first + 0.5) * count / side).astype(np.intp).clip(0, count - 1)
+            for start, stop, first, count, side in zip(
+                window[:2], window[2:], self.window[:2], self.values.shape, self.window.shape, strict=True
+            )
+        )
+        return self.values[:, columns][rows]
+
+    def pixels(self, window: Window) -> Array:
+        """A new array for `window`, from a patch that has one value for each pixel."""
+        out = np.zeros(window.shape, self.values.dtype)
+        if shared := self.window.within(window):
+            out[shared.slices_in(window)] = self.values[shared.slices_in(self.window)]
+        return out
+
+    def trimmed(self) -> "Patch | None":
+        """The same mask without its empty margins."""
+        window = self.extent()
+        return window and Patch(window, self.pixels(window))
+
     def extent(self) -> Window | None:
         """The window around the values above a half, if there are any."""
-        inside = self.values > 0.5
+        inside = self.values if self.values.dtype == bool else self.values > 0.5
         rows, columns = np.flatnonzero(inside.any(axis=1)), np.flatnonzero(inside.any(axis=0))
         if not len(rows):
             return None

@@ -1,0 +1,1 @@
+"""Picking one object with a few clicks."""

@@ -1,0 +1,101 @@
+"""An object in the making. Each prompt gives a new `Pick`, so undoing and previewing need no more."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ...core.arrays import Array
+from ...detectors.clicks.models import ClickModel
+from ...detectors.clicks.prompts import Click, Patch, Prompts, Window
+from .edges import sharpened
+
+Taken = Callable[[Window], Array]  # true where a window's pixels belong to something else
+
+STROKE_STEP, MOST_STROKE_CLICKS = 12, 6  # pixels between the clicks of a stroke, if it is short
+
+# All in the model's own pixels.
+DAB = 2  # the radius that a click changes even if the model disagrees
+SLIVER = 1  # a change no wider than twice this does not carry a click along the outline
+FRINGE = 3  # how far around a change the outline is redrawn
+
+
+class Pick(NamedTuple):
+    prompts: Prompts = Prompts()
+    mask: Patch | None = None  # one bool for each pixel
+    answer: Patch | None = None  # the model's last
+
+    @classmethod
+    def of(cls, mask: Patch | None) -> "Pick":
+        """An object that is there already, as if its middle had been clicked."""
+        from scipy import ndimage
+
+        if mask is None:
+            return cls()
+        step = -(-max(mask.window.shape) // 128)
+        depth = ndimage.distance_transform_edt(np.pad(mask.values[::step, ::step], 1))[1:-1, 1:-1]
+        row, column = np.multiply(np.unravel_index(depth.argmax(), depth.shape), step) + mask.window[:2]
+        return cls(Prompts((Click(int(row), int(column), True),) if depth.any() else ()), mask)
+
+    def clicked(self, model: ClickModel, clicks: Sequence[Click], taken: Taken | None = None) -> "Pick":
+        """After one click, or several of one sign. They only add, or only remove, and only around them."""
+        positive = clicks[0].positive
+        places = {click[:2] for click in clicks}
+        earlier = [click for click in self.prompts.clicks if click[:2] not in places]
+        prompts = self.prompts._replace(clicks=(*earlier, *clicks))
+        if self.mask is None and not positive:
+            return self._replace(prompts=prompts)
+        answer = model.answer(prompts, self.mask, self.answer)
+        chances, zone = _change(answer, self.mask, clicks)
+        reach = Window.around(filter(None, [zone.extent(), *(click.window for click in clicks)]))
+        found = sharpened(chances, reach, model.photo)
+        changed = (found == positive) & zone.covering(reach)
+        for click in clicks:
+            changed[click.window.slices_in(reach)] = True
+        if taken and positive:
+            changed &= ~taken(reach)
+        window = Window.around([reach, self.mask.window] if self.mask else [reach])
+        mask = self.mask.pixels(window) if self.mask else np.zeros(window.shape, bool)
+        mask[reach.slices_in(window)][changed] = positive
+        return Pick(prompts, Patch(window, mask).trimmed(), answer)
+
+    @classmethod
+    def boxed(cls, model: ClickModel, box: Window, taken: Taken | None = None) -> "Pick":
+        """The object that fills a box."""
+        prompts = Prompts(box=box)
+        answer = model.answer(prompts, None, None)
+        reach = box.grown(1.1, 0, (model.photo.height, model.photo.width))
+        mask = sharpened(answer, reach, model.photo)
+        return cls(prompts, Patch(reach, mask & ~taken(reach) if taken else mask).trimmed(), answer)
+
+
+def clicks_along(points: Array, positive: bool) -> list[Click]:
+    """A few clicks, evenly spaced on the line through some pixels."""
+    gone = np.concatenate([[0], np.hypot(*np.diff(points, axis=0).T).cumsum()])
+    places = np.linspace(0, gone[-1], min(MOST_STROKE_CLICKS, 1 + math.ceil(gone[-1] / STROKE_STEP)))
+    pixels = np.rint([np.interp(places, gone, axis) for axis in points.T]).astype(int).T
+    return [Click(row, column, bool(positive)) for row, column in pixels.tolist()]
+
+
+def _change(answer: Patch, mask: Patch | None, clicks: Sequence[Click]) -> tuple[Patch, Patch]:
+    """The answer, made to obey the clicks; and the zone in which it counts: the change that they touch."""
+    from scipy import ndimage
+
+    window, shape, positive = answer.window, answer.values.shape, clicks[0].positive
+    cells = ((np.array([click[:2] for click in clicks]) - window[:2] + 0.5) * shape / window.shape).astype(
+        int
+    )
+    chances, dabs = answer.values.copy(), np.zeros(shape, bool)
+    rows, columns = np.ogrid[: shape[0], : shape[1]]
+    for row, column in cells.clip(0, np.subtract(shape, 1)):
+        dab = (rows - row) ** 2 + (columns - column) ** 2 <= DAB**2 + 1
+        dabs |= dab
+        if (answer.values[row, column] > 0.5) != positive:
+            chances[dab] = positive
+    before = mask.seen_through(window, shape) > 0.5 if mask else np.zeros(shape, bool)
+    change = ((chances > 0.5) == positive) & (before != positive)
+    body = ndimage.binary_opening(change, iterations=SLIVER) if mask and SLIVER else change
+    parts, _ = ndimage.label(body | dabs, np.ones((3, 3)))
+    zone = ndimage.binary_dilation(np.isin(parts, parts[dabs]), iterations=FRINGE)
+    return Patch(window, chances), Patch(window, zone)
