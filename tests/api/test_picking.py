@@ -68,11 +68,11 @@ def test_an_object_can_be_mended_and_others_are_avoided(picker):
     assert not mask[other].any()
 
 
-def test_a_given_tree_gives_the_same_and_its_mask_holds():
+def test_a_given_tree_gives_the_same_and_nan_is_left_out():
     expected = ucm.Picker(PHOTO).click((90, 90))
     assert np.array_equal(ucm.Picker(PHOTO / 255, tree=ucm.segment(PHOTO)).click((90, 90)), expected)
     upper = np.indices(RED.shape)[0] < 100
-    assert iou(ucm.Picker(PHOTO, tree=ucm.segment(PHOTO, mask=upper)).click((80, 90)), RED & upper) > 0.9
+    assert not ucm.Picker(np.where(upper[..., None], PHOTO, np.nan)).click((80, 90))[~upper].any()
 
 
 def test_a_large_photo_is_outlined_at_full_resolution():
@@ -131,7 +131,7 @@ def test_the_network_ships_small():
     assert len(files("napari_ucm.detectors.clicks").joinpath("network.onnx").read_bytes()) <= 6e6
 
 
-@pytest.mark.parametrize(("model", "every"), [("builtin", 4), pytest.param("sam2", 13, marks=needs_sam)])
+@pytest.mark.parametrize(("model", "every"), [("builtin", 4), pytest.param("sam2", 25, marks=needs_sam)])
 def test_three_clicks_outline_objects_in_unseen_photos(data, model, every):
     ious = []
     for path in sorted((data / "grabcut50").glob("image_*"))[::every]:

@@ -7,13 +7,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..core.arrays import Array, as_mask
-from ..detectors.clicks.models import click_model
+from ..detectors.clicks.models import check_image, check_model, click_model
 from ..detectors.clicks.prompts import Patch, Window
 from ..editing.picking.pick import Pick, clicks_along
 from ..hierarchy.tree import Tree
 from .building import as_array, axes_of
 
-MOST_PIXELS = 150_000_000
 
 
 class Picker:
@@ -24,12 +23,12 @@ class Picker:
     Parameters
     ----------
     image : array
-        Grey, RGB(A), or with any channels if `axes` names them. At most 150 megapixels.
+        Grey, RGB(A), or with any channels if `axes` names them. At most 150 megapixels. NaN is never picked.
     model : {"builtin", "sam2"}
         Our own small network, or SAM 2.1 tiny. That needs the `sam` extra, downloads its weights once, uses
         a GPU if there is one, and starts to encode the image in the background.
     tree : Hierarchy, optional
-        A hierarchy of this image, which saves building one. Nothing outside its mask is picked.
+        A hierarchy of this image, which saves building one.
     axes : str, optional
         A letter for each axis, such as "CYX".
 
@@ -53,14 +52,12 @@ class Picker:
                 f"Picking works on one 2D image, but the axes are {layout.letters}. "
                 'Take one plane, or name the channels\' axis, such as axes="CYX".'
             )
-        if layout.label_letters != "YX":
-            raise ValueError(f"Picking needs Y before X, but the axes are {layout.letters}.")
-        if math.prod(self.shape) > MOST_PIXELS:
-            raise ValueError(f"An image of shape {self.shape} is over {MOST_PIXELS:,} pixels. Crop it.")
+        check_image(self.shape)
+        check_model(model)
         if tree is not None and tree.shape != self.shape:
             raise ValueError(f"The tree has shape {tree.shape}, but the image has {self.shape}.")
         frame = layout.image(as_array(image))
-        self._model, self._tree, self._inside = click_model(model, frame, tree), tree, frame.mask
+        self._model, self._inside = click_model(model, frame, tree), frame.mask
         self._whole = Window(0, 0, *self.shape)
         self.reset()
 
@@ -145,8 +142,6 @@ class Picker:
             taken |= self._avoid[window.slices]
         if self._inside is not None:
             taken |= ~self._inside[window.slices]
-        if self._tree is not None:
-            taken |= np.asarray(self._tree.leaves[window.slices]) == 0
         return taken
 
     @staticmethod

@@ -1,5 +1,6 @@
 """The models that answer clicks, and the 8-bit photo that they see."""
 
+import math
 from typing import Protocol
 
 import numpy as np
@@ -11,9 +12,10 @@ from ...image.image import Image
 from ..photo.detector import Photo
 from .builtin import Builtin
 from .prompts import Patch, Prompts
-from .sam2 import Sam2
+from .sam2 import DOWNLOAD_NOTICE, Sam2, needs_download, require_extra
 
-MODELS = {"builtin": "Built-in", "sam2": "SAM 2.1"}
+MOST_PIXELS = 150_000_000
+TITLES = {"builtin": "Built-in", "sam2": "SAM 2.1"}
 PERCENTILES = 0.2, 99.8
 SAMPLED_SIDE = 512
 
@@ -25,9 +27,26 @@ class ClickModel(Protocol):
         """The chance that each place belongs to the object, given its mask so far and the last answer."""
 
 
+def check_model(name: str) -> None:
+    if name not in TITLES:
+        raise ValueError(f"There is no model {name!r}. Choose from: {', '.join(TITLES)}.")
+    if name == "sam2":
+        require_extra()
+
+
+def check_image(shape: tuple[int, ...]) -> None:
+    if math.prod(shape) > MOST_PIXELS:
+        raise ValueError(f"Picking takes up to {MOST_PIXELS:,} pixels, but the shape is {shape}. Crop it.")
+
+
+def preparing_notice(name: str) -> str:
+    """What to tell the user while the model gets ready for an image."""
+    if name != "sam2":
+        return ""
+    return DOWNLOAD_NOTICE if needs_download() else "SAM 2.1 is reading the image. Clicks wait for it."
+
+
 def click_model(name: str, image: Image, tree: Tree | None = None) -> ClickModel:
-    if name not in MODELS:
-        raise ValueError(f"There is no model {name!r}. Choose from: {', '.join(MODELS)}.")
     photo = as_photo(image)
     if name == "sam2":
         return Sam2(photo)

@@ -35,7 +35,6 @@ class Sam2:
     """The image is encoded in the background, and the first answer waits for that."""
 
     def __init__(self, photo: Pillow.Image) -> None:
-        require_extra()
         self.photo, self.whole = photo, Window(0, 0, photo.height, photo.width)
         self.encoded = _encoder(os.getpid()).submit(_encode, photo)
 

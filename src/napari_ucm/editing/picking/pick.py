@@ -70,6 +70,13 @@ class Pick(NamedTuple):
         return cls(prompts, Patch(reach, mask & ~taken(reach) if taken else mask).trimmed(), answer)
 
 
+def warm_up(model: ClickModel) -> None:
+    """Wait for what the model prepares, and load the kernels that a click needs."""
+    model.answer(Prompts((Click(0, 0, True),)), None, None)
+    window = Window(0, 0, 16, 16)
+    sharpened(Patch(window, np.eye(2, dtype=np.float32)), window, model.photo.resize(window.shape, box=(0, 0, 1, 1)))
+
+
 def clicks_along(points: Array, positive: bool) -> list[Click]:
     """A few clicks, evenly spaced on the line through some pixels."""
     gone = np.concatenate([[0], np.hypot(*np.diff(points, axis=0).T).cumsum()])

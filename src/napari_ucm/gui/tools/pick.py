@@ -1,0 +1,171 @@
+"""The Pick tool: an object from a few clicks, or from a box."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ...core.arrays import Array
+from ...core.runs import Runs
+from ...detectors.clicks.models import ClickModel, preparing_notice
+from ...detectors.clicks.prompts import Window
+from ...editing.picking.pick import Pick, clicks_along
+from ...editing.picking.session import PickSession, Step
+from ..work.tasks import Runner, report_error
+from .brush import stroke_pixels
+from .pick_models import MODELS, check_document
+from .regions import pixels_lit
+from .tool import Pixel, Tool
+
+if TYPE_CHECKING:
+    from ..view import View
+
+
+class PickTool(Tool):
+    """Clicks mend the selected object. With none selected, they start one."""
+
+    title, drags = "Pick", True
+    help = "Click an object, or drag a box around it. Click to add, right-click to remove. Enter: the next object."
+
+    def __init__(self, view: "View") -> None:
+        check_document(view.document)
+        super().__init__(view)
+        self._preparer, self._previewer = Runner(), Runner()
+        self._model: ClickModel | None = None
+        self._session = PickSession(view.editor, view.frame)
+        self._waiting: list[Callable[[ClickModel], None]] = []  # gestures made before the model was ready
+        self._over_fill = False  # Shift was held when the object was started
+        self._prepared_for: tuple[object, str] | None = None
+        MODELS.is_in_use = True
+        MODELS.changed.connect(self._follow)
+        view.tree_changed.connect(self._follow)
+        self._prepare()
+
+    def keys(self) -> dict[str, Callable[[], None]]:
+        return dict.fromkeys(("Enter", "Escape"), lambda: self._when_ready(lambda _: self._finish()))
+
+    def stop(self) -> None:
+        self._preparer.cancel()
+        self._previewer.cancel()
+        self._model, self._prepared_for, self._waiting = None, None, []
+        MODELS.announced.emit("")
+
+    def hover(self, pixel: Pixel | None) -> None:
+        view, model, session = self.view, self._model, self._session
+        if pixel is None or model is None or self._label is not None:
+            self._light(None)
+        elif owner := session.owner(point := view.in_frame(np.array(pixel))):
+            self._light(None)
+            view.overlay.highlight(view.result.labelling.selection([owner]))
+        else:
+            clicks, taken = clicks_along(point[None], True), session.taken(None)
+            self._previewer.start(
+                lambda _: session.runs(Pick().clicked(model, clicks, taken)),
+                lambda runs: view.overlay.highlight(pixels_lit(view, runs)),
+                cancel=False,
+            )
+
+    def click(self, pixel: Pixel, button: int, modifiers: set[str]) -> None:
+        self._stroke(np.array([pixel]), button == 1 and "Alt" not in modifiers, modifiers)
+
+    def drag(self, path: Array, modifiers: set[str]) -> None:
+        """A box for a new object; a stroke for the selected one."""
+        if len(path) > 1:
+            points = self._inside(path)
+            if self._label is None:
+                (top, left), (bottom, right) = points[[0, -1]]
+                points = np.array([(top, left), (top, right), (bottom, right), (bottom, left), (top, left)])
+            self._light(self._line(points))
+
+    def release(self, path: Array, modifiers: set[str]) -> None:
+        self._light(None)
+        points = self._inside(path)
+
+        def act(model: ClickModel) -> None:
+            if self._label is not None:
+                self._stroke(path, "Alt" not in modifiers, modifiers)
+            elif min((box := Window.holding(points[[0, -1]])).shape) > 1:
+                self._over_fill = "Shift" in modifiers
+                self._take(lambda _, taken: Pick.boxed(model, box, taken), None)
+
+        if len(path) > 1:
+            self._when_ready(act)
+
+    @property
+    def _label(self) -> int | None:
+        """The selected object. A region of the fill counts only if it was clicked with this tool."""
+        view, label = self.view, self.view.selected
+        return label if label and (label == self._session.label or label in view.result.object_ids) else None
+
+    def _stroke(self, path: Array, positive: bool, modifiers: set[str]) -> None:
+        points = self._inside(path)
+
+        def act(model: ClickModel) -> None:
+            label, session = self._label, self._session
+            self._over_fill = "Shift" in modifiers or (self._over_fill and label is not None)
+            owner = session.owner(points[0], self._over_fill)
+            if label is None and owner is not None:
+                label = session.label = self.view.selected = owner
+                if positive:
+                    return
+            elif positive and owner not in (None, label):
+                raise ValueError(f"That is object {owner}. Press Enter first, and then click it to mend it.")
+            self._take(lambda pick, taken: pick.clicked(model, clicks_along(points, positive), taken), label)
+
+        self._when_ready(act)
+
+    def _take(self, step: Step, label: int | None) -> None:
+        self._light(None)
+        self.view.selected = self._session.take(step, label, self.view.current_class, self._over_fill)
+        self._light(None)  # the new result started a preview before the object was selected
+
+    def _finish(self) -> None:
+        self.view.selected = None
+        self.hover(self.view.pointer.pixel)
+
+    def _when_ready(self, action: Callable[[ClickModel], None]) -> None:
+        if self._model is None:
+            self._prepare()
+            self._waiting.append(action)
+        else:
+            action(self._model)
+
+    def _follow(self) -> None:
+        if self.view.pointer.active is self:
+            self._prepare()
+
+    def _prepare(self) -> None:
+        view, document, frame = self.view, self.view.document, self.view.frame
+        if not view.is_ready or self._prepared_for == (wanted := (document.tree(frame), MODELS.name)):
+            return
+        self.stop()
+        self._prepared_for, self._session = wanted, PickSession(view.editor, frame)
+        MODELS.announced.emit(preparing_notice(MODELS.name))
+        self._preparer.start(lambda _: MODELS.prepared(document, frame), self._ready, self._failed)
+
+    def _ready(self, model: ClickModel) -> None:
+        self._model, waiting, self._waiting = model, self._waiting, []
+        MODELS.announced.emit("")
+        for action in waiting:
+            try:
+                action(model)
+            except ValueError as error:
+                report_error(error)
+        self.hover(self.view.pointer.pixel)
+
+    def _failed(self, error: Exception) -> None:
+        self.stop()
+        report_error(error)
+
+    def _light(self, runs: Runs | None) -> None:
+        self._previewer.cancel()
+        self.view.overlay.highlight(None if runs is None else pixels_lit(self.view, runs))
+
+    def _inside(self, path: Array) -> Array:
+        """The nearest pixels of the frame."""
+        return np.rint(self.view.in_frame(path)).astype(int).clip(0, np.subtract(self.view.document.space_shape, 1))
+
+    def _line(self, points: Array) -> Runs:
+        """As thick as an outline."""
+        shape, nib = self.view.document.space_shape, np.indices((self.view.overlay.thickness,) * 2).reshape(2, -1).T
+        return Runs.of_pixels(np.unique(flat_indices((line_through(points)[:, None] + nib).reshape(-1, 2), shape)), 1)
