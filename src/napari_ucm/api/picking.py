@@ -1,6 +1,5 @@
 """`Picker`: an object from a few clicks."""
 
-import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -12,7 +11,6 @@ from ..detectors.clicks.prompts import Patch, Window
 from ..editing.picking.pick import Pick, clicks_along
 from ..hierarchy.tree import Tree
 from .building import as_array, axes_of
-
 
 
 class Picker:

@@ -74,7 +74,9 @@ def warm_up(model: ClickModel) -> None:
     """Wait for what the model prepares, and load the kernels that a click needs."""
     model.answer(Prompts((Click(0, 0, True),)), None, None)
     window = Window(0, 0, 16, 16)
-    sharpened(Patch(window, np.eye(2, dtype=np.float32)), window, model.photo.resize(window.shape, box=(0, 0, 1, 1)))
+    sharpened(
+        Patch(window, np.eye(2, dtype=np.float32)), window, model.photo.resize(window.shape, box=(0, 0, 1, 1))
+    )
 
 
 def clicks_along(points: Array, positive: bool) -> list[Click]:

@@ -11,6 +11,7 @@ from ..tools.pointer import TOOLS
 from ..view import View
 from .controls import button, form, note, quietly, row
 from .panel import ViewPanel
+from .pick_options import PickOptions
 
 ROWS = ("split", "merge", "cut", "delete"), ("pick", "brush", "erase", "release")
 IDLE_HELP = "Edited regions become objects, outlined in white. The slider leaves them as they are."
@@ -25,7 +26,7 @@ class EditPanel(ViewPanel):
         }
         self.help = note(IDLE_HELP)
         self.brush_size = SpinBox(label="Size", min=1, max=2000, step=1, tooltip="The diameter, in pixels.")
-        self._brush_row = form(self.brush_size)
+        self._brush_row, self.pick_options = form(self.brush_size), PickOptions()
         self.undo = button(
             "Undo", "Ctrl+Z. One history covers pixels, classes and filters.", lambda: self.view.undo()
         )
@@ -36,8 +37,10 @@ class EditPanel(ViewPanel):
             lambda: self.view.clear("objects"),
         )
         rows = (row(*(self.tools[name] for name in names if name in self.tools)) for names in ROWS)
-        super().__init__(*rows, self.help, self._brush_row, row(self.undo, self.redo, self.clear_all))
-        self._brush_row.visible = False
+        super().__init__(
+            *rows, self.help, self._brush_row, self.pick_options, row(self.undo, self.redo, self.clear_all)
+        )
+        self._brush_row.visible = self.pick_options.visible = False
         self.brush_size.changed.connect(lambda size: setattr(self.view.pointer, "brush_size", size))
 
     def links(self, view: View) -> list[tuple[Any, Callable[[], None]]]:
@@ -53,6 +56,7 @@ class EditPanel(ViewPanel):
             control.native.setChecked(name == pointer.tool)
         self.help.value = TOOLS[pointer.tool].help if pointer.tool in self.tools else IDLE_HELP
         self._brush_row.visible = isinstance(pointer.active, Brush)
+        self.pick_options.visible = pointer.tool == "pick"
         with quietly(self.brush_size):
             self.brush_size.value = min(pointer.brush_size, self.brush_size.max)
 

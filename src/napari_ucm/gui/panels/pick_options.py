@@ -14,7 +14,7 @@ class PickOptions(Container):
             label="Model",
             choices=[(title, name) for name, title in TITLES.items()],
             value=MODELS.name,
-            tooltip="SAM 2.1 needs fewer clicks, but also the sam extra, a download, and time for each image.",
+            tooltip="SAM 2.1 takes fewer clicks. It needs the sam extra, a download, and more time.",
         )
         self.notice = note("")
         super().__init__(widgets=[form(self.model), self.notice], labels=False)

@@ -6,15 +6,14 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ...core.arrays import Array
-from ...core.runs import Runs
 from ...detectors.clicks.models import ClickModel, preparing_notice
 from ...detectors.clicks.prompts import Window
 from ...editing.picking.pick import Pick, clicks_along
 from ...editing.picking.session import PickSession, Step
+from ...hierarchy.labelling import Labelling
 from ..work.tasks import Runner, report_error
-from .brush import stroke_pixels
 from .pick_models import MODELS, check_document
-from .regions import pixels_lit
+from .regions import line_lit, pixels_lit
 from .tool import Pixel, Tool
 
 if TYPE_CHECKING:
@@ -25,7 +24,7 @@ class PickTool(Tool):
     """Clicks mend the selected object. With none selected, they start one."""
 
     title, drags = "Pick", True
-    help = "Click an object, or drag a box around it. Click to add, right-click to remove. Enter: the next object."
+    help = "Click an object, or drag a box. Click again to add, right-click to remove. Enter: next object."
 
     def __init__(self, view: "View") -> None:
         check_document(view.document)
@@ -55,8 +54,7 @@ class PickTool(Tool):
         if pixel is None or model is None or self._label is not None:
             self._light(None)
         elif owner := session.owner(point := view.in_frame(np.array(pixel))):
-            self._light(None)
-            view.overlay.highlight(view.result.labelling.selection([owner]))
+            self._light(view.result.labelling.selection([owner]))
         else:
             clicks, taken = clicks_along(point[None], True), session.taken(None)
             self._previewer.start(
@@ -71,11 +69,11 @@ class PickTool(Tool):
     def drag(self, path: Array, modifiers: set[str]) -> None:
         """A box for a new object; a stroke for the selected one."""
         if len(path) > 1:
-            points = self._inside(path)
             if self._label is None:
-                (top, left), (bottom, right) = points[[0, -1]]
-                points = np.array([(top, left), (top, right), (bottom, right), (bottom, left), (top, left)])
-            self._light(self._line(points))
+                row_axis = self.view.in_frame(np.arange(path.shape[1]))[0]
+                path = path[[0, 0, -1, -1, 0]]
+                path[[1, 3], row_axis] = path[[3, 1], row_axis]
+            self._light(line_lit(self.view, path))
 
     def release(self, path: Array, modifiers: set[str]) -> None:
         self._light(None)
@@ -115,7 +113,6 @@ class PickTool(Tool):
         self._when_ready(act)
 
     def _take(self, step: Step, label: int | None) -> None:
-        self._light(None)
         self.view.selected = self._session.take(step, label, self.view.current_class, self._over_fill)
         self._light(None)  # the new result started a preview before the object was selected
 
@@ -157,15 +154,14 @@ class PickTool(Tool):
         self.stop()
         report_error(error)
 
-    def _light(self, runs: Runs | None) -> None:
+    def _light(self, lit: Labelling | None) -> None:
         self._previewer.cancel()
-        self.view.overlay.highlight(None if runs is None else pixels_lit(self.view, runs))
+        self.view.overlay.highlight(lit)
 
     def _inside(self, path: Array) -> Array:
         """The nearest pixels of the frame."""
-        return np.rint(self.view.in_frame(path)).astype(int).clip(0, np.subtract(self.view.document.space_shape, 1))
-
-    def _line(self, points: Array) -> Runs:
-        """As thick as an outline."""
-        shape, nib = self.view.document.space_shape, np.indices((self.view.overlay.thickness,) * 2).reshape(2, -1).T
-        return Runs.of_pixels(np.unique(flat_indices((line_through(points)[:, None] + nib).reshape(-1, 2), shape)), 1)
+        return (
+            np.rint(self.view.in_frame(path))
+            .astype(int)
+            .clip(0, np.subtract(self.view.document.space_shape, 1))
+        )

@@ -12,6 +12,7 @@ from ...hierarchy.labelling import Labelling
 from ..layers.light_layers import set_visible
 from ..work.tasks import report_error
 from .brush import Brush, Eraser
+from .pick import PickTool
 from .ray import first_visible
 from .regions import Assign, Cut, Delete, Merge, Release, Split
 from .tool import Pixel, Tool
@@ -24,6 +25,7 @@ TOOLS: dict[str, type[Tool]] = {
     "merge": Merge,
     "cut": Cut,
     "delete": Delete,
+    "pick": PickTool,
     "brush": Brush,
     "erase": Eraser,
     "release": Release,

@@ -104,11 +104,7 @@ class Cut(Tool):
     title, help, drags = "Cut", "Draw a line across a region to split it there.", True
 
     def drag(self, path: Array, modifiers: set[str]) -> None:
-        view, shape = self.view, self.view.document.space_shape
-        nib = np.indices((view.overlay.thickness,) * len(shape)).reshape(len(shape), -1).T
-        points = view.in_frame(line_through(path))[:, None] + nib
-        line = np.unique(flat_indices(points.reshape(-1, len(shape)), shape))
-        view.overlay.highlight(pixels_lit(view, Runs.of_pixels(line, 1)))
+        self.view.overlay.highlight(line_lit(self.view, path))
 
     def release(self, path: Array, modifiers: set[str]) -> None:
         self.view.editor.split_along(path)
@@ -151,6 +147,14 @@ class Assign(Tool):
             below = int((levels >= tree.count(work.threshold, work.regions)).sum()) - 1
             self.steps = int(np.clip(self.steps + steps, -below, len(levels) - 1 - below))
             self.hover(pixel)
+
+
+def line_lit(view: "View", path: Array) -> Labelling:
+    """For `Overlay.highlight`: a path, as thick as an outline."""
+    shape = view.document.space_shape
+    nib = np.indices((view.overlay.thickness,) * len(shape)).reshape(len(shape), -1).T
+    points = view.in_frame(line_through(path))[:, None] + nib
+    return pixels_lit(view, Runs.of_pixels(np.unique(flat_indices(points.reshape(-1, len(shape)), shape)), 1))
 
 
 def pixels_lit(view: "View", runs: Runs) -> Labelling:
