@@ -1,21 +1,19 @@
-"""Stores, interrupted runs and clusters."""
+"""Stores, and interrupted runs."""
 
 import gc
-import os
 import shutil
-import sys
 import tempfile
 from collections import Counter
 
 import dask.array as da
+import numba
 import numpy as np
-import psutil
 import pytest
 import zarr
+from kills import litter, states_of
 from oracles import smooth_noise
 
 import napari_ucm as ucm
-from napari_ucm.blockwise.cluster import connected
 from napari_ucm.blockwise.store import LeafStore
 
 VALUES = (smooth_noise((48, 64)) * 40).astype(np.uint8)
@@ -81,6 +79,8 @@ def test_a_finished_store_needs_only_merging(tmp_path):
     watcher = Watcher()
     tree = ucm.build(VALUES, store=tmp_path, merge="depth", progress=watcher, **OPTIONS)
     assert "Finding basins" not in watcher.calls
+    # Kernels that were compiled for one kind of record warn when they get the other.
+    assert numba.typeof(tree.graph.basins).dtype == numba.typeof(ucm.build(VALUES).graph.basins).dtype
     np.testing.assert_array_equal(tree.cut(3), ucm.build(VALUES, merge="depth", min_size=3).cut(3))
 
 
@@ -138,23 +138,20 @@ def test_saved_work_moves_with_its_store(tmp_path, store):
         ucm.load(new / "cells.ucm")
 
 
-@pytest.mark.filterwarnings("ignore::ResourceWarning")  # distributed leaves a killed worker's sockets open
-def test_on_a_cluster_a_cancel_or_a_killed_worker_costs_only_time(tmp_path):
-    distributed = pytest.importorskip("distributed")
-    options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
-    with (
-        distributed.LocalCluster(
-            n_workers=2, scheduler_kwargs={"dashboard_address": "127.0.0.1:0"}, **options
-        ) as cluster,
-        connected(cluster.scheduler_address) as client,
-    ):
-        workers = set(client.run(os.getpid).values())
-        where = da.zeros(1, int).map_blocks(lambda block: block + os.getpid(), meta=np.empty(0, int))
-        assert where.compute()[0] in workers
-        with pytest.raises(Cancelled):
-            ucm.build(VALUES, store=tmp_path, progress=Watcher("Finding basins"), **OPTIONS)
-        watcher = Watcher("Weighing boundaries", psutil.Process(min(workers)).kill)
-        tree = ucm.build(da.from_array(VALUES, 16), store=tmp_path, progress=watcher, **OPTIONS)
-        assert_right(tree)
-        np.testing.assert_array_equal(tree.ucm(), ucm.build(VALUES, min_size=3).ucm())
-        assert any(client.run(lambda: "napari_ucm.blockwise.weighing" in sys.modules).values())
+def test_a_run_killed_at_any_point_resumes(tmp_path):
+    store, options = tmp_path / "store", {"block": (48, 32), "min_size": 3}
+    store.mkdir()
+    with ucm.limit_threads(1):
+        states = states_of(store, lambda: ucm.build(VALUES, store=store, **options))
+    assert len(states) > 20
+    for state in states:
+        assert_right(ucm.build(VALUES, store=state, **options))
+
+
+def test_what_a_file_browser_leaves_does_no_harm(tmp_path):
+    litter(tmp_path)
+    with pytest.raises(Cancelled):
+        ucm.build(VALUES, store=tmp_path, progress=Watcher("Writing leaves"), **OPTIONS)
+    for _ in ("unfinished", "finished"):
+        litter(tmp_path)
+        assert_right(ucm.build(VALUES, store=tmp_path, **OPTIONS))
