@@ -30,7 +30,7 @@ class Counted:
     dtype = np.dtype(np.float32)
 
     def __init__(self, shape, chunks):
-        self.shape, self.chunks, self.read = shape, chunks, 0
+        self.shape, self.ndim, self.chunks, self.read = shape, len(shape), chunks, 0
 
     def __getitem__(self, key):
         shape = np.broadcast_to(0, self.shape)[key].shape

@@ -22,6 +22,7 @@ from ..core.memory import (
     size_text,
 )
 from ..core.progress import Progress
+from ..core.runs import Runs
 from ..detectors.base import Detector
 from ..hierarchy.contours import Contours
 from ..hierarchy.merging.rules import merge_rule
@@ -78,7 +79,7 @@ def build_large(
 
     tree = _construct(arrays, finder, settle_given, orient, limits, progress)
     assert tree is not None
-    return tree
+    return tree if contours.nuclei is None else replace(tree, nuclei=Runs.of_array(contours.nuclei))
 
 
 def segment_large(
@@ -148,7 +149,10 @@ def _construct(
     surely_fits = math.prod(shape) * MOST_GRAPH_BYTES_A_PIXEL < memory
     tiles = trial_tiles(arrays, shape, 1 if surely_fits else TILES)
     adapted = finder.adapted(lambda: mosaic(tiles, ndim))
-    if (reach := adapted.reach()) is None or (trial := settle(adapted.trial(tiles[0]))).leaves is not None:
+    if (reach := adapted.reach()) is None:
+        return None
+    trial = settle(adapted.trial(tiles[0]))
+    if trial.labels or any(part is not None for part in (trial.leaves, trial.nuclei, trial.affinities)):
         return None
     if not surely_fits:
         require_graph(

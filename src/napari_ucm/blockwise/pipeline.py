@@ -11,13 +11,14 @@ from typing import Any
 import numpy as np
 from dask.tokenize import tokenize
 
+from ..core.arrays import Array
 from ..core.atomic import PathLike
 from ..core.grid import Grid
 from ..core.lazy import grouped
 from ..core.memory import require_graph
 from ..core.progress import Progress, portion
 from ..core.threads import limit_threads, thread_count
-from ..hierarchy.basins.leaves import absorb_small
+from ..hierarchy.basins.leaves import apply_min_size
 from ..hierarchy.construct import is_oriented, masked
 from ..hierarchy.contours import Contours
 from ..hierarchy.graph import FixedPoint, RegionGraph
@@ -25,14 +26,14 @@ from ..hierarchy.merging.rules import merge_rule
 from ..hierarchy.owt.orientation import ridge_reach
 from ..hierarchy.tree import Tree
 from .basins import FLOOD_HALO
-from .finders import Finder, Given, Parts
+from .finders import Detected, Finder, Given, Parts
 from .joining import Leaves, join_own_leaves, join_patches
 from .plateaus import flood_blocks
 from .reliefs import Relief, filled, find_contours, working_map
 from .sampling import adapted_to_whole
 from .staging import Staged, require_disk, stage
 from .store import FORMAT
-from .weighing import ORIENT_HALO, Weigher
+from .weighing import ORIENT_HALO, Weigher, joined_boxes
 from .workspace import LeafWriter, workspace
 
 BLOCK_PIXELS = {2: 1 << 22, 3: 1 << 23}  # in 3D, smaller blocks would be mostly halo
@@ -79,7 +80,10 @@ class Plan:
         sides = [
             min(side + 2 * halo, most) for side, halo, most in zip(block, self.halo, self.shape, strict=True)
         ]
-        return math.prod(sides) * (PLAIN_TASK_BYTES if self.plain else ORIENTED_TASK_BYTES)
+        building = math.prod(sides) * (PLAIN_TASK_BYTES if self.plain else ORIENTED_TASK_BYTES)
+        if not isinstance(self.finder, Detected):
+            return building
+        return max(building, self.finder.detector.working_bytes(tuple(sides), len(self.arrays["image"])))
 
 
 def block_shape(plan: Plan, asked: Sequence[int] | int | None) -> tuple[int, ...]:
@@ -120,8 +124,8 @@ def construct_blockwise(
             folder = space.resume(identity)
             writer = LeafWriter(folder, shape, sides)
             run = _Run(plan, finder, trial, staged, blocks, folder)
-            graph = run.leaves_and_graph(writer, portion(progress, 0.1, 0.85))
-            leaves = space.publish(identity, writer, graph)
+            graph, boxes, strength = run.leaves_and_graph(writer, portion(progress, 0.1, 0.85))
+            leaves = space.publish(identity, writer, graph, boxes, strength)
     progress("Merging regions", 0.85)
     rule = merge_rule(trial.merge)
     require_graph(plan.memory, graph.n_leaves, ndim, rule.name, len(graph.boundaries))
@@ -131,7 +135,15 @@ def construct_blockwise(
 
 def _identity(plan: Plan, finder: Finder, trial: Contours, staged: Staged, block: tuple[int, ...]) -> str:
     """A digest of all that sways the leaves or the graph. The trial notices a detector whose code changed."""
-    settings = FORMAT, version("napari-ucm"), block, plan.orient, float(plan.min_depth), trial.min_size
+    settings = (
+        FORMAT,
+        version("napari-ucm"),
+        block,
+        plan.orient,
+        float(plan.min_depth),
+        trial.min_size,
+        trial.drop_small,
+    )
     text = repr((staged.digest, tokenize(finder), *settings))
     return hashlib.sha256(text.encode() + masked(trial.strength, None).tobytes()).hexdigest()[:24]
 
@@ -145,7 +157,8 @@ class _Run:
     blocks: Grid
     folder: Path
 
-    def leaves_and_graph(self, writer: LeafWriter, progress: Progress) -> RegionGraph:
+    def leaves_and_graph(self, writer: LeafWriter, progress: Progress) -> tuple[RegionGraph, Array, Relief]:
+        """Write the leaves. Returns their graph, their boxes and the contour map."""
         spacing = self.finder.spacing
         given, absorbs = self.staged.arrays.keys() <= {"strength", "leaves"}, self.trial.min_size > 1
         start, weighed = 0 if given else 0.25, 0.8 if absorbs else 0.94
@@ -159,12 +172,13 @@ class _Run:
         boundaries = weigher.weigh_blocks(portion(progress, 0.45, weighed))
         self._require(leaves, boundaries)
         progress("Joining the graph", weighed)
-        graph = weigher.whole_graph()
+        graph, boxes = weigher.whole_graph()
         if absorbs:
-            graph, new_numbers = absorb_small(graph, self.trial.min_size)
+            graph, new_numbers = apply_min_size(graph, self.trial, math.prod(self.blocks.shape))
+            boxes = joined_boxes(boxes, new_numbers)
             leaves = leaves.renumbered(new_numbers, self.folder / "absorbed")
         writer.finish(leaves, portion(progress, weighed + 0.03, 1))
-        return graph
+        return graph, boxes, strength
 
     @property
     def orient_halo(self) -> tuple[int, ...] | None:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -30,6 +31,24 @@ class Relief:
     @classmethod
     def of(cls, values: Scratch, extremes: Array, all_masked: bool = False) -> "Relief":
         return cls(values, np.float32(0), 0.0) if all_masked else cls(values, *shift_and_strongest(extremes))
+
+    def described(self) -> dict[str, Any]:
+        """All but the folder, as JSON holds it."""
+        values = self.values
+        layout = {"files": values.files.edges, "blocks": values.blocks.edges, "rind": values.rind}
+        return layout | {
+            "dtype": values.dtype.str,
+            "shift": float(self.shift),
+            "strongest": float(self.strongest),
+        }
+
+    @classmethod
+    def from_description(cls, folder: Path, about: dict[str, Any]) -> "Relief":
+        files, blocks = (Grid(tuple(map(tuple, about[name]))) for name in ("files", "blocks"))
+        if (dtype := np.dtype(about["dtype"])).kind not in "biuf":
+            raise ValueError(f"The contour map in {folder} is damaged: it does not hold numbers.")
+        values = Scratch(folder, dtype, files, blocks, tuple(about["rind"]))
+        return cls(values, np.float32(about["shift"]), about["strongest"])
 
     def read(self, box: Box) -> Array:
         values = self.values.read(box, dtype=np.float32)

@@ -1,46 +1,33 @@
 """Leaves that live on disk, and the lazy arrays that are made from them.
 
 A store is a Zarr group. Each set of leaves in it is a subgroup named by its identity, a digest of the
-input and the settings, with the arrays "0", "1"... at ever half the resolution. A subgroup gets its
-name only once it is complete, and is never changed afterwards.
+input and the settings, with the arrays "0", "1"... at ever half the resolution, each leaf's box, and the
+contour map. A subgroup gets its name only once it is complete, and is never changed afterwards.
 """
 
 import os
 import shutil
-import tempfile
-import weakref
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ..core.arrays import Array, frozen, look_up
+from ..core.arrays import Array, frozen
 from ..core.atomic import PathLike, replacing
 from ..core.folders import is_empty
-from ..core.grid import Box, Grid, grown, whole_positions, within
-from ..core.lazy import as_dask, zarr_folder
-from ..core.runs import NO_RUNS, Runs, Window
+from ..core.grid import Box, Grid, whole_positions
+from ..core.lazy import as_dask
+from ..core.runs import NO_RUNS, Runs, Window, window_of
 from ..hierarchy.leaves import empty_boxes, grow_boxes
 from ..hierarchy.maps import BoundaryIndex
+from .reliefs import Relief
+from .stored import Drawing, Level, Stored, TemporaryFolder, lazy_array
 
-FORMAT = 1
+FORMAT = 2
 MARK = "napari-ucm"  # the attribute that tells our groups from others
-REMEMBERED_BYTES = 1 << 26
-
-
-class TemporaryFolder:
-    """Deleted when this process no longer refers to it. Copies sent to workers do not own it."""
-
-    def __init__(self) -> None:
-        self.path = Path(tempfile.mkdtemp(prefix="napari-ucm-")).resolve()
-        weakref.finalize(self, _remove_own, self.path, os.getpid())
-
-
-def _remove_own(path: Path, process: int) -> None:
-    if os.getpid() == process:  # not in a forked child
-        shutil.rmtree(path, ignore_errors=True)
+BOXES, RELIEF = "boxes.npy", "relief"  # beside the arrays, since format 2
 
 
 def prepare_store(path: Path) -> None:
@@ -51,46 +38,6 @@ def prepare_store(path: Path) -> None:
         zarr.open_group(path, mode="a", attributes={MARK: {"format": FORMAT}})
     elif not (path / "zarr.json").is_file() or MARK not in zarr.open(path, mode="r").attrs:
         raise FileExistsError(f"{path} holds something other than napari-ucm's leaves. Choose a new folder.")
-
-
-class Stored:
-    """Stored leaves, or what a table gives for them, sliced like an array. Keeps a temporary store alive."""
-
-    def __init__(self, array: Any, owner: TemporaryFolder | None, table: Array | None = None) -> None:
-        self.array, self._owner, self._table = array, owner, table
-        self.shape, self.ndim, self.size, self.chunks = array.shape, array.ndim, array.size, array.chunks
-        self.dtype = array.dtype if table is None else table.dtype
-
-    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
-        return np.asarray(self[...], dtype)
-
-    def read(self, key: Any) -> Array:
-        leaves = np.asarray(self.array[key])
-        if not ((folder := zarr_folder(self.array)) and folder.is_dir()):  # Zarr has read zeros
-            raise FileNotFoundError(
-                f"The store of leaves {self.array.store.root} is gone. A temporary one lasts only as long as "
-                "the hierarchy that made it, and not its pickled copies: give `store=` to keep it."
-            )
-        return leaves
-
-    def __getitem__(self, key: Any) -> Array:
-        leaves = self.read(key)
-        return leaves if self._table is None else look_up(self._table, leaves)
-
-
-class Level(Stored):
-    """Leaves at one resolution. The last window is remembered, since each step of a slider asks for it."""
-
-    _last: tuple[Any, Array] | None = None
-
-    def __getitem__(self, key: Any) -> Array:
-        if not all(isinstance(part, int | np.integer | slice) for part in np.index_exp[key]):
-            return super().__getitem__(key)
-        last = self._last
-        if last is None or last[0] != key:
-            last = key, frozen(super().__getitem__(key))
-            self._last = last if last[1].nbytes <= REMEMBERED_BYTES else None
-        return last[1]
 
 
 class LeafStore:
@@ -126,6 +73,9 @@ class LeafStore:
         # Zarr would read a lost chunk as zeros.
         if (lost := about["files"] - count_chunk_files(self.folder)) > 0:
             raise ValueError(f"The store {self.path} is incomplete: it has lost {lost:,} of its files.")
+        self._relief = (
+            Relief.from_description(self.folder / RELIEF, about[RELIEF]) if RELIEF in about else None
+        )
         self.levels = [Level(group[str(level)], owner) for level in range(about["levels"])]
         self.grid = Grid.regular(self.levels[0].shape, about["block"])
         self.shape: tuple[int, ...] = self.levels[0].shape
@@ -138,7 +88,9 @@ class LeafStore:
 
     @cached_property
     def boxes(self) -> Array:
-        boxes = empty_boxes(1)
+        if (self.folder / BOXES).exists():
+            return frozen(np.load(self.folder / BOXES))
+        boxes = empty_boxes(1)  # format 1 has none, so they are measured
         for box in map(self.grid.box, self.grid):
             leaves = self.levels[0].read(box)
             boxes = np.concatenate([boxes, empty_boxes(max(0, int(leaves.max()) + 1 - len(boxes)))])
@@ -159,19 +111,26 @@ class LeafStore:
         raise AssertionError("the first level has every pixel")
 
     def relief(self, window: Window) -> Array | None:
-        return None
+        if self._relief is None:
+            return None
+        box = tuple(slice(axis.start, axis.stop) for axis in window)
+        return self._relief.read(box)[tuple(slice(None, None, axis.step) for axis in window)]
 
     def paint(self, table: Array, patch: Runs = NO_RUNS) -> Any:
         """A slice of it reads only the chunks that it needs."""
         labels = lazy_array(Stored(self.levels[0].array, self._owner, table.copy()), self.grid)
-        return patched(labels, *patch.pixels())
+        if patch.empty:
+            return labels
+        return labels.map_blocks(
+            partial(_with_patch, patch, self.grid), name=f"patched-{labels.name}", meta=labels
+        )
 
     def draw(self, index: BoundaryIndex, values: Array, rim: float, double: bool, dtype: DTypeLike) -> Any:
         """`BoundaryIndex.draw`, block by block."""
         edges = [(*(2 * at for at in along[:-1]), 2 * along[-1] + 1) for along in self.grid.edges]
         grid = Grid(tuple(edges)) if double else self.grid
         leaves = Stored(self.levels[0].array, self._owner)
-        return lazy_array(_Drawing(leaves, index, values, rim, double, dtype, grid.shape), grid)
+        return lazy_array(Drawing(leaves, index, values, rim, double, dtype, grid.shape), grid)
 
     def at(self, pixels: Array) -> Array:
         """The leaves of some pixels, reading only their chunks."""
@@ -200,52 +159,23 @@ class LeafStore:
         prepare_store(path)
         target = path / self.identity
         if count_chunk_files(target) != count_chunk_files(self.folder):
-            with replacing(target) as partial:
-                shutil.copytree(self.folder, partial)
+            with replacing(target) as copy:
+                shutil.copytree(self.folder, copy)
+
+
+def _with_patch(patch: Runs, grid: Grid, block: Array, block_id: tuple[int, ...]) -> Array:
+    block = block.copy()
+    patch.draw(grid.shape, window_of(grid.box(block_id)), block)
+    return block
 
 
 def count_chunk_files(folder: Path) -> int:
+    """Those of the leaves and of the contour map. Their names are numbers, which those of litter are not."""
     return sum(
-        sum(name.isdigit() for name in names)
-        for chunks in folder.glob("*/c")
+        sum(name.replace(".", "").isdigit() for name in names)
+        for chunks in (*folder.glob("*/c"), folder / RELIEF)
         for _, _, names in os.walk(chunks)
     )
-
-
-def lazy_array(source: "Stored | _Drawing", grid: Grid) -> Any:
-    import dask.array
-
-    meta = np.empty((0,) * source.ndim, source.dtype)
-    return dask.array.from_array(source, grid.chunks, name=False, fancy=False, meta=meta)
-
-
-class _Drawing:
-    """A map of boundaries, sliced like an array."""
-
-    def __init__(
-        self,
-        leaves: Stored,
-        index: BoundaryIndex,
-        values: Array,
-        rim: float,
-        double: bool,
-        dtype: DTypeLike,
-        shape: tuple[int, ...],
-    ) -> None:
-        self._leaves, self._index, self._values, self._rim, self._double = leaves, index, values, rim, double
-        self.shape, self.ndim, self.dtype = shape, len(shape), np.dtype(dtype)
-
-    def __getitem__(self, key: Box) -> Array:
-        wanted = [np.arange(length)[part] for length, part in zip(self.shape, key, strict=True)]
-        if any(along.size == 0 for along in wanted):
-            return np.empty([along.size for along in wanted if along.ndim], self.dtype)
-        zoom = 2 if self._double else 1
-        pixels = tuple(slice(int(along.min()) // zoom, int(along.max()) // zoom + 1) for along in wanted)
-        box = grown(pixels, 1, self._leaves.shape)
-        drawn = self._index.draw(self._leaves[box], self._values, self._rim, self._double, self.dtype)
-        covered = tuple(slice(int(along.min()), int(along.max()) + 1) for along in wanted)
-        drawn = drawn[within(covered, tuple(slice(zoom * side.start, None) for side in box))]
-        return drawn[tuple(slice(None, None, part.step) if isinstance(part, slice) else 0 for part in key)]
 
 
 def nonzero_pixels(array: Any) -> tuple[Array, Array]:
@@ -264,22 +194,3 @@ def nonzero_pixels(array: Any) -> tuple[Array, Array]:
 def _nonzero(block: Array, box: Box, shape: tuple[int, ...]) -> tuple[Array, Array]:
     positions = np.flatnonzero(block)
     return whole_positions(positions, box, shape), np.ravel(block)[positions]
-
-
-def patched(labels: Any, flat_indices: Array, values: Array) -> Any:
-    """Lazy labels with other values at some pixels. The type widens if they need it."""
-    labels, values = as_dask(labels), np.broadcast_to(values, np.shape(flat_indices))
-    if len(values) == 0:
-        return labels
-    dtype = labels.dtype if (values.astype(labels.dtype) == values).all() else np.result_type(labels, values)
-    pixels = Grid.of_chunks(labels.chunks).sort_pixels(np.asarray(flat_indices, np.int64))
-    patches = {index: (inside, values[chosen]) for index, chosen, inside in pixels}
-
-    def patch(block: Array, block_id: tuple[int, ...]) -> Array:
-        block = block.astype(dtype, copy=block_id in patches)
-        if block_id in patches:
-            inside, painted = patches[block_id]
-            block[inside] = painted
-        return block
-
-    return labels.map_blocks(patch, meta=np.empty((0,) * labels.ndim, dtype))

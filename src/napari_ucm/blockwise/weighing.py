@@ -27,6 +27,7 @@ from ..hierarchy.graph import (
     empty_basins,
     region_graph,
 )
+from ..hierarchy.leaves import empty_boxes, grow_boxes
 from ..hierarchy.owt.orientation import Field
 from .basins import face_box, neighbours
 from .finders import Finder
@@ -66,8 +67,9 @@ class Weigher:
         run_each(self._weigh, waiting, progress, "Weighing boundaries")
         return sum(map(self._count, self.grid))
 
-    def whole_graph(self) -> RegionGraph:
-        basins, filled = empty_basins(self.leaves.count + 1), 0
+    def whole_graph(self) -> tuple[RegionGraph, Array]:
+        """With the box of each leaf."""
+        basins, boxes, filled = empty_basins(self.leaves.count + 1), empty_boxes(self.leaves.count + 1), 0
         boundaries = np.empty(sum(map(self._count, self.grid)), BOUNDARY)
         # Layers of blocks follow each other in raster order, so only each layer needs sorting.
         layers = [list(layer) for _, layer in itertools.groupby(self.grid, lambda index: index[0])]
@@ -75,25 +77,28 @@ class Weigher:
         for layer in layers:
             count = 0
             for index in layer:
-                count += self._read_part(index, basins, unsorted[count:])
+                count += self._read_part(index, basins, boxes, unsorted[count:])
             order = np.argsort(unsorted["first"][:count], kind="stable")
             np.take(unsorted, order, out=boundaries[filled : (filled := filled + count)], mode="clip")
         del unsorted
         basins[0] = (0, 0, 0)
         boundaries.resize(len(contract(boundaries, np.arange(len(basins), dtype=np.int32))), refcheck=False)
-        return RegionGraph(basins, boundaries, self.fixed.scale)
+        return RegionGraph(basins, boundaries, self.fixed.scale), boxes
 
     def _count(self, index: Index) -> int:
         return int(np.fromfile(self.path(index), np.int64, 1)[0])
 
-    def _read_part(self, index: Index, basins: Array, boundaries: Array) -> int:
-        """Add a block's share to its basins, and read its boundaries. Returns how many those are."""
+    def _read_part(self, index: Index, basins: Array, boxes: Array, boundaries: Array) -> int:
+        """Add a block's share to the basins and boxes, and read its boundaries. Returns their number."""
         with self.path(index).open("rb") as file:
             n_boundaries, n_leaves = np.fromfile(file, np.int64, 2).tolist()
             leaves, share = np.fromfile(file, np.int32, n_leaves), np.fromfile(file, BASIN, n_leaves)
             basins["size"][leaves] += share["size"]
             basins["mass"][leaves] += share["mass"]
             basins["floor"][leaves] = np.minimum(basins["floor"][leaves], share["floor"])
+            parts = np.fromfile(file, np.int32, 6 * n_leaves).reshape(-1, 2, 3)
+            boxes[leaves, 0] = np.minimum(boxes[leaves, 0], parts[:, 0])
+            boxes[leaves, 1] = np.maximum(boxes[leaves, 1], parts[:, 1])
             if file.readinto(raw_bytes(boundaries[:n_boundaries])) != n_boundaries * BOUNDARY.itemsize:
                 raise OSError(f"The working file {self.path(index)} is cut short. Delete it, and run again.")
         return n_boundaries
@@ -119,7 +124,8 @@ class Weigher:
                     strengths = np.maximum(strength[here], self.strength.read(behind))
                 pair = leaves[labels[here]], self.leaves.read(behind)
                 parts.append(self._across(face_box(core, face), axis, *pair, strengths))
-        boundaries = copy_records(*parts)
+        boundaries, boxes = copy_records(*parts), empty_boxes(len(leaves))
+        grow_boxes(boxes, labels, tuple(side.start for side in core))
         if self.write is not None:
             self.write(index, look_up(leaves, labels, out=labels))
 
@@ -128,6 +134,7 @@ class Weigher:
                 np.array([len(boundaries), len(leaves)], np.int64),
                 leaves,
                 graph.basins,
+                boxes,
                 boundaries,
             ):
                 array.tofile(file)
@@ -157,3 +164,12 @@ class Weigher:
         found["total"] = steps * self.fixed.areas[axis]
         found["first"] = 3 * whole_positions(places, face, self.grid.shape) + axis
         return contract(found, ends) if len(found) else found
+
+
+def joined_boxes(boxes: Array, new_numbers: Array) -> Array:
+    """After each leaf has become a part of leaf `new_numbers[leaf]`."""
+    joined = empty_boxes(int(new_numbers.max()) + 1)
+    for axis in range(3):
+        np.minimum.at(joined[:, 0, axis], new_numbers, boxes[:, 0, axis])
+        np.maximum.at(joined[:, 1, axis], new_numbers, boxes[:, 1, axis])
+    return joined

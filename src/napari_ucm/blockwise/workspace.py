@@ -21,14 +21,17 @@ from ..core.progress import Progress, portion
 from ..hierarchy.graph import BASIN, RegionGraph
 from .joining import Leaves
 from .pyramid import Pyramid, pyramid_strides, strided_shape
+from .reliefs import Relief
 from .store import (
+    BOXES,
     FORMAT,
     MARK,
+    RELIEF,
     LeafStore,
-    TemporaryFolder,
     count_chunk_files,
     prepare_store,
 )
+from .stored import TemporaryFolder
 from .tasks import run_each
 
 CHUNK = {2: (512, 512), 3: (8, 256, 256)}  # thin, because a viewer shows one plane
@@ -59,8 +62,12 @@ class Workspace:
         (self._work / identity).mkdir(exist_ok=True)
         return self._work / identity
 
-    def publish(self, identity: str, writer: "LeafWriter", graph: RegionGraph) -> LeafStore:
+    def publish(
+        self, identity: str, writer: "LeafWriter", graph: RegionGraph, boxes: Array, strength: Relief
+    ) -> LeafStore:
         folder, pyramid = writer.folder, writer.pyramid
+        np.save(folder / BOXES, boxes[..., -len(pyramid.block) :])
+        move_into_place(strength.values.folder, folder / RELIEF)  # its working files serve as they are
         if self._owner is None:  # a later run with this store then goes straight to merging
             np.savez(
                 folder / "graph.npz", basins=graph.basins, boundaries=graph.boundaries, scale=graph.scale
@@ -69,6 +76,7 @@ class Workspace:
             "levels": len(pyramid.arrays),
             "block": pyramid.block,
             "files": count_chunk_files(folder),
+            RELIEF: strength.described(),
         }
         zarr.open_group(folder, mode="r+").attrs[MARK] = {"format": FORMAT, **about}
         _discard(writer.done)  # first, so that no later run takes these blocks for written

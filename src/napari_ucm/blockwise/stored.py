@@ -1,0 +1,107 @@
+"""Arrays that are made from stored leaves, a slice at a time."""
+
+import os
+import shutil
+import tempfile
+import weakref
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from ..core.arrays import Array, frozen, look_up
+from ..core.grid import Box, Grid, grown, within
+from ..core.lazy import zarr_folder
+from ..hierarchy.maps import BoundaryIndex
+
+REMEMBERED_BYTES = 1 << 26
+
+
+class TemporaryFolder:
+    """Deleted when this process no longer refers to it. Copies sent to workers do not own it."""
+
+    def __init__(self) -> None:
+        self.path = Path(tempfile.mkdtemp(prefix="napari-ucm-")).resolve()
+        weakref.finalize(self, _remove_own, self.path, os.getpid())
+
+
+def _remove_own(path: Path, process: int) -> None:
+    if os.getpid() == process:  # not in a forked child
+        shutil.rmtree(path, ignore_errors=True)
+
+
+class Stored:
+    """Stored leaves, or what a table gives for them, sliced like an array. Keeps a temporary store alive."""
+
+    def __init__(self, array: Any, owner: TemporaryFolder | None, table: Array | None = None) -> None:
+        self.array, self._owner, self._table = array, owner, table
+        self.shape, self.ndim, self.size, self.chunks = array.shape, array.ndim, array.size, array.chunks
+        self.dtype = array.dtype if table is None else table.dtype
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
+        return np.asarray(self[...], dtype)
+
+    def read(self, key: Any) -> Array:
+        leaves = np.asarray(self.array[key])
+        if not ((folder := zarr_folder(self.array)) and folder.is_dir()):  # Zarr has read zeros
+            raise FileNotFoundError(
+                f"The store of leaves {self.array.store.root} is gone. A temporary one lasts only as long as "
+                "the hierarchy that made it, and not its pickled copies: give `store=` to keep it."
+            )
+        return leaves
+
+    def __getitem__(self, key: Any) -> Array:
+        leaves = self.read(key)
+        return leaves if self._table is None else look_up(self._table, leaves)
+
+
+class Level(Stored):
+    """Leaves at one resolution. The last window is remembered, since each step of a slider asks for it."""
+
+    _last: tuple[Any, Array] | None = None
+
+    def __getitem__(self, key: Any) -> Array:
+        if not all(isinstance(part, int | np.integer | slice) for part in np.index_exp[key]):
+            return super().__getitem__(key)
+        last = self._last
+        if last is None or last[0] != key:
+            last = key, frozen(super().__getitem__(key))
+            self._last = last if last[1].nbytes <= REMEMBERED_BYTES else None
+        return last[1]
+
+
+class Drawing:
+    """A map of boundaries, sliced like an array."""
+
+    def __init__(
+        self,
+        leaves: Stored,
+        index: BoundaryIndex,
+        values: Array,
+        rim: float,
+        double: bool,
+        dtype: DTypeLike,
+        shape: tuple[int, ...],
+    ) -> None:
+        self._leaves, self._index, self._values, self._rim, self._double = leaves, index, values, rim, double
+        self.shape, self.ndim, self.dtype = shape, len(shape), np.dtype(dtype)
+
+    def __getitem__(self, key: Box) -> Array:
+        wanted = [np.arange(length)[part] for length, part in zip(self.shape, key, strict=True)]
+        if any(along.size == 0 for along in wanted):
+            return np.empty([along.size for along in wanted if along.ndim], self.dtype)
+        zoom = 2 if self._double else 1
+        pixels = tuple(slice(int(along.min()) // zoom, int(along.max()) // zoom + 1) for along in wanted)
+        box = grown(pixels, 1, self._leaves.shape)
+        drawn = self._index.draw(self._leaves[box], self._values, self._rim, self._double, self.dtype)
+        covered = tuple(slice(int(along.min()), int(along.max()) + 1) for along in wanted)
+        drawn = drawn[within(covered, tuple(slice(zoom * side.start, None) for side in box))]
+        return drawn[tuple(slice(None, None, part.step) if isinstance(part, slice) else 0 for part in key)]
+
+
+def lazy_array(source: Stored | Drawing, grid: Grid) -> Any:
+    import dask.array
+
+    meta = np.empty((0,) * source.ndim, source.dtype)
+    return dask.array.from_array(source, grid.chunks, name=False, fancy=False, meta=meta)
