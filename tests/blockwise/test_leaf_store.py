@@ -83,7 +83,7 @@ def test_lazy_seeds_spread_as_in_memory():
 def test_the_first_format_opens_and_a_later_one_is_refused(tmp_path):
     path = shutil.copytree(Path(__file__).with_name("format-1.leaves.zarr"), tmp_path / "leaves.zarr")
     identity = next(folder.name for folder in path.iterdir() if folder.is_dir())
-    assert LeafStore(path, identity).leaves.compute().tolist() == [[1, 1, 2, 2, 3, 3]] * 3
+    assert LeafStore(path, identity).array.compute().tolist() == [[1, 1, 2, 2, 3, 3]] * 3
     assert LeafStore(path, identity).boxes[2].tolist() == [[0, 2], [3, 4]]
     assert (
         LeafStore(path, identity).relief((range(3), range(6))) is None

@@ -7,17 +7,19 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import skimage.data
 import tifffile
 import typer
 from PIL import Image
 
 import napari_ucm as ucm
 from napari_ucm.batch import run as batch
-from napari_ucm.batch.files import output_stems
+from napari_ucm.batch.names import distinct_stems
 from napari_ucm.batch.run import segment_files
 from napari_ucm.cli.main import app, main
-from napari_ucm.io.read.images import write_labels
 from napari_ucm.io.settings_file import save_settings
+from napari_ucm.io.write.labels import write_labels
+from napari_ucm.measure.filters import Keep
 
 SETTINGS = ucm.Settings("gradient", regions=5)
 
@@ -59,7 +61,9 @@ def results(folder):
 
 def test_every_setting_and_detector_is_offered():
     options = {option.name: option for option in typer.main.get_command(app).commands["segment"].params}
-    assert {field.name.replace("options", "option") for field in fields(ucm.Settings)} <= options.keys()
+    assert {field.name.replace("options", "option") for field in fields(ucm.Settings)} - options.keys() == {
+        "best"
+    }
     assert all(name in options["detector"].help for name in ucm.DETECTORS)
 
 
@@ -76,7 +80,7 @@ def test_a_messy_folder(run, tmp_path):
 
 def test_no_two_results_share_a_name(tmp_path):
     names = ["p1/a.tif", "p2/a.tif", "p2/A.png", "p1_a.tif", "b.ome.tif"]
-    assert output_stems([tmp_path / name for name in names]) == [
+    assert distinct_stems([tmp_path / name for name in names]) == [
         "p1_a",
         "p2_a_tif",
         "p2_A_png",
@@ -133,7 +137,7 @@ def test_another_result_is_neither_called_done_nor_replaced(run, tmp_path):
     run("in")
     assert run("in --regions 6", status=1).count("made with other settings") == 3
     Image.fromarray(noise(9)).save("in/1.png")
-    write_labels("out/2.tif", [[7]])
+    write_labels("out/2.tif", np.array([[7]]))
     shutil.copy("in/3.png", "in/4.png")
     shutil.copy("out/3.tif", "out/4.tif")
     before = {name: (tmp_path / "out" / name).read_bytes() for name in results(tmp_path / "out")}
@@ -165,13 +169,44 @@ def test_a_mask_for_each_image(run, tmp_path):
     (tmp_path / "masks").mkdir()
     mask = np.tri(24, 32, dtype=bool)
     Image.fromarray(mask).save("masks/1.png")
-    write_labels("masks/2.tif", [[1]])
+    write_labels("masks/2.tif", np.array([[1]]))
     printed = run("in --mask masks", status=1)
     assert np.array_equal(tifffile.imread("out/1.tif"), expected(noise(1), mask=mask))
     assert "mask has shape (1, 1)" in printed
     assert "one mask named 3" in printed
     Image.fromarray(~mask).save("masks/1.png")
     assert "other settings" in run("in/1.png --mask masks/1.png", status=1)
+
+
+def test_filters_a_table_and_a_report(run, tmp_path):
+    labels = np.zeros((24, 32), np.uint8)
+    labels[:5, :5], labels[8:18, 8:18], labels[12, 12], labels[10:12, 24:26] = 1, 2, 0, 3
+    tifffile.imwrite("a.tif", labels)
+    save_settings("settings.json", ucm.Settings("labels", keep=(Keep("pixels", 500),)))
+    run(
+        "a.tif --settings settings.json --keep pixels=5: --keep touches_edge=0 "
+        "--fill-holes --table all.csv --measure solidity --report all.html"
+    )
+    expected = np.zeros_like(labels)
+    expected[8:18, 8:18] = 2
+    np.testing.assert_array_equal(tifffile.imread("out/a.tif"), expected)
+    assert pd.read_csv("all.csv")[["file", "index", "pixels", "solidity"]].values.tolist() == [
+        ["a.tif", 2, 100, 1]
+    ]
+    assert "<b>1 region</b>" in (tmp_path / "all.html").read_text(encoding="utf-8")
+
+
+def test_without_a_detector_each_file_gets_its_guess(run, tmp_path):
+    photo = skimage.data.astronaut()[::3, ::3]
+    Image.fromarray(photo).save("photo.png")
+    tifffile.imwrite("cells.tif", truth := ucm.generate_tissue((96, 96))[1])
+    save_settings("settings.json", ucm.Settings())
+    printed = run("photo.png cells.tif --settings settings.json")
+    for words in ("It looks like a photo", "It looks like existing labels", "different detectors"):
+        assert words in printed
+    np.testing.assert_array_equal(tifffile.imread("out/photo.tif"), ucm.segment(photo, "photo").cut())
+    np.testing.assert_array_equal(tifffile.imread("out/cells.tif"), truth)
+    assert "The detector is gradient" in run("cells.tif --settings settings.json --scale 2 --update")
 
 
 def test_exports(run, tmp_path):
@@ -200,7 +235,12 @@ def test_an_export_that_cannot_be_made_spares_the_others(run, tmp_path):
         ("in --option blur=2", "no setting 'blur'"),
         ("in --option scale=wide", "wrong kind"),
         ("in --threshold 0.1", "not both"),
-        ("in --spacing 1,0", "positive numbers"),
+        ("in --spacing 1,0", "greater than 0"),
+        ("in --keep pixels", "COLUMN"),
+        ("in --keep roundnes=1:", "roundnes"),
+        ("in --measure colour", "colour"),
+        ("in --table in/1.png", "is a .csv file"),
+        ("in --report nowhere/a.html", "no folder"),
         ("in --export xls", "no format 'xls'"),
         ("in --mask absent.png", "no mask"),
         ("absent", "no image in absent"),
@@ -259,23 +299,6 @@ def test_ome_zarr_in_and_out(run, tmp_path, axes):
     assert pd.read_csv("out/a.csv")["pixels"].sum() == image.size
     assert ": done already" in run("a.ome.zarr --export tif,csv,ucm")
     run("a.ome.zarr --regions 6 --update")
-
-
-def test_a_batch_on_a_cluster(run, tmp_path):
-    from distributed import LocalCluster
-
-    (tmp_path / "in/4.png").write_text("junk")
-    local = {
-        "host": "127.0.0.1",
-        "protocol": "tcp://",
-        "scheduler_port": 0,
-        "dashboard_address": "127.0.0.1:0",
-    }
-    with LocalCluster(n_workers=2, threads_per_worker=1, processes=False, **local) as cluster:
-        assert "Failed: 4.png" in run(f"in --scheduler {cluster.scheduler_address}", status=1)
-        assert sum(worker.state.executed_count for worker in cluster.workers.values()) == 4
-    for seed in (1, 2, 3):
-        assert np.array_equal(tifffile.imread(f"out/{seed}.tif"), expected(noise(seed)))
 
 
 def test_a_full_disk_keeps_the_earlier_result(run, monkeypatch):

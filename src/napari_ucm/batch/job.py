@@ -1,158 +1,181 @@
-"""One file of a batch, from reading it to its last export. A job can travel to another machine."""
+"""One image of a batch, from reading it to its last export. A job can travel to another machine."""
 
 import math
 import re
-import secrets
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
-from ..api.building import segment
-from ..api.exporting import export
+from ..api.limits import Limits
+from ..api.measurable import layout_of
+from ..api.pipeline import open_work, segment_source
 from ..core.arrays import Array
 from ..core.memory import free_memory
 from ..core.progress import Progress, portion, silent
 from ..core.threads import parallel_map, thread_count
-from ..editing.series import Series
-from ..editing.settings import Settings
+from ..detectors.guess import guess_detector
+from ..detectors.registry import get_detector
+from ..editing.document import Document
 from ..editing.source import Source
-from ..image.axes import Axes
-from ..io.read.image_file import physical_geometry, unit_symbol
+from ..image.frames import Frame
 from ..io.read.images import read_image, read_labels
-from .records import FOLDER, Record, fingerprint, write_record
+from ..io.write.labels import write_labels
+from .inputs import Input
+from .outcome import Outcome, message_of
+from .records import FOLDER, Record, write_result
+from .request import Request
 
 BYTES_A_PIXEL = 200  # for each channel: room for a detector, the graph of a noisy volume, and the exports
-
-
-@dataclass(frozen=True)
-class Outcome:
-    """What became of an input. It is "skipped" if an earlier run did it; `notes` say what was assumed."""
-
-    source: Path
-    status: Literal["written", "skipped", "failed"]
-    outputs: tuple[Path, ...] = ()
-    notes: tuple[str, ...] = ()
-    error: str = ""
-
-    @classmethod
-    def of_error(cls, source: Path, error: BaseException) -> "Outcome":
-        expected = isinstance(error, ValueError | OSError) and str(error)
-        return cls(source, "failed", error=expected or f"{type(error).__name__}: {error}")
+CARD = ".card"
 
 
 @dataclass(frozen=True)
 class Job:
-    source: Path
-    outputs: tuple[Path, ...]
-    record: Record
-    settings: Settings
-    mask: Path | None
-    unit: str | None
-    store: Path | None
-    memory: float  # bytes that it may need; infinite if it works in blocks
+    """`corrected` is a .ucm file that the user has edited. It is the result, and nothing is segmented."""
 
-    def run(self, progress: Progress = silent) -> Outcome:
-        """One bad file, or one export that cannot be made, stops nothing else."""
-        try:
-            write, notes = self._segment(portion(progress, 0, 0.9))
-        except Exception as error:
-            return Outcome.of_error(self.source, error)
-        written, errors = [], []
-        for output in self.outputs:
-            progress(f"Writing {output.name}", 0.9)
-            try:
-                write(output)
-                written.append(output)
-            except Exception as error:
-                # The hidden name that a result is first written under means nothing to the user.
-                hidden = rf"{re.escape(FOLDER)}.\w+{re.escape(output.suffix)}"
-                message = Outcome.of_error(self.source, error).error
-                errors.append(output.name.join(re.split(hidden, message)))
+    request: Request
+    image: Input
+    outputs: dict[Path, Record]
+    mask: Path | None
+    store: Path | None
+    corrected: Path | None
+
+    @property
+    def memory(self) -> float:
+        """The bytes that it may need; infinite if it works in blocks."""
+        return math.inf if self.store else self.image.header.pixels * BYTES_A_PIXEL
+
+    def outcome(self, error: str = "", **details: Any) -> Outcome:
         return Outcome(
-            self.source,
-            "failed" if errors else "written",
-            tuple(written),
-            notes,
-            " ".join(dict.fromkeys(errors)),
+            self.image.path, "failed" if error else "written", error=error, scene=self.image.scene, **details
         )
 
-    def _segment(self, progress: Progress) -> tuple[Callable[[Path], None], tuple[str, ...]]:
-        file = read_image(self.source)
+    def run(self, progress: Progress = silent) -> Outcome:
+        """One bad file, or one export that cannot be made, stops nothing else. A cancel stops all."""
+        cancels: list[BaseException] = []
+
+        def report(step: str, done: float) -> None:
+            try:
+                progress(step, done)
+            except Exception as cancel:
+                cancels.append(cancel)
+                raise
+
+        def message(error: Exception) -> str:
+            if cancels:
+                raise cancels[0]
+            # The hidden folder that a result is first written in means nothing to the user.
+            return re.sub(rf"{re.escape(FOLDER)}.[^/\\]+\.unfinished.\w+.", "", message_of(error))
+
         try:
-            settings, notes = file.complete(self.settings), file.notes
-        except ValueError as error:
-            raise ValueError(f"{error} The option is --axes.") from error
-        if not (file.axes or self.settings.axes) and file.data.ndim > 2:
-            shape = " × ".join(map(str, file.data.shape))
-            notes += (
-                f"The file names no axes, so {shape} was taken as {settings.axes}; --axes names others.",
-            )
-        measured = file.spacing_for(settings.axes)
-        unit = unit_symbol(self.unit) or (file.unit if _same_sizes(settings.spacing, measured) else None)
+            document, notes, guess = self._document(portion(report, 0, 0.9))
+        except Exception as error:
+            return self.outcome(message(error))
+        labels = cache(partial(_all_frames, document, portion(report, 0, 0.9)))
+        written, errors = [], []
+        for output, record in self.outputs.items():
+            try:
+                report(f"Writing {output.name}", 0.9)
+                write_result(output, record, partial(self._write, document, labels, notes, output))
+                written += [output] if output.parent == self.request.out else []
+            except Exception as error:
+                errors.append(message(error))
+        return self.outcome(" ".join(dict.fromkeys(errors)), outputs=tuple(written), notes=notes, guess=guess)
+
+    def _document(self, progress: Progress) -> tuple[Document, tuple[str, ...], str]:
+        """With notes for the user, and the detector if it was guessed."""
+        progress("Reading", 0)
+        if self.corrected is not None:
+            return open_work(self.corrected), (f"It follows the corrections in {self.corrected.name}.",), ""
+        file, asked = read_image(self.image.path, scene=self.image.scene), self.request.settings
         mask = None if self.mask is None else read_labels(self.mask)
-        tree = segment(file.data, **settings.arguments(), mask=mask, store=self.store, progress=progress)
-        labels = cache(partial(_cut, tree, settings, not isinstance(file.data, np.ndarray), progress))
-        tree.annotations.threshold, tree.annotations.regions = settings.threshold, settings.regions
-        origin = file.origin if unit == file.unit else {}
-        letters = Axes.of(file.data.shape, settings.axes).label_letters
-        placement = physical_geometry(letters, settings.spacing, unit, origin)
-        tree.source = Source(self.source.stem, settings, placement, file.data, self.source.name)
+        try:
+            source, notes = file.source(asked, self.request.unit, mask), list(file.notes)
+        except ValueError as error:
+            raise ValueError(f"{error} The option is --axes." if "axes" in str(error) else error) from error
+        if not (file.axes or asked.axes) and file.data.ndim > 2:
+            shape = " × ".join(map(str, file.data.shape))
+            notes.append(
+                f"The file names no axes, so {shape} was taken as {source.settings.axes}; "
+                "--axes names others."
+            )
+        source, looks = _with_detector(source)
+        document = segment_source(source, Limits(store=self.store), progress)
+        guess = "" if asked.detector else document.source.settings.detector or ""
+        if guess:
+            notes.append(f"{looks}The detector is {guess}; --detector names another.")
+        return document, tuple(notes), guess
 
-        def write(output: Path) -> None:
-            # With its record written first, a result is never there without one, whenever a run is stopped.
-            # Folders, and a file that points to one, cannot be moved into place.
-            direct = output.suffix == ".zarr" or (output.suffix == ".ucm" and _has_store(tree))
-            path = output if direct else output.parent / FOLDER / f"{secrets.token_hex(6)}{output.suffix}"
-            if output.suffix == ".ucm":
-                tree.save(path)
-            else:
-                export(
-                    path,
-                    tree if output.suffix == ".mat" else labels(),
-                    image=file.data,
-                    axes=settings.axes,
-                    spacing=settings.spacing,
-                    unit=unit,
-                    origin=origin,
-                    slices=settings.slices,
-                    file_name=self.source.name,
-                )
-            write_record(output, self.record._replace(output=fingerprint(path)))
-            if not direct:
-                path.replace(output)
+    def _write(
+        self,
+        document: Document,
+        labels: Callable[[], Any],
+        notes: tuple[str, ...],
+        output: Path,
+        staged: Path,
+    ) -> None:
+        """The libraries behind the rarer formats are imported only for those."""
+        if output.suffix in (".tif", ".png", ".zarr"):
+            write_labels(staged, labels(), layout_of(document).letters, document.source.geometry)
+        elif output.suffix == ".ucm":
+            from ..io.work.file import save
 
-        return write, notes
+            save(document, staged, every_frame=True, home=output)
+        elif output.suffix == ".csv":
+            from ..api.measuring import region_table
+            from ..io.write.tables import write_csv
 
+            write_csv(staged, region_table(document, properties=self.request.properties))
+        elif output.suffix == CARD:
+            from .cards import Card
 
-def _same_sizes(given: tuple[float, ...] | None, measured: tuple[float, ...] | None) -> bool:
-    """Whether the file's unit still applies."""
-    return bool(given and measured and math.isclose(given[-1], measured[-1], rel_tol=1e-3))
+            Card.of(document, notes, self.corrected is not None).save(staged)
+        else:
+            from ..api.exporting import export
 
-
-def _has_store(tree: Any) -> bool:
-    series = Series.of(tree)
-    return series.get(series.frames[0]).store is not None
+            export(staged, document)
 
 
-def _cut(tree: Any, settings: Settings, lazy: bool, progress: Progress) -> Any:
-    """The labels of all frames. Frames are built side by side where memory allows."""
-    level = settings.threshold, settings.regions
-    if not isinstance(tree, Series):
-        return tree.cut(*level)
-    if lazy:
-        from ..blockwise.frames import lazy_cut
+def _with_detector(source: Source) -> tuple[Source, str]:
+    """If the settings name no detector, the one that the pixels suggest, with a sentence that says so."""
+    settings = source.settings
+    if settings.detector is not None or settings.options.get("nuclei") is not None:
+        return source, ""
+    guess = guess_detector(source.image, source.axes, settings.channel)
+    settings = replace(settings, detector=guess.detector, options=guess.options | settings.options)
+    try:
+        get_detector(guess.detector, **settings.options)
+    except ValueError:  # the user's options are meant for the plain default
+        return source, ""
+    return replace(source, settings=settings), f"It looks like {guess.words}. "
 
-        return lazy_cut(tree, *level, progress)
-    if math.prod(tree.space_shape) * BYTES_A_PIXEL * thread_count() > free_memory():
-        return tree.cut(*level, progress)
 
-    def cut_frame(index: int) -> Array:
-        progress(f"Frame {index + 1} of {len(tree)}", index / len(tree))
-        return np.asarray(tree[tree.frames[index]].cut(*level))
+def _all_frames(document: Document, progress: Progress) -> Any:
+    """The labels of the result. Frames are built side by side where memory allows, and else wait on disk."""
 
-    frames = np.stack(parallel_map(cut_frame, range(len(tree)))).reshape(tree.frame_shape + tree.space_shape)
-    return np.moveaxis(frames, range(len(tree.frame_axes)), tree.frame_axes)
+    def labels_of(frame: Frame, share: Progress) -> Any:
+        document.tree(frame, share)
+        return document.result(frame).image()
+
+    if not document.frame_axes:
+        return document.result().image()
+    working = math.prod(document.space_shape) * BYTES_A_PIXEL * thread_count()
+    if (
+        not isinstance(document.source.image, np.ndarray)
+        or working + 8 * math.prod(document.shape) > free_memory()
+    ):
+        from ..blockwise.frames import lazy_stack
+
+        return lazy_stack(document, labels_of, progress)
+
+    def in_memory(index: int) -> Array:
+        step = f"Frame {index + 1} of {len(document)}", index / len(document)
+        return np.asarray(labels_of(document.frames[index], lambda *_: progress(*step)))
+
+    frames = np.stack(parallel_map(in_memory, range(len(document))))
+    frames = frames.reshape(document.frame_shape + document.space_shape)
+    return np.moveaxis(frames, range(len(document.frame_axes)), document.frame_axes)

@@ -3,19 +3,16 @@
 import json
 import sys
 import time
-from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from ..editing.settings import Settings
-
 if TYPE_CHECKING:
-    from ..batch.job import Outcome
+    from ..batch.outcome import Outcome
 
-SETTINGS, OUTPUT, SCALE = "Settings", "Output", "Large jobs"
+SETTINGS, FILTER, OUTPUT, SCALE = "Settings", "Filters", "Output", "Large jobs"
 LOG_SECONDS = 5  # between lines of progress, where there is no terminal for a bar
 
 
@@ -35,8 +32,9 @@ def segment(
         str | None,
         _option(
             SETTINGS,
-            "photo, bright-walls, dark-walls, objects, gradient, canny, mpb, gpb, contour-map, "
-            "oriented-map, or a learned detector's file.",
+            "cells, photo, contour-map, labels, bright-walls, dark-walls, objects, gradient, canny, "
+            "mpb, gpb, oriented-map, affinities, or a learned detector's file. "
+            "Default: guessed for each image.",
             metavar="NAME",
         ),
     ] = None,
@@ -60,6 +58,24 @@ def segment(
     channel: Annotated[
         int | None, _option(SETTINGS, "Use this channel alone, counted from 0.", min=0)
     ] = None,
+    nuclei: Annotated[
+        str | None,
+        _option(
+            SETTINGS, "Make one cell for each nucleus in this channel: a number or a name.", metavar="CHANNEL"
+        ),
+    ] = None,
+    scene: Annotated[
+        str | None,
+        _option(
+            SETTINGS,
+            "Of files with several images, only this one: a number or a name.",
+            "--scene",
+            metavar="SCENE",
+        ),
+    ] = None,
+    stacks: Annotated[
+        bool, _option(SETTINGS, "Read each folder as one volume of numbered slices.", "--stacks")
+    ] = False,
     slices: Annotated[bool | None, _option(SETTINGS, "Segment each Z slice by itself.")] = None,
     spacing: Annotated[
         str | None,
@@ -72,13 +88,37 @@ def segment(
             SETTINGS, "Segment only where it is not 0: one file, or a folder with one of each image's name."
         ),
     ] = None,
+    keep: Annotated[
+        list[str] | None,
+        _option(
+            FILTER,
+            "Keep only regions with COLUMN=VALUE or COLUMN=LOW:HIGH, such as pixels=80: or touches_edge=0.",
+            metavar="RANGE",
+        ),
+    ] = None,
+    fill_holes: Annotated[
+        bool | None, _option(FILTER, "Give each region the background that it encloses.")
+    ] = None,
     labels: Annotated[
         str | None,
         _option(OUTPUT, "tif, png or zarr. OME-Zarr gives zarr by default, all else tif.", "--format"),
     ] = None,
     export: Annotated[
         list[str] | None,
-        _option(OUTPUT, "Also write any of csv,coco,geojson,mat,ucm,tif,png,zarr.", metavar="FORMATS"),
+        _option(
+            OUTPUT, "Also write any of csv,coco,geojson,imagej,ply,mat,ucm,tif,png,zarr.", metavar="FORMATS"
+        ),
+    ] = None,
+    table: Annotated[
+        Path | None, _option(OUTPUT, "Write one CSV table of the regions of all images.", metavar="FILE")
+    ] = None,
+    measure: Annotated[
+        list[str] | None,
+        _option(OUTPUT, "More columns for tables, such as solidity,intensity_std.", metavar="NAMES"),
+    ] = None,
+    report: Annotated[
+        Path | None,
+        _option(OUTPUT, "Write one HTML file with a count and a picture for each image.", metavar="FILE"),
     ] = None,
     update: Annotated[
         bool, _option(OUTPUT, "Replace earlier results whose image or settings have changed.", "--update")
@@ -105,13 +145,16 @@ def segment(
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
 
+    from ..batch.outcome import summary_of
     from ..batch.run import segment_files
     from ..core.threads import limit_threads, thread_count
+    from ..editing.settings import Settings
     from ..io.settings_file import load_settings
+    from ..measure.filters import Keep
 
-    chosen = Settings() if settings is None else load_settings(settings)
+    saved = (Settings() if settings is None else load_settings(settings)).values()
     if threshold is not None or regions is not None:
-        chosen = replace(chosen, threshold=threshold, regions=regions)
+        saved |= {"threshold": threshold, "regions": regions, "best": None}
     given: dict[str, Any] = {
         "detector": detector,
         "merge": merge,
@@ -120,12 +163,16 @@ def segment(
         "axes": axes,
         "channel": channel,
         "slices": slices,
+        "spacing": None if spacing is None else _sizes(spacing),
+        "fill_holes": fill_holes,
+        "options": saved["options"]
+        | dict(map(_setting, option or []))
+        | _given(scale=scale, nuclei=_number_or_name(nuclei)),
     }
-    given["spacing"] = None if spacing is None else _sizes(spacing)
-    given["options"] = (
-        chosen.options | dict(map(_setting, option or [])) | ({} if scale is None else {"scale": scale})
-    )
-    chosen = replace(chosen, **{name: value for name, value in given.items() if value is not None})
+    ranges = [Keep.parse(text) for text in keep or []]
+    chosen = Settings.of(saved | _given(**given))
+    others = [old for old in chosen.keep if old.column not in {new.column for new in ranges}]
+    chosen = replace(chosen, keep=(*others, *ranges))
 
     console = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
     columns = BarColumn(), TimeRemainingColumn(), TextColumn("{task.description}", markup=False)
@@ -146,7 +193,12 @@ def segment(
             out,
             chosen,
             labels=labels,
-            exports=[name.strip(" .").lower() for names in export or [] for name in names.split(",")],
+            exports=[name.strip(".").lower() for name in _listed(export)],
+            table=table,
+            properties=_listed(measure),
+            html=report,
+            scene=_number_or_name(scene),
+            stacks=stacks,
             mask=mask,
             unit=unit,
             overwrite=overwrite,
@@ -156,15 +208,10 @@ def segment(
             report=lambda outcome: console.print(_lines(outcome), style="red" if outcome.error else None),
             progress=show,
         )
-    counts = Counter(outcome.status for outcome in outcomes)
-    summary = (
-        f"{counts['written']} written to {out}, {counts['skipped']} done already, {counts['failed']} failed."
-    )
-    if failed := [outcome.source.name for outcome in outcomes if outcome.error]:
-        summary += f"\nFailed: {', '.join(failed)}"
+    summary = summary_of(outcomes, out) + "".join(f"\nWrote {path}" for path in (table, report) if path)
     encoding = sys.stdout.encoding or "utf-8"  # a log file on Windows cannot hold every name
     print(summary.encode(encoding, "backslashreplace").decode(encoding))
-    if failed:
+    if any(outcome.error for outcome in outcomes):
         raise typer.Exit(1)
 
 
@@ -172,9 +219,23 @@ def _lines(outcome: "Outcome") -> str:
     result = [f"FAILED. {outcome.error}"] if outcome.error else []
     if outcome.status == "skipped":
         result.append("done already")
+    elif outcome.status == "ignored":
+        result.append("ignored")
     elif outcome.outputs:
         result.append(f"wrote {', '.join(path.name for path in outcome.outputs)}")
-    return f"{outcome.source.name}: " + "\n  ".join([*result, *outcome.notes])
+    return f"{outcome.name}: " + "\n  ".join([*result, *outcome.notes])
+
+
+def _given(**values: Any) -> dict[str, Any]:
+    return {name: value for name, value in values.items() if value is not None}
+
+
+def _listed(texts: list[str] | None) -> list[str]:
+    return [name.strip() for text in texts or [] for name in text.split(",")]
+
+
+def _number_or_name(text: str | None) -> int | str | None:
+    return int(text) if text is not None and text.isdecimal() else text
 
 
 def _sizes(text: str) -> tuple[float, ...]:
