@@ -5,7 +5,7 @@ from scipy import ndimage
 from skimage import data as bundled
 
 import napari_ucm as ucm
-from napari_ucm.detectors.objects import Objects
+from napari_ucm.detectors.cells.presets import Objects
 from napari_ucm.image.image import Image
 
 

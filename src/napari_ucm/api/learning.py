@@ -1,15 +1,18 @@
 """A detector from the user's own labels."""
 
 from collections.abc import Sequence
-from typing import Any
+from functools import partial
+from itertools import cycle
+from typing import Any, Literal
 
 from numpy.typing import ArrayLike
+from threadpoolctl import threadpool_limits
 
 from ..core.arrays import Array, as_labels
-from ..core.progress import Progress, silent
+from ..core.progress import Progress, cancellable, silent
 from ..detectors.learned import Learned
 from ..detectors.learned.fitting import fit_detector
-from ..detectors.learned.labels import walls_as_gaps
+from ..detectors.learned.labels import Marks, check_strokes, walls_as_gaps
 from ..detectors.microscopy import cleaned, without_flat_axis
 from ..image.image import Image
 from .building import as_array, axes_of
@@ -18,54 +21,87 @@ from .building import as_array, axes_of
 def learn(
     images: ArrayLike | Sequence[ArrayLike],
     truths: ArrayLike | Sequence[ArrayLike],
-    ignore: int | None = 0,
+    ignore: int | Literal["auto"] | None = "auto",
     spacing: Sequence[float] | None = None,
     axes: str | None = None,
     progress: Progress = silent,
     *,
     channel: int | None = None,
     slices: bool = False,
+    mask: ArrayLike | Sequence[ArrayLike] | None = None,
+    strokes: bool = False,
 ) -> Learned:
-    """Fit a detector to labelled images: what a boundary looks like, the merge rule and the threshold.
+    """Fit a detector to labelled images, a few labelled cells, or strokes.
+
+    It chooses how to use the network of `cells`, and fits a small head that corrects it. The head is
+    judged on labels that it was not fitted to, and is dropped unless it helps.
 
     Parameters
     ----------
     images, truths : array, or list of arrays
         2D or 3D images and their labels, which need not cover them. One array is one image; for a
         stack of separate 2D images, pass a list, `axes="TYX"` or `slices=True`.
-    ignore : int or None
-        The label of unlabelled pixels. A thin gap of them between two labels is a boundary, and a wide
-        area teaches nothing. If it is not 0, then label 0 is a background, which the detector finds too.
+    ignore : "auto", int or None
+        The label of unlabelled pixels. With "auto", negative labels are unlabelled, and 0 is background
+        unless it holds more cells like the labelled ones. With any other value but 0, label 0 is
+        background. A thin gap between the cells of a tissue is a boundary, unless it is surely background.
     spacing, axes, channel, slices, progress
         As in `segment`.
+    mask : bool array, or list of arrays, optional
+        Nothing is learned where it is False.
+    strokes : bool
+        The truths are strokes: 1 inside cells, 2 on boundaries, 3 on the background, and 0 elsewhere.
 
     Returns
     -------
-    A detector, to use in place of a name. `detector.save("cells.ucmdetector")` keeps it.
+    Learned
+        A detector, to use in place of a name. `detector.save("cells.ucmdetector")` keeps it.
+
+    Examples
+    --------
+    >>> import napari_ucm as ucm
+    >>> image, truth = ucm.generate_tissue((96, 96))
+    >>> detector = ucm.learn(image, truth)
+    >>> ucm.segment(image, detector).cut().shape
+    (96, 96)
     """
+    if isinstance(ignore, str) and ignore != "auto":
+        raise ValueError(f'ignore is a label, None or "auto", not {ignore!r}.')
     images, truths = _as_list(images), _as_list(truths)
     if len(images) != len(truths) or not images:
         raise ValueError(
             f"Give one truth for each image. There are {len(images)} images and {len(truths)} truths."
         )
+    masks = [None] * len(images) if mask is None else _as_list(mask)
+    if len(masks) not in (1, len(images)):
+        raise ValueError(f"Give one mask, or one for each image. There are {len(masks)} masks.")
+    unlabelled = 0 if strokes or ignore == "auto" else ignore
     frames: list[Image] = []
     labels: list[Array] = []
-    for named, drawing in zip(images, truths, strict=True):
+    for named, drawing, inside in zip(images, truths, cycle(masks)):
         layout, image, truth = axes_of(named, axes, slices), as_array(named), as_array(drawing)
         if truth.shape != layout.label_shape:
             raise ValueError(f"The truth has shape {truth.shape}, but its image needs {layout.label_shape}.")
         for frame in layout.frame_layout.frames:
             drawn = as_labels(layout.of_labels.channels(truth, frame)[0], "truth")
             if drawn.min() != drawn.max():  # so the unlabelled frames of a long movie are never read
-                frames.append(cleaned(without_flat_axis(layout.image(image, frame, channel, spacing))))
+                frames.append(
+                    cleaned(without_flat_axis(layout.image(image, frame, channel, spacing, inside)))
+                )
                 drawn = drawn.reshape(frames[-1].shape)
-                labels.append(drawn if ignore is None else walls_as_gaps(drawn, ignore))
+                if strokes:
+                    check_strokes(drawn)
+                labels.append(drawn if strokes or unlabelled is None else walls_as_gaps(drawn, unlabelled))
     kinds = {f"{frame.ndim}D with {len(frame.channels)} channel(s)" for frame in frames}
     if len(kinds) > 1:
         raise ValueError(f"The images must be alike, but some are {' and some are '.join(sorted(kinds))}.")
     if not frames:
         raise ValueError("The truth holds a single label, so there is no boundary to learn from.")
-    return fit_detector(frames, labels, ignore, progress)
+    read = Marks.of_strokes if strokes else partial(Marks.of_labels, ignore=ignore)
+    marked = [each > 0 if ignore == "auto" else (each != 0) & (each != ignore) for each in labels]
+    # On matrices this small, BLAS's threads gain nothing, and they spin while they wait for a busy machine.
+    with threadpool_limits(1, "blas"), cancellable(progress) as report:
+        return fit_detector(frames, labels, marked, read, report)
 
 
 def _as_list(arrays: Any) -> list[Any]:

@@ -6,7 +6,7 @@ They measure their own scale and exposure, which a padded border or one hot pixe
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from scipy import ndimage
@@ -34,8 +34,8 @@ class Cleaned(Image):
 class Microscopy(Detector):
     """`padding` lists the values that pad the image, as after registration. All are clipped to `limits`."""
 
-    padding: tuple[float, ...] | None = field(default=None, kw_only=True)
-    limits: Levels | None = field(default=None, kw_only=True)
+    padding: tuple[float, ...] | None = field(default=None, kw_only=True, metadata={"internal": True})
+    limits: Levels | None = field(default=None, kw_only=True, metadata={"internal": True})
 
     @abstractmethod
     def measured(self, image: Image) -> Self:
@@ -56,8 +56,12 @@ class Microscopy(Detector):
 
     def __call__(self, image: Image) -> Contours:
         found = super().__call__(self._cleaned(image))
-        mask = None if found.mask is None else found.mask.reshape(image.shape)
-        return replace(found, strength=found.strength.reshape(image.shape), mask=mask, spacing=image.spacing)
+        maps: dict[str, Any] = {
+            name: values.reshape(image.shape)
+            for name in ("strength", "relief", "mask")
+            if (values := getattr(found, name)) is not None
+        }
+        return replace(found, **maps, spacing=image.spacing)
 
     def _cleaned(self, image: Image) -> Cleaned:
         if isinstance(image, Cleaned):
@@ -76,7 +80,7 @@ def cleaned(image: Image, padding: Sequence[float] | None = None, limits: Levels
     low, high = limits or limits_of(channels)
     if channels.min() < low or channels.max() > high:
         channels = frozen(channels.clip(low, high))
-    return Cleaned(channels, image.spacing, image.colour, mask, padding, (low, high))
+    return Cleaned(channels, image.spacing, image.colour, mask, padding, (low, high), corner=image.corner)
 
 
 def without_flat_axis(image: Image) -> Image:
@@ -86,7 +90,8 @@ def without_flat_axis(image: Image) -> Image:
     axis = image.shape.index(1)
     mask = None if image.mask is None else image.mask.squeeze(axis)
     spacing = image.spacing[:axis] + image.spacing[axis + 1 :]
-    return Image(image.channels.squeeze(axis + 1), spacing, image.colour, mask)
+    corner = image.corner and image.corner[:axis] + image.corner[axis + 1 :]
+    return Image(image.channels.squeeze(axis + 1), spacing, image.colour, mask, corner=corner)
 
 
 def padding_values(image: Image) -> tuple[float, ...]:

@@ -1,9 +1,6 @@
 """A small fully connected network in numpy, which scores pixels or boundaries from their features."""
 
-import math
-from collections.abc import Mapping, Sequence
-from functools import cache
-from importlib.resources import files
+from collections.abc import Mapping
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -14,7 +11,6 @@ from ..core.jit import inlined, kernel
 from ..core.threads import map_spans
 
 BATCH = 256
-RATE, DECAY = 6e-3, 0.05
 
 
 class Network(NamedTuple):
@@ -109,74 +105,5 @@ def _dot(one: tuple[float, ...], other: tuple[float, ...]) -> float:
     return (one[0] * other[0] + one[1] * other[1]) + (one[2] * other[2] + one[3] * other[3])
 
 
-@cache
-def shipped_network(name: str) -> Network:
-    """The one that training/<name>.py fits."""
-    with files(__package__).joinpath(f"{name}.npz").open("rb") as file:
-        return Network.from_arrays(np.load(file), name)
-
-
 def sigmoid(log_odds: Array) -> Array:
     return 0.5 + 0.5 * np.tanh(0.5 * log_odds)
-
-
-def fit_network(
-    features: Array, targets: Array, weights: Array, start: Sequence[int] | Network, steps: int, seed: int = 0
-) -> Network:
-    """Minimise cross-entropy by AdamW, drawing examples in proportion to their `weights`.
-
-    `features` is (n, inputs), and `targets` is (n, outputs), from 0 to 1. `start` is the widths of the
-    hidden layers, or a network to adjust gently.
-    """
-    random = np.random.default_rng(seed)
-    centre, spread = features.mean(axis=0, dtype=np.float64), features.std(axis=0, dtype=np.float64)
-    if isinstance(start, Network):
-        gain, top_rate, initial = np.ones_like(spread), RATE / 20, [layer.copy() for layer in start.layers]
-        initial[0][:, -1] += initial[0][:, :-1] @ centre
-    else:
-        gain, top_rate = np.where(spread > 1e-6, 1 / np.maximum(spread, 1e-6), 0), RATE
-        initial = [
-            np.pad(random.normal(0, inputs**-0.5, (outputs, inputs)), [(0, 0), (0, 1)])
-            for inputs, outputs in pairwise((len(centre), *start, targets.shape[1]))
-        ]
-    features = (features - centre.astype(np.float32)) * gain.astype(np.float32)
-    values = np.concatenate([layer.ravel() for layer in initial], dtype=np.float32)
-    slopes, mean, power = np.zeros((3, len(values)), np.float32)
-    layers, layer_slopes = (_matrices(flat, [layer.shape for layer in initial]) for flat in (values, slopes))
-
-    drawn = np.repeat(np.arange(len(weights)), random.multinomial(steps * BATCH, weights / weights.sum()))
-    for step, batch in enumerate(random.permutation(drawn).reshape(steps, BATCH)):
-        _backpropagate(layers, features.take(batch, 0), targets.take(batch, 0), layer_slopes)
-        rate = top_rate * min((step + 1) / 50, 1 - step / steps)
-        mean += 0.1 * (slopes - mean)
-        power += max(0.01, 1 / (step + 1)) * (slopes * slopes - power)
-        values -= rate * (mean / (np.sqrt(power) + 1e-4) + DECAY * values)
-        if step % 100 == 0:  # what decays for ever becomes subnormal, and arithmetic on that is very slow
-            for state in (values, mean, power):
-                state[np.abs(state) < 1e-15] = 0
-
-    first = layers[0]
-    first[:, :-1] *= gain
-    first[:, -1] -= first[:, :-1] @ centre
-    return Network(tuple(layer.copy() for layer in layers))
-
-
-def _matrices(flat: Array, shapes: Sequence[tuple[int, ...]]) -> list[Array]:
-    parts = np.split(flat, np.cumsum([math.prod(shape) for shape in shapes])[:-1])
-    return [part.reshape(shape) for part, shape in zip(parts, shapes, strict=True)]
-
-
-def _backpropagate(layers: list[Array], features: Array, targets: Array, slopes: list[Array]) -> None:
-    inputs, actives, ones = [features], [], np.ones(len(features), np.float32)
-    for layer in layers[:-1]:
-        values = inputs[-1] @ layer[:, :-1].T.copy()
-        values += layer[:, -1].copy()
-        actives.append((values > 0).astype(np.float32))
-        values *= actives[-1]
-        inputs.append(values)
-    error = sigmoid(inputs[-1] @ layers[-1][:, :-1].T + layers[-1][:, -1]) - targets
-    for layer, slope in zip(layers[::-1], slopes[::-1], strict=True):
-        slope[:, :-1], slope[:, -1] = error.T @ inputs.pop(), ones @ error
-        if actives:
-            error = np.dot(error, layer[:, :-1])
-            error *= actives.pop()

@@ -42,14 +42,23 @@ class Entry(NamedTuple):
 
 DETECTORS = {
     "photo": Entry("photo:Photo", "A photo", "A small network that finds the outlines people would draw."),
+    "cells": Entry(
+        "cells:Cells",
+        "Cells or particles",
+        "A network for any microscope, in 2D and 3D. The background is label 0.",
+    ),
     "bright-walls": Entry(
-        "walls:BrightWalls", "Cells with bright walls", "Fluorescent membranes or junctions, in 2D and 3D."
+        "cells.presets:BrightWalls",
+        "Cells with bright walls",
+        "Fluorescent membranes or junctions, in 2D and 3D.",
     ),
     "dark-walls": Entry(
-        "walls:DarkWalls", "Cells with dark walls", "Stained membranes or electron microscopy, in 2D and 3D."
+        "cells.presets:DarkWalls",
+        "Cells with dark walls",
+        "Stained membranes or electron microscopy, in 2D and 3D.",
     ),
     "objects": Entry(
-        "objects:Objects",
+        "cells.presets:Objects",
         "Nuclei or particles",
         "Bright or dark objects on a background, which becomes label 0.",
     ),

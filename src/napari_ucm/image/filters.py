@@ -66,6 +66,35 @@ def correlate(array: Array, weights: Array, axis: int) -> Array:
     return out.reshape(array.shape)
 
 
+def resampled(array: Array, axis: int, positions: Array, width: float = 1) -> Array:
+    """Values at fractional `positions` along an axis: linear, or a tent that reaches `width` to each side."""
+    length, inner, width = array.shape[axis], math.prod(array.shape[axis:][1:]), max(width, 1)
+    taps = np.floor(positions - width).astype(np.int64)[:, None] + 1 + np.arange(math.ceil(2 * width))
+    weights = np.maximum(width - np.abs(taps - positions[:, None]), 0)
+    weights = frozen((weights / weights.sum(axis=1, keepdims=True)).astype(np.float32))
+    taps %= 2 * length
+    taps = frozen(np.minimum(taps, 2 * length - 1 - taps).astype(np.uint32))
+    source = frozen(np.ascontiguousarray(array, np.float32)).reshape(-1, length, inner)
+    out = np.zeros((len(source), len(positions), inner), np.float32)
+    map_spans(lambda a, b: _resample(source[a:b], taps, weights, out[a:b]), len(out), out[0].size)
+    return out.reshape(*array.shape[:axis], len(positions), *array.shape[axis:][1:])
+
+
+@kernel
+def _resample(source: Array, taps: Array, weights: Array, out: Array) -> None:
+    for outer in range(len(out)):
+        if out.shape[2] == 1:
+            for index in range(len(taps)):
+                total = np.float32(0)
+                for tap in range(taps.shape[1]):
+                    total += weights[index, tap] * source[outer, taps[index, tap], 0]
+                out[outer, index, 0] = total
+        else:
+            for index in range(len(taps)):
+                for tap in range(taps.shape[1]):
+                    _add_scaled(source[outer, taps[index, tap]], weights[index, tap], out[outer, index])
+
+
 @inlined
 def _mirrored(index: int, length: int) -> int:
     if 0 <= index < length:

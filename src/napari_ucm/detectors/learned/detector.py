@@ -1,165 +1,164 @@
-"""The detector that `learn` returns, and its file."""
+"""The detector that `learn` returns."""
 
-import json
 import math
-import zipfile
 import zlib
-from dataclasses import dataclass, replace
-from functools import partial
-from pathlib import Path
-from typing import Any, ClassVar, Self
-
-import numpy as np
+from dataclasses import dataclass, field
+from functools import cache, partial
+from typing import NamedTuple, Self, get_args
 
 from ...core.arrays import Array
-from ...core.atomic import PathLike, replacing
-from ...core.grid import Grid, grown, within
-from ...hierarchy.contours import Contours
-from ...hierarchy.merging.rules import RULES, MergeRule
+from ...core.atomic import PathLike
 from ...image.image import Image
-from ..boundary_features import FEATURES, Units
-from ..microscopy import Microscopy
+from ..cells.detector import NetworkDetector
+from ..cells.exposure import Exposure
+from ..cells.network import MODEL, USUAL_SIZE, Predictor, Target
+from ..cells.parting import Style
+from ..cells.sizing import Prober
+from ..detector_file import Header, read, write
 from ..network import Network
-from ..registry import LEARNED_SUFFIX
-from ..scored_merging import scored_heights
-from .pixels import Exposure, Lens, blended, measure_exposure, predict
+from ..version_1 import detector as version_1
+from .head import CLOSE, FAR, OUTPUTS, predict
 
-FORMAT, VERSION = "napari-ucm detector", 1
-LEARNED_RULE = "learned"
-TILES = {2: 1100, 3: 130}  # the longest side; the features of a pixel take about 300 bytes
+VERSION = 2
+SAME_SIZE = 0.2  # an image's cells must seem to differ by more than this logarithm for the scale to follow
+
+
+class Setup(NamedTuple):
+    """How the cell network is used."""
+
+    target: Target
+    inverted: bool
+    groups: tuple[tuple[int, ...], ...]  # the image's channels in each of the network's
+    width: float  # the scale on the labelled images
+    apparent: float | None  # the size that the network saw there; None if its own search was right
+
+    def exposure(self, image: Image) -> Exposure:
+        exposure = Exposure.of(image).regrouped(self.groups)
+        return exposure.inverted() if self.inverted else exposure
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Model:
-    """All that was fitted."""
+    """All that was fitted or chosen. The scores are on labels that the head was not fitted to."""
 
     ndim: int
     channels: int
-    width: float  # of a typical region, in pixels of the finest axis
-    stages: tuple[tuple[Network, ...], ...]  # the networks of a stage are averaged
-    shares: tuple[float, ...]  # of each stage in the contour map
-    rule: str
-    level: float
-    merging: Network | None  # for the learned rule
-    vi: float  # on labelled pixels, from networks that had not seen them
+    setup: Setup
+    style: Style
+    head: Network | None  # None where the cell network did as well without one
+    vi: float
+    score: float  # higher is better, and 1 is full agreement
+    shipped_score: float  # that of `cells`
+
+    rule = "mean"
+
+    @property
+    def width(self) -> float:
+        return self.setup.width
+
+    @property
+    def level(self) -> float:
+        return self.style.level
 
     def __repr__(self) -> str:
-        return f"<{self.ndim}D model: {self.rule} rule at {self.level:.3g}, held-out VI {self.vi:.3g}>"
-
-
-def merging_units(lens: Lens) -> Units:
-    return Units(lens.width / 8, lens.spacing, 0)
-
-
-def learned_rule(network: Network, units: Units) -> MergeRule:
-    return MergeRule(LEARNED_RULE, partial(scored_heights, network, units))
-
-
-def contours_from(maps: Array, rule: str | MergeRule) -> Contours:
-    mask = None if len(maps) == 1 else maps[1] < 0.5
-    return Contours(maps[0], mask=mask, merge=rule)
+        return (
+            f"<{self.ndim}D model: {'no head' if self.head is None else 'a head'}, level {self.level:.3g}, "
+            f"held-out VI {self.vi:.3g}, agreement {self.score:.2f} (`cells`: {self.shipped_score:.2f})>"
+        )
 
 
 @dataclass(frozen=True)
-class Learned(Microscopy):
-    """`scale` is the width of a typical region in pixels of the finest axis; by default, as in the labels."""
+class Learned(NetworkDetector):
+    """`scale` is the diameter of a typical cell; by default it is found, starting from `model.width`."""
 
-    model: Model
-    scale: float | None = None
-    exposure: Exposure | None = None
-
-    scale_help: ClassVar[str] = "The width of a typical region, in pixels. Set it for another magnification."
+    model: Model = field(kw_only=True, metadata={"internal": True})
 
     @property
     def takes_planes(self) -> bool:
         return self.model.ndim == 2
 
+    @property
+    def network_target(self) -> Target:
+        return self.model.setup.target
+
+    @property
+    def style(self) -> Style:
+        return self.model.style
+
+    def exposure_of(self, image: Image) -> Exposure:
+        return self.model.setup.exposure(image)
+
+    def predictor(self, sections: bool) -> Predictor:
+        head = self.model.head
+        return (
+            super().predictor(sections)
+            if head is None
+            else partial(predict, head, self.network_target, sections)
+        )
+
+    def step_for(self, image: Image, exposure: Exposure) -> float:
+        setup = self.model.setup
+        if setup.apparent is None:
+            return super().step_for(image, exposure)
+        prober, step = Prober(image, exposure, setup.target), setup.width / USUAL_SIZE
+        for _ in range(3):
+            probe = prober(step)
+            ratio = probe.wanted / step * USUAL_SIZE / setup.apparent
+            if abs(math.log(ratio)) < SAME_SIZE or probe.cells < 1:
+                break
+            step *= ratio
+        return step
+
     def measured(self, image: Image) -> Self:
         model = self.model
         if (image.ndim, len(image.channels)) != (model.ndim, model.channels):
+            advice = " Segment the stack slice by slice." if image.ndim > model.ndim else ""
             raise ValueError(
                 f"This detector learned from {model.ndim}D images with {model.channels} channel(s), "
-                f"but this one is {image.ndim}D with {len(image.channels)}."
-                + " Segment the stack slice by slice."
-                * (image.ndim > model.ndim)
+                f"but this one is {image.ndim}D with {len(image.channels)}.{advice}"
             )
-        return replace(
-            self, scale=self.scale or model.width, exposure=self.exposure or measure_exposure(image)
-        )
-
-    def reach(self, spacing: tuple[float, ...]) -> tuple[int, ...]:
-        return Lens(self.scale or self.model.width, spacing).reach
-
-    def contours(self, image: Image) -> Contours:
-        model, exposure = self.model, self.exposure or measure_exposure(image)
-        lens = Lens(self.scale or model.width, image.spacing)
-        maps = np.empty((len(model.stages[-1][0].layers[-1]), *image.shape), np.float32)
-        grid = Grid.regular(
-            image.shape, [math.ceil(n / math.ceil(n / TILES[image.ndim])) for n in image.shape]
-        )
-        for box in map(grid.box, grid):
-            outer = grown(box, lens.reach, image.shape)
-            by_stage = predict(model.stages, lens, image.channels[:, *outer], exposure)
-            maps[:, *box] = blended(by_stage, model.shares)[:, *within(box, outer)]
-        rule = (
-            RULES[model.rule] if model.merging is None else learned_rule(model.merging, merging_units(lens))
-        )
-        return contours_from(maps, rule._replace(level=model.level))
+        return super().measured(image)
 
     def save(self, path: PathLike) -> None:
-        """Write a `.ucmdetector` file, whose path then serves as a detector's name."""
-        if Path(path).suffix.lower() != LEARNED_SUFFIX:
-            raise ValueError(f"The name of a detector's file ends in {LEARNED_SUFFIX}, and {path} does not.")
+        """Write a `.ucmdetector` file, whose path then serves as a detector's name.
+
+        Parameters
+        ----------
+        path : str or Path
+            It must end in `.ucmdetector`.
+        """
         model = self.model
-        header = {"format": FORMAT, "version": VERSION, "stages": [len(stage) for stage in model.stages]}
-        header |= {
-            name: getattr(model, name)
-            for name in ("ndim", "channels", "width", "shares", "rule", "level", "vi")
-        }
-        arrays = {} if model.merging is None else model.merging.arrays("merging")
-        for number, stage in enumerate(model.stages):
-            for member, network in enumerate(stage):
-                arrays |= network.arrays(f"pixels{number}-{member}")
-        with replacing(path) as unfinished, unfinished.open("wb") as file:
-            np.savez_compressed(file, allow_pickle=False, header=json.dumps(header), **arrays)
+        header = {name: getattr(model, name) for name in ("ndim", "channels", "vi", "score", "shipped_score")}
+        header |= {"setup": model.setup._asdict(), "style": model.style._asdict()}
+        arrays = {} if model.head is None else model.head.arrays("head")
+        write(path, {"version": VERSION, "network": _fingerprint(), **header}, arrays)
 
 
-def load_detector(path: PathLike) -> Learned:
-    """Read what `Learned.save` wrote. Nothing is unpickled."""
-    with Path(path).open("rb") as file:
-        try:
-            with np.lib.npyio.NpzFile(file) as archive:
-                header = json.loads(str(archive["header"]))
-                if header["format"] != FORMAT:
-                    raise ValueError("it holds something else")
-                if header["version"] > VERSION:
-                    raise ValueError(f"its version is {header['version']}, so it needs a newer napari-ucm")
-                return Learned(_model(header, dict(archive)))
-        except (
-            ValueError,
-            KeyError,
-            TypeError,
-            IndexError,
-            EOFError,
-            zipfile.BadZipFile,
-            zlib.error,
-        ) as error:
-            raise ValueError(f"Cannot read {path} as a learned detector: {error}.") from error
+def load_detector(path: PathLike) -> Learned | version_1.Learned:
+    """Read a `.ucmdetector` file of any version."""
+    return read(path, {1: version_1.from_contents, VERSION: _from_contents})
 
 
-def _model(header: dict[str, Any], arrays: dict[str, Array]) -> Model:
-    stages = tuple(
-        tuple(Network.from_arrays(arrays, f"pixels{number}-{member}") for member in range(count))
-        for number, count in enumerate(header["stages"])
-    )
-    rule = str(header["rule"])
-    merging = Network.from_arrays(arrays, "merging") if rule == LEARNED_RULE else None
+@cache
+def _fingerprint() -> int:
+    return zlib.crc32(MODEL.read_bytes())
+
+
+def _from_contents(header: Header, arrays: dict[str, Array]) -> Learned | version_1.Learned:
+    head = Network.from_arrays(arrays, "head") if arrays else None
+    if head and header["network"] != _fingerprint():
+        raise ValueError("it was learned on another release's cell network, so learn it again")
+    setup, style = Setup(**header["setup"]), Style(**header["style"])
+    setup = setup._replace(groups=tuple(tuple(map(int, group)) for group in setup.groups))
     ndim, channels = int(header["ndim"]), int(header["channels"])
-    width, level, vi = (float(header[name]) for name in ("width", "level", "vi"))
-    shares = tuple(float(share) for share, _ in zip(header["shares"], stages, strict=True))
-    inputs = {network.inputs for stage in stages for network in stage}
-    if ndim not in (2, 3) or not 0 < width < 1000 or inputs != {Lens(width, (1.0,) * ndim).count(channels)}:
-        raise ValueError("its networks do not fit its header")
-    if rule not in RULES if merging is None else merging.inputs != FEATURES:
-        raise ValueError(f"its merge rule {rule!r} is unknown")
-    return Model(ndim, channels, width, stages, shares, rule, level, merging, vi)
+    fits = [
+        head is None or (head.inputs, len(head.layers[-1])) == (CLOSE + FAR, OUTPUTS),
+        ndim in (2, 3) and setup.target in get_args(Target) and len(setup.groups) in (1, 3),
+        all(0 <= channel < channels for group in setup.groups for channel in group),
+        setup.width > 0 and (setup.apparent is None or setup.apparent > 0),
+        all(0 <= value <= 1 for value in style),
+    ]
+    if not all(fits):
+        raise ValueError("its settings do not fit together")
+    scores = (float(header[name]) for name in ("vi", "score", "shipped_score"))
+    return Learned(model=Model(ndim, channels, setup, style, head, *scores))

@@ -1,110 +1,127 @@
-"""Fitting a detector. The labels are split in two halves, and each is judged by networks fitted to the other.
+"""Learning in three steps: how to use the cell network, what label 0 means, and a head that corrects it.
 
-So every later stage, the merge rule and the threshold meet the mistakes that new images will bring.
+The head is judged on labels that it was not fitted to. A change is kept only where it clearly helps.
 """
 
-from collections.abc import Sequence
-from dataclasses import replace
+import math
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from ...core.arrays import Array
-from ...core.progress import Progress, portion
-from ...hierarchy.construct import construct
+from ...core.progress import Progress
+from ...core.threads import parallel_map
 from ...image.image import Image
-from ..network import BATCH, Network, fit_network
-from .choosing import choose_rule
-from .detector import Learned, Model, contours_from, merging_units
-from .labels import typical_width
-from .pixels import Lens, blended
-from .windows import Window, choose_windows, halves
+from ..cells.network import USUAL_SIZE, Maps
+from ..cells.parting import Style
+from ..cells.sizing import Prober
+from ..network import Network
+from .detector import Learned, Model
+from .examples import Examples, chessboard, examples_of
+from .head import Features, corrected
+from .judging import agreement, cuts, variation
+from .labels import Kind, Marks
+from .setups import Lesson, Trial, best_setup
 
-STAGES = ((), (40, 24), (40, 24), (40, 24))  # hidden layers
-# Later stages place boundaries best, but where they are wrong they leave holes, which earlier ones mend.
-# The shares are fixed: holes are rarer beside the labels than in new images, so a choice there misleads.
-SHARES = (0.55, 0.15, 0.15, 0.15)
-EPOCHS, MOST_STEPS = 10, 4500
-MOST_EXAMPLES = 250_000  # pixels for one network
-FEWEST = 10  # pixels of each kind
+VIEW_PIXELS, MOST_VIEWS = 1_600_000, 12  # that the network sees for examples, in all
+EXAMPLES = 100_000
+HALF_STEPS, STEPS = 700, 1200
+LEVEL_SHIFTS = (0, -0.07, 0.07, -0.15, 0.15, -0.25, 0.25)
+SHARES = (0.5, 1.0)  # of the head's correction
+CAUTION = 0.12  # over the root of the number of cells: the gain that a change must bring
+
+
+class Choice(NamedTuple):
+    merit: float  # the agreement, less what the changes from the default cost
+    score: float
+    share: float
+    style: Style
+    vi: float
 
 
 def fit_detector(
-    images: Sequence[Image], truths: Sequence[Array], ignore: int | None, progress: Progress
+    images: Sequence[Image],
+    truths: Sequence[Array],
+    drawn: Sequence[Array],
+    read: Callable[[Array], Marks],
+    progress: Progress,
 ) -> Learned:
-    progress("Reading the labels", 0)
-    windows = choose_windows(images, truths, ignore)
-    boundary = sum(np.count_nonzero(window.teaching.boundary) for window in windows)
-    if boundary < FEWEST:
-        raise ValueError(
-            "The labels show too few boundaries to learn from: label some neighbouring regions up to where "
-            "they meet. If 0 is the background around objects, do not ignore it (ignore=None)."
-        )
-    if sum(np.count_nonzero(window.teaching.known) for window in windows) - boundary < FEWEST:
-        raise ValueError(
-            "Nearly every labelled pixel lies on a boundary. Are these labels, and not an image?"
-        )
-    width = min(typical_width([each.teaching for each in windows], [each.spacing for each in windows]), 999)
-    lenses = [Lens(width, window.spacing) for window in windows]
-    boards = [halves(window.teaching.known, width, window.spacing) for window in windows]
-    stages, maps = _fit_stages(windows, lenses, boards, portion(progress, 0.05, 0.8))
+    progress("Trying the cell network", 0)
+    lesson = Lesson.of(images, truths, drawn, read)
+    lesson, trial, shipped_score = best_setup(lesson, margin := CAUTION / math.sqrt(lesson.cells))
+    setup, step = trial.setup, trial.setup.width / USUAL_SIZE
+    exposures = {window.frame: setup.exposure(images[window.frame]) for window in lesson.windows}
 
-    progress("Learning which regions belong together", 0.8)
-    truths, units = [window.teaching.regions for window in windows], list(map(merging_units, lenses))
-    trees = [
-        construct(replace(contours_from(blended(each, SHARES), "mean"), spacing=window.spacing))
-        for each, window in zip(maps, windows, strict=True)
-    ]
-    ndim, channels = images[0].ndim, len(images[0].channels)
-    return Learned(Model(ndim, channels, width, stages, SHARES, *choose_rule(trees, truths, boards, units)))
-
-
-def _fit_stages(
-    windows: list[Window], lenses: list[Lens], boards: list[Array], progress: Progress
-) -> tuple[tuple[tuple[Network, ...], ...], list[list[Array]]]:
-    """The networks, and each window's maps from those that did not see it."""
-    features = [
-        lens.features(each.channels, each.exposure) for lens, each in zip(lenses, windows, strict=True)
-    ]
-    outputs = 1 + any(window.teaching.background.any() for window in windows)
-    stages: list[tuple[Network, ...]] = []
-    maps: list[list[Array]] = [[] for _ in windows]
-    for stage, hidden in enumerate(STAGES):
-        progress("Learning what boundaries look like", stage / len(STAGES))
-        networks = []
-        for half in (0, 1):
-            random = np.random.default_rng([stage, half])
-            rows, targets = _examples(windows, features, [board == half for board in boards], random)
-            # As if the contrast varied: the features of the image are all in proportion to it.
-            rows[:, : -lenses[0].count_of_map] *= np.exp(
-                0.1 * random.standard_normal((len(rows), 1), np.float32)
-            )
-            weights = 1 + 2 * targets[:, 0].astype(float)  # boundaries are few
-            steps = int(np.clip(EPOCHS * len(rows) / BATCH, 300, MOST_STEPS if hidden else MOST_STEPS / 4))
-            networks.append(fit_network(rows, targets[:, :outputs], weights, hidden, steps, 2 * stage + half))
-        stages.append(tuple(networks))
-        for rows, lens, board, found in zip(features, lenses, boards, maps, strict=True):
-            log_odds = np.where(board, *(network(rows).reshape(-1, *board.shape) for network in networks))
-            found.append(lens.strengths(log_odds))
-            if stage < len(STAGES) - 1:
-                lens.add_map(rows, log_odds[0])
-    return tuple(stages), maps
-
-
-def _examples(
-    windows: list[Window], features: list[Array], parts: list[Array], random: np.random.Generator
-) -> tuple[Array, Array]:
-    """Features and targets of labelled pixels in `parts`; or anywhere, if those hold too few of a kind."""
-    teachings = [window.teaching for window in windows]
-    usable = [teaching.known & part for teaching, part in zip(teachings, parts, strict=True)]
-    kinds = sum(
-        np.bincount(each.boundary[at], minlength=2) for each, at in zip(teachings, usable, strict=True)
+    progress("Collecting examples", 0.3)
+    views = int(np.clip(VIEW_PIXELS / sum(marks.kinds.size for marks in trial.marks), 4, MOST_VIEWS))
+    jobs = [(window, view) for window in lesson.windows for view in range(views)]
+    parts = parallel_map(
+        lambda job: examples_of(
+            job[0], step, exposures[job[0].frame], setup.target, job[1], EXAMPLES // len(jobs)
+        ),
+        jobs,
     )
-    if np.min(kinds) < FEWEST:
-        usable = [teaching.known for teaching in teachings]
-    share = MOST_EXAMPLES / sum(map(np.count_nonzero, usable))
-    rows, targets = [], []
-    for teaching, values, at in zip(teachings, features, usable, strict=True):
-        chosen = np.flatnonzero(at & (random.random(at.shape) < share))
-        rows.append(values.take(chosen, axis=1).T)
-        targets.append(np.stack([teaching.boundary.take(chosen), teaching.background.take(chosen)], axis=-1))
-    return np.ascontiguousarray(np.concatenate(rows)), np.concatenate(targets).astype(np.float32)
+    examples = Examples(*map(np.concatenate, zip(*parts, strict=True)))
+
+    progress("Learning", 0.55)
+    everything = np.arange(len(examples.half))
+    rows = [everything, everything[examples.half], everything[~examples.half]]
+    heads: list[Network] = []
+    if all(map(len, rows)):
+        heads = parallel_map(lambda at: examples.fit_head(rows[at], HALF_STEPS if at else STEPS), range(3))
+
+    progress("Checking on labels that it has not seen", 0.8)
+    options = {0.0: trial.maps}
+    if heads:
+        planes = [window.seen(step, exposures[window.frame])[0] for window in lesson.windows]
+        held_out = parallel_map(
+            lambda at: _held_out(heads[1:], planes[at], trial, at, lesson.windows[at].section),
+            range(len(planes)),
+        )
+        options |= {share: [corrected(maps, share * each) for maps, each in held_out] for share in SHARES}
+    choose = partial(_best_style, lesson, trial, margin)
+    choice = max(parallel_map(lambda share: choose(share, options[share]), list(options)))
+    head = Network((*heads[0].layers[:-1], heads[0].layers[-1] * choice.share)) if choice.share else None
+    if not trial.searched:
+        probes = (
+            Prober(images[frame], exposure, setup.target)(step) for frame, exposure in exposures.items()
+        )
+        setup = setup._replace(
+            apparent=USUAL_SIZE * float(np.median([probe.wanted for probe in probes])) / step
+        )
+    scores = choice.vi, choice.score, shipped_score
+    return Learned(model=Model(images[0].ndim, len(images[0].channels), setup, choice.style, head, *scores))
+
+
+def _held_out(
+    heads: Sequence[Network], plane: Array, trial: Trial, window: int, section: bool
+) -> tuple[Maps, Array]:
+    """The network's maps, and at each place the correction by the head that did not learn from it."""
+    features = Features.of(plane, trial.setup.target, section)
+    on, off = (features.corrections(head) for head in heads)
+    return features.maps, np.where(chessboard(trial.marks[window])[::2, ::2], off, on)
+
+
+def _best_style(lesson: Lesson, trial: Trial, margin: float, share: float, maps: Sequence[Maps]) -> Choice:
+    def best_level(style: Style, cost: float) -> Choice:
+        # Sections cannot tell the right level for a volume.
+        shifts = LEVEL_SHIFTS if lesson.images[0].ndim == 2 else (0,)
+        by_window = [cuts(each, style, np.add(style.level, shifts).tolist()) for each in maps]
+        results = list(zip(*by_window, strict=True))
+        scores = np.array([agreement(each, trial.marks, lesson.tissue) for each in results])
+        merits = scores - margin * (cost + 6 * np.abs(shifts))
+        best = int(merits.argmax())
+        style = style._replace(level=round(style.level + shifts[best], 3))
+        return Choice(
+            merits[best], float(scores[best]), share, style, float(variation(results[best], trial.marks))
+        )
+
+    style, cost = trial.style, 1.5 * share**2
+    styles = [style._replace(parting=0, level=0.4)]
+    if style.background:
+        styles += [style._replace(least_chance=chance) for chance in (0.1, 0.5)]
+    if style.background and not any(marks.of_kind(Kind.BACKGROUND).any() for marks in trial.marks):
+        styles = styles[:1]  # nothing would count against finding too much
+    return max(best_level(style, cost), *(best_level(other, cost + 1) for other in styles))

@@ -1,94 +1,88 @@
-"""From a user's labels, complete or not, to what each pixel teaches."""
+"""What a user's labels say about each pixel, whether they are complete, a few cells, or strokes."""
 
-import math
+from enum import IntEnum
 from typing import NamedTuple
 
 import numpy as np
 from scipy import ndimage
+from skimage.measure import label
 
 from ...core.arrays import Array
 from ...metrics.looks import role_of_zero
 
-THINNEST = 1.6  # pixels from the middle of a gap to its sides: a gap this narrow is always a boundary
+GAP = 0.17  # of a cell's size: half the widest gap that can be a wall
+TISSUE_CONTACT, TISSUE_COVER = 0.55, 0.66
 
 
-class Teaching(NamedTuple):
-    regions: Array  # from 1, with 0 for unlabelled
-    boundary: Array
-    background: Array
+class Kind(IntEnum):
+    UNLABELLED = 0
+    CELL = 1
+    WALL = 2  # a thin gap between the cells of a tissue
+    BACKGROUND = 3
+    OPEN = 4  # label 0, which may be background or unlabelled
+    INSIDE_STROKE = 5
+    BOUNDARY_STROKE = 6
 
-    @property
-    def known(self) -> Array:
-        return self.boundary | (self.regions > 0)
+
+STROKES = {0: Kind.UNLABELLED, 1: Kind.INSIDE_STROKE, 2: Kind.BOUNDARY_STROKE, 3: Kind.BACKGROUND}
+
+
+class Marks(NamedTuple):
+    kinds: Array
+    cells: Array  # from 1; a wall belongs to the nearest, and each stroke inside has a number of its own
 
     @classmethod
-    def of(cls, truth: Array, ignored: Array, spacing: tuple[float, ...]) -> "Teaching":
-        """A boundary is where two labels touch, or a thin ignored gap between two."""
-        from skimage.measure import label
-
+    def of_labels(cls, truth: Array, ignore: int | str | None) -> "Marks":
+        """For one plane."""
+        kinds = np.where(truth == 0, Kind.OPEN if ignore == "auto" else Kind.BACKGROUND, Kind.CELL).astype(
+            np.uint8
+        )
+        if ignore is not None:
+            kinds[truth < 0 if ignore == "auto" else truth == ignore] = Kind.UNLABELLED
         ids = np.unique(truth, return_inverse=True)[1].reshape(truth.shape) + 1
-        ids[ignored] = 0
-        regions = label(ids).astype(np.int32)
-        steps = np.divide(spacing, min(spacing))
-        boundary = _touching(ids)
-        if ignored.any() and not ignored.all():
-            boundary |= ignored & _thin_gaps(ids, regions, steps)
-        return cls(regions, boundary, (truth == 0) & ~ignored)
+        return cls(kinds, label(ids * (kinds == Kind.CELL), connectivity=1 + (len(np.unique(ids)) > 3)))
+
+    @classmethod
+    def of_strokes(cls, strokes: Array) -> "Marks":
+        return cls(np.array(list(STROKES.values()), np.uint8)[strokes], label(strokes == 1))
+
+    def of_kind(self, *kinds: Kind) -> Array:
+        return np.isin(self.kinds, kinds)
+
+    def settled(self, kind: Kind) -> "Marks":
+        return self._replace(kinds=np.where(self.kinds == Kind.OPEN, kind, self.kinds).astype(np.uint8))
+
+    def with_walls(self, size: float) -> "Marks | None":
+        """With the thin gaps between cells as walls, if the cells form a tissue. `size` is in pixels."""
+        drawn, reach = self.cells > 0, max(GAP * size, 2)
+        if drawn.all() or not drawn.any():
+            return self if drawn.all() else None
+        away, nearest = ndimage.distance_transform_edt(~drawn, return_indices=True)
+        closed = (away <= reach).all() or ndimage.distance_transform_edt(away <= reach) > reach
+        walls = closed & self.of_kind(Kind.OPEN, Kind.UNLABELLED)
+        cells = np.where(walls, self.cells[*nearest], self.cells)
+        pairs = (cells[1:], cells[:-1]), (cells[:, 1:], cells[:, :-1])
+        shared = sum(2 * np.count_nonzero((one != other) & (one > 0) & (other > 0)) for one, other in pairs)
+        free = sum(np.count_nonzero((one > 0) != (other > 0)) for one, other in pairs)
+        if shared <= TISSUE_CONTACT * (shared + free) or drawn.sum() < TISSUE_COVER * np.count_nonzero(cells):
+            return None
+        return Marks(np.where(walls, Kind.WALL, self.kinds).astype(np.uint8), cells)
+
+
+def check_strokes(strokes: Array) -> None:
+    if strokes.min() < 0 or strokes.max() > 3:
+        raise ValueError(
+            "Strokes are 1 inside cells, 2 on boundaries and 3 on the background, with 0 elsewhere, "
+            f"but these run from {strokes.min()} to {strokes.max()}."
+        )
 
 
 def walls_as_gaps(truth: Array, ignore: int) -> Array:
     """A mask of classes, such as 1 for walls and 2 for cells, as a label for each cell with gaps between."""
-    from skimage.measure import label
-
     values = np.unique(truth)
     for wall in values if len(values) <= 3 else ():
         cells = label((truth != wall) & (truth != ignore), connectivity=1)
         shown = np.where(truth == ignore, cells.max() + 1, cells) * (truth != wall)
-        if cells.max() > 2 and role_of_zero(shown) == "membranes":
+        if wall != ignore and cells.max() > 2 and role_of_zero(shown) == "membranes":
             return np.where(cells > 0, cells + abs(ignore), ignore)
     return truth
-
-
-def typical_width(teachings: list[Teaching], spacings: list[tuple[float, ...]]) -> float:
-    """Of a labelled region, in pixels of the finest axis."""
-    widths = []
-    for teaching, spacing in zip(teachings, spacings, strict=True):
-        sizes = np.bincount(teaching.regions[~teaching.background])[1:]
-        widths.append((sizes[sizes > 0] * math.prod(spacing)) ** (1 / len(spacing)) / min(spacing))
-    return _weighted_median(np.concatenate(widths))
-
-
-def _weighted_median(lengths: Array) -> float:
-    """Each weighs as much as it is long, so that specks count for little."""
-    return float(np.quantile(lengths, 0.5, weights=lengths, method="inverted_cdf"))
-
-
-def _touching(ids: Array) -> Array:
-    touching = np.zeros(ids.shape, bool)
-    for axis in range(ids.ndim):
-        along, out = np.moveaxis(ids, axis, 0), np.moveaxis(touching, axis, 0)
-        differ = (along[:-1] != along[1:]) & (along[:-1] > 0) & (along[1:] > 0)
-        out[:-1] |= differ
-        out[1:] |= differ
-    return touching
-
-
-def _thin_gaps(ids: Array, regions: Array, steps: Array) -> Array:
-    """Thin is well below the width of a region, and not far above that of the usual gap."""
-    away, nearest = ndimage.distance_transform_edt(ids == 0, steps, return_indices=True)
-    middles = _touching(ids[tuple(nearest)])
-    radii = np.zeros(regions.max() + 1)
-    np.maximum.at(radii, regions, ndimage.distance_transform_edt((ids > 0) & ~_touching(ids), steps) + 1)
-    # At the image's edge, a region is deeper than it is wide.
-    np.minimum(radii, (np.bincount(regions.ravel()) * steps.prod()) ** (1 / ids.ndim) / 2, out=radii)
-    widest = max(THINNEST, _weighted_median(radii[1:]) / 2)
-    halves = away[middles & (away > 0) & (away <= widest)]
-    if len(halves) == 0:
-        return np.zeros(ids.shape, bool)
-    widest = min(widest, max(THINNEST, 3 * float(np.median(halves))))
-    # Where a gap opens into a wide area, it is thin only by accident.
-    middles &= ~ndimage.maximum_filter(away > widest, 2 * (widest / steps).astype(int) + 1)
-    if not middles.any():
-        return middles
-    to_middle, nearest = ndimage.distance_transform_edt(~middles, steps, return_indices=True)
-    return to_middle <= away[tuple(nearest)]

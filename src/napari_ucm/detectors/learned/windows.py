@@ -1,80 +1,115 @@
-"""The parts of the labelled images to learn from, so that time and memory do not grow with them."""
+"""The planes, and parts of planes, to learn from, so that time and memory do not grow with the images."""
 
-import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from itertools import chain, zip_longest
 from typing import NamedTuple
 
 import numpy as np
+from scipy import ndimage
 
 from ...core.arrays import Array
+from ...core.grid import Box, box_shape, grown
 from ...image.image import Image
-from .labels import Teaching
-from .pixels import Exposure, measure_exposure
+from ..cells.detector import coarse_axis
+from ..cells.exposure import Exposure
+from ..cells.lattice import Lattice
+from ..runner import tiles
+from .labels import Kind, Marks
 
-MOST_PIXELS = 1_100_000
-SIDES = {2: (512, 512), 3: (48, 112, 112)}
-MARGIN = 24  # unlabelled pixels kept around the labels, for their filters
+MOST_PIXELS = 3 * 320**2  # in all windows, as the network sees them
+SIDE, MARGIN = 448, 48
+MOST_SECTIONS = 16  # along one axis of a volume
 
 
 class Window(NamedTuple):
+    frame: int
     channels: Array
-    exposure: Exposure  # of the whole image
-    spacing: tuple[float, ...]
-    teaching: Teaching
+    spacing: tuple[float, ...]  # in pixels of the frame's finest axis
+    marks: Marks
+    section: bool  # of a volume that is seen from three sides
+
+    def lattice(self, step: float) -> Lattice:
+        return Lattice.over(self.marks.kinds.shape, self.spacing, step / min(self.spacing))
+
+    def seen(self, step: float, exposure: Exposure) -> tuple[Array, Marks]:
+        """The network's input, and the marks on the same grid. Its mirrored padding is unlabelled."""
+        lattice = self.lattice(step)
+        plane = lattice.sample(self.channels, exposure, tuple(slice(0, side) for side in lattice.shape))
+        places = [
+            np.minimum((np.arange(side) + 0.5) * each, length - 1).astype(int)
+            for side, each, length in zip(lattice.shape, lattice.steps, self.marks.kinds.shape, strict=True)
+        ]
+        padding = [(0, full - side) for full, side in zip(plane.shape[1:], lattice.shape, strict=True)]
+        return plane, Marks(*(np.pad(each[np.ix_(*places)], padding) for each in self.marks))
 
 
-def choose_windows(images: Sequence[Image], truths: Sequence[Array], ignore: int | None) -> list[Window]:
-    """The images take turns to give the window with most outlines in it."""
-    queues: list[list[tuple[int, tuple[slice, ...]]]] = []
-    ignored = []
-    for image, truth in zip(images, truths, strict=True):
-        unknown = np.zeros(truth.shape, bool) if ignore is None else truth == ignore
-        ignored.append(unknown if image.mask is None else unknown | ~image.mask)
-        outlines = [(np.count_nonzero(np.diff(truth[at])), at) for at in _tiles(~ignored[-1])]
-        outlines.sort(key=lambda item: -item[0])
-        queues.append([(len(queues), at) for count, at in outlines if count or len(outlines) == 1])
-    exposures = [measure_exposure(image) for image in images]
+def choose_windows(
+    images: Sequence[Image],
+    truths: Sequence[Array],
+    drawn: Sequence[Array],
+    step: float,
+    read: Callable[[Array], Marks],
+) -> list[Window]:
+    """The images take turns to give the window with most outlines in it. `drawn` is True on their labels."""
+    queues = []
+    for frame, (image, truth) in enumerate(zip(images, truths, strict=True)):
+        boxes = [(frame, *each) for each in _boxes(image, truth, drawn[frame], step)]
+        queues.append(sorted(boxes, key=lambda each: -np.count_nonzero(np.diff(truth[each[1]].squeeze()))))
     windows: list[Window] = []
-    left = MOST_PIXELS * min(1, 3 / len(images[0].channels))
-    for index, at in filter(None, itertools.chain(*itertools.zip_longest(*queues))):
-        image, truth = images[index], truths[index][at]
-        if windows and truth.size > left:
+    left = float(MOST_PIXELS)
+    for frame, box, axes in filter(None, chain(*zip_longest(*queues))):
+        image, shape = images[frame], [box_shape(box)[axis] for axis in axes]
+        marks = read(truths[frame][box].reshape(shape))
+        if image.mask is not None:
+            inside = image.mask[box].reshape(shape)
+            marks = Marks(
+                np.where(inside, marks.kinds, Kind.UNLABELLED).astype(np.uint8), marks.cells * inside
+            )
+        spacing = tuple(image.spacing[axis] / min(image.spacing) for axis in axes)
+        section = image.ndim == 3 and coarse_axis(image.shape, image.spacing, step) is None
+        window = Window(frame, image.channels[:, *box].reshape(-1, *shape), spacing, marks, section)
+        left -= max(math.prod(window.lattice(step).shape), 96**2)
+        if windows and left < 0:
             break
-        left -= truth.size
-        teaching = Teaching.of(truth, ignored[index][at], image.spacing)
-        windows.append(Window(image.channels[:, *at], exposures[index], image.spacing, teaching))
+        windows.append(window)
     return windows
 
 
-def halves(known: Array, width: float, spacing: Sequence[float]) -> Array:
-    """A chessboard over the labelled part, with squares a few regions wide."""
-    board = np.zeros(known.shape, bool)
-    for axis, extent in enumerate(_bounds(known, 0)):
-        length = extent.stop - extent.start
-        squares = max(
-            round(length * spacing[axis] / min(spacing) / (3 * width)), 2 * (axis >= known.ndim - 2), 1
-        )
-        np.moveaxis(board, axis, -1)[...] ^= (
-            np.arange(known.shape[axis]) - extent.start
-        ) * squares // length % 2 == 1
-    return board
+def _boxes(image: Image, truth: Array, drawn: Array, step: float) -> Iterator[tuple[Box, list[int]]]:
+    """Boxes that hold labels, each with the two axes of its plane."""
+    for plane, axes in _planes(image, truth, drawn, step):
+        steps = step * min(image.spacing) / np.array(image.spacing)
+        bounds = ndimage.find_objects(drawn[plane].view(np.uint8))[0]
+        bounds = grown(bounds, np.ceil(MARGIN * steps).astype(int).tolist(), drawn[plane].shape)
+        for tile in tiles(box_shape(bounds), math.ceil(SIDE * steps[axes].max()), 0, 1):
+            starts = (a.start + b.start for a, b in zip(plane, bounds, strict=True))
+            box = tuple(
+                slice(at + side.start, at + side.stop) for at, side in zip(starts, tile.inner, strict=True)
+            )
+            if drawn[box].any():
+                yield box, axes
 
 
-def _bounds(known: Array, margin: int) -> list[slice]:
-    bounds = []
-    for axis in range(known.ndim):
-        held = np.flatnonzero(known.any(axis=tuple(set(range(known.ndim)) - {axis})))
-        bounds.append(slice(max(held[0] - margin, 0), min(held[-1] + 1 + margin, known.shape[axis])))
-    return bounds
+def _planes(image: Image, truth: Array, drawn: Array, step: float) -> Iterator[tuple[Box, list[int]]]:
+    whole = [slice(0, side) for side in truth.shape]
+    if truth.ndim == 2:
+        yield from [(tuple(whole), [0, 1])] if drawn.any() else []
+        return
+    flat = drawn_axis(truth, drawn)
+    flat = coarse_axis(image.shape, image.spacing, step) if flat is None else flat
+    for normal in range(3) if flat is None else [flat]:
+        axes = [axis for axis in range(3) if axis != normal]
+        held = np.flatnonzero(drawn.any(axis=tuple(axes)))
+        count = min(len(held), MOST_SECTIONS // (3 if flat is None else 1))
+        for at in held[((np.arange(count) + 0.5) * len(held) / max(count, 1)).astype(int)].tolist():
+            yield (*whole[:normal], slice(at, at + 1), *whole[normal + 1 :]), axes
 
 
-def _tiles(known: Array) -> list[tuple[slice, ...]]:
-    if not known.any():
-        return []
-    cuts = []
-    for extent, side in zip(_bounds(known, MARGIN), SIDES[known.ndim], strict=True):
-        count = math.ceil((extent.stop - extent.start) / side / 1.2)
-        edges = np.linspace(extent.start, extent.stop, count + 1).astype(int).tolist()
-        cuts.append([slice(*pair) for pair in itertools.pairwise(edges)])
-    return [at for at in itertools.product(*cuts) if known[at].any()]
+def drawn_axis(truth: Array, drawn: Array) -> int | None:
+    """The axis of a volume whose sections were labelled one by one, if there is one."""
+    carried = [
+        np.count_nonzero((np.diff(truth, axis=axis) == 0) & np.delete(drawn, 0, axis))
+        for axis in range(truth.ndim)
+    ]
+    return int(np.argmin(carried)) if min(carried) < 0.3 * max(carried) else None

@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..core.arrays import Array
-from ..core.jit import kernel
-from ..hierarchy.graph import RegionGraph, element_areas
-from ..hierarchy.merging.dendrogram import Dendrogram
-from ..hierarchy.merging.rules import otsu_level
+from ...core.arrays import Array
+from ...core.jit import kernel
+from ...hierarchy.graph import RegionGraph, element_areas
+from ...hierarchy.merging.dendrogram import Dendrogram
+from ...hierarchy.merging.rules import otsu_level
 
 # Rows of the features. Those of a region come in pairs, the smaller side first.
 MEAN, PASS, ABOVE_INSIDE, ABOVE_FLOOR, ABOVE_OUTLINE, NEIGHBOUR_WIDTH = 0, 1, 2, 4, 6, 8

@@ -8,13 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..core.arrays import Array
-from ..core.jit import kernel
-from ..core.union_find import components, find
-from ..hierarchy.graph import RegionGraph
-from ..hierarchy.merging.lakes import depth_heights
+from ...core.arrays import Array
+from ...core.jit import kernel
+from ...core.union_find import components, find
+from ...hierarchy.graph import RegionGraph
+from ...hierarchy.merging.lakes import depth_heights
+from ..network import Network, sigmoid
 from .boundary_features import Describer, Units
-from .network import Network, sigmoid
 
 SHALLOW = 0.01  # basins less deep are flooded without asking
 CEILINGS = (-4.5, -3.5, -2.75, -2, -1.5, -1, -0.6, -0.3, 0, 0.3, 0.6, 1, 1.5, 2, 3, 4.5, 6, np.inf)

@@ -1,0 +1,163 @@
+"""From an image of any size to contours, tile by tile."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import ClassVar, Literal, NamedTuple, Self
+
+import numpy as np
+
+from ...core.arrays import Array
+from ...core.grid import box_shape
+from ...core.threads import parallel_map, thread_count
+from ...hierarchy.contours import Contours
+from ...image.filters import pixel_sigmas
+from ...image.image import Image
+from ..microscopy import Microscopy
+from ..runner import Tile, tiles
+from .exposure import Exposure
+from .lattice import Lattice
+from .network import STRIDE, USUAL_SIZE, Maps, Predictor, Target, outputs, plane_maps, volume_maps
+from .parting import Style, as_contours, contour_maps
+from .sizing import LEAST_STEP, Prober, best_step
+
+TILES = {2: (896, 64), 3: (224, 32)}  # the longest side and the halo, as the network sees them
+MIRRORED_PIXELS = 2 * 416**2  # a small image is seen in several mirror images, up to this many pixels in all
+FEWEST_SECTIONS = 2.5  # through a typical cell; a coarser stack is not looked at from the side
+TILE_BYTES, PIXEL_BYTES = 300e6, 40
+
+
+class Survey(NamedTuple):
+    """What is chosen once for the whole image."""
+
+    exposure: Exposure
+    views: int
+
+
+@dataclass(frozen=True)
+class NetworkDetector(Microscopy):
+    """What `cells`, its presets and learned detectors share. `scale` is in pixels of the finest axis."""
+
+    scale: float | None = field(
+        default=None, metadata={"help": "The diameter of a typical cell, in pixels. Empty: measure it."}
+    )
+    survey: Survey | None = field(default=None, kw_only=True, metadata={"internal": True})
+
+    usual_scale: ClassVar[float] = USUAL_SIZE  # the scale at which the network sees the image as it is
+
+    @property
+    def network_target(self) -> Target:
+        return "cells"
+
+    @property
+    def style(self) -> Style:
+        return Style()
+
+    def step_for(self, image: Image, exposure: Exposure) -> float:
+        return best_step(Prober(image, exposure, self.network_target))
+
+    def exposure_of(self, image: Image) -> Exposure:
+        return Exposure.of(image)
+
+    def predictor(self, sections: bool) -> Predictor:
+        return partial(outputs, target=self.network_target, sections=sections)
+
+    def drawn(self, maps: Maps, seen: Array) -> Array:
+        """Strength, relief and foreground, from the answer to what the network has `seen`."""
+        return contour_maps(maps, self.style)
+
+    def measured(self, image: Image) -> Self:
+        if self.scale and self.survey:
+            return self
+        exposure, scale = self.exposure_of(image), self.scale
+        if scale is None:
+            step = 1 if exposure.blank else self.step_for(image, exposure)
+            scale = round(step * self.usual_scale, 2)
+        pixels = math.prod(Lattice.over(image.shape, image.spacing, self._step(scale)).shape)
+        return replace(self, scale=scale, survey=Survey(exposure, min(max(MIRRORED_PIXELS // pixels, 1), 4)))
+
+    def reach(self, spacing: tuple[float, ...]) -> tuple[int, ...] | None:
+        steps = pixel_sigmas(self._settled()[0], spacing)
+        return tuple(math.ceil((TILES[len(spacing)][1] + 2) * step) + 1 for step in steps)
+
+    def working_bytes(self, shape: tuple[int, ...], channels: int) -> int:
+        tile = TILE_BYTES * min(thread_count(), 4 * math.prod(shape) / TILES[2][0] ** 2)
+        return int(tile + math.prod(shape) * (PIXEL_BYTES + 8 * channels))
+
+    def contours(self, image: Image) -> Contours:
+        step, survey = self._settled()
+        found = np.zeros((3, *image.shape), np.float32)
+        if survey.exposure.blank:
+            pass
+        elif (axis := coarse_axis(image.shape, image.spacing, step)) is None:
+            self._fill(found, image.channels, image.spacing, image.corner)
+        else:
+            spacing, corner = (
+                np.delete(each, axis).tolist() for each in (image.spacing, image.corner or [0] * 3)
+            )
+            sections = list(
+                zip(*(np.moveaxis(each, axis + 1, 0) for each in (found, image.channels)), strict=True)
+            )
+            parallel_map(lambda pair: self._fill(pair[0], pair[1], spacing, corner), sections)
+        return as_contours(found, self.style, pixel_sigmas(step, image.spacing))
+
+    def _fill(
+        self, found: Array, channels: Array, spacing: Sequence[float], corner: Sequence[int] | None
+    ) -> None:
+        (step, survey), shape, predict = (
+            self._settled(),
+            channels.shape[1:],
+            self.predictor(channels.ndim == 4),
+        )
+        lattice = Lattice.over(shape, spacing, step, corner)
+
+        def fill(tile: Tile) -> None:
+            pixels, sides = lattice.pixels_of(tile.inner, shape), box_shape(tile.outer)
+            if 0 in box_shape(pixels):
+                return
+            seen = lattice.sample(channels, survey.exposure, tile.outer)
+            if len(shape) == 3:
+                maps = volume_maps(predict, seen, sides)
+            else:
+                maps = plane_maps(predict, seen, survey.views).cropped(sides)
+            found[:, *pixels] = lattice.restore(self.drawn(maps, seen), tile.outer, pixels)
+
+        parts = tiles(lattice.shape, *TILES[len(shape)], STRIDE)
+        for batch in [parts] if len(shape) == 2 else [[part] for part in parts]:  # a volume's are large
+            parallel_map(fill, batch)
+
+    def _step(self, scale: float) -> float:
+        return max(scale / self.usual_scale, LEAST_STEP)
+
+    def _settled(self) -> tuple[float, Survey]:
+        if self.scale is None or self.survey is None:
+            raise ValueError("Call `adapted` first.")
+        return self._step(self.scale), self.survey
+
+
+def coarse_axis(shape: Sequence[int], spacing: Sequence[float], step: float) -> int | None:
+    """The axis of a stack along which sections are too few or far apart to show a cell from the side."""
+    if len(shape) == 2:
+        return None
+    sections = np.multiply(pixel_sigmas(step, spacing), USUAL_SIZE)
+    sections = np.where(np.divide(shape, sections) < 0.4, 0, sections)
+    return int(np.argmin(sections)) if sections.min() < FEWEST_SECTIONS else None
+
+
+@dataclass(frozen=True)
+class Cells(NetworkDetector):
+    """Cells, nuclei or particles from any microscope. The background becomes label 0."""
+
+    target: Literal["cells", "nuclei"] = field(
+        default="cells", metadata={"help": "What to outline in an image that shows both cells and nuclei."}
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.target not in ("cells", "nuclei"):
+            raise ValueError(f'The target is "cells" or "nuclei", not {self.target!r}.')
+
+    @property
+    def network_target(self) -> Target:
+        return self.target

@@ -1,0 +1,85 @@
+"""Running the shipped network on planes, and on a volume from three sides."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Literal, NamedTuple, get_args
+
+import numpy as np
+
+from ...core.arrays import Array
+from ...core.threads import parallel_map
+from ...image.filters import resampled
+from ..runner import run
+
+MODEL = Path(__file__).with_name("network.onnx")
+STRIDE = 32  # the sides of the network's input divide by this
+USUAL_SIZE = 24.0  # of a cell as the network likes to see it, in pixels
+BATCH_PIXELS = 1 << 17  # small planes go through the network together
+
+Target = Literal["cells", "nuclei", "walls"]
+
+
+class Maps(NamedTuple):
+    """The network's answer. Each array has its channels first, and then the axes of space."""
+
+    fine: Array  # the log-odds of foreground and of boundary
+    coarse: Array  # at half resolution: the direction to the centre by axis, log-odds of depth, log size
+
+    def cropped(self, shape: Sequence[int]) -> "Maps":
+        halves = (slice(-(-side // 2)) for side in shape)
+        return Maps(self.fine[:, *map(slice, shape)], self.coarse[:, *halves])
+
+
+# From planes (n, 1 or 3, y, x) to `fine` and `coarse`, each with n first.
+Predictor = Callable[[Array], Sequence[Array]]
+
+
+def outputs(
+    planes: Array, target: Target, sections: bool, names: Sequence[str] = Maps._fields
+) -> list[Array]:
+    """For planes (n, 1 or 3, y, x), whose sides divide by the stride. `sections`: they are cut from a volume."""
+    chosen = np.array([[*(name == target for name in get_args(Target)), sections]], np.float32)
+    image = np.ascontiguousarray(np.broadcast_to(planes, (len(planes), 3, *planes.shape[2:])), np.float32)
+    return run(MODEL, {"image": image, "target": chosen}, names)
+
+
+def plane_maps(predict: Predictor, plane: Array, views: int = 1) -> Maps:
+    """The mean answer over this many mirror images, from 1 to 4."""
+
+    def mirrored(axes: tuple[int, ...]) -> Maps:
+        fine, coarse = (np.flip(maps[0], axes) for maps in predict(np.flip(plane, axes)[None]))
+        coarse[[axis - 1 for axis in axes]] *= -1
+        return Maps(fine, coarse)
+
+    answers = parallel_map(mirrored, [(), (1, 2), (1,), (2,)][:views])
+    return Maps(*(sum(maps[1:], maps[0]) / np.float32(views) for maps in zip(*answers, strict=True)))
+
+
+def volume_maps(predict: Predictor, volume: Array, shape: Sequence[int]) -> Maps:
+    """The mean answer for every second section along each axis, within the first `shape` of a padded volume."""
+    halves = [-(-side // 2) for side in shape]
+    total = Maps(np.zeros((2, *shape), np.float32), np.zeros((5, *halves), np.float32))
+    for normal in range(3):
+        _add_sections(predict, volume, normal, total)
+    total.fine[:] /= 3
+    total.coarse[:3] /= 2
+    total.coarse[3:] /= 3
+    return total
+
+
+def _add_sections(predict: Predictor, volume: Array, normal: int, total: Maps) -> None:
+    sections = np.moveaxis(volume, normal + 1, 0)
+    fine, coarse = (np.moveaxis(maps, normal + 1, 0) for maps in total)
+    channels = [*(axis for axis in range(3) if axis != normal), 3, 4]
+    found = np.empty((len(coarse), *fine.shape[1:]), np.float32)
+    count = max(1, BATCH_PIXELS // sections[0, 0].size)
+
+    def add(first: int) -> None:
+        batch = slice(first, min(first + count, len(coarse)))
+        pairs = sections[2 * batch.start : 2 * batch.stop]
+        sharp, smooth = predict((pairs[::2] + pairs[1::2]) / 2)
+        found[batch] = sharp[..., : fine.shape[2], : fine.shape[3]]
+        coarse[batch, channels] += smooth[..., : coarse.shape[2], : coarse.shape[3]]
+
+    parallel_map(add, range(0, len(coarse), count))
+    fine += resampled(found, 0, np.arange(len(fine)) / 2 - 0.25)

@@ -1,0 +1,95 @@
+"""Finding how large the cells are, by showing the network parts of the image at several magnifications."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from scipy import ndimage
+
+from ...core.arrays import Array
+from ...core.threads import parallel_map
+from ...image.image import Image
+from ..network import sigmoid
+from .exposure import Exposure
+from .lattice import Lattice
+from .network import USUAL_SIZE, Target, outputs
+
+SIDE = 224  # of a probe, as the network sees it
+THUMBNAIL = 128
+FIRST_STEPS = (0.7, 1.4)
+LEAST_STEP, LARGEST_CELL = 0.25, 700
+
+
+class Probe(NamedTuple):
+    """What the network makes of the busiest part of an image at one step."""
+
+    step: float
+    wanted: float  # the step at which the cells that it sees would have the usual size
+    sureness: float  # from 0 to 1: how clearly their pixels point to a centre
+    cells: float  # about how many there are
+
+
+class Prober:
+    def __init__(self, image: Image, exposure: Exposure, target: Target) -> None:
+        channels, mask, self._spacing = image.channels, image.mask, image.spacing
+        if image.ndim == 3:  # sections across the coarsest axis
+            axis = int(np.argmin(image.shape) if min(image.shape) < 8 else np.argmax(image.spacing))
+            planes = np.unique(np.linspace(0.1, 0.9, 12) * image.shape[axis] // 1).astype(int)
+            channels = np.moveaxis(channels, axis + 1, 1)[:, planes]
+            mask = None if mask is None else np.moveaxis(mask, axis, 0)[planes]
+            self._spacing = image.spacing[:axis] + image.spacing[axis + 1 :]
+        self.shape = channels.shape[-2:]
+        self._planes = channels.reshape(len(channels), -1, *self.shape)
+        self._exposure, self._target, self._sections = exposure, target, image.ndim == 3
+        self._stride = max(1, min(self.shape) // THUMBNAIL)
+        small = np.s_[..., :: self._stride, :: self._stride]
+        grey = ndimage.uniform_filter(exposure.scaled(self._planes[small]).clip(0, 1), (1, 1, 2, 2))
+        self._busy = np.abs(grey - ndimage.uniform_filter(grey, (1, 1, 9, 9))).sum(axis=0)
+        if mask is not None:
+            self._busy *= mask[small]
+
+    def __call__(self, step: float, side: int = SIDE) -> Probe:
+        lattice = Lattice.over(self.shape, self._spacing, step)
+        sides = np.minimum(lattice.shape, side)
+        reach = np.maximum(sides * lattice.steps // self._stride, 1).astype(int)
+        busy = ndimage.uniform_filter(self._busy, (1, *reach), mode="constant")
+        count = int(np.clip(side**2 // np.prod(np.maximum(sides, 32)), 1, 6))
+        windows = []
+        for plane in np.argsort(-busy.max(axis=(1, 2)), kind="stable")[:count]:
+            centre = np.divide(np.unravel_index(busy[plane].argmax(), busy.shape[1:]), lattice.steps)
+            corner = np.clip(centre * self._stride - sides / 2, 0, lattice.shape - sides).astype(int)
+            box = tuple(map(slice, corner.tolist(), (corner + sides).tolist()))
+            windows.append(lattice.sample(self._planes[:, plane], self._exposure, box))
+        fine, coarse = outputs(np.stack(windows), self._target, self._sections)
+        inside = sigmoid(fine[:, 0, : sides[0] : 2, : sides[1] : 2])
+        return _summary(step, inside, np.moveaxis(coarse, 1, 0)[..., : inside.shape[1], : inside.shape[2]])
+
+
+def _summary(step: float, inside: Array, coarse: Array) -> Probe:
+    pointing, log_size = np.square(coarse[:2]).sum(axis=0), coarse[3]
+    weights = inside * pointing * np.exp(-log_size) + 1e-9  # each cell weighs as much as it is wide
+    return Probe(
+        step,
+        step * math.exp(np.average(log_size, weights=weights)),
+        float(np.average(pointing, weights=inside**2 + 1e-9)),
+        float((inside * pointing * np.exp(-2 * log_size)).sum() / 113),
+    )
+
+
+def best_step(prober: Prober) -> float:
+    """The image's pixels for each of the network's, along the finest axis."""
+    probes = parallel_map(prober, FIRST_STEPS)
+    # Large cells need a wider view, which costs little, since the whole image soon fits in one probe.
+    while (step := 2 * probes[-1].step) * USUAL_SIZE < min(0.7 * min(prober.shape), LARGEST_CELL):
+        probes.append(prober(step))
+    probes.append(prober(_consensus(probes)))
+    return _consensus(probes)
+
+
+def _consensus(probes: list[Probe]) -> float:
+    """A probe counts if the network is sure of its cells, and they look about as large as it likes them."""
+    steps, wanted, sureness, cells = np.transpose(probes)
+    weights = (
+        sureness * np.exp(-np.square(np.log(wanted / steps))) * np.minimum(cells, 30) ** 0.15
+    ) ** 6 + 1e-300
+    return max(math.exp(np.average(np.log(wanted), weights=weights)) / 1.1, LEAST_STEP)

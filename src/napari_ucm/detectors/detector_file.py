@@ -1,0 +1,44 @@
+"""The `.ucmdetector` file: a NumPy archive with a JSON header. Nothing is unpickled."""
+
+import json
+import zipfile
+import zlib
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+
+from ..core.arrays import Array
+from ..core.atomic import PathLike, replacing
+
+FORMAT, SUFFIX = "napari-ucm detector", ".ucmdetector"
+DAMAGE = (ValueError, KeyError, TypeError, IndexError, EOFError, zipfile.BadZipFile, zlib.error)
+
+Header = dict[str, Any]
+Loaded = TypeVar("Loaded")
+
+
+def write(path: PathLike, header: Header, arrays: Mapping[str, Array]) -> None:
+    if Path(path).suffix.lower() != SUFFIX:
+        raise ValueError(f"The name of a detector's file ends in {SUFFIX}, and {path} does not.")
+    with replacing(path) as unfinished, unfinished.open("wb") as file:
+        np.savez_compressed(
+            file, allow_pickle=False, header=json.dumps({"format": FORMAT, **header}), **arrays
+        )
+
+
+def read(path: PathLike, readers: Mapping[int, Callable[[Header, dict[str, Array]], Loaded]]) -> Loaded:
+    """With the reader for the file's version."""
+    with Path(path).open("rb") as file:
+        try:
+            with np.lib.npyio.NpzFile(file) as archive:
+                arrays = dict(archive)
+            header = json.loads(str(arrays.pop("header")))
+            if header["format"] != FORMAT:
+                raise ValueError("it holds something else")
+            if header["version"] > max(readers):
+                raise ValueError(f"its version is {header['version']}, so it needs a newer napari-ucm")
+            return readers[header["version"]](header, arrays)
+        except DAMAGE as error:
+            raise ValueError(f"Cannot read {path} as a learned detector: {error}.") from error
