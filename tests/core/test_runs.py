@@ -40,3 +40,22 @@ def test_drawing_a_window_is_slicing(seed, key):
     out = np.zeros([len(span) for span in window], np.int32)
     Runs.of_array(sparse(seed)).draw(SHAPE, window, out)
     assert np.array_equal(out, sparse(seed)[np.ix_(*window)])
+
+
+@given(seeds, seeds)
+def test_inside_and_outside_are_masking(one, other):
+    values, mask = sparse(one), sparse(other)
+    runs = Runs.of_array(values)
+    assert runs.inside(Runs.of_array(mask)).same_as(Runs.of_array(values * (mask > 0)))
+    assert runs.outside(Runs.of_array(mask)).same_as(Runs.of_array(values * (mask == 0)))
+
+
+@given(seeds, st.tuples(*(st.integers(0, side - 1) for side in SHAPE)))
+def test_a_crop_goes_back_where_it_was(seed, corner):
+    values = np.zeros(SHAPE, int)
+    part = values[tuple(slice(at, at + 3) for at in corner)]
+    part[...] = np.random.default_rng(seed).integers(1, 3, part.shape)
+    runs = Runs.of_box(part, corner, SHAPE)
+    assert runs.same_as(Runs.of_array(values))
+    start, crop = runs.crop(SHAPE)
+    assert Runs.of_box(crop, start, SHAPE).same_as(runs)

@@ -12,6 +12,8 @@ from .jit import kernel
 
 Window = tuple[range, ...]  # the pixels of a frame to look at, along each axis
 
+DROP, OURS, THEIRS, ZEROED = range(4)  # what becomes of a pixel when two sets of runs are combined
+
 
 def whole(shape: tuple[int, ...]) -> Window:
     return tuple(map(range, shape))
@@ -27,8 +29,9 @@ def window_of(box: Box) -> Window:
 
 def runs(*arrays: Array, row: int | None = None) -> tuple[Array, Array]:
     """The start and length of each run along which no flat array changes, ending with each `row` if given."""
-    changes = np.zeros(arrays[0].size, bool)
-    for array in arrays:
+    changes = np.empty(arrays[0].size, bool)
+    np.not_equal(arrays[0][1:], arrays[0][:-1], out=changes[1:])
+    for array in arrays[1:]:
         changes[1:] |= array[1:] != array[:-1]
     changes[:: row or len(changes)] = True
     starts = np.flatnonzero(changes)
@@ -61,6 +64,8 @@ class Runs(NamedTuple):
     @classmethod
     def of_box(cls, labels: Array, corner: Iterable[int], shape: tuple[int, ...]) -> "Runs":
         """The non-zero pixels of an array that starts at `corner` of a frame of this shape."""
+        if labels.shape == shape:
+            return cls.of_array(labels)
         flat = np.ravel(labels)
         starts, lengths = runs(flat, row=labels.shape[-1])
         local = cls(starts, starts + lengths, flat[starts]).nonzero()
@@ -71,6 +76,8 @@ class Runs(NamedTuple):
     @classmethod
     def together(cls, parts: Iterable["Runs"]) -> "Runs":
         """Of runs that share no pixel."""
+        if len(parts := list(parts)) == 1:
+            return parts[0]
         unsorted = cls(*map(np.concatenate, zip(NO_RUNS, *parts, strict=True)))
         return unsorted.select(np.argsort(unsorted.starts, kind="stable"))._joined()
 
@@ -86,7 +93,7 @@ class Runs(NamedTuple):
         return Runs(self.starts[which], self.stops[which], self.values[which])
 
     def nonzero(self) -> "Runs":
-        return self.select(self.values != 0)
+        return self if self.values.all() else self.select(np.flatnonzero(self.values))
 
     def with_value(self, value: int) -> "Runs":
         return self.with_values(np.full_like(self.values, value))
@@ -111,21 +118,16 @@ class Runs(NamedTuple):
 
     def under(self, patch: "Runs") -> "Runs":
         """The patch that restores what `patch` would cover."""
-        pieces = self.select(self._span(patch))._pieces(patch)
-        return pieces.select(patch.at(pieces.starts, -1) >= 0)._joined()
+        return self.select(self._span(patch))._combined(patch, ours=DROP, both=OURS, theirs=ZEROED)
 
     def inside(self, other: "Runs") -> "Runs":
         """Only the pixels that `other` has too."""
-        pieces = self.select(self._span(other))._pieces(other, -1)
-        return pieces.select((pieces.values >= 0) & (other.at(pieces.starts, -1) >= 0))._joined()
+        return self.select(self._span(other))._combined(other, ours=DROP, both=OURS, theirs=DROP)
 
     def outside(self, other: "Runs") -> "Runs":
         """Only the pixels that `other` lacks."""
         near = other.select(other._span(self))
-        if near.empty:
-            return self
-        pieces = self._pieces(near, -1)
-        return pieces.select((pieces.values >= 0) & (near.at(pieces.starts, -1) < 0))._joined()
+        return self if near.empty else self._combined(near, ours=OURS, both=DROP, theirs=DROP)
 
     def box(self, shape: tuple[int, ...]) -> Box:
         """A box around runs that are not empty. A run that passes the end of a row widens it."""
@@ -148,11 +150,7 @@ class Runs(NamedTuple):
         if patch.empty or self.empty:
             return self if patch.empty else patch
         span = self._span(patch)
-        near = self.select(span)
-        pieces = near._pieces(patch, -1)
-        above = patch.at(pieces.starts, -1)
-        pieces = pieces._replace(values=np.where(above >= 0, above, pieces.values))
-        middle = pieces.select(pieces.values >= 0)._joined()
+        middle = self.select(span)._combined(patch, ours=OURS, both=THEIRS, theirs=THEIRS)
         return Runs(
             *(
                 np.concatenate([old[: span.start], new, old[span.stop :]])
@@ -164,16 +162,7 @@ class Runs(NamedTuple):
         """Write the runs onto `out`, which shows this window of a frame."""
         if not self.empty and out.size:
             axes = np.array([(0, 1)] * (3 - len(shape)) + [(axis.start, axis.step) for axis in window])
-            starts, stops, values = (frozen(np.ascontiguousarray(part)) for part in self)
-            _draw(
-                starts,
-                stops,
-                values,
-                shape[-2],
-                shape[-1],
-                axes,
-                as_volume(out),
-            )
+            _draw(*self.for_kernels(), shape[-2], shape[-1], axes, as_volume(out))
 
     def _span(self, patch: "Runs") -> slice:
         if patch.empty:
@@ -183,21 +172,52 @@ class Runs(NamedTuple):
             np.searchsorted(self.starts, patch.stops[-1], "right"),
         )
 
-    def _pieces(self, other: "Runs", elsewhere: int = 0) -> "Runs":
-        """Cut wherever either starts or stops, gaps included."""
-        cuts = np.sort(np.concatenate([self.starts, self.stops, other.starts, other.stops]), kind="stable")
-        wide = cuts[1:] > cuts[:-1]
-        return Runs(cuts[:-1][wide], cuts[1:][wide], self.at(cuts[:-1][wide], elsewhere))
+    def _combined(self, other: "Runs", ours: int, both: int, theirs: int) -> "Runs":
+        """Given what becomes of the pixels that only we have, that both have, and that only `other` has."""
+        out = np.empty((3, 2 * (len(self.starts) + len(other.starts))), np.int64)
+        count = _combine(self.for_kernels(), other.for_kernels(), np.array([DROP, ours, theirs, both]), out)
+        return Runs(*out[:, :count].copy())
+
+    def for_kernels(self) -> "Runs":
+        """In the one type and layout that kernels are compiled for."""
+        return Runs(*(frozen(np.ascontiguousarray(part, np.int64)) for part in self))
 
     def _joined(self) -> "Runs":
         breaks = np.ones(len(self.starts) + 1, bool)
         breaks[1:-1] = (self.starts[1:] != self.stops[:-1]) | (self.values[1:] != self.values[:-1])
+        if breaks.all():
+            return self._replace(values=self.values.astype(np.int64))
         return Runs(
             self.starts[breaks[:-1]], self.stops[breaks[1:]], self.values[breaks[:-1]].astype(np.int64)
         )
 
 
 NO_RUNS = Runs(*np.empty((3, 0), np.int64))
+
+
+@kernel
+def _combine(ours: Runs, theirs: Runs, fates: Array, out: Array) -> int:
+    """Sweep over both. `fates` goes by who has a pixel: 1 for ours, plus 2 for theirs."""
+    never, count, one, other, at = np.iinfo(np.int64).max, 0, 0, 0, 0
+    while one < len(ours.starts) or other < len(theirs.starts):
+        our_start = ours.starts[one] if one < len(ours.starts) else never
+        their_start = theirs.starts[other] if other < len(theirs.starts) else never
+        at = max(at, min(our_start, their_start))
+        in_ours, in_theirs = our_start <= at, their_start <= at
+        stop = min(
+            ours.stops[one] if in_ours else our_start, theirs.stops[other] if in_theirs else their_start
+        )
+        fate = fates[in_ours + 2 * in_theirs]
+        if fate != DROP:
+            value = ours.values[one] if fate == OURS else theirs.values[other] if fate == THEIRS else 0
+            if count == 0 or out[1, count - 1] != at or out[2, count - 1] != value:
+                out[0, count], out[2, count] = at, value
+                count += 1
+            out[1, count - 1] = stop
+        at = stop
+        one += in_ours and ours.stops[one] == stop
+        other += in_theirs and theirs.stops[other] == stop
+    return count
 
 
 @kernel

@@ -69,14 +69,20 @@ class Labelling(NamedTuple):
 
     def ids(self, tree: Tree) -> Array:
         """The labels that have pixels, ascending and without 0."""
-        shown = self.table if self.patch.empty else self.table[self.leaf_sizes(tree) > 0]
+        shown = self.table if self.patch.empty else self.table * (self.leaf_sizes(tree) > 0)
         ids = np.union1d(_distinct(shown), _distinct(self.patch.values))
         return ids[ids > 0]
 
     def sizes(self, tree: Tree) -> tuple[Array, Array]:
         """The `ids`, and the number of pixels of each."""
-        ids, places = np.unique(np.concatenate([self.table, self.patch.values]), return_inverse=True)
-        sizes = np.bincount(places, np.concatenate([self.leaf_sizes(tree), self.patch.lengths]))
+        labels = np.concatenate([self.table, self.patch.values])
+        ids, weights = _distinct(labels), np.concatenate([self.leaf_sizes(tree), self.patch.lengths])
+        is_dense = ids[-1] <= 4 * len(labels)
+        sizes = (
+            np.bincount(labels, weights)[ids]
+            if is_dense
+            else np.bincount(np.searchsorted(ids, labels), weights)
+        )
         shown = (ids > 0) & (sizes > 0)
         return ids[shown], sizes[shown].astype(np.int64)
 

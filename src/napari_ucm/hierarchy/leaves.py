@@ -1,5 +1,6 @@
 """The finest partition of a tree, wherever it is kept."""
 
+import math
 from collections.abc import Iterator
 from functools import cached_property
 from typing import Any, Protocol
@@ -12,6 +13,8 @@ from ..core.grid import Box, Grid, common
 from ..core.jit import kernel
 from ..core.runs import NO_RUNS, Runs, Window, slices, whole, window_of
 from .maps import BoundaryIndex
+
+BOX_COST = 100  # pixels that can be read in the time that one leaf's box is
 
 
 class Leaves(Protocol):
@@ -104,6 +107,9 @@ def windows_with(leaves: Leaves, chosen: Array) -> Iterator[Window]:
     """Parts of tiles that together hold all the pixels of some leaves."""
     if len(chosen) == 0:
         return
+    if leaves.in_memory and len(chosen) * BOX_COST > math.prod(leaves.shape):
+        yield whole(leaves.shape)
+        return
     box = box_around(leaves, chosen)
     tiles = [common(leaves.tiles.box(index), box) for index in leaves.tiles.touching(box)]
     if len(tiles) > 1:
@@ -120,15 +126,24 @@ def windows_with(leaves: Leaves, chosen: Array) -> Iterator[Window]:
 
 def sizes_under(leaves: Leaves, runs: Runs, count: int) -> Array:
     """How many of these pixels each of the `count` leaves has, 0 included. Other tiles are not read."""
-    sizes, marked = np.zeros(count, np.int64), runs.with_value(1)
-    box = None if runs.empty else marked.box(leaves.shape)
-    for index in leaves.tiles.touching(box) if box else ():
-        window = window_of(common(leaves.tiles.box(index), box or ()))
-        inside = np.zeros(tuple(map(len, window)), np.uint8)
-        marked.draw(leaves.shape, window, inside)
-        if inside.any():
-            _count(frozen(np.ravel(leaves.read(window))), inside.reshape(-1), sizes)
+    sizes = np.zeros(count, np.int64)
+    for window, part in _by_tile(leaves, runs.with_value(1)):
+        if not part.empty:
+            _count(frozen(np.ravel(leaves.read(window))), *part.for_kernels()[:2], sizes)
     return sizes
+
+
+def _by_tile(leaves: Leaves, runs: Runs) -> Iterator[tuple[Window, Runs]]:
+    """Windows of tiles, each with its part of the runs in its own flat indices."""
+    if len(leaves.tiles) == 1:
+        yield whole(leaves.shape), runs
+    elif not runs.empty:
+        box = runs.box(leaves.shape)
+        for index in leaves.tiles.touching(box):
+            window = window_of(common(leaves.tiles.box(index), box))
+            inside = np.zeros(tuple(map(len, window)), np.uint8)
+            runs.draw(leaves.shape, window, inside)
+            yield window, Runs.of_array(inside)
 
 
 @kernel
@@ -147,7 +162,7 @@ def _grow_boxes(leaves: Array, corner: Array, boxes: Array) -> None:
 
 
 @kernel
-def _count(leaves: Array, inside: Array, sizes: Array) -> None:
-    for pixel in range(len(leaves)):
-        if inside[pixel]:
-            sizes[np.uint32(leaves[pixel])] += 1
+def _count(leaves: Array, starts: Array, stops: Array, sizes: Array) -> None:
+    for run in range(len(starts)):
+        for leaf in leaves[starts[run] : stops[run]]:
+            sizes[np.uint32(leaf)] += 1
