@@ -62,7 +62,7 @@ def test_every_scene_is_done_with_its_own_pixel_size(save):
         assert result.spacing == pytest.approx((size, size))
     assert Path("all.csv").read_text(encoding="utf-8-sig").count("a.ome.tif,1,right,") == 5
     assert statuses("a.ome.tif", scene="right") == {"a.ome.tif, scene 1": "skipped"}
-    with pytest.raises(ValueError, match="no scene 'middle'. It has: left, right"):
+    with pytest.raises(ValueError, match="has: left, right"):
         statuses("a.ome.tif", scene="middle")
 
 

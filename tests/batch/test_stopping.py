@@ -61,3 +61,14 @@ def test_a_cancel_is_no_failure_of_a_file(save, threads):
         ucm.segment_files("in", "out", ucm.Settings("gradient"), report=outcomes.append, progress=progress)
     assert not [outcome for outcome in outcomes if outcome.error]
     assert len(list(Path("out").glob("*.tif"))) < 3
+
+
+def test_a_result_that_is_edited_while_the_batch_runs_is_kept(save):
+    def edit(step, done):
+        if "Reading" in step:
+            Path("out/a.ucm").write_text("saved just now")
+
+    save("a.png")
+    run("out", 4)
+    assert "a.ucm was changed while" in run("out", 5, update=True, progress=edit).error
+    assert Path("out/a.ucm").read_text() == "saved just now"

@@ -26,7 +26,7 @@ from ..io.read.images import read_image, read_labels
 from ..io.write.labels import write_labels
 from .inputs import Input
 from .outcome import Outcome, message_of
-from .records import FOLDER, Record, write_result
+from .records import FOLDER, Record, Version, write_result
 from .request import Request
 
 BYTES_A_PIXEL = 200  # for each channel: room for a detector, the graph of a noisy volume, and the exports
@@ -39,7 +39,7 @@ class Job:
 
     request: Request
     image: Input
-    outputs: dict[Path, Record]
+    outputs: dict[Path, tuple[Record, Version]]
     mask: Path | None
     store: Path | None
     corrected: Path | None
@@ -77,10 +77,10 @@ class Job:
             return self.outcome(message(error))
         labels = cache(partial(_all_frames, document, portion(report, 0, 0.9)))
         written, errors = [], []
-        for output, record in self.outputs.items():
+        for output, (record, seen) in self.outputs.items():
             try:
                 report(f"Writing {output.name}", 0.9)
-                write_result(output, record, partial(self._write, document, labels, notes, output))
+                write_result(output, record, seen, partial(self._write, document, labels, notes, output))
                 written += [output] if output.parent == self.request.out else []
             except Exception as error:
                 errors.append(message(error))

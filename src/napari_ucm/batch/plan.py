@@ -15,7 +15,7 @@ from .inputs import find_files, inputs_in
 from .job import CARD, Job
 from .names import FORMATS, output_path, path_from, short_names, stems_in
 from .outcome import Outcome, message_of
-from .records import FOLDER, Record, fingerprint, intact_record, is_due, read_record
+from .records import FOLDER, Record, fingerprint, intact_record, is_due, read_record, version_of
 from .request import Request
 
 
@@ -85,6 +85,7 @@ class Plan:
                 self._require_replaceable(output)
             parts = [self.rows(index)] * bool(request.table) + [self.card(index)] * bool(request.html)
             wanted = {path: self._record_for(path, corrected or record) for path in [*outputs, *parts]}
+            seen = {path: version_of(path) for path in wanted}
             due = [path for path in outputs if not (corrected and path == work)]
             due = [path for path in due if overwrite or is_due(path, wanted[path], update)]
             due += [path for path in parts if overwrite or not _is_current(path, wanted[path])]
@@ -95,7 +96,14 @@ class Plan:
             notes = (f"It follows the corrections in {work.name}.",) if corrected else ()
             return Outcome(image.path, "skipped", tuple(outputs), notes, scene=image.scene)
         store = None if request.store is None else request.store / self.stems[index]
-        return Job(request, image, {path: wanted[path] for path in due}, mask, store, corrected and work)
+        return Job(
+            request,
+            image,
+            {path: (wanted[path], seen[path]) for path in due},
+            mask,
+            store,
+            corrected and work,
+        )
 
     def _outputs(self, index: int, source: str, renews: bool) -> list[Path]:
         """If it `renews`, with an earlier run's exports, which would lie stale beside the new labels."""

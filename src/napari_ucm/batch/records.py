@@ -11,6 +11,7 @@ from ..core.atomic import move_into_place, remove, replacing
 from ..core.folders import is_litter
 
 FOLDER, VERSION = ".napari-ucm", 1
+Version = tuple[int, int] | None  # tells cheaply whether a file has been written to
 LARGEST_HASHED = 1 << 28  # bytes; a larger file, or a folder, is told by its sizes and times
 
 
@@ -44,11 +45,15 @@ def record_path(output: Path) -> Path:
     return output.parent / FOLDER / f"{output.name}.made"
 
 
-def write_result(output: Path, record: Record, write: Callable[[Path], None]) -> None:
+def version_of(path: Path) -> Version:
+    return (path.stat().st_mtime_ns, path.stat().st_size) if path.is_file() else None
+
+
+def write_result(output: Path, record: Record, seen: Version, write: Callable[[Path], None]) -> None:
     """`write` gets a hidden path of the same name, and what it leaves there becomes `output`.
 
     The record goes first, and also describes the result that it is about to replace. So wherever a run is
-    killed, the next one recognises what it finds.
+    killed, the next one recognises what it finds. `seen` is what was there when the batch looked.
     """
     attempts = output.parent / FOLDER / f"{output.name}.unfinished"
     staged = attempts / secrets.token_hex(6) / output.name
@@ -56,6 +61,8 @@ def write_result(output: Path, record: Record, write: Callable[[Path], None]) ->
     try:
         write(staged)
         values = {"version": VERSION} | record._replace(output=fingerprint(staged))._asdict()
+        if version_of(output) != seen:
+            raise FileExistsError(f"{output.name} was changed while the batch ran. It was kept.")
         if output.exists() and (replaced := read_record(output)):
             values["replaces"] = replaced._asdict()
         with replacing(record_path(output)) as partial:

@@ -1,6 +1,5 @@
 """The report of a batch: one HTML file that runs no script and loads nothing."""
 
-import json
 import statistics
 from collections.abc import Iterator, Mapping, Sequence
 from html import escape
@@ -9,11 +8,10 @@ from importlib.resources import files
 from pathlib import Path
 
 from ..core.atomic import replacing
-from ..editing.settings import Settings
 from .cards import NEAR, Card
 from .outcome import Outcome
 from .ranking import ranked
-from .request import Request
+from .request import Request, described
 
 MOST_PICTURES = 1000  # about 50 MB; browsers struggle with much more
 POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
@@ -52,7 +50,9 @@ def _page(
         + "".join(f"<li><b>{count:,}</b> {name}" for name, count in totals.items())
         + "</ul>"
     )
-    yield "<h2>Settings</h2>" + _table(_settings(request))
+    given = {"unit": request.unit, "mask": request.mask and request.mask.name, "scene": request.scene}
+    others = [(name, str(value)) for name, value in given.items() if value is not None]
+    yield "<h2>Settings</h2>" + _table([*described(request.settings), *others])
     if troubles:
         rows = [(one.name, f"Failed. {one.error}" if one.error else " ".join(one.notes)) for one in troubles]
         yield "<h2>Files that failed or were left out</h2>" + _table(rows)
@@ -62,22 +62,6 @@ def _page(
     for place, (name, warnings) in enumerate(shown.items()):
         yield _figure(name, cards[name], warnings, place < MOST_PICTURES)
     yield "</main></html>"
-
-
-def _settings(request: Request) -> list[tuple[str, str]]:
-    """Those that differ from the defaults."""
-    settings, defaults = request.settings, Settings().values()
-    values = {"detector": "guessed for each image"} | settings.options
-    values |= {name: value for name, value in settings.values().items() if value != defaults[name]}
-    values |= {"keep": ", ".join(map(str, settings.keep)), "options": None, "unit": request.unit}
-    values |= {"mask": request.mask and request.mask.name, "scene": request.scene}
-    if (settings.threshold, settings.regions, settings.best) == (None, None, None):
-        values["level"] = "suggested for each image"
-    return [
-        (name.replace("_", " "), value if isinstance(value, str) else json.dumps(value))
-        for name, value in values.items()
-        if value not in (None, "")
-    ]
 
 
 def _table(rows: Sequence[tuple[str, str]]) -> str:

@@ -66,6 +66,10 @@ class Request:
         with replacing(self.out / FOLDER / FILE, durable=False) as partial:
             partial.write_text(json.dumps(values, indent=1))
 
+    @staticmethod
+    def is_in(out: Path) -> bool:
+        return os.path.isfile(out / FOLDER / FILE)  # noqa: PTH113 (it takes any text that the user types)
+
     @classmethod
     def load(cls, out: Path) -> "Request":
         """The latest one that wrote to this folder."""
@@ -74,7 +78,7 @@ class Request:
         def absolute(path: Any) -> Path:
             return Path(os.path.normpath(out / path))
 
-        if not (out / FOLDER / FILE).is_file():
+        if not cls.is_in(out):
             raise FileNotFoundError(
                 f"{out} holds no batch. Choose the folder that a batch wrote its results to."
             )
@@ -92,6 +96,29 @@ class Request:
             )
         except (ValueError, LookupError, TypeError, AttributeError) as error:
             raise ValueError(f"Cannot read the batch in {out}: {error}") from error
+
+
+def described(settings: Settings) -> list[tuple[str, str]]:
+    """For people: the names and values of those that differ from the defaults."""
+    defaults = Settings().values()
+    values = {"detector": "guessed for each image"} | settings.options
+    values |= {name: value for name, value in settings.values().items() if value != defaults[name]}
+    values |= {"keep": ", ".join(map(str, settings.keep)), "options": None}
+    if (settings.threshold, settings.regions, settings.best) == (None, None, None):
+        values["level"] = "suggested for each image"
+    return [
+        (name.replace("_", " "), _words(value)) for name, value in values.items() if value not in (None, "")
+    ]
+
+
+def _words(value: Any) -> str:
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, dict):
+        value = [part for part in value.values() if part is not None]
+    if isinstance(value, list | tuple):
+        return ", ".join(map(_words, value))
+    return f"{value:g}" if isinstance(value, float) else str(value)
 
 
 def _checked(settings: Settings) -> Settings:

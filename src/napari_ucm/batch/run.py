@@ -16,7 +16,7 @@ from ..editing.settings import Settings
 from .job import Job
 from .outcome import Outcome, message_of
 from .plan import Plan
-from .records import FOLDER
+from .records import FOLDER, Version, version_of
 from .request import Request
 
 Report = Callable[[Outcome], None]
@@ -130,7 +130,8 @@ class Batch:
     def __init__(self, request: Request) -> None:
         self.request, self.plan = request, Plan(request)
         self.latest: dict[int, Outcome] = {}
-        self.order = list(range(len(self.plan.images)))  # those most worth a look first, if there is a report
+        self._versions: dict[int, Version] = {}  # of the .ucm files that the table was last made from
+        self._order = list(range(len(self.plan.images)))
 
     @property
     def outcomes(self) -> list[Outcome]:
@@ -154,6 +155,7 @@ class Batch:
             progress("Checking files", 0)
             return self.plan.job(index, overwrite, update)
 
+        versions = {index: self._version(index) for index in indices}
         with _connected(scheduler) as client:
             (self.request.out / FOLDER).mkdir(parents=True, exist_ok=True)
             if only is None:
@@ -168,6 +170,23 @@ class Batch:
                     tally.add(index, planned)
             _run(jobs, client, tally)
         self._summarise(progress)
+        for index, version in versions.items():
+            is_ours = self.plan.output(index, "ucm") in jobs[index].outputs if index in jobs else False
+            self._versions[index] = self._version(index) if is_ours else version
+
+    def follow(self, progress: Progress = silent) -> int:
+        """Renew all that comes from the .ucm files that have changed since. Returns how many those are."""
+        changed = [index for index, version in self._versions.items() if version != self._version(index)]
+        if changed:
+            self.run(changed, progress=progress)
+        return len(changed)
+
+    def to_review(self) -> list[int]:
+        """The images that have a .ucm file of this batch, with those most worth a look first."""
+        return [index for index in self._order if self.plan.has_parts(index) and self._version(index)]
+
+    def _version(self, index: int) -> Version:
+        return version_of(self.plan.output(index, "ucm"))
 
     def _summarise(self, progress: Progress) -> None:
         request, plan = self.request, self.plan
@@ -193,7 +212,7 @@ class Batch:
                 title: place
                 for place, title in enumerate(write_report(request.html, request, cards, troubles))
             }
-            self.order.sort(key=lambda index: places.get(titles[index], len(places)))
+            self._order.sort(key=lambda index: places.get(titles[index], len(places)))
 
 
 def _connected(scheduler: str | None) -> AbstractContextManager[Any]:
