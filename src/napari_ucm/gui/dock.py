@@ -16,6 +16,7 @@ from .layers.geometry import unwrapped
 from .layers.light_layers import set_visible
 from .layers.live_layer import frame_in_view
 from .layers.showing import adding_layers, new_view, prepared
+from .panels.batch_panel import BatchPanel
 from .panels.controls import button, column, row, when_destroyed
 from .panels.edit_panel import EditPanel
 from .panels.files_panel import FilesPanel
@@ -82,9 +83,9 @@ class Dock(Container):
         )
         self.files.moved.connect(self._follow_folder)
         self.steps, self.best, self.doubts, self.dendrogram = StepsRow(), BestRow(), DoubtPanel(), TreePanel()
-        self.objects = ObjectsPanel(self.errands)
+        self.objects, self.batch = ObjectsPanel(self.errands), BatchPanel(self.files, self.settings)
         self._panels: list[ViewPanel] = [self.level, self.edit, self.seeds, self.objects]
-        self._panels += [self.steps, self.best, self.doubts, self.dendrogram]
+        self._panels += [self.steps, self.best, self.doubts, self.dendrogram, self.batch]
         self._lay_out()
         keep_context_current(self.viewer)
         self._watch(self.runner)
@@ -100,7 +101,7 @@ class Dock(Container):
             self.files.open_folder(folder)  # the dock was closed in the middle of it
 
     def _lay_out(self) -> None:
-        self.more = Tabs({"Tree": self.dendrogram, "Learn": self.learn}, tall=["Tree"])
+        self.more = Tabs({"Tree": self.dendrogram, "Learn": self.learn, "Batch": self.batch}, tall=["Tree"])
         pages = {"Edit": column(self.edit, self.doubts), "Seeds": self.seeds, "Objects": self.objects}
         pages |= {"Scores": self.scores, "Files": self.files, "More": self.more}
         self.tabs = Tabs(pages, tall=["Objects", "Measure", "Scores", "More"])
