@@ -1,4 +1,4 @@
-"""Sphinx's settings. The site is the README, the changelog and this folder, as they read in the repository."""
+"""Sphinx's settings. The site is the README, the changelog and this folder."""
 
 import re
 import shutil

@@ -189,6 +189,7 @@ class Summary(NamedTuple):
     has_seeds: bool
     has_marks: bool
     digest: int | None
+    scene: int | None
 
 
 def summary_of(path: PathLike) -> Summary:
@@ -208,4 +209,6 @@ def summary_of(path: PathLike) -> Summary:
         )
         has_seeds = bool(kinds & {"seeds", "assigned"}) or any(row[1] == Origin.ASSIGNED for row in rows)
         has_marks = has_seeds or bool(kinds & {"objects", "corrected"})
-        return Summary(str(stated["name"]), objects, has_seeds, has_marks, stated.get("digest"))
+        return Summary(
+            str(stated["name"]), objects, has_seeds, has_marks, stated.get("digest"), stated.get("scene")
+        )
