@@ -42,8 +42,8 @@ def frames_of(
     else:
         if nuclei is not None:
             raise ValueError("`nuclei` goes with an array of labels. A result knows its own nuclei.")
-        (layout, first), own = _layout_of_work(labels, document), document.source.geometry
-        geometry = own if own.sizes else geometry
+        layout, first = _layout_of_work(labels, document)
+        geometry = document.source.geometry if document.source.geometry.sizes else geometry
     if spacing is not None:
         as_spacing(layout.frame_spacing(spacing), len(layout.space))
     geometry = geometry.given(layout.letters, spacing, unit)
@@ -55,18 +55,17 @@ def frames_of(
 
     for frame in layout.frame_layout.frames:
         checkpoint()
-        index, channels, known = layout.frame_layout.index(frame), (), {}
+        index, own, known = layout.frame_layout.index(frame), Pixels(), {}
         if document is None:
             pieces = Pieces(array[index], None if nuclei is None else nuclei[index])
         else:
             result = document.result(first + frame)
             pieces, known = ResultPieces(result.labelling, result.tree), result.classes
-            channels = frame_pixels(document.source, first + frame).channels
-        if image is not None:
-            channels = _channels(image, layout, axes, frame, channel_names)
+            own = frame_pixels(document.source, first + frame)
+        channels = own.channels if image is None else _channels(image, layout, axes, frame, channel_names)
         yield Measurable(
             pieces,
-            Pixels(channels, geometry.spacing(layout.space), geometry.unit, layout.space),
+            Pixels(channels, geometry.spacing(layout.space), geometry.unit, layout.space, own.has_nuclei),
             position_of(layout, frame),
             given if classes is not None else known | given,
             background,

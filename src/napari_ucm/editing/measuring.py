@@ -40,7 +40,11 @@ def _frame_pixels(source: Source, frame: Frame) -> Pixels:
             mask = source.axes.of_labels.channels(mask, frame)[0]
     elif frame:
         mask = None
-    return Pixels(channels, source.geometry.spacing(letters or SPACE), source.geometry.unit, letters, mask)
+    spacing, has_nuclei = (
+        source.geometry.spacing(letters or SPACE),
+        settings.options.get("nuclei") is not None,
+    )
+    return Pixels(channels, spacing, source.geometry.unit, letters, has_nuclei, mask)
 
 
 def readable(array: Any) -> Any:

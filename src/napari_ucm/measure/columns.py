@@ -13,7 +13,7 @@ from .scans import Channel
 
 Columns = dict[str, Array]
 
-PARTS: tuple[Part, ...] = ("nucleus", "cytoplasm")
+PARTS: dict[Part, str] = {"": "", "nucleus": "nucleus_", "cytoplasm": "cytoplasm_"}  # and how columns start
 DEFAULT = ("pixels", "area", "centroid", "mean_intensity")
 INTENSITIES = {"mean_intensity": "mean"} | {
     f"intensity_{name}": name for name in ("mean", "sum", "std", "min", "max")
@@ -126,7 +126,8 @@ def measure(regions: Regions, names: Sequence[str]) -> Columns:
 
 
 def _quick(regions: Regions, name: str, endings: dict[Channel, str]) -> Columns:
-    parts: dict[Part, str] = {"": ""} | {part: f"{part}_" for part in PARTS if regions.pieces.has_nuclei}  # type: ignore[assignment]
+    has_nuclei = regions.pieces.has_nuclei or regions.against.has_nuclei
+    parts = PARTS if has_nuclei else {part: start for part, start in PARTS.items() if not part}
     if name == "pixels":
         return {name: regions.pixels}
     if name in ("area", "volume"):

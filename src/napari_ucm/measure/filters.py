@@ -2,19 +2,23 @@
 
 import math
 from collections.abc import Callable, Sequence
+from typing import ClassVar
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from pydantic import ConfigDict, ValidationError
 from pydantic.dataclasses import dataclass
 
 from ..core.arrays import Array
-from ..core.runs import Runs
+from ..core.runs import NO_RUNS, Runs
 from ..hierarchy.labelling import Labelling
 from ..hierarchy.tree import Tree
-from .columns import column, property_of
+from .columns import column, property_of, scans_for
 from .holes import OPEN, holes
 from .pieces import ResultPieces
 from .regions import Pixels, Regions
+
+REMEMBERED = 3  # labellings: as cut, with its holes filled, and filled again after filtering
 
 
 @dataclass(frozen=True, config=ConfigDict(extra="forbid"))
@@ -93,28 +97,55 @@ def filtered(
     if not keep and not fill_holes:
         return labelling
     pixels = measured()
-    gaps = _holes(labelling, tree, pixels) if fill_holes else None
+    gaps = _Judged.of(labelling, tree, pixels).holes(tree) if fill_holes else NO_RUNS
     while True:
-        labelling = labelling if gaps is None or gaps.empty else labelling.covered(gaps)
-        if not len(dropped := _outside(labelling, tree, keep, pixels)):
+        labelling = labelling if gaps.empty else labelling.covered(gaps)
+        if not keep or not len(dropped := _Judged.of(labelling, tree, pixels).outside(keep, tree)):
             return labelling
         labelling = labelling.without(dropped)
-        if not fill_holes or (gaps := _holes(labelling, tree, pixels)).empty:
+        if not fill_holes or (gaps := _Judged(labelling, pixels).holes(tree)).empty:
             return labelling
 
 
-def _outside(labelling: Labelling, tree: Tree, keep: Sequence[Keep], pixels: Pixels) -> Array:
-    """The labels that fail some range."""
-    if not keep:
-        return np.empty(0, np.int64)
-    regions = Regions(ResultPieces(labelling, tree), pixels)
-    return regions.ids[~np.all([each.passes(column(regions, each.column)) for each in keep], axis=0)]
+class _Judged:
+    """What is known of a labelling. The last few are kept, so dragging a range measures nothing anew."""
 
+    _recent: ClassVar[WeakKeyDictionary[Tree, tuple["_Judged", ...]]] = WeakKeyDictionary()
 
-def _holes(labelling: Labelling, tree: Tree, pixels: Pixels) -> Runs:
-    regions = labelling.runs(tree)
-    if pixels.mask is not None:
-        regions = regions.covered(
-            Runs.of_array(np.asarray(pixels.mask) == 0).with_value(OPEN).outside(regions)
+    def __init__(self, labelling: Labelling, pixels: Pixels) -> None:
+        self._labelling, self._pixels = labelling, pixels
+        self._columns: dict[str, Array] = {}
+        self._holes: Runs | None = None
+
+    @classmethod
+    def of(cls, labelling: Labelling, tree: Tree, pixels: Pixels) -> "_Judged":
+        recent = cls._recent.get(tree, ())
+        found = next((each for each in recent if each._is(labelling, pixels)), None) or cls(labelling, pixels)
+        cls._recent[tree] = (found, *(each for each in recent if each is not found))[:REMEMBERED]
+        return found
+
+    def _is(self, labelling: Labelling, pixels: Pixels) -> bool:
+        table, patch = self._labelling
+        return (
+            pixels is self._pixels
+            and np.array_equal(labelling.table, table)
+            and labelling.patch.same_as(patch)
         )
-    return holes(regions, tree.shape)
+
+    def outside(self, keep: Sequence[Keep], tree: Tree) -> Array:
+        """The labels that fail some range."""
+        if missing := {"index", *(each.column for each in keep)} - self._columns.keys():
+            needed = scans_for(map(property_of, missing), Pixels())
+            regions = Regions(ResultPieces(self._labelling, tree), self._pixels, needed)
+            self._columns |= {name: column(regions, name) for name in missing}
+        passes = np.all([each.passes(self._columns[each.column]) for each in keep], axis=0)
+        return self._columns["index"][~passes]
+
+    def holes(self, tree: Tree) -> Runs:
+        if self._holes is None:
+            regions = self._labelling.runs(tree)
+            if self._pixels.mask is not None:
+                masked = Runs.of_array(np.asarray(self._pixels.mask) == 0)
+                regions = regions.covered(masked.with_value(OPEN).outside(regions))
+            self._holes = holes(regions, tree.shape)
+        return self._holes

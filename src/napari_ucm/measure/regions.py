@@ -25,6 +25,7 @@ class Pixels(NamedTuple):
     spacing: tuple[float, ...] | None = None
     unit: str | None = None
     letters: str = ""  # the axes, if they are not ZYX or YX
+    has_nuclei: bool = False  # also where none was found, so that every frame has the same columns
     mask: Any = None  # zero where the user wants nothing segmented
 
 

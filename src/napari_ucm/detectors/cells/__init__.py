@@ -1,5 +1,5 @@
 """The `cells` detector, a network for any microscope, and its presets. docs/cell-model.md describes it."""
 
-from .detector import Cells
+from .cells import Cells
 
 __all__ = ["Cells"]

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import ClassVar, Literal, NamedTuple, Self
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -143,21 +143,3 @@ def coarse_axis(shape: Sequence[int], spacing: Sequence[float], step: float) -> 
     sections = np.multiply(pixel_sigmas(step, spacing), USUAL_SIZE)
     sections = np.where(np.divide(shape, sections) < 0.4, 0, sections)
     return int(np.argmin(sections)) if sections.min() < FEWEST_SECTIONS else None
-
-
-@dataclass(frozen=True)
-class Cells(NetworkDetector):
-    """Cells, nuclei or particles from any microscope. The background becomes label 0."""
-
-    target: Literal["cells", "nuclei"] = field(
-        default="cells", metadata={"help": "What to outline in an image that shows both cells and nuclei."}
-    )
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if self.target not in ("cells", "nuclei"):
-            raise ValueError(f'The target is "cells" or "nuclei", not {self.target!r}.')
-
-    @property
-    def network_target(self) -> Target:
-        return self.target

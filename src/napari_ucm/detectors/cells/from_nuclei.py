@@ -1,0 +1,87 @@
+"""One cell for each nucleus, with the nucleus's id.
+
+The network outlines the nuclei in their own channel, and the bodies in all channels. Nuclei then decide how
+many cells there are, and bodies where they end, so no cell floods the empty dish.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy import ndimage
+
+from ...core.arrays import Array, volume_spacing
+from ...core.progress import checkpoint
+from ...hierarchy.basins.flooding import flood
+from ...hierarchy.construct import construct
+from ...hierarchy.contours import Contours
+from ...measure.scans import added_pairs
+
+RIM = 0.12  # of a typical nucleus's diameter: the cytoplasm of a nucleus around which no body shows
+SHARED = 0.25  # a body with this share under other bodies' nuclei is divided among them
+SMALLEST_UNSTAINED = 0.25  # of a typical cell; a smaller body without a nucleus is debris
+
+
+def cells_from_nuclei(
+    bodies: Contours, nuclei: Contours, mask: Array | None, max_distance: float | None
+) -> Contours:
+    """The contours of the bodies, with the cells as the labels that the hierarchy starts from."""
+    assert bodies.relief is not None
+    assert bodies.spacing is not None
+    outlines, cores = (construct(found).cut().astype(np.int32) for found in (bodies, nuclei))
+    steps = volume_spacing(bodies.spacing)[-cores.ndim :]
+    cells = _with_rims(_divided(outlines, cores, bodies.relief), cores, steps)
+    if mask is not None:
+        cells *= mask
+    if max_distance is not None:
+        cells = _within(cells, cores, steps, max_distance)
+    return replace(bodies, mask=cells > 0, labels=(cells,), nuclei=cores)
+
+
+def _divided(bodies: Array, nuclei: Array, relief: Array) -> Array:
+    """Each body goes to the nuclei in it, which part it along its ridges.
+
+    One without any is a cell whose nucleus is unstained or beyond the image. It gets an id after theirs.
+    """
+    in_nuclei = np.flatnonzero(nuclei)
+    owners, under = nuclei.ravel()[in_nuclei], bodies.ravel()[in_nuclei]
+    sizes = np.bincount(bodies.ravel())
+    ids, others, overlaps = added_pairs(owners, under, np.ones(len(owners)))
+    home, order = np.zeros(nuclei.max() + 1, np.int64), np.argsort(overlaps, kind="stable")
+    home[ids[order]] = others[order]  # the largest overlap is written last
+    is_home = np.isin(np.arange(len(sizes)), home)
+    is_shared = ~is_home & (np.bincount(under, minlength=len(sizes)) > SHARED * sizes)
+
+    is_seed = ((home[owners] == under) | is_shared[under]) & (under > 0)
+    walled = bodies.copy()
+    walled.ravel()[in_nuclei[~is_seed]] = 0
+    pixels, labels = flood(walled, relief, in_nuclei[is_seed], owners[is_seed], np.count_nonzero(walled))
+
+    typical = np.median(sizes[1:][is_home[1:]]) if is_home[1:].any() else 0
+    is_unstained = ~is_home & ~is_shared & (sizes > SMALLEST_UNSTAINED * typical)
+    is_unstained[0] = False
+    cells = (is_unstained * (nuclei.max() + np.cumsum(is_unstained))).astype(np.int32)[bodies]
+    cells.ravel()[pixels], cells.ravel()[in_nuclei] = labels, owners
+    return cells
+
+
+def _with_rims(cells: Array, nuclei: Array, steps: Array) -> Array:
+    from skimage.segmentation import expand_labels
+
+    sizes = np.bincount(nuclei.ravel())[1:] * steps.prod()
+    if not sizes.any():
+        return cells
+    checkpoint()
+    ndim = sum(side > 1 for side in nuclei.shape)
+    diameter = (2 * ndim * np.median(sizes[sizes > 0]) / np.pi) ** (1 / ndim)
+    return np.where(cells > 0, cells, expand_labels(nuclei, max(RIM * diameter, 1), steps))
+
+
+def _within(cells: Array, nuclei: Array, steps: Array, distance: float) -> Array:
+    """The pixels that are at most this far from their own nucleus, and connected to it."""
+    near = np.zeros_like(cells)
+    for label, box in enumerate(ndimage.find_objects(cells), 1):
+        checkpoint()
+        if box is not None and (core := nuclei[box] == label).any():
+            kept = (cells[box] == label) & (ndimage.distance_transform_edt(~core, steps) <= distance)
+            near[box][ndimage.binary_propagation(core, mask=kept)] = label
+    return near
