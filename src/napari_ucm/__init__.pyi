@@ -14,10 +14,10 @@ from .api.faces import Series as Series
 from .api.importing import import_folder as import_folder
 from .api.importing import import_objects as import_objects
 from .api.learning import learn as learn
-from .api.picking import Picker as Picker
 from .api.measuring import export_meshes as export_meshes
 from .api.measuring import neighbour_table as neighbour_table
 from .api.measuring import region_table as region_table
+from .api.picking import Picker as Picker
 from .api.proofreading import disagreement as disagreement
 from .api.proofreading import from_labels as from_labels
 from .batch.run import segment_files as segment_files
@@ -34,7 +34,7 @@ from .hierarchy.contours import Contours as Contours
 from .image.tissue import generate_tissue as generate_tissue
 from .io.class_list import ClassList as ClassList
 from .io.read.images import read_image as read_image
-from .io.read.images import read_labels as read_labels
+from .io.read.labels import read_labels as read_labels
 from .io.settings_file import load_settings as load_settings
 from .io.settings_file import save_settings as save_settings
 from .measure.filters import Keep as Keep

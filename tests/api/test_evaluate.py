@@ -9,7 +9,7 @@ from scipy import ndimage
 import napari_ucm as ucm
 from napari_ucm.cli.main import main
 from napari_ucm.image.tissue import generate_tissue
-from napari_ucm.io.read.images import write_labels
+from napari_ucm.io.write.labels import write_labels
 from napari_ucm.metrics.boundary import corners
 
 

@@ -21,7 +21,8 @@ from napari_ucm.detectors.pb.cues import CUES
 from napari_ucm.detectors.pb.detectors import affinity_graph, as_contours, spb, thinned
 from napari_ucm.detectors.pb.fitted import Calibration
 from napari_ucm.image.axes import Axes
-from napari_ucm.io.read.images import list_images, read_image
+from napari_ucm.io.read.images import read_image
+from napari_ucm.io.read.kinds import list_images
 from napari_ucm.io.read.truth import read_truth
 from napari_ucm.metrics.boundary import corners
 from napari_ucm.metrics.dataset import score_hierarchy

@@ -318,4 +318,4 @@ def axes_of(image: Any, axes: str | None, slices: bool = False) -> Axes:
     if axes is None and without_names(image) is not image:
         with suppress(ValueError):
             return Axes.of(shape, letters_for(image.dims), slices)
-    return Axes.of(shape, axes, slices)
+    return Axes.of_array(as_array(image), axes, slices)

@@ -7,12 +7,14 @@ from typing import Any
 import numpy as np
 
 from ..core.atomic import replacing
-from .faces import Series
 from ..editing.settings import Settings
 from ..image.axes import Axes
 from ..io.read.image_file import ImageFile
-from ..io.read.images import read_image, write_labels
-from .building import segment
+from ..io.read.images import read_image
+from ..io.write.labels import write_labels
+from .faces import Series
+from .limits import Limits
+from .pipeline import segment_source
 
 
 def write_preview(path: Path | None, folder: Path) -> tuple[Path, Path]:
@@ -22,13 +24,13 @@ def write_preview(path: Path | None, folder: Path) -> tuple[Path, Path]:
 
     file = ImageFile(data.astronaut()) if path is None else read_image(path)
     settings = file.complete(Settings())
-    series = Series(segment(file.data, blockwise=False, **settings.arguments()).document)
+    series = Series(segment_source(file.source(settings), Limits(blockwise=False)))
     folder.mkdir(parents=True, exist_ok=True)
-    stem = "astronaut" if path is None else path.stem
+    stem = "astronaut" if path is None else file.name
     names = (stem if number == 1 else f"{stem}-{number}" for number in itertools.count(1))
     pairs = ((folder / f"{name}-labels.tif", folder / f"{name}-steps.png") for name in names)
     labels_path, figure_path = next(pair for pair in pairs if not any(map(Path.exists, pair)))
-    write_labels(labels_path, series.cut(), settings.axes, settings.spacing, file.unit)
+    write_labels(labels_path, series.cut(), settings.axes, file.geometry)
 
     frame = series.frames[0]
     tree, image = series.get(frame), Axes.of(file.data.shape, settings.axes).image(file.data, frame)

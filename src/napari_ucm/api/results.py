@@ -12,7 +12,8 @@ from ..core.atomic import PathLike
 from ..hierarchy.tree import Tree
 from ..image.axes import Axes
 from ..image.frames import Frame
-from ..io.read.images import read_image, read_labels
+from ..io.read.images import read_image
+from ..io.read.labels import read_labels
 from ..io.read.pairs import pair_files
 from ..io.read.truth import read_mat, read_seg
 from ..metrics.looks import labels_or_contours, middle_plane

@@ -22,7 +22,8 @@ from ..detectors.registry import get_detector
 from ..editing.document import Document
 from ..editing.source import Source
 from ..image.frames import Frame
-from ..io.read.images import read_image, read_labels
+from ..io.read.images import read_image
+from ..io.read.labels import read_labels
 from ..io.write.labels import write_labels
 from .inputs import Input
 from .outcome import Outcome, message_of

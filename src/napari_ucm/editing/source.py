@@ -38,7 +38,7 @@ class Source:
 
     @property
     def axes(self) -> Axes:
-        return Axes.of(self.image.shape, self.settings.axes, self.settings.slices)
+        return Axes.of_array(self.image, self.settings.axes, self.settings.slices)
 
     def described(self) -> dict[str, Any]:
         """All but the pixels and the path, as the `.ucm` file holds it."""

@@ -8,9 +8,10 @@ import napari
 
 from ..api.faces import Hierarchy, Series
 from ..io.read.images import read_image
+from ..io.read.kinds import is_zarr
 from .dock import Dock
 from .layers.geometry import unwrapped
-from .layers.image_layers import layer_of_file
+from .layers.image_layers import layers_of_file
 from .layers.showing import add_view, open_view
 from .view import View
 
@@ -40,7 +41,7 @@ def open_dock(viewer: "ViewerModel") -> Any:
 
 def open_viewer(path: Path | None) -> napari.Viewer:
     """With an image, saved work or a folder of images; or else with the sample photo, already segmenting."""
-    is_folder = path is not None and path.is_dir() and path.suffix.lower() != ".zarr"
+    is_folder = path is not None and path.is_dir() and not is_zarr(path)
     is_ours = path is not None and path.suffix.lower() in (".ucm", ".mat", ".seg")
     file = None if path is None or is_folder or is_ours else read_image(path)
     viewer = napari.Viewer(title="napari-ucm")
@@ -50,7 +51,8 @@ def open_viewer(path: Path | None) -> napari.Viewer:
         viewer.open_sample("napari-ucm", "photo")
         dock.segment()
     elif file is not None:
-        viewer.add_layer(layer_of_file(file, path))
+        for layer in layers_of_file(file):
+            viewer.add_layer(layer)
         for text in file.notes:
             napari.utils.notifications.show_info(text)
     elif is_folder:

@@ -31,6 +31,34 @@ def letters_for(names: Sequence[object]) -> str:
     return "".join(_AXIS_NAMES.get(str(name).lower(), str(name).upper()) for name in names)
 
 
+def named_letters(letters: str) -> str | None:
+    """None unless each axis has a letter of its own with a meaning; Q stands for one that has none."""
+    is_known = set(letters) <= set(SPACE + CHANNELS + FRAMES) - set("QI") and len(set(letters)) == len(
+        letters
+    )
+    return letters if is_known and "X" in letters and {"Y", "Z"} & set(letters) else None
+
+
+def channel_ending(shape: Sequence[int]) -> str:
+    """The letter of a last axis that is too short for space: S for 3 or 4 samples, C for 2, else none."""
+    if len(shape) < 3:
+        return ""
+    return "S" if shape[-1] in (3, 4) else "C" * (shape[-1] == 2 and shape[-2] > 4)
+
+
+def is_alpha(values: Any) -> bool:
+    """Whether a fourth sample shows opacity: it is constant, mostly opaque, or an 8-bit cut-out."""
+    if hasattr(values, "chunks"):  # the middle is enough, and is all that is read
+        values = values[tuple(slice(max(side // 2 - 128, 0), side // 2 + 128) for side in values.shape)]
+    values = np.asarray(values)
+    if values.size == 0 or values.min() == (high := values.max()):
+        return True
+    if high not in (1, 255, 65535):
+        return False
+    opaque, clear = np.mean(values == high), np.mean(values == 0)
+    return bool(opaque > 0.5 or (high < 65535 and values.dtype != np.uint16 and opaque + clear > 0.9))
+
+
 def label_letters(ndim: int, frame_axes: Sequence[int] = ()) -> str:
     """Names for the axes of labels that have none."""
     space, frames = iter(SPACE[3 - ndim + len(frame_axes) :]), iter(FRAMES)
@@ -50,10 +78,10 @@ class Axes:
 
     @classmethod
     def of(cls, shape: Sequence[int], axes: str | None = None, slices: bool = False) -> "Axes":
-        """Without names, a last axis of 3 or 4 is colour and all others are space."""
+        """Without names, a last axis of 3 or 4 is colour, one of 2 is channels, and all others are space."""
         shape = tuple(shape)
         if axes is None:
-            colour = "S" * (len(shape) > 2 and shape[-1] in (3, 4))
+            colour = channel_ending(shape)
             if len(shape) - len(colour) not in (2, 3):
                 raise ValueError(
                     f"An array of shape {shape} is not a 2D or 3D image. "
@@ -61,6 +89,8 @@ class Axes:
                 )
             axes = SPACE[3 + len(colour) - len(shape) :] + colour
         letters = axes.upper()
+        if "Y" not in letters:  # a section along Z and X is a plane like any other
+            letters = letters.replace("Z", "Y")
         if len(letters) != len(shape):
             raise ValueError(
                 f"The axes {axes!r} do not fit an array of shape {shape}: give one letter for each axis."
@@ -72,6 +102,14 @@ class Axes:
                 f"The axes {axes!r} need Y and X, may have Z, T, P, C and S (for RGB), and repeat no letter."
             )
         return cls(letters, shape, slices)
+
+    @classmethod
+    def of_array(cls, array: Any, axes: str | None = None, slices: bool = False) -> "Axes":
+        """As `of`, but four unnamed samples are channels unless the last is alpha."""
+        found = cls.of(array.shape, axes, slices)
+        if axes is None and found.letters[-1] == "S" and found.shape[-1] == 4 and not is_alpha(array[..., 3]):
+            return cls(found.letters[:-1] + "C", found.shape, slices)
+        return found
 
     @property
     def space(self) -> str:

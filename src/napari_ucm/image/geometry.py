@@ -7,9 +7,21 @@ from typing import Any
 
 import numpy as np
 
-from ..core.arrays import as_spacing
+from ..core.arrays import Array, as_spacing
 from .axes import SPACE
 from .units import converted, is_length, is_time, unit_symbol
+
+
+def world_matrix(options: Mapping[str, Any], ndim: int) -> Array:
+    """From a layer's pixels to the world, in homogeneous coordinates, given the layer's transforms."""
+    shear = np.array(options.get("shear", np.eye(ndim)), float)
+    if shear.ndim == 1:
+        upper, shear = shear, np.eye(ndim)
+        shear[np.triu_indices(ndim, 1)] = upper
+    own = np.eye(ndim + 1)
+    own[:-1, :-1] = np.array(options.get("rotate", np.eye(ndim))) @ shear * options.get("scale", 1.0)
+    own[:-1, -1] = options.get("translate", 0.0)
+    return np.array(options.get("affine", np.eye(ndim + 1)), float) @ own
 
 
 @dataclass(frozen=True)
@@ -169,14 +181,9 @@ class Geometry:
     def of_layer(cls, letters: str, options: Mapping[str, Any]) -> "Geometry":
         """From a layer's transforms. A pixel's size is the length of its side after all of them."""
         count = len(letters)
-        shear = np.array(options.get("shear", np.eye(count)), float)
-        if shear.ndim == 1:
-            upper, shear = shear, np.eye(count)
-            shear[np.triu_indices(count, 1)] = upper
-        affine = np.array(options.get("affine", np.eye(count + 1)), float)
-        linear = affine[:-1, :-1] @ np.array(options.get("rotate", np.eye(count))) @ shear
-        sizes = np.linalg.norm(linear, axis=0).round(12) * np.abs(options.get("scale", 1.0))
-        first = affine[:-1, :-1] @ np.array(options.get("translate", np.zeros(count))) + affine[:-1, -1]
+        matrix = world_matrix(options, count)
+        sizes = [float(f"{size:.12g}") for size in np.linalg.norm(matrix[:-1, :-1], axis=0)]
+        first = matrix[:-1, -1]
         units = options.get("units", [None] * count)
         stated = cls.stated(dict(zip(letters, zip(sizes, units, strict=True), strict=True)))
         origin = {letter: float(place) for letter, place in zip(letters, first, strict=True) if place}

@@ -14,7 +14,8 @@ import numpy as np
 from ..core.atomic import PathLike
 from ..core.progress import Progress, silent
 from ..core.threads import parallel_map
-from ..io.read.images import list_images, read_image
+from ..io.read.images import read_image
+from ..io.read.kinds import list_images
 from ..io.read.truth import read_truth
 from ..io.write.json_text import encode, writing
 from ..metrics.dataset import ImageScores

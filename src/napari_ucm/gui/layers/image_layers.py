@@ -1,73 +1,157 @@
-"""Image layers on which results can lie."""
+"""Image layers on which results can lie, made from files and from saved work."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from napari.layers import Image
+from napari.layers import Image, Layer
 
-from ...image.axes import CHANNELS, Axes
-from ...io.read.image_file import MICROMETRES, ImageFile, physical_geometry
-from .geometry import Geometry
+from ...editing.source import Source
+from ...image.axes import CHANNELS, SPACE, Axes, channel_ending
+from ...image.geometry import Geometry
+from ...io.read.image_file import ImageFile
+from ...io.read.images import read_image
+from .geometry import Transforms
+from .layer_data import finest
 
-AXES_KEY, PATH_KEY, FILE_SCALE_KEY = "axes", "path", "scale in file"  # in a layer's metadata
+# In a layer's metadata.
+AXES_KEY, PATH_KEY, FILE_SCALE_KEY, ORIGIN_KEY, STACK_KEY = "axes", "path", "scale in file", "origin", "stack"
+COLOURS = ("magenta", "green", "cyan", "yellow", "red", "blue")  # for channels to which the file gives none
+NAMED_COLOURS = {
+    "#ffffff": "gray",
+    "#ff0000": "red",
+    "#00ff00": "green",
+    "#0000ff": "blue",
+    "#00ffff": "cyan",
+    "#ff00ff": "magenta",
+    "#ffff00": "yellow",
+    "#000000": "gray",
+}
 
 
-def image_layer_for(data: Any, letters: str, geometry: Geometry, name: str) -> Image:
-    """An image whose labels have this geometry.
+class Origin(NamedTuple):
+    """What a layer's pixels were when it was made. `transforms` are those that it was given."""
 
-    napari lines layers up by their last axes, so channels other than RGB must come first.
-    """
-    rgb = Axes.of(data.shape, letters).colour
-    order = sorted(range(len(letters)), key=lambda axis: (letters[axis] in CHANNELS) == rgb)
-    ordered = "".join(letters[axis] for axis in order)
-    extra = 0 if rgb else sum(letter in CHANNELS for letter in letters)
-    data = data if ordered == letters else data.transpose(order)
+    geometry: Geometry
+    transforms: Transforms
+    channels: tuple[str, ...] = ()
+    scene: int | None = None
+
+
+class Stack(NamedTuple):
+    """All channels, first, at each level, for the layer that shows one of them as `shown`."""
+
+    levels: list[Any]
+    channel: int
+    shown: Any
+
+    def __repr__(self) -> str:
+        return f"<channel {self.channel} of {len(self.levels[0])}>"
+
+    def __deepcopy__(self, _: Any) -> "Stack":
+        return self
+
+
+def stack_of(layer: Layer) -> Stack | None:
+    """None also once the layer has been given other pixels."""
+    stack = layer.metadata.get(STACK_KEY)
+    return stack if isinstance(stack, Stack) and stack.shown is finest(layer) else None
+
+
+def origin_of(layer: Layer) -> Origin | None:
+    origin = layer.metadata.get(ORIGIN_KEY)
+    return origin if isinstance(origin, Origin) else None
+
+
+def path_of(layer: Layer) -> Path | None:
+    """The image's own file. Saved work that holds a copy of the image is not that."""
+    path = layer.metadata.get(PATH_KEY) or layer.source.path
+    return Path(path) if path and Path(path).suffix.lower() != ".ucm" else None
+
+
+def note_file(layer: Layer, path: Path) -> None:
+    # Not `|=`: napari empties the old dictionary before it takes the new one.
+    layer.metadata.update({PATH_KEY: str(path), FILE_SCALE_KEY: list(layer.scale)})
+
+
+def layer_of_source(source: Source) -> Image:
+    """One layer for all channels. napari lines layers up by their last axes, so all but RGB come first."""
+    axes = source.axes
+    order = sorted(range(len(axes.letters)), key=lambda axis: (axes.letters[axis] in CHANNELS) == axes.colour)
+    ordered = "".join(axes.letters[axis] for axis in order)
+    extra = 0 if axes.colour else len(ordered) - len(axes.label_letters)
+    transforms = source.geometry.layer_options(axes.label_letters)
+    metadata = {
+        AXES_KEY: ordered,
+        ORIGIN_KEY: Origin(source.geometry, transforms, source.channels, source.scene),
+    }
     return Image(
-        data,
-        rgb=rgb,
-        name=name,
-        metadata={AXES_KEY: ordered},
-        **_with_leading_axes(geometry, ordered[:extra]),
+        source.image if ordered == axes.letters else source.image.transpose(order),
+        rgb=axes.colour,
+        name=source.name or "image",
+        metadata=metadata | ({PATH_KEY: source.path} if source.path else {}),
+        **_with_leading_axes(transforms, ordered[:extra]),
     )
 
 
-def _with_leading_axes(geometry: Geometry, letters: str) -> Geometry:
+def _with_leading_axes(transforms: Transforms, letters: str) -> Transforms:
     """napari pads a rotation, shear or affine itself."""
     if not letters:
-        return geometry
+        return transforms
     fillers: dict[str, list[Any]] = {
         "scale": [1] * len(letters),
         "translate": [0] * len(letters),
         "units": ["pixel"] * len(letters),
         "axis_labels": list(letters),
     }
-    kept = {key: value for key, value in geometry.items() if key != "shear" or np.any(value)}
-    return kept | {key: [*filler, *geometry[key]] for key, filler in fillers.items() if key in geometry}
+    kept = {key: value for key, value in transforms.items() if key != "shear" or np.any(value)}
+    return kept | {key: [*filler, *transforms[key]] for key, filler in fillers.items() if key in transforms}
 
 
-def path_of(layer: Image) -> Path | None:
-    """The image's own file. Saved work that holds a copy of the image is not that."""
-    path = layer.metadata.get(PATH_KEY) or layer.source.path
-    return Path(path) if path and Path(path).suffix.lower() != ".ucm" else None
+def layers_of_file(file: ImageFile) -> list[Image]:
+    return [Image(data, **options) for data, options in layer_data_of(file)]
 
 
-def note_file(layer: Image, path: Path) -> None:
-    # Not `|=`: napari empties the old dictionary before it takes the new one.
-    layer.metadata.update({PATH_KEY: str(path), FILE_SCALE_KEY: list(layer.scale)})
-
-
-def layer_of_file(file: ImageFile, path: Path) -> Image:
-    """With the file's axes and voxel size, where it has them."""
-    if file.axes is None:
-        rgb = file.data.ndim > 2 and file.data.shape[-1] in (3, 4)
-        spacing = file.spacing and (1,) * (file.data.ndim - rgb - len(file.spacing)) + file.spacing
-        unit = file.unit if spacing and file.unit in MICROMETRES else None
-        layer = Image(file.data, name=path.stem, rgb=rgb, scale=spacing, units=unit)
+def layer_data_of(file: ImageFile) -> list[tuple[Any, dict[str, Any]]]:
+    """The data and the options of a layer for each channel, with the file's pyramid and voxel size."""
+    levels, shape = _levels(file), file.data.shape
+    ending = channel_ending(shape)
+    if file.axes is None and len(shape) - len(ending) > 3:
+        letters = ("Q" * len(shape) + SPACE[1:] + ending)[-len(shape) :]
     else:
-        letters = Axes.of(file.data.shape, file.axes).label_letters
-        layer = image_layer_for(
-            file.data, file.axes, physical_geometry(letters, file.spacing, file.unit, file.origin), path.stem
-        )
-    note_file(layer, path)
-    return layer
+        letters = Axes.of_array(file.data, file.axes).letters
+    order = sorted(range(len(letters)), key=lambda axis: {"C": -1, "S": 1}.get(letters[axis], 0))
+    levels, letters = [level.transpose(order) for level in levels], "".join(letters[axis] for axis in order)
+    transforms = file.geometry.layer_options(letters.strip(CHANNELS))
+    metadata = {
+        PATH_KEY: str(file.path),
+        FILE_SCALE_KEY: transforms["scale"],
+        ORIGIN_KEY: Origin(file.geometry, transforms, file.channels, file.scene),
+    }
+    options = transforms | {"rgb": "S" in letters, "multiscale": len(levels) > 1, "name": file.name}
+    if file.axes is None and len(letters.strip(CHANNELS)) > 2:
+        del options["axis_labels"]  # the widget then says what it assumes
+    else:
+        metadata[AXES_KEY] = letters
+    if letters[0] != "C":
+        return [(levels if len(levels) > 1 else levels[0], options | {"metadata": metadata})]
+    layers = []
+    for channel in range(count := len(levels[0])):
+        own = [level[channel] for level in levels]
+        colour = file.colours[channel] if file.colours else COLOURS[channel % len(COLOURS)]
+        look = {
+            "name": f"{file.name} {file.channels[channel] if file.channels else f'channel {channel}'}",
+            "colormap": "gray" if options["rgb"] else NAMED_COLOURS.get(colour, colour),
+            "blending": "additive" if channel else "translucent_no_depth",
+            "visible": count <= len(COLOURS) or channel < 3,
+            "metadata": metadata | {STACK_KEY: Stack(levels, channel, own[0])},
+        }
+        layers.append((own if len(own) > 1 else own[0], options | look))
+    return layers
+
+
+def _levels(file: ImageFile) -> list[Any]:
+    if file.path is None or file.levels == 1:
+        return [file.data]
+    coarser = (read_image(file.path, scene=file.scene, level=at, lazy=True) for at in range(1, file.levels))
+    return [file.data, *(level.data for level in coarser)]

@@ -1,188 +1,266 @@
-"""From an image layer and the user's choices to what `segment` takes."""
+"""From an image layer and the user's choices to the source that the pipeline takes.
+
+A layer that shows one channel of a file stands for all of them: its axes, levels and channels are the stack's.
+"""
 
 import math
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
-from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-from napari.layers import Image, Labels
-from PIL import ExifTags
-from PIL import Image as Pillow
+from napari.layers import Image, Layer
 
-from ...api.building import segment
-from ...core.progress import Progress
-from ...editing.annotations import Frame
-from ...editing.series import Series
 from ...editing.settings import Settings
 from ...editing.source import Source
-from ...hierarchy.tree import Hierarchy
-from ...image.axes import CHANNELS, SPACE, Axes, label_letters, letters_for
-from ...io.read.image_file import ImageFile
-from ...io.read.images import read_image
-from ..work.warm_up import warm_display
-from .geometry import geometry_of, resampled
-from .image_layers import AXES_KEY, PATH_KEY, image_layer_for, layer_of_file, path_of
-from .layer_data import finest, level_like, levels_of
+from ...image.axes import CHANNELS, SPACE, Axes, is_alpha, label_letters, letters_for
+from ...image.geometry import Geometry, world_matrix
+from ...image.units import unit_symbol
+from .geometry import Transforms, geometry_of, of_axes, resampled
+from .image_layers import (
+    AXES_KEY,
+    FILE_SCALE_KEY,
+    layer_of_source,
+    layers_of_file,
+    origin_of,
+    path_of,
+    stack_of,
+)
+from .layer_data import levels_of
+from .other_readers import described_by, misread
+from .placing import on_grid
 
 READ_WHOLE = 2**26  # pixels; a lazy layer no larger than this is simply loaded
 
 
-def default_level(layer: Image) -> int:
+def image_levels(layer: Layer) -> list[Any]:
+    return stack.levels if (stack := stack_of(layer)) else levels_of(layer)
+
+
+def own_channel(layer: Layer) -> int | None:
+    return stack.channel if (stack := stack_of(layer)) and not _is_rgb(layer) else None
+
+
+def default_level(layer: Layer) -> int:
     """The finest level that is quick to segment."""
     sizes = [math.prod(level.shape[: layer.ndim]) for level in levels_of(layer)]
     return next((index for index, size in enumerate(sizes) if size <= READ_WHOLE), len(sizes) - 1)
 
 
-def _header(layer: Image) -> ImageFile | None:
-    """napari's own TIFF reader drops the axes and the voxel size, so ask the file again."""
-    path = layer.source.path
-    if not path or not str(path).lower().endswith((".tif", ".tiff")):
-        return None
-    try:
-        file = read_image(path, lazy=True)
-    except (OSError, ValueError):
-        return None
-    return file if tuple(file.data.shape) == tuple(finest(layer).shape) else None
+def _is_rgb(layer: Layer) -> bool:
+    return bool(getattr(layer, "rgb", False))
 
 
-def named_axes(layer: Image) -> str | None:
+def _samples(layer: Layer) -> str:
+    """napari shows any four samples as RGBA, but the fourth may be a channel."""
+    coarsest = levels_of(layer)[-1]
+    if not _is_rgb(layer):
+        return ""
+    path = path_of(layer)
+    is_picture = path is not None and path.suffix.lower() in (".png", ".webp", ".gif", ".bmp", ".avif")
+    return "S" if coarsest.shape[-1] == 3 or is_picture or is_alpha(coarsest[..., 3]) else "C"
+
+
+def named_axes(layer: Layer) -> str | None:
     """The axes that the layer or its file names, if any."""
-    shape = finest(layer).shape
-    labels = letters_for(layer.axis_labels)
-    header = _header(layer)
-    for letters in (labels + "S" * layer.rgb, layer.metadata.get(AXES_KEY), header and header.axes):
-        try:
-            if isinstance(letters, str) and (
-                Axes.of(shape, letters).letters[-1] in CHANNELS or not layer.rgb
-            ):
-                return letters.upper()
-        except ValueError:
-            continue
+    shape, file, noted = image_levels(layer)[0].shape, described_by(layer), layer.metadata.get(AXES_KEY)
+    samples = noted[-1] if _is_rgb(layer) and isinstance(noted, str) and noted else _samples(layer)
+    labels = "C" * bool(stack_of(layer)) + letters_for(layer.axis_labels) + samples
+    for letters in (labels, noted, file and file.axes):
+        with suppress(ValueError):
+            if isinstance(letters, str) and (letters[-1:].upper() in CHANNELS or not _is_rgb(layer)):
+                return Axes.of(shape, letters).letters
     return None
 
 
-def assumed_axes(layer: Image, oriented: bool = False) -> str | None:
-    """For a layer that names none: all axes are space, but for colour and the angles of an oriented map."""
-    shape = finest(layer).shape
+def assumed_axes(layer: Layer, oriented: bool = False) -> str | None:
+    """For a layer that names none: all axes are space, but for a short last one, and an oriented map's."""
+    shape = image_levels(layer)[0].shape
+    if stack_of(layer):
+        return "C" + label_letters(layer.ndim) if layer.ndim <= 3 else None
     if oriented and len(shape) == 3:
         return "YXC" if shape[-1] < shape[0] else "CYX"
-    return label_letters(layer.ndim) + "S" * layer.rgb if layer.ndim <= 3 else None
+    if isinstance(layer, Image) and not layer.rgb and layer.ndim in (3, 4) and shape[-1] == 2 < shape[-2] - 2:
+        return label_letters(layer.ndim - 1) + "C"
+    return label_letters(layer.ndim) + _samples(layer) if layer.ndim <= 3 else None
 
 
-def as_photographed(layer: Image) -> Image | None:
-    """A corrected copy of a JPEG that napari's own reader left on its side, or took for RGBA."""
-    path = layer.source.path
-    if not path or not str(path).lower().endswith((".jpg", ".jpeg")) or not Path(path).is_file():
-        return None
-    with Pillow.open(path) as file:
-        if file.mode != "CMYK" and file.getexif().get(ExifTags.Base.Orientation, 1) == 1:
-            return None
-    copy = layer_of_file(read_image(path), Path(path))
-    copy.name = f"{layer.name} as photographed"
-    return copy
+def channel_names(layer: Layer, letters: str) -> list[str]:
+    axes = Axes.of(image_levels(layer)[0].shape, letters)
+    count = (
+        math.prod(axes.shape) // max(math.prod(axes.label_shape), 1)
+        if axes.letters != axes.label_letters
+        else 0
+    )
+    known = _known_channels(layer, axes)
+    return list(known or (("red", "green", "blue") if axes.colour else map(str, range(count))))
 
 
-def with_channels_first(layer: Image, axes: str) -> Image | None:
-    """A rearranged copy of the layer, if its results could not lie on it as it is."""
-    letters = axes[: layer.ndim]
-    kept = [axis for axis, letter in enumerate(letters) if letter not in CHANNELS]
-    if kept == list(range(layer.ndim - len(kept), layer.ndim)):
-        return None
-    if layer.multiscale:
-        raise ValueError("A multiscale layer needs its channel axis first. Split its channels into layers.")
-    header = _header(layer)
-    geometry = geometry_of(layer, kept)
-    if header and header.spacing and set(layer.scale) == {1}:
-        sizes = iter(header.spacing_for(axes) or ())
-        geometry["scale"] = [next(sizes) if letters[axis] in SPACE else 1 for axis in kept]
-    copy = image_layer_for(layer.data, axes, geometry, f"{layer.name} by channel")
-    if path := path_of(layer):
-        copy.metadata[PATH_KEY] = str(path)
-    return copy
+def _known_channels(layer: Layer, axes: Axes) -> tuple[str, ...]:
+    names = known.channels if (known := origin_of(layer) or described_by(layer)) else ()
+    return names if "C" in axes.letters and len(names) == axes.shape[axes.letters.index("C")] else ()
 
 
-class LayerInput(NamedTuple):
-    """Read from layers on the main thread, so that a worker touches none."""
-
-    source: Source
-    mask: Any
-
-    @classmethod
-    def of(
-        cls, layer: Image, settings: Settings, level: int = 0, crop: bool = False, mask_layer: Any = None
-    ) -> "LayerInput":
-        full, data = finest(layer), levels_of(layer)[level]
-        axes = Axes.of(data.shape, settings.axes, settings.slices)
-        if layer.rgb and axes.letters[-1] not in CHANNELS:
+def usable_layer(viewer: Any, layer: Image, letters: str) -> Image:
+    """The layer, or a corrected copy in its place if it was misread or its results could not lie on it."""
+    if file := misread(layer):
+        copies = layers_of_file(file)
+        if len(copies) == 1:
+            copies[0].name = f"{layer.name} as in the file"
+    else:
+        axes = Axes.of(image_levels(layer)[0].shape, letters)
+        if _label_axes(layer, axes) == list(range(layer.ndim - len(axes.label_letters), layer.ndim)):
+            return layer
+        if layer.multiscale:
             raise ValueError(
-                f"The layer shows its last axis as colour, so the axes end in S or C, unlike {axes.letters}."
+                "A multiscale layer needs its channel axis first. Split its channels into layers."
             )
-        kept = [axis for axis, letter in enumerate(axes.letters) if letter not in CHANNELS]
-        factors = np.array([full.shape[axis] / data.shape[axis] for axis in kept])
-        mask = None if mask_layer is None else _mask_for(mask_layer, axes)
-        corner = np.zeros(len(kept))
-        if crop:
-            window = _visible_window(layer, data.shape)
-            data, corner = data[tuple(window)], np.array([window[axis].start for axis in kept])
-            mask = (
-                None if mask is None else mask[tuple(window[axis] for axis in kept[len(kept) - mask.ndim :])]
-            )
-        geometry = geometry_of(layer, kept)
-        if crop or level:
-            geometry = resampled(geometry, (corner + 0.5) * factors - 0.5, factors)
-        spacing = tuple(
-            abs(size)
-            for size, letter in zip(geometry["scale"], axes.label_letters, strict=True)
-            if letter in SPACE
+        source = layer_source(layer, Settings(axes=letters))
+        if not Geometry.of_layer(axes.label_letters, source.geometry.layer).sizes and source.geometry.sizes:
+            source = replace(source, geometry=replace(source.geometry, layer={}))
+        copies = [layer_of_source(replace(source, name=f"{layer.name} by channel"))]
+        if given_spacing(layer, letters) is None:
+            copies[0].metadata[FILE_SCALE_KEY] = list(copies[0].scale)
+    layer.visible = False
+    for copy in copies:
+        viewer.add_layer(copy)
+    return copies[0]
+
+
+def _label_axes(layer: Layer, axes: Axes) -> list[int]:
+    """Which of the layer's axes a labelling has."""
+    is_stack = stack_of(layer) is not None
+    if is_stack and axes.letters[0] != "C":
+        raise ValueError(
+            f"The layer shows one of several channels, so the axes start with C, unlike {axes.letters}."
         )
-        if set(spacing) == {1} and (header := _header(layer)):
-            spacing = header.spacing_for(axes.letters) or spacing
-        path = path_of(layer)
-        name = layer.name + " crop" * crop
-        return cls(
-            Source(
-                name,
-                replace(settings, axes=axes.letters, spacing=spacing),
-                geometry,
-                data,
-                path.name if path else None,
-                tuple(map(int, corner)) if data.shape != axes.shape else None,
-            ),
-            mask,
+    if _is_rgb(layer) and axes.letters[-1] not in CHANNELS:
+        raise ValueError(
+            f"The layer shows its last axis as colour, so the axes end in S or C, unlike {axes.letters}."
         )
+    return [axis for axis, letter in enumerate(axes.letters[is_stack:]) if letter not in CHANNELS]
 
-    def build(self, frame: Frame | None, progress: Progress) -> Hierarchy | Series:
-        """Segment, with one frame ready to be shown."""
-        source, data = self.source, self.source.image
-        axes = Axes.of(data.shape, source.settings.axes, source.settings.slices)
-        if not isinstance(data, np.ndarray) and math.prod(data.shape) <= READ_WHOLE and not axes.frame_axes:
-            progress("Reading", 0)
-            source = replace(source, image=np.asarray(data))
-        tree = segment(source.image, mask=self.mask, progress=progress, **source.settings.arguments())
-        tree.source = source
-        tree.annotations.threshold, tree.annotations.regions = (
-            source.settings.threshold,
-            source.settings.regions,
+
+def layer_geometry(layer: Layer, letters: str) -> Geometry:
+    """Of the finest level: what the layer's transforms say, and what its file says where they do not."""
+    axes = Axes.of(image_levels(layer)[0].shape, letters)
+    transforms = geometry_of(layer, _label_axes(layer, axes))
+    own = Geometry.of_layer(axes.label_letters, transforms)
+    if origin := origin_of(layer):
+        if _is_as_made(origin.transforms, transforms) and own.sizes.keys() <= {*origin.geometry.sizes, "Z"}:
+            return replace(origin.geometry, layer=transforms)
+        return replace(origin.geometry, sizes=own.sizes, units=own.units, origin=own.origin, layer=transforms)
+    if (file := described_by(layer)) is None:
+        return own
+    known = file.geometry
+    if "X" not in own.sizes:
+        own = replace(own, origin=own.origin or known.origin)
+    elif not math.isclose(own.sizes["X"], known.sizes.get("X", 0), rel_tol=1e-3) or own.unit:
+        known = Geometry.stated({"T": (known.time_step, known.time_unit)})
+    return replace(own, sizes=known.sizes | own.sizes, units=known.units | own.units)
+
+
+def _is_as_made(made: Transforms, now: Transforms) -> bool:
+    ndim = len(now["scale"])
+    return (
+        len(made["scale"]) == ndim
+        and np.allclose(world_matrix(made, ndim), world_matrix(now, ndim), atol=0)
+        and list(map(unit_symbol, made.get("units", [None] * ndim))) == list(map(unit_symbol, now["units"]))
+    )
+
+
+def given_spacing(layer: Layer, letters: str) -> tuple[float, ...] | None:
+    """The voxel size of the layer's own transforms, unless that is its file's."""
+    if list(layer.scale) == layer.metadata.get(FILE_SCALE_KEY):
+        return None
+    with suppress(ValueError):
+        axes = Axes.of(image_levels(layer)[0].shape, letters)
+        return Geometry.of_layer(axes.label_letters, geometry_of(layer, _label_axes(layer, axes))).spacing(
+            letters
         )
-        tree.annotations.appearance = axes.colour and source.settings.detector in PHOTO_DETECTORS
-        series = Series.of(tree)
-        series.get(frame or series.frames[0], progress)
-        warm_display()
-        return tree
+    return None
 
 
-PHOTO_DETECTORS = ("photo", "gradient", "canny", "mpb", "gpb")
+def layer_source(
+    layer: Layer,
+    settings: Settings,
+    level: int = 0,
+    crop: bool = False,
+    mask_layer: Layer | None = None,
+    labels: Sequence[Layer] = (),
+) -> Source:
+    """Read from layers on the main thread, so that a worker touches none."""
+    levels = image_levels(layer)
+    full, data = Axes.of(levels[0].shape, settings.axes), levels[level]
+    axes = Axes.of(data.shape, full.letters, settings.slices)
+    whole = _with_spacing(layer_geometry(layer, axes.letters), axes.letters, settings.spacing)
+    factors, corner = np.divide(full.label_shape, axes.label_shape), np.zeros(len(axes.label_shape), int)
+    if crop:
+        window = _visible_window(layer, levels_of(layer)[level].shape)
+        corner = np.array([window[axis].start for axis in _label_axes(layer, axes)])
+        shown = [slice(None)] * bool(stack_of(layer)) + window
+        data = data[
+            *(slice(None) if a in CHANNELS else part for a, part in zip(axes.letters, shown, strict=True))
+        ]
+    part = replace(axes, shape=tuple(data.shape))
+    geometry = whole if part.shape == full.shape else _part(whole, full, corner * factors, factors)
+
+    def placed(other: Layer, may_be_one_frame: bool = False) -> Any:
+        grids = [(geometry.layer, part.label_shape), (whole.layer, full.label_shape)]
+        if may_be_one_frame and other.ndim == len(part.space):
+            kept = [axis for axis, letter in enumerate(part.label_letters) if letter in part.space]
+            grids = [
+                (of_axes(transforms, kept), tuple(np.take(shape, kept).tolist()))
+                for transforms, shape in grids
+            ]
+        return on_grid(other, *grids[0], whole=grids[1])
+
+    path, origin = path_of(layer), origin_of(layer)
+    return Source(
+        f"{layer.name} crop" if crop else layer.name,
+        replace(settings, axes=axes.letters, spacing=geometry.spacing(axes.letters)),
+        geometry,
+        data,
+        path.name if path else None,
+        tuple(corner.tolist()) if part.shape != axes.shape else None,
+        None if mask_layer is None else placed(mask_layer, may_be_one_frame=True),
+        str(path) if path and part.shape == full.shape else None,
+        origin.scene if origin else None,
+        _known_channels(layer, axes),
+        tuple(map(placed, labels)),
+    )
 
 
-def _mask_for(layer: Image | Labels, axes: Axes) -> Any:
-    shapes = axes.label_shape, axes.frame_layout.space_shape
-    if (shape := tuple((mask := level_like(layer, *shapes)).shape)) not in shapes:
-        raise ValueError(f"The mask has shape {shape}, but the image has shape {axes.label_shape}.")
-    return mask
+def _with_spacing(geometry: Geometry, letters: str, spacing: tuple[float, ...] | None) -> Geometry:
+    """Loaded settings give a voxel size to a layer that has none."""
+    if "X" in geometry.sizes or spacing is None or len(spacing) > sum(letter in SPACE for letter in letters):
+        return geometry
+    return replace(geometry.given(letters, spacing), layer=geometry.layer)
 
 
-def _visible_window(layer: Image, shape: tuple[int, ...]) -> list[slice]:
+def _part(whole: Geometry, full: Axes, start: Any, factors: Any) -> Geometry:
+    geometry = whole.part(full.label_letters, full.label_shape, start, factors)
+    return replace(geometry, layer=resampled(whole.layer, start + (factors - 1) / 2, factors))
+
+
+def moved_with(source: Source, layer: Layer) -> Source:
+    """The source after its layer's transforms have changed, as when a voxel size is typed in."""
+    letters = "".join(letter for letter in source.settings.axes or "" if letter not in CHANNELS)
+    if not letters or len(letters) > layer.ndim:
+        return source
+    # Channels come first in a layer that results lie on, whatever their place in the source.
+    leading = len(image_levels(layer)[0].shape) - len(letters) - _is_rgb(layer)
+    full = Axes.of(image_levels(layer)[0].shape, CHANNELS[:leading] + letters + "S" * _is_rgb(layer))
+    geometry = layer_geometry(layer, full.letters)
+    if source.image is not None and source.axes.label_shape != full.label_shape:
+        offset, step, _ = map(np.array, source.geometry.in_file(letters, full.label_shape))
+        own_offset, own_step, _ = geometry.in_file(letters, full.label_shape)
+        geometry = _part(geometry, full, (offset - own_offset) / own_step, step / own_step)
+    return replace(source, geometry=geometry)
+
+
+def _visible_window(layer: Layer, shape: tuple[int, ...]) -> list[slice]:
     """The part on the canvas, along the axes on screen; all of the others."""
     window, shown = [slice(0, side) for side in shape], levels_of(layer)[layer.data_level].shape
     for axis, (first, last) in enumerate(layer.corner_pixels.T):

@@ -18,7 +18,7 @@ from ..work.unsaved import guard
 from ..work.warm_up import warm_display
 from ..work.work_file import file_of
 from .geometry import geometry_of, place
-from .image_layers import image_layer_for
+from .image_layers import layer_of_source
 from .layer_input import READ_WHOLE
 from .light_layers import set_visible
 
@@ -51,11 +51,7 @@ def new_view(document: Document, viewer: "ViewerModel", image_layer: Layer | Non
 
 
 def _image_layer(document: Document) -> Image | None:
-    source = document.source
-    if source.image is None:
-        return None
-    geometry = source.geometry.layer_options(source.axes.label_letters)
-    return image_layer_for(source.image, source.axes.letters, geometry, source.name or "image")
+    return None if document.source.image is None else layer_of_source(document.source)
 
 
 def open_view(document: Document, viewer: "ViewerModel") -> View:

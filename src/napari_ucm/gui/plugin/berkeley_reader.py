@@ -4,7 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from ...hierarchy.tree import Hierarchy
+from ...api.faces import Hierarchy
 from ...io.read.truth import mat_variable, read_mat, read_seg
 
 TRUTH_OF = "truth of"  # in a layer's metadata: the name of the image, which groups its people
@@ -32,7 +32,7 @@ def _layers_of(path: Path) -> list[Any]:
     if variable == "ucm2":
         from .readers import live_layers
 
-        return live_layers(Hierarchy.from_ucm(arrays[0]), path.stem)
+        return live_layers(Hierarchy.from_ucm(arrays[0]).document, path.stem)
     role, metadata = ("truth", {TRUTH_OF: path.stem}) if variable == "groundTruth" else ("result", {})
     # Only the top one is shown, since they would hide each other.
     return [

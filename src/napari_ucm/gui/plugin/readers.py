@@ -1,4 +1,4 @@
-"""What napari calls when a file is dropped on it."""
+"""What napari calls when saved work is dropped on it."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -9,23 +9,27 @@ import napari
 from napari.components import ViewerModel
 from napari.layers import Layer
 
-from ...editing.series import Series
-from ...hierarchy.tree import Hierarchy
-from ...io.work.file import load
+from ...api.pipeline import open_work
+from ...editing.document import Document
 from ..launch import open_dock
 from ..layers.image_layers import PATH_KEY
 from ..layers.showing import open_view
+from ..work.work_file import file_of
 
 
-def live_layers(tree: Hierarchy | Series, name: str, path: Path | None = None) -> list[Layer]:
+def live_layers(document: Document, name: str, path: Path | None = None) -> list[Layer]:
     """The layers of a new view, for a reader to return. napari does not tell readers which viewer asks."""
-    tree.source = replace(tree.source, name=tree.source.name or name)
+    source = document.source = replace(document.source, name=document.source.name or name)
     viewer = napari.current_viewer() or ViewerModel()
-    view = open_view(tree, viewer)
+    view = open_view(document, viewer)
     if path is not None:
-        view.stems_from(path)
-        if view.image_layer is not None and tree.source.file_name:
-            view.image_layer.metadata[PATH_KEY] = str(path.parent / Path(tree.source.file_name).name)
+        file_of(view).mark_saved(path)
+        if (
+            view.image_layer is not None
+            and source.file_name
+            and not (source.path and Path(source.path).exists())
+        ):
+            view.image_layer.metadata[PATH_KEY] = str(path.parent / Path(source.file_name).name)
     open_dock(viewer)
     return list(view.layers)
 
@@ -33,4 +37,4 @@ def live_layers(tree: Hierarchy | Series, name: str, path: Path | None = None) -
 def work_reader(path: str | list[str]) -> Callable[[Any], list[Layer]] | None:
     if not isinstance(path, str) or not path.lower().endswith(".ucm"):
         return None
-    return lambda _: live_layers(load(path), Path(path).stem, Path(path))
+    return lambda _: live_layers(open_work(path), Path(path).stem, Path(path))

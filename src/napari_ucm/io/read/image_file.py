@@ -1,7 +1,6 @@
-"""What a reader returns: pixels, with all that the file says about their geometry."""
+"""What a reader returns: pixels, with all that the file says about them."""
 
 import math
-from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,24 +10,12 @@ import numpy as np
 from ...core.memory import free_memory
 from ...editing.settings import Settings
 from ...editing.source import Source
-from ...image.axes import SPACE, Axes
+from ...image.axes import SPACE, Axes, channel_ending
 from ...image.geometry import Geometry
 from .kinds import stem_of
 
 MEMORY_SHARE = 0.25  # of the free memory; pixels that need more are read lazily, or refused
-
-MICROMETRES = {"Å": 1e-4, "pm": 1e-6, "nm": 1e-3, "µm": 1.0, "mm": 1e3, "cm": 1e4, "inch": 25400.0, "m": 1e6}
-_SPELLINGS = {
-    "Å": ("å", "angstrom"),
-    "pm": ("picometer",),
-    "nm": ("nanometer",),
-    "µm": ("um", "μm", "micron", "microns", "micrometer"),
-    "mm": ("millimeter",),
-    "cm": ("centimeter",),
-    "inch": ("in", "inches"),
-    "m": ("meter",),
-    None: ("", "pixel", "pixels", "px", "dimensionless"),
-}
+ALWAYS_FITS = 2**24  # bytes; asking the system would take longer than reading them
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,93 +28,86 @@ class ImageFile:
         A Dask array if the image is too large for memory.
     axes : str or None
         A letter for each axis, as in `Axes`; None where the file does not name them all.
-    spacing : tuple of float or None
-        The pixel size along the axes Z, Y and X, in the order that they come, in `unit`.
+    geometry : Geometry
+        The voxel size, time step and position. `spacing`, `unit` and `origin` give its main values.
     notes : tuple of str
         What the reader had to assume, to be shown to the user.
-    origin : dict
-        Where the first pixel lies along Z, Y and X, in `unit`, if the file says.
+    channels, colours : tuple of str
+        The channels' names, and their colours as #rrggbb, if the file has them.
+    scene : int or None
+        Which of several scenes this is.
+    levels : int
+        How many resolutions the file has.
     """
 
     data: Any
     axes: str | None = None
-    spacing: tuple[float, ...] | None = None
-    unit: str | None = None
+    geometry: Geometry = field(default_factory=Geometry)
     notes: tuple[str, ...] = ()
-    origin: dict[str, float] = field(default_factory=dict)
     channels: tuple[str, ...] = ()
+    colours: tuple[str, ...] = ()
     path: Path | None = None
     scene: int | None = None
+    levels: int = 1
 
     @property
-    def geometry(self) -> Geometry:
-        return Geometry().given(self.axes or SPACE, self.spacing, self.unit, self.origin)
+    def spacing(self) -> tuple[float, ...] | None:
+        """The pixel size along the axes Z, Y and X, in the order that they come, in `unit`."""
+        is_volume = self.data.ndim - len(channel_ending(self.data.shape)) == 3
+        return self.geometry.spacing(self.axes or SPACE[not is_volume :])
 
-    def spacing_for(self, axes: str | None) -> tuple[float, ...] | None:
-        """The spacing when the user names the axes. A Z that the file did not measure gets the size of X."""
-        if self.spacing is None or axes is None:
-            return self.spacing
-        named = [letter for letter in self.axes or SPACE if letter in SPACE][-len(self.spacing) :]
-        sizes = dict(zip(named, self.spacing, strict=True))
-        return tuple(sizes.get(letter, sizes["X"]) for letter in axes.upper() if letter in SPACE)
+    @property
+    def unit(self) -> str | None:
+        return self.geometry.unit
+
+    @property
+    def origin(self) -> dict[str, float]:
+        """Where the first pixel lies along Z, Y and X, in `unit`, if the file says."""
+        return self.geometry.position
+
+    @property
+    def name(self) -> str:
+        stem = stem_of(self.path) if self.path else ""
+        return stem if self.scene is None else f"{stem} scene {self.scene}"
 
     def complete(self, settings: Settings) -> Settings:
         """The settings, with this file's axes and spacing where they have None."""
-        axes = Axes.of(self.data.shape, settings.axes or self.axes).letters
-        return replace(settings, axes=axes, spacing=settings.spacing or self.spacing_for(axes))
+        axes = Axes.of_array(self.data, settings.axes or self.axes).letters
+        return replace(settings, axes=axes, spacing=settings.spacing or self.geometry.spacing(axes))
 
     def source(self, settings: Settings, unit: str | None = None, mask: Any = None) -> Source:
         """What the pipeline takes. The user's axes, spacing and unit go before the file's."""
         settings = self.complete(settings)
         return Source(
-            stem_of(self.path) if self.path else "",
+            self.name,
             settings,
             self.geometry.given(settings.axes or "", settings.spacing, unit),
             self.data,
-            self.path and self.path.name,
+            self.path.name if self.path else None,
             mask=mask,
-            path=self.path and str(self.path),
+            path=str(self.path) if self.path else None,
             scene=self.scene,
             channels=self.channels,
         )
 
 
 class Header(NamedTuple):
-    """What is known without decoding: the pixels in all channels and frames, and the files that hold them."""
+    """What is known without decoding.
+
+    `pixels` counts all channels and frames, and `files` hold them. `scenes` are those of a file that
+    cannot be read in one piece.
+    """
 
     pixels: float
     files: tuple[Path, ...]
     scenes: tuple[str, ...] = ()
-
-
-def physical_geometry(
-    letters: str,
-    spacing: Sequence[float] | None,
-    unit: str | None = None,
-    origin: Mapping[str, float] | None = None,
-) -> dict[str, Any]:
-    """Where labels with these axes lie, as arguments of a napari layer. `spacing` may leave out Z."""
-    space = [letter for letter in letters if letter in SPACE]
-    if spacing is not None and len(spacing) < len(space):
-        space.remove("Z")
-    sizes = dict(zip(space, spacing or (), strict=False))
-    return {
-        "scale": [sizes.get(letter, 1.0) for letter in letters],
-        "translate": [(origin or {}).get(letter, 0.0) for letter in letters],
-        "units": [unit if unit in MICROMETRES and letter in sizes else "pixel" for letter in letters],
-        "axis_labels": list(letters),
-    }
-
-
-def unit_symbol(unit: object) -> str | None:
-    """One spelling for each unit of length, and None for pixels."""
-    text = str(unit or "").strip()
-    spelling = text.lower().replace("metre", "meter").replace("meters", "meter")
-    return next((symbol for symbol, spellings in _SPELLINGS.items() if spelling in spellings), text)
+    shape: tuple[int, ...] = ()
+    axes: str | None = None
 
 
 def fits_in_memory(shape: tuple[int, ...], dtype: Any) -> bool:
-    return math.prod(shape) * np.dtype(dtype).itemsize <= MEMORY_SHARE * free_memory()
+    needed = math.prod(shape) * np.dtype(dtype).itemsize
+    return needed <= ALWAYS_FITS or needed <= MEMORY_SHARE * free_memory()
 
 
 def require_memory(shape: tuple[int, ...], dtype: Any) -> None:

@@ -1,195 +1,218 @@
-"""Open images and labels, and write labels, in the format that the suffix names."""
+"""The one reader: any image file, scene or folder of slices, as an image or as labels."""
 
-import re
-from collections.abc import Sequence
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ...core.arrays import Array, as_labels, as_spacing, label_dtype
-from ...core.atomic import PathLike, replacing
-from ...core.lazy import as_dask
-from ...image.axes import CHANNELS, SPACE, Axes
-from .image_file import Header, fits_in_memory, unit_symbol
-from .image_file import ImageFile as ImageFile
+from ...core.arrays import Array, as_labels
+from ...core.atomic import PathLike
+from ...image.axes import SPACE, is_alpha, named_letters
+from ...image.geometry import Geometry
+from .image_file import Header, ImageFile, fits_in_memory, require_memory
+from .kinds import is_zarr, kind_of, suffix_of
+from .lazy_scene import lazy_pixels
+from .scenes import Contents, Scene, open_contents
+from .slices import read_slices
 
-TIFF_SUFFIXES = (".tif", ".tiff", ".btf", ".tf8", ".lsm", ".stk", ".svs")
-PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".jp2", ".bmp", ".gif", ".webp", ".pgm", ".ppm", ".pbm")
-VENDOR_SUFFIXES = (".czi", ".nd2", ".lif", ".oib", ".oir", ".vsi", ".ims", ".dv", ".mrc", ".heic")
-IMAGE_SUFFIXES = (*TIFF_SUFFIXES, *PICTURE_SUFFIXES, ".npy", ".zarr")
+EXTRA_MODULES = ("czifile", "h5py", "liffile", "mrcfile", "nd2", "nibabel", "nrrd", "pi_heif")
 
 
-def read_image(path: PathLike, *, scene: int | str | None = None, lazy: bool = False) -> ImageFile:
-    """Open an image as a person sees it, with the axes and pixel size that its file gives.
+def read_image(
+    path: PathLike, *, scene: int | str | None = None, level: int = 0, lazy: bool = False
+) -> ImageFile:
+    """Open an image as a person sees it, with the axes and voxel size that its file gives.
 
-    The size is worked out first. A TIFF or .npy file too large for memory, or any with `lazy`, opens
-    as a Dask array, as OME-Zarr always does; another format that large is refused.
+    Parameters
+    ----------
+    path : path
+        A file, an OME-Zarr folder, or a folder of numbered slices.
+    scene : int or str, optional
+        One of several scenes, series, stage positions, wells or HDF5 data sets, by its number from 0 or
+        by its name. By default, alike positions are stacked along an axis P; of other scenes the first
+        is read, and `notes` lists them all.
+    level : int
+        A coarser level of a pyramid.
+    lazy : bool
+        Give a Dask array, if the format can be read in parts. OME-Zarr always gives one, and so does
+        an image that would take over a quarter of the free memory.
+
+    Returns
+    -------
+    ImageFile
+        With `data`, `axes`, `spacing`, `unit`, `channels` and `notes`.
+
+    Raises
+    ------
+    ValueError
+        If the file is damaged, cut short, or too large for a format that is only read whole.
+
+    Examples
+    --------
+    >>> file = read_image("embryo.czi", scene=1)  # doctest: +SKIP
+    >>> tree = segment(file.data, axes=file.axes, spacing=file.spacing)  # doctest: +SKIP
     """
-    return replace(_read(Path(path).absolute(), labels=False, lazy=lazy), path=Path(path).absolute())
+    return _read(Path(path).absolute(), scene, level, lazy, labels=False)
 
 
-def read_labels(path: PathLike) -> Array:
-    """Integer labels, also from whole floats, a palette's indices, or colours, each of which is 0xRRGGBB."""
-    file = _read(Path(path), labels=True, lazy=False)
-    data = file.data
+def read_label_file(path: PathLike, scene: int | str | None = None) -> ImageFile:
+    """A label image with its axes and geometry, and its values as they are stored."""
+    return _read(Path(path).absolute(), scene, 0, lazy=False, labels=True)
+
+
+def labels_of(file: ImageFile) -> Array:
+    """Whole numbers, also from floats or from colours."""
+    data, role = file.data, f"file {file.path}"
     if file.axes and "S" in file.axes:
         samples = np.moveaxis(np.asarray(data), file.axes.index("S"), 0)
         if len(samples) == 4:
             samples = samples * (samples[3] != 0)  # what is transparent is background
-        red, green, blue = as_labels(samples[:3], f"file {path}")
+        red, green, blue = as_labels(samples[:3], role)
         if np.array_equal(red, green) and np.array_equal(red, blue):
             return red
         bits, wide = (8, np.int32) if red.dtype == np.uint8 else (16, np.int64)
         return (red.astype(wide) << bits | green) << bits | blue
     if not isinstance(data, np.ndarray) and not fits_in_memory(data.shape, data.dtype):
-        return data.map_blocks(as_labels, f"file {path}")
-    return as_labels(data, f"file {path}")
-
-
-def _read(path: Path, labels: bool, lazy: bool) -> ImageFile:
-    suffix = path.suffix.lower()
-    if not path.exists():
-        raise FileNotFoundError(f"There is no file {path}.")
-    if suffix in VENDOR_SUFFIXES:
-        raise ValueError(f"Cannot read {path}: {suffix} is not supported. Save it as TIFF or OME-Zarr.")
-    try:
-        if suffix == ".zarr" or path.is_dir():
-            return _read_zarr(path)
-        if suffix in TIFF_SUFFIXES:
-            from .tiff import read_tiff
-
-            return read_tiff(path, labels, lazy)
-        if suffix == ".npy":
-            return _read_npy(path, lazy)
-        from .pictures import read_picture
-
-        return read_picture(path, labels)
-    except (PermissionError, MemoryError):
-        raise
-    except Exception as error:  # each decoder has its own kinds of error for a damaged file
-        raise ValueError(f"Cannot read {path}: {error}") from error
-
-
-def _read_zarr(path: Path) -> ImageFile:
-    from ..ome_zarr import read_ome_zarr
-
-    return read_ome_zarr(path)
-
-
-def _read_npy(path: Path, lazy: bool) -> ImageFile:
-    mapped = np.lib.format.open_memmap(path, "r")
-    if not lazy and fits_in_memory(mapped.shape, mapped.dtype):
-        return ImageFile(np.array(mapped))
-    return ImageFile(as_dask(mapped))
-
-
-def read_header(path: Path, scene: int | None = None) -> Header:
-    """OME-Zarr, which is never held whole, counts as infinite; a bad file as empty."""
-    suffix = path.suffix.lower()
-    if path.is_dir():
-        return Header(np.inf, (path,))
-    try:
-        if suffix in TIFF_SUFFIXES:
-            from .tiff import tiff_header
-
-            return tiff_header(path)
-        if suffix == ".npy":
-            return Header(np.lib.format.open_memmap(path, "r").size, (path,))
-        from .pictures import count_picture_pixels
-
-        return Header(count_picture_pixels(path), (path,))
-    except Exception:  # reading it will name the cause
-        return Header(0, (path,))
+        return data.map_blocks(as_labels, role)
+    return as_labels(data, role)
 
 
 def list_scenes(path: PathLike) -> tuple[str, ...]:
+    """The names of a file's scenes, which may be empty; none if `read_image` gives all of it at once."""
     return read_header(Path(path)).scenes
 
 
-def is_image(path: Path) -> bool:
-    """Hidden files are not, nor are the `._a.png` twins that macOS leaves on shared drives."""
-    suffix = path.suffix.lower()
-    return suffix in IMAGE_SUFFIXES and not path.name.startswith(".") and path.is_dir() == (suffix == ".zarr")
+def read_header(path: Path, scene: int | str | None = None) -> Header:
+    """OME-Zarr, which is never held whole, counts as infinite; a bad file or scene as empty."""
+    names: tuple[str, ...] = ()
+    try:
+        if path.is_dir() and not is_zarr(path):
+            file = read_image(path, lazy=True)
+            return Header(file.data.size, (path,), (), file.data.shape, file.axes)
+        with _naming(path), open_contents(path) as contents:
+            names = tuple(contents.names) if len(contents.names) > 1 and not contents.together else ()
+            found = contents.get(contents.find(scene))
+            dropped = _dropped(found)
+            shape = tuple(side for axis, side in enumerate(_shown_shape(found, 0)) if axis not in dropped)
+            pixels = math.inf if path.is_dir() else math.prod(shape)
+            return Header(pixels, found.files or (path,), names, shape, _axes(found))
+    except (ValueError, OSError):  # reading it will name the cause
+        return Header(0, (path,), names)
 
 
-def natural_order(path: Path) -> tuple[list[str | int], str]:
-    """A sort key that puts 2.png before 10.png."""
-    parts = re.split(r"(\d+)", str(path).casefold())
-    return [int(part) if index % 2 else part for index, part in enumerate(parts)], str(path)
+@contextmanager
+def _naming(path: Path) -> Iterator[None]:
+    """Every failure names the file."""
+    if not path.exists():
+        raise FileNotFoundError(f"There is no file {path}.")
+    try:
+        if kind_of(path) == "unreadable":
+            raise ValueError(f"{suffix_of(path)} is not supported. Save it as OME-TIFF or OME-Zarr.")
+        yield
+    except PermissionError:
+        raise
+    except Exception as error:  # each decoder has its own kinds of error for a damaged file
+        cause = str(error) or f"it is damaged ({type(error).__name__})."
+        if isinstance(error, ModuleNotFoundError) and error.name in EXTRA_MODULES:
+            cause = f'{suffix_of(path)} files need an extra: pip install "napari-ucm[formats]"'
+        raise ValueError(f"Cannot read {path}: {cause}") from error
 
 
-def list_images(folder: PathLike) -> list[Path]:
-    """The images directly in a folder, in natural order."""
-    return sorted(filter(is_image, Path(folder).iterdir()), key=natural_order)
-
-
-def label_geometry(
-    shape: tuple[int, ...], axes: str | None, spacing: Sequence[float] | None, slices: bool = True
-) -> tuple[str, dict[str, float]]:
-    """The letters of a labelling, from its own or its image's, and the pixel size along those of space.
-
-    Where Z counts `slices`, the spacing may leave it out.
-    """
-    if axes is None:
-        if len(shape) not in (2, 3):
-            raise ValueError(f'Labels of shape {shape} are not 2D or 3D. Name their axes, such as "TZYX".')
-        axes = SPACE[-len(shape) :]
-    letters = Axes.of(shape, "".join(letter for letter in axes.upper() if letter not in CHANNELS)).letters
-    space = [letter for letter in letters if letter in SPACE]
-    if spacing is None:
-        return letters, {}
-    if len(spacing) == 2 and slices:
-        space = [letter for letter in space if letter != "Z"]
-    return letters, dict(zip(space, as_spacing(spacing, len(space)), strict=True))
-
-
-def write_labels(
-    path: PathLike,
-    labels: Any,
-    axes: str | None = None,
-    spacing: Sequence[float] | None = None,
-    unit: str | None = None,
-) -> None:
-    """Write a TIFF with its axes and voxel size, or a PNG of one plane, without changing a label.
-
-    `axes` may be the image's, channels included. `spacing` is for its Z, Y and X.
-    """
-    suffix = Path(path).suffix.lower()
-    if suffix not in (".tif", ".tiff", ".png"):
-        raise ValueError(f"Cannot write labels to {path}: use .tif or .png.")
-    if suffix == ".png" or not hasattr(labels, "chunks"):
-        labels = _narrowed(as_labels(labels, "labels"))
-    letters, sizes = label_geometry(labels.shape, axes, spacing)
-    with replacing(path) as partial:
-        if suffix == ".png":
-            _write_png(partial, labels)
+def _read(path: Path, scene: int | str | None, level: int, lazy: bool, labels: bool) -> ImageFile:
+    with _naming(path):
+        if path.is_dir() and not is_zarr(path):
+            if scene or level:
+                raise ValueError("a folder of slices has one scene and one level.")
+            file = read_slices(path, partial(_read, scene=None, level=0, lazy=False, labels=labels), lazy)
         else:
-            from .tiff import write_tiff
-
-            write_tiff(partial, labels, letters, sizes, unit_symbol(unit))
-
-
-def _narrowed(labels: Array) -> Array:
-    if labels.size == 0:
-        raise ValueError(f"The labels are empty: their shape is {labels.shape}.")
-    if labels.dtype == np.uint16 or labels.min() < 0 or labels.max() >= 2**63:
-        return labels
-    largest = int(labels.max())
-    return labels.astype(np.uint32 if 2**31 <= largest < 2**32 else label_dtype(largest), copy=False)
+            with open_contents(path, labels) as contents:
+                file = _read_scene(path, contents, scene, level, lazy, labels)
+    if file.data.ndim < 2 or file.data.size == 0 or file.data.dtype.kind not in "biuf":
+        raise ValueError(f"Cannot read {path}: {file.data.dtype} of shape {file.data.shape} is no image.")
+    return _with_z_step(file)
 
 
-def _write_png(path: Path, labels: Array) -> None:
-    import imagecodecs
-
-    if labels.ndim != 2:
-        raise ValueError(f"A PNG holds one plane, but the labels have shape {labels.shape}. Use .tif.")
-    if labels.dtype != np.uint16:
-        raise ValueError(
-            f"A PNG holds labels from 0 to 65,535, but these run from {labels.min():,} to {labels.max():,}. "
-            "Use .tif."
-        )
-    path.write_bytes(
-        imagecodecs.png_encode(labels.astype(np.uint8) if labels.max() < 256 else labels, level=3)
+def _read_scene(
+    path: Path, contents: Contents, wanted: int | str | None, number: int, lazy: bool, labels: bool
+) -> ImageFile:
+    scene = contents.get(index := contents.find(wanted))
+    if not 0 <= number < len(scene.levels):
+        raise ValueError(f"there is no level {number}: it has {len(scene.levels)}, counted from 0.")
+    level = scene.levels[number]
+    if level.lazy:
+        data = level.lazy()
+    elif level.part and (lazy or not fits_in_memory(level.shape, scene.dtype)):
+        require_memory(level.chunks or (), scene.dtype)
+        data = lazy_pixels(path, labels, index, number, level, scene.dtype)
+    else:
+        require_memory(level.shape, scene.dtype)
+        data = level.read()
+        data = data.astype(data.dtype.newbyteorder("="), copy=False)
+    data = scene.shown(data) if scene.shown else data
+    if dropped := _dropped(scene):
+        data = data[tuple(0 if axis in dropped else slice(None) for axis in range(data.ndim))]
+    axes, notes = _axes(scene), scene.notes
+    axes = axes and axes[: data.ndim]  # a palette may turn out grey
+    if axes and "S" in axes and "C" not in axes and not _is_colour(data, axes.index("S"), scene.has_alpha):
+        axes = axes.replace("S", "C")
+    several = len(contents.names) > 1 and index is not None
+    if several and wanted is None:
+        notes += (f"Scene {index} of {len(contents.names)} was read. The scenes are {contents.listed()}.",)
+    count = data.shape[axes.index("C")] if axes and "C" in axes else 0
+    return ImageFile(
+        data,
+        axes,
+        level.geometry or _level_geometry(scene, number),
+        notes,
+        scene.channels if len(scene.channels) == count and all(scene.channels) else (),
+        scene.colours if len(scene.colours) == count and all(scene.colours) else (),
+        path,
+        index if several else None,
+        len(scene.levels),
     )
+
+
+def _dropped(scene: Scene) -> list[int]:
+    """The axes of length 1 to leave out. Y and X stay, or Z and X in a section that has no Y."""
+    kept = "YX" if "Y" in (scene.axes or "") else "ZX"
+    sides = zip(scene.axes or "", scene.levels[0].shape, strict=False)
+    return [
+        axis for axis, (name, side) in enumerate(sides) if scene.squeeze and side == 1 and name not in kept
+    ]
+
+
+def _shown_shape(scene: Scene, level: int) -> tuple[int, ...]:
+    shape = scene.levels[level].shape
+    return scene.shown.shape(shape) if scene.shown else shape
+
+
+def _axes(scene: Scene) -> str | None:
+    dropped = _dropped(scene)
+    return named_letters("".join(name for axis, name in enumerate(scene.axes or "") if axis not in dropped))
+
+
+def _is_colour(data: Any, axis: int, has_alpha: bool) -> bool:
+    count = data.shape[axis]
+    return count == 3 or (count == 4 and (has_alpha or is_alpha(data[(slice(None),) * axis + (3,)])))
+
+
+def _level_geometry(scene: Scene, number: int) -> Geometry:
+    if number == 0:
+        return scene.geometry
+    full, own = (_shown_shape(scene, level) for level in (0, number))
+    space = [axis for axis, letter in enumerate(scene.axes or "") if letter in SPACE]
+    letters, steps = "".join((scene.axes or "")[axis] for axis in space), [full[a] / own[a] for a in space]
+    return scene.geometry.part(letters, [full[axis] for axis in space], [0] * len(space), steps)
+
+
+def _with_z_step(file: ImageFile) -> ImageFile:
+    spacing, sizes = file.spacing, file.geometry.sizes
+    if spacing is None or len(spacing) < 3 or "Z" in sizes:
+        return file
+    note = f"The file gives no Z step, so {sizes['X']:g} {file.unit or 'pixel'} was taken."
+    return replace(file, notes=(*file.notes, note))

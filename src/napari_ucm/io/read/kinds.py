@@ -26,21 +26,7 @@ IMAGE_SUFFIXES = tuple(FORMATS)
 UNREADABLE_SUFFIXES = (
     *(".oib", ".oif", ".oir", ".vsi", ".ims", ".dv", ".zvi", ".lof", ".ics", ".ipl", ".mcd", ".sld", ".n5"),
     *(".dm3", ".dm4", ".ser", ".emd", ".dcm", ".mha", ".mhd", ".mrxs", ".vms", ".bif", ".isyntax", ".npz"),
-    *(
-        ".dng",
-        ".cr2",
-        ".cr3",
-        ".nef",
-        ".arw",
-        ".psd",
-        ".exr",
-        ".jxl",
-        ".tga",
-        ".fits",
-        ".avi",
-        ".mp4",
-        ".mov",
-    ),
+    *(".dng", ".cr2", ".cr3", ".nef", ".arw", ".psd", ".exr", ".jxl", ".fits", ".avi", ".mp4", ".mov"),
 )
 Kind = Literal["image", "unreadable", "other"]
 
@@ -71,6 +57,12 @@ def kind_of(path: Path) -> Kind:
 
 def is_image(path: Path) -> bool:
     return kind_of(path) == "image"
+
+
+def is_zarr(path: Path) -> bool:
+    """Also a folder inside a store, such as one well's, which has no suffix."""
+    marks = ("zarr.json", ".zgroup", ".zarray")
+    return suffix_of(path) == ".zarr" or (path.is_dir() and any((path / mark).exists() for mark in marks))
 
 
 def natural_order(path: Path) -> tuple[list[str | int], str]:

@@ -8,7 +8,7 @@ import numpy as np
 
 from ...core.arrays import MOST_PIXELS, Array, as_labels
 from ...core.atomic import PathLike
-from .images import read_labels
+from .images import labels_of, read_label_file
 
 MAT_VARIABLES = ("groundTruth", "ucm2", "segs")
 
@@ -19,7 +19,7 @@ def read_truth(path: PathLike) -> list[Array]:
     if suffix == ".seg":
         return [read_seg(path)]
     if suffix != ".mat":
-        return [read_labels(path)]
+        return [labels_of(read_label_file(path))]
     variable, arrays = read_mat(path)
     if variable == "ucm2":
         raise ValueError(f"{path} holds a ucm2 result, not ground truth. Are the two folders swapped?")

@@ -8,7 +8,7 @@ from skimage.measure import label
 
 from ....core.arrays import Array, check_shape
 from ...class_list import FILE_NAME, LARGEST_ID, ClassList, ObjectClass
-from ..images import read_labels
+from ..images import labels_of, read_label_file
 from .drawing import Drawing, Outlined
 from .shapes import Bitmap
 
@@ -33,7 +33,7 @@ def read_label_image(path: Path, known: ClassList) -> Drawing:
 
 
 def _plane(path: Path) -> Array:
-    labels = np.asarray(read_labels(path))
+    labels = np.asarray(labels_of(read_label_file(path)))
     if labels.ndim != 2:
         raise ValueError(f"It has shape {labels.shape}, but objects come from one plane. Use `from_labels`.")
     return labels

@@ -1,0 +1,49 @@
+"""HDF5, with the attributes that ilastik, PlantSeg and Fiji write."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+
+from ....core.lazy import READ_PIXELS, grouped
+from ....image.axes import SPACE, letters_for
+from ....image.geometry import Geometry
+from ..scenes import Contents, Level, Scene
+
+USUAL_IMAGES = ("raw", "image", "data", "exported_data")
+USUAL_LABELS = ("label", "labels", "segmentation", "neuron_ids")
+
+
+@contextmanager
+def contents(path: Path, labels: bool) -> Iterator[Contents]:
+    with h5py.File(path, "r") as file:
+        names: list[str] = []
+
+        def note(name: str, item: Any) -> None:
+            if isinstance(item, h5py.Dataset) and item.ndim > 1 and item.dtype.kind in "biuf":
+                names.append(name)
+
+        file.visititems(note)
+        ends = [name.rpartition("/")[2].lower() for name in names]
+        usual = [ends.index(name) for name in (USUAL_LABELS if labels else USUAL_IMAGES) if name in ends]
+        yield Contents(names, lambda index: _scene(file[names[index]]), default=usual[0] if usual else 0)
+
+
+def _scene(dataset: Any) -> Scene:
+    if dataset.id.get_storage_size() == 0 and not dataset.is_virtual:
+        raise ValueError(f"the pixels of {dataset.name} were never written.")
+    sizes = np.ravel(dataset.attrs.get("element_size_um", ())).astype(str).astype(float).tolist()[-3:]
+    measures = {axis: (size, "µm") for axis, size in zip(SPACE[3 - len(sizes) :], sizes, strict=True)}
+    letters = letters_for([dimension.label for dimension in dataset.dims])
+    if "axistags" in dataset.attrs:
+        letters = letters_for([axis["key"] for axis in json.loads(dataset.attrs["axistags"])["axes"]])
+    elif not letters and sizes and all(side == 1 for side in dataset.shape[: -len(sizes)]):
+        letters = ("TC" + SPACE[3 - len(sizes) :])[-dataset.ndim :]
+    chunks = dataset.chunks and grouped(dataset.chunks, dataset.shape, READ_PIXELS)
+    level = Level(dataset.shape, lambda: dataset[()], dataset.__getitem__, chunks)
+    axes = letters if len(letters) == dataset.ndim else "YX" if dataset.ndim == 2 else None
+    return Scene([level], dataset.dtype, axes, Geometry.stated(measures))
