@@ -106,7 +106,7 @@ class Dock(Container):
         pages |= {"Scores": self.scores, "Files": self.files, "More": self.more}
         self.tabs = Tabs(pages, tall=["Objects", "Measure", "Scores", "More"])
         self.inputs.append(self.status)
-        self.level.options.append(self.best)
+        self.level.details.append(self.best)
         self._column = column(self.files.stepper, self.inputs, self.steps, self.level)
         self._column.native.layout().setSpacing(8)
         self._column.native.layout().addWidget(self.tabs, 1)

@@ -79,8 +79,8 @@ class LevelPanel(ViewPanel):
             tooltip="In other frames, a folder or a batch. Otherwise the level carries over.",
         )
         self.keep = button("Keep as a layer", "Add the result as an ordinary labels layer.", self._keep)
-        self.options = column(form(row(self.threshold, Label(value="Merge"), self.rule, label="Level")))
-        self.more = folded("Level", self.options, row(self.fixed, self.keep))
+        self.details = column(form(row(self.threshold, Label(value="Merge"), self.rule, label="Level")))
+        self.more = folded("Level", self.details, row(self.fixed, self.keep))
         super().__init__(
             self.slider, form(row(self.regions, self.fill, self.outlines, label="Regions")), self.more
         )
