@@ -7,7 +7,7 @@ from oracles import same_partition
 from scipy import ndimage
 
 import napari_ucm as ucm
-from napari_ucm.detectors.cells.presets import BrightWalls
+from napari_ucm.detectors.walls import BrightWalls
 from napari_ucm.image.image import Image
 from napari_ucm.image.tissue import generate_tissue
 

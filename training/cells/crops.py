@@ -11,7 +11,7 @@ from shapes import SIDE
 from targets import USUAL_SIZE, Example, example
 
 CROP = 192
-GENERATED_SHARE, EMPTY_SHARE = 0.28, 0.025
+GENERATED_SHARE, EMPTY_SHARE = 0.28, 0.03
 POOL = 200  # generated examples at hand; one is replaced in every second batch
 OFFSETS = np.mgrid[:CROP, :CROP].astype(np.float32) - (CROP - 1) / 2
 

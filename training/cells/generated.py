@@ -171,7 +171,9 @@ def generate_section(rng: np.random.Generator) -> Example:
 
 
 def empty_field(rng: np.random.Generator) -> np.ndarray:
-    """A camera's noise under uneven light."""
+    """A camera's noise under uneven light, or a few photons in the dark."""
+    if rng.random() < 0.3:
+        return rng.poisson(np.exp(rng.uniform(-3.5, 1.5) + rng.uniform(0, 0.3) * noise(rng, 150)))
     field = noise(rng, rng.choice([1, 1, 1.5, 2.5])) + rng.uniform(0, 2) ** 2 * noise(
         rng, rng.uniform(70, 250)
     )

@@ -19,6 +19,7 @@ from .base import Detector
 PADDED_RIM = 0.1  # the least share of the image's outermost pixels that padding covers
 PADDING_GAP = 0.05  # of the range of the rest; padding that is nearer to it does no harm
 MOST_ENTRIES = 1.15  # into a field of view, by the average line that meets it
+MOST_DIRT, GAP = 0.03, 1.5  # a share of the pixels, and a ratio of brightness
 LEAST_FIELD = 128**2  # pixels; a smaller box amid padding may be an object
 
 
@@ -41,6 +42,9 @@ class Microscopy(Detector):
     def measured(self, image: Image) -> Self:
         """`adapted`, for a cleaned image."""
 
+    def padding_of(self, image: Image) -> tuple[float, ...]:
+        return any_padding(image)
+
     @property
     def takes_planes(self) -> bool:
         return True
@@ -48,7 +52,7 @@ class Microscopy(Detector):
     def surveyed(self, overview: Image) -> Self:
         if self.padding is not None:
             return self
-        return replace(self, padding=padding_values(without_flat_axis(overview)))
+        return replace(self, padding=self.padding_of(without_flat_axis(overview)))
 
     def adapted(self, image: Image) -> Self:
         clean = self._cleaned(image)
@@ -66,12 +70,13 @@ class Microscopy(Detector):
     def _cleaned(self, image: Image) -> Cleaned:
         if isinstance(image, Cleaned):
             return image
-        return cleaned(without_flat_axis(image) if self.takes_planes else image, self.padding, self.limits)
+        image = without_flat_axis(image) if self.takes_planes else image
+        return cleaned(image, self.padding_of(image) if self.padding is None else self.padding, self.limits)
 
 
 def cleaned(image: Image, padding: Sequence[float] | None = None, limits: Levels | None = None) -> Cleaned:
     """Padding leaves the mask, and nothing outside the mask keeps a value of its own."""
-    padding = padding_values(image) if padding is None else tuple(np.ravel(padding).tolist())
+    padding = any_padding(image) if padding is None else tuple(np.ravel(padding).tolist())
     channels, mask = image.channels, image.mask
     for value in padding:
         mask = ~_margin(image, value) & (True if mask is None else mask)
@@ -83,6 +88,25 @@ def cleaned(image: Image, padding: Sequence[float] | None = None, limits: Levels
     return Cleaned(channels, image.spacing, image.colour, mask, padding, (low, high), corner=image.corner)
 
 
+def glare_of(values: Array) -> float:
+    """The middle of a wide gap below the few brightest values, or infinity. A cell's blurred rim leaves none."""
+    ranked = np.sort(values)
+    ranked -= (least := ranked[len(ranked) // 100])
+    top = ranked[int(len(ranked) * (1 - MOST_DIRT)) :]
+    gaps = np.flatnonzero((top[1:] > GAP * top[:-1]) & (top[:-1] > 0))
+    # Between a few photon counts, every step is such a gap.
+    if len(gaps) == 0 or len(np.unique(ranked[ranked <= top[gaps[0]]])) < 8:
+        return np.inf
+    return float(least + top[gaps[0] : gaps[0] + 2].mean())
+
+
+def mended(values: Array, glare: Array | float) -> Array:
+    """With hot pixels, rows and columns at the level of their surroundings. Wider specks stay."""
+    if not (hot := values > glare).any():
+        return values
+    return np.where(hot, ndimage.grey_opening(values, (*[1] * (values.ndim - 2), 4, 4)), values)
+
+
 def without_flat_axis(image: Image) -> Image:
     """A stack of one plane is that plane."""
     if image.ndim == 2 or 1 not in image.shape:
@@ -92,6 +116,24 @@ def without_flat_axis(image: Image) -> Image:
     spacing = image.spacing[:axis] + image.spacing[axis + 1 :]
     corner = image.corner and image.corner[:axis] + image.corner[axis + 1 :]
     return Image(image.channels.squeeze(axis + 1), spacing, image.colour, mask, corner=corner)
+
+
+def any_padding(image: Image) -> tuple[float, ...]:
+    return padding_values(image) or _frame_values(image)
+
+
+def _frame_values(image: Image) -> tuple[float, ...]:
+    """Whole rows or columns of the least value are padding, however near the background is to that value."""
+    first = image.channels[0]
+    rim = rim_of(first)
+    if (
+        np.mean(rim == (value := rim.min())) < PADDED_RIM
+        or not (inside := (image.channels != value).any(axis=0)).any()
+    ):
+        return ()
+    box = inside[ndimage.find_objects(inside.view(np.uint8))[0]]
+    framed = min(inside.size / 2, LEAST_FIELD) <= box.size < inside.size
+    return (float(value),) if framed and min(rim_of(box).mean(), box.mean()) > 0.95 else ()
 
 
 def padding_values(image: Image) -> tuple[float, ...]:

@@ -48,7 +48,7 @@ DETECTORS = {
         "A network for any microscope, in 2D and 3D. The background is label 0.",
     ),
     "bright-walls": Entry(
-        "cells.presets:BrightWalls",
+        "walls:BrightWalls",
         "Cells with bright walls",
         "Fluorescent membranes or junctions, in 2D and 3D.",
     ),

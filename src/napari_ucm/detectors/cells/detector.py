@@ -65,7 +65,7 @@ class NetworkDetector(Microscopy):
 
     def drawn(self, maps: Maps, seen: Array) -> Array:
         """Strength, relief and foreground, from the answer to what the network has `seen`."""
-        return contour_maps(maps, self.style)
+        return contour_maps(maps, seen, self.style)
 
     def measured(self, image: Image) -> Self:
         if self.scale and self.survey:

@@ -3,14 +3,13 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy import ndimage
 
 from ...core.arrays import Array
 from ...image.image import Image
+from ..microscopy import glare_of
 
 PERCENTILES = (1, 99.5)  # become 0 and 1, as in training
 SAMPLES = 100_000
-MOST_DIRT, GAP = 0.03, 1.5  # a share of the pixels, and a ratio of brightness
 
 
 class Exposure(NamedTuple):
@@ -29,7 +28,7 @@ class Exposure(NamedTuple):
         if image.mask is not None and (inside := image.mask.ravel()[places]).any():
             places = places[inside]
         values = flat[:, places].astype(np.float64)
-        glare = np.array([_glare(channel) for channel in values])
+        glare = np.array([glare_of(channel) for channel in values])
         if (clean := (values <= glare[:, None]).all(axis=0)).any():
             values = values[:, clean]
         black, white = np.percentile(values, PERCENTILES, axis=1)
@@ -55,13 +54,6 @@ class Exposure(NamedTuple):
         live = tuple(tuple(at for at in group if self.white[at] != self.black[at]) for group in groups)
         return self._replace(groups=live if any(live) else ())
 
-    def mended(self, channels: Array) -> Array:
-        """With hot pixels, rows and columns at the level of their surroundings. Wider specks stay."""
-        hot = channels > np.reshape(self.glare, (-1, *[1] * (channels.ndim - 1)))
-        if not hot.any():
-            return channels
-        return np.where(hot, ndimage.grey_opening(channels, (*[1] * (channels.ndim - 2), 4, 4)), channels)
-
     def scaled(self, channels: Array) -> Array:
         out = np.zeros((len(self.groups), *channels.shape[1:]), np.float32)
         for values, group in zip(out, self.groups, strict=True):
@@ -69,18 +61,6 @@ class Exposure(NamedTuple):
                 black, white = self.black[channel], self.white[channel]
                 values += ((channels[channel] - black) / (white - black)).clip(-1, 4) / len(group)
         return out
-
-
-def _glare(values: Array) -> float:
-    """The middle of a wide gap below the few brightest values, or infinity. A cell's blurred rim leaves none."""
-    ranked = np.sort(values)
-    ranked -= (least := ranked[len(ranked) // 100])
-    top = ranked[int(len(ranked) * (1 - MOST_DIRT)) :]
-    gaps = np.flatnonzero((top[1:] > GAP * top[:-1]) & (top[:-1] > 0))
-    # Between a few photon counts, every step is such a gap.
-    if len(gaps) == 0 or len(np.unique(ranked[ranked <= top[gaps[0]]])) < 8:
-        return np.inf
-    return float(least + top[gaps[0] : gaps[0] + 2].mean())
 
 
 def _grouped(values: Array, live: list[int]) -> tuple[tuple[int, ...], ...]:

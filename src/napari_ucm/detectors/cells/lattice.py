@@ -9,6 +9,7 @@ import numpy as np
 from ...core.arrays import Array
 from ...core.grid import Box
 from ...image.filters import pixel_sigmas, resampled
+from ..microscopy import mended
 from .exposure import Exposure
 from .network import STRIDE
 
@@ -38,7 +39,7 @@ class Lattice(NamedTuple):
             first = max(0, math.floor(min(at[0], 2 * length - 1 - at[-1]) - step - 1))
             window.append(slice(first, math.ceil(max(at[-1], -at[0]) + step + 2)))
             places.append(at - first)
-        values = exposure.mended(channels[:, *window])
+        values = mended(channels[:, *window], np.reshape(exposure.glare, (-1, *[1] * len(box))))
         order = np.argsort(self.steps)[::-1].tolist()  # shrink first, so that the arrays stay small
         for axis in order:
             values = resampled(values, axis + 1, places[axis], self.steps[axis])

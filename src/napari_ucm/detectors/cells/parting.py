@@ -12,7 +12,7 @@ from ...core.threads import map_spans
 from ...hierarchy.construct import construct
 from ...hierarchy.contours import Contours
 from ...hierarchy.merging.rules import RULES
-from ...image.filters import resampled
+from ...image.filters import gaussian, resampled
 from ..network import sigmoid
 from .network import USUAL_SIZE, Maps
 
@@ -29,11 +29,12 @@ class Style(NamedTuple):
 
     parting: float = 0.5  # its share of the strength; the rest is the boundary's probability
     least_chance: float = 0.27  # a region that is less likely to be a cell becomes background
+    darkness: float = 0  # the weight of the image in the relief, which draws outlines into dark walls
     background: bool = True  # or else every pixel gets a cell
     level: float = 0.5
 
 
-def contour_maps(maps: Maps, style: Style, contrast: Array | None = None) -> Array:
+def contour_maps(maps: Maps, seen: Array, style: Style, contrast: Array | None = None) -> Array:
     """The strength, the relief, and a map that is positive inside cells; on the grid of `maps.fine`.
 
     A cell in which `contrast` is negative on the whole becomes background.
@@ -47,6 +48,9 @@ def contour_maps(maps: Maps, style: Style, contrast: Array | None = None) -> Arr
     parting, depth, pointing = smooth
     strength = (style.parting * parting + (1 - style.parting) * boundary) * GAIN
     found = np.stack([strength, boundary + P["rp"] * parting + P["rd"] * (1 - depth), inside - P["fg"]])
+    if style.darkness:
+        grey = seen[0, *map(slice, inside.shape)]
+        found[1] += style.darkness * (4 - gaussian(grey, [0.7] * grey.ndim))
     if style.background:
         regions = cut_at(found, style, [style.level])[0]
         sizes = np.maximum(np.bincount(regions.ravel()), 1)

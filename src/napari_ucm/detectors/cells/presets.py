@@ -14,7 +14,7 @@ from .network import USUAL_SIZE, Maps, Target
 from .parting import Style, contour_maps
 
 WALL_WIDTH = 2.4  # around a cell of the usual size, as the network sees it
-WALLS = Style(parting=0.2, background=False, level=0.4)
+WALLS = Style(parting=0.2, darkness=4, background=False, level=0.57)
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class Objects(NetworkDetector):
             return super().drawn(maps, seen)
         grey = seen[:, *map(slice, maps.fine.shape[1:])].mean(axis=0)
         contrast = grey - gaussian(grey, [USUAL_SIZE / 2] * grey.ndim)
-        return contour_maps(maps, self.style, contrast if self.bright else -contrast)
+        return contour_maps(maps, seen, self.style, contrast if self.bright else -contrast)
 
 
 @dataclass(frozen=True)
@@ -66,11 +66,3 @@ class DarkWalls(NetworkDetector):
     def contours(self, image: Image) -> Contours:
         found = super().contours(image)
         return replace(found, merge=merge_rule(found.merge)._replace(name="cells"))
-
-
-@dataclass(frozen=True)
-class BrightWalls(DarkWalls):
-    """`DarkWalls` on the negative."""
-
-    def exposure_of(self, image: Image) -> Exposure:
-        return super().exposure_of(image).inverted()

@@ -156,7 +156,7 @@ def _from_contents(header: Header, arrays: dict[str, Array]) -> Learned | versio
         ndim in (2, 3) and setup.target in get_args(Target) and len(setup.groups) in (1, 3),
         all(0 <= channel < channels for group in setup.groups for channel in group),
         setup.width > 0 and (setup.apparent is None or setup.apparent > 0),
-        all(0 <= value <= 1 for value in style),
+        all(0 <= value < math.inf for value in style),
     ]
     if not all(fits):
         raise ValueError("its settings do not fit together")

@@ -75,11 +75,7 @@ def fit_detector(
     progress("Checking on labels that it has not seen", 0.8)
     options = {0.0: trial.maps}
     if heads:
-        planes = [window.seen(step, exposures[window.frame])[0] for window in lesson.windows]
-        held_out = parallel_map(
-            lambda at: _held_out(heads[1:], planes[at], trial, at, lesson.windows[at].section),
-            range(len(planes)),
-        )
+        held_out = parallel_map(partial(_held_out, heads[1:], lesson, trial), range(len(trial.maps)))
         options |= {share: [corrected(maps, share * each) for maps, each in held_out] for share in SHARES}
     choose = partial(_best_style, lesson, trial, margin)
     choice = max(parallel_map(lambda share: choose(share, options[share]), list(options)))
@@ -95,11 +91,9 @@ def fit_detector(
     return Learned(model=Model(images[0].ndim, len(images[0].channels), setup, choice.style, head, *scores))
 
 
-def _held_out(
-    heads: Sequence[Network], plane: Array, trial: Trial, window: int, section: bool
-) -> tuple[Maps, Array]:
+def _held_out(heads: Sequence[Network], lesson: Lesson, trial: Trial, window: int) -> tuple[Maps, Array]:
     """The network's maps, and at each place the correction by the head that did not learn from it."""
-    features = Features.of(plane, trial.setup.target, section)
+    features = Features.of(trial.planes[window], trial.setup.target, lesson.windows[window].section)
     on, off = (features.corrections(head) for head in heads)
     return features.maps, np.where(chessboard(trial.marks[window])[::2, ::2], off, on)
 
@@ -108,7 +102,8 @@ def _best_style(lesson: Lesson, trial: Trial, margin: float, share: float, maps:
     def best_level(style: Style, cost: float) -> Choice:
         # Sections cannot tell the right level for a volume.
         shifts = LEVEL_SHIFTS if lesson.images[0].ndim == 2 else (0,)
-        by_window = [cuts(each, style, np.add(style.level, shifts).tolist()) for each in maps]
+        levels = np.add(style.level, shifts).tolist()
+        by_window = [cuts(*pair, style, levels) for pair in zip(maps, trial.planes, strict=True)]
         results = list(zip(*by_window, strict=True))
         scores = np.array([agreement(each, trial.marks, lesson.tissue) for each in results])
         merits = scores - margin * (cost + 6 * np.abs(shifts))
@@ -119,7 +114,7 @@ def _best_style(lesson: Lesson, trial: Trial, margin: float, share: float, maps:
         )
 
     style, cost = trial.style, 1.5 * share**2
-    styles = [style._replace(parting=0, level=0.4)]
+    styles = [style._replace(parting=0, level=style.level - 0.05)]
     if style.background:
         styles += [style._replace(least_chance=chance) for chance in (0.1, 0.5)]
     if style.background and not any(marks.of_kind(Kind.BACKGROUND).any() for marks in trial.marks):

@@ -1,4 +1,4 @@
-"""How well the network's maps agree with the marks, from 0 to 1, once they are cut into regions."""
+"""How well the network's maps agree with the marks, at most 1, once they are cut into regions."""
 
 from collections.abc import Sequence
 
@@ -11,11 +11,11 @@ from ..cells.parting import Style, contour_maps, cut_at
 from .labels import Kind, Marks
 
 OVERLAPS = (0.35, 0.75)  # a match counts for nothing up to the first IoU, and in full from the second
-VI_WEIGHT = 0.4  # in a tissue, where large cells matter more than specks
+VI_WEIGHT = 0.15  # of its logarithm, in a tissue, where large cells matter more than specks
 
 
-def cuts(maps: Maps, style: Style, levels: Sequence[float]) -> list[Array]:
-    return cut_at(contour_maps(maps, style), style, levels)
+def cuts(maps: Maps, seen: Array, style: Style, levels: Sequence[float]) -> list[Array]:
+    return cut_at(contour_maps(maps, seen, style), style, levels)
 
 
 def agreement(results: Sequence[Array], marks: Sequence[Marks], tissue: bool) -> float:
@@ -23,7 +23,10 @@ def agreement(results: Sequence[Array], marks: Sequence[Marks], tissue: bool) ->
         right, count = np.sum([_strokes(*pair) for pair in zip(results, marks, strict=True)], axis=0)
         return float(np.mean(right[count > 0] / count[count > 0]))
     matches, objects = np.sum([_matches(*pair) for pair in zip(results, marks, strict=True)], axis=0)
-    return float(2 * matches / max(objects, 1) - (VI_WEIGHT * variation(results, marks) if tissue else 0))
+    return float(
+        2 * matches / max(objects, 1)
+        - (VI_WEIGHT * np.log1p(variation(results, marks) / 0.1) if tissue else 0)
+    )
 
 
 def variation(results: Sequence[Array], marks: Sequence[Marks]) -> float:

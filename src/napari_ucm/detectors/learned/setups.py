@@ -77,6 +77,7 @@ class Trial(NamedTuple):
     setup: Setup
     searched: bool  # whether the network found that size by itself
     style: Style
+    planes: list[Array]
     marks: list[Marks]
     maps: list[Maps]
     results: list[Array]
@@ -86,11 +87,13 @@ class Trial(NamedTuple):
         style = WALLS if setup.target == "walls" else Style()
         exposures = {window.frame: setup.exposure(lesson.images[window.frame]) for window in lesson.windows}
         seen = [window.seen(setup.width / USUAL_SIZE, exposures[window.frame]) for window in lesson.windows]
-        pairs = zip(seen, lesson.windows, strict=True)
-        answers = (outputs(plane[None], setup.target, window.section) for (plane, _), window in pairs)
+        planes, marks = map(list, zip(*seen, strict=True))
+        answers = (
+            outputs(planes[at][None], setup.target, each.section) for at, each in enumerate(lesson.windows)
+        )
         maps = [Maps(fine[0], coarse[0]) for fine, coarse in answers]
-        results = [cuts(each, style, [style.level])[0] for each in maps]
-        return cls(setup, searched, style, [marks for _, marks in seen], maps, results)
+        results = [cuts(*pair, style, [style.level])[0] for pair in zip(maps, planes, strict=True)]
+        return cls(setup, searched, style, planes, marks, maps, results)
 
     def settled(self, zeros: Sequence[Kind]) -> "Trial":
         return self._replace(
@@ -171,9 +174,6 @@ def _strays_differ(lesson: Lesson, trial: Trial, windows: list[int]) -> bool:
     looks, is_labelled, among = [], [], []
     for at in windows:
         window, marks, result = lesson.windows[at], trial.marks[at], trial.results[at]
-        plane = window.seen(
-            trial.setup.width / USUAL_SIZE, trial.setup.exposure(lesson.images[window.frame])
-        )[0]
         stray = strays(result, marks)[result] & (marks.cells == 0)
         among.append(ndimage.distance_transform_edt(marks.cells == 0)[stray] < 2.5 * USUAL_SIZE)
         regions = np.where(stray, result + marks.cells.max(), marks.cells)[2::4, 2::4].ravel()
@@ -181,7 +181,7 @@ def _strays_differ(lesson: Lesson, trial: Trial, windows: list[int]) -> bool:
         present = np.flatnonzero(sizes[1:]) + 1
         sums = [
             np.bincount(regions, each.ravel())
-            for each in Features.of(plane, trial.setup.target, window.section).far
+            for each in Features.of(trial.planes[at], trial.setup.target, window.section).far
         ]
         looks.append((np.array(sums)[:, present] / sizes[present]).T)
         is_labelled.append(present <= marks.cells.max())

@@ -14,11 +14,11 @@ from ...hierarchy.contours import Contours
 from ...hierarchy.merging.rules import RULES, MergeRule
 from ...image.image import Image
 from ..detector_file import Header, write
-from ..microscopy import Microscopy
+from ..microscopy import Microscopy, padding_values
 from ..network import Network
-from .boundary_features import FEATURES, Units
+from ..walls.boundary_features import FEATURES, Units
+from ..walls.scored_merging import scored_heights
 from .pixels import Exposure, Lens, blended, measure_exposure, predict
-from .scored_merging import scored_heights
 
 LEARNED_RULE = "learned"
 TILES = {2: 1100, 3: 130}  # the longest side; the features of a pixel take about 300 bytes
@@ -66,6 +66,9 @@ class Learned(Microscopy):
         metadata={"help": "The width of a typical region, in pixels. Set it for another magnification."},
     )
     exposure: Exposure | None = field(default=None, metadata={"internal": True})
+
+    def padding_of(self, image: Image) -> tuple[float, ...]:
+        return padding_values(image)
 
     @property
     def takes_planes(self) -> bool:

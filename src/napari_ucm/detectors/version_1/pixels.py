@@ -11,7 +11,7 @@ from ...core.arrays import Array
 from ...image.filters import gradient, pixel_sigmas
 from ...image.image import Image
 from ..network import Network, sigmoid
-from .scale_space import blur, local_shapes
+from ..walls.scale_space import blur, local_shapes
 
 SOFTNESS = 3.5  # divides the log-odds, so that a faint boundary still stands above the ground
 Exposure = tuple[tuple[float, float], ...]  # by channel: its middle and its range

@@ -1,14 +1,16 @@
-"""Wide blurs and curvature."""
+"""Wide blurs, curvature and samples, which the microscopy detectors share."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import reduce
 
 import numpy as np
 
 from ...core.arrays import Array
+from ...core.threads import map_slabs
 from ...image.filters import correlate, gaussian_radius, pixel_sigmas
 
+FLAT = (1.0, 1.0)  # the spacing of tiles
 LARGEST_STEP = 4  # from one blur to the next
 
 
@@ -21,6 +23,15 @@ def blur(array: Array, sigma: float, spacing: Sequence[float], already: float = 
         if array.shape[axis] > 1:
             array = correlate(array, weights, axis)
     return array
+
+
+def blur_reach(sigmas: Sequence[float], spacing: Sequence[float]) -> Array:
+    """How many pixels along each axis sway the result of blurring to each of `sigmas` in turn."""
+    reach = np.zeros(len(spacing), int)
+    for already, sigma in zip((0, *sigmas), sigmas, strict=False):
+        for axis, weights in _steps(sigma, spacing, already):
+            reach[axis] += len(weights) // 2
+    return reach
 
 
 def _steps(sigma: float, spacing: Sequence[float], already: float) -> Iterator[tuple[int, Array]]:
@@ -85,3 +96,45 @@ def local_shapes(values: Array, spacing: Sequence[float], sigmas: Sequence[float
         )
         if len(spacing) == 3:
             yield from (np.abs(slopes[0]), hessian[0][0])
+
+
+def in_slabs(function: Callable[[slice], Array], shape: tuple[int, ...], halo: int, out: Array) -> Array:
+    """`map_slabs`, unless the halos would be much of the work. Each filter then uses all cores itself."""
+    return function(slice(None)) if shape[0] < 10 * halo else map_slabs(function, shape, halo, out)
+
+
+def busiest_tiles(
+    values: Array, spacing: Sequence[float], mask: Array | None, side: int, count: int
+) -> Array:
+    """(n, height, width): 2D tiles across the two finest axes, from the parts with most to see."""
+    if values.ndim == 3:
+        coarsest = int(np.argmin(values.shape) if min(values.shape) < 4 else np.argmax(spacing))
+        values, mask = (
+            np.moveaxis(values, coarsest, 0),
+            None if mask is None else np.moveaxis(mask, coarsest, 0),
+        )
+    planes = values.reshape(-1, *values.shape[-2:])
+    sides = (1, *(length if length < 1.5 * side else side for length in planes.shape[1:]))
+    starts = [
+        np.linspace(0, length - size, min(-(-length // size), 24)).astype(int)
+        for length, size in zip(planes.shape, sides, strict=True)
+    ]
+    windows = [
+        np.s_[z, y : y + sides[1], x : x + sides[2]] for z in starts[0] for y in starts[1] for x in starts[2]
+    ]
+    busy = np.array([planes[window][::4, ::4].std(dtype=np.float64) for window in windows])
+    if mask is not None:
+        busy *= [mask.reshape(planes.shape)[window][::4, ::4].mean() ** 4 for window in windows]
+    ranked = np.argsort(-busy, kind="stable")[: np.count_nonzero(busy >= 0.5 * busy.max())]
+    wanted = min(len(ranked), max(1, round(count * side**2 / math.prod(sides))))
+    return np.stack(
+        [planes[windows[ranked[int(i)]]] for i in (np.arange(wanted) + 0.5) * len(ranked) / wanted]
+    )
+
+
+def noise_level(tiles: Array) -> float:
+    """The σ of the noise from pixel to pixel, by a filter that is blind to lines along the axes."""
+    second = np.array([1, -2, 1], np.float32)
+    return (
+        float(np.abs(correlate(correlate(tiles, second, -1), second, -2)).mean()) / 6 * math.sqrt(math.pi / 2)
+    )
