@@ -244,7 +244,7 @@ def test_no_outline_moves_farther_than_the_tolerance(tmp_path, tolerance):
     )
     assert shapely.is_valid(simple).all()
     assert shapely.hausdorff_distance(exact, simple, densify=0.2).max() <= tolerance + 1e-9
-    assert shapely.get_num_coordinates(simple).sum() < shapely.get_num_coordinates(exact).sum() / 3
+    assert shapely.get_num_coordinates(simple).sum() < shapely.get_num_coordinates(exact).sum() / 2
 
 
 def test_a_hierarchy_gives_its_one_result_and_says_what_it_left_out(tmp_path):

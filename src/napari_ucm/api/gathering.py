@@ -23,7 +23,7 @@ from ..io.work.file import Summary, summary_of
 from ..io.write.coco import write_coco
 from ..io.write.datasets import Page, write_dataset
 from ..io.write.objects import Categories
-from .labelled import NOT_ANNOTATED, Labelled
+from .labelled import NOT_ANNOTATED, Labelled, finds_objects
 from .pipeline import open_work
 from .report import Report, counted
 
@@ -94,6 +94,7 @@ class Gathering:
 
     def _pages(self, classes: ClassList, report: Report, progress: Progress) -> Iterator[Page]:
         stems = Counter(Path(file.stem).stem.casefold() for file in self.summaries)
+        taken: set[str] = set()
         for done, item in enumerate(self.items):
             progress("Exporting", done / len(self.items))
             if isinstance(item, Path):
@@ -116,7 +117,11 @@ class Gathering:
                 continue
             report.images, report.objects = report.images + 1, report.objects + work.written
             stem = Path(name).stem
-            yield Page(stem if stems[stem.casefold()] < 2 else name.replace(".", "_"), name, image, objects)
+            stem = stem if stems[stem.casefold()] < 2 else name.replace(".", "_")
+            if stem.casefold() in taken and isinstance(item, Path):  # such as a second scene of one file
+                stem = item.name.replace(".", "_")
+            taken.add(stem.casefold())
+            yield Page(stem, name, image, objects)
 
     def _opened(
         self, path: Path, classes: ClassList, report: Report
@@ -139,8 +144,9 @@ class Gathering:
     def _takes_regions(self, document: Document, summary: Summary) -> bool:
         if self.folder is None:
             return not _has_classes(summary)
-        finds_objects = document.tree(document.frames[0]).graph.basins["size"][0] > 0
-        return not (self._any_classes if finds_objects else self._any_marks)
+        return not (
+            self._any_classes if finds_objects(document.tree(document.frames[0])) else self._any_marks
+        )
 
     def _explain(self, report: Report) -> None:
         if report.left_out[NOT_ANNOTATED] and self.regions is None:

@@ -22,7 +22,7 @@ from ..io.folder import Entry
 from ..io.placement import Placement
 from ..io.read.images import read_image
 from ..io.read.kinds import is_image, list_images
-from ..io.read.objects.drawing import Drawing, Laid
+from ..io.read.objects.drawing import Drawing, Laid, Plane
 from ..io.read.objects.finding import AnnotationFiles, read_objects
 from ..io.work.file import save, summary_of
 from .labelled import class_list_for
@@ -169,7 +169,6 @@ class Import:
     def add_to(self, document: Document) -> Report:
         laid, work, editor, report = self._laid, document.annotations, Editor(document), self._report
         own = np.array(sorted(laid.names), np.int64)
-        fill = {} if work.marks else {"fill": "nothing"}
         # The file's ids are kept unless one is in use.
         is_free = not (work.marks and document.fill == "cut") and not np.isin(own, work.used_labels()).any()
         ids = (
@@ -181,7 +180,7 @@ class Import:
         names = {new_id[label]: self._known.current(name) for label, name in laid.names.items() if name}
         with work.at_once():
             work.end_step()
-            work.extend_step(**fill)
+            work.extend_step(fill=work.fill if work.marks else "nothing")
             for frame, runs in self._frames.items():
                 runs = runs._replace(values=ids[np.searchsorted(own, runs.values)])
                 editor.put(frame, runs, names, exact=True, stroke=True)
@@ -228,7 +227,7 @@ def _placement(document: Document) -> Placement:
 def _by_frame(laid: Laid, document: Document, only: Frame | None) -> dict[Frame, Runs]:
     layout = layout_of(document)
     if layout.letters == "YX":
-        return {(): laid.planes[0, 0]} if (0, 0) in laid.planes else {}
+        return {(): laid.planes[Plane()]} if Plane() in laid.planes else {}
     offset, step, _ = document.source.geometry.in_file(layout.letters, layout.shape)
     shape, positions, values = (
         _placement(document).shape,

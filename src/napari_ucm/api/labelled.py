@@ -9,10 +9,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..core.arrays import Array, as_labels, check_shape
+from ..core.atomic import PathLike
 from ..core.progress import Progress, checkpoint, silent
 from ..editing.document import Document
 from ..editing.measuring import readable
 from ..editing.records import Origin
+from ..hierarchy.tree import Tree
 from ..image.axes import Axes
 from ..image.frames import Frame
 from ..image.geometry import Geometry
@@ -169,6 +171,11 @@ def single_document(work: Any) -> Document | None:
     return document if document is None or frame is None else document.only(frame)
 
 
+def finds_objects(tree: Tree) -> bool:
+    """Whether it has a background, so that its regions are things and not a partition of the whole image."""
+    return bool(tree.graph.basins["size"][0])
+
+
 def used_classes(document: Document) -> list[str]:
     """Those of the objects and the seed labels."""
     work = document.annotations
@@ -176,7 +183,7 @@ def used_classes(document: Document) -> list[str]:
     return [name for name in dict.fromkeys([*work.records["name"][work.values("objects")], *seeds]) if name]
 
 
-def class_list_for(given: ClassList | Path | str | None, work: Any) -> ClassList:
+def class_list_for(given: ClassList | PathLike | None, work: Any) -> ClassList:
     """By default, that of the folder which the work's image came from."""
     if given is not None:
         return given if isinstance(given, ClassList) else ClassList.load(given)

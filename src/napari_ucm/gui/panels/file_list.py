@@ -5,6 +5,7 @@ from typing import Any
 
 from qtpy.QtCore import QAbstractTableModel, QModelIndex, Qt
 
+from ...io.folder import Entry
 from ...io.work.file import summary_of
 from ..work.folder import Folder
 from .tables import NO_PARENT, Role, as_tip, is_ticked, tick
@@ -17,10 +18,12 @@ class FileList(QAbstractTableModel):
         super().__init__()
         self._folder: Folder | None = None
         self._counts: dict[int, tuple[str, str]] = {}
+        self._uses = Counter[str]()
 
     def set_folder(self, folder: Folder | None) -> None:
         self.beginResetModel()
         self._folder, self._counts = folder, {}
+        self._uses = Counter(image.name for image in folder.images) if folder else Counter()
         self.endResetModel()
 
     def refresh(self, row: int) -> None:
@@ -48,13 +51,17 @@ class FileList(QAbstractTableModel):
         if index.column() == NAME and role == Role.CheckStateRole:
             return tick(self._folder.is_done(row))
         if role == Role.DisplayRole:
-            return self._folder.images[row].name if index.column() == NAME else self._count(row)[0]
+            return self._name(self._folder.entries[row]) if index.column() == NAME else self._count(row)[0]
         return as_tip(self._count(row)[1]) if role == Role.ToolTipRole else None
 
     def setData(self, index: QModelIndex, value: Any, role: int = Role.EditRole) -> bool:
         if self._folder is not None and role == Role.CheckStateRole:
             self._folder.set_done(index.row(), is_ticked(value))
         return True
+
+    def _name(self, entry: Entry) -> str:
+        """The scenes of one file differ only in their work."""
+        return entry.image.name if self._uses[entry.image.name] == 1 else entry.work.stem
 
     def _count(self, row: int) -> tuple[str, str]:
         """The cell's text and its tip."""

@@ -13,7 +13,7 @@ from qtpy.QtCore import QModelIndex, Qt
 from qtpy.QtGui import QColor
 from qtpy.QtWidgets import QColorDialog, QFileDialog, QMenu, QMessageBox
 
-from ...api.labelled import used_classes
+from ...api.labelled import finds_objects, used_classes
 from ...api.report import counted
 from ...core.progress import Progress
 from ...io.class_list import FILE_NAME, KEYS, ClassList, tidy
@@ -100,8 +100,12 @@ class ObjectsPanel(ViewPanel):
         self._show_selection()
 
     def _toggle(self, name: str) -> None:
+        view = self.view
         self._show_tool()  # as it stays, if the tool is refused
-        self.view.pointer.tool = None if self.view.pointer.tool == name else name
+        view.pointer.tool = None if view.pointer.tool == name else name
+        is_untouched = view.pointer.tool and view.annotations.fill is None and not view.annotations.marks
+        if is_untouched and name != "erase" and view.is_ready and not finds_objects(view.result.tree):
+            view.fill = "nothing"  # regions that cover a whole photo are no objects
 
     def _key_pressed(self, key: str) -> None:
         if kind := next((kind for kind in self.classes.classes if kind.key == key), None):

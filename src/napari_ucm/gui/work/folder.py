@@ -58,7 +58,7 @@ class Folder:
             for file in entry
         }
         self._names = {entry.work.name: index for index, entry in enumerate(self.entries)}
-        self._ahead = Ahead()
+        self.ahead = Ahead()
         self._pixels: Any = None
         self._refused: dict[int, Settings] = {}
 
@@ -147,7 +147,7 @@ class Folder:
         self._go(self.index, self._settings(), afresh=True)
 
     def stop(self) -> None:
-        self._ahead.cancel()
+        self.ahead.cancel()
 
     def close(self) -> None:
         self.stop()
@@ -170,13 +170,13 @@ class Folder:
             if not afresh and (view := self._view_of(index)) is not None:
                 self._take_up(view, index)
                 return
-            work = self._ahead.take(entry, settings)
+            work = self.ahead.take(entry, settings)
             self._runner.start(work, lambda opened: self._enter(index, opened, settings), unreadable)
 
         self.save(open_next)
 
     def _index_of(self, view: View) -> int | None:
-        files = [view.image_layer is not None and path_of(view.image_layer), file_of(view).path]
+        files = [file_of(view).path, None if view.image_layer is None else path_of(view.image_layer)]
         return next(
             (self._places[place] for place in map(_place, filter(None, files)) if place in self._places), None
         )
@@ -247,7 +247,7 @@ class Folder:
             show_warning(opened.warning)
             self.set_done(index, False)
         if 0 <= index + onward < len(self.entries):
-            self._ahead.start(self.entries[index + onward], self._settings())
+            self.ahead.start(self.entries[index + onward], self._settings())
 
     def _arrive(self, view: View, index: int) -> None:
         self.view, self.index, file = view, index, file_of(view)

@@ -12,12 +12,13 @@ from ...api.importing import with_detector
 from ...api.pipeline import open_work
 from ...core.progress import Progress
 from ...editing.document import Document
-from ...editing.settings import LEVEL, Settings
+from ...editing.settings import Settings
 from ...io.folder import Entry, is_outdated
 from ...io.read.image_file import ImageFile
 from ...io.read.images import read_image
 from ...io.work.file import summary_of
 from ..layers.showing import prepared
+from ..tools.pick_models import prepare_ahead
 from ..view import View
 from .tasks import Runner
 from .warm_up import warm_display
@@ -35,10 +36,10 @@ class Opened(NamedTuple):
 def open_entry(entry: Entry, settings: Settings, progress: Progress) -> Opened:
     """For a worker: the image's saved work if it has any, and else a new hierarchy."""
     progress("Reading", 0)
-    file = read_image(entry.image)
-    if not entry.work.exists():
+    summary = summary_of(entry.work) if entry.work.exists() else None
+    file = read_image(entry.image, scene=summary.scene if summary else None)
+    if summary is None:
         return Opened(prepared(with_detector(file.source(settings)), None, progress), file.data, False)
-    summary = summary_of(entry.work)
     is_same = summary.digest is not None and not is_outdated(summary, file.data)
     document = open_work(entry.work, file.data if is_same else None)
     if not is_same and (summary.digest is not None or _differs(document, file)):
@@ -102,8 +103,12 @@ class Ahead:
         self._key: tuple[Any, ...] = ()
         self._opened = Future[Opened | None]()
 
+    @property
+    def is_ready(self) -> bool:
+        return self._opened.done()
+
     def start(self, entry: Entry, settings: Settings) -> None:
-        self._key, self._opened = _key(entry, settings), (opened := Future())
+        self._key, self._opened = _key(entry, settings), (opened := Future[Opened | None]())
 
         def work(progress: Progress) -> None:
             ready = None
@@ -112,6 +117,7 @@ class Ahead:
                     ready = open_entry(entry, without_level(settings), progress)
                 finally:
                     opened.set_result(ready)
+                prepare_ahead(ready.document)
 
         self._runner.start(work, lambda _: None, lambda _: None)  # a bad file is named when it is reached
 
@@ -139,7 +145,7 @@ def _key(entry: Entry, settings: Settings) -> tuple[Any, ...]:
 
 
 def without_level(settings: Settings) -> Settings:
-    return replace(settings, **dict.fromkeys(LEVEL))
+    return replace(settings, threshold=None, regions=None, best=None)
 
 
 def carry_over(last: View | None, document: Document, settings: Settings) -> None:

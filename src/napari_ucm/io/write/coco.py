@@ -57,20 +57,21 @@ def as_ascii(value: Any) -> orjson.Fragment:
 
 
 def _shapes(objects: Objects, rle: bool, tolerance: float) -> Iterator[dict[str, Any]]:
-    """The area, box and segmentation of each object, from its runs down the columns."""
+    """The area, box and segmentation of each object, from its runs."""
     if not objects.labels:
         return
-    flat, height = objects.ids.ravel("F"), objects.ids.shape[0]
-    starts, lengths = runs(flat, row=height)
-    order = np.argsort(flat[starts], kind="stable")
-    order = order[flat[starts[order]] > 0]
-    starts, lengths = starts[order], lengths[order]
-    firsts = np.flatnonzero(np.diff(flat[starts], prepend=0))
-    columns, rows = np.divmod(starts, height)
-    ys, xs = objects.place.edges(0), objects.place.edges(1)
-    left, right, top, bottom = xs[columns], xs[columns + 1], ys[rows], ys[rows + lengths]
+    lines = objects.ids.T if rle else objects.ids  # a mask goes down the columns; rows are quicker
+    flat = lines.ravel()
+    starts, lengths = runs(flat, row=lines.shape[1])
+    owners = flat[starts].astype(np.min_scalar_type(len(objects.labels)))
+    order = np.argsort(owners, kind="stable")[np.count_nonzero(owners == 0) :]
+    firsts = np.flatnonzero(np.diff(owners[order], prepend=0))
+    line, place = np.divmod(starts[order], lines.shape[1])
+    across, along = (objects.place.edges(axis) for axis in ((1, 0) if rle else (0, 1)))
+    sides = (across[line], across[line + 1]), (along[place], along[place + lengths[order]])
+    (left, right), (top, bottom) = sides if rle else sides[::-1]
     areas = np.add.reduceat((right - left) * (bottom - top), firsts)
-    x, y = left[firsts], np.minimum.reduceat(top, firsts)
+    x, y = np.minimum.reduceat(left, firsts), np.minimum.reduceat(top, firsts)
     boxes = np.column_stack(
         [x, y, np.maximum.reduceat(right, firsts) - x, np.maximum.reduceat(bottom, firsts) - y]
     )

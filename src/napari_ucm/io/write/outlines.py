@@ -53,13 +53,14 @@ def one_ring(rings: list[Array]) -> Array:
     first = rings[0][:-1]
     if len(rings) == 1:
         return first
-    from scipy.spatial import KDTree
+    from scipy.spatial import cKDTree
 
-    corners, bridges = KDTree(first), []
+    distances, nearest = cKDTree(first, 64, balanced_tree=False).query(np.concatenate(rings[1:]))
+    bridges, passed = [], 0
     for ring in rings[1:]:
-        distances, nearest = corners.query(ring[:-1])
-        start = distances.argmin()
-        bridges.append((nearest[start], np.concatenate([ring[start:-1], ring[: start + 1]])))
+        start = distances[passed : passed + len(ring) - 1].argmin()
+        bridges.append((nearest[passed + start], np.concatenate([ring[start:-1], ring[: start + 1]])))
+        passed += len(ring)
     pieces, last = [], 0
     for corner, ring in sorted(bridges, key=lambda bridge: bridge[0]):
         pieces += [first[last : corner + 1], ring]

@@ -36,6 +36,10 @@ class _File(BaseModel):
     categories: list[_Category] = []
 
 
+class _Link(BaseModel):
+    image_id: Id
+
+
 class _Mask(BaseModel):
     size: tuple[Side, Side]
     counts: str | list[Annotated[int, Field(ge=0, le=LONGEST_SIDE**2)]]
@@ -66,8 +70,8 @@ class CocoFile:
         if len(known) < len(file.images):
             raise ValueError("Two images have the same id.")
         for index, values in enumerate(file.annotations):
-            image_id = checked(Id, values.get("image_id"), f"The image_id of annotation {index + 1}")
-            if (image_id := str(image_id)) not in known:
+            image_id = str(checked(_Link, values, f"Annotation {index + 1}").image_id)
+            if image_id not in known:
                 raise ValueError(f"Annotation {index + 1} is for the image {image_id}, which is not listed.")
             self._annotations[image_id].append((index, values))
         for image in file.images:
