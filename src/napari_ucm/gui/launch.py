@@ -1,32 +1,104 @@
 """Opening napari and the plugin's dock, from the console or the command."""
 
 import gc
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import napari
+import numpy as np
+from napari.layers import Image
 
+from ..api.building import as_array
 from ..api.faces import Hierarchy, Series
+from ..editing.document import Document
+from ..image.axes import CHANNELS, Axes, label_letters
 from ..io.read.images import read_image
 from ..io.read.kinds import is_zarr
 from .dock import Dock
 from .layers.geometry import unwrapped
 from .layers.image_layers import layers_of_file
-from .layers.showing import add_view, open_view
-from .view import View
+from .layers.showing import add_view, new_view, open_view
+from .layers.layer_input import image_levels, moved_with
+from .view import View, find_view
 
 if TYPE_CHECKING:
-    from napari.components import ViewerModel
+    from napari.components import View, find_viewerModel
 
 
-def show(tree: Hierarchy | Series, viewer: "ViewerModel | None" = None) -> View:
-    """Add a hierarchy's live layers to a viewer, by default the current one, and open the widget."""
+def show(tree: Hierarchy | Series, viewer: "ViewerModel | None" = None, *, image: Any = None) -> View:
+    """Add a hierarchy's live layers to a viewer, and open the widget.
+
+    Parameters
+    ----------
+    tree : Hierarchy or Series
+        What `build`, `segment`, `from_labels` or `load` returned.
+    viewer : napari.Viewer, optional
+        By default the current one, or a new one.
+    image : array or image layer, optional
+        Shown underneath, and used for intensities. By default, the image that the hierarchy was made from,
+        if it kept one. It gets a layer unless the viewer shows it already.
+
+    Returns
+    -------
+    View
+
+    Examples
+    --------
+    ::
+
+        view = show(build(edges), image=photo)
+        view.n_regions = 20
+    """
     if not isinstance(tree, Hierarchy | Series):
-        raise TypeError(f"show takes what build, segment or load returned, not {type(tree).__name__}.")
+        hint = " For labels, use show(from_labels(labels)); for an image, show(segment(image))."
+        raise TypeError(f"show takes a hierarchy, not {type(tree).__name__}.{hint * hasattr(tree, 'shape')}")
+    if viewer is not None and not hasattr(viewer, "layers"):
+        raise TypeError("The second argument of show is a viewer. Give the image as show(tree, image=image).")
+    document = tree.document
+    layer = unwrapped(image) if isinstance(image, Image) else None
+    if image is not None:
+        _give_image(document, as_array(image) if layer is None else image_levels(layer)[0], layer)
     viewer = unwrapped(viewer or napari.current_viewer() or napari.Viewer())
-    view = add_view(open_view(tree.document, viewer))
+    layer = layer or _layer_showing(document.source.image, viewer)
+    if layer is None:
+        view = add_view(open_view(document, viewer))
+    else:
+        if layer not in viewer.layers:
+            viewer.add_layer(layer)
+        if image is not None or not document.source.geometry.sizes:
+            document.source = moved_with(document.source, layer)
+        view = add_view(new_view(document, viewer, layer))
     open_dock(viewer)
     return view
+
+
+def _give_image(document: Document, image: Any, layer: Image | None) -> None:
+    """An axis that the labels lack, first or last, holds channels."""
+    settings, shape = document.source.settings, tuple(image.shape)
+    letters = "".join(letter for letter in settings.axes or "" if letter not in CHANNELS)
+    letters = letters or label_letters(len(document.shape), document.frame_axes)
+    for axes in (settings.axes, letters, letters + "S", letters + "C", "C" + letters):
+        is_likely = axes and len(axes) == len(shape) and (axes[-1] != "S" or shape[-1] in (3, 4))
+        if is_likely and Axes.of(shape, axes).label_shape == document.shape:
+            channel = settings.channel if axes == settings.axes else None
+            settings = replace(settings, axes=axes, channel=channel)
+            name = document.source.name if layer is None else layer.name
+            document.saves_image &= document.source.image is not None
+            document.source = replace(document.source, image=image, settings=settings, name=name)
+            return
+    raise ValueError(f"The image has shape {shape}, but the hierarchy has shape {document.shape}.")
+
+
+def _layer_showing(image: Any, viewer: "ViewerModel") -> Image | None:
+    """One with the same pixels, that no other work lies on."""
+    for layer in reversed(viewer.layers) if image is not None else ():
+        if isinstance(layer, Image) and find_view(layer) is None:
+            data = image_levels(layer)[0]
+            in_memory = isinstance(data, np.ndarray) and isinstance(image, np.ndarray)
+            if data is image or (in_memory and np.array_equal(data, image, equal_nan=True)):
+                return layer
+    return None
 
 
 def open_dock(viewer: "ViewerModel") -> Any:

@@ -51,24 +51,24 @@ class InputPanel(Container):
         self.more = folded(
             "Options",
             form(self.detector),
-            self.options.more,
+            self.detector_options.more,
             form(self.channel, self.mask, self.min_size, self.min_depth),
             self.crop,
         )
         top = form(self.image, self._axes_row, self.level, self.voxel_size)
-        middle = [self.shows.row, self.assumption, self.labels, self.options.main, self.same_mask]
+        middle = [self.shows.row, self.assumption, self.existing, self.detector_options.main, self.same_mask]
         super().__init__(widgets=[top, *middle, self.more, self.run], labels=False)
         self.margins = (0, 0, 0, 0)
         self.native.layout().setSpacing(4)
         self.image.changed.connect(self._image_changed)
         self.detector.changed.connect(self._choose)
         self.detector.native.activated.connect(lambda _: self._choose(self.detector.value))  # the same again
-        self.options.edited.connect(lambda: self._choose(self.detector.value, redraw=False))
+        self.detector_options.edited.connect(lambda: self._choose(self.detector.value, redraw=False))
         for control in (self.axes, self.slices, self.channel):
             control.changed.connect(self._layout_changed)
         self.mask.changed.connect(self._show_state)
         self.mask.native.activated.connect(lambda _: setattr(self.same_mask, "value", False))
-        self.labels.layer.changed.connect(self._show_state)
+        self.existing.layer.changed.connect(self._show_state)
         self.take(viewer.layers.selection.active)
         self._image_changed()
 
@@ -84,7 +84,7 @@ class InputPanel(Container):
             {name: (text, DETECTORS[name].summary) for name, text in SHOWS.items()}, self._choose
         )
         self.detector = narrow(ComboBox(choices=self._detector_choices, label="Detector"))
-        self.options, self.labels, self.voxel_size = DetectorOptions(), LabelsInput(viewer), VoxelSize(viewer)
+        self.detector_options, self.existing, self.voxel_size = DetectorOptions(), LabelsInput(viewer), VoxelSize(viewer)
         self.axes = LineEdit(
             label="Axes", tooltip="A letter for each axis: Z, Y, X space; T time; C channels; S for RGB."
         )
@@ -132,7 +132,7 @@ class InputPanel(Container):
         return replace(
             self._loaded,
             detector=self.detector.value,
-            options=self.options.values,
+            options=self.detector_options.values,
             axes=self._letters or None,
             channel=self.channel.value if self.image.value is not None else self._loaded.channel,
             slices=self.slices.value,
@@ -152,7 +152,7 @@ class InputPanel(Container):
             self._choose("labels")
         elif settings.detector or settings.options:
             chosen = settings.detector or self.detector.value, settings.options
-            self.is_users_choice |= chosen != (self.detector.value, self.options.values)
+            self.is_users_choice |= chosen != (self.detector.value, self.detector_options.values)
             self._show_detector(*chosen)
 
     def own_geometry(self, settings: Settings) -> dict[str, Any]:
@@ -170,8 +170,8 @@ class InputPanel(Container):
     def source(self, settings: Settings) -> tuple[Any, Source]:
         """The layer that the result will lie on, and what the pipeline needs from the layers."""
         layer, mask, self._loaded = self.image.value, self.mask.value, Settings()
-        labels = self.labels.layers(but=mask) if settings.detector == "labels" else []
-        if labels and (layer in (None, labels[0]) or not self.labels.along_image.value):
+        labels = self.existing.layers(but=mask) if settings.detector == "labels" else []
+        if labels and (layer in (None, labels[0]) or not self.existing.along_image.value):
             axes = self._letters if layer is labels[0] else named_axes(labels[0]) or assumed_axes(labels[0])
             layer, settings = labels[0], replace(settings, axes=axes, channel=None)
         if layer is None:
@@ -191,6 +191,7 @@ class InputPanel(Container):
         source = layer_source(layer, settings, level, self.crop.value, mask, labels)
         if settings.detector == "labels":
             source = for_labels(source, along_image=bool(labels) and layer is not labels[0])
+            self.existing.put_away(labels)
         return layer, self._with_earlier_mask(source)
 
     @property
@@ -221,7 +222,7 @@ class InputPanel(Container):
         self.is_users_choice = True
         if redraw:
             guessed = self._guess.options if self._guess and self._guess.detector == detector else {}
-            self._show_detector(detector, self.options.values if detector == self._shown else guessed)
+            self._show_detector(detector, self.detector_options.values if detector == self._shown else guessed)
         self._show_state()
 
     def _show_detector(self, detector: str, options: dict[str, Any]) -> None:
@@ -232,12 +233,12 @@ class InputPanel(Container):
                 self.detector.reset_choices()
             self.detector.value = detector
         if detector == "labels" and self._guess != GUESSES["labels"]:
-            self.labels.suggest(but=self.mask.value)
+            self.existing.suggest(but=self.mask.value)
         self._suggest_axes()
         layer, axes = self.image.value, self._axes()
         is_colour = axes is not None and axes.colour and self._guess != GUESSES["classes"]
         names = [] if axes is None else channel_names(layer, axes.letters)
-        self.options.show(_class_of(detector), options, names, is_colour)
+        self.detector_options.show(_class_of(detector), options, names, is_colour)
         self._show_state()
 
     def _axes(self) -> Axes | None:
@@ -296,7 +297,7 @@ class InputPanel(Container):
         elif self._guess is not None and not self.is_users_choice:
             self._show_detector(self._guess.detector, self._guess.options)
         else:
-            self._show_detector(self.detector.value, self.options.values)
+            self._show_detector(self.detector.value, self.detector_options.values)
 
     def _show_state(self) -> None:
         layer, detector, guess = self.image.value, self.detector.value, self._guess
@@ -304,8 +305,8 @@ class InputPanel(Container):
         self.detector.tooltip = (
             DETECTORS[detector].summary if detector in DETECTORS else "Fitted to your labels."
         )
-        self.labels.visible, self.same_mask.visible = detector == "labels", self._has_earlier_mask
-        self.run.enabled = layer is not None or (detector == "labels" and self.labels.layer.value is not None)
+        self.existing.visible, self.same_mask.visible = detector == "labels", self._has_earlier_mask
+        self.run.enabled = layer is not None or (detector == "labels" and self.existing.layer.value is not None)
         self.level.visible = layer is not None and layer.multiscale
         self._axes_row.visible = layer is not None and len(image_levels(layer)[0].shape) - layer.rgb > 2
         self.slices.visible = "Z" in self._letters
@@ -317,7 +318,7 @@ class InputPanel(Container):
         if (
             guess == GUESSES["classes"]
             and detector == guess.detector
-            and "boundary" not in self.options.values
+            and "boundary" not in self.detector_options.values
         ):
             said.append("Which channel is the boundary?")
         if (

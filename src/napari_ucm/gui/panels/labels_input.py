@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from typing import Any
+from weakref import WeakSet
 
 from magicgui.widgets import CheckBox, Container
 from napari.layers import Image, Labels
@@ -11,6 +12,7 @@ from ...editing.document import Document
 from ...editing.source import Source
 from ...hierarchy.votes import MAJORITY
 from ...metrics.looks import is_speckled, middle_plane
+from ..layers.light_layers import set_visible
 from ..view import is_result
 from .controls import LayerChoice, form, row
 
@@ -23,7 +25,7 @@ def _may_hold_labels(layer: Any) -> bool:
 
 class LabelsInput(Container):
     def __init__(self, viewer: Any) -> None:
-        self._viewer = viewer
+        self._hidden: WeakSet[Any] = WeakSet()
         self.layer = LayerChoice(
             viewer,
             _may_hold_labels,
@@ -53,9 +55,14 @@ class LabelsInput(Container):
     def layers(self, but: Any) -> list[Any]:
         """The chosen one first, since its ids are kept."""
         first = self.layer.value
-        others = [layer for layer in self.layer.choices if isinstance(layer, Labels) and layer.visible]
-        voters = [layer for layer in others if layer not in (first, but)] if self.vote.value else []
-        return [] if first is None else [first, *voters]
+        shown = [layer for layer in self.layer.choices if layer and (layer.visible or layer in self._hidden)]
+        voters = [layer for layer in shown if isinstance(layer, Labels) and layer not in (first, but)]
+        return [] if first is None else [first, *voters] if self.vote.value else [first]
+
+    def put_away(self, layers: list[Any]) -> None:
+        """Their colours would blend with the result's."""
+        self._hidden.update(layers)
+        set_visible(layers, False)
 
 
 def starts_from_labels(document: Document) -> bool:

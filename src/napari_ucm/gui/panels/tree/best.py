@@ -29,31 +29,31 @@ class BestRow(ViewPanel):
                 "About this size: it starts at the size of the selected region, or of a typical one.",
             )
         )
-        self.size = SpinBox(min=1, max=2**31 - 1, value=1, tooltip="In pixels.")
-        self.size.native.setKeyboardTracking(False)
-        self.size.max_width = 110
-        super().__init__(form(row(self.rule, self.size, label="Choose")))
+        self.pixels = SpinBox(min=1, max=2**31 - 1, value=1, tooltip="In pixels.")
+        self.pixels.native.setKeyboardTracking(False)
+        self.pixels.max_width = 110
+        super().__init__(form(row(self.rule, self.pixels, label="Choose")))
         self.rule.changed.connect(self._rule_chosen)
-        self.size.changed.connect(self._apply)
+        self.pixels.changed.connect(self._apply)
 
     def links(self, view: View) -> list[tuple[Any, Callable[[], None]]]:
         return [(view.level_changed, self._show)]
 
     def _show(self) -> None:
         best = self.view.annotations.best
-        with quietly(self.rule, self.size):
+        with quietly(self.rule, self.pixels):
             self.rule.value = best and best.rule
-            self.size.visible = best is not None and best.rule == "size"
+            self.pixels.visible = best is not None and best.rule == "size"
             if best is not None and best.size:
-                self.size.value = min(max(round(best.size), 1), self.size.max)
+                self.pixels.value = min(max(round(best.size), 1), self.pixels.max)
 
     def _rule_chosen(self, rule: str | None) -> None:
         view = self.view
         if rule == "size" and view.is_ready:
             ids, sizes = view.result.labelling.sizes(view.result.tree)
             sizes = sizes[ids == view.selected] if view.selected else sizes
-            with quietly(self.size):  # weighted by size, or specks would decide
-                self.size.value = (
+            with quietly(self.pixels):  # weighted by size, or specks would decide
+                self.pixels.value = (
                     int(np.exp(np.average(np.log(sizes), weights=sizes)) + 0.5) if len(sizes) else 1
                 )
         self._apply()
@@ -62,7 +62,7 @@ class BestRow(ViewPanel):
         view, rule = self.view, self.rule.value
         if not view.is_ready:
             return
-        best = rule and Best(rule, self.size.value if rule == "size" else None)
+        best = rule and Best(rule, self.pixels.value if rule == "size" else None)
         tree, work = view.document.tree(view.frame), view.annotations
 
         def use(_: object) -> None:
