@@ -11,12 +11,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..core.arrays import Array
-from ..core.atomic import PathLike
+from ..core.atomic import PathLike, replacing
 from ..core.memory import free_memory
 from ..core.progress import Progress, silent
 from ..core.threads import limit_threads, parallel_map, thread_count
 from ..io.read.truth import read_truth
-from ..io.write.json_text import writing
 from ..metrics.boundary import TOLERANCE
 from ..metrics.dataset import ImageScores, score_contours, score_family, score_hierarchy, score_people
 from ..metrics.figures import consistency_figure, precision_recall_figure, save_figure
@@ -214,8 +213,8 @@ def _write(
     if json:
         from json import dumps
 
-        with writing(json) as file:
-            file.write(dumps(summary.to_dict(), indent=2, allow_nan=False).encode() + b"\n")
+        with replacing(json) as partial:
+            partial.write_text(dumps(summary.to_dict(), indent=2, allow_nan=False) + "\n", "ascii")
     if table := csv or (plots and Path(plots, "by_image.csv")):
         from ..io.write.tables import write_csv
 
