@@ -11,13 +11,12 @@ from typing import Any
 
 import numpy as np
 
-from ..core.atomic import PathLike
+from ..core.atomic import PathLike, replacing
 from ..core.progress import Progress, silent
 from ..core.threads import parallel_map
 from ..io.read.images import read_image
 from ..io.read.kinds import list_images
 from ..io.read.truth import read_truth
-from ..io.write.json_text import encode, writing
 from ..metrics.dataset import ImageScores
 from ..metrics.summary import summarise
 from ..metrics.truth import Truth
@@ -119,9 +118,9 @@ def _score_photo(photo: Path, truth: Path, names: list[str], kept: Path) -> dict
                 found = {kind: replace(one, name=photo.stem) for kind, one in ROWS[name].score(case).items()}
             except ValueError as error:
                 raise ValueError(f"Cannot score {name} on {photo.name}: {error}") from error
-            with writing(path) as file:
-                file.write(
-                    encode(
+            with replacing(path) as partial:
+                partial.write_text(
+                    json.dumps(
                         {"stamp": stamp, "scores": {kind: _plain(asdict(one)) for kind, one in found.items()}}
                     )
                 )

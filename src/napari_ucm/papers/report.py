@@ -1,10 +1,11 @@
 """The tables and figures of the experiments, with the published figures beside ours."""
 
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from ..io.write.json_text import encode, writing
+from ..core.atomic import replacing
 from ..metrics.figures import consistency_figure, precision_recall_figure, save_figure
 from ..metrics.summary import Summary
 from .rows import ROWS
@@ -78,14 +79,14 @@ class Report:
 
     def write(self, folder: Path) -> None:
         """`tables.md`, `results.json` and the figures that there are rows for."""
-        with writing(folder / "tables.md") as file:
-            file.write(f"{self!r}\n".encode())
+        with replacing(folder / "tables.md") as partial:
+            partial.write_text(f"{self!r}\n", "utf-8")
         plain = {
             name: {kind: one.to_dict() for kind, one in kinds.items()}
             for name, kinds in self.summaries.items()
         }
-        with writing(folder / "results.json") as file:
-            file.write(encode({"version": 1, "part": self.part, "rows": plain}))
+        with replacing(folder / "results.json") as partial:
+            partial.write_text(json.dumps({"version": 1, "part": self.part, "rows": plain}))
         before_and_after = {
             title: self._with_people(kinds[kind])
             for name, kinds in self.summaries.items()

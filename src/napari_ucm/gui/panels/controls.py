@@ -113,7 +113,7 @@ def form(*widgets: Widget) -> Container:
     container = _tight(Container(widgets=widgets))
     for widget in widgets:
         if widget.label and (label := widget.native.parentWidget().findChild(QLabel)):
-            label.setFixedWidth(label.fontMetrics().horizontalAdvance("Channel") + 12)
+            label.setFixedWidth(label.fontMetrics().horizontalAdvance("Voxel size") + 10)
     return container
 
 
