@@ -17,7 +17,7 @@ from ..work.tasks import Errands, Runner
 from .controls import button, column, folded, form, narrow, quietly, row
 from .panel import ViewPanel
 
-FILLS = [("The cut", "cut"), ("The seeds", "seeds"), ("Objects only", "nothing")]
+FILLS = [("The cut", "cut"), ("The seeds", "seeds"), ("Nothing: objects only", "nothing")]
 MOST_TRIALS = (
     24  # of cuts, to find the one that has a given count once objects and filters have had their say
 )
@@ -63,9 +63,13 @@ class LevelPanel(ViewPanel):
         for box in (self.threshold, self.regions):
             box.native.setKeyboardTracking(False)
             box.native.setStyleSheet("QAbstractSpinBox { min-width: 100px; padding: 1px 0px; }")
-        self.threshold.max_width = self.regions.max_width = 120
+        self.threshold.max_width, self.regions.max_width = 120, 400
         self.fill = narrow(
-            ComboBox(choices=FILLS, tooltip="What fills the result, around the objects that you have made.")
+            ComboBox(
+                choices=FILLS,
+                label="Filled by",
+                tooltip="What the result is, around the objects that you have made.",
+            )
         )
         self.rule = narrow(
             ComboBox(
@@ -82,7 +86,7 @@ class LevelPanel(ViewPanel):
         self.details = column(form(row(self.threshold, Label(value="Merge"), self.rule, label="Level")))
         self.more = folded("Level", self.details, row(self.fixed, self.keep))
         super().__init__(
-            self.slider, form(row(self.regions, self.fill, self.outlines, label="Regions")), self.more
+            self.slider, form(row(self.regions, self.outlines, label="Regions"), self.fill), self.more
         )
         self.slider.changed.connect(self._slid)
         self.threshold.changed.connect(lambda value: self._set("threshold", value))
