@@ -19,7 +19,7 @@ SIDE = 480  # of the picture, in pixels
 NARROWEST_REGION = 10  # in the picture; where regions would be less, it shows only the image's middle
 WIDEST_WINDOW = 8192  # that is read for it
 NEAR = 1.25  # the factor by which the level is moved, to see what changes
-OUTLINE = (255, 214, 0)
+ON_DARK, ON_BRIGHT, BRIGHT = (255, 214, 0), (230, 0, 0), 150  # the outlines' colours
 TINTS = np.array([(0, 1, 0), (1, 0, 1), (0, 0.6, 1)])  # of the first channels, unless they are colours
 
 
@@ -27,7 +27,7 @@ TINTS = np.array([(0, 1, 0), (1, 0, 1), (0, 0.6, 1)])  # of the first channels, 
 class Card:
     """`count` and `pixels` are of all frames, and the rest of the middle one.
 
-    `doubt` is the share of the regions that would be split or merged at a slightly other level.
+    `doubt` is the share of the segmented pixels that change region at a slightly other level.
     """
 
     count: int
@@ -80,8 +80,9 @@ def doubt_of(document: Document, frame: Frame = ()) -> float:
     tree, work = document.tree(frame), document.annotations
     level = tree.threshold_for(work.regions) if work.regions is not None else work.threshold
     level = tree.suggested if level is None else level
-    finer, coarser = tree.count(level / NEAR), tree.count(level * NEAR)
-    return abs(finer - coarser) / max(finer, coarser, 1)
+    first, last = np.searchsorted(tree.heights, [level / NEAR, level * NEAR], side="right")
+    moved = int(tree.dendrogram.smaller_sizes[first:last].sum())
+    return min(moved / max(int(tree.graph.basins["size"][1:].sum()), 1), 1.0)
 
 
 def _picture(document: Document, frame: Frame, median_size: float) -> tuple[str, str]:
@@ -105,7 +106,7 @@ def _picture(document: Document, frame: Frame, median_size: float) -> tuple[str,
         channels = np.asarray(source.axes.channels(source.image, frame)[:, *slices(window)], np.float32)
         colours = _colours(channels.reshape(-1, *labels.shape), source.axes.colour, source.settings.channel)
         pixels = np.array(Image.fromarray(colours).resize((width, height), Image.Resampling.BILINEAR))
-    pixels[_edges(labels[np.ix_(rows, columns)])] = OUTLINE
+    pixels[_edges(labels[np.ix_(rows, columns)])] = ON_BRIGHT if np.median(pixels) > BRIGHT else ON_DARK
     Image.fromarray(pixels).save(file := io.BytesIO(), "JPEG", quality=70, subsampling=0)
 
     shows = [f"frame {', '.join(map(str, frame))}"] if frame else []

@@ -17,7 +17,7 @@ from ..core.arrays import Array
 from ..core.memory import free_memory
 from ..core.progress import Progress, portion, silent
 from ..core.threads import parallel_map, thread_count
-from ..detectors.guess import guess_detector
+from ..detectors.guess import Guess, guess_detector
 from ..detectors.registry import get_detector
 from ..editing.document import Document
 from ..editing.source import Source
@@ -87,11 +87,11 @@ class Job:
                 errors.append(message(error))
         return self.outcome(" ".join(dict.fromkeys(errors)), outputs=tuple(written), notes=notes, guess=guess)
 
-    def _document(self, progress: Progress) -> tuple[Document, tuple[str, ...], str]:
+    def _document(self, progress: Progress) -> tuple[Document, tuple[str, ...], Guess | None]:
         """With notes for the user, and the detector if it was guessed."""
         progress("Reading", 0)
         if self.corrected is not None:
-            return open_work(self.corrected), (f"It follows the corrections in {self.corrected.name}.",), ""
+            return open_work(self.corrected), (f"It follows the corrections in {self.corrected.name}.",), None
         file, asked = read_image(self.image.path, scene=self.image.scene), self.request.settings
         mask = None if self.mask is None else read_labels(self.mask)
         try:
@@ -106,9 +106,7 @@ class Job:
             )
         source, looks = _with_detector(source)
         document = segment_source(source, Limits(store=self.store), progress)
-        guess = "" if asked.detector else document.source.settings.detector or ""
-        if guess:
-            notes.append(f"{looks}The detector is {guess}; --detector names another.")
+        guess = None if asked.detector else Guess(document.source.settings.detector or "", {}, looks)
         return document, tuple(notes), guess
 
     def _write(
@@ -142,7 +140,7 @@ class Job:
 
 
 def _with_detector(source: Source) -> tuple[Source, str]:
-    """If the settings name no detector, the one that the pixels suggest, with a sentence that says so."""
+    """If the settings name no detector, the one that the pixels suggest, and what they look like."""
     settings = source.settings
     if settings.detector is not None or settings.options.get("nuclei") is not None:
         return source, ""
@@ -152,7 +150,7 @@ def _with_detector(source: Source) -> tuple[Source, str]:
         get_detector(guess.detector, **settings.options)
     except ValueError:  # the user's options are meant for the plain default
         return source, ""
-    return replace(source, settings=settings), f"It looks like {guess.words}. "
+    return replace(source, settings=settings), guess.words
 
 
 def _all_frames(document: Document, progress: Progress) -> Any:

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+from ..detectors.guess import Guess
+
 
 @dataclass(frozen=True)
 class Outcome:
@@ -22,7 +24,7 @@ class Outcome:
     error : str
     scene : int or None
         Which image of the file it is, if that holds several.
-    guess : str
+    guess : Guess or None
         The detector that was chosen for the image, if the settings name none.
     """
 
@@ -32,7 +34,7 @@ class Outcome:
     notes: tuple[str, ...] = ()
     error: str = ""
     scene: int | None = None
-    guess: str = ""
+    guess: Guess | None = None
 
     @property
     def name(self) -> str:
@@ -47,7 +49,7 @@ def summary_of(outcomes: Sequence[Outcome], out: Path) -> str:
     for status in ("ignored", "failed"):
         if names := [outcome.name for outcome in outcomes if outcome.status == status]:
             lines.append(f"{status.capitalize()}: {', '.join(names)}")
-    if len(guesses := Counter(outcome.guess for outcome in outcomes if outcome.guess)) > 1:
+    if len(guesses := Counter(outcome.guess.detector for outcome in outcomes if outcome.guess)) > 1:
         listed = ", ".join(f"{name} for {count}" for name, count in guesses.most_common())
         lines.append(f"The images got different detectors: {listed}. Name one if they are to be compared.")
     return "\n".join(lines)

@@ -1,6 +1,7 @@
 """The report of a batch: one HTML file that runs no script and loads nothing."""
 
 import statistics
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from html import escape
 from importlib.metadata import version
@@ -51,13 +52,17 @@ def _page(
         + "</ul>"
     )
     given = {"unit": request.unit, "mask": request.mask and request.mask.name, "scene": request.scene}
+    if request.settings.detector is None:
+        guesses = Counter(card.detector for card in cards.values()).most_common()
+        given["guesses"] = ", ".join(f"{name} for {count:,}" for name, count in guesses) or None
     others = [(name, str(value)) for name, value in given.items() if value is not None]
     yield "<h2>Settings</h2>" + _table([*described(request.settings), *others])
     if troubles:
         rows = [(one.name, f"Failed. {one.error}" if one.error else " ".join(one.notes)) for one in troubles]
         yield "<h2>Files that failed or were left out</h2>" + _table(rows)
     yield "<h2>Images</h2><p class=faint>Unusual ones come first, then the least sure, and corrected ones"
-    yield f"last. Doubt is the share of regions that merge between {1 / NEAR:g} and {NEAR:g} times the level."
+    yield f"last. Doubt is the share of pixels that change region from {1 / NEAR:g} to {NEAR:g} times the"
+    yield "level."
     yield "<main>"
     for place, (name, warnings) in enumerate(shown.items()):
         yield _figure(name, cards[name], warnings, place < MOST_PICTURES)
@@ -76,12 +81,12 @@ def _figure(name: str, card: Card, warnings: list[str], with_picture: bool) -> s
     tags = [f"<mark>{escape(warning)}</mark>" for warning in warnings]
     tags += ["<mark class=good>Corrected</mark>"] * card.corrected
     figures = f"median {card.median_size:,.0f} pixels · {card.covered:.0%} covered"
-    figures += "" if card.corrected else f" · {card.doubt:.0%} doubt"
+    doubt = "" if card.corrected else f" · {card.doubt:.0%} doubt"
     lines = [", ".join(f"{count:,} {kind}" for kind, count in card.classes.items()), *card.notes]
     lines += [f"The picture shows {card.shows}."] if card.shows and with_picture else []
     return (
         f"<figure>{picture if with_picture else ''}<figcaption><h3>{escape(name)}</h3>{' '.join(tags)}"
-        f"<p><b>{card.count:,} region{'' if card.count == 1 else 's'}</b> · {figures}"
+        f"<p><b>{card.count:,} region{'' if card.count == 1 else 's'}</b>{doubt}<p>{figures}"
         + "".join(f"<p class=faint>{escape(line)}" for line in lines if line)
         + "</figcaption></figure>"
     )

@@ -223,6 +223,12 @@ def _lines(outcome: "Outcome") -> str:
         result.append("ignored")
     elif outcome.outputs:
         result.append(f"wrote {', '.join(path.name for path in outcome.outputs)}")
+    if guess := outcome.guess:
+        result.append(
+            f"It looks like {guess.words}, so the detector is {guess.detector}."
+            if guess.words
+            else f"The detector is {guess.detector}."
+        )
     return f"{outcome.name}: " + "\n  ".join([*result, *outcome.notes])
 
 
