@@ -66,6 +66,17 @@ def test_every_scene_is_done_with_its_own_pixel_size(save):
         statuses("a.ome.tif", scene="middle")
 
 
+def test_one_of_several_alike_positions(save):
+    images = [save("x.png", seed) for seed in (1, 2)]
+    with tifffile.TiffWriter("a.ome.tif") as file:
+        for image in images:
+            file.write(image)
+    statuses("a.ome.tif")
+    statuses("a.ome.tif", scene=1)
+    np.testing.assert_array_equal(tifffile.imread("out/a.ome.tif"), [labels_of(image) for image in images])
+    np.testing.assert_array_equal(tifffile.imread("out/a_scene1.tif"), labels_of(images[1]))
+
+
 def test_a_folder_of_slices_as_one_volume(save):
     volume = np.stack([save(f"in/embryo/z{z}.png", z) for z in range(1, 12)])
     assert statuses("in/*", stacks=True) == {"embryo": "written"}

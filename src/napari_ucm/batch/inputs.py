@@ -131,12 +131,23 @@ def inputs_in(paths: Iterable[Path], scene: int | str | None = None) -> list[Inp
     for path in paths:
         if path in seen:
             continue
-        header = read_header(path)
-        scenes = [pair for pair in enumerate(header.scenes) if scene is None or scene in pair]
-        if header.scenes and not scenes:
-            raise ValueError(f"{path.name} has no scene {scene!r}. It has: {', '.join(header.scenes)}.")
-        images = [Input(path, read_header(path, number), number, name) for number, name in scenes]
-        for image in images or [Input(path, header)]:
+        for image in _scenes_of(path, scene):
             inputs.append(image)
             seen.update(image.header.files)
     return inputs
+
+
+def _scenes_of(path: Path, wanted: int | str | None) -> list[Input]:
+    header = read_header(path)
+    if not header.scenes and (wanted is None or not header.pixels):
+        return [Input(path, header)]
+    if header.scenes:
+        chosen = [pair for pair in enumerate(header.scenes) if wanted is None or wanted in pair]
+        if chosen:
+            return [Input(path, read_header(path, number), number, name) for number, name in chosen]
+        raise ValueError(f"{path.name} has no scene {wanted!r}. It has: {', '.join(header.scenes)}.")
+    if (part := read_header(path, wanted)).shape == header.shape:  # its only scene
+        return [Input(path, header)]
+    if part.pixels and isinstance(wanted, int):  # one of several alike positions
+        return [Input(path, part, wanted)]
+    raise ValueError(f"{path.name} has no scene {wanted!r}. Stage positions go by their number, from 0.")

@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Hashable
-from functools import cached_property
+from functools import cache, cached_property
 from importlib.metadata import version
 from pathlib import Path
 
@@ -35,6 +35,7 @@ class Plan:
             )
         self.stems = stems_in(request.out, self.images)
         self._files = short_names([image.path for image in self.images])
+        self._fingerprint = cache(fingerprint)  # of inputs: many scenes share a file, and many images a mask
         self._wanted_parts: dict[int, dict[Path, Record]] = {}
         self.others = [Outcome(path, "failed", error="No image was found there.") for path in found.empty]
         self.others += [Outcome(path, "ignored", notes=(reason,)) for path, reason in found.ignored.items()]
@@ -76,8 +77,8 @@ class Plan:
         self._wanted_parts.pop(index, None)
         try:
             mask, work = self._mask_of(image.path), self.output(index, "ucm")
-            recipe = json.dumps([self._recipe, mask and fingerprint(mask)], sort_keys=True)
-            content = " ".join(map(fingerprint, image.header.files))
+            recipe = json.dumps([self._recipe, mask and self._fingerprint(mask)], sort_keys=True)
+            content = " ".join(map(self._fingerprint, image.header.files))
             record = Record(path_from(request.out, image.path), content, _digest(recipe), scene=image.scene)
             corrected = None if overwrite and "ucm" in request.exports else _corrections(work, record)
             outputs = self._outputs(index, record.source, renews=overwrite or update or bool(corrected))

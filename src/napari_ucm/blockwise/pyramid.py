@@ -41,7 +41,6 @@ class Pyramid:
     arrays: Sequence[Any]
     strides: Sequence[tuple[int, ...]]
     block: tuple[int, ...]
-    compressor: str = ""
 
     @property
     def direct(self) -> int:

@@ -1,6 +1,9 @@
 """The entry point: `napari-ucm [IMAGE]`, and its subcommands."""
 
+import atexit
+import gc
 import sys
+import threading
 
 import typer
 
@@ -9,6 +12,8 @@ from .evaluate import evaluate
 from .experiments import experiments
 from .segment import segment
 from .view import view
+
+START_SECONDS = 2
 
 COMMANDS = {
     command.__name__.rstrip("_"): command
@@ -25,8 +30,19 @@ for name, command in COMMANDS.items():
     app.command(name)(command)
 
 
+def _start_and_exit_quickly() -> None:
+    """Searching newly imported libraries for garbage, and again at exit, takes a quarter of a short run."""
+    gc.disable()
+    timer = threading.Timer(START_SECONDS, gc.enable)
+    timer.daemon = True
+    timer.start()
+    atexit.register(gc.freeze)
+
+
 def main(arguments: list[str] | None = None) -> None:
-    arguments = sys.argv[1:] if arguments is None else arguments
+    if arguments is None:  # the process is ours
+        arguments = sys.argv[1:]
+        _start_and_exit_quickly()
     if not arguments or arguments[0] not in {"-h", "--help", *COMMANDS}:
         arguments = ["view", *arguments]
     try:

@@ -25,8 +25,12 @@ def is_lazy(array: Any) -> bool:
 
 def zarr_folder(array: Any) -> Path | None:
     """Where a Zarr array on disk is kept. None for any other array."""
-    root = getattr(getattr(array, "store", None), "root", None)
-    return root / array.path if isinstance(root, Path) else None
+    store = getattr(array, "store", None)
+    if (
+        "file" in np.ravel(getattr(getattr(store, "fs", None), "protocol", ())).tolist()
+    ):  # as Dask opens a path
+        return Path(array.store.path, array.path)
+    return root / array.path if isinstance(root := getattr(store, "root", None), Path) else None
 
 
 class _Sliced:
