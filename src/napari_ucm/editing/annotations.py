@@ -168,7 +168,7 @@ class Annotations:
         if self._unannounced is not None:
             yield
             return
-        self._unannounced = changed = set()
+        self._unannounced = changed = set[str]()
         try:
             yield
         finally:

@@ -121,8 +121,8 @@ class Document(FrameLayout):
     def cut(self, frame: Frame = ()) -> Labelling:
         """At the level, with no objects on it."""
         tree, work = self.tree(frame), self.annotations
-        by_height = work.best is None or (work.threshold, work.regions) != (None, None)
-        table = tree.table(work.threshold, work.regions) if by_height else best_table(tree, work.best)
+        best = work.best if (work.threshold, work.regions) == (None, None) else None
+        table = tree.table(work.threshold, work.regions) if best is None else best_table(tree, best)
         return laid_over_cut(Labelling(table), self.objects(frame, "shelved"))
 
     def objects(
@@ -232,7 +232,7 @@ class Document(FrameLayout):
             settings,
             axes="".join(letter for letter in axes.letters if letter not in places),
             slices=False,
-            spacing=axes.frame_spacing(settings.spacing),
+            spacing=settings.spacing and self.tree(frame).spacing,
         )
         image = source.image[tuple(places.get(letter, slice(None)) for letter in axes.letters)]
         return replace(

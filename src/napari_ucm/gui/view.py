@@ -89,7 +89,7 @@ class View:
         self._has_layer = True
         self.overlay, self._features = Overlay(self), Features(self)
         self.seeding, self.pointer = Seeding(self), Pointer(self)
-        self._links = [(self.viewer.dims.events.point, self._follow_frame)]
+        self._links: list[tuple[Any, Any]] = [(self.viewer.dims.events.point, self._follow_frame)]
         self._links += [(self.viewer.layers.events.removed, self._layer_removed)]
         if image_layer is not None:
             setattr(image_layer, _OWNER, self)
@@ -486,7 +486,8 @@ class View:
             event.disconnect(slot)
         self.builder.cancel()
         self.drawing.forget()
-        for part in (self.pointer, self.seeding, self.overlay, self._features, *self._kept):
+        parts: list[Any] = [self.pointer, self.seeding, self.overlay, self._features, *self._kept]
+        for part in parts:
             part.close()
         self._kept.clear()
         for layer in (self.image_layer, *self.layers):

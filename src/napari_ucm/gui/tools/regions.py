@@ -75,7 +75,7 @@ class Merge(Tool):
         first, self._first = self._waiting, None
         if button == 1 and first is None:
             self._first = pixel
-        elif button == 1:
+        elif button == 1 and first is not None:
             self.view.editor.merge([first, pixel])
 
     def drag(self, path: Array, modifiers: set[str]) -> None:

@@ -34,7 +34,7 @@ def _packed(array: Array) -> Any:
     from imagecodecs import zstd_encode
 
     np.save(buffer := io.BytesIO(), np.ascontiguousarray(array), allow_pickle=False)
-    return zstd_encode(buffer.getbuffer(), level=1)
+    return zstd_encode(buffer.getvalue(), level=1)
 
 
 def holds(archive: zipfile.ZipFile, name: str) -> bool:
