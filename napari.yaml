@@ -12,6 +12,12 @@ contributions:
     - id: napari-ucm.read_work
       title: Open saved work
       python_name: napari_ucm.gui.plugin.readers:work_reader
+    - id: napari-ucm.read_image
+      title: Open an image with its axes, channels and voxel size
+      python_name: napari_ucm.gui.plugin.image_reader:get_reader
+    - id: napari-ucm.write
+      title: Export labels
+      python_name: napari_ucm.gui.plugin.writers:write
     - id: napari-ucm.read_berkeley
       title: Open Berkeley ground truth or a ucm2 map
       python_name: napari_ucm.gui.plugin.berkeley_reader:get_reader
@@ -37,6 +43,48 @@ contributions:
       filename_patterns: ["*.ucm"]
     - command: napari-ucm.read_berkeley
       filename_patterns: ["*.mat", "*.seg"]
+    - command: napari-ucm.read_image
+      accepts_directories: true
+      filename_patterns: [
+        "*.tif", "*.tiff", "*.btf", "*.tf8", "*.tf2", "*.lsm", "*.stk", "*.svs", "*.qptiff", "*.ndpi",
+        "*.scn", "*.png", "*.jpg", "*.jpeg", "*.jfif", "*.jp2", "*.bmp", "*.gif", "*.webp", "*.avif",
+        "*.pgm", "*.ppm", "*.pbm", "*.heic", "*.heif", "*.npy", "*.zarr", "*.czi", "*.nd2", "*.lif",
+        "*.mrc", "*.mrcs", "*.map", "*.rec", "*.st", "*.mrc.gz", "*.map.gz", "*.h5", "*.hdf5", "*.hdf",
+        "*.he5", "*.nii", "*.nii.gz", "*.nrrd", "*.nhdr"
+      ]
+  writers:
+    - command: napari-ucm.write
+      display_name: Labels as TIFF with voxel size
+      layer_types: [labels]
+      filename_extensions: [.tif, .tiff]
+    - command: napari-ucm.write
+      display_name: Labels as OME-Zarr
+      layer_types: [labels]
+      filename_extensions: [.zarr]
+    - command: napari-ucm.write
+      display_name: Region table
+      layer_types: [labels]
+      filename_extensions: [.csv]
+    - command: napari-ucm.write
+      display_name: COCO JSON
+      layer_types: [labels]
+      filename_extensions: [.json]
+    - command: napari-ucm.write
+      display_name: YOLO segmentation
+      layer_types: [labels]
+      filename_extensions: [.txt]
+    - command: napari-ucm.write
+      display_name: QuPath GeoJSON
+      layer_types: [labels]
+      filename_extensions: [.geojson]
+    - command: napari-ucm.write
+      display_name: ImageJ ROIs
+      layer_types: [labels]
+      filename_extensions: [.zip]
+    - command: napari-ucm.write
+      display_name: Meshes
+      layer_types: [labels]
+      filename_extensions: [.ply, .obj, .stl]
   sample_data:
     - command: napari-ucm.sample_photo
       key: photo

@@ -103,7 +103,11 @@ def _metadata(name: str, letters: str, geometry: Geometry, strides: list[tuple[i
 
 
 def may_replace(path: Path) -> bool:
+    return path.is_dir() and (is_empty(path) or holds_labels(path))
+
+
+def holds_labels(path: Path) -> bool:
     try:
-        return is_empty(path) or "image-label" in about(zarr.open_group(path, mode="r"))
+        return "image-label" in about(zarr.open_group(path, mode="r"))
     except (OSError, ValueError):
         return False

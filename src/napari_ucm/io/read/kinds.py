@@ -28,6 +28,7 @@ UNREADABLE_SUFFIXES = (
     *(".dm3", ".dm4", ".ser", ".emd", ".dcm", ".mha", ".mhd", ".mrxs", ".vms", ".bif", ".isyntax", ".npz"),
     *(".dng", ".cr2", ".cr3", ".nef", ".arw", ".psd", ".exr", ".jxl", ".fits", ".avi", ".mp4", ".mov"),
 )
+LABEL_NAMES = ("label", "labels", "segmentation", "neuron_ids")  # of a data set in a file
 Kind = Literal["image", "unreadable", "other"]
 
 

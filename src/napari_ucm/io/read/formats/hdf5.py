@@ -12,10 +12,10 @@ import numpy as np
 from ....core.lazy import READ_PIXELS, grouped
 from ....image.axes import SPACE, letters_for
 from ....image.geometry import Geometry
+from ..kinds import LABEL_NAMES
 from ..scenes import Contents, Level, Scene
 
-USUAL_IMAGES = ("raw", "image", "data", "exported_data")
-USUAL_LABELS = ("label", "labels", "segmentation", "neuron_ids")
+IMAGE_NAMES = ("raw", "image", "data", "exported_data")
 
 
 @contextmanager
@@ -29,7 +29,7 @@ def contents(path: Path, labels: bool) -> Iterator[Contents]:
 
         file.visititems(note)
         ends = [name.rpartition("/")[2].lower() for name in names]
-        usual = [ends.index(name) for name in (USUAL_LABELS if labels else USUAL_IMAGES) if name in ends]
+        usual = [ends.index(name) for name in (LABEL_NAMES if labels else IMAGE_NAMES) if name in ends]
         yield Contents(names, lambda index: _scene(file[names[index]]), default=usual[0] if usual else 0)
 
 
