@@ -2,10 +2,14 @@
 
 import json
 import shutil
+import struct
 import zipfile
 from pathlib import Path
 
 import imageio.v3 as iio
+import mrcfile
+import nibabel
+import nrrd
 import numpy as np
 import pytest
 import tifffile
@@ -54,10 +58,25 @@ READERS = {
         ),
         read_truth,
     ),
+    "bad.plain.mat": (
+        lambda path: savemat(path, {"groundTruth": np.array([[{"Segmentation": PIXELS[0]}] * 2])}),
+        read_truth,
+    ),
+    "bad.mrc": (lambda path: mrcfile.write(path, PIXELS.astype(np.int8)), ucm.read_image),
+    "bad.nii": (lambda path: nibabel.Nifti1Image(PIXELS, np.eye(4)).to_filename(path), ucm.read_image),
+    "bad.nrrd": (lambda path: nrrd.write(str(path), PIXELS), ucm.read_image),
+    "bad.npy": (lambda path: np.save(path, PIXELS), ucm.read_image),
     "bad.json": (lambda path: shutil.copy(TESTS / "io/settings_v1.json", path), ucm.load_settings),
     "bad.ucm": (unpacked(TESTS / "io/version-1.ucm"), ucm.load),
     "bad.ucmdetector": (unpacked(next(TESTS.rglob("*.ucmdetector"))), load_detector),
 }
+
+
+def test_a_mat_file_that_declares_a_billion_cells_is_refused(tmp_path):
+    savemat(path := tmp_path / "bad.mat", {"segs": np.array([[PIXELS[0], PIXELS[0, 1:]]], object)})
+    path.write_bytes(path.read_bytes().replace(struct.pack("<2i", 1, 2), struct.pack("<2i", 1, 10**9), 1))
+    with pytest.raises(ValueError, match=r"bad\.mat.*declares 1,000,000,000 cells"):
+        read_truth(path)
 
 
 @pytest.mark.filterwarnings("ignore")  # the libraries' own remarks on damage

@@ -8,9 +8,13 @@ import tifffile
 from dask.callbacks import Callback
 from PIL import Image
 
-from napari_ucm import Settings
-from napari_ucm.io.read import image_file, tiff
-from napari_ucm.io.read.images import list_images, read_image, read_labels, write_labels
+from napari_ucm import Settings, read_image, read_labels
+from napari_ucm.image.geometry import Geometry
+from napari_ucm.io.read import image_file
+from napari_ucm.io.read.images import list_scenes
+from napari_ucm.io.read.kinds import list_folder, list_images
+from napari_ucm.io.write import tiff
+from napari_ucm.io.write.labels import write_labels
 
 random = np.random.default_rng(0)
 STACK = random.integers(0, 4000, (5, 20, 30)).astype(np.uint16)
@@ -104,8 +108,9 @@ def test_several_images_stack_if_they_are_alike(tmp_path):
         tifffile.imwrite(tmp_path / "a.tif", plane, append=True)
     assert np.array_equal(read_image(tmp_path / "a.tif").data, STACK)
     tifffile.imwrite(tmp_path / "a.tif", RGB, append=True)
-    with pytest.raises(ValueError, match="6 different images"):
-        read_image(tmp_path / "a.tif")
+    assert len(list_scenes(tmp_path / "a.tif")) == 6
+    assert "Scene 0 of 6" in read_image(tmp_path / "a.tif").notes[0]
+    assert np.array_equal(read_image(tmp_path / "a.tif", scene=5).data, RGB)
 
 
 def test_pictures_look_as_they_do_on_screen(tmp_path):
@@ -169,6 +174,7 @@ def test_too_large_for_memory_is_lazy_or_refused(tmp_path, monkeypatch):
     np.save(tmp_path / "a.npy", STACK)
     Image.fromarray(RGB).save(tmp_path / "a.png")
     monkeypatch.setattr(image_file, "free_memory", lambda: 4000)
+    monkeypatch.setattr(image_file, "ALWAYS_FITS", 0)
     for name in ("plain.tif", "tiled.tif", "a.npy"):
         lazy = read_image(tmp_path / name).data
         assert isinstance(lazy, dask.array.Array)
@@ -186,6 +192,15 @@ def test_a_folder_is_listed_in_natural_order_without_junk(tmp_path):
     assert [path.name for path in list_images(tmp_path)] == ["a2.tif", "a10.PNG", "B1.jpg", "c.ome.zarr"]
 
 
+def test_every_file_of_a_folder_has_a_kind(tmp_path):
+    kinds = {"a.h5": "image", "b.nii.gz": "image", "c.NRRD": "image", "d.oib": "unreadable", "e_seg.npy": "other"}
+    for name in kinds:
+        (tmp_path / name).touch()
+    assert {path.name: kind for path, kind in list_folder(tmp_path).items()} == kinds
+    with pytest.raises(ValueError, match=r"d\.oib: \.oib is not supported"):
+        read_image(tmp_path / "d.oib")
+
+
 @pytest.mark.parametrize("largest", [3, 90_000, 2**31 + 5, 2**40])
 @pytest.mark.parametrize(
     ("shape", "axes", "unit"),
@@ -199,13 +214,13 @@ def test_a_folder_is_listed_in_natural_order_without_junk(tmp_path):
 def test_labels_come_back_with_their_geometry(tmp_path, largest, shape, axes, unit):
     labels = random.integers(0, 2, shape) * largest
     for given in (labels, dask.array.from_array(labels, 2)):
-        write_labels(tmp_path / "a.tif", given, axes, (2, 0.5, 0.325), unit)
+        write_labels(tmp_path / "a.tif", given, axes, Geometry().given(axes, (2, 0.5, 0.325), unit))
         assert described(tmp_path / "a.tif") == (shape, axes, (2, 0.5, 0.325), unit)
         assert np.array_equal(tifffile.imread(tmp_path / "a.tif"), labels)
 
 
 def test_imagej_finds_the_voxel_size(tmp_path):
-    write_labels(tmp_path / "a.tif", STACK, "ZCYX", (2, 0.5, 0.25), "µm")
+    write_labels(tmp_path / "a.tif", STACK, "ZCYX", Geometry().given("ZYX", (2, 0.5, 0.25), "µm"))
     with tifffile.TiffFile(tmp_path / "a.tif") as tiff:
         assert tiff.imagej_metadata.items() >= {"slices": 5, "spacing": 2, "unit": "um"}.items()
         assert tiff.pages.first.resolution == (4, 2)
@@ -252,7 +267,7 @@ def test_a_lazy_slide_is_written_a_row_of_chunks_at_a_time(tmp_path, monkeypatch
     monkeypatch.setattr(tiff, "TILE", 16)
     labels, sizes = np.arange(np.prod(shape), dtype=np.uint16).reshape(shape), []
     with Callback(start=lambda graph: sizes.append(len(graph))):
-        write_labels(tmp_path / "a.tif", dask.array.from_array(labels, 32), axes, (0.5, 0.25), "um")
+        write_labels(tmp_path / "a.tif", dask.array.from_array(labels, 32), axes, Geometry().given("YX", (0.5, 0.25), "um"))
     assert len(sizes) == 3 * labels[..., 0, 0].size
     assert np.array_equal(tifffile.imread(tmp_path / "a.tif"), labels)
     assert described(tmp_path / "a.tif") == (shape, axes, (0.5, 0.25), "µm")

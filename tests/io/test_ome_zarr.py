@@ -1,4 +1,5 @@
 import json
+import pickle
 
 import dask.array as da
 import numpy as np
@@ -6,8 +7,10 @@ import pytest
 import zarr
 
 import napari_ucm as ucm
-from napari_ucm.io.ome_zarr import read_ome_zarr, write_ome_labels
-from napari_ucm.io.read.images import read_image
+from napari_ucm.io.ome_zarr import read_ome_zarr
+from napari_ucm.image.geometry import Geometry
+from napari_ucm.io.read.images import list_scenes, read_image
+from napari_ucm.io.write.labels import write_labels
 
 
 def labels_of(shape):
@@ -16,7 +19,7 @@ def labels_of(shape):
 
 def test_labels_get_a_pyramid_with_voxel_sizes(tmp_path):
     labels, path = labels_of((5, 1100, 37)), tmp_path / "cells.ome.zarr"
-    write_ome_labels(path, da.from_array(labels, (2, 300, 20)), "ZYX", (1.0, 0.5, 0.5), "µm")
+    write_labels(path, da.from_array(labels, (2, 300, 20)), "ZYX", Geometry().given("ZYX", (1.0, 0.5, 0.5), "µm"))
     about = json.loads((path / ".zattrs").read_text())
     image = about["multiscales"][0]
     assert about["image-label"]["version"] == image["version"] == "0.4"
@@ -28,11 +31,12 @@ def test_labels_get_a_pyramid_with_voxel_sizes(tmp_path):
     file = read_image(path)
     assert (file.axes, file.spacing, file.unit) == ("ZYX", (1.0, 0.5, 0.5), "µm")
     assert read_ome_zarr(path, level=2).spacing == (2, 2, 2)
+    assert read_ome_zarr(path, level=2).geometry.in_file("YX", (275, 10)) == ((0, 0), (4, 4), (1100, 37))
 
 
 def test_axes_are_put_in_the_standard_order_and_time_is_never_reduced(tmp_path):
     labels = labels_of((600, 3, 20))
-    write_ome_labels(tmp_path / "a.zarr", labels, "XTCY", (2.0, 3.0))
+    write_labels(tmp_path / "a.zarr", labels, "XTCY", Geometry({"X": 2.0, "Y": 3.0}))
     file = read_ome_zarr(tmp_path / "a.zarr")
     assert (file.axes, file.spacing, file.unit) == ("TYX", (3.0, 2.0), None)
     np.testing.assert_array_equal(file.data, labels.transpose(1, 2, 0))
@@ -47,11 +51,11 @@ def test_a_cancelled_write_leaves_the_earlier_labels_and_nothing_else(tmp_path):
             raise KeyboardInterrupt
 
     path = tmp_path / "a.zarr"
-    write_ome_labels(path, np.full((4, 5), 1))
+    write_labels(path, np.full((4, 5), 1))
     with pytest.raises(KeyboardInterrupt):
-        write_ome_labels(path, np.full((4, 5), 2), progress=cancel)
+        write_labels(path, np.full((4, 5), 2), progress=cancel)
     assert (np.asarray(read_ome_zarr(path).data) == 1).all()
-    write_ome_labels(path, np.full((4, 5), 3))
+    write_labels(path, np.full((4, 5), 3))
     assert (np.asarray(read_ome_zarr(path).data) == 3).all()
     assert list(tmp_path.iterdir()) == [path]
 
@@ -71,7 +75,7 @@ def make_image(path, version, axes, shape, scale=None, **more):
 def test_an_image_is_never_overwritten(tmp_path):
     path = make_image(tmp_path / "a.zarr", "0.3", ["y", "x"], (4, 5))
     with pytest.raises(FileExistsError, match="other than OME-Zarr labels"):
-        write_ome_labels(path, np.ones((4, 5), int))
+        write_labels(path, np.ones((4, 5), int))
     np.testing.assert_array_equal(read_ome_zarr(path).data, labels_of((4, 5)))
 
 
@@ -97,7 +101,7 @@ def test_the_first_image_of_a_converted_file_loses_its_axes_of_length_1(tmp_path
         make_image(tmp_path / "a.zarr" / series, "0.2", None, (1, 2, 1, 4, 5))
     file = read_image(tmp_path / "a.zarr")
     assert (file.axes, file.data.shape, file.spacing) == ("CYX", (2, 4, 5), None)
-    assert "several images" in file.notes[0]
+    assert "Scene 0 of 2" in file.notes[0]
 
 
 def test_a_bare_array_opens(tmp_path):
@@ -105,7 +109,7 @@ def test_a_bare_array_opens(tmp_path):
     np.testing.assert_array_equal(read_image(tmp_path / "a.zarr").data, labels_of((4, 5)))
 
 
-@pytest.mark.parametrize(("about", "message"), [({"plate": {}}, "plate"), ({}, "not an OME-Zarr image")])
+@pytest.mark.parametrize(("about", "message"), [({"plate": {}}, "no image"), ({}, "not an OME-Zarr image")])
 def test_other_groups_are_named(tmp_path, about, message):
     zarr.create_group(tmp_path / "a.zarr", attributes=about)
     with pytest.raises(ValueError, match=message):
@@ -122,3 +126,50 @@ def test_labels_lie_where_their_image_does(tmp_path):
     for path in (outcome.outputs[0], tmp_path / "again.zarr"):
         (level,) = json.loads((path / ".zattrs").read_text())["multiscales"][0]["datasets"]
         assert level["coordinateTransformations"] == [{"type": "scale", "scale": [0.5, 1]}, steps[1]]
+
+
+def test_labels_of_a_movie_keep_its_time_step_and_its_units(tmp_path):
+    units = {"t": "second", "z": "micrometer", "y": "nanometer", "x": "nanometer"}
+    axes = [{"name": name, "type": "time" if name == "t" else "space", "unit": units[name]} for name in units]
+    file = read_image(make_image(tmp_path / "a.zarr", "0.4", axes, (2, 3, 4, 5), [60, 0.04, 8, 8]))
+    ucm.export(tmp_path / "b.zarr", file.data, axes=file.axes, geometry=file.geometry)
+    (image,) = json.loads((tmp_path / "b.zarr/.zattrs").read_text())["multiscales"]
+    assert image["axes"] == axes
+    assert image["datasets"][0]["coordinateTransformations"] == [{"type": "scale", "scale": [60, 0.04, 8, 8]}]
+
+
+def test_nested_chunks_that_the_metadata_does_not_mention_are_found(tmp_path):
+    group, pixels = zarr.create_group(tmp_path / "a.zarr", zarr_format=2), labels_of((1, 1, 1, 4, 5))
+    group.create_array("0", data=pixels, chunk_key_encoding={"name": "v2", "separator": "/"})
+    group.attrs["multiscales"] = [{"version": "0.2", "datasets": [{"path": "0"}]}]
+    about = json.loads((tmp_path / "a.zarr/0/.zarray").read_text())
+    del about["dimension_separator"]
+    (tmp_path / "a.zarr/0/.zarray").write_text(json.dumps(about))
+    data = pickle.loads(pickle.dumps(read_image(tmp_path / "a.zarr").data))
+    np.testing.assert_array_equal(data, pixels[0, 0, 0])
+
+
+def test_a_newer_version_is_refused_as_such(tmp_path):
+    about = {"ome": {"version": "0.6.dev2", "multiscales": [{"coordinateSystems": [], "datasets": []}]}}
+    zarr.create_group(tmp_path / "a.zarr", attributes=about)
+    with pytest.raises(ValueError, match=r"OME-Zarr 0\.6\.dev2, and only 0\.1 to 0\.5"):
+        read_image(tmp_path / "a.zarr")
+
+
+def test_each_field_of_a_plate_is_a_scene(tmp_path):
+    path, wells = tmp_path / "plate.zarr", {"A/1": (4, 5), "B/2": (6, 7)}
+    plate = zarr.create_group(path, zarr_format=2, attributes={"plate": {"wells": [{"path": w} for w in wells]}})
+    for well, shape in wells.items():
+        plate.create_group(well, attributes={"well": {"images": [{"path": "0"}]}})
+        make_image(path / well / "0", "0.3", ["y", "x"], shape)
+    assert list_scenes(path) == ("A/1/0", "B/2/0")
+    for file in (*(read_image(path, scene=scene) for scene in (1, "B/2", "B/2/0")), read_image(path / "B/2")):
+        np.testing.assert_array_equal(file.data, labels_of((6, 7)))
+
+
+def test_a_relative_path_survives_a_change_of_folder(tmp_path, monkeypatch):
+    make_image(tmp_path / "a.zarr", "0.3", ["y", "x"], (4, 5))
+    monkeypatch.chdir(tmp_path)
+    data = read_image("a.zarr").data
+    monkeypatch.chdir(tmp_path.parent)
+    np.testing.assert_array_equal(data, labels_of((4, 5)))

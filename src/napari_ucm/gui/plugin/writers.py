@@ -22,8 +22,7 @@ def write(path: str, data: Any, options: dict[str, Any]) -> list[str]:
         export(path, view)
         return [path]
     layer = shown if shown is not None and shown.data is data else _layer_of(data, options)
-    if (axes := named_axes(layer) or assumed_axes(layer)) is None:
-        raise ValueError("Name the layer's axes first, by setting its axis labels to T, Z, Y and X.")
+    axes = named_axes(layer) or assumed_axes(layer) or "IQZYX"[-layer.ndim :]  # I and Q have no meaning
     table, names = layer.features, None
     if {"index", "class"} <= set(table.columns):
         names = dict(table[["index", "class"]].dropna().itertuples(index=False))

@@ -117,7 +117,9 @@ def _naming(path: Path) -> Iterator[None]:
     except PermissionError:
         raise
     except Exception as error:  # each decoder has its own kinds of error for a damaged file
-        cause = str(error) or f"it is damaged ({type(error).__name__})."
+        cause = str(error)
+        if type(error) is not ValueError:
+            cause = f"it is damaged, cut short or of another format ({type(error).__name__}: {error})."
         if isinstance(error, ModuleNotFoundError) and error.name in EXTRA_MODULES:
             cause = f'{suffix_of(path)} files need an extra: pip install "napari-ucm[formats]"'
         raise ValueError(f"Cannot read {path}: {cause}") from error

@@ -3,8 +3,10 @@
 import re
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -33,20 +35,20 @@ def numbered_files(folder: Path) -> tuple[list[Path], str]:
     return paths, "T" if is_time else "Z"
 
 
+def _slice(read: Callable[[Path], ImageFile], first: str, shape: tuple[int, ...], dtype: Any, path: Path) -> Array:
+    data = np.asarray(read(path).data)
+    if (data.shape, data.dtype) != (shape, dtype):
+        raise ValueError(
+            f"{path.name} is {data.dtype} of shape {data.shape}, but {first} is {dtype} of shape {shape}."
+        )
+    return data
+
+
 def read_slices(folder: Path, read: Callable[[Path], ImageFile], lazy: bool) -> ImageFile:
     paths, letter = numbered_files(folder)
     first = read(paths[0])
     shape, dtype = first.data.shape, first.data.dtype
-
-    def pixels(path: Path) -> Array:
-        data = np.asarray(read(path).data)
-        if (data.shape, data.dtype) != (shape, dtype):
-            raise ValueError(
-                f"{path.name} is {data.dtype} of shape {data.shape}, unlike {paths[0].name}, "
-                f"which is {dtype} of shape {shape}."
-            )
-        return data
-
+    pixels = partial(_slice, read, paths[0].name, shape, dtype)
     if lazy or not fits_in_memory((len(paths), *shape), dtype):
         import dask.array
 

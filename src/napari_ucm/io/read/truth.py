@@ -1,5 +1,6 @@
 """Berkeley's files: ground truth as .mat or .seg, and results as `ucm2` or `segs` in a .mat."""
 
+import io
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -9,6 +10,7 @@ import numpy as np
 from ...core.arrays import MOST_PIXELS, Array, as_labels
 from ...core.atomic import PathLike
 from .images import labels_of, read_label_file
+from .matlab import checked
 
 MAT_VARIABLES = ("groundTruth", "ucm2", "segs")
 
@@ -48,7 +50,7 @@ def read_mat(path: PathLike) -> tuple[str, list[Array]]:
     """Which of `MAT_VARIABLES` the file holds, and its label images or its one double-size map."""
     from scipy.io import loadmat
 
-    found = _decoded(path, lambda file: loadmat(file, variable_names=MAT_VARIABLES))
+    found = _decoded(path, lambda file: loadmat(io.BytesIO(checked(file.read())), variable_names=MAT_VARIABLES))
     variable = next((name for name in MAT_VARIABLES if name in found), None)
     if variable is None:
         raise ValueError(f"{path} has none of the variables {', '.join(MAT_VARIABLES)}.")

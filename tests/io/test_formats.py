@@ -1,0 +1,160 @@
+"""Each format of the `formats` extra beside its own library, and folders of slices."""
+
+import json
+import pickle
+import sys
+
+import czifile
+import h5py
+import liffile
+import mrcfile
+import nd2
+import nibabel
+import nrrd
+import numpy as np
+import pi_heif
+import pytest
+import tifffile
+from PIL import Image, ImageOps
+
+import napari_ucm as ucm
+from napari_ucm.io.read.images import list_scenes
+
+VOLUME = np.random.default_rng(0).integers(0, 4000, (5, 6, 7)).astype(np.int16)
+
+
+def czi_scene(path):
+    if not hasattr(czifile, "CziImage"):
+        return czifile.imread(str(path)).squeeze()[1]
+    return czifile.imread(path, scene=1).squeeze()
+
+
+def hdf5_raw(path):
+    with h5py.File(path) as file:
+        return file["raw"][()]
+
+
+def upright(path):
+    pi_heif.register_heif_opener()
+    with Image.open(path) as picture:
+        return np.asarray(ImageOps.exif_transpose(picture))
+
+
+@pytest.mark.parametrize(
+    ("name", "scene", "own", "axes", "spacing", "unit"),
+    [
+        ("two_images.czi", 1, czi_scene, "ZYX", (0.3, 0.195644, 0.195644), "µm"),
+        ("cluster.nd2", None, nd2.imread, "TZCYX", (0.5, 0.167809, 0.167809), "µm"),
+        ("xz.lif", None, liffile.imread, "TCZX", (0.140279, 0.14028), "µm"),
+        ("xz.lif", "xzy", lambda path: liffile.imread(path, 1), "YCZX", (0.229062, 0.140279, 0.14028), "µm"),
+        ("EMD-3197.mrc", None, mrcfile.read, "ZYX", (11.4, 11.4, 11.4), "Å"),
+        ("plantseg_ovule.h5", None, hdf5_raw, "ZYX", (0.235, 0.15, 0.15), "µm"),
+        ("anatomical.nii", None, lambda path: nibabel.load(path).get_fdata().T, "ZYX", (2, 2, 2), "mm"),
+        ("ball.nrrd", None, lambda path: nrrd.read(str(path))[0].T, "ZYX", (1, 1, 1), None),
+        ("small.svs", None, tifffile.imread, "YXS", (0.499, 0.499), "µm"),
+        ("test.lsm", None, tifffile.imread, "YX", (0.691888, 0.691888), "µm"),
+        ("imagej_ZCYX_spots.tif", None, tifffile.imread, "ZCYX", (0.4, 0.0941345, 0.0941345), "µm"),
+        ("imagej_em_nm.tif", None, tifffile.imread, "YX", (8, 8), "nm"),
+        ("hela_rgb48.tif", None, tifffile.imread, "YXS", (0.0514931, 0.0514931), "µm"),
+        ("steinbock_img.tiff", None, tifffile.imread, "CYX", None, None),
+        ("ilastik_probabilities.tiff", None, tifffile.imread, "YXS", None, None),
+        ("e1t1_crop.tif", None, tifffile.imread, "YX", None, None),
+        ("em_sequence", None, lambda path: tifffile.imread(sorted(path.iterdir())), "ZYX", None, None),
+        ("turned.webp", None, upright, "YXS", None, None),
+        ("arrow.heic", None, upright, "YXS", None, None),
+    ],
+)
+def test_real_files_are_as_their_own_reader_gives_them(data, name, scene, own, axes, spacing, unit):
+    path = data / "formats_more" / name
+    file = ucm.read_image(path, scene=scene)
+    assert np.array_equal(file.data, own(path))
+    assert (file.axes, file.spacing, file.unit) == (axes, spacing and pytest.approx(spacing, 1e-5), unit)
+    if path.suffix != ".heic":
+        lazy = pickle.loads(pickle.dumps(ucm.read_image(path, scene=scene, lazy=True).data))
+        assert np.array_equal(lazy[1:, ::-2].compute(), file.data[1:, ::-2])
+
+
+def test_scenes_and_channels_of_real_files(data):
+    folder = data / "formats_more"
+    assert list_scenes(folder / "xz.lif") == ("xzt", "xzy", "xz")
+    assert ucm.read_image(folder / "cluster.nd2").channels == ("5-FAM/pH 9.0", "FM 4-64/2% CHAPS")
+    with h5py.File(folder / "plantseg_ovule.h5") as file:
+        assert np.array_equal(ucm.read_labels(folder / "plantseg_ovule.h5"), file["label"])
+    section = ucm.read_image(folder / "xz.lif")
+    tree = ucm.segment(section.data[0], "gradient", section.spacing, axes=section.axes[1:])
+    assert tree.cut().shape == (128, 128)
+    positions = data / "formats/181003_multi_pos_time_course_1_MMStack.ome.tif"
+    assert np.array_equal(ucm.read_image(positions, scene=1).data, ucm.read_image(positions).data[:, 1])
+
+
+@pytest.mark.filterwarnings("ignore")  # the libraries' own remarks on damage
+@pytest.mark.parametrize(
+    "name",
+    ["two_images.czi", "cluster.nd2", "xz.lif", "EMD-3197.mrc", "plantseg_ovule.h5", "anatomical.nii", "ball.nrrd"],
+)
+@pytest.mark.parametrize("share", [0.001, 0.3, 0.7])
+def test_a_file_cut_short_is_refused(data, tmp_path, name, share):
+    whole = (data / "formats_more" / name).read_bytes()
+    (tmp_path / name).write_bytes(whole[: int(share * len(whole))])
+    scene = {"xz.lif": 2, "two_images.czi": 1}.get(name)
+    with pytest.raises(ValueError, match=rf"Cannot read .*{name}: \w"):
+        ucm.read_image(tmp_path / name, scene=scene)
+
+
+def write_nifti(path):
+    image = nibabel.Nifti1Image(VOLUME.T, np.diag([0.5, 0.25, 2, 1]))
+    image.header.set_xyzt_units("micron")
+    image.to_filename(path)
+
+
+def write_nrrd(path):
+    header = {"encoding": "raw", "space dimension": 3, "space directions": np.diag([-0.5, 0.25, 2])}
+    nrrd.write(str(path), VOLUME.T, header | {"space units": ["microns"] * 3})
+
+
+def write_hdf5(path):
+    with h5py.File(path, "w") as file:
+        file["group/exported_data"] = VOLUME[None, ..., None]
+        file["group/exported_data"].attrs["axistags"] = json.dumps({"axes": [{"key": key} for key in "tzyxc"]})
+        file["group/exported_data"].attrs["element_size_um"] = np.float32([2, 0.25, 0.5])
+
+
+@pytest.mark.parametrize(
+    ("name", "write", "unit"),
+    [
+        ("a.nii.gz", write_nifti, "µm"),
+        ("a.nrrd", write_nrrd, "µm"),
+        ("a.h5", write_hdf5, "µm"),
+        ("a.rec", lambda path: mrcfile.write(path, VOLUME, voxel_size=(0.5, 0.25, 2)), "Å"),
+    ],
+)
+def test_each_size_lands_on_its_axis(tmp_path, name, write, unit):
+    write(tmp_path / name)
+    for lazy in (False, True):
+        file = ucm.read_image(tmp_path / name, lazy=lazy)
+        assert (file.name, file.axes, file.spacing, file.unit) == ("a", "ZYX", (2, 0.25, 0.5), unit)
+        assert isinstance(file.data, np.ndarray) != lazy
+        assert np.array_equal(np.asarray(file.data), VOLUME)
+
+
+def test_a_missing_extra_gives_the_line_that_installs_it(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "nd2", None)
+    monkeypatch.delitem(sys.modules, "napari_ucm.io.read.formats.nd2", raising=False)
+    (tmp_path / "a.nd2").touch()
+    with pytest.raises(ValueError, match=r'pip install "napari-ucm\[formats\]"'):
+        ucm.read_image(tmp_path / "a.nd2")
+
+
+def test_a_folder_of_slices_goes_by_number_and_has_no_gaps(tmp_path):
+    for number, plane in enumerate(VOLUME, 8):
+        tifffile.imwrite(tmp_path / f"fly3_t{number}.tif", plane)
+    (tmp_path / "Thumbs.db").touch()
+    file = ucm.read_image(tmp_path)
+    assert file.axes == "TYX"
+    assert np.array_equal(file.data, VOLUME)
+    tifffile.imwrite(tmp_path / "fly3_t10.tif", VOLUME[0, 1:])
+    with pytest.raises(ValueError, match=r"fly3_t10\.tif is int16 of shape \(5, 7\)"):
+        ucm.read_image(tmp_path)
+    (tmp_path / "fly3_t10.tif").unlink()
+    with pytest.raises(ValueError, match=r"missing after fly3_t9\.tif"):
+        ucm.read_image(tmp_path)
