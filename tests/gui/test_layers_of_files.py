@@ -1,6 +1,7 @@
 """From a file or a layer to the source and its exports: the right pixels, units and places."""
 
 import json
+from pathlib import Path
 
 import imagecodecs
 import numpy as np
@@ -9,6 +10,7 @@ import tifffile
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from napari.layers import Image, Labels
+from npe2 import PluginManifest
 from PIL import Image as Pillow
 
 import napari_ucm as ucm
@@ -30,7 +32,14 @@ from napari_ucm.gui.panels.voxel_size import VoxelSize, parsed_sizes
 
 random = np.random.default_rng(0)
 STACK = random.integers(0, 4000, (5, 20, 30)).astype(np.uint16)
-RGB = random.integers(0, 256, (20, 30, 3)).astype(np.uint8)
+RGB = random.integers(0, 256, (32, 40, 3)).astype(np.uint8)
+
+
+@pytest.fixture(autouse=True)
+def plugins(npe2pm):
+    """napari's pytest plugin switches discovery off."""
+    npe2pm.register(PluginManifest.from_distribution("napari"))
+    npe2pm.register(PluginManifest.from_file(Path(__file__).parents[2] / "napari.yaml"))
 
 
 def axes_of(layer):

@@ -71,7 +71,7 @@ def test_real_files_are_as_their_own_reader_gives_them(data, name, scene, own, a
     assert (file.axes, file.spacing, file.unit) == (axes, spacing and pytest.approx(spacing, 1e-5), unit)
     if path.suffix != ".heic":
         lazy = pickle.loads(pickle.dumps(ucm.read_image(path, scene=scene, lazy=True).data))
-        assert np.array_equal(lazy[1:, ::-2].compute(), file.data[1:, ::-2])
+        assert np.array_equal(np.asarray(lazy[1:, ::-2]), file.data[1:, ::-2])
 
 
 def test_scenes_and_channels_of_real_files(data):

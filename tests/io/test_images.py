@@ -173,7 +173,7 @@ def test_too_large_for_memory_is_lazy_or_refused(tmp_path, monkeypatch):
     tifffile.imwrite(tmp_path / "tiled.tif", STACK, tile=(16, 16), compression="zlib")
     np.save(tmp_path / "a.npy", STACK)
     Image.fromarray(RGB).save(tmp_path / "a.png")
-    monkeypatch.setattr(image_file, "free_memory", lambda: 4000)
+    monkeypatch.setattr(image_file, "free_memory", lambda: 5000)
     monkeypatch.setattr(image_file, "ALWAYS_FITS", 0)
     for name in ("plain.tif", "tiled.tif", "a.npy"):
         lazy = read_image(tmp_path / name).data

@@ -5,6 +5,8 @@ from typing import Any
 import numpy as np
 from napari.layers import Labels, Layer
 
+TRUTH_OF = "truth of"  # in a layer's metadata: the name of the image, which groups its people
+
 
 def levels_of(layer: Layer) -> list[Any]:
     return list(layer.data) if getattr(layer, "multiscale", False) else [layer.data]

@@ -1,7 +1,4 @@
-"""From an image layer and the user's choices to the source that the pipeline takes.
-
-A layer that shows one channel of a file stands for all of them: its axes, levels and channels are the stack's.
-"""
+"""From an image layer and the user's choices to the source that the pipeline takes."""
 
 import math
 from collections.abc import Sequence
@@ -27,6 +24,7 @@ from .image_layers import (
     path_of,
     stack_of,
 )
+from .layer_axes import image_levels, is_rgb, known_channels, label_axes
 from .layer_data import levels_of
 from .other_readers import described_by, misread
 from .placing import on_grid
@@ -34,72 +32,10 @@ from .placing import on_grid
 READ_WHOLE = 2**26  # pixels; a lazy layer no larger than this is simply loaded
 
 
-def image_levels(layer: Layer) -> list[Any]:
-    return stack.levels if (stack := stack_of(layer)) else levels_of(layer)
-
-
-def own_channel(layer: Layer) -> int | None:
-    return stack.channel if (stack := stack_of(layer)) and not _is_rgb(layer) else None
-
-
 def default_level(layer: Layer) -> int:
     """The finest level that is quick to segment."""
     sizes = [math.prod(level.shape[: layer.ndim]) for level in levels_of(layer)]
     return next((index for index, size in enumerate(sizes) if size <= READ_WHOLE), len(sizes) - 1)
-
-
-def _is_rgb(layer: Layer) -> bool:
-    return bool(getattr(layer, "rgb", False))
-
-
-def _samples(layer: Layer) -> str:
-    """napari shows any four samples as RGBA, but the fourth may be a channel."""
-    coarsest = levels_of(layer)[-1]
-    if not _is_rgb(layer):
-        return ""
-    path = path_of(layer)
-    is_picture = path is not None and path.suffix.lower() in (".png", ".webp", ".gif", ".bmp", ".avif")
-    return "S" if coarsest.shape[-1] == 3 or is_picture or is_alpha(coarsest[..., 3]) else "C"
-
-
-def named_axes(layer: Layer) -> str | None:
-    """The axes that the layer or its file names, if any."""
-    shape, file, noted = image_levels(layer)[0].shape, described_by(layer), layer.metadata.get(AXES_KEY)
-    samples = noted[-1] if _is_rgb(layer) and isinstance(noted, str) and noted else _samples(layer)
-    labels = "C" * bool(stack_of(layer)) + letters_for(layer.axis_labels) + samples
-    for letters in (labels, noted, file and file.axes):
-        with suppress(ValueError):
-            if isinstance(letters, str) and (letters[-1:].upper() in CHANNELS or not _is_rgb(layer)):
-                return Axes.of(shape, letters).letters
-    return None
-
-
-def assumed_axes(layer: Layer, oriented: bool = False) -> str | None:
-    """For a layer that names none: all axes are space, but for a short last one, and an oriented map's."""
-    shape = image_levels(layer)[0].shape
-    if stack_of(layer):
-        return "C" + label_letters(layer.ndim) if layer.ndim <= 3 else None
-    if oriented and len(shape) == 3:
-        return "YXC" if shape[-1] < shape[0] else "CYX"
-    if isinstance(layer, Image) and not layer.rgb and layer.ndim in (3, 4) and shape[-1] == 2 < shape[-2] - 2:
-        return label_letters(layer.ndim - 1) + "C"
-    return label_letters(layer.ndim) + _samples(layer) if layer.ndim <= 3 else None
-
-
-def channel_names(layer: Layer, letters: str) -> list[str]:
-    axes = Axes.of(image_levels(layer)[0].shape, letters)
-    count = (
-        math.prod(axes.shape) // max(math.prod(axes.label_shape), 1)
-        if axes.letters != axes.label_letters
-        else 0
-    )
-    known = _known_channels(layer, axes)
-    return list(known or (("red", "green", "blue") if axes.colour else map(str, range(count))))
-
-
-def _known_channels(layer: Layer, axes: Axes) -> tuple[str, ...]:
-    names = known.channels if (known := origin_of(layer) or described_by(layer)) else ()
-    return names if "C" in axes.letters and len(names) == axes.shape[axes.letters.index("C")] else ()
 
 
 def usable_layer(viewer: Any, layer: Image, letters: str) -> Image:
@@ -110,7 +46,7 @@ def usable_layer(viewer: Any, layer: Image, letters: str) -> Image:
             copies[0].name = f"{layer.name} as in the file"
     else:
         axes = Axes.of(image_levels(layer)[0].shape, letters)
-        if _label_axes(layer, axes) == list(range(layer.ndim - len(axes.label_letters), layer.ndim)):
+        if label_axes(layer, axes) == list(range(layer.ndim - len(axes.label_letters), layer.ndim)):
             return layer
         if layer.multiscale:
             raise ValueError(
@@ -128,24 +64,10 @@ def usable_layer(viewer: Any, layer: Image, letters: str) -> Image:
     return copies[0]
 
 
-def _label_axes(layer: Layer, axes: Axes) -> list[int]:
-    """Which of the layer's axes a labelling has."""
-    is_stack = stack_of(layer) is not None
-    if is_stack and axes.letters[0] != "C":
-        raise ValueError(
-            f"The layer shows one of several channels, so the axes start with C, unlike {axes.letters}."
-        )
-    if _is_rgb(layer) and axes.letters[-1] not in CHANNELS:
-        raise ValueError(
-            f"The layer shows its last axis as colour, so the axes end in S or C, unlike {axes.letters}."
-        )
-    return [axis for axis, letter in enumerate(axes.letters[is_stack:]) if letter not in CHANNELS]
-
-
 def layer_geometry(layer: Layer, letters: str) -> Geometry:
     """Of the finest level: what the layer's transforms say, and what its file says where they do not."""
     axes = Axes.of(image_levels(layer)[0].shape, letters)
-    transforms = geometry_of(layer, _label_axes(layer, axes))
+    transforms = geometry_of(layer, label_axes(layer, axes))
     own = Geometry.of_layer(axes.label_letters, transforms)
     if origin := origin_of(layer):
         if _is_as_made(origin.transforms, transforms) and own.sizes.keys() <= {*origin.geometry.sizes, "Z"}:
@@ -176,7 +98,7 @@ def given_spacing(layer: Layer, letters: str) -> tuple[float, ...] | None:
         return None
     with suppress(ValueError):
         axes = Axes.of(image_levels(layer)[0].shape, letters)
-        return Geometry.of_layer(axes.label_letters, geometry_of(layer, _label_axes(layer, axes))).spacing(
+        return Geometry.of_layer(axes.label_letters, geometry_of(layer, label_axes(layer, axes))).spacing(
             letters
         )
     return None
@@ -198,7 +120,7 @@ def layer_source(
     factors, corner = np.divide(full.label_shape, axes.label_shape), np.zeros(len(axes.label_shape), int)
     if crop:
         window = _visible_window(layer, levels_of(layer)[level].shape)
-        corner = np.array([window[axis].start for axis in _label_axes(layer, axes)])
+        corner = np.array([window[axis].start for axis in label_axes(layer, axes)])
         shown = [slice(None)] * bool(stack_of(layer)) + window
         data = data[
             *(slice(None) if a in CHANNELS else part for a, part in zip(axes.letters, shown, strict=True))
@@ -227,7 +149,7 @@ def layer_source(
         None if mask_layer is None else placed(mask_layer, may_be_one_frame=True),
         str(path) if path and part.shape == full.shape else None,
         origin.scene if origin else None,
-        _known_channels(layer, axes),
+        known_channels(layer, axes),
         tuple(map(placed, labels)),
     )
 
@@ -250,8 +172,8 @@ def moved_with(source: Source, layer: Layer) -> Source:
     if not letters or len(letters) > layer.ndim:
         return source
     # Channels come first in a layer that results lie on, whatever their place in the source.
-    leading = len(image_levels(layer)[0].shape) - len(letters) - _is_rgb(layer)
-    full = Axes.of(image_levels(layer)[0].shape, CHANNELS[:leading] + letters + "S" * _is_rgb(layer))
+    leading = len(image_levels(layer)[0].shape) - len(letters) - is_rgb(layer)
+    full = Axes.of(image_levels(layer)[0].shape, CHANNELS[:leading] + letters + "S" * is_rgb(layer))
     geometry = layer_geometry(layer, full.letters)
     if source.image is not None and source.axes.label_shape != full.label_shape:
         offset, step, _ = map(np.array, source.geometry.in_file(letters, full.label_shape))

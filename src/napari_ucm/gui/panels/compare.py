@@ -21,10 +21,9 @@ from ...metrics.truth import Truth
 from ...papers.ncuts import MOST_REGIONS
 from ...papers.photos import check_size
 from ..layers.geometry import geometry_of, unwrapped
-from ..layers.layer_data import finest
+from ..layers.layer_data import TRUTH_OF, finest
 from ..layers.placing import on_grid
 from ..layers.showing import add_view, new_view
-from ..plugin.berkeley_reader import TRUTH_OF
 from ..view import find_view, is_result
 from ..work.tasks import Runner
 from ..work.warm_up import warm_display

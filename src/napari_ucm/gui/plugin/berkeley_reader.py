@@ -6,8 +6,8 @@ from typing import Any
 
 from ...api.faces import Hierarchy
 from ...io.read.truth import mat_variable, read_mat, read_seg
-
-TRUTH_OF = "truth of"  # in a layer's metadata: the name of the image, which groups its people
+from ..layers.layer_data import TRUTH_OF
+from .readers import live_layers
 
 
 def get_reader(path: str | list[str]) -> Callable[[str | list[str]], list[Any]] | None:
@@ -30,8 +30,6 @@ def _layers_of(path: Path) -> list[Any]:
         return [(read_seg(path), options, "labels")]
     variable, arrays = read_mat(path)
     if variable == "ucm2":
-        from .readers import live_layers
-
         return live_layers(Hierarchy.from_ucm(arrays[0]).document, path.stem)
     role, metadata = ("truth", {TRUTH_OF: path.stem}) if variable == "groundTruth" else ("result", {})
     # Only the top one is shown, since they would hide each other.

@@ -32,7 +32,9 @@ def get_reader(path: str | list[str]) -> Callable[[Any], list[Any]] | None:
 def read(path: str) -> list[Any]:
     """Every scene, with all but the usual one hidden."""
     first, names = read_image(path), list_scenes(path)
-    others = [scene for scene in range(len(names)) if scene != first.scene] if len(names) <= MOST_SCENES else []
+    others = (
+        [scene for scene in range(len(names)) if scene != first.scene] if len(names) <= MOST_SCENES else []
+    )
     layers = []
     for scene in others:
         if names[scene].rpartition("/")[2].lower() in LABEL_NAMES:

@@ -10,13 +10,25 @@ from ..layers.layer_data import finest
 from ..layers.layer_input import assumed_axes, layer_geometry, named_axes
 from ..view import find_view
 
-LAYER_OPTIONS = ("scale", "translate", "rotate", "shear", "affine", "units", "axis_labels", "metadata", "multiscale")
+LAYER_OPTIONS = (
+    "scale",
+    "translate",
+    "rotate",
+    "shear",
+    "affine",
+    "units",
+    "axis_labels",
+    "metadata",
+    "multiscale",
+)
 
 
 def write(path: str, data: Any, options: dict[str, Any]) -> list[str]:
     """napari hands over the layer's data and state, so a live result is looked up by its layer's name."""
     viewer = napari.current_viewer()
-    shown = viewer.layers[options["name"]] if viewer is not None and options["name"] in viewer.layers else None
+    shown = (
+        viewer.layers[options["name"]] if viewer is not None and options["name"] in viewer.layers else None
+    )
     view = find_view(shown) if shown is not None and shown.data is data else None
     if view is not None and shown is view.regions_layer:
         export(path, view)

@@ -15,7 +15,7 @@ from ....core.atomic import PathLike
 from ....core.progress import Progress
 from ....metrics.measures import MEASURES
 from ...layers.geometry import unwrapped
-from ...plugin.berkeley_reader import TRUTH_OF
+from ...layers.layer_data import TRUTH_OF
 from ...view import View, find_view, is_result
 from ...work.tasks import Runner
 from ...work.unsaved import choose_file
