@@ -19,14 +19,8 @@ from napari_ucm.api.pipeline import segment_source
 from napari_ucm.gui.layers import placing
 from napari_ucm.gui.layers.geometry import geometry_of
 from napari_ucm.gui.layers.image_layers import layer_of_source
-from napari_ucm.gui.layers.layer_input import (
-    assumed_axes,
-    layer_source,
-    moved_with,
-    named_axes,
-    own_channel,
-    usable_layer,
-)
+from napari_ucm.gui.layers.layer_axes import assumed_axes, named_axes, own_channel
+from napari_ucm.gui.layers.layer_input import layer_source, moved_with, usable_layer
 from napari_ucm.gui.layers.placing import on_grid
 from napari_ucm.gui.panels.voxel_size import VoxelSize, parsed_sizes
 
@@ -166,7 +160,9 @@ def test_a_layer_is_applied_where_it_lies(y, x, scale, angle):
     mask = Labels(STACK[1], translate=(y + 12.1, x + 18.1), scale=(scale, scale), rotate=angle)
     expected = np.zeros((20, 30), np.uint16)
     to_mask = mask._data_to_world.inverse  # napari's own transform is the oracle
-    for pixel, at in zip(np.ndindex(20, 30), to_mask(np.argwhere(expected == 0) + image.translate), strict=True):
+    for pixel, at in zip(
+        np.ndindex(20, 30), to_mask(np.argwhere(expected == 0) + image.translate), strict=True
+    ):
         at = np.floor(at + 0.5).astype(int)
         expected[pixel] = STACK[1][*at] if (at >= 0).all() and (at < (20, 30)).all() else 0
     try:
@@ -225,7 +221,10 @@ def test_napari_saves_a_labels_layer_in_our_formats(model, tmp_path):
         layer.save(str(tmp_path / name), plugin="napari-ucm")
         assert ucm.read_image(tmp_path / name).spacing == (0.5, 0.25)
     layer.save(str(tmp_path / "a.json"), plugin="napari-ucm")
-    assert {kind["name"] for kind in json.loads((tmp_path / "a.json").read_text())["categories"]} == {"car", "bus"}
+    assert {kind["name"] for kind in json.loads((tmp_path / "a.json").read_text())["categories"]} == {
+        "car",
+        "bus",
+    }
     (back,) = model.open(tmp_path / "a.zarr", plugin="napari-ucm")
     assert isinstance(back, Labels)
     assert np.array_equal(np.asarray(back.data), layer.data)

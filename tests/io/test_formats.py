@@ -90,7 +90,15 @@ def test_scenes_and_channels_of_real_files(data):
 @pytest.mark.filterwarnings("ignore")  # the libraries' own remarks on damage
 @pytest.mark.parametrize(
     "name",
-    ["two_images.czi", "cluster.nd2", "xz.lif", "EMD-3197.mrc", "plantseg_ovule.h5", "anatomical.nii", "ball.nrrd"],
+    [
+        "two_images.czi",
+        "cluster.nd2",
+        "xz.lif",
+        "EMD-3197.mrc",
+        "plantseg_ovule.h5",
+        "anatomical.nii",
+        "ball.nrrd",
+    ],
 )
 @pytest.mark.parametrize("share", [0.001, 0.3, 0.7])
 def test_a_file_cut_short_is_refused(data, tmp_path, name, share):
@@ -115,7 +123,9 @@ def write_nrrd(path):
 def write_hdf5(path):
     with h5py.File(path, "w") as file:
         file["group/exported_data"] = VOLUME[None, ..., None]
-        file["group/exported_data"].attrs["axistags"] = json.dumps({"axes": [{"key": key} for key in "tzyxc"]})
+        file["group/exported_data"].attrs["axistags"] = json.dumps(
+            {"axes": [{"key": key} for key in "tzyxc"]}
+        )
         file["group/exported_data"].attrs["element_size_um"] = np.float32([2, 0.25, 0.5])
 
 

@@ -193,7 +193,13 @@ def test_a_folder_is_listed_in_natural_order_without_junk(tmp_path):
 
 
 def test_every_file_of_a_folder_has_a_kind(tmp_path):
-    kinds = {"a.h5": "image", "b.nii.gz": "image", "c.NRRD": "image", "d.oib": "unreadable", "e_seg.npy": "other"}
+    kinds = {
+        "a.h5": "image",
+        "b.nii.gz": "image",
+        "c.NRRD": "image",
+        "d.oib": "unreadable",
+        "e_seg.npy": "other",
+    }
     for name in kinds:
         (tmp_path / name).touch()
     assert {path.name: kind for path, kind in list_folder(tmp_path).items()} == kinds
@@ -267,7 +273,12 @@ def test_a_lazy_slide_is_written_a_row_of_chunks_at_a_time(tmp_path, monkeypatch
     monkeypatch.setattr(tiff, "TILE", 16)
     labels, sizes = np.arange(np.prod(shape), dtype=np.uint16).reshape(shape), []
     with Callback(start=lambda graph: sizes.append(len(graph))):
-        write_labels(tmp_path / "a.tif", dask.array.from_array(labels, 32), axes, Geometry().given("YX", (0.5, 0.25), "um"))
+        write_labels(
+            tmp_path / "a.tif",
+            dask.array.from_array(labels, 32),
+            axes,
+            Geometry().given("YX", (0.5, 0.25), "um"),
+        )
     assert len(sizes) == 3 * labels[..., 0, 0].size
     assert np.array_equal(tifffile.imread(tmp_path / "a.tif"), labels)
     assert described(tmp_path / "a.tif") == (shape, axes, (0.5, 0.25), "µm")

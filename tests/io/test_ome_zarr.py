@@ -7,8 +7,8 @@ import pytest
 import zarr
 
 import napari_ucm as ucm
-from napari_ucm.io.ome_zarr import read_ome_zarr
 from napari_ucm.image.geometry import Geometry
+from napari_ucm.io.ome_zarr import read_ome_zarr
 from napari_ucm.io.read.images import list_scenes, read_image
 from napari_ucm.io.write.labels import write_labels
 
@@ -19,7 +19,9 @@ def labels_of(shape):
 
 def test_labels_get_a_pyramid_with_voxel_sizes(tmp_path):
     labels, path = labels_of((5, 1100, 37)), tmp_path / "cells.ome.zarr"
-    write_labels(path, da.from_array(labels, (2, 300, 20)), "ZYX", Geometry().given("ZYX", (1.0, 0.5, 0.5), "µm"))
+    write_labels(
+        path, da.from_array(labels, (2, 300, 20)), "ZYX", Geometry().given("ZYX", (1.0, 0.5, 0.5), "µm")
+    )
     about = json.loads((path / ".zattrs").read_text())
     image = about["multiscales"][0]
     assert about["image-label"]["version"] == image["version"] == "0.4"
@@ -158,7 +160,9 @@ def test_a_newer_version_is_refused_as_such(tmp_path):
 
 def test_each_field_of_a_plate_is_a_scene(tmp_path):
     path, wells = tmp_path / "plate.zarr", {"A/1": (4, 5), "B/2": (6, 7)}
-    plate = zarr.create_group(path, zarr_format=2, attributes={"plate": {"wells": [{"path": w} for w in wells]}})
+    plate = zarr.create_group(
+        path, zarr_format=2, attributes={"plate": {"wells": [{"path": w} for w in wells]}}
+    )
     for well, shape in wells.items():
         plate.create_group(well, attributes={"well": {"images": [{"path": "0"}]}})
         make_image(path / well / "0", "0.3", ["y", "x"], shape)

@@ -18,12 +18,13 @@ from ..io.read.kinds import is_zarr
 from .dock import Dock
 from .layers.geometry import unwrapped
 from .layers.image_layers import layers_of_file
+from .layers.layer_axes import image_levels
+from .layers.layer_input import moved_with
 from .layers.showing import add_view, new_view, open_view
-from .layers.layer_input import image_levels, moved_with
 from .view import View, find_view
 
 if TYPE_CHECKING:
-    from napari.components import View, find_viewerModel
+    from napari.components import View
 
 
 def show(tree: Hierarchy | Series, viewer: "ViewerModel | None" = None, *, image: Any = None) -> View:

@@ -4,32 +4,20 @@ A layer that shows one channel of a file stands for all of them: its axes and le
 """
 
 import math
-from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
 from typing import Any
 
-import numpy as np
 from napari.layers import Image, Layer
 
-from ...editing.settings import Settings
-from ...editing.source import Source
-from ...image.axes import CHANNELS, SPACE, Axes, is_alpha, label_letters, letters_for
-from ...image.geometry import Geometry, world_matrix
-from ...image.units import unit_symbol
-from .geometry import Transforms, geometry_of, of_axes, resampled
+from ...image.axes import CHANNELS, Axes, is_alpha, label_letters, letters_for
 from .image_layers import (
     AXES_KEY,
-    FILE_SCALE_KEY,
-    layer_of_source,
-    layers_of_file,
     origin_of,
     path_of,
     stack_of,
 )
 from .layer_data import levels_of
-from .other_readers import described_by, misread
-from .placing import on_grid
+from .other_readers import described_by
 
 
 def image_levels(layer: Layer) -> list[Any]:
@@ -106,5 +94,3 @@ def label_axes(layer: Layer, axes: Axes) -> list[int]:
             f"The layer shows its last axis as colour, so the axes end in S or C, unlike {axes.letters}."
         )
     return [axis for axis, letter in enumerate(axes.letters[is_stack:]) if letter not in CHANNELS]
-
-

@@ -11,12 +11,11 @@ from napari.layers import Image, Layer
 
 from ...editing.settings import Settings
 from ...editing.source import Source
-from ...image.axes import CHANNELS, SPACE, Axes, is_alpha, label_letters, letters_for
+from ...image.axes import CHANNELS, SPACE, Axes
 from ...image.geometry import Geometry, world_matrix
 from ...image.units import unit_symbol
 from .geometry import Transforms, geometry_of, of_axes, resampled
 from .image_layers import (
-    AXES_KEY,
     FILE_SCALE_KEY,
     layer_of_source,
     layers_of_file,

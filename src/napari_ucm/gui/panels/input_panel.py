@@ -16,17 +16,8 @@ from ...editing.settings import Settings
 from ...editing.source import Source
 from ...image.axes import Axes
 from ..layers.image_layers import AXES_KEY
-from ..layers.layer_input import (
-    assumed_axes,
-    channel_names,
-    default_level,
-    given_spacing,
-    image_levels,
-    layer_source,
-    named_axes,
-    own_channel,
-    usable_layer,
-)
+from ..layers.layer_axes import assumed_axes, channel_names, image_levels, named_axes, own_channel
+from ..layers.layer_input import default_level, given_spacing, layer_source, usable_layer
 from ..view import find_view, is_result
 from .controls import LayerChoice, button, folded, form, narrow, note, quietly, row
 from .detector_options import DetectorOptions
@@ -84,7 +75,11 @@ class InputPanel(Container):
             {name: (text, DETECTORS[name].summary) for name, text in SHOWS.items()}, self._choose
         )
         self.detector = narrow(ComboBox(choices=self._detector_choices, label="Detector"))
-        self.detector_options, self.existing, self.voxel_size = DetectorOptions(), LabelsInput(viewer), VoxelSize(viewer)
+        self.detector_options, self.existing, self.voxel_size = (
+            DetectorOptions(),
+            LabelsInput(viewer),
+            VoxelSize(viewer),
+        )
         self.axes = LineEdit(
             label="Axes", tooltip="A letter for each axis: Z, Y, X space; T time; C channels; S for RGB."
         )
@@ -222,7 +217,9 @@ class InputPanel(Container):
         self.is_users_choice = True
         if redraw:
             guessed = self._guess.options if self._guess and self._guess.detector == detector else {}
-            self._show_detector(detector, self.detector_options.values if detector == self._shown else guessed)
+            self._show_detector(
+                detector, self.detector_options.values if detector == self._shown else guessed
+            )
         self._show_state()
 
     def _show_detector(self, detector: str, options: dict[str, Any]) -> None:
@@ -306,7 +303,9 @@ class InputPanel(Container):
             DETECTORS[detector].summary if detector in DETECTORS else "Fitted to your labels."
         )
         self.existing.visible, self.same_mask.visible = detector == "labels", self._has_earlier_mask
-        self.run.enabled = layer is not None or (detector == "labels" and self.existing.layer.value is not None)
+        self.run.enabled = layer is not None or (
+            detector == "labels" and self.existing.layer.value is not None
+        )
         self.level.visible = layer is not None and layer.multiscale
         self._axes_row.visible = layer is not None and len(image_levels(layer)[0].shape) - layer.rgb > 2
         self.slices.visible = "Z" in self._letters

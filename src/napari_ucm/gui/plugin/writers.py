@@ -6,8 +6,9 @@ import napari
 from napari.layers import Labels
 
 from ...api.exporting import export
+from ..layers.layer_axes import assumed_axes, named_axes
 from ..layers.layer_data import finest
-from ..layers.layer_input import assumed_axes, layer_geometry, named_axes
+from ..layers.layer_input import layer_geometry
 from ..view import find_view
 
 LAYER_OPTIONS = (

@@ -65,6 +65,8 @@ def _check(content: memoryview, order: str, depth: int) -> None:
                 raise ValueError(f"it is damaged: it declares {count:,} cells, and holds fewer.")
         elif matlab_class <= LAST_NUMERIC:
             is_complex = bool(flags_word & COMPLEX)
-            if len(rest) < 2 + is_complex + 2 * (matlab_class == SPARSE) or any(inner in (MATRIX, COMPRESSED) for inner, _ in rest):
+            if len(rest) < 2 + is_complex + 2 * (matlab_class == SPARSE) or any(
+                inner in (MATRIX, COMPRESSED) for inner, _ in rest
+            ):
                 raise ValueError("it is damaged: an array lacks its numbers.")
         _check(matrix, order, depth + 1)

@@ -35,7 +35,9 @@ def numbered_files(folder: Path) -> tuple[list[Path], str]:
     return paths, "T" if is_time else "Z"
 
 
-def _slice(read: Callable[[Path], ImageFile], first: str, shape: tuple[int, ...], dtype: Any, path: Path) -> Array:
+def _slice(
+    read: Callable[[Path], ImageFile], first: str, shape: tuple[int, ...], dtype: Any, path: Path
+) -> Array:
     data = np.asarray(read(path).data)
     if (data.shape, data.dtype) != (shape, dtype):
         raise ValueError(

@@ -50,7 +50,9 @@ def read_mat(path: PathLike) -> tuple[str, list[Array]]:
     """Which of `MAT_VARIABLES` the file holds, and its label images or its one double-size map."""
     from scipy.io import loadmat
 
-    found = _decoded(path, lambda file: loadmat(io.BytesIO(checked(file.read())), variable_names=MAT_VARIABLES))
+    found = _decoded(
+        path, lambda file: loadmat(io.BytesIO(checked(file.read())), variable_names=MAT_VARIABLES)
+    )
     variable = next((name for name in MAT_VARIABLES if name in found), None)
     if variable is None:
         raise ValueError(f"{path} has none of the variables {', '.join(MAT_VARIABLES)}.")
