@@ -12,6 +12,7 @@ import napari_ucm as ucm
 from napari_ucm.api.pipeline import segment_source
 from napari_ucm.editing import document as documents
 from napari_ucm.hierarchy.merging.rules import MergeRule
+from napari_ucm.io.work.file import save
 
 MOVIE = np.stack([smooth_noise((24, 26), seed=seed) for seed in range(4)])
 
@@ -163,3 +164,14 @@ def test_a_visit_to_a_coarser_level_loses_no_detail():
     )
     editor.undo()
     np.testing.assert_array_equal(editor.labels(), 7 * (fine > 0.6))
+
+
+def test_objects_that_were_saved_without_their_tree_outlive_their_image(tmp_path):
+    tifffile.imwrite(tmp_path / "a.tif", MOVIE[0])
+    editor = ucm.Editor(segment_source(ucm.read_image(tmp_path / "a.tif").source(ucm.Settings("gradient"))))
+    editor.fill = "nothing"
+    editor.paint(MOVIE[0] > 0.5, 3)
+    save(editor.document, tmp_path / "a.ucm", with_image=False, with_trees=False)
+    assert ucm.load(tmp_path / "a.ucm").n_leaves == editor.document.tree().n_leaves > 1
+    (tmp_path / "a.tif").unlink()
+    np.testing.assert_array_equal(ucm.Editor(ucm.load(tmp_path / "a.ucm")).labels(), 3 * (MOVIE[0] > 0.5))

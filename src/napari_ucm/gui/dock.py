@@ -73,6 +73,7 @@ class Dock(Container):
         self.viewer, self.runner = unwrapped(napari_viewer), Runner()
         self.errands = Errands()
         self.view: View | None = None
+        self._folder: object = None  # the one that was last arrived in
         self.inputs, self.status = InputPanel(self.viewer, self.segment), Status(self.cancel)
         self.level, self.edit = LevelPanel(self.runner, self.errands), EditPanel()
         self.seeds = SeedsPanel(self.viewer)
@@ -130,8 +131,10 @@ class Dock(Container):
             self._watch(view.builder)
             if with_source and not self.runner.busy:
                 self._show_source(view)
-        for panel in (*self._panels, self.scores, self.files):
+        for panel in self._panels:
             panel.set_view(view)
+        self.scores.set_view(view)
+        self.files.set_view(view)
         self.steps.visible = self.level.visible = view is not None
         self._show_busy()
 
@@ -225,6 +228,9 @@ class Dock(Container):
     def _follow_folder(self) -> None:
         folder = self.files.folder
         if folder is not None and folder.view is not None and not folder.view.is_closed:
+            if folder is not self._folder and folder.view.document.source.settings.detector == "photo":
+                self.tabs.open("Objects")
+            self._folder = folder
             self.set_view(folder.view)
             self._show_source(folder.view)
             self.inputs.mask.value = None  # it was another image's

@@ -503,7 +503,7 @@ def find_view(layer: Layer | None) -> View | None:
 def is_result(layer: Layer) -> bool:
     """Whether a view computes this layer, so that it is no input for another."""
     view = find_view(layer)
-    return view is not None and layer is not view.image_layer
+    return view is not None and unwrapped(layer) in view._roles
 
 
 def views_in(viewer: "ViewerModel") -> list[View]:

@@ -22,6 +22,8 @@ from ...editing.document import Document
 from ...editing.records import Origin
 from ...editing.source import Source
 from ...editing.trees import Builder, Trees
+from ...hierarchy.construct import construct
+from ...hierarchy.contours import Contours
 from ...hierarchy.tree import Tree
 from ...image.frames import Frame, FrameLayout
 from . import version_1
@@ -41,20 +43,22 @@ def save(
     every_frame: bool = False,
     marks_only: bool = False,
     with_image: bool = True,
+    with_trees: bool = True,
     home: PathLike | None = None,
 ) -> None:
     """Write the work, with the trees of the frames that were visited, and the image if it is in memory.
 
     An earlier file at `path` is replaced only once the new one is whole. With `marks_only`, the file has
     neither trees nor pixels, takes a time that depends on the marks alone, and does not count as saving.
+    Without `with_trees`, a result of objects alone leaves its trees to be built again.
     `home` is where the file will be moved to, if anywhere: it refers to other files from there.
     """
     saved, source = document.snapshot(), document.source
     mask = None if marks_only else _mask_in_memory(source.mask)
     can_resume = saved.trees.can_resume and (source.mask is None or mask is not None)
-    frames = (
-        [] if marks_only else saved.frames if every_frame or not can_resume else sorted(saved.trees.visited)
-    )
+    frames = saved.frames if every_frame or not can_resume else sorted(saved.trees.visited)
+    if marks_only or (can_resume and not with_trees and saved.fill == "nothing"):
+        frames = []
     with_image &= saved.saves_image or len(frames) < len(saved) or bool(saved.annotations.keep)
     with (
         replacing(path) as partial,
@@ -122,14 +126,17 @@ class _Frames:
     layout: FrameLayout
     details: dict[Frame, Any]
     build: Builder | None
+    needs_tree: bool
 
     def __call__(self, frame: Frame, progress: Progress) -> Tree:
         if frame in self.details:
             archive, number = zipfile.ZipFile(io.BytesIO(self.content)), number_of(frame, self.layout)
             return read_tree(archive, number, self.details[frame], self.layout.space_shape, self.path)
-        if self.build is None:
+        if self.build is not None:
+            return self.build(frame, progress)
+        if self.needs_tree:
             raise ValueError(f"{self.path.name} holds neither its tree nor all that is needed to build one.")
-        return self.build(frame, progress)
+        return construct(Contours(np.zeros(self.layout.space_shape, np.float32)))
 
 
 def read_document(
@@ -154,7 +161,9 @@ def read_document(
         )
     source, build = resume(source, layout)
     can_resume = bool(stated.get("can_resume"))
-    frames = _Frames(content, path, layout, details, build if can_resume else None)
+    needs_tree = work.fill != "nothing"  # objects alone can be shown and exported even if their image is gone
+    can_build = can_resume and (needs_tree or source.image is not None)
+    frames = _Frames(content, path, layout, details, build if can_build else None, needs_tree)
     if layout.frame_axes or not details:
         trees = Trees(layout, frames, details, can_resume)
     else:
