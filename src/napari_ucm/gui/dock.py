@@ -23,6 +23,7 @@ from .panels.files_panel import FilesPanel
 from .panels.input_panel import InputPanel
 from .panels.learn_panel import LearnPanel
 from .panels.level_panel import LevelPanel
+from .panels.measure.panel import MeasurePanel
 from .panels.objects_panel import ObjectsPanel
 from .panels.panel import ViewPanel
 from .panels.scores import ScorePanel
@@ -84,9 +85,10 @@ class Dock(Container):
         )
         self.files.moved.connect(self._follow_folder)
         self.steps, self.best, self.doubts, self.dendrogram = StepsRow(), BestRow(), DoubtPanel(), TreePanel()
-        self.objects, self.batch = ObjectsPanel(self.errands), BatchPanel(self.files, self.settings)
+        self.objects, self.measure = ObjectsPanel(self.errands), MeasurePanel(self.viewer, self.errands)
+        self.batch = BatchPanel(self.files, self.settings, self.measure.batch_properties)
         self._panels: list[ViewPanel] = [self.level, self.edit, self.seeds, self.objects]
-        self._panels += [self.steps, self.best, self.doubts, self.dendrogram, self.batch]
+        self._panels += [self.steps, self.best, self.doubts, self.dendrogram, self.measure, self.batch]
         self._lay_out()
         keep_context_current(self.viewer)
         self._watch(self.runner)
@@ -104,7 +106,7 @@ class Dock(Container):
     def _lay_out(self) -> None:
         self.more = Tabs({"Tree": self.dendrogram, "Learn": self.learn, "Batch": self.batch}, tall=["Tree"])
         pages = {"Edit": column(self.edit, self.doubts), "Seeds": self.seeds, "Objects": self.objects}
-        pages |= {"Scores": self.scores, "Files": self.files, "More": self.more}
+        pages |= {"Measure": self.measure, "Scores": self.scores, "Files": self.files, "More": self.more}
         self.tabs = Tabs(pages, tall=["Objects", "Measure", "Scores", "More"])
         self.inputs.append(self.status)
         self.level.details.append(self.best)

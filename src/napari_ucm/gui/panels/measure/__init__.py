@@ -1,0 +1,1 @@
+"""The Measure tab: a table, a histogram with filters, colours by column, and surfaces."""

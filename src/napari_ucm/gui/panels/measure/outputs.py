@@ -1,0 +1,150 @@
+"""What the panel makes of the regions: files, and a layer of surfaces."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from magicgui.widgets import PushButton
+from napari.layers import Surface
+from napari.utils.notifications import show_info
+
+from ....api.measuring import joined
+from ....core.arrays import Array
+from ....core.atomic import PathLike
+from ....core.progress import Progress, cancellable
+from ....io.write.meshes import MESH_FORMATS, write_meshes
+from ....measure.meshes import meshes
+from ....measure.regions import Regions
+from ....measure.table import Measurable
+from ...layers.geometry import geometry_of
+from ...layers.light_layers import set_visible
+from ...work.tasks import Errands
+from ...work.unsaved import choose_file
+from ..controls import button
+from .colouring import Colouring
+from .measuring import Measuring, table_of
+from .subjects import Subject
+
+MOST_SURFACES = 5000
+TABLE_FORMATS = {".csv": "Table"}
+
+
+class Outputs:
+    """Four buttons. `chosen` gives the ids of the selected rows; with none, all regions are meant."""
+
+    def __init__(
+        self, measuring: Measuring, colouring: Colouring, errands: Errands, chosen: Callable[[], list[int]]
+    ) -> None:
+        self._measuring, self._colouring, self._errands, self._chosen = measuring, colouring, errands, chosen
+        self.table = self._saving(
+            "Export…", "Write this table, for all frames.", "table", TABLE_FORMATS, self.export_table
+        )
+        self.neighbours = self._saving(
+            "Contacts…",
+            "Write who touches whom, and by how much.",
+            "neighbours",
+            TABLE_FORMATS,
+            self.export_neighbours,
+        )
+        self.meshes = self._saving(
+            "Meshes…",
+            "Write the surfaces of the selected rows, or else of all regions, in physical units.",
+            "meshes",
+            MESH_FORMATS,
+            self.export_meshes,
+        )
+        self.surfaces = button(
+            "Surfaces", "Show the selected rows, or else all regions, in 3D.", self.add_surfaces
+        )
+
+    @property
+    def _subject(self) -> Subject:
+        if self._measuring.subject is None:
+            raise ValueError("Segment an image first, or choose a labels layer to measure.")
+        return self._measuring.subject
+
+    def _saving(
+        self, text: str, tooltip: str, what: str, formats: dict[str, str], write: Callable[[PathLike], None]
+    ) -> PushButton:
+        def ask() -> None:
+            if path := choose_file(widget.native, f"Export {what}", self._subject.file_name(what), formats):
+                write(path)
+
+        widget = button(text, tooltip, ask)
+        return widget
+
+    def export_table(self, path: PathLike) -> None:
+        names = self._measuring.properties
+        self._export(path, lambda measurable: table_of(measurable, names))
+
+    def export_neighbours(self, path: PathLike) -> None:
+        self._export(path, Measurable.neighbours)
+
+    def _export(self, path: PathLike, table_of: Callable[[Measurable], Any]) -> None:
+        from ....io.write.tables import write_csv
+
+        frames, measurable = self._subject.axes.frame_layout.frames, self._measuring.frames()
+
+        def work(progress: Progress) -> int:
+            tables = []
+            with cancellable(progress) as report:
+                for done, frame in enumerate(frames):
+                    report("Measuring", done / len(frames))
+                    tables.append(table_of(measurable(frame)))
+            write_csv(path, table := joined(tables))
+            return len(table)
+
+        self._errands.start(work, lambda rows: show_info(f"Wrote {rows:,} rows to {path}"))
+
+    def export_meshes(self, path: PathLike) -> None:
+        frame, frames, ids = self._subject.frame, self._measuring.frames(), self._chosen()
+
+        def work(progress: Progress) -> int:
+            with cancellable(progress) as report:
+                report("Making surfaces", 0)
+                regions = (measurable := frames(frame)).regions()
+                write_meshes(path, meshes(regions, ids or None), measurable.pixels.letters, measurable.unit)
+            return len(ids or regions.ids)
+
+        self._errands.start(work, lambda count: show_info(f"Wrote {count:,} meshes to {path}"))
+
+    def add_surfaces(self) -> None:
+        """An ordinary layer, in the colours that the regions have now. It takes the labels' place in view."""
+        subject, frames, ids = self._subject, self._measuring.frames(), self._chosen()
+        frame, place, labels, viewer = subject.frame, subject.place, subject.layer, subject.viewer
+
+        def show(data: list[Array]) -> None:
+            if labels not in viewer.layers:
+                return
+            (found, places), coloured = np.unique(data[2], return_inverse=True), self._colouring.shown
+            colours = labels.colormap.map(found) if coloured is None else coloured.colours_of(found)
+            layer = Surface(
+                tuple(data),
+                name=f"{labels.name} surfaces",
+                vertex_colors=np.array(colours)[places, :3],
+                shading="smooth",
+                **geometry_of(labels),
+            )
+            set_visible([*subject.layers, *([] if coloured is None else [coloured.layer])], False)
+            viewer.dims.ndisplay = 3
+            viewer.add_layer(layer)
+
+        self._errands.start(lambda progress: _surfaces(frames(frame).regions(), ids, place, progress), show)
+
+
+def _surfaces(regions: Regions, ids: Sequence[int], place: dict[int, int], progress: Progress) -> list[Array]:
+    """Vertices in the layer's own pixels, faces, and each vertex's label."""
+    chosen = ids or regions.ids.tolist()
+    if not 0 < len(chosen) <= MOST_SURFACES:
+        raise ValueError(f"Select from 1 to {MOST_SURFACES:,} rows of the table, not {len(chosen):,}.")
+    parts, count = [], 0
+    for done, (label, mesh) in enumerate(meshes(regions, chosen)):
+        progress("Making surfaces", done / len(chosen))
+        parts.append(
+            (mesh.vertices / regions.spacing, mesh.faces + count, np.full(len(mesh.vertices), label))
+        )
+        count += len(mesh.vertices)
+    vertices, faces, labels = map(np.concatenate, zip(*parts, strict=True))
+    for axis, position in sorted(place.items()):
+        vertices = np.insert(vertices, axis, position, axis=1)
+    return [vertices, faces, labels]
