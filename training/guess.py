@@ -15,8 +15,9 @@ from skimage import feature, filters, segmentation
 
 import napari_ucm as ucm
 from napari_ucm.detectors import guess
+from napari_ucm.detectors.descent import fit_network
 from napari_ucm.detectors.guess_features import features
-from napari_ucm.detectors.network import fit_network
+from napari_ucm.detectors.network import sigmoid
 from napari_ucm.image.channels import is_grey
 
 PHOTOS = {"bsds500": "images/*/*.jpg", "coco_objects": "image_*.jpg", "grabcut50": "image_*.jpg"}
@@ -170,7 +171,12 @@ def fitted(chosen: list[Example]) -> list[np.ndarray]:
     noisy = np.tile(values, (copies, 1))
     noisy += 0.25 * values.std(axis=0) * RANDOM.normal(size=noisy.shape).astype(np.float32)
     targets = np.tile(kinds[:, None] == np.array(guess.KINDS), (copies, 1)).astype(np.float32)
-    return list(fit_network(noisy, targets, np.ones(len(noisy)), (64,), 2500).layers)
+    widths = 64, len(guess.KINDS)
+    return list(
+        fit_network(
+            noisy, np.arange(len(noisy)), widths, lambda said, rows: sigmoid(said) - targets[rows], 2500
+        ).layers
+    )
 
 
 def report(found: list[Example]) -> None:

@@ -69,3 +69,9 @@ def test_the_units_of_the_map_do_not_change_the_regions(rule):
 @pytest.mark.parametrize("rule", RULES)
 def test_an_empty_mask_has_no_regions(rule):
     assert not ucm.build(np.ones((4, 5)), mask=np.zeros((4, 5)), merge=rule).cut().any()
+
+
+def test_a_clean_map_starts_with_all_of_its_walls():
+    cells = ucm.generate_tissue((120, 150), seed=1)[1]
+    walls = ndimage.gaussian_filter((ndimage.morphological_gradient(cells, 2) > 0) * 1.0, 1.2)
+    assert ucm.build(walls, orient=True).count() == pytest.approx(cells.max(), abs=1)

@@ -10,6 +10,7 @@ from ..core.arrays import Array
 from ..core.lazy import is_lazy
 from ..image.axes import Axes
 from ..image.channels import is_grey, sums_to_one
+from .guess_features import features
 
 MOST_SIDE = 1024
 KINDS = "contours", "dark contours", "cells", "photo"  # the outputs of the network in training/guess.py
@@ -57,8 +58,6 @@ def guess_splitter(array: Any, axes: Axes, channel: int | None = None) -> Guess:
 
 def kind_of(plane: Array, colour: bool, may_be_photo: bool) -> str:
     """Of a (C, H, W) plane; a key of `GUESSES`."""
-    from .guess_features import features
-
     values = plane.astype(np.float64)
     known = np.isfinite(values)
     if min(values.shape[1:]) < 8 or not known.any() or np.ptp(values[known]) == 0:
@@ -85,8 +84,6 @@ def choose(values: Array, may_be_contours: bool, may_be_photo: bool, layers: lis
 
 def _is_labelling(plane: Array) -> bool:
     """Whole numbers in flat patches, nearly every one with a number of its own."""
-    from skimage.measure import label
-
     if plane.min() < 0 or (plane != np.rint(plane)).any():
         return False
     values, ranks, counts = np.unique(plane, return_inverse=True, return_counts=True)
@@ -95,6 +92,8 @@ def _is_labelling(plane: Array) -> bool:
     flat = (corner == ranks[1:, :-1]) & (corner == ranks[:-1, 1:]) & (corner == ranks[1:, 1:])
     if len(values) < FEWEST_LABELS or np.count_nonzero(flat & marked) < 0.5 * np.count_nonzero(marked):
         return False
+    from skimage.measure import label
+
     patches = np.unique(label(ranks + 1) * len(values) + ranks) % len(values)
     return bool(np.median(np.bincount(patches)) <= 2)
 

@@ -1,16 +1,19 @@
 """A few dozen numbers that tell contour maps, microscopy and photos apart, whatever their range or size.
 
-Only numpy and scipy: the widget guesses as soon as a layer is chosen, when no kernel may be compiled yet.
+Only numpy: the widget guesses before any kernel is compiled, and importing scipy would slow the command.
 """
 
+from collections.abc import Callable
+from functools import reduce
+
 import numpy as np
-from scipy import ndimage
 
 from ..core.arrays import Array
 
 SIDE = 320  # of the patch whose texture is measured
 OCTAVES = 4
 TINY = 1e-4
+BLUR = np.exp(-0.5 * (np.arange(-3, 4, dtype=np.float32) / 0.7) ** 2)
 
 
 def features(plane: Array) -> Array:
@@ -26,7 +29,7 @@ def features(plane: Array) -> Array:
     found += _unevenness(overview)
     for _ in range(OCTAVES):
         found += _texture(grey)
-        grey = ndimage.uniform_filter(grey, 2)[::2, ::2]
+        grey = _filtered(grey, 2, _mean)[::2, ::2]
     return np.nan_to_num(np.array(found, np.float32))
 
 
@@ -36,6 +39,30 @@ def _busiest_patch(plane: Array) -> Array:
     corners = [(spare[0] * y // 4, spare[1] * x // 4) for y, x in ((2, 2), (1, 1), (1, 3), (3, 1), (3, 3))]
     patches = [plane[:, y : y + SIDE, x : x + SIDE] for y, x in corners]
     return max(patches, key=lambda patch: float(patch[:, ::4, ::4].std()))
+
+
+def _filtered(grey: Array, side: int, combine: Callable[[list[Array]], Array]) -> Array:
+    """Combine the `side` nearest values along one axis, and then along the other."""
+    for _ in range(2):
+        wide = np.pad(grey, [(side // 2, (side - 1) // 2), (0, 0)], mode="symmetric")
+        grey = np.ascontiguousarray(combine([wide[at : at + len(grey)] for at in range(side)]).T)
+    return grey
+
+
+def _least(values: list[Array]) -> Array:
+    return reduce(np.minimum, values)
+
+
+def _greatest(values: list[Array]) -> Array:
+    return reduce(np.maximum, values)
+
+
+def _mean(values: list[Array]) -> Array:
+    return reduce(np.add, values) / len(values)
+
+
+def _blurred(values: list[Array]) -> Array:
+    return reduce(np.add, map(np.multiply, values, BLUR / BLUR.sum()))
 
 
 def _log(value: float) -> float:
@@ -90,14 +117,19 @@ def _unevenness(overview: Array) -> list[float]:
 
 def _thinness(grey: Array) -> list[float]:
     """How much of the brightness lies in lines, and how rough the ground between them is."""
-    kept = [ndimage.grey_opening(grey, side).mean() / (grey.mean() + TINY) for side in (3, 7, 15)]
+    kept = [
+        _filtered(_filtered(grey, side, _least), side, _greatest).mean() / (grey.mean() + TINY)
+        for side in (3, 7, 15)
+    ]
+    wide = np.pad(grey, 1, mode="edge")
+    laplacian = wide[:-2, 1:-1] + wide[2:, 1:-1] + wide[1:-1, :-2] + wide[1:-1, 2:] - 4 * grey
     ground = grey <= np.percentile(grey, 30)
-    floor = ndimage.minimum_filter(grey, 31)
-    return [*kept, _log(np.abs(ndimage.laplace(grey))[ground].mean()), _log(floor.mean()), _log(floor.std())]
+    floor = _filtered(grey, 31, _least)
+    return [*kept, _log(np.abs(laplacian)[ground].mean()), _log(floor.mean()), _log(floor.std())]
 
 
 def _texture(grey: Array) -> list[float]:
-    wide = np.pad(ndimage.gaussian_filter(grey, 0.7), 1, mode="edge")
+    wide = np.pad(_filtered(grey, len(BLUR), _blurred), 1, mode="edge")
     middle, up, down, left, right = (
         wide[1:-1, 1:-1],
         wide[:-2, 1:-1],
@@ -112,7 +144,7 @@ def _texture(grey: Array) -> list[float]:
     bend = np.abs(curve) + stretch
     power = (bend * bend).mean() + 1e-12
     lines = 4 * curve * stretch  # positive in valleys, negative on ridges, and 0 on spots and saddles
-    local = [ndimage.uniform_filter(each, 9) for each in (dy * dy - dx * dx, 2 * dy * dx, slope * slope)]
+    local = [_filtered(each, 9, _mean) for each in (dy * dy - dx * dx, 2 * dy * dx, slope * slope)]
     return [
         _log(slope.mean()),
         _log(bend.mean()) - _log(slope.mean()),

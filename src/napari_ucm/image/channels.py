@@ -16,7 +16,7 @@ def is_grey(channels: Array) -> bool:
 def sums_to_one(channels: Array) -> bool:
     """Probabilities of classes that exclude each other, on a scale to 1, 255 or 65535."""
     values = _sample(channels)
-    if len(values) < 2 or values.size == 0 or values.min() < 0 or is_grey(values):
+    if len(values) < 2 or values.size == 0 or values.min() < -0.02 or is_grey(values):
         return False
     totals = values.sum(axis=0)
     return any(np.abs(totals - one).max() <= 0.02 * one for one in (1, 255, 65535))

@@ -26,7 +26,7 @@ STEPS = "contours", "OWT", "UCM", "regions"
 GIVEN_MAPS = "contour-map", "oriented-map", "affinities"
 
 # Clear at 0. The UCM's limits keep the level at one half, so following the slider redraws no pixel.
-FAINT, LOW, HIGH = (0.1, 0.6, 1.0), (1.0, 0.25, 0.0, 1.0), (1.0, 1.0, 0.2, 1.0)
+FAINT, LOW, HIGH = (0.1, 0.6, 1.0), (1.0, 0.55, 0.0, 1.0), (1.0, 0.0, 0.1, 1.0)
 COLORMAPS = {
     "contours": "inferno",
     "OWT": Colormap([(*FAINT, 0), (*FAINT, 0.6), LOW, HIGH], "ucm-owt", controls=[0, 0.01, 0.5, 1]),

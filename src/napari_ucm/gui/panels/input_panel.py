@@ -329,6 +329,7 @@ class InputPanel(Container):
             assumed = f"The layer names no axes, so it is taken as {self._letters}. For a movie, write TYX."
             said.append(assumed if self._letters else "Name the axes, such as TZYX or ZCYX.")
         self.assumption.value, self.assumption.visible = " ".join(said), bool(said)
+        self.native.layout().invalidate()  # Qt keeps the old height of a layout that has wrapped text
 
 
 def _class_of(detector: str) -> type[Detector] | None:

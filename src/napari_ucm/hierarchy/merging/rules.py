@@ -12,6 +12,8 @@ from .dendrogram import Dendrogram
 from .lakes import depth_heights, volume_heights
 from .mean_merging import mean_heights
 
+CLEAN_SHARE = 0.6  # of the upper class's rise above the mean of the map
+
 
 def otsu_level(dendrogram: Dendrogram) -> float:
     """Otsu's threshold on the merge heights, each weighted by the size of the smaller region joined."""
@@ -54,7 +56,25 @@ class MergeRule(NamedTuple):
 
     def apply(self, graph: RegionGraph) -> tuple[Dendrogram, float]:
         dendrogram = Dendrogram.from_weights(graph, self.heights(graph))
-        return dendrogram, self.level(dendrogram) if callable(self.level) else self.level
+        level = self.level(dendrogram) if callable(self.level) else self.level
+        return dendrogram, _under_walls(graph, dendrogram, level) if self == RULES["mean"] else level
+
+
+def _under_walls(graph: RegionGraph, dendrogram: Dendrogram, level: float) -> float:
+    """A clean map has no false boundaries, so Otsu's threshold would part its weaker walls from the rest.
+
+    If even the lower class stands far above the mean of the map, the level goes halfway down to that mean.
+    """
+    heights, weights = dendrogram.heights, dendrogram.smaller_sizes
+    is_low = heights <= level
+    if is_low.all() or not is_low.any():
+        return level
+    ground = graph.basins["mass"].sum() / graph.basins["size"].sum()
+    low, high = (np.average(heights[side], weights=weights[side]) - ground for side in (is_low, ~is_low))
+    if high <= 0 or low < CLEAN_SHARE * high:
+        return level
+    first = np.searchsorted(heights, ground + low / 2)
+    return float(np.append(0, heights)[first : first + 2].mean())
 
 
 def _volume_level(dendrogram: Dendrogram) -> float:
