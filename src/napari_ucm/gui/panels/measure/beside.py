@@ -13,7 +13,7 @@ from ....measure.scans import Channel, Overlaps
 from ....measure.table import Measurable
 from ...layers.geometry import geometry_of
 from ...layers.image_layers import stack_of
-from ...layers.layer_input import assumed_axes, channel_names, named_axes, own_channel
+from ...layers.layer_axes import assumed_axes, channel_names, named_axes, own_channel
 from ...layers.placing import on_grid
 from .subjects import Subject
 

@@ -17,8 +17,9 @@ from ....measure.pieces import Pieces, ResultPieces
 from ....measure.regions import Pixels
 from ....measure.table import Measurable
 from ...layers.geometry import transform_events
+from ...layers.layer_axes import named_axes
 from ...layers.layer_data import edit_events, finest
-from ...layers.layer_input import layer_geometry, named_axes
+from ...layers.layer_input import layer_geometry
 from ...layers.live_layer import frame_in_view
 from ...view import View
 from ...work.unsaved import beside
