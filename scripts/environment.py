@@ -41,36 +41,34 @@ def prepare(*groups: str) -> None:
     tables = tomllib.loads(project)
     packages = tables["project"]["optional-dependencies"] | tables["dependency-groups"]
     wanted = [package for group in groups for package in packages[group]]
-    install = [_uv(), "pip", "install", "--python", PYTHON]
+    install = [find_uv(), "pip", "install", "--python", PYTHON]
     if "sam" in groups:
         # By pip, whose settings can point to a small CPU build. uv would fetch gigabytes of CUDA.
-        _check([*install, "pip"], _index_of_pip())
-        _check([PYTHON, "-m", "pip", "install", "--quiet", "--no-compile", "--no-deps", TESTED_TORCH])
+        check([*install, "pip"], index_of_pip())
+        check([PYTHON, "-m", "pip", "install", "--quiet", "--no-compile", "--no-deps", TESTED_TORCH])
         wanted.append(TESTED_TORCH)
-    _check(
-        [*install, "--reinstall-package", "napari-ucm", "--editable", ".[pyqt6]", *wanted], _index_of_pip()
-    )
+    check([*install, "--reinstall-package", "napari-ucm", "--editable", ".[pyqt6]", *wanted], index_of_pip())
     record.write_text("\n".join([*(done if state in done else [state]), *groups]))
 
 
-def _uv() -> str:
+def find_uv() -> str:
     """Make the environment, and return the system's uv or else one installed there."""
     uv = shutil.which("uv")
     if uv:
         if not PYTHON.exists():
-            _check([uv, "venv", "--allow-existing", "--python", sys.executable, VENV])
+            check([uv, "venv", "--allow-existing", "--python", sys.executable, VENV])
         return uv
     if not PYTHON.exists() or not shutil.which("uv", path=PROGRAMS):
         # Debian and Ubuntu leave this part of Python out.
         venv = system_packages.Need(f"python3.{sys.version_info.minor}-venv", "python3-pip", "python-pip")
         if importlib.util.find_spec("ensurepip") is None and not system_packages.install([venv]):
             sys.exit(1)
-        _check([sys.executable, "-m", "venv", VENV])
-        _check([PYTHON, "-m", "pip", "install", "--quiet", "--disable-pip-version-check", "uv"])
+        check([sys.executable, "-m", "venv", VENV])
+        check([PYTHON, "-m", "pip", "install", "--quiet", "--disable-pip-version-check", "uv"])
     return shutil.which("uv", path=PROGRAMS)
 
 
-def _index_of_pip() -> dict[str, str]:
+def index_of_pip() -> dict[str, str]:
     """uv does not read pip's settings, which is where an institute's mirror is usually named."""
     asked = subprocess.run(
         [PYTHON, "-m", "pip", "config", "get", "global.index-url"], capture_output=True, text=True
@@ -79,7 +77,7 @@ def _index_of_pip() -> dict[str, str]:
     return {"UV_DEFAULT_INDEX": index} if index and "UV_INDEX_URL" not in os.environ else {}
 
 
-def _check(command: list, defaults: dict[str, str] | None = None) -> None:
+def check(command: list, defaults: dict[str, str] | None = None) -> None:
     if subprocess.call(command, cwd=ROOT, env={**(defaults or {}), **os.environ}, stdout=sys.stderr):
         sys.exit(f"Set-up stopped, because this failed: {' '.join(map(str, command))}")
 

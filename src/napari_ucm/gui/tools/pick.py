@@ -143,6 +143,7 @@ class PickTool(Tool):
     def _ready(self, model: ClickModel) -> None:
         self._model, waiting, self._waiting = model, self._waiting, []
         MODELS.announced.emit("")
+        MODELS.prepare_next()
         for action in waiting:
             try:
                 action(model)

@@ -1,8 +1,10 @@
 """Which model answers the Pick tool, and what it has prepared for each image."""
 
 import threading
+from collections.abc import Callable
 from contextlib import suppress
-from weakref import WeakKeyDictionary
+from dataclasses import dataclass, field
+from weakref import WeakKeyDictionary, ref
 
 from psygnal import Signal
 
@@ -11,6 +13,16 @@ from ...editing.document import Document
 from ...editing.picking.pick import warm_up
 from ...hierarchy.tree import Tree
 from ...image.frames import Frame
+from ..work.tasks import submit
+
+
+@dataclass
+class _Slot:
+    """Each image has its own lock, so that the one in view never waits for the next."""
+
+    name: str = ""
+    model: ClickModel | None = None
+    lock: threading.Lock = field(default_factory=threading.Lock)
 
 
 class PickModels:
@@ -21,8 +33,8 @@ class PickModels:
 
     def __init__(self) -> None:
         self._name, self.is_in_use = "builtin", False
-        self._prepared: WeakKeyDictionary[Tree, tuple[str, ClickModel]] = WeakKeyDictionary()
-        self._lock = threading.Lock()
+        self.next_document: Callable[[], Document | None] = lambda: None
+        self._slots: WeakKeyDictionary[Tree, _Slot] = WeakKeyDictionary()
 
     @property
     def name(self) -> str:
@@ -38,14 +50,23 @@ class PickModels:
         """Waits until the model can answer at once, so call it from a worker."""
         check_document(document)
         tree, source, name = document.tree(frame), document.source, self._name
-        with self._lock:
-            known = self._prepared.get(tree)
-            if known is None or known[0] != name:
-                image = source.axes.image(source.image, frame, source.settings.channel)
-                known = name, click_model(name, image, tree)
-                warm_up(known[1])
-                self._prepared[tree] = known
-            return known[1]
+        slot = self._slots.setdefault(tree, _Slot())
+        with slot.lock:
+            if slot.model is None or slot.name != name:
+                model = click_model(name, source.axes.image(source.image, frame, source.settings.channel), tree)
+                warm_up(model)
+                slot.name, slot.model = name, model
+            return slot.model
+
+    def prepare_next(self) -> None:
+        """Start on the folder's next image, if there is one. Returns at once."""
+
+        def prepare() -> None:
+            with suppress(ValueError, OSError, MemoryError):  # the tool reports it, if it gets there
+                if (document := self.next_document()) is not None:
+                    self.prepared(document, document.frames[0])
+
+        submit(prepare)
 
 
 MODELS = PickModels()
@@ -60,11 +81,7 @@ def check_document(document: Document) -> None:
 
 
 def prepare_ahead(document: Document) -> None:
-    """Start on the next image of a folder, if the tool has been used. Returns at once."""
-
-    def prepare() -> None:
-        with suppress(ValueError, OSError, MemoryError):  # the tool reports it, if it comes to that image
-            MODELS.prepared(document, document.frames[0])
-
+    """Name the next image of a folder. It is prepared in the background once the tool has been used."""
+    MODELS.next_document = ref(document)
     if MODELS.is_in_use:
-        threading.Thread(target=prepare, name="ucm-job").start()
+        MODELS.prepare_next()
