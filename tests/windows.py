@@ -1,25 +1,25 @@
 """Driving a real napari window with Qt's own mouse and key events."""
 
-import threading
 import time
 
 import numpy as np
 from qtpy.QtCore import QEvent, QPoint, QPointF, Qt
 from qtpy.QtGui import QMouseEvent, QWheelEvent
 from qtpy.QtTest import QTest
-from qtpy.QtWidgets import QApplication
+from qtpy.QtWidgets import QApplication, QMessageBox
+
+from napari_ucm.gui.work.tasks import is_working
 
 LEFT, NO_BUTTON, PLAIN = Qt.MouseButton.LeftButton, Qt.MouseButton.NoButton, Qt.KeyboardModifier.NoModifier
 
 
-def settle():
-    """Run the event loop until no job is left."""
+def settle(is_busy=bool):
+    """Run the event loop until no job is left, and something else is no longer busy."""
     quiet, deadline = 0, time.monotonic() + 400
     while quiet < 8:  # a result comes in over several turns
         assert time.monotonic() < deadline, "a background job never finished"
         QApplication.processEvents()
-        busy = any(thread.name == "ucm-job" for thread in threading.enumerate())
-        quiet = 0 if busy else quiet + 1
+        quiet = 0 if is_working() or is_busy() else quiet + 1
         time.sleep(0.002)
 
 
@@ -34,12 +34,22 @@ def press(button):
     settle()
 
 
+def question(viewer):
+    """The message box that is open, if any."""
+    return next((box for box in viewer.window._qt_window.findChildren(QMessageBox) if box.isVisible()), None)
+
+
+def answer(viewer, text):
+    next(button for button in question(viewer).buttons() if button.text().replace("&", "") == text).click()
+    settle()
+
+
 class Mouse:
     """Positions are (y, x) in the world."""
 
     def __init__(self, viewer):
         self.viewer, self.canvas = viewer, viewer.window._qt_viewer.canvas.native
-        self.held, self.position = NO_BUTTON, QPointF()
+        self.held, self.position, self.modifiers = NO_BUTTON, QPointF(), PLAIN
 
     def _send(self, kind, button, point=None):
         if point is not None:
@@ -48,7 +58,7 @@ class Mouse:
             self.position = QPointF(self.canvas.width() / 2 + x, self.canvas.height() / 2 + y)
         time.sleep(0.02)  # vispy and napari drop moves that come faster
         event = QMouseEvent(
-            kind, self.position, self.canvas.mapToGlobal(self.position), button, self.held, PLAIN
+            kind, self.position, self.canvas.mapToGlobal(self.position), button, self.held, self.modifiers
         )
         QApplication.sendEvent(self.canvas, event)
         QApplication.processEvents()

@@ -1,3 +1,5 @@
+import subprocess
+import sys
 import threading
 
 import numba
@@ -49,3 +51,21 @@ def test_errands_do_not_displace_each_other(qtbot):
     gate.set()
     settle()
     assert sorted(results) == ["a", "b", "c"]
+
+
+def test_python_exits_in_the_middle_of_a_job():
+    script = """
+import time
+from napari_ucm.gui.work.tasks import Runner
+from qtpy.QtCore import QCoreApplication
+
+def endless(progress):
+    while True:
+        progress("Working", 0)
+        time.sleep(0.01)
+
+application = QCoreApplication([])
+Runner().start(endless, print)
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, timeout=300)
+    assert (done.returncode, done.stdout, done.stderr) == (0, "", "")

@@ -24,12 +24,7 @@ def test_the_layers_follow_the_threshold_at_once(model, monkeypatch, shape, lazy
         monkeypatch.setattr(live_layer, "DRAWN_WHOLE", 0)
     tree = ucm.build(smooth_noise(shape))
     view = ucm.show(tree, model)
-    assert [(layer.name, layer.visible) for layer in model.layers] == [
-        ("contours", False),
-        ("OWT", False),
-        ("UCM", False),
-        ("regions", True),
-    ]
+    assert [layer.name for layer in model.layers] == ["UCM", "regions"]
     assert all(ucm.view_of(layer) is view for layer in model.layers)
     assert np.array_equal(view.regions_layer.data, tree.cut())
     view.threshold = 0.4321
@@ -38,7 +33,8 @@ def test_the_layers_follow_the_threshold_at_once(model, monkeypatch, shape, lazy
     view.n_regions = 7
     assert np.array_equal(view.regions_layer.data[..., 3:20:2], tree.cut(regions=7)[..., 3:20:2])
     for name, expected in (("contours", tree.relief), ("OWT", tree.owt()), ("UCM", tree.ucm())):
-        assert np.allclose(model.layers[name].data[4], expected[4])
+        view.maps.step = name
+        assert np.allclose(np.asarray(model.layers[name].data), expected)
     with pytest.raises(ValueError, match="NaN"):
         view.threshold = np.nan
     assert view.n_regions == 7
@@ -98,11 +94,11 @@ def test_every_way_of_editing_seeds_is_followed_and_undone(model):
         history.append(np.array(layer.data))
         edit()
         assert not np.array_equal(layer.data, history[-1])
-        assert np.array_equal(view.seeded_layer.data, tree.propagate(layer.data))
+        assert np.array_equal(view.regions_layer.data, tree.propagate(layer.data))
     for seeds in reversed(history):
         layer.undo()
         assert np.array_equal(layer.data, seeds)
-        assert np.array_equal(view.seeded_layer.data, tree.propagate(seeds))
+        assert np.array_equal(view.regions_layer.data, tree.propagate(seeds) if seeds.any() else tree.cut())
     layer.redo()
     assert np.array_equal(layer.data, history[1])
 
@@ -114,7 +110,7 @@ def test_a_3d_brush_is_followed_beyond_the_slice_shown(model):
     view.seeds_layer.paint((5, 20, 20), 2)
     settle()
     assert view.seeds_layer.data[8].any()
-    assert np.array_equal(view.seeded_layer.data, tree.propagate(view.seeds_layer.data))
+    assert np.array_equal(view.regions_layer.data, tree.propagate(view.seeds_layer.data))
 
 
 def test_points_and_labels_serve_as_seeds(model):
@@ -124,12 +120,12 @@ def test_points_and_labels_serve_as_seeds(model):
     points.add((100, 10))
     settle()
     seeds[10, 10], seeds[50, 60], seeds[50, 5] = 1, 2, 3
-    assert np.array_equal(view.seeded_layer.data, tree.propagate(seeds))
+    assert np.array_equal(view.regions_layer.data, tree.propagate(seeds))
     view.clear()
-    view.seeding.follow(model.add_labels(seeds * 2))
-    assert np.array_equal(view.seeded_layer.data, tree.propagate(seeds * 2))
+    view.seeding.follow(model.add_labels(seeds * 2, scale=(2, 2)))
+    assert np.array_equal(view.regions_layer.data, tree.propagate(seeds * 2))
     with pytest.raises(ValueError, match=r"\(5, 5\).*\(60, 70\)"):
-        view.seeding.follow(model.add_labels(np.zeros((5, 5), int)))
+        view.seeding.follow(model.add_labels(np.zeros((5, 5), int), translate=(900, 0)))
 
 
 def test_a_point_keeps_its_label_and_takes_none_that_is_in_use(model):
@@ -159,7 +155,8 @@ def test_seeds_follow_an_undo_in_their_layer(model):
 
 def test_seeds_come_from_the_level_of_a_pyramid_that_fits(model):
     view, coarse = ucm.show(ucm.build(MAP), model), np.eye(*MAP.shape, dtype=int)
-    view.seeding.follow(model.add_labels([np.zeros((120, 140), int), coarse], multiscale=True))
+    levels = [np.zeros((120, 140), int), coarse]
+    view.seeding.follow(model.add_labels(levels, multiscale=True, scale=(0.5, 0.5), translate=(-0.25, -0.25)))
     assert np.array_equal(view.seeds_layer.data, coarse)
 
 
@@ -184,8 +181,8 @@ def test_frames_are_built_as_they_come_into_view(model):
     view.n_regions = 4
     model.dims.set_point(0, 4)
     settle()
-    assert series.built((4,)) is view.tree
-    assert series.built((3,)) is None
+    assert series[4] is view.tree
+    assert series.document.built((3,)) is None
     assert np.array_equal(
         view.regions_layer._slice.image.raw, ucm.segment(movie[4], "gradient").cut(regions=4)
     )
@@ -208,7 +205,7 @@ def test_a_stored_hierarchy_is_a_pyramid_with_seeds(model, monkeypatch):
     layer.data[3, 4] = seeds[tuple(layer.translate.astype(int) + np.array([3, 4]))] = 1
     layer.data[190, 150] = seeds[tuple(layer.translate.astype(int) + np.array([190, 150]))] = 2
     settle()
-    assert np.array_equal(view.seeded_layer.data[0], tree.propagate(seeds))
+    assert np.array_equal(view.regions_layer.data[0], tree.propagate(seeds))
 
 
 def test_exports_carry_units_and_class_names(model, tmp_path):
@@ -217,6 +214,7 @@ def test_exports_carry_units_and_class_names(model, tmp_path):
     view.seeds_layer.paint((50, 60), 2)
     view.annotations.names, view.annotations.background = {1: "cell", 2: "glass"}, 2
     view.export(tmp_path / "seeded.csv", seeded=True)
+    view.fill = "cut"
     view.export(tmp_path / "regions.tif")
     table = pd.read_csv(tmp_path / "seeded.csv")
     assert (table["class"].tolist(), table["area"].tolist()) == (["cell"], [4 * (view.seeded() == 1).sum()])
@@ -227,7 +225,7 @@ def test_a_closed_view_is_freed(model):
     view = ucm.show(ucm.build(MAP), model)
     view.seeds_layer.paint((10, 10), 1)
     view.pointer.tool = "split"
-    tree = weakref.ref(view.tree)
+    tree = weakref.ref(view.tree.finest)
     model.layers.remove(view.regions_layer)
     del view
     settle()
