@@ -175,3 +175,19 @@ def test_objects_that_were_saved_without_their_tree_outlive_their_image(tmp_path
     assert ucm.load(tmp_path / "a.ucm").n_leaves == editor.document.tree().n_leaves > 1
     (tmp_path / "a.tif").unlink()
     np.testing.assert_array_equal(ucm.Editor(ucm.load(tmp_path / "a.ucm")).labels(), 3 * (MOVIE[0] > 0.5))
+
+
+def test_choices_set_with_numpy_numbers_are_saved_and_the_later_level_counts(tmp_path):
+    tree = ucm.build(MOVIE[0])
+    work = tree.annotations
+    work.threshold, work.regions, work.limit = np.float32(0.1), np.int64(3), np.float32(0.5)
+    work.names[np.uint16(4)], work.background = 12, np.int32(2)
+    tree.save(tmp_path / "a.ucm")
+    again = ucm.load(tmp_path / "a.ucm").annotations
+    assert (again.threshold, again.regions, again.limit, again.names, again.background) == (
+        None,
+        3,
+        0.5,
+        {4: "12"},
+        2,
+    )

@@ -27,6 +27,7 @@ Marks = dict[tuple[Frame, Kind], Runs]
 UNDO_STEPS = 1000
 WORK = ("names", "backgrounds", "keep", "fill_holes")  # choices that took effort, as marks did
 CHOICES = (*WORK, "threshold", "regions", "best", "fill", "limit", "appearance")
+RIVALS = {"threshold": "regions", "regions": "threshold"}  # setting one clears the other
 
 
 class Change(NamedTuple):
@@ -49,7 +50,7 @@ class Annotations:
     Attributes
     ----------
     threshold, regions, best
-        The level. With none of them, each frame is cut at its suggested one.
+        The level, by default each frame's suggested one. A threshold and a count replace each other.
     fill : "cut", "seeds", "nothing" or None
         What lies under the objects. None is the seeds if there are any, and else the cut.
     names : dict
@@ -86,6 +87,8 @@ class Annotations:
 
     def __setattr__(self, name: str, value: Any) -> None:
         super().__setattr__(name, value)
+        if name in RIVALS and value is not None and "_watchers" in vars(self):
+            super().__setattr__(RIVALS[name], None)
         if name in CHOICES and "_watchers" in vars(self):
             self._announce({name})
 

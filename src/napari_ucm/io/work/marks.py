@@ -54,13 +54,14 @@ def write_marks(archive: zipfile.ZipFile, document: Document) -> dict[str, Any]:
         runs = runs if kind == "seeds" else runs._replace(values=np.searchsorted(used, runs.values) + 1)
         write_arrays(archive, {f"{number_of(frame, document)}/{kind}": as_array(runs)})
     choices = {name: getattr(work, name) for name in CHOICES}
+    choices["names"] = {int(label): str(name) for label, name in work.names.items() if name and label >= 0}
     return _adapter().dump_python(_Stated(**choices, objects=work.records[used].tolist()))
 
 
 def read_marks(archive: zipfile.ZipFile, stated: dict[str, Any], layout: FrameLayout) -> Annotations:
     choices = vars(_adapter().validate_python(stated))
     check(not any(math.isnan(choices[name] or 0) for name in ("threshold", "limit")), "levels")
-    check(choices["threshold"] is None or choices["regions"] is None, "levels")
+    choices["threshold"] = choices["threshold"] if choices["regions"] is None else None
     records = frozen(np.concatenate([NO_RECORDS, np.array(list(choices.pop("objects")), RECORD)]))
     work = Annotations(records=records, **choices)
     for number, frame in marked_frames(archive, layout):
