@@ -5,7 +5,6 @@ Each figure is the longest turn of the event loop during an action, with the win
 
 import shutil
 import tempfile
-import threading
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -15,6 +14,7 @@ from qtpy.QtWidgets import QApplication
 from timing import photos, print_table, seconds
 
 from napari_ucm.gui.launch import open_dock, open_viewer
+from napari_ucm.gui.work.tasks import is_working
 
 ROUNDS = 7
 
@@ -23,7 +23,7 @@ def longest_turn(action: Callable[[], object]) -> float:
     turns, quiet = [seconds(action, 1, warm=False)], 0
     while quiet < 150:
         turns.append(seconds(QApplication.processEvents, 1, warm=False))
-        quiet = 0 if any(thread.name == "ucm-job" for thread in threading.enumerate()) else quiet + 1
+        quiet = 0 if is_working() else quiet + 1
         time.sleep(0.004)
     return max(turns)
 
@@ -41,10 +41,10 @@ def main(folder: Path) -> None:
         viewer.window._qt_window.setUpdatesEnabled(True)
 
     for _ in range(ROUNDS):
-        measure("Segment, until its four layers are in", dock.inputs.run.native.click)
-        measure("Paint seeds, which adds two layers", dock.seeds.paint.native.click)
-        measure("Click regions, which adds one", dock.seeds.click.native.click)
-        measure("Keep this cut", dock.level.keep.native.click)
+        measure("Segment, until its layer is in", dock.inputs.run.native.click)
+        measure("Paint seeds, which adds a layer", dock.seeds.paint.native.click)
+        measure("The first tool, which adds a layer", dock.edit.tools["split"].native.click)
+        measure("Keep as a layer", dock.level.keep.native.click)
         measure("napari alone: delete a labels layer", viewer.layers.pop)
         measure("napari alone: add a labels layer", lambda: viewer.add_labels(np.ones((321, 481), np.uint16)))
         viewer.layers.pop()

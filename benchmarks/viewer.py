@@ -1,6 +1,10 @@
-"""What each action costs in a real window, up to the draw. It needs a display: try `xvfb-run -a`."""
+"""What each action costs in a real window, up to the draw. It needs a display: try `xvfb-run -a`.
+
+python benchmarks/viewer.py [rebuilds] [photo] [2048] [volume] [stored]
+"""
 
 import itertools
+import sys
 import tempfile
 import time
 from collections.abc import Callable
@@ -18,6 +22,8 @@ from timing import landscape, mosaic, photos, print_table, seconds
 
 import napari_ucm as ucm
 from napari_ucm.gui.launch import open_dock
+from napari_ucm.io.work.file import save
+from napari_ucm.measure.filters import Keep
 
 
 def pump(duration: float) -> None:
@@ -63,6 +69,39 @@ def moves(viewer: napari.Viewer, layer: napari.layers.Labels, y: float, held: bo
     return float(np.median(times))
 
 
+def edits(view: ucm.View) -> dict[str, float]:
+    """Each on the largest regions, beside the strokes that are there already. Undo is timed apart."""
+    labels, (ids, sizes) = view.labels(), view.result.labelling.sizes(view.result.tree)
+    free = ~np.isin(ids, view.result.object_ids)
+    first, second, third = ids[free][np.argsort(-sizes[free])[:3]].tolist()
+    pixel, other, deleted = (np.argwhere(labels == label)[0] for label in (first, second, third))
+    line = [pixel, pixel + np.array([0, 9, 9])[-labels.ndim :]]
+    view.delete(deleted)
+    calls: dict[str, Callable[[], None]] = {
+        "Split": lambda: view.split(pixel),
+        "Merge": lambda: view.merge([pixel, other]),
+        "Cut along a line": lambda: view.split_along(line),
+        "Delete": lambda: view.delete(pixel),
+        "Release": lambda: view.release(deleted),
+        "Give a class": lambda: view.classify(first, "cell"),
+        "Lock": lambda: view.lock(first),
+        "Select": lambda: setattr(view, "selected", first),
+        "Filter by size": lambda: view.filter([Keep("pixels", 100)]),
+        "Fill holes": lambda: view.filter(fill_holes=True),
+        "Change the fill": lambda: setattr(view, "fill", "nothing"),
+    }
+    times, undos = {}, []
+    for name, call in calls.items():
+        rounds = []
+        for _ in range(6):
+            rounds.append(seconds(call, 1, warm=False))
+            if view.selected is None:
+                undos.append(seconds(view.undo, 1, warm=False))
+            view.selected = None
+        times[name] = float(np.median(rounds[1:]))
+    return times | {"Undo of any of these": float(np.median(undos))}
+
+
 def actions(viewer: napari.Viewer, tree: ucm.Hierarchy) -> dict[str, float]:
     view, slider = ucm.show(tree, viewer), open_dock(viewer).level.slider
     viewer.reset_view()
@@ -75,23 +114,21 @@ def actions(viewer: napari.Viewer, tree: ucm.Hierarchy) -> dict[str, float]:
     view.seeding.start_painting()
     for label, y in ((1, 0.4), (2, 0.6)):
         view.seeds_layer.selected_label = label
-        times["Brush move, nearest seed"] = moves(viewer, view.seeded_layer, y, held=True)
+        times["Seed brush move, nearest seed"] = moves(viewer, view.regions_layer, y, held=True)
     times["Undo or redo of a stroke"] = seconds(lambda: (view.undo(), view.redo())) / 2
+    view.clear()
     view.pointer.tool = "split"
-    times["Hover"] = moves(viewer, view.pointer.layer, 0.5, held=False)
+    times["Hover"] = moves(viewer, view.overlay.layer, 0.5, held=False)
+    for tool, y in (("brush", 0.45), ("erase", 0.55)):
+        view.pointer.tool = tool
+        times[f"{view.pointer.active.title} move"] = moves(viewer, view.regions_layer, y, held=True)
     view.pointer.tool = None
-    largest = np.argwhere(tree.cut() == 1)[0], np.argwhere(tree.cut() == 2)[0]
-    line = [largest[0], largest[0] + np.array([0, 9, 9])[-len(tree.shape) :]]
-    corrections: dict[str, Callable[[], None]] = {
-        "Split": lambda: view.split(largest[0]),
-        "Merge": lambda: view.merge(largest),
-        "Cut along a line": lambda: view.split_along(line),
-    }
-    for name, correct in corrections.items():
-        times[f"{name}, and undo"] = seconds(lambda correct=correct: (correct(), view.undo()), 3)
+    times |= edits(view)
     with tempfile.TemporaryDirectory() as folder:
-        times["Save"] = seconds(lambda: view.save(Path(folder, "work.ucm")), 1, warm=False)
-        times["Load"] = seconds(lambda: ucm.load(Path(folder, "work.ucm")), 1, warm=False)
+        path = Path(folder, "work.ucm")
+        times["Autosave"] = seconds(lambda: save(view.document, path, marks_only=True))
+        times["Save"] = seconds(lambda: view.save(path), 1, warm=False)
+        times["Load"] = seconds(lambda: ucm.load(path), 1, warm=False)
     view.close()
     return times
 
@@ -137,17 +174,23 @@ def fifty_builds(viewer: napari.Viewer) -> None:
     )
 
 
+def noise() -> np.ndarray:
+    return ndimage.gaussian_filter(np.random.default_rng(0).random((128, 512, 512), np.float32), 2)
+
+
+IMAGES = {"photo": lambda: landscape(photos()[0]), "2048": lambda: mosaic(2048), "volume": noise}
+
 if __name__ == "__main__":
-    window = napari.Viewer()
-    fifty_builds(window)  # first, while nothing large is waiting to be freed
-    window.layers.clear()
-    window.window.remove_dock_widget("all")
-    noise = ndimage.gaussian_filter(np.random.default_rng(0).random((128, 512, 512), np.float32), 2)
-    images = {"481×321": landscape(photos()[0]), "2048²": mosaic(2048), "128×512×512": noise}
-    columns = [actions(window, ucm.segment(image, "gradient")) for image in images.values()]
-    print_table(
-        ["Milliseconds", *images],
-        [[name, *(f"{1e3 * column[name]:.1f}" for column in columns)] for name in columns[0]],
-    )
-    stored(window)
+    window, wanted = napari.Viewer(), sys.argv[1:] or ["rebuilds", *IMAGES, "stored"]
+    if "rebuilds" in wanted:
+        fifty_builds(window)  # first, while nothing large is waiting to be freed
+        window.layers.clear()
+        window.window.remove_dock_widget("all")
+    trees = (ucm.segment(make(), "gradient") for name, make in IMAGES.items() if name in wanted)
+    if columns := {"×".join(map(str, tree.shape)): actions(window, tree) for tree in trees}:
+        names = next(iter(columns.values()))
+        rows = [[name, *(f"{1e3 * column[name]:.1f}" for column in columns.values())] for name in names]
+        print_table(["Milliseconds", *columns], rows)
+    if "stored" in wanted:
+        stored(window)
     window.close()

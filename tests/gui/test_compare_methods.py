@@ -4,7 +4,6 @@ from napari.components import ViewerModel
 
 import napari_ucm as ucm
 from napari_ucm.gui.panels.compare import RIVALS, CompareMethods
-from napari_ucm.gui.work import tasks
 
 TRUTH = np.kron([[1, 2], [3, 4]], np.ones((24, 30), int))
 IMAGE = (TRUTH * 55 + np.random.default_rng(0).normal(0, 3, TRUTH.shape)).astype(np.uint8)
@@ -53,7 +52,7 @@ def test_ours_is_the_live_hierarchy_and_rows_follow_the_layers(qtbot, widget):
     from napari_ucm.gui.view import View
 
     tree = ucm.build(np.random.default_rng(0).random(TRUTH.shape))
-    widget.viewer.add_layer(View(tree, widget.viewer, widget.image.value).regions_layer)
+    widget.viewer.add_layer(View(tree.document, widget.viewer, widget.image.value).regions_layer)
     press(qtbot, widget, "Mean Shift")
     assert np.array_equal(widget.results["Ours"].layer.data, tree.cut(regions=4))
     widget.viewer.layers.remove(widget.results["Mean Shift"].layer)
@@ -74,9 +73,7 @@ def test_removing_the_image_mid_run_adds_nothing(qtbot, widget):
     assert widget.note.value == "Open a 2D image."
 
 
-def test_a_truth_of_another_shape_gets_a_message(qtbot, widget, monkeypatch):
-    messages = []
-    monkeypatch.setattr(tasks, "show_error", messages.append)
-    widget.viewer.add_labels(TRUTH[:10], name="other truth")
+def test_a_truth_that_lies_elsewhere_gets_a_message(qtbot, widget):
+    widget.viewer.add_labels(TRUTH[:10], name="other truth", translate=(900, 0))
     press(qtbot, widget, "Felzenszwalb")
-    assert messages == ["The truth has shape (10, 60), but the result has shape (48, 60)."]
+    assert (widget.scores, "other truth" in widget.note.value) == ({}, True)

@@ -10,12 +10,12 @@ import numpy as np
 import pytest
 import tifffile
 from oracles import smooth_noise
-from qtpy.QtWidgets import QApplication, QMessageBox
+from qtpy.QtWidgets import QApplication
 from skimage import data as samples
-from windows import press, settle
+from windows import answer, press, settle
 
 import napari_ucm as ucm
-from napari_ucm.gui.layers import layer_input
+from napari_ucm.gui.layers import showing
 from napari_ucm.gui.panels import files_panel, learn_panel
 from napari_ucm.gui.view import views_in
 from napari_ucm.gui.work import unsaved
@@ -46,7 +46,7 @@ def test_results_lie_exactly_on_a_transformed_volume(window, dock):
     view.pointer.tool = "split"
     assert view.seeds_layer in window.layers
     press(dock.level.keep)
-    assert len(window.layers) == 9
+    assert len(window.layers) == 5
     for layer in window.layers:
         assert np.allclose(layer.data_to_world((3, 5, 7)), source.data_to_world((3, 5, 7)))
         assert (layer.units, layer.axis_labels) == (source.units, source.axis_labels)
@@ -76,7 +76,11 @@ def test_axes_follow_the_layer_its_names_and_the_user(window, dock):
 def test_a_dark_contour_map_with_a_mask(window, dock, messages):
     values = np.rint(MAP * 255)
     window.add_image(255 - values)
-    dock.inputs.invert.value, dock.inputs.mask.value = True, window.add_labels(np.ones((5, 6), int))
+    dock.inputs.detector.value, dock.inputs.mask.value = (
+        "contour-map",
+        window.add_labels(np.ones((5, 6), int)),
+    )
+    dock.inputs.detector_options.controls["invert"].value = True
     assert segment(dock, "contour-map") is None
     assert "(5, 6)" in messages[-1]
     assert "(50, 60)" in messages[-1]
@@ -127,13 +131,14 @@ def test_rebuilding_and_changing_the_rule_keep_the_work(window, dock):
     window.add_image(MAP)
     view = segment(dock)
     view.seeds_layer.paint((5, 5), 1)
+    view.fill = "cut"
     view.split((25, 25))
     marks, leaves = dict(view.annotations.marks), view.tree.leaves
     dock.level.rule.value = "depth"
     settle()
     assert view.tree.leaves is leaves
     assert np.array_equal(view.tree.heights, ucm.segment(MAP, "gradient", merge="depth").heights)
-    dock.inputs.scale.value = 3
+    dock.inputs.detector_options.controls["scale"].value = 3
     assert segment(dock) is view
     assert np.array_equal(view.tree.heights, ucm.segment(MAP, "gradient", merge="depth", scale=3).heights)
     assert view.annotations.marks == marks
@@ -143,8 +148,8 @@ def test_rebuilding_and_changing_the_rule_keep_the_work(window, dock):
 
 @pytest.mark.parametrize("interruption", ["cancel", "delete the image", "close the dock"])
 def test_an_interrupted_run_leaves_no_result(window, dock, monkeypatch, interruption):
-    gate, real = threading.Event(), layer_input.segment
-    monkeypatch.setattr(layer_input, "segment", lambda *a, **k: gate.wait(100) and real(*a, **k))
+    gate, real = threading.Event(), showing.segment_source
+    monkeypatch.setattr(showing, "segment_source", lambda *a, **k: gate.wait(100) and real(*a, **k))
     window.add_image(MAP)
     dock.inputs.run.native.click()
     assert dock.status.visible
@@ -161,9 +166,9 @@ def test_an_interrupted_run_leaves_no_result(window, dock, monkeypatch, interrup
 
 @pytest.mark.parametrize("interruption", ["cancel", "delete the image", "delete every layer"])
 def test_layers_that_come_in_one_by_one_are_all_or_none(window, dock, interruption):
-    image = window.add_image(MAP)
+    image, dock.inputs.detector.value = window.add_image(MAP), "contour-map"
     dock.inputs.run.native.click()
-    while len(window.layers) < 3:
+    while len(window.layers) < 2:
         QApplication.processEvents()
     assert dock.status.visible
     if interruption == "cancel":
@@ -191,9 +196,10 @@ def test_saved_work_comes_back_live(window, dock, tmp_path, monkeypatch):
     view.threshold = 0.3
     view.seeds_layer.paint((30, 50), 1)
     view.seeds_layer.paint((5, 70), 2)
+    settle()
+    assert np.array_equal(view.regions_layer.data, view.tree.propagate(view.seeds_layer.data, image=photo))
     view.split((80, 40))
     settle()
-    assert np.array_equal(view.seeded_layer.data, view.tree.propagate(view.seeds_layer.data, image=photo))
     before = {layer.name: np.array(layer.data) for layer in window.layers}
     monkeypatch.setattr(unsaved, "choose_file", lambda *_: str(tmp_path / "work.ucm"))
     dock.files.work.save.native.click()
@@ -205,8 +211,8 @@ def test_saved_work_comes_back_live(window, dock, tmp_path, monkeypatch):
     for layer in window.layers:
         assert np.array_equal(layer.data, before[layer.name]), layer.name
         assert tuple(layer.scale) == (2, 3)
-    dock.level.regions.value = 3
-    assert ucm.view_of(window.layers["nasa regions"]).n_regions == 3
+    dock.level.fill.value, dock.level.regions.value = "cut", 7
+    assert ucm.view_of(window.layers["nasa regions"]).n_regions == 7
 
 
 def test_deleting_unsaved_work_asks_first(window, tmp_path, monkeypatch):
@@ -214,7 +220,7 @@ def test_deleting_unsaved_work_asks_first(window, tmp_path, monkeypatch):
     view.seeds_layer.paint((5, 5), 1)
     window.layers.clear()
     monkeypatch.setattr(unsaved, "choose_file", lambda *_: str(tmp_path / "rescued.ucm"))
-    unsaved.window_of(window).findChild(QMessageBox).button(QMessageBox.StandardButton.Save).click()
+    answer(window, "Save")
     assert ucm.Editor(ucm.load(tmp_path / "rescued.ucm")).seeded().all()
 
 
@@ -272,7 +278,7 @@ def test_each_sample_segments_with_one_click(window, dock, sample):
 
 def test_rebuilding_frees_the_old_hierarchies(window, dock):
     window.add_image(MAP)
-    trees = [weakref.ref(segment(dock).tree) for _ in range(5)]
+    trees = [weakref.ref(segment(dock).tree.finest) for _ in range(5)]
     gc.collect()
     assert [tree() is not None for tree in trees] == [False] * 4 + [True]
 
@@ -284,7 +290,7 @@ from napari_ucm.gui.launch import open_dock
 from qtpy.QtWidgets import QApplication
 viewer, random = napari.Viewer(), np.random.default_rng(0)
 view, dock = ucm.show(ucm.build(random.random((700, 700))), viewer), open_dock(viewer)
-viewer.add_image(random.random((1500, 1500)))
+dock.inputs.take(viewer.add_image(random.random((1500, 1500))))
 dock.segment()
 while dock.runner.busy:
     view.n_regions = int(random.integers(70_000, 90_000))
@@ -316,6 +322,7 @@ def test_napari_saves_and_duplicates_live_layers(window, tmp_path):
 
     view = ucm.show(series := ucm.segment(smooth_noise((5, 20, 22)), "gradient", axes="TYX"), window)
     view.seeds_layer.paint((1, 5, 5), 300)
+    view.fill = "cut"
     settle()
     for layer, expected in (
         (view.regions_layer, series.cut()),

@@ -14,7 +14,8 @@ from qtpy.QtWidgets import QFileDialog, QScrollArea
 from windows import Mouse, press
 
 import napari_ucm as ucm
-from napari_ucm.gui.layers.colours import SeedColours, colour_of, label_colours
+from napari_ucm.gui.layers.colours import colour_of, label_colours
+from napari_ucm.gui.private import SparseColormap
 
 MAP = smooth_noise((50, 60))
 
@@ -22,11 +23,12 @@ MAP = smooth_noise((50, 60))
 def test_cells_are_one_click_away_in_a_dock_that_fits(window, dock):
     image, truth = ucm.generate_tissue((120, 120))
     window.add_image(image)
-    assert (dock.inputs.microscopy.visible, dock.level.visible) == (True, False)
-    press(dock.inputs.shortcuts["bright-walls"])
+    assert not dock.level.visible
+    press(dock.inputs.run)
     assert ucm.compare(dock.view.regions_layer.data, truth).covering > 0.85
-    assert (dock.inputs.microscopy.visible, dock.level.visible) == (False, True)
+    assert dock.level.visible
     assert dock.native.findChild(QScrollArea).verticalScrollBar().maximum() == 0
+    press(dock.level.more[0])
     for box, longest in ((dock.level.regions, "1000000"), (dock.level.threshold, "0.7200 ")):
         assert box.native.lineEdit().width() > box.native.fontMetrics().horizontalAdvance(longest)
     assert not dock.inputs.mask.visible
@@ -60,37 +62,40 @@ def test_m_takes_a_new_label_after_naming_one_and_while_clicking(window, dock):
     assert view.seeding.label == 3
 
 
-def test_regions_give_way_to_seeds_until_the_slider_moves(window, dock):
-    tree = ucm.build(MAP)
-    ucm.Editor(tree).assign((5, 5), 1)
-    tree.annotations.saved = tree.annotations.snapshot()
-    view = ucm.show(tree, window)
-    assert (view.regions_layer.visible, view.seeded_layer.visible) == (False, True)
+def test_one_choice_says_what_fills_the_one_layer(window, dock):
+    view = ucm.show(tree := ucm.build(MAP), window)
     press(dock.seeds.paint)
-    dock.level.slider.value = 10
-    assert (view.regions_layer.visible, view.seeded_layer.visible) == (True, False)
-    assert not dock.seeds.paint.native.isChecked()
+    assert (dock.level.fill.value, dock.level.slider.enabled) == ("cut", True)
+    Mouse(window).drag((5, 5), (9, 9))
+    assert (dock.level.fill.value, dock.level.slider.enabled) == ("seeds", False)
+    assert (view.regions_layer.data == 1).all()
+    QTest.keyClick(dock.level.fill.native, Qt.Key.Key_Down)
+    assert (view.fill, view.regions_layer.data.any(), dock.level.regions.value) == ("nothing", False, 0)
+    QTest.keyClick(dock.level.fill.native, Qt.Key.Key_Home)
+    assert np.array_equal(view.regions_layer.data, tree.cut())
+    assert (view.seeds_layer.visible, dock.seeds.paint.native.isChecked()) == (False, False)
+    assert [layer.name for layer in window.layers] == ["UCM", "regions", "seeds"]
 
 
 def test_the_layer_list_shows_the_labelling_once_the_brush_rests(model, qtbot):
     view = ucm.show(ucm.build(MAP), model)
     view.seeds_layer.paint((5, 5), 1)
-    qtbot.waitUntil(lambda: bool(view.seeded_layer.thumbnail[..., :3].any()), timeout=100_000)
+    qtbot.waitUntil(lambda: bool(view.regions_layer.thumbnail[..., :3].any()), timeout=100_000)
 
 
 def test_the_tools_need_none_of_naparis_kernels(model):
     view = ucm.show(ucm.build(MAP), model)
     view.seeding.start_clicking()
-    assert isinstance(view.seeds_layer.colormap, SeedColours)
-    assert not isinstance(view.pointer.layer.colormap, DirectLabelColormap)
-    assert view.pointer.layer.colormap.map(np.arange(3, dtype=np.uint8))[:, 3].tolist() == [0, 0.25, 1]
+    assert isinstance(view.seeds_layer.colormap, SparseColormap)
+    assert not isinstance(view.overlay.layer.colormap, DirectLabelColormap)
+    assert view.overlay.layer.colormap.map(np.arange(3, dtype=np.uint8))[:, 3].tolist() == [0, 0.25, 1]
 
 
 @pytest.mark.parametrize("only_selected", [False, True])
 def test_seeds_get_the_colours_that_napari_would_give(only_selected):
     labels = np.array([[0, 1, 2, 1021], [1022, 1023, 70_000, 2**32 - 1]], np.uint32)
     options = {"colors": label_colours(), "selection": 1023, "use_selection": only_selected}
-    ours, naparis = SeedColours(**options), CyclicLabelColormap(**options)
+    ours, naparis = SparseColormap(**options), CyclicLabelColormap(**options)
     assert np.array_equal(ours._data_to_texture(labels), naparis._data_to_texture(labels))
     assert ours._data_to_texture(labels[1, 1]) == naparis._data_to_texture(labels[1, 1])
     assert np.allclose(colour_of(1023), naparis.map(1023))

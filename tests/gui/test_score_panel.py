@@ -10,12 +10,14 @@ from qtpy.QtCore import QPointF, Qt
 from qtpy.QtWidgets import QCheckBox
 from scipy import ndimage
 from scipy.io import savemat
+from windows import settle
 
 import napari_ucm as ucm
 from napari_ucm.gui.panels.scores import ScorePanel, jobs
 from napari_ucm.gui.panels.scores.error_layer import COLOURS
 from napari_ucm.gui.plugin.berkeley_reader import get_reader
 from napari_ucm.image.tissue import generate_tissue
+from napari_ucm.measure.filters import Keep
 from napari_ucm.metrics.boundary import corners
 from napari_ucm.metrics.errors import FALSE, MERGED, MISSED, SPLIT
 
@@ -54,9 +56,7 @@ def make_scene(qtbot):
         scene.panel.close()
         scene.view.close()
         scene.panel.native.deleteLater()
-    qtbot.waitUntil(
-        lambda: all(thread.name != "ucm-job" for thread in threading.enumerate()), timeout=300_000
-    )
+    settle()
 
 
 @pytest.fixture
@@ -83,18 +83,24 @@ def test_region_scores_follow_the_slider_while_boundaries_wait(scene, monkeypatc
     assert scene.shows(scene.view.regions_layer.data)
 
 
-def test_corrections_and_seeds_are_scored(scene):
+def test_the_scores_are_of_the_result_that_is_shown(scene):
     view = scene.view
     view.merge([(5, 5), (110, 130)])
     assert scene.shows(view.regions_layer.data)
     view.undo()
     assert scene.shows(view.tree.cut(view.threshold))
-    view.seeds_layer.paint((10, 10), 1)
-    scene.panel.result.value = view.seeded_layer
-    scene.settled()
-    view.seeds_layer.paint((100, 100), 2)
-    scene.qtbot.waitUntil(lambda: view.seeded_layer.data.max() == 2)
-    assert scene.shows(view.seeded_layer.data)
+    for change in (
+        lambda: view.seeds_layer.paint((10, 10), 1),
+        lambda: view.seeds_layer.paint((100, 100), 2),
+        lambda: setattr(view, "fill", "cut"),
+        lambda: view.delete((60, 60)),
+        lambda: view.clear(),
+        lambda: view.filter([Keep("pixels", 400)]),
+    ):
+        before = scene.settled()
+        change()
+        assert scene.settled() != before
+        assert scene.shows(view.regions_layer.data)
 
 
 def test_painting_and_undo_on_plain_layers_are_followed(scene):
@@ -200,15 +206,15 @@ def test_export_keeps_names_as_text(scene, tmp_path):
     assert table["regions"].iloc[[1, -1]].tolist() == [scene.view.tree.n_leaves, 1]
 
 
-def test_a_truth_on_another_grid_is_named(scene):
-    scene.truth.translate = (5, 0)
-    scene.view.n_regions = 7
-    assert "does not lie on" in scene.panel.note.value
-    scene.truth.data = scene.truth.data[:50]
-    scene.settled()
-    scene.view.n_regions = 8
+def test_a_truth_applies_where_it_lies(scene):
+    cells, before = scene.truth.data, scene.settled()
+    scene.truth.data, scene.truth.translate = np.pad(cells, ((5, 0), (0, 9)), constant_values=999), (-5, 0)
+    assert scene.settled() == before
+    scene.truth.translate = (0, 0)
+    assert scene.shows(scene.view.regions_layer.data, scene.truth.data[:120, :140])
+    scene.truth.translate = (500, 0)
     assert scene.settled() == {}
-    assert "(50, 140), but the result has shape (120, 140)" in scene.panel.note.value
+    assert "truth" in scene.panel.note.value
 
 
 @pytest.mark.parametrize("removed", ["truth", "regions", "all"])

@@ -10,6 +10,7 @@ from qtpy.QtWidgets import QFileDialog, QMessageBox, QWidget
 from ..layers.image_layers import path_of
 from ..private import window_of
 from ..view import View, views_in
+from .autosave import Autosave
 from .tasks import report_error
 from .work_file import file_of
 
@@ -70,15 +71,17 @@ def _saved(window: QWidget, view: View) -> bool:
     return bool(path)
 
 
-def offer_to_save(view: View) -> None:
+def _offer_to_save(view: View, window: QWidget, autosave: Autosave) -> None:
     """For work whose layers are already gone. It does not block, since a script may have removed them."""
-    window = window_of(view.viewer)
-    if window is None or not window.isVisible():
+    if not view.annotations.unsaved or not window.isVisible():
+        autosave.finish()
         return
 
     def answered(answer: int) -> None:
         if answer == Button.Save.value and not _saved(window, view):
-            offer_to_save(view)
+            _offer_to_save(view, window, autosave)
+        else:
+            autosave.finish()
 
     box = _question(window, view, Button.Save | Button.Discard)
     box.finished.connect(answered)
@@ -94,21 +97,24 @@ class _CloseGuard(QObject):
     def eventFilter(self, window: QWidget, event: QEvent) -> bool:
         if event.type() != QEvent.Type.Close or self._viewer() is None:
             return False
-        if not event.spontaneous() and window.thread().loopLevel() == 0:
-            return False  # a script is closing it, and nobody is there to answer
-        for view in views_in(self._viewer()):
+        is_by_script = not event.spontaneous() and window.thread().loopLevel() == 0  # nobody can answer
+        for view in () if is_by_script else views_in(self._viewer()):
             view.catch_up()
             if view.annotations.unsaved:
                 answer = ask_to_save(view)
                 if answer != Button.Discard and not (answer == Button.Save and _saved(window, view)):
                     event.ignore()
                     return True
+        for autosave in window.findChildren(Autosave):
+            autosave.discard()
         return False
 
 
 def guard(view: View) -> None:
-    """Ask about unsaved work when the view goes, or when a person closes the window."""
-    view.closed.connect(lambda: offer_to_save(view) if view.annotations.unsaved else None)
-    window = window_of(view.viewer)
-    if window is not None and window.findChild(_CloseGuard) is None:
+    """Autosave the work, and ask about it when the view goes or a person closes the window."""
+    if (window := window_of(view.viewer)) is None:
+        return
+    autosave = Autosave(view, window)
+    view.closed.connect(lambda: _offer_to_save(view, window, autosave))
+    if window.findChild(_CloseGuard) is None:
         _CloseGuard(view.viewer, window)

@@ -1,0 +1,129 @@
+"""Autosaved marks on disk: a small `.ucm` file for each piece of unsaved work, in the user's data folder.
+
+A process holds a lock on each file that it writes. A file without a lock was left by a crash.
+"""
+
+import hashlib
+import json
+import os
+import secrets
+import zipfile
+from contextlib import suppress
+from datetime import datetime
+from pathlib import Path
+from typing import Any, NamedTuple, NoReturn
+
+import numpy as np
+from qtpy.QtCore import QLockFile, QStandardPaths
+
+from ...core.atomic import PathLike, replacing
+from ...editing.document import Document
+from ...io.work.file import read_document, save
+
+NOTE = "autosave.json"
+UNREAD = "unread"  # the fingerprint of an image that could not be read
+SAMPLED_SIDE, SAMPLED_PLANES = 128, 4
+
+
+def autosave_folder() -> Path:
+    data = QStandardPaths.writableLocation(QStandardPaths.StandardLocation.GenericDataLocation)
+    return Path(os.environ.get("NAPARI_UCM_AUTOSAVE") or Path(data, "napari-ucm", "autosave"))
+
+
+def fingerprint(document: Document) -> str:
+    """The same for work on the same pixels and channel, whatever the detector or the kind of array.
+
+    Only three small boxes are read. Without an image, the leaves of a tree stand in for it.
+    """
+    settings, pixels = document.source.settings, document.source.image
+    if pixels is None:
+        pixels = document.tree(min(document.trees.visited)).leaves
+    shape = tuple(map(int, pixels.shape))
+    about = document.shape, settings.channel, settings.options.get("target")
+    digest = hashlib.blake2b(json.dumps(about, default=int).encode(), digest_size=12)
+    longest = np.argsort(shape, kind="stable")[-2:]
+    sides = [SAMPLED_SIDE if axis in longest else SAMPLED_PLANES for axis in range(len(shape))]
+    for quarters in (1, 2, 3):
+        starts = [max(length - side, 0) * quarters // 4 for length, side in zip(shape, sides, strict=True)]
+        box = tuple(slice(start, start + side) for start, side in zip(starts, sides, strict=True))
+        digest.update(np.asarray(pixels[box]).astype(np.float64).tobytes())
+    return digest.hexdigest()
+
+
+class Note(NamedTuple):
+    """`can_rebuild` if the file's settings and the image's file give the tree again."""
+
+    name: str
+    can_rebuild: bool
+    work_file: str | None
+    time: float
+
+    @property
+    def when(self) -> str:
+        return f"{datetime.fromtimestamp(self.time):%Y-%m-%d %H:%M}"
+
+
+class AutosaveFile:
+    """Its name starts with the work's `fingerprint`."""
+
+    def __init__(self, path: Path) -> None:
+        self.path, self.fingerprint = path, path.name.partition("-")[0]
+        self._lock = QLockFile(str(path.with_suffix(".lock")))
+        self._lock.setStaleLockTime(0)  # only the end of its process frees it
+
+    @classmethod
+    def new(cls, folder: Path, fingerprint: str) -> "AutosaveFile":
+        folder.mkdir(0o700, parents=True, exist_ok=True)
+        file = cls(folder / f"{fingerprint}-{secrets.token_hex(6)}.ucm")
+        if not file.claim():
+            raise OSError(f"Cannot write in {folder}.")
+        return file
+
+    def claim(self) -> bool:
+        return self._lock.tryLock(0)
+
+    def release(self) -> None:
+        self._lock.unlock()
+
+    def remove(self) -> None:
+        with suppress(OSError):
+            self.path.unlink()
+        self.release()
+
+    def write(self, document: Document, work_file: PathLike | None) -> None:
+        source = document.source
+        is_whole_file = source.path is not None and source.corner is None and source.mask is None
+        note = Note(
+            source.name,
+            is_whole_file and document.trees.can_resume,
+            None if work_file is None else str(Path(work_file).resolve()),
+            datetime.now().timestamp(),
+        )
+        with replacing(self.path) as partial:
+            save(document, partial, marks_only=True)
+            with zipfile.ZipFile(partial, "a") as archive:
+                archive.writestr(NOTE, json.dumps(note._asdict()))
+
+    def marks(self) -> Document:
+        """With no image and no trees."""
+        return read_document(self.path, lambda source, _: (source, _no_tree))
+
+    def note(self) -> Note:
+        with zipfile.ZipFile(self.path) as archive:
+            values: dict[str, Any] = json.loads(archive.read(NOTE))
+        return Note(*(values[name] for name in Note._fields))
+
+
+def _no_tree(*_: object) -> NoReturn:
+    raise ValueError("An autosaved file holds no tree.")
+
+
+def left_behind(folder: Path, fingerprint: str = "") -> list[tuple[AutosaveFile, Note]]:
+    """The files that no living process holds, newest first."""
+    found = []
+    for file in map(AutosaveFile, folder.glob(f"{fingerprint or '[!.]*'}-*.ucm")):
+        if file.claim():
+            with suppress(OSError, ValueError, LookupError, zipfile.BadZipFile):  # not ours, or just gone
+                found.append((file, file.note()))
+            file.release()
+    return sorted(found, key=lambda pair: -pair[1].time)
