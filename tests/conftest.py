@@ -23,3 +23,11 @@ def data():
     if not folder or not Path(folder).is_dir():
         pytest.skip("set NAPARI_UCM_DATA to the folder of real data sets")
     return Path(folder)
+
+
+@pytest.fixture(autouse=True)
+def autosaves(tmp_path_factory, monkeypatch):
+    """Each test has its own folder of autosaved work."""
+    folder = tmp_path_factory.mktemp("autosave")
+    monkeypatch.setenv("NAPARI_UCM_AUTOSAVE", str(folder))
+    return folder

@@ -7,14 +7,6 @@ from windows import finish_deleting
 from napari_ucm.gui.launch import open_dock
 
 
-@pytest.fixture(autouse=True)
-def autosaves(tmp_path_factory, monkeypatch):
-    """Each test has its own folder of autosaved work."""
-    folder = tmp_path_factory.mktemp("autosave")
-    monkeypatch.setenv("NAPARI_UCM_AUTOSAVE", str(folder))
-    return folder
-
-
 @pytest.fixture
 def model(qtbot):
     """A viewer without a window."""

@@ -7,20 +7,19 @@ from typing import TYPE_CHECKING, Any, Protocol
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..core.arrays import Array, check_shape
-from ..core.lazy import is_lazy
+from ..core.arrays import Array
 from ..core.progress import Progress, silent
 from ..core.runs import NO_RUNS, Runs
 from ..hierarchy.labelling import Labelling
-from ..image.frames import Frame, FrameLayout
+from ..image.frames import Frame
 from ..measure.filters import Keep
 from . import corrections
 from .annotations import FILLS, KINDS, Annotations, Fill, Kind, Marks
 from .document import Document
 from .objects import FrameObjects
+from .places import Places
 from .records import MOST_ID, Origin
 from .result import laid_over_cut, without_gaps
-from .seeds import runs_of
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -92,7 +91,7 @@ class Editor:
 
     def count(self, frame: Frame | int | None = None) -> int:
         """The number of labels in the result of a frame."""
-        return self.document.result(self._frame(frame)).count
+        return self.document.result(self._places.frame(frame)).count
 
     @property
     def objects(self) -> "pd.DataFrame":
@@ -109,11 +108,11 @@ class Editor:
                 )
         table = pd.DataFrame(rows, columns=["id", "class", "locked", "frame"])
         table = table.astype({"id": np.int64, "class": str, "locked": bool})
-        return table if self._layout.frame_axes else table.drop(columns="frame")
+        return table if self._places.layout.frame_axes else table.drop(columns="frame")
 
     def region_around(self, pixel: Sequence[int], steps: int = 0, of_cut: bool = False) -> Labelling:
         """1 on the result's region at a pixel, or on the cut's; with `steps`, on a node above or below."""
-        frame, at = self._locate(pixel)
+        frame, at = self._places.pixel(pixel)
         tree, work = self.document.tree(frame), self.annotations
         if steps:
             leaf = int(tree.finest.at(np.array([at]))[0])
@@ -124,7 +123,7 @@ class Editor:
 
     def split(self, pixel: Sequence[int]) -> None:
         """Split the region at a pixel into its two children. The larger one keeps the id."""
-        frame, at = self._locate(pixel)
+        frame, at = self._places.pixel(pixel)
         label, objects = self._label_at(frame, np.array([at])), FrameObjects(self.document, frame)
         self._divide(
             frame, label, corrections.children_of(self.document.tree(frame), objects.pixels_of([label]))
@@ -132,7 +131,7 @@ class Editor:
 
     def split_along(self, path: ArrayLike) -> None:
         """Split a region along the line through these points, even where the tree has no boundary."""
-        frame, points = self._locate_path(path)
+        frame, points = self._places.path(path)
         line, shape = corrections.line_through(points), self.document.space_shape
         label = self._label_at(frame, corrections.flat_indices(line, shape))
         region = FrameObjects(self.document, frame).pixels_of([label])
@@ -140,7 +139,7 @@ class Editor:
 
     def merge(self, pixels: ArrayLike) -> None:
         """Merge the regions at these pixels. The largest one gives its id, and its class if it has one."""
-        frame, points = self._locate_path(pixels)
+        frame, points = self._places.path(pixels)
         result, objects = self.document.result(frame), FrameObjects(self.document, frame)
         touched = result.labelling.at(result.tree, corrections.flat_indices(points, result.tree.shape))
         labels = np.setdiff1d(touched, [0])
@@ -157,7 +156,7 @@ class Editor:
 
     def delete(self, pixel: Sequence[int]) -> None:
         """The region at a pixel becomes 0, and stays so until it is released or painted on."""
-        frame, at = self._locate(pixel)
+        frame, at = self._places.pixel(pixel)
         self.remove(self._label_at(frame, np.array([at])), frame)
 
     def remove(self, label: int, frame: Frame | int | None = None) -> None:
@@ -167,12 +166,12 @@ class Editor:
 
     def release(self, pixel: Sequence[int]) -> None:
         """Hand the object or the deleted region at a pixel back to the fill."""
-        frame, at = self._locate(pixel)
+        frame, at = self._places.pixel(pixel)
         self.annotations.change(FrameObjects(self.document, frame).released(pixel=at))
 
     def assign(self, pixel: Sequence[int], label: int, steps: int = 0) -> None:
         """Give a seed label to the cut's region at a pixel, grown or shrunk by `steps`. 0 erases it."""
-        label, (frame, _) = _checked(label, 2**32 - 1), self._locate(pixel)
+        label, (frame, _) = _checked(label, 2**32 - 1), self._places.pixel(pixel)
         region = self.region_around(pixel, steps, of_cut=True).runs(self.document.tree(frame))
         seeds = self.annotations.get(frame, "seeds").inside(region)
         work, objects = self.annotations, FrameObjects(self.document, frame)
@@ -195,7 +194,7 @@ class Editor:
             That of a region, to mend its outline; an unused one, for a new object; or 0, to erase.
         """
         label, marks = _checked(label, MOST_ID), Marks()
-        for frame, runs in self._by_frame(mask, "mask").items():
+        for frame, runs in self._places.runs_by_frame(mask, "mask").items():
             marks |= self._claimed(frame, runs.with_value(label))
         self.annotations.change(marks)
 
@@ -222,12 +221,12 @@ class Editor:
 
     def free_ids(self, frame: Frame | int | None = None, count: int = 1) -> Array:
         """Ids for new objects."""
-        return FrameObjects(self.document, self._frame(frame)).free_ids(count)
+        return FrameObjects(self.document, self._places.frame(frame)).free_ids(count)
 
     def seed(self, seeds: ArrayLike) -> None:
         """Add seeds: an array of the shape of `labels()`, with 0 where there is none."""
         self.annotations.end_step()
-        self.extend_seeds(self._by_frame(seeds, "seeds"))
+        self.extend_seeds(self._places.runs_by_frame(seeds, "seeds"))
         self.annotations.end_step()
 
     def extend_seeds(self, patches: Mapping[Frame, Runs]) -> None:
@@ -242,13 +241,15 @@ class Editor:
     def classify(self, label: int, name: str | None, frame: Frame | int | None = None) -> None:
         """Give a class to a seed label, or to a region, which becomes an object. None takes it away."""
         work, name = self.annotations, (name or "").strip()
-        record = FrameObjects(self.document, self._frame(frame)).record_of(label)
+        record = FrameObjects(self.document, self._places.frame(frame)).record_of(label)
         is_seeded = self.fill == "seeds" and label in work.values("seeds")
         if not is_seeded and (record is None or record["origin"] != Origin.ASSIGNED):
             self._describe(label, frame, name=name)
             return
         names = {other: text for other, text in (work.names | {label: name}).items() if text}
-        work.change(FrameObjects(self.document, self._frame(frame)).described([label], name=""), names=names)
+        work.change(
+            FrameObjects(self.document, self._places.frame(frame)).described([label], name=""), names=names
+        )
 
     def lock(self, label: int, locked: bool = True, frame: Frame | int | None = None) -> None:
         """No edit changes the pixels of a locked object."""
@@ -315,8 +316,8 @@ class Editor:
         self.document, self.only_frame = new, only
 
     @property
-    def _layout(self) -> FrameLayout:
-        return self.document if self.only_frame is None else FrameLayout(self.document.space_shape, ())
+    def _places(self) -> Places:
+        return Places(self.document, self.only_frame)
 
     @property
     def _origin(self) -> Origin:
@@ -376,46 +377,11 @@ class Editor:
             raise ValueError("There is no region there.")
         return int(labels[counts.argmax()])
 
-    def _by_frame(self, array: Any, name: str) -> dict[Frame, Runs]:
-        layout, array = self._layout, array if is_lazy(array) else np.asarray(array)
-        check_shape(array, layout.shape, name, "result")
-        found = {
-            frame: runs_of(array[layout.index(frame)], layout.space_shape, name) for frame in layout.frames
-        }
-        return {self.only_frame or frame: runs for frame, runs in found.items() if not runs.empty}
-
-    def _frame(self, frame: Frame | int | None) -> Frame:
-        if frame is None:
-            frame = self.only_frame or ()
-        frame = frame if isinstance(frame, tuple) else (operator.index(frame),)
-        if len(frame) != len(self.document.frame_shape) or not all(
-            0 <= at < count for at, count in zip(frame, self.document.frame_shape, strict=True)
-        ):
-            raise ValueError(f"Give `frame=`, one of the {len(self.document)} frames.")
-        return frame
-
     def _frame_with(self, label: int, frame: Frame | int | None) -> Frame:
-        frame = self._frame(frame)
+        frame = self._places.frame(frame)
         if label not in self.document.result(frame).ids:
             raise ValueError(f"The result has no region {label}.")
         return frame
-
-    def _locate(self, pixel: Sequence[int]) -> tuple[Frame, int]:
-        frame, points = self._locate_path([pixel])
-        found = corrections.flat_indices(points, self.document.space_shape)
-        if len(found) == 0:
-            raise IndexError(f"There is no pixel {tuple(pixel)} in an image of shape {self._layout.shape}.")
-        return frame, int(found[0])
-
-    def _locate_path(self, pixels: ArrayLike) -> tuple[Frame, Array]:
-        layout, points = self._layout, np.asarray(pixels, np.float64)
-        if points.ndim != 2 or points.shape[1] != len(layout.shape) or not len(points):
-            raise ValueError(f"Give each pixel as a position in the labels, of shape {layout.shape}.")
-        axes = list(layout.frame_axes)
-        frames = np.unique(np.rint(points[:, axes]).astype(int), axis=0) if axes else np.empty((1, 0), int)
-        if len(frames) > 1 or tuple(frames[0]) not in layout.frames:
-            raise ValueError(f"A correction stays within one of the {len(layout)} frames.")
-        return self.only_frame or tuple(frames[0].tolist()), np.delete(points, axes, axis=1)
 
 
 def _document_of(tree: Face | Document) -> tuple[Document, Frame | None]:

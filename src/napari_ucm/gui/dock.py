@@ -10,7 +10,6 @@ from qtpy.QtWidgets import QFrame, QScrollArea, QSizePolicy
 
 from ..editing.document import Document
 from ..editing.settings import FILTERS, LEVEL, Settings
-from ..editing.source import Source
 from ..hierarchy.merging.rules import RULES
 from .layers.geometry import unwrapped
 from .layers.light_layers import set_visible
@@ -35,6 +34,8 @@ from .panels.tree.panel import TreePanel
 from .panels.tree.steps import StepsRow
 from .private import keep_context_current
 from .view import View, find_view, views_in
+from .work.rebuilding import is_same_work, show_rebuilt
+from .work.recovery import offer_recovery
 from .work.tasks import Errands, Runner
 from .work.work_file import file_of
 
@@ -52,18 +53,6 @@ class Status(Container):
         # magicgui's own setter would run the event loop, inside whichever call reports.
         self.bar.native.setValue(round(self.bar.native.maximum() * min(max(share, 0), 1)))
         self.bar.native.setFormat(f"{step}…")
-
-
-def _is_same_work(document: Document, source: Source) -> bool:
-    """Nuclei and walls, or a crop and the whole, are separate pieces of work. Two resolutions are one."""
-    old, new = document.source.settings, source.settings
-    if (old.channel, old.options.get("target")) != (new.channel, new.options.get("target")):
-        return False
-    if document.source.corner is not None or source.corner is not None:
-        return (document.source.corner, document.shape) == (source.corner, source.axes.label_shape)
-    return len(document.shape) == len(source.axes.label_shape) and (
-        document.shape == source.axes.label_shape or old.axes == new.axes
-    )
 
 
 class Dock(Container):
@@ -102,6 +91,7 @@ class Dock(Container):
         self._show_busy()
         if self.view is not None and (folder := file_of(self.view).folder) is not None and folder.is_dir():
             self.files.open_folder(folder)  # the dock was closed in the middle of it
+        offer_recovery(self.viewer)
 
     def _lay_out(self) -> None:
         self.more = Tabs({"Tree": self.dendrogram, "Learn": self.learn, "Batch": self.batch}, tall=["Tree"])
@@ -169,7 +159,7 @@ class Dock(Container):
         """Build in the background. Earlier work on the same pixels and channel is rebuilt, with its marks."""
         layer, source = self.inputs.source(settings or self.inputs.settings())
         earlier = [view for view in views_in(self.viewer) if view.image_layer is layer]
-        same = next((view for view in earlier if _is_same_work(view.document, source)), None)
+        same = next((view for view in earlier if is_same_work(view.document, source)), None)
         if same is not None and settings is None:
             kept = same.document.source.settings
             if kept.detector == source.settings.detector and kept.merge in RULES:
@@ -180,7 +170,7 @@ class Dock(Container):
             if layer not in self.viewer.layers:
                 return
             if same is not None and same.can_show(document):
-                same.rebuilt(document)
+                show_rebuilt(same, document)
                 self.set_view(same)
                 return
             if same is not None and not same.is_closed:

@@ -29,8 +29,7 @@ from .layers.features import Features
 from .layers.geometry import place, transform_events, unwrapped
 from .layers.kept import KeptLayer, kept_options
 from .layers.layer_input import moved_with
-from .layers.light_layers import set_visible
-from .layers.live_layer import frame_in_view, is_pyramid
+from .layers.live_layer import fit_same_layers, frame_in_view
 from .layers.map_layers import MapLayers
 from .layers.overlay import Overlay
 from .layers.result_layer import OPACITY, ResultLayer
@@ -202,11 +201,9 @@ class View:
 
     @rule.setter
     def rule(self, merge: str) -> None:
-        self.use_rule(self.document.remerged(merge))
-
-    def use_rule(self, remerged: Document) -> None:
+        remerged = self.document.remerged(merge)
         remerged.tree(self.frame)
-        self._take(remerged, threshold=None, regions=None, limit=None)
+        self.go_on_with(remerged, threshold=None, regions=None, limit=None)
 
     @property
     def outlines(self) -> bool:
@@ -310,20 +307,19 @@ class View:
             settings = document.source.settings
             settings = replace(self.document.source.settings, slices=settings.slices, merge=settings.merge)
             document.source = replace(self.document.source, settings=settings)
-        self._take(document)
+        self.go_on_with(document)
 
-    def rebuilt(self, document: Document) -> None:
-        """Take a new build of the same image, at any resolution. The level stays if heights mean the same."""
-        old, new = self.document.source.settings, document.source.settings
-        meanings = [(one.detector, one.merge, one.options.get("invert")) for one in (old, new)]
-        choices: dict[str, Any] = {}
-        if meanings[0] != meanings[1] or any(getattr(new, name) is not None for name in LEVEL):
-            choices = {name: getattr(new, name) for name in LEVEL} | {"limit": None}
-            self.count_is_fixed = new.regions is not None
-        if new.keep or new.fill_holes:
-            choices |= {"keep": new.keep, "fill_holes": new.fill_holes}
-        self._take(document, **choices)
-        set_visible([self.regions_layer], True)
+    def go_on_with(self, document: Document, **choices: Any) -> None:
+        """Keep the work, with some choices changed, on another tree of the same image at any resolution."""
+        self.catch_up()
+        old = self.document
+        old.annotations.unwatch(self._work_changed)
+        document.take_work_of(old)
+        for name, value in choices.items():
+            setattr(document.annotations, name, value)
+        self._switch(
+            document, reallocate=(document.shape, document.frame_axes) != (old.shape, old.frame_axes)
+        )
 
     def hand_over(self, document: Document) -> None:
         """Close, and let a document that these layers cannot show go on with the work."""
@@ -334,16 +330,7 @@ class View:
         self.close()
 
     def can_show(self, document: Document) -> bool:
-        """napari cannot change a layer's number of axes or of pyramid levels in place."""
-        both = document, self.document
-        if self.is_closed or len(document.shape) != len(self.document.shape):
-            return False
-        if document.shape == self.document.shape:
-            return (
-                is_pyramid(document) == is_pyramid(self.document)
-                and document.is_stored == self.document.is_stored
-            )
-        return not any(one.is_stored or is_pyramid(one) for one in both)
+        return not self.is_closed and fit_same_layers(self.document, document)
 
     def turn_to(self, document: Document) -> None:
         """Show another image's document, with its own annotations, in these layers."""
@@ -402,18 +389,6 @@ class View:
         self.overlay.follow_result()
         if is_current:
             self.result_changed.emit()
-
-    def _take(self, document: Document, **choices: Any) -> None:
-        """Go on with the same work on another tree."""
-        self.catch_up()
-        old = self.document
-        old.annotations.unwatch(self._work_changed)
-        document.take_work_of(old)
-        for name, value in choices.items():
-            setattr(document.annotations, name, value)
-        self._switch(
-            document, reallocate=(document.shape, document.frame_axes) != (old.shape, old.frame_axes)
-        )
 
     def _switch(self, document: Document, reallocate: bool) -> None:
         self.annotations.unwatch(self._work_changed)

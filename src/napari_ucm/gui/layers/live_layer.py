@@ -34,6 +34,15 @@ def is_pyramid(document: Document) -> bool:
     )
 
 
+def fit_same_layers(one: Document, other: Document) -> bool:
+    """napari cannot change a layer's number of axes or of pyramid levels in place."""
+    if one.shape == other.shape:
+        return (is_pyramid(one), one.is_stored) == (is_pyramid(other), other.is_stored)
+    return len(one.shape) == len(other.shape) and not any(
+        each.is_stored or is_pyramid(each) for each in (one, other)
+    )
+
+
 def live_data(view: "View", dtype: Any, draw: Callable[[Frame, Tree, Window], Array]) -> Any:
     """Layer data that calls `draw` on demand. The frame in view is blank until a worker has built it."""
 

@@ -177,9 +177,11 @@ class LevelPanel(ViewPanel):
             remerged.tree(frame, progress)
             return remerged
 
-        self._runner.start(
-            remerge, lambda remerged: view.use_rule(remerged) if view.document is document else None
-        )
+        def use(remerged: Document) -> None:
+            if view.document is document:
+                view.go_on_with(remerged, threshold=None, regions=None, limit=None)
+
+        self._runner.start(remerge, use)
 
     def _keep(self) -> None:
         view, work, snapshot = self.view, self.view.annotations, self.view.snapshot()
