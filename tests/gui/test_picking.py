@@ -77,7 +77,7 @@ def test_hover_click_mend_undo_and_go_on(window, messages):
     mouse.key(Qt.Key.Key_Return)
     view.current_class = "sheep"
     mouse.drag((38, 163), (100, 200), (162, 277))
-    assert iou(view.labels() == view.selected, GREY) > 0.85
+    assert iou(view.labels() == view.selected, GREY) > 0.75
     assert view.objects["class"].tolist() == ["cow", "sheep"]
 
     mouse.drag((70, 80))

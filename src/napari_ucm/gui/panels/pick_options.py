@@ -22,6 +22,11 @@ class PickOptions(Container):
         self.model.changed.connect(self._choose)
         MODELS.changed.connect(self._show_model)
         MODELS.announced.connect(self._announce)
+        self.native.destroyed.connect(self._unlink)
+
+    def _unlink(self) -> None:
+        MODELS.changed.disconnect(self._show_model)
+        MODELS.announced.disconnect(self._announce)
 
     def _choose(self, name: str) -> None:
         try:

@@ -34,7 +34,7 @@ class PickTool(Tool):
         self._session = PickSession(view.editor, view.frame)
         self._waiting: list[Callable[[ClickModel], None]] = []  # gestures made before the model was ready
         self._over_fill = False  # Shift was held when the object was started
-        self._prepared_for: tuple[object, str] | None = None
+        self._prepared_for: tuple[object, ...] | None = None
         MODELS.is_in_use = True
         MODELS.changed.connect(self._follow)
         view.tree_changed.connect(self._follow)
@@ -133,7 +133,9 @@ class PickTool(Tool):
 
     def _prepare(self) -> None:
         view, document, frame = self.view, self.view.document, self.view.frame
-        if not view.is_ready or self._prepared_for == (wanted := (document.tree(frame), MODELS.name)):
+        if not view.is_ready or self._prepared_for == (
+            wanted := (document, document.tree(frame), MODELS.name)
+        ):
             return
         self.stop()
         self._prepared_for, self._session = wanted, PickSession(view.editor, frame)

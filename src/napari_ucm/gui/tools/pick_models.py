@@ -53,7 +53,9 @@ class PickModels:
         slot = self._slots.setdefault(tree, _Slot())
         with slot.lock:
             if slot.model is None or slot.name != name:
-                model = click_model(name, source.axes.image(source.image, frame, source.settings.channel), tree)
+                model = click_model(
+                    name, source.axes.image(source.image, frame, source.settings.channel), tree
+                )
                 warm_up(model)
                 slot.name, slot.model = name, model
             return slot.model
