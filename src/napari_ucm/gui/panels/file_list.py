@@ -38,7 +38,7 @@ class FileList(QAbstractTableModel):
 
     def headerData(self, section: int, orientation: Qt.Orientation, role: int = Role.DisplayRole) -> Any:
         is_title = orientation == Qt.Orientation.Horizontal and role == Role.DisplayRole
-        return ("Done", "Objects")[section] if is_title else None
+        return ("Done, and image", "Objects")[section] if is_title else None
 
     def flags(self, index: QModelIndex) -> Qt.ItemFlag:
         flags = super().flags(index)

@@ -54,9 +54,10 @@ class ObjectsPanel(ViewPanel):
         )
         self.classes, self.objects = ClassTable(), ObjectTable()
         self.class_table = short_table(self.classes, 4, [None, 44, 44])
-        self.object_table = short_table(self.objects, 4, [56, None, 44, 44])
+        self.object_table = short_table(self.objects, 3, [56, None, 44, 44])
         self.native.layout().insertWidget(1, self.class_table)
-        self.native.layout().addWidget(self.object_table)
+        self.object_table.setMaximumHeight(10_000)
+        self.native.layout().addWidget(self.object_table, 1)
 
         self.new_class.native.returnPressed.connect(reported(self._add_class))
         self.by_class.changed.connect(self._show_objects)
@@ -209,7 +210,8 @@ class ObjectsPanel(ViewPanel):
         self._show_selection()
         named = view.shown.classes if view.shown is not None and self.by_class.value else {}
         colours = {label: kind.rgb for label, name in named.items() if (kind := classes.get(name))}
-        if colours != self._colours.get(view, {}):
+        is_empty = view.shown is not None and view.shown.count == 0  # then any colours will do
+        if colours != self._colours.get(view, {}) and not is_empty:
             self._colours[view] = colours
             rgba = np.array([(*rgb, 255) for rgb in colours.values()]) / 255
             view.set_colours(np.array(list(colours)), rgba) if colours else view.set_colours()

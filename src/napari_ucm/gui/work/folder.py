@@ -1,5 +1,6 @@
 """Stepping through images, each with a file for its work."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
@@ -9,7 +10,6 @@ from typing import Any
 from napari.utils.notifications import show_error, show_info, show_warning
 from psygnal import Signal
 
-from ...core.atomic import PathLike
 from ...editing.settings import Settings
 from ...io.folder import Entry, Headway
 from ...io.read.kinds import list_images
@@ -49,14 +49,10 @@ class Folder:
         self.headway, self.index = Headway(path), -1
         self.view: View | None = None
         self._viewer, self._runner, self._settings = viewer, runner, settings
-        homes = {
-            parent: parent.resolve() for parent in {file.parent for entry in self.entries for file in entry}
-        }
-        self._places = {
-            (homes[file.parent], file.name): index
-            for index, entry in enumerate(self.entries)
-            for file in entry
-        }
+        self._by_name = defaultdict[str, list[tuple[int, Path]]](list)
+        for index, entry in enumerate(self.entries):
+            for file in entry:
+                self._by_name[file.name].append((index, file))
         self._names = {entry.work.name: index for index, entry in enumerate(self.entries)}
         self.ahead = Ahead()
         self._pixels: Any = None
@@ -139,7 +135,7 @@ class Folder:
         if answer == Button.Save:
             source = view.document.source  # pixels that lie beside the work need not be in it
             with_image = source.path is None or source.image is not self._pixels
-            self._runner.start(file.saver(path, with_image=with_image), saved, failed)
+            self._runner.start(file.saver(path, with_image=with_image, with_trees=with_image), saved, failed)
         return leave_unsaved() if answer == Button.Discard else None
 
     def reopen(self) -> None:
@@ -176,10 +172,12 @@ class Folder:
         self.save(open_next)
 
     def _index_of(self, view: View) -> int | None:
-        files = [file_of(view).path, None if view.image_layer is None else path_of(view.image_layer)]
-        return next(
-            (self._places[place] for place in map(_place, filter(None, files)) if place in self._places), None
-        )
+        """Two links to one image are two images, each with its own work."""
+        for known in (file_of(view).path, None if view.image_layer is None else path_of(view.image_layer)):
+            for index, file in self._by_name.get(Path(known).name, ()) if known else ():
+                if file.parent.resolve() == Path(known or "").parent.resolve():
+                    return index
+        return None
 
     def _views_of(self, index: int) -> list[View]:
         return [view for view in views_in(self._viewer) if self._index_of(view) == index]
@@ -263,8 +261,3 @@ def _note_origin(layer: Any, image: Path, settings: Settings) -> None:
     for key, given in ((AXES_KEY, settings.axes), (FILE_SCALE_KEY, settings.spacing)):
         if given is not None:
             layer.metadata.pop(key, None)
-
-
-def _place(file: PathLike) -> tuple[Path, str]:
-    """Two links to one image are two images, each with its own work."""
-    return Path(file).parent.resolve(), Path(file).name
