@@ -184,3 +184,14 @@ def test_objects_go_to_their_planes(tmp_path, axes, suffix):
     ucm.export(tmp_path / f"a{suffix}", labels, axes=axes)
     import_objects(tree := ucm.segment(labels, "gradient", axes=axes), tmp_path / f"a{suffix}")
     assert np.array_equal(ucm.Editor(tree).labels(), labels)
+
+
+def test_only_a_file_without_planes_goes_to_the_frame_at_hand(tmp_path):
+    labels = np.zeros((3, 4, 5), int)
+    labels[0, 0, 0], labels[2, 3] = 1, 2
+    ucm.export(tmp_path / "first.zip", labels * (labels == 1), axes="TYX")
+    ucm.export(tmp_path / "plane.zip", labels[2])
+    series = ucm.segment(labels, "gradient", axes="TYX")
+    for name in ("first.zip", "plane.zip"):
+        import_objects(series[2], tmp_path / name)
+    assert np.array_equal(ucm.Editor(series).labels(), labels)

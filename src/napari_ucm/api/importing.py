@@ -4,29 +4,22 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from ..core.atomic import PathLike
 from ..core.progress import Progress, silent
-from ..core.runs import Runs
 from ..detectors.guess import guess_detector
 from ..editing.document import Document
-from ..editing.editor import Editor
-from ..editing.objects import FrameObjects
 from ..editing.settings import Settings
 from ..editing.source import Source
 from ..editing.trees import Trees
-from ..image.frames import Frame
-from ..io.class_list import ClassList, ObjectClass, class_file, tidied
+from ..io.class_list import ClassList, class_file
 from ..io.folder import Entry
-from ..io.placement import Placement
 from ..io.read.images import read_image
 from ..io.read.kinds import is_image, list_images
-from ..io.read.objects.drawing import Drawing, Laid, Plane
-from ..io.read.objects.finding import AnnotationFiles, read_objects
+from ..io.read.objects.finding import AnnotationFiles
 from ..io.work.file import save, summary_of
+from .imported import Import, placement_of, read_for
 from .labelled import class_list_for
-from .measurable import document_of, layout_of
+from .measurable import document_of
 from .pipeline import segment_source
 from .report import Report
 
@@ -124,7 +117,7 @@ def import_entries(
                 report.skip(image, "with work of their own")
             else:
                 document = _unsegmented(read_image(image).source(settings))
-                Import(files.drawing(image, _placement(document).full), document, known, report).add_to(
+                Import(files.drawing(image, placement_of(document).full), document, known, report).add_to(
                     document
                 )
                 save(document, work, marks_only=True)
@@ -135,66 +128,6 @@ def import_entries(
     if (classes := known.including(report.classes)) != known:
         classes.save(class_file(home))
     return report
-
-
-def read_for(document: Document, path: Path, known: ClassList, frame: Frame | None = None) -> "Import":
-    """The slow half of `import_objects`, which changes nothing."""
-    source, letters = document.source, layout_of(document).letters
-    image = source.path or source.file_name or source.name
-    drawing = read_objects(
-        path, _placement(document).full, Path(image) if image else None, known, "z" if "Z" in letters else "t"
-    )
-    return Import(drawing, document, known, Report(f"Read {path.name}"), frame)
-
-
-class Import:
-    """A file's objects on the pixels of a document. With `frame`, those of a single image go to that one."""
-
-    def __init__(
-        self,
-        drawing: Drawing,
-        document: Document,
-        known: ClassList,
-        report: Report,
-        frame: Frame | None = None,
-    ) -> None:
-        self._drawing, self._known, self._report = drawing, known, report
-        self._laid = drawing.laid(_placement(document))
-        self._frames = _by_frame(self._laid, document, frame)
-
-    @property
-    def classes(self) -> list[ObjectClass | str]:
-        return [*tidied(self._drawing.classes), *filter(None, dict.fromkeys(self._laid.names.values()))]
-
-    def add_to(self, document: Document) -> Report:
-        laid, work, editor, report = self._laid, document.annotations, Editor(document), self._report
-        own = np.array(sorted(laid.names), np.int64)
-        # The file's ids are kept unless one is in use.
-        is_free = not (work.marks and document.fill == "cut") and not np.isin(own, work.used_labels()).any()
-        ids = (
-            own
-            if is_free
-            else max(work.free_label(), _above_cut(document, self._frames)) + np.arange(len(own))
-        )
-        new_id = dict(zip(own.tolist(), ids.tolist(), strict=True))
-        names = {new_id[label]: self._known.current(name) for label, name in laid.names.items() if name}
-        with work.at_once():
-            work.end_step()
-            work.extend_step(fill=work.fill if work.marks else "nothing")
-            for frame, runs in self._frames.items():
-                runs = runs._replace(values=ids[np.searchsorted(own, runs.values)])
-                editor.put(frame, runs, names, exact=True, stroke=True)
-                if locked := [new_id[label] for label in laid.locked]:
-                    work.extend_step(FrameObjects(document, frame).described(locked, locked=True))
-            work.end_step()
-        placed = {label for runs in self._frames.values() for label in np.unique(runs.values).tolist()}
-        report.images += 1
-        report.objects.update(names.get(new_id[label]) for label in placed)
-        report.left_out += laid.left_out
-        report.left_out["on planes that the image does not have"] += len(own) - len(placed)
-        report.overlapped += laid.overlapped
-        report.classes = report.classes.including(self.classes)
-        return report
 
 
 def with_detector(source: Source) -> Source:
@@ -212,53 +145,3 @@ def _unsegmented(source: Source) -> Document:
         source.axes.frame_layout, lambda frame, told: segment_source(source, None, told, frame).tree(frame)
     )
     return Document(trees, source)
-
-
-def _above_cut(document: Document, frames: dict[Frame, Runs]) -> int:
-    return max((int(Editor(document).free_ids(frame)[0]) for frame in frames), default=1)
-
-
-def _placement(document: Document) -> Placement:
-    layout = layout_of(document)
-    shape = tuple(layout.shape[layout.letters.index(axis)] for axis in "YX")
-    return Placement(shape, *document.source.geometry.in_file("YX", shape))
-
-
-def _by_frame(laid: Laid, document: Document, only: Frame | None) -> dict[Frame, Runs]:
-    layout = layout_of(document)
-    if layout.letters == "YX":
-        return {(): laid.planes[Plane()]} if Plane() in laid.planes else {}
-    offset, step, _ = document.source.geometry.in_file(layout.letters, layout.shape)
-    shape, positions, values = (
-        _placement(document).shape,
-        [np.empty((len(layout.shape), 0), int)],
-        [np.empty(0, int)],
-    )
-    fixed = dict(zip((layout.letters[axis] for axis in layout.frame_axes), only or (), strict=False))
-    for plane, runs in laid.planes.items():
-        in_file = {"T": plane.t, "Z": plane.z}
-        at = {
-            axis: int((in_file.pop(axis, 0) - offset[i]) // step[i])
-            for i, axis in enumerate(layout.letters)
-            if axis not in "YX"
-        }
-        if all(at[axis] in (0, index) for axis, index in fixed.items()):
-            at |= fixed
-        elif fixed:
-            continue
-        if any(in_file.values()) or not all(
-            0 <= at[axis] < layout.shape[layout.letters.index(axis)] for axis in at
-        ):
-            continue
-        pixels, labels = runs.pixels()
-        places = dict(zip("YX", np.unravel_index(pixels, shape), strict=True))
-        positions.append(
-            np.stack(
-                [
-                    places[axis] if axis in places else np.full(len(pixels), at[axis])
-                    for axis in layout.letters
-                ]
-            )
-        )
-        values.append(labels)
-    return document.runs_by_frame(np.concatenate(positions, axis=1), np.concatenate(values))

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from contextlib import ExitStack
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -102,7 +103,11 @@ def reuse_view(view: View, document: Document) -> bool:
     set_visible([shown], True)
     view.image_layer = None  # or the old work would follow the layer to its new place
     place(shown, geometry_of(image))
-    view.turn_to(document)
+    with ExitStack() as quiet:  # napari works out the extent of all layers whenever one has new data
+        for layer in view.layers:
+            if layer is not shown:
+                quiet.enter_context(layer.events.data.blocker())
+        view.turn_to(document)
     view.image_layer, shown.data = shown, image.data
     shown.contrast_limits_range, shown.contrast_limits = image.contrast_limits_range, image.contrast_limits
     file_of(view).forget()
@@ -116,5 +121,8 @@ def bring_into_view(view: View) -> None:
         if not low[axis] <= dims.point[axis] <= high[axis]:
             dims.set_point(axis, (low[axis] + high[axis]) / 2)
     own = [layer for layer in (view.image_layer, view.regions_layer) if layer is not None]
-    # napari fails on layers that all have fewer axes than the viewer.
-    view.viewer.reset_view(layers=own if max(layer.ndim for layer in own) == dims.ndim else None)
+    # napari is slow with a choice of layers, and fails if they all have fewer axes than the viewer.
+    has_others = any(layer not in (*own, *view.layers) for layer in view.viewer.layers)
+    view.viewer.reset_view(
+        layers=own if has_others and max(layer.ndim for layer in own) == dims.ndim else None
+    )

@@ -57,6 +57,7 @@ class Drawing:
     left_out: Counter[str] = field(default_factory=Counter)
     stacked: bool = False
     grouped: bool = False
+    has_planes: bool = False  # whether the file says where in a stack any object lies
 
     @property
     def extent(self) -> tuple[int, ...]:

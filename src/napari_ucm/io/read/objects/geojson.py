@@ -54,6 +54,7 @@ def read_geojson(values: Any) -> Drawing:
             drawing.left_out["without an area, such as lines and points"] += 1
             continue
         about, plane = feature.properties or _Properties(), feature.geometry.plane
+        drawing.has_planes |= "plane" in feature.geometry.model_fields_set
         kind = (
             about.classification
             if isinstance(about.classification, _Class)

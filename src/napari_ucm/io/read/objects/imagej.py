@@ -36,6 +36,7 @@ def read_rois(path: Path, stack_axis: str = "z") -> Drawing:
         plane = Plane(max(roi.t_position - 1, 0), max(roi.z_position - 1, 0))
         if roi.position > 0 and plane == Plane():
             plane = Plane(**{stack_axis: roi.position - 1})
+        drawing.has_planes |= max(roi.position, roi.t_position, roi.z_position) > 0
         drawing.objects.append(Outlined([Rings(rings)], *_meaning(roi), plane))
     return drawing
 
