@@ -11,7 +11,7 @@ import numpy as np
 from napari.layers import Labels, Layer
 from napari.utils.colormaps import CyclicLabelColormap
 from qtpy.QtCore import QObject
-from qtpy.QtWidgets import QWidget
+from qtpy.QtWidgets import QOpenGLWidget, QWidget
 
 from ..core.arrays import Array
 
@@ -32,8 +32,8 @@ class _ContextKeeper(QObject):
         viewer.layers.events.removed.connect(self._make_current, position="last")
 
     def _make_current(self, _: object) -> None:
-        with suppress(AttributeError):
-            self.parent()._qt_viewer.canvas.native.makeCurrent()
+        for canvas in self.parent().findChildren(QOpenGLWidget)[:1]:
+            canvas.makeCurrent()
 
 
 def keep_context_current(viewer: Any) -> None:
