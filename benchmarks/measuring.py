@@ -58,6 +58,35 @@ def compare(shape: tuple[int, ...]) -> None:
     print_table(["A slider step", "ms"], [[title, round(1e3 * time)] for title, time in rows])
 
 
+def large_table(rows: int = 100_000) -> None:
+    """Each action, up to the end of the repaint."""
+    from qtpy.QtCore import Qt
+    from qtpy.QtWidgets import QApplication
+
+    from napari_ucm.gui.panels.measure.table import RegionTable
+
+    random, application = np.random.default_rng(0), QApplication([])
+    labels = np.arange(1, rows + 1).reshape(-1, 400).repeat(4, 0).repeat(4, 1)
+    table = ucm.region_table(labels, image=random.random(labels.shape), properties=COMMON)
+    (widget := RegionTable()).resize(1200, 400)
+    widget.show()
+    orders, mean = cycle(Qt.SortOrder), list(table).index("mean_intensity")
+    actions = {
+        "Show new values": lambda: widget.show_table(table),
+        "Sort": lambda: widget.sortByColumn(mean, next(orders)),
+        "Find a region's row": lambda: widget.choose([random.integers(1, rows)]),
+        "Select all": lambda: (widget.clearSelection(), widget.selectAll()),
+    }
+    times = {
+        title: seconds(lambda act=act: (act(), application.processEvents(), widget.grab()))
+        for title, act in actions.items()
+    }
+    print_table(
+        [f"The table with {rows:,} rows", "ms"], [[title, round(1e3 * time)] for title, time in times.items()]
+    )
+
+
 if __name__ == "__main__":
     compare((2048, 2048))
     compare((64, 256, 256))
+    large_table()

@@ -16,6 +16,7 @@ from .api.importing import import_objects as import_objects
 from .api.learning import learn as learn
 from .api.measuring import export_meshes as export_meshes
 from .api.measuring import neighbour_table as neighbour_table
+from .api.measuring import nucleus_labels as nucleus_labels
 from .api.measuring import region_table as region_table
 from .api.picking import Picker as Picker
 from .api.proofreading import disagreement as disagreement

@@ -57,6 +57,7 @@ def test_the_recipe_keeps_the_ids_of_the_nuclei_and_its_columns_survive_saving(d
     nuclei, cells = ucm.segment(image[1], "cells", target="nuclei").cut(), tree.cut()
     assert np.unique(cells).tolist() == list(range(7))
     np.testing.assert_array_equal(cells[nuclei > 0], nuclei[nuclei > 0])
+    np.testing.assert_array_equal(ucm.nucleus_labels(tree), nuclei)
     assert cells[away < 12].all()
     assert not cells[away > 19].any()
     table = ucm.region_table(tree, image=image, axes="CYX")

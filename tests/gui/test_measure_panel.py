@@ -10,13 +10,10 @@ from windows import LEFT, Mouse, press, settle
 
 import napari_ucm as ucm
 from napari_ucm.gui.panels.measure.table import RegionTable
-from napari_ucm.gui.work.tasks import is_working
 
 
 def measured(panel):
     QTest.qWait(60)
-    while is_working():
-        QTest.qWait(10)
     settle()
     assert panel.measuring.problem == ""
     return panel.measuring.measured.table

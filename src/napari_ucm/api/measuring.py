@@ -3,11 +3,17 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from ..core.atomic import PathLike
+from ..core.progress import Progress, silent
+from ..editing.measuring import frame_pixels
+from ..hierarchy.labelling import Labelling
+from ..image.frames import Frame
 from ..io.write.meshes import write_meshes
 from ..measure.columns import check_properties
 from ..measure.meshes import meshes
-from .measurable import frames_of
+from .measurable import document_of, frames_of
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -131,6 +137,42 @@ def neighbour_table(
     """
     frames = frames_of(labels, background=background, axes=axes, spacing=spacing, unit=unit, slices=slices)
     return joined([frame.neighbours() for frame in frames])
+
+
+def nucleus_labels(tree: Any, progress: Progress = silent) -> Any:
+    """The nuclei of a result that was segmented with `nuclei=`, each with the id of its cell.
+
+    Parameters
+    ----------
+    tree : Hierarchy, Series, Editor or View
+    progress : callable, optional
+        As in `build`.
+
+    Returns
+    -------
+    array
+        The result where there is a nucleus, and 0 elsewhere. So it follows every edit and filter.
+
+    Examples
+    --------
+    >>> from napari_ucm import Contours, build
+    >>> ridges, nuclei = np.array([[0, 0, 7, 0, 0]] * 2), np.array([[1, 0, 0, 0, 0], [0, 0, 0, 0, 2]])
+    >>> (tree := build(Contours(ridges, nuclei=nuclei))).annotations.regions = 2
+    >>> nucleus_labels(tree).tolist()
+    [[1, 0, 0, 0, 0], [0, 0, 0, 0, 2]]
+    """
+    if (document := document_of(tree)) is None:
+        raise TypeError(f"Give what segment or load returned, not {type(tree).__name__}.")
+
+    def draw(frame: Frame) -> Any:
+        result = document.result(frame)
+        if result.tree.nuclei.empty and not frame_pixels(document.source, frame).has_nuclei:
+            raise ValueError("This result has no nuclei. Name their channel with `nuclei=` when segmenting.")
+        inside = result.labelling.runs(result.tree).inside(result.tree.nuclei)
+        return Labelling(np.zeros_like(result.labelling.table), inside).image(result.tree)
+
+    only = getattr(tree, "only_frame", None)
+    return draw(only) if only else document.stack(draw, progress)
 
 
 def export_meshes(

@@ -71,12 +71,12 @@ class ValueLayer:
         """Whether it is still in the viewer, with the shape of the labels."""
         return self.layer in viewer.layers and tuple(levels_of(self.labels)[0].shape) == self.shape
 
-    def add_to(self, viewer: Any) -> None:
-        """Just above the labels. The selection stays, since a tool would be put down with it."""
+    def add_to(self, viewer: Any, above: bool) -> None:
+        """Next to the labels. The selection stays, since a tool would be put down with it."""
         selection = viewer.layers.selection
         active = selection.active
         with selection.events.active.blocker():
-            viewer.layers.insert(viewer.layers.index(self.labels) + 1, self.layer)
+            viewer.layers.insert(viewer.layers.index(self.labels) + above, self.layer)
             selection.active = active
 
     def remove_from(self, viewer: Any) -> None:
@@ -103,8 +103,23 @@ class ValueLayer:
     def _read(self, level: int, window: Window) -> Array:
         shape, levels = tuple(map(len, window)), levels_of(self.labels)
         outdated = tuple(levels[0].shape) != self.shape
-        if outdated or 0 in shape or any(list(window[axis]) != [at] for axis, at in self._frame.items()):
+        if (
+            outdated
+            or len(self._ids) == 1
+            or 0 in shape
+            or any(list(window[axis]) != [at] for axis, at in self._frame.items())
+        ):
             return np.zeros(shape, np.uint8)
         labels = np.asarray(levels[level][slices(window)]).ravel()
         starts, lengths = runs(labels)
-        return np.repeat(self._shades_at(labels[starts].astype(np.int64)), lengths).reshape(shape)
+        shades = np.repeat(self._shades_at(labels[starts].astype(np.int64)), lengths).reshape(shape)
+        if sum(side > 1 for side in shape) <= 2 and not self.layer.contour:
+            _part_neighbours(shades, labels.reshape(shape))
+        return shades
+
+
+def _part_neighbours(shades: Array, labels: Array) -> None:
+    """Leave a gap between regions that touch, which may have the same colour."""
+    for axis in range(labels.ndim):
+        along = labels.swapaxes(0, axis)
+        shades.swapaxes(0, axis)[1:] *= (along[1:] == along[:-1]) | (along[:-1] == 0)

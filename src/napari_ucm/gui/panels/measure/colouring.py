@@ -12,7 +12,7 @@ OPACITY = 0.7
 
 
 class Colouring:
-    """The colours are a layer over the labels, which are made transparent meanwhile."""
+    """The colours are a layer under the labels and their outlines. The labels are transparent meanwhile."""
 
     def __init__(self, viewer: Any) -> None:
         self._viewer, self._opacity = viewer, OPACITY
@@ -23,7 +23,7 @@ class Colouring:
         if self.shown is None or self.shown.labels is not labels or not self.shown.fits(self._viewer):
             self.stop()
             self.shown = ValueLayer(labels, measured.column, opacity=OPACITY)
-            self.shown.add_to(self._viewer)
+            self.shown.add_to(self._viewer, above=False)
             self._opacity, labels.opacity = labels.opacity, 0
         table = measured.table
         limits = colour_limits(values := table[measured.column].to_numpy())

@@ -34,14 +34,14 @@ class Histogram(pg.PlotWidget):
         self._edges, self._whole, self._logarithmic = np.array([0.0, 1.0]), False, False
         self._range: list[float | None] = [None, None]
         self.setMinimumSize(160, 70)
-        self.setMaximumHeight(110)
+        self.setMaximumHeight(180)
         self.setMouseEnabled(False, False)
         self.hideButtons()
         self.hideAxis("left")
         self.getAxis("bottom").enableAutoSIPrefix(False)
         self._bars = pg.BarGraphItem(x0=[], x1=[], height=[], pen=None)
         self._band = pg.LinearRegionItem(
-            brush=(*RANGE, 25),
+            brush=(*RANGE, 18),
             pen=pg.mkPen(RANGE, width=3),
             hoverPen=pg.mkPen(RANGE, width=5),
             movable=False,
@@ -87,10 +87,11 @@ class Histogram(pg.PlotWidget):
     def show_range(self, low: float | None, high: float | None, enabled: bool) -> None:
         self._range = [low, high]
         self._band.setVisible(enabled)
-        for line, end, edge in zip(self.ends, self._range, self._edges[[0, -1]], strict=True):
-            line.setBounds(self._edges[[0, -1]])
+        for side, (line, end) in enumerate(zip(self.ends, self._range, strict=True)):
+            line.setBounds(edges := self._edges[[0, -1]])
+            beside = (side - 0.5) * self._whole  # the bar of a whole number, and not through it
             if not line.moving:
-                line.setValue(edge if end is None else self._place_of(end))
+                line.setValue(edges[side] if end is None else self._place_of(end + beside))
 
     def _value_at(self, place: Any) -> Any:
         return 10**place if self._logarithmic else place

@@ -25,9 +25,11 @@ class TickMenu(PushButton):
         self.menu.addAction(action)
         self.menu.aboutToShow.connect(self._fill)
         self.list.setSelectionMode(QListWidget.SelectionMode.NoSelection)
+        self.list.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self.list.itemClicked.connect(self._clicked)
         self.native.setMenu(self.menu)
         self.native.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
+        self.native.setMinimumWidth(110)
         self.native.setStyleSheet("QPushButton { text-align: left; padding-left: 10px; }")
 
     def tick(self, thing: Any, on: bool = True) -> None:

@@ -8,7 +8,7 @@ from magicgui.widgets import PushButton
 from napari.layers import Surface
 from napari.utils.notifications import show_info
 
-from ....api.measuring import joined
+from ....api.measuring import joined, nucleus_labels
 from ....core.arrays import Array
 from ....core.atomic import PathLike
 from ....core.progress import Progress, cancellable
@@ -23,14 +23,14 @@ from ...work.unsaved import choose_file
 from ..controls import button
 from .colouring import Colouring
 from .measuring import Measuring, table_of
-from .subjects import Subject
+from .subjects import ResultSubject, Subject
 
 MOST_SURFACES = 5000
 TABLE_FORMATS = {".csv": "Table"}
 
 
 class Outputs:
-    """Four buttons. `chosen` gives the ids of the selected rows; with none, all regions are meant."""
+    """The buttons. `chosen` gives the ids of the selected rows; with none, all regions are meant."""
 
     def __init__(
         self, measuring: Measuring, colouring: Colouring, errands: Errands, chosen: Callable[[], list[int]]
@@ -56,6 +56,8 @@ class Outputs:
         self.surfaces = button(
             "Surfaces", "Show the selected rows, or else all regions, in 3D.", self.add_surfaces
         )
+
+        self.nuclei = button("Nuclei", "Add the nuclei as a layer, each with its cell's id.", self.add_nuclei)
 
     @property
     def _subject(self) -> Subject:
@@ -107,6 +109,18 @@ class Outputs:
             return len(ids or regions.ids)
 
         self._errands.start(work, lambda count: show_info(f"Wrote {count:,} meshes to {path}"))
+
+    def add_nuclei(self) -> None:
+        if not isinstance(subject := self._subject, ResultSubject):
+            raise ValueError("Only a result that was segmented with a channel of nuclei has them.")
+        view, document = subject.view, subject.view.snapshot()
+
+        def show(nuclei: Array) -> None:
+            if not view.is_closed:
+                colours = view.regions_layer.colormap
+                view.viewer.add_labels(nuclei, colormap=colours, **view.layer_options("nuclei")).contour = 1
+
+        self._errands.start(lambda progress: nucleus_labels(document, progress), show)
 
     def add_surfaces(self) -> None:
         """An ordinary layer, in the colours that the regions have now. It takes the labels' place in view."""

@@ -58,9 +58,9 @@ class MeasurePanel(ViewPanel):
             tooltip="Tell which object of this layer holds each region.",
         )
         self.more = folded(
-            "Parents, contacts and 3D",
+            "Parents, contacts, nuclei and 3D",
             form(self.within),
-            row(outputs.neighbours, outputs.surfaces, outputs.meshes),
+            row(outputs.neighbours, outputs.nuclei, outputs.surfaces, outputs.meshes),
         )
         super().__init__(
             row(self.subject, self.images),
@@ -68,6 +68,10 @@ class MeasurePanel(ViewPanel):
             self.ranges,
             self.more,
         )
+        self[0].native.layout().setStretch(0, 1)
+        self[0].native.layout().setStretch(1, 1)
+        self.native.layout().setStretch(2, 1000)
+        self.native.layout().addStretch(1)
         self._images: dict[Any, str] = {}
         self.measuring.more = self.columns.chosen
         self.measuring.changed.connect(self._show)
@@ -162,6 +166,9 @@ class MeasurePanel(ViewPanel):
         self.ranges.show_column(measured, self.measuring.column, limits)
         is_solid = subject is not None and len(subject.axes.space) == 3
         self.outputs.surfaces.enabled = self.outputs.meshes.enabled = is_solid
+        self.outputs.nuclei.enabled = measured is not None and any(
+            name.startswith("nucleus_") for name in measured.offered
+        )
         self._show_filters()
 
     @property

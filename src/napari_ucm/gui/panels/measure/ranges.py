@@ -16,6 +16,13 @@ from .measuring import Measured
 Ends = tuple[float | None, float | None]
 
 
+def _in_words(keep: Keep) -> str:
+    low, high = (None if end is None else f"{end:.12g}" for end in (keep.low, keep.high))
+    if low is None or high is None:
+        return f"Keep {keep.column} " + (f"≥ {low}" if low else f"≤ {high}" if high else "not missing")
+    return f"Keep {keep.column} " + (f"= {low}" if low == high else f"from {low} to {high}")
+
+
 class Ranges(Container):
     """Shows what it is given, and tells what the user wants. The filters themselves are the result's."""
 
@@ -52,7 +59,7 @@ class Ranges(Container):
         super().__init__(widgets=[*widgets, self.filters, self.status], labels=False)
         self.margins = (0, 0, 0, 0)
         self.native.layout().setSpacing(4)
-        self.native.layout().insertWidget(1, self.histogram)
+        self.native.layout().insertWidget(1, self.histogram, 1)
         self.delete.visible = False
         self._shown: list[Keep] = []
         self.is_dragging = False
@@ -89,7 +96,7 @@ class Ranges(Container):
             self.filters.extend([self._filter_row(each.column) for each in keep])
         self._shown = list(keep)
         for line, each in zip(self.filters, keep, strict=True):
-            line[0].value = f"Keep {each}"
+            line[0].value = _in_words(each)
         self.filters.visible = bool(keep)
 
     def _filter_row(self, name: str) -> Any:

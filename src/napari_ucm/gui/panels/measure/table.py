@@ -108,6 +108,7 @@ class RegionTable(QTableView):
         self.setHorizontalHeader(_Header(self))
         self.setModel(self.rows)
         self.setSelectionBehavior(QAbstractItemView.SelectionBehavior.SelectRows)
+        self.setMinimumHeight(130)
         self.setWordWrap(False)
         self.setTabKeyNavigation(False)
         self.verticalHeader().hide()

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from psygnal import Signal
+from qtpy.QtCore import Qt
 
 from ...layers.value_layer import SHADES, ValueLayer
 from ...private import window_of
@@ -32,7 +33,10 @@ class TableWindow:
 
     def open(self, is_open: bool) -> None:
         self.is_open = is_open
-        if is_open and self._dock is None and window_of(self._viewer) is not None:
+        if is_open and self._dock is None and (window := window_of(self._viewer)) is not None:
+            # The docks at the sides need the window's whole height.
+            window.setCorner(Qt.Corner.BottomLeftCorner, Qt.DockWidgetArea.LeftDockWidgetArea)
+            window.setCorner(Qt.Corner.BottomRightCorner, Qt.DockWidgetArea.RightDockWidgetArea)
             self._dock = self._viewer.window.add_dock_widget(self.table, name="Regions", area="bottom")
             self._dock.destroyed.connect(self._dock_gone)
             self._dock.toggleViewAction().toggled.connect(self._toggled)
@@ -130,7 +134,7 @@ class TableWindow:
                 self._remove_outline()
                 self._outline = ValueLayer(subject.layer, "selected", opacity=1)
                 self._outline.layer.contour = 2
-                self._outline.add_to(self._viewer)
+                self._outline.add_to(self._viewer, above=True)
             self._outline.show(chosen, np.full(len(chosen), SHADES, np.uint8), self._measured.place)
 
     def _remove_outline(self) -> None:
