@@ -18,7 +18,7 @@ class Cells(NetworkDetector):
     target: Literal["cells", "nuclei"] = field(
         default="cells", metadata={"help": "What to outline in an image that shows both cells and nuclei."}
     )
-    nuclei: int | None = field(
+    nuclei: int | str | None = field(  # the pipeline turns a name into a number
         default=None,
         metadata={
             "help": "The channel of the nuclei. Each gets one cell, and the table has nucleus and cytoplasm.",
@@ -37,7 +37,7 @@ class Cells(NetworkDetector):
         if self.nuclei is None:
             if self.max_distance is not None:
                 raise ValueError("max_distance is measured from nuclei, so name their channel with `nuclei`.")
-        elif isinstance(self.nuclei, bool) or not isinstance(self.nuclei, Integral):
+        elif isinstance(self.nuclei, bool) or not isinstance(self.nuclei, Integral | str):
             raise ValueError("`nuclei` is the number or the name of one of the image's channels.")
         elif self.target != "cells":
             raise ValueError('`nuclei` finds a cell around each nucleus, so the target is "cells".')
@@ -54,9 +54,9 @@ class Cells(NetworkDetector):
     def __call__(self, image: Image) -> Contours:
         if self.nuclei is None:
             return super().__call__(image)
-        if not 0 <= self.nuclei < len(image.channels):
+        if isinstance(self.nuclei, str) or not 0 <= self.nuclei < len(image.channels):
             raise ValueError(
-                f"There is no channel {self.nuclei} for the nuclei: the image has {len(image.channels)}, "
+                f"There is no channel {self.nuclei!r} for the nuclei: the image has {len(image.channels)}, "
                 'counted from 0. If its first axis is channels, name its axes, such as "CYX".'
             )
         stain = Image(image.channels[self.nuclei][None], image.spacing, mask=image.mask)
