@@ -3,6 +3,8 @@
 import numpy as np
 import pytest
 import tifffile
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from PIL import Image, ImageOps
 
 import napari_ucm as ucm
@@ -133,6 +135,22 @@ def test_what_is_declared_and_missing_is_refused(path, lazy):
             tiff.pages.first.tags["ImageLength"].overwrite(28)
         path.write_bytes(path.read_bytes() + bytes(2000))
         refused()
+
+
+@settings(max_examples=25)
+@given(
+    st.sampled_from([(40, 50), (3, 40, 50), (2, 1, 3, 40, 50), (2, 40, 50, 3), (3, 1, 50)]),
+    st.sampled_from([{"tile": (16, 32)}, {"rowsperstrip": 7}, {}]),
+    st.sampled_from(
+        [{}, {"compression": "zlib", "predictor": True}, {"byteorder": ">", "compression": "lzw"}]
+    ),
+    st.data(),
+)
+def test_any_part_of_a_lazy_tiff_is_that_part_of_the_whole(tmp_path, shape, layout, coding, data):
+    pixels, path = random.integers(0, 4000, shape, np.uint16), tmp_path / "a.tif"
+    tifffile.imwrite(path, pixels, photometric="rgb" if 3 in shape[-3:] else None, **layout, **coding)
+    key = tuple(data.draw(st.slices(side) | st.integers(0, side - 1)) for side in shape)
+    assert np.array_equal(ucm.read_image(path, lazy=True).data[key].compute(), pixels[key])
 
 
 def test_a_slide_has_its_pixel_size_its_channels_and_its_levels(tmp_path):

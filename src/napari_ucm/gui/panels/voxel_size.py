@@ -85,7 +85,7 @@ class VoxelSize(Container):
         self._show()
 
     def _lying_together(self, image: Layer) -> list[tuple[Layer, str]]:
-        """The image and the layers with its transforms, each with its letters. Results follow by themselves."""
+        """The image and the layers with its transforms, and their letters. Results follow by themselves."""
         own = self._letters[len(self._letters) - image.ndim - getattr(image, "rgb", 0) :][: image.ndim]
         labels = "".join(letter for letter in own if letter not in CHANNELS)
         found = [(image, own)]

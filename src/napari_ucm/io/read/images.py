@@ -114,7 +114,7 @@ def _naming(path: Path) -> Iterator[None]:
         if kind_of(path) == "unreadable":
             raise ValueError(f"{suffix_of(path)} is not supported. Save it as OME-TIFF or OME-Zarr.")
         yield
-    except PermissionError:
+    except (PermissionError, Warning):
         raise
     except Exception as error:  # each decoder has its own kinds of error for a damaged file
         cause = str(error)

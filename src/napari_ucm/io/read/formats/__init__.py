@@ -1,1 +1,1 @@
-"""One module for each file format. Each has `contents(path, labels)`, a context manager for its `Contents`."""
+"""One module for each format. Each has `contents(path, labels)`, a context manager for its `Contents`."""

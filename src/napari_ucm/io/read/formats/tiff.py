@@ -11,12 +11,11 @@ import numpy as np
 import tifffile
 from tifffile import EXTRASAMPLE, PHOTOMETRIC
 
-from ....core.arrays import Array
-from ....core.grid import Box
 from ..rendering import ORIENTATIONS, Rendering
-from ..scenes import Contents, Level, Scene, mapped
+from ..scenes import Contents, Level, Scene
 from .tiff_checks import check_file, check_series
 from .tiff_metadata import Metadata
+from .tiff_parts import part_reader
 
 PREVIEWS = ("thumbnail", "label", "macro", "overview", "label image", "macro image", "thumbnail image")
 LAZY_SIDE = 4096  # pixels along Y and X that are read at a time
@@ -71,7 +70,7 @@ def _scene(path: Path, tiff: tifffile.TiffFile, metadata: Metadata, number: int,
     # tifffile calls any fourth sample alpha, and OME has no alpha, so there the values decide.
     is_alpha = {EXTRASAMPLE.ASSOCALPHA, EXTRASAMPLE.UNASSALPHA} & set(page.extrasamples)
     return Scene(
-        [_level(path, tiff, series, level) for level in range(len(series.levels))],
+        [_level(tiff, level, level is series) for level in series.levels],
         series.dtype,
         letters,
         geometry,
@@ -84,26 +83,16 @@ def _scene(path: Path, tiff: tifffile.TiffFile, metadata: Metadata, number: int,
     )
 
 
-def _level(path: Path, tiff: tifffile.TiffFile, full: Any, number: int) -> Level:
-    series = full.levels[number]
+def _level(tiff: tifffile.TiffFile, series: Any, is_checked: bool) -> Level:
+    """A pyramid's coarser levels are checked only if they are read."""
 
     @cache
-    def chunked() -> Any:
-        import zarr
-
-        if number:
+    def checked() -> Any:
+        if not is_checked:
             check_series(tiff, series)
-        return zarr.open_array(full.aszarr(level=number), mode="r")
+        return series
 
-    def part(box: Box) -> Array:
-        if series.dataoffset is None or series.is_multifile:
-            return np.asarray(chunked()[box])
-        return mapped(path, series.dtype.newbyteorder(tiff.byteorder), series.dataoffset, series.shape)(box)
-
-    def read() -> Array:
-        if number:
-            check_series(tiff, series)
-        return series.asarray()
+    reader = cache(lambda: part_reader(checked()))
 
     page = series.keyframe
     rows = 0 if page.is_tiled or page.is_final else page.rowsperstrip  # a compressed strip is decoded whole
@@ -115,7 +104,7 @@ def _level(path: Path, tiff: tifffile.TiffFile, full: Any, number: int) -> Level
     chunks = tuple(
         min(side, sides.get(name, 1)) for name, side in zip(series.axes, series.shape, strict=True)
     )
-    return Level(series.shape, read, part, chunks)
+    return Level(series.shape, lambda: checked().asarray(), lambda box: reader()(box), chunks)
 
 
 def _stacked(each: Iterator[Scene], letter: str) -> Scene:

@@ -1,4 +1,4 @@
-"""Whether a TIFF holds all that it declares. Where it does not, tifffile gives fewer planes, or blank ones."""
+"""Whether a TIFF holds all that it declares. If not, tifffile gives fewer planes, or blank ones."""
 
 import math
 import struct
