@@ -12,6 +12,7 @@ from functools import partial
 from pathlib import Path
 
 import czifile
+import dask.array
 import h5py
 import imagecodecs
 import liffile
@@ -23,7 +24,6 @@ import numpy as np
 import pandas as pd
 import pi_heif
 import tifffile
-import zarr
 from PIL import Image, ImageOps
 from scipy import ndimage
 from skimage.measure import regionprops_table
@@ -55,7 +55,7 @@ LIBRARIES: dict[str, Callable[[Path], object]] = {
     ".h5": with_h5py,
     ".nrrd": lambda path: nrrd.read(str(path)),
     ".npy": np.load,
-    ".zarr": lambda path: zarr.open_array(path / "0", mode="r")[...],
+    ".zarr": lambda path: dask.array.from_zarr(path / "0").compute(),
 }
 
 

@@ -34,12 +34,12 @@ def python_for(version: str, uv: str) -> str:
 
 
 def prepare(end: str) -> Path:
-    (version, resolution), folder, uv = ENDS[end], environment.VENV / end, environment._uv()
+    (version, resolution), folder, uv = ENDS[end], environment.VENV / end, environment.find_uv()
     python = folder / environment.PYTHON.relative_to(environment.VENV)
     if not python.exists():
-        environment._check([uv, "venv", "--python", python_for(version, uv), folder])
+        environment.check([uv, "venv", "--python", python_for(version, uv), folder])
     install = [uv, "pip", "install", "--python", python, "--upgrade", "--resolution", resolution]
-    environment._check([*install, "--editable", ".[pyqt6]", "--group", "test"], environment._index_of_pip())
+    environment.check([*install, "--editable", ".[pyqt6]", "--group", "test"], environment.index_of_pip())
     return python
 
 

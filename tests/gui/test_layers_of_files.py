@@ -77,7 +77,7 @@ def test_the_widget_sees_what_read_image_sees(model, tmp_path, name, plugin):
     FILES[name](path := tmp_path / name)
     file, layer = ucm.read_image(path), model.open(path, plugin=plugin)[0]
     source = source_of(usable_layer(model, layer, axes_of(layer)))
-    assert np.array_equal(source.image.swapaxes(0, 1) if name == "channels.tif" else source.image, file.data)
+    assert np.array_equal(source.image, file.data)
     assert (source.geometry.spacing(source.settings.axes), source.geometry.unit) == (file.spacing, file.unit)
     assert source.file_name == name
 
@@ -102,8 +102,8 @@ def test_channels_are_named_coloured_layers_that_stand_for_the_stack(model, data
     assert second.scale == pytest.approx([1, 0.5, 0.167809, 0.167809])
     assert list(map(str, second.units)) == ["pixel", *["micrometer"] * 3]
     source = source_of(second)
-    assert (source.settings.axes, own_channel(second), source.channels[0]) == ("CTZYX", 1, "5-FAM/pH 9.0")
-    assert np.array_equal(np.moveaxis(source.image, 0, 2), ucm.read_image(path).data)
+    assert (source.settings.axes, own_channel(second), source.channels[0]) == ("TZCYX", 1, "5-FAM/pH 9.0")
+    assert np.array_equal(source.image, ucm.read_image(path).data)
     second.data = second.data[:2]
     assert source_of(second).settings.axes == "TZYX"
 
@@ -185,6 +185,20 @@ def test_masks_on_other_grids(monkeypatch):
         source_of(Image(STACK), mask_layer=Labels(STACK, translate=(0, 60, 60)))
     movie = Image(STACK, axis_labels=("t", "y", "x"))
     assert source_of(movie, mask_layer=Labels(STACK[0])).mask.shape == (20, 30)
+
+
+def test_a_crop_of_one_channel_of_a_stack_keeps_the_files_order_of_axes(model, tmp_path):
+    FILES["channels.tif"](path := tmp_path / "a.tif")
+    first, second = model.open(path, plugin="napari-ucm")
+    second.corner_pixels = np.array([[0, 4, 10], [0, 11, 19]])
+    source = source_of(second, crop=True)
+    assert np.array_equal(source.image, ucm.read_image(path).data[..., 4:12, 10:20])
+    control = VoxelSize(model)
+    control.show_layer(second, "ZCYX")
+    control.sizes.value = "2"
+    control.apply()
+    assert moved_with(source, first).geometry.spacing("ZYX") == (2, 2, 2)
+    assert source_of(layer_of_source(source)).image is source.image
 
 
 def test_a_fourth_sample_of_a_layer_is_a_channel_unless_it_is_alpha():

@@ -147,6 +147,13 @@ def test_each_size_lands_on_its_axis(tmp_path, name, write, unit):
         assert np.array_equal(np.asarray(file.data), VOLUME)
 
 
+def test_a_data_set_that_was_written_only_in_part_is_refused(tmp_path):
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        file.create_dataset("raw", VOLUME.shape, VOLUME.dtype, chunks=(1, 6, 7))[:3] = VOLUME[:3]
+    with pytest.raises(ValueError, match="5 chunks, of which 3 were written"):
+        ucm.read_image(tmp_path / "a.h5")
+
+
 def test_a_missing_extra_gives_the_line_that_installs_it(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "nd2", None)
     monkeypatch.delitem(sys.modules, "napari_ucm.io.read.formats.nd2", raising=False)

@@ -1,10 +1,12 @@
 import pickle
+from pathlib import Path
 
 import dask.array
 import imagecodecs
 import numpy as np
 import pytest
 import tifffile
+import yaml
 from dask.callbacks import Callback
 from PIL import Image
 
@@ -12,7 +14,7 @@ from napari_ucm import Settings, read_image, read_labels
 from napari_ucm.image.geometry import Geometry
 from napari_ucm.io.read import image_file
 from napari_ucm.io.read.images import list_scenes
-from napari_ucm.io.read.kinds import list_folder, list_images
+from napari_ucm.io.read.kinds import IMAGE_SUFFIXES, list_folder, list_images
 from napari_ucm.io.write import tiff
 from napari_ucm.io.write.labels import write_labels
 
@@ -123,7 +125,10 @@ def test_pictures_look_as_they_do_on_screen(tmp_path):
     Image.fromarray(GREY).convert("LA").save(tmp_path / "alpha.png")
     Image.fromarray(GREY).save(tmp_path / "grey.gif")
     (tmp_path / "deep.png").write_bytes(imagecodecs.png_encode(RGB.astype(np.uint16)))
-    for name in ("turned.png", "turned.tif", "cmyk.tif", "deep.png"):
+    png = (tmp_path / "turned.png").read_bytes()
+    start, stop = png.index(b"eXIf") - 4, png.index(b"IDAT") - 4
+    (tmp_path / "late.png").write_bytes(png[:start] + png[stop:-12] + png[start:stop] + png[-12:])
+    for name in ("turned.png", "late.png", "turned.tif", "cmyk.tif", "deep.png"):
         assert np.array_equal(read_image(tmp_path / name).data, RGB), name
     for name in ("white.tif", "alpha.png", "grey.gif"):
         assert np.array_equal(read_image(tmp_path / name).data, GREY), name
@@ -282,3 +287,9 @@ def test_a_lazy_slide_is_written_a_row_of_chunks_at_a_time(tmp_path, monkeypatch
     assert len(sizes) == 3 * labels[..., 0, 0].size
     assert np.array_equal(tifffile.imread(tmp_path / "a.tif"), labels)
     assert described(tmp_path / "a.tif") == (shape, axes, (0.5, 0.25), "µm")
+
+
+def test_the_manifest_offers_every_format():
+    manifest = yaml.safe_load((Path(__file__).parents[2] / "napari.yaml").read_text("utf-8"))
+    (reader,) = (one for one in manifest["contributions"]["readers"] if one["command"].endswith("read_image"))
+    assert reader["filename_patterns"] == [f"*{suffix}" for suffix in IMAGE_SUFFIXES]

@@ -39,14 +39,15 @@ class Origin(NamedTuple):
 
 
 class Stack(NamedTuple):
-    """All channels, first, at each level, for the layer that shows one of them as `shown`."""
+    """The image at each level, as it was read, for a layer that shows it rearranged or one channel of it."""
 
     levels: list[Any]
-    channel: int
+    letters: str
+    channel: int | None
     shown: Any
 
     def __repr__(self) -> str:
-        return f"<channel {self.channel} of {len(self.levels[0])}>"
+        return f"<{self.letters} of shape {self.levels[0].shape}>"
 
     def __deepcopy__(self, _: Any) -> "Stack":
         return self
@@ -81,12 +82,16 @@ def layer_of_source(source: Source) -> Image:
     ordered = "".join(axes.letters[axis] for axis in order)
     extra = 0 if axes.colour else len(ordered) - len(axes.label_letters)
     transforms = source.geometry.layer_options(axes.label_letters)
-    metadata = {
-        AXES_KEY: ordered,
+    metadata: dict[str, Any] = {
+        AXES_KEY: axes.letters,
         ORIGIN_KEY: Origin(source.geometry, transforms, source.channels, source.scene),
     }
+    shown = source.image
+    if ordered != axes.letters:
+        shown = shown.transpose(order)
+        metadata[STACK_KEY] = Stack([source.image], axes.letters, None, shown)
     return Image(
-        source.image if ordered == axes.letters else source.image.transpose(order),
+        shown,
         rgb=axes.colour,
         name=source.name or "image",
         metadata=metadata | ({PATH_KEY: source.path} if source.path else {}),
@@ -114,40 +119,45 @@ def layers_of_file(file: ImageFile) -> list[Image]:
 
 def layer_data_of(file: ImageFile) -> list[tuple[Any, dict[str, Any]]]:
     """The data and the options of a layer for each channel, with the file's pyramid and voxel size."""
-    levels, shape = _levels(file), file.data.shape
+    stored, shape = _levels(file), file.data.shape
     ending = channel_ending(shape)
     if file.axes is None and len(shape) - len(ending) > 3:
         letters = ("Q" * len(shape) + SPACE[1:] + ending)[-len(shape) :]
     else:
         letters = Axes.of_array(file.data, file.axes).letters
     order = sorted(range(len(letters)), key=lambda axis: {"C": -1, "S": 1}.get(letters[axis], 0))
-    levels, letters = [level.transpose(order) for level in levels], "".join(letters[axis] for axis in order)
-    transforms = file.geometry.layer_options(letters.strip(CHANNELS))
+    is_in_order = order == sorted(order)
+    levels = stored if is_in_order else [level.transpose(order) for level in stored]
+    transforms = file.geometry.layer_options("".join(letter for letter in letters if letter not in CHANNELS))
     metadata = {
         PATH_KEY: str(file.path),
         FILE_SCALE_KEY: transforms["scale"],
         ORIGIN_KEY: Origin(file.geometry, transforms, file.channels, file.scene),
     }
     options = transforms | {"rgb": "S" in letters, "multiscale": len(levels) > 1, "name": file.name}
-    if file.axes is None and len(letters.strip(CHANNELS)) > 2:
+    if file.axes is None and len(transforms["scale"]) > 2:
         del options["axis_labels"]  # the widget then says what it assumes
     else:
         metadata[AXES_KEY] = letters
-    if letters[0] != "C":
-        return [(levels if len(levels) > 1 else levels[0], options | {"metadata": metadata})]
-    layers = []
-    for channel in range(count := len(levels[0])):
-        own = [level[channel] for level in levels]
-        colour = file.colours[channel] if file.colours else COLOURS[channel % len(COLOURS)]
-        look = {
-            "name": f"{file.name} {file.channels[channel] if file.channels else f'channel {channel}'}",
-            "colormap": "gray" if options["rgb"] else NAMED_COLOURS.get(colour, colour),
-            "blending": "additive" if channel else "translucent_no_depth",
-            "visible": count <= len(COLOURS) or channel < 3,
-            "metadata": metadata | {STACK_KEY: Stack(levels, channel, own[0])},
-        }
-        layers.append((own if len(own) > 1 else own[0], options | look))
-    return layers
+
+    def layer(own: list[Any], channel: int | None, look: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+        stack = {} if own is stored else {STACK_KEY: Stack(stored, letters, channel, own[0])}
+        return own if len(own) > 1 else own[0], options | look | {"metadata": metadata | stack}
+
+    if "C" not in letters:
+        return [layer(levels, None, {})]
+    count = len(levels[0])
+    return [layer([level[at] for level in levels], at, _look(file, at, count)) for at in range(count)]
+
+
+def _look(file: ImageFile, channel: int, count: int) -> dict[str, Any]:
+    colour = file.colours[channel] if file.colours else COLOURS[channel % len(COLOURS)]
+    return {
+        "name": f"{file.name} {file.channels[channel] if file.channels else f'channel {channel}'}",
+        "colormap": NAMED_COLOURS.get(colour, colour),
+        "blending": "additive" if channel else "translucent_no_depth",
+        "visible": count <= len(COLOURS) or channel < 3,
+    }
 
 
 def _levels(file: ImageFile) -> list[Any]:

@@ -10,8 +10,10 @@ from typing import Any
 from napari.layers import Image, Layer
 
 from ...image.axes import CHANNELS, Axes, is_alpha, label_letters, letters_for
+from ...io.read.kinds import FORMATS, suffix_of
 from .image_layers import (
     AXES_KEY,
+    Stack,
     origin_of,
     path_of,
     stack_of,
@@ -32,33 +34,49 @@ def is_rgb(layer: Layer) -> bool:
     return bool(getattr(layer, "rgb", False))
 
 
+def _is_picture(layer: Layer) -> bool:
+    """Whether it holds the colours of a PNG or the like, which napari takes for planes if it is small."""
+    path, shape = path_of(layer), levels_of(layer)[0].shape
+    return bool(
+        path and FORMATS.get(suffix_of(path)) == "pictures" and len(shape) == 3 and shape[-1] in (3, 4)
+    )
+
+
 def _samples(layer: Layer) -> str:
     """napari shows any four samples as RGBA, but the fourth may be a channel."""
-    coarsest = levels_of(layer)[-1]
+    coarsest, noted = levels_of(layer)[-1], layer.metadata.get(AXES_KEY)
     if not is_rgb(layer):
         return ""
-    path = path_of(layer)
-    is_picture = path is not None and path.suffix.lower() in (".png", ".webp", ".gif", ".bmp", ".avif")
-    return "S" if coarsest.shape[-1] == 3 or is_picture or is_alpha(coarsest[..., 3]) else "C"
+    if isinstance(noted, str) and noted.endswith(tuple(CHANNELS)):
+        return noted[-1]
+    return "S" if coarsest.shape[-1] == 3 or _is_picture(layer) or is_alpha(coarsest[..., 3]) else "C"
+
+
+def in_stack(stack: Stack, letters: str) -> str:
+    """The stack's channels, among other letters for its remaining axes."""
+    others = [letter for letter in letters if letter not in CHANNELS]
+    return "".join(own if own in CHANNELS else others.pop(0) if others else "?" for own in stack.letters)
 
 
 def named_axes(layer: Layer) -> str | None:
     """The axes that the layer or its file names, if any."""
-    shape, file, noted = image_levels(layer)[0].shape, described_by(layer), layer.metadata.get(AXES_KEY)
-    samples = noted[-1] if is_rgb(layer) and isinstance(noted, str) and noted else _samples(layer)
-    labels = "C" * bool(stack_of(layer)) + letters_for(layer.axis_labels) + samples
-    for letters in (labels, noted, file and file.axes):
+    shape, file, stack = image_levels(layer)[0].shape, described_by(layer), stack_of(layer)
+    labels = letters_for(layer.axis_labels)
+    if len(labels) == layer.ndim:
+        labels = in_stack(stack, labels) if stack else labels + _samples(layer)
+    for letters in (labels, layer.metadata.get(AXES_KEY), file and file.axes, _is_picture(layer) and "YXS"):
         with suppress(ValueError):
-            if isinstance(letters, str) and (letters[-1:].upper() in CHANNELS or not is_rgb(layer)):
-                return Axes.of(shape, letters).letters
+            if isinstance(letters, str):
+                label_axes(layer, axes := Axes.of(shape, letters))
+                return axes.letters
     return None
 
 
 def assumed_axes(layer: Layer, oriented: bool = False) -> str | None:
     """For a layer that names none: all axes are space, but for a short last one, and an oriented map's."""
     shape = image_levels(layer)[0].shape
-    if stack_of(layer):
-        return "C" + label_letters(layer.ndim) if layer.ndim <= 3 else None
+    if stack := stack_of(layer):
+        return in_stack(stack, label_letters(layer.ndim)) if layer.ndim <= 3 else None
     if oriented and len(shape) == 3:
         return "YXC" if shape[-1] < shape[0] else "CYX"
     if isinstance(layer, Image) and not layer.rgb and layer.ndim in (3, 4) and shape[-1] == 2 < shape[-2] - 2:
@@ -84,13 +102,14 @@ def known_channels(layer: Layer, axes: Axes) -> tuple[str, ...]:
 
 def label_axes(layer: Layer, axes: Axes) -> list[int]:
     """Which of the layer's axes a labelling has."""
-    is_stack = stack_of(layer) is not None
-    if is_stack and axes.letters[0] != "C":
-        raise ValueError(
-            f"The layer shows one of several channels, so the axes start with C, unlike {axes.letters}."
-        )
+    if stack := stack_of(layer):
+        if [letter in CHANNELS for letter in axes.letters] != [
+            letter in CHANNELS for letter in stack.letters
+        ]:
+            raise ValueError(f"The layer's channels lie as in {stack.letters}, unlike {axes.letters}.")
+        return list(range(layer.ndim - len(axes.label_letters), layer.ndim))
     if is_rgb(layer) and axes.letters[-1] not in CHANNELS:
         raise ValueError(
             f"The layer shows its last axis as colour, so the axes end in S or C, unlike {axes.letters}."
         )
-    return [axis for axis, letter in enumerate(axes.letters[is_stack:]) if letter not in CHANNELS]
+    return [axis for axis, letter in enumerate(axes.letters) if letter not in CHANNELS]

@@ -23,7 +23,7 @@ from .image_layers import (
     path_of,
     stack_of,
 )
-from .layer_axes import image_levels, is_rgb, known_channels, label_axes
+from .layer_axes import image_levels, in_stack, is_rgb, known_channels, label_axes
 from .layer_data import levels_of
 from .other_readers import described_by, misread
 from .placing import on_grid
@@ -119,11 +119,9 @@ def layer_source(
     factors, corner = np.divide(full.label_shape, axes.label_shape), np.zeros(len(axes.label_shape), int)
     if crop:
         window = _visible_window(layer, levels_of(layer)[level].shape)
-        corner = np.array([window[axis].start for axis in label_axes(layer, axes)])
-        shown = [slice(None)] * bool(stack_of(layer)) + window
-        data = data[
-            *(slice(None) if a in CHANNELS else part for a, part in zip(axes.letters, shown, strict=True))
-        ]
+        spans = dict(zip(axes.label_letters, (window[axis] for axis in label_axes(layer, axes)), strict=True))
+        corner = np.array([span.start for span in spans.values()])
+        data = data[*(spans.get(letter, slice(None)) for letter in axes.letters)]
     part = replace(axes, shape=tuple(data.shape))
     geometry = whole if part.shape == full.shape else _part(whole, full, corner * factors, factors)
 
@@ -146,7 +144,7 @@ def layer_source(
         path.name if path else None,
         tuple(corner.tolist()) if part.shape != axes.shape else None,
         None if mask_layer is None else placed(mask_layer, may_be_one_frame=True),
-        str(path) if path and part.shape == full.shape else None,
+        str(path) if path and not geometry.full_shape else None,
         origin.scene if origin else None,
         known_channels(layer, axes),
         tuple(map(placed, labels)),
@@ -171,13 +169,17 @@ def moved_with(source: Source, layer: Layer) -> Source:
     if not letters or len(letters) > layer.ndim:
         return source
     # Channels come first in a layer that results lie on, whatever their place in the source.
-    leading = len(image_levels(layer)[0].shape) - len(letters) - is_rgb(layer)
-    full = Axes.of(image_levels(layer)[0].shape, CHANNELS[:leading] + letters + "S" * is_rgb(layer))
+    shape, stack = image_levels(layer)[0].shape, stack_of(layer)
+    leading = CHANNELS[: len(shape) - len(letters) - is_rgb(layer)]
+    full = Axes.of(shape, in_stack(stack, letters) if stack else leading + letters + "S" * is_rgb(layer))
     geometry = layer_geometry(layer, full.letters)
     if source.image is not None and source.axes.label_shape != full.label_shape:
         offset, step, _ = map(np.array, source.geometry.in_file(letters, full.label_shape))
         own_offset, own_step, _ = geometry.in_file(letters, full.label_shape)
         geometry = _part(geometry, full, (offset - own_offset) / own_step, step / own_step)
+    before = source.geometry
+    if before.layer and not geometry.sizes and not Geometry.of_layer(letters, before.layer).sizes:
+        geometry = replace(geometry, sizes=before.sizes, units=before.units)  # those of loaded settings
     return replace(source, geometry=geometry)
 
 

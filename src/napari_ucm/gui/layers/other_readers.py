@@ -8,6 +8,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from napari.layers import Layer
 
+from ...core.arrays import Array
 from ...io.read.image_file import ImageFile
 from ...io.read.images import read_header, read_image
 from ...io.read.kinds import FORMATS, suffix_of
@@ -44,25 +45,19 @@ def misread(layer: Layer) -> ImageFile | None:
     path, shown = _path(layer), finest(layer)
     if path is None or layer.source.reader_plugin != "napari" or not isinstance(shown, np.ndarray):
         return None
+    header = read_header(path)
+    if (header.shape, header.stored_as) == (shown.shape, shown.dtype.name):
+        return None
     try:
-        file = read_image(path, lazy=True)
+        file = read_image(path)
     except ValueError as error:
         raise ValueError(f"{error} To segment the layer as it is, duplicate it.") from error
-    if file.data.shape == shown.shape and _same(_plane(file.data), _plane(shown)):
-        return None
-    return read_image(path) if _same(_as_napari_reads(path), shown) else None  # or the user changed it
+    is_as_opened = not _same(file.data, shown) and _same(_as_napari_reads(path), shown)
+    return file if is_as_opened else None  # the user's own changes are left alone
 
 
-def _plane(array: Any) -> Any:
-    """Enough to tell a turn or a loss of depth."""
-    planes = [0 if axis < array.ndim - 3 else slice(None) for axis in range(array.ndim)]
-    if array.ndim > 2 and array.shape[-1] > 4:
-        planes[-3] = array.shape[-3] // 2
-    return np.asarray(array[tuple(planes)])
-
-
-def _same(one: Any, other: Any) -> bool:
-    return one is not None and np.array_equal(one, other, equal_nan=True)
+def _same(one: Any, other: Array) -> bool:
+    return np.shape(one) == other.shape and np.array_equal(np.asarray(one), other, equal_nan=True)
 
 
 def _as_napari_reads(path: Path) -> Any:

@@ -10,10 +10,11 @@ from napari.layers import Layer
 from napari.utils.notifications import show_warning
 
 from ...core.arrays import as_spacing
-from ...image.axes import CHANNELS, SPACE
+from ...image.axes import SPACE, Axes
 from ...image.geometry import world_matrix
 from ...image.units import LENGTHS
 from ..layers.geometry import geometry_of, transform_events
+from ..layers.layer_axes import image_levels, label_axes
 from ..layers.layer_input import layer_geometry
 from ..view import is_result
 from .controls import quietly, when_destroyed
@@ -86,8 +87,9 @@ class VoxelSize(Container):
 
     def _lying_together(self, image: Layer) -> list[tuple[Layer, str]]:
         """The image and the layers with its transforms, and their letters. Results follow by themselves."""
-        own = self._letters[len(self._letters) - image.ndim - getattr(image, "rgb", 0) :][: image.ndim]
-        labels = "".join(letter for letter in own if letter not in CHANNELS)
+        axes = Axes.of(image_levels(image)[0].shape, self._letters)
+        labels, places = axes.label_letters, label_axes(image, axes)
+        own = "".join(labels[places.index(axis)] if axis in places else "C" for axis in range(image.ndim))
         found = [(image, own)]
         for layer in self._viewer.layers:
             letters = own if layer.ndim == image.ndim else labels[-layer.ndim :]

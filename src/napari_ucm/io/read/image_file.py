@@ -95,7 +95,7 @@ class Header(NamedTuple):
     """What is known without decoding.
 
     `pixels` counts all channels and frames, and `files` hold them. `scenes` are those of a file that
-    cannot be read in one piece.
+    cannot be read in one piece. `stored_as` is the dtype, unless the pixels are shown turned or recoloured.
     """
 
     pixels: float
@@ -103,6 +103,7 @@ class Header(NamedTuple):
     scenes: tuple[str, ...] = ()
     shape: tuple[int, ...] = ()
     axes: str | None = None
+    stored_as: str = ""
 
 
 def fits_in_memory(shape: tuple[int, ...], dtype: Any) -> bool:

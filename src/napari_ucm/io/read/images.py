@@ -20,6 +20,7 @@ from .lazy_scene import lazy_pixels
 from .scenes import Contents, Scene, open_contents
 from .slices import read_slices
 
+MOST_PIXELS = 2**44  # of a lazy array, whose list of chunks alone would otherwise fill the memory
 EXTRA_MODULES = ("czifile", "h5py", "liffile", "mrcfile", "nd2", "nibabel", "nrrd", "pi_heif")
 
 
@@ -100,7 +101,8 @@ def read_header(path: Path, scene: int | str | None = None) -> Header:
             dropped = _dropped(found)
             shape = tuple(side for axis, side in enumerate(_shown_shape(found, 0)) if axis not in dropped)
             pixels = math.inf if path.is_dir() else math.prod(shape)
-            return Header(pixels, found.files or (path,), names, shape, _axes(found))
+            stored_as = "" if found.shown else np.dtype(found.dtype).name
+            return Header(pixels, found.files or (path,), names, shape, _axes(found), stored_as)
     except (ValueError, OSError):  # reading it will name the cause
         return Header(0, (path,), names)
 
@@ -146,6 +148,8 @@ def _read_scene(
     if not 0 <= number < len(scene.levels):
         raise ValueError(f"there is no level {number}: it has {len(scene.levels)}, counted from 0.")
     level = scene.levels[number]
+    if math.prod(level.shape) > MOST_PIXELS:
+        raise ValueError(f"it declares {' × '.join(map(str, level.shape))} pixels, so it is likely damaged.")
     if level.lazy:
         data = level.lazy()
     elif level.part and (lazy or not fits_in_memory(level.shape, scene.dtype)):

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from ...core.arrays import Array
+from ...core.threads import parallel_map
 from .image_file import ImageFile, fits_in_memory
 from .kinds import list_images
 
@@ -59,8 +60,8 @@ def read_slices(folder: Path, read: Callable[[Path], ImageFile], lazy: bool) -> 
         )
     else:
         stack = np.empty((len(paths), *shape), dtype)
-        for index, path in enumerate(paths):
-            stack[index] = pixels(path) if index else first.data
+        stack[0] = first.data
+        parallel_map(lambda index: np.copyto(stack[index], pixels(paths[index])), range(1, len(paths)))
     if "Z" in (first.axes or "Z"):
         letter = "T"
     axes = letter + first.axes if first.axes and letter not in first.axes else None

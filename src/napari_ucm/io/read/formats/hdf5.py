@@ -1,6 +1,7 @@
 """HDF5, with the attributes that ilastik, PlantSeg and Fiji write."""
 
 import json
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -33,9 +34,20 @@ def contents(path: Path, labels: bool) -> Iterator[Contents]:
         yield Contents(names, lambda index: _scene(file[names[index]]), default=usual[0] if usual else 0)
 
 
+def _require_written(dataset: Any) -> None:
+    """HDF5 gives a fill value for what was never written, as when a program was stopped part way."""
+    needed, held = 1, dataset.is_virtual or dataset.id.get_storage_size() > 0
+    if dataset.chunks:
+        needed = math.prod(-(-side // step) for side, step in zip(dataset.shape, dataset.chunks, strict=True))
+        held = dataset.id.get_num_chunks()
+    if held < needed:
+        raise ValueError(
+            f"it is cut short: {dataset.name} has {needed:,} chunks, of which {held:,} were written."
+        )
+
+
 def _scene(dataset: Any) -> Scene:
-    if dataset.id.get_storage_size() == 0 and not dataset.is_virtual:
-        raise ValueError(f"the pixels of {dataset.name} were never written.")
+    _require_written(dataset)
     sizes = np.ravel(dataset.attrs.get("element_size_um", ())).astype(str).astype(float).tolist()[-3:]
     measures = {axis: (size, "µm") for axis, size in zip(SPACE[3 - len(sizes) :], sizes, strict=True)}
     letters = letters_for([dimension.label for dimension in dataset.dims])

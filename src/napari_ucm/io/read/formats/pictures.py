@@ -14,6 +14,7 @@ from ..rendering import ORIENTATIONS, Rendering
 from ..scenes import Contents, Level, Scene
 
 WITH_PREVIEWS = ("MPO", "HEIF")  # a phone's further pictures are no frames
+LARGEST_EXIF = 2**16  # bytes
 _opening = threading.Lock()
 
 
@@ -32,8 +33,7 @@ def contents(path: Path, labels: bool) -> Iterator[Contents]:
         samples = () if is_grey else (4,) if picture.mode == "RGBA" else (3,)
         shape = (*frames, picture.height, picture.width, *samples)
         level = Level(shape, lambda: _deep_png(path) if is_deep else _frames(picture, count, labels))
-        # Pillow decodes a PNG to look for EXIF after the pixels; the plain method reads only the header's.
-        orientation = Image.Image.getexif(picture).get(ExifTags.Base.Orientation, 1)
+        orientation = _exif(picture, path).get(ExifTags.Base.Orientation, 1)
         is_turned = orientation in ORIENTATIONS and orientation > 1 and picture.format != "TIFF"
         yield Contents.of(
             Scene(
@@ -58,6 +58,16 @@ def _open(path: Path) -> PictureFile:
             return Image.open(path)
         finally:
             Image.MAX_IMAGE_PIXELS = limit
+
+
+def _exif(picture: PictureFile, path: Path) -> Image.Exif:
+    """Pillow decodes a PNG to look for EXIF behind the pixels, so look at the file's end first."""
+    if picture.format == "PNG":
+        with path.open("rb") as file:
+            file.seek(max(0, path.stat().st_size - LARGEST_EXIF))
+            if b"eXIf" not in file.read():
+                return Image.Image.getexif(picture)
+    return picture.getexif()
 
 
 def _frames(picture: Image.Image, count: int, labels: bool) -> Array:
