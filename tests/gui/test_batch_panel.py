@@ -25,7 +25,7 @@ def grid(cells):
 def images(tmp_path):
     (tmp_path / "plate").mkdir()
     for name, cells in {"a": 3, "b": 3, "c": 10, "d": 3, "e": 3}.items():
-        tifffile.imwrite(tmp_path / f"plate/{name}.tif", grid(cells))
+        tifffile.imwrite(tmp_path / f"plate/{name}.tif", grid(cells), resolution=(cells, cells), imagej=True, metadata={"unit": "um"})
     return tmp_path / "plate"
 
 
@@ -67,6 +67,7 @@ def test_run_review_and_correct(dock, panel, images):
     mouse.key(Qt.Key.Key_PageDown)  # only looked at
     press(panel.run)
     assert counts(out / "all-regions.csv") == [9, 9, 99, 9, 9]
+    assert "0 written" in panel.outcome.value  # the pixel size of the image in view is no setting
     assert (out / "report.html").read_text(encoding="utf-8").count(">Corrected<") == 1
 
 

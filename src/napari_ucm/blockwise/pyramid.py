@@ -1,7 +1,7 @@
 """Labels at ever half the resolution, in Zarr arrays."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -34,6 +34,10 @@ def strided_shape(shape: Sequence[int], strides: Sequence[int]) -> tuple[int, ..
     return tuple(-(-side // stride) for side, stride in zip(shape, strides, strict=True))
 
 
+def _assign(array: Any, corner: Sequence[int], values: Array) -> None:
+    array[tuple(slice(at, at + side) for at, side in zip(corner, values.shape, strict=True))] = values
+
+
 @dataclass(frozen=True)
 class Pyramid:
     """Zarr arrays that are written a block to a task. A block must be whole files at full resolution."""
@@ -41,6 +45,7 @@ class Pyramid:
     arrays: Sequence[Any]
     strides: Sequence[tuple[int, ...]]
     block: tuple[int, ...]
+    write_at: Callable[[Any, Sequence[int], Array], None] = _assign
 
     @property
     def direct(self) -> int:
@@ -58,7 +63,7 @@ class Pyramid:
             )
         for array, steps in zip(self.arrays[: self.direct], self.strides, strict=False):
             corner = [side.start // step for side, step in zip(box, steps, strict=True)]
-            _write_at(array, corner, values[tuple(slice(None, None, step) for step in steps)])
+            self.write_at(array, corner, values[tuple(slice(None, None, step) for step in steps)])
 
     def finish(self, progress: Progress) -> None:
         """Once every block is written, fill each other level from the one before."""
@@ -70,9 +75,4 @@ class Pyramid:
     def _shrink(self, level: int, box: Box) -> None:
         steps = [coarse // fine for fine, coarse in zip(*self.strides[level - 1 : level + 1], strict=True)]
         wanted = [slice(at.start * step, at.stop * step, step) for at, step in zip(box, steps, strict=True)]
-        _write_at(self.arrays[level], [at.start for at in box], self.arrays[level - 1][tuple(wanted)])
-
-
-def _write_at(array: Any, corner: Sequence[int], values: Array) -> None:
-    box = tuple(slice(start, start + side) for start, side in zip(corner, values.shape, strict=True))
-    array[box] = values
+        self.write_at(self.arrays[level], [at.start for at in box], self.arrays[level - 1][tuple(wanted)])

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 from ..core.progress import Progress, silent
 from ..core.threads import limit_threads, thread_count
+from .allocator import keeping_freed_memory
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -66,7 +67,7 @@ def run_each(
 
 
 def _alone(function: Callable[..., Result], *arguments: Any) -> Result:
-    with limit_threads(1):  # the other cores have tasks of their own
+    with limit_threads(1), keeping_freed_memory():  # the other cores have tasks of their own
         return function(*arguments)
 
 

@@ -11,7 +11,6 @@ from zipfile import BadZipFile
 import locket
 import numpy as np
 import zarr
-from zarr.codecs import BloscCodec, BytesCodec, ShardingCodec
 
 from ..core.arrays import Array
 from ..core.atomic import PathLike, move_into_place, remove
@@ -22,6 +21,7 @@ from ..hierarchy.graph import BASIN, RegionGraph
 from .joining import Leaves
 from .pyramid import Pyramid, pyramid_strides, strided_shape
 from .reliefs import Relief
+from .shards import shard_codec, write_shards
 from .store import (
     BOXES,
     FORMAT,
@@ -98,7 +98,8 @@ class LeafWriter:
         self.folder, self.done, self._grid = work / "result", work / "written", Grid.regular(shape, block)
         self.done.mkdir(exist_ok=True)
         group, strides = zarr.open_group(self.folder, mode="a"), pyramid_strides(shape, (1,) * len(shape))
-        self.pyramid = Pyramid([_level(group, k, shape, block) for k in range(len(strides))], strides, block)
+        arrays = [_level(group, level, shape, block) for level in range(len(strides))]
+        self.pyramid = Pyramid(arrays, strides, block, write_shards)
 
     def write(self, index: Index, leaves: Array) -> None:
         self.pyramid.write(self._grid.box(index), leaves)
@@ -125,17 +126,13 @@ def _level(group: Any, level: int, shape: tuple[int, ...], block: tuple[int, ...
         divisors = (size for size in range(most, most // 4, -1) if side % size == 0)
         chunks.append(min(side, most) if whole else next(divisors, side))
         shards.append(-(-side // chunks[-1]) * chunks[-1])
-    codecs: list[Any] = [BytesCodec(endian="little"), BloscCodec(cname="lz4", shuffle="noshuffle")]
     return group.require_array(
         str(level),
         shape=strided_shape(shape, (stride,) * len(shape)),
         dtype=np.int32,
         chunks=shards,
-        serializer=ShardingCodec(
-            chunk_shape=chunks, codecs=codecs, index_codecs=[BytesCodec(endian="little")]
-        ),
+        serializer=shard_codec(chunks),
         compressors=None,
-        config={"write_empty_chunks": True},  # looking for chunks of zeros costs more than writing them
     )
 
 
