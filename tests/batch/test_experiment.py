@@ -145,7 +145,7 @@ def test_the_unusual_come_first_then_the_least_sure():
         {"count": 0},
     ]
     ranks = ranked([replace(usual, **change) for change in [*changes, {"detector": "photo"}]])
-    assert [rank.index for rank in ranks] == [5, 4, 6, 2, 0, 3, 1]
+    assert [rank.card for rank in ranks] == [5, 4, 6, 2, 0, 3, 1]
     assert [rank.warnings for rank in ranks[:4]] == [
         ["Nothing found"],
         ["Unusually few regions"],

@@ -211,12 +211,16 @@ def test_without_a_detector_each_file_gets_its_guess(run, tmp_path):
 
 def test_one_cell_for_each_nucleus_of_a_named_channel(run):
     y, x = np.mgrid[:96, :96]
-    distance = np.min([np.hypot(y - row, x - column) for row, column in ((30, 30), (30, 62), (66, 46))], axis=0)
+    distance = np.min(
+        [np.hypot(y - row, x - column) for row, column in ((30, 30), (30, 62), (66, 46))], axis=0
+    )
     image = (np.stack([distance < 17, distance < 7]) * 150 + noise(0, (2, 96, 96)) // 16).astype(np.uint8)
     tifffile.imwrite("a.ome.tif", image, metadata={"axes": "CYX", "Channel": {"Name": ["actin", "DAPI"]}})
     save_settings("settings.json", ucm.Settings())
     run("a.ome.tif --settings settings.json --nuclei DAPI --table all.csv")
-    np.testing.assert_array_equal(tifffile.imread("out/a.ome.tif"), ucm.segment(image, "cells", axes="CYX", nuclei=1).cut())
+    np.testing.assert_array_equal(
+        tifffile.imread("out/a.ome.tif"), ucm.segment(image, "cells", axes="CYX", nuclei=1).cut()
+    )
     assert any("nucleus" in column for column in pd.read_csv("all.csv"))
     assert "no channel 'GFP'" in run("a.ome.tif --settings settings.json --nuclei GFP --update", status=1)
 

@@ -25,7 +25,13 @@ def grid(cells):
 def images(tmp_path):
     (tmp_path / "plate").mkdir()
     for name, cells in {"a": 3, "b": 3, "c": 10, "d": 3, "e": 3}.items():
-        tifffile.imwrite(tmp_path / f"plate/{name}.tif", grid(cells), resolution=(cells, cells), imagej=True, metadata={"unit": "um"})
+        tifffile.imwrite(
+            tmp_path / f"plate/{name}.tif",
+            grid(cells),
+            resolution=(cells, cells),
+            imagej=True,
+            metadata={"unit": "um"},
+        )
     return tmp_path / "plate"
 
 
@@ -57,7 +63,7 @@ def test_run_review_and_correct(dock, panel, images):
     assert dock.view.document.source.name == "c"  # the unusual one
     dock.view.pointer.tool = "delete"
     mouse = Mouse(dock.viewer)
-    mouse.drag((26, 26))
+    mouse.drag((2.6, 2.6))  # in µm
     shown = dock.view.labels()
     mouse.key(Qt.Key.Key_PageDown)
     assert dock.view.document.source.name != "c"

@@ -15,7 +15,7 @@ MAD_TO_DEVIATION = 1.4826
 
 
 class Rank(NamedTuple):
-    index: int
+    card: int  # its index
     warnings: list[str]
 
 

@@ -23,7 +23,7 @@ def write_report(
 ) -> list[str]:
     """`cards` go by their titles. Returns those in the order shown."""
     titles, ranks = list(cards), ranked(list(cards.values()))
-    shown = {titles[rank.index]: rank.warnings for rank in ranks}
+    shown = {titles[rank.card]: rank.warnings for rank in ranks}
     with replacing(path) as partial, partial.open("w", encoding="utf-8", errors="backslashreplace") as file:
         file.writelines(f"{line}\n" for line in _page(request, cards, shown, troubles))
     return list(shown)

@@ -38,7 +38,7 @@ def write_shards(array: Any, corner: Sequence[int], values: Array) -> None:
             file.writelines(packed)
 
 
-def _packed(values: Array, buffer: Array) -> bytes:
+def _packed(values: Array, buffer: Any) -> bytes:
     if values.shape != buffer.shape:
         buffer[...] = 0
     buffer[tuple(map(slice, values.shape))] = values
