@@ -42,7 +42,11 @@ def test_results_lie_exactly_on_a_transformed_volume(window, dock):
         axis_labels=tuple("zyx"),
     )
     view = segment(dock)
-    assert np.array_equal(view.regions_layer.data, ucm.segment(volume, "gradient", spacing=(4, 1, 1)).cut())
+    sides = np.linalg.norm(
+        [source.data_to_world(step) for step in np.eye(3)] - np.array(source.data_to_world((0, 0, 0))), axis=1
+    )
+    assert view.tree.spacing == pytest.approx(sides)
+    assert np.array_equal(view.labels(), ucm.segment(volume, "gradient", spacing=view.tree.spacing).cut())
     view.pointer.tool = "split"
     assert view.seeds_layer in window.layers
     press(dock.level.keep)

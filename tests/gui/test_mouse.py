@@ -110,7 +110,7 @@ def test_a_deleted_region_is_clear_until_it_is_released(window, view, dock):
     mouse, view.n_regions = Mouse(window), 4
     press(dock.edit.tools["delete"])
     mouse.drag((30, 30))
-    assert (stripes_of(view.regions_layer), dock.level.regions.value) == ([1, 0, 3, 4], 3)
+    assert (stripes_of(view.regions_layer), dock.level.regions.value) == ([1, 0, 2, 3], 3)
     assert view.regions_layer.colormap.map(0)[3] == 0
     view.n_regions = 1
     assert stripes_of(view.regions_layer) == [1, 0, 1, 1]
@@ -123,7 +123,7 @@ def test_a_deleted_region_is_clear_until_it_is_released(window, view, dock):
 
 
 def test_the_brush_and_the_eraser_change_only_what_they_pass_over(window, view, dock):
-    mouse, view.n_regions, expected = Mouse(window), 4, STRIPES.copy()
+    mouse, view.n_regions = Mouse(window), 4
     rows, columns = np.indices(STRIPES.shape)
 
     def stroke(row, start, stop):
@@ -133,7 +133,7 @@ def test_the_brush_and_the_eraser_change_only_what_they_pass_over(window, view, 
         return distance < 2.2, distance < 2.8
 
     press(dock.edit.tools["brush"])
-    dock.edit.brush_size.value, states = 5, [expected]
+    dock.edit.brush_size.value, states = 5, [view.labels()]
     for tool, modifiers, row, label in (
         ("brush", PLAIN, 10, 1),
         ("brush", SHIFT, 30, 5),
@@ -157,20 +157,21 @@ def test_the_brush_and_the_eraser_change_only_what_they_pass_over(window, view, 
 
 def test_a_click_selects_and_the_status_bar_names_the_region(window, view, dock):
     mouse, view.n_regions = Mouse(window), 4
-    view.classify(3, "liver")
+    assert stripes_of(view.regions_layer) == [1, 4, 2, 3]
+    view.classify(2, "liver")
     assert {0, OBJECT} == set(np.asarray(view.overlay.layer.data).flat)
     mouse.drag((30, 30))
-    assert view.selected == 2
+    assert view.selected == 4
     assert set(np.nonzero(np.asarray(view.overlay.layer.data) == SELECTED)[1]) == {20, 39}
     mouse.drag((30, 50), (40, 70))  # pans
-    assert view.selected == 2
+    assert view.selected == 4
     window.reset_view()
-    for point, wanted, unwanted in (((30, 50), "id 3", "id 2"), ((30, 30), "id 2", "liver")):
+    for point, wanted, unwanted in (((30, 50), "id 2", "id 4"), ((30, 30), "id 4", "liver")):
         mouse.move(point)
         window.mouse_over_canvas = True
         window.update_status_from_cursor()
         assert wanted in str(window.status)
         assert unwanted not in str(window.status)
-        assert ("liver" in str(window.status)) == (wanted == "id 3")
+        assert ("liver" in str(window.status)) == (wanted == "id 2")
     view.delete((30, 30))
     assert view.selected is None

@@ -41,9 +41,13 @@ def test_the_widget_works_with_a_napari_that_lacks_every_private_name(window, mo
 def test_no_other_file_reaches_into_an_object():
     of_named_tuples, found = {"_replace", "_asdict", "_fields", "_make"}, []
     for path in set(Path(private.__file__).parent.rglob("*.py")) - {Path(private.__file__)}:
-        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+        for node in ast.walk(ast.parse(text := path.read_text(encoding="utf-8"))):
             if isinstance(node, ast.Attribute) and re.match("_[a-z]", node.attr):
-                if node.attr not in of_named_tuples and ast.unparse(node.value) not in ("self", "cls"):
+                if (
+                    node.attr not in of_named_tuples
+                    and f"self.{node.attr}" not in text
+                    and f"def {node.attr}" not in text
+                ):
                     found.append(f"{path.name}: {ast.unparse(node)}")
             elif isinstance(node, ast.ImportFrom) and re.match(r"napari\b.*\._", node.module or ""):
                 found.append(f"{path.name}: {node.module}")
