@@ -34,11 +34,12 @@ def frames_of(
     """The arguments are those of `region_table`."""
     channel_names: Sequence[str] = ()
     geometry = Geometry()
+    first: Frame = ()
     if isinstance(image, ImageFile):
         geometry, channel_names, axes, image = image.geometry, image.channels, axes or image.axes, image.data
     if (document := document_of(labels)) is None:
         array = readable(labels)
-        layout, first = layout_of_labels(array.shape, axes, slices), ()
+        layout = layout_of_labels(array.shape, axes, slices)
     else:
         if nuclei is not None:
             raise ValueError("`nuclei` goes with an array of labels. A result knows its own nuclei.")
@@ -127,7 +128,7 @@ def _channels(
     image = readable(image)
     if image.dtype.kind not in "biuf":
         raise TypeError(f"The image must hold real numbers, not {image.dtype}.")
-    own = Axes.of(image.shape, layout.letters if image.shape == layout.shape else axes, layout.slices)
+    own = Axes.of_array(image, layout.letters if image.shape == layout.shape else axes, layout.slices)
     if own.label_shape != layout.shape:
         raise ValueError(
             f"The image has shape {image.shape}, but the labels have shape {layout.shape}. "

@@ -32,7 +32,7 @@ class Tile(NamedTuple):
     starts: Array
     lengths: Array
     pieces: Array  # by run, from 0
-    count: int
+    n_pieces: int
 
     def image(self) -> Array:
         """The piece of each pixel."""

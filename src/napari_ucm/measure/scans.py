@@ -48,21 +48,21 @@ def _middles(tile: Tile) -> Array:
 
 def masses(tile: Tile) -> Array:
     """The pixels, and the sum of their positions along each axis."""
-    return added(tile.pieces, [tile.lengths, *(_middles(tile) * tile.lengths)], tile.count)
+    return added(tile.pieces, [tile.lengths, *(_middles(tile) * tile.lengths)], tile.n_pieces)
 
 
 def products(tile: Tile) -> Array:
     """The sum of the products of positions, for each pair of axes."""
     rows = [one * other for one, other in combinations_with_replacement(_middles(tile), 2)]
     rows[-1] += (tile.lengths**2 - 1) / 12  # the variance along a run
-    return added(tile.pieces, rows * tile.lengths[None], tile.count)
+    return added(tile.pieces, rows * tile.lengths[None], tile.n_pieces)
 
 
 def boxes(tile: Tile) -> Array:
     """The starts, then the stops negated, so that the least of each makes a box around several."""
     firsts = _firsts(tile)
     stops = [*(firsts[:-1] + 1), firsts[-1] + tile.lengths]
-    return least(tile.pieces, [*firsts, *(-stop for stop in stops)], tile.count)
+    return least(tile.pieces, [*firsts, *(-stop for stop in stops)], tile.n_pieces)
 
 
 def contacts(tile: Tile) -> Array:
@@ -108,7 +108,7 @@ class Channel:
 
     def __call__(self, tile: Tile) -> Array:
         values = np.ascontiguousarray(self.values[tile.box], np.float64).ravel()
-        sums = np.tile([0, 0, 0, np.inf, np.inf, 0], (tile.count, 1))
+        sums = np.tile([0, 0, 0, np.inf, np.inf, 0], (tile.n_pieces, 1))
         _sum_values(frozen(values), tile.starts, tile.lengths, tile.pieces, sums)
         known, total, squares, low, high, origin = sums.T
         with np.errstate(invalid="ignore"):

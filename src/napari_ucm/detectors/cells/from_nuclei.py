@@ -54,7 +54,7 @@ def _divided(bodies: Array, nuclei: Array, relief: Array) -> Array:
     is_seed = ((home[owners] == under) | is_shared[under]) & (under > 0)
     walled = bodies.copy()
     walled.ravel()[in_nuclei[~is_seed]] = 0
-    pixels, labels = flood(walled, relief, in_nuclei[is_seed], owners[is_seed], np.count_nonzero(walled))
+    pixels, labels = flood(walled, relief, in_nuclei[is_seed], owners[is_seed], int(np.count_nonzero(walled)))
 
     typical = np.median(sizes[1:][is_home[1:]]) if is_home[1:].any() else 0
     is_unstained = ~is_home & ~is_shared & (sizes > SMALLEST_UNSTAINED * typical)

@@ -123,7 +123,8 @@ class Measuring:
         subject = self.subject
         if subject is None or not subject.is_ready or not self._is_wanted():
             self._runner.cancel()
-            self._show(None)
+            if self.measured is not None:
+                self._show(None)
             return
         try:
             shown, before = self.frames(), self.frames(unfiltered=True) if subject.keep else None

@@ -99,10 +99,14 @@ class MeasurePanel(ViewPanel):
             self._follow_choices()
 
     def links(self, view: View) -> list[tuple[Any, Callable[[], None]]]:
-        return [(view.marks_changed, self._show_filters), (view.tree_changed, self._follow_image)]
+        return [(view.marks_changed, self._work_changed), (view.tree_changed, self._follow_image)]
 
     def batch_properties(self) -> tuple[str, ...]:
         return tuple(self.measuring.properties)
+
+    def _work_changed(self) -> None:
+        if self._is_wanted():  # a hidden tab must not slow the slider
+            self._show_filters()
 
     def _is_wanted(self) -> bool:
         return self.native.isVisible() or self.window.is_open or self.ranges.colour.value

@@ -32,7 +32,7 @@ def text_of(value: Any) -> str:
         return "yes" if value else "no"
     if not isinstance(value, float | np.floating):
         return str(value)
-    return "" if np.isnan(value) else f"{value:.0f}" if 1e4 <= abs(value) < 1e12 else f"{value:.5g}"
+    return "" if np.isnan(value) else f"{value:.0f}" if 1e4 <= abs(float(value)) < 1e12 else f"{value:.5g}"
 
 
 class RegionModel(QAbstractTableModel):

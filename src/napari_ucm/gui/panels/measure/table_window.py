@@ -42,14 +42,17 @@ class TableWindow:
             self._dock.toggleViewAction().toggled.connect(self._toggled)
         if self._dock is not None:
             self._dock.setVisible(is_open)
-        if not is_open:
-            self._remove_outline()
-        self.visibility_changed.emit()
+        self._set_open(is_open)
 
     def _toggled(self, is_shown: bool) -> None:
         if is_shown != self.is_open and self._dock is not None:
-            self.is_open = is_shown
-            self.visibility_changed.emit()
+            self._set_open(is_shown)
+
+    def _set_open(self, is_open: bool) -> None:
+        self.is_open = is_open
+        if not is_open:
+            self._remove_outline()
+        self.visibility_changed.emit()
 
     def _dock_gone(self) -> None:
         self._dock = None
