@@ -13,6 +13,7 @@ from skimage.measure import regionprops_table
 from skimage.segmentation import clear_border
 
 from napari_ucm.api.measuring import neighbour_table, region_table
+from napari_ucm.image.geometry import Geometry
 from napari_ucm.io.read.image_file import ImageFile
 
 SHARED = [
@@ -122,7 +123,8 @@ def test_nucleus_and_cytoplasm_divide_each_cell():
 
 
 def test_channels_go_by_their_names():
-    image = ImageFile(np.arange(6).reshape(3, 1, 2), "CYX", (0.5, 0.5), "µm", channels=("GFP", "a", "a"))
+    geometry = Geometry().given("YX", (0.5, 0.5), "µm")
+    image = ImageFile(np.arange(6).reshape(3, 1, 2), "CYX", geometry, channels=("GFP", "a", "a"))
     row = region_table([[1, 1]], image=image).iloc[0]
     assert row[["mean_intensity_GFP", "mean_intensity_a_1", "mean_intensity_a_2"]].tolist() == [0.5, 2.5, 4.5]
     assert (row["area"], row["unit"]) == (0.5, "µm")
