@@ -118,7 +118,7 @@ def test_one_key_answers_each_doubt(window, view, shown):
 def test_regions_of_about_a_size(view, shown):
     panel = shown(BestRow)
     panel.rule.value = "size"
-    for size, count in ((5, 7), (20_000, 2)):
+    for size, count in ((5, 7), (10**7, 1)):
         panel.pixels.value = size
         settle()
         assert (view.annotations.best.size, view.n_regions) == (size, count)

@@ -41,8 +41,8 @@ class ContourMap(_Given):
     orient: bool | None = field(
         default=None,
         metadata={
-            "label": "Orient (OWT)",
-            "help": "Weigh each boundary only by the ridges that run along it. Automatic: in 2D.",
+            "label": "Orient",
+            "help": "The OWT: weigh each boundary only by the ridges that run along it. Automatic: in 2D.",
         },
     )
     binary: bool | None = field(default=None, metadata=INTERNAL)  # then every closed line is meant
@@ -51,7 +51,7 @@ class ContourMap(_Given):
     )
     foreground: int | None = field(
         default=None,
-        metadata={"channel": True, "help": "The channel that is high inside objects. The rest becomes 0."},
+        metadata={"channel": True, "label": "Objects", "help": "The foreground channel. The rest becomes 0."},
     )
     exclusive: bool | None = field(default=None, metadata=INTERNAL)  # the channels sum to one
 

@@ -102,7 +102,7 @@ class Tree:
         return self.dendrogram.heights
 
     def count(self, threshold: float | None = None, regions: int | None = None) -> int:
-        """The number of regions that `cut` gives for the same arguments."""
+        """The number of regions that `cut` gives; with `ids`, each part of a label or of 0 counts as one."""
         if regions is not None:
             if threshold is not None:
                 raise ValueError("Give a threshold or a number of regions, not both.")

@@ -21,7 +21,8 @@ def lines_in(tree: Tree, window: Window, ucm: bool, flat: bool = False) -> Array
         for span, side in zip(window, tree.shape, strict=True)
     )
     leaves = tree.finest.read(wider)
-    if ucm and any(span.step > 1 for span in window):
+    is_small = flat and leaves.size < len(tree.graph.boundaries)  # then a value for each would cost more
+    if ucm and (is_small or any(span.step > 1 for span in window)):
         drawn = _distances(tree, leaves)
     else:
         values = tree.dendrogram.heights_of(tree.boundary_merges) if ucm else tree.graph.means

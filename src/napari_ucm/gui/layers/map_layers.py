@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from napari.layers import Image
@@ -9,7 +10,9 @@ from napari.utils.colormaps import Colormap
 from psygnal import Signal
 
 from ...core.arrays import Array
-from ...core.runs import Window
+from ...core.runs import Window, slices
+from ...editing.document import Document
+from ...hierarchy.leaves import Leaves
 from ...hierarchy.tree import Tree
 from ...hierarchy.votes import as_labellings, disagreement
 from ...image.frames import Frame
@@ -35,6 +38,34 @@ COLORMAPS = {
 }
 
 
+def lasting_roles(document: Document) -> list[str]:
+    """The layers that go with the regions. `build` names no detector."""
+    source = document.source
+    if source.labels:
+        return ["disagreement"] * (len(source.labels) > 1)
+    return ["UCM"] * (source.settings.detector in (None, *GIVEN_MAPS) and not document.is_stored)
+
+
+def prepare_maps(document: Document, frame: Frame) -> None:
+    """For a worker: compile and index what those layers need, so that the window does not wait for it."""
+    tree, roles = document.tree(frame), lasting_roles(document)
+    if "disagreement" in roles:
+        _disagreement(document, frame, tree)
+    if "UCM" in roles:
+        lines_in(tree, tuple(range(1) for _ in tree.shape), ucm=True)
+
+
+_votes: WeakKeyDictionary[Leaves, Array] = WeakKeyDictionary()
+
+
+def _disagreement(document: Document, frame: Frame, tree: Tree) -> Array:
+    if tree.finest not in _votes:
+        labels = as_labellings([each[document.index(frame)] for each in document.source.labels], tree.shape)
+        consensus = tree.cut()
+        _votes[tree.finest] = disagreement(consensus, labels or [consensus])
+    return _votes[tree.finest]
+
+
 class _Lines(LiveArray):
     """Slices are for the screen, where lines are widened so that none breaks. As an array it is exact."""
 
@@ -53,9 +84,9 @@ class MapLayers:
     def __init__(self, view: "View") -> None:
         self._view, self._step, self._width = view, "regions", 1
         self.layers: dict[str, Image] = {}
-        self._votes: tuple[Any, Array] | None = None
         self._after_zoom = debounced(self._follow_zoom, 150)
-        for role in self._lasting_roles():
+        self._lasting = lasting_roles(view.document)
+        for role in self._lasting:
             self._make(role)
         view.viewer.scene.camera.events.zoom.connect(self._zoomed)
         view.storage_changed.connect(self._reallocate)
@@ -72,7 +103,7 @@ class MapLayers:
         if step not in STEPS:
             raise ValueError(f"There is no step {step!r}. Choose from: {', '.join(STEPS)}.")
         view, self._step = self._view, step
-        roles = self._lasting_roles() if step == "regions" else [step]
+        roles = self._lasting if step == "regions" else [step]
         if (
             step == "contours"
             and view.document.source.settings.detector == "contour-map"
@@ -88,20 +119,13 @@ class MapLayers:
 
     def update(self, tree: Tree) -> None:
         """For another tree or frame."""
-        for role in self._lasting_roles():
-            if role not in self.layers and self._step == "regions":
-                self._reveal(role)
+        lasting = lasting_roles(self._view.document)
+        if lasting != self._lasting:
+            self._lasting, self.step = lasting, self._step
         for role, layer in self.layers.items():
             if role in ("contours", "OWT"):
                 layer.contrast_limits = (0, float(tree.graph.means.max(initial=0)) or 1)
             layer.refresh(extent=False)
-
-    def _lasting_roles(self) -> list[str]:
-        """The layers that go with the regions. `build` names no detector."""
-        source = self._view.document.source
-        if source.labels:
-            return ["disagreement"] * (len(source.labels) > 1)
-        return ["UCM"] * (source.settings.detector in (None, *GIVEN_MAPS))
 
     def _make(self, role: str) -> None:
         view = self._view
@@ -133,20 +157,11 @@ class MapLayers:
         if role == "contours":
             return live(lambda _, tree, window: contours_in(tree, window))
         if role == "disagreement":
-            return live(self._disagreement)
+            return live(
+                lambda frame, tree, window: _disagreement(self._view.document, frame, tree)[slices(window)]
+            )
         shown, exact = live(widened), live(lambda _, tree, window: lines_in(tree, window, role == "UCM"))
         return list(map(_Lines, shown, exact)) if isinstance(shown, list) else _Lines(shown, exact)
-
-    def _disagreement(self, frame: Frame, tree: Tree, window: Window) -> Array:
-        document = self._view.document
-        if len(document.source.labels) < 2:
-            return np.zeros(tuple(map(len, window)), np.float32)
-        if self._votes is None or self._votes[0] is not tree.finest:
-            votes = as_labellings(
-                [each[document.index(frame)] for each in document.source.labels], tree.shape
-            )
-            self._votes = tree.finest, disagreement(tree.cut(), votes)
-        return self._votes[1][tuple(slice(span.start, span.stop, span.step) for span in window)]
 
     def _line_width(self) -> int:
         """The image's pixels to one of the screen's."""

@@ -143,12 +143,12 @@ class InputPanel(Container):
             self.axes.value = settings.axes
         self.channel.value = settings.channel if settings.channel in self.channel.choices else None
         work = self._work()
-        if work is not None and work.source.settings is settings and starts_from_labels(work):
-            self._choose("labels")
+        is_own = work is not None and work.source.settings is settings
+        if is_own and starts_from_labels(work):
+            self._show_detector("labels", {})
         elif settings.detector or settings.options:
-            chosen = settings.detector or self.detector.value, settings.options
-            self.is_users_choice |= chosen != (self.detector.value, self.detector_options.values)
-            self._show_detector(*chosen)
+            self.is_users_choice |= not is_own
+            self._show_detector(settings.detector or self.detector.value, settings.options)
 
     def own_geometry(self, settings: Settings) -> dict[str, Any]:
         """The axes and spacing that a batch could not read from the layer's file; None for the others."""
@@ -285,11 +285,14 @@ class InputPanel(Container):
         with quietly(self.channel):
             self.channel.reset_choices()
         self.voxel_size.show_layer(layer, None if axes is None else axes.letters)
-        hint = None if layer is None else layer.metadata.get("detector")
-        if axes is not None and hint not in DETECTORS:
+        hint, work = None if layer is None else layer.metadata.get("detector"), self._work()
+        is_known = is_new and work is not None and work.source.image is layer.data and work.settings.detector
+        if axes is not None and hint not in DETECTORS and not is_known:
             with suppress(ValueError, OSError):  # Segment will say what is wrong with the pixels
                 self._guess = guess_detector(self._array(), axes, self.channel.value)
-        if hint in DETECTORS and is_new:
+        if is_known and not self.is_users_choice and not starts_from_labels(work):
+            self._show_detector(work.settings.detector, work.settings.options)
+        elif hint in DETECTORS and is_new:
             self._show_detector(hint, {})
         elif self._guess is not None and not self.is_users_choice:
             self._show_detector(self._guess.detector, self._guess.options)
@@ -312,7 +315,7 @@ class InputPanel(Container):
         said = ["Open an image, or try File ▸ Open Sample ▸ napari-ucm."] if layer is None else []
         if detector not in SHOWS:
             said.append(f"Detector: {self.detector.current_choice}.")
-        elif guess is not None and (guess.detector != detector or not self.is_users_choice):
+        elif guess is not None and guess.detector == detector and not self.is_users_choice:
             said.append(f"It looks like {guess.words}.")
         if (
             guess == GUESSES["classes"]

@@ -83,7 +83,9 @@ class DoubtPanel(ViewPanel):
         for key, each in self.answers.items():
             view.regions_layer.bind_key(key, lambda _, each=each: each.native.click(), overwrite=True)
         self._say(
-            "Yellow and blue are two regions. Are they one?" if doubt.join else "Is the yellow part its own?"
+            "Yellow and blue are two regions. Are they one?"
+            if doubt.join
+            else "Is the yellow part a region of its own?"
         )
 
     def _answer(self, join: bool | None) -> None:
