@@ -1,8 +1,9 @@
 """Affinities made by spoiling real truth, beside bioimage-cpp's agglomeration and mutex watershed.
 
-python benchmarks/affinities.py
+python benchmarks/affinities.py [scores] [times]
 """
 
+import sys
 from collections.abc import Iterator
 from functools import partial
 
@@ -14,7 +15,7 @@ from timing import data_folder, print_table, seconds
 
 import napari_ucm as ucm
 
-BIASES = 0.4, 0.5, 0.7  # the peers get the best of these, as the affinity that is undecided
+BIASES = 0.5, 0.4, 0.7  # the affinity that is undecided; the first is the default
 
 
 def offsets_for(ndim: int) -> list[tuple[int, ...]]:
@@ -56,8 +57,9 @@ def spoiled(truth: np.ndarray, kind: str) -> np.ndarray:
     return (1 / (1 + np.exp(-log_odds))).astype(np.float32)
 
 
-def ours(affinities: np.ndarray) -> np.ndarray:
-    return ucm.build(affinities, offsets=offsets_for(affinities.ndim - 1)).cut()
+def ours(affinities: np.ndarray, bias: float = 0.5) -> np.ndarray:
+    tree = ucm.build(affinities, offsets=offsets_for(affinities.ndim - 1))
+    return tree.cut(None if bias == BIASES[0] else 1 - bias)
 
 
 def mutex(affinities: np.ndarray, bias: float = 0.5) -> np.ndarray:
@@ -85,24 +87,28 @@ def agglomeration(affinities: np.ndarray, bias: float = 0.5) -> np.ndarray:
     return policy.optimize(graph, means - bias, edge_sizes=sizes)[leaves]
 
 
-def main() -> None:
-    rows = []
-    for name, truth in truths():
-        for kind in ("speckle", "blur", "gaps"):
-            affinities = spoiled(truth, kind)
+METHODS = ours, agglomeration, mutex
 
-            def vi(labels: np.ndarray, truth: np.ndarray = truth) -> float:
-                return float(ucm.compare(labels, truth, ignore=0).vi)
 
-            row: list[object] = [name, kind, vi(ours(affinities))]
-            row += [min(vi(peer(affinities, bias)) for bias in BIASES) for peer in (agglomeration, mutex)]
-            times = [
-                seconds(partial(method, affinities), 2, warm=False) for method in (ours, agglomeration, mutex)
-            ]
-            rows.append([*row, times[0], *(f"{each / times[0]:.1f}×" for each in times[1:])])
-    header = ["Truth", "Spoiled by", "VI", "Agglomeration", "Mutex", "Time (s)", "Agglomeration", "Mutex"]
-    print_table(header, rows)
+def scores(affinities: np.ndarray, truth: np.ndarray) -> list[str]:
+    """For each method, the VI by default and with the best of the biases."""
+    found = [
+        [ucm.compare(method(affinities, bias), truth, ignore=0).vi for bias in BIASES] for method in METHODS
+    ]
+    return [f"{each[0]:.3f} / {min(each):.3f}" for each in found]
+
+
+def times(affinities: np.ndarray, _: np.ndarray) -> list[str]:
+    found = [seconds(partial(method, affinities), 1) for method in METHODS]
+    return [f"{found[0]:.3f} s", *(f"{each / found[0]:.1f}×" for each in found[1:])]
 
 
 if __name__ == "__main__":
-    main()
+    for part in (scores, times):
+        if part.__name__ in sys.argv or len(sys.argv) == 1:
+            rows = [
+                [name, kind, *part(spoiled(truth, kind), truth)]
+                for name, truth in truths()
+                for kind in ("speckle", "blur", "gaps")
+            ]
+            print_table(["Truth", "Spoiled by", "Ours", "Agglomeration", "Mutex watershed"], rows)

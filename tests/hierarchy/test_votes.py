@@ -37,7 +37,8 @@ def test_regions_split_along_the_image_and_merge_where_it_shows_nothing(clump, t
     assert np.array_equal(tree.cut(regions=3), np.where(labels == 9, 8, labels))
     ucm.Editor(tree).split((20, 20))
     tree.save(tmp_path / "work.ucm")
-    result = ucm.Editor(ucm.load(tmp_path / "work.ucm")).labels()
+    ucm.export(tmp_path / "out.tif", ucm.load(tmp_path / "work.ucm"))
+    result = ucm.read_labels(tmp_path / "out.tif")
     assert np.array_equal(result[labels != 70], labels[labels != 70])
     assert (np.unique(result[12:28, 12:38]).tolist(), np.unique(result[12:28, 42:58]).tolist()) == (
         [70],

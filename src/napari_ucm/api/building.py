@@ -118,7 +118,7 @@ def build(
         contours = Contours.from_affinities(links, offsets)
     else:
         array = as_array(contour_map)
-        is_plain = angles is None and np.size(spacing) != array.ndim
+        is_plain = angles is None and (spacing is None or np.size(spacing) != array.ndim)
         contours = Contours(_single_map(array) if is_plain else array)
     shape = np.shape(contours.strength)
     check_contour_map(shape)
@@ -181,10 +181,10 @@ def detect(
         raise ValueError(
             f"detect takes one frame, but the axes are {layout.letters}. Pick a frame, or use segment."
         )
-    Limits().require_whole(
-        layout.label_shape, bytes_a_pixel(layout, channel), "Use segment, which works block by block."
-    )
     finder = get_detector(default_for(layout, channel, options) if detector is None else detector, **options)
+    Limits().require_whole(
+        layout.label_shape, bytes_a_pixel(layout, channel, finder), "Use segment, which works block by block."
+    )
     sizes = None if spacing is None else tuple(as_spacing(spacing, len(layout.space)))
     settings = Settings(axes=layout.letters, channel=channel, spacing=sizes)
     return contours_of(Source(settings=settings, image=array, mask=mask), (), finder)
@@ -265,7 +265,12 @@ def segment(
     for name in options.keys() & {"threshold", "regions"}:
         raise ValueError(f"segment has no argument {name!r}. {MISPLACED[name]}")
     layout, limits = axes_of(image, axes, slices), Limits(min_depth, store, blockwise, block, memory)
-    named = {"axes": layout.letters, "channel": channel, "slices": slices, "min_size": min_size}
+    named: dict[str, Any] = {
+        "axes": layout.letters,
+        "channel": channel,
+        "slices": slices,
+        "min_size": min_size,
+    }
     if spacing is not None:
         sizes = as_spacing(layout.frame_spacing(spacing), len(layout.space))
         named["spacing"] = tuple(spacing) if len(spacing) > len(sizes) else sizes

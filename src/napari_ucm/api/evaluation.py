@@ -161,7 +161,7 @@ class _Run:
 
     def _score(self, pair: Pair) -> _Scored:
         first = pair.truths[0]
-        if is_path(first):
+        if isinstance(first, Path):
             people = [labels for path in pair.truths for labels in read_truth(path)]
             if first.suffix.lower() not in (".mat", ".seg") and is_speckled(middle_plane(people[0])):
                 raise ValueError(f"The truth {first} looks like an image of intensities, not of labels.")

@@ -22,7 +22,7 @@ from ..editing.source import Source
 from ..editing.trees import Builder, Trees
 from ..hierarchy.construct import construct
 from ..hierarchy.contours import Contours
-from ..hierarchy.merging.rules import MergeRule, merge_rule
+from ..hierarchy.merging.rules import Merge, MergeRule, merge_rule
 from ..hierarchy.tree import Tree
 from ..image.axes import Axes
 from ..image.frames import Frame, FrameLayout
@@ -39,7 +39,7 @@ def segment_source(
     frame: Frame | None = None,
     *,
     detector: Any = None,
-    merge: str | MergeRule | None = None,
+    merge: Merge | None = None,
 ) -> Document:
     """Segment an image by its settings. The document's own settings are complete, and give it again.
 
@@ -66,7 +66,7 @@ def segment_source(
         mask=None if source.mask is None else as_it_is_now(source.mask),
     )
     build = _Segmenter.of(source, limits or Limits(), detector, merge)
-    can_resume = name is not None and recorded.merge == merge and not source.labels
+    can_resume = name is not None and (merge is None or isinstance(merge, str)) and not source.labels
     trees = Trees(axes.frame_layout, build, can_resume=can_resume)
     if frame is not None or not axes.frame_axes:
         tree = trees.get(frame or (), progress)
@@ -112,9 +112,12 @@ def default_for(axes: Axes, channel: int | None, options: dict[str, Any]) -> str
     return default_detector(axes.colour and channel is None, len(axes.space))
 
 
-def bytes_a_pixel(axes: Axes, channel: int | None) -> int:
+def bytes_a_pixel(axes: Axes, channel: int | None, detector: Detector) -> int:
+    """At the peak of detecting or of building, whichever is more."""
     channels = 1 if channel is not None else math.prod(axes.shape) // max(math.prod(axes.label_shape), 1)
-    return ORIENTED_BYTES[len(axes.space)] + CHANNEL_BYTES * channels
+    shape = axes.frame_layout.space_shape
+    detecting = -(-detector.working_bytes(shape, channels) // max(math.prod(shape), 1))
+    return max(ORIENTED_BYTES[len(shape)] + CHANNEL_BYTES * channels, detecting)
 
 
 def _recorded(detector: Any, options: dict[str, Any]) -> tuple[str | None, dict[str, Any]]:
@@ -151,7 +154,7 @@ def as_it_is_now(array: Any) -> Any:
 class Overrides:
     """For the detector's merge rule and minimum size. Calling it applies them to contours."""
 
-    merge: str | MergeRule | None
+    merge: Merge | None
     min_size: int | None
 
     def __post_init__(self) -> None:
@@ -177,7 +180,7 @@ class _Segmenter:
     limits: Limits
 
     @classmethod
-    def of(cls, source: Source, limits: Limits, detector: Any, merge: str | MergeRule | None) -> "_Segmenter":
+    def of(cls, source: Source, limits: Limits, detector: Any, merge: Merge | None) -> "_Segmenter":
         settings, options = source.settings, dict(source.settings.options)
         if isinstance(nuclei := options.get("nuclei"), str):
             if nuclei not in source.channels:
@@ -198,7 +201,8 @@ class _Segmenter:
             self.limits,
             "Leave out blockwise=False.",
         )
-        shape, pixel_bytes = axes.frame_layout.space_shape, bytes_a_pixel(axes, source.settings.channel)
+        shape = axes.frame_layout.space_shape
+        pixel_bytes = bytes_a_pixel(axes, source.settings.channel, self.detector)
         given = frame, source.settings.channel, source.settings.spacing, source.mask
         if not source.labels and limits.wants_blocks(shape, pixel_bytes, is_lazy(source.image) and not frame):
             from .large import segment_large

@@ -86,7 +86,7 @@ class Reading(NamedTuple):
 
     def read(self, path: Any, shape: tuple[int, ...]) -> Iterator[Result]:
         """Each frame of the result, a path or what is in memory, for a truth of this shape."""
-        suffix = path.suffix.lower() if is_path(path) else ""
+        suffix = path.suffix.lower() if isinstance(path, Path) else ""
         if isinstance(path, Tree):
             _check_shape(path.shape, shape)
             yield Result(tree=path)

@@ -24,7 +24,7 @@ from .layers.showing import add_view, new_view, open_view
 from .view import View, find_view
 
 if TYPE_CHECKING:
-    from napari.components import View
+    from napari.components import ViewerModel
 
 
 def show(tree: Hierarchy | Series, viewer: "ViewerModel | None" = None, *, image: Any = None) -> View:

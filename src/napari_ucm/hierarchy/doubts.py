@@ -94,12 +94,12 @@ def _joins(tree: Tree, regions: Array, answered: Array) -> _Candidates:
     _, first, pair = np.unique(low * len(regions) + high, return_index=True, return_inverse=True)
     areas = records["area"][shown]
     heights = tree.dendrogram.heights_of(tree.boundary_merges[shown]).clip(0, tree.heights.max(initial=0))
-    means = (
+    height, strength = (
         np.bincount(pair, areas * each) / np.bincount(pair, areas)
         for each in (heights, tree.graph.means[shown])
     )
     sizes = np.bincount(regions, tree.graph.basins["size"])
-    return _Candidates(shown[first], *means, _stakes(sizes[low[first]], sizes[high[first]]))
+    return _Candidates(shown[first], height, strength, _stakes(sizes[low[first]], sizes[high[first]]))
 
 
 def _splits(tree: Tree, regions: Array) -> _Candidates:

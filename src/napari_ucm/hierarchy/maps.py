@@ -59,7 +59,8 @@ def _slot(keys: Array, slots: Array, key: int) -> np.uint64:
 @inlined
 def boundary_between(keys: Array, slots: Array, one: int, other: int) -> int:
     """Its index, or -1 if the leaves do not touch."""
-    return slots[_slot(keys, slots, np.int64(min(one, other)) << 32 | max(one, other))]
+    key = np.int64(min(one, other)) << 32 | max(one, other)
+    return slots[_slot(keys, slots, key)]  # type: ignore[arg-type]
 
 
 @kernel

@@ -107,7 +107,7 @@ class Tree:
             if threshold is not None:
                 raise ValueError("Give a threshold or a number of regions, not both.")
             return min(max(operator.index(regions), self.dendrogram.n_parts), self.n_leaves)
-        if np.ndim(threshold):
+        if threshold is not None and np.ndim(threshold):
             raise TypeError("A threshold is one number. For nodes use cut(nodes=), and for seeds propagate.")
         threshold = self.suggested if threshold is None else float(threshold)
         if np.isnan(threshold):

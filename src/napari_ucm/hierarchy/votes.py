@@ -117,7 +117,8 @@ def voted(graph: RegionGraph, labels: Array, rule: MergeRule) -> tuple[Dendrogra
     by_piece = np.empty((len(sizes), voters), np.int64)
     by_piece[pieces] = labels
 
-    leaders, partitions = np.arange(len(sizes), dtype=np.int32), [np.arange(len(labels), dtype=np.int32)]
+    leaders = np.arange(len(sizes), dtype=np.int32)
+    partitions: list[Array] = [np.arange(len(labels))]
     for votes in range(voters + 1):
         _join_outvoted(lows[order], highs[order], by_piece, sizes, votes, leaders)
         partitions.append(np.unique(leaders, return_inverse=True)[1][pieces])

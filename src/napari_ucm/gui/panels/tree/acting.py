@@ -22,7 +22,7 @@ def selection(tree: Tree, leaves: Array) -> Labelling:
 def make_objects(view: View, *parts: Runs) -> None:
     """As one undo step. A part that is most of a region keeps its id, and all take that region's class."""
     result, (ids, sizes) = view.result, view.result.labelling.sizes(view.result.tree)
-    new_ids, objects, names = view.editor.free_ids(view.frame, len(parts)).tolist(), [], {}
+    new_ids, objects, names = view.editor.free_ids(view.frame, len(parts)).tolist(), [], dict[int, str]()
     for part, label in zip(parts, new_ids, strict=True):
         under = result.labelling.at(result.tree, part.starts)
         found, places = np.unique(under, return_inverse=True)
