@@ -1,6 +1,7 @@
 """Imports and exports beside the usual recipes, and stepping through a large folder. It needs a display."""
 
 import contextlib
+import gc
 import io
 import json
 import sys
@@ -100,6 +101,7 @@ def stepping(dock: Any, folder: Path, originals: list[Path], steps: int) -> list
 
 def folders(scratch: Path) -> None:
     dock = open_dock(viewer := napari.Viewer())
+    gc.freeze()  # as the command does
     dock.inputs.detector.value = "photo"
     large = [scratch / "one.jpg", scratch / "other.jpg"]
     for path, photo in zip(large, photos(), strict=False):

@@ -133,7 +133,7 @@ def test_layers_that_are_used_again_show_only_the_new_image(window, dock, tmp_pa
         assert np.array_equal(window.layers[name].data, image)
         assert np.array_equal(window.layers[f"{name} regions"].data, tree.cut())
         view.undo()
-        assert np.array_equal(view.seeds_layer.data, np.zeros(tree.shape))
+        assert not view.annotations.marks
         view.seeding.label = label
         Mouse(window).drag(corner)
         assert np.array_equal(view.seeded_layer.data, label * (tree.cut() == tree.cut()[tuple(corner)]))
