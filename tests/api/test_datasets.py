@@ -80,7 +80,9 @@ def test_a_done_image_without_objects_is_a_negative_example(tmp_path):
 
 
 def test_work_without_marks_gives_its_cut_and_a_list_is_taken_whole(tmp_path):
-    annotate(tmp_path / "cut.png")
+    tree = ucm.segment(ucm.read_image(photo(tmp_path / "cut.png")).data, "gradient")
+    tree.annotations.regions = 9
+    tree.save(tmp_path / "cut.png.ucm")
     assert export_coco(tmp_path / "all.json", tmp_path).objects == {None: 9}
     annotate(tmp_path / "a.png", "car", "car")
     items = [

@@ -84,8 +84,7 @@ def test_each_stack_of_a_folder_has_its_own_voxel_size(dock, tmp_path):
             resolution=(1, 1),
             metadata={"axes": "ZYX", "spacing": depth, "unit": "um"},
         )
-    dock.files.open_folder(tmp_path)
-    settle()
+    open_with_gradient(dock, tmp_path)
     press(dock.files.steps.next)
     assert dock.view.tree.spacing == (3, 1, 1)
 
@@ -93,8 +92,7 @@ def test_each_stack_of_a_folder_has_its_own_voxel_size(dock, tmp_path):
 def test_typed_axes_last_through_a_folder(dock, tmp_path):
     for name in "abc":
         tifffile.imwrite(tmp_path / f"{name}.tif", smooth_noise((5, 20, 20)))
-    dock.files.open_folder(tmp_path)
-    settle()
+    open_with_gradient(dock, tmp_path)
     dock.inputs.axes.value = "TYX"
     for control in (dock.inputs.run, dock.files.steps.next, dock.files.steps.next):
         press(control)
@@ -172,8 +170,7 @@ def test_a_unit_that_napari_does_not_know_is_no_obstacle(dock, tmp_path):
     tifffile.imwrite(
         tmp_path / "a.tif", smooth_noise((20, 20)), imagej=True, resolution=(4, 4), metadata={"unit": "ticks"}
     )
-    dock.files.open_folder(tmp_path)
-    settle()
+    open_with_gradient(dock, tmp_path)
     assert tuple(dock.view.regions_layer.scale) == (0.25, 0.25)
 
 
@@ -240,8 +237,7 @@ def test_a_correction_tool_keeps_the_regions_in_sight(dock, folder):
 def test_a_smaller_stack_comes_into_view(window, dock, tmp_path):
     for name, shape in (("a", (30, 60, 60)), ("b", (6, 20, 20))):
         tifffile.imwrite(tmp_path / f"{name}.tif", smooth_noise(shape))
-    dock.files.open_folder(tmp_path)
-    settle()
+    open_with_gradient(dock, tmp_path)
     press(dock.files.steps.next)
     assert window.dims.nsteps == (6, 20, 20)
     assert tuple(window.scene.camera.center[-2:]) == (9.5, 9.5)
@@ -338,17 +334,18 @@ def test_an_image_that_is_open_already_is_where_a_folder_starts(window, dock, tm
 
 
 @pytest.mark.parametrize("axes", ["CYX", "YXC"])
-def test_work_under_other_axes_is_saved(window, dock, tmp_path, axes):
+def test_work_under_other_axes_is_saved(window, dock, tmp_path, axes, messages):
     for name in "ab":
         tifffile.imwrite(tmp_path / f"{name}.tif", smooth_noise((6, 20, 7)))
-    dock.files.open_folder(tmp_path)
-    settle()
+    open_with_gradient(dock, tmp_path)
     dock.inputs.axes.value = axes
     press(dock.inputs.run)
     dock.view.seeds_layer.paint((3, 3), 5)
     press(dock.files.steps.next)
     assert seeds_in(tmp_path / "a.tif.ucm") == [5]
     assert {layer.name[0] for layer in window.layers} == {"b"}
+    press(dock.files.steps.previous)
+    assert (dock.view.annotations.values("seeds").tolist(), messages) == ([5], [])
 
 
 def test_a_copy_of_the_image_is_the_users_to_delete(window, dock, folder):

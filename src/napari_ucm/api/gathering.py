@@ -132,7 +132,7 @@ class Gathering:
             return None
         document = open_work(path)
         image, name = _image_of(path, document)
-        if image and is_outdated(summary, document.source.image):
+        if image and document.source.path and is_outdated(summary, document.source.image):
             report.skip(path, "whose image has changed since the work was saved")
             return None
         if not document.frame_axes and document.built() is None and document.fill == "nothing":

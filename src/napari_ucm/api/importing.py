@@ -48,7 +48,7 @@ def import_objects(tree: Any, path: PathLike, *, class_list: ClassList | PathLik
     Examples
     --------
     >>> import tempfile
-    >>> from napari_ucm import build, export
+    >>> from napari_ucm import Editor, build, export
     >>> tree = build(np.zeros((1, 4)))
     >>> with tempfile.TemporaryDirectory() as folder:
     ...     _ = export(f"{folder}/a.json", [[1, 0, 1, 2]], names={1: "car"})

@@ -55,7 +55,7 @@ class Report(list[Path]):
         return "\n".join([self._headline(), *self._omissions(), *overlaps, *self.notes])
 
     def _headline(self) -> str:
-        if not self.images:
+        if not self.images and not self:
             return f"{self._done}."
         named = [f"{count:,} {name or 'without a class'}" for name, count in self.objects.most_common()]
         kinds = f" ({_listed(named)})" if self.objects.keys() - {None} else ""

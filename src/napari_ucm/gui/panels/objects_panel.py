@@ -11,7 +11,7 @@ from magicgui.widgets import CheckBox, LineEdit
 from napari.utils.notifications import show_info
 from qtpy.QtCore import QModelIndex, Qt
 from qtpy.QtGui import QColor
-from qtpy.QtWidgets import QColorDialog, QFileDialog, QMenu, QMessageBox
+from qtpy.QtWidgets import QColorDialog, QFileDialog, QMenu, QMessageBox, QSizePolicy
 
 from ...api.labelled import finds_objects, used_classes
 from ...api.report import counted
@@ -57,6 +57,7 @@ class ObjectsPanel(ViewPanel):
         self.object_table = short_table(self.objects, 3, [56, None, 44, 44])
         self.native.layout().insertWidget(1, self.class_table)
         self.object_table.setMaximumHeight(10_000)
+        self.object_table.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Ignored)
         self.native.layout().addWidget(self.object_table, 1)
 
         self.new_class.native.returnPressed.connect(reported(self._add_class))

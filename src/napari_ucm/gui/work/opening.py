@@ -13,10 +13,11 @@ from ...api.pipeline import open_work
 from ...core.progress import Progress
 from ...editing.document import Document
 from ...editing.settings import Settings
+from ...editing.source import Source
 from ...io.folder import Entry, is_outdated
 from ...io.read.image_file import ImageFile
 from ...io.read.images import read_image
-from ...io.work.file import summary_of
+from ...io.work.file import Summary, summary_of
 from ..layers.showing import prepared
 from ..tools.pick_models import prepare_ahead
 from ..view import View
@@ -42,11 +43,12 @@ def open_entry(entry: Entry, settings: Settings, progress: Progress) -> Opened:
         return Opened(prepared(with_detector(file.source(settings)), None, progress), file.data, False)
     is_same = summary.digest is not None and not is_outdated(summary, file.data)
     document = open_work(entry.work, file.data if is_same else None)
-    if not is_same and (summary.digest is not None or _differs(document, file)):
+    if not is_same and _is_replaced(entry, document, file, summary):
         return _on_new_pixels(entry, document, file, settings, progress)
-    # The image may have been renamed or moved with its work.
-    image = file.data if document.source.image is None else document.source.image
-    document.source = replace(document.source, image=image, path=str(entry.image), file_name=entry.image.name)
+    if document.source.image is None:  # it was renamed together with its work
+        document = open_work(entry.work, file.data)
+    image = document.source.image
+    document.source = replace(document.source, path=str(entry.image), file_name=entry.image.name)
     document.tree(document.frames[0], progress)
     document.result(document.frames[0])
     warm_display()
@@ -61,15 +63,18 @@ def _is_equal(one: Any, other: Any) -> bool:
     )
 
 
-def _differs(document: Document, file: ImageFile) -> bool:
-    """For work without a digest: by the image that it holds, or else by its shape."""
+def _is_replaced(entry: Entry, document: Document, file: ImageFile, summary: Summary) -> bool:
+    """For work with another digest than the file's pixels, or with none."""
     held = document.source.image
-    if isinstance(held, np.ndarray) and isinstance(file.data, np.ndarray):
-        return not _is_equal(held, file.data)
-    return _fitting(document, file) is None
+    if held is None:
+        return summary.digest is not None or _fitting(document, file) is None
+    if held.shape != file.data.shape:  # the work may be on one channel, or have its axes in another order
+        return entry.image.stat().st_mtime > entry.work.stat().st_mtime
+    is_comparable = isinstance(held, np.ndarray) and isinstance(file.data, np.ndarray)
+    return summary.digest is not None or (is_comparable and not _is_equal(held, file.data))
 
 
-def _fitting(document: Document, file: ImageFile) -> Any:
+def _fitting(document: Document, file: ImageFile) -> Source | None:
     """The source that gives the document's frames from this file, if there is one."""
     try:
         source = file.source(document.source.settings)
