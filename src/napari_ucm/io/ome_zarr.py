@@ -86,13 +86,14 @@ def _metadata(name: str, letters: str, geometry: Geometry, strides: list[tuple[i
             translation=geometry.origin.get(letter),
         )
 
-    finest = v04.Multiscale.from_dims([dimension(letter) for letter in letters], name)
-    scale, *shift = finest.datasets[0].coordinateTransformations
+    dimensions = [dimension(letter) for letter in letters]
+    finest = v04.Multiscale.from_dims(dimensions, name)
+    scale, shift = [one.scale for one in dimensions], finest.datasets[0].coordinateTransformations[1:]
     levels = [
         v04.Dataset(
             path=str(level),
             coordinateTransformations=[
-                v04.ScaleTransformation(scale=list(np.multiply(scale.scale, steps))),
+                v04.ScaleTransformation(scale=list(np.multiply(scale, steps))),
                 *shift,
             ],
         )

@@ -16,7 +16,7 @@ Measures = dict[str, tuple[Any, object]]
 
 MOST_ANISOTROPY = 100  # a guessed Z step that is further than this from the pixel size is no measurement
 LARGEST_PLAIN_PIXEL = 10  # µm; a plain TIFF's coarser resolution is one for printing
-MICROMETRES = {RESUNIT.INCH: 25400, RESUNIT.CENTIMETER: 1e4, RESUNIT.MILLIMETER: 1e3, RESUNIT.MICROMETER: 1}
+MICROMETRES: dict[int, float] = {RESUNIT.INCH: 25400, RESUNIT.CENTIMETER: 1e4, RESUNIT.MILLIMETER: 1e3, RESUNIT.MICROMETER: 1}
 
 
 class Metadata:
