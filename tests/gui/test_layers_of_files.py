@@ -109,7 +109,7 @@ def test_channels_are_named_coloured_layers_that_stand_for_the_stack(model, data
 
 
 def test_every_scene_opens_and_a_data_set_of_labels_is_a_labels_layer(model, data):
-    labels, image = model.open(data / "formats_more/plantseg_ovule.h5", plugin="napari-ucm")
+    image, labels = model.open(data / "formats_more/plantseg_ovule.h5", plugin="napari-ucm")
     assert (type(labels), labels.visible, type(image), source_of(image).scene) == (Labels, False, Image, 1)
 
 
@@ -199,6 +199,17 @@ def test_a_crop_of_one_channel_of_a_stack_keeps_the_files_order_of_axes(model, t
     control.apply()
     assert moved_with(source, first).geometry.spacing("ZYX") == (2, 2, 2)
     assert source_of(layer_of_source(source)).image is source.image
+
+
+def test_the_files_voxel_size_holds_until_another_is_typed(model, tmp_path):
+    imagej(tmp_path / "a.tif")
+    (layer,) = model.open(tmp_path / "a.tif")
+    layer.translate, control = (0, 5, 5), VoxelSize(model)
+    control.show_layer(layer, "ZYX")
+    assert (control.sizes.value, control.unit.value) == ("3 × 0.25 × 0.5", "mm")
+    control.sizes.value = "1"
+    control.unit.value = "pixel"
+    assert source_of(layer).geometry.spacing("ZYX") is None
 
 
 def test_a_fourth_sample_of_a_layer_is_a_channel_unless_it_is_alpha():

@@ -16,6 +16,7 @@ import pi_heif
 import pytest
 import tifffile
 from PIL import Image, ImageOps
+from scipy.io import savemat
 
 import napari_ucm as ucm
 from napari_ucm.io.read.images import list_scenes
@@ -175,3 +176,10 @@ def test_a_folder_of_slices_goes_by_number_and_has_no_gaps(tmp_path):
     (tmp_path / "fly3_t10.tif").unlink()
     with pytest.raises(ValueError, match=r"missing after fly3_t9\.tif"):
         ucm.read_image(tmp_path)
+
+
+def test_read_labels_takes_outlines_and_berkeleys_files(data, tmp_path):
+    assert ucm.read_labels(data / "formats_more/labelme.json").shape == (338, 500)
+    assert ucm.read_labels(data / "formats_more/RoiSet.zip", shape=(600, 600)).max() == 3
+    savemat(tmp_path / "a.mat", {"groundTruth": np.array([[{"Segmentation": one} for one in VOLUME]])})
+    assert np.array_equal(ucm.read_labels(tmp_path / "a.mat", scene=3), VOLUME[3])

@@ -16,6 +16,7 @@ from .layer_data import finest
 
 # In a layer's metadata.
 AXES_KEY, PATH_KEY, FILE_SCALE_KEY, ORIGIN_KEY, STACK_KEY = "axes", "path", "scale in file", "origin", "stack"
+TYPED_KEY = "voxel size typed"  # the file's no longer counts
 COLOURS = ("magenta", "green", "cyan", "yellow", "red", "blue")  # for channels to which the file gives none
 NAMED_COLOURS = {
     "#ffffff": "gray",

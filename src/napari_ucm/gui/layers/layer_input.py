@@ -17,6 +17,7 @@ from ...image.units import unit_symbol
 from .geometry import Transforms, geometry_of, of_axes, resampled
 from .image_layers import (
     FILE_SCALE_KEY,
+    TYPED_KEY,
     layer_of_source,
     layers_of_file,
     origin_of,
@@ -52,8 +53,11 @@ def usable_layer(viewer: Any, layer: Image, letters: str) -> Image:
                 "A multiscale layer needs its channel axis first. Split its channels into layers."
             )
         source = layer_source(layer, Settings(axes=letters))
-        if not Geometry.of_layer(axes.label_letters, source.geometry.layer).sizes and source.geometry.sizes:
-            source = replace(source, geometry=replace(source.geometry, layer={}))
+        geometry = source.geometry
+        if (spacing := geometry.spacing(letters)) and set(geometry.layer["scale"]) == {1}:  # the file's
+            sizes = iter(spacing)
+            scale = [next(sizes) if letter in SPACE else 1.0 for letter in axes.label_letters]
+            source = replace(source, geometry=replace(geometry, layer=geometry.layer | {"scale": scale}))
         copies = [layer_of_source(replace(source, name=f"{layer.name} by channel"))]
         if given_spacing(layer, letters) is None:
             copies[0].metadata[FILE_SCALE_KEY] = list(copies[0].scale)
@@ -68,18 +72,21 @@ def layer_geometry(layer: Layer, letters: str) -> Geometry:
     axes = Axes.of(image_levels(layer)[0].shape, letters)
     transforms = geometry_of(layer, label_axes(layer, axes))
     own = Geometry.of_layer(axes.label_letters, transforms)
-    if origin := origin_of(layer):
-        if _is_as_made(origin.transforms, transforms) and own.sizes.keys() <= {*origin.geometry.sizes, "Z"}:
-            return replace(origin.geometry, layer=transforms)
-        return replace(origin.geometry, sizes=own.sizes, units=own.units, origin=own.origin, layer=transforms)
-    if (file := described_by(layer)) is None:
-        return own
-    known = file.geometry
-    if "X" not in own.sizes:
-        own = replace(own, origin=own.origin or known.origin)
-    elif not math.isclose(own.sizes["X"], known.sizes.get("X", 0), rel_tol=1e-3) or own.unit:
-        known = Geometry.stated({"T": (known.time_step, known.time_unit)})
-    return replace(own, sizes=known.sizes | own.sizes, units=known.units | own.units)
+    origin, file = origin_of(layer), described_by(layer)
+    known = origin.geometry if origin else file.geometry if file else Geometry()
+    is_typed = layer.metadata.get(TYPED_KEY, False)
+    is_renamed = not own.sizes.keys() <= {*known.sizes, "Z"}
+    if origin and not (is_typed or is_renamed) and _is_as_made(origin.transforms, transforms):
+        return replace(known, layer=transforms)
+    is_the_files = not own.unit and math.isclose(own.sizes.get("X", 0), known.sizes.get("X", 0), rel_tol=1e-3)
+    lacking = "T" * ("T" not in own.sizes) + SPACE * (not is_typed and (is_the_files or "X" not in own.sizes))
+    return replace(
+        known,
+        sizes={letter: size for letter, size in known.sizes.items() if letter in lacking} | own.sizes,
+        units={letter: unit for letter, unit in known.units.items() if letter in lacking} | own.units,
+        origin=own.origin if own.origin or own.sizes else known.origin,
+        layer=transforms,
+    )
 
 
 def _is_as_made(made: Transforms, now: Transforms) -> bool:

@@ -14,6 +14,7 @@ from ...image.axes import SPACE, Axes
 from ...image.geometry import world_matrix
 from ...image.units import LENGTHS
 from ..layers.geometry import geometry_of, transform_events
+from ..layers.image_layers import TYPED_KEY
 from ..layers.layer_axes import image_levels, label_axes
 from ..layers.layer_input import layer_geometry
 from ..view import is_result
@@ -114,6 +115,7 @@ def parsed_sizes(text: str, count: int) -> tuple[float, ...]:
 
 def _calibrate(layer: Layer, letters: str, sizes: dict[str, float], unit: str) -> None:
     now = np.linalg.norm(world_matrix(geometry_of(layer), layer.ndim)[:-1, :-1], axis=0)
+    layer.metadata[TYPED_KEY] = True
     layer.units = [unit if letter in sizes else own for letter, own in zip(letters, layer.units, strict=True)]
     layer.scale = (
         layer.scale / now * [sizes.get(letter, size) for letter, size in zip(letters, now, strict=True)]

@@ -45,7 +45,7 @@ def read(path: str) -> list[Any]:
     for note in first.notes:
         if not (others and note.startswith("Scene ")):
             show_info(note)
-    return hidden + ([_labels_layer(first)] if _is_label_store(Path(path)) else _image_layers(first))
+    return ([_labels_layer(first)] if _is_label_store(Path(path)) else _image_layers(first)) + hidden
 
 
 def _image_layers(file: ImageFile) -> list[Any]:

@@ -4,7 +4,6 @@ import math
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 from xml.etree import ElementTree
@@ -28,14 +27,20 @@ class Tile(NamedTuple):
     start: tuple[int, ...]
     shape: tuple[int, ...]
     dtype: Any
-    segment: Callable[[], Any]
+    read: Callable[[], Array]
 
 
 def _tile(czi: Any, entry: Any) -> Tile:
     """czifile was rewritten for Python 3.12. Before, the scene was an axis S, and the samples an axis 0."""
     if hasattr(entry, "scene_index"):
-        segment = partial(entry.read_segment_data, czi)
-        return Tile(entry.scene_index, "".join(entry.dims), entry.start, entry.shape, entry.dtype, segment)
+        return Tile(
+            entry.scene_index,
+            "".join(entry.dims),
+            entry.start,
+            entry.shape,
+            entry.dtype,
+            lambda: entry.read_segment_data(czi).data(),
+        )
     if entry.compression in ZSTANDARD:
         raise ValueError("it is compressed with Zstandard, for which czifile needs Python 3.12 or newer.")
     starts = dict(zip(entry.axes, entry.start, strict=True))
@@ -44,7 +49,14 @@ def _tile(czi: Any, entry: Any) -> Tile:
         tuple(n for a, n in zip(entry.axes, entry.shape, strict=True) if a != "S"),
     )
     axes = "".join(starts).replace("0", "S")
-    return Tile(scene, axes, tuple(starts.values()), shape, np.dtype(entry.dtype).base, entry.data_segment)
+    return Tile(
+        scene,
+        axes,
+        tuple(starts.values()),
+        shape,
+        np.dtype(entry.dtype).base,
+        lambda: entry.data_segment().data(resize=False),
+    )
 
 
 @contextmanager
@@ -85,7 +97,7 @@ def _scene(tiles: list[Tile], about: ElementTree.Element) -> Scene:
         )
         for index, to, until, first, last in zip(touched, *bounds, strict=True):
             with lock:
-                pixels = tiles[index].segment().data().reshape(tiles[index].shape)
+                pixels = tiles[index].read().reshape(tiles[index].shape)
             out[*map(slice, to, until)] = pixels[*map(slice, first, last)]
         return out
 

@@ -16,7 +16,12 @@ Measures = dict[str, tuple[Any, object]]
 
 MOST_ANISOTROPY = 100  # a guessed Z step that is further than this from the pixel size is no measurement
 LARGEST_PLAIN_PIXEL = 10  # µm; a plain TIFF's coarser resolution is one for printing
-MICROMETRES: dict[int, float] = {RESUNIT.INCH: 25400, RESUNIT.CENTIMETER: 1e4, RESUNIT.MILLIMETER: 1e3, RESUNIT.MICROMETER: 1}
+MICROMETRES: dict[int, float] = {
+    RESUNIT.INCH: 25400,
+    RESUNIT.CENTIMETER: 1e4,
+    RESUNIT.MILLIMETER: 1e3,
+    RESUNIT.MICROMETER: 1,
+}
 
 
 class Metadata:
@@ -50,6 +55,8 @@ class Metadata:
 
     def geometry(self, number: int) -> Geometry:
         measures = self._measures(number)
+        if not set("ZQIS") & set(self._tiff.series[number].axes):  # its Z step is left over from other images
+            measures.pop("Z", None)
         stated = Geometry.stated(measures)
         space = {size for letter, size in stated.sizes.items() if letter in SPACE}
         in_pixels = stated.unit is None and len(space) == 1 and measures.get("X", (0, None))[1]
