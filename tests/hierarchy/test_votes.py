@@ -66,6 +66,17 @@ def test_boundaries_rank_by_votes_though_no_two_people_draw_them_alike():
     )
 
 
+def test_no_crumb_is_left_where_shifted_outlines_cross():
+    tiles = np.kron(np.arange(1, 10).reshape(3, 3), np.ones((30, 30), int))
+    shifted = [np.pad(tiles, [(shift, 4 - shift)] * 2, mode="edge") for shift in range(5)]
+    assert ucm.compare(ucm.from_labels(shifted).cut(), shifted[2]).regions == 9
+
+
+def test_labels_are_kept_where_the_image_is_nan(clump):
+    image, labels = clump
+    assert np.array_equal(ucm.from_labels(labels, np.where(labels == 8, np.nan, image), "gradient").cut(), labels)
+
+
 def test_the_majority_decides_what_is_background():
     one, other, third = np.zeros((3, 20, 40), int)
     one[2:8, 2:8], other[2:8, 2:8], third[2:8, 2:8] = 4, 1, 9
@@ -96,6 +107,7 @@ def test_each_frame_of_a_movie_starts_as_given(clump):
         ((np.full((4, 5), -1),), "from -1"),
         (([np.ones((4, 5)), np.ones((4, 6))],), r"\(4, 6\).*\(4, 5\)"),
         ((np.ones((4, 5)), np.ones((6, 5))), r"\(4, 5\).*\(6, 5\)"),
+        (ucm.generate_tissue((96, 96)), "swapped"),
         (([],), "at least one"),
     ],
 )

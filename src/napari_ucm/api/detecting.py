@@ -36,7 +36,7 @@ def contours_of(source: Source, frame: Frame, detector: Detector) -> Contours:
     else:
         found = detector(image)
     # The labels say what is background, and the detector's idea of it must not hide any of them.
-    return replace(found, labels=labels, mask=image.mask, leaves=None)
+    return replace(found, labels=labels, mask=None if source.mask is None else image.mask, leaves=None)
 
 
 def _as_given(source: Source, frame: Frame) -> Any:

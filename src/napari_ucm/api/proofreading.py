@@ -9,11 +9,12 @@ from numpy.typing import ArrayLike
 
 from ..core.arrays import Array, check_shape
 from ..core.progress import Progress, silent
-from ..detectors.guess import guess_splitter
+from ..detectors.guess import guess_detector, guess_splitter
 from ..editing.settings import Settings
 from ..editing.source import Source
 from ..hierarchy import votes
 from ..image.axes import CHANNELS, Axes, label_letters
+from ..metrics.looks import is_speckled, middle_plane
 from .building import as_array
 from .faces import face
 from .pipeline import as_it_is_now, segment_source
@@ -68,6 +69,8 @@ def from_labels(
         pixels = as_array(image)
         layout = Axes.of(pixels.shape, axes or _letters(pixels.shape, shape), slices)
         if detector is None:
+            if is_speckled(middle_plane(labellings[0])) and guess_detector(pixels, layout).detector == "labels":
+                raise ValueError("These look swapped. The labels come first: from_labels(labels, image).")
             found = guess_splitter(pixels, layout, channel)
             detector, options = found.detector, found.options | options
     for each in labellings:

@@ -23,6 +23,7 @@ from .merging.rules import MergeRule
 
 MAJORITY = 0.5
 SWAY = 0.49  # the share of a vote that the contours decide; under a half, so they never overturn a majority
+CRUMB_SHARE = 0.1
 LARGEST_ID = 2**62
 
 
@@ -119,11 +120,15 @@ def voted(graph: RegionGraph, labels: Array, rule: MergeRule) -> tuple[Dendrogra
 
     leaders = np.arange(len(sizes), dtype=np.int32)
     partitions: list[Array] = [np.arange(len(labels))]
+    ends, anyone = (lows[order], highs[order]), np.ones(len(sizes), bool)
     for votes in range(voters + 1):
-        _join_outvoted(lows[order], highs[order], by_piece, sizes, votes, leaders)
-        partitions.append(np.unique(leaders, return_inverse=True)[1][pieces])
+        _join_outvoted(*ends, by_piece, sizes, votes, anyone, leaders)
         if votes == voters // 2:
+            crumbs = _crumbs(coarse, by_piece)
+            for more in range(votes + 1, voters + 1):
+                _join_outvoted(*ends, by_piece, sizes, more, crumbs, leaders)
             majority = _majority_labels(by_piece, leaders, sizes)[pieces]
+        partitions.append(np.unique(leaders, return_inverse=True)[1][pieces])
 
     weights = np.full(len(graph.boundaries), np.inf)
     for votes, (finer, coarser) in enumerate(pairwise(partitions)):
@@ -156,6 +161,15 @@ def _pieces(graph: RegionGraph, labels: Array) -> Array:
     """By leaf: its connected group of leaves with the same labels."""
     alike = (labels[graph.boundaries["low"]] == labels[graph.boundaries["high"]]).all(axis=1)
     return components(graph.boundaries, np.flatnonzero(alike), len(labels))
+
+
+def _crumbs(graph: RegionGraph, labels: Array) -> Array:
+    """The pieces that nobody meant: a small part of their region in every labelling, as where outlines cross."""
+    sizes, is_crumb = graph.basins["size"], np.ones(len(labels), bool)
+    for voter in range(labels.shape[1]):
+        regions = _pieces(graph, labels[:, voter : voter + 1])
+        is_crumb &= sizes < CRUMB_SHARE * np.bincount(regions, sizes)[regions]
+    return is_crumb
 
 
 def _merges_between(graph: RegionGraph, finer: Array, coarser: Array, rule: MergeRule) -> tuple[Array, Array]:
@@ -219,7 +233,7 @@ def _number_pieces(leaves: Array, parents: Array, pieces: Array) -> int:
 
 @kernel
 def _join_outvoted(
-    lows: Array, highs: Array, labels: Array, sizes: Array, votes: int, leaders: Array
+    lows: Array, highs: Array, labels: Array, sizes: Array, votes: int, may_join: Array, leaders: Array
 ) -> None:
     """Join neighbours until more than `votes` labellings part every pair. The larger piece leads."""
     changed = True
@@ -229,9 +243,9 @@ def _join_outvoted(
             one, other, against = find(leaders, lows[index]), find(leaders, highs[index]), 0
             for voter in range(labels.shape[1]):
                 against += labels[one, voter] != labels[other, voter]
-            if one != other and against <= votes:
-                if sizes[one] < sizes[other]:
-                    one, other = other, one
+            if sizes[one] < sizes[other]:
+                one, other = other, one
+            if one != other and against <= votes and may_join[other]:
                 leaders[other], changed = one, True
     for piece in range(len(leaders)):
         leaders[piece] = find(leaders, piece)
