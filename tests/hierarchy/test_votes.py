@@ -74,7 +74,9 @@ def test_no_crumb_is_left_where_shifted_outlines_cross():
 
 def test_labels_are_kept_where_the_image_is_nan(clump):
     image, labels = clump
-    assert np.array_equal(ucm.from_labels(labels, np.where(labels == 8, np.nan, image), "gradient").cut(), labels)
+    assert np.array_equal(
+        ucm.from_labels(labels, np.where(labels == 8, np.nan, image), "gradient").cut(), labels
+    )
 
 
 def test_the_majority_decides_what_is_background():
@@ -114,3 +116,13 @@ def test_each_frame_of_a_movie_starts_as_given(clump):
 def test_bad_labels_are_named(arguments, words):
     with pytest.raises(ValueError, match=words):
         ucm.from_labels(*arguments)
+
+
+def test_a_sweep_scores_background_and_parts_as_the_cuts_have_them():
+    image, cells = ucm.generate_tissue((64, 64), cell=14)
+    tree = ucm.from_labels(cells % 7 * 3, image, "gradient")
+    levels = ucm.sweep(tree, [cells, cells // 2])
+    for scores in (levels[0], levels.at(), levels[-2], levels.best("covering")):
+        expected = ucm.compare(tree.cut(scores.threshold), [cells, cells // 2]).to_dict()
+        assert all(scores[name] == pytest.approx(expected[name]) for name in expected.keys() - {"regions"})
+    assert ucm.evaluate([tree], [cells % 7], thresholds=9).covering["best"] == pytest.approx(1)

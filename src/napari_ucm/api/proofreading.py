@@ -69,7 +69,10 @@ def from_labels(
         pixels = as_array(image)
         layout = Axes.of(pixels.shape, axes or _letters(pixels.shape, shape), slices)
         if detector is None:
-            if is_speckled(middle_plane(labellings[0])) and guess_detector(pixels, layout).detector == "labels":
+            if (
+                is_speckled(middle_plane(labellings[0]))
+                and guess_detector(pixels, layout).detector == "labels"
+            ):
                 raise ValueError("These look swapped. The labels come first: from_labels(labels, image).")
             found = guess_splitter(pixels, layout, channel)
             detector, options = found.detector, found.options | options

@@ -164,7 +164,7 @@ def _pieces(graph: RegionGraph, labels: Array) -> Array:
 
 
 def _crumbs(graph: RegionGraph, labels: Array) -> Array:
-    """The pieces that nobody meant: a small part of their region in every labelling, as where outlines cross."""
+    """The pieces that nobody meant: small parts of their region in every labelling."""
     sizes, is_crumb = graph.basins["size"], np.ones(len(labels), bool)
     for voter in range(labels.shape[1]):
         regions = _pieces(graph, labels[:, voter : voter + 1])

@@ -14,12 +14,12 @@ from .boundary import draw_mask, match_boundaries
 from .compare import agreement, compare
 from .measures import REGION_MEASURES
 from .overlap import Overlap
+from .scorer import ONLY_LEVEL
 from .scores import Scores
 from .sweep import as_thresholds, sweep
 from .truth import Truth
 
 AT_PEOPLES_COUNT = ("gce", "lce", "size_variation")
-ONLY_LEVEL = np.zeros(1, np.int64)
 
 
 @dataclass(frozen=True)

@@ -26,6 +26,7 @@ from .running import FORMULAS, Sums
 from .truth import Truth
 
 NO_MERGES = frozen(np.empty(0, np.int32))
+ONLY_LEVEL = np.zeros(1, np.int64)
 
 
 class Scorer:
@@ -137,6 +138,44 @@ class TreeScorer(Scorer):
 
     def _drawing(self, merges: int) -> Drawing:
         return draw_mask(self.truth.grid, self._lifetimes > merges)
+
+
+class IdScorer(TreeScorer):
+    """For a tree whose `ids` repeat or are 0. Its cuts are not nested, so each level is scored by itself."""
+
+    def __init__(self, tree: Tree, truth: Truth, progress: Progress = silent) -> None:
+        super().__init__(tree, truth, progress)
+        self._levels: dict[int, Scorer] = {}
+
+    def _level(self, merges: int) -> Scorer:
+        if merges not in self._levels:
+            assert self.tree.ids is not None
+            labels, overlaps = ranks(self.tree.ids.astype(np.int64))[0].astype(np.int64), []
+            for one in super().overlaps_after(merges):
+                keys, places = np.unique(labels[one.rows] << 32 | one.columns, return_inverse=True)
+                counts = np.bincount(places, one.counts).astype(np.int64)
+                overlaps.append(_by_rank(np.column_stack([keys >> 32, keys & 0xFFFFFFFF, counts])))
+            self._levels[merges] = Scorer(self.truth, overlaps)
+        return self._levels[merges]
+
+    def values(self, name: str, merges: Array, progress: Progress = silent) -> Array:
+        if name in BOUNDARY_MEASURES:
+            return super().values(name, merges, progress)
+        return np.concatenate([self._level(level).values(name, ONLY_LEVEL) for level in merges.tolist()])
+
+    def level_scores(self, merges: Array) -> list[LevelScores]:
+        by_level = (self._level(level).level_scores(ONLY_LEVEL) for level in merges.tolist())
+        by_person = (zip(*person, strict=True) for person in zip(*by_level, strict=True))
+        return [
+            LevelScores(np.concatenate(covering), np.concatenate(lce), np.max(best_ious, axis=0))
+            for covering, lce, best_ious in by_person
+        ]
+
+    def overlaps_after(self, merges: int) -> list[Overlap]:
+        return self._level(merges).overlaps
+
+    def _drawing(self, merges: int) -> Drawing:
+        return draw_mask(self.truth.grid, corners(self.tree.cut(regions=self.tree.n_leaves - merges)))
 
 
 class PooledScorer(Scorer):

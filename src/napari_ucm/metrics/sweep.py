@@ -14,7 +14,7 @@ from .boundary import TOLERANCE
 from .levels import coarsened, score_levels
 from .measures import MEASURES, NEITHER, REGION_MEASURES, measure_named
 from .running import FORMULAS
-from .scorer import TreeScorer
+from .scorer import IdScorer, TreeScorer
 from .scores import Scores
 from .truth import Truth
 
@@ -38,6 +38,7 @@ def sweep(
 
     The levels are all that a threshold can reach, unless `thresholds` lists some, or gives a number
     of them to space evenly. The other arguments are `compare`'s; `spacing` defaults to the tree's.
+    A tree from `from_labels` that has a background, or a label in parts, gets about 100 levels by default.
     """
     if not isinstance(tree, Tree):
         raise TypeError(f"sweep() takes one Hierarchy, not {type(tree).__name__}. For labels, use compare().")
@@ -47,7 +48,12 @@ def sweep(
         levels = heights[np.append(heights[1:] > heights[:-1], True)]
     else:
         levels = as_thresholds(thresholds, float(tree.heights.max(initial=1)))
-    return Sweep(TreeScorer(tree, truth, progress), levels)
+    if tree.ids is None or len(np.unique(tree.ids)) == len(tree.ids):
+        return Sweep(TreeScorer(tree, truth, progress), levels)
+    found = Sweep(IdScorer(tree, truth, progress), levels)
+    if thresholds is None and len(found) > 99:
+        return Sweep(found.scorer, np.union1d(found.sampled(99).thresholds, tree.suggested))
+    return found
 
 
 def as_thresholds(thresholds: ArrayLike, top: float = 1.0) -> Array:
@@ -108,7 +114,8 @@ class Sweep:
         better = measure_named(measure).better
         if better == NEITHER:
             raise ValueError(f"No level is best in {measure}, as neither direction is better.")
-        if measure in (*FORMULAS, "lce") or len(self) <= 4 * SEARCHED_AT_ONCE:
+        is_direct = measure in (*FORMULAS, "lce") or isinstance(self.scorer, IdScorer)
+        if is_direct or len(self) <= 4 * SEARCHED_AT_ONCE:
             return self[_first_best(better * self.scorer.values(measure, self.merges, progress))]
         levels = self._spread(SEARCHED_AT_ONCE)
         while True:
