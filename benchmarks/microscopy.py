@@ -1,162 +1,153 @@
-"""The microscopy detectors and `learn`, beside tuned peers.
+"""The accuracy of the microscopy detectors and of `learn`, beside tuned peers.
 
-    NAPARI_UCM_DATA=... python benchmarks/microscopy.py [peers] [walls] [unseen] [learn] [objects] [speed]
+    NAPARI_UCM_DATA=... python benchmarks/microscopy.py [held_out] [never_seen] [empty] [walls] [learn]
+    NAPARI_UCM_DATA=... python benchmarks/microscopy.py unseen_kinds --network WORK/first_part.onnx
 
-Peers are tuned, and `learn` is fitted, on the first three images of a 2D set or on one half of a volume.
-All are scored on the rest, by the VI in bits without truth label 0.
+`unseen_kinds` needs the network that training/cells leaves before it draws from those sets.
 """
 
-import sys
-from collections.abc import Callable, Sequence
-from functools import partial
+import argparse
 from pathlib import Path
-from unittest.mock import patch
 
 import numpy as np
-import tifffile
-from microscopy_peers import PEERS, otsu_and_distance, usual_recipe
+from microscopy_peers import PEERS, otsu_and_distance
+from microscopy_sets import FLAT_SETS, WALLS, Case, cases
+from scipy import ndimage
 from skimage.measure import label
-from timing import data_folder, print_table, seconds
+from timing import print_table
 
 import napari_ucm as ucm
+from napari_ucm.detectors.cells import network
 
-sys.path.append(str(Path(__file__).parents[1] / "training"))
-
-Pair = tuple[np.ndarray, np.ndarray]
-SETS = {  # the detector, and the spacing of a volume
-    "isbi2012": ("dark-walls", None),
-    "cornea_alizarine_2d": ("dark-walls", None),
-    "epicure_epithelium_2d": ("bright-walls", None),
-    "plantseg_ovule_3d": ("bright-walls", (0.235, 0.15, 0.15)),
-    "gala_fibsem": ("dark-walls", (1, 1, 1)),
-}
+LATE_SETS = ["cells/adipocytes", "cells/bitdepth_dapi_tissue", "cells/usiigaci_phase", "cells/yeast_traps"]
+LATE_SETS += ["cornea_alizarine_2d", "epicure_epithelium_2d"]
+WALL_SETS = ["isbi2012", "cornea_alizarine_2d", "epicure_epithelium_2d", "gala_fibsem"]
 
 
-def pairs(name: str) -> list[Pair]:
-    files = (sorted((data_folder() / name).glob(f"{kind}_*.tif")) for kind in ("image", "labels"))
-    found = [(tifffile.imread(image), tifffile.imread(truth)) for image, truth in zip(*files, strict=True)]
-    return list(zip(*found[0], strict=True)) if name == "isbi2012" else found
+def mean_f1(detector: object, some: list[Case]) -> float:
+    return float(np.mean([case.f1(case.segment(detector)) for case in some]))
 
 
-def split(name: str) -> tuple[list[Pair], list[Pair]]:
-    found = pairs(name)
-    if found[0][0].ndim == 2:
-        return found[:3], found[3:]
-    images, truths = (np.split(volume, 2, axis=-1) for volume in found[0])
-    return [(images[0], label(truths[0]))], [(images[1], label(truths[1]))]
+def mean_vi(detector: object, some: list[Case]) -> float:
+    return float(np.mean([case.vi(case.segment(detector)) for case in some]))
 
 
-def mean_vi(results: Sequence[np.ndarray], cases: Sequence[Pair]) -> float:
-    scores = [ucm.compare(labels, truth, ignore=0) for labels, (_, truth) in zip(results, cases, strict=True)]
-    return float(np.mean([score.vi for score in scores]))
+def learned(some: list[Case]) -> object:
+    return ucm.learn([case.image for case in some], [case.truth for case in some], **some[0].layout)
 
 
-def by_set(rows: dict[str, Callable[[str], float]]) -> None:
-    print_table(["VI", *SETS], [[title, *map(score, SETS)] for title, score in rows.items()])
+def with_mean(rows: list[list]) -> list[list]:
+    return [*rows, ["Mean", "", *np.mean([row[2:] for row in rows], axis=0).tolist()]]
 
 
-def tuned_peer(peer: str, name: str) -> float:
-    (prepare, settings), (training, test) = PEERS[peer], split(name)
-    sign = -1.0 if SETS[name][0] == "dark-walls" else 1.0
-    prepared = [prepare(sign * image) for image, _ in training]
-    best = min(settings, key=lambda setting: mean_vi([segment(setting) for segment in prepared], training))
-    return mean_vi([prepare(sign * image)(best) for image, _ in test], test)
+def held_out() -> None:
+    """Images that were not trained on, of kinds that were."""
+    sets = {name: cases(name, held_out=True) for name in FLAT_SETS}
+    print_table(
+        ["Set", "Images", "F1"],
+        with_mean([[name, len(some), mean_f1("cells", some)] for name, some in sets.items()]),
+    )
 
 
-def ours(learn_from: int, name: str) -> float:
-    (detector, spacing), (training, test) = SETS[name], split(name)
-    if learn_from > len(training):
-        return np.nan
-    if learn_from:
-        detector = ucm.learn(*zip(*training[:learn_from], strict=True), spacing=spacing)
-    return mean_vi([ucm.segment(image, detector, spacing).cut() for image, _ in test], test)
+def never_seen() -> None:
+    """Sets of which no image was trained on."""
+    nuclei = cases("dsb2018_nuclei")
+    rows = [[f"dsb2018_nuclei, {name}", mean_f1(name, nuclei)] for name in ("cells", "objects")]
+    usual = np.mean([case.f1(otsu_and_distance(case.image)) for case in nuclei])
+    rows.append(["dsb2018_nuclei, Otsu and a distance watershed", float(usual)])
+    print_table(
+        ["", "F1"], [*rows, ["epicure_epithelium_2d", mean_f1("cells", cases("epicure_epithelium_2d"))]]
+    )
 
 
-def peers() -> None:
-    by_set({f"{peer}, tuned": partial(tuned_peer, peer) for peer in PEERS})
+def unseen_kinds() -> None:
+    """`learn` gets the first image of each set. Constants were chosen on images 1, 4, 7..., so those are left out."""
+    rows = []
+    for name in LATE_SETS:
+        first, *others = (case for number, case in enumerate(cases(name)) if number % 3 != 1)
+        some = others[:10]
+        rows.append([name, len(some), mean_f1("cells", some), mean_f1(learned([first]), some)])
+    print_table(["Set", "Images", "F1", "F1 after learn"], with_mean(rows))
+    volumes, neurites = ("gonuclear_3d", "cells/embryo_nuclei_3d"), cases("gala_fibsem")
+    print_table(["3D", "F1"], [[name, mean_f1("cells", cases(name))] for name in volumes])
+    recipe = tuned_peer("usual recipe", neurites, neurites)
+    print_table(
+        ["VI", "dark-walls", "Usual recipe, tuned on it"],
+        [["gala_fibsem", mean_vi("dark-walls", neurites), recipe]],
+    )
 
 
-def walls() -> None:
-    by_set({"walls, no tuning": partial(ours, 0)})
+def empty() -> None:
+    """The largest square of background in each image of nuclei, as an image of its own."""
+    counts = []
+    for case in cases("dsb2018_nuclei"):
+        free = ndimage.distance_transform_cdt(np.pad(case.truth == 0, 1))[1:-1, 1:-1]
+        (y, x), half = np.unravel_index(free.argmax(), free.shape), min(free.max() - 5, 64)
+        if half >= 20:
+            counts.append(
+                ucm.segment(case.image[y - half : y + half, x - half : x + half], "cells").cut().max()
+            )
+    print(f"Objects were found in {np.count_nonzero(counts)} of {len(counts)} empty fields.\n")
 
 
-def unseen() -> None:
-    """Each set, with a merge network that was fitted to all the others."""
-    import cell_merging
+def split(name: str) -> tuple[list[Case], list[Case]]:
+    """To tune or learn on, and to score: three images and the held-out ones, or the halves of a volume."""
+    found = cases(name)
+    if found[0].truth.ndim == 2:
+        return found[:3], cases(name, held_out=True)
+    images, truths = (np.split(volume, 2, axis=-1) for volume in found[0][1:])
+    return [Case(name, images[0], label(truths[0]))], [Case(name, images[1], label(truths[1]))]
 
-    lessons = cell_merging.gather()
 
-    def held_out(name: str) -> float:
-        network = cell_merging.fit(lessons, without=name)
-        with patch("napari_ucm.detectors.walls.shipped_network", lambda _: network):
-            return ours(0, name)
+def tuned_peer(peer: str, training: list[Case], test: list[Case]) -> float:
+    (prepare, settings), sign = PEERS[peer], -1.0 if WALLS[test[0].name] == "dark-walls" else 1.0
+    prepared = [(case, prepare(sign * case.image)) for case in training]
+    best = min(settings, key=lambda setting: sum(case.vi(segment(setting)) for case, segment in prepared))
+    return float(np.mean([case.vi(prepare(sign * case.image)(best)) for case in test]))
 
-    by_set({"walls, fitted without this set": held_out})
+
+def walls(peers: tuple[str, ...] = ("usual recipe",)) -> None:
+    rows = []
+    for name in WALL_SETS:
+        training, test = split(name)
+        ours = [mean_vi(detector, test) for detector in (WALLS[name], learned(training))]
+        rows.append([name, *(tuned_peer(peer, training, test) for peer in peers), *ours])
+    print_table(["VI", *(f"{peer}, tuned" for peer in peers), "Walls detector", "learn"], rows)
+
+
+def all_peers() -> None:
+    walls(tuple(PEERS))
 
 
 def learn() -> None:
-    by_set({"learn, one image": partial(ours, 1), "learn, three images": partial(ours, 3)})
-
-
-def objects() -> None:
-    """The shipped network has seen these images, so networks that have not are fitted and scored too."""
-    import object_pixels
-
-    cases, groups = pairs("dsb2018_nuclei"), object_pixels.gather()
-    networks = [object_pixels.fit(groups, fold) for fold in range(object_pixels.FOLDS)]
-
-    def held_out(index: int) -> np.ndarray:
-        with patch("napari_ucm.detectors.objects.shipped_network", lambda _: networks[index % len(networks)]):
-            return ucm.segment(cases[index][0], "objects").cut()
-
+    """Whether a learned level survives a change in the image."""
+    slices = cases("isbi2012")
+    detector, case = learned(slices[0:11:5]), slices[12]
+    image = case.image.astype(np.float32)
+    changes = {
+        "As it is": image,
+        "Noise of 0.05 of the range": image + np.random.default_rng(0).normal(0, 0.05 * 255, image.shape),
+        "Blurred by σ 1": ndimage.gaussian_filter(image, 1),
+        "Sharpened": 2 * image - ndimage.gaussian_filter(image, 1.5),
+        "Gamma 1.5, a tenth as bright": (image / 255) ** 1.5 * 25,
+    }
     rows = []
-    for title, segment in {
-        "Otsu and a distance watershed": lambda index: otsu_and_distance(cases[index][0]),
-        "objects, cross-validated": held_out,
-        "objects, as shipped": lambda index: ucm.segment(cases[index][0], "objects").cut(),
-    }.items():
-        results = [segment(index) for index in range(len(cases))]
-        scores = [ucm.compare(labels, case[1]).object_f1 for labels, case in zip(results, cases, strict=True)]
-        counts = [
-            len(np.unique(one)) + len(np.unique(case[1])) - 2
-            for one, case in zip(results, cases, strict=True)
-        ]
-        rows.append([title, np.mean(scores), np.average(scores, weights=counts)])
-    print_table(["F1 at IoU 0.5", "mean over images", "over all objects"], rows)
-    image, truth = pairs("gonuclear_3d")[0]
-    labels = ucm.segment(image, "objects", (0.284, 0.127, 0.127)).cut()
-    print(f"gonuclear_3d: F1 {ucm.compare(labels, truth).object_f1:.3f}\n")
-
-
-def speed() -> None:
-    def mirrored(name: str, shape: tuple[int, ...]) -> np.ndarray:
-        image = pairs(name)[0][0]
-        return np.pad(
-            image, [(0, side - has) for side, has in zip(shape, image.shape, strict=True)], "reflect"
+    for title, changed in changes.items():
+        tree = ucm.segment(changed, detector)
+        rows.append(
+            [title, case.vi(tree.cut()), min(case.vi(tree.cut(level)) for level in np.arange(0.1, 1, 0.05))]
         )
-
-    rows = []
-    for name, shape in (("isbi2012", (2048, 2048)), ("gala_fibsem", (64, 256, 256))):
-        image = mirrored(name, shape)
-        mine = seconds(partial(ucm.segment, image, "dark-walls"), repeats=3)
-        theirs = seconds(lambda image=image: usual_recipe(-1.0 * image)(0.45), repeats=1, warm=False)
-        rows.append(["×".join(map(str, shape)), mine, theirs, theirs / mine])
-    print_table(["seconds", "dark-walls", "usual recipe", "ratio"], rows)
-
-    (training, test), fitted = split("isbi2012"), []
-    fitting = seconds(lambda: fitted.append(ucm.learn(*zip(*training, strict=True))), repeats=1, warm=False)
-    rows = [
-        ["learn from three 512×512 images", fitting],
-        ["apply it to one", seconds(lambda: ucm.segment(test[0][0], fitted[0]).cut(), repeats=3)],
-        [
-            "objects at 2048×2048",
-            seconds(partial(ucm.segment, mirrored("dsb2018_nuclei", (2048, 2048)), "objects"), 1),
-        ],
-    ]
-    print_table(["", "seconds"], rows)
+    print_table(["ISBI slice 12", "VI", "VI of the best cut"], rows)
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (peers, walls, unseen, learn, objects, speed)}
-    for chosen in sys.argv[1:] or parts:
+    parts = {
+        part.__name__: part for part in (held_out, never_seen, empty, walls, learn, all_peers, unseen_kinds)
+    }
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", default=list(parts)[:5])
+    parser.add_argument("--network", type=Path, default=network.MODEL)
+    arguments = parser.parse_args()
+    network.MODEL = arguments.network
+    for chosen in arguments.parts:
         parts[chosen]()

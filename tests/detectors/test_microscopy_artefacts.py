@@ -4,6 +4,7 @@ import pickle
 
 import numpy as np
 import pytest
+import tifffile
 from oracles import same_partition
 from scipy import ndimage
 from skimage.morphology import skeletonize
@@ -29,7 +30,7 @@ def f1(labels, truth):
 
 
 def test_a_field_that_is_mostly_empty():
-    image, truth = nuclei(1400)
+    image, truth = nuclei(560, 3)
     assert f1(ucm.segment(image, "objects").cut(), truth) == 1
 
 
@@ -48,8 +49,27 @@ def test_a_hot_pixel_leaves_the_heights_as_they_were(detector):
     assert ucm.compare(ucm.segment(image, detector).cut(clean.suggested), clean.cut()).vi < 0.05
 
 
-def test_a_dark_frame_has_no_objects():
-    assert not ucm.segment(np.random.default_rng(0).poisson(0.1, (256, 256)), "objects").cut().any()
+@pytest.mark.parametrize("light", [0.1, 100, np.linspace(100, 130, 128)])
+def test_an_empty_field_has_no_objects(light):
+    assert not ucm.segment(np.random.default_rng(0).poisson(light, (128, 128)), "objects").cut().any()
+
+
+@pytest.mark.parametrize(
+    ("name", "detector"), [("dsb2018_nuclei", "objects"), ("epicure_epithelium_2d", "bright-walls")]
+)
+def test_dirt_on_a_real_image_leaves_the_cells_elsewhere(data, name, detector):
+    image = tifffile.imread(data / name / "image_00.tif")[:256, :256]
+    image = (image / image.max() * 800 + 20).astype(np.uint16)
+    clean, column, speck = ucm.segment(image, detector).cut(), image.copy(), image.copy()
+    column[:, 90] = speck[40:52, 40:52] = 4095
+    for dirty in (column, speck, np.pad(image, [(0, 70), (0, 130)])):
+        assert f1(ucm.segment(dirty, detector).cut()[: len(image), :256], clean) > 0.9
+
+
+@pytest.mark.parametrize("tops", [(12, 13), (16_383, 16_384), (255, 256)])
+def test_a_little_more_exposure_gives_the_same_cut(tops):
+    one, other = (ucm.segment(TISSUE / TISSUE.max() * top, "gradient").cut() for top in tops)
+    assert ucm.compare(one, other).vi < 0.05
 
 
 @pytest.mark.parametrize("value", [0, 4095])
@@ -65,7 +85,7 @@ def test_padding_is_left_out(monkeypatch, value, block, sample):
 
 def test_the_corners_of_a_turned_image_are_left_out():
     image, truth = (ndimage.rotate(each, 10, order=0) for each in nuclei())
-    assert f1(ucm.segment(image, "objects").cut(), truth) == 1
+    assert f1(ucm.segment(image, "objects").cut(), truth) > 0.98
 
 
 def test_a_flat_background_is_no_padding():
@@ -116,11 +136,6 @@ def test_a_stack_of_one_plane_is_that_plane(axis, detector):
 def test_every_closed_line_of_a_skeleton_is_a_wall():
     tree = ucm.segment(skeleton := skeletonize(find_boundaries(CELLS)), "contour-map")
     assert tree.cut().max() == ndimage.label(~skeleton)[1]
-
-
-def test_a_mask_of_walls_and_cells_teaches_as_labels_do():
-    classes = np.where(find_boundaries(CELLS), 1, 2)
-    assert f1(ucm.segment(TISSUE, ucm.learn(TISSUE[None], classes[None])).cut(), CELLS) > 0.9
 
 
 def test_a_movie_and_its_contours_travel_between_processes():

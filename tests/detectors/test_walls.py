@@ -46,12 +46,11 @@ def test_an_anisotropic_stack():
     assert ucm.compare(ucm.segment(image, "bright-walls", (0.6, 0.2, 0.2)).cut(), truth).covering > 0.88
 
 
-def test_polarity_type_and_colour_give_the_same_cells(tissue):
+def test_type_and_colour_give_the_same_cells(tissue):
     image = tissue[0]
     labels = ucm.segment(image, "bright-walls").cut()
     assert same_partition(ucm.segment(image.astype(">u2") * 256, "bright-walls").cut(), labels)
     assert same_partition(ucm.segment(np.dstack([image] * 3), "bright-walls").cut(), labels)
-    assert ucm.compare(ucm.segment(255 - image, "dark-walls").cut(), labels).vi < 0.01
 
 
 def test_a_block_with_its_halo_has_the_contours_of_the_whole(tissue):
@@ -82,8 +81,9 @@ def test_parts_of_a_mask_stay_apart_and_the_rule_can_be_changed_back(tissue):
 
 @pytest.mark.parametrize("shape", [(1, 1), (1, 9), (30, 30), (1, 20, 20), (5, 6, 7)])
 @pytest.mark.parametrize("value", [0, 1000.3])
-def test_a_constant_image_is_one_region(shape, value):
-    assert (ucm.segment(np.full(shape, value), "dark-walls").cut() == 1).all()
+@pytest.mark.parametrize("detector", ["bright-walls", "dark-walls"])
+def test_a_constant_image_is_one_region(shape, value, detector):
+    assert (ucm.segment(np.full(shape, value), detector).cut() == 1).all()
 
 
 def test_clean_lines_give_the_cells_between_them():
@@ -94,8 +94,15 @@ def test_clean_lines_give_the_cells_between_them():
     )
 
 
-def test_a_cornea_that_the_rule_was_not_fitted_on(data):
-    image, truth = (
-        tifffile.imread(data / f"cornea_alizarine_2d/{kind}_08.tif") for kind in ("image", "labels")
-    )
-    assert ucm.compare(ucm.segment(image, "dark-walls").cut(), truth, ignore=0).vi < 0.36
+def test_dark_walls_gives_every_pixel_a_cell_and_takes_the_width_of_a_wall(tissue):
+    image, truth = tissue
+    tree = ucm.segment(255 - image, "dark-walls")
+    assert tree.cut().all()
+    assert found_share(tree.cut(), truth) > 0.9
+    assert np.array_equal(tree.remerged("depth").remerged("cells").cut(), tree.cut())
+    assert ucm.segment(255 - image, "dark-walls", scale=20).cut().max() < truth.max() / 2
+
+
+def test_electron_microscopy_that_the_network_was_not_trained_on(data):
+    image, truth = (tifffile.imread(data / f"isbi2012/{kind}_00.tif")[13] for kind in ("image", "labels"))
+    assert ucm.compare(ucm.segment(image, "dark-walls").cut(), truth, ignore=0).vi < 0.3

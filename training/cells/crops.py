@@ -11,7 +11,7 @@ from shapes import SIDE
 from targets import USUAL_SIZE, Example, example
 
 CROP = 192
-GENERATED_SHARE, EMPTY_SHARE = 0.28, 0.03
+GENERATED_SHARE, EMPTY_SHARE = 0.28, 0.035
 POOL = 200  # generated examples at hand; one is replaced in every second batch
 OFFSETS = np.mgrid[:CROP, :CROP].astype(np.float32) - (CROP - 1) / 2
 
@@ -44,16 +44,17 @@ class Crops:
 
     def _empty(self) -> Example:
         """The background of a real image of nuclei, stretched as if it were the whole image."""
-        real = self._pick(self.real["cells/dsb2018_more"])
-        side = self.rng.integers(48, 160)
-        for y, x in self.rng.integers(np.array(real.labels.shape) - side, size=(12, 2)):
-            if not real.labels[y : y + side, x : x + side].any():
-                image = real.image[y : y + side, x : x + side]
-                break
+        rng, real = self.rng, self._pick(self.real["cells/dsb2018_more"])
+        free = cv2.distanceTransform(np.pad(real.labels == 0, 1).view(np.uint8), cv2.DIST_C, 3)[1:-1, 1:-1]
+        places = np.argwhere(free[::4, ::4] >= max(26, 0.6 * free.max())) * 4
+        if len(places) and rng.random() < 0.75:
+            y, x = rng.choice(places)
+            half = min(int(free[y, x]) - rng.integers(2, 8), 128)
+            image = real.image[y - half : y + half, x - half : x + half]
         else:
-            image = empty_field(self.rng)
+            image = empty_field(rng)
         empty = example(image, np.zeros(image.shape[:2], np.int16), sets.NUCLEI)
-        return replace(empty, section=self.rng.random() < 0.15)
+        return replace(empty, section=rng.random() < 0.15, size=USUAL_SIZE * np.exp(rng.uniform(-1.1, 0.4)))
 
     def batch(self, count: int, late_weight: float) -> list[np.ndarray]:
         rng = self.rng

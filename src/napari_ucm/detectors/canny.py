@@ -1,7 +1,7 @@
 """Canny's edges as a contour map: each pixel at the highest threshold that it survives."""
 
 import itertools
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -21,7 +21,9 @@ LOW_THRESHOLD = 0.4  # of the high one
 class Canny(Gradient):
     """On brightness: L for colour, else the mean of the channels."""
 
-    scale: float = 2.0
+    scale: float = field(
+        default=2.0, metadata={"help": "The blur before the gradient, in pixels. Raise it for noisy images."}
+    )
 
     def reach(self, spacing: tuple[float, ...]) -> tuple[int, ...]:
         """Hysteresis can follow an edge any distance; this covers all but the longest weak stretches."""
@@ -35,10 +37,10 @@ class Canny(Gradient):
         )
         # Thin edges have gaps that would drain whole regions, so the watershed runs on the gradient.
         return Contours(
-            bounded(highest_surviving_threshold(thin)),
+            bounded(highest_surviving_threshold(thin), self.gain),
             tensor=outer_products(slopes),
             relief=step,
-            merge=merging(image),
+            merge=merging(image, self.gain),
         )
 
 

@@ -1,8 +1,9 @@
 """The Gaussian gradient of any number of channels, with colour in Lab."""
 
 import math
-from dataclasses import dataclass, replace
-from typing import ClassVar, Self
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Self
 
 import numpy as np
 
@@ -12,8 +13,8 @@ from ..hierarchy.contours import Contours
 from ..hierarchy.merging.dendrogram import Dendrogram
 from ..hierarchy.merging.rules import RULES, MergeRule, otsu_level
 from ..image.filters import gaussian, gaussian_radius, gradient, outer_products, pixel_sigmas
-from ..image.image import Image, Levels
-from .base import Detector
+from ..image.image import Image, Levels, limits_of
+from .base import INTERNAL, Detector
 
 PHOTO_LEVEL = 0.4  # gives the best covering on training photos
 
@@ -22,13 +23,22 @@ PHOTO_LEVEL = 0.4  # gives the best covering on training photos
 class Gradient(Detector):
     """`scale` is the Gaussian's σ in pixels of the finest axis. `levels` are black and white."""
 
-    scale_help: ClassVar[str] = "The blur before the gradient, in pixels. Raise it for noisy images."
-
-    scale: float = 1.5
-    levels: Levels | None = None
+    scale: float = field(
+        default=1.5, metadata={"help": "The blur before the gradient, in pixels. Raise it for noisy images."}
+    )
+    levels: Levels | None = field(default=None, metadata=INTERNAL)
+    gain: float = field(default=1.0, metadata=INTERNAL)
 
     def adapted(self, image: Image) -> Self:
-        return self if self.levels else replace(self, levels=image.levels())
+        """Steps are measured in the image's own range. Its exposure only scales the result, so no cut moves."""
+        if self.levels:
+            return self
+        (black, white), (low, high) = image.levels(), limits_of(image.channels)
+        low = min(low, 0) if image.colour else low
+        share = min((high - low) / (white - black), 1)
+        if share == 0:
+            return replace(self, levels=(black, white))
+        return replace(self, levels=(low, high), gain=1.25 * share / (share + 0.25))
 
     def reach(self, spacing: tuple[float, ...]) -> tuple[int, ...]:
         return tuple(gaussian_radius(sigma) + 1 for sigma in pixel_sigmas(self.scale, spacing))
@@ -43,22 +53,24 @@ class Gradient(Detector):
         def strength_and_tensor(planes: slice) -> Array:
             slopes = self.slopes(image, planes)
             step = np.sqrt(sum(np.square(slope).sum(axis=0) for slope in slopes))
-            return np.concatenate([bounded(step)[None], outer_products(slopes).sum(axis=1)])
+            return np.concatenate([bounded(step, self.gain)[None], outer_products(slopes).sum(axis=1)])
 
         out = np.empty((3 * image.ndim - 2, *image.shape), np.float32)
         map_slabs(strength_and_tensor, image.shape, self.reach(image.spacing)[0], out)
-        return Contours(out[0], tensor=out[1:], merge=merging(image))
+        return Contours(out[0], tensor=out[1:], merge=merging(image, self.gain))
 
 
-def merging(image: Image) -> MergeRule:
+def merging(image: Image, gain: float) -> MergeRule:
     """A colour photo's texture would draw Otsu's threshold down to hundreds of regions."""
-    return RULES["mean"]._replace(level=_photo_level) if image.colour else RULES["mean"]
+    return RULES["mean"]._replace(level=partial(_photo_level, gain)) if image.colour else RULES["mean"]
 
 
-def _photo_level(dendrogram: Dendrogram) -> float:
-    return max(otsu_level(dendrogram), min(PHOTO_LEVEL, 0.6 * float(dendrogram.heights.max(initial=0))))
+def _photo_level(gain: float, dendrogram: Dendrogram) -> float:
+    return max(
+        otsu_level(dendrogram), min(gain * PHOTO_LEVEL, 0.6 * float(dendrogram.heights.max(initial=0)))
+    )
 
 
-def bounded(step: Array) -> Array:
+def bounded(step: Array, gain: float = 1) -> Array:
     """Into 0..1: a step from black to white is 0.8, and stronger colour steps still differ."""
-    return step / (step + np.float32(0.25))
+    return np.float32(gain) * step / (step + np.float32(0.25))

@@ -11,7 +11,6 @@ from ..core.jit import kernel
 from ..core.threads import map_spans
 
 Levels = tuple[float, float]
-FILLED_SHARES = (0.5, 0.75)
 HOT_SHARE = 0.002  # of the pixels; more lone ones than this are the picture
 
 
@@ -59,16 +58,13 @@ class Image:
     def levels(self) -> Levels:
         """Black and white, told from the values so that a copy in another dtype gives the same.
 
-        An image that fills most of 0..1, 0..255 or 0..65535 is taken as it stands. One that fills under
-        half runs between its own `limits_of`, from 0 if it is in colour. The one case shades into the other.
+        0..1, 0..255 and 0..65535 are taken as they stand, unless the image would be nearly black.
+        Anything else, such as a 12-bit camera's counts, runs between its own `limits_of`.
         """
         low, high = limits_of(self.channels)
-        low = min(low, 0) if self.colour else low
-        for white in (1.0, 255.0, 65535.0):
-            if low >= 0 and high <= white:
-                own = float(np.interp((high - low) / white, FILLED_SHARES, (1, 0)))
-                low, high = own * low, own * high + (1 - own) * white
-                break
+        for least, white in ((0.05, 1.0), (0.05 * 255, 255.0), (2**14, 65535.0)):
+            if low >= 0 and least <= high <= white:
+                return 0.0, white
         return low, high if high > low else low + 1
 
     def perceptual(self, levels: Levels, planes: slice = slice(None)) -> Array:

@@ -20,11 +20,12 @@ from .exposure import Exposure
 from .lattice import Lattice
 from .network import STRIDE, USUAL_SIZE, Maps, Predictor, Target, outputs, plane_maps, volume_maps
 from .parting import Style, as_contours, contour_maps
-from .sizing import LEAST_STEP, Prober, best_step
+from .sizing import LEAST_STEP, Prober, Sizing, search
 
 TILES = {2: (896, 64), 3: (224, 32)}  # the longest side and the halo, as the network sees them
-MIRRORED_PIXELS = 2 * 416**2  # a small image is seen in several mirror images, up to this many pixels in all
+MIRRORED_PIXELS = 400_000  # a small image is seen in several mirror images, up to this many pixels in all
 FEWEST_SECTIONS = 2.5  # through a typical cell; a coarser stack is not looked at from the side
+BARE_CHANCE = 0.85
 TILE_BYTES, PIXEL_BYTES = 300e6, 40
 
 
@@ -33,6 +34,7 @@ class Survey(NamedTuple):
 
     exposure: Exposure
     views: int
+    bare: bool = False
 
 
 @dataclass(frozen=True)
@@ -52,10 +54,10 @@ class NetworkDetector(Microscopy):
 
     @property
     def style(self) -> Style:
-        return Style()
+        return Style(least_chance=BARE_CHANCE) if self.survey and self.survey.bare else Style()
 
-    def step_for(self, image: Image, exposure: Exposure) -> float:
-        return best_step(Prober(image, exposure, self.network_target))
+    def sizing(self, image: Image, exposure: Exposure) -> Sizing:
+        return search(Prober(image, exposure, self.network_target))
 
     def exposure_of(self, image: Image) -> Exposure:
         return Exposure.of(image)
@@ -70,12 +72,12 @@ class NetworkDetector(Microscopy):
     def measured(self, image: Image) -> Self:
         if self.scale and self.survey:
             return self
-        exposure, scale = self.exposure_of(image), self.scale
-        if scale is None:
-            step = 1 if exposure.blank else self.step_for(image, exposure)
-            scale = round(step * self.usual_scale, 2)
+        exposure = self.exposure_of(image)
+        sizing = Sizing(1) if self.scale or exposure.blank else self.sizing(image, exposure)
+        scale = self.scale or round(sizing.step * self.usual_scale, 2)
         pixels = math.prod(Lattice.over(image.shape, image.spacing, self._step(scale)).shape)
-        return replace(self, scale=scale, survey=Survey(exposure, min(max(MIRRORED_PIXELS // pixels, 1), 4)))
+        views = min(max(MIRRORED_PIXELS // pixels, 1), 4)
+        return replace(self, scale=scale, survey=Survey(exposure, views, sizing.bare))
 
     def reach(self, spacing: tuple[float, ...]) -> tuple[int, ...] | None:
         steps = pixel_sigmas(self._settled()[0], spacing)

@@ -56,18 +56,25 @@ def plane_maps(predict: Predictor, plane: Array, views: int = 1) -> Maps:
 
 
 def volume_maps(predict: Predictor, volume: Array, shape: Sequence[int]) -> Maps:
-    """The mean answer for every second section along each axis, within the first `shape` of a padded volume."""
+    """From every second section along each axis, within the first `shape` of a padded volume."""
     halves = [-(-side // 2) for side in shape]
     total = Maps(np.zeros((2, *shape), np.float32), np.zeros((5, *halves), np.float32))
+    least = np.full_like(total.fine, np.inf)
     for normal in range(3):
-        _add_sections(predict, volume, normal, total)
-    total.fine[:] /= 3
+        fine = _sections(predict, volume, normal, total)
+        total.fine[:] += fine
+        np.minimum(least, fine, out=least)
+        del fine
+    # From one side, the glow above a cell looks like a cell, and a wall seen face on does not look like one.
+    total.fine[0] = (total.fine[0] + 4 * least[0]) / 7
+    total.fine[1] = (total.fine[1] - 0.7 * least[1]) / 2.3
     total.coarse[:3] /= 2
     total.coarse[3:] /= 3
     return total
 
 
-def _add_sections(predict: Predictor, volume: Array, normal: int, total: Maps) -> None:
+def _sections(predict: Predictor, volume: Array, normal: int, total: Maps) -> Array:
+    """The fine maps from the sections across one axis. The coarse ones are added to `total`."""
     sections = np.moveaxis(volume, normal + 1, 0)
     fine, coarse = (np.moveaxis(maps, normal + 1, 0) for maps in total)
     channels = [*(axis for axis in range(3) if axis != normal), 3, 4]
@@ -82,4 +89,4 @@ def _add_sections(predict: Predictor, volume: Array, normal: int, total: Maps) -
         coarse[batch, channels] += smooth[..., : coarse.shape[2], : coarse.shape[3]]
 
     parallel_map(add, range(0, len(coarse), count))
-    fine += resampled(found, 0, np.arange(len(fine)) / 2 - 0.25)
+    return np.moveaxis(resampled(found, 0, np.arange(len(fine)) / 2 - 0.25), 0, normal + 1)

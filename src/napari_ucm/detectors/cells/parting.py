@@ -16,9 +16,10 @@ from ...image.filters import gaussian, resampled
 from ..network import sigmoid
 from .network import USUAL_SIZE, Maps
 
-GAIN = np.float32(0.9)  # so that the best level is a half
+GAIN = np.float32(0.88)  # so that the best level is a half
 SMALLEST_LEAF = 4  # pixels across, as the network sees it
-P = dict(steps=14, apart=0.6, fg=0.5, rd=1.0, rp=1.0, gain=1.3)
+DRIFTS, SPEED = 24, 1.3  # steps, and their greatest length, at half resolution
+APART = 0.5  # of the cells' size: neighbours that end up this far apart have fully parted
 # The log-odds that a region is a cell, fitted by logistic regression: from its mean foreground, the mean
 # length of its directions, the logarithm of how much narrower than usual it is, and a constant.
 CELL_ODDS = (6.2, 4.6, 0.7, -7.0)
@@ -27,7 +28,7 @@ CELL_ODDS = (6.2, 4.6, 0.7, -7.0)
 class Style(NamedTuple):
     """How the maps become contours."""
 
-    parting: float = 0.5  # its share of the strength; the rest is the boundary's probability
+    parting: float = 0.6  # its share of the strength; the rest is the boundary's probability
     least_chance: float = 0.27  # a region that is less likely to be a cell becomes background
     darkness: float = 0  # the weight of the image in the relief, which draws outlines into dark walls
     background: bool = True  # or else every pixel gets a cell
@@ -41,13 +42,13 @@ def contour_maps(maps: Maps, seen: Array, style: Style, contrast: Array | None =
     """
     inside, boundary = sigmoid(maps.fine)
     directions, size = maps.coarse[:-2], np.exp(maps.coarse[-1].clip(-1, 1)) * (USUAL_SIZE / 2)
-    parting = np.minimum(_spread(drifted(directions)) / (P["apart"] * size), 1)
+    parting = np.minimum(_spread(drifted(directions)) / (APART * size), 1)
     smooth = np.stack([parting, sigmoid(maps.coarse[-2]), np.sqrt(np.square(directions).sum(axis=0))])
     for axis, side in enumerate(inside.shape, 1):
         smooth = resampled(smooth, axis, np.arange(side) / 2 - 0.25)
     parting, depth, pointing = smooth
     strength = (style.parting * parting + (1 - style.parting) * boundary) * GAIN
-    found = np.stack([strength, boundary + P["rp"] * parting + P["rd"] * (1 - depth), inside - P["fg"]])
+    found = np.stack([strength, boundary + parting + (1 - depth), inside - 0.5])
     if style.darkness:
         grey = seen[0, *map(slice, inside.shape)]
         found[1] += style.darkness * (4 - gaussian(grey, [0.7] * grey.ndim))
@@ -91,9 +92,9 @@ def drifted(directions: Array) -> Array:
     """By axis, where each pixel ends up when it follows the directions."""
     ndim, *shape = directions.shape
     field = np.zeros((*[1] * (3 - ndim), *shape, 3), np.float32)
-    field[..., 3 - ndim :] = np.moveaxis(directions, 0, -1) * P["gain"]
+    field[..., 3 - ndim :] = np.moveaxis(directions, 0, -1) * SPEED
     ends, rows = np.empty((3, *field.shape[:3]), np.float32), field.shape[0] * field.shape[1]
-    map_spans(lambda a, b: _drift(frozen(field), P["steps"], a, b, ends), rows, 8 * shape[-1])
+    map_spans(lambda a, b: _drift(frozen(field), DRIFTS, a, b, ends), rows, 8 * shape[-1])
     return ends[3 - ndim :].reshape(directions.shape)
 
 

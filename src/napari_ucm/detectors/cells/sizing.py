@@ -16,7 +16,10 @@ from .network import USUAL_SIZE, Target, outputs
 
 SIDE = 224  # of a probe, as the network sees it
 THUMBNAIL = 128
+CELL_PIXELS = math.pi * (USUAL_SIZE / 4) ** 2  # at half resolution
 FIRST_STEPS = (0.7, 1.4)
+SHARPNESS, OVERSIZE = 8, 1.22  # chosen for F1; the network overlooks small cells, and so overrates the size
+FEW_CELLS = 0.8
 LEAST_STEP, LARGEST_CELL = 0.25, 700
 
 
@@ -27,6 +30,11 @@ class Probe(NamedTuple):
     wanted: float  # the step at which the cells that it sees would have the usual size
     sureness: float  # from 0 to 1: how clearly their pixels point to a centre
     cells: float  # about how many there are
+
+
+class Sizing(NamedTuple):
+    step: float  # the image's pixels for each of the network's, along the finest axis
+    bare: bool = False  # hardly a cell was seen, so that a doubtful one is likelier to be dirt or glow
 
 
 class Prober:
@@ -40,7 +48,7 @@ class Prober:
             self._spacing = image.spacing[:axis] + image.spacing[axis + 1 :]
         self.shape = channels.shape[-2:]
         self._planes = channels.reshape(len(channels), -1, *self.shape)
-        self._exposure, self._target, self._sections = exposure, target, image.ndim == 3
+        self._exposure, self._target, self.sections = exposure, target, image.ndim == 3
         self._stride = max(1, min(self.shape) // THUMBNAIL)
         small = np.s_[..., :: self._stride, :: self._stride]
         grey = ndimage.uniform_filter(exposure.scaled(self._planes[small]).clip(0, 1), (1, 1, 2, 2))
@@ -60,7 +68,7 @@ class Prober:
             corner = np.clip(centre * self._stride - sides / 2, 0, lattice.shape - sides).astype(int)
             box = tuple(map(slice, corner.tolist(), (corner + sides).tolist()))
             windows.append(lattice.sample(self._planes[:, plane], self._exposure, box))
-        fine, coarse = outputs(np.stack(windows), self._target, self._sections)
+        fine, coarse = outputs(np.stack(windows), self._target, self.sections)
         inside = sigmoid(fine[:, 0, : sides[0] : 2, : sides[1] : 2])
         return _summary(step, inside, np.moveaxis(coarse, 1, 0)[..., : inside.shape[1], : inside.shape[2]])
 
@@ -72,24 +80,32 @@ def _summary(step: float, inside: Array, coarse: Array) -> Probe:
         step,
         step * math.exp(np.average(log_size, weights=weights)),
         float(np.average(pointing, weights=inside**2 + 1e-9)),
-        float((inside * pointing * np.exp(-2 * log_size)).sum() / 113),
+        float((inside * pointing * np.exp(-2 * log_size)).sum() / CELL_PIXELS),
     )
 
 
-def best_step(prober: Prober) -> float:
-    """The image's pixels for each of the network's, along the finest axis."""
+def search(prober: Prober, expected: float | None = None) -> Sizing:
+    """A probe counts if the network is sure of its cells, and they look about as large as it likes them.
+
+    It also counts for more if it agrees with an `expected` step.
+    """
     probes = parallel_map(prober, FIRST_STEPS)
+    if probes[0].wanted < probes[0].step:
+        probes.insert(0, prober(probes[0].step / 2))
     # Large cells need a wider view, which costs little, since the whole image soon fits in one probe.
     while (step := 2 * probes[-1].step) * USUAL_SIZE < min(0.7 * min(prober.shape), LARGEST_CELL):
         probes.append(prober(step))
-    probes.append(prober(_consensus(probes)))
-    return _consensus(probes)
-
-
-def _consensus(probes: list[Probe]) -> float:
-    """A probe counts if the network is sure of its cells, and they look about as large as it likes them."""
     steps, wanted, sureness, cells = np.transpose(probes)
-    weights = (
-        sureness * np.exp(-np.square(np.log(wanted / steps))) * np.minimum(cells, 30) ** 0.15
-    ) ** 6 + 1e-300
-    return max(math.exp(np.average(np.log(wanted), weights=weights)) / 1.1, LEAST_STEP)
+    merits = (
+        sureness * np.exp(-0.5 * np.log(wanted / steps) ** 2) * np.minimum(cells, 30) ** 0.1 * steps**0.05
+    )
+    sizes = np.log(wanted / OVERSIZE)
+    if expected:
+        merits *= np.exp(-0.3 * (sizes - math.log(expected)) ** 2)
+    near = (
+        np.abs(sizes - sizes[merits.argmax()]) < 0.5
+    )  # between two sizes that it sees, there may be nothing
+    step = math.exp(np.average(sizes[near], weights=merits[near] ** SHARPNESS + 1e-300))
+    if prober.sections:  # a volume is dear to enlarge, and its third axis makes up for small cells
+        step = np.clip(1, step, 1.3 * step)
+    return Sizing(max(float(step), LEAST_STEP), bool((cells * sureness).max() < FEW_CELLS))

@@ -9,11 +9,11 @@ from typing import NamedTuple, Self, get_args
 from ...core.arrays import Array
 from ...core.atomic import PathLike
 from ...image.image import Image
-from ..cells.detector import NetworkDetector
+from ..cells.detector import BARE_CHANCE, NetworkDetector
 from ..cells.exposure import Exposure
 from ..cells.network import MODEL, USUAL_SIZE, Predictor, Target
 from ..cells.parting import Style
-from ..cells.sizing import Prober
+from ..cells.sizing import FEW_CELLS, Prober, Sizing, search
 from ..detector_file import Header, read, write
 from ..network import Network
 from ..version_1 import detector as version_1
@@ -83,7 +83,9 @@ class Learned(NetworkDetector):
 
     @property
     def style(self) -> Style:
-        return self.model.style
+        # Where the network alone needs a head to see cells, its finding few says nothing.
+        bare = self.survey and self.survey.bare and self.model.head is None
+        return self.model.style._replace(least_chance=BARE_CHANCE) if bare else self.model.style
 
     def exposure_of(self, image: Image) -> Exposure:
         return self.model.setup.exposure(image)
@@ -96,18 +98,18 @@ class Learned(NetworkDetector):
             else partial(predict, head, self.network_target, sections)
         )
 
-    def step_for(self, image: Image, exposure: Exposure) -> float:
+    def sizing(self, image: Image, exposure: Exposure) -> Sizing:
         setup = self.model.setup
-        if setup.apparent is None:
-            return super().step_for(image, exposure)
         prober, step = Prober(image, exposure, setup.target), setup.width / USUAL_SIZE
+        if setup.apparent is None:
+            return search(prober, step)
         for _ in range(3):
             probe = prober(step)
             ratio = probe.wanted / step * USUAL_SIZE / setup.apparent
             if abs(math.log(ratio)) < SAME_SIZE or probe.cells < 1:
                 break
             step *= ratio
-        return step
+        return Sizing(step, probe.cells * probe.sureness < FEW_CELLS)
 
     def measured(self, image: Image) -> Self:
         model = self.model

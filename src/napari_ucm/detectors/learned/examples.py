@@ -17,6 +17,7 @@ from .labels import Kind, Marks
 from .windows import Window
 
 SQUARE = 3.5 * USUAL_SIZE  # the side of a square of the chessboard that splits the labels in two
+HELD = 0.25  # the weight of an unmarked place against a marked one, at most
 HIDDEN, DROPOUT = (64, 48), 0.15
 LOSS_WEIGHTS = np.array([0.25] * 4 + [0.4] * 4 + [1.5, 1.5, 1], np.float32)
 
@@ -104,7 +105,15 @@ def _wanted(marks: Marks, own: Array) -> tuple[Array, Array]:
     said = _said(own)
     on_cells = ndimage.maximum_filter((marks.cells > 0) | boundary, 7)[::2, ::2] | (said[0] > 0.3)
     weights = marked * np.where(on_cells, 1, 0.2) + 3 * boundary[::2, ::2]
-    # Beside a few cells, what the network is sure of keeps the head from taking everything for a cell.
-    sure = ~marked & (said[:4].max(axis=0) < 0.1) & (not background.any())
-    wanted[:, sure] = said[:, sure]
-    return wanted, (weights + sure * min(0.2, 0.4 * weights.sum() / max(sure.sum(), 1))).ravel()
+    # Where nothing is marked, the head is held gently to no change, or it would take everything for a cell.
+    wanted[:, ~marked] = said[:, ~marked]
+    beside = ndimage.maximum_filter(drawn, 7)[::2, ::2] & (said[:4].max(axis=0) < 0.5)
+    held, found = np.where(on_cells, 1, 0.3) * ~marked, said[0] > 0.5
+    # Where the marks show a kind of mistake, the unmarked places have it too, and must be free to change.
+    on, off = marked & (wanted[0] == 1), marked & (wanted[0] == 0)
+    if np.count_nonzero(off & found) > 0.15 * np.count_nonzero(on):
+        held[found] = 0
+    if off.any() and np.count_nonzero(on & ~found) > 0.3 * np.count_nonzero(on):
+        held[~found] *= 0.1
+    held *= min(HELD, weights.sum() / max(held.sum(), 1))
+    return wanted, (weights + held + (beside & ~marked)).ravel()

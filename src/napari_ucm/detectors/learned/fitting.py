@@ -77,7 +77,8 @@ def fit_detector(
     if heads:
         held_out = parallel_map(partial(_held_out, heads[1:], lesson, trial), range(len(trial.maps)))
         options |= {share: [corrected(maps, share * each) for maps, each in held_out] for share in SHARES}
-    choose = partial(_best_style, lesson, trial, margin)
+    partly = not lesson.tissue and any(marks.of_kind(Kind.UNLABELLED).mean() > 0.3 for marks in trial.marks)
+    choose = partial(_best_style, lesson, trial, margin * (1.5 if partly else 1))  # false cells go unseen
     choice = max(parallel_map(lambda share: choose(share, options[share]), list(options)))
     head = Network((*heads[0].layers[:-1], heads[0].layers[-1] * choice.share)) if choice.share else None
     if not trial.searched:
@@ -106,7 +107,7 @@ def _best_style(lesson: Lesson, trial: Trial, margin: float, share: float, maps:
         by_window = [cuts(*pair, style, levels) for pair in zip(maps, trial.planes, strict=True)]
         results = list(zip(*by_window, strict=True))
         scores = np.array([agreement(each, trial.marks, lesson.tissue) for each in results])
-        merits = scores - margin * (cost + 6 * np.abs(shifts))
+        merits = scores - margin * (cost + 12 * np.abs(shifts))
         best = int(merits.argmax())
         style = style._replace(level=round(style.level + shifts[best], 3))
         return Choice(
@@ -114,9 +115,13 @@ def _best_style(lesson: Lesson, trial: Trial, margin: float, share: float, maps:
         )
 
     style, cost = trial.style, 1.5 * share**2
-    styles = [style._replace(parting=0, level=style.level - 0.05)]
+    styles = [
+        style._replace(parting=0 if style.parting else 0.4, level=style.level - 0.05 * bool(style.parting))
+    ]
     if style.background:
         styles += [style._replace(least_chance=chance) for chance in (0.1, 0.5)]
     if style.background and not any(marks.of_kind(Kind.BACKGROUND).any() for marks in trial.marks):
         styles = styles[:1]  # nothing would count against finding too much
+    if style.background and lesson.tissue:
+        styles.append(style._replace(background=False))
     return max(best_level(style, cost), *(best_level(other, cost + 1) for other in styles))

@@ -14,7 +14,7 @@ from ..cells.exposure import Exposure
 from ..cells.network import USUAL_SIZE, Maps, outputs
 from ..cells.parting import Style
 from ..cells.presets import WALLS
-from ..cells.sizing import LEAST_STEP, Prober, best_step
+from ..cells.sizing import LEAST_STEP, Prober, search
 from ..cells.targets import cell_fields, typical_size
 from .detector import Setup
 from .head import Features
@@ -33,6 +33,7 @@ class Lesson(NamedTuple):
     step: float  # at which the labelled cells have the usual size
     searched_step: float  # that `cells` finds by itself
     tissue: bool
+    has_zero: bool  # whether any label is, or may be, background
 
     @classmethod
     def of(
@@ -42,8 +43,11 @@ class Lesson(NamedTuple):
         drawn: Sequence[Array],
         read: Callable[[Array], Marks],
     ) -> "Lesson":
-        steps = [best_step(Prober(image, Exposure.of(image), "cells")) for image in images[:3]]
-        step = searched = max(float(np.median(steps)), LEAST_STEP)
+        exposures = [Exposure.of(image) for image in images]
+        if any(exposure.blank for exposure in exposures):
+            raise ValueError("A labelled image is of one value all over, so there is nothing to learn from.")
+        steps = [search(Prober(*pair, "cells")).step for pair in zip(images[:3], exposures, strict=False)]
+        step = searched = float(np.median(steps))
         windows = choose_windows(images, truths, drawn, max(step, 1.5), read)
         if not any(window.marks.cells.any() for window in windows):
             raise ValueError("The labels show no cell to learn from, inside the mask and the image.")
@@ -54,6 +58,7 @@ class Lesson(NamedTuple):
                 )
             step = max(size / USUAL_SIZE, LEAST_STEP)
         windows = choose_windows(images, truths, drawn, step, read)
+        has_zero = any(window.marks.of_kind(Kind.BACKGROUND, Kind.OPEN).any() for window in windows)
         walled = [
             each.marks.with_walls(step * USUAL_SIZE / min(each.spacing)) if sizes else None
             for each in windows
@@ -63,7 +68,12 @@ class Lesson(NamedTuple):
             for window, marks in zip(windows, walled, strict=True)
         ]
         return cls(
-            images, windows, step, searched, 2 * sum(marks is not None for marks in walled) > len(walled)
+            images,
+            windows,
+            step,
+            searched,
+            2 * sum(marks is not None for marks in walled) > len(walled),
+            has_zero,
         )
 
     @property
@@ -107,13 +117,10 @@ class Trial(NamedTuple):
 def best_setup(lesson: Lesson, margin: float) -> tuple[Lesson, Trial, float]:
     """The lesson with its label 0 settled, the best trial, and the score of `cells` as it is."""
     exposure = Exposure.of(lesson.images[0])
-    if exposure.blank:
-        raise ValueError("The image is of one value all over, so there is nothing to learn from.")
+    filled = lesson.tissue and not lesson.has_zero
     plain = Setup("cells", False, exposure.groups, lesson.step * USUAL_SIZE, None)
     setups = [plain, plain._replace(target="nuclei")]
-    if lesson.tissue or not any(
-        window.marks.of_kind(Kind.BACKGROUND, Kind.OPEN).any() for window in lesson.windows
-    ):
+    if lesson.tissue or not lesson.has_zero:
         walls = plain._replace(target="walls", groups=exposure.grey().groups)
         setups = [plain, walls, walls._replace(inverted=True)]
     # Far below the labels' size, the network would see many times the pixels that the windows allow for.
@@ -127,7 +134,12 @@ def best_setup(lesson: Lesson, margin: float) -> tuple[Lesson, Trial, float]:
     ]
     lesson, shipped = lesson._replace(windows=windows), shipped.settled(zeros)
 
-    best = max((trial.settled(zeros) for trial in trials), key=lambda trial: trial.score(lesson.tissue))
+    def merit(trial: Trial) -> float:
+        """Cells that lie apart are weak evidence that the image has no background."""
+        doubt = 0 if trial.setup.target == "cells" or lesson.tissue else 1 if trial.style.background else 4
+        return trial.score(lesson.tissue) - margin * doubt
+
+    best = max((trial.settled(zeros) for trial in trials), key=merit)
     zoomed = parallel_map(
         lambda zoom: Trial.run(lesson, best.setup._replace(width=best.setup.width * zoom)), ZOOMS
     )
@@ -135,7 +147,7 @@ def best_setup(lesson: Lesson, margin: float) -> tuple[Lesson, Trial, float]:
     costs = [(shipped, 0 if close else 2), (best, 1), *((trial, 3) for trial in zoomed)]
     best = max(costs, key=lambda pair: pair[0].score(lesson.tissue) - margin * pair[1])[0]
     background = any(marks.of_kind(Kind.BACKGROUND).any() for marks in best.marks)
-    style = best.style._replace(background=background or (best.style.background and not lesson.tissue))
+    style = best.style._replace(background=background or (best.style.background and not filled))
     return lesson, best._replace(style=style), shipped.score(lesson.tissue)
 
 

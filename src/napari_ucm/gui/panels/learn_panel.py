@@ -2,45 +2,62 @@
 
 import shutil
 import time
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
 from weakref import ref
 
 import numpy as np
-from magicgui.widgets import CheckBox, Container
+from magicgui.widgets import ComboBox, Container
 from napari.layers import Labels
 from platformdirs import user_data_path
 from qtpy.QtWidgets import QFileDialog
 
-from ...core.arrays import check_shape
+from ...core.arrays import Array, check_shape
 from ...core.atomic import replacing
 from ...core.progress import Progress
 from ...detectors.registry import LEARNED_SUFFIX
 from ...image.axes import Axes
 from ..layers.image_layers import path_of
 from ..layers.layer_data import level_like
-from ..view import View
+from ..view import View, find_view
 from ..work.tasks import Runner
 from ..work.unsaved import choose_file
-from .controls import LayerChoice, button, form, note, row
+from .controls import LayerChoice, button, form, narrow, note, row
 from .input_panel import InputPanel
 
 HELP = "Label or correct the image above, wholly or in part, then learn. Repeat on other images to add them."
+CORRECTIONS = "My corrections alone"
+READINGS: dict[str, dict[str, Any]] = {  # what the labels are, and the arguments of `learn` for that
+    "Cells: all, or a few": {},
+    "All cells, on background 0": {"ignore": None},
+    CORRECTIONS: {"ignore": -1},
+    "Strokes: 1 in, 2 edge, 3 out": {"strokes": True},
+}
+
+
+class Example(NamedTuple):
+    image: Array  # with its channels last
+    labels: Array
+    mask: Array | None
 
 
 class LearnPanel(Container):
     def __init__(self, viewer: Any, runner: Runner, inputs: InputPanel, run: Callable[[], None]) -> None:
         self._runner, self._inputs, self._run = runner, inputs, run
-        self._examples: dict[object, list[tuple[Any, Any]]] = {}
+        self._examples: dict[tuple[object, ...], list[Example]] = {}
         self.truth = LayerChoice(
             viewer,
             lambda layer: isinstance(layer, Labels),
             label="Labels",
             tooltip="The right regions for the image above.",
         )
-        self.background = CheckBox(
-            text="0 is background",
-            tooltip="For objects such as nuclei. Otherwise 0 is unlabelled, or the wall between two labels.",
+        self.reading = narrow(
+            ComboBox(
+                choices=list(READINGS),
+                label="They are",
+                tooltip="Corrections are the objects that you made in the result; what you deleted is background.\n"
+                "Strokes are label 1 inside cells, 2 on their boundaries, and 3 on the background.",
+            )
         )
         self.learn = button(
             "Learn from labels",
@@ -53,7 +70,7 @@ class LearnPanel(Container):
         self.status = note(HELP)
         super().__init__(
             widgets=[
-                form(self.truth, self.background),
+                form(self.truth, self.reading),
                 row(self.learn, self.forget),
                 self.status,
                 row(self.save, self.load),
@@ -78,44 +95,53 @@ class LearnPanel(Container):
         layer, source = self._inputs.source(self._inputs.settings())
         image, settings = source.image, source.settings
         axes = Axes.of(image.shape, settings.axes, settings.slices)
+        reading, frames = self.reading.value, axes.frame_layout.frames
         check_shape(truth := level_like(self.truth.value, axes.label_shape), axes.label_shape, "labels layer")
-        ignore = None if self.background.value else 0
-        origin = ref(layer), path_of(layer)  # a folder's images take turns in one layer
-        earlier = [pair for other, pairs in self._examples.items() if other != origin for pair in pairs]
+        corrected = _corrections(find_view(self.truth.value)) if reading == CORRECTIONS else {}
+        origin = reading, ref(layer), path_of(layer), *corrected  # a folder's images take turns in one layer
+        earlier = [
+            each
+            for other, some in self._examples.items()
+            if other != origin and other[0] == reading
+            for each in some
+        ]
 
-        def fit(progress: Progress) -> tuple[str, list[tuple[Any, Any]]]:
+        def examples() -> Iterator[Example]:
+            for frame in corrected or frames:
+                labels = corrected[frame] if corrected else np.array(axes.of_labels.channels(truth, frame)[0])
+                if labels.any():
+                    seen = axes.image(image, frame, settings.channel, mask=source.mask)
+                    yield Example(np.moveaxis(seen.channels, 0, -1).copy(), labels, seen.mask)
+
+        def fit(progress: Progress) -> tuple[str, list[Example], str]:
             from ...api.learning import learn
 
-            frames = axes.frame_layout.frames
-            labelled = ((frame, np.array(axes.of_labels.channels(truth, frame)[0])) for frame in frames)
-            pairs = [
-                (np.moveaxis(np.array(axes.channels(image, frame, settings.channel)), 0, -1), labels)
-                for frame, labels in labelled
-                if labels.any()
-            ]
-            if not pairs:
+            if not (added := list(examples())):
                 raise ValueError("That labels layer is empty.")
-            images, truths = zip(*earlier, *pairs, strict=True)
-            letters = axes.space + ("S" if axes.colour and settings.channel is None else "C")
+            images, truths, masks = zip(*added, *earlier, strict=True)
             detector = learn(
-                list(images),
-                list(truths),
-                ignore,
+                images,
+                truths,
                 spacing=axes.frame_spacing(settings.spacing),
-                axes=letters,
+                axes=axes.space + ("S" if axes.colour and settings.channel is None else "C"),
                 progress=progress,
+                mask=masks,
+                **READINGS[reading],
             )
             path = (
                 user_data_path("napari-ucm", ensure_exists=True)
                 / f"{time.strftime('%Y-%m-%d %H.%M.%S')}{LEARNED_SUFFIX}"
             )
             detector.save(path)
-            return str(path), pairs
+            before, after = detector.model.shipped_score, detector.model.score
+            return str(path), added, f"Agreement with labels held back: {before:.2f} before, {after:.2f} now."
 
-        def use(result: tuple[str, list[tuple[Any, Any]]]) -> None:
-            path, pairs = result
-            self._examples[origin] = pairs
-            self.status.value = f"Learned from {len(earlier) + len(pairs)} labelled image(s). {HELP}"
+        def use(result: tuple[str, list[Example], str]) -> None:
+            path, self._examples[origin], scores = result
+            count = len(earlier) + len(self._examples[origin])
+            self.status.value = (
+                f"Learned from {count} labelled image(s). {scores} Correct more, and learn again."
+            )
             self._inputs.offer_learned(path)
             if self._inputs.image.value is layer:
                 self._run()
@@ -142,3 +168,15 @@ class LearnPanel(Container):
             self.native, "Load detector", "", f"Learned detector (*{LEARNED_SUFFIX})"
         )[0]:
             self._inputs.offer_learned(path)
+
+
+def _corrections(view: View | None) -> dict[tuple[int, ...], Array]:
+    """For the frame in view: the result where the user made or deleted something, and -1 elsewhere."""
+    if view is None or view.result.object_runs.empty:
+        raise ValueError("Choose the result's layer under Labels, and correct some of its regions first.")
+    result, shape = view.result, view.tree.shape
+    corner, keys = result.object_runs.crop(shape)
+    box = tuple(slice(start, start + side) for start, side in zip(corner, keys.shape, strict=True))
+    labels = np.full(shape, -1, np.int32)
+    labels[box] = np.where(keys > 0, result.all_records["id"][keys], -1)
+    return {view.frame: labels}
