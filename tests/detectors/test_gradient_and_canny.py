@@ -60,7 +60,7 @@ def test_dtype_and_alpha_do_not_matter(detector):
         PHOTO / 255,
         PHOTO.astype(">f4"),
         PHOTO.astype(np.uint16) * 257,
-        np.dstack([PHOTO, PHOTO[..., 0]]),
+        np.dstack([PHOTO, np.where(PHOTO[..., 0] > 99, 255, 0).astype(np.uint8)]),  # a cut-out
     ):
         assert np.abs(ucm.detect(form, detector).strength - expected).mean() < 1e-4
 
