@@ -104,7 +104,7 @@ def test_each_region_gets_its_own_level(best):
     cells = np.kron(np.arange(16).reshape(4, 4) + 1, np.ones((10, 10), int))
     walls = (ndimage.morphological_gradient(cells, 3) > 0) * np.where(np.arange(40) < 18, 0.2, 1.0)
     walls[:, 18:22] = 1
-    tree = ucm.build(ndimage.gaussian_filter(walls, 1) + 0.02 * smooth_noise((40, 40), 0.5))
+    tree = ucm.build(5 + ndimage.gaussian_filter(walls, 1) + 0.02 * smooth_noise((40, 40), 0.5))
     labels = tree.paint(best_table(tree, best))
     assert labels[5::10, 25::10].size == len(np.unique(labels[5::10, 25::10]))
     assert len(np.unique(labels[5::10, 5:20:10])) == (8 if best.size else 1)

@@ -31,7 +31,9 @@ class Best:
 def best_table(tree: "Tree", best: Best) -> Array:
     """The label of each leaf, as `tree.table` gives it for a level."""
     nodes = tree.branches
-    scores = stability(nodes)
+    # A map need not start at 0, and the range below its lowest value says nothing about a leaf.
+    ground = min(tree.graph.basins["floor"][1:].min(initial=np.inf), tree.heights.min(initial=np.inf))
+    scores = stability(nodes, float(ground) if len(tree.heights) else 0)
     if best.rule == "size" and best.size:
         scores *= np.exp(-0.5 * (np.log(np.maximum(nodes.pixels, 1) / best.size) / SIZE_SPREAD) ** 2)
     chosen = nodes.best_cut(scores, cover=True)
@@ -40,9 +42,9 @@ def best_table(tree: "Tree", best: Best) -> Array:
     return table if tree.ids is None else tree.ids[np.append(0, np.sort(numbers))][table]
 
 
-def stability(nodes: Nodes) -> Array:
+def stability(nodes: Nodes, ground: float) -> Array:
     """By node: pixels times lifetime, summed over the earlier nodes that were nearly the same region."""
-    mass = nodes.pixels * nodes.lifetimes
+    mass = nodes.pixels * (nodes.lifetimes - ground * (np.arange(len(nodes)) <= nodes.n_leaves))
     _carry(nodes.children, nodes.pixels, MINOR_SHARE, mass)
     return mass
 
