@@ -239,7 +239,8 @@ def segment(
     Parameters
     ----------
     image : array
-        A last axis of 3 or 4 is colour and all others are space, unless `axes` says otherwise.
+        A last axis of 3 is colour, one of 2 or 4 is channels (unless the fourth looks like alpha), and all
+        others are space, unless `axes` says otherwise.
     detector : str, function or Detector, optional
         By default "photo" for a 2D colour image, and "gradient" otherwise. A function gets each frame as an
         array, with `options`, and returns a contour map or `Contours`.
