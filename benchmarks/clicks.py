@@ -1,14 +1,15 @@
 """Clicks to IoU 0.9, and the time of a click on one core. docs/picking.md has the protocol and the figures.
 
-    python benchmarks/clicks.py [builtin] [sam2] [peer] [--sets grabcut coco cells] [--every N]
+    python benchmarks/clicks.py [builtin] [sam2] [--sets grabcut coco cells] [--every N]
 
-`peer` is SAM 2.1 as it comes, with none of our handling around it.
+`sam2` also scores the peer: SAM 2.1 as it comes, with none of our handling around it.
 """
 
 import argparse
 import runpy
 import time
-from collections.abc import Callable, Iterator
+from collections import defaultdict
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -56,8 +57,8 @@ def cells() -> Iterator[Scene]:
 class Peer:
     """The model's own answer to all clicks and its last logits, enlarged to the image."""
 
-    def __init__(self, image: np.ndarray) -> None:
-        self.model = Sam2(Image.fromarray(image).convert("RGB"))
+    def __init__(self, model: Sam2) -> None:
+        self.model = model
 
     def reset(self) -> None:
         self.clicks, self.answer = (), None
@@ -91,15 +92,20 @@ def session(picker: ucm.Picker | Peer, truth: np.ndarray) -> tuple[list[float], 
     return ious, times
 
 
-def measure(make: Callable[[np.ndarray], ucm.Picker | Peer], scenes: list[Scene]) -> list[object]:
-    sessions, preparing = [], []
+def measure(model: str, scenes: list[Scene]) -> dict[str, list[object]]:
+    sessions, preparing = defaultdict(list), []
     for image, truths in scenes:
         start = time.perf_counter()
-        picker = make(image)
-        picker.reset()
-        picker.click((0, 0), True)  # waits for what is prepared in the background
+        picker = ucm.Picker(image, model)
+        picker.click((0, 0))  # waits for what is prepared in the background
         preparing.append(time.perf_counter() - start)
-        sessions += [session(picker, truth) for truth in truths]
+        sessions[model] += [session(picker, truth) for truth in truths]
+        if model == "sam2":
+            sessions["peer"] += [session(Peer(picker._model), truth) for truth in truths]
+    return {name: [*summary(each), float(np.median(preparing))] for name, each in sessions.items()}
+
+
+def summary(sessions: list[tuple[list[float], list[float]]]) -> list[object]:
     clicks = [len(ious) for ious, _ in sessions]
     return [
         len(sessions),
@@ -107,7 +113,6 @@ def measure(make: Callable[[np.ndarray], ucm.Picker | Peer], scenes: list[Scene]
         sum(ious[-1] < GOAL for ious, _ in sessions),
         float(np.mean([ious[0] for ious, _ in sessions])),
         1000 * float(np.median(np.concatenate([times for _, times in sessions]))),
-        float(np.median(preparing)),
     ]
 
 
@@ -118,18 +123,16 @@ def main() -> None:
     parser.add_argument("--sets", nargs="+", choices=sets, default=["grabcut", "coco"])
     parser.add_argument("--every", type=int, default=1, help="take only every Nth image")
     arguments = parser.parse_args()
-    if set(arguments.models) - {"builtin"}:
+    if "sam2" in arguments.models:
         import torch
 
         torch.set_num_threads(1)
     rows = []
     with ucm.limit_threads(1):
         for model in arguments.models:
-            make = Peer if model == "peer" else lambda image, model=model: ucm.Picker(image, model)
-            rows += [
-                [model, name, *measure(make, list(sets[name]())[:: arguments.every])]
-                for name in arguments.sets
-            ]
+            for name in arguments.sets:
+                scores = measure(model, list(sets[name]())[:: arguments.every])
+                rows += [[method, name, *row] for method, row in scores.items()]
     print_table(["Model", "Set", "Objects", "Clicks", "Never", "First IoU", "ms a click", "s an image"], rows)
 
 

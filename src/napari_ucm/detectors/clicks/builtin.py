@@ -8,17 +8,21 @@ from PIL import Image as Pillow
 from ...hierarchy.tree import Tree
 from ..photo.detector import LEVEL
 from ..runner import run
-from .planes import Guide, planes
+from .change import change_at
+from .planes import SIDE, Guide, planes
 from .prompts import Click, Patch, Prompts, Window
 
 NETWORK = Path(__file__).with_name("network.onnx")
-MARGIN = 1.4  # a window's sides over the object's
+MARGIN = 1.5  # a window's sides over the object's
 LEAST_SIDE = 32  # pixels
 FIRST_MARGIN = 2.0  # the same for the first look, over the clicked region of the hierarchy
 FIRST_SHARE = 0.5  # and at least this share of the image,
 MOST_FIRST_MARGIN = 10  # unless the region is a speck in it
-FITS = 0.6  # a window that overlaps the right one by this much needs no second look
-MOST_LOOKS = 3
+FITS = 0.4  # a second look that overlaps the right window by this much needs no third
+MOST_LOOKS = 4
+CLOSE_UP = 0.25, 0.6  # the least and greatest side of a close look at a small change, over the window's
+CLOSE_MARGIN = 3.0
+CLOSE_ZOOM = 2.0  # a window with fewer pixels to each of the network's is close enough
 
 
 class Builtin:
@@ -34,21 +38,33 @@ class Builtin:
         """The chance that each place belongs to the object."""
         first = mask is None and prompts.box is None
         window = self._first_window(prompts.clicks) if first else self._window(prompts, mask)
-        for look in range(MOST_LOOKS):
-            mask = self.look(prompts, mask, window)
-            seen, window = window, self._window(prompts, mask)
-            if _overlap(seen, window) > FITS and (look or not first):
+        answer = self.look(prompts, mask, window)
+        if mask is not None and (close := self._close_up(prompts, mask, answer)):
+            return self.look(prompts, mask, close)
+        for look in range(MOST_LOOKS - 1):
+            window = self._window(prompts, answer)
+            if look and _overlap(answer.window, window) > FITS:
                 break
-        return mask
+            answer = self.look(prompts, answer, window)
+        return answer
 
     def look(self, prompts: Prompts, before: Patch | None, window: Window) -> Patch:
         seen = planes(self.photo, self.guide, prompts, before, window)
         return Patch(window, run(NETWORK, {"planes": seen[None]}, ["chances"])[0][0, 0])
 
     def _window(self, prompts: Prompts, mask: Patch | None) -> Window:
-        clicks = [click for click in prompts.clicks if click.positive or click is prompts.clicks[-1]]
+        clicks = [click for click in prompts.clicks if click.positive or click in prompts.newest]
         held = [prompts.box, mask and mask.extent(), *(click.window for click in clicks)]
         return Window.around(filter(None, held)).grown(MARGIN, LEAST_SIDE, self.shape)
+
+    def _close_up(self, prompts: Prompts, mask: Patch, answer: Patch) -> Window | None:
+        """A window for a touch-up that is too small to see well beside the whole object."""
+        side = max(answer.window.shape)
+        if side < CLOSE_ZOOM * SIDE:
+            return None
+        change = change_at(prompts.newest, answer, mask)[1].extent() or answer.window
+        window = change.grown(CLOSE_MARGIN, CLOSE_UP[0] * side, self.shape)
+        return window if max(window.shape) < CLOSE_UP[1] * side else None
 
     def _first_window(self, clicks: tuple[Click, ...]) -> Window:
         held = [click.window for click in clicks]

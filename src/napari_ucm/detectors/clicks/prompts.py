@@ -77,6 +77,11 @@ class Click(NamedTuple):
 class Prompts(NamedTuple):
     clicks: tuple[Click, ...] = ()
     box: Window | None = None
+    added: int = 1  # how many of the clicks came in the last step
+
+    @property
+    def newest(self) -> tuple[Click, ...]:
+        return self.clicks[-self.added :]
 
 
 class Patch(NamedTuple):

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...core.arrays import Array
+from ...detectors.clicks.change import change_at
 from ...detectors.clicks.models import ClickModel
 from ...detectors.clicks.prompts import Click, Patch, Prompts, Window
 from .edges import sharpened
@@ -15,10 +16,8 @@ Taken = Callable[[Window], Array]  # true where a window's pixels belong to some
 
 STROKE_STEP, MOST_STROKE_CLICKS = 12, 6  # pixels between the clicks of a stroke, if it is short
 
-# All in the model's own pixels.
-DAB = 2  # the radius that a click changes even if the model disagrees
-SLIVER = 1  # a change no wider than twice this does not carry a click along the outline
-FRINGE = 3  # how far around a change the outline is redrawn
+FRINGE = 3  # how many of the model's pixels around a change are mended with it,
+SPREAD = 1.5  # or this many times the root of its area: a large change has a large neighbourhood
 
 
 class Pick(NamedTuple):
@@ -43,11 +42,12 @@ class Pick(NamedTuple):
         positive = clicks[0].positive
         places = {click[:2] for click in clicks}
         earlier = [click for click in self.prompts.clicks if click[:2] not in places]
-        prompts = self.prompts._replace(clicks=(*earlier, *clicks))
+        prompts = Prompts((*earlier, *clicks), self.prompts.box, len(clicks))
         if self.mask is None and not positive:
             return self._replace(prompts=prompts)
         answer = model.answer(prompts, self.mask, self.answer)
-        chances, zone = _change(answer, self.mask, clicks)
+        chances, change = change_at(prompts.newest, answer, self.mask)
+        zone = _neighbourhood(change, SPREAD if self.mask else 0)
         reach = Window.around(filter(None, [zone.extent(), *(click.window for click in clicks)]))
         found = sharpened(chances, reach, model.photo)
         changed = (found == positive) & zone.covering(reach)
@@ -87,24 +87,8 @@ def clicks_along(points: Array, positive: bool) -> list[Click]:
     return [Click(row, column, bool(positive)) for row, column in pixels.tolist()]
 
 
-def _change(answer: Patch, mask: Patch | None, clicks: Sequence[Click]) -> tuple[Patch, Patch]:
-    """The answer, made to obey the clicks; and the zone in which it counts: the change that they touch."""
+def _neighbourhood(change: Patch, spread: float) -> Patch:
     from scipy import ndimage
 
-    window, shape, positive = answer.window, answer.values.shape, clicks[0].positive
-    cells = ((np.array([click[:2] for click in clicks]) - window[:2] + 0.5) * shape / window.shape).astype(
-        int
-    )
-    chances, dabs = answer.values.copy(), np.zeros(shape, bool)
-    rows, columns = np.ogrid[: shape[0], : shape[1]]
-    for row, column in cells.clip(0, np.subtract(shape, 1)):
-        dab = (rows - row) ** 2 + (columns - column) ** 2 <= DAB**2 + 1
-        dabs |= dab
-        if (answer.values[row, column] > 0.5) != positive:
-            chances[dab] = positive
-    before = mask.seen_through(window, shape) > 0.5 if mask else np.zeros(shape, bool)
-    change = ((chances > 0.5) == positive) & (before != positive)
-    body = ndimage.binary_opening(change, iterations=SLIVER) if mask and SLIVER else change
-    parts, _ = ndimage.label(body | dabs, np.ones((3, 3)))
-    zone = ndimage.binary_dilation(np.isin(parts, parts[dabs]), iterations=FRINGE)
-    return Patch(window, chances), Patch(window, zone)
+    reach = max(FRINGE, spread * math.sqrt(np.count_nonzero(change.values)))
+    return Patch(change.window, ndimage.distance_transform_edt(~change.values) <= reach)
