@@ -3,6 +3,7 @@
 Each figure is the longest turn of the event loop during an action, with the window's drawing switched off.
 """
 
+import os
 import shutil
 import tempfile
 import time
@@ -61,4 +62,5 @@ def main(folder: Path) -> None:
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as temporary:
+        os.environ["NAPARI_UCM_AUTOSAVE"] = str(Path(temporary, ".autosave"))
         main(Path(temporary))

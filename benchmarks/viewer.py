@@ -4,6 +4,7 @@ python benchmarks/viewer.py [rebuilds] [photo] [2048] [volume] [stored]
 """
 
 import itertools
+import os
 import sys
 import tempfile
 import time
@@ -45,7 +46,8 @@ def mouse(viewer: napari.Viewer, kind: QEvent.Type, x: float, y: float, held: bo
         none if kind == QEvent.Type.MouseMove else left,
     )
     event = QMouseEvent(kind, point, point, button, left if held else none, Qt.KeyboardModifier.NoModifier)
-    pump(0.03)  # moves that come faster are dropped
+    for _ in range(4):  # a move that comes sooner after the draw is put off
+        pump(0.01)
     start = time.perf_counter()
     QApplication.sendEvent(canvas, event)
     return time.perf_counter() - start
@@ -110,7 +112,7 @@ def actions(viewer: napari.Viewer, tree: ucm.Hierarchy) -> dict[str, float]:
     times = {"Slider step": seconds(lambda: setattr(slider, "value", next(positions)), 17)}
     view.outlines = True
     times["Slider step, outlines"] = seconds(lambda: setattr(slider, "value", next(positions)), 17)
-    view.outlines, view.threshold = False, None
+    view.outlines, view.threshold, view.annotations.appearance = False, None, False
     view.seeding.start_painting()
     for label, y in ((1, 0.4), (2, 0.6)):
         view.seeds_layer.selected_label = label
@@ -181,6 +183,8 @@ def noise() -> np.ndarray:
 IMAGES = {"photo": lambda: landscape(photos()[0]), "2048": lambda: mosaic(2048), "volume": noise}
 
 if __name__ == "__main__":
+    autosaves = tempfile.TemporaryDirectory()
+    os.environ["NAPARI_UCM_AUTOSAVE"] = autosaves.name
     window, wanted = napari.Viewer(), sys.argv[1:] or ["rebuilds", *IMAGES, "stored"]
     if "rebuilds" in wanted:
         fifty_builds(window)  # first, while nothing large is waiting to be freed

@@ -48,6 +48,7 @@ def test_naparis_polygon_tool_paints_seeds(window, dock):
 
 def test_m_takes_a_new_label_after_naming_one_and_while_clicking(window, dock):
     view, mouse = ucm.show(ucm.build(MAP), window), Mouse(window)
+    dock.tabs.open("Seeds")
     press(dock.seeds.paint)
     view.seeds_layer.paint((5, 5), 1)
     name = dock.seeds.class_name.native
@@ -108,16 +109,18 @@ def test_learning_takes_the_users_labels_over_a_result(window, dock):
 
 
 def test_files_are_suggested_beside_the_image_with_their_suffix(window, dock, tmp_path, monkeypatch):
-    iio.imwrite(tmp_path / "day 1.5.png", (MAP * 255).astype(np.uint8))
-    window.open(tmp_path / "day 1.5.png")
+    (tmp_path / "images").mkdir()
+    iio.imwrite(tmp_path / "images/day 1.5.png", (MAP * 255).astype(np.uint8))
+    window.open(tmp_path / "images/day 1.5.png")
+    dock.inputs.detector.value = "gradient"
     press(dock.inputs.run)
     monkeypatch.setattr(QFileDialog, "exec", lambda _: True)
     press(dock.files.work.save)
     press(dock.files.work.export)
-    assert sorted(path.name for path in tmp_path.iterdir()) == [
-        "day 1.5 labels.tif",
-        "day 1.5.png",
-        "day 1.5.ucm",
+    assert sorted(path.relative_to(tmp_path).as_posix() for path in tmp_path.glob("*/*")) == [
+        "images/day 1.5.png",
+        "images/day 1.5.ucm",
+        "images_export/day 1.5 labels.tif",
     ]
 
 

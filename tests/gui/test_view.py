@@ -12,6 +12,7 @@ from windows import settle
 
 import napari_ucm as ucm
 from napari_ucm.gui.layers import live_layer
+from napari_ucm.gui.layers.overlay import OBJECT, SELECTED
 from napari_ucm.gui.tools import seeding
 
 MAP = smooth_noise((60, 70))
@@ -233,3 +234,21 @@ def test_a_closed_view_is_freed(model):
     model.add_image(MAP)  # napari remembers the layer selected last
     gc.collect()
     assert tree() is None
+
+
+@pytest.mark.parametrize("shape", [(60, 70), (3, 30, 32)])
+def test_outlines_drawn_bit_by_bit_are_those_of_the_whole(model, shape):
+    view, random = ucm.show(ucm.build(smooth_noise(shape)), model), np.random.default_rng(0)
+    model.scene.camera.zoom, plane = 2, (0,) * (len(shape) - 2)
+    model.dims.set_point(range(len(plane)), plane)
+    for _ in range(12):
+        (y, x), mask = random.integers(shape[-2:]), np.zeros(shape, bool)
+        mask[random.integers(2) if plane else ..., y : y + 9, x : x + 12] = True
+        view.paint(mask, int(random.choice([0, 901, 902, 903])))
+        view.undo() if random.random() < 0.2 else None
+        view.selected = int(random.choice(view.result.ids))
+        labels = view.labels()[plane]
+        objects = labels * (labels > 900)
+        expected = OBJECT * (find_boundaries(objects) & (objects > 0))
+        expected[find_boundaries(labels == view.selected, mode="inner")] = SELECTED
+        assert np.array_equal(view.overlay.layer.data[plane or slice(None)], expected)

@@ -1,13 +1,17 @@
 """Outlines over the result: of its objects, of the selected region, and of what a tool is about to do."""
 
+import math
+from bisect import bisect_left
 from typing import TYPE_CHECKING
 
 import numpy as np
 from napari.layers import Labels
 
 from ...core.arrays import Array
-from ...core.runs import NO_RUNS, Runs, Window
+from ...core.grid import Box, box_shape, grown, within
+from ...core.runs import NO_RUNS, Runs, Window, slices, whole
 from ...hierarchy.labelling import Labelling
+from ...hierarchy.leaves import BOX_COST, box_around
 from ...hierarchy.tree import Tree
 from ...image.frames import Frame
 from ..work.tasks import debounced
@@ -85,7 +89,7 @@ class Overlay:
                 self.is_being_added = False
 
     def _reallocate(self) -> None:
-        self._highlight = None
+        self._highlight = self._objects = None
         if self.layer is not None:
             self.layer.data = live_data(self._view, np.uint8, self._draw)
 
@@ -103,19 +107,67 @@ class Overlay:
         objects = view.drawing.objects(frame) if is_plane else NO_RUNS
         out = self._outlined(objects, tree, window, thickness).copy()
         if view.selected and frame == view.frame and view.shown is not None:
-            selected = view.shown.labelling.selection([view.selected]).draw(tree, window, np.empty_like(out))
-            np.copyto(out, SELECTED, where=outlines(selected, thickness).view(bool))
+            part, selected = _cropped(
+                view.shown.labelling.selection([view.selected]), tree, window, thickness
+            )
+            np.copyto(out[part], SELECTED, where=outlines(selected, thickness).view(bool))
         if self._highlight is not None and self._highlight[0] is tree:
-            lit = self._highlight[1].draw(tree, window, np.empty_like(out))
-            np.copyto(out, lit + outlines(lit, thickness), where=lit.view(bool))
+            part, lit = _cropped(self._highlight[1], tree, window, thickness)
+            np.copyto(out[part], lit + outlines(lit, thickness), where=lit.view(bool))
         return out
 
     def _outlined(self, objects: Runs, tree: Tree, window: Window, thickness: int) -> Array:
+        """Only the part that has changed is outlined anew."""
         known = self._objects
-        if known is None or known[1:3] != (window, thickness) or not known[0].same_as(objects):
-            out = np.zeros(tuple(map(len, window)), np.uint8)
-            if not objects.empty:
-                objects._replace(values=objects.values % 255 + 1).draw(tree.shape, window, out)
-                out = (outlines(out, thickness) > 0) * np.uint8(OBJECT)
-            known = self._objects = objects, window, thickness, out
-        return known[3]
+        if known is None or known[1:3] != (window, thickness):
+            known = NO_RUNS, window, thickness, np.zeros(tuple(map(len, window)), np.uint8)
+        drawn, out = known[0], known[3]
+        changed = [
+            runs.box(tree.shape) for runs in (_new(objects, drawn), _new(drawn, objects)) if not runs.empty
+        ]
+        if changed:
+            part, around = _part_of(window, changed, thickness), _part_of(window, changed, 2 * thickness)
+            labels = np.zeros(box_shape(around), np.uint8)
+            objects._replace(values=objects.values % 255 + 1).draw(
+                tree.shape, _inside(window, around), labels
+            )
+            out[part] = (outlines(labels, thickness)[within(part, around)] > 0) * np.uint8(OBJECT)
+        self._objects = objects, window, thickness, out
+        return out
+
+
+def _new(runs: Runs, others: Runs) -> Runs:
+    """The runs that are not among the others."""
+    if others.empty:
+        return runs
+    near = others.select(np.searchsorted(others.starts, runs.starts).clip(max=len(others.starts) - 1))
+    return runs.select(
+        (near.starts != runs.starts) | (near.stops != runs.stops) | (near.values != runs.values)
+    )
+
+
+def _part_of(window: Window, boxes: list[Box], halo: int) -> Box:
+    """Where some boxes of the frame lie in an array of the window, with a halo."""
+    sides = (
+        slice(
+            bisect_left(span, min(side.start for side in axis)),
+            bisect_left(span, max(side.stop for side in axis)),
+        )
+        for span, *axis in zip(window, *boxes, strict=True)
+    )
+    return grown(tuple(sides), halo, tuple(map(len, window)))
+
+
+def _inside(window: Window, part: Box) -> Window:
+    return tuple(span[side] for span, side in zip(window, part, strict=True))
+
+
+def _cropped(selection: Labelling, tree: Tree, window: Window, halo: int) -> tuple[Box, Array]:
+    """A part of the window that holds all pixels that are 1, and the picture of that part."""
+    leaves, patch = np.flatnonzero(selection.table), selection.patch.nonzero()
+    boxes = [] if patch.empty else [patch.box(tree.shape)]
+    if len(leaves):
+        is_quick = tree.finest.in_memory and len(leaves) * BOX_COST < math.prod(map(len, window))
+        boxes.append(box_around(tree.finest, leaves) if is_quick else slices(whole(tree.shape)))
+    part = _part_of(window, boxes or [(slice(0, 1),) * len(window)], halo)
+    return part, selection.draw(tree, _inside(window, part), np.empty(box_shape(part), np.uint8))

@@ -62,6 +62,7 @@ class CompareMethods(Container):
         self.scores: dict[str, dict[str, float]] = {}
         self._runner, self._scorer, self._user_chose_truth = Runner(), Runner(), False
         self._data: Any = None
+        self._problem = ""
         self._build()
         self.image.changed.connect(self._image_changed)
         self.regions.changed.connect(self._start_over)
@@ -173,12 +174,14 @@ class CompareMethods(Container):
             return {name: compare(result.labels, truth).to_dict(COLUMNS) for name, result in results.items()}
 
         self._scorer.cancel()
+        self._problem = ""
         self._show_scores({})
         if results and truths:
             try:
                 people = [on_grid(one, geometry_of(image), finest(image).shape[:2]) for one in truths]
             except ValueError as error:
-                self._say(str(error))
+                self._problem = str(error)
+                self._show_busy()
             else:
                 self._scorer.start(work, self._show_scores)
 
@@ -208,7 +211,7 @@ class CompareMethods(Container):
         elif not self.truth.chosen:
             self._say("For scores, choose labels layers as the truth.")
         else:
-            self._say("Click a row to see its layer." if self.results else "")
+            self._say(self._problem or ("Click a row to see its layer." if self.results else ""))
 
     def _say(self, text: str) -> None:
         self.note.value = text

@@ -182,6 +182,9 @@ class Pointer:
     def _double_clicked(self, _: Labels, event: Any) -> None:
         """Qt sends the second of two quick clicks as this, and not as a press."""
         if self.active is not None and self._view.is_ready:
+            tool = self.active
+            if self._drags and event.button == 1:  # the brush paints at the press
+                self._try(lambda: tool.drag(self._point(event)[None], _modifiers(event)))
             self._click(event, self._pixel_at(event))
 
     def _pressed(self, _: Labels, event: Any) -> Iterator[None]:
