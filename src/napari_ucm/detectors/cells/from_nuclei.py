@@ -16,20 +16,30 @@ from ...hierarchy.construct import construct
 from ...hierarchy.contours import Contours
 from ...measure.scans import added_pairs
 
-RIM = 0.12  # of a typical nucleus's diameter: the cytoplasm of a nucleus around which no body shows
+# Chosen on multiplexed lymphoid tissue and on cultures in phase contrast; see docs/measuring.md.
+RIM = 0.15  # of a typical nucleus's diameter: the cytoplasm where no outline shows
 SHARED = 0.25  # a body with this share under other bodies' nuclei is divided among them
 SMALLEST_UNSTAINED = 0.25  # of a typical cell; a smaller body without a nucleus is debris
+PACKED = 0.5  # the share of the bodies that nuclei fill in dense tissue
+UNPAIRED = 0.2  # with more nuclei than this lacking a body of their own, the outlines there are guesses
 
 
 def cells_from_nuclei(
     bodies: Contours, nuclei: Contours, mask: Array | None, max_distance: float | None
 ) -> Contours:
     """The contours of the bodies, with the cells as the labels that the hierarchy starts from."""
+    from skimage.segmentation import expand_labels
+
     assert bodies.relief is not None
     assert bodies.spacing is not None
     outlines, cores = (construct(found).cut().astype(np.int32) for found in (bodies, nuclei))
-    steps = volume_spacing(bodies.spacing)[-cores.ndim :]
-    cells = _with_rims(_divided(outlines, cores, bodies.relief), cores, steps)
+    steps, homes = volume_spacing(bodies.spacing)[-cores.ndim :], _homes(outlines, cores)
+    cells = _divided(outlines, cores, homes, bodies.relief)
+    if cores.any():
+        checkpoint()
+        if _outlines_are_guesses(outlines, cores, homes):
+            cells *= cells > cores.max()
+        cells = np.where(cells > 0, cells, expand_labels(cores, max(RIM * _diameter(cores, steps), 1), steps))
     if mask is not None:
         cells *= mask
     if max_distance is not None:
@@ -37,7 +47,17 @@ def cells_from_nuclei(
     return replace(bodies, mask=cells > 0, labels=(cells,), nuclei=cores)
 
 
-def _divided(bodies: Array, nuclei: Array, relief: Array) -> Array:
+def _homes(bodies: Array, nuclei: Array) -> Array:
+    """By nucleus: the body that covers most of it, which may be 0."""
+    inside = nuclei > 0
+    ids, others, overlaps = added_pairs(nuclei[inside], bodies[inside], np.ones(np.count_nonzero(inside)))
+    order, homes = np.argsort(-overlaps, kind="stable"), np.zeros(nuclei.max() + 1, np.int64)
+    found, largest = np.unique(ids[order], return_index=True)
+    homes[found] = others[order][largest]
+    return homes
+
+
+def _divided(bodies: Array, nuclei: Array, homes: Array, relief: Array) -> Array:
     """Each body goes to the nuclei in it, which part it along its ridges.
 
     One without any is a cell whose nucleus is unstained or beyond the image. It gets an id after theirs.
@@ -45,13 +65,10 @@ def _divided(bodies: Array, nuclei: Array, relief: Array) -> Array:
     in_nuclei = np.flatnonzero(nuclei)
     owners, under = nuclei.ravel()[in_nuclei], bodies.ravel()[in_nuclei]
     sizes = np.bincount(bodies.ravel())
-    ids, others, overlaps = added_pairs(owners, under, np.ones(len(owners)))
-    home, order = np.zeros(nuclei.max() + 1, np.int64), np.argsort(overlaps, kind="stable")
-    home[ids[order]] = others[order]  # the largest overlap is written last
-    is_home = np.isin(np.arange(len(sizes)), home)
+    is_home = np.isin(np.arange(len(sizes)), homes)
     is_shared = ~is_home & (np.bincount(under, minlength=len(sizes)) > SHARED * sizes)
 
-    is_seed = ((home[owners] == under) | is_shared[under]) & (under > 0)
+    is_seed = ((homes[owners] == under) | is_shared[under]) & (under > 0)
     walled = bodies.copy()
     walled.ravel()[in_nuclei[~is_seed]] = 0
     pixels, labels = flood(walled, relief, in_nuclei[is_seed], owners[is_seed], int(np.count_nonzero(walled)))
@@ -64,16 +81,18 @@ def _divided(bodies: Array, nuclei: Array, relief: Array) -> Array:
     return cells
 
 
-def _with_rims(cells: Array, nuclei: Array, steps: Array) -> Array:
-    from skimage.segmentation import expand_labels
+def _outlines_are_guesses(bodies: Array, nuclei: Array, homes: Array) -> bool:
+    """As in dense tissue with a faint membrane stain. A rim around each nucleus is then nearer the truth."""
+    is_paired = (homes > 0) & (np.bincount(homes)[homes] == 1)
+    is_packed = np.count_nonzero(nuclei[bodies > 0]) > PACKED * np.count_nonzero(bodies)
+    return bool(is_packed and 1 - is_paired[1:].mean() > UNPAIRED)
 
-    sizes = np.bincount(nuclei.ravel())[1:] * steps.prod()
-    if not sizes.any():
-        return cells
-    checkpoint()
-    ndim = sum(side > 1 for side in nuclei.shape)
-    diameter = (2 * ndim * np.median(sizes[sizes > 0]) / np.pi) ** (1 / ndim)
-    return np.where(cells > 0, cells, expand_labels(nuclei, max(RIM * diameter, 1), steps))
+
+def _diameter(nuclei: Array, steps: Array) -> float:
+    """Of a typical nucleus, in pixels of the finest axis."""
+    sizes, long = np.bincount(nuclei.ravel())[1:], np.greater(nuclei.shape, 1)
+    ndim = max(int(long.sum()), 2)
+    return (2 * ndim * np.median(sizes[sizes > 0]) * steps[long].prod() / np.pi) ** (1 / ndim)
 
 
 def _within(cells: Array, nuclei: Array, steps: Array, distance: float) -> Array:
