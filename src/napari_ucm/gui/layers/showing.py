@@ -22,6 +22,7 @@ from .geometry import geometry_of, place
 from .image_layers import layer_of_source
 from .layer_input import READ_WHOLE
 from .light_layers import set_visible
+from .map_layers import prepare_maps
 
 if TYPE_CHECKING:
     from napari.components import ViewerModel
@@ -37,8 +38,15 @@ def prepared(source: Source, frame: Frame | None, progress: Progress) -> Documen
     ):
         progress("Reading", 0)
         source = replace(source, image=np.asarray(source.image))
-    document = segment_source(source, None, progress, frame or (0,) * len(axes.frame_axes))
-    document.result(frame or (0,) * len(axes.frame_axes))  # filters may have kernels to compile
+    frame = frame or (0,) * len(axes.frame_axes)
+    return made_ready(segment_source(source, None, progress, frame), frame, progress)
+
+
+def made_ready(document: Document, frame: Frame, progress: Progress) -> Document:
+    """For a worker: build and compile all that showing this frame needs."""
+    document.tree(frame, progress)
+    document.result(frame)
+    prepare_maps(document, frame)
     warm_display()
     return document
 

@@ -18,11 +18,10 @@ from ...io.folder import Entry, is_outdated
 from ...io.read.image_file import ImageFile
 from ...io.read.images import read_image
 from ...io.work.file import Summary, summary_of
-from ..layers.showing import prepared
+from ..layers.showing import made_ready, prepared
 from ..tools.pick_models import prepare_ahead
 from ..view import View
 from .tasks import Runner
-from .warm_up import warm_display
 
 
 class Opened(NamedTuple):
@@ -49,9 +48,7 @@ def open_entry(entry: Entry, settings: Settings, progress: Progress) -> Opened:
         document = open_work(entry.work, file.data)
     image = document.source.image
     document.source = replace(document.source, path=str(entry.image), file_name=entry.image.name)
-    document.tree(document.frames[0], progress)
-    document.result(document.frames[0])
-    warm_display()
+    made_ready(document, document.frames[0], progress)
     return Opened(document, image if _is_equal(image, file.data) else None, True)
 
 
