@@ -12,6 +12,12 @@ SHIPPED = Path(__file__).parents[2] / "src/napari_ucm/detectors/cells/network.on
 OUTPUTS = ["fine", "coarse", "half", "quarter", "eighth", "early"]
 
 
+def load(checkpoint: Path) -> CellNetwork:
+    network = CellNetwork()
+    network.load_state_dict(torch.load(checkpoint)["average"])
+    return network
+
+
 def export(network: CellNetwork, path: Path) -> None:
     torch.onnx.export(
         network.eval(),
@@ -31,6 +37,4 @@ if __name__ == "__main__":
     parser.add_argument("checkpoint", type=Path)
     parser.add_argument("--to", type=Path, default=SHIPPED)
     arguments = parser.parse_args()
-    trained = CellNetwork()
-    trained.load_state_dict(torch.load(arguments.checkpoint)["average"])
-    export(trained, arguments.to)
+    export(load(arguments.checkpoint), arguments.to)

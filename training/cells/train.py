@@ -1,4 +1,9 @@
-"""Trains the cell network for a given time on one core. A stopped run goes on from its checkpoint."""
+"""Trains the cell network for a given time on one core, and writes it into the package.
+
+    PYTHONPATH=training python training/cells/train.py DATA WORK
+
+A stopped run goes on from its checkpoint in WORK. docs/cell-model.md describes the recipe.
+"""
 
 import argparse
 import copy
@@ -9,6 +14,7 @@ import cv2
 import numpy as np
 import torch
 from crops import Crops
+from export import SHIPPED, export, load
 from network import CellNetwork
 from torch import Tensor
 from torch.nn import functional as F
@@ -119,7 +125,8 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder that holds the sets")
     parser.add_argument("folder", type=Path, help="for checkpoints")
-    parser.add_argument("--minutes", type=float, default=95)
+    parser.add_argument("--minutes", type=float, default=60)
     arguments = parser.parse_args()
     arguments.folder.mkdir(exist_ok=True)
-    train(arguments.data, arguments.folder, arguments.minutes)
+    export(train(arguments.data, arguments.folder, arguments.minutes), SHIPPED)
+    export(load(arguments.folder / "first_part.pt"), arguments.folder / "first_part.onnx")

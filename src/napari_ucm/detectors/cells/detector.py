@@ -14,6 +14,7 @@ from ...core.threads import parallel_map, thread_count
 from ...hierarchy.contours import Contours
 from ...image.filters import pixel_sigmas
 from ...image.image import Image
+from ..base import INTERNAL
 from ..microscopy import Microscopy
 from ..runner import Tile, tiles
 from .exposure import Exposure
@@ -22,11 +23,13 @@ from .network import STRIDE, USUAL_SIZE, Maps, Predictor, Target, outputs, plane
 from .parting import Style, as_contours, contour_maps
 from .sizing import LEAST_STEP, Prober, Sizing, search
 
-TILES = {2: (896, 64), 3: (224, 32)}  # the longest side and the halo, as the network sees them
+TILES = {2: (768, 64), 3: (224, 32)}  # the longest side and the halo, as the network sees them
 MIRRORED_PIXELS = 400_000  # a small image is seen in several mirror images, up to this many pixels in all
 FEWEST_SECTIONS = 2.5  # through a typical cell; a coarser stack is not looked at from the side
-BARE_CHANCE = 0.85
-TILE_BYTES, PIXEL_BYTES = 300e6, 40
+BARE_CHANCE = 0.85  # the least chance of a cell, in an image that hardly shows one
+TILE_BYTES = {2: 200, 3: 50}  # for each pixel that the network sees at once
+PIXEL_BYTES = 36  # for each pixel of the image
+LIKELY_STEP = 0.7  # for an estimate before the size is known
 
 
 class Survey(NamedTuple):
@@ -44,7 +47,7 @@ class NetworkDetector(Microscopy):
     scale: float | None = field(
         default=None, metadata={"help": "The diameter of a typical cell, in pixels. Empty: measure it."}
     )
-    survey: Survey | None = field(default=None, kw_only=True, metadata={"internal": True})
+    survey: Survey | None = field(default=None, kw_only=True, metadata=INTERNAL)
 
     usual_scale: ClassVar[float] = USUAL_SIZE  # the scale at which the network sees the image as it is
 
@@ -74,7 +77,7 @@ class NetworkDetector(Microscopy):
             return self
         exposure = self.exposure_of(image)
         sizing = Sizing(1) if self.scale or exposure.blank else self.sizing(image, exposure)
-        scale = self.scale or round(sizing.step * self.usual_scale, 2)
+        scale = self.scale or min(round(sizing.step * self.usual_scale, 2), 999)
         pixels = math.prod(Lattice.over(image.shape, image.spacing, self._step(scale)).shape)
         views = min(max(MIRRORED_PIXELS // pixels, 1), 4)
         return replace(self, scale=scale, survey=Survey(exposure, views, sizing.bare))
@@ -84,34 +87,34 @@ class NetworkDetector(Microscopy):
         return tuple(math.ceil((TILES[len(spacing)][1] + 2) * step) + 1 for step in steps)
 
     def working_bytes(self, shape: tuple[int, ...], channels: int) -> int:
-        tile = TILE_BYTES * min(thread_count(), 4 * math.prod(shape) / TILES[2][0] ** 2)
-        return int(tile + math.prod(shape) * (PIXEL_BYTES + 8 * channels))
+        ndim, pixels = len(shape), math.prod(shape)
+        seen = pixels / (self._step(self.scale) if self.scale else LIKELY_STEP) ** ndim
+        at_once = TILES[ndim][0] ** ndim * (thread_count() if ndim == 2 else 1)
+        # A stack's sections are mostly far apart, and the network sees twice as many.
+        return int(TILE_BYTES[ndim] * min(seen * (ndim - 1), at_once) + pixels * (PIXEL_BYTES + 8 * channels))
 
     def contours(self, image: Image) -> Contours:
         step, survey = self._settled()
         found = np.zeros((3, *image.shape), np.float32)
-        if survey.exposure.blank:
-            pass
-        elif (axis := coarse_axis(image.shape, image.spacing, step)) is None:
-            self._fill(found, image.channels, image.spacing, image.corner)
-        else:
-            spacing, corner = (
-                np.delete(each, axis).tolist() for each in (image.spacing, image.corner or [0] * 3)
-            )
-            sections = list(
-                zip(*(np.moveaxis(each, axis + 1, 0) for each in (found, image.channels)), strict=True)
-            )
-            parallel_map(lambda pair: self._fill(pair[0], pair[1], spacing, corner), sections)
+        if not survey.exposure.blank:
+            axis = coarse_axis(image.shape, image.spacing, step)
+            if axis is None:
+                self._fill(found, image.channels, image.spacing, image.corner)
+            else:
+                self._fill_sections(found, image, axis)
         return as_contours(found, self.style, pixel_sigmas(step, image.spacing))
+
+    def _fill_sections(self, found: Array, image: Image, axis: int) -> None:
+        spacing = np.delete(image.spacing, axis).tolist()
+        corner = np.delete(image.corner or [0] * 3, axis).tolist()
+        outs, sections = np.moveaxis(found, axis + 1, 0), np.moveaxis(image.channels, axis + 1, 0)
+        parallel_map(lambda at: self._fill(outs[at], sections[at], spacing, corner), range(len(outs)))
 
     def _fill(
         self, found: Array, channels: Array, spacing: Sequence[float], corner: Sequence[int] | None
     ) -> None:
-        (step, survey), shape, predict = (
-            self._settled(),
-            channels.shape[1:],
-            self.predictor(channels.ndim == 4),
-        )
+        step, survey = self._settled()
+        shape, predict = channels.shape[1:], self.predictor(sections=channels.ndim == 4)
         lattice = Lattice.over(shape, spacing, step, corner)
 
         def fill(tile: Tile) -> None:

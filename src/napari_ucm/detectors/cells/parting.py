@@ -50,7 +50,7 @@ def contour_maps(maps: Maps, seen: Array, style: Style, contrast: Array | None =
     strength = (style.parting * parting + (1 - style.parting) * boundary) * GAIN
     found = np.stack([strength, boundary + parting + (1 - depth), inside - 0.5])
     if style.darkness:
-        grey = seen[0, *map(slice, inside.shape)]
+        grey = seen[0][tuple(map(slice, inside.shape))]
         found[1] += style.darkness * (4 - gaussian(grey, [0.7] * grey.ndim))
     if style.background:
         regions = cut_at(found, style, [style.level])[0]

@@ -56,12 +56,12 @@ class Prober:
         if mask is not None:
             self._busy *= mask[small]
 
-    def __call__(self, step: float, side: int = SIDE) -> Probe:
+    def __call__(self, step: float) -> Probe:
         lattice = Lattice.over(self.shape, self._spacing, step)
-        sides = np.minimum(lattice.shape, side)
+        sides = np.minimum(lattice.shape, SIDE)
         reach = np.maximum(sides * lattice.steps // self._stride, 1).astype(int)
         busy = ndimage.uniform_filter(self._busy, (1, *reach), mode="constant")
-        count = int(np.clip(side**2 // np.prod(np.maximum(sides, 32)), 1, 6))
+        count = int(np.clip(SIDE**2 // np.prod(np.maximum(sides, 32)), 1, 6))
         windows = []
         for plane in np.argsort(-busy.max(axis=(1, 2)), kind="stable")[:count]:
             centre = np.divide(np.unravel_index(busy[plane].argmax(), busy.shape[1:]), lattice.steps)
@@ -79,7 +79,7 @@ def _summary(step: float, inside: Array, coarse: Array) -> Probe:
     return Probe(
         step,
         step * math.exp(np.average(log_size, weights=weights)),
-        float(np.average(pointing, weights=inside**2 + 1e-9)),
+        float(np.average(pointing, weights=inSIDE**2 + 1e-9)),
         float((inside * pointing * np.exp(-2 * log_size)).sum() / CELL_PIXELS),
     )
 
@@ -102,9 +102,8 @@ def search(prober: Prober, expected: float | None = None) -> Sizing:
     sizes = np.log(wanted / OVERSIZE)
     if expected:
         merits *= np.exp(-0.3 * (sizes - math.log(expected)) ** 2)
-    near = (
-        np.abs(sizes - sizes[merits.argmax()]) < 0.5
-    )  # between two sizes that it sees, there may be nothing
+    # Between two sizes that it sees, there may be nothing.
+    near = np.abs(sizes - sizes[merits.argmax()]) < 0.5
     step = math.exp(np.average(sizes[near], weights=merits[near] ** SHARPNESS + 1e-300))
     if prober.sections:  # a volume is dear to enlarge, and its third axis makes up for small cells
         step = np.clip(1, step, 1.3 * step)

@@ -13,7 +13,7 @@ from ..cells.detector import BARE_CHANCE, NetworkDetector
 from ..cells.exposure import Exposure
 from ..cells.network import MODEL, USUAL_SIZE, Predictor, Target
 from ..cells.parting import Style
-from ..cells.sizing import FEW_CELLS, Prober, Sizing, search
+from ..cells.sizing import FEW_CELLS, LEAST_STEP, Prober, Sizing, search
 from ..detector_file import Header, read, write
 from ..network import Network
 from ..version_1 import detector as version_1
@@ -108,7 +108,7 @@ class Learned(NetworkDetector):
             ratio = probe.wanted / step * USUAL_SIZE / setup.apparent
             if abs(math.log(ratio)) < SAME_SIZE or probe.cells < 1:
                 break
-            step *= ratio
+            step = min(max(step * ratio, LEAST_STEP), min(prober.shape) / 8 + 1)
         return Sizing(step, probe.cells * probe.sureness < FEW_CELLS)
 
     def measured(self, image: Image) -> Self:

@@ -66,7 +66,7 @@ def examples_of(
     if not weights.any():
         weights, count = weights + 1, 0
     places = np.sort(
-        random.choice(weights.size, min(count, 2 * np.count_nonzero(weights)), p=weights / weights.sum())
+        random.choice(weights.size, min(count, 2 * int(np.count_nonzero(weights))), p=weights / weights.sum())
     )
     return Examples(
         features.at(places), wanted.reshape(OUTPUTS, -1).T[places], arrays[3][::2, ::2].ravel()[places]

@@ -61,7 +61,7 @@ def _matches(result: Array, marks: Marks) -> tuple[float, int]:
     pairs = (table.row > 0) & (table.col > 0)
     overlap = (table.data / (found[table.row] + true[table.col] - table.data))[pairs]
     counted = np.count_nonzero((2 * table.sum(1) > found)[1:]) + np.count_nonzero(true[1:])
-    return float(np.interp(overlap, OVERLAPS, (0, 1)).sum()), counted
+    return float(np.interp(overlap, OVERLAPS, (0, 1)).sum()), int(counted)
 
 
 def _strokes(result: Array, marks: Marks) -> tuple[list[float], list[int]]:

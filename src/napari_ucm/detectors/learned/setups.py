@@ -178,7 +178,7 @@ def _is_complete(lesson: Lesson, trial: Trial, windows: list[int]) -> bool:
     if sum(strays(*pair).sum() for pair in pairs) <= FEW_STRAYS * labelled:
         # A network that misses the few labelled cells would miss the others too.
         return bool(labelled >= FEW_CELLS or np.count_nonzero(drawn) > len(drawn) / 2)
-    return labelled >= FEW_CELLS and _strays_differ(lesson, trial, windows)
+    return bool(labelled >= FEW_CELLS) and _strays_differ(lesson, trial, windows)
 
 
 def _strays_differ(lesson: Lesson, trial: Trial, windows: list[int]) -> bool:
