@@ -163,8 +163,8 @@ def property_of(column: str) -> str:
 def column(regions: Regions, name: str) -> Array:
     """One column, by its name in the table."""
     found = measure(regions, [property_of(name)])
-    if name == "area" and "volume" in found:  # scikit-image's name for it
-        name = "volume"
+    if "volume" in found:  # which scikit-image calls area
+        name = name.replace("area", "volume")
     if name not in found:
         raise ValueError(f"There is no column {name!r} for this image. It has: {', '.join(found)}.")
     return found[name]
