@@ -12,7 +12,7 @@ from windows import settle
 import napari_ucm as ucm
 from napari_ucm.gui.panels.level_panel import LevelPanel
 from napari_ucm.gui.panels.scores import ScorePanel
-from napari_ucm.gui.work.tasks import Errands, Runner
+from napari_ucm.gui.work.tasks import JobGroup, Runner
 from napari_ucm.measure.filters import Keep
 
 SHAPE = (24, 28)
@@ -36,7 +36,7 @@ class User:
     def __init__(self, viewer, folder, seed):
         self.viewer, self.folder, self.random = viewer, folder, np.random.default_rng(seed)
         self.truth, self.marks, self.threshold = viewer.add_labels(TRUTH, name="truth"), Marks(), 0.4
-        self.level, self.scores = LevelPanel(Runner(), Errands()), ScorePanel(viewer)
+        self.level, self.scores = LevelPanel(Runner(), JobGroup()), ScorePanel(viewer)
         self.tree = self.new_tree()
         self.tree.annotations.threshold = self.threshold
         self.show(self.tree)

@@ -6,7 +6,7 @@ import numba
 from windows import settle
 
 from napari_ucm.core import jit
-from napari_ucm.gui.work.tasks import COMPILING, Errands, Runner
+from napari_ucm.gui.work.tasks import COMPILING, JobGroup, Runner
 
 
 def test_a_job_says_that_it_is_compiling_while_the_window_goes_on(qtbot):
@@ -44,10 +44,10 @@ def test_only_the_latest_job_reports_and_errors_become_messages(qtbot, messages)
     assert not runner.busy
 
 
-def test_errands_do_not_displace_each_other(qtbot):
-    errands, gate, results = Errands(), threading.Event(), []
+def test_jobs_do_not_displace_each_other(qtbot):
+    jobs, gate, results = JobGroup(), threading.Event(), []
     for name in "abc":
-        errands.start(lambda _, name=name: gate.wait(100) and name, results.append)
+        jobs.start(lambda _, name=name: gate.wait(100) and name, results.append)
     gate.set()
     settle()
     assert sorted(results) == ["a", "b", "c"]

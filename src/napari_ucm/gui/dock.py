@@ -36,7 +36,7 @@ from .private import keep_context_current
 from .view import View, find_view, views_in
 from .work.rebuilding import is_same_work, show_rebuilt
 from .work.recovery import offer_recovery
-from .work.tasks import Errands, Runner
+from .work.tasks import JobGroup, Runner
 from .work.work_file import file_of
 
 
@@ -61,27 +61,27 @@ class Dock(Container):
     def __init__(self, napari_viewer: Any) -> None:
         super().__init__(labels=False)
         self.viewer, self.runner = unwrapped(napari_viewer), Runner()
-        self.errands = Errands()
+        self.jobs = JobGroup()
         self.view: View | None = None
         self._folder: object = None  # the one that was last arrived in
         self.inputs, self.status = InputPanel(self.viewer, self.segment), Status(self.cancel)
-        self.level, self.edit = LevelPanel(self.runner, self.errands), EditPanel()
+        self.level, self.edit = LevelPanel(self.runner, self.jobs), EditPanel()
         self.seeds = SeedsPanel(self.viewer)
         self.scores = ScorePanel(self.viewer)
         self.learn = LearnPanel(self.viewer, self.runner, self.inputs, self.segment)
         self.files = FilesPanel(
-            self.viewer, self.runner, self.errands, self.settings, self._folder_settings, self.use_settings
+            self.viewer, self.runner, self.jobs, self.settings, self._folder_settings, self.use_settings
         )
         self.files.moved.connect(self._follow_folder)
         self.steps, self.best, self.doubts, self.dendrogram = StepsRow(), BestRow(), DoubtPanel(), TreePanel()
-        self.objects, self.measure = ObjectsPanel(self.errands), MeasurePanel(self.viewer, self.errands)
+        self.objects, self.measure = ObjectsPanel(self.jobs), MeasurePanel(self.viewer, self.jobs)
         self.batch = BatchPanel(self.files, self.settings, self.measure.batch_properties)
         self._panels: list[ViewPanel] = [self.level, self.edit, self.seeds, self.objects]
         self._panels += [self.steps, self.best, self.doubts, self.dendrogram, self.measure, self.batch]
         self._lay_out()
         keep_context_current(self.viewer)
         self._watch(self.runner)
-        self._watch(self.errands)
+        self._watch(self.jobs)
         self._events = self.viewer.layers.selection.events.active, self.viewer.layers.events.inserted
         for event in self._events:
             event.connect(self._follow_selection)
@@ -185,13 +185,13 @@ class Dock(Container):
         self.runner.start(lambda progress: prepared(source, frame, progress), show)
 
     def cancel(self) -> None:
-        self.errands.cancel()
+        self.jobs.cancel()
         self.runner.cancel()
         if self.view is not None:
             self.view.builder.cancel()
             self.level.set_view(self.view)
 
-    def _watch(self, runner: Runner | Errands) -> None:
+    def _watch(self, runner: Runner | JobGroup) -> None:
         runner.progressed.connect(self.status.report)
         runner.busy_changed.connect(self._show_busy)
 
@@ -202,7 +202,7 @@ class Dock(Container):
             self.view.builder.busy_changed.disconnect(self._show_busy)
 
     def _show_busy(self) -> None:
-        busy = self.runner.busy or self.errands.busy or (self.view is not None and self.view.builder.busy)
+        busy = self.runner.busy or self.jobs.busy or (self.view is not None and self.view.builder.busy)
         self.status.visible, self.inputs.run.visible = busy, not busy
 
     def _follow_selection(self) -> None:
@@ -242,7 +242,7 @@ class Dock(Container):
         """The Qt widgets are gone, so only Python objects may be touched."""
         for event in self._events:
             event.disconnect(self._follow_selection)
-        for signal in (self.runner.busy_changed, self.errands.busy_changed, self.errands.progressed):
+        for signal in (self.runner.busy_changed, self.jobs.busy_changed, self.jobs.progressed):
             signal.disconnect()
         self.runner.cancel()
         self.files.steps.stop()

@@ -13,7 +13,7 @@ from ...image.frames import Frame
 from ..layers.kept import kept_options
 from ..layers.light_layers import set_visible
 from ..view import View
-from ..work.tasks import Errands, Runner
+from ..work.tasks import JobGroup, Runner
 from .controls import button, column, folded, form, narrow, quietly, row
 from .panel import ViewPanel
 
@@ -50,8 +50,8 @@ def _cut_for(document: Document, frame: Frame, count: int) -> int:
 
 
 class LevelPanel(ViewPanel):
-    def __init__(self, runner: Runner, errands: Errands) -> None:
-        self._errands, self._is_hidden_by_keep = errands, False
+    def __init__(self, runner: Runner, jobs: JobGroup) -> None:
+        self._jobs, self._is_hidden_by_keep = jobs, False
         self._runner, self._sliding, self._own_rules = runner, False, dict[str, None]()
         self.slider = Slider(
             max=TRAVEL, readout=False, tooltip="Left for many small regions, right for a few large ones."
@@ -192,4 +192,4 @@ class LevelPanel(ViewPanel):
                 self._is_hidden_by_keep = True
                 view.add_kept(options)
 
-        self._errands.start(lambda progress: kept_options(snapshot, progress), add)
+        self._jobs.start(lambda progress: kept_options(snapshot, progress), add)

@@ -172,7 +172,7 @@ def in_turns(steps: Iterator[None]) -> None:
         break
 
 
-class Errands:
+class JobGroup:
     """Jobs that each run to their end, whatever is started after them: saving, exporting, keeping."""
 
     progressed = Signal(str, float)
@@ -195,6 +195,9 @@ class Errands:
     def cancel(self) -> None:
         for runner in self._runners:
             runner.cancel()
+
+
+Errands = JobGroup
 
 
 def debounced(function: Callable[[], object], milliseconds: int) -> QtCore.QTimer:
