@@ -18,7 +18,7 @@ from ....measure.regions import Regions
 from ....measure.table import Measurable
 from ...layers.geometry import geometry_of
 from ...layers.light_layers import set_visible
-from ...work.tasks import Errands
+from ...work.tasks import JobGroup
 from ...work.unsaved import choose_file
 from ..controls import button
 from .colouring import Colouring
@@ -33,9 +33,9 @@ class Outputs:
     """The buttons. `chosen` gives the ids of the selected rows; with none, all regions are meant."""
 
     def __init__(
-        self, measuring: Measuring, colouring: Colouring, errands: Errands, chosen: Callable[[], list[int]]
+        self, measuring: Measuring, colouring: Colouring, jobs: JobGroup, chosen: Callable[[], list[int]]
     ) -> None:
-        self._measuring, self._colouring, self._errands, self._chosen = measuring, colouring, errands, chosen
+        self._measuring, self._colouring, self._jobs, self._chosen = measuring, colouring, jobs, chosen
         self.table = self._saving(
             "Export…", "Write this table, for all frames.", "table", TABLE_FORMATS, self.export_table
         )
@@ -96,7 +96,7 @@ class Outputs:
             write_csv(path, table := joined(tables))
             return len(table)
 
-        self._errands.start(work, lambda rows: show_info(f"Wrote {rows:,} rows to {path}"))
+        self._jobs.start(work, lambda rows: show_info(f"Wrote {rows:,} rows to {path}"))
 
     def export_meshes(self, path: PathLike) -> None:
         frame, frames, ids = self._subject.frame, self._measuring.frames(), self._chosen()
@@ -108,7 +108,7 @@ class Outputs:
                 write_meshes(path, meshes(regions, ids or None), measurable.pixels.letters, measurable.unit)
             return len(ids or regions.ids)
 
-        self._errands.start(work, lambda count: show_info(f"Wrote {count:,} meshes to {path}"))
+        self._jobs.start(work, lambda count: show_info(f"Wrote {count:,} meshes to {path}"))
 
     def add_nuclei(self) -> None:
         if not isinstance(subject := self._subject, ResultSubject):
@@ -120,7 +120,7 @@ class Outputs:
                 colours = view.regions_layer.colormap
                 view.viewer.add_labels(nuclei, colormap=colours, **view.layer_options("nuclei")).contour = 1
 
-        self._errands.start(lambda progress: nucleus_labels(document, progress), show)
+        self._jobs.start(lambda progress: nucleus_labels(document, progress), show)
 
     def add_surfaces(self) -> None:
         """An ordinary layer, in the colours that the regions have now. It takes the labels' place in view."""
@@ -143,7 +143,7 @@ class Outputs:
             viewer.dims.ndisplay = 3
             viewer.add_layer(layer)
 
-        self._errands.start(lambda progress: _surfaces(frames(frame).regions(), ids, place, progress), show)
+        self._jobs.start(lambda progress: _surfaces(frames(frame).regions(), ids, place, progress), show)
 
 
 def _surfaces(regions: Regions, ids: Sequence[int], place: dict[int, int], progress: Progress) -> list[Array]:

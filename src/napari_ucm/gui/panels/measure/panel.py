@@ -13,7 +13,7 @@ from ....measure.filters import Keep
 from ...layers.geometry import unwrapped
 from ...layers.value_layer import is_value_layer
 from ...view import View, is_result
-from ...work.tasks import Errands, report_error
+from ...work.tasks import JobGroup, report_error
 from ..controls import LayerChoice, button, folded, form, quietly, row, when_destroyed
 from ..panel import ViewPanel
 from .beside import is_one_image
@@ -32,12 +32,12 @@ _UNLISTED = (*columns.DEFAULT, "volume", "index", "label", "num_pixels", "intens
 class MeasurePanel(ViewPanel):
     """It measures only while the tab, the table or the colours are in view."""
 
-    def __init__(self, viewer: Any, errands: Errands) -> None:
+    def __init__(self, viewer: Any, jobs: JobGroup) -> None:
         self._viewer = viewer = unwrapped(viewer)
         self.measuring, self.colouring = Measuring(self._is_wanted), Colouring(viewer)
         self.window = TableWindow(viewer)
         self.outputs = outputs = Outputs(
-            self.measuring, self.colouring, errands, lambda: self.window.table.chosen
+            self.measuring, self.colouring, jobs, lambda: self.window.table.chosen
         )
         self.subject = LayerChoice(viewer, _is_users_labels, "The result", tooltip="The regions to measure.")
         self.images = TickMenu(
