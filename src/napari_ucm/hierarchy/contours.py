@@ -94,7 +94,8 @@ class Contours:
     def require_blockwise(self) -> None:
         if self.affinities is not None or self.labels:
             raise ValueError(
-                "Affinities and existing labels are built in memory. Leave out store and blockwise."
+                "Affinities, existing labels and cells from nuclei are built in memory. "
+                "Leave out store and blockwise."
             )
 
     def __repr__(self) -> str:
