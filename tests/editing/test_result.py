@@ -75,8 +75,10 @@ def test_every_edit_changes_what_it_says_and_nothing_else(tmp_path, script):
             continue
         after = editor.labels().astype(int)
         assert editor.count() == len(np.setdiff1d(after, [0]))
-        # A region that had stepped aside for an object's id, as from 5 to 1005, returns once that id is free.
-        after = np.where((before == after + 1000) & (after > 0) & (action not in ("level", "undo")), before, after)
+        # A region that had stepped aside for an object's id, as from 5 to 1005, returns once it is free.
+        after = np.where(
+            (before == after + 1000) & (after > 0) & (action not in ("level", "undo")), before, after
+        )
         if action != "undo":
             np.testing.assert_array_equal(after[locked], before[locked])
         if action == "level":
