@@ -11,7 +11,7 @@ from napari.utils.notifications import show_info, show_warning
 from qtpy.QtWidgets import QFileDialog
 
 from ...api.exporting import FORMATS, export
-from ...api.importing import Import, read_for
+from ...api.imported import Import, read_for
 from ...api.report import Report
 from ...core.atomic import replacing
 from ...editing.settings import Settings
@@ -20,7 +20,7 @@ from ...io.settings_file import detector_file, load_settings, save_settings
 from ..view import View
 from ..work.classes import classes_of
 from ..work.folder import Folder
-from ..work.tasks import Errands, Runner
+from ..work.tasks import JobGroup, Runner
 from ..work.unsaved import beside, choose_file, choose_work_file
 from ..work.work_file import file_of
 from .controls import button, folded, form, note, row
@@ -32,9 +32,9 @@ IMPORTS = "Annotations (*.json *.geojson *.txt *.zip *.roi *.png *.tif *.tiff)"
 
 class SavePanel(ViewPanel):
     def __init__(
-        self, errands: Errands, options: Callable[[], dict[str, Any]], tell: Callable[[Report], None]
+        self, jobs: JobGroup, options: Callable[[], dict[str, Any]], tell: Callable[[Report], None]
     ) -> None:
-        self._errands, self._options, self._tell = errands, options, tell
+        self._jobs, self._options, self._tell = jobs, options, tell
         self.save = button(
             "Save work…",
             "One .ucm file with the image, hierarchy, seeds and objects. Drop it on napari to carry on.",
@@ -49,7 +49,7 @@ class SavePanel(ViewPanel):
     def _save(self) -> None:
         if path := choose_work_file(self.native, view := self.view):
             file_of(view).path = path
-            self._errands.start(file_of(view).saver(path), lambda _: show_info(f"Wrote {Path(path).name}"))
+            self._jobs.start(file_of(view).saver(path), lambda _: show_info(f"Wrote {Path(path).name}"))
 
     def _import(self) -> None:
         view, document, classes = self.view, self.view.document, classes_of(self.view)
@@ -64,7 +64,7 @@ class SavePanel(ViewPanel):
             self._tell(objects.add_to(document))
 
         if path:
-            self._errands.start(lambda _: read_for(document, Path(path), known, frame), add)
+            self._jobs.start(lambda _: read_for(document, Path(path), known, frame), add)
 
     def _export(self) -> None:
         view = self.view
@@ -75,7 +75,7 @@ class SavePanel(ViewPanel):
             return
         work = view.tree if Path(path).suffix.lower() == ".mat" else view.snapshot()
         options = {"class_list": classes_of(view).list, "tolerance": self._options()["tolerance"]}
-        self._errands.start(lambda progress: export(path, work, **options, progress=progress), self._tell)
+        self._jobs.start(lambda progress: export(path, work, **options, progress=progress), self._tell)
 
 
 class FilesPanel(Container):
@@ -83,14 +83,14 @@ class FilesPanel(Container):
         self,
         viewer: Any,
         runner: Runner,
-        errands: Errands,
+        jobs: JobGroup,
         settings: Callable[[], Settings],
         folder_settings: Callable[[], Settings],
         use_settings: Callable[[Settings], None],
     ) -> None:
         self._settings, self._use_settings = settings, use_settings
-        self.work = SavePanel(errands, self._options, self._tell)
-        self.steps = FolderPanel(viewer, runner, errands, folder_settings, self._options, self._tell)
+        self.work = SavePanel(jobs, self._options, self._tell)
+        self.steps = FolderPanel(viewer, runner, jobs, folder_settings, self._options, self._tell)
         self.stepper, self.moved, self.open_folder = (
             self.steps.stepper,
             self.steps.moved,

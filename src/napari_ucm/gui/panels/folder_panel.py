@@ -18,7 +18,7 @@ from ...editing.settings import Settings
 from ...io.folder import Entry
 from ...io.read.objects.finding import data_set_of
 from ..work.folder import Folder
-from ..work.tasks import Errands, Runner
+from ..work.tasks import JobGroup, Runner
 from ..work.unsaved import choose_file
 from .controls import button, column, narrow, note, quietly, row
 from .file_list import FileList
@@ -36,12 +36,12 @@ class FolderPanel(Container):
         self,
         viewer: Any,
         runner: Runner,
-        errands: Errands,
+        jobs: JobGroup,
         settings: Callable[[], Settings],
         options: Callable[[], dict[str, Any]],
         tell: Callable[[Report], None],
     ) -> None:
-        self._viewer, self._runner, self._errands = viewer, runner, errands
+        self._viewer, self._runner, self._jobs = viewer, runner, jobs
         self._settings, self._options, self._tell = settings, options, tell
         self.folder: Folder | None = None
         self.previous = button("◀", "Save, and open the image before (Page Up).", lambda: self._step(-1))
@@ -164,7 +164,7 @@ class FolderPanel(Container):
         filters = {".json": "COCO JSON"} if target.suffix else None
         if path := choose_target(self.native, "Export the folder", target, filters):
             folder.save(
-                lambda: self._errands.start(
+                lambda: self._jobs.start(
                     lambda progress: export_folder(folder.path, format, path, **options, progress=progress),
                     self._tell,
                 )

@@ -22,7 +22,7 @@ from ...io.work.classes import rename_in_files
 from ..tools.pointer import TOOLS
 from ..view import View
 from ..work.classes import classes_of
-from ..work.tasks import Errands
+from ..work.tasks import JobGroup
 from ..work.unsaved import Button, choose_file
 from ..work.work_file import file_of
 from .class_table import ClassTable
@@ -33,8 +33,8 @@ from .tables import reported, short_table, show_row
 
 
 class ObjectsPanel(ViewPanel):
-    def __init__(self, errands: Errands) -> None:
-        self._errands = errands
+    def __init__(self, jobs: JobGroup) -> None:
+        self._jobs = jobs
         self._colours = WeakKeyDictionary[View, dict[int, tuple[int, ...]]]()
         self.tools = {
             name: button(TOOLS[name].title, TOOLS[name].help, partial(self._toggle, name), checkable=True)
@@ -156,7 +156,7 @@ class ObjectsPanel(ViewPanel):
                 ]
                 return rename_in_files(others, old, new, progress)
 
-            self._errands.start(
+            self._jobs.start(
                 rename, lambda count: show_info(f"Renamed it in {counted(count, 'other file')}.")
             )
 
