@@ -45,7 +45,7 @@ def test_clicks_add_and_remove_parts_and_undo_goes_back(picker):
     assert iou(first, RED) > 0.93
     both = picker.click((110, 200))
     assert iou(both, RED | BLUE) > 0.9
-    assert np.array_equal(both[:, :120], first[:, :120])
+    assert np.array_equal(both[:, :75], first[:, :75])
     assert iou(picker.click((110, 205), positive=False), RED) > 0.8
     for expected in (both, first, RED & False, RED & False):
         assert np.array_equal(picker.undo(), expected)

@@ -38,3 +38,9 @@ def test_on_flat_ground_the_outline_stays_round():
     truth = disc(1000)
     answer = coarse(truth)
     assert astray(sharpened(answer, answer.window, Image.new("RGB", truth.shape)), truth, 7) == 0
+
+
+def test_the_outline_does_not_wander_through_wide_doubt():
+    truth, wider = disc(1000), disc(1000, radius=0.8)
+    answer = coarse(0.4 * truth + 0.4 * wider)
+    assert astray(sharpened(answer, answer.window, Image.fromarray(wider).convert("RGB")), truth, 21) == 0

@@ -102,16 +102,6 @@ class Patch(NamedTuple):
         )
         return np.asarray(seen, np.float32) / 255
 
-    def covering(self, window: Window) -> Array:
-        """For each pixel of a window inside this patch's, the value that lies over it."""
-        rows, columns = (
-            ((np.arange(start, stop) - first + 0.5) * count / side).astype(np.intp).clip(0, count - 1)
-            for start, stop, first, count, side in zip(
-                window[:2], window[2:], self.window[:2], self.values.shape, self.window.shape, strict=True
-            )
-        )
-        return self.values[:, columns][rows]
-
     def pixels(self, window: Window) -> Array:
         """A new array for `window`, from a patch that has one value for each pixel."""
         out = np.zeros(window.shape, self.values.dtype)

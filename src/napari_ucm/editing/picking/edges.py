@@ -10,6 +10,7 @@ from ...core.jit import kernel
 from ...detectors.clicks.prompts import Patch, Window
 from ...hierarchy.basins.flooding import flood
 
+BILINEAR = Pillow.Resampling.BILINEAR
 LEAST_ZOOM = 3.0  # up to this many pixels to one of the model's, its own outline is the better one
 MOST_STEP = 4.0  # the enlargement between two redrawings
 BLUR = 0.7  # of the coarser pixels; widens the strip in which the outline may move
@@ -20,32 +21,31 @@ HALF_EDGE = 60.0  # the step in grey levels that counts half as much as the stro
 
 def sharpened(chances: Patch, window: Window, photo: Pillow.Image) -> Array:
     """The mask within `window`. It is enlarged in steps, and each redraws a strip by a seeded watershed."""
-    from scipy import ndimage
-
     zooms = np.divide(chances.window.shape, chances.values.shape)
     if zooms.max() <= LEAST_ZOOM:
         return chances.seen_through(window, window.shape) > 0.5
     steps = math.ceil(math.log(zooms.max(), MOST_STEP))
-    soft = Patch(chances.window, ndimage.gaussian_filter(chances.values, BLUR, output=np.float32))
-    # Blurring must not wipe out a thin part.
-    soft = Patch(
-        soft.window, np.where((soft.values > 0.5) == (chances.values > 0.5), soft.values, chances.values)
-    )
-    shapes = [
-        np.maximum(1, np.round(window.shape / np.maximum(zooms, 1) ** (left / steps)))
-        for left in range(steps, -1, -1)
-    ]
-    coarse = Pillow.fromarray(
-        (soft.seen_through(window, tuple(shapes[0].astype(int))) * 255).astype(np.uint8)
-    )
+    shrinks = np.maximum(zooms, 1) ** np.linspace(1, 0, steps + 1)[:, None]
+    first, *shapes = np.rint(window.shape / shrinks).clip(1).astype(int).tolist()
+    values = Patch(chances.window, _strip(chances.values)).seen_through(window, first)
     box = window.left, window.top, window.right, window.bottom
-    for index, shape in enumerate(shapes[1:], 1):
-        size = int(shape[1]), int(shape[0])
-        seen = photo.crop(box) if index == steps else photo.resize(size, Pillow.Resampling.BOX, box)
-        mask = _redrawn(np.asarray(coarse.resize(size, Pillow.Resampling.BILINEAR)), np.asarray(seen))
-        if index < steps:
-            coarse = Pillow.fromarray(ndimage.gaussian_filter(mask * np.uint8(255), BLUR))
+    for left, (height, width) in zip(range(steps - 1, -1, -1), shapes, strict=True):
+        soft = Pillow.fromarray((values * 255).astype(np.uint8)).resize((width, height), BILINEAR)
+        seen = photo.resize((width, height), Pillow.Resampling.BOX, box) if left else photo.crop(box)
+        mask = _redrawn(np.asarray(soft), np.asarray(seen))
+        if left:
+            values = _strip(mask.astype(np.float32))
     return mask
+
+
+def _strip(chances: Array) -> Array:
+    """0 or 1, but for a ramp across the outline. Wide doubt must not let the outline wander."""
+    from scipy import ndimage
+
+    inside = chances > 0.5
+    at_outline = ndimage.maximum_filter(inside, 3) != ndimage.minimum_filter(inside, 3)
+    blurred = ndimage.gaussian_filter(np.where(at_outline, chances, inside), BLUR)
+    return np.where((blurred > 0.5) == inside, blurred, chances)  # a thin part outlasts the blur
 
 
 def _redrawn(soft: Array, rgb: Array) -> Array:

@@ -17,7 +17,8 @@ Taken = Callable[[Window], Array]  # true where a window's pixels belong to some
 STROKE_STEP, MOST_STROKE_CLICKS = 12, 6  # pixels between the clicks of a stroke, if it is short
 
 FRINGE = 3  # how many of the model's pixels around a change are mended with it,
-SPREAD = 1.5  # or this many times the root of its area: a large change has a large neighbourhood
+SPREAD = 1.5  # or this many times the root of its area: a large change has a large neighbourhood,
+FARTHEST = 0.2  # up to this share of the model's window
 
 
 class Pick(NamedTuple):
@@ -47,10 +48,8 @@ class Pick(NamedTuple):
             return self._replace(prompts=prompts)
         answer = model.answer(prompts, self.mask, self.answer)
         chances, change = change_at(prompts.newest, answer, self.mask)
-        zone = _neighbourhood(change, SPREAD if self.mask else 0)
-        reach = Window.around(filter(None, [zone.extent(), *(click.window for click in clicks)]))
-        found = sharpened(chances, reach, model.photo)
-        changed = (found == positive) & zone.covering(reach)
+        chances, reach = _near(change, chances, SPREAD if self.mask else 0, positive)
+        changed = sharpened(chances, reach, model.photo) == positive
         for click in clicks:
             changed[click.window.slices_in(reach)] = True
         if taken and positive:
@@ -87,8 +86,15 @@ def clicks_along(points: Array, positive: bool) -> list[Click]:
     return [Click(row, column, bool(positive)) for row, column in pixels.tolist()]
 
 
-def _neighbourhood(change: Patch, spread: float) -> Patch:
+def _near(change: Patch, chances: Patch, spread: float, positive: bool) -> tuple[Patch, Window]:
+    """The chances, asking for nothing beyond the neighbourhood of a change; and a window around that."""
     from scipy import ndimage
 
-    reach = max(FRINGE, spread * math.sqrt(np.count_nonzero(change.values)))
-    return Patch(change.window, ndimage.distance_transform_edt(~change.values) <= reach)
+    reach = np.clip(
+        spread * math.sqrt(np.count_nonzero(change.values)), FRINGE, FARTHEST * len(change.values)
+    )
+    distance = ndimage.distance_transform_edt(~change.values)
+    values = np.where(distance <= reach, chances.values, np.float32(not positive))
+    return Patch(chances.window, values), Patch(
+        change.window, distance <= reach + 2
+    ).extent() or change.window
