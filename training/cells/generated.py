@@ -134,7 +134,7 @@ def generate(rng: np.random.Generator, drawn: np.ndarray | None = None) -> Examp
 
 
 def generate_section(rng: np.random.Generator) -> Example:
-    """A noisy confocal section through nuclei or a walled tissue, with the glow of what lies above and below."""
+    """A noisy confocal section through nuclei or a walled tissue, with the glow from above and below."""
     walled = rng.random() < 0.35
     labels, filled = layout(rng, "tissue" if walled else rng.choice(["round", "round", "blob"]))
     cells = example(np.zeros((SIDE, SIDE)), labels, (0,))

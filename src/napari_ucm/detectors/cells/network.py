@@ -37,7 +37,7 @@ Predictor = Callable[[Array], Sequence[Array]]
 def outputs(
     planes: Array, target: Target, sections: bool, names: Sequence[str] = Maps._fields
 ) -> list[Array]:
-    """For planes (n, 1 or 3, y, x), whose sides divide by the stride. `sections`: they are cut from a volume."""
+    """For planes (n, 1 or 3, y, x) with sides in whole strides. They may be `sections` of a volume."""
     chosen = np.array([[*(name == target for name in get_args(Target)), sections]], np.float32)
     image = np.ascontiguousarray(np.broadcast_to(planes, (len(planes), 3, *planes.shape[2:])), np.float32)
     return run(MODEL, {"image": image, "target": chosen}, names)

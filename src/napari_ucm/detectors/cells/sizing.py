@@ -79,7 +79,7 @@ def _summary(step: float, inside: Array, coarse: Array) -> Probe:
     return Probe(
         step,
         step * math.exp(np.average(log_size, weights=weights)),
-        float(np.average(pointing, weights=inSIDE**2 + 1e-9)),
+        float(np.average(pointing, weights=inside**2 + 1e-9)),
         float((inside * pointing * np.exp(-2 * log_size)).sum() / CELL_PIXELS),
     )
 

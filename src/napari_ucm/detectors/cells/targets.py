@@ -32,7 +32,7 @@ def typical_size(sizes: Array) -> float:
 
 @kernel
 def _follow_heat(depth: Array) -> Array:
-    """Heat spreads from the middle of one padded cell, and the direction is up its slope (Stringer et al. 2021)."""
+    """Heat spreads from within a padded cell. The direction is up its slope (Stringer et al. 2021)."""
     ys, xs = np.nonzero(depth)
     deepest, middle_y, middle_x = depth.max(), ys.mean(), xs.mean()
     source, least = 0, np.inf

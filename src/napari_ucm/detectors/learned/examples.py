@@ -87,7 +87,7 @@ def _altered(plane: Array, view: int, random: np.random.Generator) -> Array:
 
 
 def _wanted(marks: Marks, own: Array) -> tuple[Array, Array]:
-    """The right outputs, and how often to draw each place. Where nothing is marked, the network's `own` stand."""
+    """The right outputs, and how often to draw each place. Where unmarked, the network's `own` stand."""
     drawn, background = marks.of_kind(Kind.CELL, Kind.WALL), marks.kinds == Kind.BACKGROUND
     cells = marks.cells * drawn
     rim = ndimage.maximum_filter(cells, 3) != ndimage.minimum_filter(cells, 3)

@@ -160,7 +160,7 @@ def _sizes(window: Window) -> Array:
 
 
 def _zeros(lesson: Lesson, trial: Trial) -> list[Kind]:
-    """By window: what its open label 0 is. It is unlabelled if it holds many more cells like the labelled ones."""
+    """By window: what its open label 0 is. It is unlabelled if it holds more cells like the labelled."""
     verdicts = {}
     for frame in {window.frame for window in lesson.windows}:
         mine = [at for at, window in enumerate(lesson.windows) if window.frame == frame]
@@ -182,7 +182,7 @@ def _is_complete(lesson: Lesson, trial: Trial, windows: list[int]) -> bool:
 
 
 def _strays_differ(lesson: Lesson, trial: Trial, windows: list[int]) -> bool:
-    """Whether they lie among the labelled cells, and those mostly resemble each other more than any of them."""
+    """Whether they lie among the labelled cells, and those resemble each other more than any of them."""
     looks, is_labelled, among = [], [], []
     for at in windows:
         window, marks, result = lesson.windows[at], trial.marks[at], trial.results[at]
