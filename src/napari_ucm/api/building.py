@@ -63,7 +63,7 @@ def build(
         Makes `contour_map` an (H, W, K) stack of strengths at these tangent angles, in radians from
         +x (columns) towards +y (rows).
     offsets : list of tuples, optional
-        Makes `contour_map` affinities of shape (C, *space), from 0 to 1: [c, p] is high if the pixels p and
+        Makes `contour_map` affinities of shape `(C, *space)`, from 0 to 1: [c, p] is high if the pixels p and
         p + `offsets[c]` belong together. They need a direct neighbour along each axis, such as (-1, 0) and
         (0, -1). A height is then one minus the mean affinity across a boundary.
     orient : bool, optional

@@ -68,7 +68,7 @@ class Contours:
 
     @classmethod
     def from_affinities(cls, affinities: ArrayLike, offsets: ArrayLike) -> "Contours":
-        """From (C, *space) values from 0 to 1: [c, p] is high if p and p + `offsets[c]` belong together."""
+        """From `(C, *space)` values from 0 to 1: [c, p] is high if p and p + `offsets[c]` belong together."""
         links = Affinities.of(affinities, offsets)
         return cls(links.strength(), affinities=links)
 
