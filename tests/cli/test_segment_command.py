@@ -114,7 +114,7 @@ def test_the_settings_file_gives_the_labels_of_the_api(run):
 def test_unnamed_axes_are_shown_or_asked_for(run):
     np.save("a.npy", noise(0, (24, 32, 2)))
     np.save("b.npy", noise(0, (2, 2, 24, 32)))
-    assert "24 × 32 × 2 was taken as ZYX" in run("a.npy")
+    assert "24 × 32 × 2 was taken as YXC" in run("a.npy")
     assert "name its axes" in run("b.npy", status=1)
     assert "taken" not in run("a.npy --axes YXT --overwrite")
     assert np.array_equal(tifffile.imread("out/a.tif"), expected(noise(0, (24, 32, 2)), axes="YXT"))
@@ -299,7 +299,7 @@ def test_an_image_that_spans_files_is_done_once(run, tmp_path):
     save(1, 2)
     assert "before the image changed" in run("z*.tif", status=1)
     (tmp_path / "z1.ome.tif").unlink()
-    assert "failed to read 'z1.ome.tif'" in run("z*.tif --overwrite", status=1)
+    assert "declares 2 planes and holds 1" in run("z*.tif --overwrite", status=1)
 
 
 @pytest.mark.parametrize("axes", ["ZYX", "TYX"])
