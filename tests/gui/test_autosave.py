@@ -201,6 +201,34 @@ def test_marks_are_not_laid_on_an_image_that_has_changed(window, dock, tmp_path,
     assert (len(window.layers), len(left_behind(autosaves))) == (0, 1)
 
 
+def test_in_a_folder_each_image_is_offered_its_own_work(window, dock, tmp_path, autosaves):
+    for name, image in ("a.tif", MAP), ("b.tif", MAP[::-1]):
+        tifffile.imwrite(tmp_path / name, image)
+    dock.inputs.detector.value = "gradient"
+
+    def step():
+        dock.files.folder.step(1)
+        settle()
+
+    dock.files.open_folder(tmp_path)
+    settle()
+    dock.view.delete((5, 5))
+    autosave_now(window)
+    step()  # which saves that work beside its image
+    autosave_now(window)
+    assert not any(autosaves.iterdir())
+    dock.view.delete((40, 40))
+    expected = dock.view.labels()
+    crash(window, autosaves)
+    dock.files.open_folder(tmp_path)
+    settle()
+    if dock.files.folder.index == 0:
+        assert question(window) is None
+        step()
+    answer(window, "Restore")
+    assert np.array_equal(dock.view.regions_layer.data, expected)
+
+
 def test_a_folder_that_cannot_be_written_is_reported_once(window, autosaves, messages):
     shutil.rmtree(autosaves)
     autosaves.touch()

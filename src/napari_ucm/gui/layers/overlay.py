@@ -53,11 +53,12 @@ class Overlay:
 
     def highlight(self, labelling: Labelling | None) -> None:
         """Light up the pixels that are 1, in the frame in view."""
-        if labelling is not None or self._highlight is not None:
-            self._highlight = (
-                None if labelling is None else (self._view.document.tree(self._view.frame), labelling)
-            )
+        if labelling is not None:
+            self._highlight = self._view.document.tree(self._view.frame), labelling
             self.refresh()
+        elif self._highlight is not None and self.layer is not None:
+            self._highlight = None  # napari may be removing this very layer, so it is not put back
+            self.layer.refresh(extent=False, thumbnail=False)
 
     def follow_result(self) -> None:
         """The slider leaves the objects as they are, so most of its steps draw nothing here."""

@@ -197,9 +197,6 @@ class JobGroup:
             runner.cancel()
 
 
-Errands = JobGroup
-
-
 def debounced(function: Callable[[], object], milliseconds: int) -> QtCore.QTimer:
     """A timer whose `start()` calls `function` once things have been quiet for a while."""
     timer = QtCore.QTimer()

@@ -50,8 +50,9 @@ def ask_to_save(view: View) -> QMessageBox.StandardButton:
 
 def _question(window: QWidget | None, view: View, buttons: Any) -> QMessageBox:
     text = f"Save your work on {view.document.source.name or 'this hierarchy'}"
-    text += f" to {Path(file_of(view).path).name}?" if file_of(view).path else "?"
-    if file_of(view).path and file_of(view).holds_other_work(file_of(view).path):
+    path = file_of(view).path
+    text += f" to {Path(path).name}?" if path else "?"
+    if path and file_of(view).holds_other_work(path):
         text += "\n\nThat file holds other work, which would be replaced."
     box = QMessageBox(QMessageBox.Icon.Question, "Unsaved work", text, buttons, window)
     box.setTextFormat(Qt.TextFormat.PlainText)
