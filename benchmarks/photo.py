@@ -1,17 +1,14 @@
-"""The `photo` detector on BSDS `val`, and its time and memory.
+"""The `photo` detector on BSDS500 `test`, and its time and memory.
 
-python benchmarks/photo.py [scores] [speed] [picture]
+python benchmarks/photo.py [scores] [speed]
 """
 
 import resource
 import sys
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 from PIL import Image
-from scipy import ndimage
-from skimage import color, data, segmentation
 from timing import data_folder, landscape, photos, print_table, seconds
 
 import napari_ucm as ucm
@@ -23,8 +20,8 @@ from napari_ucm.metrics.truth import Truth
 
 def scores() -> None:
     oriented, plain, default = [], [], []
-    for path in photos():
-        truth = Truth(read_truth(data_folder() / f"bsds500/groundTruth/val/{path.stem}.mat"), None)
+    for path in photos("test"):
+        truth = Truth(read_truth(data_folder() / f"bsds500/groundTruth/test/{path.stem}.mat"), None)
         contours = ucm.detect(np.array(Image.open(path)), "photo")
         tree = ucm.build(contours)
         oriented.append(score_hierarchy(tree, truth))
@@ -54,21 +51,7 @@ def speed() -> None:
     )
 
 
-def picture() -> None:
-    """The README's: a photo outside BSDS, its ultrametric contour map, and its regions."""
-    photo = data.coffee()
-    tree = ucm.segment(photo)
-    lines = 255 * (1 - ndimage.maximum_filter(tree.ucm(), 2) / tree.heights[-1])
-    regions = segmentation.mark_boundaries(
-        color.label2rgb(tree.cut(), photo, kind="avg"), tree.cut(), (1, 1, 1)
-    )
-    panels = np.hstack([photo, color.gray2rgb(lines), 255 * regions]).astype(np.uint8)
-    Image.fromarray(panels).resize((1350, 300)).save(
-        Path(__file__).parents[1] / "docs/images/photo.jpg", quality=90
-    )
-
-
 if __name__ == "__main__":
-    for part in (scores, speed, picture):
+    for part in (scores, speed):
         if part.__name__ in sys.argv or len(sys.argv) == 1:
             part()

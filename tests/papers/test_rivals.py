@@ -7,7 +7,7 @@ from skimage import measure, segmentation
 
 import napari_ucm as ucm
 from napari_ucm import baselines
-from napari_ucm.baselines import pyramid
+from napari_ucm.papers import pyramid
 from napari_ucm.papers.mean_shift import seek_modes
 
 PHOTO = samples.astronaut()[:280:4, 100:400:4]

@@ -251,7 +251,9 @@ class Document(FrameLayout):
     def _inputs(self, frame: Frame) -> Inputs:
         work = self.annotations
         choices = [getattr(work, name) for name in CHOICES]
-        return Inputs([work.get(frame, kind) for kind in KINDS], [*choices, self.fill])
+        return Inputs(
+            [work.get(frame, kind) for kind in KINDS], [*choices, self.fill, self.source.geometry.sizes]
+        )
 
 
 def _if_current(known: tuple[Inputs, Labelling] | None, inputs: Inputs) -> Labelling | None:
