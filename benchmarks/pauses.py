@@ -54,7 +54,7 @@ def main(folder: Path) -> None:
     longest_turn(lambda: None)
     longest_turn(dock.seeds.paint.native.click)
     for _ in range(ROUNDS):
-        measure("Next in a folder, with the brush in hand", dock.files.next.native.click)
+        measure("Next in a folder, with the brush in hand", dock.files.steps.next.native.click)
     rows = [[name, round(np.median(each)), round(max(each))] for name, each in times.items()]
     print_table(["Milliseconds", "Median", "Longest"], rows)
     viewer.close()

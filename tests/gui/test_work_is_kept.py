@@ -13,6 +13,7 @@ from windows import answer, press, question, settle
 import napari_ucm as ucm
 from napari_ucm.core.progress import cancellable, checkpoint
 from napari_ucm.gui.layers import showing
+from napari_ucm.measure.filters import Keep
 
 MAP = smooth_noise((50, 60))
 CELLS = np.zeros((40, 60), int)
@@ -172,3 +173,12 @@ def test_the_chosen_image_never_changes_by_itself(window, dock):
     press(dock.level.keep)
     window.add_labels(CELLS)
     assert dock.inputs.image.value is first
+
+
+def test_a_filter_follows_a_voxel_size_that_is_set_later(model):
+    image = model.add_image(MAP)
+    view = ucm.show(ucm.segment(MAP, "gradient"), model, image=image)
+    view.filter([Keep("area", 180)])
+    image.scale = (3, 3)
+    cut = view.tree.cut()
+    assert np.array_equal(view.regions_layer.data, cut * (np.bincount(cut.ravel()) >= 20)[cut])
