@@ -1,4 +1,4 @@
-"""Trains the cell network for a given time on one core, and writes it into the package.
+"""Trains the cell network for so many minutes of one core, and writes it into the package.
 
     PYTHONPATH=training python training/cells/train.py DATA WORK
 
@@ -76,16 +76,16 @@ def train(data: Path, folder: Path, minutes: float) -> CellNetwork:
     adam = torch.optim.AdamW(
         [p for name, p in network.named_parameters() if name not in kernels], weight_decay=0, fused=True
     )
-    step, began, checkpoint = 0, None, folder / "last.pt"
+    step, seconds, checkpoint = 0, 0, folder / "last.pt"
     if checkpoint.exists():
         saved = torch.load(checkpoint)
-        step, began = saved["step"], time.time() - saved["seconds"]
+        step, seconds = saved["step"], saved["seconds"]
         for name, part in ("network", network), ("average", average), ("adam", adam):
             part.load_state_dict(saved[name])
     crops = Crops(data, seed=step)
-    began, saved_at, history = began or time.time(), time.time(), []
+    began, saved_at, history = time.process_time() - seconds, time.process_time(), []
     while True:
-        done = (time.time() - began) / 60 / minutes
+        done = (time.process_time() - began) / 60 / minutes
         rate = min(1, (step + 1) / 100) * min(1, max(1 - done, 0) / 0.65)
         late_weight = 0 if done < LATE_FROM else 1.3
         start = time.process_time()
@@ -105,18 +105,18 @@ def train(data: Path, folder: Path, minutes: float) -> CellNetwork:
                 if mean.is_floating_point():
                     mean.lerp_(now, max(0.02, min(1, 30 / step)))
         history.append([*parts.tolist(), loaded - start, time.process_time() - loaded])
-        if time.time() - saved_at > 60 or done >= 1:
+        if time.process_time() - saved_at > 60 or done >= 1:
             print(time.strftime("%X"), step, f"{done:.2f}", np.mean(history, 0).round(3), flush=True)
             state = {
                 "network": network.state_dict(),
                 "average": average.state_dict(),
                 "adam": adam.state_dict(),
             }
-            torch.save({**state, "step": step, "seconds": time.time() - began}, folder / "next.pt")
+            torch.save({**state, "step": step, "seconds": time.process_time() - began}, folder / "next.pt")
             (folder / "next.pt").replace(checkpoint)
             if not late_weight:
                 torch.save({"average": state["average"]}, folder / "first_part.pt")
-            saved_at, history = time.time(), []
+            saved_at, history = time.process_time(), []
         if done >= 1:
             return average
 

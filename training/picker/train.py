@@ -1,4 +1,4 @@
-"""Train the picker for a given time: python train.py WORK MINUTES. It resumes from its checkpoint."""
+"""Train the picker for so many minutes of CPU: python train.py WORK MINUTES. A stopped run resumes."""
 
 import sys
 import time
@@ -109,7 +109,6 @@ def train_step(network: PickerNetwork, episodes: Episodes, scores: dict[str, lis
 
 
 def main(work: Path, minutes: float) -> None:
-    end = time.time() + 60 * minutes
     torch.set_num_threads(1)
     torch.set_flush_denormal(True)
     torch.manual_seed(0)
@@ -123,9 +122,9 @@ def main(work: Path, minutes: float) -> None:
             part.load_state_dict(state)
     episodes, scores = Episodes(work, np.random.default_rng(step)), defaultdict(list)
     print({kind: len(found) for kind, found in episodes.targets.items()}, flush=True)
-    pace = (1 - done) / (end - time.time())
+    began = time.process_time() - 60 * minutes * done
     while done < 1:
-        step, done = step + 1, 1 - (end - time.time()) * pace
+        step, done = step + 1, (time.process_time() - began) / 60 / minutes
         train_step(network, episodes, scores)
         for optimiser in optimisers:
             for group in optimiser.param_groups:

@@ -110,7 +110,11 @@ def export(
     if suffix not in FORMATS:
         raise ValueError(f"Cannot export to {Path(path).name}. Use one of: {', '.join(FORMATS)}.")
     document = single_document(labels)
-    if document is not None and document.source.path and Path(document.source.path).resolve() == Path(path).resolve():
+    if (
+        document is not None
+        and document.source.path
+        and Path(document.source.path).resolve() == Path(path).resolve()
+    ):
         raise ValueError(f"{Path(path).name} is the image itself. Export under another name.")
     if suffix == ".mat":
         _write_ucm2(path, document)
@@ -124,7 +128,9 @@ def export(
     if suffix == ".csv":
         from ..io.write.tables import write_csv
 
-        write_csv(path, region_table(labels, names=names, classes=classes, image=image, slices=slices, **measures))
+        write_csv(
+            path, region_table(labels, names=names, classes=classes, image=image, slices=slices, **measures)
+        )
         return report
 
     options = {"classes": classes, "background": background, "regions": regions}
@@ -150,7 +156,9 @@ def _write_outlines(
     if suffix == ".txt":
         return write_yolo(path, work.plane(split, "YOLO"), categories, tolerance)
     if other := set(work.layout.letters) - set("TZYX"):
-        raise ValueError(f"{FORMATS[suffix]} has only Z and T planes, but the labels also have the axis {other.pop()}.")
+        raise ValueError(
+            f"{FORMATS[suffix]} has only Z and T planes, but the labels also have the axis {other.pop()}."
+        )
     if suffix == ".zip":
         return write_rois(path, work.planes(split), categories, tolerance)
     return write_geojson(path, work.planes(split), categories, object_type, tolerance)

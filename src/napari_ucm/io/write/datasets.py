@@ -27,7 +27,9 @@ class Page(NamedTuple):
     objects: Objects
 
 
-def write_dataset(folder: Path, kind: str, pages: Iterable[Page], categories: Categories, tolerance: float) -> None:
+def write_dataset(
+    folder: Path, kind: str, pages: Iterable[Page], categories: Categories, tolerance: float
+) -> None:
     _require_replaceable(folder)
     with replacing(folder) as partial:
         partial.mkdir()
