@@ -61,7 +61,7 @@ def never_seen() -> None:
 
 
 def unseen_kinds() -> None:
-    """`learn` gets the first image of each set. Constants were chosen on images 1, 4, 7..., so those are left out."""
+    """`learn` gets the first image of each set. Images 1, 4, 7... chose constants, and are left out."""
     rows = []
     for name in LATE_SETS:
         first, *others = (case for number, case in enumerate(cases(name)) if number % 3 != 1)

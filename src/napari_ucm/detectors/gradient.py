@@ -30,7 +30,7 @@ class Gradient(Detector):
     gain: float = field(default=1.0, metadata=INTERNAL)
 
     def adapted(self, image: Image) -> Self:
-        """Steps are measured in the image's own range. Its exposure only scales the result, so no cut moves."""
+        """Steps are measured in the image's own range. Exposure only scales the result, so no cut moves."""
         if self.levels:
             return self
         (black, white), (low, high) = image.levels(), limits_of(image.channels)

@@ -89,7 +89,7 @@ def cleaned(image: Image, padding: Sequence[float] | None = None, limits: Levels
 
 
 def glare_of(values: Array) -> float:
-    """The middle of a wide gap below the few brightest values, or infinity. A cell's blurred rim leaves none."""
+    """The middle of a wide gap below the few brightest values, or infinity. A cell's rim leaves no gap."""
     ranked = np.sort(values)
     ranked -= (least := ranked[len(ranked) // 100])
     top = ranked[int(len(ranked) * (1 - MOST_DIRT)) :]

@@ -71,8 +71,8 @@ def _survey(soft: Array, rgb: Array, area: Array, relief: Array) -> list[int]:
                 for channel in range(3):
                     across = along = 0.0
                     for row, column in ((up, left), (y, x), (down, right)):
-                        across += np.float32(rgb[row, right, channel]) - np.float32(rgb[row, left, channel])
-                        along += np.float32(rgb[down, column, channel]) - np.float32(rgb[up, column, channel])
+                        across += float(rgb[row, right, channel]) - float(rgb[row, left, channel])
+                        along += float(rgb[down, column, channel]) - float(rgb[up, column, channel])
                     squares += across**2 + along**2
                 step = math.sqrt(squares) / 3
                 area[y, x] = 1

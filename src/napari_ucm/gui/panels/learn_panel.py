@@ -55,7 +55,7 @@ class LearnPanel(Container):
             ComboBox(
                 choices=list(READINGS),
                 label="They are",
-                tooltip="Corrections are the objects that you made in the result; what you deleted is background.\n"
+                tooltip="Corrections are the objects that you made; what you deleted is background.\n"
                 "Strokes are label 1 inside cells, 2 on their boundaries, and 3 on the background.",
             )
         )
