@@ -16,6 +16,7 @@ if __name__ == "__main__":
     # A kernel that strays outside an array then raises. Kernels compiled so must not reach users.
     os.environ["NUMBA_BOUNDSCHECK"] = "1"
     os.environ["NUMBA_CACHE_DIR"] = str(environment.ROOT / ".venv" / "checked-kernels")
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or each process that a test starts compiles napari anew
     os.chdir(environment.ROOT)
     screen = ["xvfb-run", "--auto-servernum", "--server-args=-screen 0 1920x1200x24"] if headless else []
     workers = ["--numprocesses=auto", "--maxprocesses=4"]  # each one compiles the kernels for itself

@@ -16,6 +16,8 @@ from napari_ucm.image.tissue import generate_tissue
 
 SAVED = Path(__file__).with_name("version_1.ucmdetector")
 SIZES_V1 = [655, 685, 18, 457, 26, 317, 323, 377]  # of the first regions, from the release that wrote it
+BRIEF = {"MOST_VIEWS": 4, "EXAMPLES": 20_000, "HALF_STEPS": 300, "STEPS": 400}
+IN_FULL = {name: getattr(fitting, name) for name in BRIEF}
 
 
 def with_decoys(seed, shape=(130, 130)):
@@ -40,7 +42,7 @@ def discs_and_rings(seed, side=6):
 @pytest.fixture(scope="module", autouse=True)
 def briefly():
     with pytest.MonkeyPatch.context() as patch:
-        for name, value in {"MOST_VIEWS": 4, "EXAMPLES": 20_000, "HALF_STEPS": 300, "STEPS": 400}.items():
+        for name, value in BRIEF.items():
             patch.setattr(fitting, name, value)
         yield
 
@@ -80,7 +82,9 @@ def test_background_and_unlabelled_areas_in_one_image_and_a_mask():
     assert found_share(ucm.learn(image, truth, mask=mask), *discs_and_rings(1)[:2]) > 0.95
 
 
-def test_strokes():
+def test_strokes(monkeypatch):
+    for name, value in IN_FULL.items():  # strokes give few examples in each view
+        monkeypatch.setattr(fitting, name, value)
     image, discs, rings = discs_and_rings(0)
     lines = np.indices(image.shape)[0] % 30 // 2 == 7
     strokes = np.where(find_boundaries(discs), 2, np.where(discs > 0, 1, 3)) * lines

@@ -176,7 +176,7 @@ def detect(
     **options: Any,
 ) -> Contours:
     """Find the contours of one 2D or 3D image. The arguments are those of `segment`."""
-    array, layout = as_array(image), axes_of(image, axes)
+    array, layout = as_array(image), axes_of(image, axes, detector=detector)
     if layout.frame_axes:
         raise ValueError(
             f"detect takes one frame, but the axes are {layout.letters}. Pick a frame, or use segment."
@@ -265,7 +265,8 @@ def segment(
     """
     for name in options.keys() & {"threshold", "regions"}:
         raise ValueError(f"segment has no argument {name!r}. {MISPLACED[name]}")
-    layout, limits = axes_of(image, axes, slices), Limits(min_depth, store, blockwise, block, memory)
+    layout = axes_of(image, axes, slices, detector)
+    limits = Limits(min_depth, store, blockwise, block, memory)
     named: dict[str, Any] = {
         "axes": layout.letters,
         "channel": channel,
@@ -318,10 +319,12 @@ def as_array(image: Any) -> Any:
     return image if is_lazy(image) else np.asanyarray(image)
 
 
-def axes_of(image: Any, axes: str | None, slices: bool = False) -> Axes:
+def axes_of(image: Any, axes: str | None, slices: bool = False, detector: Any = None) -> Axes:
     """Those given; or else an xarray's, if it names them all; or else the default."""
     shape = as_array(image).shape
     if axes is None and without_names(image) is not image:
         with suppress(ValueError):
             return Axes.of(shape, letters_for(image.dims), slices)
+    if detector == "photo":  # the fourth sample of a photo is alpha, whatever its values
+        return Axes.of(shape, axes, slices)
     return Axes.of_array(as_array(image), axes, slices)

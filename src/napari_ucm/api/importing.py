@@ -48,6 +48,7 @@ def import_objects(tree: Any, path: PathLike, *, class_list: ClassList | PathLik
     Examples
     --------
     >>> import tempfile
+    >>> import numpy as np
     >>> from napari_ucm import Editor, build, export
     >>> tree = build(np.zeros((1, 4)))
     >>> with tempfile.TemporaryDirectory() as folder:

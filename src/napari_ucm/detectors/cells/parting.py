@@ -85,6 +85,7 @@ def as_contours(found: Array, style: Style, steps: Sequence[float]) -> Contours:
         mask=found[2] > 0 if style.background else None,
         merge=RULES["mean"]._replace(level=style.level),
         min_size=int(math.prod(steps) * SMALLEST_LEAF ** len(steps)),
+        drop_small=True,
     )
 
 

@@ -55,8 +55,10 @@ def read_image(
 
     Examples
     --------
-    >>> file = read_image("embryo.czi", scene=1)  # doctest: +SKIP
-    >>> tree = segment(file.data, axes=file.axes, spacing=file.spacing)  # doctest: +SKIP
+    >>> import skimage.data
+    >>> file = read_image(f"{skimage.data.data_dir}/astronaut.png")
+    >>> file.data.shape, file.axes
+    ((512, 512, 3), 'YXS')
     """
     return _read(Path(path).absolute(), scene, level, lazy, labels=False)
 

@@ -39,7 +39,12 @@ def read_labels(
 
     Examples
     --------
-    >>> labels = read_labels("coco.json", image="street.jpg")  # doctest: +SKIP
+    >>> import tempfile
+    >>> from napari_ucm import export
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     _ = export(f"{folder}/coco.json", [[1, 0, 1, 2]])
+    ...     read_labels(f"{folder}/coco.json").tolist()
+    [[1, 0, 1, 2]]
     """
     path = Path(path).absolute()
     if suffix_of(path) in (".mat", ".seg"):
