@@ -2,6 +2,7 @@
 
 import math
 import os
+import threading
 from collections.abc import Mapping, Sequence
 from functools import cache
 from itertools import pairwise, product
@@ -13,6 +14,8 @@ from ..core.grid import Box, grown
 from ..core.progress import checkpoint
 from ..core.threads import thread_count
 
+_loading = threading.Lock()
+
 
 class Tile(NamedTuple):
     inner: Box  # the part of the result that this tile gives
@@ -22,7 +25,9 @@ class Tile(NamedTuple):
 def run(model: Path, inputs: Mapping[str, Array], outputs: Sequence[str]) -> list[Array]:
     """One pass, on as many threads as the caller may use. A cancelled job stops before it."""
     checkpoint()
-    results: list[Array] = _session(model, thread_count(), os.getpid()).run(list(outputs), dict(inputs))
+    with _loading:  # or each thread's first pass would load a session of its own
+        session = _session(model, thread_count(), os.getpid())
+    results: list[Array] = session.run(list(outputs), dict(inputs))
     return results
 
 

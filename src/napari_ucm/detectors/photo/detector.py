@@ -1,8 +1,11 @@
 """From a photo of any size to contours."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import ClassVar
+from functools import partial
+from operator import call
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -13,9 +16,9 @@ from ...hierarchy.merging.rules import RULES
 from ...image.image import Image
 from ..base import Detector
 from .network import STRIDE, predict, resized
-from .outlines import follow_edges, relief_of
+from .outlines import FAINTEST, follow_edges, ground_of
 
-COARSE_ZOOM = 0.7  # the photo, its mirror image, and that at this size: their predictions are averaged
+VIEWS = (1, False), (1, True), (0.7, True)  # each pass's zoom, and whether it is mirrored; all are averaged
 NEAR_SHARE = 0.3
 SURE_TANGENT = 0.7  # a predicted tangent this long is trusted in full
 LEVEL = 0.47  # gives the best covering on the held-out training photos
@@ -48,16 +51,17 @@ class Photo(Detector):
         black, white = levels = image.levels()
         rgb = image.channels if shape == image.shape else resized(image.channels, shape, smooth=True)
         rgb = np.broadcast_to((rgb - black) / (white - black), (3, *shape))
-        # A core for each of the two equal passes beats two cores for one after the other.
-        runs = parallel_map(lambda mirrored: _one_pass(rgb, 1, mirrored), (False, True))
-        passes, embeddings = zip(*runs, _one_pass(rgb, COARSE_ZOOM, True), strict=True)
+        # A core for each pass beats all cores for one after the other. Kernels load meanwhile.
+        jobs: list[Callable[[], Any]] = [partial(_one_pass, rgb, *view) for view in VIEWS]
+        ground, *runs = parallel_map(call, [partial(ground_of, rgb), *jobs])
+        passes, embeddings = zip(*runs, strict=True)
         at, near, cos, sin = np.mean(passes, axis=0)
         # `at` is sharp, and places a boundary. `near` forgives people's imprecision, and ranks it better.
         strength = at.clip(0, 1) ** (1 - NEAR_SHARE) * near.clip(0, 1) ** NEAR_SHARE
         cos, sin = np.stack([cos, sin]) / np.maximum(np.hypot(cos, sin), SURE_TANGENT)
         maps = np.stack([strength, 1 + cos, -sin, 1 - cos])
         rule = RULES["mean"]._replace(level=LEVEL)
-        relief = relief_of(at, rgb)
+        relief = np.maximum(at, FAINTEST) + ground
         found = Contours(
             maps[0],
             tensor=maps[1:],

@@ -16,10 +16,10 @@ FAINTEST = 0.02  # below this the network's map is only the ripple of its own gr
 GRADIENT_SHARE = 0.1
 
 
-def relief_of(contours: Array, rgb: Array) -> Array:
-    """The map to flood. Without the photo's gradient, leaves on flat ground would be rectangles."""
+def ground_of(rgb: Array) -> Array:
+    """What the photo's gradient adds to the map to flood, or leaves on flat ground would be rectangles."""
     photo = Image(frozen(np.ascontiguousarray(rgb, np.float32)), (1.0, 1.0), colour=True)
-    return np.maximum(contours, FAINTEST) + GRADIENT_SHARE * _steepness(Gradient(levels=(0, 1)).slopes(photo))
+    return GRADIENT_SHARE * _steepness(Gradient(levels=(0, 1)).slopes(photo))
 
 
 def _steepness(slopes: list[Array]) -> Array:
