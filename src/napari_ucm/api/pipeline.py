@@ -20,6 +20,7 @@ from ..editing.document import Document
 from ..editing.settings import FILTERS, LEVEL
 from ..editing.source import Source
 from ..editing.trees import Builder, Trees
+from ..hierarchy import head_start
 from ..hierarchy.construct import construct
 from ..hierarchy.contours import Contours
 from ..hierarchy.merging.rules import Merge, MergeRule, merge_rule
@@ -213,6 +214,7 @@ class _Segmenter:
             advice = "This detector needs the whole image: choose another one, or a coarser level."
         limits.require_whole(shape, pixel_bytes, advice)
         progress("Detecting contours", 0)
+        head_start.begin()
         contours = self.overrides(contours_of(source, frame, self.detector))
         rest = portion(progress, 0.4, 1)
         if limits.blockwise or limits.store is not None:

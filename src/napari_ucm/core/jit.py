@@ -5,6 +5,7 @@ numba's `workqueue` layer a second one aborts the process. Kernels release the G
 """
 
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numpy as np
@@ -24,6 +25,15 @@ def kernel(function: Function) -> Function:
         return cast(Function, njit(cache=True, **_OPTIONS)(function))
     except RuntimeError:  # numba found no folder that it may write to
         return cast(Function, njit(**_OPTIONS)(function))
+
+
+def awaits_caching(function: Any) -> bool:
+    """Whether a kernel has a folder for its cache, and nothing there that is as new as its source."""
+    if not hasattr(function, "stats") or function.stats.cache_path is None:
+        return False
+    source = Path(function.py_func.__code__.co_filename)
+    indices = Path(function.stats.cache_path).glob(f"{source.stem}.{function.__name__}-*.nbi")
+    return not any(index.stat().st_mtime >= source.stat().st_mtime for index in indices)
 
 
 def inlined(function: Function) -> Function:

@@ -7,7 +7,7 @@ from ..core.arrays import Array, as_float32, as_mask, as_spacing, frozen, look_u
 from ..core.memory import require_graph
 from ..core.progress import Progress, silent
 from ..core.runs import NO_RUNS, Runs
-from . import votes
+from . import head_start, votes
 from .basins.leaves import apply_min_size, own_leaves
 from .basins.shallow import fill_shallow
 from .basins.watershed import watershed
@@ -35,6 +35,7 @@ def construct(
     spacing = as_spacing(contours.spacing, strength.ndim)
 
     progress("Finding basins", 0)
+    head_start.begin()
     labels, count = _leaves(contours, leaves, strength, spacing, min_depth)
     require_graph(memory, count, strength.ndim, rule.name)
 
@@ -44,6 +45,7 @@ def construct(
         oriented = oriented_strengths(labels, Field.of(contours, strength, spacing))
 
     progress("Weighing boundaries", 0.3)
+    head_start.finish()
     if contours.affinities is None:
         fixed = FixedPoint.fitting(strongest, strength.shape, spacing)
         graph = region_graph(labels, count, strength, fixed, oriented)

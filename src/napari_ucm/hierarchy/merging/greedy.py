@@ -25,7 +25,7 @@ def merge_greedily(boundaries: Array, regions: int, ceiling: float) -> Array:
         _Queue(np.empty(len(order)), np.empty_like(order)),
     )
     heights = np.full(len(boundaries), np.inf)
-    _merge_in_order(_Adjacency.allocate(boundaries, regions), waiting, late, ceiling, heights)
+    merge_in_order(_Adjacency.allocate(boundaries, regions), waiting, late, ceiling, heights)
     return heights
 
 
@@ -120,7 +120,7 @@ def _absorb(graph: _Adjacency, small: int, large: int) -> None:
 
 
 @kernel
-def _merge_in_order(graph: _Adjacency, waiting: _Queue, late: _Queue, ceiling: float, heights: Array) -> None:
+def merge_in_order(graph: _Adjacency, waiting: _Queue, late: _Queue, ceiling: float, heights: Array) -> None:
     """Walk the sorted boundaries. One that has grown stronger meanwhile goes to the heap `late`."""
     for index in range(len(graph.boundaries)):
         boundary = graph.boundaries[index]

@@ -54,7 +54,7 @@ def arc_strengths(leaves: Array, field: Field) -> Array:
 
 
 @inlined
-def _mark_cracks(one: Array, other: Array, bit: int, exits: Array) -> None:
+def _mark_cracks(one: Array, other: Array, bit: np.uint8, exits: Array) -> None:
     for x in range(len(one)):
         exits[x] |= bit if one[x] != other[x] else 0
 
@@ -63,12 +63,12 @@ def _mark_cracks(one: Array, other: Array, bit: int, exits: Array) -> None:
 def _find_exits(leaves: Array, exits: Array, start: int, stop: int) -> None:
     for y in range(start, stop):
         if 0 < y < len(leaves):
-            _mark_cracks(leaves[y - 1], leaves[y], 1, exits[y])
-            _mark_cracks(leaves[y - 1], leaves[y], 4, exits[y, 1:])
+            _mark_cracks(leaves[y - 1], leaves[y], np.uint8(1), exits[y])
+            _mark_cracks(leaves[y - 1], leaves[y], np.uint8(4), exits[y, 1:])
         if y < len(leaves):
-            _mark_cracks(leaves[y, 1:], leaves[y], 2, exits[y, 1:])
+            _mark_cracks(leaves[y, 1:], leaves[y], np.uint8(2), exits[y, 1:])
         if y > 0:
-            _mark_cracks(leaves[y - 1, 1:], leaves[y - 1], 8, exits[y, 1:])
+            _mark_cracks(leaves[y - 1, 1:], leaves[y - 1], np.uint8(8), exits[y, 1:])
 
 
 @inlined

@@ -1,0 +1,20 @@
+import os
+import subprocess
+import sys
+
+FIRST_USE = """
+import napari_ucm as ucm
+from napari_ucm.hierarchy import head_start
+from napari_ucm.hierarchy.merging.greedy import merge_in_order
+
+heights = ucm.build([[0, 2, 0, 7, 0]] * 2).heights.tolist()
+print(heights, len(merge_in_order.stats.cache_hits), head_start._helper() is not None)
+"""
+
+
+def test_only_the_first_use_has_a_second_process_compile_for_it(tmp_path):
+    (tmp_path / "numpy.py").write_text("raise SystemExit('the folder of the user was imported from')")
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache"), "NUMBA_NUM_THREADS": "2"}
+    command = [sys.executable, "-P", "-c", FIRST_USE]
+    printed = [subprocess.check_output(command, cwd=tmp_path, env=environment, text=True) for _ in range(2)]
+    assert [line.strip() for line in printed] == ["[2.0, 7.0] 1 True", "[2.0, 7.0] 1 False"]
