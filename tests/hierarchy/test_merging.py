@@ -28,6 +28,7 @@ def test_merges_are_those_of_naive_greedy_merging(values, anisotropic, in_bands)
 @pytest.mark.parametrize("orient", [False, True])
 def test_threads_and_bands_do_not_change_the_tree(shape, levels, orient, monkeypatch):
     values = np.rint(smooth_noise(shape, 1) * levels)
+    monkeypatch.setattr(mean_merging, "GIANT", 256)
     with ucm.limit_threads(3):
         threaded = ucm.build(values, orient=orient)
     monkeypatch.setattr(mean_merging, "LAST_BAND", 10**9)

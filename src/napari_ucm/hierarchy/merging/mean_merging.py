@@ -19,6 +19,8 @@ from .greedy import merge_greedily
 # Boundaries under each ceiling, for each region. Many more would connect one giant cluster, and a
 # volume's regions, with their many neighbours, connect sooner.
 PLANAR_BAND, DENSE_BAND = 0.9, 0.4
+GIANT = 80_000  # regions; a larger cluster leaves the cache, and keeps one thread busy alone
+RETREATS = np.array([1, 0.75, 0.55])  # of the band, until there is no giant
 LEAST_SHARE = 0.04  # of all boundaries; those under a ceiling are gone afterwards, so bands are few
 BATCH = 2048  # small clusters are merged together, about this many regions at a time
 LAST_BAND = 4096  # this few boundaries need no ceiling
@@ -40,13 +42,11 @@ def mean_heights(graph: RegionGraph) -> Array:
 
 def _merge_band(boundaries: Array, regions: int) -> tuple[Array, Array]:
     """The merges under the next ceiling: a boundary that stands for each, and its mean."""
-    ceiling, indices = np.inf, np.empty(len(boundaries) + 1, np.int64)
-    if len(boundaries) > LAST_BAND:
-        sample = boundaries[:: 1 + len(boundaries) // 512]
-        band = PLANAR_BAND if len(boundaries) < 3 * regions else DENSE_BAND
-        share = min(max(band * regions / len(boundaries), LEAST_SHARE), 0.9)
-        ceiling = np.sort(sample["total"] / sample["area"])[int(share * len(sample))]
-    clusters = components(boundaries, indices[: _list_under(boundaries, ceiling, indices)], regions)
+    indices = np.empty(len(boundaries) + 1, np.int64)
+    for ceiling in _ceilings(boundaries, regions):
+        clusters = components(boundaries, indices[: _list_under(boundaries, ceiling, indices)], regions)
+        if regions < 2 * GIANT or _largest_cluster(clusters) < GIANT:
+            break
     numbers = np.empty_like(clusters)
     starts, stops, counts = _sort_into_batches(
         boundaries, clusters, BATCH, numbers, np.empty(len(indices), np.int32), indices
@@ -64,6 +64,23 @@ def _merge_band(boundaries: Array, regions: int) -> tuple[Array, Array]:
     largest_first = np.argsort(starts - stops)[: np.count_nonzero(stops - starts)].tolist()
     merged, means = map(np.concatenate, zip(*parallel_map(merge_batch, largest_first), strict=True))
     return merged, means
+
+
+def _ceilings(boundaries: Array, regions: int) -> list[float]:
+    """To try in turn, from the highest."""
+    if len(boundaries) <= LAST_BAND:
+        return [np.inf]
+    sample = boundaries[:: 1 + len(boundaries) // 512]
+    band = PLANAR_BAND if len(boundaries) < 3 * regions else DENSE_BAND
+    shares = (band * regions / len(boundaries) * RETREATS).clip(LEAST_SHARE, 0.9)
+    means = np.sort(sample["total"] / sample["area"])[(shares * len(sample)).astype(int)]
+    return list(dict.fromkeys(means.tolist()))
+
+
+def _largest_cluster(clusters: Array) -> int:
+    """Its number of regions, judged from a sample."""
+    step = GIANT // 64
+    return int(np.unique(clusters[::step], return_counts=True)[1].max()) * step
 
 
 @kernel
