@@ -121,16 +121,16 @@ def actions(viewer: napari.Viewer, tree: ucm.Hierarchy) -> dict[str, float]:
     view.clear()
     view.pointer.tool = "split"
     times["Hover"] = moves(viewer, view.overlay.layer, 0.5, held=False)
-    for tool, y in (("brush", 0.45), ("erase", 0.55)):
-        view.pointer.tool = tool
+    for tool, y, fill in (("brush", 0.45, "nothing"), ("erase", 0.55, "cut")):  # each move changes pixels
+        view.pointer.tool, view.fill = tool, fill
         times[f"{view.pointer.active.title} move"] = moves(viewer, view.regions_layer, y, held=True)
     view.pointer.tool = None
     times |= edits(view)
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "work.ucm")
         times["Autosave"] = seconds(lambda: save(view.document, path, marks_only=True))
-        times["Save"] = seconds(lambda: view.save(path), 1, warm=False)
-        times["Load"] = seconds(lambda: ucm.load(path), 1, warm=False)
+        times["Save"] = seconds(lambda: view.save(path), 3)
+        times["Load"] = seconds(lambda: ucm.load(path), 3)
     view.close()
     return times
 

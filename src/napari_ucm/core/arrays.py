@@ -97,6 +97,15 @@ def label_dtype(largest: int) -> np.dtype[Any]:
     return np.dtype(np.uint16 if largest < 2**16 else np.int32 if largest < 2**31 else np.int64)
 
 
+def distinct(labels: Array) -> Array:
+    """`np.unique` of labels from 0 up, as int64. It is several times faster where they are small."""
+    if (top := int(labels.max(initial=0))) > 4 * len(labels):
+        return np.unique(labels).astype(np.int64)
+    present = np.zeros(top + 1, bool)
+    present[labels.astype(np.intp, copy=False)] = True
+    return np.flatnonzero(present)
+
+
 def look_up(table: Array, indices: Array, out: Array | None = None) -> Array:
     """`table[indices]` on all cores. The indices must be in range; `out` must be contiguous."""
     result = np.empty(indices.shape, table.dtype) if out is None else out

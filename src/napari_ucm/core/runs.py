@@ -129,6 +129,13 @@ class Runs(NamedTuple):
         near = other.select(other._span(self))
         return self if near.empty else self._combined(near, ours=OURS, both=DROP, theirs=DROP)
 
+    def near(self, shape: tuple[int, ...], window: Window) -> "Runs":
+        """The runs from a window's first pixel to its last."""
+        if not all(window):
+            return NO_RUNS
+        ends = np.ravel_multi_index([(axis[0], axis[-1]) for axis in window], shape, mode="clip")
+        return self.select(self._span(Runs(ends[:1], ends[1:], ends[:1])))
+
     def box(self, shape: tuple[int, ...]) -> Box:
         """A box around runs that are not empty. A run that passes the end of a row widens it."""
         first, last = np.unravel_index(self.starts, shape), np.unravel_index(self.stops - 1, shape)

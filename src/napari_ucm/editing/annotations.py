@@ -9,7 +9,7 @@ from weakref import WeakMethod
 
 import numpy as np
 
-from ..core.arrays import Array, frozen
+from ..core.arrays import Array, distinct, frozen
 from ..core.runs import NO_RUNS, Runs
 from ..hierarchy.best import Best
 from ..image.frames import Frame, FrameLayout
@@ -118,7 +118,7 @@ class Annotations:
     def values(self, kind: Kind) -> Array:
         """Those in use, over all frames."""
         found = (runs.values for (_, each), runs in self.marks.items() if each == kind)
-        return np.unique(np.concatenate([NO_RUNS.values, *found]))
+        return distinct(np.concatenate([NO_RUNS.values, *found]))
 
     def used_labels(self) -> Array:
         """The seed labels and objects' ids that have pixels or a meaning, in any frame."""

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from ..core.arrays import MOST_PIXELS, Array
+from ..core.arrays import MOST_PIXELS, Array, distinct
 from ..core.grid import box_shape
 from ..core.memory import SURELY_FREE, TooLarge, free_memory
 from ..core.runs import Runs
@@ -39,14 +39,13 @@ def node_near(tree: Tree, leaf: int, regions: int, steps: int) -> Labelling:
 
 def children_of(tree: Tree, region: Runs) -> Runs:
     """Undo the highest merge inside a region, which need not be a node. The parts are numbered from 1."""
-    present = np.flatnonzero(sizes_under(tree.finest, region, tree.n_leaves + 1))
+    present = np.flatnonzero(sizes_under(tree.finest, region, tree.n_leaves + 1) > 0)
     highest = int(tree.dendrogram.joining_merges(np.full_like(present, present[-1]), present).max())
     if highest < 0:
         raise ValueError("The tree has no boundary inside this region. Draw a line to split it.")
     table = np.zeros(tree.n_leaves + 1, np.int32)
-    _, table[present] = np.unique(
-        tree.dendrogram.table(tree.n_leaves - highest)[present], return_inverse=True
-    )
+    parts = tree.dendrogram.table(tree.n_leaves - highest)[present]
+    table[present] = np.searchsorted(distinct(parts), parts)
     others = Labelling(table).runs(tree).inside(region)
     return region.with_value(1).covered(others._replace(values=others.values + 1))
 

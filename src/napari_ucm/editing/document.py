@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..core.arrays import Array, label_dtype
+from ..core.arrays import Array, frozen, label_dtype
 from ..core.memory import SURELY_FREE, TooLarge, free_memory, size_text
 from ..core.progress import Progress, portion, silent
 from ..core.runs import Runs
@@ -55,6 +55,7 @@ class Document(FrameLayout):
         self._seeded: dict[Frame, tuple[Inputs, Labelling]] = {}
         self._finished: dict[Frame, tuple[Inputs, Labelling]] = {}
         self._last_result: tuple[Frame, Inputs, Result] | None = None
+        self._last_cut: tuple[Tree, object, Array] | None = None
         self._appearance: tuple[Tree, Any] | None = None
 
     def tree(self, frame: Frame = (), progress: Progress = silent) -> Tree:
@@ -122,8 +123,11 @@ class Document(FrameLayout):
         """At the level, with no objects on it."""
         tree, work = self.tree(frame), self.annotations
         best = work.best if (work.threshold, work.regions) == (None, None) else None
-        table = tree.table(work.threshold, work.regions) if best is None else best_table(tree, best)
-        return laid_over_cut(Labelling(table), self.objects(frame, "shelved"))
+        level, last = (work.threshold, work.regions, best), self._last_cut
+        if last is None or last[0] is not tree or last[1] != level:
+            table = tree.table(work.threshold, work.regions) if best is None else best_table(tree, best)
+            last = self._last_cut = tree, level, frozen(table)
+        return laid_over_cut(Labelling(last[2]), self.objects(frame, "shelved"))
 
     def objects(
         self,

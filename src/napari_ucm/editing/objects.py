@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..core.arrays import Array
+from ..core.arrays import Array, distinct
 from ..core.runs import NO_RUNS, Runs
 from ..image.frames import Frame
 from .annotations import Marks
@@ -20,7 +20,7 @@ class FrameObjects:
     def __init__(self, document: Document, frame: Frame) -> None:
         self._document, self._frame, self._work = document, frame, document.annotations
         self._runs = self._work.get(frame, "objects")
-        self._keys = np.unique(self._runs.values)
+        self._keys = distinct(self._runs.values)
         self._records = self._work.records[self._keys]
 
     def record_of(self, label: int) -> Any:
@@ -37,8 +37,10 @@ class FrameObjects:
         document, work, used, least = self._document, self._work, self._work.used_labels(), 1
         if document.fill == "cut":
             result = document.result(self._frame)
-            used = np.union1d(used, result.unfiltered.ids(result.tree))
+            is_whole = result.labelling is result.unfiltered
+            used = np.append(used, result.ids if is_whole else result.unfiltered.ids(result.tree))
             least = int(document.cut(self._frame).table.max()) + 1 if not work.has("shelved") else 1
+        used = used[used >= least]
         return np.setdiff1d(np.arange(least, least + count + len(used)), used)[:count]
 
     def require_unlocked(self, labels: ArrayLike) -> None:
@@ -48,7 +50,8 @@ class FrameObjects:
 
     def claimed(self, pixels: Runs, origin: Origin, names: Mapping[int, str] = {}) -> Marks:
         """These pixels join the objects whose ids they hold, which are made if need be. 0 erases."""
-        ids, places = np.unique(pixels.values, return_inverse=True)
+        ids = distinct(pixels.values)
+        places = np.searchsorted(ids, pixels.values)
         self.require_unlocked(ids)
         wanted = new_records(ids, origin)
         erasing = Origin.ASSIGNED if origin == Origin.ASSIGNED else Origin.DRAWN

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ..core.arrays import Array, label_dtype
+from ..core.arrays import Array, distinct, label_dtype
 from ..core.runs import Runs
 from ..hierarchy.labelling import Labelling, among
 from ..hierarchy.tree import Tree
@@ -51,9 +51,9 @@ class Result:
     @cached_property
     def records(self) -> Array:
         """Those of the objects that are in the result, by ascending id."""
-        records = self.all_records[np.unique(self.object_runs.values)]
+        records = self.all_records[distinct(self.object_runs.values)]
         records = records[np.unique(records["id"], return_index=True)[1]]
-        return records[np.isin(records["id"], self.labelling.patch.values) & (records["id"] > 0)]
+        return records[np.isin(records["id"], distinct(self.labelling.patch.values)) & (records["id"] > 0)]
 
     @property
     def object_ids(self) -> Array:
@@ -78,7 +78,7 @@ def laid_over_cut(cut: Labelling, objects: Runs) -> Labelling:
 
     The step does not depend on the level, so labels hold still under the slider and under edits.
     """
-    taken = np.unique(objects.values[objects.values > 0])
+    taken = distinct(objects.values[objects.values > 0])
     if len(taken):
         top = max(int(cut.table.max()), int(cut.patch.values.max(initial=0)))
         step = max(top, next((step for step in ROUND_STEPS if step >= len(cut.table)), ROUND_STEPS[-1]))

@@ -1,13 +1,15 @@
 """Labels that have not been drawn yet."""
 
+from itertools import chain
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..core.arrays import Array, label_dtype, look_up
+from ..core.arrays import Array, distinct, label_dtype, look_up
 from ..core.runs import NO_RUNS, Runs, Window
+from ..core.threads import map_spans
 from .leaves import Leaves, sizes_under, windows_with
 from .tree import Tree
 
@@ -54,13 +56,18 @@ class Labelling(NamedTuple):
 
     def runs(self, tree: Tree) -> Runs:
         """The pixels that are not 0. Only the boxes of their leaves are read."""
-        parts = (
-            Runs.of_box(
-                look_up(self.table, tree.finest.read(window)), [axis.start for axis in window], tree.shape
+
+        def slabs_of(window: Window) -> list[Runs]:
+            leaves, (first, *others) = tree.finest.read(window), (axis.start for axis in window)
+            return map_spans(
+                lambda a, b: Runs.of_box(look_up(self.table, leaves[a:b]), (first + a, *others), tree.shape),
+                len(leaves),
+                leaves[0].size,
+                span=1 << 19,
             )
-            for window in windows_with(tree.finest, np.flatnonzero(self.table))
-        )
-        return Runs.together(parts).covered(self.patch).nonzero()
+
+        parts = map(slabs_of, windows_with(tree.finest, np.flatnonzero(self.table != 0)))
+        return Runs.together(chain.from_iterable(parts)).covered(self.patch).nonzero()
 
     def leaf_sizes(self, tree: Tree) -> Array:
         """By leaf: its pixels that the patch leaves in view."""
@@ -69,14 +76,15 @@ class Labelling(NamedTuple):
 
     def ids(self, tree: Tree) -> Array:
         """The labels that have pixels, ascending and without 0."""
-        shown = self.table if self.patch.empty else self.table * (self.leaf_sizes(tree) > 0)
-        ids = np.union1d(_distinct(shown), _distinct(self.patch.values))
+        sizes = tree.graph.basins["size"]
+        shown = self.table if self.patch.empty else self.table * (sizes > _hidden(tree, self.patch))
+        ids = distinct(np.append(distinct(shown), self.patch.values))
         return ids[ids > 0]
 
     def sizes(self, tree: Tree) -> tuple[Array, Array]:
         """The `ids`, and the number of pixels of each."""
         labels = np.concatenate([self.table, self.patch.values])
-        ids, weights = _distinct(labels), np.concatenate([self.leaf_sizes(tree), self.patch.lengths])
+        ids, weights = distinct(labels), np.concatenate([self.leaf_sizes(tree), self.patch.lengths])
         is_dense = ids[-1] <= 4 * len(labels)
         sizes = (
             np.bincount(labels, weights)[ids]
@@ -97,14 +105,6 @@ def among(values: Array, labels: ArrayLike) -> Array:
     flags = np.zeros(top + 1, bool)
     flags[wanted[(wanted >= 0) & (wanted <= top)]] = True
     return flags.take(values)
-
-
-def _distinct(values: Array) -> Array:
-    if (top := int(values.max(initial=0))) > 4 * len(values):
-        return np.unique(values).astype(np.int64)
-    present = np.zeros(top + 1, bool)
-    present[values] = True
-    return np.flatnonzero(present)
 
 
 _last_hidden: WeakKeyDictionary[Leaves, tuple[Runs, Array]] = WeakKeyDictionary()

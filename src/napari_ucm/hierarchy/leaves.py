@@ -65,7 +65,7 @@ class MemoryLeaves:
     def boxes(self) -> Array:
         boxes = empty_boxes(int(self.array.max()) + 1)
         grow_boxes(boxes, self.array, (0,) * self.array.ndim)
-        return frozen(boxes[..., -self.array.ndim :])
+        return frozen(np.ascontiguousarray(boxes[..., -self.array.ndim :]))
 
     def read(self, window: Window) -> Array:
         return self.array[slices(window)]
@@ -99,8 +99,8 @@ def grow_boxes(boxes: Array, leaves: Array, corner: tuple[int, ...]) -> None:
 
 
 def box_around(leaves: Leaves, chosen: Array) -> Box:
-    boxes = leaves.boxes[chosen]
-    return tuple(map(slice, boxes[:, 0].min(axis=0).tolist(), boxes[:, 1].max(axis=0).tolist()))
+    starts, stops = np.ascontiguousarray(np.moveaxis(leaves.boxes.take(chosen, 0), 0, -1))
+    return tuple(map(slice, starts.min(axis=1).tolist(), stops.max(axis=1).tolist()))
 
 
 def windows_with(leaves: Leaves, chosen: Array) -> Iterator[Window]:

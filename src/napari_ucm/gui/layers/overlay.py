@@ -63,8 +63,8 @@ class Overlay:
     def follow_result(self) -> None:
         """The slider leaves the objects as they are, so most of its steps draw nothing here."""
         view = self._view
-        drawn = NO_RUNS if self._objects is None else self._objects[0]
-        if view.selected or not drawn.same_as(view.drawing.objects(view.frame)):
+        drawn, window = self._objects[:2] if self._objects else (NO_RUNS, whole(view.document.space_shape))
+        if view.selected or not drawn.same_as(view.drawing.objects(view.frame, window)):
             self.refresh()
 
     def refresh(self) -> None:
@@ -105,7 +105,7 @@ class Overlay:
         view, thickness = self._view, self.thickness
         is_plane, self._drawn_thickness = sum(len(axis) > 1 for axis in window) <= 2, thickness
         # In the 3D view, outlines would be shells that hide the objects' colours.
-        objects = view.drawing.objects(frame) if is_plane else NO_RUNS
+        objects = view.drawing.objects(frame, window) if is_plane else NO_RUNS
         out = self._outlined(objects, tree, window, thickness).copy()
         if view.selected and frame == view.frame and view.shown is not None:
             part, selected = _cropped(

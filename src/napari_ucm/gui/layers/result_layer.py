@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from ...core.runs import Runs
+from ...core.runs import Runs, Window
 from ...editing.result import Result
 from ...hierarchy.labelling import Labelling
 from ...image.frames import Frame
@@ -47,9 +47,9 @@ class ResultLayer:
             return result.labelling
         return result.labelling.without(result.object_ids[result.records["hidden"]])
 
-    def objects(self, frame: Frame) -> Runs:
-        """The pixels of the objects that are drawn, with their ids."""
-        objects = self._view.document.objects(frame)
+    def objects(self, frame: Frame, window: Window) -> Runs:
+        """The pixels of the objects that are drawn, with their ids; at least those in this window."""
+        objects = self._view.document.objects(frame).near(self._view.document.space_shape, window)
         return (
             objects if objects.empty else objects.select(self.labelling(frame).patch.at(objects.starts) > 0)
         )
