@@ -23,6 +23,7 @@ from napari_ucm.image.channels import is_grey
 PHOTOS = {"bsds500": "images/*/*.jpg", "coco_objects": "image_*.jpg", "grabcut50": "image_*.jpg"}
 MICROSCOPY = ["cornea*", "dsb2018*", "epicure*", "gala*", "gonuclear*", "isbi*", "plant*", "cells/*"]
 EACH_SET, EACH_PHOTO_SET, FOLDS = 20, 150, 6
+CELLS_PRIOR = 2  # log-odds; a new kind of microscopy is further from what was seen than a new photo is
 RANDOM = np.random.default_rng(0)
 
 
@@ -172,11 +173,11 @@ def fitted(chosen: list[Example]) -> list[np.ndarray]:
     noisy += 0.25 * values.std(axis=0) * RANDOM.normal(size=noisy.shape).astype(np.float32)
     targets = np.tile(kinds[:, None] == np.array(guess.KINDS), (copies, 1)).astype(np.float32)
     widths = 64, len(guess.KINDS)
-    return list(
-        fit_network(
-            noisy, np.arange(len(noisy)), widths, lambda said, rows: sigmoid(said) - targets[rows], 2500
-        ).layers
+    network = fit_network(
+        noisy, np.arange(len(noisy)), widths, lambda said, rows: sigmoid(said) - targets[rows], 2500
     )
+    network.layers[-1][guess.KINDS.index("cells"), -1] += CELLS_PRIOR
+    return list(network.layers)
 
 
 def report(found: list[Example]) -> None:

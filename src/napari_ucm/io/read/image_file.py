@@ -15,7 +15,7 @@ from ...image.geometry import Geometry
 from .kinds import stem_of
 
 MEMORY_SHARE = 0.25  # of the free memory; pixels that need more are read lazily, or refused
-ALWAYS_FITS = 2**24  # bytes; asking the system would take longer than reading them
+ALWAYS_FITS = 2**26  # bytes; asking the system would take longer than reading them
 
 
 @dataclass(frozen=True, eq=False)
