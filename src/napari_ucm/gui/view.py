@@ -21,19 +21,19 @@ from ..editing.document import Document
 from ..editing.editor import Editor, Face
 from ..editing.result import Result
 from ..editing.settings import LEVEL, Settings
-from ..image.axes import CHANNELS, label_letters
 from ..image.frames import Frame
 from ..io.work.file import save
 from .layers.colours import colormap_for, label_colours
 from .layers.features import Features
-from .layers.geometry import place, transform_events, unwrapped
+from .layers.geometry import transform_events
 from .layers.kept import KeptLayer, kept_options
 from .layers.layer_input import moved_with
 from .layers.live_layer import fit_same_layers, frame_in_view
 from .layers.map_layers import MapLayers
 from .layers.overlay import Overlay
+from .layers.owner import LayerOwner, owner_of
 from .layers.result_layer import OPACITY, ResultLayer
-from .private import forget_extent, keep_context_current
+from .private import keep_context_current
 from .tools.pointer import Pointer
 from .tools.seeding import Seeding
 from .work.tasks import Runner
@@ -42,10 +42,8 @@ from .work.warm_up import warm_editing
 if TYPE_CHECKING:
     from napari.components import ViewerModel
 
-_OWNER = "_ucm_view"  # not in `metadata`, which is copied and handed to writers
 
-
-class View:
+class View(LayerOwner):
     """A hierarchy shown in a viewer. Get one from `show` or `view_of`.
 
     It has every call of an `Editor`, and the layers are up to date when one returns.
@@ -71,12 +69,10 @@ class View:
 
     def __init__(self, document: Document, viewer: "ViewerModel", image_layer: Layer | None = None) -> None:
         """Makes `layers`, but leaves it to the caller to add them."""
-        self.editor, self.viewer, self.image_layer = Editor(document), unwrapped(viewer), image_layer
+        super().__init__(Editor(document), viewer, image_layer)
         self.is_closed, self.count_is_fixed = False, document.annotations.regions is not None
         self.current_class: str | None = None
         self.builder, self._warmer = Runner(), Runner()
-        self.layers: list[Layer] = []
-        self._roles: dict[Layer, str] = {}
         self._kept: list[KeptLayer] = []
         self._selected: int | None = None
         self._undrawn: set[str] = set()
@@ -84,14 +80,14 @@ class View:
         self._frame_shown: Frame | None = None
         self._has_layer = False
         self.maps, self.drawing = MapLayers(self), ResultLayer(self, self._result_drawn)
-        self.regions_layer: Labels = self.drawing.layer
+        self.regions_layer = self.drawing.layer
         self._has_layer = True
         self.overlay, self._features = Overlay(self), Features(self)
         self.seeding, self.pointer = Seeding(self), Pointer(self)
         self._links: list[tuple[Any, Any]] = [(self.viewer.dims.events.point, self._follow_frame)]
         self._links += [(self.viewer.layers.events.removed, self._layer_removed)]
         if image_layer is not None:
-            setattr(image_layer, _OWNER, self)
+            self._claim_image()
             self._links += [(event, self._follow_image) for event in transform_events(image_layer)]
         for event, slot in self._links:
             event.connect(slot)
@@ -236,15 +232,6 @@ class View:
         """The same as `regions_layer`: once there are seeds, they fill the result."""
         return self.regions_layer
 
-    @property
-    def geometry(self) -> dict[str, Any]:
-        """Keyword arguments that make a new layer lie on these."""
-        document = self.document
-        letters = "".join(letter for letter in document.source.settings.axes or "" if letter not in CHANNELS)
-        return document.source.geometry.layer_options(
-            letters or label_letters(len(document.shape), document.frame_axes)
-        )
-
     def in_frame(self, points: Array) -> Any:
         """Positions in the labels of all frames, without the frame."""
         return np.delete(points, self.document.frame_axes, axis=-1)
@@ -338,25 +325,7 @@ class View:
         self.seeding.drop_unfinished_stroke()
         self.count_is_fixed = document.annotations.regions is not None
         self._switch(document, reallocate=True)
-        for layer, role in self._roles.items():
-            layer.name = self.layer_options(role)["name"]
-
-    def layer_options(self, role: str) -> dict[str, Any]:
-        return {"name": f"{self.document.source.name} {role}".strip(), **self.geometry}
-
-    def adopt(self, layer: Layer, role: str) -> None:
-        """Make a layer one of ours: `view_of` finds it, and its undo keys drive the shared history."""
-        setattr(layer, _OWNER, self)
-        if isinstance(layer, Labels):
-            layer.undo, layer.redo = self.editor.undo, self.editor.redo
-        self.layers.append(layer)
-        self._roles[layer] = role
-
-    def reveal(self, layer: Layer) -> Layer:
-        """Add one of our layers to the viewer, or put it back there."""
-        if layer not in self.viewer.layers and self.regions_layer in self.viewer.layers:
-            self.viewer.add_layer(layer)
-        return layer
+        self._rename_layers()
 
     @contextmanager
     def holding_redraws(self) -> Iterator[None]:
@@ -401,11 +370,6 @@ class View:
         self._show_tree()
         self.marks_changed.emit()
 
-    def _place_layers(self) -> None:
-        for layer in self._roles:
-            place(layer, self.geometry)
-            forget_extent(layer)
-
     def _show_tree(self, *_: object) -> None:
         frame, document = self.frame, self.document
         if frame != self._frame_shown:
@@ -446,13 +410,6 @@ class View:
             kept.close()
             self._kept.remove(kept)
 
-    def _remove_layers(self, keep_image: bool) -> None:
-        spared = self.image_layer if keep_image else None
-        if shown := [layer for layer in self.layers if layer in self.viewer.layers and layer is not spared]:
-            with self.viewer.layers.batched_update():  # or napari collects garbage after each
-                for layer in shown:
-                    self.viewer.layers.remove(layer)
-
     def _detach(self) -> None:
         self.is_closed = True
         self.catch_up()
@@ -465,20 +422,12 @@ class View:
         for part in parts:
             part.close()
         self._kept.clear()
-        for layer in (self.image_layer, *self.layers):
-            if getattr(layer, _OWNER, None) is self:
-                delattr(layer, _OWNER)
+        self._disown_layers()
         self.closed.emit()
 
 
 def find_view(layer: Layer | None) -> View | None:
-    return getattr(unwrapped(layer), _OWNER, None)
-
-
-def is_result(layer: Layer) -> bool:
-    """Whether a view computes this layer, so that it is no input for another."""
-    view = find_view(layer)
-    return view is not None and unwrapped(layer) in view._roles
+    return owner_of(layer)
 
 
 def views_in(viewer: "ViewerModel") -> list[View]:

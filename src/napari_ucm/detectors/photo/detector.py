@@ -4,7 +4,6 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from operator import call
 from typing import Any, ClassVar
 
 import numpy as np
@@ -52,8 +51,9 @@ class Photo(Detector):
         rgb = image.channels if shape == image.shape else resized(image.channels, shape, smooth=True)
         rgb = np.broadcast_to((rgb - black) / (white - black), (3, *shape))
         # A core for each pass beats all cores for one after the other. Kernels load meanwhile.
-        jobs: list[Callable[[], Any]] = [partial(_one_pass, rgb, *view) for view in VIEWS]
-        ground, *runs = parallel_map(call, [partial(ground_of, rgb), *jobs])
+        jobs: list[Callable[[], Any]] = [partial(ground_of, rgb)]
+        jobs += [partial(_one_pass, rgb, *view) for view in VIEWS]
+        ground, *runs = parallel_map(lambda job: job(), jobs)
         passes, embeddings = zip(*runs, strict=True)
         at, near, cos, sin = np.mean(passes, axis=0)
         # `at` is sharp, and places a boundary. `near` forgives people's imprecision, and ranks it better.

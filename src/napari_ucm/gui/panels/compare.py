@@ -22,9 +22,10 @@ from ...papers.ncuts import MOST_REGIONS
 from ...papers.photos import check_size
 from ..layers.geometry import geometry_of, unwrapped
 from ..layers.layer_data import TRUTH_OF, finest
+from ..layers.owner import is_result
 from ..layers.placing import on_grid
 from ..layers.showing import add_view, new_view
-from ..view import find_view, is_result
+from ..view import find_view
 from ..work.tasks import Runner
 from ..work.warm_up import warm_display
 from .controls import LayerChoice, button, form, narrow, note, row, when_destroyed

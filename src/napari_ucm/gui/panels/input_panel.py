@@ -18,7 +18,8 @@ from ...image.axes import Axes
 from ..layers.image_layers import AXES_KEY
 from ..layers.layer_axes import assumed_axes, channel_names, image_levels, named_axes, own_channel
 from ..layers.layer_input import default_level, given_spacing, layer_source, usable_layer
-from ..view import find_view, is_result
+from ..layers.owner import is_result
+from ..view import find_view
 from .controls import LayerChoice, button, folded, form, narrow, note, quietly, row
 from .detector_options import DetectorOptions
 from .labels_input import LabelsInput, for_labels, starts_from_labels

@@ -13,7 +13,7 @@ from ...editing.source import Source
 from ...hierarchy.votes import MAJORITY
 from ...metrics.looks import is_speckled, middle_plane
 from ..layers.light_layers import set_visible
-from ..view import is_result
+from ..layers.owner import is_result
 from .controls import LayerChoice, form, row
 
 

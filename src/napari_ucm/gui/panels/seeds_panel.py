@@ -6,8 +6,9 @@ from typing import Any
 from magicgui.widgets import CheckBox, ComboBox, FloatSpinBox, Label, LineEdit, SpinBox
 from napari.layers import Labels, Points
 
+from ..layers.owner import is_result
 from ..tools.regions import Assign
-from ..view import View, is_result
+from ..view import View
 from ..work.tasks import report_error
 from .controls import LayerChoice, button, folded, form, narrow, note, quietly, row
 from .panel import ViewPanel

@@ -17,7 +17,7 @@ from ..layers.geometry import geometry_of, transform_events
 from ..layers.image_layers import TYPED_KEY
 from ..layers.layer_axes import image_levels, label_axes
 from ..layers.layer_input import layer_geometry
-from ..view import is_result
+from ..layers.owner import is_result
 from .controls import quietly, when_destroyed
 
 PIXEL = "pixel"

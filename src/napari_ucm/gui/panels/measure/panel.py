@@ -11,8 +11,9 @@ from ....core.arrays import Array
 from ....measure import columns
 from ....measure.filters import Keep
 from ...layers.geometry import unwrapped
+from ...layers.owner import is_result
 from ...layers.value_layer import is_value_layer
-from ...view import View, is_result
+from ...view import View
 from ...work.tasks import JobGroup, report_error
 from ..controls import LayerChoice, button, folded, form, quietly, row, when_destroyed
 from ..panel import ViewPanel

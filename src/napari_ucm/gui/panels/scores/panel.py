@@ -16,7 +16,8 @@ from ....core.progress import Progress
 from ....metrics.measures import MEASURES
 from ...layers.geometry import unwrapped
 from ...layers.layer_data import TRUTH_OF
-from ...view import View, find_view, is_result
+from ...layers.owner import is_result
+from ...view import View, find_view
 from ...work.tasks import Runner
 from ...work.unsaved import choose_file
 from ..controls import button, form, narrow, note, row, when_destroyed
