@@ -1,8 +1,12 @@
-"""Draw the README's animation, from scikit-image's samples: a contour map, the slider, cells and clicks."""
+"""Draw the README's animation: a contour map, the slider, cells and clicks.
+
+NAPARI_UCM_DATA=... PYTHONPATH=benchmarks python scripts/readme_animation.py
+"""
 
 from pathlib import Path
 
 import numpy as np
+from microscopy_sets import cases
 from PIL import Image, ImageDraw, ImageFont
 from skimage import data, filters, segmentation
 
@@ -40,9 +44,11 @@ def slider() -> list[Panel]:
 
 
 def cells() -> list[Panel]:
-    section = data.immunohistochemistry()[-SIDE:, -SIDE:]
-    labels = ucm.segment(section, "cells", target="nuclei").cut()
-    return [(section, "A stained section")] * 4 + [(tinted(section, labels), "Its nuclei, with no training")]
+    """From the 2018 Data Science Bowl (CC0). The network was not trained on it."""
+    stained = [case for case in cases("dsb2018_nuclei") if case.image.ndim == 3]
+    case = max(stained, key=lambda case: len(np.unique(case.truth[:SIDE, :SIDE])))
+    section, labels = case.image[:SIDE, :SIDE], case.segment("cells")[:SIDE, :SIDE]
+    return [(section, "A stained section")] * 4 + [(tinted(section, labels), "Its nuclei, with no setting")]
 
 
 def clicks() -> list[Panel]:
