@@ -58,11 +58,12 @@ def guess_splitter(array: Any, axes: Axes, channel: int | None = None) -> Guess:
 
 def kind_of(plane: Array, colour: bool, may_be_photo: bool) -> str:
     """Of a (C, H, W) plane; a key of `GUESSES`."""
-    values = plane.astype(np.float64)
+    values = plane.astype(np.float64, order="C")
     known = np.isfinite(values)
-    if min(values.shape[1:]) < 8 or not known.any() or np.ptp(values[known]) == 0:
+    if not known.all():
+        values[~known] = np.median(values[known]) if known.any() else 0
+    if min(values.shape[1:]) < 8 or np.ptp(values) == 0:
         return "photo" if colour and may_be_photo else "cells"
-    values[~known] = np.median(values[known])
     if is_grey(values):
         values = values[:1]
     if sums_to_one(values):

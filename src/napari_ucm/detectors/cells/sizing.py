@@ -19,6 +19,7 @@ THUMBNAIL = 128
 CELL_PIXELS = math.pi * (USUAL_SIZE / 4) ** 2  # at half resolution
 FIRST_STEPS = (0.7, 1.4)
 SHARPNESS, OVERSIZE = 8, 1.22  # chosen for F1; the network overlooks small cells, and so overrates the size
+RARITY = 0.3  # of very large cells; seen from afar, a gland or a cluster looks like one
 FEW_CELLS = 0.8
 LEAST_STEP, LARGEST_CELL = 0.25, 700
 
@@ -99,6 +100,7 @@ def search(prober: Prober, expected: float | None = None) -> Sizing:
     merits = (
         sureness * np.exp(-0.5 * np.log(wanted / steps) ** 2) * np.minimum(cells, 30) ** 0.1 * steps**0.05
     )
+    merits *= np.maximum(steps / FIRST_STEPS[-1], 1) ** -RARITY
     sizes = np.log(wanted / OVERSIZE)
     if expected:
         merits *= np.exp(-0.3 * (sizes - math.log(expected)) ** 2)
