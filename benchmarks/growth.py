@@ -21,7 +21,7 @@ from napari_ucm.hierarchy.merging.rules import RULES
 
 SIDES = 480, 1518
 ON_PHOTOS = "photo", "gradient", "canny", "mpb", "gpb"
-ON_TISSUE = "bright-walls", "dark-walls", "objects", "contour-map"
+ON_TISSUE = "cells", "bright-walls", "dark-walls", "objects", "contour-map"
 
 
 def through_widget(viewer: napari.Viewer, image: np.ndarray, detector: str) -> float:
@@ -72,7 +72,17 @@ def steps(side: int, folder: Path) -> dict[str, float]:
     image, truth = ucm.generate_tissue((side, side), seed=7)
     tree = ucm.segment(image, "contour-map")
     labels = tree.cut(regions=int(truth.max()))
+    offsets, picker = [(-1, 0), (0, -1), (-4, 0), (0, -4)], ucm.Picker(mosaic(side))
+    affinities = np.stack([np.roll(truth, np.negative(offset), (0, 1)) == truth for offset in offsets])
     jobs: dict[str, Callable[[], object]] = {
+        "`guess`": partial(ucm.guess, image),
+        "`from_labels`": partial(ucm.from_labels, truth, image),
+        "`from_labels`, three votes": partial(ucm.from_labels, [truth, labels, truth // 2 + 1]),
+        "Affinities": partial(ucm.build, affinities, offsets=offsets),
+        "`nodes` and `best_cut`": lambda: tree.best_cut(tree.nodes(image)["lifetime"].clip(0, 1)),
+        "`region_table`": partial(ucm.region_table, labels, image=image, properties=["neighbours"]),
+        "A first click": lambda: (picker.reset(), picker.click((side // 2, side // 2))),
+        "`learn`": partial(ucm.learn, image, truth),
         **{f"Rule `{name}`": partial(tree.remerged, rule) for name, rule in RULES.items()},
         "`ucm()`": tree.ucm,
         "Region measures": lambda: ucm.compare(labels, truth).vi,
@@ -84,7 +94,7 @@ def steps(side: int, folder: Path) -> dict[str, float]:
         },
         "Export .mat": partial(ucm.export, folder / "a.mat", tree),
     }
-    return {name: 1e3 * seconds(job, 3) for name, job in jobs.items()}
+    return {name: 1e3 * seconds(job, 1 if name == "`learn`" else 3) for name, job in jobs.items()}
 
 
 if __name__ == "__main__":
