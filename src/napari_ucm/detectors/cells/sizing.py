@@ -49,7 +49,7 @@ class Prober:
             self._spacing = image.spacing[:axis] + image.spacing[axis + 1 :]
         self.shape = channels.shape[-2:]
         self._planes = channels.reshape(len(channels), -1, *self.shape)
-        self._exposure, self._target, self.sections = exposure, target, image.ndim == 3
+        self._exposure, self.target, self.sections = exposure, target, image.ndim == 3
         self._stride = max(1, min(self.shape) // THUMBNAIL)
         small = np.s_[..., :: self._stride, :: self._stride]
         grey = ndimage.uniform_filter(exposure.scaled(self._planes[small]).clip(0, 1), (1, 1, 2, 2))
@@ -69,7 +69,7 @@ class Prober:
             corner = np.clip(centre * self._stride - sides / 2, 0, lattice.shape - sides).astype(int)
             box = tuple(map(slice, corner.tolist(), (corner + sides).tolist()))
             windows.append(lattice.sample(self._planes[:, plane], self._exposure, box))
-        fine, coarse = outputs(np.stack(windows), self._target, self.sections)
+        fine, coarse = outputs(np.stack(windows), self.target, self.sections)
         inside = sigmoid(fine[:, 0, : sides[0] : 2, : sides[1] : 2])
         return _summary(step, inside, np.moveaxis(coarse, 1, 0)[..., : inside.shape[1], : inside.shape[2]])
 
@@ -100,7 +100,8 @@ def search(prober: Prober, expected: float | None = None) -> Sizing:
     merits = (
         sureness * np.exp(-0.5 * np.log(wanted / steps) ** 2) * np.minimum(cells, 30) ** 0.1 * steps**0.05
     )
-    merits *= np.maximum(steps / FIRST_STEPS[-1], 1) ** -RARITY
+    if prober.target != "walls":
+        merits *= np.maximum(steps / FIRST_STEPS[-1], 1) ** -RARITY
     sizes = np.log(wanted / OVERSIZE)
     if expected:
         merits *= np.exp(-0.3 * (sizes - math.log(expected)) ** 2)
