@@ -175,7 +175,24 @@ def detect(
     mask: ArrayLike | None = None,
     **options: Any,
 ) -> Contours:
-    """Find the contours of one 2D or 3D image. The arguments are those of `segment`."""
+    """Find the contours of one 2D or 3D image.
+
+    Parameters
+    ----------
+    image, detector, axes, channel, spacing, mask, **options
+        As in `segment`.
+
+    Returns
+    -------
+    Contours
+        For `build`. Its `strength` is the contour map.
+
+    Examples
+    --------
+    >>> step = np.repeat([[0, 255]], 8, axis=1).repeat(4, axis=0)
+    >>> int(detect(step, "gradient").strength[0].argmax()) in (7, 8)
+    True
+    """
     array, layout = as_array(image), axes_of(image, axes, detector=detector)
     if layout.frame_axes:
         raise ValueError(
@@ -262,6 +279,12 @@ def segment(
     -------
     Hierarchy, or a Series of them, built on demand, if there are frames or slices. It keeps a copy of
     `image`, unless that is lazy or mapped from a file.
+
+    Examples
+    --------
+    >>> from skimage import data
+    >>> int(segment(data.coins(), "cells").cut().max())
+    24
     """
     for name in options.keys() & {"threshold", "regions"}:
         raise ValueError(f"segment has no argument {name!r}. {MISPLACED[name]}")
@@ -299,6 +322,14 @@ def load(path: PathLike, image: ArrayLike | None = None) -> Any:
     Returns
     -------
     Hierarchy, or Series if it has frames, with its `annotations`.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     build(np.array([[0, 2, 0, 7, 0]] * 2)).save(f"{folder}/work.ucm")
+    ...     load(f"{folder}/work.ucm").heights.tolist()
+    [2.0, 7.0]
     """
     return face(open_work(path, None if image is None else as_array(image)))
 

@@ -52,9 +52,9 @@ def import_objects(tree: Any, path: PathLike, *, class_list: ClassList | PathLik
     >>> from napari_ucm import Editor, build, export
     >>> tree = build(np.zeros((1, 4)))
     >>> with tempfile.TemporaryDirectory() as folder:
-    ...     _ = export(f"{folder}/a.json", [[1, 0, 1, 2]], names={1: "car"})
+    ...     _ = export(f"{folder}/a.json", [[1, 0, 1, 2]], names={1: "car", 2: "bus"})
     ...     import_objects(tree, f"{folder}/a.json")
-    Read a.json: 2 objects (1 car, 1 without a class).
+    Read a.json: 2 objects (1 car, 1 bus).
     >>> Editor(tree).labels().tolist()
     [[1, 0, 1, 2]]
     """

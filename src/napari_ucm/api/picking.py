@@ -82,7 +82,19 @@ class Picker:
         return self.stroke([pixel], positive)
 
     def stroke(self, pixels: ArrayLike, positive: bool = True) -> Array:
-        """`click` along the line through some (row, column) positions, as one step."""
+        """`click` along the line through some (row, column) positions, as one step.
+
+        Parameters
+        ----------
+        pixels : (n, 2) array
+        positive : bool
+            Add to the object, or else remove from it.
+
+        Returns
+        -------
+        bool array
+            The object so far.
+        """
         points = self._positions(pixels)
         if len(outside := points[((points < 0) | (points >= self.shape)).any(axis=1)]):
             raise ValueError(

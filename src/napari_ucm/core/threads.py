@@ -27,7 +27,14 @@ def thread_count() -> int:
 
 @contextmanager
 def limit_threads(count: int) -> Iterator[None]:
-    """Use at most `count` threads inside the `with` block. Results never depend on the count."""
+    """Use at most `count` threads inside the `with` block. Results never depend on the count.
+
+    Examples
+    --------
+    >>> with limit_threads(1):
+    ...     thread_count()
+    1
+    """
     if count < 1:
         raise ValueError(f"The number of threads must be at least 1, not {count}.")
     token = _limit.set(count)

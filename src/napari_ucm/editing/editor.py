@@ -160,7 +160,7 @@ class Editor:
         self.remove(self._label_at(frame, np.array([at])), frame)
 
     def remove(self, label: int, frame: Frame | int | None = None) -> None:
-        """`delete`, by id."""
+        """`delete`, by id. `frame` is as in `classify`."""
         frame = self._frame_with(label, frame)
         self.annotations.change(FrameObjects(self.document, frame).deleted(label))
 
@@ -170,7 +170,15 @@ class Editor:
         self.annotations.change(FrameObjects(self.document, frame).released(pixel=at))
 
     def assign(self, pixel: Sequence[int], label: int, steps: int = 0) -> None:
-        """Give a seed label to the cut's region at a pixel, grown or shrunk by `steps`. 0 erases it."""
+        """Give a seed label to the cut's region at a pixel, grown or shrunk by `steps`. 0 erases it.
+
+        Parameters
+        ----------
+        pixel : sequence of int
+        label : int
+        steps : int
+            How many merges to go up the tree, or down if negative.
+        """
         label, (frame, _) = _checked(label, 2**32 - 1), self._places.pixel(pixel)
         region = self.region_around(pixel, steps, of_cut=True).runs(self.document.tree(frame))
         seeds = self.annotations.get(frame, "seeds").inside(region)
@@ -239,7 +247,15 @@ class Editor:
         work.extend_step(marks, **({"fill": None} if is_first else {}))
 
     def classify(self, label: int, name: str | None, frame: Frame | int | None = None) -> None:
-        """Give a class to a seed label, or to a region, which becomes an object. None takes it away."""
+        """Give a class to a seed label, or to a region, which becomes an object. None takes it away.
+
+        Parameters
+        ----------
+        label : int
+        name : str or None
+        frame : int or tuple of int, optional
+            In a movie, the frame that the id belongs to.
+        """
         work, name = self.annotations, (name or "").strip()
         record = FrameObjects(self.document, self._places.frame(frame)).record_of(label)
         is_seeded = self.fill == "seeds" and label in work.values("seeds")
@@ -252,15 +268,15 @@ class Editor:
         )
 
     def lock(self, label: int, locked: bool = True, frame: Frame | int | None = None) -> None:
-        """No edit changes the pixels of a locked object."""
+        """No edit changes the pixels of a locked object. `frame` is as in `classify`."""
         self._describe(label, frame, locked=bool(locked))
 
     def hide(self, label: int, hidden: bool = True, frame: Frame | int | None = None) -> None:
-        """A hidden object is not drawn in the window, but stays in the result."""
+        """A hidden object is not drawn, but stays in the result. `frame` is as in `classify`."""
         self._describe(label, frame, hidden=bool(hidden))
 
     def rename_class(self, old: str, new: str) -> None:
-        """In every frame."""
+        """Give a class another name, in every frame."""
         work, marks = self.annotations, Marks()
         for frame in [frame for frame, kind in work.marks if kind == "objects"]:
             records = work.records[np.unique(work.get(frame, "objects").values)]
@@ -277,7 +293,13 @@ class Editor:
     def filter(self, keep: Iterable[Keep] = (), fill_holes: bool = False, stroke: bool = False) -> None:
         """Set the ranges of the region table's columns to keep, and whether holes are filled.
 
-        A `stroke` extends the open undo step.
+        Parameters
+        ----------
+        keep : iterable of Keep
+            These replace the earlier ranges.
+        fill_holes : bool
+        stroke : bool
+            Extend the open undo step, as while a range is dragged.
         """
         trial = self.document.snapshot()
         trial.annotations.keep, trial.annotations.fill_holes = tuple(keep), bool(fill_holes)
@@ -300,9 +322,11 @@ class Editor:
         work.change(marks)
 
     def undo(self) -> None:
+        """Take back the last edit, if there is one."""
         self.annotations.undo()
 
     def redo(self) -> None:
+        """Make the edit that was last undone again."""
         self.annotations.redo()
 
     def replace_tree(self, tree: Face | Document) -> None:

@@ -129,6 +129,7 @@ class View(LayerOwner):
 
     @property
     def series(self) -> Series:
+        """The hierarchies of all frames."""
         return Series(self.document)
 
     @property
@@ -156,6 +157,7 @@ class View(LayerOwner):
 
     @property
     def threshold(self) -> float:
+        """The level of the frame in view. None sets it to the suggested one."""
         tree, work = self.document.tree(self.frame), self.annotations
         if work.regions is not None:
             return tree.threshold_for(work.regions)
@@ -203,6 +205,7 @@ class View(LayerOwner):
 
     @property
     def outlines(self) -> bool:
+        """Whether regions are drawn as outlines, and not filled."""
         return bool(self.regions_layer.contour)
 
     @outlines.setter
@@ -267,7 +270,17 @@ class View(LayerOwner):
         return self.viewer.add_layer(layer)
 
     def export(self, path: PathLike, seeded: bool = False, **options: Any) -> Any:
-        """Write the result in the format that the suffix names. The options are those of `export`."""
+        """Write the result.
+
+        Parameters
+        ----------
+        path : path
+            Its suffix names the format.
+        seeded : bool
+            Let the seeds fill the result.
+        **options
+            As in `export`.
+        """
         whole = Path(path).suffix.lower() != ".mat"
         return export(path, face(self.snapshot(seeded)) if whole else self.tree, **options)
 

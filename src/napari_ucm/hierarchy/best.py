@@ -18,7 +18,14 @@ SIZE_SPREAD = 1.0  # of the natural logarithm of the size
 
 @dataclass(frozen=True)
 class Best:
-    """Choose the regions of about `size` pixels, or those that last over the widest range of levels."""
+    """Choose the regions of about `size` pixels, or those that last over the widest range of levels.
+
+    Parameters
+    ----------
+    rule : "size" or "stable"
+    size : float, optional
+        In pixels, for the rule "size".
+    """
 
     rule: Literal["size", "stable"]
     size: float | None = None

@@ -175,7 +175,19 @@ class Tree:
         return self.branches.children_of(node)
 
     def node_at(self, pixel: Sequence[int], threshold: float | None = None) -> int:
-        """The node that is the region at a pixel in `cut(threshold)`; 0 outside the mask."""
+        """The node that is the region at a pixel in `cut(threshold)`; 0 outside the mask.
+
+        Parameters
+        ----------
+        pixel : sequence of int
+        threshold : float, optional
+            By default, the suggested level.
+
+        Returns
+        -------
+        int
+            An index into `parents`.
+        """
         return self.branches.ancestor(self.leaf_at(pixel), 2 * self.n_leaves - self.count(threshold))
 
     def selection(self, node: int) -> Array:
@@ -252,18 +264,38 @@ class Tree:
         return self.finest.draw(self.boundary_index, values, rim, double, dtype)
 
     def owt(self, double: bool = False, dtype: DTypeLike = np.float64) -> Any:
-        """The oriented watershed transform: each boundary between leaves at its mean strength."""
+        """The oriented watershed transform: each boundary between leaves at its mean strength.
+
+        Parameters
+        ----------
+        double, dtype
+            As in `ucm`.
+        """
         return self.draw(self.graph.means, 0, double, dtype)
 
     def ucm(self, double: bool = False, dtype: DTypeLike = np.float64) -> Any:
         """The ultrametric contour map: each boundary at the height where it disappears.
 
-        With `double`, the map is (2H+1, 2W+1), with pixels at odd positions and boundaries between
-        them. Otherwise it is that map's `[2::2, 2::2]`. The edge of a mask is not drawn.
+        Parameters
+        ----------
+        double : bool
+            Give the (2H+1, 2W+1) map, with pixels at odd positions and boundaries between them. Otherwise
+            it is that map's `[2::2, 2::2]`.
+        dtype : dtype
+
+        Returns
+        -------
+        array
+            Lazy for a tree in a store. The edge of a mask is not drawn.
+
+        References
+        ----------
+        Arbeláez, Maire, Fowlkes and Malik, From Contours to Regions, CVPR 2009.
         """
         return self.draw(self.dendrogram.heights_of(self.boundary_merges), 0, double, dtype)
 
     def leaf_at(self, pixel: Sequence[int]) -> int:
+        """The leaf that holds a pixel; 0 outside the mask."""
         index = tuple(operator.index(position) for position in pixel)
         if len(index) != len(self.shape) or not all(
             0 <= i < side for i, side in zip(index, self.shape, strict=True)
@@ -272,7 +304,16 @@ class Tree:
         return int(self.finest.at(np.array([np.ravel_multi_index(index, self.shape)]))[0])
 
     def distance(self, pixel: Sequence[int], other: Sequence[int]) -> float:
-        """The lowest threshold at which two pixels share a region; infinity if they never do."""
+        """The lowest threshold at which two pixels share a region; infinity if they never do.
+
+        Parameters
+        ----------
+        pixel, other : sequence of int
+
+        Returns
+        -------
+        float
+        """
         merge = self.dendrogram.joining_merges(
             np.array([self.leaf_at(pixel)]), np.array([self.leaf_at(other)])
         )[0]

@@ -13,7 +13,32 @@ def generate_tissue(
     noise: float = 0.08,
     seed: int = 0,
 ) -> tuple[Array, Array]:
-    """A uint8 image of cells about `cell` pixels wide, with bright and uneven walls, and their labels."""
+    """An image of cells with bright and uneven walls, and their labels.
+
+    Parameters
+    ----------
+    shape : tuple of int
+        2D or 3D.
+    cell : float
+        The width of a typical cell, in pixels.
+    spacing : tuple of float, optional
+        The pixel size along each axis.
+    noise : float
+        How noisy the image is; 0 is clean.
+    seed : int
+        The same seed gives the same tissue.
+
+    Returns
+    -------
+    image : uint8 array
+    labels : array of int
+
+    Examples
+    --------
+    >>> image, labels = generate_tissue((64, 80))
+    >>> image.shape == labels.shape == (64, 80)
+    True
+    """
     from scipy.spatial import KDTree
 
     random = np.random.default_rng(seed)

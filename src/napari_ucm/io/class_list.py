@@ -89,6 +89,7 @@ class ClassList:
         )
 
     def current(self, name: str) -> str:
+        """Today's name of a class that may have been renamed."""
         return kind.name if (kind := self.get(name)) else name
 
     @property
@@ -99,6 +100,7 @@ class ClassList:
         return fixed | {name: id for id, name in enumerate(rest, max(fixed.values(), default=0) + 1)}
 
     def fixed(self) -> "ClassList":
+        """A copy in which every class keeps its present id, whatever is added later."""
         ids = self.ids
         return ClassList(tuple(replace(kind, id=ids[kind.name]) for kind in self))
 
@@ -145,6 +147,7 @@ class ClassList:
         return others.changed(kind.name, name=new, former=former)
 
     def without(self, name: str) -> "ClassList":
+        """A copy that lacks this class."""
         return ClassList(tuple(kind for kind in self if kind.name != name))
 
     def _without_former(self, name: str) -> "ClassList":

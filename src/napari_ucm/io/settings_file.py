@@ -19,7 +19,21 @@ def detector_file(settings: Settings) -> Path | None:
 
 
 def save_settings(path: PathLike, settings: Settings) -> None:
-    """Write JSON. A learned detector's path is relative to the file, so that the two can move together."""
+    """Write JSON. A learned detector's path is relative to the file, so that the two can move together.
+
+    Parameters
+    ----------
+    path : path
+    settings : Settings
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     save_settings(f"{folder}/settings.json", Settings("cells", min_size=20))
+    ...     load_settings(f"{folder}/settings.json").min_size
+    20
+    """
     values = settings.values()
     if detector := detector_file(settings):
         detector, folder = detector.resolve(), Path(path).resolve().parent
@@ -31,7 +45,21 @@ def save_settings(path: PathLike, settings: Settings) -> None:
 
 
 def load_settings(path: PathLike) -> Settings:
-    """Read a file of `save_settings`. A setting that is left out has its default."""
+    """Read a file of `save_settings`. A setting that is left out has its default.
+
+    Parameters
+    ----------
+    path : path
+
+    Returns
+    -------
+    Settings
+
+    Raises
+    ------
+    ValueError
+        For an unknown name, a value of the wrong kind, or a newer version.
+    """
     try:
         values = json.loads(Path(path).read_bytes(), object_pairs_hook=_without_repeats)
         if not isinstance(values, dict) or values.pop("format", None) != FORMAT:

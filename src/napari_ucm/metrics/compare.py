@@ -53,7 +53,24 @@ def agreement(
     spacing: Sequence[float] | None = None,
     tolerance: float = TOLERANCE,
 ) -> Scores:
-    """How well people agree: each is scored against the rest. `regions` is their mean count."""
+    """How well people agree: each is scored against the rest. `regions` is their mean count.
+
+    Parameters
+    ----------
+    truths : list of arrays
+        Two or more labellings of one image.
+    ignore, spacing, tolerance
+        As in `compare`.
+
+    Returns
+    -------
+    Scores
+
+    Examples
+    --------
+    >>> agreement([[[1, 1, 2]], [[5, 5, 7]]]).vi
+    0.0
+    """
     truth = truths if isinstance(truths, Truth) else Truth(truths, ignore, spacing, tolerance)
     if len(truth.people) < 2:
         raise ValueError("Agreement needs a list of at least two people's label images.")

@@ -36,9 +36,27 @@ def sweep(
 ) -> "Sweep":
     """The scores of every cut, each equal to `compare(tree.cut(threshold), truth, ignore)`.
 
-    The levels are all that a threshold can reach, unless `thresholds` lists some, or gives a number
-    of them to space evenly. The other arguments are `compare`'s; `spacing` defaults to the tree's.
-    A tree from `from_labels` that has a background, or a label in parts, gets about 100 levels by default.
+    Parameters
+    ----------
+    tree : Hierarchy
+    truth, ignore, spacing, tolerance
+        As in `compare`. `spacing` defaults to the tree's.
+    thresholds : int or array, optional
+        Some levels, or a number of them to space evenly. By default, all that a threshold can reach; or about
+        100 for a tree from `from_labels` that has a background, or a label in parts.
+    progress : callable, optional
+
+    Returns
+    -------
+    Sweep
+        Each measure by level. `best(measure)` gives the scores at the best one.
+
+    Examples
+    --------
+    >>> from napari_ucm import build
+    >>> tree = build(np.array([[0, 2, 0, 7, 0]] * 2))
+    >>> float(sweep(tree, np.array([[1, 1, 1, 1, 2]] * 2)).best("vi").vi)
+    0.0
     """
     if not isinstance(tree, Tree):
         raise TypeError(f"sweep() takes one Hierarchy, not {type(tree).__name__}. For labels, use compare().")

@@ -55,10 +55,13 @@ def read_image(
 
     Examples
     --------
-    >>> import skimage.data
-    >>> file = read_image(f"{skimage.data.data_dir}/astronaut.png")
-    >>> file.data.shape, file.axes
-    ((512, 512, 3), 'YXS')
+    >>> import tempfile
+    >>> from napari_ucm import export
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     _ = export(f"{folder}/a.tif", [[1, 2], [3, 4]], spacing=(0.5, 0.5), unit="mm")
+    ...     file = read_image(f"{folder}/a.tif")
+    >>> file.axes, file.spacing, file.unit
+    ('YX', (0.5, 0.5), 'mm')
     """
     return _read(Path(path).absolute(), scene, level, lazy, labels=False)
 
