@@ -137,3 +137,8 @@ def test_another_package_adds_a_detector(tmp_path, monkeypatch, soft):
     assert same_partition(ucm.segment(soft, "power", power=2).cut(), ucm.build(np.float32(soft) ** 2).cut())
     with pytest.raises(ValueError, match="squares:Gone cannot be loaded"):
         ucm.segment(soft, "gone")
+
+
+def test_text_is_not_taken_for_true():
+    with pytest.raises(ValueError, match="invert is of the wrong kind: 'off' is text"):
+        ucm.segment(np.eye(9), "contour-map", invert="off")

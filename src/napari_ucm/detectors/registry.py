@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import fields, replace
 from importlib import import_module
 from importlib.metadata import entry_points
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, get_args
 
 from .base import Detector
 from .function import Function
@@ -127,4 +127,8 @@ def get_detector(detector: str | Detector | Callable[..., Any], **options: Any) 
             f"This detector has no setting {unknown[0]!r}. It has: {', '.join(public) or 'none'}. "
             f"{MISPLACED.get(unknown[0], '')}".strip()
         )
+    for field in fields(detector):
+        takes_text = not set(get_args(field.type) or [field.type]) <= {bool, int, float, type(None)}
+        if isinstance(value := options.get(field.name), str) and not takes_text:  # "off" would count as true
+            raise ValueError(f"The setting {field.name} is of the wrong kind: {value!r} is text.")
     return replace(detector, **options) if options else detector
