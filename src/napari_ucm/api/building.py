@@ -356,6 +356,6 @@ def axes_of(image: Any, axes: str | None, slices: bool = False, detector: Any = 
     if axes is None and without_names(image) is not image:
         with suppress(ValueError):
             return Axes.of(shape, letters_for(image.dims), slices)
-    if detector == "photo":  # the fourth sample of a photo is alpha, whatever its values
+    if isinstance(detector, str) and detector == "photo":  # its fourth sample is alpha, whatever the values
         return Axes.of(shape, axes, slices)
     return Axes.of_array(as_array(image), axes, slices)
