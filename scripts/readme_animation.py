@@ -56,7 +56,7 @@ def clicks() -> list[Panel]:
     picker, panels, marked = ucm.Picker(photo), [(photo, "Objects by clicking")] * 3, photo
     rows, columns = np.ogrid[:400, :400]
     dots = np.zeros((400, 400, 1), bool)
-    for label, points in enumerate([[(290, 260)], [(60, 190), (200, 190)]], 1):
+    for label, points in enumerate([[(290, 260), (100, 308)], [(60, 190)]], 1):
         picker.reset()
         for row, column in points:
             labels[picker.click((row, column)) & (labels == 0)] = label
