@@ -98,7 +98,10 @@ class Patch(NamedTuple):
             self.values.view(np.uint8) * np.uint8(255) if self.values.dtype == bool else self.values * 255
         )
         seen = Pillow.fromarray(values).transform(
-            shape[::-1], Pillow.Transform.EXTENT, (left, top, right, bottom), Pillow.Resampling.BILINEAR
+            (shape[1], shape[0]),
+            Pillow.Transform.EXTENT,
+            (left, top, right, bottom),
+            Pillow.Resampling.BILINEAR,
         )
         return np.asarray(seen, np.float32) / 255
 
