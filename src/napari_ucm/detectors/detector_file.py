@@ -23,9 +23,8 @@ def write(path: PathLike, header: Header, arrays: Mapping[str, Array]) -> None:
     if Path(path).suffix.lower() != SUFFIX:
         raise ValueError(f"The name of a detector's file ends in {SUFFIX}, and {path} does not.")
     with replacing(path) as unfinished, unfinished.open("wb") as file:
-        np.savez_compressed(
-            file, allow_pickle=False, header=json.dumps({"format": FORMAT, **header}), **arrays
-        )
+        entries: dict[str, Any] = {"header": json.dumps({"format": FORMAT, **header}), **arrays}
+        np.savez_compressed(file, **entries)
 
 
 def read(path: PathLike, readers: Mapping[int, Callable[[Header, dict[str, Array]], Loaded]]) -> Loaded:
