@@ -20,7 +20,7 @@ Error = Callable[[Array, Array], Array]
 def fit_network(
     features: Array, rows: Array, widths: Sequence[int], error: Error, steps: int, dropout: float = 0
 ) -> Network:
-    """By AdamW on these rows of the features, from a network that answers 0. Its outputs end `widths`."""
+    """By AdamW on these rows, from a network that answers 0. The last of `widths` counts the outputs."""
     random, sample = np.random.default_rng(0), features[rows[:: 1 + len(rows) // 4000]]
     centre, spread = sample.mean(axis=0), sample.std(axis=0)
     gain = 1 / (spread + 0.3 * np.median(spread) + np.float32(1e-3))  # a rare feature is not blown up

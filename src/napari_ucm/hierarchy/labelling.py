@@ -76,8 +76,7 @@ class Labelling(NamedTuple):
 
     def ids(self, tree: Tree) -> Array:
         """The labels that have pixels, ascending and without 0."""
-        sizes = tree.graph.basins["size"]
-        shown = self.table if self.patch.empty else self.table * (sizes > _hidden(tree, self.patch))
+        shown = self.table if self.patch.empty else self.table * (self.leaf_sizes(tree) > 0)
         ids = distinct(np.append(distinct(shown), self.patch.values))
         return ids[ids > 0]
 
