@@ -15,10 +15,9 @@ from skimage import feature, filters, segmentation
 
 import napari_ucm as ucm
 from napari_ucm.detectors import guess
-from napari_ucm.detectors.descent import fit_network
-from napari_ucm.detectors.guess_features import features
-from napari_ucm.detectors.network import sigmoid
-from napari_ucm.image.channels import is_grey
+from napari_ucm.detectors.guess import features
+from napari_ucm.detectors.network import fit_network, sigmoid
+from napari_ucm.image.image import is_grey
 
 PHOTOS = {"bsds500": "images/*/*.jpg", "coco_objects": "image_*.jpg", "grabcut50": "image_*.jpg"}
 MICROSCOPY = ["cornea*", "dsb2018*", "epicure*", "gala*", "gonuclear*", "isbi*", "plant*", "cells/*"]

@@ -1,9 +1,7 @@
 """The rival methods of the two papers, for comparison. Each takes a 2D grey or colour photo."""
 
-from .papers.felzenszwalb import felzenszwalb, felzenszwalb_regions
 from .papers.mean_shift import mean_shift, mean_shift_sizes
-from .papers.ncuts import normalized_cuts
-from .papers.pyramid import boruvka_pyramid, nearest_level
+from .papers.rivals import boruvka_pyramid, felzenszwalb, felzenszwalb_regions, nearest_level, normalized_cuts
 
 __all__ = [
     "boruvka_pyramid",

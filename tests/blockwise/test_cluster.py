@@ -13,7 +13,7 @@ import zarr
 from oracles import smooth_noise
 
 import napari_ucm as ucm
-from napari_ucm.blockwise.cluster import connected
+from napari_ucm.blockwise.tasks import connected
 
 distributed = pytest.importorskip("distributed")
 pytestmark = pytest.mark.filterwarnings("ignore::ResourceWarning")  # a killed worker's sockets stay open

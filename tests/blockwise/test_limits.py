@@ -13,14 +13,13 @@ from oracles import small_maps, smooth_noise
 from skimage.morphology import reconstruction
 
 import napari_ucm as ucm
-from napari_ucm.blockwise import sampling
-from napari_ucm.blockwise.frames import lazy_cut
+from napari_ucm.blockwise import staging
+from napari_ucm.blockwise.stored import lazy_cut
 from napari_ucm.core.lazy import as_dask
 from napari_ucm.core.memory import TooLarge
 from napari_ucm.detectors.base import Detector
 from napari_ucm.detectors.gradient import Gradient
-from napari_ucm.hierarchy.basins.shallow import fill_shallow
-from napari_ucm.hierarchy.basins.watershed import watershed
+from napari_ucm.hierarchy.watershed import fill_shallow, watershed
 from napari_ucm.image.tissue import generate_tissue
 
 
@@ -51,7 +50,7 @@ def test_a_graph_too_large_is_refused_before_the_image_is_read():
 
 
 def test_leaves_that_the_estimate_missed_are_refused_once_counted(monkeypatch):
-    monkeypatch.setattr(sampling, "TRIAL_PIXELS", 4)
+    monkeypatch.setattr(staging, "TRIAL_PIXELS", 4)
     with pytest.raises(TooLarge, match="min_depth"):
         ucm.build(np.indices((64, 64)).sum(axis=0) % 2, block=32, memory=300_000)
 
@@ -78,7 +77,7 @@ def test_a_detector_that_is_not_local_gets_the_whole_image_or_refuses(tmp_path):
 
 
 def test_a_mosaic_has_the_levels_of_the_whole_image(monkeypatch):
-    monkeypatch.setattr(sampling, "SAMPLE_PIXELS", 1024)
+    monkeypatch.setattr(staging, "SAMPLE_PIXELS", 1024)
     image = smooth_noise((90, 100)) * 900 + 300
     image[41, 57], image[3, 98] = 4000, 7
     np.testing.assert_array_equal(ucm.segment(image, block=64).heights, ucm.segment(image).heights)
@@ -91,7 +90,7 @@ def test_a_detector_adapts_to_the_tissue_on_a_slide_that_is_nearly_all_glass(mon
                 on_tissue.append((image.channels > 50).mean())
             return super().adapted(image)
 
-    monkeypatch.setattr(sampling, "SAMPLE_PIXELS", 1024)
+    monkeypatch.setattr(staging, "SAMPLE_PIXELS", 1024)
     on_tissue, slide = [], np.random.default_rng(0).normal(20, 1, (256, 256))
     slide[192:, :64] += 40 + 200 * smooth_noise((64, 64))
     ucm.segment(da.from_array(slide, 64), Spy(), block=64, min_depth=0.5)

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from oracles import small_maps, smooth_noise
 
 import napari_ucm as ucm
-from napari_ucm.blockwise import basins, plateaus, sampling
+from napari_ucm.blockwise import basins, staging
 from napari_ucm.image.tissue import generate_tissue
 
 
@@ -57,7 +57,7 @@ def test_wide_terraces_with_few_outlets_and_winding_masks(least_halo, shape, see
 
 @pytest.mark.parametrize("may_measure_whole", [False, True])
 def test_a_plateau_that_winds_through_all_blocks_is_split_halfway(may_measure_whole, monkeypatch):
-    monkeypatch.setattr(plateaus, "BYTES_A_PIXEL", 1 if may_measure_whole else 2**60)
+    monkeypatch.setattr(basins, "BYTES_A_PIXEL", 1 if may_measure_whole else 2**60)
     values, mask, steps = np.ones((41, 120)), np.zeros((41, 120), bool), []
     mask[::2], mask[1::4, -1], mask[3::4, 0] = True, True, True
     values[0, 0] = values[-1, -1] = 0
@@ -120,7 +120,7 @@ def test_contours_with_a_relief_of_their_own():
 
 
 def test_colour_and_blocks_that_are_all_nan(monkeypatch):
-    monkeypatch.setattr(sampling, "TRIAL_PIXELS", 64)  # so the tile that is tried first is all NaN too
+    monkeypatch.setattr(staging, "TRIAL_PIXELS", 64)  # so the tile that is tried first is all NaN too
     image = np.moveaxis(smooth_noise((3, 60, 64)), 0, -1).copy()
     image[:, :40] = np.nan
     lazy = ucm.segment(da.from_array(image, 20), "gradient", block=(60, 20))

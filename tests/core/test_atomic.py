@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from napari_ucm.core.atomic import replacing
+from napari_ucm.core.files import replacing
 
 
 def make(path, kind, text):

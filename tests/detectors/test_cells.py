@@ -10,8 +10,8 @@ from skimage import data as bundled
 import napari_ucm as ucm
 from napari_ucm.detectors.cells import Cells
 from napari_ucm.detectors.cells import detector as tiled
+from napari_ucm.detectors.cells.network import cell_fields
 from napari_ucm.detectors.cells.parting import drifted
-from napari_ucm.detectors.cells.targets import cell_fields
 from napari_ucm.image.image import Image
 
 

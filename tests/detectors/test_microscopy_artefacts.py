@@ -11,7 +11,7 @@ from skimage.morphology import skeletonize
 from skimage.segmentation import find_boundaries
 
 import napari_ucm as ucm
-from napari_ucm.blockwise import sampling, staging
+from napari_ucm.blockwise import staging
 
 TISSUE, CELLS = ucm.generate_tissue((150, 170), seed=3)
 
@@ -75,7 +75,7 @@ def test_a_little_more_exposure_gives_the_same_cut(tops):
 @pytest.mark.parametrize("value", [0, 4095])
 @pytest.mark.parametrize(("block", "sample"), [(None, 2**24), (100, 2**24), (100, 2**14 + 2**13)])
 def test_padding_is_left_out(monkeypatch, value, block, sample):
-    monkeypatch.setattr(sampling, "SAMPLE_PIXELS", sample)
+    monkeypatch.setattr(staging, "SAMPLE_PIXELS", sample)
     monkeypatch.setattr(staging, "OVERVIEW_PIXELS", 4000)
     padded = np.pad(TISSUE + 500.0, [(12, 0), (0, 30)], constant_values=value)
     labels = np.array(ucm.segment(padded, "bright-walls", block=block).cut())

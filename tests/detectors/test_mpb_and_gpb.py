@@ -7,7 +7,7 @@ from skimage import data as samples
 
 import napari_ucm as ucm
 from napari_ucm.detectors.pb import Mpb, cues, detectors
-from napari_ucm.detectors.pb.fitted import fitted
+from napari_ucm.detectors.pb.detectors import fitted
 from napari_ucm.image.axes import Axes
 from napari_ucm.io.read.truth import read_mat, read_truth
 

@@ -5,8 +5,7 @@ import pytest
 from oracles import smooth_noise
 from scipy import ndimage
 
-from napari_ucm.detectors.descent import fit_network
-from napari_ucm.detectors.network import Network, sigmoid
+from napari_ucm.detectors.network import Network, fit_network, sigmoid
 from napari_ucm.detectors.runner import tiles
 from napari_ucm.detectors.walls.scale_space import blur, noise_level
 from napari_ucm.image.filters import resampled

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from scipy import linalg, ndimage
 
-from napari_ucm.detectors.pb import half_discs, spectrum, textons
-from napari_ucm.detectors.pb.spectral_signal import spectral_signal
+from napari_ucm.detectors.pb import cues, spectrum
+from napari_ucm.detectors.pb.spectrum import spectral_signal
 from napari_ucm.detectors.pb.taps import ANGLES, apply_filters
 
 
@@ -22,17 +22,17 @@ def chi_squared_by_definition(levels, votes, radius, angle):
 def test_half_disc_gradient_is_the_chi_squared_distance(shape, radius):
     levels = np.random.default_rng(radius).integers(0, 4, shape, np.uint8)
     levels[:, : shape[1] // 2] //= 3
-    votes = np.eye(4, 256, dtype=np.int16) * half_discs.MOST_VOTES
-    votes[:, 4:] = half_discs.MOST_VOTES // 4
-    found = half_discs.half_disc_gradient(levels, votes, radius)
+    votes = np.eye(4, 256, dtype=np.int16) * cues.MOST_VOTES
+    votes[:, 4:] = cues.MOST_VOTES // 4
+    found = cues.half_disc_gradient(levels, votes, radius)
     expected = [chi_squared_by_definition(levels, votes, radius, angle) for angle in ANGLES]
     np.testing.assert_allclose(found, expected, atol=1e-5)
 
 
 def test_the_widest_disc_does_not_overflow_on_a_pure_step():
     levels = np.repeat([[10, 240]], 60, axis=1).repeat(50, axis=0).astype(np.uint8)
-    votes = half_discs.soft_votes(25, 1.25)
-    found = half_discs.half_disc_gradient(levels, votes, 20)[4, 25]
+    votes = cues.soft_votes(25, 1.25)
+    found = cues.half_disc_gradient(levels, votes, 20)[4, 25]
     expected = chi_squared_by_definition(levels[:1], votes, 20, np.pi / 2)[0]
     np.testing.assert_allclose(found, expected, atol=0.02)
 
@@ -41,13 +41,13 @@ def test_smoothing_keeps_a_parabola_across_the_contour():
     y, x = np.mgrid[-20:21, -20:21]
     parabolas = np.array([1 - (y * np.cos(a) - x * np.sin(a)) ** 2 / 400 for a in ANGLES], np.float32)
     out = np.zeros_like(parabolas)
-    half_discs.add_smoothed([parabolas], np.float32([2]), 10, out)
+    cues.add_smoothed([parabolas], np.float32([2]), 10, out)
     np.testing.assert_allclose(out[:, 20, 20], 2, atol=1e-4)
 
 
 def test_filters_match_scipy():
     plane = np.random.default_rng(0).random((45, 50), np.float32)
-    bank = textons.filter_bank()
+    bank = cues.filter_bank()
     expected = [ndimage.correlate(plane, weights, mode="reflect") for weights in bank]
     np.testing.assert_allclose(apply_filters(plane, bank), expected, atol=1e-5)
 

@@ -19,7 +19,7 @@ from napari_ucm.gui.plugin.berkeley_reader import get_reader
 from napari_ucm.image.tissue import generate_tissue
 from napari_ucm.measure.filters import Keep
 from napari_ucm.metrics.boundary import corners
-from napari_ucm.metrics.errors import FALSE, MERGED, MISSED, SPLIT
+from napari_ucm.metrics.figures import FALSE, MERGED, MISSED, SPLIT
 
 
 def tissue(seed=0):

@@ -5,7 +5,7 @@ import sys
 FIRST_USE = """
 import napari_ucm as ucm
 from napari_ucm.hierarchy import head_start
-from napari_ucm.hierarchy.merging.greedy import merge_in_order
+from napari_ucm.hierarchy.merging.mean_merging import merge_in_order
 
 heights = ucm.build([[0, 2, 0, 7, 0]] * 2).heights.tolist()
 print(heights, len(merge_in_order.stats.cache_hits), head_start._helper() is not None)

@@ -6,8 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from napari_ucm.image.axes import Axes
-from napari_ucm.image.geometry import Geometry
-from napari_ucm.image.units import unit_symbol
+from napari_ucm.image.geometry import Geometry, unit_symbol
 
 STACK = Geometry({"T": 60, "Z": 0.04, "Y": 8, "X": 8}, {"T": "s", "Z": "µm", "Y": "nm", "X": "nm"}, {"Z": 1})
 

@@ -15,7 +15,7 @@ from napari_ucm.image.geometry import Geometry
 from napari_ucm.io.read import image_file
 from napari_ucm.io.read.images import list_scenes
 from napari_ucm.io.read.kinds import IMAGE_SUFFIXES, list_folder, list_images
-from napari_ucm.io.write import tiff
+from napari_ucm.io.write import labels as label_writer
 from napari_ucm.io.write.labels import write_labels
 
 random = np.random.default_rng(0)
@@ -274,8 +274,8 @@ def test_pyramids_at_two_positions(tmp_path, lazy):
 
 @pytest.mark.parametrize(("shape", "axes"), [((70, 45), "YX"), ((2, 70, 45), "TYX")])
 def test_a_lazy_slide_is_written_a_row_of_chunks_at_a_time(tmp_path, monkeypatch, shape, axes):
-    monkeypatch.setattr(tiff, "LARGEST_WHOLE_PLANE", 1000)
-    monkeypatch.setattr(tiff, "TILE", 16)
+    monkeypatch.setattr(label_writer, "LARGEST_WHOLE_PLANE", 1000)
+    monkeypatch.setattr(label_writer, "TILE", 16)
     labels, sizes = np.arange(np.prod(shape), dtype=np.uint16).reshape(shape), []
     with Callback(start=lambda graph: sizes.append(len(graph))):
         write_labels(

@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 from scipy import ndimage
 
 from napari_ucm.core.runs import Runs
-from napari_ucm.measure.holes import holes
+from napari_ucm.measure.filters import holes
 
 
 @given(st.integers(0, 9999), st.sampled_from([(9, 11), (1, 8, 8), (5, 6, 7), (1, 9)]))

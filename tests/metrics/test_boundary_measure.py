@@ -10,9 +10,8 @@ from skimage.morphology import thin
 import napari_ucm as ucm
 from napari_ucm.io.read.truth import read_truth
 from napari_ucm.metrics.bitmap import Grid
-from napari_ucm.metrics.boundary import corners
-from napari_ucm.metrics.matching import unmatched
-from napari_ucm.metrics.ridges import crests
+from napari_ucm.metrics.boundary import corners, unmatched
+from napari_ucm.metrics.looks import crests
 
 
 def stripes(*edges, shape=(300, 400)):

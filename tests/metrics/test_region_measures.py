@@ -12,7 +12,7 @@ from skimage.metrics import adapted_rand_error, variation_of_information
 
 import napari_ucm as ucm
 from napari_ucm.metrics import overlap
-from napari_ucm.metrics.errors import region_errors
+from napari_ucm.metrics.figures import region_errors
 from napari_ucm.metrics.measures import MEASURES, REGION_MEASURES
 from napari_ucm.metrics.truth import Truth
 

@@ -7,8 +7,7 @@ from scipy.io import savemat
 
 from napari_ucm.cli.main import main
 from napari_ucm.papers import experiments
-from napari_ucm.papers.experiments import run_experiments
-from napari_ucm.papers.rows import ROWS
+from napari_ucm.papers.experiments import ROWS, run_experiments
 
 QUICK = ["people", "canny", "pyramid"]
 
@@ -36,7 +35,7 @@ def bsds(tmp_path):
 
 @pytest.fixture
 def no_figures(monkeypatch):
-    monkeypatch.setattr("napari_ucm.papers.report.save_figure", lambda *_: None)
+    monkeypatch.setattr("napari_ucm.papers.experiments.save_figure", lambda *_: None)
 
 
 def written(out):

@@ -7,7 +7,7 @@ from skimage import measure, segmentation
 
 import napari_ucm as ucm
 from napari_ucm import baselines
-from napari_ucm.papers import pyramid
+from napari_ucm.papers import rivals
 from napari_ucm.papers.mean_shift import seek_modes
 
 PHOTO = samples.astronaut()[:280:4, 100:400:4]
@@ -93,7 +93,7 @@ def pyramid_by_definition(image, k):
             region[region == gone] = kept
         if len(contrast) < count:
             levels.append(region.reshape(image.shape) + 1)
-        k *= pyramid.GROWTH if (count - len(contrast)) * pyramid.STALLED <= count else 1
+        k *= rivals.GROWTH if (count - len(contrast)) * rivals.STALLED <= count else 1
     return levels
 
 

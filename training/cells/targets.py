@@ -7,8 +7,7 @@ import numpy as np
 from scipy import ndimage as ndi
 
 from napari_ucm.detectors.cells.exposure import PERCENTILES
-from napari_ucm.detectors.cells.network import USUAL_SIZE
-from napari_ucm.detectors.cells.targets import cell_fields, typical_size
+from napari_ucm.detectors.cells.network import USUAL_SIZE, cell_fields, typical_size
 
 
 @dataclass

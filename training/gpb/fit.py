@@ -18,15 +18,13 @@ from napari_ucm import Hierarchy
 from napari_ucm.api.building import build
 from napari_ucm.detectors.pb import Mpb
 from napari_ucm.detectors.pb.cues import CUES
-from napari_ucm.detectors.pb.detectors import affinity_graph, as_contours, spb, thinned
-from napari_ucm.detectors.pb.fitted import Calibration
+from napari_ucm.detectors.pb.detectors import Calibration, affinity_graph, as_contours, spb, thinned
 from napari_ucm.image.axes import Axes
 from napari_ucm.io.read.images import read_image
 from napari_ucm.io.read.kinds import list_images
 from napari_ucm.io.read.truth import read_truth
 from napari_ucm.metrics.boundary import corners
-from napari_ucm.metrics.dataset import score_hierarchy
-from napari_ucm.metrics.summary import summarise
+from napari_ucm.metrics.summary import score_hierarchy, summarise
 
 STEPS = 2**14  # to a unit of a cached cue, which stays between -1 and 2
 NEAR = np.hypot(*np.mgrid[-2:3, -2:3]) <= 2.5

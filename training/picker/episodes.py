@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from napari_ucm.detectors.clicks.planes import RGB, SIDE, Guide, planes
+from napari_ucm.detectors.clicks.builtin import RGB, SIDE, Guide, planes
 from napari_ucm.detectors.clicks.prompts import Click, Patch, Prompts, Window
 
 SHARES = {"coco": 0.27, "teacher": 0.52, "bsds": 0.13, "cells": 0.08}

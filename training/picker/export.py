@@ -10,8 +10,7 @@ from compact import compact
 from network import PickerNetwork
 from torch import Tensor
 
-from napari_ucm.detectors.clicks.builtin import NETWORK
-from napari_ucm.detectors.clicks.planes import PLANES, SIDE
+from napari_ucm.detectors.clicks.builtin import NETWORK, PLANES, SIDE
 
 
 class Inference(PickerNetwork):

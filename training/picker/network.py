@@ -6,7 +6,7 @@ from safetensors.torch import load_file
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from napari_ucm.detectors.clicks.planes import BEFORE, DOTS, PLANES, RGB
+from napari_ucm.detectors.clicks.builtin import BEFORE, DOTS, PLANES, RGB
 
 BACKBONE = "timm/resnet18.a1_in1k"
 IMAGENET_MEAN = torch.tensor([0.485, 0.456, 0.406]).view(1, 3, 1, 1)

@@ -13,7 +13,7 @@ from network import PickerNetwork
 from torch import Tensor
 from torch.nn import functional as F
 
-from napari_ucm.detectors.clicks.planes import DOTS, NEWEST
+from napari_ucm.detectors.clicks.builtin import DOTS, NEWEST
 
 BATCH = 20
 NEW_RATE, BACKBONE_RATE, ADAM_RATE = 0.015, 0.0025, 2e-3

@@ -8,10 +8,8 @@ import numpy as np
 from scipy import sparse
 
 from napari_ucm.core.arrays import Array
-from napari_ucm.detectors.descent import fit_network
-from napari_ucm.detectors.network import Network, sigmoid
-from napari_ucm.detectors.walls.boundary_features import CONTRAST, FEATURES, Units
-from napari_ucm.detectors.walls.scored_merging import Round, merge_in_rounds
+from napari_ucm.detectors.network import Network, fit_network, sigmoid
+from napari_ucm.detectors.walls.scored_merging import CONTRAST, FEATURES, Round, Units, merge_in_rounds
 from napari_ucm.hierarchy.graph import RegionGraph
 
 MOST_A_ROUND = 600  # examples kept

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..core.arrays import as_mask, as_spacing
-from ..core.atomic import PathLike
+from ..core.files import PathLike
 from ..core.lazy import is_lazy, without_names
 from ..core.memory import ORIENTED_BYTES, PLAIN_BYTES
 from ..core.progress import Progress, cancellable, silent
@@ -23,7 +23,7 @@ from ..hierarchy.construct import check_contour_map, construct, is_oriented
 from ..hierarchy.contours import Contours
 from ..hierarchy.merging.rules import Merge
 from ..image.axes import Axes, letters_for
-from ..image.channels import is_grey, sums_to_one
+from ..image.image import is_grey, sums_to_one
 from ..io.read.image_file import ImageFile
 from .detecting import contours_of
 from .faces import Hierarchy, Series, face

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from ..core.atomic import PathLike
+from ..core.files import PathLike
 from ..core.progress import Progress, silent
 from ..io.class_list import ClassList, class_file
 from ..io.folder import export_folder_for, list_work

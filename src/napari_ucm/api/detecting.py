@@ -6,14 +6,13 @@ from typing import Any
 import numpy as np
 
 from ..core.arrays import frozen
-from ..detectors.base import Detector
-from ..detectors.function import Function
+from ..detectors.base import Detector, Function
 from ..detectors.given import LabelImage
 from ..detectors.registry import get_detector
 from ..editing.source import Source
 from ..hierarchy.contours import Contours
 from ..hierarchy.votes import as_labellings, shape_contours
-from ..image.frames import Frame
+from ..image.axes import Frame
 
 
 def contours_of(source: Source, frame: Frame, detector: Detector) -> Contours:

@@ -11,16 +11,23 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..core.arrays import Array
-from ..core.atomic import PathLike, replacing
+from ..core.files import PathLike, replacing
 from ..core.memory import free_memory
 from ..core.progress import Progress, silent
 from ..core.threads import limit_threads, parallel_map, thread_count
 from ..io.read.truth import read_truth
 from ..metrics.boundary import TOLERANCE
-from ..metrics.dataset import ImageScores, score_contours, score_family, score_hierarchy, score_people
 from ..metrics.figures import consistency_figure, precision_recall_figure, save_figure
 from ..metrics.looks import is_mask, is_speckled, middle_plane, role_of_zero
-from ..metrics.summary import Summary, summarise
+from ..metrics.summary import (
+    ImageScores,
+    Summary,
+    score_contours,
+    score_family,
+    score_hierarchy,
+    score_people,
+    summarise,
+)
 from ..metrics.sweep import as_thresholds
 from ..metrics.truth import Truth, each_person
 from .results import Kind, Pair, Reading, Result, guess_kind, is_path, pair_results

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..core.atomic import PathLike, replacing
+from ..core.files import PathLike, replacing
 from ..core.progress import Progress, silent
 from ..editing.document import Document
 from ..image.geometry import Geometry

@@ -7,7 +7,7 @@ from weakref import WeakValueDictionary
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..core.atomic import PathLike
+from ..core.files import PathLike
 from ..core.progress import Progress, silent
 from ..editing.annotations import Annotations
 from ..editing.document import Document
@@ -16,8 +16,7 @@ from ..editing.settings import Settings
 from ..editing.source import Source
 from ..editing.trees import Trees
 from ..hierarchy.tree import Tree
-from ..image.axes import Axes, label_letters
-from ..image.frames import Frame, FrameLayout
+from ..image.axes import Axes, Frame, FrameLayout, label_letters
 
 
 class _OfDocument:

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ..core.atomic import PathLike
+from ..core.files import PathLike
 from ..core.progress import Progress
 from ..editing.document import Document
 from ..editing.trees import Trees
@@ -22,7 +22,7 @@ from ..io.work.classes import classes_in_file
 from ..io.work.file import Summary, summary_of
 from ..io.write.coco import write_coco
 from ..io.write.datasets import Page, write_dataset
-from ..io.write.objects import Categories
+from ..io.write.outlines import Categories
 from .labelled import NOT_ANNOTATED, Labelled, finds_objects
 from .pipeline import open_work
 from .report import Report, counted

@@ -9,8 +9,7 @@ from ..core.runs import Runs
 from ..editing.document import Document
 from ..editing.editor import Editor
 from ..editing.objects import FrameObjects
-from ..image.axes import Axes
-from ..image.frames import Frame
+from ..image.axes import Axes, Frame
 from ..image.geometry import Geometry
 from ..io.class_list import ClassList, ObjectClass, tidied
 from ..io.placement import Placement

@@ -4,7 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ..core.atomic import PathLike
+from ..core.files import PathLike
 from ..core.progress import Progress, silent
 from ..detectors.guess import guess_detector
 from ..editing.document import Document

@@ -9,18 +9,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..core.arrays import Array, as_labels, check_shape
-from ..core.atomic import PathLike
+from ..core.files import PathLike
 from ..core.progress import Progress, checkpoint, silent
 from ..editing.document import Document
 from ..editing.measuring import readable
 from ..editing.records import Origin
 from ..hierarchy.tree import Tree
-from ..image.axes import Axes
-from ..image.frames import Frame
+from ..image.axes import Axes, Frame
 from ..image.geometry import Geometry
 from ..io.class_list import ClassList
 from ..io.placement import Placement
-from ..io.write.objects import Categories, Objects, find_objects
+from ..io.write.outlines import Categories, Objects, find_objects
 from .measurable import document_of, frames_of, layout_of, layout_of_labels, position_of
 
 NOT_ANNOTATED = "of the cut that nobody picked or gave a class"

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from ..blockwise.finders import Detected, Finder, Given
 from ..blockwise.pipeline import Plan, construct_blockwise
-from ..blockwise.sampling import TILES, least_leaves, mosaic, trial_tiles
+from ..blockwise.staging import TILES, least_leaves, mosaic, trial_tiles
 from ..core.arrays import as_float32, as_mask, as_spacing, check_shape
 from ..core.lazy import as_dask
 from ..core.memory import (

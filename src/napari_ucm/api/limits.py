@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ..core.arrays import MOST_PIXELS
-from ..core.atomic import PathLike
+from ..core.files import PathLike
 from ..core.memory import SURELY_FREE, TooLarge, free_memory, size_text
 
 PIXEL_SHARE = 0.5  # of the memory; the rest is left for the graph

@@ -7,8 +7,7 @@ from ..core.arrays import as_spacing, check_shape
 from ..core.progress import checkpoint
 from ..editing.document import Document
 from ..editing.measuring import channels_of, frame_pixels, readable
-from ..image.axes import CHANNELS, SPACE, Axes, label_letters
-from ..image.frames import Frame
+from ..image.axes import CHANNELS, SPACE, Axes, Frame, label_letters
 from ..image.geometry import Geometry
 from ..io.read.image_file import ImageFile
 from ..measure.pieces import Pieces, ResultPieces

@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..core.atomic import PathLike
+from ..core.files import PathLike
 from ..core.progress import Progress, silent
 from ..editing.measuring import frame_pixels
 from ..hierarchy.labelling import Labelling
-from ..image.frames import Frame
+from ..image.axes import Frame
 from ..io.write.meshes import write_meshes
 from ..measure.columns import check_properties
 from ..measure.meshes import meshes

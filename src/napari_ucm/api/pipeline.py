@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..core.arrays import frozen
-from ..core.atomic import PathLike
+from ..core.files import PathLike
 from ..core.lazy import is_lazy
 from ..core.memory import CHANNEL_BYTES, ORIENTED_BYTES, SURELY_FREE, TooLarge, free_memory, size_text
 from ..core.progress import Progress, cancellable, portion, silent
@@ -25,8 +25,7 @@ from ..hierarchy.construct import construct
 from ..hierarchy.contours import Contours
 from ..hierarchy.merging.rules import Merge, MergeRule, merge_rule
 from ..hierarchy.tree import Tree
-from ..image.axes import Axes
-from ..image.frames import Frame, FrameLayout
+from ..image.axes import Axes, Frame, FrameLayout
 from .detecting import contours_of
 from .limits import Limits
 

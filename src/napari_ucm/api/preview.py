@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..core.atomic import replacing
+from ..core.files import replacing
 from ..editing.settings import Settings
 from ..image.axes import Axes
 from ..io.read.image_file import ImageFile

@@ -8,16 +8,14 @@ from typing import Any, Literal, NamedTuple, TypeGuard
 import numpy as np
 
 from ..core.arrays import Array
-from ..core.atomic import PathLike
+from ..core.files import PathLike
 from ..hierarchy.tree import Tree
-from ..image.axes import Axes
-from ..image.frames import Frame
+from ..image.axes import Axes, Frame
 from ..io.read.images import read_image
 from ..io.read.labels import read_labels
 from ..io.read.pairs import pair_files
 from ..io.read.truth import read_mat, read_seg
-from ..metrics.looks import labels_or_contours, middle_plane
-from ..metrics.ridges import crests
+from ..metrics.looks import crests, labels_or_contours, middle_plane
 from .faces import Series
 from .pipeline import open_work
 

@@ -13,7 +13,7 @@ from PIL import Image
 from ..core.arrays import Array
 from ..core.runs import slices
 from ..editing.document import Document
-from ..image.frames import Frame
+from ..image.axes import Frame
 
 SIDE = 480  # of the picture, in pixels
 NARROWEST_REGION = 10  # in the picture; where regions would be less, it shows only the image's middle

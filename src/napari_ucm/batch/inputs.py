@@ -10,8 +10,7 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from ..core.atomic import PathLike
-from ..core.folders import is_litter
+from ..core.files import PathLike, is_litter
 from ..io.read.image_file import Header
 from ..io.read.images import read_header
 from ..io.read.kinds import is_image, kind_of, natural_order, suffix_of

@@ -21,7 +21,7 @@ from ..detectors.guess import Guess, guess_detector
 from ..detectors.registry import get_detector
 from ..editing.document import Document
 from ..editing.source import Source
-from ..image.frames import Frame
+from ..image.axes import Frame
 from ..io.read.images import read_image
 from ..io.read.labels import read_labels
 from ..io.write.labels import write_labels
@@ -167,7 +167,7 @@ def _all_frames(document: Document, progress: Progress) -> Any:
         not isinstance(document.source.image, np.ndarray)
         or working + 8 * math.prod(document.shape) > free_memory()
     ):
-        from ..blockwise.frames import lazy_stack
+        from ..blockwise.stored import lazy_stack
 
         return lazy_stack(document, labels_of, progress)
 

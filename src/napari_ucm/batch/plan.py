@@ -7,7 +7,7 @@ from functools import cache, cached_property
 from importlib.metadata import version
 from pathlib import Path
 
-from ..core.folders import file_identity
+from ..core.files import file_identity
 from ..io.read.kinds import is_image, list_images
 from ..io.read.pairs import labels_by_image, name_of
 from ..io.settings_file import detector_file

@@ -7,8 +7,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from ..core.atomic import move_into_place, remove, replacing
-from ..core.folders import is_litter
+from ..core.files import is_litter, move_into_place, remove, replacing
 
 FOLDER, VERSION = ".napari-ucm", 1
 Version = tuple[int, int] | None  # tells cheaply whether a file has been written to

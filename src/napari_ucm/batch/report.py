@@ -8,7 +8,7 @@ from importlib.metadata import version
 from importlib.resources import files
 from pathlib import Path
 
-from ..core.atomic import replacing
+from ..core.files import replacing
 from .cards import NEAR, Card
 from .outcome import Outcome
 from .ranking import ranked

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from ..core.atomic import replacing
+from ..core.files import replacing
 from ..detectors.registry import get_detector
 from ..editing.settings import Settings
 from ..io.settings_file import detector_file

@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from ..core.atomic import PathLike
+from ..core.files import PathLike
 from ..core.memory import free_memory
 from ..core.progress import Progress, silent
 from ..core.threads import limit_threads, parallel_map, thread_count
@@ -218,7 +218,7 @@ class Batch:
 def _connected(scheduler: str | None) -> AbstractContextManager[Any]:
     if scheduler is None:
         return nullcontext()
-    from ..blockwise.cluster import connected
+    from ..blockwise.tasks import connected
 
     return connected(scheduler)
 

@@ -4,7 +4,7 @@ import csv
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from ..core.atomic import replacing
+from ..core.files import replacing
 from ..io.write.tables import as_text
 
 Part = tuple[Mapping[str, str], Path]  # the values that name an image, and the CSV file of its rows

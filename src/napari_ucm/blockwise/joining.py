@@ -7,13 +7,13 @@ from pathlib import Path
 import numpy as np
 
 from ..core.arrays import Array, as_labels
-from ..core.atomic import replacing
+from ..core.files import replacing
 from ..core.grid import Box, Index
 from ..core.memory import require_room
 from ..core.progress import Progress
-from ..core.union_find import components
-from ..hierarchy.basins.leaves import own_leaves
-from ..hierarchy.basins.watershed import follow_descent
+from ..core.structures import components
+from ..hierarchy.partitions import own_leaves
+from ..hierarchy.watershed import follow_descent
 from .basins import NO_RIM, Notes, face_box, neighbours
 from .reliefs import Relief, unfinished
 from .scratch import Scratch

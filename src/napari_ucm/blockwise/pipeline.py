@@ -12,26 +12,24 @@ import numpy as np
 from dask.tokenize import tokenize
 
 from ..core.arrays import Array
-from ..core.atomic import PathLike
+from ..core.files import PathLike
 from ..core.grid import Grid
 from ..core.lazy import grouped
 from ..core.memory import require_graph
 from ..core.progress import Progress, portion
 from ..core.threads import limit_threads, thread_count
-from ..hierarchy.basins.leaves import apply_min_size
 from ..hierarchy.construct import is_oriented, masked
 from ..hierarchy.contours import Contours
 from ..hierarchy.graph import FixedPoint, RegionGraph
 from ..hierarchy.merging.rules import merge_rule
-from ..hierarchy.owt.orientation import ridge_reach
+from ..hierarchy.owt import ridge_reach
+from ..hierarchy.partitions import apply_min_size
 from ..hierarchy.tree import Tree
-from .basins import FLOOD_HALO
+from .basins import FLOOD_HALO, flood_blocks
 from .finders import Detected, Finder, Given, Parts
 from .joining import Leaves, join_own_leaves, join_patches
-from .plateaus import flood_blocks
 from .reliefs import Relief, filled, find_contours, working_map
-from .sampling import adapted_to_whole
-from .staging import Staged, require_disk, stage
+from .staging import Staged, adapted_to_whole, require_disk, stage
 from .store import FORMAT
 from .weighing import ORIENT_HALO, Weigher, joined_boxes
 from .workspace import LeafWriter, workspace

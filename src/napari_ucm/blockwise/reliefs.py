@@ -10,8 +10,8 @@ import numpy as np
 from ..core.arrays import Array, frozen
 from ..core.grid import Box, Grid, Index, grown, within
 from ..core.progress import Progress
-from ..hierarchy.basins.shallow import fill_shallow
 from ..hierarchy.construct import masked, shift_and_strongest
+from ..hierarchy.watershed import fill_shallow
 from .finders import Finder
 from .scratch import Scratch
 from .staging import Staged, extremes_of

@@ -15,8 +15,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from ..core.arrays import Array, frozen
-from ..core.atomic import PathLike, replacing
-from ..core.folders import is_empty
+from ..core.files import PathLike, is_empty, replacing
 from ..core.grid import Box, Grid, whole_positions
 from ..core.lazy import as_dask
 from ..core.runs import NO_RUNS, Runs, Window, window_of

@@ -1,19 +1,24 @@
-"""Arrays that are made from stored leaves, a slice at a time."""
+"""Arrays that are made from stored leaves, a slice at a time, for one frame or a whole movie."""
 
 import os
 import shutil
 import tempfile
 import weakref
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import dask.array as da
 import numpy as np
+import zarr
 from numpy.typing import DTypeLike
 
 from ..core.arrays import Array, frozen, look_up
 from ..core.grid import Box, Grid, grown, within
-from ..core.lazy import zarr_folder
+from ..core.lazy import READ_PIXELS, grouped, zarr_folder
+from ..core.progress import Progress, portion, silent
 from ..hierarchy.maps import BoundaryIndex
+from ..image.axes import Frame, FrameLayout
 
 REMEMBERED_BYTES = 1 << 26
 
@@ -105,3 +110,27 @@ def lazy_array(source: Stored | Drawing, grid: Grid) -> Any:
 
     meta = np.empty((0,) * source.ndim, source.dtype)
     return dask.array.from_array(source, grid.chunks, name=False, fancy=False, meta=meta)
+
+
+def lazy_cut(
+    series: Any, threshold: float | None = None, regions: int | None = None, progress: Progress = silent
+) -> Any:
+    """`Series.cut` as a Dask array."""
+    return lazy_stack(series, lambda frame, share: series.get(frame, share).cut(threshold, regions), progress)
+
+
+def lazy_stack(
+    series: FrameLayout, labels_of: Callable[[Frame, Progress], Any], progress: Progress = silent
+) -> Any:
+    """Put the labels of every frame together. Those that are in memory wait in a temporary folder."""
+    folder, frames = TemporaryFolder(), []
+    for done, frame in enumerate(series.frames):
+        labels = labels_of(frame, portion(progress, done / len(series), (done + 1) / len(series)))
+        if isinstance(labels, np.ndarray):
+            chunks = grouped((1,) * labels.ndim, labels.shape, READ_PIXELS)
+            kept = zarr.create_array(folder.path / str(done), data=labels, chunks=chunks)
+            labels = lazy_array(Stored(kept, folder), Grid.regular(labels.shape, chunks))
+        frames.append(labels)
+    for count in reversed(series.frame_shape):
+        frames = [da.stack(frames[start : start + count]) for start in range(0, len(frames), count)]
+    return da.moveaxis(frames[0], range(len(series.frame_axes)), series.frame_axes)

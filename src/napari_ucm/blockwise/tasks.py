@@ -1,16 +1,89 @@
-"""Run Dask tasks with progress and cancel: on the user's cluster if there is one, else on threads."""
+"""Run Dask tasks with progress and cancel: on a cluster if there is one, else on threads.
 
+Dask has its workers' glibc give every freed array back to the system at once. Faulting the next one in
+makes a whole run take 1.15 (in 3D) to 1.4 (in 2D) times the CPU time, so that is put off while blocks keep
+coming. A process without Dask's setting, such as the user's own, is never touched.
+"""
+
+import ctypes
+import os
+import platform
 import secrets
 import sys
+import threading
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import partial
 from typing import Any, TypeVar
 
 from ..core.progress import Progress, silent
 from ..core.threads import limit_threads, thread_count
-from .allocator import keeping_freed_memory
+
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # from glibc's malloc.h
+IDLE_SECONDS = 1.0
+
+_lock, _timers = threading.Lock(), list[threading.Timer]()
+
+
+@contextmanager
+def keeping_freed_memory() -> Iterator[None]:
+    eager = os.environ.get("MALLOC_TRIM_THRESHOLD_", "")
+    if not eager.isdigit() or platform.libc_ver()[0] != "glibc":
+        yield
+        return
+    _replace_timer(None)
+    _set_thresholds(1 << 29, 1 << 25)
+    try:
+        yield
+    finally:
+        _replace_timer(threading.Timer(IDLE_SECONDS, _give_back, [int(eager)]))
+
+
+def _replace_timer(timer: threading.Timer | None) -> None:
+    with _lock:
+        if _timers:
+            _timers.pop().cancel()
+        if timer is not None:
+            timer.daemon = True
+            timer.start()
+            _timers.append(timer)
+
+
+def _set_thresholds(trim: int, mmap: int) -> None:
+    libc = ctypes.CDLL(None)
+    libc.mallopt(M_TRIM_THRESHOLD, trim)
+    libc.mallopt(M_MMAP_THRESHOLD, mmap)
+
+
+def _give_back(trim: int) -> None:
+    _set_thresholds(trim, int(os.environ.get("MALLOC_MMAP_THRESHOLD_", 1 << 17)))
+    ctypes.CDLL(None).malloc_trim(0)
+
+
+__all__ = ["connected", "run_each"]
+
+CONNECT_SECONDS = 10
+
+
+@contextmanager
+def connected(address: str | None, timeout: float = CONNECT_SECONDS) -> Iterator[Any]:
+    """Yield a client that all Dask work in the `with` block uses; or None for no address."""
+    if address is None:
+        yield None
+        return
+    try:
+        from distributed import Client
+    except ImportError as error:
+        raise ValueError("A cluster needs dask.distributed: pip install 'napari-ucm[cluster]'") from error
+    try:
+        client = Client(address, timeout=timeout)
+    except OSError as error:
+        raise OSError(f"No Dask scheduler answers at {address}.") from error
+    with client:
+        yield client
+
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")

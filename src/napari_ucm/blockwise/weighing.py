@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from ..core.arrays import Array, frozen, look_up
-from ..core.atomic import replacing
+from ..core.files import replacing
 from ..core.grid import Box, Grid, Index, box_shape, grown, whole_positions, within
 from ..core.progress import Progress
 from ..hierarchy.construct import oriented_strengths
@@ -28,13 +28,12 @@ from ..hierarchy.graph import (
     region_graph,
 )
 from ..hierarchy.leaves import empty_boxes, grow_boxes
-from ..hierarchy.owt.orientation import Field
+from ..hierarchy.owt import Field
 from .basins import face_box, neighbours
 from .finders import Finder
 from .joining import Leaves
-from .packing import raw_bytes
 from .reliefs import Relief
-from .scratch import Scratch
+from .scratch import Scratch, raw_bytes
 from .tasks import run_each
 
 # A surface's normal needs one pixel around an element. An arc is straightened as a whole, so one that

@@ -1,27 +1,31 @@
-"""A store while leaves are being made in it, and the writing of the finished ones."""
+"""A store while leaves are being made in it, and the writing of the finished ones.
+
+Zarr's own writer copies each chunk several times into fresh memory. With it, a whole run takes up to 1.15
+times the CPU time on threads, and 1.3 times with the memory settings of Dask's workers.
+"""
 
 import secrets
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
 from zipfile import BadZipFile
 
+import imagecodecs
 import locket
 import numpy as np
 import zarr
+from zarr.codecs import BloscCodec, BytesCodec, ShardingCodec
 
 from ..core.arrays import Array
-from ..core.atomic import PathLike, move_into_place, remove
-from ..core.folders import is_empty
+from ..core.files import PathLike, is_empty, move_into_place, remove, replacing
 from ..core.grid import Grid, Index
 from ..core.progress import Progress, portion
 from ..hierarchy.graph import BASIN, RegionGraph
 from .joining import Leaves
 from .pyramid import Pyramid, pyramid_strides, strided_shape
 from .reliefs import Relief
-from .shards import shard_codec, write_shards
 from .store import (
     BOXES,
     FORMAT,
@@ -33,6 +37,37 @@ from .store import (
 )
 from .stored import TemporaryFolder
 from .tasks import run_each
+
+
+def shard_codec(chunks: Sequence[int]) -> ShardingCodec:
+    """The layout that `write_shards` writes."""
+    codecs: list[Any] = [BytesCodec(endian="little"), BloscCodec(cname="lz4", shuffle="noshuffle")]
+    return ShardingCodec(chunk_shape=chunks, codecs=codecs, index_codecs=[BytesCodec(endian="little")])
+
+
+def write_shards(array: Any, corner: Sequence[int], values: Array) -> None:
+    """`values` start at a shard's corner, and end at a shard's or the array's end."""
+    files, chunks = Grid.regular(values.shape, array.shards), Grid.regular(array.shards, array.chunks)
+    buffer = np.empty(array.chunks, "<i4")
+    for index in files:
+        shard = values[files.box(index)]
+        packed = [_packed(shard[chunks.box(chunk)], buffer) for chunk in chunks]
+        lengths = np.array([len(chunk) for chunk in packed])
+        packed.append(np.column_stack([lengths.cumsum() - lengths, lengths]).astype("<u8").tobytes())
+        place = tuple(start // side + at for start, side, at in zip(corner, array.shards, index, strict=True))
+        path = array.store.root / array.path / array.metadata.encode_chunk_key(place)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with replacing(path, durable=False) as partial, partial.open("wb") as file:
+            file.writelines(packed)
+
+
+def _packed(values: Array, buffer: Any) -> bytes:
+    if values.shape != buffer.shape:
+        buffer[...] = 0
+    buffer[tuple(map(slice, values.shape))] = values
+    options: dict[str, Any] = {"compressor": "lz4", "level": 5, "shuffle": "noshuffle", "numthreads": 1}
+    return bytes(imagecodecs.blosc_encode(buffer, **options))
+
 
 CHUNK = {2: (512, 512), 3: (8, 256, 256)}  # thin, because a viewer shows one plane
 NARROWEST_CHUNK = 128  # in an overview; a view would need too many of less

@@ -7,11 +7,10 @@ import numpy as np
 
 from ..core.arrays import Array
 from ..core.jit import ZERO, kernel
-from ..core.min_heap import pop, push
+from ..core.structures import pop, push
 from ..hierarchy.contours import Contours
-from ..image.filters import outer_products
+from ..image.filters import outer_products, suppress_non_maxima
 from ..image.image import Image
-from ..image.thinning import suppress_non_maxima
 from .gradient import Gradient, bounded, merging
 
 LOW_THRESHOLD = 0.4  # of the high one

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from ..core.arrays import Array
-from ..core.atomic import PathLike, replacing
+from ..core.files import PathLike, replacing
 
 FORMAT, SUFFIX = "napari-ucm detector", ".ucmdetector"
 DAMAGE = (ValueError, KeyError, TypeError, IndexError, EOFError, zipfile.BadZipFile, zlib.error)

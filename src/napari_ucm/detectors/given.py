@@ -8,10 +8,9 @@ import numpy as np
 from ..core.arrays import Array
 from ..hierarchy.contours import Contours
 from ..hierarchy.merging.rules import RULES, MergeRule
-from ..hierarchy.owt.orientation import ridge_reach, ridge_tensor
+from ..hierarchy.owt import ridge_reach, ridge_tensor
 from ..hierarchy.votes import as_labellings, shape_contours
-from ..image.channels import sums_to_one
-from ..image.image import Image
+from ..image.image import Image, sums_to_one
 from .base import INTERNAL, Detector
 
 EXACT_IDS = 2**24  # float32 holds every whole number below this

@@ -1,6 +1,10 @@
-"""What an image shows, judged from its pixels: a contour map, cells, a photo or labels."""
+"""What an image shows, judged from its pixels: a contour map, cells, a photo or labels.
 
-from functools import cache
+Only numpy: the widget guesses before any kernel is compiled, and importing scipy would slow the command.
+"""
+
+from collections.abc import Callable
+from functools import cache, reduce
 from importlib.resources import files
 from typing import Any, NamedTuple
 
@@ -9,8 +13,158 @@ import numpy as np
 from ..core.arrays import Array
 from ..core.lazy import is_lazy
 from ..image.axes import Axes
-from ..image.channels import is_grey, sums_to_one
-from .guess_features import features
+from ..image.image import is_grey, sums_to_one
+
+SIDE = 320  # of the patch whose texture is measured
+OCTAVES = 4
+TINY = 1e-4
+BLUR = np.exp(-0.5 * (np.arange(-3, 4, dtype=np.float32) / 0.7) ** 2)
+
+
+def features(plane: Array) -> Array:
+    """Of a finite float32 plane of shape (1 or 3, H, W) that is not constant."""
+    step = max(1, min(max(plane.shape[1:]) // 256, min(plane.shape[1:]) // 8))
+    low, high = np.percentile(plane[:, ::step, ::step], (0.05, 99.95))
+    if high <= low:
+        low, high = plane.min(), plane.max()
+    patch = ((_busiest_patch(plane) - low) / (high - low)).clip(0, 1).astype(np.float32)
+    overview = ((plane[:, ::step, ::step] - low) / (high - low)).clip(0, 1).astype(np.float32)
+    grey = patch.mean(axis=0)
+    found = [*_tones(overview.mean(axis=0)), *_colours(overview), *_thinness(grey), *_thinness(1 - grey)]
+    found += _unevenness(overview)
+    for _ in range(OCTAVES):
+        found += _texture(grey)
+        grey = _filtered(grey, 2, _mean)[::2, ::2]
+    return np.nan_to_num(np.array(found, np.float32))
+
+
+def _busiest_patch(plane: Array) -> Array:
+    """Of the middle and the four quarters, so that sparse images are judged where they show something."""
+    spare = [max(side - SIDE, 0) for side in plane.shape[1:]]
+    corners = [(spare[0] * y // 4, spare[1] * x // 4) for y, x in ((2, 2), (1, 1), (1, 3), (3, 1), (3, 3))]
+    patches = [plane[:, y : y + SIDE, x : x + SIDE] for y, x in corners]
+    return max(patches, key=lambda patch: float(patch[:, ::4, ::4].std()))
+
+
+def _filtered(grey: Array, side: int, combine: Callable[[list[Array]], Array]) -> Array:
+    """Combine the `side` nearest values along one axis, and then along the other."""
+    for _ in range(2):
+        wide = np.pad(grey, [(side // 2, (side - 1) // 2), (0, 0)], mode="symmetric")
+        grey = np.ascontiguousarray(combine([wide[at : at + len(grey)] for at in range(side)]).T)
+    return grey
+
+
+def _least(values: list[Array]) -> Array:
+    return reduce(np.minimum, values)
+
+
+def _greatest(values: list[Array]) -> Array:
+    return reduce(np.maximum, values)
+
+
+def _mean(values: list[Array]) -> Array:
+    return reduce(np.add, values) / len(values)
+
+
+def _blurred(values: list[Array]) -> Array:
+    return reduce(np.add, map(np.multiply, values, BLUR / BLUR.sum()))
+
+
+def _log(value: float) -> float:
+    return float(np.log(max(value, 0) + TINY))
+
+
+def _skew(values: Array) -> float:
+    centred = values - values.mean()
+    squares = centred * centred
+    return float(np.arcsinh((squares * centred).mean() / (squares.mean() + 1e-10) ** 1.5))
+
+
+def _tones(grey: Array) -> list[float]:
+    shares = np.bincount((grey * 63.99).astype(int).ravel(), minlength=64) / grey.size
+    entropy = -(shares * np.log(shares + 1e-9)).sum()
+    ends = [float(np.sqrt(part.sum())) for part in (shares[:1], shares[:4], shares[-4:], shares[-1:])]
+    return [*np.percentile(grey, (5, 25, 50, 75, 95)), *ends, _skew(grey), shares.argmax() / 63, entropy]
+
+
+def _colours(overview: Array) -> list[float]:
+    """Stains and fluorophores give few hues, and detail as fine in colour as in brightness."""
+    if len(overview) == 1:
+        return [0.0] * 9
+    red, green, blue = overview
+    chroma = np.stack([red - green, (red + green) / 2 - blue])
+    saturation = np.hypot(*chroma)
+    hue = chroma.mean(axis=(1, 2)) / (saturation.mean() + TINY)
+    spreads = np.sqrt(np.abs(np.linalg.eigvalsh(np.cov(overview.reshape(3, -1), bias=True))))
+    fine, fine_grey = (np.abs(np.diff(each, axis=-1)).sum() for each in (chroma, overview))
+    means = overview.mean(axis=(1, 2))
+    ratios = (
+        *(spreads[:2] / (spreads[2] + TINY)),
+        fine / (fine_grey + TINY),
+        means.min() / (means.max() + TINY),
+    )
+    return [1.0, float(np.sqrt(saturation.mean())), *hue, float(np.hypot(*hue)), *np.sqrt(ratios)]
+
+
+def _unevenness(overview: Array) -> list[float]:
+    """A specimen looks much the same all over and in any direction, unlike a scene."""
+    grey = overview.mean(axis=0)
+    dy, dx = np.abs(np.gradient(grey))
+    found = [abs(_log(dy.mean()) - _log(dx.mean()))]
+    for count in (3, 6):
+        height, width = (side // count for side in grey.shape)
+        maps = np.stack([grey, np.sqrt(dy + dx), dy - dx, overview[0] - overview[-1]])
+        blocks = maps[:, : count * height, : count * width].reshape(-1, count, height, count, width)
+        between = blocks.mean(axis=(2, 4)).std(axis=(1, 2))
+        found += np.sqrt(between / (maps.std(axis=(1, 2)) + TINY)).tolist()
+    return found
+
+
+def _thinness(grey: Array) -> list[float]:
+    """How much of the brightness lies in lines, and how rough the ground between them is."""
+    kept = [
+        _filtered(_filtered(grey, side, _least), side, _greatest).mean() / (grey.mean() + TINY)
+        for side in (3, 7, 15)
+    ]
+    wide = np.pad(grey, 1, mode="edge")
+    laplacian = wide[:-2, 1:-1] + wide[2:, 1:-1] + wide[1:-1, :-2] + wide[1:-1, 2:] - 4 * grey
+    ground = grey <= np.percentile(grey, 30)
+    floor = _filtered(grey, 31, _least)
+    return [*kept, _log(np.abs(laplacian)[ground].mean()), _log(floor.mean()), _log(floor.std())]
+
+
+def _texture(grey: Array) -> list[float]:
+    wide = np.pad(_filtered(grey, len(BLUR), _blurred), 1, mode="edge")
+    middle, up, down, left, right = (
+        wide[1:-1, 1:-1],
+        wide[:-2, 1:-1],
+        wide[2:, 1:-1],
+        wide[1:-1, :-2],
+        wide[1:-1, 2:],
+    )
+    dy, dx = down - up, right - left
+    yy, xx = up + down - 2 * middle, left + right - 2 * middle
+    yx = (wide[2:, 2:] + wide[:-2, :-2] - wide[2:, :-2] - wide[:-2, 2:]) / 4
+    slope, curve, stretch = np.hypot(dy, dx), (yy + xx) / 2, np.hypot((yy - xx) / 2, yx)
+    bend = np.abs(curve) + stretch
+    power = (bend * bend).mean() + 1e-12
+    lines = 4 * curve * stretch  # positive in valleys, negative on ridges, and 0 on spots and saddles
+    local = [_filtered(each, 9, _mean) for each in (dy * dy - dx * dx, 2 * dy * dx, slope * slope)]
+    return [
+        _log(slope.mean()),
+        _log(bend.mean()) - _log(slope.mean()),
+        _log(np.median(slope)) - _log(slope.mean()),
+        _skew(curve),
+        _skew(slope),
+        np.maximum(lines, 0).mean() / power,
+        np.minimum(lines, 0).mean() / power,
+        (stretch * stretch).mean() / power,
+        np.hypot(*local[:2]).mean() / (local[2].mean() + 1e-12),
+        np.abs(local[0]).mean() / (np.abs(local[0]).mean() + np.abs(local[1]).mean() + 1e-12),
+        np.log(np.abs(local[2]) + 1e-6).std(),
+        ((middle - middle.mean()) * bend).mean() / (middle.std() * bend.std() + 1e-9),
+    ]
+
 
 MOST_SIDE = 1024
 KINDS = "contours", "dark contours", "cells", "photo"  # the outputs of the network in training/guess.py

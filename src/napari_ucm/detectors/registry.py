@@ -7,8 +7,7 @@ from importlib import import_module
 from importlib.metadata import entry_points
 from typing import Any, NamedTuple, get_args
 
-from .base import Detector
-from .function import Function
+from .base import Detector, Function
 
 LEARNED_SUFFIX = ".ucmdetector"
 ENTRY_POINT_GROUP = "napari_ucm.detectors"

@@ -12,7 +12,7 @@ import numpy as np
 from ..core.arrays import Array, distinct, frozen
 from ..core.runs import NO_RUNS, Runs
 from ..hierarchy.best import Best
-from ..image.frames import Frame, FrameLayout
+from ..image.axes import Frame, FrameLayout
 from ..measure.filters import Keep
 from .records import NO_RECORDS
 

@@ -12,10 +12,10 @@ import numpy as np
 from ..core.arrays import Array, as_volume, check_shape, frozen, rim_of, volume_spacing
 from ..core.jit import kernel
 from ..core.runs import Runs
-from ..core.union_find import components
-from ..hierarchy.basins.leaves import absorb_small
+from ..core.structures import components
 from ..hierarchy.graph import RegionGraph, element_areas
 from ..hierarchy.labelling import Labelling
+from ..hierarchy.partitions import absorb_small
 from ..hierarchy.tree import Tree
 from ..image.image import Image
 from .mincut import Network, expand_labels

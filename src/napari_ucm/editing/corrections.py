@@ -8,9 +8,9 @@ from ..core.arrays import MOST_PIXELS, Array, distinct
 from ..core.grid import box_shape
 from ..core.memory import SURELY_FREE, TooLarge, free_memory
 from ..core.runs import Runs
-from ..hierarchy.basins.flooding import flood
 from ..hierarchy.labelling import Labelling
 from ..hierarchy.leaves import sizes_under
+from ..hierarchy.partitions import flood
 from ..hierarchy.tree import Tree
 
 FLOOD_BYTES = 48  # for each pixel of a region's box

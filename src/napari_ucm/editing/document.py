@@ -16,7 +16,7 @@ from ..hierarchy.best import best_table
 from ..hierarchy.labelling import Labelling
 from ..hierarchy.merging.rules import MergeRule
 from ..hierarchy.tree import Tree
-from ..image.frames import Frame, FrameLayout
+from ..image.axes import Frame, FrameLayout
 from ..measure.filters import filtered
 from .annotations import CHOICES, KINDS, Annotations, Fill, Kind
 from .measuring import frame_pixels

@@ -11,7 +11,7 @@ from ..core.arrays import Array
 from ..core.progress import Progress, silent
 from ..core.runs import NO_RUNS, Runs
 from ..hierarchy.labelling import Labelling
-from ..image.frames import Frame
+from ..image.axes import Frame
 from ..measure.filters import Keep
 from . import corrections
 from .annotations import FILLS, KINDS, Annotations, Fill, Kind, Marks

@@ -7,8 +7,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from ..core.lazy import as_dask, is_lazy
-from ..image.axes import SPACE, Axes
-from ..image.frames import Frame
+from ..image.axes import SPACE, Axes, Frame
 from ..measure.regions import Pixels
 from ..measure.scans import Channel
 from .source import Source

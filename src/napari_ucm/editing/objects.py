@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from ..core.arrays import Array, distinct
 from ..core.runs import NO_RUNS, Runs
-from ..image.frames import Frame
+from ..image.axes import Frame
 from .annotations import Marks
 from .document import Document
 from .records import Origin, new_records

@@ -4,7 +4,7 @@ import numpy as np
 
 from ..core.arrays import Array
 from ..core.jit import ZERO, kernel
-from ..core.min_heap import pop, push
+from ..core.structures import pop, push
 from .mincut import Network
 
 

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from ..core.arrays import Array, check_shape
 from ..core.lazy import is_lazy
 from ..core.runs import Runs
-from ..image.frames import Frame, FrameLayout
+from ..image.axes import Frame, FrameLayout
 from .corrections import flat_indices
 from .seeds import runs_of
 

@@ -6,7 +6,7 @@ Each mark is converted from the grid that it was drawn on, so a visit to a coars
 import numpy as np
 
 from ..core.arrays import Array, frozen
-from ..image.frames import Frame, FrameLayout
+from ..image.axes import Frame, FrameLayout
 from .annotations import KINDS, Annotations, Change, Marks, Step, same_marks
 from .records import Origin
 

@@ -14,9 +14,9 @@ from ..core.grid import whole_positions
 from ..core.jit import inlined, kernel
 from ..core.lazy import is_lazy
 from ..core.runs import NO_RUNS, Runs, slices, window_of
-from ..hierarchy.basins.flooding import flood
 from ..hierarchy.labelling import Labelling
 from ..hierarchy.leaves import box_around
+from ..hierarchy.partitions import flood
 from ..hierarchy.tree import Tree
 
 SHARED = -1  # in place of the label of a leaf that has seeds of several

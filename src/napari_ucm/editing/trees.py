@@ -8,7 +8,7 @@ from functools import partial
 from ..core.progress import Progress, silent
 from ..hierarchy.merging.rules import MergeRule
 from ..hierarchy.tree import Tree
-from ..image.frames import Frame, FrameLayout
+from ..image.axes import Frame, FrameLayout
 
 Builder = Callable[[Frame, Progress], Tree]
 

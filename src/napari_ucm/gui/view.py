@@ -15,13 +15,13 @@ from qtpy.QtCore import QTimer
 from ..api.exporting import export
 from ..api.faces import Hierarchy, Series, face, hierarchy_of
 from ..core.arrays import Array
-from ..core.atomic import PathLike
+from ..core.files import PathLike
 from ..editing.annotations import Annotations
 from ..editing.document import Document
 from ..editing.editor import Editor, Face
 from ..editing.result import Result
 from ..editing.settings import LEVEL, Settings
-from ..image.frames import Frame
+from ..image.axes import Frame
 from ..io.work.file import save
 from .layers.colours import colormap_for, label_colours
 from .layers.features import Features

@@ -11,9 +11,9 @@ from ..core.jit import inlined, kernel
 from ..core.progress import checkpoint
 from ..core.threads import map_spans, parallel_map, thread_count
 from ..image.filters import gaussian, pixel_sigmas
-from .basins.watershed import follow_descent
 from .graph import FixedPoint, RegionGraph, copy_records, region_graph
 from .maps import BoundaryIndex, boundary_between
+from .watershed import follow_descent
 
 BLUR = 1.0  # pixels; only decides which way is downhill
 SLACK = 0.5  # a pixel drains across no link that is this much weaker than its best

@@ -8,17 +8,14 @@ from ..core.memory import require_graph
 from ..core.progress import Progress, silent
 from ..core.runs import NO_RUNS, Runs
 from . import head_start, votes
-from .basins.leaves import apply_min_size, own_leaves
-from .basins.shallow import fill_shallow
-from .basins.watershed import watershed
 from .contours import Contours
 from .graph import PLAIN, FixedPoint, region_graph
 from .leaves import MemoryLeaves
 from .merging.rules import merge_rule
-from .owt.arcs import arc_strengths
-from .owt.orientation import Field
-from .owt.surfaces import surface_strengths
+from .owt import Field, arc_strengths, surface_strengths
+from .partitions import apply_min_size, own_leaves
 from .tree import Tree
+from .watershed import fill_shallow, watershed
 
 
 def construct(

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..core.arrays import Array
-from ..core.union_find import components
+from ..core.structures import components
 from .labelling import Labelling
 from .tree import Tree
 

@@ -15,7 +15,7 @@ from ..core.jit import awaits_caching
 from ..core.progress import checkpoint
 from ..core.threads import thread_count
 from .graph import FixedPoint, region_graph
-from .merging.greedy import merge_in_order
+from .merging.mean_merging import merge_in_order
 from .merging.rules import RULES
 
 PATIENCE = 600  # tenths of a second; after that, this process compiles for itself

@@ -11,14 +11,12 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from ..core.arrays import Array, as_spacing, frozen
 from ..core.runs import NO_RUNS, Runs, whole
-from .berkeley import leaves_and_heights
 from .graph import RegionGraph
 from .leaves import Leaves, MemoryLeaves
-from .maps import BoundaryIndex
+from .maps import BoundaryIndex, leaves_and_heights
 from .merging.dendrogram import Dendrogram
 from .merging.rules import Merge, MergeRule, merge_rule
-from .node_table import describe_nodes
-from .nodes import Nodes
+from .nodes import Nodes, describe_nodes
 from .votes import MAJORITY, voted
 
 if TYPE_CHECKING:

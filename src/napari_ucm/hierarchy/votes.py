@@ -15,11 +15,11 @@ from numpy.typing import ArrayLike
 from ..core.arrays import Array, as_labels, check_shape, frozen, label_dtype, look_up
 from ..core.jit import kernel
 from ..core.progress import checkpoint
-from ..core.union_find import components, find
-from .basins.leaves import absorb_small
+from ..core.structures import components, find
 from .graph import RegionGraph
 from .merging.dendrogram import Dendrogram
 from .merging.rules import MergeRule
+from .partitions import absorb_small
 
 MAJORITY = 0.5
 SWAY = 0.49  # the share of a vote that the contours decide; under a half, so they never overturn a majority

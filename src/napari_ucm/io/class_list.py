@@ -14,7 +14,7 @@ from typing import Annotated, Any, Literal
 import pydantic
 from pydantic import Field
 
-from ..core.atomic import PathLike, replacing
+from ..core.files import PathLike, replacing
 from .read.checked import checked, read_json
 
 FILE_NAME = "ucm-classes.json"

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from pydantic import BaseModel
 
-from ..core.atomic import replacing
+from ..core.files import replacing
 from .read.checked import checked, read_json
 from .read.kinds import natural_order
 from .work.file import Summary, pixel_digest

@@ -8,14 +8,12 @@ import zarr
 
 from ..blockwise.pyramid import Pyramid, pyramid_strides, strided_shape
 from ..blockwise.tasks import run_each
-from ..core.atomic import PathLike, replacing
-from ..core.folders import is_empty
+from ..core.files import PathLike, is_empty, replacing
 from ..core.grid import Grid
 from ..core.lazy import READ_PIXELS, as_dask, grouped
 from ..core.progress import Progress, portion
 from ..image.axes import SPACE
-from ..image.geometry import Geometry
-from ..image.units import LENGTHS, TIMES
+from ..image.geometry import LENGTHS, TIMES, Geometry
 from .read.formats.zarr import about
 from .read.image_file import ImageFile
 from .read.images import read_image

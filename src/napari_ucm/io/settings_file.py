@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ..core.atomic import PathLike, replacing
+from ..core.files import PathLike, replacing
 from ..editing.settings import Settings
 
 FORMAT, VERSION = "napari-ucm settings", 2

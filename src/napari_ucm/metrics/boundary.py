@@ -1,15 +1,139 @@
-"""Boundary precision, recall and F, as in the Berkeley benchmark."""
+"""Boundary precision, recall and F, as in the Berkeley benchmark.
+
+Pairs are taken greedily by distance, and then completed along shortest augmenting paths. The graph is
+never stored: a pixel's neighbours are read from a bitmap, a row at a time.
+"""
 
 from collections.abc import Sequence
 from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
 
 from ..core.arrays import Array
-from .bitmap import Grid, count_bits
-from .matching import unmatched
+from ..core.jit import inlined, kernel
+from .bitmap import ONE, Grid, count_bits, flip, window
 from .running import share
+
+# Searches start from one pixel at a time, until they have visited this many times all the pixels.
+# The rest then search at once, which bounds the time on dense maps.
+SINGLE_SEARCHES = 8
+
+PIXEL, VIA, PARENT, ROOT = range(4)  # the columns of a search's queue
+
+
+class _State(NamedTuple):
+    free_sources: Array  # bitmaps
+    free_targets: Array
+    unvisited: Array  # targets
+    source_of: Array  # by matched target
+    run_starts: Array
+    run_masks: Array
+
+
+def unmatched(grid: Grid, one: Array, other: Array) -> tuple[Array, Array]:
+    """What is left over of each of two bitmaps."""
+    left, other_left, source_of = one.copy(), other.copy(), np.empty(64 * len(one), np.int32)
+    _match(left, other_left, source_of, grid.offsets, grid.run_starts, grid.run_masks)
+    return left, other_left
+
+
+@kernel
+def _match(
+    one: Array, other: Array, source_of: Array, offsets: Array, run_starts: Array, run_masks: Array
+) -> None:
+    """Searches start from the side with fewer pixels, where most of them succeed soon."""
+    sources, targets = (one, other) if count_bits(one) <= count_bits(other) else (other, one)
+    state, count = (
+        _State(sources, targets, targets.copy(), source_of, run_starts, run_masks),
+        count_bits(sources),
+    )
+    _match_nearest(state, offsets, np.flatnonzero(sources))
+    # A source that one search has just matched may be queued again by another.
+    _complete(state, np.empty(count, np.int32), np.empty((2 * count, 4), np.int32))
+
+
+@inlined
+def _lowest(bits: np.uint64) -> int:
+    return np.int64(trailing_zeros(bits))  # type: ignore[return-value]
+
+
+@inlined
+def _match_nearest(state: _State, offsets: Array, words: Array) -> None:
+    sources, targets, source_of, count = state.free_sources, state.free_targets, state.source_of, len(words)
+    for offset in offsets:
+        kept = 0
+        for index in range(count):
+            word = words[index]
+            hits = sources[np.uint64(word)] & window(targets, 64 * word + offset)
+            left = sources[np.uint64(word)] = sources[np.uint64(word)] ^ hits
+            while hits:
+                source = 64 * word + _lowest(hits)
+                source_of[np.uint64(source + offset)] = source
+                flip(targets, source + offset)
+                hits &= hits - ONE
+            words[np.uint64(kept)] = word
+            kept += left != 0
+        count = kept
+
+
+@inlined
+def _complete(state: _State, roots: Array, queue: Array) -> None:
+    count = 0
+    for word, free in enumerate(state.free_sources):
+        while free:
+            roots[count] = 64 * word + _lowest(free)
+            count, free = count + 1, free & (free - ONE)
+    start, budget = 0, SINGLE_SEARCHES * len(queue)
+    while start < count:
+        stop = start + 1 if budget > 0 else count
+        visited, left = _search(state, roots[start:stop], queue)
+        start, budget = stop - left, budget - visited
+
+
+@inlined
+def _search(state: _State, roots: Array, queue: Array) -> tuple[int, int]:
+    """Grow a tree from each root, breadth first, until it finds a free target.
+
+    Returns the pixels visited, and the number of roots, moved to the end, that should try again.
+    """
+    free_sources, free_targets, unvisited, source_of, run_starts, run_masks = state
+    for index, root in enumerate(roots):
+        queue[index, PIXEL], queue[index, PARENT], queue[index, ROOT] = root, -1, index
+    head, tail, found = 0, len(roots), 0
+    while head < tail and found < len(roots):
+        node, head = head, head + 1
+        source, root = queue[node, PIXEL], queue[node, ROOT]
+        for run in range(len(run_starts) if roots[root] >= 0 else 0):
+            start = source + run_starts[run]
+            near = window(unvisited, start) & run_masks[run]
+            if near and near & window(free_targets, start):
+                target = start + _lowest(near & window(free_targets, start))
+                flip(free_targets, target)
+                flip(free_sources, roots[root])
+                while node >= 0:
+                    source_of[target] = queue[node, PIXEL]
+                    target, node = queue[node, VIA], queue[node, PARENT]
+                roots[root], found = -1, found + 1
+                break
+            while near:
+                target, near = start + _lowest(near), near & (near - ONE)
+                flip(unvisited, target)
+                queue[tail, PIXEL], queue[tail, VIA] = source_of[target], target
+                queue[tail, PARENT], queue[tail, ROOT] = node, root
+                tail += 1
+    if not found:  # no later path can pass through these targets either, so they stay visited
+        return tail, 0
+    for node in range(len(roots), tail):
+        flip(unvisited, queue[node, VIA])
+    place = len(roots)
+    for index in range(len(roots) - 1, -1, -1):
+        if roots[index] >= 0:
+            place -= 1
+            roots[place] = roots[index]
+    return tail, len(roots) - place
+
 
 TOLERANCE = 0.0075  # of the diagonal
 THINNEST_GAP = 2.0  # pixels; an ignored line up to twice as wide is a boundary, however small the image

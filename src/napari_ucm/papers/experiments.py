@@ -3,26 +3,273 @@
 import hashlib
 import itertools
 import json
-from collections.abc import Sequence
-from dataclasses import asdict, replace
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..core.atomic import PathLike, replacing
+from .. import baselines
+from ..api.building import build
+from ..core.arrays import Array
+from ..core.files import PathLike, replacing
 from ..core.progress import Progress, silent
 from ..core.threads import parallel_map
+from ..detectors.pb.detectors import Analysis, thinned
+from ..detectors.registry import get_detector
+from ..hierarchy.contours import Contours
+from ..image.filters import suppress_non_maxima
+from ..image.image import Image
 from ..io.read.images import read_image
 from ..io.read.kinds import list_images
 from ..io.read.truth import read_truth
-from ..metrics.dataset import ImageScores
-from ..metrics.summary import summarise
+from ..metrics.figures import consistency_figure, precision_recall_figure, save_figure
+from ..metrics.summary import (
+    ImageScores,
+    Summary,
+    score_contours,
+    score_family,
+    score_hierarchy,
+    score_people,
+    summarise,
+)
 from ..metrics.truth import Truth
-from .photos import as_photo
-from .report import Report
-from .rows import ROWS, Case, Scored
+from .rivals import MOST_REGIONS, as_photo, cuts_of
+
+# Each rival's family of settings runs from fine to coarse, so that it draws one precision-recall curve.
+MEAN_SHIFT_SIZES = 12.5 * 2 ** np.arange(0, 11.5, 0.5)
+FELZENSZWALB_SCALES = (50, 100, 200, 300, 350, 400, 500, 700, 1200, 2500)
+FELZENSZWALB_SIZES = (50, 100, 200, 300, 700, 1200, 2000, 3000, 4000, 6000)
+NCUTS_REGIONS = (48, 36, 28, 22, 18, 15, 12, 10, 8, 7, 6, 5, 4, 3, 2)
+PYRAMID_LEVELS = np.arange(3, 30) + 0.5
+LUMA = np.array([0.299, 0.587, 0.114], np.float32)
+
+Scored = dict[str, ImageScores]  # "result", and for a detector "contours": its thin edges before OWT-UCM
+
+
+class Case:
+    """One photo with its people, and the work that several rows share."""
+
+    def __init__(self, image: Image, truth: Truth) -> None:
+        self.image, self.truth = image, truth
+
+    @cached_property
+    def analysis(self) -> Analysis:
+        return Analysis(self.image)
+
+    @cached_property
+    def grey(self) -> "Case":
+        if not self.image.colour:
+            return self
+        luma = np.einsum("c,cyx->yx", LUMA, self.image.channels).clip(*self.image.levels())
+        return Case(Image.from_channels(luma[None]), self.truth)
+
+    @cached_property
+    def peoples_count(self) -> float:
+        return float(np.mean([len(np.unique(labels)) for labels in self.truth.people]))
+
+
+class Row(NamedTuple):
+    title: str
+    score: Callable[[Case], Scored]
+
+
+def _detector(title: str, find: Callable[[Case], Contours]) -> Row:
+    def score(case: Case) -> Scored:
+        contours = find(case)
+        return {
+            "result": score_hierarchy(build(contours), case.truth),
+            "contours": score_contours(_thin(contours), case.truth),
+        }
+
+    return Row(title, score)
+
+
+def _thin(contours: Contours) -> Array:
+    if contours.stack is not None:
+        return thinned(contours.stack)
+    yy, yx, xx = np.asarray(contours.tensor)
+    normal = 0.5 * np.arctan2(2 * yx, xx - yy)
+    return suppress_non_maxima(contours.strength, [np.sin(normal), np.cos(normal)])
+
+
+def _row(title: str, score: Callable[[Case], ImageScores]) -> Row:
+    return Row(title, lambda case: {"result": score(case)})
+
+
+def _mean_shift(case: Case) -> ImageScores:
+    return score_hierarchy(baselines.mean_shift_sizes(case.image), case.truth, thresholds=MEAN_SHIFT_SIZES)
+
+
+def _felzenszwalb(case: Case) -> ImageScores:
+    settings = zip(FELZENSZWALB_SCALES, FELZENSZWALB_SIZES, strict=True)
+    family = [baselines.felzenszwalb(case.image, scale, min_size=size) for scale, size in settings]
+    return score_family(family, case.truth)
+
+
+def _pyramid(case: Case) -> ImageScores:
+    return score_hierarchy(baselines.boruvka_pyramid(case.image), case.truth, thresholds=PYRAMID_LEVELS)
+
+
+def _on_grey(title: str, segment: Callable[[Case, int], Array]) -> Row:
+    def score(case: Case) -> ImageScores:
+        return score_family([segment(case.grey, round(case.peoples_count))], case.truth, boundaries=False)
+
+    return _row(title, score)
+
+
+def _pyramid_level(case: Case, regions: int) -> Array:
+    tree = baselines.boruvka_pyramid(case.image)
+    return tree.cut(baselines.nearest_level(tree, regions))
+
+
+ROWS = {
+    "people": _row("People", lambda case: score_people(case.truth)),
+    "photo": _detector("photo-owt-ucm", lambda case: get_detector("photo")(case.image)),
+    "gpb": _detector("gPb-owt-ucm", lambda case: case.analysis.gpb()),
+    "mpb": _detector("mPb-owt-ucm", lambda case: case.analysis.mpb()),
+    "mean-shift": _row("Mean Shift", _mean_shift),
+    "felzenszwalb": _row("Felzenszwalb-Huttenlocher", _felzenszwalb),
+    "canny": _detector("Canny-owt-ucm", lambda case: get_detector("canny")(case.image)),
+    "ncuts": _row(
+        "Normalized Cuts", lambda case: score_family(cuts_of(case.analysis, NCUTS_REGIONS), case.truth)
+    ),
+    "pyramid": _row("Borůvka pyramid", _pyramid),
+    "grey-ncuts": _on_grey(
+        "Normalized Cuts", lambda case, n: cuts_of(case.analysis, [min(n, MOST_REGIONS)])[0]
+    ),
+    "grey-pyramid": _on_grey("Borůvka pyramid", _pyramid_level),
+    "grey-gpb": _on_grey("gPb-owt-ucm", lambda case, n: build(case.analysis.gpb()).cut(regions=n)),
+    "grey-photo": _on_grey(
+        "photo-owt-ucm", lambda case, n: build(get_detector("photo")(case.image)).cut(regions=n)
+    ),
+}
+
+
+Column = tuple[str, str]
+Published = dict[str, tuple[str, ...]]
+
+ARBELAEZ_COLUMNS = {
+    "Boundary F": ("boundary", "ods"),
+    "Covering ODS": ("covering", "ods"),
+    "Covering OIS": ("covering", "ois"),
+    "Covering best": ("covering", "best"),
+    "PRI": ("pri", "ods"),
+    "VI": ("vi", "ods"),
+}
+ARBELAEZ: Published = {
+    "people": ("", "0.73", "0.73", "", "0.87", "1.16"),
+    "gpb": ("0.71", "0.58", "0.64", "0.74", "0.81", "1.68"),
+    "mean-shift": ("0.63", "0.54", "0.58", "0.64", "0.78", "1.83"),
+    "felzenszwalb": ("", "0.51", "0.58", "0.68", "0.77", "2.15"),
+    "canny": ("", "0.48", "0.56", "0.67", "0.77", "2.11"),
+    "ncuts": ("0.62", "0.44", "0.53", "0.66", "0.75", "2.18"),
+}
+HAXHIMUSA_COLUMNS = {
+    "Regions": ("at_peoples_count", "regions"),
+    "GCE": ("at_peoples_count", "gce"),
+    "LCE": ("at_peoples_count", "lce"),
+    "Size variation": ("at_peoples_count", "size_variation"),
+}
+HAXHIMUSA: Published = {
+    "people": ("", "", "", "0.1537"),
+    "grey-ncuts": ("", "about 0.25", "", "0.0392"),
+    "grey-pyramid": ("", "about 0.25", "", "0.0893"),
+}
+PUBLISHED_PART = "val"  # the test set of BSDS300
+OWT_UCM = "-owt-ucm"
+
+
+@dataclass(frozen=True, repr=False)
+class Report:
+    """`summaries[row]["result"]`, and `["contours"]` for a detector's thin edges. Prints as Markdown."""
+
+    part: str
+    summaries: dict[str, dict[str, Summary]]
+
+    def __repr__(self) -> str:
+        photos = len(next(iter(self.summaries.values()))["result"].images)
+        published = self.part == PUBLISHED_PART
+        head = f"BSDS `{self.part}`, {photos} photo{'s' * (photos != 1)}."
+        sections = {
+            "Arbeláez et al.": self._table(
+                self._rows(grey=False), ARBELAEZ_COLUMNS, ARBELAEZ if published else {}
+            ),
+            "Boundary F before and after OWT-UCM": _markdown(
+                ("Detector", "Thin contours", "After OWT-UCM"),
+                [
+                    (
+                        ROWS[name].title.removesuffix(OWT_UCM),
+                        *(f"{kinds[kind]['boundary']['ods']:.3f}" for kind in ("contours", "result")),
+                    )
+                    for name, kinds in self.summaries.items()
+                    if "contours" in kinds
+                ],
+            ),
+            "Haxhimusa et al.: grey photos at the people's region count": self._table(
+                self._rows(grey=True), HAXHIMUSA_COLUMNS, HAXHIMUSA if published else {}
+            ),
+        }
+        tables = [f"## {title}\n\n{table}" for title, table in sections.items() if table]
+        return "\n\n".join([head + " Published figures, for all 100, are in brackets." * published, *tables])
+
+    def write(self, folder: Path) -> None:
+        """`tables.md`, `results.json` and the figures that there are rows for."""
+        with replacing(folder / "tables.md") as partial:
+            partial.write_text(f"{self!r}\n", "utf-8")
+        plain = {
+            name: {kind: one.to_dict() for kind, one in kinds.items()}
+            for name, kinds in self.summaries.items()
+        }
+        with replacing(folder / "results.json") as partial:
+            partial.write_text(json.dumps({"version": 1, "part": self.part, "rows": plain}))
+        before_and_after = {
+            title: self._with_people(kinds[kind])
+            for name, kinds in self.summaries.items()
+            if "contours" in kinds
+            for kind, title in (
+                ("result", ROWS[name].title),
+                ("contours", ROWS[name].title.removesuffix(OWT_UCM)),
+            )
+        }
+        for name, draw, summaries in (
+            ("precision_recall", precision_recall_figure, self._by_title(grey=False)),
+            ("before_and_after", precision_recall_figure, before_and_after),
+            ("consistency", consistency_figure, self._by_title(grey=True)),
+        ):
+            if summaries:
+                save_figure(draw(summaries), folder / f"{name}.png")
+
+    def _rows(self, grey: bool) -> list[str]:
+        return [name for name in self.summaries if name == "people" or name.startswith("grey-") == grey]
+
+    def _with_people(self, summary: Summary) -> Summary:
+        return replace(summary, people=self.summaries.get("people", {}).get("result"))
+
+    def _by_title(self, grey: bool) -> dict[str, Summary]:
+        names = [name for name in self._rows(grey) if name != "people"]
+        return {ROWS[name].title: self._with_people(self.summaries[name]["result"]) for name in names}
+
+    def _table(self, names: list[str], columns: dict[str, Column], published: Published) -> str:
+        def cells(name: str) -> list[str]:
+            ours, theirs = self.summaries[name]["result"], published.get(name, ("",) * len(columns))
+            return [
+                f"{ours[measure][figure]:.{1 if figure == 'regions' else 3}f}" + f" ({other})" * bool(other)
+                for (measure, figure), other in zip(columns.values(), theirs, strict=True)
+            ]
+
+        return _markdown(("Method", *columns), [(ROWS[name].title, *cells(name)) for name in names])
+
+
+def _markdown(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+    """Padded, so that it also reads well in a terminal. Empty without rows."""
+    widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
+    lines = [header, ["-" * width for width in widths], *rows] if rows else []
+    return "\n".join(f"| {' | '.join(map(str.ljust, line, widths))} |" for line in lines)
+
 
 FORMAT_VERSION = 1
 

@@ -7,14 +7,14 @@ import numpy as np
 from ..api.faces import Hierarchy
 from ..core.arrays import Array
 from ..core.jit import inlined, kernel
+from ..core.structures import components
 from ..core.threads import map_spans
-from ..core.union_find import components
 from ..detectors.pb.cues import lab
 from ..hierarchy.graph import FixedPoint, RegionGraph, copy_records, region_graph, weakest_boundaries
 from ..hierarchy.leaves import MemoryLeaves
 from ..hierarchy.merging.dendrogram import Dendrogram
 from ..hierarchy.tree import Tree
-from .photos import Photo, as_count, as_photo
+from .rivals import Photo, as_count, as_photo
 
 UNITS = np.array([50, 100, 100], np.float32)[:, None, None]  # Lab with L halved, as shading sways it
 STEPS = 16  # integer steps to a unit of Lab, so that sums over a window are vectorised

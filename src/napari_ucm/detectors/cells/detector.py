@@ -18,10 +18,9 @@ from ..base import INTERNAL
 from ..microscopy import Microscopy
 from ..runner import Tile, tiles
 from .exposure import Exposure
-from .lattice import Lattice
 from .network import STRIDE, USUAL_SIZE, Maps, Predictor, Target, outputs, plane_maps, volume_maps
 from .parting import Style, as_contours, contour_maps
-from .sizing import LEAST_STEP, Prober, Sizing, search
+from .sizing import LEAST_STEP, Lattice, Prober, Sizing, search
 
 TILES = {2: (768, 64), 3: (224, 32)}  # the longest side and the halo, as the network sees them
 MIRRORED_PIXELS = 400_000  # a small image is seen in several mirror images, up to this many pixels in all

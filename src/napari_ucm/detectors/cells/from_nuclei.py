@@ -11,9 +11,9 @@ from scipy import ndimage
 
 from ...core.arrays import Array, volume_spacing
 from ...core.progress import checkpoint
-from ...hierarchy.basins.flooding import flood
 from ...hierarchy.construct import construct
 from ...hierarchy.contours import Contours
+from ...hierarchy.partitions import flood
 from ...measure.scans import added_pairs
 
 # Chosen on multiplexed lymphoid tissue and on cultures in phase contrast; see docs/measuring.md.

@@ -7,8 +7,9 @@ from functools import cache, partial
 from typing import NamedTuple, Self, get_args
 
 from ...core.arrays import Array
-from ...core.atomic import PathLike
+from ...core.files import PathLike
 from ...image.image import Image
+from .. import version_1
 from ..cells.detector import BARE_CHANCE, NetworkDetector
 from ..cells.exposure import Exposure
 from ..cells.network import MODEL, USUAL_SIZE, Predictor, Target
@@ -16,7 +17,6 @@ from ..cells.parting import Style
 from ..cells.sizing import FEW_CELLS, LEAST_STEP, Prober, Sizing, search
 from ..detector_file import Header, read, write
 from ..network import Network
-from ..version_1 import detector as version_1
 from .head import CLOSE, FAR, OUTPUTS, predict
 
 VERSION = 2

@@ -11,15 +11,13 @@ from ...core.arrays import Array
 from ...core.threads import parallel_map
 from ...image.image import Image
 from ..cells.exposure import Exposure
-from ..cells.network import USUAL_SIZE, Maps, outputs
+from ..cells.network import USUAL_SIZE, Maps, cell_fields, outputs, typical_size
 from ..cells.parting import Style
 from ..cells.presets import WALLS
 from ..cells.sizing import LEAST_STEP, Prober, search
-from ..cells.targets import cell_fields, typical_size
 from .detector import Setup
 from .head import Features
-from .judging import agreement, cuts, strays
-from .labels import Kind, Marks
+from .labels import Kind, Marks, agreement, cuts, strays
 from .windows import Window, choose_windows
 
 ZOOMS = (0.72, 1.4)  # tried around the labels' own size

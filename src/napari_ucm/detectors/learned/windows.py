@@ -13,7 +13,7 @@ from ...core.grid import Box, box_shape, grown
 from ...image.image import Image
 from ..cells.detector import coarse_axis
 from ..cells.exposure import Exposure
-from ..cells.lattice import Lattice
+from ..cells.sizing import Lattice
 from ..runner import tiles
 from .labels import Kind, Marks
 

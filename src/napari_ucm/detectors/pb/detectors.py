@@ -1,25 +1,61 @@
 """The two detectors, and the steps that join their parts."""
 
+import json
 import math
 from dataclasses import dataclass, field, replace
-from functools import cached_property
-from typing import ClassVar, Self
+from functools import cache, cached_property
+from importlib.resources import files
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 import PIL.Image
 
 from ...core.arrays import Array
 from ...hierarchy.contours import Contours
+from ...hierarchy.graph import RegionGraph
+from ...hierarchy.merging.mean_merging import mean_heights
 from ...hierarchy.merging.rules import MergeRule
+from ...image.filters import suppress_non_maxima
 from ...image.image import Image, Levels
-from ...image.thinning import suppress_non_maxima
 from ..base import Detector
 from . import cues
-from .fitted import fitted
-from .spectral_signal import VECTORS, spectral_signal
-from .spectrum import PixelGraph
+from .cues import find_textons, sample_patches
+from .spectrum import VECTORS, PixelGraph, spectral_signal
 from .taps import ANGLES
-from .textons import find_textons, sample_patches
+
+
+class Calibration(NamedTuple):
+    """A sigmoid from a height to the chance that a person draws that boundary, and the level to cut at."""
+
+    slope: float
+    middle: float
+    level: float
+
+    def __call__(self, heights: Array) -> Array:
+        """Strictly increasing, with 0 and infinity left as they are."""
+        rise = -np.expm1(-self.slope * heights) / (1 + np.exp(self.slope * (self.middle - heights)))
+        return np.where(heights < np.inf, rise, np.inf)
+
+    def rule(self) -> MergeRule:
+        return MergeRule("mean", self._weigh, self.level)
+
+    def _weigh(self, graph: RegionGraph) -> Array:
+        return self(mean_heights(graph))
+
+
+class Fitted(NamedTuple):
+    mpb: Array  # a weight for each cue
+    gpb: Array  # a weight for each cue, then one for sPb
+    mpb_calibration: Calibration
+    gpb_calibration: Calibration
+
+
+@cache
+def fitted(colour: bool) -> Fitted:
+    found = json.loads(files(__package__).joinpath("fitted.json").read_text())["colour" if colour else "grey"]
+    calibrations = (Calibration(**found[name]) for name in ("mpb_calibration", "gpb_calibration"))
+    return Fitted(np.array(found["mpb"]), np.array(found["gpb"]), *calibrations)
+
 
 SPECTRAL_PIXELS = 1 << 18  # a larger image gets the eigenvectors of a copy reduced to this
 SPECTRAL_SIDE = 4096

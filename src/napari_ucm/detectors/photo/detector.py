@@ -4,18 +4,109 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, ClassVar
+from pathlib import Path
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
+from PIL import Image as Pillow
 
-from ...core.arrays import Array
-from ...core.threads import parallel_map
+from ...core.arrays import Array, frozen
+from ...core.threads import map_slabs, parallel_map
 from ...hierarchy.contours import Contours
 from ...hierarchy.merging.rules import RULES
-from ...image.image import Image
+from ...hierarchy.partitions import flood
+from ...hierarchy.watershed import watershed
+from ...image.image import Image, Levels
 from ..base import Detector
-from .network import STRIDE, predict, resized
-from .outlines import FAINTEST, follow_edges, ground_of
+from ..gradient import Gradient, bounded
+from ..runner import run
+
+MODEL = Path(__file__).with_name("network.onnx")
+STRIDE = 32  # the network's input sides divide by this
+
+
+class Prediction(NamedTuple):
+    """Each is (channels, H, W), at its own resolution, over the padded input."""
+
+    contours: Array  # how likely a person is to draw a boundary at each pixel, and near it
+    tangent: Array  # (cos 2a, sin 2a), shorter where the angle is unsure
+    embedding: Array  # near for places that people would put in one region
+
+
+def resized(
+    planes: Array, shape: tuple[int, ...], extent: tuple[float, float] | None = None, smooth: bool = False
+) -> Array:
+    """Resample each plane, or its top left `extent`, with antialiasing; bicubic if `smooth`."""
+    out = np.empty((len(planes), *shape), np.float32)
+    method = Pillow.Resampling.BICUBIC if smooth else Pillow.Resampling.BILINEAR
+    box = None if extent is None else (0, 0, extent[1], extent[0])
+
+    def resize(index: int) -> None:
+        out[index] = np.asarray(Pillow.fromarray(planes[index]).resize((shape[1], shape[0]), method, box))
+
+    parallel_map(resize, range(len(planes)))
+    return out
+
+
+def predict(rgb: Array) -> Prediction:
+    """For (3, H, W) from 0 to 1."""
+    padding = [(0, 0), *((0, -side % STRIDE) for side in rgb.shape[1:])]
+    outputs = run(MODEL, {"rgb": np.pad(rgb, padding, "symmetric")[None]}, Prediction._fields)
+    return Prediction(*(output[0] for output in outputs))
+
+
+CONTOUR_PULL = 0.5  # against the photo's own gradient; keeps a boundary in place where no edge shows
+FAINTEST = 0.02  # below this the network's map is only the ripple of its own grid
+GRADIENT_SHARE = 0.1
+
+
+def ground_of(rgb: Array) -> Array:
+    """What the photo's gradient adds to the map to flood, or leaves on flat ground would be rectangles."""
+    photo = Image(frozen(np.ascontiguousarray(rgb, np.float32)), (1.0, 1.0), colour=True)
+    return GRADIENT_SHARE * _steepness(Gradient(levels=(0, 1)).slopes(photo))
+
+
+def _steepness(slopes: list[Array]) -> Array:
+    return bounded(np.sqrt(sum(np.square(slope).sum(axis=0) for slope in slopes)))
+
+
+def follow_edges(relief: Array, strength: Array, image: Image, levels: Levels) -> Array:
+    """Enlarge a small relief's leaves, and redraw the strip along each boundary by a seeded watershed."""
+    from scipy import ndimage
+    from skimage.measure import label
+
+    leaves = watershed(frozen(np.ascontiguousarray(relief)))[0]
+    rows, columns = (
+        ((np.arange(full) + 0.5) * small / full).astype(np.intp)
+        for small, full in zip(leaves.shape, image.shape, strict=True)
+    )
+    unsure = ndimage.maximum_filter(leaves, 3) != ndimage.minimum_filter(leaves, 3)
+    thin = np.bincount(leaves[~unsure], minlength=leaves.max() + 1)[leaves] == 0
+    unsure &= ~(thin & (relief == ndimage.minimum_filter(relief, 3)))  # a thin leaf keeps its floor
+    zoom = image.shape[0] / leaves.shape[0]
+    edges = Gradient(max(1, zoom / 5), levels)
+
+    def redraw(planes: slice) -> Array:
+        labels, band = leaves[rows[planes]][:, columns], unsure[rows[planes]][:, columns]
+        area = band.copy()
+        area[1:] |= band[:-1]
+        area[:-1] |= band[1:]
+        area[:, 1:] |= band[:, :-1]
+        area[:, :-1] |= band[:, 1:]
+        shore = np.flatnonzero(area & ~band)
+        pixels, reached = flood(
+            area,
+            _steepness(edges.slopes(image, planes)) + CONTOUR_PULL * strength[planes],
+            shore,
+            labels.flat[shore],
+            int(np.count_nonzero(area)),
+        )
+        labels.flat[pixels] = reached
+        return labels
+
+    redrawn = map_slabs(redraw, image.shape, math.ceil(6 * zoom), np.empty(image.shape, np.int32))
+    return label(redrawn, connectivity=1)  # a narrow neck may have closed
+
 
 VIEWS = (1, False), (1, True), (0.7, True)  # each pass's zoom, and whether it is mirrored; all are averaged
 NEAR_SHARE = 0.3

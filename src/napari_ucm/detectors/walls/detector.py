@@ -15,9 +15,8 @@ from ...image.image import Image
 from ..base import INTERNAL
 from ..microscopy import Microscopy, glare_of, mended
 from ..network import Network
-from .boundary_features import Units
 from .scale_space import FLAT, bending, blur, blur_reach, busiest_tiles, derivatives, in_slabs, noise_level
-from .scored_merging import scored_heights
+from .scored_merging import Units, scored_heights
 
 WIDTH = 2.1  # of a wall, for each σ of the ridge filter that responds most
 LEVEL = 0.8  # of the probability that a boundary is a wall; at even odds, new tissues are cut too finely

@@ -8,7 +8,7 @@ from PIL import Image as Pillow
 from ...core.arrays import Array
 from ...core.jit import kernel
 from ...detectors.clicks.prompts import Patch, Window
-from ...hierarchy.basins.flooding import flood
+from ...hierarchy.partitions import flood
 
 BILINEAR = Pillow.Resampling.BILINEAR
 LEAST_ZOOM = 3.0  # up to this many pixels to one of the model's, its own outline is the better one

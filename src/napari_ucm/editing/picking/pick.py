@@ -7,9 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ...core.arrays import Array
-from ...detectors.clicks.change import change_at
 from ...detectors.clicks.models import ClickModel
-from ...detectors.clicks.prompts import Click, Patch, Prompts, Window
+from ...detectors.clicks.prompts import Click, Patch, Prompts, Window, change_at
 from .edges import sharpened
 
 Taken = Callable[[Window], Array]  # true where a window's pixels belong to something else

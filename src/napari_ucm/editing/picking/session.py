@@ -7,7 +7,7 @@ import numpy as np
 from ...core.arrays import Array
 from ...core.runs import NO_RUNS, Runs, window_of
 from ...detectors.clicks.prompts import Patch, Window
-from ...image.frames import Frame
+from ...image.axes import Frame
 from ..editor import Editor
 from ..objects import FrameObjects
 from .pick import Pick, Taken

@@ -7,7 +7,7 @@ import numpy as np
 from napari.layers import Layer
 from napari.utils.transforms import CompositeAffine
 
-from ...image.units import unit_symbol
+from ...image.geometry import unit_symbol
 
 Transforms = dict[str, Any]  # keyword arguments of a layer
 

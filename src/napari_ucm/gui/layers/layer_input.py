@@ -12,8 +12,7 @@ from napari.layers import Image, Layer
 from ...editing.settings import Settings
 from ...editing.source import Source
 from ...image.axes import CHANNELS, SPACE, Axes
-from ...image.geometry import Geometry, world_matrix
-from ...image.units import unit_symbol
+from ...image.geometry import Geometry, unit_symbol, world_matrix
 from .geometry import Transforms, geometry_of, of_axes, resampled
 from .image_layers import (
     FILE_SCALE_KEY,

@@ -12,7 +12,7 @@ from numpy.typing import DTypeLike
 
 from ...core.arrays import Array
 from ...core.runs import Window
-from ...image.frames import Frame, FrameLayout
+from ...image.axes import Frame, FrameLayout
 
 
 class LiveArray(NDArrayOperatorsMixin):

@@ -11,7 +11,7 @@ from ...core.runs import Window, whole
 from ...editing.document import Document
 from ...hierarchy.labelling import Labelling
 from ...hierarchy.tree import Tree
-from ...image.frames import Frame, FrameLayout
+from ...image.axes import Frame, FrameLayout
 from ..private import use_outlines
 from .light_layers import read_only_labels
 from .live_array import LiveArray, read_frames

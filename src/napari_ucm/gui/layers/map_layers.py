@@ -15,7 +15,7 @@ from ...editing.document import Document
 from ...hierarchy.leaves import Leaves
 from ...hierarchy.tree import Tree
 from ...hierarchy.votes import as_labellings, disagreement
-from ...image.frames import Frame
+from ...image.axes import Frame
 from ..work.tasks import debounced
 from .light_layers import set_visible
 from .live_array import LiveArray

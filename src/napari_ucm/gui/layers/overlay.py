@@ -13,7 +13,7 @@ from ...core.runs import NO_RUNS, Runs, Window, slices, whole
 from ...hierarchy.labelling import Labelling
 from ...hierarchy.leaves import BOX_COST, box_around
 from ...hierarchy.tree import Tree
-from ...image.frames import Frame
+from ...image.axes import Frame
 from ..work.tasks import debounced
 from .light_layers import read_only_labels
 from .live_layer import live_data, outlines

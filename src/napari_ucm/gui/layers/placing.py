@@ -10,8 +10,7 @@ from napari.layers import Layer
 from ...core.arrays import Array
 from ...core.grid import Box
 from ...core.lazy import READ_PIXELS, grouped
-from ...image.geometry import world_matrix
-from ...image.units import converted, unit_symbol
+from ...image.geometry import converted, unit_symbol, world_matrix
 from .geometry import Transforms, geometry_of
 from .layer_data import levels_of
 

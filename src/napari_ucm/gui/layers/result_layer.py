@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from ...core.runs import Runs, Window
 from ...editing.result import Result
 from ...hierarchy.labelling import Labelling
-from ...image.frames import Frame
+from ...image.axes import Frame
 from ..work.tasks import Runner, report_error
 from .colours import label_colours
 from .live_layer import LiveLabels

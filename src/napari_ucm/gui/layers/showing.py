@@ -13,7 +13,7 @@ from ...api.pipeline import segment_source
 from ...core.progress import Progress
 from ...editing.document import Document
 from ...editing.source import Source
-from ...image.frames import Frame
+from ...image.axes import Frame
 from ..view import View
 from ..work.unsaved import guard
 from ..work.warm_up import warm_display

@@ -18,8 +18,7 @@ from ...image.geometry import Geometry
 from ...metrics.compare import compare
 from ...metrics.measures import MEASURES
 from ...metrics.truth import Truth
-from ...papers.ncuts import MOST_REGIONS
-from ...papers.photos import check_size
+from ...papers.rivals import MOST_REGIONS, check_size
 from ..layers.geometry import geometry_of, unwrapped
 from ..layers.layer_data import TRUTH_OF, finest
 from ..layers.owner import is_result

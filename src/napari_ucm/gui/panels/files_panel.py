@@ -13,7 +13,7 @@ from qtpy.QtWidgets import QFileDialog
 from ...api.exporting import FORMATS, export
 from ...api.imported import Import, read_for
 from ...api.report import Report
-from ...core.atomic import replacing
+from ...core.files import replacing
 from ...editing.settings import Settings
 from ...io.folder import export_folder_for
 from ...io.settings_file import detector_file, load_settings, save_settings

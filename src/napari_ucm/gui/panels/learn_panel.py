@@ -13,7 +13,7 @@ from platformdirs import user_data_path
 from qtpy.QtWidgets import QFileDialog
 
 from ...core.arrays import Array, check_shape
-from ...core.atomic import replacing
+from ...core.files import replacing
 from ...core.progress import Progress
 from ...detectors.registry import LEARNED_SUFFIX
 from ...image.axes import Axes

@@ -9,7 +9,7 @@ from magicgui.widgets import CheckBox, ComboBox, FloatSpinBox, Label, Slider, Sp
 from ...editing.document import Document
 from ...hierarchy.merging.rules import RULES
 from ...hierarchy.tree import Tree
-from ...image.frames import Frame
+from ...image.axes import Frame
 from ..layers.kept import kept_options
 from ..layers.light_layers import set_visible
 from ..view import View

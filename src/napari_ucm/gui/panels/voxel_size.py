@@ -11,8 +11,7 @@ from napari.utils.notifications import show_warning
 
 from ...core.arrays import as_spacing
 from ...image.axes import SPACE, Axes
-from ...image.geometry import world_matrix
-from ...image.units import LENGTHS
+from ...image.geometry import LENGTHS, world_matrix
 from ..layers.geometry import geometry_of, transform_events
 from ..layers.image_layers import TYPED_KEY
 from ..layers.layer_axes import image_levels, label_axes

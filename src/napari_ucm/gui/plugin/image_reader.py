@@ -7,9 +7,8 @@ from typing import Any
 from napari.utils.notifications import show_info
 
 from ...io.read.image_file import ImageFile
-from ...io.read.images import labels_of, list_scenes, read_image, read_label_file
+from ...io.read.images import labels_of, list_scenes, numbered_files, read_image, read_label_file
 from ...io.read.kinds import LABEL_NAMES, is_image, is_zarr
-from ...io.read.slices import numbered_files
 from ..layers.image_layers import layer_data_of
 
 MOST_SCENES = 12  # of a file with more, such as a plate, only the first is opened

@@ -12,7 +12,7 @@ from ...detectors.clicks.models import ClickModel, check_image, check_model, cli
 from ...editing.document import Document
 from ...editing.picking.pick import warm_up
 from ...hierarchy.tree import Tree
-from ...image.frames import Frame
+from ...image.axes import Frame
 from ..work.tasks import submit
 
 

@@ -8,7 +8,7 @@ from napari.layers import Labels, Points
 
 from ...core.arrays import Array, as_labels
 from ...core.runs import NO_RUNS, Runs
-from ...image.frames import Frame
+from ...image.axes import Frame
 from ..layers.layer_data import edit_events
 from ..layers.placing import on_grid
 from ..work.tasks import debounced, report_error

@@ -9,7 +9,7 @@ from psygnal import Signal
 
 from ...core.arrays import Array, check_shape
 from ...core.runs import Window, whole
-from ...image.frames import Frame
+from ...image.axes import Frame
 from ..layers.colours import colour_of, label_colours
 from ..layers.geometry import resampled
 from ..layers.light_layers import light_labels, set_visible

@@ -13,7 +13,7 @@ from qtpy.QtCore import Qt, QTimer
 from qtpy.QtWidgets import QMessageBox, QWidget
 from superqt import ensure_main_thread
 
-from ...core.atomic import PathLike
+from ...core.files import PathLike
 from ...core.runs import NO_RUNS
 from ...editing.annotations import CHOICES, Annotations
 from ...editing.document import Document

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple, NoReturn
 import numpy as np
 from qtpy.QtCore import QLockFile, QStandardPaths
 
-from ...core.atomic import PathLike, replacing
+from ...core.files import PathLike, replacing
 from ...editing.document import Document
 from ...io.work.file import read_document, save
 

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 from weakref import WeakKeyDictionary, ref
 
-from ...core.atomic import PathLike
+from ...core.files import PathLike
 from ...core.progress import Progress
 from ...editing.document import Document
 from ...io.work.file import save

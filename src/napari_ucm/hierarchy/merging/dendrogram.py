@@ -12,7 +12,7 @@ import numpy as np
 from ...core.arrays import Array, frozen, label_dtype, stable_order
 from ...core.jit import kernel
 from ...core.progress import checkpoint
-from ...core.union_find import find
+from ...core.structures import find
 from ..graph import RegionGraph
 
 

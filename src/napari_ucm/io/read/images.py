@@ -1,24 +1,142 @@
 """The one reader: any image file, scene or folder of slices, as an image or as labels."""
 
 import math
-from collections.abc import Iterator
-from contextlib import contextmanager
+import re
+import threading
+import weakref
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import partial
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from ...core.arrays import Array, as_labels
-from ...core.atomic import PathLike
+from ...core.files import PathLike
+from ...core.grid import Box
+from ...core.lazy import READ_PIXELS, grouped
+from ...core.threads import parallel_map
 from ...image.axes import SPACE, is_alpha, named_letters
 from ...image.geometry import Geometry
 from .image_file import Header, ImageFile, fits_in_memory, require_memory
-from .kinds import is_zarr, kind_of, suffix_of
-from .lazy_scene import lazy_pixels
-from .scenes import Contents, Scene, open_contents
-from .slices import read_slices
+from .kinds import is_zarr, kind_of, list_images, suffix_of
+from .scenes import Contents, Level, Scene, open_contents
+
+
+class _Pixels:
+    """It travels to another process as its file's path, and opens that when it is first read."""
+
+    def __init__(
+        self, path: Path, labels: bool, scene: int | None, level: int, shape: tuple[int, ...], dtype: Any
+    ) -> None:
+        self._place, self.shape, self.dtype, self.ndim = (
+            (path, labels, scene, level),
+            shape,
+            dtype,
+            len(shape),
+        )
+        self._part: Callable[[Box], Array] | None = None
+        self._lock = threading.Lock()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Pixels, (*self._place, self.shape, self.dtype)
+
+    def _opened(self) -> Callable[[Box], Array]:
+        path, labels, scene, number = self._place
+        with self._lock:
+            if self._part is None:
+                weakref.finalize(self, (files := ExitStack()).close)
+                level = files.enter_context(open_contents(path, labels)).get(scene).levels[number]
+                if level.shape != self.shape or level.part is None:
+                    raise ValueError("it has changed since it was opened.")
+                self._part = level.part
+            return self._part
+
+    def __getitem__(self, key: Any) -> Array:
+        """Dask hands on the integers and steps of a later slice, which are applied to the box around them."""
+        key = key if isinstance(key, tuple) else (key,)
+        key += (slice(None),) * (self.ndim - len(key))
+        spans = [range(side)[at] for side, at in zip(self.shape, key, strict=True)]
+        ends = [
+            (at, at) if isinstance(at, int) else sorted((at[0], at[-1])) if at else (0, 0) for at in spans
+        ]
+        try:
+            block = self._opened()(tuple(slice(first, last + 1) for first, last in ends))
+        except OSError:
+            raise
+        except Exception as error:  # each decoder has its own kinds of error for a damaged file
+            raise ValueError(f"Cannot read {self._place[0]}: {error}") from error
+        within = (0 if isinstance(at, int) else slice(None, None if at else 0, abs(at.step)) for at in spans)
+        backwards = (slice(None, None, np.sign(at.step)) for at in spans if isinstance(at, range))
+        return np.asarray(block[*within][*backwards], self.dtype)
+
+
+def lazy_pixels(path: Path, labels: bool, scene: int | None, number: int, level: Level, dtype: Any) -> Any:
+    import dask.array
+
+    dtype = np.dtype(dtype).newbyteorder("=")
+    chunks = level.chunks or grouped(
+        (1,) * (len(level.shape) - 1) + level.shape[-1:], level.shape, READ_PIXELS
+    )
+    pixels = _Pixels(path, labels, scene, number, level.shape, dtype)
+    return dask.array.from_array(pixels, chunks, name=False, meta=np.empty((), dtype), fancy=False)
+
+
+def numbered_files(folder: Path) -> tuple[list[Path], str]:
+    """The images of a folder whose names differ in one evenly rising number, and the letter of that axis."""
+    paths = list_images(folder)
+    if len(paths) < 2:
+        raise ValueError("it is a folder, with neither an OME-Zarr image nor numbered slices in it.")
+    parts = [re.split(r"(\d+)", path.name) for path in paths]
+    if odd := next((p for p, own in zip(paths, parts, strict=True) if own[::2] != parts[0][::2]), None):
+        raise ValueError(f"{paths[0].name} and {odd.name} are not slices of one stack, by their names.")
+    varying = [at for at in range(1, len(parts[0]), 2) if len({own[at] for own in parts}) > 1]
+    if len(varying) > 1:
+        raise ValueError(f"more than one number changes from {paths[0].name} to {paths[-1].name}.")
+    steps = [int(after[varying[0]]) - int(before[varying[0]]) for before, after in pairwise(parts)]
+    if 0 in steps:
+        raise ValueError(f"two slices have the number of {paths[steps.index(0)].name}.")
+    if max(steps) > min(steps):
+        raise ValueError(f"a slice is missing after {paths[steps.index(max(steps))].name}.")
+    is_time = re.search(r"(?<![a-z])(t|tp|time|frame)[_-]?$", parts[0][varying[0] - 1].lower())
+    return paths, "T" if is_time else "Z"
+
+
+def _slice(
+    read: Callable[[Path], ImageFile], first: str, shape: tuple[int, ...], dtype: Any, path: Path
+) -> Array:
+    data = np.asarray(read(path).data)
+    if (data.shape, data.dtype) != (shape, dtype):
+        raise ValueError(
+            f"{path.name} is {data.dtype} of shape {data.shape}, but {first} is {dtype} of shape {shape}."
+        )
+    return data
+
+
+def read_slices(folder: Path, read: Callable[[Path], ImageFile], lazy: bool) -> ImageFile:
+    paths, letter = numbered_files(folder)
+    first = read(paths[0])
+    shape, dtype = first.data.shape, first.data.dtype
+    pixels = partial(_slice, read, paths[0].name, shape, dtype)
+    if lazy or not fits_in_memory((len(paths), *shape), dtype):
+        import dask.array
+
+        stack = dask.array.stack(
+            [dask.array.from_delayed(dask.delayed(pixels)(p), shape, dtype) for p in paths]
+        )
+    else:
+        stack = np.empty((len(paths), *shape), dtype)
+        stack[0] = first.data
+        parallel_map(lambda index: np.copyto(stack[index], pixels(paths[index])), range(1, len(paths)))
+    if "Z" in (first.axes or "Z"):
+        letter = "T"
+    axes = letter + first.axes if first.axes and letter not in first.axes else None
+    note = f"The {len(paths)} files were stacked along {letter}, in the order of their numbers."
+    return replace(first, data=stack, axes=axes, notes=(*first.notes, note), path=folder, levels=1)
+
 
 MOST_PIXELS = 2**44  # of a lazy array, whose list of chunks alone would otherwise fill the memory
 EXTRA_MODULES = ("czifile", "h5py", "liffile", "mrcfile", "nd2", "nibabel", "nrrd", "pi_heif")

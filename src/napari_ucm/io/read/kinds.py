@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 from typing import Literal
 
-from ...core.atomic import PathLike
+from ...core.files import PathLike
 
 # The module of io/read/formats that opens each suffix.
 FORMATS = {

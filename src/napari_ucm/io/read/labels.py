@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from ...core.arrays import Array
-from ...core.atomic import PathLike
+from ...core.files import PathLike
 from .images import labels_of, read_label_file
 from .kinds import suffix_of
 from .objects import is_object_file, read_object_labels

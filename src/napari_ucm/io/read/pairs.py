@@ -5,7 +5,7 @@ from collections.abc import Container
 from pathlib import Path
 from typing import NamedTuple
 
-from ...core.atomic import PathLike
+from ...core.files import PathLike
 from .kinds import is_image, natural_order, stem_of
 
 LOSSY_SUFFIXES = (".jpg", ".jpeg")  # in a folder of truths, these are the photos

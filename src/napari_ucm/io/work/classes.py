@@ -5,7 +5,7 @@ import shutil
 import zipfile
 from pathlib import Path
 
-from ...core.atomic import replacing
+from ...core.files import replacing
 from ...core.progress import Progress, silent
 from .archive import reading
 from .file import DOCUMENT

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...core.arrays import Array
-from ...core.atomic import PathLike, replacing
+from ...core.files import PathLike, replacing
 from ...core.progress import Progress, portion, silent
 from ...editing.document import Document
 from ...editing.records import Origin
@@ -25,10 +25,18 @@ from ...editing.trees import Builder, Trees
 from ...hierarchy.construct import construct
 from ...hierarchy.contours import Contours
 from ...hierarchy.tree import Tree
-from ...image.frames import Frame, FrameLayout
-from . import version_1
+from ...image.axes import Frame, FrameLayout
 from .archive import check, read_optional, reading, write_arrays
-from .marks import frame_numbered, number_of, read_marks, read_result, write_marks, write_result
+from .marks import (
+    frame_numbered,
+    number_of,
+    read_marks,
+    read_result,
+    read_version_1_marks,
+    upgraded_from_version_1,
+    write_marks,
+    write_result,
+)
 from .trees import read_tree, write_tree
 
 FORMAT, VERSION, DOCUMENT = "napari-ucm", 2, "work.json"
@@ -171,7 +179,7 @@ def read_document(
     document = Document(trees, source, work)
     with reading(path):
         if stated["version"] == 1:
-            version_1.read_old_marks(archive, document)
+            read_version_1_marks(archive, document)
         for frame in details:
             read_result(archive, document, frame)
     return document
@@ -183,7 +191,7 @@ def _stated(archive: zipfile.ZipFile, path: Path) -> dict[str, Any]:
         if stated["format"] != FORMAT:
             raise ValueError("it is another program's file")
         if stated["version"] <= VERSION:
-            return version_1.upgraded(stated) if stated["version"] == 1 else stated
+            return upgraded_from_version_1(stated) if stated["version"] == 1 else stated
     raise ValueError(
         f"{path} has format version {stated['version']}, from a newer napari-ucm. "
         f"This one reads up to version {VERSION}: upgrade to open it."

@@ -11,12 +11,13 @@ from pydantic import Field, TypeAdapter
 from pydantic.dataclasses import dataclass
 
 from ...core.arrays import frozen
-from ...editing.annotations import CHOICES, KINDS, Annotations, Fill
+from ...core.runs import Runs
+from ...editing.annotations import CHOICES, KINDS, Annotations, Fill, Kind
 from ...editing.document import Document
-from ...editing.records import MOST_ID, NO_RECORDS, RECORD, Origin
+from ...editing.records import MOST_ID, NO_RECORDS, RECORD, Origin, new_records
 from ...hierarchy.best import Best
 from ...hierarchy.labelling import Labelling
-from ...image.frames import Frame, FrameLayout
+from ...image.axes import Frame, FrameLayout
 from ...measure.filters import Keep
 from .archive import as_array, check, holds, read_array, read_runs, write_arrays
 from .trees import check_table
@@ -114,3 +115,41 @@ def read_result(archive: zipfile.ZipFile, document: Document, frame: Frame) -> N
         )
 
     document.restore(frame, labelling("seeded"), labelling("result"))
+
+
+def upgraded_from_version_1(stated: dict[str, Any]) -> dict[str, Any]:
+    """`work.json` as it is written now."""
+    backgrounds = [] if stated["background"] is None else [stated["background"]]
+    settings, spacing = stated["settings"], stated["frames"][0]["spacing"]
+    if settings["spacing"] is None and set(spacing) != {1}:  # `build` recorded it with the tree alone
+        settings = settings | {"spacing": spacing}
+    frames = dict(enumerate(stated["frames"]))
+    return stated | {"backgrounds": backgrounds, "settings": settings, "frames": frames}
+
+
+def read_version_1_marks(archive: zipfile.ZipFile, document: Document) -> None:
+    """Work with seed labels showed the seeded labelling, without corrections: so those are shelved."""
+    work, pixels, frames = (
+        document.annotations,
+        math.prod(document.space_shape),
+        marked_frames(archive, document),
+    )
+    is_seeded = work.has("seeds") or any(holds(archive, f"{number}/assigned") for number, _ in frames)
+
+    def add(frame: Frame, kind: Kind, runs: Runs, origin: Origin) -> None:
+        if not runs.empty:
+            ids, places = np.unique(runs.values, return_inverse=True)
+            work.marks[frame, kind] = runs._replace(values=work.add_records(new_records(ids, origin))[places])
+
+    for number, frame in frames:
+        assigned, seeds = read_runs(archive, f"{number}/assigned", pixels), work.get(frame, "seeds")
+        painted_over = assigned.covered(seeds).inside(assigned)  # strokes lay on top
+        add(frame, "objects", painted_over, Origin.ASSIGNED)
+        if not (corrected := read_runs(archive, f"{number}/corrected", pixels)).empty:
+            above_cut = len(read_array(archive, f"{number}/basins/floor"))
+            corrected = corrected._replace(
+                values=np.unique(corrected.values, return_inverse=True)[1] + above_cut
+            )
+            add(frame, "shelved" if is_seeded else "objects", corrected, Origin.CORRECTED)
+    work.fill = "seeds" if is_seeded else None
+    work.mark_saved()

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ...core.arrays import Array, as_spacing
-from ...core.atomic import PathLike
+from ...core.files import PathLike
 from ...hierarchy.graph import BASIN, BOUNDARY, RegionGraph
 from ...hierarchy.leaves import Leaves, MemoryLeaves
 from ...hierarchy.merging.dendrogram import Dendrogram

@@ -9,11 +9,10 @@ import numpy as np
 import orjson
 
 from ...core.arrays import Array
-from ...core.atomic import PathLike, replacing
+from ...core.files import PathLike, replacing
 from ...core.runs import runs
 from ..placement import spread
-from .objects import Categories, Objects
-from .outlines import one_ring, outlines
+from .outlines import Categories, Objects, one_ring, outlines
 
 
 def write_coco(

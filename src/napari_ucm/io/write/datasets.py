@@ -6,10 +6,10 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from ...core.atomic import replacing
+from ...core.files import replacing
 from ..class_list import FILE_NAME
 from .imagej import write_rois
-from .objects import Categories, Objects
+from .outlines import Categories, Objects
 from .qupath import write_geojson
 from .voc import write_voc
 from .yolo import write_description, write_yolo

@@ -9,9 +9,8 @@ import numpy as np
 from roifile import ROI_TYPE, ImagejRoi
 
 from ...core.arrays import Array
-from ...core.atomic import PathLike, replacing
-from .objects import Categories, Objects
-from .outlines import outlines
+from ...core.files import PathLike, replacing
+from .outlines import Categories, Objects, outlines
 
 MOVE, LINE, CLOSE = 0, 1, 4  # the steps of a Java path
 LARGEST_SHORT = 2**15 - 1

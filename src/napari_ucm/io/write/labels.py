@@ -1,16 +1,94 @@
 """Label images as TIFF, PNG or OME-Zarr."""
 
+import itertools
+import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import tifffile
 
 from ...core.arrays import Array, as_labels, label_dtype
-from ...core.atomic import PathLike, replacing
-from ...core.lazy import is_lazy
+from ...core.files import PathLike, replacing
+from ...core.lazy import as_dask, is_lazy
 from ...core.progress import Progress, silent
 from ...image.axes import CHANNELS, SPACE, Axes
-from ...image.geometry import Geometry
+from ...image.geometry import Geometry, is_length, is_time
+
+LARGEST_WHOLE_PLANE, TILE = 2**26, 512  # pixels; a larger plane of a lazy array is written in tiles
+
+
+def write_tiff(path: Path, labels: Any, axes: str, geometry: Geometry) -> None:
+    """As an ImageJ file where that holds the labels, else as OME-TIFF, else with tifffile's own header."""
+    standard = axes in ("YX", "ZYX", "TYX", "TZYX") and 1 not in labels.shape
+    big = labels.nbytes > 2**32 - 2**25
+    tiled = not isinstance(labels, np.ndarray) and labels.shape[-2] * labels.shape[-1] > LARGEST_WHOLE_PLANE
+    imagej = standard and labels.dtype in (np.uint8, np.uint16) and not (big or tiled)
+    ome = standard and not imagej and labels.dtype.itemsize <= 4
+    space = [letter for letter in axes if letter in SPACE]
+    sizes = dict(zip(space, geometry.spacing(axes) or (), strict=False))
+    sizes |= {"T": geometry.time_step} if geometry.time_step and "T" in axes else {}
+    tifffile.imwrite(
+        path,
+        labels if isinstance(labels, np.ndarray) else _tiles(labels) if tiled else _planes(labels),
+        tile=(TILE, TILE) if tiled else None,
+        shape=labels.shape,
+        dtype=labels.dtype,
+        photometric="minisblack",
+        imagej=imagej,
+        ome=ome,
+        bigtiff=big,
+        metadata={"axes": axes} | (_ome_fields if ome else _imagej_fields)(sizes, geometry),
+        resolution=(1 / sizes["X"], 1 / sizes["Y"]) if "X" in sizes else None,
+        resolutionunit=tifffile.RESUNIT.NONE,
+        compression="zlib",
+        compressionargs={"level": 1},
+    )
+
+
+def _ome_fields(sizes: dict[str, float], geometry: Geometry) -> dict[str, Any]:
+    """OME allows only the units that it lists."""
+    unit = {"inch": "in"}.get(geometry.unit or "", geometry.unit) if is_length(geometry.unit) else "pixel"
+    fields: dict[str, Any] = {}
+    for axis in sizes.keys() & set(SPACE):
+        fields |= {f"PhysicalSize{axis}": sizes[axis], f"PhysicalSize{axis}Unit": unit}
+    if "T" in sizes and is_time(geometry.time_unit):
+        fields |= {"TimeIncrement": sizes["T"], "TimeIncrementUnit": geometry.time_unit}
+    return fields
+
+
+def _imagej_fields(sizes: dict[str, float], geometry: Geometry) -> dict[str, Any]:
+    fields: dict[str, Any] = {"unit": _escaped(geometry.unit or "")} if "X" in sizes else {}
+    if "Z" in sizes:
+        fields["spacing"] = sizes["Z"]
+    if "T" in sizes:
+        fields |= {"finterval": sizes["T"], "tunit": _escaped(geometry.time_unit or "frame")}
+    return fields
+
+
+def _escaped(unit: str) -> str:
+    return re.sub("[^ -~]", lambda sign: f"\\u{ord(sign[0]):04X}", unit.replace("µ", "u"))
+
+
+def _planes(labels: Any) -> Iterator[Array]:
+    """Compute a lazy array one layer of chunks at a time."""
+    if labels.ndim == 2:
+        yield np.asarray(labels)
+        return
+    step = labels.chunksize[0] if hasattr(labels, "chunksize") else 1
+    for start in range(0, labels.shape[0], step):
+        yield from np.asarray(labels[start : start + step]).reshape(-1, *labels.shape[-2:])
+
+
+def _tiles(labels: Any) -> Iterator[Array]:
+    """Compute a lazy array one row of chunks at a time."""
+    height, width = labels.shape[-2:]
+    rows = -(-as_dask(labels).chunksize[-2] // TILE) * TILE
+    for *plane, top in itertools.product(*map(range, labels.shape[:-2]), range(0, height, rows)):
+        band = np.asarray(labels[*plane, top : top + rows])
+        for y, x in itertools.product(range(0, len(band), TILE), range(0, width, TILE)):
+            yield band[y : y + TILE, x : x + TILE]
 
 
 def write_labels(
@@ -38,7 +116,6 @@ def write_labels(
     with replacing(path) as partial:
         if suffix == ".png":
             return _write_png(partial, labels)
-        from .tiff import write_tiff
 
         return write_tiff(partial, labels, letters, geometry)
 

@@ -6,7 +6,7 @@ from typing import BinaryIO
 
 import numpy as np
 
-from ...core.atomic import PathLike, replacing
+from ...core.files import PathLike, replacing
 from ...measure.meshes import Mesh
 
 MESH_FORMATS = {".ply": "Meshes as PLY", ".obj": "Meshes as OBJ", ".stl": "Meshes as STL"}

@@ -5,10 +5,9 @@ from typing import Any
 
 import orjson
 
-from ...core.atomic import PathLike, replacing
+from ...core.files import PathLike, replacing
 from .coco import as_ascii
-from .objects import Categories, Objects
-from .outlines import outlines
+from .outlines import Categories, Objects, outlines
 
 OBJECT_TYPES = ("annotation", "detection")
 

@@ -4,7 +4,7 @@ import re
 
 import pandas as pd
 
-from ...core.atomic import PathLike, replacing
+from ...core.files import PathLike, replacing
 
 _FORMULA = re.compile(r"^(?=\s*[=+\-@])")
 

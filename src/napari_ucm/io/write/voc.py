@@ -8,7 +8,7 @@ from PIL import Image
 from ...core.arrays import Array
 from ..class_list import LARGEST_ID
 from ..read.image_file import require_memory
-from .objects import Categories, Objects
+from .outlines import Categories, Objects
 
 VOID = 255  # in 8 bits, trainers take this for "ignore"
 

@@ -5,9 +5,8 @@ from pathlib import Path
 import numpy as np
 import orjson
 
-from ...core.atomic import PathLike, replacing
-from .objects import Categories, Objects
-from .outlines import one_ring, outlines
+from ...core.files import PathLike, replacing
+from .outlines import Categories, Objects, one_ring, outlines
 
 
 def write_yolo(path: PathLike, objects: Objects, categories: Categories, tolerance: float = 0) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 from napari.layers import Image, Labels
 
 from ....editing.measuring import readable
-from ....image.frames import Frame
+from ....image.axes import Frame
 from ....measure.scans import Channel, Overlaps
 from ....measure.table import Measurable
 from ...layers.geometry import geometry_of

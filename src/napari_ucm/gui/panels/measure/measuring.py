@@ -9,7 +9,7 @@ from psygnal import Signal
 
 from ....core.arrays import Array
 from ....core.progress import Progress, cancellable
-from ....image.frames import Frame
+from ....image.axes import Frame
 from ....measure import columns
 from ....measure.table import Measurable
 from ...layers.geometry import transform_events

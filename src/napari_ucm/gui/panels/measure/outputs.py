@@ -10,7 +10,7 @@ from napari.utils.notifications import show_info
 
 from ....api.measuring import joined, nucleus_labels
 from ....core.arrays import Array
-from ....core.atomic import PathLike
+from ....core.files import PathLike
 from ....core.progress import Progress, cancellable
 from ....io.write.meshes import MESH_FORMATS, write_meshes
 from ....measure.meshes import meshes

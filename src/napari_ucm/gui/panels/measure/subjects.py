@@ -10,8 +10,7 @@ from ....api.measurable import layout_of, position_of
 from ....core.arrays import Array
 from ....editing.measuring import frame_pixels, readable
 from ....editing.objects import FrameObjects
-from ....image.axes import Axes, label_letters
-from ....image.frames import Frame
+from ....image.axes import Axes, Frame, label_letters
 from ....measure.filters import Keep
 from ....measure.pieces import Pieces, ResultPieces
 from ....measure.regions import Pixels

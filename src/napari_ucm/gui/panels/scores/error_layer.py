@@ -9,8 +9,8 @@ from qtpy.QtCore import QTimer
 
 from ....core.arrays import Array
 from ....core.runs import Window, slices, whole
-from ....image.frames import Frame
-from ....metrics.errors import FALSE, MERGED, MISSED, SPLIT
+from ....image.axes import Frame
+from ....metrics.figures import FALSE, MERGED, MISSED, SPLIT
 from ...layers.geometry import geometry_of
 from ...layers.light_layers import read_only_labels, set_visible
 from ...layers.live_array import LiveArray, read_frames

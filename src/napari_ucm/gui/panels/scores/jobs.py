@@ -11,7 +11,7 @@ from ....core.lazy import is_lazy
 from ....core.progress import Progress
 from ....hierarchy.tree import Tree
 from ....metrics.compare import agreement, compare
-from ....metrics.errors import boundary_errors, region_errors
+from ....metrics.figures import boundary_errors, region_errors
 from ....metrics.looks import Zero, middle_plane, role_of_zero
 from ....metrics.measures import MEASURES, REGION_MEASURES
 from ....metrics.running import FORMULAS

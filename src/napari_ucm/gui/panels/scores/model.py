@@ -10,7 +10,7 @@ from psygnal import Signal
 from ....core.arrays import Array
 from ....core.lazy import as_dask, is_lazy
 from ....core.progress import Progress
-from ....image.frames import Frame, FrameLayout
+from ....image.axes import Frame, FrameLayout
 from ....metrics.measures import BOUNDARY_MEASURES, REGION_MEASURES
 from ....metrics.running import FORMULAS
 from ....metrics.scores import Scores

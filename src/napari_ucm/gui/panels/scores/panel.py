@@ -11,7 +11,7 @@ from napari.utils.notifications import show_info
 from napari.utils.theme import get_theme
 from qtpy.QtCore import QEvent, QObject
 
-from ....core.atomic import PathLike
+from ....core.files import PathLike
 from ....core.progress import Progress
 from ....metrics.measures import MEASURES
 from ...layers.geometry import unwrapped

@@ -1,6 +1,10 @@
 """TIFF in its dialects: ImageJ, OME, Micro-Manager, Zeiss LSM, slides, and plain."""
 
-from collections.abc import Iterator
+import itertools
+import math
+import struct
+import threading
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cache, partial
@@ -11,11 +15,126 @@ import numpy as np
 import tifffile
 from tifffile import EXTRASAMPLE, PHOTOMETRIC
 
+from ....core.arrays import Array
+from ....core.grid import Box
 from ..rendering import ORIENTATIONS, Rendering
-from ..scenes import Contents, Level, Scene
-from .tiff_checks import check_file, check_series
+from ..scenes import Contents, Level, Scene, mapped
 from .tiff_metadata import Metadata
-from .tiff_parts import part_reader
+
+SLIDES = ("svs", "qpi", "ndpi", "scn", "philips", "bif")  # their scanners skip tiles of bare glass
+
+
+def check_file(tiff: tifffile.TiffFile) -> None:
+    if not tiff.series:
+        raise ValueError("it holds no image.")
+    first = tiff.series[0]
+    if tiff.is_imagej and not tiff.is_ome and not tiff.is_micromanager:
+        about, page = tiff.imagej_metadata or {}, first.keyframe
+        declared = math.prod(about.get(name, 1) for name in ("channels", "slices", "frames"))
+        held = sum(series.size for series in tiff.series) // (page.imagelength * page.imagewidth)
+        _require(held, max(declared, about.get("images", 1)), "planes")
+    elif tiff.is_shaped:
+        declared = math.prod(
+            tifffile.tifffile.shaped_description_metadata(tiff.pages.first.description)["shape"]
+        )
+        # A program that crops or converts an image may keep its description.
+        if declared % first.keyframe.size == 0:
+            _require(first.size, declared, "pixels")
+    if first.kind in ("shaped", "generic", "uniform", "svs", "qpi") and not tiff.is_scanimage:
+        tiff.filehandle.seek(tiff.pages.next_page_offset or 0)
+        link = tiff.filehandle.read(tiff.tiff.offsetsize)
+        if len(link) < tiff.tiff.offsetsize or struct.unpack(tiff.tiff.offsetformat, link)[0]:
+            raise ValueError(f"it is cut short or damaged: the page after page {len(tiff.pages)} is missing.")
+
+
+def check_series(tiff: tifffile.TiffFile, series: Any) -> tuple[set[str], tuple[str, ...]]:
+    """The names of the files that hold the series, and a note if a slide has empty tiles."""
+    key, empty = series.keyframe, 0
+    if series.dataoffset is not None and not series.is_multifile:
+        _require(sum(key.databytecounts), key.nbytes, "bytes of a plane")
+        _require(tiff.filehandle.size - series.dataoffset, series.nbytes, "bytes of pixels")
+        return set(), ()
+    pages, pieces = [page for page in series if page is not None], math.prod(key.chunked)
+    _require(len(pages), series.size // key.size, "planes")
+    for page in pages:
+        places = list(zip(page.dataoffsets, page.databytecounts, strict=False))
+        stored = sum(1 for offset, count in places if offset and count)
+        is_sparse = key.is_tiled and series.kind in SLIDES
+        _require(len(places) if is_sparse else stored, pieces, "tiles" if key.is_tiled else "strips")
+        _require(page.parent.filehandle.size, max(map(sum, places)), "bytes")
+        if key.compression == 1 and key.photometric != tifffile.PHOTOMETRIC.YCBCR and not is_sparse:
+            _require(sum(page.databytecounts), key.size * key.bitspersample // 8, "bytes of a plane")
+        empty += len(places) - stored
+    notes = (f"The scanner skipped {empty:,} tiles, which are read as 0.",) if empty else ()
+    return {page.parent.filename for page in pages}, notes
+
+
+def _require(held: int, declared: int, what: str) -> None:
+    if held < declared:
+        raise ValueError(f"it is cut short or damaged: it declares {declared:,} {what} and holds {held:,}.")
+
+
+def part_reader(series: Any) -> Callable[[Box], Array]:
+    """tifffile's own Zarr store does the same, but fails with some versions of Zarr."""
+    key, shape, lock = series.keyframe, series.shape, threading.Lock()
+    if series.dataoffset is not None and not series.is_multifile:
+        return _mapped(key, series.dataoffset, shape)
+    # The last axes of the series are those of a page, which always has five: planes, depth, Y, X, samples.
+    in_page = [axis for axis, side in enumerate(key.shaped) if side > 1]
+    long = [axis for axis, side in enumerate(shape) if side > 1]
+    trailing = long[len(long) - len(in_page) :]
+    if not trailing or [shape[axis] for axis in trailing] != [key.shaped[axis] for axis in in_page]:
+        return lambda box: series.asarray()[box]  # it is not made of whole pages
+    leading = trailing[0]
+
+    def part(box: Box) -> Array:
+        spans = dict(zip(in_page, (box[axis] for axis in trailing), strict=True))
+        within = tuple(spans.get(axis, slice(0, 1)) for axis in range(5))
+        numbers = np.arange(math.prod(shape[:leading])).reshape(shape[:leading])[box[:leading]]
+        with lock:
+            pages = [series[number] for number in np.ravel(numbers).tolist()]
+        return np.stack([_page_part(page, within) for page in pages]).reshape(_sides(box))
+
+    return part
+
+
+def _sides(box: Box) -> list[int]:
+    return [side.stop - side.start for side in box]
+
+
+def _mapped(page: Any, offset: int, shape: tuple[int, ...]) -> Callable[[Box], Array]:
+    dtype = page.keyframe.dtype.newbyteorder(page.parent.byteorder)
+    return mapped(Path(page.parent.filehandle.path), dtype, offset, shape)
+
+
+def _page_part(page: Any, box: Box) -> Array:
+    key = page.keyframe
+    if key.is_final:
+        return _mapped(page, page.dataoffsets[0], key.shaped)(box)
+    tile = (
+        (key.tiledepth, key.tilelength, key.tilewidth)
+        if key.is_tiled
+        else (1, key.rowsperstrip, key.imagewidth)
+    )
+    piece = (1, *tile, key.shaped[-1])
+    counts = [-(-side // step) for side, step in zip(key.shaped, piece, strict=True)]
+    touched = [range(at.start // step, -(-at.stop // step)) for at, step in zip(box, piece, strict=True)]
+    out = np.zeros(_sides(box), key.dtype)
+    with Path(page.parent.filehandle.path).open("rb") as file:
+        for place in itertools.product(*touched):
+            index = int(np.ravel_multi_index(place, counts))
+            if page.databytecounts[index]:  # a slide's scanner may have skipped it
+                file.seek(page.dataoffsets[index])
+                stored = file.read(page.databytecounts[index])
+                pixels = key.decode(stored, index, jpegtables=page.jpegtables, jpegheader=key.jpegheader)[0]
+                _lay(pixels[None], np.multiply(place, piece) - [at.start for at in box], out)
+    return out
+
+
+def _lay(pixels: Array, corner: Array, out: Array) -> None:
+    low, high = np.maximum(corner, 0), np.minimum(corner + pixels.shape, out.shape)
+    out[*map(slice, low, high)] = pixels[*map(slice, low - corner, high - corner)]
+
 
 PREVIEWS = ("thumbnail", "label", "macro", "overview", "label image", "macro image", "thumbnail image")
 LAZY_SIDE = 4096  # pixels along Y and X that are read at a time

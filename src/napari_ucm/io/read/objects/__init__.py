@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ....core.arrays import Array, label_dtype
-from ....core.atomic import PathLike
+from ....core.files import PathLike
 
 if TYPE_CHECKING:
     from ...class_list import ClassList

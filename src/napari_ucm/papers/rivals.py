@@ -1,20 +1,147 @@
-"""The Borůvka minimum-spanning-tree pyramid of Haxhimusa, Ion and Kropatsch."""
+"""Rival methods for one 2D photo: Felzenszwalb and Huttenlocher, Normalized Cuts, and the Borůvka pyramid."""
 
+import math
+import operator
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ..api.faces import Hierarchy
 from ..core.arrays import Array, frozen, stable_order
 from ..core.jit import inlined, kernel
-from ..core.union_find import find
+from ..core.structures import find
+from ..detectors.pb.detectors import Analysis
 from ..hierarchy.graph import BOUNDARY, RegionGraph, empty_basins, pair_hash
 from ..hierarchy.leaves import MemoryLeaves
 from ..hierarchy.merging.dendrogram import Dendrogram
 from ..hierarchy.tree import Tree
+from ..image.axes import Axes
 from ..image.filters import gaussian
 from ..image.image import Image
-from .photos import Photo, as_photo, intensities
+
+Photo = ArrayLike | Image
+
+MOST_PIXELS = 1 << 24  # the rivals keep a graph of all pixels, at up to 300 bytes each
+
+
+def as_photo(image: Photo) -> Image:
+    """A last axis of 3 or 4 is colour."""
+    if not isinstance(image, Image):
+        layout = Axes.of(np.shape(image))
+        check_size(layout.label_shape)
+        image = layout.image(np.asanyarray(image))
+    check_size(image.shape)
+    if image.mask is not None and not image.mask.all():
+        raise ValueError("The rival methods need every pixel, but this image has NaN or a mask.")
+    return image
+
+
+def check_size(shape: tuple[int, ...]) -> None:
+    if len(shape) != 2:
+        raise ValueError(f"The rival methods work on 2D photos, but this image has shape {shape}.")
+    if shape[0] * shape[1] > MOST_PIXELS:
+        raise ValueError(
+            f"The rival methods take up to {MOST_PIXELS:,} pixels, but this image has shape {shape}. "
+            "Crop or reduce it."
+        )
+
+
+def as_count(regions: int) -> int:
+    if operator.index(regions) < 1:
+        raise ValueError(f"The number of regions must be at least 1, not {regions}.")
+    return int(regions)
+
+
+def intensities(photo: Image) -> Array:
+    """The channels, from 0 for black to 255 for white."""
+    black, white = photo.levels()
+    return (photo.channels - np.float32(black)) * np.float32(255 / (white - black))
+
+
+SEARCH_STEPS = 8
+
+
+def felzenszwalb(image: Photo, scale: float = 300, sigma: float = 0.8, min_size: int | None = None) -> Array:
+    """Labels from 1. A larger `scale`, the paper's k, gives larger regions. `min_size` defaults to it."""
+    from skimage import segmentation
+
+    if not 0 < scale < np.inf:
+        raise ValueError(f"The scale must be above 0, not {scale}.")
+    channels = intensities(as_photo(image)).astype(np.float64) / 255
+    if len(channels) != 3:  # so that a grey photo gives the same, however it was saved
+        channels = np.repeat(channels.mean(axis=0, keepdims=True), 3, axis=0)
+    least = round(scale) if min_size is None else min_size
+    return segmentation.felzenszwalb(np.moveaxis(channels, 0, -1), scale, sigma, least).astype(np.int32) + 1
+
+
+def felzenszwalb_regions(image: Photo, regions: int) -> Array:
+    """The result nearest to this many regions, from a search over the scale."""
+    photo, regions = as_photo(image), as_count(regions)
+    low, high = 0.01, 2.0 * math.prod(photo.shape)
+    scale, best = high / (40 * regions), None
+    for _ in range(SEARCH_STEPS):
+        labels = felzenszwalb(photo, scale)
+        found = int(labels.max())
+        if best is None or abs(found - regions) < abs(best.max() - regions):
+            best = labels
+        if found == regions:
+            break
+        low, high = (scale, high) if found > regions else (low, scale)
+        guess = scale * found / regions  # the count falls about as fast as the scale grows
+        scale = guess if low < guess < high else math.sqrt(low * high)
+    return np.asarray(best)
+
+
+MOST_REGIONS = 200  # each needs an eigenvector, and the time grows with their square
+ROUNDS = 30
+
+
+def normalized_cuts(image: Photo, regions: int) -> Array:
+    """Labels 1 to `regions`, or fewer in a tiny image. As in the original, a region may be in pieces."""
+    return cuts_of(Analysis(as_photo(image)), [regions])[0]
+
+
+def cuts_of(analysis: Analysis, counts: Sequence[int]) -> list[Array]:
+    """A segmentation for each number of regions, from one solution of the eigenproblem."""
+    if max(map(as_count, counts)) > MOST_REGIONS:
+        raise ValueError(f"Normalized Cuts makes up to {MOST_REGIONS} regions, not {max(counts)}.")
+    by_cell = analysis.graph.cell_eigenvectors(max(counts))[1]
+    by_pixel = analysis.graph.at_pixels(by_cell)
+    return [_labels(_rotation(by_cell[:count]), by_pixel[:count], analysis.image.shape) for count in counts]
+
+
+def _rotation(vectors: Array) -> Array:
+    """The (k, k) turn that brings the cells' (k, cells) vectors, at unit length, nearest to the axes."""
+    from scipy import linalg, sparse
+
+    rows = (vectors / np.maximum(np.linalg.norm(vectors, axis=0), 1e-300)).T.astype(np.float32)
+    cells, count = rows.shape
+    axes = rows[linalg.qr(rows.T, mode="r", pivoting=True)[1][:count]]  # rows far from each other
+    groups = (rows @ axes.T).argmax(axis=1)
+    for _ in range(ROUNDS):
+        members = sparse.csc_array((np.ones(cells, np.float32), groups, np.arange(cells + 1)), (count, cells))
+        turned = linalg.polar(members @ rows)[0]
+        regrouped = (rows @ turned.T).argmax(axis=1)
+        if not np.bincount(regrouped, minlength=count).all():
+            break
+        axes, settled, groups = turned, np.array_equal(regrouped, groups), regrouped
+        if settled:
+            break
+    return axes
+
+
+def _labels(axes: Array, vectors: Array, shape: tuple[int, ...]) -> Array:
+    """Each pixel's nearest axis. The vectors of a large photo are on a coarser grid than `shape`."""
+    nearest = np.stack([(vectors[:, row].T @ axes.T).argmax(axis=1) for row in range(vectors.shape[1])])
+    numbers = np.cumsum(np.bincount(nearest.ravel()) > 0, dtype=np.int32)
+    rows, columns = (
+        ((np.arange(side) + 0.5) * (reduced / side)).astype(int)
+        for side, reduced in zip(shape, nearest.shape, strict=True)
+    )
+    return numbers[nearest][rows][:, columns]
+
 
 SCALE = 2.0**16  # fixed-point steps to a grey level, in the graph
 SUGGESTED_REGIONS = 20

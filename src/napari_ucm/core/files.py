@@ -1,9 +1,9 @@
-"""Writing a file or a folder so that it is either whole or untouched."""
+"""Writing a file or a folder so that it is either whole or untouched, and listing a folder."""
 
 import os
 import secrets
 import shutil
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -61,3 +61,23 @@ def remove(path: Path) -> None:
 
 def _hidden_beside(target: Path, role: str) -> Path:
     return target.with_name(f".{role}-{secrets.token_hex(6)}{target.suffix}")
+
+
+LITTER_NAMES = (".ds_store", "thumbs.db", "desktop.ini", ".directory")
+
+
+def is_litter(path: Path) -> bool:
+    """What a file browser leaves behind, or a write (ours or Zarr's) that was killed."""
+    name = path.name.lower()
+    return name in LITTER_NAMES or name.startswith(("._", ".partial-")) or name.endswith(".partial")
+
+
+def is_empty(folder: Path) -> bool:
+    return folder.is_dir() and all(map(is_litter, folder.iterdir()))
+
+
+def file_identity(path: Path) -> Hashable:
+    """The same through a link, or in another case of letters."""
+    status = path.stat()
+    # Some network and cloud drives give every file the number 0.
+    return (status.st_dev, status.st_ino) if status.st_ino else str(path.resolve()).casefold()

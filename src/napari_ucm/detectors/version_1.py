@@ -1,0 +1,252 @@
+"""Running `.ucmdetector` files of version 1, which hold small networks on filters of the image."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial, reduce
+from itertools import chain
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from ..core.arrays import Array
+from ..core.files import PathLike
+from ..core.grid import Grid, grown, within
+from ..hierarchy.contours import Contours
+from ..hierarchy.merging.rules import RULES, MergeRule
+from ..image.filters import gradient, pixel_sigmas
+from ..image.image import Image
+from .detector_file import Header, write
+from .microscopy import Microscopy, padding_values
+from .network import Network, sigmoid
+from .walls.scale_space import blur, local_shapes
+from .walls.scored_merging import FEATURES, Units, scored_heights
+
+SOFTNESS = 3.5  # divides the log-odds, so that a faint boundary still stands above the ground
+Exposure = tuple[tuple[float, float], ...]  # by channel: its middle and its range
+
+
+def measure_exposure(image: Image) -> Exposure:
+    stride = image.channels[0].size // 300_000 | 1
+    values = image.channels.reshape(len(image.channels), -1)[:, ::stride]
+    if image.mask is not None and (inside := image.mask.ravel()[::stride]).any():
+        values = values[:, inside]
+    low, middle, high = np.percentile(values, (0.5, 50, 99.5), axis=1)
+    ranges = np.where(high > low, high - low, np.ptp(values, axis=1))
+    return tuple(zip(middle.tolist(), np.where(ranges > 0, ranges, 1).tolist(), strict=True))
+
+
+class Lens(NamedTuple):
+    """The features of pixels, at sizes that suit regions of some width."""
+
+    width: float
+    spacing: tuple[float, ...]
+
+    @property
+    def sigmas(self) -> list[float]:
+        return np.geomspace(max(0.7, self.width / 60), max(6, self.width / 2.5), 6).tolist()
+
+    @property
+    def map_sigmas(self) -> list[float]:
+        return np.geomspace(1.4 * self.sigmas[0], self.sigmas[-2], 4).tolist()
+
+    @property
+    def reach(self) -> tuple[int, ...]:
+        """Pixels farther away have a say through the stages, but hardly any."""
+        return tuple(int(pixels) + 2 for pixels in pixel_sigmas(3 * self.sigmas[-1], self.spacing))
+
+    def count(self, channels: int) -> int:
+        return channels * (1 + self._shapes * (len(self.sigmas) + 1) + len(self.spacing)) + self.count_of_map
+
+    @property
+    def count_of_map(self) -> int:
+        return 1 + self._shapes * len(self.map_sigmas) + len(self.spacing) + 4
+
+    @property
+    def _shapes(self) -> int:
+        return 5 if len(self.spacing) == 2 else 7
+
+    def features(self, channels: Array, exposure: Exposure) -> Array:
+        """(features, pixels). The last rows are left for `add_map`."""
+        out, row = np.zeros((self.count(len(channels)), channels[0].size), np.float32), 0
+        for channel, (middle, spread) in zip(channels, exposure, strict=True):
+            values = (channel - np.float32(middle)) / np.float32(spread)
+            smooth = blur(values, self.sigmas[1], self.spacing)
+            for maps in (
+                [values],
+                local_shapes(values, self.spacing, self.sigmas),
+                local_shapes(np.abs(values - smooth), self.spacing, self.sigmas[3:4]),  # texture
+                gradient(smooth, self.spacing),  # labels are often shifted a little to one side
+            ):
+                for feature in maps:
+                    out[row], row = feature.ravel(), row + 1
+        return out
+
+    def add_map(self, features: Array, log_odds: Array) -> None:
+        """Describe the last stage's boundaries, of shape (*space), in the rows left for that."""
+        likely = sigmoid(log_odds / 2)
+        smooth = blur(likely, self.map_sigmas[0], self.spacing)
+        maps = chain(
+            [log_odds],
+            local_shapes(likely, self.spacing, self.map_sigmas),
+            gradient(smooth, self.spacing),
+            *(_bridges(smooth, self.spacing, length) for length in self.map_sigmas[-2:]),
+        )
+        for row, feature in enumerate(maps, 1):
+            features[-row] = feature.ravel()
+
+    def strengths(self, log_odds: Array) -> Array:
+        return sigmoid(blur(log_odds, self.width / 50, self.spacing) / SOFTNESS)
+
+
+def _bridges(likely: Array, spacing: Sequence[float], length: float) -> tuple[Array, Array]:
+    """Over lines through each pixel in its plane: the most and the least boundary that lies on both sides.
+
+    The first is high in a gap in a wall, and the second in a space that walls enclose.
+    """
+    stretch = np.array(pixel_sigmas(length, spacing)[-2:])
+    margin, (height, width) = int(2 * length) + 1, likely.shape[-2:]
+    padded = np.pad(likely, [(0, 0)] * (likely.ndim - 2) + [(margin, margin)] * 2, "symmetric")
+
+    def ray(direction: Array) -> Array:
+        corners = margin + np.rint(np.outer((0.7, 1.3, 2), direction * stretch)).astype(int)
+        return reduce(np.add, (padded[..., y : y + height, x : x + width] for y, x in corners))
+
+    most, least = np.zeros_like(likely), np.full_like(likely, 3)
+    for angle in np.arange(8) * np.pi / 8:
+        direction = np.array([np.sin(angle), np.cos(angle)])
+        both = np.minimum(ray(direction), ray(-direction))
+        np.maximum(most, both, out=most)
+        np.minimum(least, both, out=least)
+    return most, least
+
+
+def predict(
+    stages: Sequence[Sequence[Network]], lens: Lens, channels: Array, exposure: Exposure
+) -> list[Array]:
+    """By stage, (outputs, *space): from 0 to 1, the boundaries, and the background if that was learned."""
+    features, maps = lens.features(channels, exposure), []
+    for networks in stages:
+        log_odds = np.mean([network(features) for network in networks], axis=0).reshape(
+            -1, *channels.shape[1:]
+        )
+        maps.append(lens.strengths(log_odds))
+        if networks is not stages[-1]:
+            lens.add_map(features, log_odds[0])
+    return maps
+
+
+def blended(maps: Sequence[Array], shares: Sequence[float]) -> Array:
+    """The boundaries of all stages in these shares, and the last one's background."""
+    out = maps[-1].copy()
+    out[0] = sum(share * each[0] for share, each in zip(shares, maps, strict=True))
+    return out
+
+
+LEARNED_RULE = "learned"
+TILES = {2: 1100, 3: 130}  # the longest side; the features of a pixel take about 300 bytes
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Model:
+    """All that was fitted."""
+
+    ndim: int
+    channels: int
+    width: float  # of a typical region, in pixels of the finest axis
+    stages: tuple[tuple[Network, ...], ...]  # the networks of a stage are averaged
+    shares: tuple[float, ...]  # of each stage in the contour map
+    rule: str
+    level: float
+    merging: Network | None  # for the learned rule
+    vi: float  # on labelled pixels, from networks that had not seen them
+
+    def __repr__(self) -> str:
+        return f"<{self.ndim}D model: {self.rule} rule at {self.level:.3g}, held-out VI {self.vi:.3g}>"
+
+
+def merging_units(lens: Lens) -> Units:
+    return Units(lens.width / 8, lens.spacing, 0)
+
+
+def learned_rule(network: Network, units: Units) -> MergeRule:
+    return MergeRule(LEARNED_RULE, partial(scored_heights, network, units))
+
+
+def contours_from(maps: Array, rule: str | MergeRule) -> Contours:
+    mask = None if len(maps) == 1 else maps[1] < 0.5
+    return Contours(maps[0], mask=mask, merge=rule)
+
+
+@dataclass(frozen=True)
+class Learned(Microscopy):
+    """`scale` is the width of a typical region in pixels of the finest axis; by default, as in the labels."""
+
+    model: Model = field(metadata={"internal": True})
+    contents: tuple[Header, dict[str, Array]] = field(compare=False, repr=False, metadata={"internal": True})
+    scale: float | None = field(
+        default=None,
+        metadata={"help": "The width of a typical region, in pixels. Set it for another magnification."},
+    )
+    exposure: Exposure | None = field(default=None, metadata={"internal": True})
+
+    def padding_of(self, image: Image) -> tuple[float, ...]:
+        return padding_values(image)
+
+    @property
+    def takes_planes(self) -> bool:
+        return self.model.ndim == 2
+
+    def measured(self, image: Image) -> Self:
+        model = self.model
+        if (image.ndim, len(image.channels)) != (model.ndim, model.channels):
+            raise ValueError(
+                f"This detector learned from {model.ndim}D images with {model.channels} channel(s), "
+                f"but this one is {image.ndim}D with {len(image.channels)}."
+                + " Segment the stack slice by slice."
+                * (image.ndim > model.ndim)
+            )
+        return replace(
+            self, scale=self.scale or model.width, exposure=self.exposure or measure_exposure(image)
+        )
+
+    def reach(self, spacing: tuple[float, ...]) -> tuple[int, ...]:
+        return Lens(self.scale or self.model.width, spacing).reach
+
+    def contours(self, image: Image) -> Contours:
+        model, exposure = self.model, self.exposure or measure_exposure(image)
+        lens = Lens(self.scale or model.width, image.spacing)
+        maps = np.empty((len(model.stages[-1][0].layers[-1]), *image.shape), np.float32)
+        grid = Grid.regular(
+            image.shape, [math.ceil(n / math.ceil(n / TILES[image.ndim])) for n in image.shape]
+        )
+        for box in map(grid.box, grid):
+            outer = grown(box, lens.reach, image.shape)
+            by_stage = predict(model.stages, lens, image.channels[:, *outer], exposure)
+            maps[:, *box] = blended(by_stage, model.shares)[:, *within(box, outer)]
+        rule = (
+            RULES[model.rule] if model.merging is None else learned_rule(model.merging, merging_units(lens))
+        )
+        return contours_from(maps, rule._replace(level=model.level))
+
+    def save(self, path: PathLike) -> None:
+        """Write a `.ucmdetector` file, whose path then serves as a detector's name."""
+        write(path, *self.contents)
+
+
+def from_contents(header: Header, arrays: dict[str, Array]) -> Learned:
+    stages = tuple(
+        tuple(Network.from_arrays(arrays, f"pixels{number}-{member}") for member in range(count))
+        for number, count in enumerate(header["stages"])
+    )
+    rule = str(header["rule"])
+    merging = Network.from_arrays(arrays, "merging") if rule == LEARNED_RULE else None
+    ndim, channels = int(header["ndim"]), int(header["channels"])
+    width, level, vi = (float(header[name]) for name in ("width", "level", "vi"))
+    shares = tuple(float(share) for share, _ in zip(header["shares"], stages, strict=True))
+    inputs = {network.inputs for stage in stages for network in stage}
+    if ndim not in (2, 3) or not 0 < width < 1000 or inputs != {Lens(width, (1.0,) * ndim).count(channels)}:
+        raise ValueError("its networks do not fit its header")
+    if rule not in RULES if merging is None else merging.inputs != FEATURES:
+        raise ValueError(f"its merge rule {rule!r} is unknown")
+    return Learned(Model(ndim, channels, width, stages, shares, rule, level, merging, vi), (header, arrays))

@@ -1,1 +1,0 @@
-"""From a contour map to its leaves: the watershed, and the other ways to a finest partition."""
