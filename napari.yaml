@@ -11,28 +11,28 @@ contributions:
       python_name: napari_ucm.gui.panels.compare:CompareMethods
     - id: napari-ucm.read_work
       title: Open saved work
-      python_name: napari_ucm.gui.plugin.readers:work_reader
+      python_name: napari_ucm.gui.readers:work_reader
     - id: napari-ucm.read_image
       title: Open an image with its axes, channels and voxel size
-      python_name: napari_ucm.gui.plugin.image_reader:get_reader
+      python_name: napari_ucm.gui.readers:image_reader
     - id: napari-ucm.write
       title: Export labels
-      python_name: napari_ucm.gui.plugin.writers:write
+      python_name: napari_ucm.gui.writers:write
     - id: napari-ucm.read_berkeley
       title: Open Berkeley ground truth or a ucm2 map
-      python_name: napari_ucm.gui.plugin.berkeley_reader:get_reader
+      python_name: napari_ucm.gui.readers:berkeley_reader
     - id: napari-ucm.sample_photo
       title: Open a photo
-      python_name: napari_ucm.gui.plugin.samples:photo
+      python_name: napari_ucm.gui.samples:photo
     - id: napari-ucm.sample_microscopy
       title: Open a stained tissue section
-      python_name: napari_ucm.gui.plugin.samples:microscopy
+      python_name: napari_ucm.gui.samples:microscopy
     - id: napari-ucm.sample_tissue_2d
       title: Generate 2D tissue
-      python_name: napari_ucm.gui.plugin.samples:tissue_2d
+      python_name: napari_ucm.gui.samples:tissue_2d
     - id: napari-ucm.sample_tissue_3d
       title: Generate 3D tissue
-      python_name: napari_ucm.gui.plugin.samples:tissue_3d
+      python_name: napari_ucm.gui.samples:tissue_3d
   widgets:
     - command: napari-ucm.widget
       display_name: Hierarchical segmentation

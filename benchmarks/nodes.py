@@ -73,7 +73,7 @@ def dendrogram() -> None:
     """A step finds the node at a pixel, lays out its neighbourhood, and paints both plots."""
     from qtpy.QtWidgets import QApplication
 
-    from napari_ucm.gui.panels.tree.plot import DendrogramPlot
+    from napari_ucm.gui.panels.dendrogram import DendrogramPlot
 
     application, random = QApplication([]), np.random.default_rng(0)
     tree = ucm.build(random.random((2240, 2240), np.float32))

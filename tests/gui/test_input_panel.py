@@ -8,7 +8,7 @@ from skimage import data as samples
 from windows import press, settle
 
 import napari_ucm as ucm
-from napari_ucm.gui.panels.detector_options import DetectorOptions
+from napari_ucm.gui.panels.setup_fields import DetectorOptions
 from napari_ucm.metrics.boundary import corners
 
 IMAGE, CELLS = ucm.generate_tissue((120, 150), seed=1)

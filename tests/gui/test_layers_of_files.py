@@ -16,13 +16,11 @@ from PIL import Image as Pillow
 import napari_ucm as ucm
 from napari_ucm.api.faces import face
 from napari_ucm.api.pipeline import segment_source
-from napari_ucm.gui.layers import placing
-from napari_ucm.gui.layers.geometry import geometry_of
-from napari_ucm.gui.layers.image_layers import layer_of_source
-from napari_ucm.gui.layers.layer_axes import assumed_axes, named_axes, own_channel
-from napari_ucm.gui.layers.layer_input import layer_source, moved_with, usable_layer
-from napari_ucm.gui.layers.placing import on_grid
-from napari_ucm.gui.panels.voxel_size import VoxelSize, parsed_sizes
+from napari_ucm.gui.layers import geometry as placing
+from napari_ucm.gui.layers.geometry import geometry_of, on_grid
+from napari_ucm.gui.layers.images import assumed_axes, layer_of_source, named_axes, own_channel
+from napari_ucm.gui.layers.sources import layer_source, moved_with, usable_layer
+from napari_ucm.gui.panels.setup_fields import VoxelSize, parsed_sizes
 
 random = np.random.default_rng(0)
 STACK = random.integers(0, 4000, (5, 20, 30)).astype(np.uint16)

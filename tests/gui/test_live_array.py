@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import basic_indices, integer_array_indices
 
-from napari_ucm.gui.layers.live_array import LiveArray
+from napari_ucm.gui.layers.live import LiveArray
 
 SHAPE = (3, 4, 5)
 

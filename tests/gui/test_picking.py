@@ -8,8 +8,8 @@ from skimage.draw import ellipse
 from windows import NO_BUTTON, Mouse, settle
 
 import napari_ucm as ucm
-from napari_ucm.gui.panels.pick_options import PickOptions
-from napari_ucm.gui.tools.pick_models import MODELS, prepare_ahead
+from napari_ucm.gui.panels.toolbar import PickOptions
+from napari_ucm.gui.tools.pick import MODELS, prepare_ahead
 
 SHAPE = 200, 320
 

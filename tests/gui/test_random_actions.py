@@ -10,7 +10,7 @@ from oracles import same_partition, smooth_noise
 from windows import settle
 
 import napari_ucm as ucm
-from napari_ucm.gui.panels.level_panel import LevelPanel
+from napari_ucm.gui.panels.level import LevelPanel
 from napari_ucm.gui.panels.scores import ScorePanel
 from napari_ucm.gui.work.tasks import JobGroup, Runner
 from napari_ucm.measure.filters import Keep

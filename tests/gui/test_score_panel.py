@@ -13,9 +13,10 @@ from scipy.io import savemat
 from windows import settle
 
 import napari_ucm as ucm
-from napari_ucm.gui.panels.scores import ScorePanel, jobs
-from napari_ucm.gui.panels.scores.error_layer import COLOURS
-from napari_ucm.gui.plugin.berkeley_reader import get_reader
+from napari_ucm.gui.panels import scoring
+from napari_ucm.gui.panels.score_displays import COLOURS
+from napari_ucm.gui.panels.scores import ScorePanel
+from napari_ucm.gui.readers import berkeley_reader
 from napari_ucm.image.tissue import generate_tissue
 from napari_ucm.measure.filters import Keep
 from napari_ucm.metrics.boundary import corners
@@ -221,8 +222,8 @@ def test_a_truth_applies_where_it_lies(scene):
 def test_deleting_layers_mid_run_leaves_no_stale_score(scene, monkeypatch, removed):
     scene.panel.errors.value = "boundaries"
     scene.settled()
-    released, load = threading.Event(), jobs.load
-    monkeypatch.setattr(jobs, "load", lambda *args: released.wait() and load(*args))
+    released, load = threading.Event(), scoring.load
+    monkeypatch.setattr(scoring, "load", lambda *args: released.wait() and load(*args))
     scene.panel.model.reload()
     scene.viewer.layers.clear() if removed == "all" else scene.viewer.layers.remove(removed)
     released.set()
@@ -254,7 +255,9 @@ def test_berkeleys_files_open_as_layers(qtbot, tmp_path):
         "c": {"x": 1},
     }.items():
         savemat(tmp_path / f"{name}.mat", content)
-    truth, result = (get_reader(path)(path) for path in (str(tmp_path / "a.mat"), str(tmp_path / "b.mat")))
+    truth, result = (
+        berkeley_reader(path)(path) for path in (str(tmp_path / "a.mat"), str(tmp_path / "b.mat"))
+    )
     layers = [Layer.create(*layer) for layer in truth]
     assert [layer.name for layer in layers] == ["a truth 1", "a truth 2"]
     assert np.array_equal(layers[1].data, cells // 2)
@@ -262,7 +265,7 @@ def test_berkeleys_files_open_as_layers(qtbot, tmp_path):
     view.n_regions = 12
     assert ucm.compare(view.regions_layer.data, tree.cut(regions=12)).vi == 0
     view.close()
-    assert get_reader(str(tmp_path / "c.mat")) is None
+    assert berkeley_reader(str(tmp_path / "c.mat")) is None
 
 
 def test_a_destroyed_panel_lets_go_of_the_viewer(qtbot):

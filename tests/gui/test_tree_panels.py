@@ -7,11 +7,10 @@ from scipy import ndimage
 from windows import LEFT, Mouse, press, settle
 
 import napari_ucm as ucm
-from napari_ucm.gui.layers.map_drawing import lines_in
-from napari_ucm.gui.panels.tree.best import BestRow
-from napari_ucm.gui.panels.tree.doubts import DoubtPanel
-from napari_ucm.gui.panels.tree.panel import TreePanel
-from napari_ucm.gui.panels.tree.steps import StepsRow
+from napari_ucm.gui.layers.maps import lines_in
+from napari_ucm.gui.panels.dendrogram import TreePanel
+from napari_ucm.gui.panels.doubts import DoubtPanel
+from napari_ucm.gui.panels.level import BestRow, StepsRow
 
 WALLS = np.zeros((40, 140), np.float32)
 WALLS[:, 20::20] = 1, 0.55, 0.95, 0.02, 0.45, 0.05

@@ -11,9 +11,9 @@ from skimage.segmentation import find_boundaries
 from windows import settle
 
 import napari_ucm as ucm
-from napari_ucm.gui.layers import live_layer
+from napari_ucm.gui.layers import live
 from napari_ucm.gui.layers.overlay import OBJECT, SELECTED
-from napari_ucm.gui.tools import seeding
+from napari_ucm.gui.tools import seeds as seeding
 
 MAP = smooth_noise((60, 70))
 
@@ -22,7 +22,7 @@ MAP = smooth_noise((60, 70))
 @pytest.mark.parametrize("shape", [(60, 70), (9, 30, 32)])
 def test_the_layers_follow_the_threshold_at_once(model, monkeypatch, shape, lazy):
     if lazy:
-        monkeypatch.setattr(live_layer, "DRAWN_WHOLE", 0)
+        monkeypatch.setattr(live, "DRAWN_WHOLE", 0)
     tree = ucm.build(smooth_noise(shape))
     view = ucm.show(tree, model)
     assert [layer.name for layer in model.layers] == ["UCM", "regions"]
@@ -191,7 +191,7 @@ def test_frames_are_built_as_they_come_into_view(model):
 
 
 def test_a_stored_hierarchy_is_a_pyramid_with_seeds(model, monkeypatch):
-    monkeypatch.setattr(live_layer, "LARGEST_STORED_PLANE", 0)
+    monkeypatch.setattr(live, "LARGEST_STORED_PLANE", 0)
     monkeypatch.setattr(seeding, "LARGEST_PLANE", 0)
     monkeypatch.setattr(seeding, "PAINTABLE_SIDE", 200)
     values = smooth_noise((300, 2100), 6)

@@ -12,26 +12,20 @@ from ..editing.document import Document
 from ..editing.settings import FILTERS, LEVEL, Settings
 from ..hierarchy.merging.rules import RULES
 from .layers.geometry import unwrapped
-from .layers.light_layers import set_visible
-from .layers.live_layer import frame_in_view
+from .layers.live import frame_in_view, set_visible
 from .layers.showing import adding_layers, new_view, prepared
 from .panels.batch_panel import BatchPanel
-from .panels.controls import button, column, row, when_destroyed
-from .panels.edit_panel import EditPanel
+from .panels.controls import Tabs, ViewPanel, button, column, row, when_destroyed
+from .panels.dendrogram import TreePanel
+from .panels.doubts import DoubtPanel
 from .panels.files_panel import FilesPanel
-from .panels.input_panel import InputPanel
 from .panels.learn_panel import LearnPanel
-from .panels.level_panel import LevelPanel
+from .panels.level import BestRow, LevelPanel, StepsRow
 from .panels.measure.panel import MeasurePanel
-from .panels.objects_panel import ObjectsPanel
-from .panels.panel import ViewPanel
+from .panels.objects import ObjectsPanel
 from .panels.scores import ScorePanel
-from .panels.seeds_panel import SeedsPanel
-from .panels.tabs import Tabs
-from .panels.tree.best import BestRow
-from .panels.tree.doubts import DoubtPanel
-from .panels.tree.panel import TreePanel
-from .panels.tree.steps import StepsRow
+from .panels.setup import InputPanel
+from .panels.toolbar import EditPanel, SeedsPanel
 from .private import keep_context_current
 from .view import View, find_view, views_in
 from .work.rebuilding import is_same_work, show_rebuilt

@@ -17,10 +17,9 @@ from ..io.read.images import read_image
 from ..io.read.kinds import is_zarr
 from .dock import Dock
 from .layers.geometry import unwrapped
-from .layers.image_layers import layers_of_file
-from .layers.layer_axes import image_levels
-from .layers.layer_input import moved_with
+from .layers.images import image_levels, layers_of_file
 from .layers.showing import add_view, new_view, open_view
+from .layers.sources import moved_with
 from .view import View, find_view
 
 if TYPE_CHECKING:

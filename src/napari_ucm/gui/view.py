@@ -24,18 +24,16 @@ from ..editing.settings import LEVEL, Settings
 from ..image.axes import Frame
 from ..io.work.file import save
 from .layers.colours import colormap_for, label_colours
-from .layers.features import Features
 from .layers.geometry import transform_events
-from .layers.kept import KeptLayer, kept_options
-from .layers.layer_input import moved_with
-from .layers.live_layer import fit_same_layers, frame_in_view
-from .layers.map_layers import MapLayers
+from .layers.live import fit_same_layers, frame_in_view
+from .layers.maps import MapLayers
 from .layers.overlay import Overlay
 from .layers.owner import LayerOwner, owner_of
-from .layers.result_layer import OPACITY, ResultLayer
+from .layers.results import OPACITY, Features, KeptLayer, ResultLayer, kept_options
+from .layers.sources import moved_with
 from .private import keep_context_current
 from .tools.pointer import Pointer
-from .tools.seeding import Seeding
+from .tools.seeds import Seeding
 from .work.tasks import Runner
 from .work.warm_up import warm_editing
 

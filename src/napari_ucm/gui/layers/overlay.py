@@ -15,8 +15,7 @@ from ...hierarchy.leaves import BOX_COST, box_around
 from ...hierarchy.tree import Tree
 from ...image.axes import Frame
 from ..work.tasks import debounced
-from .light_layers import read_only_labels
-from .live_layer import live_data, outlines
+from .live import live_data, outlines, read_only_labels
 
 if TYPE_CHECKING:
     from ..view import View

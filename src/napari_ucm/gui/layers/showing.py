@@ -19,10 +19,10 @@ from ..work.unsaved import guard
 from ..work.warm_up import warm_display
 from ..work.work_file import file_of
 from .geometry import geometry_of, place
-from .image_layers import layer_of_source
-from .layer_input import READ_WHOLE
-from .light_layers import set_visible
-from .map_layers import prepare_maps
+from .images import layer_of_source
+from .live import set_visible
+from .maps import prepare_maps
+from .sources import READ_WHOLE
 
 if TYPE_CHECKING:
     from napari.components import ViewerModel

@@ -17,9 +17,8 @@ from ...editing.settings import Settings
 from ...io.folder import Entry, Headway
 from ..view import View
 from ..work.tasks import Runner, report_error
-from .controls import button, form, note, row, when_destroyed
+from .controls import ViewPanel, button, form, note, row, when_destroyed
 from .files_panel import FilesPanel
-from .panel import ViewPanel
 
 TABLE, REPORT = "all-regions.csv", "report.html"
 NAMED_FAILURES = 3

@@ -19,17 +19,15 @@ from ...metrics.compare import compare
 from ...metrics.measures import MEASURES
 from ...metrics.truth import Truth
 from ...papers.rivals import MOST_REGIONS, check_size
-from ..layers.geometry import geometry_of, unwrapped
-from ..layers.layer_data import TRUTH_OF, finest
+from ..layers.geometry import TRUTH_OF, finest, geometry_of, on_grid, unwrapped
 from ..layers.owner import is_result
-from ..layers.placing import on_grid
 from ..layers.showing import add_view, new_view
 from ..view import find_view
 from ..work.tasks import Runner
 from ..work.warm_up import warm_display
 from .controls import LayerChoice, button, form, narrow, note, row, when_destroyed
-from .scores.panel import TRUTH_NAME
-from .scores.widgets import ARROWS, TruthMenu
+from .score_displays import ARROWS, TruthMenu
+from .scores import TRUTH_NAME
 
 Method = Callable[[Array, int], Array | Hierarchy]
 

@@ -1,17 +1,31 @@
 """Small parts that the panels share."""
 
+import html
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from typing import Any
 from weakref import WeakMethod
 
 from magicgui.widgets import ComboBox, Container, Label, PushButton, Widget
 from napari.layers import Layer
-from qtpy.QtCore import Qt
-from qtpy.QtWidgets import QComboBox, QGraphicsOpacityEffect, QLabel, QSizePolicy
+from qtpy.QtCore import QAbstractTableModel, QModelIndex, Qt
+from qtpy.QtWidgets import (
+    QAbstractItemView,
+    QComboBox,
+    QGraphicsOpacityEffect,
+    QHeaderView,
+    QLabel,
+    QSizePolicy,
+    QTableView,
+    QTabWidget,
+    QVBoxLayout,
+    QWidget,
+)
 
 from ..layers.geometry import unwrapped
+from ..view import View
 from ..work.tasks import report_error
 
 # When a worker thread's garbage collection takes a widget, it empties the widget's slots at once, but Qt
@@ -168,3 +182,147 @@ def quietly(*widgets: Widget) -> Iterator[None]:
         for widget in widgets:
             stack.enter_context(widget.changed.blocked())
         yield
+
+
+class Toggles:
+    """`choices` gives a text and a tooltip for each value. A click only asks: `show` presses the button."""
+
+    def __init__(self, choices: Mapping[str, tuple[str, str]], choose: Callable[[str], None]) -> None:
+        self.buttons = {
+            value: button(text, tooltip, partial(choose, value), checkable=True)
+            for value, (text, tooltip) in choices.items()
+        }
+        self.row = row(*self.buttons.values())
+        self.row.native.layout().setSpacing(2)
+
+    def show(self, value: str | None) -> None:
+        for each, widget in self.buttons.items():
+            widget.native.setChecked(each == value)
+
+
+class Tabs(QTabWidget):
+    """Each page is only as tall as its own panel. The `tall` ones take all the room that is left."""
+
+    def __init__(self, panels: Mapping[str, Any], tall: Collection[str] = ()) -> None:
+        super().__init__()
+        self._panels = dict(panels)
+        self.setStyleSheet("QTabBar::tab { padding: 3px 4px; }")
+        for title, panel in panels.items():
+            layout = QVBoxLayout(page := QWidget())
+            layout.setContentsMargins(2, 6, 2, 2)
+            layout.addWidget(getattr(panel, "native", panel), 1000 if title in tall else 0)
+            layout.addStretch(1)
+            self.addTab(page, title)
+        self.currentChanged.connect(self._hide_others)
+        self._hide_others()
+
+    def open(self, title: str) -> None:
+        self.setCurrentIndex(list(self._panels).index(title))
+
+    def _hide_others(self, *_: object) -> None:
+        """Qt would make every page as tall as the tallest."""
+        for index, panel in enumerate(self._panels.values()):
+            getattr(panel, "native", panel).setVisible(index == self.currentIndex())
+
+
+Role = Qt.ItemDataRole
+NO_PARENT = QModelIndex()
+
+
+def short_table(model: QAbstractTableModel, rows: int, widths: list[int | None]) -> QTableView:
+    """It shows this many rows, all of one height, so that Qt measures none. A width of None stretches."""
+    table = QTableView()
+    model.setParent(table)
+    table.setModel(model)
+    table.setSelectionBehavior(QAbstractItemView.SelectionBehavior.SelectRows)
+    table.setSelectionMode(QAbstractItemView.SelectionMode.SingleSelection)
+    table.setFocusPolicy(Qt.FocusPolicy.NoFocus)  # keys stay with the canvas
+    table.setShowGrid(False)
+    table.setWordWrap(False)
+    table.setTextElideMode(Qt.TextElideMode.ElideMiddle)
+    table.setStyleSheet("QHeaderView::section { padding: 1px 4px; }")
+    side, top, height = table.verticalHeader(), table.horizontalHeader(), table.fontMetrics().height() + 6
+    side.hide()
+    side.setMinimumSectionSize(height)
+    side.setDefaultSectionSize(height)
+    side.setSectionResizeMode(QHeaderView.ResizeMode.Fixed)
+    top.setDefaultAlignment(Qt.AlignmentFlag.AlignLeft | Qt.AlignmentFlag.AlignVCenter)
+    top.setHighlightSections(False)
+    top.setFixedHeight(height)
+    for column, width in enumerate(widths):
+        top.setSectionResizeMode(
+            column, QHeaderView.ResizeMode.Stretch if width is None else QHeaderView.ResizeMode.Fixed
+        )
+        if width is not None:
+            top.resizeSection(column, width)
+    table.setFixedHeight((rows + 1) * height + 4)
+    return table
+
+
+def show_row(table: QTableView, row: int | None) -> None:
+    if row is None or row < 0:
+        table.clearSelection()
+    else:
+        table.selectRow(row)
+        table.scrollTo(table.model().index(row, 0))
+
+
+def tick(is_on: bool) -> Qt.CheckState:
+    return Qt.CheckState.Checked if is_on else Qt.CheckState.Unchecked
+
+
+def is_ticked(value: Any) -> bool:
+    return Qt.CheckState(value) == Qt.CheckState.Checked
+
+
+def as_tip(text: str) -> str:
+    """Qt would read a name in a tooltip as markup."""
+    return f"<span>{html.escape(text)}</span>"
+
+
+def reported(action: Callable[..., object]) -> Callable[..., None]:
+    """For Qt to call. Bad input becomes a message."""
+
+    def act(*arguments: Any) -> None:
+        try:
+            action(*arguments)
+        except (ValueError, OSError) as error:
+            report_error(error)
+
+    return act
+
+
+class ViewPanel(Container):
+    """Controls for whichever view is current. Disabled while there is none."""
+
+    def __init__(self, *widgets: Widget) -> None:
+        super().__init__(widgets=widgets, labels=False)
+        self.margins = (0, 0, 0, 0)
+        self.native.layout().setSpacing(4)
+        self._view: View | None = None
+        self._links: list[tuple[Any, Callable[[], None]]] = []
+        self.enabled = False
+
+    @property
+    def view(self) -> View:
+        if self._view is None:
+            raise ValueError("Segment an image first.")
+        return self._view
+
+    def set_view(self, view: View | None) -> None:
+        self.unlink()
+        self._view, self.enabled = view, view is not None
+        self._links = [] if view is None else self.links(view)
+        for signal, slot in self._links:
+            signal.connect(slot)
+        for slot in dict.fromkeys(slot for _, slot in self._links):
+            slot()
+
+    def unlink(self) -> None:
+        for signal, slot in self._links:
+            signal.disconnect(slot)
+        self._view, self._links = None, []
+
+    def links(self, view: View) -> list[tuple[Any, Callable[[], None]]]:
+        """The view's signals, each with the method that shows the new state."""
+        return []

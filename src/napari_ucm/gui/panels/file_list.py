@@ -8,7 +8,7 @@ from qtpy.QtCore import QAbstractTableModel, QModelIndex, Qt
 from ...io.folder import Entry
 from ...io.work.file import summary_of
 from ..work.folder import Folder
-from .tables import NO_PARENT, Role, as_tip, is_ticked, tick
+from .controls import NO_PARENT, Role, as_tip, is_ticked, tick
 
 NAME, COUNT = range(2)
 

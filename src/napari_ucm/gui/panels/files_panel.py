@@ -23,9 +23,8 @@ from ..work.folder import Folder
 from ..work.tasks import JobGroup, Runner
 from ..work.unsaved import beside, choose_file, choose_work_file
 from ..work.work_file import file_of
-from .controls import button, folded, form, note, row
+from .controls import ViewPanel, button, folded, form, note, row
 from .folder_panel import FolderPanel, choose_target
-from .panel import ViewPanel
 
 IMPORTS = "Annotations (*.json *.geojson *.txt *.zip *.roi *.png *.tif *.tiff)"
 

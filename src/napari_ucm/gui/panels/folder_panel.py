@@ -20,9 +20,8 @@ from ...io.read.objects.finding import data_set_of
 from ..work.folder import Folder
 from ..work.tasks import JobGroup, Runner
 from ..work.unsaved import choose_file
-from .controls import button, column, narrow, note, quietly, row
+from .controls import button, column, narrow, note, quietly, reported, row, short_table, show_row
 from .file_list import FileList
-from .tables import reported, short_table, show_row
 
 FOLDER_HELP = "Step through a folder with the same settings. Work is saved beside each image."
 

@@ -17,13 +17,13 @@ from ...core.files import replacing
 from ...core.progress import Progress
 from ...detectors.registry import LEARNED_SUFFIX
 from ...image.axes import Axes
-from ..layers.image_layers import path_of
-from ..layers.layer_data import level_like
+from ..layers.geometry import level_like
+from ..layers.images import path_of
 from ..view import View, find_view
 from ..work.tasks import Runner
 from ..work.unsaved import choose_file
 from .controls import LayerChoice, button, form, narrow, note, row
-from .input_panel import InputPanel
+from .setup import InputPanel
 
 HELP = "Label or correct the image above, wholly or in part, then learn. Repeat on other images to add them."
 CORRECTIONS = "My corrections alone"

@@ -13,8 +13,8 @@ from psygnal import Signal
 from ...editing.settings import Settings
 from ...io.folder import Entry, Headway
 from ...io.read.kinds import list_images
-from ..layers.image_layers import AXES_KEY, FILE_SCALE_KEY, note_file, path_of
-from ..layers.light_layers import set_visible
+from ..layers.images import AXES_KEY, FILE_SCALE_KEY, note_file, path_of
+from ..layers.live import set_visible
 from ..layers.showing import adding_layers, bring_into_view, open_view, reuse_view
 from ..view import View, views_in
 from .opening import Ahead, Habits, Opened, carry_over, without_level

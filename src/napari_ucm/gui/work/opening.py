@@ -19,7 +19,7 @@ from ...io.read.image_file import ImageFile
 from ...io.read.images import read_image
 from ...io.work.file import Summary, summary_of
 from ..layers.showing import made_ready, prepared
-from ..tools.pick_models import prepare_ahead
+from ..tools.pick import prepare_ahead
 from ..view import View
 from .tasks import Runner
 

@@ -5,7 +5,7 @@ from typing import Any
 from ...editing.document import Document
 from ...editing.settings import FILTERS, LEVEL
 from ...editing.source import Source
-from ..layers.light_layers import set_visible
+from ..layers.live import set_visible
 from ..view import View
 
 

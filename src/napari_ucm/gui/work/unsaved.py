@@ -7,7 +7,7 @@ from weakref import ref
 from qtpy.QtCore import QEvent, QObject, Qt
 from qtpy.QtWidgets import QFileDialog, QMessageBox, QWidget
 
-from ..layers.image_layers import path_of
+from ..layers.images import path_of
 from ..private import window_of
 from ..view import View, views_in
 from .autosave import Autosave

@@ -11,10 +11,8 @@ from ....editing.measuring import readable
 from ....image.axes import Frame
 from ....measure.scans import Channel, Overlaps
 from ....measure.table import Measurable
-from ...layers.geometry import geometry_of
-from ...layers.image_layers import stack_of
-from ...layers.layer_axes import assumed_axes, channel_names, named_axes, own_channel
-from ...layers.placing import on_grid
+from ...layers.geometry import geometry_of, on_grid
+from ...layers.images import assumed_axes, channel_names, named_axes, own_channel, stack_of
 from .subjects import Subject
 
 

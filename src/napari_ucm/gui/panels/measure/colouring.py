@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from napari.layers import Labels
 
-from ...layers.value_layer import ValueLayer, colour_limits, shades_of
+from ...layers.colours import ValueLayer, colour_limits, shades_of
 from .measuring import Measured
 
 OPACITY = 0.7

@@ -7,7 +7,7 @@ import pyqtgraph as pg
 from qtpy.QtCore import QSize, Signal
 
 from ....core.arrays import Array
-from ...layers.value_layer import value_colours
+from ...layers.colours import value_colours
 
 BINS = 40
 BARS, RANGE = "#3d9be9", (242, 142, 43)

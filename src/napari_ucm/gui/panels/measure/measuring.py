@@ -12,8 +12,7 @@ from ....core.progress import Progress, cancellable
 from ....image.axes import Frame
 from ....measure import columns
 from ....measure.table import Measurable
-from ...layers.geometry import transform_events
-from ...layers.layer_data import edit_events
+from ...layers.geometry import edit_events, transform_events
 from ...work.tasks import Runner, debounced
 from .beside import Beside
 from .subjects import Subject

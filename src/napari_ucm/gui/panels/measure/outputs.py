@@ -17,7 +17,7 @@ from ....measure.meshes import meshes
 from ....measure.regions import Regions
 from ....measure.table import Measurable
 from ...layers.geometry import geometry_of
-from ...layers.light_layers import set_visible
+from ...layers.live import set_visible
 from ...work.tasks import JobGroup
 from ...work.unsaved import choose_file
 from ..controls import button

@@ -10,13 +10,12 @@ from napari.utils.theme import get_theme
 from ....core.arrays import Array
 from ....measure import columns
 from ....measure.filters import Keep
+from ...layers.colours import is_value_layer
 from ...layers.geometry import unwrapped
 from ...layers.owner import is_result
-from ...layers.value_layer import is_value_layer
 from ...view import View
 from ...work.tasks import JobGroup, report_error
-from ..controls import LayerChoice, button, folded, form, quietly, row, when_destroyed
-from ..panel import ViewPanel
+from ..controls import LayerChoice, ViewPanel, button, folded, form, quietly, row, when_destroyed
 from .beside import is_one_image
 from .colouring import Colouring
 from .measuring import Measuring

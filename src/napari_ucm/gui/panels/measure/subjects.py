@@ -15,11 +15,10 @@ from ....measure.filters import Keep
 from ....measure.pieces import Pieces, ResultPieces
 from ....measure.regions import Pixels
 from ....measure.table import Measurable
-from ...layers.geometry import transform_events
-from ...layers.layer_axes import named_axes
-from ...layers.layer_data import edit_events, finest
-from ...layers.layer_input import layer_geometry
-from ...layers.live_layer import frame_in_view
+from ...layers.geometry import edit_events, finest, transform_events
+from ...layers.images import named_axes
+from ...layers.live import frame_in_view
+from ...layers.sources import layer_geometry
 from ...view import View
 from ...work.unsaved import beside
 

@@ -8,7 +8,7 @@ import numpy as np
 from psygnal import Signal
 from qtpy.QtCore import Qt
 
-from ...layers.value_layer import SHADES, ValueLayer
+from ...layers.colours import SHADES, ValueLayer
 from ...private import window_of
 from ...tools.pointer import CLICK_SLACK
 from .measuring import Measured

@@ -1,0 +1,255 @@
+"""Layers that show something computed from a hierarchy, and compute only the part in view."""
+
+import itertools
+import math
+import operator
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from napari.layers import Labels, Layer
+from numpy.lib.mixins import NDArrayOperatorsMixin
+from numpy.typing import DTypeLike
+
+from ...core.arrays import Array
+from ...core.runs import Window, whole
+from ...editing.document import Document
+from ...hierarchy.labelling import Labelling
+from ...hierarchy.tree import Tree
+from ...image.axes import Frame, FrameLayout
+from ..private import defer_overlays, use_outlines
+
+if TYPE_CHECKING:
+    from ..view import View
+
+
+def light_labels(data: Any, **options: Any) -> Labels:
+    defer_overlays(layer := Labels(data, cache=False, **options))
+    return layer
+
+
+def read_only_labels(data: Any, **options: Any) -> Labels:
+    layer = light_labels(data, **options)
+    layer.editable = False
+    layer.events.editable.connect(lambda event: setattr(event.source, "editable", False))
+    return layer
+
+
+def set_visible(layers: Iterable[Layer], visible: bool) -> None:
+    """napari rebuilds its scene at each assignment, even of the value that a layer has."""
+    for layer in layers:
+        if layer.visible != visible:
+            layer.visible = visible
+
+
+class LiveArray(NDArrayOperatorsMixin):
+    """Shows the pixels `extent` of a larger grid. `read` and `write` get windows on that grid."""
+
+    def __init__(
+        self,
+        extent: Window,
+        dtype: DTypeLike,
+        read: Callable[[Window], Array],
+        write: Callable[[Window, Array, Array], None] | None = None,
+    ) -> None:
+        self.extent, self.dtype, self._read, self._write = extent, np.dtype(dtype), read, write
+        self.shape = tuple(map(len, extent))
+        self.ndim, self.size = len(self.shape), math.prod(self.shape)
+
+    def __repr__(self) -> str:
+        return f"<LiveArray {self.shape} {self.dtype}>"
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
+        return np.asarray(self._read(self.extent), dtype)
+
+    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
+        target = options.pop("out") if any(out is self for out in options.get("out", ())) else None
+        result = getattr(ufunc, method)(
+            *(np.asarray(x) if isinstance(x, LiveArray) else x for x in inputs), **options
+        )
+        if target is None:
+            return result
+        self[...] = result
+        return self
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in (
+            "all",
+            "any",
+            "astype",
+            "copy",
+            "max",
+            "mean",
+            "min",
+            "nonzero",
+            "ravel",
+            "sum",
+            "tolist",
+        ):
+            raise AttributeError(name)
+        return getattr(np.asarray(self), name)
+
+    def __deepcopy__(self, memo: Any) -> Array:
+        """A duplicated layer is an ordinary one."""
+        return np.asarray(self)
+
+    def __getitem__(self, key: Any) -> Any:
+        window, within = self._locate(key)
+        return self._read(window)[within]
+
+    def __setitem__(self, key: Any, values: Any) -> None:
+        if self._write is None:
+            raise ValueError(
+                "This layer shows the result. Use the Brush of the Edit tab, or Keep for an ordinary layer."
+            )
+        window, within = self._locate(key)
+        before = self._read(window)
+        after = before.copy()
+        after[within] = values
+        self._write(window, before, after)
+
+    def _locate(self, key: Any) -> tuple[Window, Any]:
+        """The window that holds what an index selects, and the index within that window."""
+        keys = key if isinstance(key, tuple) else (key,)
+        if len(keys) > self.ndim or any(k is None or k is Ellipsis for k in keys):
+            return self.extent, key
+        window, within = list(self.extent), list[Any]()
+        for axis, index in enumerate(keys):
+            if isinstance(index, slice):
+                chosen = window[axis][index]
+                window[axis] = chosen if chosen.step > 0 else chosen[::-1]
+                within.append(slice(None, None, 1 if chosen.step > 0 else -1))
+            elif np.ndim(index) == 0:
+                at = window[axis][operator.index(index)]
+                window[axis] = range(at, at + 1)
+                within.append(0)
+            elif (indices := np.asarray(index)).dtype.kind in "iu" and indices.size and indices.min() >= 0:
+                window[axis] = window[axis][indices.min() : indices.max() + 1]
+                within.append(indices - indices.min())
+            else:
+                return self.extent, key
+        return tuple(window), tuple(within)
+
+
+def read_frames(
+    layout: FrameLayout, window: Window, dtype: DTypeLike, draw: Callable[[Frame, Window], Array]
+) -> Array:
+    """Put together a window on all frames from the windows on each."""
+    shape, ranges = tuple(map(len, window)), [window[axis] for axis in layout.frame_axes]
+    within = tuple(span for axis, span in enumerate(window) if axis not in layout.frame_axes)
+    if 0 in shape:
+        return np.empty(shape, dtype)
+    parts = [draw(frame, within) for frame in itertools.product(*ranges)]
+    stacked = (parts[0] if len(parts) == 1 else np.stack(parts)).reshape(
+        [len(span) for span in (*ranges, *within)]
+    )
+    return np.moveaxis(stacked, range(len(ranges)), layout.frame_axes)
+
+
+DRAWN_WHOLE = 2**23  # pixels; larger results map only the part in view
+LARGEST_PLANE = 2**26  # pixels; larger planes are shown as a pyramid
+LARGEST_STORED_PLANE = 2**22
+
+
+def is_small(document: Document) -> bool:
+    return not document.frame_axes and math.prod(document.shape) <= DRAWN_WHOLE and not document.is_stored
+
+
+def is_pyramid(document: Document) -> bool:
+    return math.prod(document.space_shape[-2:]) > (
+        LARGEST_STORED_PLANE if document.is_stored else LARGEST_PLANE
+    )
+
+
+def fit_same_layers(one: Document, other: Document) -> bool:
+    """napari cannot change a layer's number of axes or of pyramid levels in place."""
+    if one.shape == other.shape:
+        return (is_pyramid(one), one.is_stored) == (is_pyramid(other), other.is_stored)
+    return len(one.shape) == len(other.shape) and not any(
+        each.is_stored or is_pyramid(each) for each in (one, other)
+    )
+
+
+def live_data(view: "View", dtype: Any, draw: Callable[[Frame, Tree, Window], Array]) -> Any:
+    """Layer data that calls `draw` on demand. The frame in view is blank until a worker has built it."""
+
+    def read(window: Window) -> Array:
+        only_in_view = [tuple(window[axis]) for axis in view.document.frame_axes] == [
+            (at,) for at in view.frame
+        ]
+        outdated = shape != view.document.shape  # napari may slice while the view turns to another image
+        if outdated or (only_in_view and view.document.built(view.frame) is None):
+            return np.zeros(tuple(map(len, window)), dtype)
+        return read_frames(
+            view.document, window, dtype, lambda frame, within: draw(frame, view.document.tree(frame), within)
+        )
+
+    shape, frame_axes = view.document.shape, view.document.frame_axes
+    levels = [whole(shape)]
+    if is_pyramid(view.document):
+        while max(map(len, levels[-1][-2:])) > 1024:
+            levels.append(
+                tuple(span if axis in frame_axes else span[::2] for axis, span in enumerate(levels[-1]))
+            )
+    arrays = [LiveArray(extent, dtype, read) for extent in levels]
+    return arrays[0] if len(arrays) == 1 else arrays
+
+
+def outlines(labels: Array, thickness: int) -> Array:
+    """The labels within `thickness` of another label along any axis, and 0 elsewhere."""
+    near = np.zeros(labels.shape, bool)
+    for axis in range(labels.ndim):
+        before, after = (
+            (*[slice(None)] * axis, part) for part in (slice(None, -thickness), slice(thickness, None))
+        )
+        differs = labels[before] != labels[after]
+        near[before] |= differs
+        near[after] |= differs
+    return labels * near
+
+
+def frame_in_view(viewer: Any, layer: Any, layout: FrameLayout) -> Frame:
+    """The frame of labels whose axes are the last ones of this layer."""
+    point = layer.world_to_data((0,) * layer.ndim + tuple(viewer.dims.point))[-len(layout.shape) :]
+    return tuple(int(np.clip(round(point[axis]), 0, layout.shape[axis] - 1)) for axis in layout.frame_axes)
+
+
+class LiveLabels:
+    """A read-only labels layer that shows a `Labelling` of each frame."""
+
+    def __init__(
+        self, view: "View", labelling_of: Callable[[Frame], Labelling], role: str, **style: Any
+    ) -> None:
+        self._view, self._labelling_of, self._dtype = view, labelling_of, np.dtype(np.uint16)
+        self.layer = read_only_labels(self._new_data(), **view.layer_options(role), **style)
+        use_outlines(self.layer, self._outlines)
+        view.storage_changed.connect(self._reallocate)
+        view.adopt(self.layer, role)
+
+    def update(self) -> None:
+        """Show the labelling of the frame in view, which must be built."""
+        frame = self._view.frame
+        labelling, tree = self._labelling_of(frame), self._view.document.tree(frame)
+        if labelling.dtype != self._dtype:
+            self._dtype = labelling.dtype
+            self.layer.data = labelling.image(tree) if is_small(self._view.document) else self._new_data()
+            return
+        if isinstance(self.layer.data, np.ndarray):
+            labelling.draw(tree, whole(tree.shape), self.layer.data)
+        self.layer.refresh(extent=False, thumbnail=False)
+
+    def _reallocate(self) -> None:
+        self.layer.data = self._new_data()
+
+    def _new_data(self) -> Any:
+        if is_small(self._view.document):
+            return np.zeros(self._view.document.shape, self._dtype)
+        return live_data(
+            self._view, self._dtype, lambda frame, tree, window: self._labelling_of(frame).draw(tree, window)
+        )
+
+    def _outlines(self, labels: Array, part: tuple[slice, ...]) -> Array | None:
+        return outlines(labels, self.layer.contour)[part] if self.layer.contour and labels.ndim == 2 else None

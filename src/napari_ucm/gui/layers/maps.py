@@ -1,0 +1,242 @@
+"""The steps between an image and its regions: contours, OWT and UCM. Each gets a layer when first shown."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+from weakref import WeakKeyDictionary
+
+import numpy as np
+from napari.layers import Image
+from napari.utils.colormaps import Colormap
+from psygnal import Signal
+
+from ...core.arrays import Array
+from ...core.runs import Window, slices
+from ...editing.document import Document
+from ...hierarchy.leaves import Leaves
+from ...hierarchy.tree import Tree
+from ...hierarchy.votes import as_labellings, disagreement
+from ...image.axes import Frame
+from ..work.tasks import debounced
+from .live import LiveArray, live_data, set_visible
+
+if TYPE_CHECKING:
+    from ..view import View
+
+
+def contours_in(tree: Tree, window: Window) -> Array:
+    """The OWT stands in for contours that were not kept."""
+    relief = tree.finest.relief(window)
+    return lines_in(tree, window, ucm=False) if relief is None else np.nan_to_num(relief)
+
+
+def lines_in(tree: Tree, window: Window, ucm: bool, flat: bool = False) -> Array:
+    """The UCM or the OWT. With `flat`, a plane leaves out the boundaries between it and the next one."""
+    # A pixel shows the corner after it, so one more is read along each axis.
+    wider = tuple(
+        span if flat and len(span) == 1 else range(span[0], min(span[-1] + span.step + 1, side), span.step)
+        for span, side in zip(window, tree.shape, strict=True)
+    )
+    leaves = tree.finest.read(wider)
+    is_small = flat and leaves.size < len(tree.graph.boundaries)  # then a value for each would cost more
+    if ucm and (is_small or any(span.step > 1 for span in window)):
+        drawn = _distances(tree, leaves)
+    else:
+        values = tree.dendrogram.heights_of(tree.boundary_merges) if ucm else tree.graph.means
+        drawn = tree.boundary_index.draw(leaves, values, dtype=np.float32)
+    return drawn[tuple(slice(len(span)) for span in window)]
+
+
+def thickened(lines: Array, window: Window, width: int) -> Array:
+    """With lines at least `width` of the image's pixels wide. A volume stays as it is."""
+    if sum(len(span) > 1 for span in window) > 2:
+        return lines
+    for axis, span in enumerate(window):
+        along, reached, wanted = lines.swapaxes(0, axis), 1, min(-(-width // span.step), len(span))
+        while reached < wanted:
+            shift = min(reached, wanted - reached)
+            np.maximum(along[:-shift], along[shift:].copy(), out=along[:-shift])
+            reached += shift
+    return lines
+
+
+def _distances(tree: Tree, leaves: Array) -> Array:
+    """Leaves on either side of skipped pixels need not touch, but they still join at some height."""
+    out = np.zeros(leaves.shape, np.float32)
+    for axis in range(leaves.ndim):
+        along, drawn = leaves.swapaxes(0, axis), out.swapaxes(0, axis)[:-1]
+        differs = (along[1:] != along[:-1]) & (along[1:] > 0) & (along[:-1] > 0)
+        heights = tree.dendrogram.heights_of(
+            tree.dendrogram.joining_merges(along[1:][differs], along[:-1][differs])
+        )
+        drawn[differs] = np.maximum(drawn[differs], np.where(heights < np.inf, heights, 0))
+    return out
+
+
+STEPS = "contours", "OWT", "UCM", "regions"
+GIVEN_MAPS = "contour-map", "oriented-map", "affinities"
+
+# Clear at 0. The UCM's limits keep the level at one half, so following the slider redraws no pixel.
+FAINT, LOW, HIGH = (0.1, 0.6, 1.0), (1.0, 0.55, 0.0, 1.0), (1.0, 0.0, 0.1, 1.0)
+COLORMAPS = {
+    "contours": "inferno",
+    "OWT": Colormap([(*FAINT, 0), (*FAINT, 0.6), LOW, HIGH], "ucm-owt", controls=[0, 0.01, 0.5, 1]),
+    "UCM": Colormap([(*FAINT, 0), (*FAINT, 0.45), LOW, HIGH], "ucm-level", controls=[0, 0.499, 0.501, 1]),
+    "disagreement": Colormap([(1, 0, 1, 0), (1, 0, 1, 0.7), (1, 0, 1, 1)], "ucm-votes", controls=[0, 0.2, 1]),
+}
+
+
+def lasting_roles(document: Document) -> list[str]:
+    """The layers that go with the regions. `build` names no detector."""
+    source = document.source
+    if source.labels:
+        return ["disagreement"] * (len(source.labels) > 1)
+    return ["UCM"] * (source.settings.detector in (None, *GIVEN_MAPS) and not document.is_stored)
+
+
+def prepare_maps(document: Document, frame: Frame) -> None:
+    """For a worker: compile and index what those layers need, so that the window does not wait for it."""
+    tree, roles = document.tree(frame), lasting_roles(document)
+    if "disagreement" in roles:
+        _disagreement(document, frame, tree)
+    if "UCM" in roles:
+        lines_in(tree, tuple(range(1) for _ in tree.shape), ucm=True)
+
+
+_votes: WeakKeyDictionary[Leaves, Array] = WeakKeyDictionary()
+
+
+def _disagreement(document: Document, frame: Frame, tree: Tree) -> Array:
+    if tree.finest not in _votes:
+        labels = as_labellings([each[document.index(frame)] for each in document.source.labels], tree.shape)
+        consensus = tree.cut()
+        _votes[tree.finest] = disagreement(consensus, labels or [consensus])
+    return _votes[tree.finest]
+
+
+class _Lines(LiveArray):
+    """Slices are for the screen, where lines are widened so that none breaks. As an array it is exact."""
+
+    def __init__(self, shown: LiveArray, exact: LiveArray) -> None:
+        vars(self).update(vars(shown), _exact=exact)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        return np.asarray(self._exact, dtype)
+
+
+class MapLayers:
+    """`step` says which is in view. For a contour map, the UCM is there from the start, with the regions."""
+
+    step_changed = Signal()
+
+    def __init__(self, view: "View") -> None:
+        self._view, self._step, self._width = view, "regions", 1
+        self.layers: dict[str, Image] = {}
+        self._after_zoom = debounced(self._follow_zoom, 150)
+        self._lasting = lasting_roles(view.document)
+        for role in self._lasting:
+            self._make(role)
+        view.viewer.scene.camera.events.zoom.connect(self._zoomed)
+        view.storage_changed.connect(self._reallocate)
+        view.level_changed.connect(self._follow_level)
+        view.closed.connect(self._close)
+
+    @property
+    def step(self) -> str:
+        """One of "contours", "OWT", "UCM" and "regions"."""
+        return self._step
+
+    @step.setter
+    def step(self, step: str) -> None:
+        if step not in STEPS:
+            raise ValueError(f"There is no step {step!r}. Choose from: {', '.join(STEPS)}.")
+        view, self._step = self._view, step
+        roles = self._lasting if step == "regions" else [step]
+        if (
+            step == "contours"
+            and view.document.source.settings.detector == "contour-map"
+            and view.image_layer
+        ):
+            roles = []  # the image is that map
+        for role in roles:
+            self._reveal(role)
+        for role, layer in self.layers.items():
+            set_visible([layer], role in roles)
+        set_visible([layer for layer in (view.regions_layer, view.overlay.layer) if layer], step == "regions")
+        self.step_changed.emit()
+
+    def update(self, tree: Tree) -> None:
+        """For another tree or frame."""
+        lasting = lasting_roles(self._view.document)
+        if lasting != self._lasting:
+            self._lasting, self.step = lasting, self._step
+        for role, layer in self.layers.items():
+            if role in ("contours", "OWT"):
+                layer.contrast_limits = (0, float(tree.graph.means.max(initial=0)) or 1)
+            layer.refresh(extent=False)
+
+    def _make(self, role: str) -> None:
+        view = self._view
+        options = {"colormap": COLORMAPS[role], "contrast_limits": (0, 1), **view.layer_options(role)}
+        self.layers[role] = Image(self._data(role), rgb=False, cache=False, **options)
+        view.adopt(self.layers[role], role)
+
+    def _reveal(self, role: str) -> None:
+        """Just under the regions, and without taking the selection from them."""
+        view, layers = self._view, self._view.viewer.layers
+        if role not in self.layers:
+            self._make(role)
+            if view.is_ready:
+                self.update(view.document.tree(view.frame))
+                self._follow_level()
+        if self.layers[role] not in layers and view.regions_layer in layers:
+            active = layers.selection.active
+            layers.insert(layers.index(view.regions_layer), self.layers[role])
+            layers.selection.active = active
+
+    def _data(self, role: str) -> Any:
+        def live(draw: Callable[[Frame, Tree, Window], Array]) -> Any:
+            return live_data(self._view, np.float32, draw)
+
+        def widened(_: Frame, tree: Tree, window: Window) -> Array:
+            self._width = self._line_width()
+            return thickened(lines_in(tree, window, role == "UCM", flat=True), window, self._width)
+
+        if role == "contours":
+            return live(lambda _, tree, window: contours_in(tree, window))
+        if role == "disagreement":
+            return live(
+                lambda frame, tree, window: _disagreement(self._view.document, frame, tree)[slices(window)]
+            )
+        shown, exact = live(widened), live(lambda _, tree, window: lines_in(tree, window, role == "UCM"))
+        return list(map(_Lines, shown, exact)) if isinstance(shown, list) else _Lines(shown, exact)
+
+    def _line_width(self) -> int:
+        """The image's pixels to one of the screen's."""
+        view = self._view
+        finest = float(np.abs(view.geometry.get("scale", (1, 1)))[-2:].min())
+        return int(np.ceil(1 / (view.viewer.scene.camera.zoom * finest)))
+
+    def _follow_level(self) -> None:
+        view = self._view
+        if "UCM" in self.layers and view.is_ready:
+            level, heights = view.threshold, view.document.tree(view.frame).heights
+            following = heights[np.searchsorted(heights, level, side="right") :][:1]
+            # Halfway to the next merge, so that rounding puts no boundary on the wrong side.
+            top = level + float(following[0]) if len(following) else 2.1 * level
+            self.layers["UCM"].contrast_limits = (0, top if top > 0 else 1)
+
+    def _zoomed(self) -> None:
+        self._after_zoom.start()
+
+    def _follow_zoom(self) -> None:
+        if self._line_width() != self._width:
+            for role in self.layers.keys() & {"OWT", "UCM"}:
+                self.layers[role].refresh(extent=False, thumbnail=False)
+
+    def _reallocate(self) -> None:
+        for role, layer in self.layers.items():
+            layer.data = self._data(role)
+
+    def _close(self) -> None:
+        self._after_zoom.stop()
+        self._view.viewer.scene.camera.events.zoom.disconnect(self._zoomed)

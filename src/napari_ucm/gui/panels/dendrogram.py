@@ -1,0 +1,288 @@
+"""The top of the tree, and the part around the cursor. Hovering and clicking go both ways with the canvas."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from psygnal import Signal
+from qtpy.QtCore import QLineF, QPointF, Qt
+from qtpy.QtGui import QColor, QPainter, QPen
+from qtpy.QtWidgets import QWidget
+
+from ...hierarchy.condensed import Branch, Condenser
+from ...hierarchy.doubts import doubt_at
+from ...hierarchy.tree import Tree
+from ..view import View
+from ..work.tasks import Runner
+from .controls import ViewPanel, button, note, row
+from .doubts import look_at, make_objects, selection
+
+MARGIN, REACH = 6, 5  # screen pixels: around the plot, and from the mouse to what it touches
+LOWEST_LEVEL = 0.35  # of the plot's height; the scale is bent if the suggested level would lie lower
+LEVEL_COLOUR, MARK_COLOUR = QColor("#0a84ff"), QColor("#ffd60a")
+
+
+class DendrogramPlot(QWidget):
+    hovered, clicked, level_dragged = Signal(int), Signal(int), Signal(float)
+    appeared = Signal()
+
+    def __init__(self, title: str) -> None:
+        super().__init__()
+        self.title, self.branches, self.colours = title, list[Branch](), list[QColor]()
+        self.level: float | None = None
+        self.hovered_node = self.chosen_node = 0
+        self._condenser: Condenser | None = None
+        self._power, self._dragging = 1.0, False
+        self.setMouseTracking(True)
+        self.setMinimumHeight(104)
+
+    def show_branches(
+        self, condenser: Condenser | None, branches: list[Branch], usual_level: float = 0
+    ) -> None:
+        self._condenser, self.branches, self.colours = condenser, branches, []
+        share = usual_level / condenser.highest if condenser else 0
+        self._power = math.log(LOWEST_LEVEL) / math.log(share) if 0 < share < LOWEST_LEVEL else 1.0
+        self.update()
+
+    def point(self, x: float, height: float) -> QPointF:
+        share = min(max(height / (self._condenser.highest if self._condenser else 1), 0), 1) ** self._power
+        wide, tall = self.width() - 2 * MARGIN, self.height() - 2 * MARGIN
+        return QPointF(MARGIN + x * wide, MARGIN + (1 - share) * tall)
+
+    def height_at(self, y: float) -> float:
+        share = min(max(1 - (y - MARGIN) / (self.height() - 2 * MARGIN), 0), 1)
+        return share ** (1 / self._power) * (self._condenser.highest if self._condenser else 1)
+
+    def node_at(self, position: QPointF) -> int:
+        def distance(branch: Branch) -> float:
+            low, high = self.point(branch.x, branch.low), self.point(branch.x, branch.high)
+            return math.hypot(position.x() - low.x(), max(high.y() - position.y(), position.y() - low.y(), 0))
+
+        nearest = min(self.branches, key=distance, default=None)
+        if nearest is None or self._condenser is None or distance(nearest) > REACH:
+            return 0
+        return self._condenser.node_on(nearest, self.height_at(position.y()))
+
+    def _is_on_level(self, position: QPointF) -> bool:
+        return self.level is not None and abs(self.point(0, self.level).y() - position.y()) < REACH - 1
+
+    def mousePressEvent(self, event: Any) -> None:
+        self._dragging = bool(self.branches) and self._is_on_level(event.position())
+        if not self._dragging:
+            self.clicked.emit(self.node_at(event.position()))
+
+    def mouseMoveEvent(self, event: Any) -> None:
+        if self._dragging:
+            self.level_dragged.emit(self.height_at(event.position().y()))
+            return
+        on_level = self._is_on_level(event.position())
+        self.setCursor(Qt.CursorShape.SizeVerCursor if on_level else Qt.CursorShape.ArrowCursor)
+        self.hovered.emit(0 if on_level else self.node_at(event.position()))
+
+    def mouseReleaseEvent(self, event: Any) -> None:
+        self._dragging = False
+
+    def showEvent(self, event: Any) -> None:
+        self.appeared.emit()
+
+    def leaveEvent(self, event: Any) -> None:
+        self.hovered.emit(0)
+
+    def paintEvent(self, event: Any) -> None:
+        painter, ink = QPainter(self), QColor(self.palette().color(self.foregroundRole()))
+        painter.fillRect(self.rect(), QColor(0, 0, 0, 40))
+        ink.setAlpha(150)
+        painter.setPen(ink)
+        painter.drawText(self.rect().adjusted(4, 2, -4, -2), Qt.AlignmentFlag.AlignLeft, self.title)
+        for index, branch in enumerate(self.branches):
+            self._draw(painter, QPen(ink, 1), branch, math.inf)
+            if self.level is not None and self.colours and branch.low <= self.level:
+                self._draw(painter, QPen(self.colours[index], 2), branch, self.level)
+        if self.level is not None and self.branches:
+            painter.setPen(QPen(LEVEL_COLOUR, 2))
+            painter.drawLine(QLineF(self.point(0, self.level), self.point(1, self.level)))
+        for node, radius in ((self.chosen_node, 4), (self.hovered_node, 6)):
+            if node and (place := self.place_of(node)) is not None:
+                painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+                painter.setPen(QPen(MARK_COLOUR, 2))
+                painter.setBrush(MARK_COLOUR if radius == 4 else Qt.BrushStyle.NoBrush)
+                painter.drawEllipse(place, radius, radius)
+        painter.end()
+
+    def place_of(self, node: int) -> QPointF | None:
+        """The middle of a node's life on its branch; or, if it is not drawn, where it joins one that is."""
+        if self._condenser is None or not self.branches:
+            return None
+        nodes = self._condenser.nodes
+        node = self._condenser.drawn_above(node, self.branches)
+        for branch in self.branches:
+            if branch.bottom <= node <= branch.top and self._condenser.holds(node, branch.leaf):
+                return self.point(branch.x, float(nodes.heights[node] + nodes.lifetimes[node] / 2))
+        return None
+
+    def _draw(self, painter: QPainter, pen: QPen, branch: Branch, ceiling: float) -> None:
+        painter.setPen(pen)
+        corner = self.point(branch.x, min(branch.high, ceiling))
+        painter.drawLine(QLineF(self.point(branch.x, branch.low), corner))
+        if branch.high <= ceiling:
+            painter.drawLine(QLineF(corner, self.point(branch.parent_x, branch.high)))
+
+
+TOP_BRANCHES, NEAR_BRANCHES = 48, 16
+HINT = "Hover or click a branch, or the image. Drag the blue line."
+
+
+class TreePanel(ViewPanel):
+    """`chosen` is the node that was clicked, here or on the canvas. The lower plot then stays on it."""
+
+    def __init__(self) -> None:
+        self._runner, self.chosen, self._centre = Runner(), 0, 0
+        self._shown: tuple[Tree, Condenser] | None = None
+        self.top, self.near = DendrogramPlot("Top"), DendrogramPlot("Around the cursor")
+        self.about = note(HINT)
+        self.split = button(
+            "Split", "Make two objects of the chosen node, at its main boundary.", self._split
+        )
+        self.pin = button(
+            "Pin", "Make the chosen node an object, which the level no longer changes.", self._pin
+        )
+        super().__init__(self.about, row(self.split, self.pin))
+        for plot in (self.near, self.top):
+            self.native.layout().insertWidget(0, plot)
+            plot.hovered.connect(self._plot_hovered)
+            plot.clicked.connect(self._plot_clicked)
+            plot.level_dragged.connect(self._level_dragged)
+        self.top.appeared.connect(self._show_tree)
+
+    def links(self, view: View) -> list[tuple[Any, Callable[[], None]]]:
+        return [
+            (view.tree_changed, self._show_tree),
+            (view.result_changed, self._show_level),
+            (view.pointer.hovered, self._canvas_hovered),
+            (view.selected_changed, self._canvas_clicked),
+        ]
+
+    def unlink(self) -> None:
+        self._runner.cancel()
+        self._shown = None
+        super().unlink()
+
+    def _show_tree(self) -> None:
+        """Only while the panel is in view, since it costs a pass over the nodes."""
+        view = self._view
+        tree = None if view is None else view.document.built(view.frame)
+        if self._shown is not None and self._shown[0] is tree:
+            self._show_level()
+            return
+        self._shown, self._centre = None, 0
+        self._choose(0)
+        for plot in (self.top, self.near):
+            plot.show_branches(None, [])
+        if tree is None or not tree.n_leaves or not self.top.isVisible():
+            return
+
+        def prepare(_: object) -> Condenser:
+            (condenser := Condenser(tree.branches)).top(2)  # compiles what the window will call
+            return condenser
+
+        def show(condenser: Condenser) -> None:
+            self._shown = tree, condenser
+            self.top.show_branches(condenser, condenser.top(TOP_BRANCHES), tree.suggested)
+            self._show_level()
+
+        self._runner.start(prepare, show)
+
+    def _current(self) -> tuple[Tree, Condenser] | None:
+        view = self._view
+        is_current = view is not None and self._shown and view.document.built(view.frame) is self._shown[0]
+        return self._shown if is_current and self.top.isVisible() else None
+
+    def _show_level(self) -> None:
+        """Below the level, a branch has the colour of its region on the canvas."""
+        view = self.view
+        if self._current() is None or view.shown is None:
+            return
+        for plot in (self.top, self.near):
+            labels = view.shown.labelling.table[[branch.leaf for branch in plot.branches]]
+            colours = view.regions_layer.colormap.map(labels) if len(labels) else []
+            plot.colours = [QColor.fromRgbF(*map(float, rgba)) for rgba in colours]
+            plot.level = view.threshold
+            plot.update()
+
+    def _node_at_cursor(self) -> int:
+        view, pixel = self.view, self.view.pointer.pixel
+        if (current := self._current()) is None or pixel is None:
+            return 0
+        return current[0].node_at(view.in_frame(np.array(pixel)), view.threshold)
+
+    def _canvas_hovered(self) -> None:
+        node = self._node_at_cursor()
+        self._mark(node)
+        if node and not self.chosen:
+            self._centre_on(node)
+
+    def _canvas_clicked(self) -> None:
+        self._choose(self._node_at_cursor() if self.view.selected else 0)
+        if self.chosen:
+            self._centre_on(self.chosen)
+
+    def _plot_hovered(self, node: int) -> None:
+        if (current := self._current()) is not None and node != self.top.hovered_node:
+            self._mark(node)
+            self._light(current[0], node or self.chosen)
+
+    def _plot_clicked(self, node: int) -> None:
+        if (current := self._current()) is None:
+            return
+        self._choose(node)
+        self._light(current[0], node)
+        if node:
+            tree = current[0]
+            if self.top.underMouse() or not self.near.branches:
+                self._centre_on(node)
+            look_at(self.view, tree.branches.leaves_of(node), zoom=False)
+
+    def _level_dragged(self, level: float) -> None:
+        if self._current() is not None:
+            self.view.threshold = level
+
+    def _light(self, tree: Tree, node: int) -> None:
+        self.view.pointer.highlight(selection(tree, tree.branches.leaves_of(node)) if node else None)
+
+    def _centre_on(self, node: int) -> None:
+        if (current := self._current()) is not None and node != self._centre:
+            self._centre = node
+            self.near.show_branches(current[1], current[1].around(node, NEAR_BRANCHES), current[0].suggested)
+            self._show_level()
+
+    def _mark(self, node: int) -> None:
+        for plot in (self.top, self.near):
+            plot.hovered_node = node
+            plot.update()
+        if (node := node or self.chosen) and self._shown is not None:
+            nodes = self._shown[0].branches
+            low, high = nodes.heights[node], nodes.heights[node] + nodes.lifetimes[node]
+            self.about.value = f"Node {node}: {nodes.pixels[node]:,} pixels, from {low:.3g} to {high:.3g}"
+        else:
+            self.about.value = HINT
+
+    def _choose(self, node: int) -> None:
+        self.chosen = self.top.chosen_node = self.near.chosen_node = node
+        self.pin.enabled = node > 0
+        self.split.enabled = self._shown is not None and node > self._shown[0].n_leaves
+        self._mark(0)
+
+    def _pin(self) -> None:
+        if (current := self._current()) is not None and self.chosen:
+            self._make(current[0], current[0].branches.leaves_of(self.chosen))
+
+    def _split(self) -> None:
+        if (current := self._current()) is not None and self.chosen > current[0].n_leaves:
+            tree, merge = current[0], current[1].weightiest_merge(self.chosen)
+            halves = doubt_at(tree, tree.selection(self.chosen), tree.dendrogram.boundaries[merge])
+            self._make(tree, halves.one, halves.other)
+
+    def _make(self, tree: Tree, *parts: Any) -> None:
+        make_objects(self.view, *(selection(tree, leaves).runs(tree) for leaves in parts))
+        self._light(tree, 0)

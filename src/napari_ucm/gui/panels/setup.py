@@ -1,0 +1,338 @@
+"""The set-up: which layer, what it shows, and one button."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from magicgui.widgets import CheckBox, ComboBox, Container, FloatSpinBox, LineEdit, SpinBox
+from napari.layers import Image, Labels
+
+from ...detectors.base import Detector
+from ...detectors.guess import GUESSES, Guess, guess_detector
+from ...detectors.registry import DETECTORS, get_detector
+from ...editing.settings import Settings
+from ...editing.source import Source
+from ...image.axes import Axes
+from ..layers.images import AXES_KEY, assumed_axes, channel_names, image_levels, named_axes, own_channel
+from ..layers.owner import is_result
+from ..layers.sources import default_level, given_spacing, layer_source, usable_layer
+from ..view import find_view
+from .controls import LayerChoice, Toggles, button, folded, form, narrow, note, quietly, row
+from .setup_fields import DetectorOptions, LabelsInput, VoxelSize, for_labels, starts_from_labels
+
+SHOWS = {"contour-map": "Contour map", "cells": "Cells, particles", "photo": "Photo", "labels": "Labels"}
+
+
+class InputPanel(Container):
+    """It starts on what the pixels suggest, until the user chooses. The image changes only when asked to."""
+
+    def __init__(self, viewer: Any, run: Callable[[], None]) -> None:
+        self._viewer, self._learned = viewer, list[str]()
+        self._suggested_axes: str | None = None
+        self._guess: Guess | None = None
+        self._loaded = Settings()  # what was loaded before there was an image to apply it to
+        self.is_users_choice, self._shown = False, ""
+        self._make_controls(viewer, run)
+        self._axes_row = row(self.axes, self.slices, label="Axes")
+        self.more = folded(
+            "Options",
+            form(self.detector),
+            self.detector_options.more,
+            form(self.channel, self.mask, self.min_size, self.min_depth),
+            self.crop,
+        )
+        top = form(self.image, self._axes_row, self.level, self.voxel_size)
+        middle = [self.shows.row, self.assumption, self.existing, self.detector_options.main, self.same_mask]
+        super().__init__(widgets=[top, *middle, self.more, self.run], labels=False)
+        self.margins = (0, 0, 0, 0)
+        self.native.layout().setSpacing(4)
+        self.image.changed.connect(self._image_changed)
+        self.detector.changed.connect(self._choose)
+        self.detector.native.activated.connect(lambda _: self._choose(self.detector.value))  # the same again
+        self.detector_options.edited.connect(lambda: self._choose(self.detector.value, redraw=False))
+        for control in (self.axes, self.slices, self.channel):
+            control.changed.connect(self._layout_changed)
+        self.mask.changed.connect(self._show_state)
+        self.mask.native.activated.connect(lambda _: setattr(self.same_mask, "value", False))
+        self.existing.layer.changed.connect(self._show_state)
+        self.take(viewer.layers.selection.active)
+        self._image_changed()
+
+    def _make_controls(self, viewer: Any, run: Callable[[], None]) -> None:
+        self.image = LayerChoice(
+            viewer,
+            lambda layer: isinstance(layer, Image) and not is_result(layer),
+            follows_data=True,
+            label="Image",
+            tooltip="The layer to segment.",
+        )
+        self.shows = Toggles(
+            {name: (text, DETECTORS[name].summary) for name, text in SHOWS.items()}, self._choose
+        )
+        self.detector = narrow(ComboBox(choices=self._detector_choices, label="Detector"))
+        self.detector_options, self.existing, self.voxel_size = (
+            DetectorOptions(),
+            LabelsInput(viewer),
+            VoxelSize(viewer),
+        )
+        self.axes = LineEdit(
+            label="Axes", tooltip="A letter for each axis: Z, Y, X space; T time; C channels; S for RGB."
+        )
+        self.slices = CheckBox(text="Slice by slice", tooltip="Give each Z slice a hierarchy of its own.")
+        self.level = narrow(
+            ComboBox(choices=self._level_choices, label="Pyramid", tooltip="The resolution to segment at.")
+        )
+        self.channel = narrow(
+            ComboBox(choices=self._channel_choices, label="Channel", tooltip="Use all, or one alone.")
+        )
+        self.mask = LayerChoice(
+            viewer,
+            lambda layer: isinstance(layer, Image | Labels) and not is_result(layer),
+            optional=True,
+            label="Mask",
+            tooltip="Segment only where this layer is not 0.",
+        )
+        self.same_mask = CheckBox(
+            text="Keep this work's mask", value=True, tooltip="The work on this image was made inside a mask."
+        )
+        self.min_size = SpinBox(
+            label="Min. size", max=10**9, tooltip="No region has fewer pixels. 0 leaves it to the detector."
+        )
+        self.min_depth = FloatSpinBox(
+            label="Depth",
+            max=10**9,
+            step=0.01,
+            tooltip="Basins less deep are filled first, to save memory. For a detector, try 0.02 to 0.05.",
+        )
+        self.min_depth.native.setDecimals(4)
+        self.crop = CheckBox(
+            text="Try on the visible part only",
+            tooltip="Zoom in first. The result is added beside any earlier one.",
+        )
+        self.assumption = note()
+        self.run = button("Segment", "Find the contours and build their hierarchy. Your marks are kept.", run)
+        self.run.native.setStyleSheet("QPushButton:enabled { background-color: #0a74d6; color: white; }")
+
+    def take(self, layer: Any) -> None:
+        if layer is not None and layer in self.image.choices:
+            self.image.value = layer
+
+    def settings(self) -> Settings:
+        """As the controls stand."""
+        return replace(
+            self._loaded,
+            detector=self.detector.value,
+            options=self.detector_options.values,
+            axes=self._letters or None,
+            channel=self.channel.value if self.image.value is not None else self._loaded.channel,
+            slices=self.slices.value,
+            min_size=self.min_size.value or None,
+            min_depth=self.min_depth.value,
+        )
+
+    def show_settings(self, settings: Settings) -> None:
+        self._loaded = settings if self.image.value is None else Settings()
+        self.slices.value, self.min_size.value = settings.slices, settings.min_size or 0
+        self.min_depth.value = settings.min_depth
+        if settings.axes and sorted(settings.axes) != sorted(self._letters):
+            self.axes.value = settings.axes
+        self.channel.value = settings.channel if settings.channel in self.channel.choices else None
+        work = self._work()
+        is_own = work is not None and work.source.settings is settings
+        if is_own and starts_from_labels(work):
+            self._show_detector("labels", {})
+        elif settings.detector or settings.options:
+            self.is_users_choice |= not is_own
+            self._show_detector(settings.detector or self.detector.value, settings.options)
+
+    def own_geometry(self, settings: Settings) -> dict[str, Any]:
+        """The axes and spacing that a batch could not read from the layer's file; None for the others."""
+        layer = self.image.value
+        if settings.axes is None:
+            return {}
+        named = settings.axes == self._suggested_axes and (AXES_KEY in layer.metadata or layer.ndim == 2)
+        spacing = given_spacing(layer, settings.axes) or settings.spacing
+        return {"axes": None if named else settings.axes, "spacing": spacing}
+
+    def offer_learned(self, path: str) -> None:
+        self._choose(path)
+
+    def source(self, settings: Settings) -> tuple[Any, Source]:
+        """The layer that the result will lie on, and what the pipeline needs from the layers."""
+        layer, mask, self._loaded = self.image.value, self.mask.value, Settings()
+        labels = self.existing.layers(but=mask) if settings.detector == "labels" else []
+        if labels and (layer in (None, labels[0]) or not self.existing.along_image.value):
+            axes = self._letters if layer is labels[0] else named_axes(labels[0]) or assumed_axes(labels[0])
+            layer, settings = labels[0], replace(settings, axes=axes, channel=None)
+        if layer is None:
+            raise ValueError("Open an image first.")
+        if settings.axes is None:
+            shape = image_levels(layer)[0].shape
+            raise ValueError(f'Name the axes of this layer of shape {shape}, such as "TZYX" or "ZCYX".')
+        if (
+            layer is self.image.value
+            and (usable := usable_layer(self._viewer, layer, settings.axes)) is not layer
+        ):
+            self.take(usable)
+            settings = replace(settings, axes=self._letters)
+            self.show_settings(settings)
+            return self.source(settings)
+        level = self.level.value or 0 if layer is self.image.value else 0
+        source = layer_source(layer, settings, level, self.crop.value, mask, labels)
+        if settings.detector == "labels":
+            source = for_labels(source, along_image=bool(labels) and layer is not labels[0])
+            self.existing.put_away(labels)
+        return layer, self._with_earlier_mask(source)
+
+    @property
+    def _letters(self) -> str:
+        return self.axes.value.strip().upper()
+
+    def _work(self) -> Any:
+        """The document that was last made from the chosen image."""
+        view = find_view(self.image.value)
+        return None if view is None else view.document
+
+    @property
+    def _has_earlier_mask(self) -> bool:
+        work = self._work()
+        return self.mask.value is None and work is not None and work.source.mask is not None
+
+    def _with_earlier_mask(self, source: Source) -> Source:
+        if not (self._has_earlier_mask and self.same_mask.value):
+            return source
+        work = self._work()
+        if (work.shape, work.source.corner) != (source.axes.label_shape, source.corner):
+            raise ValueError(
+                "This work's mask is for another resolution or crop. Choose a mask, or untick it."
+            )
+        return replace(source, mask=work.source.mask)
+
+    def _choose(self, detector: str, redraw: bool = True) -> None:
+        self.is_users_choice = True
+        if redraw:
+            guessed = self._guess.options if self._guess and self._guess.detector == detector else {}
+            self._show_detector(
+                detector, self.detector_options.values if detector == self._shown else guessed
+            )
+        self._show_state()
+
+    def _show_detector(self, detector: str, options: dict[str, Any]) -> None:
+        self._shown = detector
+        with quietly(self.detector):
+            if detector not in self.detector.choices:
+                self._learned.append(detector)
+                self.detector.reset_choices()
+            self.detector.value = detector
+        if detector == "labels" and self._guess != GUESSES["labels"]:
+            self.existing.suggest(but=self.mask.value)
+        self._suggest_axes()
+        layer, axes = self.image.value, self._axes()
+        is_colour = axes is not None and axes.colour and self._guess != GUESSES["classes"]
+        names = [] if axes is None else channel_names(layer, axes.letters)
+        self.detector_options.show(_class_of(detector), options, names, is_colour)
+        self._show_state()
+
+    def _axes(self) -> Axes | None:
+        """None while they do not fit the layer."""
+        with suppress(ValueError):
+            if self.image.value is not None and self._letters:
+                return Axes.of(self._array().shape, self._letters, self.slices.value)
+        return None
+
+    def _array(self) -> Any:
+        return image_levels(self.image.value)[self.level.value or 0]
+
+    def _detector_choices(self, _: Any) -> list[tuple[str, str]]:
+        learned = [(f"Learned: {Path(path).stem}", path) for path in self._learned]
+        return [(entry.title, name) for name, entry in DETECTORS.items()] + learned
+
+    def _level_choices(self, _: Any) -> list[tuple[str, int]]:
+        levels = [] if self.image.value is None else image_levels(self.image.value)
+        return [(f"{at}: {' × '.join(map(str, level.shape))}", at) for at, level in enumerate(levels)]
+
+    def _channel_choices(self, _: Any) -> list[tuple[str, int | None]]:
+        names = [] if self._axes() is None else channel_names(self.image.value, self._letters)
+        return [("All", None), *((name, index) for index, name in enumerate(names))]
+
+    def _suggest_axes(self) -> None:
+        layer, has_channels = self.image.value, self.detector.value in ("oriented-map", "affinities")
+        suggested = "" if layer is None else named_axes(layer) or assumed_axes(layer, has_channels) or ""
+        if suggested != self._suggested_axes:
+            with quietly(self.axes, self.channel):
+                self._suggested_axes = self.axes.value = suggested
+                self.channel.reset_choices()
+
+    def _image_changed(self) -> None:
+        layer, self._suggested_axes, self.same_mask.value = self.image.value, None, True
+        with quietly(self.slices, self.channel):
+            self.level.reset_choices()
+            self._suggest_axes()
+            if layer is not None:
+                self.level.value = default_level(layer)
+                self.slices.value &= layer.ndim > 2
+                wanted = own_channel(layer) if self._loaded.channel is None else self._loaded.channel
+                self.channel.value = wanted if wanted in self.channel.choices else None
+        self._layout_changed(is_new=True)
+
+    def _layout_changed(self, _: object = None, is_new: bool = False) -> None:
+        layer, axes, self._guess = self.image.value, self._axes(), None
+        with quietly(self.channel):
+            self.channel.reset_choices()
+        self.voxel_size.show_layer(layer, None if axes is None else axes.letters)
+        hint, work = None if layer is None else layer.metadata.get("detector"), self._work()
+        is_known = is_new and work is not None and work.source.image is layer.data and work.settings.detector
+        if axes is not None and hint not in DETECTORS and not is_known:
+            with suppress(ValueError, OSError):  # Segment will say what is wrong with the pixels
+                self._guess = guess_detector(self._array(), axes, self.channel.value)
+        if is_known and not self.is_users_choice and not starts_from_labels(work):
+            self._show_detector(work.settings.detector, work.settings.options)
+        elif hint in DETECTORS and is_new:
+            self._show_detector(hint, {})
+        elif self._guess is not None and not self.is_users_choice:
+            self._show_detector(self._guess.detector, self._guess.options)
+        else:
+            self._show_detector(self.detector.value, self.detector_options.values)
+
+    def _show_state(self) -> None:
+        layer, detector, guess = self.image.value, self.detector.value, self._guess
+        self.shows.show(detector)
+        self.detector.tooltip = (
+            DETECTORS[detector].summary if detector in DETECTORS else "Fitted to your labels."
+        )
+        self.existing.visible, self.same_mask.visible = detector == "labels", self._has_earlier_mask
+        self.run.enabled = layer is not None or (
+            detector == "labels" and self.existing.layer.value is not None
+        )
+        self.level.visible = layer is not None and layer.multiscale
+        self._axes_row.visible = layer is not None and len(image_levels(layer)[0].shape) - layer.rgb > 2
+        self.slices.visible = "Z" in self._letters
+        said = ["Open an image, or try File ▸ Open Sample ▸ napari-ucm."] if layer is None else []
+        if detector not in SHOWS:
+            said.append(f"Detector: {self.detector.current_choice}.")
+        elif guess is not None and guess.detector == detector and not self.is_users_choice:
+            said.append(f"It looks like {guess.words}.")
+        if (
+            guess == GUESSES["classes"]
+            and detector == guess.detector
+            and "boundary" not in self.detector_options.values
+        ):
+            said.append("Which channel is the boundary?")
+        if (
+            layer is not None
+            and layer.ndim > 2
+            and self._letters == self._suggested_axes
+            and not named_axes(layer)
+        ):
+            assumed = f"The layer names no axes, so it is taken as {self._letters}. For a movie, write TYX."
+            said.append(assumed if self._letters else "Name the axes, such as TZYX or ZCYX.")
+        self.assumption.value, self.assumption.visible = " ".join(said), bool(said)
+        self.native.layout().invalidate()  # Qt keeps the old height of a layout that has wrapped text
+
+
+def _class_of(detector: str) -> type[Detector] | None:
+    with suppress(ValueError, OSError):  # Segment will say why it cannot be loaded
+        return type(get_detector(detector))
+    return None

@@ -1,1 +1,0 @@
-"""The panels that show the tree itself, and work with its nodes."""

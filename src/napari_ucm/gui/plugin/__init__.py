@@ -1,1 +1,0 @@
-"""What the manifest offers napari besides widgets: readers, writers and samples."""

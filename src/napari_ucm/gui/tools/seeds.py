@@ -1,0 +1,289 @@
+"""The seeds layer, and seeds that follow a layer of the user."""
+
+import math
+from itertools import count
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from napari.layers import Labels, Points
+from psygnal import Signal
+
+from ...core.arrays import Array, as_labels, check_shape
+from ...core.runs import NO_RUNS, Runs, Window, whole
+from ...image.axes import Frame
+from ..layers.colours import colour_of, label_colours
+from ..layers.geometry import edit_events, on_grid, resampled
+from ..layers.live import LARGEST_PLANE, LiveArray, light_labels, read_frames, set_visible
+from ..private import SparseColormap, drop_unfinished_polygon
+from ..work.tasks import debounced, report_error
+
+if TYPE_CHECKING:
+    from ..view import View
+
+
+class SeedLink:
+    def __init__(self, view: "View") -> None:
+        self._view = view
+        self.layer: Points | Labels | None = None
+        self._events: list[Any] = []
+        self._marks: dict[Frame, Runs] = {}
+        self._point_labels: list[int] = []
+        self._slice = view.viewer.dims.point
+        self._later = debounced(self._take_changes, 0)
+
+    def follow(self, layer: Points | Labels | None) -> None:
+        self._point_labels = []
+        marks = {} if layer is None else self._marks_of(layer)  # refuses a layer that does not fit
+        for event in self._events:
+            event.disconnect(self._changed)
+        if isinstance(layer, Points):
+            self._events = [layer.events.data, layer.events.features]
+        else:
+            self._events = [] if layer is None else edit_events(layer)
+        for event in self._events:
+            event.connect(self._changed)
+        self.layer, self._marks, self._slice = layer, {}, self._view.viewer.dims.point
+        self._apply(marks)
+
+    def _changed(self, event: Any) -> None:
+        before, self._slice = self._slice, self._view.viewer.dims.point
+        if event.type != "set_data" or before == self._slice:
+            self._later.start()  # `paint` fires before the array is written
+
+    def _take_changes(self) -> None:
+        try:
+            if self.layer is not None:
+                self._apply(self._marks_of(self.layer))
+        except ValueError as error:
+            report_error(error)
+
+    def _apply(self, marks: dict[Frame, Runs]) -> None:
+        patches: dict[Frame, Runs] = {}
+        for frame in marks.keys() | self._marks.keys():
+            old, new = self._marks.get(frame, NO_RUNS), marks.get(frame, NO_RUNS)
+            if not old.same_as(new):
+                patches[frame] = old.with_value(0).covered(new)
+        self._marks = marks
+        if patches:
+            self._view.annotations.end_step()
+            self._view.editor.extend_seeds(patches)
+            self._view.annotations.end_step()
+
+    def _marks_of(self, layer: Points | Labels) -> dict[Frame, Runs]:
+        document = self._view.document
+        if not isinstance(layer, Points):
+            labels = on_grid(layer, self._view.geometry, document.shape)
+            marks = {
+                frame: Runs.of_array(seed_values(labels[document.index(frame)])) for frame in document.frames
+            }
+            return {frame: runs for frame, runs in marks.items() if not runs.empty}
+        if layer.ndim < len(document.shape):
+            raise ValueError(
+                f"The points have {layer.ndim} coordinates, but the image has shape {document.shape}."
+            )
+        places = [self._view.regions_layer.world_to_data(layer.data_to_world(point)) for point in layer.data]
+        pixels = np.floor(np.reshape(places, (-1, len(document.shape))) + 0.5).astype(np.int64)
+        inside = ((pixels >= 0) & (pixels < document.shape)).all(axis=1)
+        if "label" in layer.features:
+            return document.runs_by_frame(pixels[inside].T, seed_values(layer.features["label"])[inside])
+        return document.runs_by_frame(pixels[inside].T, self._labels_for(pixels[inside]))
+
+    def _labels_for(self, pixels: Array) -> Array:
+        """A point keeps its label, and so its class name, as it is moved and as others come and go."""
+        notes, labels = self._view.annotations, np.zeros(len(pixels), np.int64)
+        for frame, runs in self._view.document.runs_by_frame(pixels.T, np.arange(len(pixels))).items():
+            flat, points = runs.pixels()
+            labels[points] = notes.get(frame, "seeds").at(flat)
+        if len(self._point_labels) == len(pixels):
+            labels[:] = self._point_labels
+        fresh, used = count(notes.free_label()), {0}
+        for point, label in enumerate(labels.tolist()):
+            labels[point] = label = next(fresh) if label in used else label
+            used.add(label)
+        self._point_labels = labels.tolist()
+        return labels
+
+
+def seed_values(labels: Any) -> Array:
+    try:
+        values = as_labels(labels, "seeds")
+    except TypeError as error:
+        raise ValueError(str(error)) from error
+    if values.min(initial=0) < 0 or values.max(initial=0) >= 2**32:
+        raise ValueError(f"Seed labels are from 1 to {2**32 - 1}.")
+    return values
+
+
+PAINTABLE_SIDE = 4096  # of the seeds layer on a plane too large to draw whole
+
+
+class Seeding:
+    """The seeds layer's array reads and writes the annotations, so every way of editing it is seen."""
+
+    brush_changed = Signal()  # its label or its mode
+
+    def __init__(self, view: "View") -> None:
+        self._view, self._link = view, SeedLink(view)
+        self.layer: Labels | None = None  # until it is needed
+        self._label: int | None = None
+        self._is_writing = False
+        self._later = debounced(self._catch_up, 0)
+
+    @property
+    def label(self) -> int:
+        """The label that the brush paints and a click assigns. It starts as one that no object has."""
+        if self.layer is not None:
+            return int(self.layer.selected_label)
+        work = self._view.annotations
+        if self._label is None:
+            return 1 if 1 not in work.records["id"][work.values("objects")] else work.free_label()
+        return self._label
+
+    @label.setter
+    def label(self, label: int) -> None:
+        self._label = label
+        if self.layer is not None:
+            self.layer.selected_label = label
+        self.brush_changed.emit()
+
+    @property
+    def colour(self) -> Array:
+        return colour_of(self.label) if self.layer is None else self.layer.colormap.map(self.label)
+
+    @property
+    def is_painting(self) -> bool:
+        layer = self.layer
+        return (
+            layer is not None
+            and self._view.viewer.layers.selection.active is layer
+            and layer.mode != "pan_zoom"
+        )
+
+    @property
+    def followed(self) -> Points | Labels | None:
+        return self._link.layer
+
+    @property
+    def seeds_layer(self) -> Labels:
+        if self.layer is None:
+            layer = light_labels(
+                np.zeros((1,) * len(self._view.document.shape), np.uint32),
+                opacity=0.9,
+                colormap=SparseColormap(colors=label_colours()),
+                **self._view.layer_options("seeds"),
+            )
+            layer.selected_label, self.layer = self.label, layer
+            self._place_seeds()
+            layer.brush_size = max(3, max(layer.data.shape[-2:]) // 80)
+            layer.mouse_drag_callbacks.insert(0, lambda *_: self._end_step())
+            layer.bind_key("M", lambda _: self.new_label())  # napari's own action needs a numpy array
+            layer.events.paint.connect(self._end_step)
+            layer.events.labels_update.connect(self._catch_up)
+            layer.events.set_data.connect(self._catch_up)
+            layer.events.data.connect(self._data_replaced)
+            for event in (layer.events.selected_label, layer.events.mode):
+                event.connect(lambda _: self.brush_changed.emit())
+            self._view.adopt(layer, "seeds")
+            self._view.storage_changed.connect(self._place_seeds)
+        return self._view.reveal(self.layer)
+
+    def new_label(self) -> None:
+        self.label = self._view.annotations.free_label()
+
+    def start_painting(self) -> None:
+        view, layer = self._view, self.seeds_layer
+        view.viewer.dims.ndisplay = 2  # in 3D, the brush needs labels to land on
+        if layer.data.shape != view.document.shape:
+            self._place_seeds()
+        if view.annotations.has("seeds") and view.fill != "seeds":
+            view.fill = "seeds"
+        view.viewer.layers.selection.active = layer
+        set_visible([view.regions_layer, layer], True)
+        layer.mode = "paint"
+
+    def start_clicking(self) -> None:
+        self._label = self.label
+        self._view.pointer.tool = "assign"
+
+    def drop_unfinished_stroke(self) -> None:
+        if self.layer is not None:
+            drop_unfinished_polygon(self.layer)
+
+    def follow_marks(self, seeds_changed: bool) -> None:
+        """The seeds are in view while they fill the result."""
+        view = self._view
+        is_needed = view.annotations.has("seeds") and view.fill == "seeds"
+        if self.layer is None and is_needed:
+            _ = self.seeds_layer
+        elif self.layer is not None and not self._is_writing:
+            if view.annotations.has("seeds"):
+                set_visible([self.layer], is_needed)
+                self.layer.mode = self.layer.mode if is_needed else "pan_zoom"
+            if seeds_changed:
+                self.layer.refresh(extent=False)
+
+    def follow(self, layer: Points | Labels | None) -> None:
+        """Take seeds from another layer, now and whenever it changes. None stops following, and keeps them.
+
+        Each point is a seed of its own, unless the layer has a feature named "label".
+        """
+        self._link.follow(layer)
+        if layer is not None:
+            self.new_label()  # a stroke with one of that layer's labels would pass for its cell
+
+    def close(self) -> None:
+        self.follow(None)
+        self._later.stop()
+
+    def _catch_up(self) -> None:
+        """napari writes several times for one move of the brush, and draws the seeds itself."""
+        was_writing, self._is_writing = self._is_writing, True
+        try:
+            self._view.redraw()
+        finally:
+            self._is_writing = was_writing
+
+    def _end_step(self) -> None:
+        self._view.annotations.end_step()
+
+    def _place_seeds(self) -> None:
+        """Cover the whole image, or on a huge plane the part around the middle of the canvas."""
+        view, layer = self._view, self.layer
+        assert layer is not None
+        extent = list(whole(view.document.shape))
+        if math.prod(view.document.shape[-2:]) > LARGEST_PLANE:
+            centre = view.regions_layer.world_to_data(
+                (0,) * layer.ndim + tuple(view.viewer.scene.camera.center)
+            )
+            for axis in (-2, -1):
+                start = max(
+                    0, min(round(centre[axis]), len(extent[axis]) - PAINTABLE_SIDE // 2) - PAINTABLE_SIDE // 2
+                )
+                extent[axis] = extent[axis][start : start + PAINTABLE_SIDE]
+            layer.translate = resampled(view.geometry, [span.start for span in extent])["translate"]
+        layer.data = self._array = LiveArray(tuple(extent), np.uint32, self._read, self._write)
+
+    def _data_replaced(self) -> None:
+        if self.layer is not None and not isinstance(replacement := self.layer.data, LiveArray):
+            self.layer.data = self._array
+            check_shape(replacement, self._array.shape, "array of seeds")
+            self._end_step()
+            self._array[...] = seed_values(replacement)
+            self._end_step()
+            self.layer.refresh(extent=False)
+            self._catch_up()
+
+    def _read(self, window: Window) -> Array:
+        def draw(frame: Frame, within: Window) -> Array:
+            out = np.zeros(tuple(map(len, within)), np.uint32)
+            self._view.annotations.get(frame, "seeds").draw(self._view.document.space_shape, within, out)
+            return out
+
+        return read_frames(self._view.document, window, np.uint32, draw)
+
+    def _write(self, window: Window, before: Array, after: Array) -> None:
+        changed = np.nonzero(before != after)
+        positions = np.stack([span.start + span.step * at for span, at in zip(window, changed, strict=True)])
+        with self._view.holding_redraws():
+            self._view.editor.extend_seeds(self._view.document.runs_by_frame(positions, after[changed]))
+        self._later.start()
