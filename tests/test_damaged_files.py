@@ -17,7 +17,7 @@ from scipy.io import savemat
 
 import napari_ucm as ucm
 from napari_ucm.detectors.learned import load_detector
-from napari_ucm.io.read.truth import read_truth
+from napari_ucm.io.read.labels import read_truth
 
 TESTS = Path(__file__).parent
 PIXELS = (np.arange(2 * 6 * 8).reshape(2, 6, 8) % 7).astype(np.uint8)

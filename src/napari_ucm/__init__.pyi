@@ -11,8 +11,8 @@ from .api.evaluation import evaluate as evaluate
 from .api.exporting import export as export
 from .api.faces import Hierarchy as Hierarchy
 from .api.faces import Series as Series
-from .api.importing import import_folder as import_folder
-from .api.importing import import_objects as import_objects
+from .api.imports import import_folder as import_folder
+from .api.imports import import_objects as import_objects
 from .api.learning import learn as learn
 from .api.measuring import export_meshes as export_meshes
 from .api.measuring import neighbour_table as neighbour_table

@@ -8,7 +8,7 @@ from pycocotools.coco import COCO
 
 import napari_ucm as ucm
 from napari_ucm.api.datasets import export_coco, export_folder, rename_class
-from napari_ucm.api.importing import import_folder, import_objects
+from napari_ucm.api.imports import import_folder, import_objects
 from napari_ucm.api.pipeline import segment_source
 from napari_ucm.cli.main import main
 from napari_ucm.core.runs import Runs

@@ -17,7 +17,7 @@ from skimage.measure import label
 
 import napari_ucm as ucm
 from napari_ucm.image.geometry import Geometry
-from napari_ucm.io.read.objects import read_object_labels
+from napari_ucm.io.objects.files import read_object_labels
 
 pytestmark = pytest.mark.filterwarnings("ignore:__array__ implementation:DeprecationWarning")  # pycocotools
 

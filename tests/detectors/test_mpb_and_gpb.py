@@ -9,7 +9,7 @@ import napari_ucm as ucm
 from napari_ucm.detectors.pb import Mpb, cues, detectors
 from napari_ucm.detectors.pb.detectors import fitted
 from napari_ucm.image.axes import Axes
-from napari_ucm.io.read.truth import read_mat, read_truth
+from napari_ucm.io.read.labels import read_mat, read_truth
 
 BOTH = pytest.mark.parametrize("name", ["mpb", "gpb"])
 PHOTO = samples.astronaut()[:280:4, 100:400:4]

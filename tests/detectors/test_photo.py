@@ -70,7 +70,7 @@ def test_what_it_cannot_take_is_named():
 def test_it_agrees_with_people_better_than_gpb(data):
     from scipy.io import loadmat
 
-    from napari_ucm.io.read.truth import read_truth
+    from napari_ucm.io.read.labels import read_truth
 
     ours, berkeleys = [], []
     for path in sorted((data / "bsds500/images/val").glob("*.jpg"))[::8]:

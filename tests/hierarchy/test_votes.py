@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from oracles import same_partition, small_maps, smooth_noise
 
 import napari_ucm as ucm
-from napari_ucm.io.read.truth import read_seg
+from napari_ucm.io.read.labels import read_seg
 
 
 @given(small_maps(), st.sampled_from([1, 300, 2**40]), st.booleans())

@@ -8,7 +8,7 @@ from scipy.spatial import KDTree
 from skimage.morphology import thin
 
 import napari_ucm as ucm
-from napari_ucm.io.read.truth import read_truth
+from napari_ucm.io.read.labels import read_truth
 from napari_ucm.metrics.bitmap import Grid
 from napari_ucm.metrics.boundary import corners, unmatched
 from napari_ucm.metrics.looks import crests

@@ -22,7 +22,7 @@ from napari_ucm.detectors.pb.detectors import Calibration, affinity_graph, as_co
 from napari_ucm.image.axes import Axes
 from napari_ucm.io.read.images import read_image
 from napari_ucm.io.read.kinds import list_images
-from napari_ucm.io.read.truth import read_truth
+from napari_ucm.io.read.labels import read_truth
 from napari_ucm.metrics.boundary import corners
 from napari_ucm.metrics.summary import score_hierarchy, summarise
 

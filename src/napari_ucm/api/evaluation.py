@@ -15,7 +15,7 @@ from ..core.files import PathLike, replacing
 from ..core.memory import free_memory
 from ..core.progress import Progress, silent
 from ..core.threads import limit_threads, parallel_map, thread_count
-from ..io.read.truth import read_truth
+from ..io.read.labels import read_truth
 from ..metrics.boundary import TOLERANCE
 from ..metrics.figures import consistency_figure, precision_recall_figure, save_figure
 from ..metrics.looks import is_mask, is_speckled, middle_plane, role_of_zero

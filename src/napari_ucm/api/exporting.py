@@ -11,12 +11,12 @@ from ..core.progress import Progress, silent
 from ..editing.document import Document
 from ..image.geometry import Geometry
 from ..io.class_list import ClassList
-from ..io.write.coco import write_coco
-from ..io.write.imagej import write_rois
+from ..io.objects.coco import write_coco
+from ..io.objects.geojson import write_geojson
+from ..io.objects.imagej import write_rois
+from ..io.objects.yolo import write_yolo
 from ..io.write.labels import write_labels
 from ..io.write.meshes import MESH_FORMATS
-from ..io.write.qupath import write_geojson
-from ..io.write.yolo import write_yolo
 from .labelled import Labelled, class_list_for, single_document
 from .measuring import export_meshes, region_table
 from .report import Report

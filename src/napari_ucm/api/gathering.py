@@ -17,12 +17,12 @@ from ..hierarchy.construct import construct
 from ..hierarchy.contours import Contours
 from ..io.class_list import ClassList, class_file
 from ..io.folder import Headway, is_outdated, list_work
+from ..io.objects.coco import write_coco
+from ..io.objects.datasets import Page, write_dataset
+from ..io.objects.outlines import Categories
 from ..io.read.kinds import is_image, list_images
 from ..io.work.classes import classes_in_file
 from ..io.work.file import Summary, summary_of
-from ..io.write.coco import write_coco
-from ..io.write.datasets import Page, write_dataset
-from ..io.write.outlines import Categories
 from .labelled import NOT_ANNOTATED, Labelled, finds_objects
 from .pipeline import open_work
 from .report import Report, counted

@@ -18,8 +18,8 @@ from ..hierarchy.tree import Tree
 from ..image.axes import Axes, Frame
 from ..image.geometry import Geometry
 from ..io.class_list import ClassList
-from ..io.placement import Placement
-from ..io.write.outlines import Categories, Objects, find_objects
+from ..io.objects.drawing import Placement
+from ..io.objects.outlines import Categories, Objects, find_objects
 from .measurable import document_of, frames_of, layout_of, layout_of_labels, position_of
 
 NOT_ANNOTATED = "of the cut that nobody picked or gave a class"

@@ -12,9 +12,8 @@ from ..core.files import PathLike
 from ..hierarchy.tree import Tree
 from ..image.axes import Axes, Frame
 from ..io.read.images import read_image
-from ..io.read.labels import read_labels
+from ..io.read.labels import read_labels, read_mat, read_seg
 from ..io.read.pairs import pair_files
-from ..io.read.truth import read_mat, read_seg
 from ..metrics.looks import crests, labels_or_contours, middle_plane
 from .faces import Series
 from .pipeline import open_work

@@ -79,7 +79,7 @@ def import_(
     overwrite: Annotated[bool, Option("--overwrite", help="Replace work that has marks.")] = False,
 ) -> None:
     """Save another tool's annotations beside their images, as objects that can be edited."""
-    from ..api.importing import import_folder
+    from ..api.imports import import_folder
     from ..io.settings_file import load_settings
     from .progress import progress_bar
 

@@ -16,7 +16,7 @@ from ..editing.document import Document
 from ..io.read.image_file import ImageFile
 from ..io.read.images import labels_of, list_scenes, numbered_files, read_image, read_label_file
 from ..io.read.kinds import LABEL_NAMES, is_image, is_zarr
-from ..io.read.truth import mat_variable, read_mat, read_seg
+from ..io.read.labels import mat_variable, read_mat, read_seg
 from .launch import open_dock
 from .layers.geometry import TRUTH_OF
 from .layers.images import PATH_KEY, layer_data_of

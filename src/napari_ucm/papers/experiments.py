@@ -25,7 +25,7 @@ from ..image.filters import suppress_non_maxima
 from ..image.image import Image
 from ..io.read.images import read_image
 from ..io.read.kinds import list_images
-from ..io.read.truth import read_truth
+from ..io.read.labels import read_truth
 from ..metrics.figures import consistency_figure, precision_recall_figure, save_figure
 from ..metrics.summary import (
     ImageScores,

@@ -14,9 +14,8 @@ from pycocotools import mask as rle
 from roifile import ROI_TYPE, ImagejRoi, roiwrite
 
 from napari_ucm.io.class_list import ClassList
-from napari_ucm.io.placement import Placement
-from napari_ucm.io.read.objects import read_drawing, read_object_labels
-from napari_ucm.io.read.objects.finding import AnnotationFiles, read_objects
+from napari_ucm.io.objects.drawing import Placement
+from napari_ucm.io.objects.files import AnnotationFiles, read_drawing, read_object_labels, read_objects
 
 pytestmark = pytest.mark.filterwarnings("ignore:__array__ implementation:DeprecationWarning")  # pycocotools
 

@@ -11,7 +11,7 @@ from napari.utils.notifications import show_info, show_warning
 from qtpy.QtWidgets import QFileDialog
 
 from ...api.exporting import FORMATS, export
-from ...api.imported import Import, read_for
+from ...api.imports import Import, read_for
 from ...api.report import Report
 from ...core.files import replacing
 from ...editing.settings import Settings

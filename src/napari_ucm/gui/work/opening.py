@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...api.importing import with_detector
+from ...api.imports import with_detector
 from ...api.pipeline import open_work
 from ...core.progress import Progress
 from ...editing.document import Document

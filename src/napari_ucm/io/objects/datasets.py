@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 from ...core.files import replacing
 from ..class_list import FILE_NAME
+from .geojson import write_geojson
 from .imagej import write_rois
 from .outlines import Categories, Objects
-from .qupath import write_geojson
 from .voc import write_voc
 from .yolo import write_description, write_yolo
 

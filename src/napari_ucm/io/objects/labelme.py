@@ -8,10 +8,9 @@ import numpy as np
 from PIL import Image, ImageDraw
 from pydantic import Base64Bytes, BaseModel
 
-from ..checked import checked
-from ..image_file import require_memory
-from .drawing import Drawing, Outlined
-from .shapes import Bitmap, Coordinate, Side
+from ..read.checked import checked
+from ..read.image_file import require_memory
+from .drawing import Bitmap, Coordinate, Drawing, Outlined, Side
 
 NO_OBJECT = ("_background_", "__ignore__")
 LEAST_POINTS = {"polygon": 3, "oriented_rectangle": 4, "rectangle": 2, "circle": 2, "mask": 2}

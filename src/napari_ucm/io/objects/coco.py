@@ -1,18 +1,24 @@
 """COCO's JSON for instance segmentation, with the pixels that pycocotools gives."""
 
+import json
 from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from itertools import pairwise
 from pathlib import Path, PureWindowsPath
 from typing import Annotated, Any
 
 import numpy as np
-from pycocotools import mask as rle
+import orjson
+from pycocotools import mask as coco_mask
 from pydantic import BaseModel, Field
 
-from ....core.arrays import Array
-from ...class_list import LARGEST_ID, ObjectClass, tidy
-from ..checked import checked
-from .drawing import Drawing, Outlined, as_label
-from .shapes import LONGEST_SIDE, Columns, Coordinate, Shape, Side
+from ...core.arrays import Array
+from ...core.files import PathLike, replacing
+from ...core.runs import runs
+from ..class_list import LARGEST_ID, ObjectClass, tidy
+from ..read.checked import checked
+from .drawing import LONGEST_SIDE, Columns, Coordinate, Drawing, Outlined, Shape, Side, as_label, spread
+from .outlines import Categories, Objects, one_ring, outlines
 
 Id = int | str
 LONGEST_OUTLINE = 10**7  # pixels; pycocotools takes 80 bytes for each
@@ -105,7 +111,7 @@ class CocoFile:
             item = checked(_Annotation, values, subject)
             if item.iscrowd:
                 drawing.left_out["marked as a crowd"] += 1
-            elif shapes := _shapes(item.segmentation or [], image, subject):
+            elif shapes := _parts(item.segmentation or [], image, subject):
                 unlisted = None if item.category_id is None else f"class {item.category_id}"
                 name = self._names.get(str(item.category_id), unlisted)
                 drawing.objects.append(Outlined(shapes, name, as_label(item.label)))
@@ -114,7 +120,7 @@ class CocoFile:
         return drawing
 
 
-def _shapes(segmentation: list[list[float]] | _Mask, image: _Image, subject: str) -> list[Shape]:
+def _parts(segmentation: list[list[float]] | _Mask, image: _Image, subject: str) -> list[Shape]:
     if not isinstance(segmentation, _Mask):
         if any(len(polygon) % 2 for polygon in segmentation):
             raise ValueError(f"{subject} has a polygon with an odd number of coordinates.")
@@ -137,7 +143,7 @@ def _filled(points: Array, image: _Image, subject: str) -> Columns:
         raise ValueError(f"{subject} has an outline of more than {LONGEST_OUTLINE:,} pixels.")
     if image.height * image.width >= 2**31:
         raise ValueError("pycocotools cannot fill polygons in an image of 2³¹ pixels or more. Use GeoJSON.")
-    (mask,) = rle.frPyObjects([points.ravel().tolist()], image.height, image.width)
+    (mask,) = coco_mask.frPyObjects([points.ravel().tolist()], image.height, image.width)
     return Columns(np.cumsum(_counts(mask["counts"])), image.height)
 
 
@@ -156,3 +162,89 @@ def _counts(text: bytes) -> Array:
     counts = np.add.reduceat((codes & 31) << shifts, starts) - ((codes[ends] & 16) << shifts[ends] + 1)
     counts[1::2], counts[2::2] = np.cumsum(counts[1::2]), np.cumsum(counts[2::2])
     return counts
+
+
+def write_coco(
+    path: PathLike,
+    images: Iterable[tuple[str, Objects]],
+    categories: Categories,
+    rle: bool = False,
+    tolerance: float = 0,
+) -> None:
+    """Write the objects of each named image, all as polygons or with `rle` all as masks.
+
+    pycocotools gives back the exact pixels of both, holes included. One image is in memory at a time.
+    """
+    if rle and tolerance:
+        raise ValueError("A tolerance simplifies polygons, so it does not go with masks.")
+    entries: list[dict[str, Any]] = []
+    annotations: list[orjson.Fragment] = []
+    for image, (file_name, objects) in enumerate(images, 1):
+        height, width = objects.place.full
+        entries.append({"id": image, "file_name": file_name, "height": height, "width": width})
+        for label, name, shape in zip(
+            objects.labels, objects.names, _shapes(objects, rle, tolerance), strict=True
+        ):
+            item = {"id": len(annotations) + 1, "image_id": image, "category_id": categories.id_of(name)}
+            item |= {"label": label, "iscrowd": 0, **shape}
+            # A copy, since orjson's own buffer may be many times longer than its text.
+            annotations.append(
+                orjson.Fragment(orjson.dumps(item, option=orjson.OPT_SERIALIZE_NUMPY).decode())
+            )
+    # Classes that no image shows are listed too, so that ids agree from file to file.
+    kinds = [{"id": id, "name": name, "supercategory": ""} for name, id in categories.ids.items()]
+    about = {"info": {"description": "Exported by napari-ucm"}, "licenses": []}
+    whole = about | {"categories": as_ascii(kinds), "images": as_ascii(entries), "annotations": annotations}
+    with replacing(path) as partial:
+        partial.write_bytes(orjson.dumps(whole, option=orjson.OPT_APPEND_NEWLINE))
+
+
+def as_ascii(value: Any) -> orjson.Fragment:
+    """pycocotools reads a file in its system's encoding, and would garble other text."""
+    return orjson.Fragment(json.dumps(value))
+
+
+def _shapes(objects: Objects, rle: bool, tolerance: float) -> Iterator[dict[str, Any]]:
+    """The area, box and segmentation of each object, from its runs."""
+    if not objects.labels:
+        return
+    lines = objects.ids.T if rle else objects.ids  # a mask goes down the columns; rows are quicker
+    flat = lines.ravel()
+    starts, lengths = runs(flat, row=lines.shape[1])
+    owners = flat[starts].astype(np.min_scalar_type(len(objects.labels)))
+    order = np.argsort(owners, kind="stable")[np.count_nonzero(owners == 0) :]
+    firsts = np.flatnonzero(np.diff(owners[order], prepend=0))
+    line, place = np.divmod(starts[order], lines.shape[1])
+    across, along = (objects.place.edges(axis) for axis in ((1, 0) if rle else (0, 1)))
+    sides = (across[line], across[line + 1]), (along[place], along[place + lengths[order]])
+    (left, right), (top, bottom) = sides if rle else sides[::-1]
+    areas = np.add.reduceat((right - left) * (bottom - top), firsts)
+    x, y = np.minimum.reduceat(left, firsts), np.minimum.reduceat(top, firsts)
+    boxes = np.column_stack(
+        [x, y, np.maximum.reduceat(right, firsts) - x, np.maximum.reduceat(bottom, firsts) - y]
+    )
+    segmentations: Iterable[Any]
+    if rle:
+        spans = (slice(*span) for span in pairwise([*firsts.tolist(), len(starts)]))
+        segmentations = (
+            _mask(left[own], right[own], top[own], bottom[own], objects.place.full) for own in spans
+        )
+    else:
+        segmentations = ([one_ring(rings).ravel() for rings in own] for own in outlines(objects, tolerance))
+    for area, box, segmentation in zip(areas.tolist(), boxes.tolist(), segmentations, strict=True):
+        yield {"area": area, "bbox": box, "segmentation": segmentation}
+
+
+def _mask(left: Array, right: Array, top: Array, bottom: Array, size: tuple[int, ...]) -> dict[str, Any]:
+    """The run-length mask of these disjoint rectangles."""
+    from pycocotools import mask
+
+    height, width = size
+    if height * width >= 2**32:
+        raise ValueError(f"COCO's masks hold under 2³² pixels, and the image has shape {size}. Use polygons.")
+    box, column = spread(left, right)
+    places = np.concatenate([column * height + top[box], column * height + bottom[box], [height * width]])
+    places, counts = np.unique(places, return_counts=True)
+    changes = places[(counts == 1) | (places == height * width)]  # a run may go on into the next column
+    lengths = {"size": size, "counts": np.diff(changes, prepend=0).tolist()}
+    return {"size": size, "counts": mask.frPyObjects(lengths, height, width)["counts"].decode()}

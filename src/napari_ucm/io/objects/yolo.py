@@ -1,15 +1,17 @@
-"""YOLO's text files for segmentation: a class and a polygon on each line, as shares of the image's size."""
+"""YOLO's text files: a class and a polygon on each line, as shares of the image's size."""
 
 from pathlib import Path
 
 import numpy as np
+import orjson
 import yaml
 from pydantic import BaseModel
 
-from ...class_list import LARGEST_ID, ClassList, ObjectClass
-from ..checked import checked
-from .drawing import Drawing, Outlined
-from .shapes import Rings
+from ...core.files import PathLike, replacing
+from ..class_list import LARGEST_ID, ClassList, ObjectClass
+from ..read.checked import checked
+from .drawing import Drawing, Outlined, Rings
+from .outlines import Categories, Objects, one_ring, outlines
 
 MARGIN = 0.5  # how far outside the image a corner may lie; more means that the numbers are pixels
 NAME_FILES = ("data.yaml", "dataset.yaml", "data.yml", "classes.txt", "obj.names")
@@ -64,3 +66,29 @@ def _classes_near(path: Path) -> list[ObjectClass]:
         for index, name in listed
         if name.strip()
     ]
+
+
+def write_yolo(path: PathLike, objects: Objects, categories: Categories, tolerance: float = 0) -> None:
+    """A line for each object: its class's id less 1, and one ring that takes in its parts and holes."""
+    size = objects.place.full[::-1]
+    decimals = len(str(max(size))) + 2  # to a hundredth of a pixel
+    with replacing(path, durable=False) as partial, partial.open("wb") as file:
+        for name, polygons in zip(objects.names, outlines(objects, tolerance), strict=True):
+            parts = sorted(polygons, key=lambda rings: -len(rings[0]))
+            open_rings = [one_ring(rings) for rings in parts]
+            ring = one_ring([np.concatenate([ring, ring[:1]]) for ring in open_rings])
+            numbers = orjson.dumps((ring / size).round(decimals).ravel(), option=orjson.OPT_SERIALIZE_NUMPY)
+            file.write(b"%d %b\n" % (categories.id_of(name) - 1, numbers[1:-1].replace(b",", b" ")))
+
+
+def write_description(folder: Path, categories: Categories) -> None:
+    """data.yaml, as Ultralytics reads it. It allows no gaps between the numbers of the classes."""
+    import yaml
+
+    names = {id: name for name, id in categories.ids.items()}
+    listed = {id - 1: names.get(id, f"unused {id - 1}") for id in range(1, max(names, default=0) + 1)}
+    text = yaml.safe_dump(
+        {"train": "images", "val": "images", "names": listed}, allow_unicode=True, sort_keys=False
+    )
+    note = "# Set some images aside as `val` before you trust a score.\n"
+    (folder / "data.yaml").write_text(note + text, "utf-8")

@@ -1,4 +1,4 @@
-"""The outlines of all regions of a plane at once, as polygons along the pixels' edges."""
+"""The outlines of all objects of a plane at once, as polygons along the pixels' edges."""
 
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ from ...core.arrays import Array
 from ...core.jit import kernel
 from ...core.runs import runs
 from ..class_list import ClassList, ObjectClass
-from ..placement import Placement
+from .drawing import Placement
 
 UNNAMED = "object"
 
