@@ -1,25 +1,29 @@
 """One result in the format of another tool."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from ..core.arrays import Array, as_labels
 from ..core.files import PathLike, replacing
-from ..core.progress import Progress, silent
-from ..editing.document import Document
+from ..core.progress import Progress, checkpoint, silent
 from ..image.geometry import Geometry
 from ..io.class_list import ClassList
 from ..io.objects.coco import write_coco
+from ..io.objects.drawing import Placement
 from ..io.objects.geojson import write_geojson
 from ..io.objects.imagej import write_rois
+from ..io.objects.outlines import Categories, Objects, find_objects
 from ..io.objects.yolo import write_yolo
 from ..io.write.labels import write_labels
 from ..io.write.meshes import MESH_FORMATS
-from .labelled import Labelled, class_list_for, single_document
-from .measuring import export_meshes, region_table
+from ..measure.result import LabelFrame, Result
+from .measuring import export_meshes
 from .report import Report
+from .result import as_result
 
 FORMATS = {
     ".tif": "Labels as TIFF",
@@ -33,6 +37,7 @@ FORMATS = {
     ".mat": "Berkeley ucm2",
     **MESH_FORMATS,
 }
+NOT_ANNOTATED = "of the cut that nobody picked or gave a class"
 OUTLINES = (".json", ".txt", ".geojson", ".zip")
 
 
@@ -69,7 +74,7 @@ def export(
     Parameters
     ----------
     path : path
-    labels : array, Hierarchy, Series, Editor or View
+    labels : array, path, Hierarchy, Series, Editor or View
         All but an array give their result, with its classes and geometry. .mat needs a hierarchy.
     names, classes, background, image, axes, spacing, unit, slices
         As in `region_table`.
@@ -109,67 +114,154 @@ def export(
     suffix, report = Path(path).suffix.lower().replace(".tiff", ".tif"), Report(f"Wrote {Path(path).name}")
     if suffix not in FORMATS:
         raise ValueError(f"Cannot export to {Path(path).name}. Use one of: {', '.join(FORMATS)}.")
-    document = single_document(labels)
-    if (
-        document is not None
-        and document.source.path
-        and Path(document.source.path).resolve() == Path(path).resolve()
-    ):
+    result = as_result(
+        labels,
+        names=names,
+        classes=classes,
+        background=background,
+        image=image,
+        axes=axes,
+        slices=slices,
+        geometry=geometry,
+        spacing=spacing,
+        unit=unit,
+        origin=origin,
+    )
+    if result.path and Path(result.path).resolve() == Path(path).resolve():
         raise ValueError(f"{Path(path).name} is the image itself. Export under another name.")
+    if not regions:
+        result = objects_only(result, report)
     if suffix == ".mat":
-        _write_ucm2(path, document)
-        return report
-    if geometry is not None and (suffix == ".csv" or suffix in MESH_FORMATS):
-        spacing, unit = spacing or geometry.spacing(axes or "ZYX"[-np.ndim(labels) :]), unit or geometry.unit
-    measures: dict[str, Any] = {"background": background, "axes": axes, "spacing": spacing, "unit": unit}
-    if suffix in MESH_FORMATS:
-        export_meshes(path, labels, **measures)
-        return report
-    if suffix == ".csv":
+        _write_ucm2(path, result)
+    elif suffix in MESH_FORMATS:
+        export_meshes(path, result)
+    elif suffix == ".csv":
         from ..io.write.tables import write_csv
 
-        write_csv(
-            path, region_table(labels, names=names, classes=classes, image=image, slices=slices, **measures)
-        )
-        return report
-
-    options = {"classes": classes, "background": background, "regions": regions}
-    listed = class_list_for(class_list, labels) if by_class or suffix in OUTLINES else ClassList()
-    work = Labelled.of(document or labels, names, axes, slices, geometry, class_list=listed, **options)
-    if suffix in OUTLINES:
-        name = file_name or (document and document.source.file_name) or Path(path).stem
-        _write_outlines(Path(path), work, name, bool(split), tolerance, rle, object_type)
+        write_csv(path, result.table(progress=progress))
+    elif suffix in OUTLINES:
+        listed = class_list_for(class_list, result.path)
+        name = file_name or result.file_name or Path(path).stem
+        result, report.images = renamed(result, listed), 1
+        planes = planes_of(result, bool(split), report)
+        _write_outlines(Path(path), result, planes, listed, name, tolerance, rle, object_type)
     else:
-        letters, image = work.layout.letters, work.image(work.categories() if by_class else None, progress)
-        write_labels(path, image, letters, work.geometry.given(letters, spacing, unit, origin), progress)
-    report.images = int(suffix in OUTLINES or document is not None)
-    report.objects, report.left_out = work.written, work.left_out
+        listed = class_list_for(class_list, result.path) if by_class else None
+        pixels = _label_image(result, listed, report, progress)
+        write_labels(path, pixels, result.axes.letters, result.geometry, progress)
     return report
 
 
+def class_list_for(given: ClassList | PathLike | None, image: str | None) -> ClassList:
+    """By default, that of the folder which the image came from."""
+    if given is not None:
+        return given if isinstance(given, ClassList) else ClassList.load(given)
+    return ClassList.of_folder(Path(image).parent) if image else ClassList()
+
+
+def objects_only(result: Result, report: Report) -> Result:
+    """Without the regions of the cut that nobody picked or gave a class, which the report counts."""
+
+    def change(frame: LabelFrame) -> LabelFrame:
+        report.left_out[NOT_ANNOTATED] += len(unclaimed := frame.unclaimed)
+        return frame.without(unclaimed)
+
+    return result.changed(change)
+
+
+def renamed(result: Result, listed: ClassList) -> Result:
+    """Each class by the name that it has now in the list."""
+
+    def change(frame: LabelFrame) -> LabelFrame:
+        current = {name: listed.current(name) for name in set(frame.classes.values())}
+        return replace(frame, classes={label: current[name] for label, name in frame.classes.items()})
+
+    return result.changed(change)
+
+
+def planes_of(result: Result, split: bool, report: Report) -> Iterator[tuple[dict[str, int], Objects]]:
+    """The objects of each plane, after its place along the other axes of the image's file."""
+    axes, space = result.axes, result.axes.space
+    offset, step, _ = result.geometry.in_file(axes.letters, axes.shape)
+    in_file = {axis.lower(): pair for axis, *pair in zip(axes.letters, offset, step, strict=True)}
+    for frame in result:
+        volume = frame.labels().transpose([space.index(axis) for axis in "ZYX" if axis in space])
+        place = Placement(volume.shape[-2:], *result.geometry.in_file("YX", volume.shape[-2:]))
+        seen: set[int] = set()
+        for z, plane in enumerate(volume if "Z" in space else [volume]):
+            checkpoint()
+            ids, labels = find_objects(as_labels(plane, "labels"), {0}, split)
+            report.objects.update(frame.classes.get(label) for label in labels if split or label not in seen)
+            seen.update(labels)
+            position = dict(frame.position) | ({"z": z} if "Z" in space else {})
+            position = {axis: int(in_file[axis][0] + in_file[axis][1] * at) for axis, at in position.items()}
+            yield position, Objects(ids, labels, [frame.classes.get(label) for label in labels], place)
+
+
+def require_plane(result: Result, format_name: str) -> None:
+    if len(result.axes.shape) != 2:
+        raise ValueError(
+            f"{format_name} describes 2D images, but the labels have shape {result.axes.shape}. "
+            "Export one plane, or use .geojson, .zip or .tif."
+        )
+
+
+def _label_image(result: Result, by_class: ClassList | None, report: Report, progress: Progress) -> Any:
+    """The labels of all frames; or, with a class list, each object's class id."""
+    if by_class is None and result.array is not None:
+        return result.array
+    categories = Categories(by_class or ClassList(), result.class_names)
+
+    def draw(frame: LabelFrame) -> Any:
+        if frame.tree is not None:  # which knows its ids without reading a pixel
+            report.images = 1
+            report.objects.update(frame.classes.get(label) for label in frame.ids.tolist())
+        if by_class is None:
+            return frame.labels()
+        values = [categories.id_of(frame.classes.get(label)) for label in frame.ids.tolist()]
+        return _looked_up(frame.labels(), frame.ids, np.array([*values, 0], np.uint16))
+
+    return renamed(result, by_class or ClassList()).stack(draw, progress)
+
+
+def _looked_up(labels: Any, keys: Array, table: Array) -> Any:
+    def look_up(block: Array) -> Array:
+        return table[np.where(np.isin(block, keys), np.searchsorted(keys, block), -1)]
+
+    return labels.map_blocks(look_up, dtype=np.uint16) if hasattr(labels, "map_blocks") else look_up(labels)
+
+
 def _write_outlines(
-    path: Path, work: Labelled, file_name: str, split: bool, tolerance: float, rle: bool, object_type: str
+    path: Path,
+    result: Result,
+    planes: Iterator[tuple[dict[str, int], Objects]],
+    listed: ClassList,
+    file_name: str,
+    tolerance: float,
+    rle: bool,
+    object_type: str,
 ) -> None:
-    suffix, categories = path.suffix.lower(), work.categories()
+    suffix, categories = path.suffix.lower(), Categories(listed, result.class_names)
     if suffix == ".json":
-        return write_coco(path, [(file_name, work.plane(split, "COCO"))], categories, rle, tolerance)
+        require_plane(result, "COCO")
+        return write_coco(path, [(file_name, next(planes)[1])], categories, rle, tolerance)
     if suffix == ".txt":
-        return write_yolo(path, work.plane(split, "YOLO"), categories, tolerance)
-    if other := set(work.layout.letters) - set("TZYX"):
+        require_plane(result, "YOLO")
+        return write_yolo(path, next(planes)[1], categories, tolerance)
+    if other := set(result.axes.letters) - set("TZYX"):
         raise ValueError(
             f"{FORMATS[suffix]} has only Z and T planes, but the labels also have the axis {other.pop()}."
         )
     if suffix == ".zip":
-        return write_rois(path, work.planes(split), categories, tolerance)
-    return write_geojson(path, work.planes(split), categories, object_type, tolerance)
+        return write_rois(path, planes, categories, tolerance)
+    return write_geojson(path, planes, categories, object_type, tolerance)
 
 
-def _write_ucm2(path: PathLike, document: Document | None) -> None:
+def _write_ucm2(path: PathLike, result: Result) -> None:
     from scipy.io import savemat
 
-    if document is None or document.frame_axes:
+    if result.axes.frame_axes or (tree := result[()].tree) is None:
         raise ValueError("A .mat file holds the ucm2 map of one hierarchy, not labels or a series of frames.")
-    tree = document.tree()
     if 8 * np.prod(2.0 * np.array(tree.shape) + 1) >= 2**31:
         raise ValueError(
             f"The ucm2 map of shape {tree.shape} is over the 2 GB that a .mat file holds. Save a .ucm."

@@ -23,9 +23,11 @@ from ..io.objects.outlines import Categories
 from ..io.read.kinds import is_image, list_images
 from ..io.work.classes import classes_in_file
 from ..io.work.file import Summary, summary_of
-from .labelled import NOT_ANNOTATED, Labelled, finds_objects
+from ..measure.result import Result
+from .exporting import NOT_ANNOTATED, objects_only, planes_of, renamed, require_plane
 from .pipeline import open_work
 from .report import Report, counted
+from .result import as_result
 
 NO_OBJECTS = "without objects or a done mark"
 Item = Path | Mapping[str, Any]
@@ -98,7 +100,7 @@ class Gathering:
         for done, item in enumerate(self.items):
             progress("Exporting", done / len(self.items))
             if isinstance(item, Path):
-                if (opened := self._opened(item, classes, report)) is None:
+                if (opened := self._opened(item, report)) is None:
                     continue
                 work, image, name = opened
             else:
@@ -106,16 +108,16 @@ class Gathering:
                     key: item[key] for key in ("names", "classes", "background", "axes") if key in item
                 }
                 work, image, name = (
-                    Labelled.of(item["labels"], class_list=classes, **options),
+                    as_result(item["labels"], **options),
                     None,
                     item["file_name"],
                 )
-            objects = work.plane(self.split, f"This export of {name}")
-            report.left_out += work.left_out
+            require_plane(work, f"This export of {name}")
+            _, objects = next(planes_of(renamed(work, classes), self.split, report))
             if self.folder and isinstance(item, Path) and not objects.labels and item.name not in self._done:
                 report.skip(item, NO_OBJECTS)
                 continue
-            report.images, report.objects = report.images + 1, report.objects + work.written
+            report.images += 1
             stem = Path(name).stem
             stem = stem if stems[stem.casefold()] < 2 else name.replace(".", "_")
             if stem.casefold() in taken and isinstance(item, Path):  # such as a second scene of one file
@@ -123,9 +125,7 @@ class Gathering:
             taken.add(stem.casefold())
             yield Page(stem, name, image, objects)
 
-    def _opened(
-        self, path: Path, classes: ClassList, report: Report
-    ) -> tuple[Labelled, Path | None, str] | None:
+    def _opened(self, path: Path, report: Report) -> tuple[Result, Path | None, str] | None:
         summary = self.summaries[path]
         if self.only_done and path.name not in self._done:
             report.skip(path, "not marked as done")
@@ -139,13 +139,13 @@ class Gathering:
             # Imported objects have no tree yet, and need none: one leaf will do.
             document.trees = Trees.of(construct(Contours(np.zeros(document.shape, np.float32))))
         regions = self._takes_regions(document, summary) if self.regions is None else self.regions
-        return Labelled.of(document, class_list=classes, regions=regions), image, name
+        return as_result(document) if regions else objects_only(as_result(document), report), image, name
 
     def _takes_regions(self, document: Document, summary: Summary) -> bool:
         if self.folder is None:
             return not _has_classes(summary)
         return not (
-            self._any_classes if finds_objects(document.tree(document.frames[0])) else self._any_marks
+            self._any_classes if document.tree(document.frames[0]).has_background else self._any_marks
         )
 
     def _explain(self, report: Report) -> None:

@@ -25,10 +25,10 @@ from ..io.objects.files import AnnotationFiles, read_objects
 from ..io.read.images import read_image
 from ..io.read.kinds import is_image, list_images
 from ..io.work.file import save, summary_of
-from .labelled import class_list_for
-from .measurable import document_of, layout_of
+from .exporting import class_list_for
 from .pipeline import segment_source
 from .report import Report
+from .result import document_of
 
 
 def import_objects(tree: Any, path: PathLike, *, class_list: ClassList | PathLike | None = None) -> Report:
@@ -68,7 +68,10 @@ def import_objects(tree: Any, path: PathLike, *, class_list: ClassList | PathLik
     if (document := document_of(tree)) is None:
         raise TypeError(f"Give what build, segment or load returned, not {type(tree).__name__}.")
     return read_for(
-        document, Path(path), class_list_for(class_list, tree), getattr(tree, "only_frame", None)
+        document,
+        Path(path),
+        class_list_for(class_list, document.source.path),
+        getattr(tree, "only_frame", None),
     ).add_to(document)
 
 
@@ -157,7 +160,7 @@ def _unsegmented(source: Source) -> Document:
 
 def read_for(document: Document, path: Path, known: ClassList, frame: Frame | None = None) -> "Import":
     """The slow half of `import_objects`, which changes nothing."""
-    source, letters = document.source, layout_of(document).letters
+    source, letters = document.source, document.axes.letters
     image = source.path or source.file_name or source.name
     drawing = read_objects(
         path,
@@ -224,14 +227,14 @@ def _above_cut(document: Document, frames: dict[Frame, Runs]) -> int:
 
 
 def placement_of(document: Document) -> Placement:
-    layout = layout_of(document)
+    layout = document.axes
     shape = tuple(layout.shape[layout.letters.index(axis)] for axis in "YX")
     return Placement(shape, *document.source.geometry.in_file("YX", shape))
 
 
 def _by_frame(laid: Laid, document: Document, frame: Frame | None) -> dict[Frame, Runs]:
     """With `frame`, all goes there."""
-    layout = layout_of(document)
+    layout = document.axes
     if layout.letters == "YX":
         return {(): laid.planes[Plane()]} if Plane() in laid.planes else {}
     positions, values = [np.empty((len(layout.shape), 0), int)], [np.empty(0, int)]

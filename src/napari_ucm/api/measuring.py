@@ -13,7 +13,7 @@ from ..image.axes import Frame
 from ..io.write.meshes import write_meshes
 from ..measure.columns import check_properties
 from ..measure.meshes import meshes
-from .measurable import document_of, frames_of
+from .result import as_result, document_of
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -38,9 +38,9 @@ def region_table(
 
     Parameters
     ----------
-    labels : array, Hierarchy, Series, Editor or View
-        Whole numbers; a Dask array is read a block at a time. The others give their result, with its
-        classes, image, channel names and voxel size.
+    labels : array, path, Hierarchy, Series, Editor or View
+        Whole numbers; a Dask array is read a block at a time. A file brings its axes and voxel size. The
+        others give their result, with its classes, image, channel names and voxel size.
     properties : list of str, optional
         More columns: any number of scikit-image's `regionprops`, such as "solidity" or "intensity_std";
         and "intensity_sum", "touches_edge", "neighbours", "circularity", "surface_area" and "sphericity".
@@ -71,7 +71,7 @@ def region_table(
     DataFrame
         `index` (the label), `t` and other frame axes, `class`, `pixels`, `area` or `volume`, `centroid_y` and
         the like, `mean_intensity`, the `properties`, and `unit`. With several channels, each intensity
-        column ends in its channel's name.
+        column ends in its channel's name. A movie whose file gives the time step has `time`, in seconds.
 
     Examples
     --------
@@ -82,7 +82,7 @@ def region_table(
     [2.0, 0.0]
     """
     wanted = check_properties(properties)
-    frames = frames_of(
+    return as_result(
         labels,
         names=names,
         classes=classes,
@@ -94,18 +94,7 @@ def region_table(
         slices=slices,
         within=within,
         nuclei=nuclei,
-    )
-    return joined([frame.table(wanted) for frame in frames])
-
-
-def joined(tables: Sequence["pd.DataFrame"]) -> "pd.DataFrame":
-    """The tables of several frames as one. Only some may have classes, or nuclei."""
-    import pandas as pd
-
-    columns = max((table.columns for table in tables), key=len)
-    table = pd.concat(tables, ignore_index=True)
-    table = table[columns.union(table.columns, sort=False)]
-    return table.fillna({"class": ""}) if "class" in table else table
+    ).table(wanted)
 
 
 def neighbour_table(
@@ -135,8 +124,8 @@ def neighbour_table(
     >>> neighbour_table([[1, 2, 0, 3], [1, 2, 2, 3]], spacing=(5, 1)).values.tolist()
     [[1, 2, 10.0, ''], [2, 3, 5.0, '']]
     """
-    frames = frames_of(labels, background=background, axes=axes, spacing=spacing, unit=unit, slices=slices)
-    return joined([frame.neighbours() for frame in frames])
+    result = as_result(labels, background=background, axes=axes, spacing=spacing, unit=unit, slices=slices)
+    return result.neighbours()
 
 
 def nucleus_labels(tree: Any, progress: Progress = silent) -> Any:
@@ -206,7 +195,7 @@ def export_meshes(
     ...     path.read_text().splitlines()[:2]
     ['# unit: nm', 'o region_7']
     """
-    frame = next(frames_of(labels, background=background, axes=axes, spacing=spacing, unit=unit))
+    frame = next(iter(as_result(labels, background=background, axes=axes, spacing=spacing, unit=unit)))
     if frame.position and len(frame.pieces.shape) == 3:
         raise ValueError("A mesh file holds one volume. Give one frame of the movie, such as series[0].")
     write_meshes(path, meshes(frame.regions(), ids), frame.pixels.letters, frame.unit)

@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 
 from ..api.limits import Limits
-from ..api.measurable import layout_of
 from ..api.pipeline import open_work, segment_source
 from ..core.arrays import Array
 from ..core.memory import free_memory
@@ -119,7 +118,7 @@ class Job:
     ) -> None:
         """The libraries behind the rarer formats are imported only for those."""
         if output.suffix in (".tif", ".png", ".zarr"):
-            write_labels(staged, labels(), layout_of(document).letters, document.source.geometry)
+            write_labels(staged, labels(), document.axes.letters, document.source.geometry)
         elif output.suffix == ".ucm":
             from ..io.work.file import save
 

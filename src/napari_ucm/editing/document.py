@@ -1,28 +1,26 @@
 """The `Document`: frames with their trees, where they came from, and all that the user did to them."""
 
 import copy
-import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from ..core.arrays import Array, frozen, label_dtype
-from ..core.memory import SURELY_FREE, TooLarge, free_memory, size_text
+from ..core.arrays import Array, frozen
 from ..core.progress import Progress, portion, silent
 from ..core.runs import Runs
 from ..hierarchy.best import best_table
 from ..hierarchy.labelling import Labelling
 from ..hierarchy.merging.rules import MergeRule
 from ..hierarchy.tree import Tree
-from ..image.axes import Frame, FrameLayout
+from ..image.axes import CHANNELS, Axes, Frame, FrameLayout, label_letters
 from ..measure.filters import filtered
 from .annotations import CHOICES, KINDS, Annotations, Fill, Kind
 from .measuring import frame_pixels
 from .records import Origin
 from .regridding import regridded
-from .result import Result, laid_over_cut
+from .result import FrameResult, laid_over_cut
 from .seeds import nearest_seed
 from .settings import FILTERS, LEVEL, Settings
 from .source import Source
@@ -54,7 +52,7 @@ class Document(FrameLayout):
         self.trees, self.source, self.annotations = trees, source or Source(), work or Annotations()
         self._seeded: dict[Frame, tuple[Inputs, Labelling]] = {}
         self._finished: dict[Frame, tuple[Inputs, Labelling]] = {}
-        self._last_result: tuple[Frame, Inputs, Result] | None = None
+        self._last_result: tuple[Frame, Inputs, FrameResult] | None = None
         self._last_cut: tuple[Tree, object, Array] | None = None
         self._appearance: tuple[Tree, Any] | None = None
 
@@ -64,6 +62,13 @@ class Document(FrameLayout):
     def built(self, frame: Frame = ()) -> Tree | None:
         """The frame's tree if it is at hand."""
         return self.trees.built(frame)
+
+    @property
+    def axes(self) -> Axes:
+        """Those of the labels of all frames."""
+        settings = self.source.settings
+        named = "".join(letter for letter in (settings.axes or "").upper() if letter not in CHANNELS)
+        return Axes(named or label_letters(len(self.shape), self.frame_axes), self.shape, settings.slices)
 
     @property
     def is_stored(self) -> bool:
@@ -96,7 +101,7 @@ class Document(FrameLayout):
     def weighs_appearance(self) -> bool:
         return self.annotations.appearance and self.has_image
 
-    def result(self, frame: Frame = (), seeded: Labelling | None = None) -> Result:
+    def result(self, frame: Frame = (), seeded: Labelling | None = None) -> FrameResult:
         """`seeded` stands in for what the seeds spread to, while a worker brings that up to date."""
         work, tree, inputs, last = self.annotations, self.tree(frame), self._inputs(frame), self._last_result
         if last is not None and last[0] == frame and last[1].matches(inputs):
@@ -114,7 +119,7 @@ class Document(FrameLayout):
                 unfiltered, tree, work.keep, work.fill_holes, lambda: frame_pixels(self.source, frame)
             )
         runs = work.get(frame, "objects")
-        result = Result(tree, labelling, unfiltered, fill, runs, work.records, dict(work.names))
+        result = FrameResult(tree, labelling, unfiltered, fill, runs, work.records, dict(work.names))
         if seeded is None:
             self._last_result = frame, inputs, result
         return result
@@ -178,18 +183,12 @@ class Document(FrameLayout):
         """Put the labels of every frame together, in the narrowest type that holds them."""
         if not self.frame_axes:
             return labels_of(())
-        if (needed := 2 * math.prod(self.shape)) > SURELY_FREE and needed > free_memory():
-            raise TooLarge(
-                f"The labels of all frames need {size_text(needed)} of memory, and there is "
-                f"{size_text(free_memory())}. Cut one frame at a time, or use the batch command."
-            )
-        out: Array = np.zeros(self.shape, np.uint16)
-        for done, frame in enumerate(self.frames):
+
+        def draw(done: int, frame: Frame) -> Any:
             self.tree(frame, portion(progress, done / len(self), (done + 1) / len(self)))
-            labels = np.asarray(labels_of(frame))
-            out = out.astype(np.promote_types(out.dtype, label_dtype(int(labels.max()))), copy=False)
-            out[self.index(frame)] = labels
-        return out
+            return labels_of(frame)
+
+        return self.stacked(draw(*each) for each in enumerate(self.frames))
 
     def snapshot(self) -> "Document":
         """As it is now, for a worker to finish with even if the user goes on. No pixel is copied."""

@@ -16,8 +16,8 @@ ROUND_STEPS = (1000, 10_000, 30_000)  # twice the last still fits uint16
 
 
 @dataclass(frozen=True, eq=False)
-class Result:
-    """Of one frame. The canvas, the count, the scores, the table, exports and the saved file all take this.
+class FrameResult:
+    """What a document gives for one frame. The canvas draws it, and a `Result` hands it to all that read it.
 
     Attributes
     ----------

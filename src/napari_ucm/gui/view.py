@@ -19,7 +19,7 @@ from ..core.files import PathLike
 from ..editing.annotations import Annotations
 from ..editing.document import Document
 from ..editing.editor import Editor, Face
-from ..editing.result import Result
+from ..editing.result import FrameResult
 from ..editing.settings import LEVEL, Settings
 from ..image.axes import Frame
 from ..io.work.file import save
@@ -136,12 +136,12 @@ class View(LayerOwner):
         return self.document.built(self.frame) is not None
 
     @property
-    def result(self) -> Result:
+    def result(self) -> FrameResult:
         """Of the frame in view. `shown` is the last one drawn, which may lag while seeds are worked out."""
         return self.document.result(self.frame)
 
     @property
-    def shown(self) -> Result | None:
+    def shown(self) -> FrameResult | None:
         return self.drawing.shown
 
     @property

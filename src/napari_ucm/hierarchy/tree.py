@@ -91,6 +91,11 @@ class Tree:
         return None if self.finest.in_memory else self.finest
 
     @property
+    def has_background(self) -> bool:
+        """Whether its regions are things, and not a partition of the whole image."""
+        return bool(self.graph.basins["size"][0])
+
+    @property
     def n_leaves(self) -> int:
         return self.graph.n_leaves
 

@@ -1,14 +1,15 @@
 """Which axes of an array are space, channels and frames."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from ..core.arrays import Array
+from ..core.arrays import Array, label_dtype
+from ..core.memory import SURELY_FREE, TooLarge, free_memory, size_text
 from ..core.runs import NO_RUNS, Runs
 from .image import Image
 
@@ -34,6 +35,20 @@ class FrameLayout:
         """Where a frame lies in an array of this shape."""
         positions = dict(zip(self.frame_axes, frame, strict=True))
         return tuple(positions.get(axis, slice(None)) for axis in range(len(self.shape)))
+
+    def stacked(self, pictures: Iterable[Any]) -> Array:
+        """The labels of each frame in one array, of the narrowest type that holds them."""
+        if (needed := 2 * math.prod(self.shape)) > SURELY_FREE and needed > free_memory():
+            raise TooLarge(
+                f"The labels of all frames need {size_text(needed)} of memory, and there is "
+                f"{size_text(free_memory())}. Cut one frame at a time, or use the batch command."
+            )
+        out: Array = np.zeros(self.shape, np.uint16)
+        for frame, labels in zip(self.frames, map(np.asarray, pictures), strict=True):
+            wide = np.int64 if labels.min() < 0 else label_dtype(int(labels.max()))
+            out = out.astype(np.promote_types(out.dtype, wide), copy=False)
+            out[self.index(frame)] = labels
+        return out
 
     def runs_by_frame(self, positions: Array, values: Array) -> dict[Frame, Runs]:
         """From (axes, N) positions in an array of this shape. Where one repeats, its last value counts."""

@@ -5,12 +5,14 @@ summed over them is kept, and a step of the slider only adds up the sums anew. A
 touches. The pieces of a plain array are its labels.
 """
 
+import copy
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ..core.arrays import Array, as_labels
 from ..core.grid import Box, Grid, box_shape, grown
@@ -79,6 +81,7 @@ class Pieces:
         self.shape: tuple[int, ...] = tuple(labels.shape)
         self.has_nuclei = nuclei is not None
         self._labels, self._nuclei = labels, nuclei
+        self._dropped = np.empty(0, np.int64)
         self._scanned: dict[Any, Scanned] = {}
 
     @cached_property
@@ -89,7 +92,24 @@ class Pieces:
 
     def read(self, box: Box) -> Array:
         """The labels in a box."""
-        return as_labels(self._labels[box], "labels")
+        return self._kept(as_labels(self._labels[box], "labels"))
+
+    def image(self) -> Any:
+        """All the labels; lazy if they are."""
+        return self._kept(self._labels)
+
+    def ids(self) -> Array:
+        """The labels that have pixels, ascending and without 0."""
+        return np.setdiff1d(np.concatenate([tile.labels for tile in self.scan([])]), 0)
+
+    def without(self, labels: ArrayLike) -> "Pieces":
+        """With 0 in place of these labels. What was scanned holds for both."""
+        twin = copy.copy(self)
+        twin._dropped = np.append(self._dropped, labels)
+        return twin
+
+    def _kept(self, labels: Any) -> Any:
+        return labels * ~np.isin(labels, self._dropped) if len(self._dropped) else labels
 
     def scan(self, scans: Sequence[Scan], halo: int = 0) -> list[Found]:
         """Visit the pixels once for all the scans that are not known yet."""
@@ -124,13 +144,13 @@ class Pieces:
         return NO_RUNS
 
     def _keys(self, box: Box, patch: Runs) -> Array:
-        return self.read(box)
+        return as_labels(self._labels[box], "labels")
 
     def _nuclear(self, box: Box) -> Array:
         return np.asarray(self._nuclei[box]) != 0
 
     def _labels_of(self, keys: Array, patch: Runs) -> Array:
-        return keys
+        return self._kept(keys)
 
 
 class ResultPieces(Pieces):
@@ -148,6 +168,15 @@ class ResultPieces(Pieces):
 
     def read(self, box: Box) -> Array:
         return self._labelling.draw(self._tree, window_of(box))
+
+    def image(self) -> Any:
+        return self._labelling.image(self._tree)
+
+    def ids(self) -> Array:
+        return self._labelling.ids(self._tree)
+
+    def without(self, labels: ArrayLike) -> "Pieces":
+        return ResultPieces(self._labelling.without(labels), self._tree)
 
     def _patch_in(self, box: Box) -> Runs:
         """The runs that may reach into a box."""

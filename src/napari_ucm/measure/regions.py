@@ -48,15 +48,13 @@ class Regions:
     spacing : tuple of float
     """
 
-    def __init__(
-        self, pieces: Pieces, pixels: Pixels, needed: Sequence[Scan] = (), without: Any = ()
-    ) -> None:
-        """`needed` lists the scans to come, so that lazy labels are read once; `without`, labels to skip."""
+    def __init__(self, pieces: Pieces, pixels: Pixels, needed: Sequence[Scan] = ()) -> None:
+        """`needed` lists the scans to come, so that lazy labels are read once."""
         self.pieces, self.against, self.shape = pieces, pixels, pieces.shape
         self.spacing = (pixels.spacing or (1.0,) * 3)[-len(self.shape) :]
         self._tiles = pieces.scan([scans.masses, *needed])
         labels, places = numbered(np.concatenate([tile.labels for tile in self._tiles]))
-        kept = (labels != 0) & ~np.isin(labels, without)
+        kept = labels != 0
         self.ids = labels[kept]
         # What is no region goes in a last, spare row.
         self._labels, self._label_rows = labels, np.where(kept, np.cumsum(kept) - 1, len(self.ids))

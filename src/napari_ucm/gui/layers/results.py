@@ -15,7 +15,7 @@ from ...editing.document import Document
 from ...editing.editor import Editor
 from ...editing.objects import FrameObjects
 from ...editing.records import Origin
-from ...editing.result import Result
+from ...editing.result import FrameResult
 from ...hierarchy.labelling import Labelling
 from ...image.axes import Frame
 from ..private import use_status
@@ -41,7 +41,7 @@ class ResultLayer:
 
     def __init__(self, view: "View", drawn: "Callable[[bool], None]") -> None:
         self._view, self._drawn, self._solver = view, drawn, Runner()
-        self.shown: Result | None = None
+        self.shown: FrameResult | None = None
         self._frame: Frame = ()
         self._live = LiveLabels(view, self.labelling, "regions", opacity=OPACITY, colormap=label_colours())
         self.layer = self._live.layer

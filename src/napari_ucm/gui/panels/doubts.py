@@ -9,7 +9,7 @@ from qtpy.QtCore import Qt
 
 from ...core.arrays import Array
 from ...core.runs import Runs
-from ...editing.result import Result
+from ...editing.result import FrameResult
 from ...hierarchy.doubts import Doubt, boundary_pixels, labels_by_leaf, next_doubt
 from ...hierarchy.labelling import Labelling
 from ...hierarchy.leaves import Leaves, box_around
@@ -71,7 +71,7 @@ class DoubtPanel(ViewPanel):
     def __init__(self) -> None:
         self._runner = Runner()
         self.doubt: Doubt | None = None
-        self._about: Result | None = None
+        self._about: FrameResult | None = None
         self.next = button(
             "Next doubt", "Go to the boundary or region that is most worth a look.", self._find
         )
@@ -109,7 +109,7 @@ class DoubtPanel(ViewPanel):
 
         self._runner.start(find, lambda doubt: self._ask(result, doubt))
 
-    def _ask(self, result: Result, doubt: Doubt | None) -> None:
+    def _ask(self, result: FrameResult, doubt: Doubt | None) -> None:
         view, tree = self.view, result.tree
         if not view.is_ready or view.result is not result:
             return

@@ -14,10 +14,10 @@ from qtpy.QtCore import QAbstractTableModel, QModelIndex, Qt
 from qtpy.QtGui import QColor
 from qtpy.QtWidgets import QColorDialog, QFileDialog, QMenu, QMessageBox, QSizePolicy
 
-from ...api.labelled import finds_objects, used_classes
 from ...api.report import counted
+from ...api.result import used_classes
 from ...core.progress import Progress
-from ...editing.result import Result
+from ...editing.result import FrameResult
 from ...io.class_list import FILE_NAME, KEYS, ClassList, ObjectClass, tidy
 from ...io.folder import list_work
 from ...io.work.classes import rename_in_files
@@ -116,7 +116,7 @@ class ObjectTable(QAbstractTableModel):
         self._names, self._classes = dict[int, str](), ClassList()
         self._hidden, self._locked = set[int](), set[int]()
 
-    def show(self, result: Result | None, classes: ClassList) -> None:
+    def show(self, result: FrameResult | None, classes: ClassList) -> None:
         ids = self.ids[:0] if result is None else result.object_ids if result.fill == "cut" else result.ids
         if is_new := not np.array_equal(ids, self.ids):
             self.beginResetModel()
@@ -241,7 +241,7 @@ class ObjectsPanel(ViewPanel):
         self._show_tool()  # as it stays, if the tool is refused
         view.pointer.tool = None if view.pointer.tool == name else name
         is_untouched = view.pointer.tool and view.annotations.fill is None and not view.annotations.marks
-        if is_untouched and name != "erase" and view.is_ready and not finds_objects(view.result.tree):
+        if is_untouched and name != "erase" and view.is_ready and not view.result.tree.has_background:
             view.fill = "nothing"  # regions that cover a whole photo are no objects
 
     def _key_pressed(self, key: str) -> None:

@@ -6,7 +6,7 @@ from weakref import WeakKeyDictionary, ref
 
 from psygnal import Signal
 
-from ...api.labelled import used_classes
+from ...api.result import used_classes
 from ...io.class_list import ClassList, class_file
 from ..view import View
 from .tasks import report_error

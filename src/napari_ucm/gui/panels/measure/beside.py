@@ -9,8 +9,8 @@ from napari.layers import Image, Labels
 
 from ....editing.measuring import readable
 from ....image.axes import Frame
+from ....measure.result import LabelFrame
 from ....measure.scans import Channel, Overlaps
-from ....measure.table import Measurable
 from ...layers.geometry import geometry_of, on_grid
 from ...layers.images import assumed_axes, channel_names, named_axes, own_channel, stack_of
 from .subjects import Subject
@@ -45,19 +45,18 @@ class Beside:
             f"_{name}" in (column[-len(name) - 1 :], stem[-len(name) - 1 :]) for name in self._planes
         )
 
-    def added_to(self, measurable: Measurable, frame: Frame) -> Measurable:
+    def added_to(self, found: LabelFrame) -> LabelFrame:
         """A frame gets the same channels each time, so their sums over leaves are kept."""
+        frame = found.frame
         last, index = self._last, self._layout.index(frame)
         if last is None or last[0] != frame:
             channels = [Channel(name, plane[index]) for name, plane in self._planes.items()]
             within = None if self._within is None else Overlaps(self._within[index], "layer of parents")
             last = self._last = frame, channels, within
-        own = measurable.pixels.channels if self._own else ()
+        own = found.pixels.channels if self._own else ()
         if clashes := {channel.name for channel in own} & self._planes.keys():
             raise ValueError(f"Two of the channels to measure are named {clashes.pop()}. Rename a layer.")
-        return replace(
-            measurable, pixels=measurable.pixels._replace(channels=[*own, *last[1]]), within=last[2]
-        )
+        return replace(found, pixels=found.pixels._replace(channels=[*own, *last[1]]), within=last[2])
 
 
 def _names(layer: Image, count: int) -> list[str]:

@@ -9,9 +9,8 @@ from psygnal import Signal
 
 from ....core.arrays import Array
 from ....core.progress import Progress, cancellable
-from ....image.axes import Frame
 from ....measure import columns
-from ....measure.table import Measurable
+from ....measure.result import LabelFrame, Result
 from ...layers.geometry import edit_events, transform_events
 from ...work.tasks import Runner, debounced
 from .beside import Beside
@@ -38,11 +37,9 @@ class Measured(NamedTuple):
         return np.array(centre)
 
 
-def table_of(measurable: Measurable, names: Sequence[str]) -> "pd.DataFrame":
+def possible(names: Sequence[str], found: LabelFrame) -> list[str]:
     """Intensities wait for an image to be chosen."""
-    return measurable.table(
-        [name for name in names if measurable.pixels.channels or not columns.needs_image(name)]
-    )
+    return [name for name in names if found.pixels.channels or not columns.needs_image(name)]
 
 
 class Measuring:
@@ -106,13 +103,12 @@ class Measuring:
         """Whether it comes from other layers, of which a result knows nothing."""
         return self._beside is not None and self._beside.makes(column)
 
-    def frames(self, unfiltered: bool = False) -> Callable[[Frame], Measurable]:
-        """As they are now. A worker may call what is returned."""
+    def result(self, unfiltered: bool = False) -> Result:
+        """As it is now, for a worker."""
         if self.subject is None:
             raise ValueError("Segment an image first, or choose a labels layer to measure.")
         beside = self._beside = self._beside or Beside(self.subject, *self._layers)
-        frames = self.subject.frames(unfiltered)
-        return lambda frame: beside.added_to(frames(frame), frame)
+        return self.subject.result(unfiltered).changed(beside.added_to)
 
     def _layers_changed(self) -> None:
         self._beside = None
@@ -126,7 +122,7 @@ class Measuring:
                 self._show(None)
             return
         try:
-            shown, before = self.frames(), self.frames(unfiltered=True) if subject.keep else None
+            shown, before = self.result(), self.result(unfiltered=True) if subject.keep else None
         except ValueError as error:
             self._failed(error)
             return
@@ -134,14 +130,15 @@ class Measuring:
 
         def work(progress: Progress) -> Measured:
             with cancellable(progress):
-                table = table_of(measurable := shown(frame), names)
+                found = shown[frame]
+                table = found.table(possible(names, found))
                 offered = [
-                    name for name in table if name not in ("index", "class", "unit", *measurable.position)
+                    name for name in table if name not in ("index", "class", "unit", "time", *found.position)
                 ]
                 column = chosen if chosen in offered else offered[1]
                 needed = [] if column.startswith("parent") else [columns.property_of(column)]
-                values = (table if before is None else table_of(before(frame), needed))[column].to_numpy()
-            spacing = (measurable.pixels.spacing or (1.0,) * 3)[-len(measurable.pieces.shape) :]
+                values = (table if before is None else before[frame].table(needed))[column].to_numpy()
+            spacing = (found.pixels.spacing or (1.0,) * 3)[-len(found.pieces.shape) :]
             return Measured(table, offered, column, values, place, spacing)
 
         self._runner.start(work, self._show, self._failed, cancel=False)

@@ -8,21 +8,21 @@ from magicgui.widgets import PushButton
 from napari.layers import Surface
 from napari.utils.notifications import show_info
 
-from ....api.measuring import joined, nucleus_labels
+from ....api.measuring import nucleus_labels
 from ....core.arrays import Array
 from ....core.files import PathLike
 from ....core.progress import Progress, cancellable
 from ....io.write.meshes import MESH_FORMATS, write_meshes
 from ....measure.meshes import meshes
 from ....measure.regions import Regions
-from ....measure.table import Measurable
+from ....measure.result import Result
 from ...layers.geometry import geometry_of
 from ...layers.live import set_visible
 from ...work.tasks import JobGroup
 from ...work.unsaved import choose_file
 from ..controls import button
 from .colouring import Colouring
-from .measuring import Measuring, table_of
+from .measuring import Measuring, possible
 from .subjects import ResultSubject, Subject
 
 MOST_SURFACES = 5000
@@ -76,36 +76,31 @@ class Outputs:
         return widget
 
     def export_table(self, path: PathLike) -> None:
-        names = self._measuring.properties
-        self._export(path, lambda measurable: table_of(measurable, names))
+        names, frame = self._measuring.properties, self._subject.frame
+        self._export(path, lambda result, progress: result.table(possible(names, result[frame]), progress))
 
     def export_neighbours(self, path: PathLike) -> None:
-        self._export(path, Measurable.neighbours)
+        self._export(path, Result.neighbours)
 
-    def _export(self, path: PathLike, table_of: Callable[[Measurable], Any]) -> None:
+    def _export(self, path: PathLike, table_of: Callable[[Result, Progress], Any]) -> None:
         from ....io.write.tables import write_csv
 
-        frames, measurable = self._subject.axes.frame_layout.frames, self._measuring.frames()
+        result = self._measuring.result()
 
         def work(progress: Progress) -> int:
-            tables = []
-            with cancellable(progress) as report:
-                for done, frame in enumerate(frames):
-                    report("Measuring", done / len(frames))
-                    tables.append(table_of(measurable(frame)))
-            write_csv(path, table := joined(tables))
+            write_csv(path, table := table_of(result, progress))
             return len(table)
 
         self._jobs.start(work, lambda rows: show_info(f"Wrote {rows:,} rows to {path}"))
 
     def export_meshes(self, path: PathLike) -> None:
-        frame, frames, ids = self._subject.frame, self._measuring.frames(), self._chosen()
+        frame, result, ids = self._subject.frame, self._measuring.result(), self._chosen()
 
         def work(progress: Progress) -> int:
             with cancellable(progress) as report:
                 report("Making surfaces", 0)
-                regions = (measurable := frames(frame)).regions()
-                write_meshes(path, meshes(regions, ids or None), measurable.pixels.letters, measurable.unit)
+                regions = (found := result[frame]).regions()
+                write_meshes(path, meshes(regions, ids or None), found.pixels.letters, found.unit)
             return len(ids or regions.ids)
 
         self._jobs.start(work, lambda count: show_info(f"Wrote {count:,} meshes to {path}"))
@@ -124,7 +119,7 @@ class Outputs:
 
     def add_surfaces(self) -> None:
         """An ordinary layer, in the colours that the regions have now. It takes the labels' place in view."""
-        subject, frames, ids = self._subject, self._measuring.frames(), self._chosen()
+        subject, result, ids = self._subject, self._measuring.result(), self._chosen()
         frame, place, labels, viewer = subject.frame, subject.place, subject.layer, subject.viewer
 
         def show(data: list[Array]) -> None:
@@ -143,7 +138,7 @@ class Outputs:
             viewer.dims.ndisplay = 3
             viewer.add_layer(layer)
 
-        self._jobs.start(lambda progress: _surfaces(frames(frame).regions(), ids, place, progress), show)
+        self._jobs.start(lambda progress: _surfaces(result[frame].regions(), ids, place, progress), show)
 
 
 def _surfaces(regions: Regions, ids: Sequence[int], place: dict[int, int], progress: Progress) -> list[Array]:

@@ -1,20 +1,18 @@
 """What the panel measures: the result of a view, or any labels layer."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from napari.layers import Labels
 
-from ....api.measurable import layout_of, position_of
+from ....api.result import as_result
 from ....core.arrays import Array
-from ....editing.measuring import frame_pixels, readable
+from ....editing.measuring import frame_pixels
 from ....editing.objects import FrameObjects
 from ....image.axes import Axes, Frame, label_letters
 from ....measure.filters import Keep
-from ....measure.pieces import Pieces, ResultPieces
-from ....measure.regions import Pixels
-from ....measure.table import Measurable
+from ....measure.result import Result
 from ...layers.geometry import edit_events, finest, transform_events
 from ...layers.images import named_axes
 from ...layers.live import frame_in_view
@@ -83,14 +81,10 @@ class Subject:
         if label is not None:
             self.layer.selected_label = label
 
-    def frames(self, unfiltered: bool = False) -> Callable[[Frame], Measurable]:
-        """As they are now. A worker may call what is returned."""
-        axes, labels = self.axes, readable(finest(self.layer))
-        geometry = layer_geometry(self.layer, axes.letters)
-        pixels = Pixels((), geometry.spacing(axes.space), geometry.unit, axes.space)
-        return lambda frame: Measurable(
-            Pieces(labels[axes.frame_layout.index(frame)]), pixels, position_of(axes, frame)
-        )
+    def result(self, unfiltered: bool = False) -> Result:
+        """As it is now, for a worker."""
+        letters = self.axes.letters
+        return as_result(finest(self.layer), axes=letters, geometry=layer_geometry(self.layer, letters))
 
     def delete(self, ids: Array) -> None:
         """In the frame in view, as one undo step."""
@@ -109,7 +103,7 @@ class ResultSubject(Subject):
 
     @property
     def axes(self) -> Axes:
-        return layout_of(self.view.document)
+        return self.view.document.axes
 
     @property
     def is_ready(self) -> bool:
@@ -155,18 +149,11 @@ class ResultSubject(Subject):
     def selected(self, label: int | None) -> None:
         self.view.selected = label
 
-    def frames(self, unfiltered: bool = False) -> Callable[[Frame], Measurable]:
-        """Each has the channels of the image that was segmented."""
-        document, axes = self.view.document.snapshot(), self.axes
+    def result(self, unfiltered: bool = False) -> Result:
+        document = self.view.document.snapshot()
         if unfiltered:
             document.annotations.keep = ()
-
-        def measurable(frame: Frame) -> Measurable:
-            result = document.result(frame)
-            pieces, pixels = ResultPieces(result.labelling, result.tree), frame_pixels(document.source, frame)
-            return Measurable(pieces, pixels, position_of(axes, frame), result.classes)
-
-        return measurable
+        return as_result(document)
 
     def delete(self, ids: Array) -> None:
         pixels = FrameObjects(self.view.document, self.view.frame).pixels_of(ids)
