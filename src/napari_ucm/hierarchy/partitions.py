@@ -5,43 +5,60 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..core.arrays import Array, as_labels, as_volume, check_shape, frozen
-from ..core.jit import ZERO, kernel
+from ..core.arrays import Array, as_labels, as_volume, check_shape, frozen, value_range
+from ..core.jit import ZERO, inlined, kernel
 from ..core.progress import checkpoint
-from ..core.structures import components, pop, push
+from ..core.structures import components
 from .contours import Contours
 from .graph import RegionGraph, weakest_boundaries
 
+FLOOD_LEVELS = 1 << 16  # a relief is rounded to this many, so that each level is a plain queue
+
 
 class _Front(NamedTuple):
-    """Entries of the reached pixels whose neighbours are still to come, by level and then by age."""
+    """The reached pixels whose neighbours are still to come: a linked queue for each level. -1 ends one."""
 
-    levels: Array  # a heap of those above the water
-    entries: Array
-    under: Array  # a plain queue of those at the water's level, which on a plateau are all
+    first: Array  # by level
+    last: Array
+    following: Array  # by entry
 
 
 def flood(
-    regions: Array, relief: Array | None, pixels: Array, labels: Array, most: int
+    regions: Array, relief: Array | None, pixels: Array, labels: Array, most: int, top: float | None = None
 ) -> tuple[Array, Array]:
     """Divide the regions that hold seed pixels, at most `most` pixels in all, between their seeds.
 
-    Without a relief, and on its plateaus, the nearest seed wins. Returns flat indices and their labels.
+    Without a relief, and on its plateaus, the nearest seed wins. Parts of one image agree if each is given
+    the `top` of a relief that starts at 0. Linear time. Returns flat indices and their labels.
     """
     volume = frozen(as_volume(np.ascontiguousarray(regions, np.int32)))
     heights = frozen(np.empty(0, np.float32) if relief is None else relief.reshape(-1))
+    low, high = (0.0, top or 0.0) if top or relief is None else value_range(relief, "relief")
+    count = FLOOD_LEVELS if high > low else 1
     reached, taken = np.empty(most, np.int64), np.empty(most, np.int64)
     reached[: len(pixels)], taken[: len(pixels)] = pixels, labels
-    seen = np.zeros(volume.size, bool)
-    front = _Front(np.empty(most + 1), np.empty(most + 1, np.int64), np.empty(most, np.int64))
-    count = _flood(volume, heights, len(pixels), reached, taken, seen, front)
+    front = _Front(np.full(count, -1, np.int32), np.empty(count, np.int32), np.empty(most, np.int32))
+    scale = low, (count - 1) / (high - low or 1)
+    count = _flood(volume, heights, scale, len(pixels), reached, taken, np.zeros(volume.size, bool), front)
     return reached[:count], taken[:count]
+
+
+@inlined
+def _enqueue(front: _Front, entry: int, height: float, water: int) -> None:
+    """What lies under the water waits at the water's level."""
+    level = np.uint32(min(height, len(front.first) - 1) if height > water else water)
+    if front.first[level] < 0:
+        front.first[level] = entry
+    else:
+        front.following[np.uint32(front.last[level])] = entry
+    front.last[level], front.following[np.uint32(entry)] = entry, -1
 
 
 @kernel
 def _flood(
     volume: Array,
     relief: Array,
+    scale: tuple[float, float],
     count: int,
     reached: Array,
     labels: Array,
@@ -49,35 +66,31 @@ def _flood(
     front: _Front,
 ) -> int:
     depth, height, width = volume.shape
-    regions, plane, waiting = volume.reshape(-1), height * width, ZERO
-    (levels, entries, under), level, first, last = front, -np.inf, 0, 0
-    for entry in range(count):
-        seen[reached[entry]] = True
-        waiting = push(levels, entries, waiting, relief[reached[entry]] if len(relief) else 0.0, entry)
-    while waiting or first < last:
-        if waiting and (first == last or levels[0] == level):
-            level, entry = levels[0], entries[0]
-            waiting = pop(levels, entries, waiting)
-        else:
-            entry, first = under[first], first + 1
-        pixel = reached[entry]
-        z, y, x = pixel // plane, pixel // width % height, pixel % width
-        for step in (
-            -plane * (z > 0),
-            -width * (y > 0),
-            -1 * (x > 0),
-            1 * (x < width - 1),
-            width * (y < height - 1),
-            plane * (z < depth - 1),
-        ):
-            other = pixel + step
-            if not seen[other] and regions[other] == regions[pixel]:
-                seen[other], reached[count], labels[count] = True, other, labels[entry]
-                if len(relief) and relief[other] > level:
-                    waiting = push(levels, entries, waiting, relief[other], count)
-                else:
-                    under[last], last = count, last + 1
-                count += 1
+    regions, plane = volume.reshape(-1), height * width
+    low, gain = scale
+    for seed in range(count):
+        seen[reached[seed]] = True
+        _enqueue(front, seed, (relief[reached[seed]] - low) * gain if gain else 0.0, ZERO)
+    for water in range(len(front.first)):
+        while front.first[water] >= 0:
+            entry = front.first[water]
+            front.first[water] = front.following[entry]
+            pixel = reached[entry]
+            row, x = divmod(np.uint64(pixel), np.uint64(width))
+            z, y = divmod(row, np.uint64(height))
+            for step in (
+                -plane * (z > 0),
+                -width * (y > 0),
+                -1 * (x > 0),
+                1 * (x < width - 1),
+                width * (y < height - 1),
+                plane * (z < depth - 1),
+            ):
+                other = np.uint64(pixel + step)
+                if not seen[other] and regions[other] == regions[pixel]:
+                    seen[other], reached[count], labels[count] = True, other, labels[entry]
+                    _enqueue(front, count, (relief[other] - low) * gain if gain else 0.0, water)
+                    count += 1
     return count
 
 

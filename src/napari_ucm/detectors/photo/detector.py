@@ -16,6 +16,7 @@ from ...hierarchy.contours import Contours
 from ...hierarchy.merging.rules import RULES
 from ...hierarchy.partitions import flood
 from ...hierarchy.watershed import watershed
+from ...image.filters import resampled
 from ...image.image import Image, Levels
 from ..base import Detector
 from ..gradient import Gradient, bounded
@@ -46,6 +47,14 @@ def resized(
 
     parallel_map(resize, range(len(planes)))
     return out
+
+
+def rescaled(planes: Array, shape: tuple[int, ...]) -> Array:
+    """Bilinear, as `resized` is, without Pillow's copies of a large photo."""
+    for axis in (2, 1):
+        step = planes.shape[axis] / shape[axis - 1]
+        planes = resampled(planes, axis, (np.arange(shape[axis - 1]) + 0.5) * step - 0.5, step)
+    return planes
 
 
 def predict(rgb: Array) -> Prediction:
@@ -83,11 +92,13 @@ def follow_edges(relief: Array, strength: Array, image: Image, levels: Levels) -
     unsure = ndimage.maximum_filter(leaves, 3) != ndimage.minimum_filter(leaves, 3)
     thin = np.bincount(leaves[~unsure], minlength=leaves.max() + 1)[leaves] == 0
     unsure &= ~(thin & (relief == ndimage.minimum_filter(relief, 3)))  # a thin leaf keeps its floor
+    wide_cores = np.where(unsure, 0, leaves).take(columns, axis=1)
     zoom = image.shape[0] / leaves.shape[0]
     edges = Gradient(max(1, zoom / 5), levels)
 
     def redraw(planes: slice) -> Array:
-        labels, band = leaves[rows[planes]][:, columns], unsure[rows[planes]][:, columns]
+        labels = wide_cores[rows[planes]]
+        band = labels == 0
         area = band.copy()
         area[1:] |= band[:-1]
         area[:-1] |= band[1:]
@@ -100,6 +111,7 @@ def follow_edges(relief: Array, strength: Array, image: Image, levels: Levels) -
             shore,
             labels.flat[shore],
             int(np.count_nonzero(area)),
+            top=1 + CONTOUR_PULL,
         )
         labels.flat[pixels] = reached
         return labels
@@ -163,7 +175,7 @@ class Photo(Detector):
         )
         if shape == image.shape:
             return found
-        maps = resized(maps, image.shape)
+        maps = rescaled(maps, image.shape)
         found = replace(
             found, strength=maps[0], tensor=maps[1:], relief=None, min_size=round(SMALLEST_LEAF * scale**2)
         )
