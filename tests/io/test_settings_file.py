@@ -38,7 +38,7 @@ def test_a_learned_detector_moves_with_the_file(tmp_path):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"version": 3}, "newer"),
+        ({"version": 99}, "newer"),
         ({"format": "other"}, "does not say"),
         ({"treshold": 1}, "no setting 'treshold'"),
         ({"threshold": "0,25"}, 'threshold must be a number, not "0,25"'),
@@ -47,6 +47,7 @@ def test_a_learned_detector_moves_with_the_file(tmp_path):
         ({"options": {"axes": "YX"}}, "detector's own"),
         ({"options": {"invert": "false"}}, "without quotes"),
         ({"regions": 3}, "not both"),
+        ({"channel": -1}, "name, or its number"),
     ],
 )
 def test_a_wrong_setting_is_named(tmp_path, change, message):

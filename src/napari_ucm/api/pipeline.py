@@ -17,7 +17,7 @@ from ..detectors.base import Detector
 from ..detectors.registry import DETECTORS, default_detector, get_detector
 from ..editing.annotations import Annotations
 from ..editing.document import Document
-from ..editing.settings import FILTERS, LEVEL
+from ..editing.settings import CHANNEL_OPTIONS, FILTERS, LEVEL, channel_number
 from ..editing.source import Source
 from ..editing.trees import Builder, Trees
 from ..hierarchy import head_start
@@ -182,11 +182,8 @@ class _Segmenter:
     @classmethod
     def of(cls, source: Source, limits: Limits, detector: Any, merge: Merge | None) -> "_Segmenter":
         settings, options = source.settings, dict(source.settings.options)
-        if isinstance(nuclei := options.get("nuclei"), str):
-            if nuclei not in source.channels:
-                names = ", ".join(source.channels) or "no names: give its number"
-                raise ValueError(f"There is no channel {nuclei!r}. The channels have {names}.")
-            options["nuclei"] = source.channels.index(nuclei)
+        for name in options.keys() & CHANNEL_OPTIONS:
+            options[name] = channel_number(options[name], source.channels)
         limits = replace(limits, min_depth=settings.min_depth)
         return cls(source, get_detector(detector, **options), Overrides(merge, settings.min_size), limits)
 

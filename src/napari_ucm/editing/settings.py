@@ -3,7 +3,8 @@
 import json
 import os
 import re
-from dataclasses import field, fields
+from collections.abc import Sequence
+from dataclasses import field, fields, replace
 from functools import cache
 from typing import Annotated, Any, Self
 
@@ -21,6 +22,7 @@ from pydantic import (
 from pydantic.dataclasses import dataclass
 
 from ..hierarchy.best import Best
+from ..image.geometry import unit_symbol
 from ..measure.filters import Keep
 
 
@@ -37,12 +39,29 @@ def _number(value: Any) -> Any:
     return value
 
 
+def _channel(value: Any) -> Any:
+    value = _plain(value)
+    if not (value is None or isinstance(value, str) or (type(value) is int and value >= 0)):
+        raise ValueError("must be a channel's name, or its number from 0")
+    return value
+
+
+def channel_number(channel: Any, names: Sequence[str]) -> Any:
+    """Where a channel that is given by name lies among an image's. Anything else stays as it is."""
+    if isinstance(channel, str) and names.count(channel) != 1:
+        count = "more than one" if channel in names else "no"
+        found = f"are {', '.join(names)}" if names else "have no names: give its number"
+        raise ValueError(f"There is {count} channel {channel!r}. The channels {found}.")
+    return names.index(channel) if isinstance(channel, str) else channel
+
+
 Plain = BeforeValidator(_plain)
 Number = Annotated[FiniteFloat, BeforeValidator(_number)]
 Count = Annotated[int, BeforeValidator(_number), Field(ge=0)]
 
 LEVEL = ("threshold", "regions", "best")
 FILTERS = ("keep", "fill_holes")
+CHANNEL_OPTIONS = ("nuclei", "boundary", "foreground")  # the detectors' settings that choose a channel
 
 
 @dataclass(frozen=True, config=ConfigDict(extra="forbid", defer_build=True))
@@ -58,7 +77,9 @@ class Settings:
     options : dict
         That detector's own settings, such as `scale`.
     axes, channel, slices, spacing, merge, min_size, min_depth
-        As in `segment`.
+        As in `segment`. A channel goes by its name or its number, also among the options.
+    unit : str, optional
+        Of `spacing`, the filters and the tables. A file's own pixel size is converted to it.
     threshold, regions, best : optional
         The level: a height, a number of regions, or a rule that gives each region its own.
     keep : tuple of Keep
@@ -75,7 +96,7 @@ class Settings:
     detector: Annotated[str | None, Plain] = None
     options: dict[str, Annotated[Any, Plain]] = field(default_factory=dict)
     axes: str | None = None
-    channel: Count | None = None
+    channel: Annotated[Any, BeforeValidator(_channel)] = None
     slices: Annotated[StrictBool, Plain] = False
     spacing: Annotated[tuple[Annotated[Number, Field(gt=0)], ...] | None, Plain] = None
     merge: str | None = None
@@ -86,6 +107,7 @@ class Settings:
     best: Best | None = None
     keep: tuple[Keep, ...] = ()
     fill_holes: Annotated[StrictBool, Plain] = False
+    unit: Annotated[str | None, BeforeValidator(unit_symbol)] = None
 
     @field_validator("options")
     @classmethod
@@ -93,7 +115,8 @@ class Settings:
         if options.keys() & {setting.name for setting in fields(cls)}:
             raise ValueError('must be the detector\'s own settings, such as {"scale": 2}')
         for name, value in options.items():
-            if isinstance(value, str) and re.fullmatch(r"true|false|[-+\d.,]+", value.strip().lower()):
+            is_text = isinstance(value, str) and name not in CHANNEL_OPTIONS  # a channel may be called 405
+            if is_text and re.fullmatch(r"true|false|[-+\d.,]+", value.strip().lower()):
                 raise ValueError(f"must have {name} like 1.5 or false, without quotes")
         return {name: tuple(value) if type(value) is list else value for name, value in options.items()}
 
@@ -115,9 +138,17 @@ class Settings:
         """As JSON holds them."""
         return _adapter().dump_python(self, mode="json")
 
+    def naming(self, channels: Sequence[str]) -> "Settings":
+        """With each channel by its name among these, so that it is found wherever a file stores it."""
+        names = {number: name for number, name in enumerate(channels) if name and channels.count(name) == 1}
+        chosen = {
+            key: names.get(value, value) for key, value in self.options.items() if key in CHANNEL_OPTIONS
+        }
+        return replace(self, channel=names.get(self.channel, self.channel), options=self.options | chosen)
+
     def arguments(self) -> dict[str, Any]:
         """The keyword arguments for `segment`."""
-        left_out = ("options", *LEVEL, *FILTERS)
+        left_out = ("options", "unit", *LEVEL, *FILTERS)
         return {name: value for name, value in vars(self).items() if name not in left_out} | self.options
 
 

@@ -4,8 +4,8 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ..image.axes import CHANNELS, FRAMES, SPACE, Axes
-from ..image.geometry import Geometry
-from .settings import Settings
+from ..image.geometry import Geometry, converted
+from .settings import Settings, channel_number
 
 
 @dataclass(frozen=True, eq=False)
@@ -13,6 +13,7 @@ class Source:
     """An image and its settings, as far as they are known.
 
     `geometry` is what tables and exports go by; if it has no voxel size, it takes that of the settings.
+    The settings' unit is moved into it, and their channel becomes a number.
     `corner` is where the image starts in its layer, if it is a crop that the user is trying settings on.
     `path` is the image's file, and `scene` the image in it. `channels` are their names, if they have any.
     `labels` are existing labellings of the image to start from, which are not saved.
@@ -31,10 +32,19 @@ class Source:
     labels: tuple[Any, ...] = ()
 
     def __post_init__(self) -> None:
-        spacing = self.settings.spacing
-        if spacing is not None and "X" not in self.geometry.sizes and not self.geometry.layer:
-            letters = self.settings.axes or SPACE[-len(spacing) :]
-            object.__setattr__(self, "geometry", self.geometry.given(letters, spacing))
+        settings, geometry, spacing = self.settings, self.geometry, self.settings.spacing
+        if spacing is not None and "X" not in geometry.sizes and not geometry.layer:
+            geometry = geometry.given(settings.axes or SPACE[-len(spacing) :], spacing, settings.unit)
+        if settings.unit is not None or isinstance(settings.channel, str):
+            spacing = spacing and tuple(converted(size, geometry.unit, settings.unit) for size in spacing)
+            channel, geometry = (
+                channel_number(settings.channel, self.channels),
+                geometry.in_unit(settings.unit),
+            )
+            object.__setattr__(
+                self, "settings", replace(settings, channel=channel, spacing=spacing, unit=None)
+            )
+        object.__setattr__(self, "geometry", geometry)
 
     @property
     def axes(self) -> Axes:

@@ -212,6 +212,18 @@ class Geometry:
         units = {letter: own for letter in sizes if (own := self.time_unit if letter == "T" else unit)}
         return replace(self, sizes=sizes, units=units, origin=dict(origin or {}), layer={})
 
+    def in_unit(self, unit: str | None) -> "Geometry":
+        """With its lengths in another unit, if both are known. `layer` stays as it is."""
+        if unit == self.unit or not (is_length(self.unit) and unit and is_length(unit)):
+            return self
+        even = self._in_one_unit()
+        sizes, origin = (
+            values | {axis: converted(values[axis], self.unit, unit) for axis in values if axis in SPACE}
+            for values in (even.sizes, even.origin)
+        )
+        units = even.units | {axis: unit for axis in sizes if axis in SPACE}
+        return replace(even, sizes=sizes, origin=origin, units=units)
+
     def _in_one_unit(self) -> "Geometry":
         space = "".join(letter for letter in self.sizes if letter in SPACE)
         sizes = self.sizes | dict(zip(space, self.spacing(space) or (), strict=False))

@@ -9,7 +9,7 @@ from typing import Any
 from ..core.files import PathLike, replacing
 from ..editing.settings import Settings
 
-FORMAT, VERSION = "napari-ucm settings", 2
+FORMAT, VERSION = "napari-ucm settings", 3
 
 
 def detector_file(settings: Settings) -> Path | None:

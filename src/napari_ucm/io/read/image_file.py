@@ -77,6 +77,7 @@ class ImageFile:
 
     def source(self, settings: Settings, unit: str | None = None, mask: Any = None) -> Source:
         """What the pipeline takes. The user's axes, spacing and unit go before the file's."""
+        unit = unit or (settings.unit if settings.spacing else None)
         settings = self.complete(settings)
         return Source(
             self.name,
@@ -104,6 +105,7 @@ class Header(NamedTuple):
     shape: tuple[int, ...] = ()
     axes: str | None = None
     stored_as: str = ""
+    unit: str | None = None
 
 
 def fits_in_memory(shape: tuple[int, ...], dtype: Any) -> bool:

@@ -217,7 +217,7 @@ def read_header(path: Path, scene: int | str | None = None) -> Header:
     try:
         if path.is_dir() and not is_zarr(path):
             file = read_image(path, lazy=True)
-            return Header(file.data.size, (path,), (), file.data.shape, file.axes)
+            return Header(file.data.size, (path,), (), file.data.shape, file.axes, unit=file.unit)
         with _naming(path), open_contents(path) as contents:
             names = tuple(contents.names) if len(contents.names) > 1 and not contents.together else ()
             found = contents.get(contents.find(scene))
@@ -225,7 +225,8 @@ def read_header(path: Path, scene: int | str | None = None) -> Header:
             shape = tuple(side for axis, side in enumerate(_shown_shape(found, 0)) if axis not in dropped)
             pixels = math.inf if path.is_dir() else math.prod(shape)
             stored_as = "" if found.shown else np.dtype(found.dtype).name
-            return Header(pixels, found.files or (path,), names, shape, _axes(found), stored_as)
+            unit = (found.levels[0].geometry or found.geometry).unit
+            return Header(pixels, found.files or (path,), names, shape, _axes(found), stored_as, unit)
     except (ValueError, OSError):  # reading it will name the cause
         return Header(0, (path,), names)
 
