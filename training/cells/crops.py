@@ -6,12 +6,13 @@ from pathlib import Path
 import cv2
 import numpy as np
 import sets
-from generated import empty_field, generate, generate_section
+from generated import empty_field, generate, generate_section, generate_spots
 from shapes import SIDE
 from targets import USUAL_SIZE, Example, example
 
 CROP = 192
-GENERATED_SHARE, EMPTY_SHARE = 0.28, 0.035
+GENERATED_SHARE, EMPTY_SHARE = 0.2, 0.025
+FAR_SHARE = 0.3  # of the crops are far from the usual size, so that the network can tell how far
 POOL = 200  # generated examples at hand; one is replaced in every second batch
 OFFSETS = np.mgrid[:CROP, :CROP].astype(np.float32) - (CROP - 1) / 2
 
@@ -31,9 +32,16 @@ class Crops:
     def _generate(self) -> Example:
         if self.rng.random() < 0.14:
             return generate_section(self.rng)
-        if self.rng.random() < 0.2:
+        if self.rng.random() < 0.16:
+            return generate_spots(self.rng)
+        if self.rng.random() < 0.3:
             name = self.rng.choice(
-                ["cells/cellpose_cyto", "cells/deepcell_phase_nuclei", "cells/deepcell_ecoli"]
+                [
+                    "cells/cellpose_cyto",
+                    "cells/deepcell_phase_nuclei",
+                    "cells/deepcell_ecoli",
+                    "cells_more/hpa_cells",
+                ]
             )
             real = self._pick(self.real[name])
             zoom = max(USUAL_SIZE / real.size, (SIDE + 1) / min(real.labels.shape))
@@ -56,13 +64,11 @@ class Crops:
         empty = example(image, np.zeros(image.shape[:2], np.int16), sets.NUCLEI)
         return replace(empty, section=rng.random() < 0.15, size=USUAL_SIZE * np.exp(rng.uniform(-1.1, 0.4)))
 
-    def batch(self, count: int, late_weight: float) -> list[np.ndarray]:
+    def batch(self, count: int) -> list[np.ndarray]:
         rng = self.rng
         if len(self.pool) < POOL or rng.random() < 0.6:
             self.pool = [*self.pool[1 - POOL :], self._generate()]
-        shares = np.array(
-            [share * (late_weight if name in sets.LATE else 1) for name, (share, _) in sets.SETS.items()]
-        )
+        shares = np.array([share for share, _ in sets.SETS.values()])
         crops = []
         for draw in (np.arange(count) + rng.random(count)) / count:
             if draw < EMPTY_SHARE:
@@ -77,11 +83,11 @@ class Crops:
     def _place(self, source: Example) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The matrix from crop to image, and the place in the image of each pixel of the crop."""
         rng, shape = self.rng, np.array(source.labels.shape)
-        # A few crops are far from the usual size, so that the network can tell how far.
+        usual = (
+            rng.normal(0.3, 0.35) if source.section else rng.normal(0.03, 0.27)
+        )  # a volume is not enlarged
         step = (
-            source.size
-            / USUAL_SIZE
-            * np.exp(rng.uniform(-1.4, 0.9) if rng.random() < 0.14 else rng.normal(0, 0.22))
+            source.size / USUAL_SIZE * np.exp(rng.uniform(-1.8, 1.2) if rng.random() < FAR_SHARE else usual)
         )
         turn = rng.uniform(0, 2 * np.pi) if rng.random() < 0.6 else rng.integers(4) * np.pi / 2
         stretch = np.exp(rng.normal(0, 0.12))
@@ -110,6 +116,8 @@ class Crops:
         square = np.ones((3, 3), np.uint8)
         lowest = cv2.erode(labels, square)
         fine = np.stack([labels > 0, cv2.dilate(labels, square) != lowest, lowest >= 0])
+        if source.size / step > 1.4 * USUAL_SIZE and self.rng.random() < 0.6:
+            image = self._with_organelles(image, (labels > 0) & ~fine[1], source.size / step)
 
         y, x = (cv2.resize(axis, (CROP // 2, CROP // 2)) for axis in (y, x))
         fields = cv2.remap(source.fields, x, y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REFLECT)
@@ -130,10 +138,12 @@ class Crops:
             fields[..., 2],
             size,
             known,
-            labels > 0,
+            labels,
         ]
         target = self.rng.choice(source.targets)
         image = self._dirtied(self._recoloured(image, may_invert=target != 2))
+        if np.array_equal(image[::16, ::16, 0], image[::16, ::16, 1]) and self.rng.random() < 0.05:
+            image = self._beside_noise(image, step)
         section = source.section or (1 not in source.targets and self.rng.random() < 0.04)
         conditions = np.float32([*np.eye(3)[target], section])
         return image, conditions, fine, np.array(coarse, np.float32)
@@ -158,6 +168,22 @@ class Crops:
         gain = np.exp(rng.normal(0, 0.25) if rng.random() < 0.85 else rng.uniform(-1.2, 1.1))
         affine = np.column_stack([mix * gain, (offset - 0.3) * gain + 0.3 * gain**0.5 + rng.normal(0, 0.07)])
         return cv2.transform(image, affine[rng.permutation(3)].astype(np.float32))
+
+    def _with_organelles(self, image: np.ndarray, inside: np.ndarray, size: float) -> np.ndarray:
+        """An enlarged cell is smooth, where one that was photographed so large shows its parts."""
+        rng, side = self.rng, int(CROP / (size * self.rng.uniform(0.03, 0.14))) + 2
+        field = cv2.resize(self._some_noise()[:side, :side, 0], (CROP, CROP), interpolation=cv2.INTER_CUBIC)
+        parts = np.clip(rng.uniform(1, 5) * (field - rng.uniform(0.5, 1.8)), 0, 1) * inside
+        strength = np.float32(rng.choice([-0.6, 0.6, 1.5]) * rng.uniform(0.3, 1))
+        return image * (1 + strength * cv2.GaussianBlur(parts.astype(np.float32), (0, 0), 0.8)[..., None])
+
+    def _beside_noise(self, image: np.ndarray, step: float) -> np.ndarray:
+        """One channel of a grey image. The others are blank, or noise that is stretched like a signal."""
+        rng, side = self.rng, int(np.clip(CROP * step, 16, CROP))
+        grain = self._some_noise()[:side, :side]
+        grain = np.float32(grain > rng.uniform(0, 2)) if rng.random() < 0.4 else 0.47 + 0.2 * grain
+        others = cv2.resize(grain, (CROP, CROP)) * rng.integers(2, size=3)
+        return np.dstack([image[..., 0], others[..., 1:]])[..., rng.permutation(3)].astype(np.float32)
 
     def _some_noise(self) -> np.ndarray:
         y, x = self.rng.integers(CROP, size=2)

@@ -170,6 +170,27 @@ def generate_section(rng: np.random.Generator) -> Example:
     return cells
 
 
+def generate_spots(rng: np.random.Generator) -> Example:
+    """Points of light, or round nuclei of very unequal brightness, which may be few and far between."""
+    if rng.random() < 0.5:
+        labels, _ = layout(rng, "round")
+        labels[np.isin(labels, np.flatnonzero(rng.random(labels.max() + 1) < rng.random()))] = 0
+        cells = example(np.zeros((SIDE, SIDE)), labels, (0, 1))
+        specimen = Specimen(rng, cells)
+        dimmed = np.exp(-rng.uniform(0, 3.3, labels.max() + 1) * rng.integers(2, size=labels.max() + 1))
+        signal = specimen.inside * dimmed[labels] * specimen.texture(0.3) * (0.3 + specimen.depth) ** 0.3
+        signal, grain = blur(signal, rng.uniform(0.5, 1.2)), dimmed.min() * rng.uniform(0.02, 0.25)
+    else:
+        sigma, points = rng.uniform(1, 2.5), np.zeros((SIDE, SIDE), np.float32)
+        count = int(np.exp(rng.uniform(2, 5.5)))
+        points[*rng.integers(SIDE, size=(2, count))] = np.exp(rng.normal(0, 0.25, count))
+        labels = grown(np.cumsum(points > 0).reshape(points.shape) * (points > 0), 1.9 * sigma)
+        cells = example(points, labels, (0, 1))
+        signal, grain = blur(points, sigma) * 2 * np.pi * sigma**2, np.exp(rng.uniform(-4, -1.7))
+    cells.image = scaled(signal + grain * (noise(rng, 1) + rng.random() * noise(rng, 100)))
+    return cells
+
+
 def empty_field(rng: np.random.Generator) -> np.ndarray:
     """A camera's noise under uneven light, or a few photons in the dark."""
     if rng.random() < 0.3:

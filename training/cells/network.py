@@ -1,11 +1,9 @@
 """The cell network: three stages of ResNet-18 and a stage for context, under a U-Net decoder."""
 
-from huggingface_hub import hf_hub_download
-from safetensors.torch import load_file
+import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-BACKBONE = "timm/resnet18.a1_in1k"
 CONDITIONS = ("cells", "nuclei", "walls", "is a section of a volume")
 
 
@@ -42,12 +40,30 @@ class Rise(nn.Module):
         return self.mix((F.interpolate(self.deep(deep), scale_factor=2.0) + self.skipped(skipped)).relu_())
 
 
+class Judge(nn.Module):
+    """Tells how well the object that the maps draw at each place matches a true one."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.maps, self.down = conv(7, 24, 3, 2), conv(24, 48, 3, 2)
+        self.deep, self.mix = conv(96, 48, 1), Residual(48, 48)
+        self.rise, self.head = Rise(48, 72, 24, residual=False), nn.Conv2d(24, 1, 1)
+
+    def forward(self, maps: Tensor, wide: Tensor, deep: Tensor) -> Tensor:
+        direction, chances = maps[:, 8:10], maps[:, [0, 4, 10]].sigmoid()
+        drawn = torch.cat([chances, direction, direction.square().sum(1, keepdim=True), maps[:, 11:]], 1)
+        near = self.maps(drawn.detach()).relu_()
+        far = self.mix((self.down(near) + self.deep(deep)).relu_())
+        return F.interpolate(self.head(self.rise(far, torch.cat([near, wide], 1))), scale_factor=2.0)
+
+
 class CellNetwork(nn.Module):
     """Maps three scaled channels and the conditions, each 0 or 1, to maps and features.
 
     `fine`, at full resolution, holds the logits of foreground and boundary. `coarse`, at half
     resolution, holds the direction to the cell's centre (y, x), the logit of the depth inside the
-    cell, and the logarithm of its size over the usual size. `learn` builds on the rest.
+    cell, the logarithm of its size over the usual size, and the logit of the chance that the object
+    drawn there is a true one. `learn` builds on the rest.
     """
 
     def __init__(self) -> None:
@@ -62,11 +78,7 @@ class CellNetwork(nn.Module):
         self.rise4, self.rise3 = Rise(160, 256, 128), Rise(128, 128, 96)
         self.rise2, self.rise1 = Rise(96, 64, 48), Rise(48, 64, 32, residual=False)
         self.head = nn.Conv2d(32, 12, 3, padding=1)
-        nn.init.zeros_(self.target2.weight)
-        nn.init.zeros_(self.target3.weight)
-
-    def load_backbone(self) -> None:
-        self.load_state_dict(load_file(hf_hub_download(BACKBONE, "model.safetensors")), strict=False)
+        self.judge = Judge()
 
     def forward(self, image: Tensor, target: Tensor) -> tuple[Tensor, ...]:
         half = self.bn1(self.conv1((image - 0.4) * 3)).relu_()
@@ -76,5 +88,6 @@ class CellNetwork(nn.Module):
         deep = self.rise3(self.rise4(self.context(sixteenth), sixteenth), eighth)
         wide = self.rise2(deep, quarter)
         near = self.rise1(wide, half)
-        maps = self.head(near).float()
-        return F.pixel_shuffle(maps[:, :8], 2), maps[:, 8:], near, wide, deep, quarter
+        maps = self.head(near)
+        coarse = torch.cat([maps[:, 8:], self.judge(maps, wide, deep)], 1)
+        return F.pixel_shuffle(maps[:, :8], 2), coarse, near, wide, deep, quarter

@@ -31,18 +31,44 @@ SETS = {  # folder: (share of the crops, targets)
     "gonuclear_3d": (2.5, NUCLEI),
     "isbi2012": (4, WALLS),
     "plantseg_ovule_3d": (1.5, WALLS),
+    "cells_more/axons_tem": (0.4, CELLS),
+    "cells_more/bacteria_fluo": (2.5, CELLS),
+    "cells_more/blood_giemsa": (2.5, CELLS),
+    "cells_more/c2c12_phase": (0.5, CELLS),
+    "cells_more/cellpose_more": (5, CELLS),
+    "cells_more/cervical_isbi": (3.5, CELLS),
+    "cells_more/cfos_nuclei": (2, NUCLEI),
+    "cells_more/coelho_nuclei": (5, NUCLEI),
+    "cells_more/consep_he": (5, NUCLEI),
+    "cells_more/cornea_transmitted": (3, CELLS),
+    "cells_more/deepliif_ihc": (3.5, NUCLEI),
+    "cells_more/epithelia_junctions": (2, CELLS),
+    "cells_more/hpa_cells": (5, CELLS),
+    "cells_more/mef_actin": (5, CELLS),
+    "cells_more/monuseg_train_he": (3.5, NUCLEI),
+    "cells_more/neurons_brightfield": (1.5, CELLS),
+    "cells_more/omnipose_bacteria": (3, CELLS),
+    "cells_more/ovule_cells": (3, CELLS),
+    "cells_more/ovule_nuclei": (1.5, NUCLEI),
+    "cells_more/pebbles": (3, CELLS),
+    "cells_more/polyp_dapi": (5, NUCLEI),
+    "cells_more/sorghum_seeds": (1.5, CELLS),
+    "cells_more/sparse_fluo_cells": (1.5, CELLS),
+    "cells_more/spheroidite_sem": (2, CELLS),
+    "cells_more/superalloy_sem": (2, CELLS),
+    "cells_more/tcells_membrane": (5, CELLS),
+    "cells_more/yeast_eyepiece": (2, CELLS),
+    "cells_more/yeast_mating": (2, CELLS),
 }
-# These join only for the last part, so that the first part can be judged on kinds it never saw.
-LATE = {
-    "cells/adipocytes",
-    "cells/bitdepth_dapi_tissue",
-    "cells/embryo_nuclei_3d",
-    "cells/usiigaci_phase",
-    "cells/yeast_traps",
-    "cornea_alizarine_2d",
-    "gala_fibsem",
-    "gonuclear_3d",
-}
+# Never drawn, so that the constants after the network can be chosen on kinds that it has not seen.
+HELD_OUT = (
+    "cell_painting",
+    "cellsam_samples",
+    "embryo_ecadherin",
+    "sediment_grains",
+    "tnbc_he",
+    "yeast_phase",
+)
 WALL_REACH = {"cells/metal_grains": 5, "cornea_alizarine_2d": 2, "gala_fibsem": 3, "isbi2012": 5}
 Z_STEP = {"cells/embryo_nuclei_3d": 2.18, "gala_fibsem": 1.0, "gonuclear_3d": 2.24, "plantseg_ovule_3d": 1.57}
 
@@ -86,10 +112,12 @@ def read(data: Path, name: str) -> list[Example]:
         labels = grown(labels, WALL_REACH[name]) if name in WALL_REACH else without_thin_gaps(labels)
         if name == "cornea_alizarine_2d":
             labels[labels == 0] = -1
+        if name == "cells_more/bacteria_fluo":  # some number their background
+            labels[labels == np.bincount(labels.ravel()).argmax()] = 0
         if name == "plantseg_ovule_3d":
             image = 255 - image  # the target "walls" means dark ones
         examples.append(example(image, labels, SETS[name][1]))
-        examples[-1].section = name in Z_STEP
+        examples[-1].section = name in Z_STEP or name == "cells_more/ovule_nuclei"
         if name == "cells/deepcell_phase_nuclei":
             examples += [examples[-1]] * 5 + [example(image, _nuclei_of(image[..., 1], labels), (1,))]
     return examples

@@ -44,6 +44,7 @@ def layout(rng: np.random.Generator, kind: str | None = None) -> tuple[np.ndarra
     ] * rng.random()
     roughness = rng.uniform(0, 0.07 if kind == "round" else 0.3)
     overlap, aligned = rng.uniform(0.02, 0.3), rng.random() < 0.4
+    giants = rng.uniform(0.02, 0.2) * (rng.random() < 0.15)  # the share of much larger cells
     colonies, heading = noise(rng, rng.uniform(50, 140)), noise(rng, 120)
     barren = -9 if kind == "tissue" else rng.uniform(-2, 0.7)
     tries = (SIDE / radius) ** 2 * (1.0 if kind == "tissue" else np.exp(rng.uniform(-2.8, 0.7)))
@@ -57,6 +58,8 @@ def layout(rng: np.random.Generator, kind: str | None = None) -> tuple[np.ndarra
         points *= radius * (
             0.6 * np.exp(rng.normal(0, 0.06)) if kind == "rod" else np.exp(rng.normal(0, spread))
         )
+        if giants:
+            points *= rng.uniform(1.5, 3) if rng.random() < giants * (6 if count < 5 else 1) else 0.65
         points = points @ [[np.cos(turn), np.sin(turn)], [-np.sin(turn), np.cos(turn)]] + (x, y)
         low, high = (
             np.clip(points.min(0) - 1, 0, SIDE).astype(int),

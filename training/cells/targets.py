@@ -5,7 +5,9 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 from scipy import ndimage as ndi
+from skimage.measure import label
 
+from napari_ucm.core.jit import kernel
 from napari_ucm.detectors.cells.exposure import PERCENTILES
 from napari_ucm.detectors.cells.network import USUAL_SIZE, cell_fields, typical_size
 
@@ -55,3 +57,32 @@ def example(image: np.ndarray, labels: np.ndarray, targets: tuple[int, ...]) -> 
     size = typical_size(sizes) if sizes.any() else USUAL_SIZE
     inside = np.flatnonzero(labels > 0)[::37].copy()
     return Example(scaled(image), labels, fields, sizes, at_edge, size, targets, inside)
+
+
+@kernel
+def _drifted(direction: np.ndarray, inside: np.ndarray) -> np.ndarray:
+    """The flat index of where each pixel comes to rest."""
+    height, width = inside.shape
+    ends = np.zeros(inside.shape, np.int64)
+    for row, column in zip(*np.nonzero(inside)):  # noqa: B905
+        y, x = row + 0.5, column + 0.5
+        for _ in range(60):
+            dy, dx = direction[0, int(y), int(x)], direction[1, int(y), int(x)]
+            length = np.sqrt(dy * dy + dx * dx) + 0.15
+            y, x = min(max(y + dy / length, 0), height - 0.5), min(max(x + dx / length, 0), width - 0.5)
+        ends[row, column] = int(y) * width + int(x)
+    return ends
+
+
+def matches(direction: np.ndarray, inside: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """For each pixel, the IoU of the object that the network draws there with the nearest true one."""
+    ends, reached = _drifted(direction, inside), np.zeros(inside.shape, np.uint8)
+    reached.ravel()[ends[inside]] = 1
+    count, centres = cv2.connectedComponents(cv2.dilate(reached, np.ones((2, 2), np.uint8)))
+    drawn, labels = centres.ravel()[ends] * inside, np.maximum(labels, 0).astype(np.int16)
+    true = label(labels, connectivity=1)  # a mirrored crop shows a cell more than once
+    shared = np.bincount((true * count + drawn).ravel(), minlength=(true.max() + 1) * count).reshape(
+        -1, count
+    )
+    iou = shared / np.maximum(shared.sum(0) + shared.sum(1)[:, None] - shared, 1)
+    return iou[1:].max(0, initial=0)[drawn].astype(np.float32)
