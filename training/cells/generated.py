@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 from shapes import GRID, SIDE, layout, noise
-from targets import Example, example, scaled
+from targets import Example, example, grown, scaled
 
 
 def blur(image: np.ndarray, sigma: float) -> np.ndarray:

@@ -1,7 +1,7 @@
 """What every detector is, and any function as one."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Self
 
@@ -27,6 +27,13 @@ class Detector(ABC):
         scale = getattr(self, "scale", None)
         if scale is not None and not 0 < scale < 1000:
             raise ValueError(f"The scale must be a number of pixels above 0 and below 1000, not {scale}.")
+
+    def settled(self, sample: Iterable[Image]) -> Self:
+        """A copy that treats like images alike, from a few of them: frames of a movie, or files of a folder.
+
+        What it changes are plain numbers, so it can be saved among the settings.
+        """
+        return self
 
     def surveyed(self, overview: Image) -> Self:
         """A copy that has seen every so many pixels of a huge image, before `adapted` gets tiles of it."""
