@@ -18,8 +18,8 @@ from scipy import ndimage
 from timing import data_folder, print_table
 
 import napari_ucm as ucm
+from napari_ucm.detectors.clicks.models import Sam2
 from napari_ucm.detectors.clicks.prompts import Click, Prompts
-from napari_ucm.detectors.clicks.sam2 import Sam2
 
 TRAINING = runpy.run_path(str(Path(__file__).parents[1] / "training/picker/sets.py"))
 GOAL, MOST_CLICKS, LEAST_PIXELS = 0.9, 10, 1000

@@ -8,6 +8,7 @@ from scipy import ndimage
 from skimage.draw import ellipse
 
 import napari_ucm as ucm
+from napari_ucm.detectors.clicks.models import needs_download
 
 HAS_SAM = bool(find_spec("torch") and find_spec("transformers"))
 needs_sam = pytest.mark.skipif(not HAS_SAM, reason='needs the sam extra: pip install "napari-ucm[sam]"')
@@ -122,7 +123,7 @@ def test_mistakes_are_named():
 
 
 def test_a_missing_extra_gives_the_line_that_installs_it(monkeypatch):
-    monkeypatch.setattr("napari_ucm.detectors.clicks.sam2.find_spec", lambda name: None)
+    monkeypatch.setattr("napari_ucm.detectors.clicks.models.find_spec", lambda name: None)
     with pytest.raises(ImportError, match=r"pip install .napari-ucm\[sam\]"):
         ucm.Picker(PHOTO, model="sam2")
 
@@ -143,3 +144,16 @@ def test_three_clicks_outline_objects_in_unseen_photos(data, model, every):
             picker.click(pixel, truth[pixel] == 255)
         ious.append(iou(picker.mask & sure, truth == 255))
     assert np.mean(ious) > 0.88
+
+
+@needs_sam
+def test_sam_stays_offline_only_if_its_cache_is_whole(tmp_path, monkeypatch):
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
+    home = tmp_path / "models--facebook--sam2.1-hiera-tiny"
+    (home / "snapshots/0").mkdir(parents=True)
+    (home / "refs").mkdir()
+    (home / "refs/main").write_text("0")
+    (home / "snapshots/0/model.safetensors").touch()
+    assert needs_download()
+    (home / "snapshots/0/config.json").touch()
+    assert not needs_download()

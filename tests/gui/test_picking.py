@@ -149,7 +149,7 @@ def test_what_cannot_be_picked_is_named(model, messages, monkeypatch):
     for tree, cause in ((ucm.build(volume), "works in 2D"), (ucm.build(volume[0]), "needs the image")):
         with pytest.raises(ValueError, match=cause):
             ucm.show(tree, viewer=model).pointer.tool = "pick"
-    monkeypatch.setattr("napari_ucm.detectors.clicks.sam2.find_spec", lambda name: None)
+    monkeypatch.setattr("napari_ucm.detectors.clicks.models.find_spec", lambda name: None)
     options = PickOptions()
     options.model.value = "sam2"
     assert options.model.value == MODELS.name == "builtin"

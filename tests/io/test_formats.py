@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import struct
 import sys
 
 import czifile
@@ -148,16 +149,127 @@ def test_each_size_lands_on_its_axis(tmp_path, name, write, unit):
         assert np.array_equal(np.asarray(file.data), VOLUME)
 
 
-def test_a_data_set_that_was_written_only_in_part_is_refused(tmp_path):
+def test_chunks_that_were_never_written_have_the_fill_value(tmp_path):
     with h5py.File(tmp_path / "a.h5", "w") as file:
-        file.create_dataset("raw", VOLUME.shape, VOLUME.dtype, chunks=(1, 6, 7))[:3] = VOLUME[:3]
-    with pytest.raises(ValueError, match="5 chunks, of which 3 were written"):
-        ucm.read_image(tmp_path / "a.h5")
+        file.create_dataset("raw", VOLUME.shape, VOLUME.dtype, chunks=(1, 6, 7), fillvalue=9)[2] = VOLUME[2]
+    expected = np.where(np.arange(5)[:, None, None] == 2, VOLUME, 9)
+    assert np.array_equal(ucm.read_image(tmp_path / "a.h5").data, expected)
+
+
+def test_ilastik_gives_each_axis_a_size_and_a_unit(tmp_path):
+    tags = [{"key": key, "resolution": size} for key, size in zip("zyxc", (2, 250, 500, 0), strict=True)]
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        file["data"] = VOLUME[..., None]
+        file["data"].attrs["axistags"] = json.dumps({"axes": tags})
+        file["data"].attrs["axis_units"] = json.dumps({"z": "μm", "y": "nm", "x": "nm", "c": ""})
+    file = ucm.read_image(tmp_path / "a.h5")
+    assert (file.axes, file.spacing, file.unit) == ("ZYX", (2000, 250, 500), "nm")
+
+
+def write_rgb_nd2(path, rgb):
+    """The least that the format needs: a signature, two chunks of XML, the pixels, and a map of chunks."""
+
+    def chunk(name, data, room=4072):
+        return struct.pack("<IIQ", 0x0ABECEDA, room, len(data)) + name.ljust(room, b"\0") + data
+
+    def variant(**numbers):
+        fields = "".join(f'<{name} runtype="lx_uint32" value="{value}"/>' for name, value in numbers.items())
+        return f'<?xml version="1.0"?><variant><no_name runtype="CLxListVariant">{fields}</no_name></variant>'
+
+    height, width, _ = rgb.shape
+    sides = {"uiHeight": height, "uiWidth": width, "uiWidthBytes": 3 * width}
+    chunks = {
+        b"ImageAttributes!": variant(
+            uiComp=3, uiBpcInMemory=8, uiBpcSignificant=8, uiSequenceCount=1, **sides
+        ).encode(),
+        b"ImageMetadataSeq|0!": variant().encode(),
+        b"ImageDataSeq|0!": bytes(8) + rgb[..., ::-1].tobytes(),
+    }
+    whole, listed = chunk(b"ND2 FILE SIGNATURE CHUNK NAME01!", b"Ver2.0".ljust(64, b"\0"), 32), b""
+    for name, data in chunks.items():
+        listed += name + struct.pack("<QQ", len(whole), len(data))
+        whole += chunk(name, data)
+    end = b"ND2 CHUNK MAP SIGNATURE 0000001!" + struct.pack("<Q", len(whole))
+    path.write_bytes(whole + chunk(b"ND2 FILEMAP SIGNATURE NAME 0001!", listed + end, 32))
+
+
+def test_an_rgb_nd2_has_its_true_colours(tmp_path):
+    rgb = np.random.default_rng(0).integers(0, 256, (6, 8, 3), np.uint8)
+    write_rgb_nd2(tmp_path / "a.nd2", rgb)
+    assert np.array_equal(nd2.imread(tmp_path / "a.nd2"), rgb[..., ::-1])
+    for lazy in (False, True):
+        file = ucm.read_image(tmp_path / "a.nd2", lazy=lazy)
+        assert file.axes == "YXS"
+        assert np.array_equal(file.data, rgb)
+
+
+@pytest.mark.parametrize(("number", "axes"), [(9, "CYX"), (5, "CYX"), (3, "ZYX"), (11, "LYX")])
+def test_only_z_of_a_lif_is_depth(tmp_path, number, axes):
+    stack = VOLUME.astype(np.uint8)
+    dimensions = "".join(
+        f'<DimensionDescription DimID="{id}" NumberOfElements="{side}" Origin="0" Length="1e-6" Unit="m" '
+        f'BitInc="0" BytesInc="{step}"/>'
+        for id, side, step in zip((number, 2, 1), stack.shape, stack.strides, strict=True)
+    )
+    channel = (
+        '<ChannelDescription DataType="0" ChannelTag="0" Resolution="8" Min="0" Max="255" Unit="" '
+        'NameOfMeasuredQuantity="" LUTName="Gray" IsLUTInverted="0" BytesInc="0" BitInc="0"/>'
+    )
+    xml = (
+        '<LMSDataContainerHeader Version="2"><Element Name="a"><Children><Element Name="b"><Data><Image>'
+        f"<ImageDescription><Channels>{channel}</Channels><Dimensions>{dimensions}</Dimensions>"
+        f'</ImageDescription></Image></Data><Memory Size="{stack.size}" MemoryBlockID="M"/></Element>'
+        "</Children></Element></LMSDataContainerHeader>"
+    )
+    header = struct.pack("<IIBI", 0x70, 2 * len(xml) + 5, 0x2A, len(xml)) + xml.encode("utf-16-le")
+    block = struct.pack("<IIBQBI", 0x70, 16, 0x2A, stack.size, 0x2A, 1) + "M".encode("utf-16-le")
+    (tmp_path / "a.lif").write_bytes(header + block + stack.tobytes())
+    file = ucm.read_image(tmp_path / "a.lif")
+    assert file.axes == axes
+    assert np.array_equal(file.data, stack)
+
+
+@pytest.mark.parametrize(
+    ("flags", "stored"), [(0, [0, 100, -56]), (1, [-128, -28, 72]), (None, [0, 100, -56])]
+)
+def test_imods_bytes_run_from_0_to_255(tmp_path, flags, stored):
+    mrcfile.write(path := tmp_path / "a.mrc", np.tile(np.int8(stored), (2, 2, 1)))
+    if flags is not None:
+        whole = path.read_bytes()
+        path.write_bytes(whole[:152] + struct.pack("<ii", 1146047817, flags) + whole[160:])
+    for lazy in (False, True):
+        row = np.asarray(ucm.read_image(path, lazy=lazy).data)[1, 1]
+        assert row.tolist() == (stored if flags is None else [0, 100, 200])
+
+
+def test_labels_of_a_volume_in_another_order_keep_its_axes_and_sizes(tmp_path):
+    with mrcfile.new(tmp_path / "a.mrc", VOLUME) as file:
+        file.header.maps, file.header.mapr, file.header.mapc = 2, 1, 3
+        file.header.mx, file.header.my, file.header.mz = 6, 5, 7
+        file.voxel_size = (0.5, 0.25, 2)
+    image = ucm.read_image(tmp_path / "a.mrc")
+    ucm.export(tmp_path / "a.tif", VOLUME, axes=image.axes, geometry=image.geometry)
+    labels = ucm.read_image(tmp_path / "a.tif")
+    assert (labels.axes, labels.spacing, labels.unit) == ("YXZ", (0.25, 0.5, 2), "Å")
+    assert np.array_equal(labels.data, VOLUME)
+    with tifffile.TiffFile(tmp_path / "a.tif") as tiff:
+        assert tiff.pages.first.resolution == (1 / 2, 1 / 0.5)
+
+
+@pytest.mark.parametrize("codes", ["RAS", "LPS", "SRP", "AIL"])
+def test_a_nifti_mask_lies_on_its_image_however_its_axes_run(tmp_path, codes):
+    affine = np.array([[-0.5, 0, 0, 30], [0, -0.25, 0, 8], [0, 0, 2, -4], [0, 0, 0, 1]])
+    (volume := nibabel.Nifti1Image(VOLUME.T, affine)).to_filename(tmp_path / "a.nii")
+    ways = map(nibabel.orientations.axcodes2ornt, ("LPS", codes))
+    volume.as_reoriented(nibabel.orientations.ornt_transform(*ways)).to_filename(tmp_path / "mask.nii")
+    nibabel.Nifti1Image(VOLUME.T, np.diag([0.5, 0.25, 2, 1])).to_filename(tmp_path / "made_up.nii")
+    image = ucm.read_image(tmp_path / "a.nii")
+    for name in ("mask.nii", "made_up.nii"):
+        assert np.array_equal(ucm.read_labels(tmp_path / name, image=image), VOLUME)
 
 
 def test_a_missing_extra_gives_the_line_that_installs_it(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "nd2", None)
-    monkeypatch.delitem(sys.modules, "napari_ucm.io.read.formats.nd2", raising=False)
     (tmp_path / "a.nd2").touch()
     with pytest.raises(ValueError, match=r'pip install "napari-ucm\[formats\]"'):
         ucm.read_image(tmp_path / "a.nd2")

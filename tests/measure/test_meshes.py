@@ -57,6 +57,27 @@ def test_the_surface_of_a_ball():
 
 
 @pytest.mark.parametrize(
+    ("mask", "spacing", "truth", "within"),
+    [
+        (np.ones((1, 1, 1)), (1, 1, 1), 0.806, 0.05),
+        (np.ones((3, 3, 3)), (1, 1, 1), 0.9, 0.1),  # the voxels of a cube (0.806), and also of a ball (1)
+        (np.ones((1, 1, 30)), (1, 1, 1), 0.383, 0.05),
+        (np.ones((1, 20, 20)), (1, 1, 1), 0.298, 0.05),
+        (
+            np.linalg.norm((np.indices((3, 9, 9)).T - (1, 4, 4)) * (4, 1, 1), axis=-1).T <= 4,
+            (4, 1, 1),
+            1,
+            0.1,
+        ),
+    ],
+)
+def test_small_and_thin_regions_have_nearly_their_true_sphericity(mask, spacing, truth, within):
+    (found,) = region_table(mask.astype(int), spacing=spacing, properties=["sphericity"])["sphericity"]
+    assert abs(found - truth) < within
+    assert found <= 1
+
+
+@pytest.mark.parametrize(
     ("name", "labels", "options", "message"),
     [
         ("a.ply", [[1]], {}, "need a volume"),

@@ -92,7 +92,7 @@ class Job:
         if self.corrected is not None:
             return open_work(self.corrected), (f"It follows the corrections in {self.corrected.name}.",), None
         file, asked = read_image(self.image.path, scene=self.image.scene), self.request.settings
-        mask = None if self.mask is None else read_labels(self.mask)
+        mask = None if self.mask is None else read_labels(self.mask, image=file)
         try:
             source, notes = file.source(asked, self.request.unit, mask), list(file.notes)
         except ValueError as error:

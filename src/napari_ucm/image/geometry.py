@@ -93,6 +93,9 @@ class Geometry:
         file's full-resolution grid, which has `full_shape`.
     layer
         The transforms of the napari layer that the pixels came from, so that results lie exactly on it.
+    world
+        For a file with a space of its own, such as a scanner's: the direction of each of X, Y and Z in it,
+        and under "shift" the place of the file's first voxel.
 
     Examples
     --------
@@ -110,6 +113,7 @@ class Geometry:
     step: dict[str, float] = field(default_factory=dict)
     full_shape: dict[str, int] = field(default_factory=dict)
     layer: dict[str, Any] = field(default_factory=dict)
+    world: dict[str, list[float]] = field(default_factory=dict)
 
     @classmethod
     def stated(cls, measures: Mapping[str, tuple[Any, object]]) -> "Geometry":
@@ -222,7 +226,41 @@ class Geometry:
             for values in (even.sizes, even.origin)
         )
         units = even.units | {axis: unit for axis in sizes if axis in SPACE}
-        return replace(even, sizes=sizes, origin=origin, units=units)
+        shift = [converted(length, self.unit, unit) for length in self.world.get("shift", ())]
+        world = self.world and self.world | {"shift": shift}
+        return replace(even, sizes=sizes, origin=origin, units=units, world=world)
+
+    def in_world(self, affine: Array) -> "Geometry":
+        """Given the 3 × 4 matrix from a voxel's (x, y, z, 1) to the file's own space."""
+        if not (np.isfinite(affine).all() and np.linalg.det(affine[:, :3])):
+            return self
+        columns = affine / [*np.linalg.norm(affine[:, :3], axis=0), 1]
+        return replace(self, world=dict(zip((*"XYZ", "shift"), columns.T.tolist(), strict=True)))
+
+    def affine(self) -> Array:
+        """The 4 × 4 matrix from a voxel's (x, y, z, 1) to the file's space, in `unit`."""
+        own, world = np.diag([*(self.spacing("XYZ") or (1.0,) * 3), 1.0]), np.eye(4)
+        own[:3, 3] = [self.position.get(letter, 0.0) for letter in "XYZ"]
+        if self.world:
+            world[:3] = np.transpose([self.world[key] for key in (*"XYZ", "shift")])
+        return world @ own
+
+    def turned(self, array: Any, onto: "Geometry") -> Any:
+        """An array that ends in ZYX, with its axes as `onto` has them, if both fill the same space.
+
+        Otherwise it stays as it is, since many programs save a mask with a made-up affine.
+        """
+        if not (self.world and onto.world) or array.ndim < 3:
+            return array
+        exact = np.linalg.solve(onto.affine(), self.affine())[2::-1]
+        turn = np.rint(exact[:, 2::-1])
+        corner = (turn < 0) @ np.subtract(array.shape[-3:], 1)
+        is_turn = np.allclose(exact[:, 2::-1], turn, atol=0.01) and np.array_equal(turn @ turn.T, np.eye(3))
+        if not is_turn or turn.trace() == 3 or not np.allclose(exact[:, 3], corner, atol=0.5):
+            return array
+        first = array.ndim - 3
+        moved = array.transpose(*range(first), *(first + np.abs(turn).argmax(axis=1)).tolist())
+        return moved[..., *(slice(None, None, int(sign)) for sign in turn.sum(axis=1))]
 
     def _in_one_unit(self) -> "Geometry":
         space = "".join(letter for letter in self.sizes if letter in SPACE)

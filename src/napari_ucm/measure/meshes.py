@@ -10,7 +10,7 @@ from ..core.grid import Box
 from .regions import Regions
 
 SMOOTHING = 0.8  # voxels; takes off the steps, which would make a ball's surface 9% too large
-MARGIN = 0.01  # how clearly a voxel stays on its side of the surface
+MARGIN = 0.02  # how clearly a voxel stays on its side of the surface
 
 
 class Mesh(NamedTuple):
@@ -27,9 +27,20 @@ def surface(mask: Array, box: Box, spacing: tuple[float, ...]) -> Mesh:
 
     inside = np.pad(mask, 1)
     blurred = gaussian_filter(inside, SMOOTHING, output=np.float32, mode="constant")
-    field = np.where(inside, blurred.clip(0.5 + MARGIN), blurred.clip(None, 0.5 - MARGIN))
-    vertices, faces, _, _ = marching_cubes(field, 0.5, gradient_direction="ascent")
+    # The mean value on the mask's own faces. At a half, a small or thin region would shrink to nothing.
+    turns = [(np.moveaxis(inside, axis, 0), np.moveaxis(blurred, axis, 0)) for axis in range(3)]
+    level = np.concatenate([(own[1:] + own[:-1])[side[1:] != side[:-1]] for side, own in turns]).mean() / 2
+    field = np.where(inside, (blurred / level).clip(1 + MARGIN), (blurred / level).clip(None, 1 - MARGIN))
+    vertices, faces, _, _ = marching_cubes(field, 1, gradient_direction="ascent")
     return Mesh((vertices + np.array([side.start - 1 for side in box])) * spacing, faces)
+
+
+def sphericity(mesh: Mesh) -> float:
+    """The area of a ball with the mesh's volume, over the mesh's area. No shape has more than 1."""
+    first, second, third = (mesh.vertices - mesh.vertices[0])[mesh.faces.T]
+    normals = np.cross(second - first, third - first)
+    volume, area = (first * normals).sum() / 6, np.linalg.norm(normals, axis=1).sum() / 2
+    return float(np.cbrt(36 * np.pi * volume**2) / area)
 
 
 def meshes(regions: Regions, ids: Iterable[int] | None = None) -> Iterator[tuple[int, Mesh]]:

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..core.arrays import Array
 from ..core.grid import Box
-from .meshes import surface
+from .meshes import sphericity, surface
 from .regions import Regions
 from .scans import Channel
 
@@ -91,10 +91,9 @@ def _value(region: Any, name: str, box: Box, spacing: tuple[float, ...]) -> Any:
     if name == "circularity":
         return 4 * np.pi * region.area / region.perimeter_crofton**2
     if name in SOLID:
-        from skimage.measure import mesh_surface_area
-
-        area = mesh_surface_area(*surface(region.image, box, spacing))
-        return area if name == "surface_area" else np.cbrt(36 * np.pi * region.area**2) / area
+        # The mesh gives the shape, and the voxels the size: a mesh cuts the corners of a thin region.
+        roundness = sphericity(surface(region.image, box, spacing))
+        return roundness if name == "sphericity" else np.cbrt(36 * np.pi * region.area**2) / roundness
     if name == "intensity_median":
         values = region.image_intensity[region.image]
         return np.nan if np.isnan(values).all() else np.nanmedian(values)

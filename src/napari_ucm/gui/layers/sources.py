@@ -135,6 +135,9 @@ def layer_source(
     geometry = whole if part.shape == full.shape else _part(whole, full, corner * factors, factors)
 
     def placed(other: Layer, may_be_one_frame: bool = False) -> Any:
+        stored, made = levels_of(other)[0], origin_of(other)
+        if made and (turned := made.geometry.turned(stored, whole)) is not stored:
+            return turned[..., *map(slice, corner[-3:], (corner + part.label_shape)[-3:])]
         grids = [(geometry.layer, part.label_shape), (whole.layer, full.label_shape)]
         if may_be_one_frame and other.ndim == len(part.space):
             kept = [axis for axis, letter in enumerate(part.label_letters) if letter in part.space]

@@ -6,7 +6,7 @@ from typing import Literal
 
 from ...core.files import PathLike
 
-# The module of io/read/formats that opens each suffix.
+# The format of each suffix. `scenes.open_contents` finds its reader.
 FORMATS = {
     **dict.fromkeys((".tif", ".tiff", ".btf", ".tf8", ".tf2", ".lsm", ".stk"), "tiff"),
     **dict.fromkeys((".svs", ".qptiff", ".ndpi", ".scn"), "tiff"),

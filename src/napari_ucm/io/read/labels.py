@@ -14,6 +14,7 @@ from ...core.arrays import MOST_PIXELS, Array, as_labels
 from ...core.files import PathLike
 from ...core.memory import free_memory
 from ..objects.files import is_object_file, read_object_labels
+from .image_file import ImageFile
 from .images import labels_of, read_label_file
 from .kinds import suffix_of
 
@@ -23,7 +24,7 @@ def read_labels(
     *,
     scene: int | str | None = None,
     shape: tuple[int, ...] | None = None,
-    image: str | None = None,
+    image: str | ImageFile | None = None,
 ) -> Array:
     """Read a label image, or draw one from a file of outlines.
 
@@ -37,8 +38,9 @@ def read_labels(
         As in `read_image`; for Berkeley's .mat, the person, counted from 0.
     shape : tuple of int, optional
         The image's shape, for outlines in a format that does not record it.
-    image : str, optional
-        The image's file name, for a COCO file of several images.
+    image : str or ImageFile, optional
+        The image's file name, for a COCO file of several images. Given what `read_image` returned, a NIfTI
+        or NRRD whose axes run other ways than the image's is turned to lie on it.
 
     Returns
     -------
@@ -61,8 +63,9 @@ def read_labels(
             raise ValueError(f"{path} has no scene {scene!r}: it holds {len(people)}, counted from 0.")
         return people[int(scene or 0)]
     if is_object_file(path):
-        return read_object_labels(path, shape, image)
-    return labels_of(read_label_file(path, scene))
+        return read_object_labels(path, shape, image.path if isinstance(image, ImageFile) else image)
+    labels = labels_of(file := read_label_file(path, scene))
+    return file.geometry.turned(labels, image.geometry) if isinstance(image, ImageFile) else labels
 
 
 HEADER_BYTES, MATRIX, COMPRESSED = 128, 14, 15

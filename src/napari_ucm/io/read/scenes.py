@@ -17,6 +17,13 @@ from ...image.geometry import Geometry
 from .kinds import FORMATS, is_zarr, suffix_of
 from .rendering import Rendering
 
+# The formats that share a module of io/read/formats. Each other one has a module of its name.
+MODULES = {
+    **dict.fromkeys(("czi", "lif", "nd2"), "microscopes"),
+    **dict.fromkeys(("mrc", "nifti", "nrrd"), "volumes"),
+    **dict.fromkeys(("hdf5", "npy"), "arrays"),
+}
+
 
 class Level(NamedTuple):
     """One resolution of a scene.
@@ -104,7 +111,8 @@ class Contents(NamedTuple):
 def open_contents(path: Path, labels: bool = False) -> AbstractContextManager[Contents]:
     """With `labels`, stored values are kept where a palette would show others."""
     name = "zarr" if is_zarr(path) else FORMATS.get(suffix_of(path), "pictures")
-    return import_module(f"{__package__}.formats.{name}").contents(path, labels)
+    module = import_module(f"{__package__}.formats.{MODULES.get(name, name)}")
+    return getattr(module, f"open_{name}")(path, labels)
 
 
 def whole_box(shape: Sequence[int]) -> Box:

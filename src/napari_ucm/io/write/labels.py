@@ -29,6 +29,9 @@ def write_tiff(path: Path, labels: Any, axes: str, geometry: Geometry) -> None:
     space = [letter for letter in axes if letter in SPACE]
     sizes = dict(zip(space, geometry.spacing(axes) or (), strict=False))
     sizes |= {"T": geometry.time_step} if geometry.time_step and "T" in axes else {}
+    fields = (_ome_fields if ome else _imagej_fields)(sizes, geometry)
+    if not axes.endswith("YX"):  # the tags are for a page's rows and columns, whichever axes those are
+        fields = {name: value for name, value in fields.items() if name != "spacing"} | {"sizes": sizes}
     tifffile.imwrite(
         path,
         labels if isinstance(labels, np.ndarray) else _tiles(labels) if tiled else _planes(labels),
@@ -39,8 +42,8 @@ def write_tiff(path: Path, labels: Any, axes: str, geometry: Geometry) -> None:
         imagej=imagej,
         ome=ome,
         bigtiff=big,
-        metadata={"axes": axes} | (_ome_fields if ome else _imagej_fields)(sizes, geometry),
-        resolution=(1 / sizes["X"], 1 / sizes["Y"]) if "X" in sizes else None,
+        metadata={"axes": axes} | fields,
+        resolution=(1 / sizes.get(axes[-1], 1), 1 / sizes.get(axes[-2], 1)) if "X" in sizes else None,
         resolutionunit=tifffile.RESUNIT.NONE,
         compression="zlib",
         compressionargs={"level": 1},

@@ -19,7 +19,7 @@ _opening = threading.Lock()
 
 
 @contextmanager
-def contents(path: Path, labels: bool) -> Iterator[Contents]:
+def open_pictures(path: Path, labels: bool) -> Iterator[Contents]:
     """Upright, and grey or RGB(A). With `labels`, a palette's indices are kept."""
     with _open(path) as picture:
         if labels and picture.format in ("JPEG", "MPO", "HEIF"):

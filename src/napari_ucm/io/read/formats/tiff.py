@@ -141,7 +141,7 @@ LAZY_SIDE = 4096  # pixels along Y and X that are read at a time
 
 
 @contextmanager
-def contents(path: Path, labels: bool) -> Iterator[Contents]:
+def open_tiff(path: Path, labels: bool) -> Iterator[Contents]:
     with tifffile.TiffFile(path) as tiff:
         check_file(tiff)
         metadata = Metadata(tiff)

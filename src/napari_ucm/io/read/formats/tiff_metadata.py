@@ -88,6 +88,7 @@ class Metadata:
         if tiff.is_imagej or "unit" in about:
             step = about.get("spacing", 0)
             lengths = {"Z": abs(step) if isinstance(step, int | float) else 0, "Y": height, "X": width}
+            lengths |= about["sizes"] if isinstance(about.get("sizes"), dict) else {}
             units = {axis: _unescaped(about.get(f"{axis.lower()}unit", about.get("unit"))) for axis in SPACE}
             return time | {axis: (lengths[axis], units[axis]) for axis in SPACE}
         width, height = (size * MICROMETRES.get(page.resolutionunit, 0) for size in (width, height))

@@ -21,7 +21,7 @@ VERSIONS = ("0.1", "0.2", "0.3", "0.4", "0.5")
 
 
 @contextmanager
-def contents(path: Path, labels: bool) -> Iterator[Contents]:
+def open_zarr(path: Path, labels: bool) -> Iterator[Contents]:
     root = zarr.open(str(path), mode="r")
     if isinstance(root, zarr.Array):
         names = getattr(root.metadata, "dimension_names", None) or root.attrs.get("_ARRAY_DIMENSIONS")

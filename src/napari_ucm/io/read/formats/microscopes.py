@@ -1,4 +1,4 @@
-"""Zeiss CZI. czifile decodes each tile, and the tiles of a scene are laid side by side here."""
+"""The files of the makers of microscopes: Zeiss, Nikon and Leica."""
 
 import math
 import threading
@@ -8,14 +8,13 @@ from pathlib import Path
 from typing import Any, NamedTuple
 from xml.etree import ElementTree
 
-import czifile
 import numpy as np
 
 from ....core.arrays import Array
 from ....core.grid import Box
 from ....image.axes import SPACE
 from ....image.geometry import Geometry
-from ..scenes import Contents, Level, Scene, whole_box
+from ..scenes import Contents, Level, Scene, by_planes, hex_colour, whole_box
 
 LAZY_SIDE = 4096
 ZSTANDARD = (5, 6)  # CZI's codes of compression
@@ -60,7 +59,10 @@ def _tile(czi: Any, entry: Any) -> Tile:
 
 
 @contextmanager
-def contents(path: Path, labels: bool) -> Iterator[Contents]:
+def open_czi(path: Path, labels: bool) -> Iterator[Contents]:
+    """Zeiss CZI. czifile decodes each tile, and the tiles of a scene are laid side by side here."""
+    import czifile
+
     with czifile.CziFile(str(path)) as czi:
         about, scenes = ElementTree.fromstring(czi.metadata() or "<none/>"), dict[int, list[Tile]]()
         for entry in czi.filtered_subblock_directory:
@@ -69,11 +71,11 @@ def contents(path: Path, labels: bool) -> Iterator[Contents]:
         found = about.iterfind("Metadata/Information/Image/Dimensions/S/Scenes/Scene")
         names, numbers = {one.get("Index"): one.get("Name", "") for one in found}, sorted(scenes)
         yield Contents(
-            [names.get(str(n), "") for n in numbers], lambda at: _scene(scenes[numbers[at]], about)
+            [names.get(str(n), "") for n in numbers], lambda at: _czi_scene(scenes[numbers[at]], about)
         )
 
 
-def _scene(tiles: list[Tile], about: ElementTree.Element) -> Scene:
+def _czi_scene(tiles: list[Tile], about: ElementTree.Element) -> Scene:
     axes, lock = tiles[0].axes, threading.Lock()
     dtype = np.result_type(*{tile.dtype for tile in tiles})
     starts = np.array([tile.start for tile in tiles], np.int64)
@@ -120,4 +122,82 @@ def _scene(tiles: list[Tile], about: ElementTree.Element) -> Scene:
         tuple(f"#{code[-6:].lower()}" for one in shown if (code := one.findtext("Color"))),
         ("It is a mosaic. Tiles lie where the file puts them, with 0 where there is none.",) * is_mosaic,
         has_alpha=True,
+    )
+
+
+@contextmanager
+def open_nd2(path: Path, labels: bool) -> Iterator[Contents]:
+    """Nikon ND2."""
+    import nd2
+
+    with nd2.ND2File(path) as file:
+        axes, shape = "".join(file.sizes).replace("U", "Q"), file.shape
+        loops = tuple(side for name, side in file.sizes.items() if name not in "CYXS")
+        if (held := file.attributes.sequenceCount) < math.prod(loops):
+            raise ValueError(f"it is cut short: it declares {math.prod(loops):,} frames and holds {held:,}.")
+
+        def frame(at: tuple[int, ...]) -> Array:
+            pixels = file.read_frame(np.ravel_multi_index(at, loops) if at else 0)
+            return pixels[..., [2, 1, 0, 3][: shape[-1]]] if file.is_rgb else pixels  # blue is stored first
+
+        level = by_planes(shape, file.dtype, len(loops), frame)
+        channels = [] if file.is_legacy else file.metadata.channels or []
+        is_measured = channels[0].volume.axesCalibrated if channels else (True,) * 3
+        sizes = zip("XYZ", file.voxel_size(), is_measured, strict=True)
+        measures = {axis: (size, "µm") for axis, size, measured in sizes if measured}
+        for loop in file.experiment:
+            if loop.type == "TimeLoop":
+                measures["T"] = (loop.parameters.periodMs or loop.parameters.periodDiff.avg) / 1000, "s"
+        names = tuple(one.channel.name for one in channels)
+        colours = tuple(hex_colour(*one.channel.color[:3]) for one in channels)
+        yield Contents.of(Scene([level], file.dtype, axes, Geometry.stated(measures), names, colours))
+
+
+LIF_COLOURS = {
+    "Red": "#ff0000",
+    "Green": "#00ff00",
+    "Blue": "#0000ff",
+    "Cyan": "#00ffff",
+    "Magenta": "#ff00ff",
+    "Yellow": "#ffff00",
+    "Gray": "#ffffff",
+}
+
+
+@contextmanager
+def open_lif(path: Path, labels: bool) -> Iterator[Contents]:
+    """Leica LIF."""
+    import liffile
+
+    with liffile.LifFile(path) as file:
+        images = [image for image in file.images if not image.is_flim]  # liffile decodes no photon counts
+        yield Contents([image.path for image in images], lambda index: _lif_scene(images[index], path))
+
+
+def _lif_scene(image: Any, path: Path) -> Scene:
+    block, dims = image.memory_block, image.dims
+    if block.size < image.nbytes or block.offset + block.size > path.stat().st_size:
+        raise ValueError(f"it is cut short or damaged: the pixels of {image.name} are not all there.")
+    leading = len(dims) - 2 - ("S" in dims)
+    level = by_planes(
+        image.shape, image.dtype, leading, lambda at: image.frame(**dict(zip(dims, at, strict=False)))
+    )
+    steps = {
+        name: abs(places[-1] - places[0]) / (len(places) - 1)
+        for name, places in image.coords.items()
+        if name in (*SPACE, "T") and len(places) > 1
+    }
+    if "Y" not in dims and "Z" in steps:  # a section along Z and X is segmented as if Z were Y
+        steps["Y"] = steps["Z"]
+    measures = {name: (step, "s") if name == "T" else (step * 1e6, "µm") for name, step in steps.items()}
+    tables = image.xml_element.iterfind("Data/Image/ImageDescription/Channels/ChannelDescription")
+    # A sweep of the emission (λ) or the excitation (Λ) gives channels, or frames if there are channels.
+    spare = (letter for letter in "CEH" if letter not in dims)
+    letters = "".join(next(spare) if name in ("λ", "Λ") else name if len(name) == 1 else "Q" for name in dims)
+    return Scene(
+        [level._replace(read=image.asarray)],
+        image.dtype,
+        letters.replace("N", "R"),  # the pages of a line scan count as frames
+        Geometry.stated(measures),
+        colours=tuple(LIF_COLOURS.get(table.get("LUTName"), "") for table in tables),
     )
