@@ -37,10 +37,10 @@ def grabcut() -> Iterator[Scene]:
         yield read(path, "RGB"), [read(path.with_name(f"mask_{path.stem.removeprefix('image_')}.png"), "L")]
 
 
-def coco(part: str = "test") -> Iterator[Scene]:
+def coco(part: str = "test", least_pixels: int = LEAST_PIXELS) -> Iterator[Scene]:
     for path in TRAINING["coco_photos"](data_folder(), part):
         masks = [read(mask, "L") > 0 for mask in TRAINING["coco_masks"](path)]
-        if truths := [mask * np.uint8(255) for mask in masks if mask.sum() >= LEAST_PIXELS]:
+        if truths := [mask * np.uint8(255) for mask in masks if mask.sum() >= least_pixels]:
             yield read(path, "RGB"), truths
 
 

@@ -172,17 +172,23 @@ def write_rgb_nd2(path, rgb):
     def chunk(name, data, room=4072):
         return struct.pack("<IIQ", 0x0ABECEDA, room, len(data)) + name.ljust(room, b"\0") + data
 
-    def variant(**numbers):
-        fields = "".join(f'<{name} runtype="lx_uint32" value="{value}"/>' for name, value in numbers.items())
-        return f'<?xml version="1.0"?><variant><no_name runtype="CLxListVariant">{fields}</no_name></variant>'
+    def tags(values):
+        return "".join(
+            f'<{name} runtype="CLxListVariant">{tags(value)}</{name}>'
+            if isinstance(value, dict)
+            else f'<{name} runtype="lx_uint32" value="{value}"/>'
+            for name, value in values.items()
+        )
+
+    def variant(**values):
+        return f'<?xml version="1.0"?><variant>{tags({"no_name": values})}</variant>'.encode()
 
     height, width, _ = rgb.shape
-    sides = {"uiHeight": height, "uiWidth": width, "uiWidthBytes": 3 * width}
+    sides = {"uiHeight": height, "uiWidth": width, "uiWidthBytes": 3 * width, "uiSequenceCount": 1}
+    planes = {"uiCount": 1, "sPlane": {"a0": {"uiCompCount": 3}}}
     chunks = {
-        b"ImageAttributes!": variant(
-            uiComp=3, uiBpcInMemory=8, uiBpcSignificant=8, uiSequenceCount=1, **sides
-        ).encode(),
-        b"ImageMetadataSeq|0!": variant().encode(),
+        b"ImageAttributes!": variant(uiComp=3, uiBpcInMemory=8, uiBpcSignificant=8, **sides),
+        b"ImageMetadataSeq|0!": variant(bCalibrated=0, dCalibration=1, sPicturePlanes=planes),
         b"ImageDataSeq|0!": bytes(8) + rgb[..., ::-1].tobytes(),
     }
     whole, listed = chunk(b"ND2 FILE SIGNATURE CHUNK NAME01!", b"Ver2.0".ljust(64, b"\0"), 32), b""

@@ -1,8 +1,9 @@
+import nibabel
 import numpy as np
 import pytest
 from vispy.io import read_mesh
 
-from napari_ucm.api.measuring import export_meshes, region_table
+from napari_ucm import export, export_meshes, region_table
 
 SPACING = (0.5, 0.25, 0.25)
 
@@ -39,6 +40,17 @@ def test_a_ball_keeps_its_place_and_volume(tmp_path, suffix, axes):
     vertices, faces = read(path)[:2]
     assert enclosed(vertices, faces) == pytest.approx(4 / 3 * np.pi * 27, rel=0.05)
     np.testing.assert_allclose((vertices.min(0) + vertices.max(0)) / 2, (6, 5, 4), atol=0.01)
+
+
+def test_meshes_lie_in_the_space_of_their_file(tmp_path):
+    affine = np.array([[0, -0.25, 0, 30], [-0.25, 0, 0, 8], [0, 0, 0.5, -4], [0, 0, 0, 1]])
+    nibabel.Nifti1Image(ball().T.astype(np.uint8), affine).to_filename(tmp_path / "a.nii")
+    export(tmp_path / "a.zarr", ball(), spacing=SPACING, unit="mm", origin={"Z": 10, "Y": 20, "X": -30})
+    for name, centre in (("a.nii", (30 - 5, 8 - 6, 4 - 4)), ("a.zarr", (6 - 30, 5 + 20, 4 + 10))):
+        export_meshes(tmp_path / "a.ply", tmp_path / name)
+        vertices, faces, _ = read_ply(tmp_path / "a.ply")
+        np.testing.assert_allclose((vertices.min(0) + vertices.max(0)) / 2, centre, atol=0.01)
+        assert enclosed(vertices, faces) == pytest.approx(4 / 3 * np.pi * 27, rel=0.05)
 
 
 def test_every_chosen_region_is_closed_and_has_its_label(tmp_path):

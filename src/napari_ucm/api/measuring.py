@@ -12,7 +12,6 @@ from ..hierarchy.labelling import Labelling
 from ..image.axes import Frame
 from ..io.write.meshes import write_meshes
 from ..measure.columns import check_properties
-from ..measure.meshes import meshes
 from .result import as_result, document_of
 
 if TYPE_CHECKING:
@@ -176,7 +175,7 @@ def export_meshes(
 ) -> None:
     """Write a closed surface for each region of one volume, in physical units.
 
-    Positions are x, y, z, and agree with the centroids of `region_table`.
+    Positions are x, y, z in the space of the file, with an OME-Zarr's translation or a NIfTI's affine.
 
     Parameters
     ----------
@@ -195,7 +194,8 @@ def export_meshes(
     ...     path.read_text().splitlines()[:2]
     ['# unit: nm', 'o region_7']
     """
-    frame = next(iter(as_result(labels, background=background, axes=axes, spacing=spacing, unit=unit)))
+    result = as_result(labels, background=background, axes=axes, spacing=spacing, unit=unit)
+    frame = next(iter(result))
     if frame.position and len(frame.pieces.shape) == 3:
         raise ValueError("A mesh file holds one volume. Give one frame of the movie, such as series[0].")
-    write_meshes(path, meshes(frame.regions(), ids), frame.pixels.letters, frame.unit)
+    write_meshes(path, frame, result.geometry, ids)

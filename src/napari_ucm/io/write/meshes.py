@@ -7,21 +7,28 @@ from typing import BinaryIO
 import numpy as np
 
 from ...core.files import PathLike, replacing
-from ...measure.meshes import Mesh
+from ...image.geometry import Geometry
+from ...measure.meshes import Mesh, meshes
+from ...measure.result import LabelFrame
 
 MESH_FORMATS = {".ply": "Meshes as PLY", ".obj": "Meshes as OBJ", ".stl": "Meshes as STL"}
 
 Labelled = Iterable[tuple[int, Mesh]]
 
 
-def write_meshes(path: PathLike, meshes: Labelled, letters: str, unit: str) -> None:
-    """`letters` names the columns of the vertices. The unit goes in a comment, for want of a field."""
-    suffix = Path(path).suffix.lower()
+def write_meshes(path: PathLike, frame: LabelFrame, geometry: Geometry, ids: Iterable[int] | None) -> None:
+    """In the space of the image's file. The unit goes in a comment, for want of a field."""
+    suffix, unit = Path(path).suffix.lower(), frame.unit
     if suffix not in MESH_FORMATS:
         raise ValueError(f"Cannot write meshes to {Path(path).name}. Use one of: {', '.join(MESH_FORMATS)}.")
-    order = [letters.index(letter) for letter in "XYZ"]
-    turn = round(np.linalg.det(np.eye(3)[order]))  # a mirror image would turn the faces inside out
-    placed = ((label, Mesh(mesh.vertices[:, order], mesh.faces[:, ::turn])) for label, mesh in meshes)
+    regions, affine = frame.regions(), geometry.affine()[:3]
+    surfaces = meshes(regions, ids)
+    matrix = affine[:, ["XYZ".index(letter) for letter in frame.pixels.letters]] / regions.spacing
+    turn = int(np.sign(np.linalg.det(matrix)))  # a mirror image would turn the faces inside out
+    placed = (
+        (label, Mesh(mesh.vertices @ matrix.T + affine[:, 3], mesh.faces[:, ::turn]))
+        for label, mesh in surfaces
+    )
     plain = " ".join(unit.replace("µ", "u").encode("ascii", "replace").decode().split())
     with replacing(path) as partial, partial.open("wb") as file:
         {".ply": _ply, ".obj": _obj, ".stl": _stl}[suffix](file, placed, f"unit: {plain or 'unknown'}")

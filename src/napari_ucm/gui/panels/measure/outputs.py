@@ -99,9 +99,8 @@ class Outputs:
         def work(progress: Progress) -> int:
             with cancellable(progress) as report:
                 report("Making surfaces", 0)
-                regions = (found := result[frame]).regions()
-                write_meshes(path, meshes(regions, ids or None), found.pixels.letters, found.unit)
-            return len(ids or regions.ids)
+                write_meshes(path, found := result[frame], result.geometry, ids or None)
+            return len(ids or found.ids)
 
         self._jobs.start(work, lambda count: show_info(f"Wrote {count:,} meshes to {path}"))
 
