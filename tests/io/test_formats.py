@@ -185,7 +185,7 @@ def write_rgb_nd2(path, rgb):
 
     height, width, _ = rgb.shape
     sides = {"uiHeight": height, "uiWidth": width, "uiWidthBytes": 3 * width, "uiSequenceCount": 1}
-    planes = {"uiCount": 1, "sPlane": {"a0": {"uiCompCount": 3}}}
+    planes = {"uiCount": 1, "sPlane": {"a0": {"uiCompCount": 3, "pFluorescentProbe": {"m_uiColor": 0}}}}
     chunks = {
         b"ImageAttributes!": variant(uiComp=3, uiBpcInMemory=8, uiBpcSignificant=8, **sides),
         b"ImageMetadataSeq|0!": variant(bCalibrated=0, dCalibration=1, sPicturePlanes=planes),
