@@ -134,7 +134,7 @@ def test_layers_that_are_used_again_show_only_the_new_image(window, dock, tmp_pa
         assert not view.annotations.marks
         view.seeding.label = label
         Mouse(window).drag(corner)
-        assert np.array_equal(view.seeded_layer.data, label * (tree.cut() == tree.cut()[tuple(corner)]))
+        assert np.array_equal(view.regions_layer.data, label * (tree.cut() == tree.cut()[tuple(corner)]))
         shown.append(view.regions_layer)
         press(dock.files.steps.next)
     assert [shown.index(layer) for layer in shown] == [0, 0, 2, 2]

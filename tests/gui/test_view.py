@@ -214,7 +214,7 @@ def test_exports_carry_units_and_class_names(model, tmp_path):
     view.seeds_layer.paint((10, 10), 1)
     view.seeds_layer.paint((50, 60), 2)
     view.annotations.names, view.annotations.background = {1: "cell", 2: "glass"}, 2
-    view.export(tmp_path / "seeded.csv", seeded=True)
+    view.export(tmp_path / "seeded.csv")
     view.fill = "cut"
     view.export(tmp_path / "regions.tif")
     table = pd.read_csv(tmp_path / "seeded.csv")

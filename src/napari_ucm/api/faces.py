@@ -1,14 +1,18 @@
 """`Hierarchy` and `Series`: a document as users hold it."""
 
+from __future__ import annotations
+
+import weakref
 from collections.abc import Iterator, Sequence
+from dataclasses import fields
 from typing import Any
-from weakref import WeakValueDictionary
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ..core.files import PathLike
 from ..core.progress import Progress, silent
+from ..core.public import Public
 from ..editing.annotations import Annotations
 from ..editing.document import Document
 from ..editing.seeds import nearest_seed, runs_of
@@ -18,9 +22,16 @@ from ..editing.trees import Trees
 from ..hierarchy.tree import Tree
 from ..image.axes import Axes, Frame, FrameLayout, label_letters
 
+LEVEL_ADVICE = {
+    "threshold": "Set `annotations.threshold`, or give it to `cut`.",
+    **dict.fromkeys(("regions", "n_regions"), "Set `annotations.regions`, or use `cut(regions=n)`."),
+    "merge": "`remerged(rule)` gives the hierarchy under another rule.",
+}
 
-class _OfDocument:
+
+class _OfDocument(Public):
     document: Document
+    _advice = LEVEL_ADVICE
 
     @property
     def annotations(self) -> Annotations:
@@ -51,17 +62,23 @@ class Hierarchy(_OfDocument, Tree):
     (3, [1, 1, 1, 1, 2])
     """
 
+    _internal = (
+        *("document", "only_frame", "of_tree", "finest", "dendrogram", "branches", "first_merging", "memo"),
+        *("boundary_merges", "boundary_index", "draw", "features", "nuclei", "selection", "has_background"),
+    )
+
     def __init__(self, document: Document, frame: Frame = ()) -> None:
-        vars(self).update(vars(document.tree(frame)))
+        tree = document.tree(frame)
+        super().__init__(**{field.name: getattr(tree, field.name) for field in fields(Tree)})
         self.document, self.frame = document, frame
 
     @classmethod
-    def of_tree(cls, tree: Tree) -> "Hierarchy":
+    def of_tree(cls, tree: Tree) -> Hierarchy:
         spacing = None if set(tree.spacing) == {1} else tree.spacing
         return hierarchy_of(Document(Trees.of(tree), Source(settings=Settings(spacing=spacing))))
 
     @classmethod
-    def from_ucm(cls, ucm2: ArrayLike, spacing: Sequence[float] | None = None) -> "Hierarchy":
+    def from_ucm(cls, ucm2: ArrayLike, spacing: Sequence[float] | None = None) -> Hierarchy:
         """The hierarchy of a double-size map (2H+1, 2W+1), such as Berkeley's."""
         return cls.of_tree(Tree.from_ucm(ucm2, spacing))
 
@@ -70,7 +87,7 @@ class Hierarchy(_OfDocument, Tree):
         """Which frame of a series this is. It shares that series' annotations."""
         return self.frame or None
 
-    def remerged(self, merge: Any) -> "Hierarchy":
+    def remerged(self, merge: Any) -> Hierarchy:
         """The same leaves under another rule, with a copy of the annotations. No pixel is visited."""
         return hierarchy_of(self.document.only(self.frame).remerged(merge))
 
@@ -130,6 +147,9 @@ class Series(_OfDocument, FrameLayout):
     `series[3]` is one, or `series[3, 0]` with two frame axes. All share the series' `annotations`.
     """
 
+    shape: tuple[int, ...]
+    _internal = ("document", "get", "index", "positions", "runs_by_frame", "stacked")
+
     def __init__(self, document: Document) -> None:
         super().__init__(document.shape, document.frame_axes)
         self.document = document
@@ -158,7 +178,7 @@ class Series(_OfDocument, FrameLayout):
         """`Hierarchy.cut` of every frame. Labels start from 1 in each, and are not tracked over time."""
         return self.document.stack(lambda frame: self.document.tree(frame).cut(threshold, regions), progress)
 
-    def remerged(self, merge: Any) -> "Series":
+    def remerged(self, merge: Any) -> Series:
         """The same leaves under another rule, with a copy of the annotations."""
         return Series(self.document.remerged(merge))
 
@@ -172,14 +192,11 @@ class Series(_OfDocument, FrameLayout):
         save(self.document, path, progress, every_frame=every_frame)
 
 
-# A face holds its document, so the document must not hold the face: it would then wait for the collector.
-_faces: WeakValueDictionary[tuple[int, int], Hierarchy] = WeakValueDictionary()
-
-
 def hierarchy_of(document: Document, frame: Frame = ()) -> Hierarchy:
     """The same object each time, while anything holds it."""
-    key = id(document), id(document.tree(frame).dendrogram)
-    return _faces.get(key) or _faces.setdefault(key, Hierarchy(document, frame))
+    # It holds its document, so a strong reference back would leave both to the garbage collector.
+    held = document.tree(frame).memo.setdefault(Hierarchy, weakref.WeakValueDictionary())
+    return held.get(id(document)) or held.setdefault(id(document), Hierarchy(document, frame))
 
 
 def face(document: Document) -> Hierarchy | Series:

@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 # Peaks while merging by the mean, as benchmarks/blockwise.py measures them, and by others as a multiple.
 BYTES_A_LEAF, BYTES_A_BOUNDARY = 70, 120
@@ -73,3 +74,10 @@ def size_text(count: float) -> str:
         (u, s) for u, s in (("TB", 1e12), ("GB", 1e9), ("MB", 1e6), ("kB", 1e3)) if count >= s or s == 1e3
     )
     return f"{count / size:,.1f} {unit}"
+
+
+class Memo(dict[Any, Any]):
+    """What was computed from its owner, and can be computed again. A pickle or a deep copy starts empty."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Memo, ()

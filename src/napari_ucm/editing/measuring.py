@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from typing import Any
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -15,16 +14,12 @@ from .source import Source
 MAP_DETECTORS = ("contour-map", "oriented-map", "affinities", "labels")  # their input holds no intensities
 _COLOURS = ("red", "green", "blue")
 
-# Sums over leaves are kept by channel, so a frame must give the same channels each time.
-_known: WeakKeyDictionary[Source, dict[Frame, Pixels]] = WeakKeyDictionary()
-
 
 def frame_pixels(source: Source, frame: Frame) -> Pixels:
-    """No pixel is read or copied."""
-    known = _known.setdefault(source, {})
-    if frame not in known:
-        known[frame] = _frame_pixels(source, frame)
-    return known[frame]
+    """No pixel is read or copied. Sums over leaves are kept by channel, so a frame keeps its channels."""
+    if frame not in source.memo:
+        source.memo[frame] = _frame_pixels(source, frame)
+    return source.memo[frame]
 
 
 def _frame_pixels(source: Source, frame: Frame) -> Pixels:

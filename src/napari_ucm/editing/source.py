@@ -1,8 +1,10 @@
 """Where a document came from: all that the pipeline needs to make its trees again."""
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
+from ..core.memory import Memo
 from ..image.axes import CHANNELS, FRAMES, SPACE, Axes
 from ..image.geometry import Geometry, converted
 from .settings import Settings, channel_number
@@ -45,6 +47,10 @@ class Source:
                 self, "settings", replace(settings, channel=channel, spacing=spacing, unit=None)
             )
         object.__setattr__(self, "geometry", geometry)
+
+    @cached_property
+    def memo(self) -> Memo:
+        return Memo()
 
     @property
     def axes(self) -> Axes:

@@ -168,7 +168,7 @@ class Dock(Container):
                 self.set_view(same)
                 return
             if same is not None and not same.is_closed:
-                same.hand_over(document)
+                same.close_for(document)
             yield from adding_layers(view := new_view(document, self.viewer, layer))
             for old in () if view.is_closed else earlier:
                 if old.document.source.corner is not None and not old.annotations.marks:

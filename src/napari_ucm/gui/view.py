@@ -1,31 +1,33 @@
 """A document drawn in a viewer. The widget and the console drive the same object."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from __future__ import annotations
+
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
-import numpy as np
 from napari.layers import Labels, Layer
-from psygnal import Signal
+from numpy.typing import ArrayLike
 from qtpy.QtCore import QTimer
 
 from ..api.exporting import export
-from ..api.faces import Hierarchy, Series, face, hierarchy_of
+from ..api.faces import Hierarchy, Series, hierarchy_of
+from ..api.report import Report
 from ..core.arrays import Array
 from ..core.files import PathLike
+from ..core.progress import Progress, silent
+from ..core.public import Public
 from ..editing.annotations import Annotations
 from ..editing.document import Document
 from ..editing.editor import Editor, Face
-from ..editing.result import FrameResult
 from ..editing.settings import LEVEL, Settings
+from ..hierarchy.best import Best, fingerprint
 from ..image.axes import Frame
 from ..io.work.file import save
 from .layers.colours import colormap_for, label_colours
-from .layers.geometry import transform_events
-from .layers.live import fit_same_layers, frame_in_view
+from .layers.geometry import transform_events, unwrapped
+from .layers.live import fit_same_layers
 from .layers.maps import MapLayers
 from .layers.overlay import Overlay
 from .layers.owner import LayerOwner, owner_of
@@ -41,7 +43,7 @@ if TYPE_CHECKING:
     from napari.components import ViewerModel
 
 
-class View(LayerOwner):
+class View(LayerOwner, Editor, Public):
     """A hierarchy shown in a viewer. Get one from `show` or `view_of`.
 
     It has every call of an `Editor`, and the layers are up to date when one returns.
@@ -50,36 +52,29 @@ class View(LayerOwner):
     ----------
     regions_layer : Labels
         The one layer that shows the result.
-    current_class : str or None
-        The class that new objects get.
-    count_is_fixed : bool
-        Whether a number of regions, and not its level, carries over to other images.
+    seeding : Seeding
+        `seeding.follow(layer)` takes seeds from a points or labels layer.
     """
 
-    level_changed = Signal()
-    tree_changed = Signal()  # another rule, another build, or another frame in view
-    result_changed = Signal()
-    marks_changed = Signal()  # any of the annotations
-    selected_changed = Signal()
-    storage_changed = Signal()  # live layers need new arrays
-    saved = Signal(object)  # by `save`, to this path
-    closed = Signal()
+    seeding: Seeding
+    only_frame = None
+    _internal: ClassVar = {
+        *("put", "extend_seeds", "free_ids", "region_around"),
+        *set(dir(LayerOwner)) - {"annotations", "frame", "threshold", "selected"},
+        *("add_kept", "can_show", "close_for", "replace_document", "show_document", "snapshot"),
+        *("set_colours", "take_kept_edits", "only_frame"),
+    }
+    _advice: ClassVar = {"regions": "To cut into that many, set `n_regions`.", "merge": "The rule is `rule`."}
 
-    def __init__(self, document: Document, viewer: "ViewerModel", image_layer: Layer | None = None) -> None:
+    def __init__(self, document: Document, viewer: ViewerModel, image_layer: Layer | None = None) -> None:
         """Makes `layers`, but leaves it to the caller to add them."""
         super().__init__(Editor(document), viewer, image_layer)
-        self.is_closed, self.count_is_fixed = False, document.annotations.regions is not None
-        self.current_class: str | None = None
         self.builder, self._warmer = Runner(), Runner()
         self._kept: list[KeptLayer] = []
-        self._selected: int | None = None
         self._undrawn: set[str] = set()
-        self._is_holding = False
         self._frame_shown: Frame | None = None
-        self._has_layer = False
         self.maps, self.drawing = MapLayers(self), ResultLayer(self, self._result_drawn)
         self.regions_layer = self.drawing.layer
-        self._has_layer = True
         self.overlay, self._features = Overlay(self), Features(self)
         self.seeding, self.pointer = Seeding(self), Pointer(self)
         self._links: list[tuple[Any, Any]] = [(self.viewer.dims.events.point, self._follow_frame)]
@@ -89,36 +84,14 @@ class View(LayerOwner):
             self._links += [(event, self._follow_image) for event in transform_events(image_layer)]
         for event, slot in self._links:
             event.connect(slot)
+        self.selected_changed.connect(self.overlay.refresh)
         self.annotations.watch(self._work_changed)
         self._show_tree()
         keep_context_current(self.viewer)
 
     def __repr__(self) -> str:
-        return f"<View of {face(self.document)!r}>"
-
-    def __getattr__(self, name: str) -> Any:
-        if name.startswith("_") or not hasattr(Editor, name):
-            raise AttributeError(f"A View has no attribute {name!r}.")
-        self.catch_up()
-        return getattr(self.editor, name)
-
-    def __dir__(self) -> list[str]:
-        return sorted({*super().__dir__(), *(name for name in dir(Editor) if not name.startswith("_"))})
-
-    @property
-    def document(self) -> Document:
-        return self.editor.document
-
-    @property
-    def annotations(self) -> Annotations:
-        return self.document.annotations
-
-    @property
-    def frame(self) -> Frame:
-        """The time point or slice in view; `()` for a single image."""
-        if not self.document.frame_axes or not self._has_layer:
-            return (0,) * len(self.document.frame_axes)
-        return frame_in_view(self.viewer, self.regions_layer, self.document)
+        state = "closed" if self.is_closed else f"{self.shown.count:,} regions" if self.shown else "building"
+        return f"<View of {self.document.source.name or 'an image'} {self.document.shape}: {state}>"
 
     @property
     def tree(self) -> Hierarchy:
@@ -131,41 +104,6 @@ class View(LayerOwner):
         return Series(self.document)
 
     @property
-    def is_ready(self) -> bool:
-        """False while a worker builds the frame in view."""
-        return self.document.built(self.frame) is not None
-
-    @property
-    def result(self) -> FrameResult:
-        """Of the frame in view. `shown` is the last one drawn, which may lag while seeds are worked out."""
-        return self.document.result(self.frame)
-
-    @property
-    def shown(self) -> FrameResult | None:
-        return self.drawing.shown
-
-    @property
-    def fill(self) -> str:
-        """What lies under the objects: "cut", "seeds" or "nothing"."""
-        return self.editor.fill
-
-    @fill.setter
-    def fill(self, fill: Any) -> None:
-        self.editor.fill = fill
-
-    @property
-    def threshold(self) -> float:
-        """The level of the frame in view. None sets it to the suggested one."""
-        tree, work = self.document.tree(self.frame), self.annotations
-        if work.regions is not None:
-            return tree.threshold_for(work.regions)
-        return tree.suggested if work.threshold is None else work.threshold
-
-    @threshold.setter
-    def threshold(self, threshold: float | None) -> None:
-        self.set_level(threshold=None if threshold is None else float(threshold))
-
-    @property
     def n_regions(self) -> int:
         """The number of regions in the result. Setting it cuts every frame into that many."""
         return self.result.count
@@ -174,18 +112,34 @@ class View(LayerOwner):
     def n_regions(self, regions: int) -> None:
         self.set_level(regions=regions, fixed=True)
 
-    def set_level(
-        self, threshold: float | None = None, regions: int | None = None, fixed: bool = False
-    ) -> None:
-        self.document.tree(self.frame).count(threshold, regions)  # refuses a bad value before it is kept
-        self.count_is_fixed, work = fixed, self.annotations
+    def best_cut(self, score: ArrayLike, cover: bool = False) -> Array:
+        """Show the nodes that `tree.best_cut` chooses in the frame in view, until the level is set again.
+
+        Edits and filters apply on top, as on any cut, and the choice is saved with the work.
+
+        Parameters
+        ----------
+        score, cover
+            As in `Hierarchy.best_cut`.
+
+        Returns
+        -------
+        array of int
+            The nodes.
+        """
+        tree, work = self.document.tree(self.frame), self.annotations
+        nodes = tree.best_cut(score, cover)
+        chosen = (work.best.nodes if work.best else {}) | {fingerprint(tree): tuple(nodes.tolist())}
         with work.at_once():
-            work.threshold, work.regions, work.best = threshold, regions, None
+            work.threshold, work.regions, work.best = None, None, Best("nodes", nodes=chosen)
+        return nodes
 
     @property
     def settings(self) -> Settings:
         """Those that give this result, but for the marks: for a batch, or the next image of a folder."""
         settings = self.document.settings
+        if settings.best is not None and settings.best.rule == "nodes":  # they mean nothing in another image
+            return replace(settings, best=None)
         if settings.regions is not None and not self.count_is_fixed and self.is_ready:
             return replace(settings, regions=None, threshold=self.threshold)
         return settings
@@ -199,7 +153,7 @@ class View(LayerOwner):
     def rule(self, merge: str) -> None:
         remerged = self.document.remerged(merge)
         remerged.tree(self.frame)
-        self.go_on_with(remerged, threshold=None, regions=None, limit=None)
+        self.replace_document(remerged, threshold=None, regions=None, limit=None)
 
     @property
     def outlines(self) -> bool:
@@ -212,79 +166,58 @@ class View(LayerOwner):
         self.regions_layer.contour = max(1, round(max(self.document.shape[-2:]) / 1200)) if outlines else 0
 
     @property
-    def selected(self) -> int | None:
-        """The id of a region of the frame in view, shared by the canvas, the table and the object list."""
-        return self._selected
-
-    @selected.setter
-    def selected(self, label: int | None) -> None:
-        if label != self._selected:
-            self._selected = None if label is None else int(label)
-            self.overlay.refresh()
-            self.selected_changed.emit()
-
-    @property
     def seeds_layer(self) -> Labels:
         """The layer to paint seeds on, added when first asked for."""
         return self.seeding.seeds_layer
-
-    @property
-    def seeded_layer(self) -> Labels:
-        """The same as `regions_layer`: once there are seeds, they fill the result."""
-        return self.regions_layer
-
-    def in_frame(self, points: Array) -> Any:
-        """Positions in the labels of all frames, without the frame."""
-        return np.delete(points, self.document.frame_axes, axis=-1)
-
-    def label_at(self, pixel: tuple[int, ...]) -> int:
-        result = self.result
-        flat = np.ravel_multi_index(tuple(self.in_frame(np.array(pixel))), result.tree.shape)
-        return int(result.labelling.at(result.tree, np.array([flat]))[0])
 
     def set_colours(self, ids: Array | None = None, colours: Array | None = None) -> None:
         """An RGBA colour for each of some ids, and grey for the others. No arguments bring back the usual."""
         self.regions_layer.colormap = colormap_for(ids, colours)
 
-    def snapshot(self, seeded: bool = False) -> Document:
-        """The work as it is now, for a worker. With `seeded`, the seeds fill its result."""
-        self.catch_up()
-        document = self.document.snapshot()
-        document.annotations.fill = "seeds" if seeded else document.annotations.fill
-        return document
+    def labels(self, progress: Progress = silent) -> Any:
+        """The result of every frame, with what was painted on kept layers."""
+        self.take_kept_edits()
+        return self.editor.labels(progress)
 
-    def catch_up(self) -> None:
-        """Take in what was painted on kept layers."""
+    def count(self, frame: Frame | int | None = None) -> int:
+        """The number of labels in the result of a frame."""
+        self.take_kept_edits()
+        return self.editor.count(frame)
+
+    def snapshot(self) -> Document:
+        """The work as it is now, for a worker."""
+        self.take_kept_edits()
+        return self.document.snapshot()
+
+    def take_kept_edits(self) -> None:
+        """A script may write into a kept layer's array, of which napari tells nobody."""
         for kept in self._kept:
             kept.take_edits()
 
-    def keep(self, seeded: bool = False) -> Labels:
+    def keep(self) -> Labels:
         """Add the result of all frames as an ordinary layer. What you paint on it enters the result too."""
-        return self.add_kept(kept_options(self.snapshot(seeded)))
+        return self.add_kept(kept_options(self.snapshot()))
 
     def add_kept(self, options: dict[str, Any]) -> Labels:
         layer = Labels(**self.layer_options("labels"), **options, opacity=OPACITY, colormap=label_colours())
         self._kept.append(KeptLayer(self, layer))
         return self.viewer.add_layer(layer)
 
-    def export(self, path: PathLike, seeded: bool = False, **options: Any) -> Any:
+    def export(self, path: PathLike, **options: Any) -> Report:
         """Write the result.
 
         Parameters
         ----------
         path : path
-            Its suffix names the format.
-        seeded : bool
-            Let the seeds fill the result.
+            Its suffix names the format. A .mat file holds the hierarchy in view.
         **options
             As in `export`.
         """
-        whole = Path(path).suffix.lower() != ".mat"
-        return export(path, face(self.snapshot(seeded)) if whole else self.tree, **options)
+        return export(path, self.tree if Path(path).suffix.lower() == ".mat" else self.snapshot(), **options)
 
     def save(self, path: PathLike) -> None:
         """Write all of the work to a `.ucm` file."""
-        self.catch_up()
+        self.take_kept_edits()
         save(self.document, path)
         self.saved.emit(path)
 
@@ -295,7 +228,7 @@ class View(LayerOwner):
             self._remove_layers(keep_image=False)
 
     def replace_tree(self, tree: Face | Document) -> None:
-        """Show another hierarchy of the same pixels, keeping the annotations."""
+        """Show another hierarchy of the same pixels, keeping the work."""
         document = Editor(tree).document
         if document.shape != self.document.shape:
             raise ValueError(
@@ -305,11 +238,11 @@ class View(LayerOwner):
             settings = document.source.settings
             settings = replace(self.document.source.settings, slices=settings.slices, merge=settings.merge)
             document.source = replace(self.document.source, settings=settings)
-        self.go_on_with(document)
+        self.replace_document(document)
 
-    def go_on_with(self, document: Document, **choices: Any) -> None:
+    def replace_document(self, document: Document, **choices: Any) -> None:
         """Keep the work, with some choices changed, on another tree of the same image at any resolution."""
-        self.catch_up()
+        self.take_kept_edits()
         old = self.document
         old.annotations.unwatch(self._work_changed)
         document.take_work_of(old)
@@ -319,9 +252,9 @@ class View(LayerOwner):
             document, reallocate=(document.shape, document.frame_axes) != (old.shape, old.frame_axes)
         )
 
-    def hand_over(self, document: Document) -> None:
+    def close_for(self, document: Document) -> None:
         """Close, and let a document that these layers cannot show go on with the work."""
-        self.catch_up()
+        self.take_kept_edits()
         document.take_work_of(self.document)
         self.annotations.unwatch(self._work_changed)
         self.document.annotations = Annotations()
@@ -330,22 +263,13 @@ class View(LayerOwner):
     def can_show(self, document: Document) -> bool:
         return not self.is_closed and fit_same_layers(self.document, document)
 
-    def turn_to(self, document: Document) -> None:
+    def show_document(self, document: Document) -> None:
         """Show another image's document, with its own annotations, in these layers."""
         self.seeding.follow(None)
         self.seeding.drop_unfinished_stroke()
         self.count_is_fixed = document.annotations.regions is not None
         self._switch(document, reallocate=True)
         self._rename_layers()
-
-    @contextmanager
-    def holding_redraws(self) -> Iterator[None]:
-        """Changes in the block are drawn at the next `redraw`."""
-        self._is_holding = True
-        try:
-            yield
-        finally:
-            self._is_holding = False
 
     def redraw(self) -> None:
         self._work_changed(set())
@@ -423,10 +347,11 @@ class View(LayerOwner):
 
     def _detach(self) -> None:
         self.is_closed = True
-        self.catch_up()
+        self.take_kept_edits()
         self.annotations.unwatch(self._work_changed)
         for event, slot in self._links:
             event.disconnect(slot)
+        self.selected_changed.disconnect(self.overlay.refresh)
         self.builder.cancel()
         self.drawing.forget()
         parts: list[Any] = [self.pointer, self.seeding, self.overlay, self._features, *self._kept]
@@ -441,7 +366,7 @@ def find_view(layer: Layer | None) -> View | None:
     return owner_of(layer)
 
 
-def views_in(viewer: "ViewerModel") -> list[View]:
+def views_in(viewer: ViewerModel) -> list[View]:
     """From the lowest layer up."""
     return [view for view in dict.fromkeys(map(find_view, viewer.layers)) if view is not None]
 
@@ -458,7 +383,8 @@ def view_of(layer: Layer) -> View:
     -------
     View
     """
-    view = find_view(layer)
-    if view is None:
-        raise ValueError(f"The layer {getattr(layer, 'name', layer)!r} is not part of a live hierarchy.")
+    if not isinstance(unwrapped(layer), Layer):
+        raise TypeError(f"view_of takes a layer, such as viewer.layers[-1], not {type(layer).__name__}.")
+    if (view := find_view(layer)) is None:
+        raise ValueError(f"The layer {layer.name!r} is not part of a live hierarchy. Segment it first.")
     return view

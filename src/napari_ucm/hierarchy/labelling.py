@@ -2,7 +2,6 @@
 
 from itertools import chain
 from typing import Any, NamedTuple
-from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,7 +9,7 @@ from numpy.typing import ArrayLike
 from ..core.arrays import Array, distinct, label_dtype, look_up
 from ..core.runs import NO_RUNS, Runs, Window
 from ..core.threads import map_spans
-from .leaves import Leaves, sizes_under, windows_with
+from .leaves import sizes_under, windows_with
 from .tree import Tree
 
 
@@ -106,15 +105,12 @@ def among(values: Array, labels: ArrayLike) -> Array:
     return flags.take(values)
 
 
-_last_hidden: WeakKeyDictionary[Leaves, tuple[Runs, Array]] = WeakKeyDictionary()
-
-
 def _hidden(tree: Tree, patch: Runs) -> Array:
     """By leaf: its pixels under the patch. Only what differs from the last patch is read."""
     count = tree.n_leaves + 1
-    last, sizes = _last_hidden.get(tree.finest) or (NO_RUNS, np.zeros(count, np.int64))
+    last, sizes = tree.memo.get(_hidden) or (NO_RUNS, np.zeros(count, np.int64))
     if not (np.array_equal(last.starts, patch.starts) and np.array_equal(last.stops, patch.stops)):
         sizes = sizes + sizes_under(tree.finest, patch.outside(last), count)
         sizes -= sizes_under(tree.finest, last.outside(patch), count)
-        _last_hidden[tree.finest] = patch, sizes
+        tree.memo[_hidden] = patch, sizes
     return sizes

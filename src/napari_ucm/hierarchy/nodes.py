@@ -96,14 +96,7 @@ class Nodes:
 
     def best_cut(self, score: ArrayLike, cover: bool = False) -> Array:
         """The disjoint nodes with the greatest summed score, ascending. A parent wins a tie."""
-        scores = np.array(score, np.float64)
-        if scores.shape == (len(self) - 1,):
-            scores = np.append(0, scores)
-        if scores.shape != (len(self),):
-            raise ValueError(
-                f"best_cut needs one score for each of the {len(self):,} nodes, not shape {scores.shape}. "
-                "Compute them from the columns of tree.nodes()."
-            )
+        scores = self._by_node(score)
         scores[0] = -np.inf
         if not (scores < np.inf).all():
             raise ValueError(
@@ -113,6 +106,23 @@ class Nodes:
         chosen = np.zeros(len(self), bool)
         _choose(self.children, scores, -np.inf if cover else 0.0, chosen)
         return np.flatnonzero(chosen[1:]) + 1
+
+    def _by_node(self, score: Any) -> Array:
+        """A pandas Series goes by its index, in any order, and may lack row 0, which is no node."""
+        advice = "Compute them from the columns of tree.nodes(); to rule a node out, give it -inf."
+        if hasattr(score, "reindex") and score.ndim == 1:
+            every = np.arange(len(self))
+            if len(missing := np.setdiff1d(every[1:], score.index)):
+                raise ValueError(f"best_cut needs a score for each node, but {missing[0]} has none. {advice}")
+            if score.index.has_duplicates or not score.index.isin(every).all():
+                raise ValueError(f"The scores' index is not the nodes of this hierarchy. {advice}")
+            score = score.reindex(every)
+        if (scores := np.array(score, np.float64)).shape != (len(self),):
+            raise ValueError(
+                f"best_cut needs one score for each of the {len(self):,} nodes, from 0, "
+                f"not shape {scores.shape}. {advice}"
+            )
+        return scores
 
     def table(self, nodes: ArrayLike) -> Array:
         """By leaf: i + 1 inside `nodes[i]`, and 0 elsewhere."""

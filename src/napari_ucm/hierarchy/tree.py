@@ -1,5 +1,7 @@
 """The `Tree`: leaves, the graph between them, and the order in which they merge."""
 
+from __future__ import annotations
+
 import operator
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -10,6 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from ..core.arrays import Array, as_spacing, frozen
+from ..core.memory import Memo
 from ..core.runs import NO_RUNS, Runs, whole
 from .graph import RegionGraph
 from .leaves import Leaves, MemoryLeaves
@@ -59,7 +62,7 @@ class Tree:
     first_merging: tuple[str, Dendrogram, float, Array | None] | None = None
 
     @classmethod
-    def from_ucm(cls, ucm2: ArrayLike, spacing: Sequence[float] | None = None) -> "Tree":
+    def from_ucm(cls, ucm2: ArrayLike, spacing: Sequence[float] | None = None) -> Tree:
         """The hierarchy of a double-size map (2H+1, 2W+1), such as Berkeley's."""
         leaves, graph, heights = leaves_and_heights(ucm2)
         rule = MergeRule("ucm", lambda _: heights)
@@ -164,6 +167,11 @@ class Tree:
         return self.paint(self.table(threshold, regions, nodes))
 
     @cached_property
+    def memo(self) -> Memo:
+        """For those who compute something from this tree, and want it to last as long as the tree does."""
+        return Memo()
+
+    @cached_property
     def branches(self) -> Nodes:
         """The dendrogram by node."""
         return Nodes(self.dendrogram, self.graph.basins["size"])
@@ -203,7 +211,7 @@ class Tree:
         """The pixels of a node, as a bool array; lazy if the leaves are."""
         return self.paint(self.selection(node)) > 0
 
-    def nodes(self, image: ArrayLike | None = None) -> "pd.DataFrame":
+    def nodes(self, image: ArrayLike | None = None) -> pd.DataFrame:
         """Describe every region that some cut has, in one pass over the pixels.
 
         Parameters
@@ -232,7 +240,7 @@ class Tree:
         Parameters
         ----------
         score : array
-            One for each node, such as a column of `nodes()`. A parent wins a tie with what it holds.
+            One for each node, such as a column of `nodes()`, which goes by its index. A parent wins a tie.
         cover : bool
             Leave no pixel out. By default, a place where every node scores below 0 is left out.
 
@@ -322,7 +330,7 @@ class Tree:
         )[0]
         return 0.0 if merge < 0 else float(self.heights[merge]) if merge < len(self.heights) else np.inf
 
-    def remerged(self, merge: Merge) -> "Tree":
+    def remerged(self, merge: Merge) -> Tree:
         """The tree of the same leaves under another rule. No pixel is visited.
 
         The rule is a name, one height for each of `graph.boundaries`, or a function from `graph` to those.

@@ -2,8 +2,6 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import ClassVar
-from weakref import WeakKeyDictionary
 
 import numpy as np
 from pydantic import ConfigDict, ValidationError
@@ -169,8 +167,6 @@ def filtered(
 class _Judged:
     """What is known of a labelling. The last few are kept, so dragging a range measures nothing anew."""
 
-    _recent: ClassVar[WeakKeyDictionary[Tree, tuple["_Judged", ...]]] = WeakKeyDictionary()
-
     def __init__(self, labelling: Labelling, pixels: Pixels) -> None:
         self._labelling, self._pixels = labelling, pixels
         self._columns: dict[str, Array] = {}
@@ -178,9 +174,9 @@ class _Judged:
 
     @classmethod
     def of(cls, labelling: Labelling, tree: Tree, pixels: Pixels) -> "_Judged":
-        recent = cls._recent.get(tree, ())
+        recent = tree.memo.get(cls, ())
         found = next((each for each in recent if each._is(labelling, pixels)), None) or cls(labelling, pixels)
-        cls._recent[tree] = (found, *(each for each in recent if each is not found))[:REMEMBERED]
+        tree.memo[cls] = (found, *(each for each in recent if each is not found))[:REMEMBERED]
         return found
 
     def _is(self, labelling: Labelling, pixels: Pixels) -> bool:

@@ -61,9 +61,6 @@ class Found(NamedTuple):
     records: dict[Scan, Array]
 
 
-_scanned_by_tree: WeakKeyDictionary[Tree, dict[Any, Scanned]] = WeakKeyDictionary()
-
-
 def numbered(values: Array) -> tuple[Array, Array]:
     """The distinct values in order, and the place of each value among them. Counts where it can."""
     if len(values) == 0 or int(values.max()) - (least := int(values.min())) > 8 * len(values) + 4096:
@@ -159,7 +156,7 @@ class ResultPieces(Pieces):
     def __init__(self, labelling: Labelling, tree: Tree) -> None:
         self.shape, self.has_nuclei = tree.shape, not tree.nuclei.empty
         self._labelling, self._tree = labelling, tree
-        self._scanned = _scanned_by_tree.setdefault(tree, {})
+        self._scanned = tree.memo.setdefault(Scanned, {})
 
     @cached_property
     def grid(self) -> Grid:

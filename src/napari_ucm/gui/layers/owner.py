@@ -1,13 +1,23 @@
-"""Which layers belong to a view: their names, their place in the world, and finding the view from one."""
+"""What the layers and tools of a view share, and finding the view from one of its layers."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 from napari.layers import Labels, Layer
+from psygnal import Signal
 
+from ...core.arrays import Array
+from ...editing.annotations import Annotations
+from ...editing.document import Document
 from ...editing.editor import Editor
-from ...image.axes import CHANNELS, label_letters
+from ...editing.result import FrameResult
+from ...editing.settings import Settings
+from ...image.axes import Frame
 from ..private import forget_extent
 from .geometry import place, unwrapped
+from .live import frame_in_view
 
 if TYPE_CHECKING:
     from napari.components import ViewerModel
@@ -16,26 +26,118 @@ _OWNER = "_ucm_view"  # not in `metadata`, which is copied and handed to writers
 
 
 class LayerOwner:
-    """`layers` are those that go when it is closed. `image_layer` may be the user's own, and then stays."""
+    """The part of a `View` that its layers and tools work with: the document, what is in view, and signals.
+
+    `layers` are those that go when it is closed. `image_layer` may be the user's own, and then stays.
+    `shown` is the result that was drawn last. It lags only while a worker weighs the seeds' appearance.
+    """
 
     regions_layer: Labels
+
+    level_changed = Signal()
+    tree_changed = Signal()  # another rule, another build, or another frame in view
+    result_changed = Signal()
+    marks_changed = Signal()  # any of the annotations
+    selected_changed = Signal()
+    storage_changed = Signal()  # live layers need new arrays
+    saved = Signal(object)  # by `save`, to this path
+    closed = Signal()
 
     def __init__(self, editor: Editor, viewer: "ViewerModel", image_layer: Layer | None) -> None:
         self.editor, self.viewer, self.image_layer = editor, unwrapped(viewer), image_layer
         self.layers: list[Layer] = []
+        self.is_closed, self.count_is_fixed = False, editor.annotations.regions is not None
+        self.current_class: str | None = None
+        self.shown: FrameResult | None = None
         self._roles: dict[Layer, str] = {}
+        self._selected: int | None = None
+        self._is_holding = False
+
+    @property
+    def document(self) -> Document:
+        return self.editor.document
+
+    @property
+    def annotations(self) -> Annotations:
+        return self.document.annotations
+
+    @property
+    def frame(self) -> Frame:
+        """The time point or slice in view; `()` for a single image."""
+        if not self.document.frame_axes or not hasattr(self, "regions_layer"):
+            return (0,) * len(self.document.frame_axes)
+        return frame_in_view(self.viewer, self.regions_layer, self.document)
+
+    @property
+    def is_ready(self) -> bool:
+        """False while a worker builds the frame in view."""
+        return self.document.built(self.frame) is not None
+
+    @property
+    def result(self) -> FrameResult:
+        """Of the frame in view."""
+        return self.document.result(self.frame)
+
+    @property
+    def threshold(self) -> float:
+        """The level of the frame in view. None sets it to the suggested one."""
+        tree, work = self.document.tree(self.frame), self.annotations
+        if work.regions is not None:
+            return tree.threshold_for(work.regions)
+        return tree.suggested if work.threshold is None else work.threshold
+
+    @threshold.setter
+    def threshold(self, threshold: float | None) -> None:
+        self.set_level(threshold=threshold)
+
+    def set_level(
+        self, threshold: float | None = None, regions: int | None = None, fixed: bool = False
+    ) -> None:
+        level = Settings.of({"threshold": threshold, "regions": regions})  # refuses a bad value
+        self.count_is_fixed, work = fixed, self.annotations
+        with work.at_once():
+            work.threshold, work.regions, work.best = level.threshold, level.regions, None
+
+    @property
+    def selected(self) -> int | None:
+        """The id of a region of the frame in view, shared by the canvas, the table and the object list."""
+        return self._selected
+
+    @selected.setter
+    def selected(self, label: int | None) -> None:
+        if label != self._selected:
+            self._selected = None if label is None else int(label)
+            self.selected_changed.emit()
+
+    def in_frame(self, points: Array) -> Any:
+        """Positions in the labels of all frames, without the frame."""
+        return np.delete(points, self.document.frame_axes, axis=-1)
+
+    def label_at(self, pixel: tuple[int, ...]) -> int:
+        result = self.result
+        flat = np.ravel_multi_index(tuple(self.in_frame(np.array(pixel))), result.tree.shape)
+        return int(result.labelling.at(result.tree, np.array([flat]))[0])
+
+    @contextmanager
+    def holding_redraws(self) -> Iterator[None]:
+        """Changes in the block are drawn at the next `redraw`."""
+        self._is_holding = True
+        try:
+            yield
+        finally:
+            self._is_holding = False
+
+    def redraw(self) -> None:
+        """Draw the changes that were held back."""
+        raise NotImplementedError
 
     @property
     def geometry(self) -> dict[str, Any]:
         """Keyword arguments that make a new layer lie on these."""
-        document = self.editor.document
-        letters = "".join(letter for letter in document.source.settings.axes or "" if letter not in CHANNELS)
-        return document.source.geometry.layer_options(
-            letters or label_letters(len(document.shape), document.frame_axes)
-        )
+        return self.document.source.geometry.layer_options(self.document.axes.letters)
 
     def layer_options(self, role: str) -> dict[str, Any]:
-        return {"name": f"{self.editor.document.source.name} {role}".strip(), **self.geometry}
+        return {"name": f"{self.document.source.name} {role}".strip(), **self.geometry}
 
     def adopt(self, layer: Layer, role: str) -> None:
         """Make a layer one of ours: `view_of` finds it, and its undo keys drive the shared history."""

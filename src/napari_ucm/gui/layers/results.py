@@ -1,13 +1,14 @@
 """The layer that shows the result, its table of features, and ordinary layers kept from it."""
 
 import math
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from napari.layers import Labels
 
-from ...api.faces import face, hierarchy_of
 from ...api.measuring import region_table
+from ...api.result import as_result
 from ...core.progress import Progress, silent
 from ...core.runs import Runs, Window
 from ...editing.annotations import Marks
@@ -15,7 +16,6 @@ from ...editing.document import Document
 from ...editing.editor import Editor
 from ...editing.objects import FrameObjects
 from ...editing.records import Origin
-from ...editing.result import FrameResult
 from ...hierarchy.labelling import Labelling
 from ...image.axes import Frame
 from ..private import use_status
@@ -23,25 +23,16 @@ from ..work.tasks import Runner, debounced, report_error
 from .colours import label_colours
 from .geometry import edit_events
 from .live import LiveLabels
-
-if TYPE_CHECKING:
-    from collections.abc import Callable
-
-    from ..view import View
-
+from .owner import LayerOwner
 
 OPACITY = 0.45
 
 
 class ResultLayer:
-    """`shown` is the result that was drawn last. It lags only while a worker weighs the seeds' appearance.
+    """`drawn` is called after each drawing, and told whether that is up to date."""
 
-    `drawn` is called after each drawing, and told whether that is up to date.
-    """
-
-    def __init__(self, view: "View", drawn: "Callable[[bool], None]") -> None:
+    def __init__(self, view: LayerOwner, drawn: Callable[[bool], None]) -> None:
         self._view, self._drawn, self._solver = view, drawn, Runner()
-        self.shown: FrameResult | None = None
         self._frame: Frame = ()
         self._live = LiveLabels(view, self.labelling, "regions", opacity=OPACITY, colormap=label_colours())
         self.layer = self._live.layer
@@ -49,13 +40,13 @@ class ResultLayer:
     def forget(self) -> None:
         """Another tree or frame is in view."""
         self._solver.cancel()
-        self.shown = None
+        self._view.shown = None
 
     def labelling(self, frame: Frame) -> Labelling:
         """The result without its hidden objects."""
         result = (
-            self.shown
-            if self.shown is not None and frame == self._frame
+            self._view.shown
+            if self._view.shown is not None and frame == self._frame
             else self._view.document.result(frame)
         )
         if not result.all_records["hidden"].any():
@@ -87,7 +78,7 @@ class ResultLayer:
     def _draw(self, outdated_seeds: Labelling | None) -> None:
         frame = self._view.frame
         try:
-            self.shown, self._frame = self._view.document.result(frame, outdated_seeds), frame
+            self._view.shown, self._frame = self._view.document.result(frame, outdated_seeds), frame
         except ValueError as error:  # such as a filter on an image that is gone
             report_error(error)
             return
@@ -101,7 +92,7 @@ MEASURED_LIVE = 2**24  # pixels; larger frames are measured when kept or exporte
 class Features:
     """The table is that of the frame in view, and is filled once the slider rests."""
 
-    def __init__(self, view: "View") -> None:
+    def __init__(self, view: LayerOwner) -> None:
         self._view, self._runner = view, Runner()
         self._later, self._is_filled = debounced(self._measure, 400), False
         view.result_changed.connect(self._outdated)
@@ -132,7 +123,7 @@ class Features:
         view = self._view
         if view.is_ready and math.prod(view.document.space_shape) <= MEASURED_LIVE:
             document, frame = view.document.snapshot(), view.frame
-            self._runner.start(lambda _: region_table(hierarchy_of(document, frame)), self._show)
+            self._runner.start(lambda _: as_result(document).only(frame).table(), self._show)
 
     def _show(self, table: Any) -> None:
         self._view.regions_layer.features, self._is_filled = table, True
@@ -145,13 +136,13 @@ def kept_options(document: Document, progress: Progress = silent) -> dict[str, A
     if document.is_stored:
         raise ValueError("This result is too large to edit in memory. Export it as OME-Zarr.")
     labels = Editor(document).labels(progress)
-    return {"data": labels, "features": None if document.frame_axes else region_table(face(document))}
+    return {"data": labels, "features": None if document.frame_axes else region_table(document)}
 
 
 class KeptLayer:
     """Follows the layer for as long as the view shows the work that it was kept from."""
 
-    def __init__(self, view: "View", layer: Labels) -> None:
+    def __init__(self, view: LayerOwner, layer: Labels) -> None:
         self._view, self._work, self.layer = view, view.annotations, layer
         self._known, self._measurer = np.array(layer.data), Runner()
         self._later = debounced(self._take_edits_or_tell, 0)  # `paint` fires before the array is written

@@ -115,7 +115,7 @@ def reuse_view(view: View, document: Document) -> bool:
         for layer in view.layers:
             if layer is not shown:
                 quiet.enter_context(layer.events.data.blocker())
-        view.turn_to(document)
+        view.show_document(document)
     view.image_layer, shown.data = shown, image.data
     shown.contrast_limits_range, shown.contrast_limits = image.contrast_limits_range, image.contrast_limits
     file_of(view).forget()

@@ -79,7 +79,7 @@ class BestRow(ViewPanel):
     def _show(self) -> None:
         best = self.view.annotations.best
         with quietly(self.rule, self.pixels):
-            self.rule.value = best and best.rule
+            self.rule.value = None if best is None or best.rule == "nodes" else best.rule
             self.pixels.visible = best is not None and best.rule == "size"
             if best is not None and best.size:
                 self.pixels.value = min(max(round(best.size), 1), self.pixels.max)
@@ -273,7 +273,7 @@ class LevelPanel(ViewPanel):
 
         def use(remerged: Document) -> None:
             if view.document is document:
-                view.go_on_with(remerged, threshold=None, regions=None, limit=None)
+                view.replace_document(remerged, threshold=None, regions=None, limit=None)
 
         self._runner.start(remerge, use)
 

@@ -31,5 +31,5 @@ def show_rebuilt(view: View, document: Document) -> None:
         view.count_is_fixed = new.regions is not None
     if new.keep or new.fill_holes:
         choices |= {name: getattr(new, name) for name in FILTERS}
-    view.go_on_with(document, **choices)
+    view.replace_document(document, **choices)
     set_visible([view.regions_layer], True)

@@ -100,7 +100,7 @@ class _CloseGuard(QObject):
             return False
         is_by_script = not event.spontaneous() and window.thread().loopLevel() == 0  # nobody can answer
         for view in () if is_by_script else views_in(self._viewer()):
-            view.catch_up()
+            view.take_kept_edits()
             if view.annotations.unsaved:
                 answer = ask_to_save(view)
                 if answer != Button.Discard and not (answer == Button.Save and _saved(window, view)):
