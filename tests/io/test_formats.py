@@ -206,7 +206,7 @@ def test_an_rgb_nd2_has_its_true_colours(tmp_path):
     for lazy in (False, True):
         file = ucm.read_image(tmp_path / "a.nd2", lazy=lazy)
         assert file.axes == "YXS"
-        assert np.array_equal(file.data, rgb)
+        assert np.array_equal(np.asarray(file.data), rgb)
 
 
 @pytest.mark.parametrize(("number", "axes"), [(9, "CYX"), (5, "CYX"), (3, "ZYX"), (11, "LYX")])

@@ -7,7 +7,6 @@ from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
-import shapely
 from roifile import ROI_OPTIONS, ROI_SUBTYPE, ROI_TYPE, ImagejRoi
 
 from ...core.arrays import Array
@@ -76,6 +75,8 @@ def _meaning(roi: ImagejRoi) -> tuple[str | None, int | None]:
 
 
 def _rings(roi: ImagejRoi) -> list[Array]:
+    import shapely
+
     if roi.composite or roi.roitype not in (ROI_TYPE.RECT, ROI_TYPE.OVAL):
         try:
             return list(roi.coordinates(multi=True))

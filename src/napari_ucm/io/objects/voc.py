@@ -4,8 +4,6 @@ from pathlib import Path
 
 import numpy as np
 from PIL import Image
-from scipy import ndimage
-from skimage.measure import label
 
 from ...core.arrays import Array, check_shape
 from ..class_list import FILE_NAME, LARGEST_ID, ClassList, ObjectClass
@@ -20,6 +18,8 @@ VOID = (255, 0xE0E0C0)  # the band that VOC draws around objects, as an index an
 
 def read_label_image(path: Path, known: ClassList) -> Drawing:
     """Each label is an object. With only a class image, each connected part of a class is."""
+    from skimage.measure import label
+
     if path.parent.name not in (INSTANCES, CLASSES):
         return _drawing(_plane(path))
     root = path.parent.parent
@@ -48,6 +48,8 @@ def _without_void(labels: Array) -> Array:
 def _drawing(
     instances: Array, classes: Array | None = None, kinds: dict[int, ObjectClass] | None = None
 ) -> Drawing:
+    from scipy import ndimage
+
     values, kinds = np.union1d(instances, np.zeros(1, instances.dtype)), dict(kinds or {})
     if values[0] < 0:
         raise ValueError(f"It holds the negative label {values[0]}.")
