@@ -1,6 +1,7 @@
 """Sparse labels in pixel terms, run-length encoded along the flattened frame."""
 
 from collections.abc import Iterable
+from itertools import zip_longest
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ from .jit import kernel
 Window = tuple[range, ...]  # the pixels of a frame to look at, along each axis
 
 DROP, OURS, THEIRS, ZEROED = range(4)  # what becomes of a pixel when two sets of runs are combined
+FEW_PARTS = 4  # that are laid on each other sooner than they are sorted
 
 
 def whole(shape: tuple[int, ...]) -> Window:
@@ -78,8 +80,25 @@ class Runs(NamedTuple):
         """Of runs that share no pixel."""
         if len(parts := list(parts)) == 1:
             return parts[0]
-        unsorted = cls(*map(np.concatenate, zip(NO_RUNS, *parts, strict=True)))
-        return unsorted.select(np.argsort(unsorted.starts, kind="stable"))._joined()
+        return cls.chained(parts)._sorted()._joined()
+
+    @classmethod
+    def chained(cls, parts: Iterable["Runs"]) -> "Runs":
+        """One after another, so neither sorted nor disjoint."""
+        return cls(*map(np.concatenate, zip(NO_RUNS, *parts, strict=True)))
+
+    @classmethod
+    def stacked(cls, parts: Iterable["Runs"]) -> "Runs":
+        """Each laid on top of those before it."""
+        parts = [part for part in parts if not part.empty]
+        if len(parts) > FEW_PARTS:
+            runs = cls.chained(parts)._sorted()
+            if (runs.starts[1:] >= runs.stops[:-1]).all():
+                return runs._joined()
+        while len(parts) > 1:  # in pairs, so that a run is copied log(n) times
+            pairs = zip_longest(parts[::2], parts[1::2], fillvalue=NO_RUNS)
+            parts = [lower.covered(upper) for lower, upper in pairs]
+        return parts[0] if parts else NO_RUNS
 
     @property
     def lengths(self) -> Array:
@@ -101,6 +120,14 @@ class Runs(NamedTuple):
     def with_values(self, values: Array) -> "Runs":
         return self._replace(values=values)._joined()
 
+    def by_value(self) -> dict[int, "Runs"]:
+        if self.empty or self.values.min() == self.values.max():
+            return {} if self.empty else {int(self.values[0]): self}
+        grouped = self.select(np.argsort(self.values, kind="stable"))
+        starts, lengths = runs(grouped.values)
+        groups = zip(grouped.values[starts].tolist(), starts.tolist(), lengths.tolist(), strict=True)
+        return {value: grouped.select(slice(start, start + length)) for value, start, length in groups}
+
     def same_as(self, other: "Runs") -> bool:
         return self is other or all(map(np.array_equal, self, other))
 
@@ -118,11 +145,15 @@ class Runs(NamedTuple):
 
     def under(self, patch: "Runs") -> "Runs":
         """The patch that restores what `patch` would cover."""
-        return self.select(self._span(patch))._combined(patch, ours=DROP, both=OURS, theirs=ZEROED)
+        near = self.select(self._span(patch))
+        return patch.with_value(0) if near.empty else near._combined(patch, ours=DROP, both=OURS, theirs=ZEROED)
 
     def inside(self, other: "Runs") -> "Runs":
         """Only the pixels that `other` has too."""
-        return self.select(self._span(other))._combined(other, ours=DROP, both=OURS, theirs=DROP)
+        near = self.select(self._span(other))
+        if near.empty:
+            return NO_RUNS
+        return near._combined(other.select(other._span(near)), ours=DROP, both=OURS, theirs=DROP)
 
     def outside(self, other: "Runs") -> "Runs":
         """Only the pixels that `other` lacks."""
@@ -172,7 +203,7 @@ class Runs(NamedTuple):
             _draw(*self.for_kernels(), shape[-2], shape[-1], axes, as_volume(out))
 
     def _span(self, patch: "Runs") -> slice:
-        if patch.empty:
+        if patch.empty or self.empty:
             return slice(0, 0)
         return slice(
             np.searchsorted(self.stops, patch.starts[0]),
@@ -188,6 +219,9 @@ class Runs(NamedTuple):
     def for_kernels(self) -> "Runs":
         """In the one type and layout that kernels are compiled for."""
         return Runs(*(frozen(np.ascontiguousarray(part, np.int64)) for part in self))
+
+    def _sorted(self) -> "Runs":
+        return self.select(np.argsort(self.starts, kind="stable"))
 
     def _joined(self) -> "Runs":
         breaks = np.ones(len(self.starts) + 1, bool)

@@ -1,6 +1,6 @@
 """A user's work, kept in pixel terms so that it outlives any one tree, with one undo history."""
 
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -9,38 +9,56 @@ from weakref import WeakMethod
 
 import numpy as np
 
-from ..core.arrays import Array, distinct, frozen
+from ..core.arrays import Array, distinct
 from ..core.runs import NO_RUNS, Runs
 from ..hierarchy.best import Best
 from ..image.axes import Frame, FrameLayout
 from ..measure.filters import Keep
-from .records import NO_RECORDS
+from .objects import NO_OBJECTS, Object, Objects, Origin
+from .settings import FILTERS, LEVEL
 
-# Seeds hold labels; the others hold keys of records. "shelved" are corrections of the cut that lie under
-# the objects, and show only while the cut fills the result.
-Kind = Literal["seeds", "objects", "shelved"]
-KINDS: tuple[Kind, ...] = ("seeds", "objects", "shelved")
+Kind = Literal[
+    "seeds",  # seed labels, which spread
+    "assigned",  # seed labels on exactly these pixels, over the objects; or NO_LABEL
+    "objects",  # the id of the object in front, which follows from `Annotations.objects`
+    "inherited",  # 1 where a mark was made on another tree than the last edit was
+    "answered",  # boundaries that are not in doubt: a bit for each axis along which one starts at the pixel
+    "shelved",  # from earlier files: ids of corrections that show only while the cut fills the result
+]
+NO_LABEL = -1
 Fill = Literal["cut", "seeds", "nothing"]
 FILLS: tuple[Fill, ...] = ("cut", "seeds", "nothing")
 Marks = dict[tuple[Frame, Kind], Runs]
+Edits = dict[tuple[Frame, int], Object]
 
 UNDO_STEPS = 1000
-WORK = ("names", "backgrounds", "keep", "fill_holes")  # choices that took effort, as marks did
-CHOICES = (*WORK, "threshold", "regions", "best", "fill", "limit", "appearance")
+NOTES = ("imported",)  # marks that are not pixels; each is one value that is replaced as a whole
+WORK = (*NOTES, "names", "backgrounds", *FILTERS)  # all but pixels that counts as unsaved work
+SHAPING = ("names", "backgrounds", *FILTERS, *LEVEL, "limit", "appearance")  # every frame's result
+CHOICES = (*NOTES, *SHAPING, "fill", "unseeded", "made_on")
 RIVALS = {"threshold": "regions", "regions": "threshold"}  # setting one clears the other
 
 
 class Change(NamedTuple):
-    """Patches of the marks, and values of the choices."""
+    """Patches of the marks, edits of objects, and values of the choices."""
 
     marks: Marks
+    objects: Edits
     choices: dict[str, Any]
+
+    def followed_by(self, later: "Change") -> "Change":
+        marks = {place: self.marks.get(place, NO_RUNS).covered(patch) for place, patch in later.marks.items()}
+        objects = self.objects | later.objects
+        for place in self.objects.keys() & later.objects.keys():
+            patch = self.objects[place].pixels.covered(later.objects[place].pixels)
+            objects[place] = objects[place]._replace(pixels=patch)
+        return Change(self.marks | marks, objects, self.choices | later.choices)
 
 
 class Step(NamedTuple):
     before: Change
     after: Change
-    drawn: tuple[FrameLayout, Marks] | None = None  # the patches as they were made, if on another grid
+    drawn: tuple[FrameLayout, Change] | None = None  # as it was made, if on another grid
 
 
 @dataclass(eq=False, repr=False)
@@ -52,7 +70,7 @@ class Annotations:
     threshold, regions, best
         The level, by default each frame's suggested one. A threshold and a count replace each other.
     fill : "cut", "seeds", "nothing" or None
-        What lies under the objects. None is the seeds if there are any, and else the cut.
+        What lies under the objects. None is the seeds in a frame that has any, and else `unseeded`.
     names : dict
         The class of each seed label.
     backgrounds : frozenset
@@ -61,26 +79,31 @@ class Annotations:
         How seeds spread, as in `propagate`.
     keep, fill_holes
         The filters, as in `Settings`.
+    imported : str
+        What another tool's file held beside the objects, for an export to write again.
     """
 
     marks: Marks = field(default_factory=dict)
-    records: Array = field(default_factory=lambda: NO_RECORDS)
+    objects: dict[Frame, Objects] = field(default_factory=dict)
     threshold: float | None = None
     regions: int | None = None
     best: Best | None = None
     fill: Fill | None = None
+    unseeded: Fill = "cut"
     names: dict[int, str] = field(default_factory=dict)
     backgrounds: frozenset[int] = frozenset()
     limit: float | None = None
     appearance: bool = False
     keep: tuple[Keep, ...] = ()
     fill_holes: bool = False
+    imported: str = ""
+    made_on: dict[Frame, int] = field(default_factory=dict)  # the `stamp` of the leaves at the last edit
 
     def __post_init__(self) -> None:
         self.done: deque[Step] = deque(maxlen=UNDO_STEPS)
         self.undone: list[Step] = []
-        self.first_marks: tuple[FrameLayout, Marks, Marks] | None = None  # see `regridding`
-        self._step_is_open = False
+        self.first_marks: tuple[FrameLayout, Change, Annotations] | None = None  # see `regridding`
+        self._step_is_open = self._step_is_held = False
         self._watchers: list[WeakMethod[Callable[[set[str]], None]]] = []
         self._unannounced: set[str] | None = None
         self.mark_saved()
@@ -96,10 +119,8 @@ class Annotations:
         return vars(self) | {"_watchers": []}
 
     def __repr__(self) -> str:
-        pixels = dict.fromkeys(KINDS, 0)
-        for (_, kind), runs in self.marks.items():
-            pixels[kind] += int(runs.lengths.sum())
-        return f"<Annotations: {pixels['seeds']:,} pixels of seeds, {pixels['objects']:,} of objects>"
+        seeds = sum(int(runs.lengths.sum()) for (_, kind), runs in self.marks.items() if kind == "seeds")
+        return f"<Annotations: {seeds:,} pixels of seeds, {len(self._all_objects()):,} objects>"
 
     @property
     def background(self) -> int | None:
@@ -112,51 +133,74 @@ class Annotations:
     def get(self, frame: Frame, kind: Kind) -> Runs:
         return self.marks.get((frame, kind), NO_RUNS)
 
+    def objects_of(self, frame: Frame) -> Objects:
+        return self.objects.get(frame, NO_OBJECTS)
+
     def has(self, *kinds: Kind) -> bool:
         return any(kind in kinds for _, kind in self.marks)
 
-    def values(self, kind: Kind) -> Array:
-        """Those in use, over all frames."""
-        found = (runs.values for (_, each), runs in self.marks.items() if each == kind)
-        return distinct(np.concatenate([NO_RUNS.values, *found]))
+    @property
+    def has_marks(self) -> bool:
+        """Whether the user did anything to this image in particular."""
+        return self.has("seeds", "assigned", "objects", "shelved") or any(getattr(self, n) for n in NOTES)
+
+    def classes(self) -> list[str]:
+        """Those of the objects and of the seed labels."""
+        seeds = [name for label, name in self.names.items() if label not in self.backgrounds]
+        return [name for name in dict.fromkeys([*(each.name for each in self._all_objects()), *seeds]) if name]
 
     def used_labels(self) -> Array:
-        """The seed labels and objects' ids that have pixels or a meaning, in any frame."""
+        """The seed labels and objects' ids that are taken, in any frame."""
+        seeds = [distinct(runs.values.clip(0)) for (_, k), runs in self.marks.items() if k in ("seeds", "assigned")]
         meant = np.array([*self.names, *self.backgrounds], np.int64)
-        return np.unique(
-            np.concatenate([self.values("seeds"), self.records["id"][self.values("objects")], meant])
-        )
+        used = np.unique(np.concatenate([meant, *seeds, *(each.ids for each in self.objects.values())]))
+        return used[used > 0]
 
     def free_label(self) -> int:
         return int(self.used_labels().max(initial=0)) + 1
 
-    def add_records(self, records: Array) -> Array:
-        """Returns their keys."""
-        self.records = frozen(np.concatenate([self.records, records]))
-        return np.arange(len(self.records) - len(records), len(self.records))
-
     def copy(self) -> "Annotations":
-        """With no history. Runs and records never change, so none is copied."""
-        twin = replace(self, marks=dict(self.marks), names=dict(self.names))
+        """With no history. Runs and objects never change, so none is copied."""
+        twin = replace(self, marks=dict(self.marks), objects=dict(self.objects), names=dict(self.names))
         twin._saved = self._saved
         return twin
 
-    def same_as(self, other: "Annotations") -> bool:
-        """Whether a file of the one would be a file of the other."""
-        return same_marks(self.marks, other.marks) and all(
-            getattr(self, name) == getattr(other, name) for name in CHOICES
+    def only(self, frame: Frame) -> "Annotations":
+        """A copy of one frame's work, as that of a single image."""
+        twin = self.copy()
+        twin.marks = {((), kind): runs for (each, kind), runs in self.marks.items() if each == frame}
+        twin.objects = {(): objects for each, objects in self.objects.items() if each == frame}
+        twin.made_on = {(): stamp for each, stamp in self.made_on.items() if each == frame}
+        return twin
+
+    def as_change(self) -> Change:
+        """The change that makes these marks from none."""
+        marks = {place: runs for place, runs in self.marks.items() if place[1] != "objects"}
+        objects = {(frame, one.id): one for frame, each in self.objects.items() for one in each.by_id.values()}
+        return Change(marks, objects, {})
+
+    def removal(self) -> Change:
+        """The change that leaves no marks."""
+        marks, objects, _ = self.as_change()
+        return Change(
+            {place: runs.with_value(0) for place, runs in marks.items()},
+            {at: Object(one.id, one.pixels.with_value(0), origin=Origin.NONE) for at, one in objects.items()},
+            {},
         )
+
+    def same_as(self, other: "Annotations", choices: tuple[str, ...] = CHOICES) -> bool:
+        """By default, whether a file of the one would be a file of the other."""
+        return self._is_at(other.marks, other.objects, {name: getattr(other, name) for name in choices})
 
     @property
     def unsaved(self) -> bool:
-        marks, choices = self._saved
-        return not same_marks(marks, self.marks) or any(getattr(self, n) != choices[n] for n in WORK)
+        return not self._is_at(*self._saved)
 
     def mark_saved(self, state: "Annotations | None" = None) -> None:
         """Note that this work, or an earlier `copy` of it, is in a file."""
         state = self if state is None else state
         choices = {name: getattr(state, name) for name in WORK} | {"names": dict(state.names)}
-        self._saved = Change(dict(state.marks), choices)
+        self._saved = dict(state.marks), dict(state.objects), choices
 
     def watch(self, method: Callable[[set[str]], None]) -> None:
         """Call a method, while its object lives, with the kinds of mark and the choices that have changed."""
@@ -178,32 +222,51 @@ class Annotations:
             self._unannounced = None
             self._announce(changed)
 
-    def change(self, marks: Marks | None = None, **choices: Any) -> None:
-        """Lay patches on the marks and set choices, as one undo step."""
-        self.end_step()
-        self.extend_step(marks, **choices)
-        self.end_step()
+    @contextmanager
+    def step(self, stroke: bool = False) -> Iterator[None]:
+        """All edits in the block are one undo step. A `stroke` extends the open one, and leaves it open."""
+        if not stroke:
+            self.end_step()
+        was_held, self._step_is_held = self._step_is_held, True
+        with self.at_once():
+            try:
+                yield
+            finally:
+                self._step_is_held = was_held
+                if not stroke:
+                    self.end_step()
 
-    def extend_step(self, marks: Marks | None = None, **choices: Any) -> None:
-        """`change`, as a part of the open undo step: for the moves of one stroke."""
-        under = {place: self.get(*place).under(patch) for place, patch in (marks or {}).items()}
-        patches = {place: patch for place, patch in (marks or {}).items() if not under[place].same_as(patch)}
-        choices = {name: value for name, value in choices.items() if getattr(self, name) != value}
-        if not patches and not choices:
-            return
-        before = Change({place: under[place] for place in patches}, {n: getattr(self, n) for n in choices})
-        step = Step(before, Change(patches, choices))
-        if self._step_is_open:
-            earlier = self.done.pop()
-            step = Step(_followed_by(step.before, earlier.before), _followed_by(earlier.after, step.after))
-        self.done.append(step)
-        self.undone.clear()
-        self._step_is_open = True
-        self.apply(Change(patches, choices))
+    def change(self, marks: Marks | None = None, objects: Edits | None = None, **choices: Any) -> bool:
+        """Lay patches on the marks, edit objects and set choices, as one undo step.
+
+        Returns whether that made a difference.
+        """
+        before, after = Change({}, {}, {}), Change({}, {}, {})
+        for place, patch in (marks or {}).items():
+            if not (under := self.get(*place).under(patch)).same_as(patch):
+                before.marks[place], after.marks[place] = under, patch
+        for at, edit in (objects or {}).items():
+            if not (undoing := self.objects_of(at[0]).get(edit.id).before(edit)).same_as(edit):
+                before.objects[at], after.objects[at] = undoing, edit
+        for name, value in choices.items():
+            if getattr(self, name) != value:
+                before.choices[name], after.choices[name] = getattr(self, name), value
+        if not any(after):
+            return False
+        with self.step():
+            step = Step(before, after)
+            if self._step_is_open:
+                earlier = self.done.pop()
+                step = Step(before.followed_by(earlier.before), earlier.after.followed_by(after))
+            self.done.append(step)
+            self.undone.clear()
+            self._step_is_open = True
+            self.apply(after)
+        return True
 
     def end_step(self) -> None:
         """The next edit is undone apart from the earlier ones."""
-        self._step_is_open = False
+        self._step_is_open &= self._step_is_held
 
     def undo(self) -> None:
         self.end_step()
@@ -218,14 +281,34 @@ class Annotations:
 
     def apply(self, change: Change) -> None:
         """Outside the history."""
+        marks = {place: self.get(*place).covered(patch).nonzero() for place, patch in change.marks.items()}
+        edits = defaultdict(list)
+        for (frame, _), edit in change.objects.items():
+            edits[frame].append(edit)
+        for frame, each in edits.items():
+            self.objects[frame] = objects = self.objects_of(frame).edited(each)
+            marks[frame, "objects"] = objects.front
+            if not objects.by_id:
+                del self.objects[frame]
+        for place, runs in marks.items():
+            self.marks[place] = runs
+            if runs.empty:
+                del self.marks[place]
         with self.at_once():
-            for place, patch in change.marks.items():
-                self.marks[place] = self.get(*place).covered(patch).nonzero()
-                if self.marks[place].empty:
-                    del self.marks[place]
             for name, value in change.choices.items():
                 setattr(self, name, dict(value) if name == "names" else value)
-            self._announce({kind for _, kind in change.marks})
+            self._announce({kind for _, kind in marks})
+
+    def _all_objects(self) -> list[Object]:
+        return [one for each in self.objects.values() for one in each.in_order() if one.id > 0]
+
+    def _is_at(self, marks: Marks, objects: dict[Frame, Objects], choices: dict[str, Any]) -> bool:
+        return (
+            (self.marks.keys(), self.objects.keys()) == (marks.keys(), objects.keys())
+            and all(runs.same_as(marks[place]) for place, runs in self.marks.items())
+            and all(each.same_as(objects[frame]) for frame, each in self.objects.items())
+            and all(getattr(self, name) == value for name, value in choices.items())
+        )
 
     def _announce(self, changed: set[str]) -> None:
         if self._unannounced is not None:
@@ -234,12 +317,3 @@ class Annotations:
             for weak in list(self._watchers):
                 if (method := weak()) is not None:
                     method(changed)
-
-
-def same_marks(one: Marks, other: Marks) -> bool:
-    return one.keys() == other.keys() and all(runs.same_as(other[place]) for place, runs in one.items())
-
-
-def _followed_by(first: Change, second: Change) -> Change:
-    laid = {place: first.marks.get(place, NO_RUNS).covered(patch) for place, patch in second.marks.items()}
-    return Change(first.marks | laid, first.choices | second.choices)

@@ -75,6 +75,21 @@ def sides_of(shape: tuple[int, ...], region: Runs, points: Array) -> Runs:
     return Runs.of_box(inside, corner, shape)
 
 
+def inside_polygon(shape: tuple[int, ...], corners: Array) -> Runs:
+    """The pixels whose centres lie in a polygon that was drawn in one plane."""
+    from skimage.draw import polygon
+
+    plane = np.sort(np.argsort(np.ptp(corners, axis=0), kind="stable")[-2:])
+    if len(corners) < 3 or np.ptp(np.delete(np.rint(corners), plane, axis=1), axis=0).any():
+        raise ValueError("A polygon needs three corners or more, all in one plane.")
+    rows, columns = polygon(*corners[:, plane].T, np.take(shape, plane))
+    points = np.tile(corners[0], (len(rows), 1))
+    points[:, plane] = np.stack([rows, columns], axis=1)
+    if len(pixels := flat_indices(points, shape)) == 0:
+        raise ValueError("The polygon holds no pixel of the image.")
+    return Runs.of_pixels(pixels, 1)
+
+
 def line_through(path: Array) -> Array:
     """Points at most half a pixel apart, along straight lines through the given ones."""
     along = np.append(0, np.cumsum(np.linalg.norm(np.diff(path, axis=0), axis=1)))

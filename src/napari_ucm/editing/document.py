@@ -1,42 +1,48 @@
 """The `Document`: frames with their trees, where they came from, and all that the user did to them."""
 
 import copy
+import operator
+import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any
+from functools import partial
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
-from ..core.arrays import Array, frozen
+from ..core.arrays import Array, distinct, frozen
 from ..core.progress import Progress, portion, silent
-from ..core.runs import Runs
+from ..core.runs import NO_RUNS, Runs
 from ..hierarchy.best import best_table
 from ..hierarchy.labelling import Labelling
+from ..hierarchy.leaves import sizes_under
 from ..hierarchy.merging.rules import MergeRule
 from ..hierarchy.tree import Tree
 from ..image.axes import CHANNELS, Axes, Frame, FrameLayout, label_letters
 from ..measure.filters import filtered
-from .annotations import CHOICES, KINDS, Annotations, Fill, Kind
+from .annotations import SHAPING, Annotations, Fill
 from .measuring import frame_pixels
-from .records import Origin
 from .regridding import regridded
-from .result import FrameResult, laid_over_cut
+from .result import FrameResult, Overlay, aside_from, without_leftovers
 from .seeds import nearest_seed
 from .settings import FILTERS, LEVEL, Settings
 from .source import Source
 from .trees import Trees
 
 
-class Inputs:
-    """What something was computed from. Runs never change, so they are compared by identity."""
+T = TypeVar("T")
 
-    def __init__(self, runs: Sequence[Runs], values: Sequence[Any]) -> None:
-        self._runs, self._values = runs, [dict(value) if type(value) is dict else value for value in values]
+ANY_LEAVES = 0  # in place of a stamp, for marks from a file that does not say which leaves they were made on
+
+
+class Inputs:
+    """What something was computed from: large things that never change, by identity, and plain values."""
+
+    def __init__(self, things: Sequence[object], values: Sequence[Any]) -> None:
+        self._things, self._values = things, [dict(each) if type(each) is dict else each for each in values]
 
     def matches(self, other: "Inputs") -> bool:
-        return self._values == other._values and all(
-            a is b for a, b in zip(self._runs, other._runs, strict=True)
-        )
+        return self._values == other._values and all(map(operator.is_, self._things, other._things))
 
 
 class Document(FrameLayout):
@@ -53,8 +59,9 @@ class Document(FrameLayout):
         self._seeded: dict[Frame, tuple[Inputs, Labelling]] = {}
         self._finished: dict[Frame, tuple[Inputs, Labelling]] = {}
         self._last_result: tuple[Frame, Inputs, FrameResult] | None = None
-        self._last_cut: tuple[Tree, object, Array] | None = None
-        self._appearance: tuple[Tree, Any] | None = None
+        self._last_cut: tuple[Inputs, Array] | None = None
+        self._last_inherited: tuple[Tree, Runs, Array] | None = None
+        self._derived: dict[str, tuple[Tree, Any]] = {}
 
     def tree(self, frame: Frame = (), progress: Progress = silent) -> Tree:
         return self.trees.get(frame, progress)
@@ -81,17 +88,11 @@ class Document(FrameLayout):
         chosen = {name: getattr(self.annotations, name) for name in (*LEVEL, *FILTERS)}
         return replace(self.source.settings, **chosen)
 
-    @property
-    def fill(self) -> Fill:
-        """The user's choice; or else the cut, until there are seeds or regions with a seed label."""
+    def fill_of(self, frame: Frame) -> Fill:
+        """The user's choice; or else the seeds, in a frame that has seeds or regions with a seed label."""
         work = self.annotations
-        if work.fill is not None or work.has("seeds"):
-            return work.fill or "seeds"
-        if not (work.records["origin"] == Origin.ASSIGNED).any():
-            return "cut"
-        records = work.records[work.values("objects")]
-        assigned = records["id"][records["origin"] == Origin.ASSIGNED].tolist()
-        return "seeds" if set(assigned) - {0, *work.backgrounds} else "cut"
+        labels = set(distinct(work.get(frame, "assigned").values.clip(0)).tolist()) - {0, *work.backgrounds}
+        return work.fill or ("seeds" if labels or not work.get(frame, "seeds").empty else work.unseeded)
 
     @property
     def has_image(self) -> bool:
@@ -106,49 +107,60 @@ class Document(FrameLayout):
         work, tree, inputs, last = self.annotations, self.tree(frame), self._inputs(frame), self._last_result
         if last is not None and last[0] == frame and last[1].matches(inputs):
             return last[2]
-        fill, objects = self.fill, self.objects(frame, hidden=work.backgrounds)
-        if fill == "cut":
-            unfiltered = laid_over_cut(self.cut(frame), objects)
-        elif fill == "seeds":
-            unfiltered = (seeded or self.seeded(frame)).without(list(work.backgrounds)).covered(objects)
-        else:
-            unfiltered = Labelling(np.zeros(tree.n_leaves + 1, np.uint16), objects)
+        fill, overlay = self.fill_of(frame), Overlay(work, frame)
+        unfiltered = overlay.over(fill, seeded if seeded and fill == "seeds" else self.filling(frame))
         labelling = _if_current(self._finished.get(frame), inputs) or unfiltered
         if labelling is unfiltered and (work.keep or work.fill_holes):
             labelling = filtered(
                 unfiltered, tree, work.keep, work.fill_holes, lambda: frame_pixels(self.source, frame)
             )
-        runs = work.get(frame, "objects")
-        result = FrameResult(tree, labelling, unfiltered, fill, runs, work.records, dict(work.names))
+        result = FrameResult(tree, labelling, unfiltered, fill, overlay)
         if seeded is None:
             self._last_result = frame, inputs, result
         return result
 
+    def filling(self, frame: Frame) -> Labelling:
+        """What lies under the objects, with its own numbers."""
+        if (fill := self.fill_of(frame)) == "nothing":
+            return Labelling(np.zeros(self.tree(frame).n_leaves + 1, np.uint16))
+        return self.cut(frame) if fill == "cut" else self.seeded(frame)
+
     def cut(self, frame: Frame = ()) -> Labelling:
-        """At the level, with no objects on it."""
+        """At the level, with no objects on it.
+
+        A mark that was made on another tree never quite fits a region of this one. So that no rim is left
+        around it, a region that such marks mostly cover is 0.
+        """
         tree, work = self.tree(frame), self.annotations
         best = work.best if (work.threshold, work.regions) == (None, None) else None
-        level, last = (work.threshold, work.regions, best), self._last_cut
-        if last is None or last[0] is not tree or last[1] != level:
+        marked, last = self._inherited_sizes(frame), self._last_cut
+        inputs = Inputs([tree, marked], [work.threshold, work.regions, best])
+        if last is None or not last[0].matches(inputs):
             table = tree.table(work.threshold, work.regions) if best is None else best_table(tree, best)
-            last = self._last_cut = tree, level, frozen(table)
-        return laid_over_cut(Labelling(last[2]), self.objects(frame, "shelved"))
+            if marked is not None:
+                table = without_leftovers(table, tree.graph.basins["size"], marked)
+            last = self._last_cut = inputs, frozen(table)
+        shelved = work.get(frame, "shelved")
+        return aside_from(Labelling(last[1]), shelved.values).covered(shelved)
 
-    def objects(
-        self,
-        frame: Frame,
-        kind: Kind = "objects",
-        but: Origin | None = None,
-        hidden: frozenset[int] = frozenset(),
-    ) -> Runs:
-        """The objects' pixels with their ids, but for those of one origin. `hidden` seed labels become 0."""
-        runs, records = self.annotations.get(frame, kind), self.annotations.records
-        ids, origins = records["id"], records["origin"]
-        if hidden:
-            ids = np.where(np.isin(ids, list(hidden)) & (origins != Origin.CORRECTED), 0, ids)
-        if but is not None:
-            runs = runs.select(origins[runs.values] != but)
-        return runs._replace(values=ids[runs.values])
+    def stamp(self, frame: Frame) -> int:
+        """Tells the frame's leaves from those of another build."""
+        return self._kept(frame, "stamp", lambda tree: stamp_of(tree.graph.basins["size"]))
+
+    def inherited(self, frame: Frame) -> Runs:
+        """1 on the marked pixels that were marked on another tree, or in another tool."""
+        work = self.annotations
+        earlier, parts = work.get(frame, "inherited"), [work.get(frame, "objects"), work.get(frame, "assigned")]
+        if all(part.empty for part in parts):
+            return NO_RUNS
+        if work.made_on.get(frame) in (ANY_LEAVES, self.stamp(frame)):
+            parts = [earlier.inside(part) for part in parts]
+        return Runs.stacked(parts).with_value(1)
+
+    def answered(self, frame: Frame) -> Array:
+        """By boundary of the graph: whether the user has settled a doubt about it."""
+        pixels, axes = np.divmod(self.tree(frame).graph.boundaries["first"], 3)
+        return (self.annotations.get(frame, "answered").at(pixels) >> axes & 1).astype(bool)
 
     def seeded_at_hand(self, frame: Frame = ()) -> Labelling | None:
         return _if_current(self._seeded.get(frame), self._seed_inputs(frame))
@@ -162,18 +174,15 @@ class Document(FrameLayout):
         if self.weighs_appearance and not seeds.empty:
             from .appearance import Appearance
 
-            cached = self._appearance
-            if cached is None or cached[0] is not tree:
-                image = self.source.axes.image(self.source.image, frame)
-                cached = self._appearance = tree, Appearance(tree, image)
-            labelling = cached[1].label(seeds, limit)
+            image = partial(self.source.axes.image, self.source.image, frame)
+            labelling = self._kept(frame, "appearance", lambda _: Appearance(tree, image())).label(seeds, limit)
         else:
             labelling = nearest_seed(tree, seeds, limit)
         self._seeded[frame] = inputs, labelling
         return labelling
 
     def restore(self, frame: Frame, seeded: Labelling | None, result: Labelling | None) -> None:
-        """Take a file's word for what the marks and choices give, until they change."""
+        """Use the result that a file stores, and do not compute it again until a mark or a choice changes."""
         if seeded is not None:
             self._seeded[frame] = self._seed_inputs(frame), seeded
         if result is not None:
@@ -200,10 +209,7 @@ class Document(FrameLayout):
         """A snapshot of one frame, as a single image."""
         if not self.frame_axes:
             return self.snapshot()
-        work = self.annotations.copy()
-        work.marks = {((), kind): runs for (each, kind), runs in work.marks.items() if each == frame}
-        work.fill = self.fill
-        single = Document(Trees.of(self.tree(frame)), self._source_of(frame), work)
+        single = Document(Trees.of(self.tree(frame)), self._source_of(frame), self.annotations.only(frame))
         single.saves_image = self.saves_image
         single.restore((), self.seeded_at_hand(frame), self.result(frame).labelling)
         return single
@@ -253,10 +259,31 @@ class Document(FrameLayout):
 
     def _inputs(self, frame: Frame) -> Inputs:
         work = self.annotations
-        choices = [getattr(work, name) for name in CHOICES]
+        marks = [work.get(frame, kind) for kind in ("seeds", "assigned", "inherited", "shelved")]
+        choices = [getattr(work, name) for name in (*SHAPING, "fill", "unseeded")]
         return Inputs(
-            [work.get(frame, kind) for kind in KINDS], [*choices, self.fill, self.source.geometry.sizes]
+            [*marks, work.objects_of(frame)], [*choices, work.made_on.get(frame), self.source.geometry.sizes]
         )
+
+    def _kept(self, frame: Frame, name: str, make: Callable[[Tree], T]) -> T:
+        """What is derived from a tree alone is kept for the last frame that needed it."""
+        tree, known = self.tree(frame), self._derived.get(name)
+        if known is None or known[0] is not tree:
+            known = self._derived[name] = tree, make(tree)
+        return cast(T, known[1])
+
+    def _inherited_sizes(self, frame: Frame) -> Array | None:
+        """By leaf. It is the same array for as long as the pixels are the same."""
+        tree, pixels, last = self.tree(frame), self.inherited(frame), self._last_inherited
+        if pixels.empty:
+            return None
+        if last is None or last[0] is not tree or not last[1].same_as(pixels):
+            last = self._last_inherited = tree, pixels, sizes_under(tree.finest, pixels, tree.n_leaves + 1)
+        return last[2]
+
+
+def stamp_of(leaf_sizes: Array) -> int:
+    return zlib.crc32(np.ascontiguousarray(leaf_sizes, "<i8").data) + 1
 
 
 def _if_current(known: tuple[Inputs, Labelling] | None, inputs: Inputs) -> Labelling | None:

@@ -14,12 +14,12 @@ from ..hierarchy.labelling import Labelling
 from ..image.axes import Frame
 from ..measure.filters import Keep
 from . import corrections
-from .annotations import FILLS, KINDS, Annotations, Fill, Kind, Marks
+from .annotations import FILLS, Annotations, Edits, Fill
 from .document import Document
-from .objects import FrameObjects
+from .edit import Edit
+from .objects import MOST_ID, Object, Origin
 from .places import Places
-from .records import MOST_ID, Origin
-from .result import laid_over_cut, without_gaps
+from .result import Overlay, aside_from, without_gaps
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -63,8 +63,13 @@ class Editor:
 
     @property
     def fill(self) -> Fill:
-        """What lies under the objects: "cut", "seeds" or "nothing". The first seed sets it to "seeds"."""
-        return self.document.fill
+        """What lies under the objects: "cut", "seeds" or "nothing".
+
+        From the first seed on, the seeds fill each frame that has any. For a series, that counts as "seeds".
+        """
+        marked = {frame for frame, _ in self.annotations.marks} if self.only_frame is None else {self.only_frame}
+        fills = {self.document.fill_of(frame) for frame in marked or [()]}
+        return "seeds" if "seeds" in fills else fills.pop()
 
     @fill.setter
     def fill(self, fill: Fill) -> None:
@@ -83,11 +88,7 @@ class Editor:
 
     def seeded(self, progress: Progress = silent) -> Any:
         """The seeded labelling, background labels included, under all objects but corrections of the cut."""
-        document = self.document
-        return self._drawn(
-            lambda frame: document.seeded(frame).covered(document.objects(frame, but=Origin.CORRECTED)),
-            progress,
-        )
+        return self._drawn(self._seeded, progress)
 
     def count(self, frame: Frame | int | None = None) -> int:
         """The number of labels in the result of a frame."""
@@ -98,14 +99,11 @@ class Editor:
         """A row for each object in the result: `id`, `class` and `locked`; and in a series, `frame`."""
         import pandas as pd
 
-        marked = sorted(frame for frame, kind in self.annotations.marks if kind == "objects")
+        marked = {frame for frame, kind in self.annotations.marks if kind in ("objects", "assigned")}
         rows = []
-        for frame in marked if self.only_frame is None else [self.only_frame]:
-            result = self.document.result(frame)
-            for label, locked in result.records[["id", "locked"]].tolist():
-                rows.append(
-                    (label, result.classes.get(label, ""), locked, frame[0] if len(frame) == 1 else frame)
-                )
+        for frame in sorted(marked) if self.only_frame is None else [self.only_frame]:
+            for label, each in sorted(self.document.result(frame).objects.items()):
+                rows.append((label, each.name, each.locked, frame[0] if len(frame) == 1 else frame))
         table = pd.DataFrame(rows, columns=["id", "class", "locked", "frame"])
         table = table.astype({"id": np.int64, "class": str, "locked": bool})
         return table if self._places.layout.frame_axes else table.drop(columns="frame")
@@ -124,50 +122,47 @@ class Editor:
     def split(self, pixel: Sequence[int]) -> None:
         """Split the region at a pixel into its two children. The larger one keeps the id."""
         frame, at = self._places.pixel(pixel)
-        label, objects = self._label_at(frame, np.array([at])), FrameObjects(self.document, frame)
-        self._divide(
-            frame, label, corrections.children_of(self.document.tree(frame), objects.pixels_of([label]))
-        )
+        label, edit = self._label_at(frame, np.array([at])), Edit(self.document, frame)
+        edit.divide(label, corrections.children_of(self.document.tree(frame), edit.mask_of(label)))
+        edit.commit()
 
     def split_along(self, path: ArrayLike) -> None:
         """Split a region along the line through these points, even where the tree has no boundary."""
         frame, points = self._places.path(path)
         line, shape = corrections.line_through(points), self.document.space_shape
-        label = self._label_at(frame, corrections.flat_indices(line, shape))
-        region = FrameObjects(self.document, frame).pixels_of([label])
-        self._divide(frame, label, corrections.sides_of(shape, region, line))
+        label, edit = self._label_at(frame, corrections.flat_indices(line, shape)), Edit(self.document, frame)
+        edit.divide(label, corrections.sides_of(shape, edit.mask_of(label), line))
+        edit.commit()
 
     def merge(self, pixels: ArrayLike) -> None:
         """Merge the regions at these pixels. The largest one gives its id, and its class if it has one."""
         frame, points = self._places.path(pixels)
-        result, objects = self.document.result(frame), FrameObjects(self.document, frame)
+        result, edit = self.document.result(frame), Edit(self.document, frame)
         touched = result.labelling.at(result.tree, corrections.flat_indices(points, result.tree.shape))
         labels = np.setdiff1d(touched, [0])
         if len(labels) < 2:
             raise ValueError("To merge, touch at least two regions.")
-        objects.require_unlocked(labels)
         ids, sizes = result.labelling.sizes(result.tree)
-        by_size = labels[np.argsort(-sizes[np.searchsorted(ids, labels)], kind="stable")].tolist()
-        names = [result.classes[label] for label in by_size if label in result.classes]
-        kept = {by_size[0]: names[0]} if names and by_size[0] not in result.classes else {}
-        self.annotations.change(
-            objects.claimed(objects.pixels_of(labels).with_value(by_size[0]), self._origin, kept)
-        )
+        edit.join(labels[np.argsort(-sizes[np.searchsorted(ids, labels)], kind="stable")].tolist())
+        edit.commit()
 
     def delete(self, pixel: Sequence[int]) -> None:
-        """The region at a pixel becomes 0, and stays so until it is released or painted on."""
+        """The region at a pixel becomes 0, until it is released or painted on. Objects behind it show again."""
         frame, at = self._places.pixel(pixel)
         self.remove(self._label_at(frame, np.array([at])), frame)
 
     def remove(self, label: int, frame: Frame | int | None = None) -> None:
         """`delete`, by id. `frame` is as in `classify`."""
-        frame = self._frame_with(label, frame)
-        self.annotations.change(FrameObjects(self.document, frame).deleted(label))
+        edit = self._edit_of(label, frame)
+        edit.trim(label)
+        edit.commit()
 
     def release(self, pixel: Sequence[int]) -> None:
         """Hand the object or the deleted region at a pixel back to the fill."""
         frame, at = self._places.pixel(pixel)
-        self.annotations.change(FrameObjects(self.document, frame).released(pixel=at))
+        edit = Edit(self.document, frame)
+        edit.release(np.array([at]))
+        edit.commit()
 
     def assign(self, pixel: Sequence[int], label: int, steps: int = 0) -> None:
         """Give a seed label to the cut's region at a pixel, grown or shrunk by `steps`. 0 erases it.
@@ -180,19 +175,14 @@ class Editor:
             How many merges to go up the tree, or down if negative.
         """
         label, (frame, _) = _checked(label, 2**32 - 1), self._places.pixel(pixel)
-        region = self.region_around(pixel, steps, of_cut=True).runs(self.document.tree(frame))
-        seeds = self.annotations.get(frame, "seeds").inside(region)
-        work, objects = self.annotations, FrameObjects(self.document, frame)
-        objects.require_unlocked([label])
-        with work.at_once():
-            work.end_step()
-            work.extend_step(objects.shelved_under(region) | objects.out_of_the_way_of(np.array([label])))
-            marks = FrameObjects(self.document, frame).claimed(region.with_value(label), Origin.ASSIGNED)
-            work.extend_step(marks | {(frame, "seeds"): seeds.select(seeds.values != label).with_value(0)})
-            work.end_step()
+        edit = Edit(self.document, frame)
+        edit.assign(self.region_around(pixel, steps, of_cut=True).runs(self.document.tree(frame)), label)
+        edit.commit()
 
     def paint(self, mask: ArrayLike, label: int) -> None:
         """Give exactly these pixels a label; nothing spreads, and locked objects keep theirs.
+
+        An object that is painted over keeps its whole mask, behind the new one.
 
         Parameters
         ----------
@@ -201,50 +191,123 @@ class Editor:
         label : int
             That of a region, to mend its outline; an unused one, for a new object; or 0, to erase.
         """
-        label, marks = _checked(label, MOST_ID), Marks()
-        for frame, runs in self._places.runs_by_frame(mask, "mask").items():
-            marks |= self._claimed(frame, runs.with_value(label))
-        self.annotations.change(marks)
+        label, masks = _checked(label, MOST_ID), self._places.runs_by_frame(mask, "mask")
+        for frame in masks:
+            Edit(self.document, frame).require_unlocked([label])
+        with self.annotations.step():
+            for frame, runs in masks.items():
+                self.put(frame, runs.with_value(label))
+
+    def polygon(
+        self, corners: ArrayLike, label: int | None = None, cut: bool = False, name: str | None = None
+    ) -> int:
+        """Make an object of the pixels in a polygon, add them to a region, or cut them from it.
+
+        Parameters
+        ----------
+        corners : array of shape (n, ndim)
+            Positions in `labels()`, all in one plane.
+        label : int, optional
+            The region to change. By default, the polygon is a new object of the class `name`.
+        cut : bool
+            Take the pixels from that region, and from no other.
+        name : str, optional
+
+        Returns
+        -------
+        int
+            The object's id.
+        """
+        frame, points = self._places.path(corners)
+        pixels = corrections.inside_polygon(self.document.space_shape, points)
+        if label is None and cut:
+            raise ValueError("To cut a polygon out, say which region to cut it from.")
+        names = {}
+        if label is None:
+            label = int(self.free_ids(frame)[0])
+            names = {label: name} if name else {}
+        if cut:
+            self.trim(frame, label, pixels)
+        else:
+            self.put(frame, pixels.with_value(_checked(label, MOST_ID)), names)
+        return label
 
     def put(
-        self,
-        frame: Frame,
-        pixels: Runs,
-        names: Mapping[int, str] = {},
-        exact: bool = False,
-        stroke: bool = False,
+        self, frame: Frame, pixels: Runs, names: Mapping[int, str] = {}, take: bool = False, stroke: bool = False
     ) -> None:
         """`paint` for runs that hold ids, with classes for some.
 
-        With `exact`, those objects get these pixels and no others. A `stroke` extends the open undo step.
+        With `take`, the objects that showed there lose the pixels. A `stroke` extends the open undo step.
         """
-        objects = FrameObjects(self.document, frame)
-        if exact:
-            marks = objects.claimed(pixels, Origin.DRAWN, names)
-            dropped = objects.released(np.unique(pixels.nonzero().values))[frame, "objects"].outside(pixels)
-            marks[frame, "objects"] = marks[frame, "objects"].covered(dropped)
-        else:
-            marks = self._claimed(frame, pixels, names)
-        (self.annotations.extend_step if stroke else self.annotations.change)(marks)
+        edit = Edit(self.document, frame)
+        edit.paint(pixels, names, take)
+        edit.commit(stroke)
+
+    def trim(self, frame: Frame, label: int, pixels: Runs, erase: bool = True, stroke: bool = False) -> None:
+        """Take pixels from one region alone. Without `erase`, those of an object go back to the fill."""
+        edit = Edit(self.document, frame)
+        edit.trim(label, pixels, erase)
+        edit.commit(stroke)
+
+    def add(self, frame: Frame, objects: Iterable[Object]) -> None:
+        """Add another tool's objects, from back to front, with ids that no object has. No tree is needed.
+
+        They go in front of the present ones, unless they would cover one that is locked.
+        """
+        work, objects = self.annotations, list(objects)
+        present, edits = work.objects_of(frame), Edits()
+        area = Runs.stacked(each.pixels for each in objects).with_value(1) if present.by_id else None
+        is_blocked = area is not None and any(each.locked for each in present.touching(area))
+        first = present.back_place - len(objects) if is_blocked else present.front_place
+        for place, each in enumerate(objects, first):
+            label = _checked(each.id, MOST_ID)
+            if label == 0 or (frame, label) in edits or not present.get(label).pixels.empty:
+                raise ValueError(f"The id {label} is in use.")
+            edits[frame, label] = each._replace(id=label, pixels=each.pixels.with_value(label), place=place)
+        work.change(None if area is None else {(frame, "inherited"): area}, edits)
 
     def free_ids(self, frame: Frame | int | None = None, count: int = 1) -> Array:
         """Ids for new objects."""
-        return FrameObjects(self.document, self._places.frame(frame)).free_ids(count)
+        return Edit(self.document, self._places.frame(frame)).free_ids(count)
+
+    def bring_to_front(self, label: int, frame: Frame | int | None = None) -> None:
+        """Show an object in front of all that it overlaps. `frame` is as in `classify`."""
+        edit = self._edit_of(label, frame)
+        edit.reorder(label, to_front=True)
+        edit.commit()
+
+    def send_to_back(self, label: int, frame: Frame | int | None = None) -> None:
+        """Put an object behind all that it overlaps. `frame` is as in `classify`."""
+        edit = self._edit_of(label, frame)
+        edit.reorder(label, to_front=False)
+        edit.commit()
+
+    def answer(self, frame: Frame, boundaries: Array) -> None:
+        """Note that these boundaries of the frame's graph are no longer in doubt."""
+        pixels, axes = np.divmod(self.document.tree(frame).graph.boundaries["first"][boundaries], 3)
+        pixels, places = np.unique(pixels, return_inverse=True)
+        bits = self.annotations.get(frame, "answered").at(pixels)
+        np.bitwise_or.at(bits, places, 1 << axes)
+        self.annotations.change({(frame, "answered"): Runs.of_pixels(pixels, bits)})
 
     def seed(self, seeds: ArrayLike) -> None:
         """Add seeds: an array of the shape of `labels()`, with 0 where there is none."""
-        self.annotations.end_step()
-        self.extend_seeds(self._places.runs_by_frame(seeds, "seeds"))
-        self.annotations.end_step()
+        with self.annotations.step():
+            self.extend_seeds(self._places.runs_by_frame(seeds, "seeds"))
 
     def extend_seeds(self, patches: Mapping[Frame, Runs]) -> None:
         """As a part of the open undo step. 0 erases."""
-        work, marks = self.annotations, Marks()
-        for frame, patch in patches.items():
-            marks |= FrameObjects(self.document, frame).out_of_the_way_of(np.unique(patch.values))
-            marks[frame, "seeds"] = patch
+        work = self.annotations
         is_first = not work.has("seeds") and any(patch.values.any() for patch in patches.values())
-        work.extend_step(marks, **({"fill": None} if is_first else {}))
+        with work.step(stroke=True):
+            work.change({(frame, "seeds"): patch for frame, patch in patches.items()})
+            if is_first:
+                self.fill_by_seeds()
+
+    def fill_by_seeds(self) -> None:
+        """Let the seeds fill each frame that has any, and leave the other frames as they are."""
+        if (fill := self.annotations.fill) is not None:
+            self.annotations.change(fill=None, unseeded="cut" if fill == "cut" else "nothing")
 
     def classify(self, label: int, name: str | None, frame: Frame | int | None = None) -> None:
         """Give a class to a seed label, or to a region, which becomes an object. None takes it away.
@@ -256,16 +319,12 @@ class Editor:
         frame : int or tuple of int, optional
             In a movie, the frame that the id belongs to.
         """
-        work, name = self.annotations, (name or "").strip()
-        record = FrameObjects(self.document, self._places.frame(frame)).record_of(label)
-        is_seeded = self.fill == "seeds" and label in work.values("seeds")
-        if not is_seeded and (record is None or record["origin"] != Origin.ASSIGNED):
+        work, name, at = self.annotations, (name or "").strip(), self._places.frame(frame)
+        seed = self.document.result(at).seed_labels.get(label)
+        if seed is None or not work.objects_of(at).get(label).pixels.empty:
             self._describe(label, frame, name=name)
-            return
-        names = {other: text for other, text in (work.names | {label: name}).items() if text}
-        work.change(
-            FrameObjects(self.document, self._places.frame(frame)).described([label], name=""), names=names
-        )
+        else:
+            work.change(names={other: text for other, text in (work.names | {seed: name}).items() if text})
 
     def lock(self, label: int, locked: bool = True, frame: Frame | int | None = None) -> None:
         """No edit changes the pixels of a locked object. `frame` is as in `classify`."""
@@ -277,13 +336,12 @@ class Editor:
 
     def rename_class(self, old: str, new: str) -> None:
         """Give a class another name, in every frame."""
-        work, marks = self.annotations, Marks()
-        for frame in [frame for frame, kind in work.marks if kind == "objects"]:
-            records = work.records[np.unique(work.get(frame, "objects").values)]
-            marks |= FrameObjects(self.document, frame).described(
-                records["id"][records["name"] == old], name=new
-            )
-        work.change(marks, names={label: new if name == old else name for label, name in work.names.items()})
+        work = self.annotations
+        named = {at: each for at, each in work.as_change().objects.items() if each.name == old}
+        work.change(
+            objects={at: each._replace(pixels=NO_RUNS, name=new) for at, each in named.items()},
+            names={label: new if name == old else name for label, name in work.names.items()},
+        )
 
     def set_background(self, label: int, is_background: bool = True) -> None:
         """A background label is no object, and is 0 in the result. There can be several."""
@@ -305,21 +363,24 @@ class Editor:
         trial.annotations.keep, trial.annotations.fill_holes = tuple(keep), bool(fill_holes)
         built = next((frame for frame in trial.trees.visited if trial.built(frame)), trial.frames[0])
         trial.result(built)  # refuses a filter that cannot be measured, before it is kept
-        change = self.annotations.extend_step if stroke else self.annotations.change
-        change(keep=trial.annotations.keep, fill_holes=bool(fill_holes))
+        with self.annotations.step(stroke):
+            self.annotations.change(keep=trial.annotations.keep, fill_holes=bool(fill_holes))
 
-    def clear(self, *kinds: Kind) -> None:
+    def clear(self, *kinds: str) -> None:
         """Remove the "seeds", the "objects", or by default both, from every frame. Locked objects stay."""
-        work, marks = self.annotations, Marks()
-        if unknown := set(kinds) - set(KINDS):
+        if unknown := set(kinds) - {"seeds", "objects"}:
             raise ValueError(f'There are no marks of the kind {unknown.pop()!r}, only "seeds" and "objects".')
-        for (frame, kind), runs in work.marks.items():
-            if self.only_frame in (None, frame) and ("seeds" if kind == "seeds" else "objects") in (
-                kinds or KINDS
-            ):
-                free = runs if kind == "seeds" else runs.select(~work.records["locked"][runs.values])
-                marks[frame, kind] = free.with_value(0)
-        work.change(marks)
+        work, removal = self.annotations, self.annotations.removal()
+
+        def goes(frame: Frame, kind: str) -> bool:
+            is_chosen = not kinds or ("seeds" if kind == "seeds" else "objects") in kinds
+            return is_chosen and self.only_frame in (None, frame)
+
+        edits = {at: edit for at, edit in removal.objects.items() if goes(at[0], "objects")}
+        work.change(
+            {place: patch for place, patch in removal.marks.items() if goes(*place)},
+            {at: edit for at, edit in edits.items() if not work.objects_of(at[0]).get(edit.id).locked},
+        )
 
     def undo(self) -> None:
         """Take back the last edit, if there is one."""
@@ -343,12 +404,16 @@ class Editor:
     def _places(self) -> Places:
         return Places(self.document, self.only_frame)
 
-    @property
-    def _origin(self) -> Origin:
-        return Origin.CORRECTED if self.fill == "cut" else Origin.DRAWN
-
     def _corrected(self, frame: Frame) -> Labelling:
-        return laid_over_cut(self.document.cut(frame), self.document.objects(frame, but=Origin.ASSIGNED))
+        overlay = Overlay(self.annotations, frame)
+        return aside_from(self.document.cut(frame), overlay.objects.ids).covered(overlay.object_runs)
+
+    def _seeded(self, frame: Frame) -> Labelling:
+        overlay = Overlay(self.annotations, frame)
+        corrected = [each.id for each in overlay.objects.by_id.values() if each.origin == Origin.CORRECTED]
+        objects = overlay.object_runs.select(~np.isin(overlay.object_runs.values, corrected))
+        assigned = overlay.assigned._replace(values=overlay.seed_ids(overlay.assigned.values.clip(0)))
+        return overlay.of_seeds(self.document.seeded(frame)).covered(objects).covered(assigned)
 
     def _drawn(self, labelling_of: Callable[[Frame], Labelling], progress: Progress) -> Any:
         def draw(frame: Frame) -> Any:
@@ -356,41 +421,10 @@ class Editor:
 
         return self.document.stack(draw, progress) if self.only_frame is None else draw(self.only_frame)
 
-    def _claimed(self, frame: Frame, pixels: Runs, names: Mapping[int, str] = {}) -> Marks:
-        """A region of the cut that is painted with its own label becomes an object as a whole."""
-        objects, result = FrameObjects(self.document, frame), self.document.result(frame)
-        mended = (
-            np.setdiff1d(pixels.values, [0, *result.object_ids]) if result.fill == "cut" else NO_RUNS.values
-        )
-        mended = np.intersect1d(mended, result.ids) if len(mended) else mended
-        if len(mended) == 0:
-            return objects.claimed(pixels, Origin.DRAWN, names)
-        regions = result.labelling.without(np.setdiff1d(result.ids, mended)).runs(result.tree)
-        return objects.claimed(regions.covered(pixels), Origin.CORRECTED, names)
-
-    def _divide(self, frame: Frame, label: int, parts: Runs) -> None:
-        objects, name = FrameObjects(self.document, frame), self.document.result(frame).classes.get(label)
-        by_size = np.argsort(-np.bincount(parts.values, parts.lengths)[1:], kind="stable")
-        ids = np.empty(len(by_size), np.int64)
-        ids[by_size] = [label, *objects.free_ids(len(ids) - 1)]
-        names = {other: name for other in ids.tolist() if name and other != label}
-        record = objects.record_of(label)
-        origin = (
-            self._origin
-            if record is None or record["origin"] == Origin.ASSIGNED
-            else Origin(record["origin"])
-        )
-        self.annotations.change(objects.claimed(parts._replace(values=ids[parts.values - 1]), origin, names))
-
     def _describe(self, label: int, frame: Frame | int | None, **values: Any) -> None:
-        frame, work = self._frame_with(label, frame), self.annotations
-        objects = FrameObjects(self.document, frame)
-        with work.at_once():
-            work.end_step()
-            if objects.record_of(label) is None:
-                work.extend_step(objects.claimed(objects.pixels_of([label]).with_value(label), self._origin))
-            work.extend_step(FrameObjects(self.document, frame).described([label], **values))
-            work.end_step()
+        edit = self._edit_of(label, frame)
+        edit.describe(label, **values)
+        edit.commit()
 
     def _label_at(self, frame: Frame, pixels: Array) -> int:
         """The one that most of these pixels have."""
@@ -401,11 +435,11 @@ class Editor:
             raise ValueError("There is no region there.")
         return int(labels[counts.argmax()])
 
-    def _frame_with(self, label: int, frame: Frame | int | None) -> Frame:
-        frame = self._places.frame(frame)
-        if label not in self.document.result(frame).ids:
+    def _edit_of(self, label: int, frame: Frame | int | None) -> Edit:
+        edit = Edit(self.document, self._places.frame(frame))
+        if (label <= 0 or edit.objects.get(label).pixels.empty) and label not in edit.result.ids:
             raise ValueError(f"The result has no region {label}.")
-        return frame
+        return edit
 
 
 def _document_of(tree: Face | Document) -> tuple[Document, Frame | None]:

@@ -1,127 +1,162 @@
-"""Edits of one frame's objects, each worked out as a patch of the marks. Locked objects are never touched."""
+"""The objects of one frame. Each has its whole mask, and where they overlap, the one in front shows."""
 
 from collections.abc import Mapping
-from typing import Any
+from dataclasses import dataclass, field
+from enum import IntEnum
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from ..core.arrays import Array, distinct
+from ..core.arrays import Array
 from ..core.runs import NO_RUNS, Runs
-from ..image.axes import Frame
-from .annotations import Marks
-from .document import Document
-from .records import Origin, new_records
+
+MOST_ID = 2**63 - 1
+ERASER = -1  # the id of all that was erased; each deleted region has a lower one, by which it is released
 
 
-class FrameObjects:
-    """Good for one edit: it holds the marks as they were when it was made."""
+class Origin(IntEnum):
+    NONE = 0  # in an edit: there is no such object, and its id is free
+    CORRECTED = 1  # a region of the cut that was split, merged or mended
+    ASSIGNED = 2  # the pixels that were given a seed label; only a result lists them as an object
+    DRAWN = 3  # painted, picked or imported, or made from the seeded labelling
+    DELETED = 4  # pixels that are 0
+    SEEDED = 5  # from a file of version 2, where it was one region with the seed label of its number
 
-    def __init__(self, document: Document, frame: Frame) -> None:
-        self._document, self._frame, self._work = document, frame, document.annotations
-        self._runs = self._work.get(frame, "objects")
-        self._keys = distinct(self._runs.values)
-        self._records = self._work.records[self._keys]
 
-    def record_of(self, label: int) -> Any:
-        found = self._records[self._records["id"] == label]
-        return found[0] if len(found) and label else None
+class Object(NamedTuple):
+    """An object without pixels has been deleted or merged, and only keeps its id from being used again.
 
-    def pixels_of(self, labels: ArrayLike) -> Runs:
-        """The pixels that these labels have in the result."""
-        result = self._document.result(self._frame)
-        return result.labelling.selection(labels).runs(result.tree)
+    Erased and deleted pixels are objects with negative ids, behind all others. As an edit, `pixels` is a
+    patch of the mask, and the other fields replace those of the object.
 
-    def free_ids(self, count: int) -> Array:
-        """The lowest that are above the cut's labels and mean nothing yet, in any frame."""
-        document, work, used, least = self._document, self._work, self._work.used_labels(), 1
-        if document.fill == "cut":
-            result = document.result(self._frame)
-            is_whole = result.labelling is result.unfiltered
-            used = np.append(used, result.ids if is_whole else result.unfiltered.ids(result.tree))
-            least = int(document.cut(self._frame).table.max()) + 1 if not work.has("shelved") else 1
-        used = used[used >= least]
-        return np.setdiff1d(np.arange(least, least + count + len(used)), used)[:count]
+    Attributes
+    ----------
+    pixels : Runs
+        The whole mask, with the id as its value.
+    place : int
+        An object is in front of those with a lower place.
+    imported : str
+        What another tool's file said of it, for an export to say again.
+    intact : bool
+        Whether its pixels are still those that were imported.
+    """
 
-    def require_unlocked(self, labels: ArrayLike) -> None:
-        locked = np.intersect1d(self._records["id"][self._records["locked"]], np.asarray(labels, np.int64))
-        if len(locked):
-            raise ValueError(f"Object {locked[0]} is locked. Unlock it to change it.")
+    id: int
+    pixels: Runs = NO_RUNS
+    name: str = ""
+    locked: bool = False
+    hidden: bool = False
+    origin: Origin = Origin.DRAWN
+    place: int = 0
+    imported: str = ""
+    intact: bool = False
 
-    def claimed(self, pixels: Runs, origin: Origin, names: Mapping[int, str] = {}) -> Marks:
-        """These pixels join the objects whose ids they hold, which are made if need be. 0 erases."""
-        ids = distinct(pixels.values)
-        places = np.searchsorted(ids, pixels.values)
-        self.require_unlocked(ids)
-        wanted = new_records(ids, origin)
-        erasing = Origin.ASSIGNED if origin == Origin.ASSIGNED else Origin.DRAWN
-        wanted["origin"][ids == 0] = erasing
-        keys = np.zeros(len(ids), np.int64)
-        known = np.flatnonzero((self._records["id"] > 0) | (self._records["origin"] == erasing))
-        _, ours, theirs = np.intersect1d(ids, self._records["id"][known], return_indices=True)
-        wanted[ours], keys[ours] = self._records[known[theirs]], self._keys[known[theirs]]
-        before = keys.copy()
-        for place in np.flatnonzero(np.isin(ids, list(names))):
-            if wanted["name"][place] != names[int(ids[place])]:
-                wanted["name"][place], keys[place] = names[int(ids[place])], 0
-        keys[keys == 0] = self._work.add_records(wanted[keys == 0])
-        renewed = (before > 0) & (before != keys)
-        patch = self._rekeyed(before[renewed], keys[renewed])
-        return self._marks(patch.covered(self._unlocked(pixels.with_values(keys[places]))))
+    @property
+    def rank(self) -> tuple[bool, int, int]:
+        """Sorts objects from back to front."""
+        return self.id > 0, self.place, self.id
 
-    def deleted(self, label: int) -> Marks:
-        """Each deleted region has a key of its own, by which it can be released."""
-        self.require_unlocked([label])
-        (key,) = self._work.add_records(new_records([0], Origin.DELETED))
-        return self._marks(self.pixels_of([label]).with_value(key))
+    def same_as(self, other: "Object") -> bool:
+        return self is other or (self[2:] == other[2:] and self.pixels.same_as(other.pixels))
 
-    def released(self, labels: ArrayLike = (), pixel: int | None = None) -> Marks:
-        """Hand some objects, or whatever marks a pixel, back to the fill."""
-        keys = self._keys[np.isin(self._records["id"], labels)]
-        if pixel is not None:
-            keys = self._runs.at(np.array([pixel]))
-            if not keys.any() and self._document.fill == "cut":
-                shelved = self._work.get(self._frame, "shelved")
-                region = shelved.select(shelved.values == shelved.at(np.array([pixel])))
-                return {(self._frame, "shelved"): region.with_value(0)}
-        self.require_unlocked(self._work.records["id"][keys])
-        return self._marks(self._runs.select(np.isin(self._runs.values, keys)).with_value(0))
+    def after(self, edit: "Object") -> "Object":
+        return edit._replace(pixels=self.pixels.covered(edit.pixels).nonzero())
 
-    def described(self, labels: ArrayLike, **values: Any) -> Marks:
-        """Other values in these objects' records."""
-        chosen = np.isin(self._records["id"], labels)
-        chosen &= np.any([self._records[column] != value for column, value in values.items()], axis=0)
-        records = self._records[chosen]
-        for column, value in values.items():
-            records[column] = value
-        return self._marks(self._rekeyed(self._keys[chosen], self._work.add_records(records)))
+    def before(self, edit: "Object") -> "Object":
+        """The edit that takes `edit` back."""
+        return self._replace(pixels=self.pixels.under(edit.pixels))
 
-    def shelved_under(self, pixels: Runs) -> Marks:
-        """Keep the corrections of the cut that these pixels are about to cover."""
-        covered = self._runs.inside(self._unlocked(pixels))
-        corrected = self._work.records["origin"][covered.values] == Origin.CORRECTED
-        return {(self._frame, "shelved"): covered.select(corrected)}
 
-    def out_of_the_way_of(self, seed_labels: Array) -> Marks:
-        """New ids for corrections whose number a seed happens to have, lest they pass for the same thing."""
-        clash = np.isin(self._records["id"], seed_labels) & (self._records["origin"] == Origin.CORRECTED)
-        if not clash.any():
-            return {}
-        records = self._records[clash]
-        records["id"] = max(self._work.free_label(), int(seed_labels.max()) + 1) + np.arange(len(records))
-        return self._marks(self._rekeyed(self._keys[clash], self._work.add_records(records)))
+@dataclass(frozen=True, eq=False)
+class Objects:
+    """They never change: an edit gives new ones.
 
-    def _unlocked(self, pixels: Runs) -> Runs:
-        if not self._records["locked"].any():
-            return pixels
-        return pixels.outside(self._runs.select(self._work.records["locked"][self._runs.values]))
+    `front` has the id of the object in front at each pixel. `overlapped` has at least those that others cover.
+    """
 
-    def _rekeyed(self, old: Array, new: Array) -> Runs:
-        if len(old) == 0:
-            return NO_RUNS
-        table = np.zeros(len(self._work.records), np.int64)
-        table[old] = new
-        return self._runs._replace(values=table[self._runs.values]).nonzero()
+    by_id: Mapping[int, Object] = field(default_factory=dict)
+    front: Runs = NO_RUNS
+    overlapped: frozenset[int] = frozenset()
 
-    def _marks(self, patch: Runs) -> Marks:
-        return {(self._frame, "objects"): patch}
+    def get(self, label: int) -> Object:
+        return self.by_id.get(label) or Object(label, origin=Origin.NONE)
+
+    @cached_property
+    def ids(self) -> Array:
+        """All that are taken, with pixels or not."""
+        ids = np.fromiter(self.by_id, np.int64, len(self.by_id))
+        return ids[ids > 0]
+
+    @cached_property
+    def locked(self) -> list[int]:
+        return [each.id for each in self.by_id.values() if each.locked]
+
+    @cached_property
+    def hidden(self) -> list[int]:
+        return [each.id for each in self.by_id.values() if each.hidden]
+
+    @cached_property
+    def front_place(self) -> int:
+        """For an object to go in front of all these."""
+        return max((each.place for each in self.by_id.values()), default=0) + 1
+
+    @property
+    def back_place(self) -> int:
+        return min((each.place for each in self.by_id.values()), default=0) - 1
+
+    def in_order(self) -> list[Object]:
+        """Those with pixels, from back to front."""
+        return sorted((each for each in self.by_id.values() if not each.pixels.empty), key=lambda o: o.rank)
+
+    def touching(self, pixels: Runs) -> list[Object]:
+        """Those that have any of these pixels, in front or not."""
+        shown = set(np.unique(self.front.inside(pixels).values).tolist())
+        behind = [
+            label for label in self.overlapped - shown if not self.get(label).pixels.inside(pixels).empty
+        ]
+        return [self.by_id[label] for label in (*shown, *behind)]
+
+    def is_covered(self, label: int) -> bool:
+        return label in self.overlapped and bool(
+            (self.front.inside(self.get(label).pixels).values != label).any()
+        )
+
+    def same_as(self, other: "Objects") -> bool:
+        ours, theirs = self.by_id, other.by_id
+        return self is other or (
+            ours.keys() == theirs.keys() and all(each.same_as(theirs[label]) for label, each in ours.items())
+        )
+
+    def edited(self, edits: list[Object]) -> "Objects":
+        """Only the pixels that the edits concern are looked at."""
+        by_id, concerned = dict(self.by_id), []
+        for edit in edits:
+            old = self.get(edit.id)
+            by_id[edit.id] = new = old.after(edit)
+            concerned.append(edit.pixels)
+            if new.place != old.place:
+                concerned.append(old.pixels)
+            if new.origin == Origin.NONE:
+                del by_id[edit.id]
+        area = Runs.stacked(concerned)
+        if area.empty:
+            return Objects(by_id, self.front, self.overlapped)
+        labels = {each.id for each in (*edits, *self.touching(area))} & by_id.keys()
+        rivals = sorted((by_id[label] for label in labels), key=lambda each: each.rank)
+        is_whole = self.front.empty  # as for an import, where cutting each mask would take most of the time
+        masks = [each.pixels if is_whole else each.pixels.inside(area) for each in rivals]
+        front = Runs.stacked(masks)
+        overlapped = self.overlapped | _covered(Runs.chained(masks), front)
+        return Objects(by_id, self.front.outside(area).covered(front), overlapped)
+
+
+NO_OBJECTS = Objects()
+
+
+def _covered(masks: Runs, front: Runs) -> set[int]:
+    """The ids that have fewer pixels in front than in their masks."""
+    if masks.lengths.sum() == front.lengths.sum():
+        return set()
+    ids, places = np.unique(np.concatenate([masks.values, front.values]), return_inverse=True)
+    return set(ids[np.bincount(places, np.concatenate([masks.lengths, -front.lengths])) > 0].tolist())

@@ -3,53 +3,103 @@
 Each mark is converted from the grid that it was drawn on, so a visit to a coarse level loses no detail.
 """
 
+from itertools import count, product
+
 import numpy as np
 
-from ..core.arrays import Array, frozen
+from ..core.arrays import Array
+from ..core.runs import NO_RUNS, Runs
 from ..image.axes import Frame, FrameLayout
-from .annotations import KINDS, Annotations, Change, Marks, Step, same_marks
-from .records import Origin
+from .annotations import Annotations, Change, Edits, Marks, Step
+from .objects import Origin
 
 
 def regridded(work: Annotations, old: FrameLayout, new: FrameLayout) -> Annotations:
     """A copy of the work with its history, for labels of the same extent in another layout."""
-    moved, unsaved = work.copy(), work.unsaved
+    moved, unsaved, ids = work.copy(), work.unsaved, _DistinctIds(work, new)
     for step in reversed(work.done):
         moved.apply(step.before)
-    grid, first = old, moved.marks
-    if work.first_marks is not None and same_marks(first, work.first_marks[2]):
+    grid, first = old, moved.as_change()
+    if work.first_marks is not None and moved.same_as(work.first_marks[2], choices=()):
         grid, first, _ = work.first_marks
-    moved.marks = {place: runs for place, runs in _converted(first, grid, new).items() if not runs.empty}
-    moved.first_marks = grid, first, dict(moved.marks)
+    moved.marks, moved.objects, first = {}, {}, ids.given(first, grid)
+    moved.apply(_converted(first, grid, new, moved))
+    moved.first_marks = grid, first, moved.copy()
     for step in (*work.done, *reversed(work.undone)):
-        grid, patches = drawn = step.drawn or (old, step.after.marks)
-        after = Change(_converted(patches, grid, new), step.after.choices)
-        under = {place: moved.get(*place).under(patch) for place, patch in after.marks.items()}
-        moved.done.append(Step(Change(under, step.before.choices), after, drawn))
+        grid, drawn = step.drawn or (old, step.after)
+        after = _converted(drawn := ids.given(drawn, grid), grid, new, moved)
+        marks = {place: moved.get(*place).under(patch) for place, patch in after.marks.items()}
+        objects = {at: moved.objects_of(at[0]).get(at[1]).before(edit) for at, edit in after.objects.items()}
+        moved.done.append(Step(Change(marks, objects, step.before.choices), after, (grid, drawn)))
         moved.apply(after)
     for _ in work.undone:
         moved.undo()
-    moved.apply(Change({}, {name: getattr(work, name) for step in work.done for name in step.after.choices}))
-    if set(old.frame_axes) - set(new.frame_axes):
-        moved.records = _with_distinct_ids(work)
+    moved.apply(Change({}, {}, {name: getattr(work, name) for step in work.done for name in step.after.choices}))
     if not unsaved:
         moved.mark_saved()
     return moved
 
 
-def _converted(marks: Marks, old: FrameLayout, new: FrameLayout) -> Marks:
+class _DistinctIds:
+    """Region 5 of one slice and region 5 of the next are two objects, also once they are in one volume."""
+
+    def __init__(self, work: Annotations, new: FrameLayout) -> None:
+        changes = (work.as_change(), *(step.after for step in (*work.done, *work.undone)))
+        largest = max((abs(label) for change in changes for _, label in change.objects), default=0)
+        self._new, self._free = new, count(max(largest + 1, work.free_label()))
+        self._owners: dict[int, Frame | None] = {}  # None for an object that was made across slices
+        self._renamed: dict[tuple[Frame, int], int] = {}
+
+    def given(self, change: Change, grid: FrameLayout) -> Change:
+        is_joining, objects = bool(set(grid.frame_axes) - set(self._new.frame_axes)), Edits()
+        for (frame, label), edit in change.objects.items():
+            owner = self._owners.setdefault(label, frame if is_joining else None)
+            if is_joining and (frame, label) not in self._renamed:
+                is_apart = owner not in (None, frame) and edit.origin in (Origin.CORRECTED, Origin.DELETED)
+                self._renamed[frame, label] = int(np.sign(label)) * next(self._free) if is_apart else label
+            if is_joining and (label := self._renamed[frame, label]) != edit.id:
+                pixels = edit.pixels._replace(values=(edit.pixels.values != 0) * label)
+                edit = edit._replace(id=label, pixels=pixels)
+            objects[frame, label] = edit
+        return change._replace(objects=objects)
+
+
+def _converted(change: Change, old: FrameLayout, new: FrameLayout, work: Annotations) -> Change:
+    """`work` is on the new grid, as the change finds it."""
     if (old.shape, old.frame_axes) == (new.shape, new.frame_axes):
-        return dict(marks)
-    converted: Marks = {}
-    for kind in KINDS:
-        positions, values = old.positions({frame: r for (frame, each), r in marks.items() if each == kind})
-        for axis, (before, after) in enumerate(zip(old.shape, new.shape, strict=True)):
-            if after < before and kind == "seeds":  # a thin stroke must not fall between the new pixels
-                positions[axis] = positions[axis] * after // before
-            elif after != before:
-                positions, values = _resampled(positions, values, axis, before, after)
-        converted |= {(frame, kind): runs for frame, runs in new.runs_by_frame(positions, values).items()}
-    return converted
+        return change
+    marks, objects = Marks(), Edits()
+    for kind in {kind for _, kind in change.marks} - {"answered"}:  # the boundaries will be others
+        runs = {frame: runs for (frame, each), runs in change.marks.items() if each == kind}
+        marks |= {(frame, kind): moved for frame, moved in _moved(runs, old, new, kind == "seeds").items()}
+    for (frame, label), edit in change.objects.items():
+        patches = _moved({frame: edit.pixels}, old, new)
+        having = [each for each in _frames_with(frame, old, new) if label in work.objects_of(each).by_id]
+        for each in {*patches, *having}:
+            earlier = objects[each, label].pixels if (each, label) in objects else NO_RUNS
+            objects[each, label] = edit._replace(pixels=earlier.covered(patches.get(each, NO_RUNS)))
+    for (frame, label), edit in objects.items():
+        present = work.objects_of(frame).get(label)
+        if edit.origin == Origin.NONE and not present.after(edit).pixels.empty:  # it has other slices
+            objects[frame, label] = present._replace(pixels=edit.pixels)
+    return Change(marks, objects, change.choices)
+
+
+def _frames_with(frame: Frame, old: FrameLayout, new: FrameLayout) -> list[Frame]:
+    """Those of the new layout that may have pixels of an old one."""
+    at = {axis: [at] for axis, at in zip(old.frame_axes, frame, strict=True) if old.shape[axis] == new.shape[axis]}
+    return list(product(*(at.get(axis, range(new.shape[axis])) for axis in new.frame_axes)))
+
+
+def _moved(runs: dict[Frame, Runs], old: FrameLayout, new: FrameLayout, thin: bool = False) -> dict[Frame, Runs]:
+    """A `thin` stroke must not fall between the new pixels."""
+    positions, values = old.positions(runs)
+    for axis, (before, after) in enumerate(zip(old.shape, new.shape, strict=True)):
+        if after < before and thin:
+            positions[axis] = positions[axis] * after // before
+        elif after != before:
+            positions, values = _resampled(positions, values, axis, before, after)
+    return new.runs_by_frame(positions, values)
 
 
 def _resampled(positions: Array, values: Array, axis: int, before: int, after: int) -> tuple[Array, Array]:
@@ -60,22 +110,3 @@ def _resampled(positions: Array, values: Array, axis: int, before: int, after: i
     nth = np.arange(len(values)) - np.repeat(np.cumsum(counts) - counts, counts)
     positions[axis] = (np.cumsum(takers) - takers)[positions[axis]] + nth
     return positions, values
-
-
-def _with_distinct_ids(work: Annotations) -> Array:
-    """Region 5 of one slice and region 5 of the next are two objects, also once they are in one volume."""
-    records, free = work.records.copy(), int(work.records["id"].max()) + work.free_label()
-    first_frame: dict[int, Frame] = {}
-    renamed: dict[tuple[Frame, int], int] = {}
-    seen: set[int] = set()
-    for marks in (work.marks, *(step.after.marks for step in (*work.done, *work.undone))):
-        for (frame, kind), runs in marks.items():
-            for key in set(runs.values.tolist()) - seen if kind != "seeds" else ():
-                seen.add(key)
-                label = int(work.records["id"][key])
-                if (
-                    records["origin"][key] == Origin.CORRECTED
-                    and first_frame.setdefault(label, frame) != frame
-                ):
-                    records["id"][key] = renamed.setdefault((frame, label), free + len(renamed))
-    return frozen(records)

@@ -1,4 +1,8 @@
-"""The one result: objects, laid over the cut, the seeded labelling or nothing, and then filtered."""
+"""One frame's result: objects, laid over the cut, the seeded labelling or nothing, and then filtered.
+
+An id means one thing. An object's id is its own for good, and a region or a seed label that has the same
+number steps aside by a round number, such as from 5 to 1005.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,35 +13,70 @@ from ..core.arrays import Array, distinct, label_dtype
 from ..core.runs import Runs
 from ..hierarchy.labelling import Labelling, among
 from ..hierarchy.tree import Tree
-from .annotations import Fill
-from .records import Origin
+from .annotations import Annotations, Fill
+from .objects import Object, Objects, Origin
 
 ROUND_STEPS = (1000, 10_000, 30_000)  # twice the last still fits uint16
 
 
+class Overlay:
+    """What the marks lay over one frame's fill, as they were when this was made."""
+
+    def __init__(self, work: Annotations, frame: tuple[int, ...]) -> None:
+        self.objects: Objects = work.objects_of(frame)
+        self.assigned, self._seeds = work.get(frame, "assigned"), work.get(frame, "seeds")
+        self.names, self.backgrounds = dict(work.names), list(work.backgrounds)
+
+    @cached_property
+    def runs(self) -> Runs:
+        """With the ids of the result; 0 where pixels are erased or background."""
+        return self.object_runs.covered(self.assigned_runs)
+
+    @property
+    def object_runs(self) -> Runs:
+        return self.objects.front._replace(values=self.objects.front.values.clip(0))
+
+    @cached_property
+    def assigned_runs(self) -> Runs:
+        labels = self.assigned.values.clip(0)
+        return self.assigned._replace(values=self.seed_ids(labels * ~among(labels, self.backgrounds)))
+
+    def seed_labels(self, fill: Fill) -> dict[int, int]:
+        """By id, for the ids that stand for one. A background label has an id only among the seeds."""
+        labels = distinct(self.assigned.values.clip(0))
+        if fill == "seeds":
+            labels = np.union1d(labels, distinct(self._seeds.values))
+        labels = np.setdiff1d(labels, [0] if fill == "seeds" else [0, *self.backgrounds])
+        return dict(zip(self.seed_ids(labels).tolist(), labels.tolist(), strict=True))
+
+    def seed_ids(self, labels: Array) -> Array:
+        top = int(max(self._seeds.values.max(initial=0), self.assigned.values.max(initial=0)))
+        clashes = np.intersect1d(self.objects.ids, distinct(labels)).tolist() if self.objects.by_id else []
+        moving = [label for label in clashes if self.objects.get(label).origin != Origin.SEEDED]
+        return _stepped_aside(labels, moving, self.objects.ids, 10 ** max(3, len(str(top))))
+
+    def of_seeds(self, seeded: Labelling) -> Labelling:
+        """With ids in place of seed labels."""
+        patch = seeded.patch._replace(values=self.seed_ids(seeded.patch.values))
+        return Labelling(self.seed_ids(seeded.table), patch)
+
+    def over(self, fill: Fill, labelling: Labelling) -> Labelling:
+        if fill == "cut":
+            labelling = aside_from(labelling, np.append(self.objects.ids, self.assigned_runs.nonzero().values))
+        elif fill == "seeds":
+            labelling = self.of_seeds(labelling.without(self.backgrounds))
+        return labelling.covered(self.runs)
+
+
 @dataclass(frozen=True, eq=False)
 class FrameResult:
-    """What a document gives for one frame. The canvas draws it, and a `Result` hands it to all that read it.
-
-    Attributes
-    ----------
-    labelling, unfiltered : Labelling
-        After and before the filters. Deleted regions and background labels are 0.
-    object_runs : Runs
-        The pixels of the objects and of deleted regions, with their records' keys.
-    all_records : array
-        By key.
-    names : dict
-        The class of each seed label.
-    """
+    """`labelling` and `unfiltered` are after and before the filters. They show the objects in front."""
 
     tree: Tree
     labelling: Labelling
     unfiltered: Labelling
     fill: Fill
-    object_runs: Runs
-    all_records: Array
-    names: dict[int, str]
+    overlay: Overlay
 
     @cached_property
     def ids(self) -> Array:
@@ -49,52 +88,90 @@ class FrameResult:
         return len(self.ids)
 
     @cached_property
-    def records(self) -> Array:
-        """Those of the objects that are in the result, by ascending id."""
-        records = self.all_records[distinct(self.object_runs.values)]
-        records = records[np.unique(records["id"], return_index=True)[1]]
-        return records[np.isin(records["id"], distinct(self.labelling.patch.values)) & (records["id"] > 0)]
-
-    @property
     def object_ids(self) -> Array:
-        return self.records["id"]
+        """Those of `ids` that are objects."""
+        ids = distinct(self.overlay.runs.values)
+        if self.labelling is not self.unfiltered:
+            ids = np.intersect1d(ids, distinct(self.labelling.patch.values))
+        return ids[ids > 0]
+
+    @cached_property
+    def objects(self) -> dict[int, Object]:
+        """By id, from back to front. One that others cover wholly is here, and one that a filter drops is not."""
+        overlay, shown = self.overlay, set(self.object_ids.tolist())
+        dropped = set(distinct(overlay.runs.values).tolist()) - shown
+        objects = {}
+        for label, pixels in overlay.assigned_runs.nonzero().by_value().items():
+            name = overlay.names.get(self.seed_labels[label], "")
+            objects[label] = Object(label, pixels, name, origin=Origin.ASSIGNED)
+        for each in overlay.objects.in_order():
+            if each.id in shown or (each.id > 0 and not each.pixels.outside(overlay.assigned).empty):
+                objects[each.id] = each
+        return {label: each for label, each in objects.items() if label not in dropped}
+
+    @cached_property
+    def whole_masks(self) -> dict[int, Runs]:
+        """By id, for the objects that others cover."""
+        objects = self.overlay.objects
+        return {
+            label: self.objects[label].pixels.outside(self.overlay.assigned)
+            for label in sorted(objects.overlapped)
+            if label in self.objects and objects.is_covered(label)
+        }
+
+    @cached_property
+    def seed_labels(self) -> dict[int, int]:
+        return self.overlay.seed_labels(self.fill)
 
     @cached_property
     def classes(self) -> dict[int, str]:
-        """By id, for those that have one."""
-        corrected = self.object_ids[self.records["origin"] == Origin.CORRECTED]
-        meant = self.ids if self.fill == "seeds" and self.names else self.object_ids
-        labels = np.setdiff1d(np.intersect1d(meant, np.array(list(self.names), np.int64)), corrected).tolist()
-        classes = {label: self.names[label] for label in labels if self.names[label]}
-        return classes | {label: name for label, name in self.records[["id", "name"]].tolist() if name}
+        """By id, for those of `ids` that have one."""
+        names, objects = self.overlay.names, self.overlay.objects.by_id
+        seeded = self.seed_labels if names else {}
+        classes = {label: names[seed] for label, seed in seeded.items() if names.get(seed) and label in self.ids}
+        shown = filter(None, map(objects.get, self.object_ids.tolist()))
+        return classes | {each.id: each.name for each in shown if each.name}
+
+    def pixels_of(self, labels: list[int] | Array) -> Runs:
+        """1 on the pixels that show these labels."""
+        return self.labelling.selection(labels).runs(self.tree)
 
     def image(self) -> Array:
         """Lazy if the leaves are."""
         return self.labelling.image(self.tree)
 
 
-def laid_over_cut(cut: Labelling, objects: Runs) -> Labelling:
-    """A region whose label is an object's id moves up by a round number, such as from 5 to 1005.
-
-    The step does not depend on the level, so labels hold still under the slider and under edits.
-    """
-    taken = distinct(objects.values[objects.values > 0])
-    if len(taken):
-        top = max(int(cut.table.max()), int(cut.patch.values.max(initial=0)))
-        step = max(top, next((step for step in ROUND_STEPS if step >= len(cut.table)), ROUND_STEPS[-1]))
-        patch = cut.patch._replace(values=_avoiding(cut.patch.values, taken, step).astype(np.int64))
-        cut = Labelling(_avoiding(cut.table, taken, step), patch)
-    return cut.covered(objects)
+def aside_from(cut: Labelling, taken: Array) -> Labelling:
+    """The step does not depend on the level, so labels hold still under the slider and under edits."""
+    if len(taken) == 0:
+        return cut
+    top = max(int(cut.table.max()), int(cut.patch.values.max(initial=0)))
+    step = max(top, next((step for step in ROUND_STEPS if step >= len(cut.table)), ROUND_STEPS[-1]))
+    taken = distinct(taken)
+    patch = cut.patch._replace(values=_stepped_aside(cut.patch.values, taken, taken, step))
+    return Labelling(_stepped_aside(cut.table, taken, taken, step), patch)
 
 
-def _avoiding(labels: Array, taken: Array, step: int) -> Array:
-    clashes = np.flatnonzero(among(labels, taken))
+def _stepped_aside(labels: Array, moving: list[int] | Array, taken: Array, step: int) -> Array:
+    if len(moving) == 0 or len(clashes := np.flatnonzero(among(labels, moving))) == 0:
+        return labels
     moved = labels[clashes].astype(np.int64) + step
     while (again := among(moved, taken)).any():
         moved += step * again
-    labels = labels.astype(np.promote_types(labels.dtype, label_dtype(int(moved.max(initial=0)))))
+    fits = moved.max() <= np.iinfo(labels.dtype).max
+    labels = labels.astype(labels.dtype if fits else label_dtype(int(moved.max())))
     labels[clashes] = moved
     return labels
+
+
+def without_leftovers(table: Array, sizes: Array, marked: Array) -> Array:
+    """0 for each region that is mostly marked, given how many pixels each leaf has, and how many marked."""
+    leaves = np.flatnonzero(among(table, distinct(table[marked > 0])))
+    places = np.searchsorted(distinct(table[leaves]), table[leaves])
+    is_mostly_marked = np.bincount(places, 2 * marked[leaves] - sizes[leaves]) > 0
+    table = table.copy()
+    table[leaves[is_mostly_marked[places]]] = 0
+    return table
 
 
 def without_gaps(tree: Tree, labelling: Labelling) -> Labelling:

@@ -2,6 +2,7 @@
 
 import math
 import threading
+from collections import OrderedDict
 from collections.abc import Callable, Iterable
 from functools import partial
 
@@ -27,7 +28,7 @@ class Trees:
         self, layout: FrameLayout, build: Builder, visited: Iterable[Frame] = (), can_resume: bool = True
     ) -> None:
         self.layout, self.visited, self.can_resume = layout, set(visited), can_resume
-        self._build, self._kept = build, dict[Frame, Tree]()
+        self._build, self._kept = build, OrderedDict[Frame, Tree]()
         self._origin: Trees | None = None
 
     @classmethod
@@ -39,7 +40,8 @@ class Trees:
 
     @property
     def at_hand(self) -> list[Tree]:
-        return list(self._kept.values())
+        with _keeping:
+            return list(self._kept.values())
 
     def built(self, frame: Frame) -> Tree | None:
         return self._kept.get(frame)
@@ -52,12 +54,12 @@ class Trees:
                 error.args = (f"Frame {', '.join(map(str, frame))}: {error}",)
             raise
         with _keeping:
-            tree = self._kept.pop(frame, tree)
-            self._kept[frame] = tree
+            tree = self._kept.setdefault(frame, tree)
+            self._kept.move_to_end(frame)  # in one step, so that another thread never finds it missing
             self.visited.add(frame)
             each = 4 * math.prod(tree.shape) + tree.graph.boundaries.nbytes
-            for old in list(self._kept)[: -max(2, KEPT_BYTES // each)]:
-                del self._kept[old]
+            while len(self._kept) > max(2, KEPT_BYTES // each):
+                self._kept.popitem(last=False)
         return tree
 
     def remerged(self, merge: str | MergeRule) -> "Trees":

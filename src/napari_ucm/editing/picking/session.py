@@ -8,8 +8,8 @@ from ...core.arrays import Array
 from ...core.runs import NO_RUNS, Runs, window_of
 from ...detectors.clicks.prompts import Patch, Window
 from ...image.axes import Frame
+from ..edit import Edit
 from ..editor import Editor
-from ..objects import FrameObjects
 from .pick import Pick, Taken
 
 Step = Callable[[Pick, Taken], Pick]
@@ -34,21 +34,21 @@ class PickSession:
 
     def take(self, step: Step, label: int | None, name: str | None, over_fill: bool = False) -> int | None:
         """Change an object, or make one of the class `name`. Returns its id, if it has pixels left."""
-        objects = FrameObjects(self.document, self.frame)
-        objects.require_unlocked([label or 0])
-        before = objects.pixels_of([label]) if label else NO_RUNS
+        edit = Edit(self.document, self.frame)
+        edit.require_unlocked([label or 0])
+        before = edit.result.pixels_of([label]) if label else NO_RUNS
         pick = step(self._pick_of(label, before), self.taken(label, over_fill))
         after = self.runs(pick)
         if after.same_as(before):
             return label
         names = {}
         if label is None:
-            label = int(objects.free_ids(1)[0])
+            label = int(edit.free_ids(1)[0])
             names = {label: name} if name else {}
-        if self._fill_holds_objects or after.empty:  # what is removed must not come back as a region
-            self.editor.put(self.frame, before.with_value(0).covered(after.with_value(label)), names)
-        else:
-            self.editor.put(self.frame, after.with_value(label), names, exact=True)
+        erase = self._fill_holds_objects or after.empty  # what is removed must not come back as a region
+        with self.document.annotations.step():
+            self.editor.put(self.frame, after.with_value(label), names)
+            self.editor.trim(self.frame, label, before.outside(after), erase)
         self._states = [*(self._states if label == self.label else []), (after, pick)]
         self.label = label
         return None if after.empty else label
@@ -75,8 +75,8 @@ class PickSession:
         return result.fill != "nothing" and bool(found_outside or not result.unfiltered.table[1:].all())
 
     def _owners(self, over_fill: bool) -> Callable[[Window], Array]:
-        result, objects = self.document.result(self.frame), self.document.objects(self.frame)
+        result = self.document.result(self.frame)
         labelling = result.labelling
         if over_fill or not self._fill_holds_objects:
-            labelling = labelling._replace(table=np.zeros_like(labelling.table), patch=objects)
+            labelling = labelling._replace(table=np.zeros_like(labelling.table), patch=result.overlay.runs)
         return lambda window: labelling.draw(result.tree, window_of(window.slices))

@@ -68,12 +68,18 @@ def as_array(runs: Runs) -> Array | None:
     return None if runs.empty else np.stack(runs)
 
 
-def read_runs(archive: zipfile.ZipFile, name: str, pixels: int, least: int = 1) -> Runs:
+def read_runs(
+    archive: zipfile.ZipFile, name: str, pixels: int, least: int = 1, overlapping: bool = False
+) -> Runs:
+    """If `overlapping`, only the runs of each value are sorted and disjoint."""
     if not holds(archive, name):
         return NO_RUNS
     runs = Runs(*read_array(archive, name, np.int64))
-    edges = np.concatenate([[0], np.stack([runs.starts, runs.stops], 1).ravel(), [pixels]])
-    check((np.diff(edges) >= 0).all() and (runs.values >= least).all(), f"runs {name}")
+    if overlapping:
+        runs = runs.select(np.argsort(runs.values, kind="stable"))
+    is_next = (runs.starts[1:] >= runs.stops[:-1]) | (overlapping & (runs.values[1:] != runs.values[:-1]))
+    is_inside = (runs.starts >= 0) & (runs.starts <= runs.stops) & (runs.stops <= pixels)
+    check(is_next.all() and is_inside.all() and (runs.values >= least).all(), f"runs {name}")
     return runs.select(runs.lengths > 0)
 
 

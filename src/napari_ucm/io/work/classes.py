@@ -9,6 +9,9 @@ from ...core.files import replacing
 from ...core.progress import Progress, silent
 from .archive import reading
 from .file import DOCUMENT
+from .marks import Row
+
+NAME = Row._fields.index("name")
 
 
 def classes_in_file(path: Path) -> list[str]:
@@ -18,7 +21,7 @@ def classes_in_file(path: Path) -> list[str]:
         backgrounds = {str(label) for label in stated.get("backgrounds", [stated.get("background")])}
         seeds = [name for label, name in stated["names"].items() if label not in backgrounds]
         return [
-            name for name in dict.fromkeys([*(row[-1] for row in stated.get("objects", ())), *seeds]) if name
+            name for name in dict.fromkeys([*(row[NAME] for row in stated.get("objects", ())), *seeds]) if name
         ]
 
 
@@ -30,7 +33,9 @@ def rename_in_file(path: Path, old: str, new: str) -> bool:
             "names": {key: new if name == old else name for key, name in stated["names"].items()}
         }
         if "objects" in stated:
-            renamed["objects"] = [[*row, new if name == old else name] for *row, name in stated["objects"]]
+            renamed["objects"] = [
+                [*row[:NAME], new, *row[NAME + 1 :]] if row[NAME] == old else row for row in stated["objects"]
+            ]
     if renamed == stated:
         return False
     with replacing(path) as partial, zipfile.ZipFile(path) as archive, zipfile.ZipFile(partial, "w") as copy:

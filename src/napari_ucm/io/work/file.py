@@ -10,6 +10,7 @@ from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -18,8 +19,9 @@ import numpy as np
 from ...core.arrays import Array
 from ...core.files import PathLike, replacing
 from ...core.progress import Progress, portion, silent
+from ...editing.annotations import NOTES
 from ...editing.document import Document
-from ...editing.records import Origin
+from ...editing.objects import Origin
 from ...editing.source import Source
 from ...editing.trees import Builder, Trees
 from ...hierarchy.construct import construct
@@ -28,18 +30,18 @@ from ...hierarchy.tree import Tree
 from ...image.axes import Frame, FrameLayout
 from .archive import check, read_optional, reading, write_arrays
 from .marks import (
+    Row,
     frame_numbered,
     number_of,
     read_marks,
     read_result,
-    read_version_1_marks,
     upgraded_from_version_1,
     write_marks,
     write_result,
 )
 from .trees import read_tree, write_tree
 
-FORMAT, VERSION, DOCUMENT = "napari-ucm", 2, "work.json"
+FORMAT, VERSION, DOCUMENT = "napari-ucm", 3, "work.json"
 LARGEST_LAZY_MASK = 2**30  # pixels
 
 
@@ -65,7 +67,7 @@ def save(
     mask = None if marks_only else _mask_in_memory(source.mask)
     can_resume = saved.trees.can_resume and (source.mask is None or mask is not None)
     frames = saved.frames if every_frame or not can_resume else sorted(saved.trees.visited)
-    if marks_only or (can_resume and not with_trees and saved.fill == "nothing"):
+    if marks_only or (can_resume and not with_trees and saved.annotations.fill == "nothing"):
         frames = []
     with_image &= saved.saves_image or len(frames) < len(saved) or bool(saved.annotations.keep)
     with (
@@ -136,10 +138,18 @@ class _Frames:
     build: Builder | None
     needs_tree: bool
 
+    @cached_property
+    def _archive(self) -> zipfile.ZipFile:
+        """Opened once, since that takes a time that grows with the number of frames."""
+        return zipfile.ZipFile(io.BytesIO(self.content))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_archive"}
+
     def __call__(self, frame: Frame, progress: Progress) -> Tree:
         if frame in self.details:
-            archive, number = zipfile.ZipFile(io.BytesIO(self.content)), number_of(frame, self.layout)
-            return read_tree(archive, number, self.details[frame], self.layout.space_shape, self.path)
+            number = number_of(frame, self.layout)
+            return read_tree(self._archive, number, self.details[frame], self.layout.space_shape, self.path)
         if self.build is not None:
             return self.build(frame, progress)
         if self.needs_tree:
@@ -178,8 +188,6 @@ def read_document(
         trees = Trees.of(frames((), silent))
     document = Document(trees, source, work)
     with reading(path):
-        if stated["version"] == 1:
-            read_version_1_marks(archive, document)
         for frame in details:
             read_result(archive, document, frame)
     return document
@@ -219,13 +227,17 @@ def summary_of(path: PathLike) -> Summary:
             {Path(name).name.split(".")[0] for name in archive.namelist()},
         )
     with reading(Path(path)):
-        rows = [row for row in stated.get("objects", ()) if row[0] and row[0] not in stated["backgrounds"]]
-        objects = Counter(
-            name or ("" if origin == Origin.CORRECTED else stated["names"].get(str(label), ""))
-            for label, origin, _, _, name in rows
-        )
-        has_seeds = bool(kinds & {"seeds", "assigned"}) or any(row[1] == Origin.ASSIGNED for row in rows)
-        has_marks = has_seeds or bool(kinds & {"objects", "corrected"})
+        rows = [Row(*row) for row in stated.get("objects", ())]
+        has_seeds = bool(kinds & {"seeds", "assigned"})
+        objects: Counter[str] = Counter()
+        for row in rows:
+            is_seed_label = row.origin == Origin.ASSIGNED or (
+                stated["version"] == 2 and row.origin != Origin.CORRECTED
+            )
+            if row.id and not (is_seed_label and row.id in stated["backgrounds"]):
+                objects[row.name or (stated["names"].get(str(row.id), "") if is_seed_label else "")] += 1
+                has_seeds |= row.origin == Origin.ASSIGNED
+        has_marks = has_seeds or bool(kinds & {"objects", "corrected"}) or any(map(stated.get, NOTES))
         return Summary(
             str(stated["name"]), objects, has_seeds, has_marks, stated.get("digest"), stated.get("scene")
         )

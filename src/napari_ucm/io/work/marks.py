@@ -4,30 +4,47 @@ import math
 import zipfile
 from contextlib import suppress
 from functools import cache
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 from pydantic import Field, TypeAdapter
 from pydantic.dataclasses import dataclass
 
-from ...core.arrays import frozen
-from ...core.runs import Runs
-from ...editing.annotations import CHOICES, KINDS, Annotations, Fill, Kind
-from ...editing.document import Document
-from ...editing.records import MOST_ID, NO_RECORDS, RECORD, Origin, new_records
+from ...core.runs import NO_RUNS, Runs
+from ...editing.annotations import CHOICES, NO_LABEL, Annotations, Change, Edits, Fill, Kind, Marks
+from ...editing.document import ANY_LEAVES, Document, stamp_of
+from ...editing.objects import ERASER, MOST_ID, Object, Origin
 from ...hierarchy.best import Best
 from ...hierarchy.labelling import Labelling
 from ...image.axes import Frame, FrameLayout
 from ...measure.filters import Keep
-from .archive import as_array, check, holds, read_array, read_runs, write_arrays
+from .archive import as_array, check, holds, read_array, read_optional, read_runs, write_arrays
 from .trees import check_table
 
 Label = Annotated[int, Field(ge=0, le=MOST_ID)]
 
+PLAIN_KINDS: tuple[Kind, ...] = ("seeds", "inherited", "answered", "shelved")  # stored as they are
+
+
+class Row(NamedTuple):
+    """An object in `work.json`. Id 0 is for pixels that are 0."""
+
+    id: Label
+    origin: Origin
+    locked: bool = False
+    hidden: bool = False
+    name: str = ""
+    imported: str = ""
+    intact: bool = False
+
+    def with_pixels(self, label: int, pixels: Runs, place: int) -> Object:
+        fields = self._asdict() | {"id": label, "origin": self.origin if label > 0 else Origin.DELETED}
+        return Object(pixels=pixels.with_value(label), place=place, **fields)
+
 
 @dataclass
 class _Stated:
-    """What `work.json` says of the annotations. The keys of `objects` count from 1."""
+    """What `work.json` says of the annotations. Frames go by their numbers."""
 
     threshold: float | None
     regions: int | None
@@ -39,7 +56,11 @@ class _Stated:
     fill: Fill | None = None
     keep: tuple[Keep, ...] = ()
     fill_holes: bool = False
-    objects: tuple[tuple[Label, Origin, bool, bool, str], ...] = ()
+    unseeded: Fill = "cut"
+    imported: str = ""
+    made_on: dict[int, int] = Field(default_factory=dict)
+    retired: dict[int, list[Label]] = Field(default_factory=dict)
+    objects: tuple[Row, ...] = ()
 
 
 @cache
@@ -48,30 +69,68 @@ def _adapter() -> TypeAdapter[_Stated]:
 
 
 def write_marks(archive: zipfile.ZipFile, document: Document) -> dict[str, Any]:
-    """Returns the keys of `work.json`. Records that no pixel refers to are left out."""
-    work = document.annotations
-    used = np.union1d(work.values("objects"), work.values("shelved"))
-    for (frame, kind), runs in work.marks.items():
-        runs = runs if kind == "seeds" else runs._replace(values=np.searchsorted(used, runs.values) + 1)
-        write_arrays(archive, {f"{number_of(frame, document)}/{kind}": as_array(runs)})
+    """Returns the keys of `work.json`."""
+    work, rows, retired = document.annotations, list[Row](), {}
+    for frame in sorted({*work.objects, *(frame for frame, _ in work.marks)}):
+        number, objects, masks = number_of(frame, document), work.objects_of(frame), []
+        for each in objects.in_order():
+            origin = Origin.DRAWN if each.id == ERASER else each.origin
+            rows.append(Row(max(each.id, 0), origin, *(getattr(each, name) for name in Row._fields[2:])))
+            masks.append(each.pixels._replace(values=np.full_like(each.pixels.values, len(rows))))
+        for label, pixels in work.get(frame, "assigned").by_value().items():
+            rows.append(Row(max(label, 0), Origin.ASSIGNED))
+            masks.append(pixels.with_value(len(rows)))
+        retired[number] = [label for label, each in objects.by_id.items() if label > 0 and each.pixels.empty]
+        runs = {kind: work.get(frame, kind) for kind in PLAIN_KINDS} | {"objects": Runs.chained(masks)}
+        write_arrays(archive, {f"{number}/{kind}": as_array(each) for kind, each in runs.items()})
     choices = {name: getattr(work, name) for name in CHOICES}
     choices["names"] = {int(label): str(name) for label, name in work.names.items() if name and label >= 0}
-    return _adapter().dump_python(_Stated(**choices, objects=work.records[used].tolist()))
+    frames = [frame for frame in work.made_on if frame in work.objects or (frame, "assigned") in work.marks]
+    choices["made_on"] = {number_of(frame, document): work.made_on[frame] for frame in frames}
+    return _adapter().dump_python(_Stated(**choices, retired=retired)) | {"objects": rows}
 
 
 def read_marks(archive: zipfile.ZipFile, stated: dict[str, Any], layout: FrameLayout) -> Annotations:
     choices = vars(_adapter().validate_python(stated))
     check(not any(math.isnan(choices[name] or 0) for name in ("threshold", "limit")), "levels")
     choices["threshold"] = choices["threshold"] if choices["regions"] is None else None
-    records = frozen(np.concatenate([NO_RECORDS, np.array(list(choices.pop("objects")), RECORD)]))
-    work = Annotations(records=records, **choices)
+    choices["made_on"] = {frame_numbered(at, layout): stamp for at, stamp in choices["made_on"].items()}
+    rows, retired, size = choices.pop("objects"), choices.pop("retired"), math.prod(layout.space_shape)
+    work, marks = Annotations(**choices), Marks()
+    edits = {(frame_numbered(at, layout), id_): Object(id_) for at in retired for id_ in retired[at] if id_}
     for number, frame in marked_frames(archive, layout):
-        for kind in KINDS:
-            if not (runs := read_runs(archive, f"{number}/{kind}", math.prod(layout.space_shape))).empty:
-                check(kind == "seeds" or runs.values < len(records), "objects")
-                work.marks[frame, kind] = runs
+        marks |= {(frame, kind): read_runs(archive, f"{number}/{kind}", size) for kind in PLAIN_KINDS}
+        masks = read_runs(archive, f"{number}/objects", size, overlapping=True).by_value()
+        listed = [(rows[key - 1], pixels) for key, pixels in masks.items()]
+        if stated["version"] == 1:
+            listed = _rows_of_version_1(archive, number, size, marks, frame)
+        elif stated["version"] == 2:
+            shelved = marks[frame, "shelved"]
+            marks[frame, "shelved"] = shelved._replace(values=np.array([0, *(r.id for r in rows)])[shelved.values])
+            seeds = set(marks[frame, "seeds"].values.tolist())
+            listed = [(_row_of_version_2(row, work, seeds), pixels) for row, pixels in listed]
+        if stated["version"] < 3:
+            sizes = read_optional(archive, f"{number}/basins/size")
+            work.made_on[frame] = ANY_LEAVES if sizes is None else stamp_of(sizes)
+        _add_rows(frame, listed, marks, edits)
+    work.apply(Change(marks, edits, {}))
+    if stated["version"] < 3:
+        _keep_earlier_fill(work, rows)
     work.mark_saved()
     return work
+
+
+def _add_rows(frame: Frame, listed: list[tuple[Row, Runs]], marks: Marks, edits: Edits) -> None:
+    assigned = []
+    for place, (row, pixels) in enumerate(listed, 1):
+        check(row.origin != Origin.NONE, "objects")
+        if row.origin == Origin.ASSIGNED:
+            assigned.append(pixels.with_value(row.id or NO_LABEL))
+            continue
+        label = row.id or (ERASER - place if row.origin == Origin.DELETED else ERASER)
+        earlier = edits[frame, label].pixels if (frame, label) in edits else NO_RUNS
+        edits[frame, label] = row.with_pixels(label, earlier.covered(pixels), place)
+    marks[frame, "assigned"] = Runs.stacked(assigned)
 
 
 def number_of(frame: Frame, layout: FrameLayout) -> int:
@@ -127,29 +186,39 @@ def upgraded_from_version_1(stated: dict[str, Any]) -> dict[str, Any]:
     return stated | {"backgrounds": backgrounds, "settings": settings, "frames": frames}
 
 
-def read_version_1_marks(archive: zipfile.ZipFile, document: Document) -> None:
+def _rows_of_version_1(
+    archive: zipfile.ZipFile, number: int, size: int, marks: Marks, frame: Frame
+) -> list[tuple[Row, Runs]]:
     """Work with seed labels showed the seeded labelling, without corrections: so those are shelved."""
-    work, pixels, frames = (
-        document.annotations,
-        math.prod(document.space_shape),
-        marked_frames(archive, document),
-    )
-    is_seeded = work.has("seeds") or any(holds(archive, f"{number}/assigned") for number, _ in frames)
+    assigned = read_runs(archive, f"{number}/assigned", size)
+    assigned = assigned.covered(marks[frame, "seeds"]).inside(assigned)  # strokes lay on top
+    corrected = read_runs(archive, f"{number}/corrected", size)
+    if not corrected.empty:
+        above_cut = len(read_array(archive, f"{number}/basins/floor"))
+        corrected = corrected._replace(values=np.unique(corrected.values, return_inverse=True)[1] + above_cut)
+    if any(name.endswith(("/seeds.npy", "/assigned.npy")) for name in archive.namelist()):
+        marks[frame, "shelved"], corrected = corrected, NO_RUNS
+    return [
+        (Row(label, origin), pixels)
+        for origin, runs in ((Origin.CORRECTED, corrected), (Origin.ASSIGNED, assigned))
+        for label, pixels in runs.by_value().items()
+    ]
 
-    def add(frame: Frame, kind: Kind, runs: Runs, origin: Origin) -> None:
-        if not runs.empty:
-            ids, places = np.unique(runs.values, return_inverse=True)
-            work.marks[frame, kind] = runs._replace(values=work.add_records(new_records(ids, origin))[places])
 
-    for number, frame in frames:
-        assigned, seeds = read_runs(archive, f"{number}/assigned", pixels), work.get(frame, "seeds")
-        painted_over = assigned.covered(seeds).inside(assigned)  # strokes lay on top
-        add(frame, "objects", painted_over, Origin.ASSIGNED)
-        if not (corrected := read_runs(archive, f"{number}/corrected", pixels)).empty:
-            above_cut = len(read_array(archive, f"{number}/basins/floor"))
-            corrected = corrected._replace(
-                values=np.unique(corrected.values, return_inverse=True)[1] + above_cut
-            )
-            add(frame, "shelved" if is_seeded else "objects", corrected, Origin.CORRECTED)
-    work.fill = "seeds" if is_seeded else None
-    work.mark_saved()
+def _row_of_version_2(row: Row, work: Annotations, seeds: set[int]) -> Row:
+    """There, an object with the number of a seed label was one region with it, and had its meaning."""
+    if row.id == 0 or (row.origin == Origin.CORRECTED and (row.id not in seeds or work.fill == "cut")):
+        return row
+    if row.origin == Origin.CORRECTED:
+        return row._replace(origin=Origin.SEEDED)
+    if row.id in work.backgrounds or row == Row(row.id, Origin.ASSIGNED):
+        return Row(row.id, Origin.ASSIGNED)
+    origin = Origin.SEEDED if row.id in seeds else Origin.DRAWN
+    return row._replace(origin=origin, name=row.name or work.names.get(row.id, ""))
+
+
+def _keep_earlier_fill(work: Annotations, rows: tuple[Row, ...]) -> None:
+    """A seed label in any frame made the seeds fill all frames."""
+    labels = {row.id for row in rows if row.origin == Origin.ASSIGNED} - {0, *work.backgrounds}
+    if work.fill is None and (labels or work.has("seeds") or (not rows and work.has("assigned"))):
+        work.unseeded = "nothing"

@@ -1,0 +1,233 @@
+"""One edit of a frame, worked out as changes of its marks. It never changes a locked object's pixels."""
+
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ..core.arrays import Array
+from ..core.runs import NO_RUNS, Runs
+from ..image.axes import Frame
+from .annotations import NO_LABEL, Edits, Kind, Marks
+from .document import Document
+from .objects import ERASER, Object, Origin
+from .result import FrameResult
+
+
+class Edit:
+    """Its calls all see the frame as it was before. Nothing changes until `commit`."""
+
+    def __init__(self, document: Document, frame: Frame) -> None:
+        self._document, self._frame, self._work = document, frame, document.annotations
+        self.objects = self._work.objects_of(frame)
+        self._marks, self._edits = Marks(), Edits()
+
+    @cached_property
+    def result(self) -> FrameResult:
+        return self._document.result(self._frame)
+
+    def commit(self, stroke: bool = False) -> None:
+        """As one undo step, which also notes the leaves that the marks now fit."""
+        document, frame, work = self._document, self._frame, self._work
+        is_new_tree = work.made_on.get(frame) != (stamp := document.stamp(frame))
+        inherited = document.inherited(frame) if is_new_tree else NO_RUNS
+        with work.step(stroke):
+            if work.change(self._marks, self._edits) and is_new_tree:
+                patch = work.get(frame, "inherited").with_value(0).covered(inherited)
+                work.change({(frame, "inherited"): patch}, made_on=work.made_on | {frame: stamp})
+
+    def require_unlocked(self, labels: Iterable[int]) -> None:
+        for label in labels:
+            if self.objects.get(label).locked:
+                raise ValueError(f"Object {label} is locked. Unlock it to change it.")
+
+    def mask_of(self, label: int) -> Runs:
+        """The pixels that show a label, and those of its object that others cover."""
+        return self.objects.get(label).pixels.covered(self.result.pixels_of([label])).with_value(label)
+
+    def free_ids(self, count: int) -> Array:
+        """The lowest that are above the cut's labels and mean nothing yet, in any frame."""
+        result, least = self.result, 1
+        ids = result.ids if result.labelling is result.unfiltered else result.unfiltered.ids(result.tree)
+        used = np.append(self._work.used_labels(), ids)
+        if result.fill == "cut":
+            least = int(self._document.cut(self._frame).table.max(initial=0)) + 1
+            least = 1 if (self._frame, "shelved") in self._work.marks else least
+        used = used[used >= least]
+        return np.setdiff1d(np.arange(least, least + count + len(used)), used)[:count]
+
+    def paint(self, pixels: Runs, names: Mapping[int, str], take: bool) -> None:
+        """These pixels show the ids that they hold, and 0 erases. With `take`, their old objects lose them."""
+        self.require_unlocked(np.unique(pixels.values).tolist())
+        result, pixels = self.result, self._unlocked(pixels)
+        self._unassign(pixels)
+        for label, part in pixels.by_value().items():
+            if label == 0:
+                self._erase(part, ERASER, self.objects.touching(part))
+            elif self._is_seed_label(label) and not take:
+                self._mark("assigned", part.with_value(result.seed_labels[label]))
+            elif not self._is_object(label) and label in result.ids:  # a region becomes an object as a whole
+                self._unassign(rest := result.pixels_of([label]).outside(pixels))
+                self._cover(self._as_object(label), rest.covered(part), take)
+            else:
+                new = Object(label, origin=self._origin if take else Origin.DRAWN, place=self.objects.front_place)
+                self._cover(self.objects.get(label) if self._is_object(label) else new, part, take)
+            if label in names and (self._frame, label) in self._edits:
+                self._set(self.objects.get(label), name=names[label])
+
+    def assign(self, pixels: Runs, label: int) -> None:
+        """Give a seed label, or none, to exactly these pixels. Other seeds among them go."""
+        pixels = self._unlocked(pixels)
+        seeds = self._work.get(self._frame, "seeds").inside(pixels)
+        self._mark("seeds", seeds.select(seeds.values != label).with_value(0))
+        self._mark("assigned", pixels.with_value(label or NO_LABEL))
+
+    def trim(self, label: int, pixels: Runs | None = None, erase: bool = True) -> None:
+        """A region loses these pixels, or all. Objects behind it show again, and with `erase` the fill does not."""
+        self.require_unlocked([label])
+        shown, own = self.result.pixels_of([label]), self.objects.get(label)
+        shown = shown if pixels is None else shown.inside(pixels)
+        self._unassign(shown)
+        self._take(own, own.pixels if pixels is None else pixels)
+        if erase:
+            erasure = ERASER if pixels is not None else min([ERASER, *self.objects.by_id]) - 1
+            self._erase(shown, erasure, [each for each in self.objects.touching(shown) if each.id < 0])
+
+    def divide(self, label: int, parts: Runs) -> None:
+        """Into the parts of its mask, which are numbered from 1. The largest keeps the id."""
+        self.require_unlocked([label])
+        largest, *others = sorted(parts.by_value().values(), key=lambda part: -part.lengths.sum())
+        whole = self._as_object(label)
+        if self._is_seed_label(label):
+            self._unassign(parts)
+        self._give(whole, largest)
+        for part, free in zip(others, self.free_ids(len(others)).tolist(), strict=True):
+            self._take(whole, part)
+            self._give(Object(free, name=whole.name, origin=whole.origin, place=whole.place), part)
+
+    def join(self, labels: list[int]) -> None:
+        """The first gives its id, and the first with a class gives that. It is where the foremost was."""
+        self.require_unlocked(labels)
+        parts = [self._as_object(label) for label in labels]
+        name = next((part.name for part in parts if part.name), "")
+        is_seeded = any(map(self._is_seed_label, labels))  # its assigned pixels may lie over objects
+        places = [part.place for part in parts if is_seeded or self._is_object(part.id)]
+        joined = parts[0]._replace(name=name, place=max(places, default=parts[0].place))
+        shown, behind = self.result.pixels_of(labels), Runs.stacked(part.pixels for part in parts)
+        for locked in map(self.objects.get, self.objects.locked):
+            if locked.rank < joined.rank:  # it must not come to be covered
+                behind = behind.outside(showing := self._shown_part(locked.id, locked.pixels))
+                self._take(joined, showing)
+        self._unassign(shown)
+        self._give(joined, behind.covered(shown))
+        self._set(joined, name=joined.name, place=joined.place)
+        for part in parts[1:]:
+            self._take(part, part.pixels)
+
+    def describe(self, label: int, **values: Any) -> None:
+        """Other values for an object. A region becomes one."""
+        each = self._as_object(label)
+        if not self._is_object(label):
+            self._unassign(shown := self.result.pixels_of([label]))
+            self._give(each, shown)
+        self._set(each, **values)
+
+    def reorder(self, label: int, to_front: bool) -> None:
+        pixels = self.objects.get(label).pixels
+        self.require_unlocked(np.unique(self.objects.front.inside(pixels).values).tolist() if to_front else [label])
+        self.describe(label, place=self.objects.front_place if to_front else self.objects.back_place)
+
+    def release(self, pixel: Array) -> None:
+        """Remove the mark that shows at a pixel."""
+        kinds: list[Kind] = ["assigned", "objects", "shelved"]
+        for kind in kinds if self.result.fill == "cut" else kinds[:-1]:
+            runs = self._work.get(self._frame, kind)
+            if (label := int(runs.at(pixel)[0])) and kind == "objects":
+                self._release_object(self.objects.get(label))
+            elif label:
+                self._mark(kind, runs.select(runs.values == label).with_value(0))
+            if label:
+                return
+
+    def _release_object(self, each: Object) -> None:
+        """Its id stays taken if a region has stepped aside for it, lest that region's id change."""
+        self.require_unlocked([each.id])
+        self._take(each, each.pixels)
+        free = self._document.filling(self._frame).covered(self.result.overlay.runs.with_value(0))
+        if each.id not in free.ids(self.result.tree):
+            self._set(each, origin=Origin.NONE)
+
+    @property
+    def _origin(self) -> Origin:
+        return Origin.CORRECTED if self.result.fill == "cut" else Origin.DRAWN
+
+    def _unassign(self, pixels: Runs) -> None:
+        self._mark("assigned", self._work.get(self._frame, "assigned").inside(pixels).with_value(0))
+
+    def _is_object(self, label: int) -> bool:
+        return not self.objects.get(label).pixels.empty
+
+    def _is_seed_label(self, label: int) -> bool:
+        return not self._is_object(label) and label in self.result.seed_labels
+
+    def _as_object(self, label: int) -> Object:
+        """The object with this id; or the one, with no pixels yet, that a region would become."""
+        if self._is_object(label):
+            return self.objects.get(label)
+        if self._is_seed_label(label):
+            name = self._work.names.get(self.result.seed_labels[label], "")
+            return Object(label, name=name, place=self.objects.front_place)
+        return Object(label, origin=self._origin, place=self.objects.front_place)
+
+    def _shown_part(self, label: int, pixels: Runs) -> Runs:
+        marked = self.result.overlay.runs.inside(pixels)
+        return marked.select(marked.values == label)
+
+    def _unlocked(self, pixels: Runs) -> Runs:
+        if not self.objects.locked:
+            return pixels
+        front = self.objects.front.inside(pixels)
+        return pixels.outside(front.select(np.isin(front.values, self.objects.locked)))
+
+    def _cover(self, each: Object, pixels: Runs, take: bool) -> None:
+        """What is painted shows. The object comes forward for that, unless it would be uncovered elsewhere.
+
+        Those that stay in front of it lose the pixels, and regions of the cut never overlap each other.
+        """
+        others = [other for other in self.objects.touching(pixels) if other.id > 0 and other.id != each.id]
+        if any(other.place >= each.place for other in others) and not self.objects.is_covered(each.id):
+            each = each._replace(place=self.objects.front_place)
+        for other in others:
+            if other.place >= each.place or other.origin == each.origin == Origin.CORRECTED:
+                self._take(other, pixels)
+            elif take:
+                self._take(other, self._shown_part(other.id, pixels))
+        self._give(each, pixels)
+        self._set(each, place=each.place)
+
+    def _erase(self, pixels: Runs, erasure: int, losers: list[Object]) -> None:
+        for each in losers:
+            if each.id != erasure:
+                self._take(each, pixels)
+        self._give(Object(erasure, origin=Origin.DELETED), pixels)
+
+    def _give(self, each: Object, pixels: Runs) -> None:
+        self._patch(each, pixels.outside(self.objects.get(each.id).pixels).with_value(each.id))
+
+    def _take(self, each: Object, pixels: Runs) -> None:
+        if not each.locked:
+            self._patch(each, each.pixels.inside(pixels).with_value(0))
+
+    def _patch(self, each: Object, patch: Runs) -> None:
+        if not patch.empty:
+            edit = self._edits.get((self._frame, each.id))
+            self._set(each, pixels=patch if edit is None else edit.pixels.covered(patch), intact=False)
+
+    def _set(self, each: Object, **values: Any) -> None:
+        """`each` gives the other values, if this is its first change."""
+        edit = self._edits.get((self._frame, each.id)) or each._replace(pixels=NO_RUNS)
+        self._edits[self._frame, each.id] = edit._replace(**values)
+
+    def _mark(self, kind: Kind, patch: Runs) -> None:
+        self._marks[self._frame, kind] = self._marks.get((self._frame, kind), NO_RUNS).covered(patch)
