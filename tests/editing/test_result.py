@@ -66,6 +66,9 @@ def test_every_edit_changes_what_it_says_and_nothing_else(tmp_path, script):
     editor = editor_of(shape)
     for action, one, other, number in steps:
         before, objects = editor.labels().astype(int), editor.objects
+        behind = np.zeros(shape, bool)  # where an object lies behind another
+        for label, mask in editor.document.result().whole_masks.items():
+            behind.flat[mask.pixels()[0]] |= before.flat[mask.pixels()[0]] != label
         locked = np.isin(before, objects["id"][objects["locked"]])
         region = before == before[one]
         try:
@@ -75,10 +78,6 @@ def test_every_edit_changes_what_it_says_and_nothing_else(tmp_path, script):
             continue
         after = editor.labels().astype(int)
         assert editor.count() == len(np.setdiff1d(after, [0]))
-        # A region that had stepped aside for an object's id, as from 5 to 1005, returns once it is free.
-        after = np.where(
-            (before == after + 1000) & (after > 0) & (action not in ("level", "undo")), before, after
-        )
         if action != "undo":
             np.testing.assert_array_equal(after[locked], before[locked])
         if action == "level":
@@ -88,20 +87,21 @@ def test_every_edit_changes_what_it_says_and_nothing_else(tmp_path, script):
             free = (after > 0) & ~np.isin(after, objects["id"])
             assert same_partition(after * free, editor.document.tree().cut(regions=number) * free)
         elif action in ("split", "cut"):
-            assert len(np.unique(before[after != before])) == 1
+            assert len(np.unique(before[after != before])) == 1 or behind.any()
             assert not np.isin(after[after != before], before).any()
         elif action == "merge":
             assert after[one] in (before[one], before[other])
-            np.testing.assert_array_equal(
-                after, np.where(region | (before == before[other]), after[one], before)
-            )
+            merged = np.where(region | (before == before[other]), after[one], before)
+            assert ((after == merged) | (behind & (after == after[one]))).all()
         elif action == "delete":
-            np.testing.assert_array_equal(after, before * ~region)
+            np.testing.assert_array_equal(after[~region], before[~region])
+            np.testing.assert_array_equal(after[region] > 0, behind[region])
         elif action in ("paint", "mend", "erase"):
             painted = box(shape, other if action == "mend" else one) & ~locked
             label = {"mend": before[one], "erase": 0}.get(action, after[painted].max(initial=0))
             assert action != "paint" or not painted.any() or label not in before
-            np.testing.assert_array_equal(after, np.where(painted, label, before))
+            is_kept = behind & np.isin(after, objects["id"][objects["locked"]])
+            np.testing.assert_array_equal(after[~is_kept], np.where(painted, label, before)[~is_kept])
         elif action == "lock":
             np.testing.assert_array_equal(after, before)
     ucm.Series(editor.document).save(tmp_path / "work.ucm")
@@ -156,9 +156,9 @@ def test_the_first_seed_fills_the_result_and_leaves_the_objects():
     result = editor.labels()
     assert editor.fill == "seeds"
     assert same_partition(result * np.isin(result, editor.objects["id"]), halves)
-    np.testing.assert_array_equal(
-        result[halves == 0], ucm.Series(editor.document).get(()).propagate(seeds)[halves == 0]
-    )
+    np.testing.assert_array_equal(result[halves > 0], halves[halves > 0])
+    spread = ucm.Series(editor.document).get(()).propagate(seeds)
+    np.testing.assert_array_equal(result[halves == 0], np.where(spread == 1, 1001, spread)[halves == 0])
     editor.undo()
     assert editor.fill == "nothing"
     np.testing.assert_array_equal(editor.labels(), halves)
@@ -213,11 +213,11 @@ def test_one_history_covers_pixels_classes_locks_and_filters():
         assert (editor.labels().tolist(), editor.objects.values.tolist()) == state
 
 
-def test_an_exact_put_replaces_an_objects_pixels():
+def test_pixels_that_are_trimmed_without_erasing_go_back_to_the_fill():
     editor = editor_of()
     cut, first, second = editor.labels(), box((30, 36), (4, 4)), box((30, 36), (6, 6))
-    for mask in (first, second):
-        editor.put((), Runs.of_array(mask * 99), {99: "car"}, exact=True)
+    editor.put((), Runs.of_array((first | second) * 99), {99: "car"})
+    editor.trim((), 99, Runs.of_array(first & ~second), erase=False)
     np.testing.assert_array_equal(editor.labels(), np.where(second, 99, cut))
     assert editor.objects.values.tolist() == [[99, "car", False]]
 

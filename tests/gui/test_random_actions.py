@@ -17,19 +17,64 @@ from napari_ucm.measure.filters import Keep
 
 SHAPE = (24, 28)
 TRUTH = np.kron([[1, 2], [3, 4]], np.ones((12, 14), int))
-SEED_LABELS = 0, 5001, 5002, 5003  # far from the cut's, so that no object has to give up its id
+SEED_LABELS = 0, 1, 2, 3  # which regions of the cut and objects have too
 ERASED = -1
+NOWHERE = np.zeros(SHAPE, bool)
+
+
+class Shape(NamedTuple):
+    mask: np.ndarray
+    place: int
+    is_region: bool  # of the cut; these never overlap each other
 
 
 class Marks(NamedTuple):
-    """All that undo covers. `objects` holds ids, `ERASED`, or a lower number for each deleted region."""
+    """All that undo covers. `zeros` holds `ERASED`, or a lower number for each deleted region."""
 
     seeds: np.ndarray = np.zeros(SHAPE, int)
-    objects: np.ndarray = np.zeros(SHAPE, int)
+    assigned: np.ndarray = np.zeros(SHAPE, int)
+    zeros: np.ndarray = np.zeros(SHAPE, int)
+    objects: dict[int, Shape] = {}  # noqa: RUF012
     locked: frozenset = frozenset()
     fill: str | None = None
+    unseeded: str = "cut"
     least: int = 0
     fill_holes: bool = False
+    made_on: object = None
+    inherited: np.ndarray = NOWHERE
+
+    @property
+    def in_order(self):
+        return sorted(self.objects, key=lambda label: (self.objects[label].place, label))
+
+    @property
+    def front(self):
+        front = self.zeros
+        for label in self.in_order:
+            front = np.where(self.objects[label].mask, label, front)
+        return front
+
+    @property
+    def front_place(self):
+        return max((each.place for each in self.objects.values()), default=0) + 1
+
+    def inherited_on(self, tree):
+        marked = (self.front != 0) | (self.assigned > 0)
+        return marked & self.inherited if self.made_on == tree else marked
+
+    def without(self, pixels, labels):
+        """These objects lose these pixels, unless they are locked."""
+        left = {
+            label: each._replace(mask=each.mask & ~pixels) if label in set(labels) - self.locked else each
+            for label, each in self.objects.items()
+        }
+        return self._replace(objects={label: each for label, each in left.items() if each.mask.any()})
+
+    def having(self, label, shape):
+        return self._replace(objects=self.objects | {label: shape} if shape.mask.any() else self.objects)
+
+    def unassigned(self, pixels):
+        return self._replace(assigned=self.assigned * ~pixels)
 
 
 class User:
@@ -47,7 +92,8 @@ class User:
         self.scores.set_view(self.view)
 
     def new_tree(self):
-        return ucm.build(smooth_noise(SHAPE, 1, self.random.integers(99)))
+        self.tree_number = self.random.integers(99)
+        return ucm.build(smooth_noise(SHAPE, 1, self.tree_number))
 
     def pixel(self):
         return tuple(self.random.integers(SHAPE).tolist())
@@ -58,44 +104,60 @@ class User:
 
     @property
     def current_fill(self):
-        return self.marks.fill or ("seeds" if self.marks.seeds.any() else "cut")
+        is_seeded = self.marks.seeds.any() or self.marks.assigned.any()
+        return self.marks.fill or ("seeds" if is_seeded else self.marks.unseeded)
 
     def expected(self):
-        """Without holes filled."""
-        marks, fill = self.marks, self.current_fill
-        under = self.tree.cut(self.threshold).astype(int) + 10**6 if fill == "cut" else np.zeros(SHAPE, int)
-        under = self.tree.propagate(marks.seeds) if fill == "seeds" else under
-        labels = np.where(marks.objects != 0, marks.objects.clip(0), under)
+        """Without holes filled. Objects have their ids; seed labels are above 10**5, regions above 10**6."""
+        marks, fill, under = self.marks, self.current_fill, np.zeros(SHAPE, int)
+        if fill == "cut":
+            cut, inherited = self.tree.cut(self.threshold).astype(int), marks.inherited_on(self.tree_number)
+            under = (cut + 10**6) * (2 * np.bincount(cut.flat, inherited.flat) <= np.bincount(cut.flat))[cut]
+        elif fill == "seeds" and marks.seeds.any():
+            under = self.tree.propagate(marks.seeds).astype(int) + 10**5
+        labels = np.where(marks.front != 0, marks.front.clip(0), under)
+        labels = np.where(marks.assigned > 0, marks.assigned + 10**5, labels)
         _, places, sizes = np.unique(labels, return_inverse=True, return_counts=True)
         return labels * (sizes[places.reshape(SHAPE)] >= marks.least)
 
-    def edit(self, action, labels=(), **changes):
-        """`labels` are those that it would change. A function among the changes is called afterwards."""
+    def edit(self, action, labels=(), then=None, **changes):
+        """`labels` are those that it would change. `then` is called afterwards, and gives the new marks."""
         if self.marks.locked & set(labels):
             with pytest.raises(ValueError, match="locked"):
                 action()
             return
-        steps, canvas = len(self.view.annotations.done), self.canvas
+        steps, canvas, before = len(self.view.annotations.done), self.canvas, self.marks
         action()
         added = len(self.view.annotations.done) - steps
         assert added == 1 or (added == 0 and np.array_equal(canvas, self.canvas))
+        self.marks = (then() if then else before)._replace(**changes)
         if added:
-            self.done.append(self.marks)
+            self.done.append(before)
             self.undone = []
-        self.marks = self.marks._replace(**{k: v() if callable(v) else v for k, v in changes.items()})
+        if added and then and before.made_on != self.tree_number:
+            inherited = before.inherited_on(self.tree_number)
+            self.marks = self.marks._replace(made_on=self.tree_number, inherited=inherited)
+        if then and not (before.least or before.fill_holes):  # no edit changes the id of another region
+            after = self.canvas
+            for label in set(canvas.flat) - {0, *labels}:
+                stays = (canvas == label) & (self.marks.front == before.front) & (after > 0)
+                assert (after[stays & (self.marks.assigned == before.assigned)] == label).all()
 
-    def as_objects(self, parts):
-        """Each part that is not 0 must have become an object, whose id is read from the result."""
-        before, canvas = self.marks.objects, self.canvas
+    def seed_label_of(self, label):
+        """0 unless the id stands for one."""
+        is_there = (self.canvas == label) & (self.marks.front <= 0)
+        assigned = self.marks.assigned[self.canvas == label]
+        if label in self.marks.objects or not (
+            assigned.any() or (self.current_fill == "seeds" and is_there.any())
+        ):
+            return 0
+        return label % 1000
 
-        def objects():
-            result = self.view.result
-            ids = result.unfiltered.image(result.tree).astype(int)
-            assert same_partition(ids[parts > 0], parts[parts > 0])
-            assert not np.isin(ids[parts > 0], np.append(canvas[parts == 0], 0)).any()
-            return np.where(parts > 0, ids, before)
-
-        return objects
+    def shape_of(self, label):
+        """Of an object, or of the one that a region would become; with the holes that are filled."""
+        is_region = self.current_fill == "cut" and not self.seed_label_of(label)
+        shape = self.marks.objects.get(label) or Shape(NOWHERE, self.marks.front_place, is_region)
+        return shape._replace(mask=shape.mask | (self.canvas == label))
 
     def build(self):
         self.tree = self.new_tree()
@@ -107,70 +169,135 @@ class User:
     def seed(self):
         pixel, label, seeds = self.pixel(), int(self.random.choice(SEED_LABELS)), self.marks.seeds.copy()
         self.view.seeds_layer.brush_size, seeds[pixel] = 1, label
-        fill = None if label and not self.marks.seeds.any() else self.marks.fill
-        self.edit(lambda: self.view.seeds_layer.paint(pixel, label), seeds=seeds, fill=fill)
+        fill = {}
+        if label and not self.marks.seeds.any() and self.marks.fill:
+            fill = {"fill": None, "unseeded": "cut" if self.marks.fill == "cut" else "nothing"}
+        self.edit(lambda: self.view.seeds_layer.paint(pixel, label), seeds=seeds, **fill)
 
     def choose_fill(self):
         if (fill := str(self.random.choice(["cut", "cut", "seeds", "nothing"]))) != self.current_fill:
             self.edit(lambda: setattr(self.level.fill, "value", fill), fill=fill)
 
     def merge(self):
-        pixels, canvas = (self.pixel(), self.pixel()), self.canvas
-        if len(labels := {canvas[pixel] for pixel in pixels} - {0}) == 2:
-            objects = self.as_objects(np.isin(canvas, list(labels)) * 1)
-            self.edit(lambda: self.view.merge(pixels), labels, objects=objects)
+        pixels, canvas, marks = (self.pixel(), self.pixel()), self.canvas, self.marks
+        if len(labels := sorted({int(canvas[pixel]) for pixel in pixels} - {0})) == 2:
+            kept, other = sorted(labels, key=lambda label: -(canvas == label).sum())
+            is_seeded = any(map(self.seed_label_of, labels))
+            places = [self.shape_of(label).place for label in labels if is_seeded or label in marks.objects]
+            place, mask = max(places, default=marks.front_place), self.shape_of(other).mask
+            mask = mask | self.shape_of(kept).mask
+            for label in marks.locked:
+                if (marks.objects[label].place, label) < (place, kept):
+                    mask = mask & ~((marks.front == label) & (marks.assigned == 0))
+            merged = marks.without(mask | ~mask, labels).unassigned(np.isin(canvas, labels))
+            merged = merged.having(kept, Shape(mask, place, self.shape_of(kept).is_region))
+            self.edit(lambda: self.view.merge(pixels), labels, lambda: merged)
 
     def split(self):
-        pixel, canvas = self.pixel(), self.canvas
-        inside = canvas == canvas[pixel]
+        pixel, marks = self.pixel(), self.marks
+        if not (label := int(self.canvas[pixel])):
+            return
+        whole, is_seeded = self.shape_of(label), self.seed_label_of(label)
         cuts = (self.tree.cut(regions=count) for count in range(1, self.tree.n_leaves + 1))
-        children = next((cut for cut in cuts if len(np.unique(cut[inside])) > 1), None)
-        if children is not None and canvas[pixel]:
-            objects = self.as_objects(children * inside)
-            self.edit(lambda: self.view.split(pixel), [canvas[pixel]], objects=objects)
+        children = next((cut for cut in cuts if len(np.unique(cut[whole.mask])) > 1), None)
+
+        def divided():
+            """Which child has which id is read from the result."""
+            objects = self.view.annotations.objects_of(())
+            (new,) = {each.id for each in objects.in_order() if each.id > 0} - {label, *marks.objects}
+            parts = [
+                whole.mask & (children == children.flat[objects.get(id).pixels.starts[0]])
+                for id in (label, new)
+            ]
+            assert parts[0].sum() >= parts[1].sum()
+            after = marks.unassigned(whole.mask) if is_seeded else marks
+            return after.having(label, whole._replace(mask=parts[0])).having(
+                new, whole._replace(mask=parts[1])
+            )
+
+        if children is not None:
+            self.edit(lambda: self.view.split(pixel), [label], divided)
 
     def delete(self):
-        pixel, canvas, before = self.pixel(), self.canvas, self.marks.objects
-        if canvas[pixel]:
-            objects = np.where(canvas == canvas[pixel], min(before.min(), ERASED) - 1, before)
-            self.edit(lambda: self.view.delete(pixel), [canvas[pixel]], objects=objects)
+        pixel, marks = self.pixel(), self.marks
+        if label := int(self.canvas[pixel]):
+            shown = self.canvas == label
+            after = marks.without(~NOWHERE, [label]).unassigned(shown)
+            zeros = np.where(shown, min(marks.zeros.min(), ERASED) - 1, marks.zeros)
+            self.edit(lambda: self.view.delete(pixel), [label], lambda: after, zeros=zeros)
 
     def release(self):
-        pixel, before = self.pixel(), self.marks.objects
-        objects = before * (before != before[pixel])
-        self.edit(lambda: self.view.release(pixel), [before[pixel]], objects=objects)
+        pixel, marks = self.pixel(), self.marks
+        label = 0 if marks.assigned[pixel] else int(marks.front[pixel])
+        after = marks.without(~NOWHERE, [label]).unassigned(marks.assigned == marks.assigned[pixel])
+        zeros = marks.zeros * (marks.zeros != label)
+        self.edit(lambda: self.view.release(pixel), [label], lambda: after, zeros=zeros)
 
     def brush(self):
         """Extend a region, make a new object, or erase."""
-        (y, x), canvas, before, mask = self.pixel(), self.canvas, self.marks.objects, np.zeros(SHAPE, bool)
-        mask[y : y + 4, x : x + 6] = True
-        label = int(self.random.choice([canvas[y, x], self.view.free_ids()[0], 0]))
-        free = mask & ~np.isin(before, list(self.marks.locked))
-        if label and self.current_fill == "cut" and label not in before:
-            free |= canvas == label
-        objects = np.where(free, label or ERASED, before)
-        self.edit(lambda: self.view.paint(mask, label), [label], objects=objects)
+        (y, x), canvas, marks, mask = self.pixel(), self.canvas, self.marks, np.zeros(SHAPE, bool)
+        mask[y : y + 8, x : x + 10] = True
+        label = int(self.random.choice([canvas[y, x], canvas[y, x], self.view.free_ids()[0], 0]))
+        free = mask & ~np.isin(marks.front, list(marks.locked))
+        if label == 0:
+            after = marks.without(free, marks.objects).unassigned(free)
+            after = after._replace(zeros=np.where(free, ERASED, marks.zeros))
+        elif seed := self.seed_label_of(label):
+            after = marks._replace(assigned=np.where(free, seed, marks.assigned))
+        elif free.any():
+            own = marks.objects.get(label) or Shape(NOWHERE, marks.front_place, label in canvas)
+            free = free if label in marks.objects else free | (canvas == label)
+            others = {
+                id: each for id, each in marks.objects.items() if id != label and (each.mask & free).any()
+            }
+            if (
+                any(each.place >= own.place for each in others.values())
+                and (marks.front[own.mask] == label).all()
+            ):
+                own = own._replace(place=marks.front_place)
+            losers = [
+                id
+                for id, each in others.items()
+                if each.place >= own.place or (each.is_region and own.is_region)
+            ]
+            after = (
+                marks.without(free, losers).unassigned(free).having(label, own._replace(mask=own.mask | free))
+            )
+        else:
+            after = marks
+        self.edit(lambda: self.view.paint(mask, label), [label], lambda: after)
 
-    def _with_object(self, label):
-        before = self.marks.objects
-        return before if label in before else np.where(self.canvas == label, label, before)
+    def reorder(self):
+        if (label := int(self.canvas[self.pixel()])) in (marks := self.marks).objects:
+            own, back = marks.objects[label], min(each.place for each in marks.objects.values()) - 1
+            if self.random.random() < 0.5:
+                after, passed = (
+                    marks.having(label, own._replace(place=marks.front_place)),
+                    marks.front[own.mask],
+                )
+                self.edit(lambda: self.view.bring_to_front(label), [label, *passed], lambda: after)
+            else:
+                after = marks.having(label, own._replace(place=back))
+                self.edit(lambda: self.view.send_to_back(label), [label], lambda: after)
+
+    def with_object(self, label):
+        if label in self.marks.objects:
+            return self.marks
+        return self.marks.unassigned(self.canvas == label).having(label, self.shape_of(label))
 
     def classify(self):
         if label := int(self.canvas[self.pixel()]):
-            name = str(self.random.choice(["cat", "<b>dog</b>"]))
-            is_seeded = self.current_fill == "seeds" and label in self.marks.seeds
-            objects = self.marks.objects if is_seeded else self._with_object(label)
-            self.edit(lambda: self.view.classify(label, name), objects=objects)
+            name, after = str(self.random.choice(["cat", "<b>dog</b>"])), self.with_object(label)
+            self.edit(
+                lambda: self.view.classify(label, name),
+                then=None if self.seed_label_of(label) else lambda: after,
+            )
             assert self.view.result.classes[label] == name
 
     def lock(self):
         if label := int(self.canvas[self.pixel()]):
-            locked = self.marks.locked ^ {label}
-            self.edit(
-                lambda: self.view.lock(label, label in locked),
-                objects=self._with_object(label),
-                locked=locked,
-            )
+            locked, after = self.marks.locked ^ {label}, self.with_object(label)
+            self.edit(lambda: self.view.lock(label, label in locked), then=lambda: after, locked=locked)
 
     def filter(self):
         least, fill_holes = int(self.random.choice([0, 0, 8, 20])), bool(self.random.random() < 0.25)
@@ -196,19 +323,29 @@ class User:
     def reopen(self):
         self.view.save(self.folder / "work.ucm")
         self.view.close()
+        placed = {id: self.marks.objects[id]._replace(place=at) for at, id in enumerate(self.marks.in_order)}
+        self.marks = self.marks._replace(objects=placed)
         self.show(ucm.load(self.folder / "work.ucm"))
 
     def check_against_the_model(self):
-        canvas, expected, objects = self.canvas, self.expected(), self.marks.objects
+        canvas, expected = self.canvas, self.expected()
         assert self.level.fill.value == self.current_fill
         assert np.array_equal(self.view.seeds_layer.data, self.marks.seeds)
-        shown = (objects > 0) & (expected > 0)
-        assert np.array_equal(canvas[shown], objects[shown])
+        shown = (expected > 0) & (expected < 10**5)
+        assert np.array_equal(canvas[shown], expected[shown])
+        masks = {
+            each.id: each.pixels for each in self.view.annotations.objects_of(()).in_order() if each.id > 0
+        }
+        assert list(masks) == self.marks.in_order
+        for label, mask in masks.items():
+            assert np.array_equal(mask.pixels()[0], np.flatnonzero(self.marks.objects[label].mask))
         if not self.marks.fill_holes:
             assert same_partition(canvas, expected)
             assert np.array_equal(canvas == 0, expected == 0)
         listed = self.view.objects
-        assert set(listed["id"][listed["locked"]]) == self.marks.locked & set(canvas.flat)
+        assert (
+            self.marks.locked >= set(listed["id"][listed["locked"]]) >= self.marks.locked & set(canvas.flat)
+        )
 
     def check_that_all_agree(self):
         view, canvas, folder = self.view, self.canvas, self.folder
@@ -230,7 +367,7 @@ class User:
 
 
 RARE = ["build", "slide", "delete_a_layer", "reopen", "redo", "lock", "filter", "classify", "seed", "delete"]
-COMMON = ["merge", "split", "brush", "release", "choose_fill", "undo"]
+COMMON = ["merge", "split", "brush", "brush", "release", "choose_fill", "undo", "reorder"]
 
 
 @pytest.mark.parametrize("seed", range(3))

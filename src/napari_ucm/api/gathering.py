@@ -135,7 +135,7 @@ class Gathering:
         if image and document.source.path and is_outdated(summary, document.source.image):
             report.skip(path, "whose image has changed since the work was saved")
             return None
-        if not document.frame_axes and document.built() is None and document.fill == "nothing":
+        if not document.frame_axes and document.built() is None and document.fill_of(()) == "nothing":
             # Imported objects have no tree yet, and need none: one leaf will do.
             document.trees = Trees.of(construct(Contours(np.zeros(document.shape, np.float32))))
         regions = self._takes_regions(document, summary) if self.regions is None else self.regions

@@ -12,7 +12,7 @@ from ..core.runs import Runs
 from ..detectors.guess import guess_detector
 from ..editing.document import Document
 from ..editing.editor import Editor
-from ..editing.objects import FrameObjects
+from ..editing.objects import Object
 from ..editing.settings import Settings
 from ..editing.source import Source
 from ..editing.trees import Trees
@@ -195,7 +195,7 @@ class Import:
         laid, work, editor, report = self._laid, document.annotations, Editor(document), self._report
         own = np.array(sorted(laid.names), np.int64)
         # The file's ids are kept unless one is in use.
-        is_free = not (work.marks and document.fill == "cut") and not np.isin(own, work.used_labels()).any()
+        is_free = not (work.marks and editor.fill == "cut") and not np.isin(own, work.used_labels()).any()
         ids = (
             own
             if is_free
@@ -203,15 +203,17 @@ class Import:
         )
         new_id = dict(zip(own.tolist(), ids.tolist(), strict=True))
         names = {new_id[label]: self._known.current(name) for label, name in laid.names.items() if name}
-        with work.at_once():
-            work.end_step()
-            work.extend_step(fill=work.fill if work.marks else "nothing")
+        with work.step():
+            work.change(fill=work.fill if work.marks else "nothing")
             for frame, runs in self._frames.items():
-                runs = runs._replace(values=ids[np.searchsorted(own, runs.values)])
-                editor.put(frame, runs, names, exact=True, stroke=True)
-                if locked := [new_id[label] for label in laid.locked]:
-                    work.extend_step(FrameObjects(document, frame).described(locked, locked=True))
-            work.end_step()
+                masks = runs.by_value().items()
+                editor.add(
+                    frame,
+                    (
+                        Object(new_id[old], mask, names.get(new_id[old], ""), old in laid.locked)
+                        for old, mask in masks
+                    ),
+                )
         placed = {label for runs in self._frames.values() for label in np.unique(runs.values).tolist()}
         report.images += 1
         report.objects.update(names.get(new_id[label]) for label in placed)

@@ -9,7 +9,7 @@ from typing import Any
 from ..core.arrays import as_spacing, check_shape
 from ..editing.document import Document
 from ..editing.measuring import channels_of, frame_pixels, readable
-from ..editing.records import Origin
+from ..editing.objects import Origin
 from ..image.axes import CHANNELS, SPACE, Axes, Frame
 from ..image.geometry import Geometry
 from ..io.objects.files import is_object_file
@@ -76,13 +76,6 @@ def document_of(work: Any) -> Document | None:
     return document if isinstance(document, Document) else None
 
 
-def used_classes(document: Document) -> list[str]:
-    """Those of the objects and the seed labels."""
-    work = document.annotations
-    seeds = [name for label, name in work.names.items() if label not in work.backgrounds]
-    return [name for name in dict.fromkeys([*work.records["name"][work.values("objects")], *seeds]) if name]
-
-
 def _result_of(labels: Any, axes: str | None, slices: bool) -> Result:
     if isinstance(labels, str | os.PathLike):
         labels = _opened(Path(labels))
@@ -111,18 +104,19 @@ def _of_document(document: Document) -> Result:
 
     def read(frame: Frame) -> LabelFrame:
         result = document.result(frame)
-        records = result.records
-        picked = records["id"][records["origin"] != Origin.CORRECTED].tolist()
+        picked = [label for label, each in result.objects.items() if each.origin != Origin.CORRECTED]
         return LabelFrame(
             ResultPieces(result.labelling, result.tree),
             frame_pixels(source, frame),
             result.classes,
-            locked=records["id"][records["locked"]].tolist(),
+            locked=result.foreground.objects.locked,
             picked=picked if result.fill == "cut" else None,
             tree=result.tree,
+            objects=result.objects,
+            whole_masks=result.whole_masks,
         )
 
-    names = tuple(used_classes(document))
+    names = tuple(document.annotations.classes())
     return Result(document.axes, read, source.geometry, names, source.name, source.file_name, source.path)
 
 

@@ -146,7 +146,9 @@ class Runs(NamedTuple):
     def under(self, patch: "Runs") -> "Runs":
         """The patch that restores what `patch` would cover."""
         near = self.select(self._span(patch))
-        return patch.with_value(0) if near.empty else near._combined(patch, ours=DROP, both=OURS, theirs=ZEROED)
+        return (
+            patch.with_value(0) if near.empty else near._combined(patch, ours=DROP, both=OURS, theirs=ZEROED)
+        )
 
     def inside(self, other: "Runs") -> "Runs":
         """Only the pixels that `other` has too."""

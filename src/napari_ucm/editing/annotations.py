@@ -147,13 +147,23 @@ class Annotations:
     def classes(self) -> list[str]:
         """Those of the objects and of the seed labels."""
         seeds = [name for label, name in self.names.items() if label not in self.backgrounds]
-        return [name for name in dict.fromkeys([*(each.name for each in self._all_objects()), *seeds]) if name]
+        return [
+            name for name in dict.fromkeys([*(each.name for each in self._all_objects()), *seeds]) if name
+        ]
+
+    def values(self, *kinds: Kind) -> Array:
+        """Those above 0 that marks of these kinds have, over all frames."""
+        found = (runs.values for (_, kind), runs in self.marks.items() if kind in kinds)
+        return np.setdiff1d(distinct(np.concatenate([NO_RUNS.values, *found]).clip(0)), [0])
 
     def used_labels(self) -> Array:
         """The seed labels and objects' ids that are taken, in any frame."""
-        seeds = [distinct(runs.values.clip(0)) for (_, k), runs in self.marks.items() if k in ("seeds", "assigned")]
         meant = np.array([*self.names, *self.backgrounds], np.int64)
-        used = np.unique(np.concatenate([meant, *seeds, *(each.ids for each in self.objects.values())]))
+        used = np.unique(
+            np.concatenate(
+                [meant, self.values("seeds", "assigned"), *(each.ids for each in self.objects.values())]
+            )
+        )
         return used[used > 0]
 
     def free_label(self) -> int:
@@ -169,14 +179,16 @@ class Annotations:
         """A copy of one frame's work, as that of a single image."""
         twin = self.copy()
         twin.marks = {((), kind): runs for (each, kind), runs in self.marks.items() if each == frame}
-        twin.objects = {(): objects for each, objects in self.objects.items() if each == frame}
-        twin.made_on = {(): stamp for each, stamp in self.made_on.items() if each == frame}
+        twin.objects = {(): self.objects[frame]} if frame in self.objects else {}
+        twin.made_on = {(): self.made_on[frame]} if frame in self.made_on else {}
         return twin
 
     def as_change(self) -> Change:
         """The change that makes these marks from none."""
         marks = {place: runs for place, runs in self.marks.items() if place[1] != "objects"}
-        objects = {(frame, one.id): one for frame, each in self.objects.items() for one in each.by_id.values()}
+        objects = {
+            (frame, one.id): one for frame, each in self.objects.items() for one in each.by_id.values()
+        }
         return Change(marks, objects, {})
 
     def removal(self) -> Change:

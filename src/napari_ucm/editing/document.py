@@ -5,8 +5,7 @@ import operator
 import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import partial
-from typing import Any, TypeVar, cast
+from typing import Any
 
 import numpy as np
 
@@ -23,14 +22,11 @@ from ..measure.filters import filtered
 from .annotations import SHAPING, Annotations, Fill
 from .measuring import frame_pixels
 from .regridding import regridded
-from .result import FrameResult, Overlay, aside_from, without_leftovers
+from .result import Foreground, FrameResult, aside_from, without_leftovers
 from .seeds import nearest_seed
 from .settings import FILTERS, LEVEL, Settings
 from .source import Source
 from .trees import Trees
-
-
-T = TypeVar("T")
 
 ANY_LEAVES = 0  # in place of a stamp, for marks from a file that does not say which leaves they were made on
 
@@ -61,7 +57,7 @@ class Document(FrameLayout):
         self._last_result: tuple[Frame, Inputs, FrameResult] | None = None
         self._last_cut: tuple[Inputs, Array] | None = None
         self._last_inherited: tuple[Tree, Runs, Array] | None = None
-        self._derived: dict[str, tuple[Tree, Any]] = {}
+        self._appearance: tuple[Tree, Any] | None = None
 
     def tree(self, frame: Frame = (), progress: Progress = silent) -> Tree:
         return self.trees.get(frame, progress)
@@ -107,14 +103,14 @@ class Document(FrameLayout):
         work, tree, inputs, last = self.annotations, self.tree(frame), self._inputs(frame), self._last_result
         if last is not None and last[0] == frame and last[1].matches(inputs):
             return last[2]
-        fill, overlay = self.fill_of(frame), Overlay(work, frame)
-        unfiltered = overlay.over(fill, seeded if seeded and fill == "seeds" else self.filling(frame))
+        fill, foreground = self.fill_of(frame), Foreground(work, frame)
+        unfiltered = foreground.over(fill, seeded if seeded and fill == "seeds" else self.filling(frame))
         labelling = _if_current(self._finished.get(frame), inputs) or unfiltered
         if labelling is unfiltered and (work.keep or work.fill_holes):
             labelling = filtered(
                 unfiltered, tree, work.keep, work.fill_holes, lambda: frame_pixels(self.source, frame)
             )
-        result = FrameResult(tree, labelling, unfiltered, fill, overlay)
+        result = FrameResult(tree, labelling, unfiltered, fill, foreground)
         if seeded is None:
             self._last_result = frame, inputs, result
         return result
@@ -145,12 +141,18 @@ class Document(FrameLayout):
 
     def stamp(self, frame: Frame) -> int:
         """Tells the frame's leaves from those of another build."""
-        return self._kept(frame, "stamp", lambda tree: stamp_of(tree.graph.basins["size"]))
+        tree = self.tree(frame)
+        if stamp_of not in tree.memo:
+            tree.memo[stamp_of] = stamp_of(tree.graph.basins["size"])
+        return int(tree.memo[stamp_of])
 
     def inherited(self, frame: Frame) -> Runs:
         """1 on the marked pixels that were marked on another tree, or in another tool."""
         work = self.annotations
-        earlier, parts = work.get(frame, "inherited"), [work.get(frame, "objects"), work.get(frame, "assigned")]
+        earlier, parts = (
+            work.get(frame, "inherited"),
+            [work.get(frame, "objects"), work.get(frame, "assigned")],
+        )
         if all(part.empty for part in parts):
             return NO_RUNS
         if work.made_on.get(frame) in (ANY_LEAVES, self.stamp(frame)):
@@ -174,8 +176,11 @@ class Document(FrameLayout):
         if self.weighs_appearance and not seeds.empty:
             from .appearance import Appearance
 
-            image = partial(self.source.axes.image, self.source.image, frame)
-            labelling = self._kept(frame, "appearance", lambda _: Appearance(tree, image())).label(seeds, limit)
+            cached = self._appearance
+            if cached is None or cached[0] is not tree:
+                image = self.source.axes.image(self.source.image, frame)
+                cached = self._appearance = tree, Appearance(tree, image)
+            labelling = cached[1].label(seeds, limit)
         else:
             labelling = nearest_seed(tree, seeds, limit)
         self._seeded[frame] = inputs, labelling
@@ -264,13 +269,6 @@ class Document(FrameLayout):
         return Inputs(
             [*marks, work.objects_of(frame)], [*choices, work.made_on.get(frame), self.source.geometry.sizes]
         )
-
-    def _kept(self, frame: Frame, name: str, make: Callable[[Tree], T]) -> T:
-        """What is derived from a tree alone is kept for the last frame that needed it."""
-        tree, known = self.tree(frame), self._derived.get(name)
-        if known is None or known[0] is not tree:
-            known = self._derived[name] = tree, make(tree)
-        return cast(T, known[1])
 
     def _inherited_sizes(self, frame: Frame) -> Array | None:
         """By leaf. It is the same array for as long as the pixels are the same."""

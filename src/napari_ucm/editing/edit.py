@@ -58,7 +58,7 @@ class Edit:
         return np.setdiff1d(np.arange(least, least + count + len(used)), used)[:count]
 
     def paint(self, pixels: Runs, names: Mapping[int, str], take: bool) -> None:
-        """These pixels show the ids that they hold, and 0 erases. With `take`, their old objects lose them."""
+        """These pixels show the ids that they hold; 0 erases. With `take`, their old objects lose them."""
         self.require_unlocked(np.unique(pixels.values).tolist())
         result, pixels = self.result, self._unlocked(pixels)
         self._unassign(pixels)
@@ -71,7 +71,9 @@ class Edit:
                 self._unassign(rest := result.pixels_of([label]).outside(pixels))
                 self._cover(self._as_object(label), rest.covered(part), take)
             else:
-                new = Object(label, origin=self._origin if take else Origin.DRAWN, place=self.objects.front_place)
+                new = Object(
+                    label, origin=self._origin if take else Origin.DRAWN, place=self.objects.front_place
+                )
                 self._cover(self.objects.get(label) if self._is_object(label) else new, part, take)
             if label in names and (self._frame, label) in self._edits:
                 self._set(self.objects.get(label), name=names[label])
@@ -83,13 +85,13 @@ class Edit:
         self._mark("seeds", seeds.select(seeds.values != label).with_value(0))
         self._mark("assigned", pixels.with_value(label or NO_LABEL))
 
-    def trim(self, label: int, pixels: Runs | None = None, erase: bool = True) -> None:
-        """A region loses these pixels, or all. Objects behind it show again, and with `erase` the fill does not."""
-        self.require_unlocked([label])
-        shown, own = self.result.pixels_of([label]), self.objects.get(label)
-        shown = shown if pixels is None else shown.inside(pixels)
-        self._unassign(shown)
-        self._take(own, own.pixels if pixels is None else pixels)
+    def trim(self, labels: list[int], pixels: Runs | None = None, erase: bool = True) -> None:
+        """Regions lose these pixels, or all. Objects behind show again; with `erase`, the fill does not."""
+        self.require_unlocked(labels)
+        shown = self.result.pixels_of(labels)
+        self._unassign(shown := shown if pixels is None else shown.inside(pixels))
+        for each in map(self.objects.get, labels):
+            self._take(each, each.pixels if pixels is None else pixels)
         if erase:
             erasure = ERASER if pixels is not None else min([ERASER, *self.objects.by_id]) - 1
             self._erase(shown, erasure, [each for each in self.objects.touching(shown) if each.id < 0])
@@ -135,7 +137,9 @@ class Edit:
 
     def reorder(self, label: int, to_front: bool) -> None:
         pixels = self.objects.get(label).pixels
-        self.require_unlocked(np.unique(self.objects.front.inside(pixels).values).tolist() if to_front else [label])
+        self.require_unlocked(
+            np.unique(self.objects.front.inside(pixels).values).tolist() if to_front else [label]
+        )
         self.describe(label, place=self.objects.front_place if to_front else self.objects.back_place)
 
     def release(self, pixel: Array) -> None:
@@ -154,7 +158,7 @@ class Edit:
         """Its id stays taken if a region has stepped aside for it, lest that region's id change."""
         self.require_unlocked([each.id])
         self._take(each, each.pixels)
-        free = self._document.filling(self._frame).covered(self.result.overlay.runs.with_value(0))
+        free = self._document.filling(self._frame).covered(self.result.foreground.runs.with_value(0))
         if each.id not in free.ids(self.result.tree):
             self._set(each, origin=Origin.NONE)
 
@@ -181,7 +185,7 @@ class Edit:
         return Object(label, origin=self._origin, place=self.objects.front_place)
 
     def _shown_part(self, label: int, pixels: Runs) -> Runs:
-        marked = self.result.overlay.runs.inside(pixels)
+        marked = self.result.foreground.runs.inside(pixels)
         return marked.select(marked.values == label)
 
     def _unlocked(self, pixels: Runs) -> Runs:

@@ -19,7 +19,7 @@ from .document import Document
 from .edit import Edit
 from .objects import MOST_ID, Object, Origin
 from .places import Places
-from .result import Overlay, aside_from, without_gaps
+from .result import Foreground, aside_from, without_gaps
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -67,8 +67,7 @@ class Editor:
 
         From the first seed on, the seeds fill each frame that has any. For a series, that counts as "seeds".
         """
-        marked = {frame for frame, _ in self.annotations.marks} if self.only_frame is None else {self.only_frame}
-        fills = {self.document.fill_of(frame) for frame in marked or [()]}
+        fills = {self.document.fill_of(frame) for frame in self._frames_in_use()}
         return "seeds" if "seeds" in fills else fills.pop()
 
     @fill.setter
@@ -147,14 +146,14 @@ class Editor:
         edit.commit()
 
     def delete(self, pixel: Sequence[int]) -> None:
-        """The region at a pixel becomes 0, until it is released or painted on. Objects behind it show again."""
+        """The region at a pixel becomes 0, until it is released or painted on. Objects behind it show."""
         frame, at = self._places.pixel(pixel)
         self.remove(self._label_at(frame, np.array([at])), frame)
 
-    def remove(self, label: int, frame: Frame | int | None = None) -> None:
-        """`delete`, by id. `frame` is as in `classify`."""
-        edit = self._edit_of(label, frame)
-        edit.trim(label)
+    def remove(self, label: int | Sequence[int], frame: Frame | int | None = None) -> None:
+        """`delete`, by one id or several. `frame` is as in `classify`."""
+        edit = self._edit_of(labels := np.ravel(label).tolist(), frame)
+        edit.trim(labels)
         edit.commit()
 
     def release(self, pixel: Sequence[int]) -> None:
@@ -233,7 +232,12 @@ class Editor:
         return label
 
     def put(
-        self, frame: Frame, pixels: Runs, names: Mapping[int, str] = {}, take: bool = False, stroke: bool = False
+        self,
+        frame: Frame,
+        pixels: Runs,
+        names: Mapping[int, str] = {},
+        take: bool = False,
+        stroke: bool = False,
     ) -> None:
         """`paint` for runs that hold ids, with classes for some.
 
@@ -246,7 +250,7 @@ class Editor:
     def trim(self, frame: Frame, label: int, pixels: Runs, erase: bool = True, stroke: bool = False) -> None:
         """Take pixels from one region alone. Without `erase`, those of an object go back to the fill."""
         edit = Edit(self.document, frame)
-        edit.trim(label, pixels, erase)
+        edit.trim([label], pixels, erase)
         edit.commit(stroke)
 
     def add(self, frame: Frame, objects: Iterable[Object]) -> None:
@@ -272,13 +276,13 @@ class Editor:
 
     def bring_to_front(self, label: int, frame: Frame | int | None = None) -> None:
         """Show an object in front of all that it overlaps. `frame` is as in `classify`."""
-        edit = self._edit_of(label, frame)
+        edit = self._edit_of([label], frame)
         edit.reorder(label, to_front=True)
         edit.commit()
 
     def send_to_back(self, label: int, frame: Frame | int | None = None) -> None:
         """Put an object behind all that it overlaps. `frame` is as in `classify`."""
-        edit = self._edit_of(label, frame)
+        edit = self._edit_of([label], frame)
         edit.reorder(label, to_front=False)
         edit.commit()
 
@@ -404,16 +408,21 @@ class Editor:
     def _places(self) -> Places:
         return Places(self.document, self.only_frame)
 
+    def _frames_in_use(self) -> list[Frame]:
+        return self.document.frames if self.only_frame is None else [self.only_frame]
+
     def _corrected(self, frame: Frame) -> Labelling:
-        overlay = Overlay(self.annotations, frame)
-        return aside_from(self.document.cut(frame), overlay.objects.ids).covered(overlay.object_runs)
+        foreground = Foreground(self.annotations, frame)
+        return aside_from(self.document.cut(frame), foreground.objects.ids).covered(foreground.object_runs)
 
     def _seeded(self, frame: Frame) -> Labelling:
-        overlay = Overlay(self.annotations, frame)
-        corrected = [each.id for each in overlay.objects.by_id.values() if each.origin == Origin.CORRECTED]
-        objects = overlay.object_runs.select(~np.isin(overlay.object_runs.values, corrected))
-        assigned = overlay.assigned._replace(values=overlay.seed_ids(overlay.assigned.values.clip(0)))
-        return overlay.of_seeds(self.document.seeded(frame)).covered(objects).covered(assigned)
+        foreground = Foreground(self.annotations, frame)
+        corrected = [each.id for each in foreground.objects.by_id.values() if each.origin == Origin.CORRECTED]
+        objects = foreground.object_runs.select(~np.isin(foreground.object_runs.values, corrected))
+        assigned = foreground.assigned._replace(
+            values=foreground.seed_ids(foreground.assigned.values.clip(0))
+        )
+        return foreground.of_seeds(self.document.seeded(frame)).covered(objects).covered(assigned)
 
     def _drawn(self, labelling_of: Callable[[Frame], Labelling], progress: Progress) -> Any:
         def draw(frame: Frame) -> Any:
@@ -422,7 +431,7 @@ class Editor:
         return self.document.stack(draw, progress) if self.only_frame is None else draw(self.only_frame)
 
     def _describe(self, label: int, frame: Frame | int | None, **values: Any) -> None:
-        edit = self._edit_of(label, frame)
+        edit = self._edit_of([label], frame)
         edit.describe(label, **values)
         edit.commit()
 
@@ -435,10 +444,11 @@ class Editor:
             raise ValueError("There is no region there.")
         return int(labels[counts.argmax()])
 
-    def _edit_of(self, label: int, frame: Frame | int | None) -> Edit:
+    def _edit_of(self, labels: list[int], frame: Frame | int | None) -> Edit:
         edit = Edit(self.document, self._places.frame(frame))
-        if (label <= 0 or edit.objects.get(label).pixels.empty) and label not in edit.result.ids:
-            raise ValueError(f"The result has no region {label}.")
+        regions = [label for label in labels if label <= 0 or edit.objects.get(label).pixels.empty]
+        if regions and len(missing := np.setdiff1d(regions, edit.result.ids)):
+            raise ValueError(f"The result has no region {missing[0]}.")
         return edit
 
 

@@ -72,7 +72,7 @@ class Object(NamedTuple):
 class Objects:
     """They never change: an edit gives new ones.
 
-    `front` has the id of the object in front at each pixel. `overlapped` has at least those that others cover.
+    `front` has the id of the object in front at each pixel. `overlapped` has all that may be covered.
     """
 
     by_id: Mapping[int, Object] = field(default_factory=dict)

@@ -34,7 +34,9 @@ def regridded(work: Annotations, old: FrameLayout, new: FrameLayout) -> Annotati
         moved.apply(after)
     for _ in work.undone:
         moved.undo()
-    moved.apply(Change({}, {}, {name: getattr(work, name) for step in work.done for name in step.after.choices}))
+    moved.apply(
+        Change({}, {}, {name: getattr(work, name) for step in work.done for name in step.after.choices})
+    )
     if not unsaved:
         moved.mark_saved()
     return moved
@@ -87,11 +89,17 @@ def _converted(change: Change, old: FrameLayout, new: FrameLayout, work: Annotat
 
 def _frames_with(frame: Frame, old: FrameLayout, new: FrameLayout) -> list[Frame]:
     """Those of the new layout that may have pixels of an old one."""
-    at = {axis: [at] for axis, at in zip(old.frame_axes, frame, strict=True) if old.shape[axis] == new.shape[axis]}
+    at = {
+        axis: [at]
+        for axis, at in zip(old.frame_axes, frame, strict=True)
+        if old.shape[axis] == new.shape[axis]
+    }
     return list(product(*(at.get(axis, range(new.shape[axis])) for axis in new.frame_axes)))
 
 
-def _moved(runs: dict[Frame, Runs], old: FrameLayout, new: FrameLayout, thin: bool = False) -> dict[Frame, Runs]:
+def _moved(
+    runs: dict[Frame, Runs], old: FrameLayout, new: FrameLayout, thin: bool = False
+) -> dict[Frame, Runs]:
     """A `thin` stroke must not fall between the new pixels."""
     positions, values = old.positions(runs)
     for axis, (before, after) in enumerate(zip(old.shape, new.shape, strict=True)):

@@ -19,7 +19,7 @@ from .objects import Object, Objects, Origin
 ROUND_STEPS = (1000, 10_000, 30_000)  # twice the last still fits uint16
 
 
-class Overlay:
+class Foreground:
     """What the marks lay over one frame's fill, as they were when this was made."""
 
     def __init__(self, work: Annotations, frame: tuple[int, ...]) -> None:
@@ -62,7 +62,9 @@ class Overlay:
 
     def over(self, fill: Fill, labelling: Labelling) -> Labelling:
         if fill == "cut":
-            labelling = aside_from(labelling, np.append(self.objects.ids, self.assigned_runs.nonzero().values))
+            labelling = aside_from(
+                labelling, np.append(self.objects.ids, self.assigned_runs.nonzero().values)
+            )
         elif fill == "seeds":
             labelling = self.of_seeds(labelling.without(self.backgrounds))
         return labelling.covered(self.runs)
@@ -76,7 +78,7 @@ class FrameResult:
     labelling: Labelling
     unfiltered: Labelling
     fill: Fill
-    overlay: Overlay
+    foreground: Foreground
 
     @cached_property
     def ids(self) -> Array:
@@ -90,45 +92,47 @@ class FrameResult:
     @cached_property
     def object_ids(self) -> Array:
         """Those of `ids` that are objects."""
-        ids = distinct(self.overlay.runs.values)
+        ids = distinct(self.foreground.runs.values)
         if self.labelling is not self.unfiltered:
             ids = np.intersect1d(ids, distinct(self.labelling.patch.values))
         return ids[ids > 0]
 
     @cached_property
     def objects(self) -> dict[int, Object]:
-        """By id, from back to front. One that others cover wholly is here, and one that a filter drops is not."""
-        overlay, shown = self.overlay, set(self.object_ids.tolist())
-        dropped = set(distinct(overlay.runs.values).tolist()) - shown
+        """By id, from back to front: also those that are wholly covered, but none that a filter drops."""
+        foreground, shown = self.foreground, set(self.object_ids.tolist())
+        dropped = set(distinct(foreground.runs.values).tolist()) - shown
         objects = {}
-        for label, pixels in overlay.assigned_runs.nonzero().by_value().items():
-            name = overlay.names.get(self.seed_labels[label], "")
+        for label, pixels in foreground.assigned_runs.nonzero().by_value().items():
+            name = foreground.names.get(self.seed_labels[label], "")
             objects[label] = Object(label, pixels, name, origin=Origin.ASSIGNED)
-        for each in overlay.objects.in_order():
-            if each.id in shown or (each.id > 0 and not each.pixels.outside(overlay.assigned).empty):
+        for each in foreground.objects.in_order():
+            if each.id in shown or (each.id > 0 and not each.pixels.outside(foreground.assigned).empty):
                 objects[each.id] = each
         return {label: each for label, each in objects.items() if label not in dropped}
 
     @cached_property
     def whole_masks(self) -> dict[int, Runs]:
         """By id, for the objects that others cover."""
-        objects = self.overlay.objects
+        objects = self.foreground.objects
         return {
-            label: self.objects[label].pixels.outside(self.overlay.assigned)
+            label: self.objects[label].pixels.outside(self.foreground.assigned)
             for label in sorted(objects.overlapped)
             if label in self.objects and objects.is_covered(label)
         }
 
     @cached_property
     def seed_labels(self) -> dict[int, int]:
-        return self.overlay.seed_labels(self.fill)
+        return self.foreground.seed_labels(self.fill)
 
     @cached_property
     def classes(self) -> dict[int, str]:
         """By id, for those of `ids` that have one."""
-        names, objects = self.overlay.names, self.overlay.objects.by_id
+        names, objects = self.foreground.names, self.foreground.objects.by_id
         seeded = self.seed_labels if names else {}
-        classes = {label: names[seed] for label, seed in seeded.items() if names.get(seed) and label in self.ids}
+        classes = {
+            label: names[seed] for label, seed in seeded.items() if names.get(seed) and label in self.ids
+        }
         shown = filter(None, map(objects.get, self.object_ids.tolist()))
         return classes | {each.id: each.name for each in shown if each.name}
 

@@ -5,7 +5,6 @@ behind the weakest boundary that the two share, so every labelled area is connec
 """
 
 from typing import Any, NamedTuple
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -47,13 +46,10 @@ class Bridges(NamedTuple):
         )
 
 
-_bridges: WeakKeyDictionary[Tree, Bridges] = WeakKeyDictionary()
-
-
 def bridges_of(tree: Tree) -> Bridges:
-    if tree not in _bridges:
-        _bridges[tree] = Bridges.of(tree)
-    return _bridges[tree]
+    if Bridges not in tree.memo:
+        tree.memo[Bridges] = Bridges.of(tree)
+    return tree.memo[Bridges]
 
 
 def seeded_leaves(tree: Tree, seeds: Runs) -> tuple[Array, Runs]:

@@ -32,9 +32,9 @@ class Trees:
         self._origin: Trees | None = None
 
     @classmethod
-    def of(cls, tree: Tree) -> "Trees":
+    def of(cls, tree: Tree, can_resume: bool = True) -> "Trees":
         """A single image has the one frame `()`."""
-        trees = cls(FrameLayout(tree.shape, ()), _never, [()])
+        trees = cls(FrameLayout(tree.shape, ()), _never, [()], can_resume)
         trees._kept[()] = tree
         return trees
 
@@ -63,10 +63,10 @@ class Trees:
         return tree
 
     def remerged(self, merge: str | MergeRule) -> "Trees":
-        if not self.layout.frame_axes:
-            return Trees.of(self.get(()).remerged(merge))
-        origin = self._origin or self
         can_resume = self.can_resume and isinstance(merge, str)
+        if not self.layout.frame_axes:
+            return Trees.of(self.get(()).remerged(merge), can_resume)
+        origin = self._origin or self
         trees = Trees(self.layout, partial(_remerged, origin, merge), origin.visited, can_resume)
         trees._origin = origin
         return trees

@@ -59,7 +59,7 @@ class View(LayerOwner, Editor, Public):
     seeding: Seeding
     only_frame = None
     _internal: ClassVar = {
-        *("put", "extend_seeds", "free_ids", "region_around"),
+        *("put", "extend_seeds", "free_ids", "region_around", "trim", "add", "answer", "fill_by_seeds"),
         *set(dir(LayerOwner)) - {"annotations", "frame", "threshold", "selected"},
         *("add_kept", "can_show", "close_for", "replace_document", "show_document", "snapshot"),
         *("set_colours", "take_kept_edits", "only_frame"),
@@ -102,6 +102,9 @@ class View(LayerOwner, Editor, Public):
     def series(self) -> Series:
         """The hierarchies of all frames."""
         return Series(self.document)
+
+    def _frames_in_use(self) -> list[Frame]:
+        return [self.frame]
 
     @property
     def n_regions(self) -> int:

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from ..core.arrays import Array
 from ..core.lazy import is_lazy
 from ..core.progress import Progress, cancellable, silent
+from ..core.runs import Runs
 from ..hierarchy.tree import Tree
 from ..image.axes import Axes, Frame
 from ..image.geometry import Geometry, converted, is_time
@@ -43,6 +44,10 @@ class LabelFrame:
         Other objects, which may hold these.
     known : DataFrame, optional
         More columns for the table, indexed by id.
+    objects : mapping
+        By id and from back to front, the user's objects, each with its `imported` record. Some may not show.
+    whole_masks : mapping
+        By id, all the pixels of each object that others cover.
     frame, position
         Which frame this is: as (3,), and by axis as {"t": 3}.
     time : float, optional
@@ -57,6 +62,8 @@ class LabelFrame:
     tree: Tree | None = None
     within: Overlaps | None = None
     known: "pd.DataFrame | None" = None
+    objects: Mapping[int, Any] = field(default_factory=dict)
+    whole_masks: Mapping[int, Runs] = field(default_factory=dict)
     frame: Frame = ()
     position: Mapping[str, int] = field(default_factory=dict)
     time: float | None = None
@@ -83,7 +90,11 @@ class LabelFrame:
 
     def without(self, ids: ArrayLike) -> "LabelFrame":
         """With 0 in place of these labels."""
-        return replace(self, pieces=self.pieces.without(ids)) if np.size(ids) else self
+        if not (gone := set(np.ravel(ids).tolist())):
+            return self
+        objects = {label: each for label, each in self.objects.items() if label not in gone}
+        masks = {label: mask for label, mask in self.whole_masks.items() if label not in gone}
+        return replace(self, pieces=self.pieces.without(ids), objects=objects, whole_masks=masks)
 
     def regions(self, needed: Sequence[Scan] = ()) -> Regions:
         return Regions(self.pieces, self.pixels, [*needed, *filter(None, [self.within])])

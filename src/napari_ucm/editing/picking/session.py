@@ -78,5 +78,5 @@ class PickSession:
         result = self.document.result(self.frame)
         labelling = result.labelling
         if over_fill or not self._fill_holds_objects:
-            labelling = labelling._replace(table=np.zeros_like(labelling.table), patch=result.overlay.runs)
+            labelling = labelling._replace(table=np.zeros_like(labelling.table), patch=result.foreground.runs)
         return lambda window: labelling.draw(result.tree, window_of(window.slices))

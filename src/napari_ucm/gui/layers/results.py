@@ -11,11 +11,9 @@ from ...api.measuring import region_table
 from ...api.result import as_result
 from ...core.progress import Progress, silent
 from ...core.runs import Runs, Window
-from ...editing.annotations import Marks
 from ...editing.document import Document
 from ...editing.editor import Editor
-from ...editing.objects import FrameObjects
-from ...editing.records import Origin
+from ...editing.result import Foreground
 from ...hierarchy.labelling import Labelling
 from ...image.axes import Frame
 from ..private import use_status
@@ -49,13 +47,11 @@ class ResultLayer:
             if self._view.shown is not None and frame == self._frame
             else self._view.document.result(frame)
         )
-        if not result.all_records["hidden"].any():
-            return result.labelling
-        return result.labelling.without(result.object_ids[result.records["hidden"]])
+        return result.labelling.without(result.foreground.objects.hidden)
 
     def objects(self, frame: Frame, window: Window) -> Runs:
         """The pixels of the objects that are drawn, with their ids; at least those in this window."""
-        objects = self._view.document.objects(frame).near(self._view.document.space_shape, window)
+        objects = Foreground(self._view.annotations, frame).runs.near(self._view.document.space_shape, window)
         return (
             objects if objects.empty else objects.select(self.labelling(frame).patch.at(objects.starts) > 0)
         )
@@ -63,7 +59,7 @@ class ResultLayer:
     def update(self) -> None:
         """The nearest seed is quick enough for the brush. Weighing appearance runs in the background."""
         view, document, frame = self._view, self._view.document, self._view.frame
-        is_slow = document.fill == "seeds" and document.weighs_appearance
+        is_slow = document.fill_of(frame) == "seeds" and document.weighs_appearance
         if not is_slow or document.seeded_at_hand(frame) or document.annotations.get(frame, "seeds").empty:
             self._solver.cancel()
             self._draw(None)
@@ -109,8 +105,8 @@ class Features:
             return words
         if label in result.classes:
             words.append(f"class {result.classes[label]}")
-        for locked in result.records["locked"][result.object_ids == label]:
-            words.append("locked object" if locked else "object")
+        if label in result.object_ids:
+            words.append("locked object" if result.foreground.objects.get(label).locked else "object")
         return words
 
     def _outdated(self) -> None:
@@ -158,7 +154,7 @@ class KeptLayer:
 
     def take_edits(self) -> None:
         """A region that was painted with becomes an object as it stands on the layer."""
-        document, data, marks = self._view.document, self.layer.data, Marks()
+        document, data, edits = self._view.document, self.layer.data, dict[Frame, Runs]()
         if document.annotations is not self._work or data.shape != self._known.shape:
             return
         for frame in document.frames:
@@ -166,11 +162,12 @@ class KeptLayer:
             if (changed := new != old).any():
                 painted = np.setdiff1d(new[changed], [0])
                 pixels = np.flatnonzero(changed | np.isin(new, painted))
-                runs = Runs.of_pixels(pixels, new.ravel()[pixels].clip(0))
-                marks |= FrameObjects(document, frame).claimed(runs, Origin.DRAWN)
-        if marks:
-            self._known = np.array(data)
-            self._work.change(marks)
+                edits[frame] = Runs.of_pixels(pixels, new.ravel()[pixels].clip(0))
+        if edits:
+            with self._work.step():
+                for frame, runs in edits.items():
+                    self._view.editor.put(frame, runs)
+                self._known = np.array(data)
             self._measure()
 
     def _edited(self) -> None:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from typing import Any
-from weakref import WeakKeyDictionary
 
 import numpy as np
 from qtpy.QtCore import Qt
@@ -12,7 +11,7 @@ from ...core.runs import Runs
 from ...editing.result import FrameResult
 from ...hierarchy.doubts import Doubt, boundary_pixels, labels_by_leaf, next_doubt
 from ...hierarchy.labelling import Labelling
-from ...hierarchy.leaves import Leaves, box_around
+from ...hierarchy.leaves import box_around
 from ...hierarchy.tree import Tree
 from ..layers.live import set_visible
 from ..view import View
@@ -42,7 +41,7 @@ def make_objects(view: View, *parts: Runs) -> None:
             label = old if whole.outside(Runs.together(parts)).empty else label
         objects.append(part.with_value(label))
         names |= {label: result.classes[old]} if old in result.classes else {}
-    view.editor.put(view.frame, Runs.together(objects), names)
+    view.editor.put(view.frame, Runs.together(objects), names, take=True)
 
 
 def look_at(view: View, leaves: Array, pixel: Array | None = None, zoom: bool = True) -> None:
@@ -62,9 +61,6 @@ def look_at(view: View, leaves: Array, pixel: Array | None = None, zoom: bool = 
         viewer.scene.camera.zoom = min(
             SHARE_OF_CANVAS * min(viewer.canvas.size) / reach, MOST_ZOOM / scale.min()
         )
-
-
-_answered: WeakKeyDictionary[Leaves, Array] = WeakKeyDictionary()  # by boundary of the graph
 
 
 class DoubtPanel(ViewPanel):
@@ -101,8 +97,8 @@ class DoubtPanel(ViewPanel):
             return
         view.pointer.tool = None
         result, level = view.result, view.threshold
-        tree, locked = result.tree, result.object_ids[result.records["locked"]]
-        answered = _answered.setdefault(tree.finest, np.zeros(len(tree.graph.boundaries), bool))
+        tree, locked = result.tree, result.foreground.objects.locked
+        answered = view.document.answered(view.frame)
 
         def find(_: object) -> Doubt | None:
             return next_doubt(tree, labels_by_leaf(tree, result.labelling.without(locked)), level, answered)
@@ -139,12 +135,14 @@ class DoubtPanel(ViewPanel):
         if doubt is None or result is None:
             return
         tree = result.tree
-        if join == doubt.join:
-            labels = labels_by_leaf(tree, result.labelling)[[doubt.one[0], doubt.other[0]]]
-            both = result.labelling.selection(labels).runs(tree)
-            part = both.inside(selection(tree, doubt.other).runs(tree))
-            make_objects(view, *([both] if join else [both.outside(part), part]))
-        _answered[tree.finest][doubt.boundaries] = True
+        with view.annotations.step():
+            if join == doubt.join:
+                both = result.pixels_of(
+                    labels_by_leaf(tree, result.labelling)[[doubt.one[0], doubt.other[0]]]
+                )
+                part = both.inside(selection(tree, doubt.other).runs(tree))
+                make_objects(view, *([both] if join else [both.outside(part), part]))
+            view.editor.answer(view.frame, doubt.boundaries)
         self._let_go()
         self._find()
 

@@ -15,6 +15,7 @@ from qtpy.QtWidgets import QFileDialog
 from ...core.arrays import Array, check_shape
 from ...core.files import replacing
 from ...core.progress import Progress
+from ...core.runs import whole
 from ...detectors.registry import LEARNED_SUFFIX
 from ...image.axes import Axes
 from ..layers.geometry import level_like
@@ -172,11 +173,8 @@ class LearnPanel(Container):
 
 def _corrections(view: View | None) -> dict[tuple[int, ...], Array]:
     """For the frame in view: the result where the user made or deleted something, and -1 elsewhere."""
-    if view is None or view.result.object_runs.empty:
+    if view is None or view.result.foreground.runs.empty:
         raise ValueError("Choose the result's layer under Labels, and correct some of its regions first.")
-    result, shape = view.result, view.tree.shape
-    corner, keys = result.object_runs.crop(shape)
-    box = tuple(slice(start, start + side) for start, side in zip(corner, keys.shape, strict=True))
-    labels = np.full(shape, -1, np.int32)
-    labels[box] = np.where(keys > 0, result.all_records["id"][keys], -1)
+    labels = np.full(shape := view.tree.shape, -1, np.int32)
+    view.result.foreground.runs.draw(shape, whole(shape), labels)
     return {view.frame: labels}

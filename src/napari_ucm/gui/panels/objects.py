@@ -15,7 +15,6 @@ from qtpy.QtGui import QColor
 from qtpy.QtWidgets import QColorDialog, QFileDialog, QMenu, QMessageBox, QSizePolicy
 
 from ...api.report import counted
-from ...api.result import used_classes
 from ...core.progress import Progress
 from ...editing.result import FrameResult
 from ...io.class_list import FILE_NAME, KEYS, ClassList, ObjectClass, tidy
@@ -117,15 +116,17 @@ class ObjectTable(QAbstractTableModel):
         self._hidden, self._locked = set[int](), set[int]()
 
     def show(self, result: FrameResult | None, classes: ClassList) -> None:
-        ids = self.ids[:0] if result is None else result.object_ids if result.fill == "cut" else result.ids
+        ids = self.ids[:0]
+        if result is not None:  # an object that others cover wholly is listed too
+            ids = np.union1d(
+                np.array(list(result.objects), np.int64), ids if result.fill == "cut" else result.ids
+            )
         if is_new := not np.array_equal(ids, self.ids):
             self.beginResetModel()
         self.ids, self._classes = ids, classes
         if result is not None:
-            self._names, records = result.classes, result.records
-            self._hidden, self._locked = (
-                set(records["id"][records[name]].tolist()) for name in ("hidden", "locked")
-            )
+            self._names, objects = result.classes, result.foreground.objects
+            self._hidden, self._locked = set(objects.hidden), set(objects.locked)
         if is_new:
             self.endResetModel()
         elif len(ids):
@@ -319,7 +320,7 @@ class ObjectsPanel(ViewPanel):
             classes_of(self.view).change(lambda classes: classes.changed(name, colour=colour.name()))
 
     def _remove_class(self, name: str) -> None:
-        if name in used_classes(self.view.document):
+        if name in self.view.annotations.classes():
             raise ValueError(f"{name} is in use here. To join it to another class, rename it to that one.")
         self.view.current_class = None
         classes_of(self.view).change(lambda classes: classes.without(name))

@@ -215,7 +215,8 @@ class SeedsPanel(ViewPanel):
         """The letters of one name are one undo step, which ends when the box is left."""
         work, label = self.view.annotations, self.view.seeding.label
         named = work.names | {label: name.strip()}
-        work.extend_step(names={other: text for other, text in named.items() if text})
+        with work.step(stroke=True):
+            work.change(names={other: text for other, text in named.items() if text})
 
     def _end_name(self) -> None:
         if self._view is not None:

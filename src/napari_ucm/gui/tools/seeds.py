@@ -136,7 +136,7 @@ class Seeding:
             return int(self.layer.selected_label)
         work = self._view.annotations
         if self._label is None:
-            return 1 if 1 not in work.records["id"][work.values("objects")] else work.free_label()
+            return work.free_label() if any(1 in each.by_id for each in work.objects.values()) else 1
         return self._label
 
     @label.setter
@@ -196,7 +196,7 @@ class Seeding:
         if layer.data.shape != view.document.shape:
             self._place_seeds()
         if view.annotations.has("seeds") and view.fill != "seeds":
-            view.fill = "seeds"
+            view.editor.fill_by_seeds()
         view.viewer.layers.selection.active = layer
         set_visible([view.regions_layer, layer], True)
         layer.mode = "paint"

@@ -14,7 +14,6 @@ from qtpy.QtWidgets import QMessageBox, QWidget
 from superqt import ensure_main_thread
 
 from ...core.files import PathLike
-from ...core.runs import NO_RUNS
 from ...editing.annotations import CHOICES, Annotations
 from ...editing.document import Document
 from ...editing.regridding import regridded
@@ -102,7 +101,7 @@ class Autosave(QTimer):
                 file.release()
 
         text = f"There is unsaved work on this image, from {note.when}."
-        if work.marks:
+        if work.has_marks:
             text += " It would replace the marks that you see. Undo brings those back."
         ask(self.parent(), file, text, restore, lambda: self._offer(work, others))
 
@@ -173,15 +172,11 @@ def _take_marks(document: Document, earlier: Document) -> None:
     work, old = document.annotations, earlier.annotations
     if earlier.frame_axes != document.frame_axes:
         old = regridded(old, earlier, document)
-    keys = work.add_records(old.records)
-    marks = {place: runs.with_value(0) for place, runs in work.marks.items()}
-    for place, runs in old.marks.items():
-        runs = runs if place[1] == "seeds" else runs._replace(values=keys[runs.values])
-        marks[place] = marks.get(place, NO_RUNS).covered(runs)
+    marks, objects, _ = work.removal().followed_by(old.as_change())
     now, then = document.source.settings, earlier.source.settings
     means_the_same = now.detector == then.detector and now.merge == then.merge
     names = [name for name in CHOICES if means_the_same or name not in (*LEVEL, "limit")]
-    work.change(marks, **{name: getattr(old, name) for name in names})
+    work.change(marks, objects, **{name: getattr(old, name) for name in names})
 
 
 def ask(

@@ -6,7 +6,6 @@ from weakref import WeakKeyDictionary, ref
 
 from psygnal import Signal
 
-from ...api.result import used_classes
 from ...io.class_list import ClassList, class_file
 from ..view import View
 from .tasks import report_error
@@ -46,7 +45,7 @@ class Classes:
         except (ValueError, OSError) as error:
             report_error(error)
         view = self._view()
-        return self._listed.including([] if view is None else used_classes(view.document))
+        return self._listed.including([] if view is None else view.annotations.classes())
 
     def change(self, edit: Callable[[ClassList], ClassList]) -> None:
         """If the file cannot be written, the change holds for as long as the image is open."""

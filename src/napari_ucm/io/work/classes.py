@@ -21,7 +21,9 @@ def classes_in_file(path: Path) -> list[str]:
         backgrounds = {str(label) for label in stated.get("backgrounds", [stated.get("background")])}
         seeds = [name for label, name in stated["names"].items() if label not in backgrounds]
         return [
-            name for name in dict.fromkeys([*(row[NAME] for row in stated.get("objects", ())), *seeds]) if name
+            name
+            for name in dict.fromkeys([*(row[NAME] for row in stated.get("objects", ())), *seeds])
+            if name
         ]
 
 

@@ -185,7 +185,7 @@ def read_document(
     if layout.frame_axes or not details:
         trees = Trees(layout, frames, details, can_resume)
     else:
-        trees = Trees.of(frames((), silent))
+        trees = Trees.of(frames((), silent), can_resume)
     document = Document(trees, source, work)
     with reading(path):
         for frame in details:

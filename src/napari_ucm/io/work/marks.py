@@ -106,7 +106,9 @@ def read_marks(archive: zipfile.ZipFile, stated: dict[str, Any], layout: FrameLa
             listed = _rows_of_version_1(archive, number, size, marks, frame)
         elif stated["version"] == 2:
             shelved = marks[frame, "shelved"]
-            marks[frame, "shelved"] = shelved._replace(values=np.array([0, *(r.id for r in rows)])[shelved.values])
+            marks[frame, "shelved"] = shelved._replace(
+                values=np.array([0, *(r.id for r in rows)])[shelved.values]
+            )
             seeds = set(marks[frame, "seeds"].values.tolist())
             listed = [(_row_of_version_2(row, work, seeds), pixels) for row, pixels in listed]
         if stated["version"] < 3:

@@ -9,7 +9,6 @@ from napari.layers import Labels
 from ....api.result import as_result
 from ....core.arrays import Array
 from ....editing.measuring import frame_pixels
-from ....editing.objects import FrameObjects
 from ....image.axes import Axes, Frame, label_letters
 from ....measure.filters import Keep
 from ....measure.result import Result
@@ -156,5 +155,4 @@ class ResultSubject(Subject):
         return as_result(document)
 
     def delete(self, ids: Array) -> None:
-        pixels = FrameObjects(self.view.document, self.view.frame).pixels_of(ids)
-        self.view.editor.put(self.view.frame, pixels.with_value(0))
+        self.view.editor.remove(ids.tolist(), self.view.frame)
