@@ -104,7 +104,7 @@ def test_cut_short_foreign_newer_and_pickled_files_are_refused(tmp_path):
         with pytest.raises(ValueError, match=r"bad\.ucm is not a \.ucm file, or is damaged"):
             ucm.load(path)
     with pytest.raises(ValueError, match="newer napari-ucm"):
-        ucm.load(rewritten(path, {"work.json": json.dumps(document | {"version": 3})}))
+        ucm.load(rewritten(path, {"work.json": json.dumps(document | {"version": 4})}))
     with pytest.raises(ValueError, match="allow_pickle"):
         ucm.load(rewritten(path, {"0/leaves.npy": npy(np.array([{}]))}))
 
