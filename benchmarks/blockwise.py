@@ -129,7 +129,9 @@ def cluster(workers: int, ndim: int, pinned: bool = False) -> Iterator[None]:
     ):
         for core, address in enumerate(client.nthreads() if pinned else ()):
             client.run(_keep_to_core, core, workers=[address])
-        ucm.build(tissue_in((slice(0, 96),) * ndim, 8), block=32)  # each process loads its kernels
+        ucm.build(
+            tissue_in((slice(0, 96),) * ndim, 8), block=32, orient=False
+        )  # each process loads its kernels
         yield
 
 
@@ -142,7 +144,7 @@ class Run:
         watcher = threading.Thread(target=self._watch)
         watcher.start()
         try:
-            self.tree = ucm.build(image, store=store, progress=self._note)
+            self.tree = ucm.build(image, store=store, progress=self._note, orient=False)
             self._note("Done", 1)
         finally:
             self._running = False
@@ -184,7 +186,10 @@ def large(folder: Path, case: str) -> None:
     on_disk = sum(file.stat().st_size for file in tree.store.folder.rglob("*"))
     moved, still = slider_steps(tree)
     crop = image[tuple(map(slice, part))]
-    in_memory = min(seconds(lambda: ucm.build(crop), repeats=1, warm=False) for _ in range(3)) / crop.size
+    in_memory = (
+        min(seconds(lambda: ucm.build(crop, orient=False), repeats=1, warm=False) for _ in range(3))
+        / crop.size
+    )
     rows = {
         "Leaves": f"{tree.n_leaves:,}",
         "Boundaries": f"{len(tree.graph.boundaries):,}",

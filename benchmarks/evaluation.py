@@ -63,7 +63,7 @@ def val() -> None:
 
 def large_tissue() -> tuple[ucm.Hierarchy, np.ndarray]:
     image, cells = generate_tissue((2048, 2048))
-    return ucm.build(ndimage.gaussian_filter(image / 255, 1)), cells
+    return ucm.build(ndimage.gaussian_filter(image / 255, 1), orient=False), cells
 
 
 def sweep() -> None:

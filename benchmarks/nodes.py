@@ -18,7 +18,7 @@ PENALTY = 0.5  # for each region, in the piecewise constant Mumford-Shah energy
 
 
 def ours(strength: np.ndarray, image: np.ndarray) -> np.ndarray:
-    tree = ucm.build(strength)
+    tree = ucm.build(strength, orient=False)
     table = tree.nodes(image)
     return tree.cut(nodes=tree.best_cut(table.pixels * table.mean_intensity**2 - PENALTY, cover=True))
 
@@ -53,7 +53,7 @@ def higra(strength: np.ndarray, image: np.ndarray) -> np.ndarray:
 
 def check(strength: np.ndarray, image: np.ndarray) -> None:
     """Given our parent array, Higra must find the same attributes and the same cut."""
-    tree = ucm.build(strength)
+    tree = ucm.build(strength, orient=False)
     sizes, sums = (np.bincount(tree.leaves.ravel(), each)[1:] * 1.0 for each in (None, image.ravel()))
     area, mean, labels = higra_cut(hg.Tree(tree.parents[1:] - 1), sizes, sums)
     table = tree.nodes(image)[1:]
@@ -76,7 +76,7 @@ def dendrogram() -> None:
     from napari_ucm.gui.panels.dendrogram import DendrogramPlot
 
     application, random = QApplication([]), np.random.default_rng(0)
-    tree = ucm.build(random.random((2240, 2240), np.float32))
+    tree = ucm.build(random.random((2240, 2240), np.float32), orient=False)
     condenser, plots = Condenser(tree.branches), [DendrogramPlot("Top"), DendrogramPlot("Around")]
     plots[0].show_branches(condenser, condenser.top(48), tree.suggested)
 

@@ -137,7 +137,7 @@ def actions(viewer: napari.Viewer, tree: ucm.Hierarchy) -> dict[str, float]:
 
 def stored(viewer: napari.Viewer) -> None:
     tile = ucm.detect(ucm.generate_tissue((1024, 1024))[0], "gradient", scale=4).strength
-    view = ucm.show(ucm.build(da.tile(da.from_array(tile), (8, 8))), viewer)
+    view = ucm.show(ucm.build(da.tile(da.from_array(tile), (8, 8)), orient=False), viewer)
     canvas = viewer.window._qt_viewer.canvas.native
     viewer.scene.camera.zoom = max(canvas.width(), canvas.height()) / 1024
     viewer.screenshot(flash=False)

@@ -25,6 +25,7 @@ from .batch.run import segment_files as segment_files
 from .core.threads import limit_threads as limit_threads
 from .detectors.base import Detector as Detector
 from .detectors.registry import DETECTORS as DETECTORS
+from .detectors.registry import add_detector as add_detector
 from .editing.editor import Editor as Editor
 from .editing.settings import Settings as Settings
 from .gui.launch import show as show

@@ -55,7 +55,7 @@ def test_a_constant_map_is_one_region(shape, orient):
 
 
 def test_one_plane_of_a_volume_is_the_image():
-    assert np.array_equal(ucm.build(CLEAN[None]).cut()[0], ucm.build(CLEAN).cut())
+    assert np.array_equal(ucm.build(CLEAN[None]).cut()[0], ucm.build(CLEAN, orient=False).cut())
 
 
 def test_a_ring_mask_and_an_island_never_merge():

@@ -40,7 +40,7 @@ def client(address, tmp_path, monkeypatch):
 
 
 def assert_right(tree):
-    expected = ucm.build(VALUES)
+    expected = ucm.build(VALUES, orient=False)
     np.testing.assert_array_equal(tree.leaves, expected.leaves)
     np.testing.assert_array_equal(tree.heights, expected.heights)
 
@@ -55,7 +55,7 @@ OPENERS = {
 @pytest.mark.parametrize("opener", OPENERS)
 def test_a_relative_path_gives_the_same_tree(client, opener):
     zarr.create_array("a.zarr", data=VALUES, chunks=(24, 32))
-    assert_right(ucm.build(OPENERS[opener](), block=(48, 32), store="leaves.zarr"))
+    assert_right(ucm.build(OPENERS[opener](), block=(48, 32), store="leaves.zarr", orient=False))
 
 
 @pytest.mark.parametrize("opener", OPENERS)
@@ -64,7 +64,7 @@ def test_an_input_that_a_worker_cannot_see_is_refused(client, tmp_path, opener):
     opened = OPENERS[opener]()
     (tmp_path / "a.zarr").rename(tmp_path / "b.zarr")
     with pytest.raises(FileNotFoundError, match=r"a\.zarr"):
-        ucm.build(opened)
+        ucm.build(opened, orient=False)
 
 
 def test_as_many_zarr_results_as_threads(client, address, tmp_path):
@@ -101,9 +101,9 @@ def test_a_cancel_or_a_killed_worker_costs_only_time(client):
         raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
-        ucm.build(VALUES, **halfway_through("Finding basins", cancel))
+        ucm.build(VALUES, **halfway_through("Finding basins", cancel), orient=False)
     kill = psutil.Process(min(client.run(os.getpid).values())).kill
-    tree = ucm.build(VALUES, **halfway_through("Weighing boundaries", kill))
+    tree = ucm.build(VALUES, **halfway_through("Weighing boundaries", kill), orient=False)
     assert_right(tree)
-    np.testing.assert_array_equal(tree.ucm(), ucm.build(VALUES).ucm())
+    np.testing.assert_array_equal(tree.ucm(), ucm.build(VALUES, orient=False).ucm())
     assert any(client.run(lambda: "napari_ucm.blockwise.weighing" in sys.modules).values())

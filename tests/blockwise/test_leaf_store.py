@@ -18,7 +18,7 @@ from napari_ucm.blockwise.store import LeafStore, nonzero_pixels
 def test_levels_are_the_leaves_at_every_second_pixel(shape, block, monkeypatch):
     monkeypatch.setattr(pyramid, "SMALLEST_SIDE", max(shape) // 6)
     values = smooth_noise(shape, 3)
-    store, leaves = ucm.build(values, block=block).store, ucm.build(values).leaves
+    store, leaves = ucm.build(values, block=block, orient=False).store, ucm.build(values, orient=False).leaves
     assert len(store.levels) == 4
     for power, level in enumerate(store.levels):
         expected = leaves[(slice(None, None, 2**power),) * len(shape)]
@@ -31,7 +31,7 @@ def test_levels_are_the_leaves_at_every_second_pixel(shape, block, monkeypatch):
 
 
 def test_a_slice_of_a_cut_reads_only_its_own_chunks():
-    tree = ucm.build(smooth_noise((40, 40)), block=20)
+    tree = ucm.build(smooth_noise((40, 40)), block=20, orient=False)
     expected = np.asarray(tree.cut())[:20, 5:15]
     for far in (tree.store.folder / "0/c/1").iterdir():
         far.write_bytes(b"unreadable")
@@ -50,7 +50,9 @@ def test_finding_single_pixels():
 @pytest.mark.parametrize("min_size", [None, 25])
 def test_boxes_are_recorded(shape, min_size, monkeypatch):
     values = smooth_noise(shape, 1)
-    tree = ucm.build(values, mask=values < 0.8, min_size=min_size, block=[side // 2 for side in shape])
+    tree = ucm.build(
+        values, mask=values < 0.8, min_size=min_size, block=[side // 2 for side in shape], orient=False
+    )
     boxes = ndimage.find_objects(np.asarray(tree.leaves))
     monkeypatch.setattr(tree.store, "levels", None)  # so no pixel can be read
     expected = [[[side.start for side in box], [side.stop for side in box]] for box in boxes]
@@ -75,9 +77,9 @@ def test_two_seeds_in_one_leaf_spread_as_in_memory(tmp_path, shape, detector):
 def test_lazy_seeds_spread_as_in_memory():
     values, seeds = smooth_noise((40, 50)), np.zeros((40, 50), np.int32)
     seeds[3, 4], seeds[30, 40:44], seeds[20, 2] = 1, 300, 2
-    labels = ucm.build(values, block=24).propagate(da.from_array(seeds, 16))
+    labels = ucm.build(values, block=24, orient=False).propagate(da.from_array(seeds, 16))
     assert isinstance(labels, da.Array)
-    np.testing.assert_array_equal(labels, ucm.build(values).propagate(seeds))
+    np.testing.assert_array_equal(labels, ucm.build(values, orient=False).propagate(seeds))
 
 
 def test_the_first_format_opens_and_a_later_one_is_refused(tmp_path):

@@ -45,24 +45,24 @@ class NotLocal(Detector):
 def test_a_graph_too_large_is_refused_before_the_image_is_read():
     noise = Counted((4096,) * 3, (128,) * 3)
     with pytest.raises(TooLarge, match=r"about [89],\d\d\d,\d\d\d,\d\d\d leaves.*TB of memory.*min_depth"):
-        ucm.build(noise)  # one voxel in 7 is a minimum
+        ucm.build(noise, orient=False)  # one voxel in 7 is a minimum
     assert noise.read < 2e8
 
 
 def test_leaves_that_the_estimate_missed_are_refused_once_counted(monkeypatch):
     monkeypatch.setattr(staging, "TRIAL_PIXELS", 4)
     with pytest.raises(TooLarge, match="min_depth"):
-        ucm.build(np.indices((64, 64)).sum(axis=0) % 2, block=32, memory=300_000)
+        ucm.build(np.indices((64, 64)).sum(axis=0) % 2, block=32, memory=300_000, orient=False)
 
 
 def test_an_array_that_does_not_fit_goes_block_by_block():
     values = smooth_noise((300, 300), 6)
-    tree = ucm.build(values, memory=1e6)
+    tree = ucm.build(values, memory=1e6, orient=False)
     assert tree.store is not None
-    np.testing.assert_array_equal(tree.cut(), ucm.build(values).cut())
+    np.testing.assert_array_equal(tree.cut(), ucm.build(values, orient=False).cut())
     with pytest.raises(TooLarge, match="too large to hold whole"):
-        ucm.build(values, memory=1e6, blockwise=False)
-    assert ucm.build(da.from_array(values), blockwise=False).store is None
+        ucm.build(values, memory=1e6, blockwise=False, orient=False)
+    assert ucm.build(da.from_array(values), blockwise=False, orient=False).store is None
 
 
 def test_a_detector_that_is_not_local_gets_the_whole_image_or_refuses(tmp_path):
@@ -99,7 +99,7 @@ def test_a_detector_adapts_to_the_tissue_on_a_slide_that_is_nearly_all_glass(mon
 
 def test_a_lazy_movie_reads_only_the_frame_asked_for():
     movie = Counted((1000, 20, 30), (1, 20, 30))
-    assert ucm.segment(movie, axes="TYX")[7].store is None
+    assert ucm.segment(movie, "gradient", axes="TYX")[7].store is None
     assert movie.read == 20 * 30
 
 
@@ -138,7 +138,7 @@ def test_a_mapped_file_is_not_copied(tmp_path):
 )
 def test_bad_input_is_named(values, options, message):
     with pytest.raises(ValueError, match=message):
-        ucm.build(values, **options)
+        ucm.build(values, **options, orient=False)
 
 
 @given(small_maps(), st.floats(0.01, 0.7))
@@ -150,25 +150,35 @@ def test_filling_keeps_the_minima_of_the_h_minima_transform(values, share):
     expected = reconstruction(np.where(deep, values, values.max()), values, "erosion", footprint)
     np.testing.assert_array_equal(fill_shallow(values, depth), expected)
     assert (
-        ucm.build(values, min_depth=depth).n_leaves == deep.sum() == watershed(expected.astype(np.float32))[1]
+        ucm.build(values, min_depth=depth, orient=False).n_leaves
+        == deep.sum()
+        == watershed(expected.astype(np.float32))[1]
     )
 
 
 def test_blocks_merge_shallow_basins_much_as_the_whole_image_does():
     image = generate_tissue((300, 300), 20, noise=0.03)[0]
-    whole, lazy = ucm.build(image, min_depth=30), ucm.build(image, min_depth=30, block=100)
-    assert whole.n_leaves <= lazy.n_leaves <= 1.02 * whole.n_leaves < ucm.build(image).n_leaves / 10
+    whole, lazy = (
+        ucm.build(image, min_depth=30, orient=False),
+        ucm.build(image, min_depth=30, block=100, orient=False),
+    )
+    assert (
+        whole.n_leaves
+        <= lazy.n_leaves
+        <= 1.02 * whole.n_leaves
+        < ucm.build(image, orient=False).n_leaves / 10
+    )
     assert ucm.compare(np.asarray(lazy.leaves), whole.leaves).vi < 0.02
 
 
 def test_a_deep_basin_is_not_filled_where_a_block_sees_only_its_slope():
     slope = np.r_[np.linspace(0, 50, 300), 50.5, np.linspace(45, 0, 20)]
-    tree = ucm.build(np.tile(slope, (2, 1)), min_depth=20, block=(2, 145))
-    np.testing.assert_array_equal(tree.leaves, ucm.build(np.tile(slope, (2, 1))).leaves)
+    tree = ucm.build(np.tile(slope, (2, 1)), min_depth=20, block=(2, 145), orient=False)
+    np.testing.assert_array_equal(tree.leaves, ucm.build(np.tile(slope, (2, 1)), orient=False).leaves)
 
 
 def test_a_store_that_has_gone_is_not_read_as_zeros():
-    copy = pickle.loads(pickle.dumps(ucm.build(smooth_noise((40, 50)), block=32)))
+    copy = pickle.loads(pickle.dumps(ucm.build(smooth_noise((40, 50)), block=32, orient=False)))
     gc.collect()
     with pytest.raises(FileNotFoundError, match="is gone"):
         np.asarray(copy.cut())

@@ -40,7 +40,8 @@ def test_any_map_in_any_blocks(least_halo, values, data):
     options = {"spacing": (2.5, 1, 1)[: values.ndim], "min_size": data.draw(st.sampled_from([0, 4]))}
     values = values - data.draw(st.sampled_from([0, 2.3]))
     assert_same(
-        ucm.build(da.from_array(values, chunks), block=block, **options), ucm.build(values, **options)
+        ucm.build(da.from_array(values, chunks), block=block, **options, orient=False),
+        ucm.build(values, **options, orient=False),
     )
 
 
@@ -52,7 +53,9 @@ def test_wide_terraces_with_few_outlets_and_winding_masks(least_halo, shape, see
     values[random.random(shape) < outlets] = 0
     mask = random.random(shape) > 0.3
     block = [int(random.integers(side // (6 - len(shape)) + 1, side)) for side in shape]
-    assert_same(ucm.build(values, mask=mask, block=block), ucm.build(values, mask=mask))
+    assert_same(
+        ucm.build(values, mask=mask, block=block, orient=False), ucm.build(values, mask=mask, orient=False)
+    )
 
 
 @pytest.mark.parametrize("may_measure_whole", [False, True])
@@ -61,20 +64,22 @@ def test_a_plateau_that_winds_through_all_blocks_is_split_halfway(may_measure_wh
     values, mask, steps = np.ones((41, 120)), np.zeros((41, 120), bool), []
     mask[::2], mask[1::4, -1], mask[3::4, 0] = True, True, True
     values[0, 0] = values[-1, -1] = 0
-    tree = ucm.build(values, mask=mask, block=(41, 60), progress=lambda step, _: steps.append(step))
+    tree = ucm.build(
+        values, mask=mask, block=(41, 60), progress=lambda step, _: steps.append(step), orient=False
+    )
     assert np.bincount(np.ravel(np.asarray(tree.leaves)))[1:].tolist() == [mask.sum() // 2] * 2
     assert (steps.count("Dividing plateaus") < 16) == may_measure_whole
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (1, 30), (1, 9, 10), (8, 9, 10)])
 def test_one_plateau_over_the_whole_image_is_one_leaf(shape):
-    tree = ucm.build(da.zeros(shape, chunks=6), block=6)
+    tree = ucm.build(da.zeros(shape, chunks=6), block=6, orient=False)
     assert tree.n_leaves == 1
     assert (np.asarray(tree.cut()) == 1).all()
 
 
 def test_an_empty_mask_gives_no_leaves():
-    tree = ucm.build(da.ones((8, 8)), mask=da.zeros((8, 8)), block=4)
+    tree = ucm.build(da.ones((8, 8)), mask=da.zeros((8, 8)), block=4, orient=False)
     assert tree.n_leaves == 0
     assert not np.asarray(tree.cut()).any()
 
@@ -82,13 +87,15 @@ def test_an_empty_mask_gives_no_leaves():
 @pytest.mark.parametrize("dtype", [">u2", "bool", "float16", "int8"])
 def test_other_types(dtype):
     values = (smooth_noise((20, 24)) * 9 - 4 * (dtype == "int8")).astype(int).astype(dtype)
-    assert_same(ucm.build(da.from_array(values, 12), block=12), ucm.build(values))
+    assert_same(ucm.build(da.from_array(values, 12), block=12, orient=False), ucm.build(values, orient=False))
 
 
 @pytest.mark.parametrize("merge", ["depth", "volume", "contrast"])
 def test_other_rules(merge):
     values = generate_tissue((60, 70), 14)[0]
-    assert_same(ucm.build(values, merge=merge, block=40), ucm.build(values, merge=merge))
+    assert_same(
+        ucm.build(values, merge=merge, block=40, orient=False), ucm.build(values, merge=merge, orient=False)
+    )
 
 
 def test_own_leaves_are_divided_by_the_mask_alone():
@@ -96,7 +103,9 @@ def test_own_leaves_are_divided_by_the_mask_alone():
     mask = np.ones((30, 30), bool)
     mask[:, 13], mask[20, :10] = False, False
     options = {"leaves": leaves, "mask": mask}
-    assert_same(ucm.build(values, block=11, **options), ucm.build(values, **options))
+    assert_same(
+        ucm.build(values, block=11, **options, orient=False), ucm.build(values, **options, orient=False)
+    )
 
 
 @pytest.mark.parametrize("shape", [(150, 170), (20, 24, 28)])
@@ -130,7 +139,10 @@ def test_colour_and_blocks_that_are_all_nan(monkeypatch):
 @pytest.mark.parametrize("shape", [(23, 31), (7, 9, 11)])
 def test_lazy_maps_and_their_slices(shape):
     values = smooth_noise(shape, 1)
-    lazy, tree = ucm.build(values, mask=values < 0.8, block=6), ucm.build(values, mask=values < 0.8)
+    lazy, tree = (
+        ucm.build(values, mask=values < 0.8, block=6, orient=False),
+        ucm.build(values, mask=values < 0.8, orient=False),
+    )
     for draw in (
         lambda t: t.cut(regions=5),
         lambda t: t.ucm(),

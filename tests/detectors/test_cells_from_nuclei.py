@@ -102,5 +102,5 @@ def test_wrong_settings_are_named(options, message):
 
 def test_real_cells_that_the_network_never_saw(data):
     folder = data / "cells/deepcell_phase_nuclei"
-    cells = ucm.segment(ucm.read_image(folder / "image_03.tif").data, axes="CYX", nuclei=1).cut()
+    cells = ucm.segment(ucm.read_image(folder / "image_03.tif"), axes="CYX", nuclei=1).cut()
     assert ucm.compare(cells, iio.imread(folder / "labels_03.png")).object_f1 > 0.8

@@ -10,7 +10,7 @@ from napari_ucm.hierarchy.doubts import next_doubt
 def test_the_walls_nearest_the_level_come_first():
     ridges = np.zeros((6, 70))
     ridges[:, 10::10] = 1, 0.55, 0.95, 0.02, 0.4, 0.05
-    tree = ucm.build(ridges)
+    tree = ucm.build(ridges, orient=False)
     answered, asked = np.zeros(6, bool), []
     while (doubt := next_doubt(tree, tree.table(0.5), 0.5, answered)) is not None:
         answered[doubt.boundaries] = True
@@ -20,7 +20,7 @@ def test_the_walls_nearest_the_level_come_first():
 
 @given(small_maps(masked=True))
 def test_the_sides_of_a_doubt_are_connected_and_touch(values):
-    tree = ucm.build(values)
+    tree = ucm.build(values, orient=False)
     table, answered = tree.table(), np.zeros(len(tree.graph.boundaries), bool)
     for _ in range(3):
         if (doubt := next_doubt(tree, table, tree.suggested, answered)) is None:

@@ -14,7 +14,7 @@ RIDGES = np.array([[0, 2, 0, 7, 0, 3, 0]] * 2)  # ((1, 2) at 2, (3, 4) at 3) at 
 
 
 def test_a_tree_drawn_by_hand():
-    tree = ucm.build(RIDGES)
+    tree = ucm.build(RIDGES, orient=False)
     assert tree.parents.tolist() == [0, 5, 5, 6, 6, 7, 7, 7]
     assert (sorted(tree.children(7)), len(tree.children(2))) == ([5, 6], 0)
     assert [tree.node_at((0, 6), level) for level in (0, 2, 3, 7)] == [4, 4, 6, 7]
@@ -27,7 +27,7 @@ def test_a_tree_drawn_by_hand():
 @given(small_maps(masked=True))
 def test_each_row_describes_the_nodes_mask(values):
     spacing = (2.0, 0.5, 3.0)[: values.ndim]
-    tree, image = ucm.build(values, spacing=spacing), smooth_noise((*values.shape, 2))
+    tree, image = ucm.build(values, spacing=spacing, orient=False), smooth_noise((*values.shape, 2))
     table, letters = tree.nodes(image), "zyx"[-values.ndim :]
     for node in range(1, len(tree.parents), 1 + len(tree.parents) // 8):
         mask, row = tree.mask(node), table.loc[node]
@@ -51,7 +51,7 @@ def test_best_cut_equals_trying_every_set_of_nodes(seed):
     ridges = np.zeros((1, 13))
     ridges[0, 1::2] = random.random(6)
     ridges[0, 5] = np.nan if seed % 2 else 1
-    tree = ucm.build(ridges)
+    tree = ucm.build(ridges, orient=False)
     scores = random.normal(0.5, 1, len(tree.parents))
     masks = {node: tree.mask(node) * 1 for node in range(1, len(scores))}
     sets = (nodes for count in range(8) for nodes in itertools.combinations(masks, count))
@@ -63,7 +63,7 @@ def test_best_cut_equals_trying_every_set_of_nodes(seed):
 
 def test_a_stored_tree_has_the_same_nodes():
     values = smooth_noise((40, 50))
-    whole, stored = ucm.build(values), ucm.build(values, blockwise=True, block=16)
+    whole, stored = ucm.build(values, orient=False), ucm.build(values, blockwise=True, block=16, orient=False)
     node = len(whole.parents) - 2
     assert np.allclose(stored.nodes(values), whole.nodes(values), equal_nan=True)
     assert np.array_equal(stored.mask(node).compute(), whole.mask(node))
@@ -84,16 +84,16 @@ def test_a_stored_tree_has_the_same_nodes():
         (lambda tree: tree.remerged(lambda graph: graph.means * np.nan), "NaN"),
         (lambda tree: tree.remerged(lambda graph: graph.means[1:]), "each of the 3 boundaries"),
         (lambda tree: tree.remerged(-tree.graph.means), "0 or more"),
-        (lambda tree: ucm.build(RIDGES, merge=lambda graph: None), "each of the 3 boundaries"),
+        (lambda tree: ucm.build(RIDGES, merge=lambda graph: None, orient=False), "each of the 3 boundaries"),
     ],
 )
 def test_wrong_arguments_are_named(call, words):
     with pytest.raises((ValueError, IndexError, TypeError), match=words):
-        call(ucm.build(RIDGES))
+        call(ucm.build(RIDGES, orient=False))
 
 
 def test_weights_or_a_function_reorder_the_merges():
-    tree = ucm.build(RIDGES)
+    tree = ucm.build(RIDGES, orient=False)
     for rule in ([5, 1, 9], lambda graph: np.array([5, 1, 9])):
         assert same_partition(tree.remerged(rule).cut(1)[0], [1, 1, 2, 2, 2, 2, 3])
     assert tree.heights.tolist() == [2, 3, 7]
@@ -104,7 +104,7 @@ def test_each_region_gets_its_own_level(best):
     cells = np.kron(np.arange(16).reshape(4, 4) + 1, np.ones((10, 10), int))
     walls = (ndimage.morphological_gradient(cells, 3) > 0) * np.where(np.arange(40) < 18, 0.2, 1.0)
     walls[:, 18:22] = 1
-    tree = ucm.build(5 + ndimage.gaussian_filter(walls, 1) + 0.02 * smooth_noise((40, 40), 0.5))
+    tree = ucm.build(5 + ndimage.gaussian_filter(walls, 1) + 0.02 * smooth_noise((40, 40), 0.5), orient=False)
     labels = tree.paint(best_table(tree, best))
     assert labels[5::10, 25::10].size == len(np.unique(labels[5::10, 25::10]))
     assert len(np.unique(labels[5::10, 5:20:10])) == (8 if best.size else 1)
@@ -112,7 +112,7 @@ def test_each_region_gets_its_own_level(best):
 
 @given(small_maps(masked=True))
 def test_the_condensed_tree_is_a_part_of_the_tree(values):
-    tree = ucm.build(values)
+    tree = ucm.build(values, orient=False)
     condenser, start = Condenser(tree.branches), tree.node_at((0,) * values.ndim)
     for branches in (condenser.top(5), condenser.around(start, 3)):
         for branch in branches:

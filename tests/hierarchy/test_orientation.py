@@ -68,7 +68,7 @@ def test_a_stack_that_is_the_same_at_all_angles_gives_the_plain_tree():
     values = smooth_noise((300, 320), 1)
     values[np.random.default_rng(0).random(values.shape) < 0.02] = np.nan
     oriented = ucm.build(np.stack([values] * 3, -1), angles=[0, 1, 2])
-    assert np.array_equal(oriented.heights, ucm.build(values).heights)
+    assert np.array_equal(oriented.heights, ucm.build(values, orient=False).heights)
 
 
 def test_a_slanted_surface_keeps_its_strength_in_anisotropic_3d():

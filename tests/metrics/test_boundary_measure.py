@@ -122,7 +122,7 @@ def test_a_wide_ignored_area_neither_has_nor_forbids_boundaries():
 
 @pytest.mark.parametrize("shape", [(15, 20), (5, 6, 7)])
 def test_corners_sample_the_double_size_map(shape):
-    tree = ucm.build(smooth_noise(shape, 0.7) + 1)
+    tree = ucm.build(smooth_noise(shape, 0.7) + 1, orient=False)
     assert np.array_equal(corners(tree.leaves), tree.ucm(double=True)[(slice(2, None, 2),) * len(shape)] > 0)
 
 

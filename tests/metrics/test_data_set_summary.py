@@ -10,8 +10,8 @@ from napari_ucm.metrics.summary import ImageScores, score_contours, score_family
 
 
 def test_a_hierarchy_its_cuts_and_its_map_score_alike():
-    tree = ucm.build(smooth_noise((60, 80), 2))
-    people = [ucm.build(smooth_noise((60, 80), sigma)).cut(regions=9) for sigma in (2.2, 2.5)]
+    tree = ucm.build(smooth_noise((60, 80), 2), orient=False)
+    people = [ucm.build(smooth_noise((60, 80), sigma), orient=False).cut(regions=9) for sigma in (2.2, 2.5)]
     whole = score_hierarchy(tree, people, thresholds=7)
     cuts = score_family([tree.cut(threshold) for threshold in whole.thresholds], people)
     assert np.array_equal(whole.boundary_counts, cuts.boundary_counts)
@@ -72,7 +72,13 @@ def test_the_role_of_zero_is_told():
 def test_labels_are_told_from_contours():
     image, cells = generate_tissue((200, 200))
     lines = (cells != np.roll(cells, 1, 0)) | (cells != np.roll(cells, 1, 1))
-    for labels in (cells, cells * ~lines, cells * (cells % 7 == 0), cells % 7 == 0, ucm.build(image).leaves):
+    for labels in (
+        cells,
+        cells * ~lines,
+        cells * (cells % 7 == 0),
+        cells % 7 == 0,
+        ucm.build(image, orient=False).leaves,
+    ):
         assert labels_or_contours(labels) == "labels"
     for contours in (image, lines, lines * cells, image / 255):
         assert labels_or_contours(contours) == "contours"

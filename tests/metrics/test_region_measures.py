@@ -70,7 +70,7 @@ def test_measures_follow_their_definitions(values, seed, ignore, iou):
 
 @given(small_maps(masked=True), st.integers(0, 999), st.sampled_from([None, 0]))
 def test_a_sweep_gives_the_scores_of_each_cut(values, seed, ignore):
-    tree = ucm.build(values)
+    tree = ucm.build(values, orient=False)
     people = [random_labels(values.shape, seed), tree.cut(regions=4) + (tree.leaves == 1)]
     levels = ucm.sweep(tree, people, ignore)
     for regions in np.unique(np.linspace(1, tree.n_leaves, 5).astype(int)):
@@ -91,7 +91,9 @@ def test_a_sweep_gives_the_scores_of_each_cut(values, seed, ignore):
 
 @pytest.mark.parametrize("shape", [(300, 400), (20, 60, 70)])
 def test_vi_and_rand_error_equal_scikit_image(shape):
-    labels, truth = (ucm.build(smooth_noise(shape, 2, seed)).cut(regions=50) - 1 for seed in (0, 1))
+    labels, truth = (
+        ucm.build(smooth_noise(shape, 2, seed), orient=False).cut(regions=50) - 1 for seed in (0, 1)
+    )
     for ignore, ignored in ((None, ()), (0, (0,))):
         scores = ucm.compare(labels, truth, ignore)
         assert scores.rand_error == pytest.approx(adapted_rand_error(truth, labels, ignore_labels=ignored)[0])
@@ -105,8 +107,8 @@ def test_vi_and_rand_error_equal_scikit_image(shape):
 @pytest.mark.parametrize("measure", ["vi", "covering", "pri", "rand_error", "object_f1"])
 def test_best_is_the_best_of_all_levels_on_any_scale(measure, seed):
     clean = smooth_noise((120, 120), 4, seed)
-    tree = ucm.build(900 * (clean + 0.4 * smooth_noise(clean.shape, 0.8, 9)))
-    levels = ucm.sweep(tree, ucm.build(clean).cut(regions=12))
+    tree = ucm.build(900 * (clean + 0.4 * smooth_noise(clean.shape, 0.8, 9)), orient=False)
+    levels = ucm.sweep(tree, ucm.build(clean, orient=False).cut(regions=12))
     better = MEASURES[measure].better
     assert len(levels) == tree.n_leaves > 500
     best = levels.best(measure)
@@ -115,13 +117,13 @@ def test_best_is_the_best_of_all_levels_on_any_scale(measure, seed):
 
 
 def test_the_search_finds_a_perfect_boundary_level():
-    tree = ucm.build(smooth_noise((120, 120), 1))
+    tree = ucm.build(smooth_noise((120, 120), 1), orient=False)
     best = ucm.sweep(tree, tree.cut(regions=37)).best("boundary_f")
     assert (best.regions, best.boundary_f, best.vi) == (37, 1, 0)
 
 
 def test_thresholds_can_be_listed_or_counted():
-    tree = ucm.build(smooth_noise((40, 40)))
+    tree = ucm.build(smooth_noise((40, 40)), orient=False)
     truth = tree.cut(0.5)
     assert ucm.sweep(tree, truth, thresholds=3).thresholds.tolist() == [0.25, 0.5, 0.75]
     table = ucm.sweep(tree, truth, thresholds=[0.5, 0.1]).to_table()
@@ -195,7 +197,7 @@ def test_scores_print_and_make_a_table():
     scores = ucm.compare([[1, 1, 2]], [[1, 2, 3]])
     assert "vi                  0.6667  lower is better" in repr(scores)
     assert scores.to_table().columns.tolist() == ["regions", *MEASURES]
-    tree = ucm.build(smooth_noise((30, 30)))
+    tree = ucm.build(smooth_noise((30, 30)), orient=False)
     assert f"{tree.threshold_for(5):.4g}" in repr(ucm.sweep(tree, tree.cut(regions=5)))
 
 
@@ -210,9 +212,9 @@ def test_scores_print_and_make_a_table():
         (lambda x: ucm.compare(x, x, ignore=1), "Nothing is left"),
         (lambda x: ucm.compare(x, x, ignore=[0, 1]), "one label"),
         (lambda x: ucm.agreement(x), "at least two"),
-        (lambda x: ucm.sweep(ucm.build(x), x).best("accuracy"), "Choose from covering"),
-        (lambda x: ucm.sweep(ucm.build(x), x).best("size_variation"), "neither direction"),
-        (lambda x: ucm.sweep(ucm.build(x), x, thresholds=0), "at least one threshold"),
+        (lambda x: ucm.sweep(ucm.build(x, orient=False), x).best("accuracy"), "Choose from covering"),
+        (lambda x: ucm.sweep(ucm.build(x, orient=False), x).best("size_variation"), "neither direction"),
+        (lambda x: ucm.sweep(ucm.build(x, orient=False), x, thresholds=0), "at least one threshold"),
     ],
 )
 def test_bad_input_is_named(call, message):
@@ -230,9 +232,10 @@ def test_the_error_picture_marks_split_and_merged_parts():
 
 def test_a_blockwise_hierarchy_scores_like_one_in_memory():
     values = smooth_noise((70, 90), 2)
-    truth = ucm.build(values).cut(regions=8)
+    truth = ucm.build(values, orient=False).cut(regions=8)
     lazy, whole = (
-        ucm.sweep(ucm.build(values, **options), truth).at(regions=15) for options in ({"block": 32}, {})
+        ucm.sweep(ucm.build(values, **options, orient=False), truth).at(regions=15)
+        for options in ({"block": 32}, {})
     )
     assert lazy.scorer.tree.store is not None
     assert lazy.to_dict() == pytest.approx(whole.to_dict())

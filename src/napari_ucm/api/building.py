@@ -1,5 +1,7 @@
 """From an image or a contour map to a hierarchy."""
 
+from __future__ import annotations
+
 import os
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -14,28 +16,38 @@ from ..core.files import PathLike
 from ..core.lazy import is_lazy, without_names
 from ..core.memory import ORIENTED_BYTES, PLAIN_BYTES
 from ..core.progress import Progress, cancellable, silent
-from ..detectors.base import Detector
-from ..detectors.guess import Guess, guess_detector
-from ..detectors.registry import MISPLACED, get_detector
+from ..detectors.base import CLOSED_LINES, Detector, is_binary
+from ..detectors.guess import Guess
+from ..detectors.registry import MISPLACED
 from ..editing.settings import Settings
 from ..editing.source import Source
 from ..hierarchy.construct import check_contour_map, construct, is_oriented
 from ..hierarchy.contours import Contours
 from ..hierarchy.merging.rules import Merge
+from ..hierarchy.tree import Tree
 from ..image.axes import Axes, letters_for
 from ..image.image import is_grey, sums_to_one
 from ..io.read.image_file import ImageFile
 from .detecting import contours_of
 from .faces import Hierarchy, Series, face
 from .limits import Limits
-from .pipeline import Overrides, as_it_is_now, bytes_a_pixel, default_for, open_work, segment_source
+from .pipeline import (
+    Overrides,
+    as_it_is_now,
+    bytes_a_pixel,
+    default_detector,
+    detector_for,
+    open_work,
+    segment_source,
+    with_detector,
+)
 
 MOST_CLASSES = 8
 AFFINITY_BYTES = 40  # for each pixel, besides the channels
 
 
 def build(
-    contour_map: ArrayLike | Contours,
+    contour_map: ArrayLike | ImageFile | Contours,
     *,
     angles: ArrayLike | None = None,
     offsets: ArrayLike | None = None,
@@ -56,7 +68,7 @@ def build(
 
     Parameters
     ----------
-    contour_map : 2D or 3D array, or Contours
+    contour_map : 2D or 3D array, ImageFile or Contours
         High on boundaries. NaN is outside the mask. A map with negative values is shifted to start at 0.
         A grey picture that was saved as RGB is one 2D map.
     angles : (K,) array, optional
@@ -67,8 +79,8 @@ def build(
         p + `offsets[c]` belong together. They need a direct neighbour along each axis, such as (-1, 0) and
         (0, -1). A height is then one minus the mean affinity across a boundary.
     orient : bool, optional
-        Whether to weigh each boundary by the contours that run along it (the OWT). By default, only
-        if they have directions. True estimates those of a plain map from its ridges.
+        Whether to weigh each boundary by the contours that run along it (the OWT). The directions of a
+        plain map are estimated from its ridges, by default only in 2D. `Contours` bring their own, or none.
     mask : array, optional
         Zero where there is nothing to segment. Parts that it separates never merge.
     spacing : sequence of float, optional
@@ -117,21 +129,22 @@ def build(
         limits.require_whole(links.shape[1:], AFFINITY_BYTES + 8 * len(links), "Build one block at a time.")
         contours = Contours.from_affinities(links, offsets)
     else:
-        array = as_array(contour_map)
-        is_plain = angles is None and (spacing is None or np.size(spacing) != array.ndim)
-        contours = Contours(_single_map(array) if is_plain else array)
+        contours = Contours(as_array(contour_map))
+        if angles is None:
+            strength = _single_map(contour_map, spacing)
+            contours = Contours(strength, merge=CLOSED_LINES if is_binary(strength) else "mean")
+            orient = strength.ndim == 2 if orient is None else orient
     shape = np.shape(contours.strength)
     check_contour_map(shape)
-    spacing = contours.spacing if spacing is None else tuple(np.ravel(spacing))
+    file = contour_map if isinstance(contour_map, ImageFile) else None
+    spacing = (file and file.spacing) or contours.spacing if spacing is None else tuple(np.ravel(spacing))
     pixel_bytes = ORIENTED_BYTES[len(shape)] if is_oriented(contours, orient) else PLAIN_BYTES
     if limits.wants_blocks(shape, pixel_bytes, is_lazy(contours.strength)):
         from .large import build_large
 
         contours.require_blockwise()
         spaced = replace(contours, spacing=spacing)
-        return Hierarchy.of_tree(
-            build_large(spaced, angles, orient, mask, leaves, overrides, limits, progress)
-        )
+        return _of_tree(build_large(spaced, angles, orient, mask, leaves, overrides, limits, progress), file)
 
     limits.require_whole(shape, pixel_bytes, "Leave out blockwise=False.")
     if angles is not None:
@@ -140,17 +153,28 @@ def build(
         mask = as_mask(mask, contours.strength.shape) & contours.mask
     contours = replace(contours, spacing=spacing, mask=contours.mask if mask is None else np.asarray(mask))
     with cancellable(progress) as report:
-        return Hierarchy.of_tree(construct(overrides(contours), orient, leaves, report, min_depth, memory))
+        return _of_tree(construct(overrides(contours), orient, leaves, report, min_depth, memory), file)
 
 
-def _single_map(array: Any) -> Any:
-    """A few planes of a wide image may be no volume, but copies of one map, or classes."""
-    if array.ndim == 4:
+def _of_tree(tree: Tree, file: ImageFile | None) -> Hierarchy:
+    hierarchy = Hierarchy.of_tree(tree)
+    if file is not None and file.spacing:
+        letters, source = hierarchy.document.axes.letters, hierarchy.source
+        hierarchy.source = replace(source, geometry=file.geometry.given(letters, tree.spacing))
+    return hierarchy
+
+
+def _single_map(contour_map: Any, spacing: Sequence[float] | None) -> Any:
+    """Refuses what is likely no volume, unless a spacing or the file's axes say that it is one."""
+    array, axes = as_array(contour_map), getattr(contour_map, "axes", None)
+    axes = axes if isinstance(axes, str) else ""
+    if array.ndim == 4 or set(axes) - set("ZYXS"):
         raise ValueError(
-            f"A contour map must be 2D or 3D, but this one has shape {array.shape}. "
-            "For affinities give `offsets`, and for a movie use segment with `axes`."
+            f"A contour map must be 2D or 3D, but this one has shape {array.shape}. For affinities give "
+            '`offsets`, and for a movie or channels use segment(image, "contour-map", axes=).'
         )
-    if array.ndim != 3 or is_lazy(array) or array.dtype.kind not in "biuf" or array.size == 0:
+    is_volume = "Z" in axes or (spacing is not None and np.size(spacing) == 3)
+    if array.ndim != 3 or is_volume or is_lazy(array) or array.dtype.kind not in "biuf" or array.size == 0:
         return array
     for axis in (-1, 0):
         planes = np.moveaxis(array, axis, 0)
@@ -162,15 +186,21 @@ def _single_map(array: Any) -> Any:
                     f"These are the probabilities of {len(planes)} classes. Which channel is the boundary? "
                     'Give that one alone, or use segment(array, "contour-map", boundary=, foreground=).'
                 )
+            if axis and len(planes) > 1:
+                likely = "a colour image: use segment" if len(planes) in (3, 4) else "one map for each angle"
+                raise ValueError(
+                    f"Shape {array.shape} looks like {likely}. For an oriented map give `angles`; "
+                    "for a volume, give a `spacing` of three numbers."
+                )
     return array
 
 
 def detect(
-    image: ArrayLike,
+    image: ArrayLike | ImageFile,
     detector: str | Detector | Callable[..., Any] | None = None,
     *,
     axes: str | None = None,
-    channel: int | None = None,
+    channel: int | str | None = None,
     spacing: Sequence[float] | None = None,
     mask: ArrayLike | None = None,
     **options: Any,
@@ -193,24 +223,28 @@ def detect(
     >>> int(detect(step, "gradient").strength[0].argmax()) in (7, 8)
     True
     """
-    array, layout = as_array(image), axes_of(image, axes, detector=detector)
-    if layout.frame_axes:
+    source = source_of(image, detector, mask, axes=axes, channel=channel, spacing=spacing)
+    if (layout := source.axes).frame_axes:
         raise ValueError(
             f"detect takes one frame, but the axes are {layout.letters}. Pick a frame, or use segment."
         )
-    finder = get_detector(default_for(layout, channel, options) if detector is None else detector, **options)
-    Limits().require_whole(
-        layout.label_shape, bytes_a_pixel(layout, channel, finder), "Use segment, which works block by block."
-    )
-    sizes = None if spacing is None else tuple(as_spacing(spacing, len(layout.space)))
-    settings = Settings(axes=layout.letters, channel=channel, spacing=sizes)
-    return contours_of(Source(settings=settings, image=array, mask=mask), (), finder)
+    if detector is None:
+        named = with_detector(replace(source, settings=replace(source.settings, options=options))).settings
+        detector, options = named.detector, named.options
+    finder = detector_for(source, detector, options)
+    pixel_bytes = bytes_a_pixel(layout, source.settings.channel, finder)
+    Limits().require_whole(layout.label_shape, pixel_bytes, "Use segment, which works block by block.")
+    return contours_of(source, (), finder)
 
 
 def guess(
-    image: ArrayLike, *, axes: str | None = None, channel: int | None = None, slices: bool = False
+    image: ArrayLike | ImageFile,
+    *,
+    axes: str | None = None,
+    channel: int | str | None = None,
+    slices: bool = False,
 ) -> Guess:
-    """Judge from its pixels what an image shows, as the widget and the command do.
+    """Judge from its pixels what an image shows, as `segment`, the widget and the command do.
 
     Parameters
     ----------
@@ -229,16 +263,16 @@ def guess(
     >>> guess(astronaut()).detector
     'photo'
     """
-    return guess_detector(as_array(image), axes_of(image, axes, slices), channel)
+    return default_detector(source_of(image, axes=axes, channel=channel, slices=slices))
 
 
 def segment(
-    image: ArrayLike,
+    image: ArrayLike | ImageFile,
     detector: str | Detector | Callable[..., Any] | None = None,
     spacing: Sequence[float] | None = None,
     *,
     axes: str | None = None,
-    channel: int | None = None,
+    channel: int | str | None = None,
     slices: bool = False,
     mask: ArrayLike | None = None,
     merge: Merge | None = None,
@@ -255,18 +289,18 @@ def segment(
 
     Parameters
     ----------
-    image : array
-        A last axis of 3 is colour, one of 2 or 4 is channels (unless the fourth looks like alpha), and all
-        others are space, unless `axes` says otherwise.
+    image : array or ImageFile
+        What `read_image` returns brings its axes, voxel size and channel names. Otherwise a last axis of 3 is
+        colour, one of 2 or 4 is channels (unless the fourth looks like alpha), and all others are space.
     detector : str, function or Detector, optional
-        By default "photo" for a 2D colour image, and "gradient" otherwise. A function gets each frame as an
-        array, with `options`, and returns a contour map or `Contours`.
+        By default the one that `guess` gives; if that lacks one of the `options`, "gradient" or "cells".
+        A function gets each frame as an array, with `options`, and returns a contour map or `Contours`.
     spacing : sequence of float, optional
         The pixel size along each space axis.
     axes : str, optional
         A letter for each axis, such as "TYX" or "ZCYX"; S is RGB(A). By default, an xarray's own.
-    channel : int, optional
-        Use this channel alone.
+    channel : int or str, optional
+        Use this channel alone, by its number or its name.
     slices : bool
         Give each Z slice a hierarchy of its own.
     mask, merge, min_size, min_depth, store, blockwise, block, memory, progress
@@ -288,28 +322,18 @@ def segment(
     """
     for name in options.keys() & {"threshold", "regions"}:
         raise ValueError(f"segment has no argument {name!r}. {MISPLACED[name]}")
-    layout = axes_of(image, axes, slices, detector)
     limits = Limits(min_depth, store, blockwise, block, memory)
-    named: dict[str, Any] = {
-        "axes": layout.letters,
-        "channel": channel,
-        "slices": slices,
-        "min_size": min_size,
-    }
-    if spacing is not None:
-        sizes = as_spacing(layout.frame_spacing(spacing), len(layout.space))
-        named["spacing"] = tuple(spacing) if len(spacing) > len(sizes) else sizes
-    settings = Settings.of(named | {"options": options, "min_depth": min_depth})
-    source = Source(settings=settings, image=as_array(image), mask=mask)
+    named = {"channel": channel, "slices": slices, "min_size": min_size, "min_depth": min_depth}
+    source = source_of(image, detector, mask, axes=axes, spacing=spacing, options=options, **named)
     document = segment_source(source, limits, progress, detector=detector, merge=merge)
     document.annotations.appearance = False
-    if not layout.frame_axes:  # the pipeline copies only what frames are still to be built from
+    if not document.frame_axes:  # the pipeline copies only what frames are still to be built from
         kept = None if document.is_stored else as_it_is_now(source.image)
         document.source, document.saves_image = replace(document.source, image=kept), False
     return face(document)
 
 
-def load(path: PathLike, image: ArrayLike | None = None) -> Any:
+def load(path: PathLike, image: ArrayLike | ImageFile | None = None) -> Any:
     """Read a `.ucm` file. Nothing that it holds is computed again.
 
     Parameters
@@ -334,10 +358,23 @@ def load(path: PathLike, image: ArrayLike | None = None) -> Any:
     return face(open_work(path, None if image is None else as_array(image)))
 
 
+def source_of(image: Any, detector: Any = None, mask: Any = None, **settings: Any) -> Source:
+    """An array or an `ImageFile`, with arguments of `segment`, which go before what its file says."""
+    layout = axes_of(image, settings.get("axes"), settings.get("slices", False), detector)
+    if (spacing := settings.get("spacing")) is not None:
+        sizes = as_spacing(layout.frame_spacing(spacing), len(layout.space))
+        settings["spacing"] = tuple(spacing) if len(spacing) > len(sizes) else sizes
+    file = image if isinstance(image, ImageFile) else ImageFile(as_array(image))
+    mask = mask.data if isinstance(mask, ImageFile) else mask
+    return file.source(Settings.of(settings | {"axes": layout.letters}), mask=mask)
+
+
 def as_array(image: Any) -> Any:
     """Lazy arrays stay lazy, so that only the parts asked for are read."""
-    if isinstance(image, str | os.PathLike | ImageFile):
-        raise TypeError("Give an array, such as `read_image(path).data`. For files, use `segment_files`.")
+    if isinstance(image, ImageFile):
+        return image.data
+    if isinstance(image, str | os.PathLike):
+        raise TypeError("Give an image, such as `read_image(path)`. For many files, use `segment_files`.")
     if isinstance(image, Hierarchy | Series):
         raise TypeError(
             "Give an array, not a hierarchy. Its labels are `cut()`, and `remerged` changes its rule."
@@ -351,8 +388,10 @@ def as_array(image: Any) -> Any:
 
 
 def axes_of(image: Any, axes: str | None, slices: bool = False, detector: Any = None) -> Axes:
-    """Those given; or else an xarray's, if it names them all; or else the default."""
+    """Those given; or else a file's, or an xarray's if it names them all; or else the default."""
     shape = as_array(image).shape
+    if isinstance(image, ImageFile):
+        axes = axes or image.axes
     if axes is None and without_names(image) is not image:
         with suppress(ValueError):
             return Axes.of(shape, letters_for(image.dims), slices)

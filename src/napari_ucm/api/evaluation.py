@@ -1,5 +1,7 @@
 """The Berkeley benchmark on many results, in a folder or in memory."""
 
+from __future__ import annotations
+
 import itertools
 import math
 from collections.abc import Mapping, Sequence

@@ -21,6 +21,7 @@ from ..editing.source import Source
 from ..editing.trees import Trees
 from ..hierarchy.tree import Tree
 from ..image.axes import Axes, Frame, FrameLayout, label_letters
+from ..io.read.image_file import ImageFile
 
 LEVEL_ADVICE = {
     "threshold": "Set `annotations.threshold`, or give it to `cut`.",
@@ -134,6 +135,7 @@ class Hierarchy(_OfDocument, Tree):
             raise ValueError("Weighing appearance needs a hierarchy in memory. Leave out `image`.")
         from ..editing.appearance import Appearance
 
+        axes = axes or (image.axes if isinstance(image, ImageFile) else None)
         image, ndim = np.asanyarray(image), len(self.shape)
         if axes is None and image.shape[:ndim] == self.shape and image.ndim <= ndim + 1:
             channels = "" if image.shape == self.shape else "S" if image.shape[-1] in (3, 4) else "C"

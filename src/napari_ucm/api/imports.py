@@ -1,6 +1,5 @@
 """Annotations from other tools, as objects that can be edited."""
 
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +8,6 @@ import numpy as np
 from ..core.files import PathLike
 from ..core.progress import Progress, silent
 from ..core.runs import Runs
-from ..detectors.guess import guess_detector
 from ..editing.document import Document
 from ..editing.editor import Editor
 from ..editing.objects import Object
@@ -26,7 +24,7 @@ from ..io.read.images import read_image
 from ..io.read.kinds import is_image, list_images
 from ..io.work.file import save, summary_of
 from .exporting import class_list_for
-from .pipeline import segment_source
+from .pipeline import segment_source, with_detector
 from .report import Report
 from .result import document_of
 
@@ -139,15 +137,6 @@ def import_entries(
     if (classes := known.including(report.classes)) != known:
         classes.save(class_file(home))
     return report
-
-
-def with_detector(source: Source) -> Source:
-    """Where the settings name none, the one that suits the look of this image."""
-    settings = source.settings
-    if settings.detector is not None:
-        return source
-    guess = guess_detector(source.image, source.axes, settings.channel)
-    return replace(source, settings=replace(settings, detector=guess.detector, options=guess.options))
 
 
 def _unsegmented(source: Source) -> Document:

@@ -1,5 +1,7 @@
 """A detector from the user's own labels."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from functools import partial
 from itertools import cycle
@@ -15,7 +17,7 @@ from ..detectors.learned.fitting import fit_detector
 from ..detectors.learned.labels import Marks, check_strokes, walls_as_gaps
 from ..detectors.microscopy import cleaned, without_flat_axis
 from ..image.image import Image
-from .building import as_array, axes_of
+from .building import as_array, source_of
 
 
 def learn(
@@ -26,7 +28,7 @@ def learn(
     axes: str | None = None,
     progress: Progress = silent,
     *,
-    channel: int | None = None,
+    channel: int | str | None = None,
     slices: bool = False,
     mask: ArrayLike | Sequence[ArrayLike] | None = None,
     strokes: bool = False,
@@ -79,15 +81,15 @@ def learn(
     frames: list[Image] = []
     labels: list[Array] = []
     for named, drawing, inside in zip(images, truths, cycle(masks)):
-        layout, image, truth = axes_of(named, axes, slices), as_array(named), as_array(drawing)
+        source = source_of(named, axes=axes, slices=slices, channel=channel, spacing=spacing)
+        layout, settings, truth = source.axes, source.settings, as_array(drawing)
         if truth.shape != layout.label_shape:
             raise ValueError(f"The truth has shape {truth.shape}, but its image needs {layout.label_shape}.")
         for frame in layout.frame_layout.frames:
             drawn = as_labels(layout.of_labels.channels(truth, frame)[0], "truth")
             if drawn.min() != drawn.max():  # so the unlabelled frames of a long movie are never read
-                frames.append(
-                    cleaned(without_flat_axis(layout.image(image, frame, channel, spacing, inside)))
-                )
+                image = layout.image(source.image, frame, settings.channel, settings.spacing, inside)
+                frames.append(cleaned(without_flat_axis(image)))
                 drawn = drawn.reshape(frames[-1].shape)
                 if strokes:
                     check_strokes(drawn)

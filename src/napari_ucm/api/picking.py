@@ -1,11 +1,14 @@
 """`Picker`: an object from a few clicks."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ..core.arrays import Array, as_mask
+from ..core.public import Public
 from ..detectors.clicks.models import check_image, check_model, click_model
 from ..detectors.clicks.prompts import Patch, Window
 from ..editing.picking.pick import Pick, clicks_along
@@ -13,14 +16,14 @@ from ..hierarchy.tree import Tree
 from .building import as_array, axes_of
 
 
-class Picker:
+class Picker(Public):
     """Outline one object at a time in a 2D image, by clicks or a box.
 
     The first click finds an object. Each later one only adds or only removes, and only around itself.
 
     Parameters
     ----------
-    image : array
+    image : array or ImageFile
         Grey, RGB(A), or with any channels if `axes` names them. At most 150 megapixels. NaN is never picked.
     model : {"builtin", "sam2"}
         Our own small network, or SAM 2.1 tiny. That needs the `sam` extra, downloads its weights once, uses
@@ -40,6 +43,8 @@ class Picker:
     (True, False)
     """
 
+    shape: tuple[int, ...]
+
     def __init__(
         self, image: ArrayLike, model: str = "builtin", *, tree: Tree | None = None, axes: str | None = None
     ) -> None:
@@ -58,6 +63,9 @@ class Picker:
         self._model, self._inside = click_model(model, frame, tree), frame.mask
         self._whole = Window(0, 0, *self.shape)
         self.reset()
+
+    def __repr__(self) -> str:
+        return f"<Picker {self.shape}: {int(self.mask.sum()):,} pixels picked>"
 
     @property
     def mask(self) -> Array:

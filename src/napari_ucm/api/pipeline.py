@@ -4,6 +4,7 @@ import math
 import os
 from contextlib import suppress
 from dataclasses import dataclass, fields, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,8 @@ from ..core.lazy import is_lazy
 from ..core.memory import CHANNEL_BYTES, ORIENTED_BYTES, SURELY_FREE, TooLarge, free_memory, size_text
 from ..core.progress import Progress, cancellable, portion, silent
 from ..detectors.base import Detector
-from ..detectors.registry import DETECTORS, default_detector, get_detector
+from ..detectors.guess import Guess, guess_detector
+from ..detectors.registry import DETECTORS, get_detector
 from ..editing.annotations import Annotations
 from ..editing.document import Document
 from ..editing.settings import CHANNEL_OPTIONS, FILTERS, LEVEL, channel_number
@@ -26,6 +28,7 @@ from ..hierarchy.contours import Contours
 from ..hierarchy.merging.rules import Merge, MergeRule, merge_rule
 from ..hierarchy.tree import Tree
 from ..image.axes import Axes, Frame, FrameLayout
+from ..io.read.kinds import is_image
 from .detecting import contours_of
 from .limits import Limits
 
@@ -46,9 +49,10 @@ def segment_source(
     A single image is built at once, and of a movie only `frame`. `detector` and `merge` go before the
     settings', and may be objects, which a settings file cannot hold.
     """
-    axes, settings = source.axes, source.settings
     if detector is None:
-        detector = settings.detector or default_for(axes, settings.channel, settings.options)
+        source = with_detector(source)
+        detector = source.settings.detector
+    axes, settings = source.axes, source.settings
     merge = settings.merge if merge is None else merge
     name, options = _recorded(detector, settings.options)
     recorded = replace(
@@ -82,6 +86,11 @@ def open_work(path: PathLike, image: Any = None) -> Document:
     """A `.ucm` file. If it holds no image, that is the one given, or is read lazily from where it was."""
     from ..io.work.file import read_document
 
+    if (suffix := Path(path).suffix.lower()) == ".mat":
+        raise ValueError("load opens .ucm files. For a .mat, use Hierarchy.from_ucm(loadmat(path)['ucm2']).")
+    if suffix != ".ucm" and is_image(Path(path)):
+        raise ValueError("load opens .ucm files. For an image use read_image, and for labels read_labels.")
+
     def resume(source: Source, layout: FrameLayout) -> tuple[Source, Builder]:
         if image is not None:
             source = replace(source, image=image)
@@ -106,10 +115,30 @@ def _with_image_from_file(source: Source, layout: FrameLayout) -> Source:
     return source
 
 
-def default_for(axes: Axes, channel: int | None, options: dict[str, Any]) -> str:
-    if options.get("nuclei") is not None:
-        return "cells"
-    return default_detector(axes.colour and channel is None, len(axes.space))
+def default_detector(source: Source) -> Guess:
+    """The one rule: what the pixels look like; or, if that lacks a setting given, "gradient" or "cells"."""
+    guess = guess_detector(source.image, source.axes, source.settings.channel)
+    for each in (guess, Guess("gradient", {}, ""), Guess("cells", {}, "")):
+        if source.settings.options.keys() <= {field.name for field in fields(get_detector(each.detector))}:
+            return each
+    return guess
+
+
+def with_detector(source: Source) -> Source:
+    """If its settings name none, with the default one."""
+    if (settings := source.settings).detector is not None:
+        return source
+    found = default_detector(source)
+    options = found.options | settings.options
+    return replace(source, settings=replace(settings, detector=found.detector, options=options))
+
+
+def detector_for(source: Source, detector: Any, options: dict[str, Any]) -> Detector:
+    """With the number of each channel that its options name."""
+    named = options.keys() & CHANNEL_OPTIONS
+    return get_detector(
+        detector, **options | {key: channel_number(options[key], source.channels) for key in named}
+    )
 
 
 def bytes_a_pixel(axes: Axes, channel: int | None, detector: Detector) -> int:
@@ -181,11 +210,9 @@ class _Segmenter:
 
     @classmethod
     def of(cls, source: Source, limits: Limits, detector: Any, merge: Merge | None) -> "_Segmenter":
-        settings, options = source.settings, dict(source.settings.options)
-        for name in options.keys() & CHANNEL_OPTIONS:
-            options[name] = channel_number(options[name], source.channels)
-        limits = replace(limits, min_depth=settings.min_depth)
-        return cls(source, get_detector(detector, **options), Overrides(merge, settings.min_size), limits)
+        settings, limits = source.settings, replace(limits, min_depth=source.settings.min_depth)
+        finder = detector_for(source, detector, settings.options)
+        return cls(source, finder, Overrides(merge, settings.min_size), limits)
 
     def __call__(self, frame: Frame, progress: Progress) -> Tree:
         with cancellable(progress) as report:

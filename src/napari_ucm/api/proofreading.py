@@ -1,5 +1,7 @@
 """From labels made elsewhere to a hierarchy that starts as those labels."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -10,12 +12,11 @@ from numpy.typing import ArrayLike
 from ..core.arrays import Array, check_shape
 from ..core.progress import Progress, silent
 from ..detectors.guess import guess_detector, guess_splitter
-from ..editing.settings import Settings
-from ..editing.source import Source
 from ..hierarchy import votes
-from ..image.axes import CHANNELS, Axes, label_letters
+from ..image.axes import CHANNELS, label_letters
+from ..io.read.image_file import ImageFile
 from ..metrics.looks import is_speckled, middle_plane
-from .building import as_array
+from .building import as_array, source_of
 from .faces import face
 from .pipeline import as_it_is_now, segment_source
 
@@ -27,7 +28,7 @@ def from_labels(
     *,
     spacing: Sequence[float] | None = None,
     axes: str | None = None,
-    channel: int | None = None,
+    channel: int | str | None = None,
     slices: bool = False,
     progress: Progress = silent,
     **options: Any,
@@ -43,7 +44,7 @@ def from_labels(
     labels : array, or list of arrays
         Whole numbers, with 0 for the background. With several labellings, a boundary's height is about the
         share of them that draw it, and `cut()` is the majority, with the first one's ids where it can.
-    image : array, optional
+    image : array or ImageFile, optional
         What was labelled. Without it, regions split at their necks.
     detector : str, function or Detector, optional
         Finds the image's contours. By default it is chosen from the pixels.
@@ -62,27 +63,23 @@ def from_labels(
     """
     labellings = _each_labelling(labels)
     shape = labellings[0].shape
+    given = image if image is not None else labels if isinstance(labels, ImageFile) else labellings[0]
+    pixels = as_array(given)
+    axes = axes or (given.axes if isinstance(given, ImageFile) else None) or _letters(pixels.shape, shape)
+    source = source_of(given, axes=axes, channel=channel, slices=slices, spacing=spacing)
+    layout = source.axes
     if image is None:
-        pixels, layout = labellings[0], Axes.of(shape, axes or _letters(shape, shape), slices)
         detector, options = "labels", {}
-    else:
-        pixels = as_array(image)
-        layout = Axes.of(pixels.shape, axes or _letters(pixels.shape, shape), slices)
-        if detector is None:
-            if (
-                is_speckled(middle_plane(labellings[0]))
-                and guess_detector(pixels, layout).detector == "labels"
-            ):
-                raise ValueError("These look swapped. The labels come first: from_labels(labels, image).")
-            found = guess_splitter(pixels, layout, channel)
-            detector, options = found.detector, found.options | options
+    elif detector is None:
+        if is_speckled(middle_plane(labellings[0])) and guess_detector(pixels, layout).detector == "labels":
+            raise ValueError("These look swapped. The labels come first: from_labels(labels, image).")
+        found = guess_splitter(pixels, layout, source.settings.channel)
+        detector, options = found.detector, found.options | options
     for each in labellings:
         check_shape(
             each, layout.label_shape, "array of labels", "image" if image is not None else "first one"
         )
-    sizes = None if spacing is None else tuple(map(float, np.ravel(spacing)))
-    settings = Settings(options=options, axes=layout.letters, channel=channel, slices=slices, spacing=sizes)
-    source = Source(settings=settings, image=pixels, labels=tuple(labellings))
+    source = replace(source, settings=replace(source.settings, options=options), labels=tuple(labellings))
     document = segment_source(source, progress=progress, detector=detector)
     if not layout.frame_axes:
         document.source = replace(document.source, image=None if image is None else as_it_is_now(pixels))
@@ -114,7 +111,7 @@ def disagreement(labellings: Sequence[ArrayLike]) -> Array:
 def _each_labelling(labels: Any) -> list[Any]:
     if isinstance(labels, list | tuple) and not labels:
         raise ValueError("Give at least one array of labels.")
-    is_several = isinstance(labels, list | tuple) and np.ndim(labels[0]) >= 2
+    is_several = isinstance(labels, list | tuple) and len(np.shape(labels[0])) >= 2
     return [as_array(each) for each in (labels if is_several else [labels])]
 
 

@@ -2,15 +2,30 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from ..core.arrays import as_float32
+from ..core.lazy import as_dask, is_lazy
 from ..hierarchy.contours import Contours
+from ..hierarchy.merging.rules import RULES
+from ..hierarchy.owt import ridge_tensor
 from ..image.image import Image
 
 INTERNAL = {"internal": True}  # the metadata of a field that is no setting for users
+CLOSED_LINES = RULES["mean"]._replace(level=0.0)  # in a map of two values, every closed line is meant
+
+
+def is_binary(values: Any) -> bool:
+    """Whether an array, which may be lazy, has at most two values. Its middle mostly settles it."""
+    values = as_dask(values) if is_lazy(values) else np.asarray(values)
+    middle = np.asarray(values[tuple(slice(max(n // 2 - 32, 0), n // 2 + 32) for n in values.shape)])
+    if middle.dtype.kind not in "biuf" or not middle.size or len(np.unique(middle[middle == middle])) > 2:
+        return False
+    known = values == values
+    return bool(known.any()) and not ((values > np.nanmin(values)) & (values < np.nanmax(values))).any()
 
 
 @dataclass(frozen=True)
@@ -53,7 +68,7 @@ class Detector(ABC):
 
     @abstractmethod
     def contours(self, image: Image) -> Contours:
-        """Once adapted: the contours, from 0 to 1."""
+        """Once adapted: the contours, from 0 to 1. A plain map will do."""
 
     def __call__(self, image: Image) -> Contours:
         if image.ndim not in self.ndims:
@@ -61,7 +76,7 @@ class Detector(ABC):
                 f"This detector works in {self.ndims[0]}D, but the image has shape {image.shape}. "
                 "Choose another one, or segment a stack slice by slice."
             )
-        found = self.adapted(image).contours(image)
+        found = self._checked(self.adapted(image).contours(image), image)
         mask = (
             found.mask
             if image.mask is None
@@ -70,6 +85,22 @@ class Detector(ABC):
             else found.mask & image.mask
         )
         return replace(found, mask=mask, spacing=image.spacing)
+
+    def _checked(self, found: Any, image: Image) -> Contours:
+        """A user's detector may return a plain map, which is taken as `build` takes one."""
+        strength = np.asanyarray(found.strength if isinstance(found, Contours) else found)
+        if strength.dtype.kind not in "biuf" or strength.shape != image.shape:
+            what = f"{strength.dtype} of shape {strength.shape}" if strength.ndim else type(found).__name__
+            name = getattr(getattr(self, "function", type(self)), "__name__", "function")
+            raise ValueError(
+                f"The detector {name} must return Contours or a contour map of shape {image.shape}, "
+                f"but it returned {what}."
+            )
+        if isinstance(found, Contours):
+            return found
+        ridges = np.nan_to_num(as_float32(strength, "contour map"))
+        tensor = ridge_tensor(ridges, image.spacing) if image.ndim == 2 else None
+        return Contours(strength, tensor=tensor, merge=CLOSED_LINES if is_binary(strength) else "mean")
 
 
 @dataclass(frozen=True)
@@ -84,12 +115,5 @@ class Function(Detector):
         frame = self.frame
         if frame is None:
             frame = image.channels[0] if len(image.channels) == 1 else np.moveaxis(image.channels, 0, -1)
-        found = self.function(np.array(frame), **self.options)
-        strength = np.asanyarray(found.strength if isinstance(found, Contours) else found)
-        if strength.dtype.kind not in "biuf" or strength.shape != image.shape:
-            what = f"{strength.dtype} of shape {strength.shape}" if strength.ndim else type(found).__name__
-            raise ValueError(
-                f"The detector {getattr(self.function, '__name__', 'function')} must return Contours or "
-                f"a contour map of shape {image.shape}, but it returned {what}."
-            )
-        return found if isinstance(found, Contours) else Contours(strength)
+        added = {each.name: getattr(self, each.name) for each in fields(self) if not each.metadata}
+        return self._checked(self.function(np.array(frame), **added, **self.options), image)

@@ -11,7 +11,7 @@ from ..hierarchy.merging.rules import RULES, MergeRule
 from ..hierarchy.owt import ridge_reach, ridge_tensor
 from ..hierarchy.votes import as_labellings, shape_contours
 from ..image.image import Image, sums_to_one
-from .base import INTERNAL, Detector
+from .base import CLOSED_LINES, INTERNAL, Detector, is_binary
 
 EXACT_IDS = 2**24  # float32 holds every whole number below this
 
@@ -44,7 +44,7 @@ class ContourMap(_Given):
             "help": "The OWT: weigh each boundary only by the ridges that run along it. Automatic: in 2D.",
         },
     )
-    binary: bool | None = field(default=None, metadata=INTERNAL)  # then every closed line is meant
+    binary: bool | None = field(default=None, metadata=INTERNAL)
     boundary: int | None = field(
         default=None, metadata={"channel": True, "help": "The channel that is high on boundaries."}
     )
@@ -68,9 +68,7 @@ class ContourMap(_Given):
                 f"These are the probabilities of {len(values)} classes. Which channel is the boundary? "
                 "Give it as `boundary`, and that of the objects as `foreground` if there is one."
             )
-        binary = self.binary
-        if binary is None:
-            binary = bool(((values == values.min()) | (values == values.max())).all())
+        binary = is_binary(values) if self.binary is None else self.binary
         return replace(super().adapted(image), binary=binary, exclusive=exclusive)
 
     def _orients(self, ndim: int) -> bool:
@@ -83,7 +81,7 @@ class ContourMap(_Given):
         channels = self.upright(image)
         strength = channels.max(axis=0) if self.boundary is None else channels[self.boundary]
         tensor = ridge_tensor(strength, image.spacing) if self._orients(image.ndim) else None
-        rule: str | MergeRule = RULES["mean"]._replace(level=0.0) if self.binary else "mean"
+        rule: str | MergeRule = CLOSED_LINES if self.binary else "mean"
         if self.foreground is None:
             return Contours(strength, tensor=tensor, merge=rule)
         half = next((one for one in (1, 255) if (self.strongest or 0) <= 1.02 * one), 65535) / 2

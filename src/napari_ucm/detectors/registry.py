@@ -1,13 +1,14 @@
 """The one list of detectors, which feeds the API, the widget and the command."""
 
+import inspect
 import os
 from collections.abc import Callable
-from dataclasses import fields, replace
+from dataclasses import field, fields, make_dataclass, replace
 from importlib import import_module
 from importlib.metadata import entry_points
-from typing import Any, NamedTuple, get_args
+from typing import Any, NamedTuple, TypeVar, get_args
 
-from .base import Detector, Function
+from .base import INTERNAL, Detector, Function
 
 LEARNED_SUFFIX = ".ucmdetector"
 ENTRY_POINT_GROUP = "napari_ucm.detectors"
@@ -21,14 +22,19 @@ MISPLACED = {
     "diameter": "Its size is set with `scale`.",
 }
 
+Made = TypeVar("Made", bound=Callable[..., Any])
+
 
 class Entry(NamedTuple):
     location: str  # imported on first use, since some detectors need large libraries
     title: str
     summary: str
     built_in: bool = True
+    added: type[Detector] | None = None  # by `add_detector`, in place of a location
 
     def load(self) -> type[Detector]:
+        if self.added is not None:
+            return self.added
         module, name = self.location.split(":")
         try:
             found = getattr(import_module(f".{module}" if self.built_in else module, __package__), name)
@@ -96,8 +102,51 @@ def installed_detectors() -> dict[str, Entry]:
 DETECTORS |= installed_detectors()
 
 
-def default_detector(colour: bool, ndim: int) -> str:
-    return "photo" if colour and ndim == 2 else "gradient"
+def add_detector(detector: Made, name: str | None = None) -> Made:
+    """Offer a function or a `Detector` class under a name, in the widget and wherever a name is taken.
+
+    It lasts as long as this Python process. Adding a name again replaces it.
+
+    Parameters
+    ----------
+    detector : function or subclass of Detector
+        A function is as in `segment`. Each of its arguments that has a default becomes a setting.
+    name : str, optional
+        By default its own.
+
+    Returns
+    -------
+    `detector`, so that this can be a decorator.
+
+    Examples
+    --------
+    >>> from skimage.filters import sato
+    >>> _ = add_detector(sato, "ridges")
+    >>> DETECTORS.pop("ridges").title
+    'ridges'
+    """
+    if not callable(detector) or isinstance(detector, Detector):
+        raise TypeError(f"Give a function or a subclass of Detector, not {type(detector).__name__}.")
+    name = name or getattr(detector, "__name__", "function")
+    if name in DETECTORS and DETECTORS[name].added is None:
+        raise ValueError(f"There is a detector {name!r} already. Give another name.")
+    is_class = isinstance(detector, type) and issubclass(detector, Detector)
+    summary = (detector.__doc__ or "From the console.").strip().partition("\n")[0]
+    DETECTORS[name] = Entry("", name, summary, False, detector if is_class else _class_for(detector))
+    return detector
+
+
+def _class_for(function: Callable[..., Any]) -> type[Detector]:
+    """With a field for each argument that has a plain default."""
+    _, *arguments = inspect.signature(function).parameters.values()
+    taken = {setting.name for setting in fields(Function)}
+    settings = [
+        (each.name, Any if each.default is None else type(each.default), field(default=each.default))
+        for each in arguments
+        if isinstance(each.default, bool | int | float | str | tuple | None) and each.name not in taken
+    ]
+    itself = "function", Any, field(default_factory=lambda: function, metadata=INTERNAL)
+    return make_dataclass("Added", [itself, *settings], bases=(Function,), frozen=True)
 
 
 def get_detector(detector: str | Detector | Callable[..., Any], **options: Any) -> Detector:
@@ -119,15 +168,17 @@ def get_detector(detector: str | Detector | Callable[..., Any], **options: Any) 
         if detector not in DETECTORS:
             raise ValueError(f"There is no detector {detector!r}. Choose from: {', '.join(DETECTORS)}.")
         detector = DETECTORS[detector].load()()
-    known = [field.name for field in fields(detector)]
+    known = [setting.name for setting in fields(detector)]
     if unknown := sorted(options.keys() - known):
-        public = [field.name for field in fields(detector) if not field.metadata.get("internal")]
+        public = [setting.name for setting in fields(detector) if not setting.metadata.get("internal")]
         raise ValueError(
             f"This detector has no setting {unknown[0]!r}. It has: {', '.join(public) or 'none'}. "
             f"{MISPLACED.get(unknown[0], '')}".strip()
         )
-    for field in fields(detector):
-        takes_text = not set(get_args(field.type) or [field.type]) <= {bool, int, float, type(None)}
-        if isinstance(value := options.get(field.name), str) and not takes_text:  # "off" would count as true
-            raise ValueError(f"The setting {field.name} is of the wrong kind: {value!r} is text.")
+    for setting in fields(detector):
+        takes_text = not set(get_args(setting.type) or [setting.type]) <= {bool, int, float, type(None)}
+        if (
+            isinstance(value := options.get(setting.name), str) and not takes_text
+        ):  # "off" would count as true
+            raise ValueError(f"The setting {setting.name} is of the wrong kind: {value!r} is text.")
     return replace(detector, **options) if options else detector

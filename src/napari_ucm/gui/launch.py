@@ -13,6 +13,7 @@ from ..api.building import as_array
 from ..api.faces import Hierarchy, Series
 from ..editing.document import Document
 from ..image.axes import CHANNELS, Axes, label_letters
+from ..io.read.image_file import ImageFile
 from ..io.read.images import read_image
 from ..io.read.kinds import is_zarr
 from .dock import Dock
@@ -35,7 +36,7 @@ def show(tree: Hierarchy | Series, viewer: "ViewerModel | None" = None, *, image
         What `build`, `segment`, `from_labels` or `load` returned.
     viewer : napari.Viewer, optional
         By default the current one, or a new one.
-    image : array or image layer, optional
+    image : array, ImageFile or image layer, optional
         Shown underneath, and used for intensities. By default, the image that the hierarchy was made from,
         if it kept one. It gets a layer unless the viewer shows it already.
 
@@ -57,8 +58,9 @@ def show(tree: Hierarchy | Series, viewer: "ViewerModel | None" = None, *, image
         raise TypeError("The second argument of show is a viewer. Give the image as show(tree, image=image).")
     document = tree.document
     layer = unwrapped(image) if isinstance(image, Image) else None
+    file = image if isinstance(image, ImageFile) else ImageFile(None)
     if image is not None:
-        _give_image(document, as_array(image) if layer is None else image_levels(layer)[0], layer)
+        _give_image(document, as_array(image) if layer is None else image_levels(layer)[0], layer, file)
     viewer = unwrapped(viewer or napari.current_viewer() or napari.Viewer())
     layer = layer or _layer_showing(document.source.image, viewer)
     if layer is None:
@@ -73,19 +75,24 @@ def show(tree: Hierarchy | Series, viewer: "ViewerModel | None" = None, *, image
     return view
 
 
-def _give_image(document: Document, image: Any, layer: Image | None) -> None:
+def _give_image(document: Document, image: Any, layer: Image | None, file: ImageFile) -> None:
     """An axis that the labels lack, first or last, holds channels."""
     settings, shape = document.source.settings, tuple(image.shape)
     letters = "".join(letter for letter in settings.axes or "" if letter not in CHANNELS)
     letters = letters or label_letters(len(document.shape), document.frame_axes)
-    for axes in (settings.axes, letters, letters + "S", letters + "C", "C" + letters):
+    for axes in (file.axes, settings.axes, letters, letters + "S", letters + "C", "C" + letters):
         is_likely = axes and len(axes) == len(shape) and (axes[-1] != "S" or shape[-1] in (3, 4))
         if is_likely and Axes.of(shape, axes).label_shape == document.shape:
             channel = settings.channel if axes == settings.axes else None
             settings = replace(settings, axes=axes, channel=channel)
             name = document.source.name if layer is None else layer.name
             document.saves_image &= document.source.image is not None
-            document.source = replace(document.source, image=image, settings=settings, name=name)
+            source = document.source
+            geometry = file.geometry if file.geometry.sizes and not source.geometry.sizes else source.geometry
+            channels = file.channels or source.channels
+            document.source = replace(
+                source, image=image, settings=settings, name=name, geometry=geometry, channels=channels
+            )
             return
     raise ValueError(f"The image has shape {shape}, but the hierarchy has shape {document.shape}.")
 

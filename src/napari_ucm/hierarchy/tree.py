@@ -164,6 +164,11 @@ class Tree:
             Labels 1..n, with 0 outside the mask; uint16 if they fit. A region keeps its label from level to
             level until it joins a larger one. A tree from `from_labels` has the ids that it was given.
         """
+        if isinstance(threshold, int | np.integer) and 0 < self.heights.max(initial=0) <= 1 < threshold:
+            raise ValueError(
+                f"The heights end at {self.heights[-1]:.3g}, so the threshold {threshold} would join all. "
+                f"For {threshold} regions, use cut(regions={threshold})."
+            )
         return self.paint(self.table(threshold, regions, nodes))
 
     @cached_property

@@ -1,5 +1,7 @@
 """Score all levels of a hierarchy from one overlap table of its leaves."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
@@ -33,7 +35,7 @@ def sweep(
     spacing: Sequence[float] | None = None,
     tolerance: float = TOLERANCE,
     progress: Progress = silent,
-) -> "Sweep":
+) -> Sweep:
     """The scores of every cut, each equal to `compare(tree.cut(threshold), truth, ignore)`.
 
     Parameters
@@ -147,7 +149,7 @@ class Sweep:
                 return self[self._best_covering(best) if measure == "covering" else best]
             levels = np.union1d(np.linspace(low, high, SEARCHED_AT_ONCE // 4).round().astype(int), best)
 
-    def sampled(self, count: int = 99) -> "Sweep":
+    def sampled(self, count: int = 99) -> Sweep:
         """At most this many of the levels, spread over both the thresholds and the region counts."""
         return self if len(self) <= count else Sweep(self.scorer, self.thresholds[self._spread(count)])
 
@@ -173,7 +175,7 @@ class Sweep:
             level = max(level + 1, int(np.searchsorted(gains, gains[level] + most - value - 1e-9)))
         return best
 
-    def to_table(self, measures: Iterable[str] = REGION_MEASURES) -> "pd.DataFrame":
+    def to_table(self, measures: Iterable[str] = REGION_MEASURES) -> pd.DataFrame:
         """A row for each level. For the boundary measures, take `sampled()` first."""
         import pandas as pd
 

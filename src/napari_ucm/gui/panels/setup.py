@@ -50,6 +50,7 @@ class InputPanel(Container):
         self.native.layout().setSpacing(4)
         self.image.changed.connect(self._image_changed)
         self.detector.changed.connect(self._choose)
+        self.detector.native.showPopup = self._list_detectors
         self.detector.native.activated.connect(lambda _: self._choose(self.detector.value))  # the same again
         self.detector_options.edited.connect(lambda: self._choose(self.detector.value, redraw=False))
         for control in (self.axes, self.slices, self.channel):
@@ -223,7 +224,7 @@ class InputPanel(Container):
         self._shown = detector
         with quietly(self.detector):
             if detector not in self.detector.choices:
-                self._learned.append(detector)
+                self._learned += [] if detector in DETECTORS else [detector]
                 self.detector.reset_choices()
             self.detector.value = detector
         if detector == "labels" and self._guess != GUESSES["labels"]:
@@ -244,6 +245,12 @@ class InputPanel(Container):
 
     def _array(self) -> Any:
         return image_levels(self.image.value)[self.level.value or 0]
+
+    def _list_detectors(self) -> None:
+        """The console may have added one."""
+        with quietly(self.detector):
+            self.detector.reset_choices()
+        type(self.detector.native).showPopup(self.detector.native)
 
     def _detector_choices(self, _: Any) -> list[tuple[str, str]]:
         learned = [(f"Learned: {Path(path).stem}", path) for path in self._learned]

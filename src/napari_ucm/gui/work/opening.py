@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...api.imports import with_detector
 from ...api.pipeline import open_work
 from ...core.progress import Progress
 from ...editing.document import Document
@@ -39,7 +38,7 @@ def open_entry(entry: Entry, settings: Settings, progress: Progress) -> Opened:
     summary = summary_of(entry.work) if entry.work.exists() else None
     file = read_image(entry.image, scene=summary.scene if summary else None)
     if summary is None:
-        return Opened(prepared(with_detector(file.source(settings)), None, progress), file.data, False)
+        return Opened(prepared(file.source(settings), None, progress), file.data, False)
     is_same = summary.digest is not None and not is_outdated(summary, file.data)
     document = open_work(entry.work, file.data if is_same else None)
     if not is_same and _is_replaced(entry, document, file, summary):
@@ -88,9 +87,7 @@ def _on_new_pixels(
         warning = (
             f"{changed}, and has another size. It starts afresh; the old work is still in {entry.work.name}."
         )
-        return Opened(
-            prepared(with_detector(file.source(settings)), None, progress), file.data, False, warning
-        )
+        return Opened(prepared(file.source(settings), None, progress), file.data, False, warning)
     document = prepared(source, None, progress)
     document.take_work_of(old)
     warning = f"{changed}. Check the old marks: exports leave it out until you edit it or mark it done."

@@ -18,9 +18,9 @@ MEMORY_SHARE = 0.25  # of the free memory; pixels that need more are read lazily
 ALWAYS_FITS = 2**26  # bytes; asking the system would take longer than reading them
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class ImageFile:
-    """An opened image.
+    """An opened image. Every call that takes an image takes this too.
 
     Attributes
     ----------
@@ -49,6 +49,20 @@ class ImageFile:
     path: Path | None = None
     scene: int | None = None
     levels: int = 1
+
+    def __repr__(self) -> str:
+        size = (
+            self.spacing and f"{' × '.join(f'{side:.4g}' for side in self.spacing)} {self.unit or ''}".strip()
+        )
+        facts = [f"{self.axes or ''} {self.shape} {self.data.dtype}".strip(), size, ", ".join(self.channels)]
+        return f"<ImageFile {self.name}: {'; '.join(filter(None, facts))}>"
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray[Any, Any]:
+        return np.array(self.data, dtype) if copy else np.asarray(self.data, dtype)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(self.data.shape)
 
     @property
     def spacing(self) -> tuple[float, ...] | None:

@@ -25,7 +25,7 @@ def read_labels(
     scene: int | str | None = None,
     shape: tuple[int, ...] | None = None,
     image: str | ImageFile | None = None,
-) -> Array:
+) -> Any:
     """Read a label image, or draw one from a file of outlines.
 
     Parameters
@@ -35,7 +35,7 @@ def read_labels(
         which becomes the label 0xRRGGBB. Or COCO, labelme, GeoJSON, YOLO or ImageJ's ROIs. Or Berkeley's
         .mat or .seg.
     scene : int or str, optional
-        As in `read_image`; for Berkeley's .mat, the person, counted from 0.
+        As in `read_image`; for Berkeley's .mat, the person, counted from 0, or "all" for a list.
     shape : tuple of int, optional
         The image's shape, for outlines in a format that does not record it.
     image : str or ImageFile, optional
@@ -59,6 +59,13 @@ def read_labels(
     path = Path(path).absolute()
     if suffix_of(path) in (".mat", ".seg"):
         people = read_truth(path)
+        if scene == "all":
+            return people
+        if scene is None and len(people) > 1:
+            raise ValueError(
+                f'{path.name} holds the labels of {len(people)} people. Give scene="all" for a list of them, '
+                "which compare and sweep take, or scene=0 for the first."
+            )
         if scene not in (None, *range(len(people))):
             raise ValueError(f"{path} has no scene {scene!r}: it holds {len(people)}, counted from 0.")
         return people[int(scene or 0)]
