@@ -4,14 +4,10 @@ from .api.building import detect as detect
 from .api.building import guess as guess
 from .api.building import load as load
 from .api.building import segment as segment
-from .api.datasets import export_coco as export_coco
-from .api.datasets import export_folder as export_folder
-from .api.datasets import rename_class as rename_class
 from .api.evaluation import evaluate as evaluate
 from .api.exporting import export as export
 from .api.faces import Hierarchy as Hierarchy
 from .api.faces import Series as Series
-from .api.imports import import_folder as import_folder
 from .api.imports import import_objects as import_objects
 from .api.learning import learn as learn
 from .api.measuring import export_meshes as export_meshes
@@ -21,7 +17,11 @@ from .api.measuring import region_table as region_table
 from .api.picking import Picker as Picker
 from .api.proofreading import disagreement as disagreement
 from .api.proofreading import from_labels as from_labels
-from .batch.run import segment_files as segment_files
+from .collection.datasets import export_coco as export_coco
+from .collection.datasets import export_folder as export_folder
+from .collection.datasets import import_folder as import_folder
+from .collection.datasets import rename_class as rename_class
+from .collection.run import segment_files as segment_files
 from .core.threads import limit_threads as limit_threads
 from .detectors.base import Detector as Detector
 from .detectors.registry import DETECTORS as DETECTORS

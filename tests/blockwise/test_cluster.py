@@ -83,7 +83,7 @@ def test_as_many_zarr_results_as_threads(client, address, tmp_path):
     for name, image in (("a", VALUES), ("b", VALUES.T)):
         written = ucm.read_image(f"out/{name}.ome.zarr").data
         np.testing.assert_array_equal(written, ucm.segment(image, "contour-map").cut())
-    assert any(client.run(lambda: "napari_ucm.batch.job" in sys.modules).values())
+    assert any(client.run(lambda: "napari_ucm.collection.job" in sys.modules).values())
 
 
 def test_a_cancel_or_a_killed_worker_costs_only_time(client):

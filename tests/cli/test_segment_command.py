@@ -13,10 +13,10 @@ import typer
 from PIL import Image
 
 import napari_ucm as ucm
-from napari_ucm.batch import run as batch
-from napari_ucm.batch.names import distinct_stems
-from napari_ucm.batch.run import segment_files
 from napari_ucm.cli.main import app, main
+from napari_ucm.collection import run as batch
+from napari_ucm.collection.members import distinct_stems
+from napari_ucm.collection.run import segment_files
 from napari_ucm.io.settings_file import save_settings
 from napari_ucm.io.write.labels import write_labels
 from napari_ucm.measure.filters import Keep
@@ -196,17 +196,18 @@ def test_filters_a_table_and_a_report(run, tmp_path):
     assert "<b>1 region</b>" in (tmp_path / "all.html").read_text(encoding="utf-8")
 
 
-def test_without_a_detector_each_file_gets_its_guess(run, tmp_path):
-    photo = skimage.data.astronaut()[::3, ::3]
-    Image.fromarray(photo).save("photo.png")
-    tifffile.imwrite("cells.tif", truth := ucm.generate_tissue((96, 96))[1])
+def test_without_a_detector_all_files_get_one_and_another_kind_is_named(run, tmp_path):
+    Image.fromarray(photo := skimage.data.astronaut()[::3, ::3]).save("a.png")
+    Image.fromarray(skimage.data.coffee()[::4, ::4]).save("b.png")
+    tifffile.imwrite("0.tif", labels := ucm.generate_tissue((96, 96))[1])
     save_settings("settings.json", ucm.Settings())
-    printed = run("photo.png cells.tif --settings settings.json")
-    for words in ("It looks like a photo", "It looks like existing labels", "different detectors"):
+    printed = run("0.tif a.png b.png --settings settings.json")
+    for words in ("It looks like a photo, so", "0.tif\n  It looks like existing labels, but", "Check: 0.tif"):
         assert words in printed
-    np.testing.assert_array_equal(tifffile.imread("out/photo.tif"), ucm.segment(photo, "photo").cut())
-    np.testing.assert_array_equal(tifffile.imread("out/cells.tif"), truth)
-    assert "The detector is gradient" in run("cells.tif --settings settings.json --scale 2 --update")
+    for name, image in (("a", photo), ("0", labels)):
+        np.testing.assert_array_equal(tifffile.imread(f"out/{name}.tif"), ucm.segment(image, "photo").cut())
+    run("0.tif --settings settings.json --scale 2 --update")
+    np.testing.assert_array_equal(tifffile.imread("out/0.tif"), ucm.segment(labels, scale=2).cut())
 
 
 def test_one_cell_for_each_nucleus_of_a_named_channel(run):

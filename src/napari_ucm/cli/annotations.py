@@ -25,12 +25,8 @@ def export(
         float, Option(min=0, metavar="PIXELS", help="Simplify polygons, moving none farther than this.")
     ] = 0,
     regions: Annotated[
-        bool | None,
-        Option(
-            help="Take the regions of the cut that have no class. Default: if nothing is annotated.",
-            show_default=False,
-        ),
-    ] = None,
+        bool, Option(help="Take the regions of the cut that nobody picked or gave a class.")
+    ] = True,
     only_done: Annotated[bool, Option("--only-done", help="Only the images marked as done.")] = False,
     split: Annotated[bool, Option("--split", help="Make an object of each connected part.")] = False,
     classes: Annotated[
@@ -38,7 +34,8 @@ def export(
     ] = None,
 ) -> None:
     """Write saved work as a data set for a trainer, and say what was written and left out."""
-    from ..api import datasets, exporting, pipeline
+    from ..api import exporting, pipeline
+    from ..collection import datasets
     from .progress import progress_bar
 
     with progress_bar() as progress:
@@ -47,7 +44,7 @@ def export(
                 out,
                 pipeline.open_work(work),
                 class_list=classes,
-                regions=regions is not False,
+                regions=regions,
                 split=split,
                 tolerance=tolerance,
                 progress=progress,
@@ -79,7 +76,7 @@ def import_(
     overwrite: Annotated[bool, Option("--overwrite", help="Replace work that has marks.")] = False,
 ) -> None:
     """Save another tool's annotations beside their images, as objects that can be edited."""
-    from ..api.imports import import_folder
+    from ..collection.datasets import import_folder
     from ..io.settings_file import load_settings
     from .progress import progress_bar
 

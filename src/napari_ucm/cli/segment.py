@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 if TYPE_CHECKING:
-    from ..batch.outcome import Outcome
+    from ..collection.cards import Outcome
 
 SETTINGS, FILTER, OUTPUT, SCALE = "Settings", "Filters", "Output", "Large jobs"
 LOG_SECONDS = 5  # between lines of progress, where there is no terminal for a bar
@@ -34,7 +34,7 @@ def segment(
             SETTINGS,
             "cells, photo, contour-map, labels, bright-walls, dark-walls, objects, gradient, canny, "
             "mpb, gpb, oriented-map, affinities, or a learned detector's file. "
-            "Default: guessed for each image.",
+            "Default: judged from a sample of the images.",
             metavar="NAME",
         ),
     ] = None,
@@ -56,7 +56,13 @@ def segment(
         str | None, _option(SETTINGS, "Such as TYX or ZCYX, in place of the file's; S is RGB.")
     ] = None,
     channel: Annotated[
-        int | None, _option(SETTINGS, "Use this channel alone, counted from 0.", min=0)
+        str | None,
+        _option(
+            SETTINGS,
+            "Use this channel alone: its name, or its number from 0.",
+            "--channel",
+            metavar="CHANNEL",
+        ),
     ] = None,
     nuclei: Annotated[
         str | None,
@@ -81,13 +87,18 @@ def segment(
         str | None,
         _option(SETTINGS, "The pixel size in place of the file's, such as 2,0.5,0.5.", metavar="Z,Y,X"),
     ] = None,
-    unit: Annotated[str | None, _option(SETTINGS, "The unit of the spacing, such as um.")] = None,
+    unit: Annotated[
+        str | None, _option(SETTINGS, "The unit of the spacing, filters and tables, such as um.")
+    ] = None,
     mask: Annotated[
         Path | None,
         _option(
             SETTINGS, "Segment only where it is not 0: one file, or a folder with one of each image's name."
         ),
     ] = None,
+    corrections: Annotated[
+        bool, _option(SETTINGS, "Use the marks in a.tif.ucm beside an image, or in DIR/a.ucm.")
+    ] = True,
     keep: Annotated[
         list[str] | None,
         _option(
@@ -111,6 +122,13 @@ def segment(
     ] = None,
     table: Annotated[
         Path | None, _option(OUTPUT, "Write one CSV table of the regions of all images.", metavar="FILE")
+    ] = None,
+    summary: Annotated[
+        Path | None,
+        _option(OUTPUT, "Write a CSV row for each image. Default: beside the table.", metavar="FILE"),
+    ] = None,
+    truth: Annotated[
+        Path | None, _option(OUTPUT, "Score each image against the labels of its name here.", metavar="DIR")
     ] = None,
     measure: Annotated[
         list[str] | None,
@@ -145,8 +163,8 @@ def segment(
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
 
-    from ..batch.outcome import summary_of
-    from ..batch.run import segment_files
+    from ..collection.report import in_words
+    from ..collection.run import segment_files, summary_beside
     from ..core.threads import limit_threads, thread_count
     from ..editing.settings import Settings
     from ..io.settings_file import load_settings
@@ -161,7 +179,8 @@ def segment(
         "min_size": min_size,
         "min_depth": min_depth,
         "axes": axes,
-        "channel": channel,
+        "channel": _number_or_name(channel),
+        "unit": unit,
         "slices": slices,
         "spacing": None if spacing is None else _sizes(spacing),
         "fill_holes": fill_holes,
@@ -195,12 +214,14 @@ def segment(
             labels=labels,
             exports=[name.strip(".").lower() for name in _listed(export)],
             table=table,
+            summary=summary,
+            truth=truth,
             properties=_listed(measure),
             html=report,
             scene=_number_or_name(scene),
             stacks=stacks,
             mask=mask,
-            unit=unit,
+            corrections=corrections,
             overwrite=overwrite,
             update=update,
             store=store,
@@ -208,9 +229,10 @@ def segment(
             report=lambda outcome: console.print(_lines(outcome), style="red" if outcome.error else None),
             progress=show,
         )
-    summary = summary_of(outcomes, out) + "".join(f"\nWrote {path}" for path in (table, report) if path)
+    written = (path for path in (table, summary or (table and summary_beside(table)), report) if path)
+    text = "\n".join([in_words(outcomes, out), *(f"Wrote {path}" for path in written)])
     encoding = sys.stdout.encoding or "utf-8"  # a log file on Windows cannot hold every name
-    print(summary.encode(encoding, "backslashreplace").decode(encoding))
+    print(text.encode(encoding, "backslashreplace").decode(encoding))
     if any(outcome.error for outcome in outcomes):
         raise typer.Exit(1)
 
@@ -223,12 +245,6 @@ def _lines(outcome: "Outcome") -> str:
         result.append("ignored")
     elif outcome.outputs:
         result.append(f"wrote {', '.join(path.name for path in outcome.outputs)}")
-    if guess := outcome.guess:
-        result.append(
-            f"It looks like {guess.words}, so the detector is {guess.detector}."
-            if guess.words
-            else f"The detector is {guess.detector}."
-        )
     return f"{outcome.name}: " + "\n  ".join([*result, *outcome.notes])
 
 

@@ -7,14 +7,13 @@ from PIL import Image
 from pycocotools.coco import COCO
 
 import napari_ucm as ucm
-from napari_ucm.api.datasets import export_coco, export_folder, rename_class
-from napari_ucm.api.imports import import_folder, import_objects
+from napari_ucm.api.imports import import_objects
 from napari_ucm.api.pipeline import segment_source
 from napari_ucm.cli.main import main
+from napari_ucm.collection.datasets import export_coco, export_folder, import_folder, rename_class
 from napari_ucm.core.runs import Runs
 from napari_ucm.image.geometry import Geometry
 from napari_ucm.io.class_list import FILE_NAME, ClassList
-from napari_ucm.io.folder import Headway
 from napari_ucm.io.work.file import save
 
 pytestmark = pytest.mark.filterwarnings("ignore:__array__ implementation:DeprecationWarning")  # pycocotools
@@ -30,9 +29,10 @@ def photo(path, seed=0):
     return path
 
 
-def annotate(path, *names, edit=None):
-    """With the first name on a ring and a far piece, and the second on a bar, over the cut."""
+def annotate(path, *names, edit=None, fill="nothing"):
+    """With the first name on a ring and a far piece, and the second on a bar."""
     editor = ucm.Editor(segment_source(ucm.read_image(photo(path)).source(SETTINGS)))
+    editor.fill = fill
     if names:
         runs = Runs.of_array(np.where(OBJECTS, OBJECTS + 100, 0))
         editor.put((), runs, dict(enumerate(names, 101)))
@@ -52,23 +52,49 @@ def painted(work):
     return np.vectorize(lambda label: names.get(label, ""))(editor.labels()).tolist(), editor.count()
 
 
-def test_one_split_gives_no_objects_and_the_report_says_so(tmp_path):
+def test_regions_that_nobody_claimed_can_be_left_out(tmp_path):
     folder = tmp_path / "photos"
-    annotate(folder / "split.png", edit=lambda editor: editor.split((12, 16)))
+    annotate(folder / "split.png", edit=lambda editor: editor.split((12, 16)), fill="cut")
     photo(folder / "unseen.png")
-    report = export_folder(folder)
+    report = export_folder(folder, regions=False)
     assert (report, report.images, report.left_out.total()) == ([folder / "split.png.ucm"], 0, 10)
     assert "Left out 10 objects of the cut" in str(report)
     assert "1 image without saved work" in str(report)
     assert not COCO(tmp_path / "photos_export/coco.json").anns
-    assert export_folder(folder, regions=True).objects.total() == 10
+
+
+def test_an_image_gives_the_same_objects_alone_and_in_any_folder(tmp_path):
+    annotate(tmp_path / "a.png", edit=lambda editor: editor.split((12, 16)), fill="cut")
+    ucm.export(tmp_path / "alone.json", ucm.load(tmp_path / "a.png.ucm"))
+    for _ in ("with no other image", "with one that has classes"):
+        report = export_coco(tmp_path / "all.json", tmp_path)
+        alone, among = (COCO(tmp_path / name).imgToAnns[1] for name in ("alone.json", "all.json"))
+        assert [one["segmentation"] for one in among] == [one["segmentation"] for one in alone]
+        assert len(alone) == 10
+        annotate(tmp_path / "b.png", "car", "dog")
+    assert "turn off `regions`" in str(report)
+
+
+def test_imported_work_is_left_out_once_its_image_is_replaced_or_deleted(tmp_path):
+    names = [photo(tmp_path / f"in/{name}.png").name for name in "abc"]
+    export_coco(tmp_path / "given.json", [{"file_name": name, "labels": OBJECTS} for name in names])
+    for settings in (None, SETTINGS):  # without a recipe, and with one
+        for name in names:
+            photo(tmp_path / "in" / name)
+        import_folder(tmp_path / "in", tmp_path / "given.json", settings, overwrite=True)
+        photo(tmp_path / "in/a.png", seed=1)
+        (tmp_path / "in/b.png").unlink()
+        report = export_folder(tmp_path / "in")
+        assert "has changed since the work was saved: a.png.ucm" in str(report)
+        assert "whose image is gone: b.png.ucm" in str(report)
+        assert (report.images, report.objects.total()) == (1, 2)
 
 
 def test_a_done_image_without_objects_is_a_negative_example(tmp_path):
     annotate(tmp_path / "10.png", "car", "dog")
     annotate(tmp_path / "9.png")
     assert export_coco(tmp_path / "all.json", tmp_path) == [tmp_path / "9.png.ucm"]
-    Headway(tmp_path).mark("9.png.ucm", True)
+    (tmp_path / "ucm-done.json").write_text('{"done": ["9.png.ucm"]}')
     assert export_coco(tmp_path / "all.json", tmp_path) == []
     coco = COCO(tmp_path / "all.json")
     assert [(image["file_name"], len(coco.imgToAnns[id])) for id, image in coco.imgs.items()] == [

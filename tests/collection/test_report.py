@@ -15,9 +15,9 @@ from PIL import Image
 from skimage.measure import regionprops_table
 
 import napari_ucm as ucm
-from napari_ucm.batch.cards import Card
-from napari_ucm.batch.ranking import ranked
-from napari_ucm.batch.request import Request
+from napari_ucm.collection.cards import Card
+from napari_ucm.collection.collection import Collection
+from napari_ucm.collection.report import ranked
 
 SETTINGS = ucm.Settings("gradient", regions=5)
 
@@ -93,7 +93,7 @@ def test_everything_follows_a_correction_and_no_run_undoes_it(save):
     save("in/b.png", 2)
     run(exports=["ucm", "png"])
     corrected = correct("out/a.ucm")
-    other = replace(SETTINGS, regions=7)
+    other, marks = replace(SETTINGS, regions=7), Path("out/a.ucm").read_bytes()
     for settings, options in (
         (SETTINGS, {}),
         (other, {"update": True}),
@@ -101,11 +101,16 @@ def test_everything_follows_a_correction_and_no_run_undoes_it(save):
         (other, {}),
     ):
         assert "failed" not in run(settings, **options)
+        tree = ucm.load("out/a.ucm")
+        tree.annotations.regions = settings.regions
         for name in ("a.tif", "a.png"):
-            np.testing.assert_array_equal(ucm.read_labels(f"out/{name}"), corrected)
+            labels = ucm.read_labels(f"out/{name}")
+            np.testing.assert_array_equal(labels, ucm.Editor(tree).labels())
+            np.testing.assert_array_equal(labels == 0, corrected == 0)
         table = pd.read_csv("all.csv")
-        assert table.groupby("file").size().tolist() == [4, settings.regions]
+        assert table.groupby("file").size().tolist() == [ucm.Editor(tree).count(), settings.regions]
         assert "<script>=1+1" in set(table["class"])
+    assert Path("out/a.ucm").read_bytes() == marks
     page = Page("all.html")
     assert page.titles == ["b.png", "a.png"]
     assert "1 <script>=1+1" in page.text
@@ -135,7 +140,7 @@ def test_the_report_shows_outlines_and_keeps_names_as_text(save):
 
 
 def test_the_unusual_come_first_then_the_least_sure():
-    usual = Card(100, 10**6, 400, 0.5, 0.1, {}, "cells", False, [], "", "")
+    usual = Card(100, 10**6, 400, 0.5, 0.1)
     changes = [
         {},
         {"corrected": True, "doubt": 1},
@@ -144,14 +149,10 @@ def test_the_unusual_come_first_then_the_least_sure():
         {"count": 20},
         {"count": 0},
     ]
-    ranks = ranked([replace(usual, **change) for change in [*changes, {"detector": "photo"}]])
-    assert [rank.card for rank in ranks] == [5, 4, 6, 2, 0, 3, 1]
-    assert [rank.warnings for rank in ranks[:4]] == [
-        ["Nothing found"],
-        ["Unusually few regions"],
-        ["Another detector: photo"],
-        [],
-    ]
+    changes.append({"warnings": ["Another kind"]})
+    ranks = ranked({str(at): replace(usual, **change) for at, change in enumerate(changes)})
+    assert "".join(ranks) == "5462031"
+    assert list(ranks.values())[:4] == [["Nothing found"], ["Unusually few regions"], ["Another kind"], []]
 
 
 def test_a_batch_is_found_again_where_it_has_moved(save, tmp_path):
@@ -160,15 +161,17 @@ def test_a_batch_is_found_again_where_it_has_moved(save, tmp_path):
         "old/in/*.png", "old/out", SETTINGS, exports=["csv"], table="old/all.csv", mask="old/in/a.png"
     )
     new = Path(shutil.move("old", "new")).resolve()
-    expected = Request(
+    expected = Collection(
         (new / "in/*.png",),
+        new / "out",
         new / "out",
         SETTINGS,
         exports=("csv",),
         table=new / "all.csv",
+        summary=new / "all-summary.csv",
         mask=new / "in/a.png",
     )
-    assert Request.load(new / "out") == expected
+    assert Collection.open(new / "out") == expected
     (new / "out/.napari-ucm/batch.json").write_text('{"version": 1, "settings": []}')
-    with pytest.raises(ValueError, match="Cannot read the batch"):
-        Request.load(new / "out")
+    with pytest.raises(ValueError, match="Cannot read the recipe"):
+        Collection.open(new / "out")

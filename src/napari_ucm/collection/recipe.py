@@ -1,0 +1,232 @@
+"""The recipe: what the user chose for all images, as `Settings`, and how it makes one image's result."""
+
+import json
+import math
+import re
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..api.limits import Limits
+from ..api.pipeline import open_work, segment_source
+from ..core.progress import Progress, silent
+from ..detectors.guess import Guess, guess_detector
+from ..detectors.registry import get_detector
+from ..editing.document import Document
+from ..editing.settings import FILTERS, LEVEL, Settings
+from ..editing.source import Source
+from ..image.geometry import converted, is_length
+from ..io.read.image_file import ImageFile, fits_in_memory
+from ..io.read.images import read_image
+from ..io.read.labels import read_labels
+from ..io.work.file import pixel_digest, summary_of
+from .members import Member
+from .records import Stamp, stamp_of
+
+SAMPLE = 7  # images that are looked at to judge what suits them all
+MIXED_UNIT = "µm"  # for files whose units differ
+GEOMETRY = ("spacing", "unit")
+_SIZED = re.compile(r"area|volume|centroid|perimeter|axis_|diameter|moments|inertia|speed")
+
+
+class Opened(NamedTuple):
+    """`misfit` is saved work that was left out, because it is for other pixels or other axes."""
+
+    document: Document
+    file: ImageFile
+    misfit: Document | None = None
+
+
+class Entry(NamedTuple):
+    """All that one image's result comes from. It is small, so that it can travel to another machine.
+
+    `work` is the `.ucm` file with its marks, if it has one.
+    """
+
+    member: Member
+    recipe: Settings
+    work: Path | None = None
+    is_done: bool = False
+    mask: Path | None = None
+    store: Path | None = None
+
+    def open(self, progress: Progress = silent, read_whole: int = 0, needs_tree: bool = True) -> Opened:
+        """The recipe's hierarchy with the image's marks on it. One that is done keeps its own, and its level.
+
+        A lazy image of up to `read_whole` pixels is loaded. Without `needs_tree`, objects that fill the
+        result alone get no new hierarchy.
+        """
+        progress("Reading", 0)
+        file = read_image(self.member.path, scene=self.member.scene)
+        if not isinstance(file.data, np.ndarray) and file.data.size <= read_whole:
+            file = replace(file, data=np.asarray(file.data))
+        source, limits = self._source_in(file), Limits(store=self.store)
+        if self.work is None:
+            return Opened(segment_source(source, limits, progress), file)
+        saved, is_for_file = open_work_of(self.work, file)
+        is_own = (
+            not saved.trees.can_resume or saved.source.image is not file.data
+        )  # such as labels, or a crop
+        keeps_outlines = self.is_done or is_own or (not needs_tree and saved.annotations.fill == "nothing")
+        if not is_for_file or not (keeps_outlines or saved.shape == source.axes.label_shape):
+            return Opened(segment_source(source, limits, progress), file, saved)
+        if source.mask is None:
+            source = replace(source, mask=saved.source.mask)
+        if keeps_outlines or _same_hierarchy(saved.source, source):
+            document = saved
+            if saved.source.image is file.data:
+                own = replace(saved.source.settings, spacing=self.recipe.spacing, unit=self.recipe.unit)
+                document.source = file.source(own, mask=saved.source.mask)
+        else:
+            document = segment_source(source, limits, progress)
+            document.take_work_of(saved)
+        for name in FILTERS if keeps_outlines else (*LEVEL, *FILTERS):
+            setattr(document.annotations, name, getattr(self.recipe, name))
+        document.annotations.mark_saved()
+        return Opened(document, file)
+
+    def _source_in(self, file: ImageFile) -> Source:
+        recipe, mask = self.recipe, None if self.mask is None else read_labels(self.mask, image=file)
+        try:
+            source = file.source(recipe, mask=mask)
+        except ValueError as error:
+            raise ValueError(f"{error} The option is --axes." if "axes" in str(error) else error) from error
+        filtered = sized_columns([keep.column for keep in recipe.keep], recipe)
+        if filtered and recipe.unit and source.geometry.unit != recipe.unit:
+            raise ValueError(
+                f"{file.path and file.path.name} gives no pixel size, so {filtered[0]} cannot be filtered in "
+                f"{recipe.unit}. Filter by pixels, or give the size."
+            )
+        return source
+
+
+def open_work_of(work: Path, file: ImageFile) -> tuple[Document, bool]:
+    """Saved work, and whether it is for this file's pixels. If for just those, it holds `file.data`."""
+    saved_for = summary_of(work).digest
+    can_compare = saved_for is not None and fits_in_memory(file.data.shape, file.data.dtype)
+    if can_compare and pixel_digest(np.asarray(file.data)) == saved_for:
+        return open_work(work, file.data), True
+    saved = open_work(work)
+    held = saved.source.image
+    is_derived = isinstance(held, np.ndarray) and (held.shape != file.data.shape or not saved.source.path)
+    if is_derived:  # a crop, a coarser level, or an array that was made from the file
+        return saved, file.path is not None and file.path.stat().st_mtime <= work.stat().st_mtime
+    if can_compare:
+        return saved, False
+    try:  # only the shape can tell
+        return open_work(work, file.data), True
+    except ValueError:
+        return saved, False
+
+
+def _same_hierarchy(saved: Source, new: Source) -> bool:
+    def built_by(source: Source) -> dict[str, Any]:
+        values = source.settings.naming(new.channels).values()
+        return {name: value for name, value in values.items() if name not in (*LEVEL, *FILTERS)}
+
+    has_same_mask = saved.mask is new.mask or (
+        saved.mask is not None and np.array_equal(saved.mask, np.asarray(new.mask) != 0)
+    )
+    return built_by(saved) == built_by(new) and has_same_mask
+
+
+def sized_columns(columns: Sequence[str], recipe: Settings) -> list[str]:
+    """Those whose values depend on the size of a pixel."""
+    sized: list[str] = []
+    for name, _, expression in (text.partition("=") for text in getattr(recipe, "columns", ())):
+        if _SIZED.search(expression) or any(other in expression for other in sized):
+            sized.append(name.strip())
+    own = [text.partition("=")[0].strip() for text in getattr(recipe, "columns", ())]
+    return [name for name in columns if name in sized or (name not in own and _SIZED.search(name))]
+
+
+def settle(recipe: Settings, members: Sequence[Member]) -> tuple[Settings, Guess | None]:
+    """With one choice for all images where the recipe leaves one open; and the guess, if it took one."""
+    if recipe.unit is None and recipe.spacing is None:
+        units = {unit for member in members if member.header and is_length(unit := member.header.unit)}
+        recipe = replace(recipe, unit=MIXED_UNIT if len(units) > 1 else min(units, default=None))
+    if recipe.detector is not None:
+        return recipe, None
+    if recipe.options.get("nuclei") is not None:
+        return replace(recipe, detector="cells"), None
+    sample = members[:: math.ceil(len(members) / SAMPLE)]
+    guesses = [_guess(one.path, one.scene, recipe.axes, recipe.channel, stamp_of(one.path)) for one in sample]
+    votes = Counter(json.dumps(guess[:2]) for guess in guesses if guess)
+    if guess := max(filter(None, guesses), key=lambda guess: votes[json.dumps(guess[:2])], default=None):
+        with suppress(ValueError):  # the user's options may be meant for the plain default
+            get_detector(guess.detector, **(options := guess.options | recipe.options))
+            return replace(recipe, detector=guess.detector, options=options), guess
+    return recipe, None
+
+
+@lru_cache(8 * SAMPLE)
+def _guess(path: Path, scene: int | None, axes: str | None, channel: Any, _: Stamp) -> Guess | None:
+    with suppress(ValueError, OSError):  # a bad file is named when its turn comes
+        return guess_for(
+            read_image(path, scene=scene, lazy=True).source(Settings(axes=axes, channel=channel))
+        )
+    return None
+
+
+def guess_for(source: Source) -> Guess:
+    return guess_detector(source.image, source.axes, source.settings.channel)
+
+
+def recipe_of(settings: Settings, source: Source, file: ImageFile | None) -> Settings:
+    """The settings of one image, less all that was read from its file. Its channels go by name."""
+    geometry, axes = source.geometry, source.settings.axes
+    spacing = geometry.spacing(axes or "")
+    if spacing is not None:  # that of the full resolution
+        letters = [letter for letter in axes or "" if letter in "ZYX"]
+        spacing = tuple(size / geometry.step.get(at, 1) for size, at in zip(spacing, letters, strict=True))
+    if file is not None:
+        own = file.geometry.spacing(axes or "")
+        has_own_unit = geometry.unit == file.unit or (is_length(geometry.unit) and is_length(file.unit))
+        if spacing and own and has_own_unit:
+            sizes = [converted(size, file.unit, geometry.unit) for size in own]
+            spacing = None if np.allclose(sizes, spacing, rtol=1e-5, atol=0) else spacing
+        with suppress(ValueError):  # the file may name no axes, and have too many to assume
+            axes = None if file.complete(Settings()).axes == axes else axes
+    unit = (
+        geometry.unit if spacing or sized_columns([keep.column for keep in settings.keep], settings) else None
+    )
+    return replace(settings.naming(source.channels), axes=axes, spacing=spacing, unit=unit)
+
+
+def with_changes(recipe: Settings, before: Settings, after: Settings, is_done: bool) -> Settings:
+    """The recipe, with what the user changed on one image. The outlines of one that is done are its own."""
+    groups = [*((name,) for name in FILTERS), GEOMETRY]
+    if not is_done:
+        groups += [LEVEL, ("detector", "options")]
+        groups += [(name,) for name in vars(recipe) if not any(name in group for group in groups)]
+    changed = [group for group in groups if any(getattr(before, n) != getattr(after, n) for n in group)]
+    return replace(recipe, **{name: getattr(after, name) for group in changed for name in group})
+
+
+def described(recipe: Settings) -> list[tuple[str, str]]:
+    """For people: the names and values of the settings that differ from the defaults."""
+    defaults = Settings().values()
+    values = {"detector": "judged from the images"} | recipe.options
+    values |= {name: value for name, value in recipe.values().items() if value != defaults[name]}
+    values |= {"keep": ", ".join(map(str, recipe.keep)), "options": None}
+    if all(getattr(recipe, name) is None for name in LEVEL):
+        values["level"] = "suggested for each image"
+    return [
+        (name.replace("_", " "), _words(value)) for name, value in values.items() if value not in (None, "")
+    ]
+
+
+def _words(value: Any) -> str:
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, dict):
+        value = [part for part in value.values() if part is not None]
+    if isinstance(value, list | tuple):
+        return ", ".join(map(_words, value))
+    return f"{value:g}" if isinstance(value, float) else str(value)
