@@ -43,8 +43,8 @@ def main(folder: Path) -> None:
 
     for _ in range(ROUNDS):
         measure("Segment, until its layer is in", dock.inputs.run.native.click)
-        measure("Paint seeds, which adds a layer", dock.seeds.paint.native.click)
-        measure("The first tool, which adds a layer", dock.edit.tools["split"].native.click)
+        measure("Paint seeds, which adds a layer", dock.toolbar.buttons["seeds"].native.click)
+        measure("The first tool, which adds a layer", dock.toolbar.buttons["split"].native.click)
         measure("Keep as a layer", dock.level.keep.native.click)
         measure("napari alone: delete a labels layer", viewer.layers.pop)
         measure("napari alone: add a labels layer", lambda: viewer.add_labels(np.ones((321, 481), np.uint16)))
@@ -52,7 +52,7 @@ def main(folder: Path) -> None:
         dock.view.close()
     dock.files.open_folder(folder)
     longest_turn(lambda: None)
-    longest_turn(dock.seeds.paint.native.click)
+    longest_turn(dock.toolbar.buttons["seeds"].native.click)
     for _ in range(ROUNDS):
         measure("Next in a folder, with the brush in hand", dock.files.steps.next.native.click)
     rows = [[name, round(np.median(each)), round(max(each))] for name, each in times.items()]

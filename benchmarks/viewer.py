@@ -113,7 +113,7 @@ def actions(viewer: napari.Viewer, tree: ucm.Hierarchy) -> dict[str, float]:
     view.outlines = True
     times["Slider step, outlines"] = seconds(lambda: setattr(slider, "value", next(positions)), 17)
     view.outlines, view.threshold, view.annotations.appearance = False, None, False
-    view.seeding.start_painting()
+    view.pointer.tool = "seeds"
     for label, y in ((1, 0.4), (2, 0.6)):
         view.seeds_layer.selected_label = label
         times["Seed brush move, nearest seed"] = moves(viewer, view.regions_layer, y, held=True)

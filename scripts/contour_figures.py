@@ -30,7 +30,7 @@ if __name__ == "__main__":
     view = names["view"]
     view.viewer.window.resize(1366, 768)
     dock = open_dock(view.viewer)
-    dock.tabs.open("More")
+    dock.tabs.open("Correct")
     QTest.qWait(3000)
     view.viewer.reset_view()
     view.maps.step = "UCM"

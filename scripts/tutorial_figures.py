@@ -29,7 +29,7 @@ def start(viewer: Any, dock: Any, page: str, file: str) -> None:
     exec(re.findall(r"^```python\n(.*?)^```", (DOCS / page).read_text("utf-8"), re.M | re.S)[0], {})
     viewer.layers.clear()
     viewer.open(file, plugin="napari-ucm")
-    dock.tabs.setCurrentIndex([dock.tabs.tabText(tab) for tab in range(dock.tabs.count())].index("Measure"))
+    dock.tabs.open("Measure")
     dock.measure.window.open(True)
     wait()
 

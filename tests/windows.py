@@ -70,6 +70,7 @@ class Mouse:
     def down(self, point):
         self.move(point)
         self.held = LEFT
+        self.canvas.setFocus()
         self._send(QEvent.Type.MouseButtonPress, LEFT)
 
     def up(self):
@@ -91,5 +92,6 @@ class Mouse:
         QApplication.sendEvent(self.canvas, event)
 
     def key(self, key, modifiers=PLAIN):
-        QTest.keyClick(self.canvas, key, modifiers)
+        """To the widget that has the focus, as the window system would send it."""
+        QTest.keyClick(self.canvas.window().windowHandle(), key, modifiers)
         settle()

@@ -20,6 +20,7 @@ def model(qtbot):
 def window(qtbot):
     viewer = napari.Viewer()
     viewer.window.resize(1366, 768)
+    viewer.window._qt_window.activateWindow()
     yield viewer
     viewer.close()
     finish_deleting()

@@ -40,8 +40,7 @@ def panel(dock, images):
     dock.viewer.add_image(grid(3))
     dock.use_settings(ucm.Settings("contour-map", threshold=0.1))
     settle()
-    dock.tabs.open("More")
-    dock.more.open("Batch")
+    dock.tabs.open("Files")
     QTest.keyClicks(dock.batch.images.line_edit.native, str(images))
     return dock.batch
 

@@ -27,18 +27,21 @@ def test_cells_are_one_click_away_in_a_dock_that_fits(window, dock):
     press(dock.inputs.run)
     assert ucm.compare(dock.view.regions_layer.data, truth).covering > 0.85
     assert dock.level.visible
-    assert dock.native.findChild(QScrollArea).verticalScrollBar().maximum() == 0
-    press(dock.level.more[0])
+    scrolls = [scroll for scroll in dock.native.findChildren(QScrollArea) if scroll.isVisible()]
+    assert [scroll.verticalScrollBar().maximum() for scroll in scrolls] == [0, 0]
+    press(dock.level.more.header)
     for box, longest in ((dock.level.regions, "1000000"), (dock.level.threshold, "0.7200 ")):
         assert box.native.lineEdit().width() > box.native.fontMetrics().horizontalAdvance(longest)
+    assert not dock.inputs.visible
+    press(dock.setup.header)
     assert not dock.inputs.mask.visible
-    press(dock.inputs.more[0])
+    press(dock.inputs.more.header)
     assert dock.inputs.mask.visible
 
 
 def test_naparis_polygon_tool_paints_seeds(window, dock):
     view, mouse = ucm.show(ucm.build(MAP), window), Mouse(window)
-    press(dock.seeds.paint)
+    press(dock.toolbar.buttons["seeds"])
     view.seeds_layer.mode = "polygon"
     for corner in ((10, 10), (10, 40), (40, 25)):
         mouse.drag(corner)
@@ -48,16 +51,15 @@ def test_naparis_polygon_tool_paints_seeds(window, dock):
 
 def test_m_takes_a_new_label_after_naming_one_and_while_clicking(window, dock):
     view, mouse = ucm.show(ucm.build(MAP), window), Mouse(window)
-    dock.tabs.open("Seeds")
-    press(dock.seeds.paint)
+    press(dock.toolbar.buttons["seeds"])
     view.seeds_layer.paint((5, 5), 1)
-    name = dock.seeds.class_name.native
+    name = dock.toolbar.seeds.class_name.native
     name.setFocus()
     QTest.keyClicks(name, "cat")
     QTest.keyClick(name, Qt.Key.Key_Return)
     QTest.keyClick(name.window().focusWidget(), Qt.Key.Key_M)
     assert (view.annotations.names, view.seeding.label) == ({1: "cat"}, 2)
-    press(dock.seeds.click)
+    dock.view.pointer.tool = "assign"
     view.assign((40, 40), 2)
     mouse.key(Qt.Key.Key_M)
     assert view.seeding.label == 3
@@ -65,7 +67,7 @@ def test_m_takes_a_new_label_after_naming_one_and_while_clicking(window, dock):
 
 def test_one_choice_says_what_fills_the_one_layer(window, dock):
     view = ucm.show(tree := ucm.build(MAP), window)
-    press(dock.seeds.paint)
+    press(dock.toolbar.buttons["seeds"])
     assert (dock.level.fill.value, dock.level.slider.enabled) == ("cut", True)
     Mouse(window).drag((5, 5), (9, 9))
     assert (dock.level.fill.value, dock.level.slider.enabled) == ("seeds", False)
@@ -74,7 +76,7 @@ def test_one_choice_says_what_fills_the_one_layer(window, dock):
     assert (view.fill, view.regions_layer.data.any(), dock.level.regions.value) == ("nothing", False, 0)
     QTest.keyClick(dock.level.fill.native, Qt.Key.Key_Home)
     assert np.array_equal(view.regions_layer.data, tree.cut())
-    assert (view.seeds_layer.visible, dock.seeds.paint.native.isChecked()) == (False, False)
+    assert (view.seeds_layer.visible, dock.toolbar.buttons["seeds"].native.isChecked()) == (False, False)
     assert [layer.name for layer in window.layers] == ["UCM", "regions", "seeds"]
 
 
@@ -86,7 +88,7 @@ def test_the_layer_list_shows_the_labelling_once_the_brush_rests(model, qtbot):
 
 def test_the_tools_need_none_of_naparis_kernels(model):
     view = ucm.show(ucm.build(MAP), model)
-    view.seeding.start_clicking()
+    view.pointer.tool = "assign"
     assert isinstance(view.seeds_layer.colormap, SparseColormap)
     assert not isinstance(view.overlay.layer.colormap, DirectLabelColormap)
     assert view.overlay.layer.colormap.map(np.arange(3, dtype=np.uint8))[:, 3].tolist() == [0, 0.25, 1]

@@ -65,7 +65,7 @@ def test_a_folder_saves_and_restores_each_images_work(window, dock, tmp_path, me
 
 
 def test_a_folder_keeps_the_tool_and_work_that_was_saved_elsewhere(window, dock, folder):
-    press(dock.seeds.click)
+    dock.view.pointer.tool = "assign"
     dock.view.assign((5, 5), 1)
     dock.view.save(folder / "copy.ucm")
     press(dock.files.steps.next)
@@ -124,7 +124,7 @@ def test_layers_that_are_used_again_show_only_the_new_image(window, dock, tmp_pa
     dock.inputs.detector.value = "canny"
     dock.files.open_folder(tmp_path)
     settle()
-    press(dock.seeds.click)
+    dock.view.pointer.tool = "assign"
     shown = []
     for label, (name, image) in enumerate(images.items(), 1):
         view, tree, corner = dock.view, ucm.segment(image, "canny"), np.subtract(image.shape[:2], 3)
@@ -214,8 +214,8 @@ def test_work_is_saved_after_deleting_the_regions_and_segmenting_anew(window, do
 
 
 def test_the_tool_and_the_seed_choices_carry_over_but_half_a_polygon_does_not(window, dock, folder):
-    press(dock.seeds.paint)
-    mouse, dock.view.seeds_layer.mode, dock.seeds.limit.value = Mouse(window), "polygon", 0.5
+    press(dock.toolbar.buttons["seeds"])
+    mouse, dock.view.seeds_layer.mode, dock.toolbar.seeds.limit.value = Mouse(window), "polygon", 0.5
     for corner in ((2, 2), (2, 38)):
         mouse.drag(corner)
     press(dock.files.steps.next)

@@ -28,7 +28,7 @@ def squares():
 
 
 def open_tab(dock):
-    dock.tabs.setCurrentIndex([dock.tabs.tabText(i) for i in range(dock.tabs.count())].index("Measure"))
+    dock.tabs.open("Measure")
     press(dock.measure.show_table)
     return dock.measure
 

@@ -8,7 +8,7 @@ from windows import LEFT, PLAIN, Mouse, press, settle
 
 import napari_ucm as ucm
 from napari_ucm.gui.layers.overlay import OBJECT, SELECTED
-from napari_ucm.gui.tools.regions import GROW_KEY, SHRINK_KEY
+from napari_ucm.gui.tools.seeds import GROW_KEY, SHRINK_KEY
 
 CONTROL, SHIFT = Qt.KeyboardModifier.ControlModifier, Qt.KeyboardModifier.ShiftModifier
 STRIPES = np.arange(80)[None].repeat(60, 0) // 20 + 1
@@ -46,10 +46,10 @@ def test_dragging_the_slider_moves_the_regions_and_the_boxes(view, dock):
 
 def test_the_labelling_follows_during_a_stroke_and_the_undo_keys(window, view, dock):
     mouse = Mouse(window)
-    press(dock.seeds.paint)
+    press(dock.toolbar.buttons["seeds"])
     mouse.drag((10, 10), (20, 10))
     mouse.key(Qt.Key.Key_M)
-    dock.seeds.class_name.value = "<b>x</b>"
+    dock.toolbar.seeds.class_name.value = "<b>x</b>"
     mouse.down((30, 70))
     assert stripes_of(view.regions_layer) == [1, 1, 2, 2]
     mouse.move((30, 30))
@@ -64,8 +64,8 @@ def test_the_labelling_follows_during_a_stroke_and_the_undo_keys(window, view, d
 
 def test_hovering_outlines_a_region_that_grows_and_takes_a_label(window, view, dock):
     mouse, view.n_regions = Mouse(window), 4
-    press(dock.seeds.click)
-    dock.seeds.number.value = 7
+    dock.view.pointer.tool = "assign"
+    dock.toolbar.seeds.number.value = 7
     mouse.move((30, 10))
     assert stripes_of(view.overlay.layer) == [1, 0, 0, 0]
     mouse.shift_wheel(1)
@@ -75,10 +75,10 @@ def test_hovering_outlines_a_region_that_grows_and_takes_a_label(window, view, d
     mouse.key(Qt.Key.Key_Comma)
     mouse.drag((30, 10))
     assert stripes_of(view.regions_layer) == [7, 7, 0, 0]
-    dock.seeds.number.value = 8
+    dock.toolbar.seeds.number.value = 8
     mouse.drag((30, 70))  # the growth starts afresh
     assert stripes_of(view.regions_layer) == [7, 7, 0, 8]
-    dock.seeds.number.value = 0
+    dock.toolbar.seeds.number.value = 0
     mouse.drag((30, 10))
     assert stripes_of(view.regions_layer) == [0, 7, 0, 8]
     taken = {str(binding) for bindings in default_shortcuts.values() for binding in bindings}
@@ -87,7 +87,7 @@ def test_hovering_outlines_a_region_that_grows_and_takes_a_label(window, view, d
 
 
 def test_split_merge_and_cut_share_one_history(window, view, dock):
-    mouse, view.n_regions, tools = Mouse(window), 2, dock.edit.tools
+    mouse, view.n_regions, tools = Mouse(window), 2, dock.toolbar.buttons
     states = [np.array(view.regions_layer.data)]
     for tool, path, expected in (
         ("split", [(30, 70)], [1, 1, 2, 3]),
@@ -108,13 +108,13 @@ def test_split_merge_and_cut_share_one_history(window, view, dock):
 
 def test_a_deleted_region_is_clear_until_it_is_released(window, view, dock):
     mouse, view.n_regions = Mouse(window), 4
-    press(dock.edit.tools["delete"])
+    press(dock.toolbar.buttons["delete"])
     mouse.drag((30, 30))
     assert (stripes_of(view.regions_layer), dock.level.regions.value) == ([1, 0, 2, 3], 3)
     assert view.regions_layer.colormap.map(0)[3] == 0
     view.n_regions = 1
     assert stripes_of(view.regions_layer) == [1, 0, 1, 1]
-    press(dock.edit.tools["release"])
+    press(dock.toolbar.buttons["release"])
     mouse.move((10, 25))
     assert stripes_of(view.overlay.layer) == [0, 1, 0, 0]
     mouse.drag((30, 30))
@@ -132,8 +132,8 @@ def test_the_brush_and_the_eraser_change_only_what_they_pass_over(window, view, 
         distance = np.hypot(rows - row, columns - columns.clip(start, stop))
         return distance < 2.2, distance < 2.8
 
-    press(dock.edit.tools["brush"])
-    dock.edit.brush_size.value, states = 5, [view.labels()]
+    press(dock.toolbar.buttons["brush"])
+    dock.toolbar.brush_size.value, states = 5, [view.labels()]
     for tool, modifiers, row, label in (
         ("brush", PLAIN, 10, 1),
         ("brush", SHIFT, 30, 5),

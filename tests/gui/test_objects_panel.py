@@ -20,7 +20,7 @@ def panel(dock, tmp_path):
     dock.inputs.detector.value = "gradient"
     dock.files.open_folder(tmp_path)
     settle()
-    dock.tabs.setCurrentIndex([dock.tabs.tabText(i) for i in range(dock.tabs.count())].index("Objects"))
+    dock.tabs.open("Objects")
     for name in ("dog", "car"):
         QTest.keyClicks(dock.objects.new_class.native, name + "\r")
     return dock.objects
@@ -35,9 +35,9 @@ def click(table, row, column):
 
 def test_objects_are_drawn_reclassified_hidden_locked_and_deleted(window, dock, panel, messages):
     view, mouse = dock.view, Mouse(window)
-    press(panel.tools["brush"])
+    press(dock.toolbar.buttons["brush"])
     mouse.drag((5, 5), (5, 15))
-    view.selected = None
+    mouse.key(Qt.Key.Key_Return)
     mouse.key(Qt.Key.Key_1)
     mouse.drag((30, 5), (30, 15))
     assert (view.count(), view.objects["class"].tolist()) == (2, ["car", "dog"])

@@ -27,11 +27,11 @@ def test_the_widget_works_with_a_napari_that_lacks_every_private_name(window, mo
     assert hasattr(view.regions_layer, "_gone_calculate_contour")
     assert np.array_equal(view.regions_layer.data, view.tree.cut(regions=6))
     assert 0 < np.mean(view.regions_layer._slice.image.view > 0) < 0.5
-    press(dock.seeds.paint)
+    press(dock.toolbar.buttons["seeds"])
     mouse.drag((10, 10), (15, 15))
     view.seeding.drop_unfinished_stroke()
     assert (view.regions_layer.data == 1).all()
-    press(dock.edit.tools["erase"])
+    press(dock.toolbar.buttons["erase"])
     mouse.drag((30, 30), (35, 35))
     assert view.regions_layer.data[32, 32] == 0
     window.layers.clear()

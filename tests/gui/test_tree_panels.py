@@ -9,7 +9,6 @@ from windows import LEFT, Mouse, press, settle
 import napari_ucm as ucm
 from napari_ucm.gui.layers.maps import lines_in
 from napari_ucm.gui.panels.dendrogram import TreePanel
-from napari_ucm.gui.panels.doubts import DoubtPanel
 from napari_ucm.gui.panels.level import BestRow, StepsRow
 
 WALLS = np.zeros((40, 140), np.float32)
@@ -99,16 +98,16 @@ def test_the_dendrogram_and_the_canvas_follow_each_other(window, view, shown):
     assert (view.n_regions, view.labels()[20, 30] != view.labels()[20, 50]) == (3, True)
 
 
-def test_one_key_answers_each_doubt(window, view, shown):
-    panel, mouse = shown(DoubtPanel), Mouse(window)
+def test_one_key_answers_each_doubt(window, view, dock):
+    panel, mouse = dock.doubts, Mouse(window)
     press(panel.next)
     for _ in range(2):
         assert min(abs(window.scene.camera.center[-1] - wall) for wall in (40, 100)) <= 1
-        mouse.key(Qt.Key.Key_J if panel.doubt.join else Qt.Key.Key_S)
+        mouse.key(Qt.Key.Key_Y)
     labels = view.labels()
     assert (labels[0, 30] == labels[0, 50], labels[0, 90] == labels[0, 110]) == (True, False)
     for _ in range(4):
-        mouse.key(Qt.Key.Key_A)
+        mouse.key(Qt.Key.Key_N)
     assert (panel.question.value, np.array_equal(view.labels(), labels)) == ("No doubt is left.", True)
     view.undo(), view.undo()
     assert np.array_equal(view.labels(), view.tree.cut(0.5))

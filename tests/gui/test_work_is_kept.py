@@ -115,19 +115,19 @@ def test_another_channel_is_a_separate_piece_of_work(window, dock):
 
 def test_backgrounds_leave_the_cells_with_0_around_them(window, dock, tmp_path):
     view = ucm.show(ucm.from_labels(CELLS + 1), window)
-    press(dock.seeds.click)
+    dock.view.pointer.tool = "assign"
     for label, pixel, expected in ((50, (0, 0), CELLS > 0), (51, (10, 10), CELLS == 3)):
-        dock.seeds.number.value = label
+        dock.toolbar.seeds.number.value = label
         view.assign(pixel, label)
-        dock.seeds.background.native.click()
+        dock.toolbar.seeds.background.native.click()
         assert np.array_equal(exported(view, tmp_path) > 0, expected)
         assert np.array_equal(view.regions_layer.data > 0, expected)
 
 
 def test_a_stroke_after_seeds_from_nuclei_takes_an_unused_label(window, dock):
     view = ucm.show(ucm.build(smooth_noise(CELLS.shape)), window)
-    dock.seeds.source.value = window.add_labels(CELLS // 3 + (CELLS > 0))
-    press(dock.seeds.paint)
+    dock.toolbar.seeds.source.value = window.add_labels(CELLS // 3 + (CELLS > 0))
+    press(dock.toolbar.buttons["seeds"])
     view.seeds_layer.paint((38, 2), view.seeds_layer.selected_label)
     assert view.regions_layer.data[[10, 30, 38], [10, 40, 2]].tolist() == [1, 2, 3]
 

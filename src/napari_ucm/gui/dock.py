@@ -5,17 +5,17 @@ from dataclasses import replace
 from typing import Any
 
 from magicgui.widgets import Container, ProgressBar
-from qtpy.QtCore import Qt
-from qtpy.QtWidgets import QFrame, QScrollArea, QSizePolicy
+from qtpy.QtWidgets import QSizePolicy
 
 from ..editing.document import Document
 from ..editing.settings import FILTERS, LEVEL, Settings
 from ..hierarchy.merging.rules import RULES
+from .keyboard import Keyboard
 from .layers.geometry import unwrapped
 from .layers.live import frame_in_view, set_visible
 from .layers.showing import adding_layers, new_view, prepared
 from .panels.batch_panel import BatchPanel
-from .panels.controls import Tabs, ViewPanel, button, column, row, when_destroyed
+from .panels.controls import Fold, Scroll, Tabs, ViewPanel, button, column, row, when_destroyed
 from .panels.dendrogram import TreePanel
 from .panels.doubts import DoubtPanel
 from .panels.files_panel import FilesPanel
@@ -25,8 +25,10 @@ from .panels.measure.panel import MeasurePanel
 from .panels.objects import ObjectsPanel
 from .panels.scores import ScorePanel
 from .panels.setup import InputPanel
-from .panels.toolbar import EditPanel, SeedsPanel
-from .private import keep_context_current
+from .panels.toolbar import ToolBar
+from .private import keep_context_current, window_of
+from .tools.pointer import is_drawable
+from .tools.tool import Keys
 from .view import View, find_view, views_in
 from .work.rebuilding import is_same_work, show_rebuilt
 from .work.recovery import offer_recovery
@@ -35,7 +37,7 @@ from .work.work_file import file_of
 
 
 class Status(Container):
-    """Progress and cancel. While something runs, they take the place of Segment, so that nothing moves."""
+    """Progress and cancel. While something runs, they take the place of the set-up's title."""
 
     def __init__(self, cancel: Any) -> None:
         self.bar = ProgressBar(max=100)
@@ -59,8 +61,7 @@ class Dock(Container):
         self.view: View | None = None
         self._folder: object = None  # the one that was last arrived in
         self.inputs, self.status = InputPanel(self.viewer, self.segment), Status(self.cancel)
-        self.level, self.edit = LevelPanel(self.runner, self.jobs), EditPanel()
-        self.seeds = SeedsPanel(self.viewer)
+        self.level, self.toolbar = LevelPanel(self.runner, self.jobs), ToolBar(self.viewer)
         self.scores = ScorePanel(self.viewer)
         self.learn = LearnPanel(self.viewer, self.runner, self.inputs, self.segment)
         self.files = FilesPanel(
@@ -70,10 +71,12 @@ class Dock(Container):
         self.steps, self.best, self.doubts, self.dendrogram = StepsRow(), BestRow(), DoubtPanel(), TreePanel()
         self.objects, self.measure = ObjectsPanel(self.jobs), MeasurePanel(self.viewer, self.jobs)
         self.batch = BatchPanel(self.files, self.settings, self.measure.batch_properties)
-        self._panels: list[ViewPanel] = [self.level, self.edit, self.seeds, self.objects]
+        self._panels: list[ViewPanel] = [self.level, self.objects, self.toolbar]
         self._panels += [self.steps, self.best, self.doubts, self.dendrogram, self.measure, self.batch]
         self._lay_out()
         keep_context_current(self.viewer)
+        if (window := window_of(self.viewer)) is not None:
+            self._keyboard = Keyboard(self.native, window, self.keys, self._pan)
         self._watch(self.runner)
         self._watch(self.jobs)
         self._events = self.viewer.layers.selection.events.active, self.viewer.layers.events.inserted
@@ -88,28 +91,44 @@ class Dock(Container):
         offer_recovery(self.viewer)
 
     def _lay_out(self) -> None:
-        self.more = Tabs({"Tree": self.dendrogram, "Learn": self.learn, "Batch": self.batch}, tall=["Tree"])
-        pages = {"Edit": column(self.edit, self.doubts), "Seeds": self.seeds, "Objects": self.objects}
-        pages |= {"Measure": self.measure, "Scores": self.scores, "Files": self.files, "More": self.more}
-        self.tabs = Tabs(pages, tall=["Objects", "Measure", "Scores", "More"])
-        self.inputs.append(self.status)
+        """Only the top and the tabs' pages scroll, so the tool bar is always in view."""
+        self.setup, correct = Fold("Set-up", self.inputs), column(self.doubts, self.dendrogram, self.learn)
+        self.setup[0].append(self.status)
+        self.setup.header.native.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
         self.level.details.append(self.best)
-        self._column = column(self.files.stepper, self.inputs, self.steps, self.level)
-        self._column.native.layout().setSpacing(8)
-        self._column.native.layout().addWidget(self.tabs, 1)
-        self.files.stepper.visible = False
-        scroll = QScrollArea()
-        scroll.setWidget(self._column.native)
-        scroll.setWidgetResizable(True)
-        scroll.setFrameShape(QFrame.Shape.NoFrame)
-        scroll.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
-        scroll.setMinimumWidth(352)  # with room for the scroll bar
-        self.margins = (6, 4, 6, 4)
-        self.native.layout().addWidget(scroll, 1)
+        correct.native.layout().setStretch(1, 1)
+        self._pages = {
+            "Correct": correct,
+            "Objects": self.objects,
+            "Measure": self.measure,
+            "Scores": self.scores,
+            "Files": column(self.files, self.batch),
+        }
+        self.tabs, self._top = (
+            Tabs(self._pages),
+            column(self.files.stepper, self.setup, self.steps, self.level),
+        )
+        self.files.stepper.visible, self.margins = False, (6, 4, 6, 4)
+        self.append(self.toolbar)
+        self.native.layout().insertWidget(0, Scroll(self._top.native))
+        self.native.layout().addWidget(self.tabs, 1)
+        self.native.layout().setSpacing(6)
+        self.native.setMinimumWidth(364)  # with room for a scroll bar
         self.native.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Expanding)
 
+    def keys(self) -> Keys:
+        """What each key does now. Later panels come before earlier ones."""
+        if self.view is None or not self.view.is_ready or is_drawable(self.viewer.layers.selection.active):
+            return {}
+        return {name: action for panel in self._panels for name, action in panel.keys().items()}
+
+    def _pan(self, is_held: bool) -> None:
+        if self.view is not None:
+            self.view.pointer.is_panning = is_held
+
     def set_view(self, view: View | None, with_source: bool = True) -> None:
-        """Work on this view. `with_source` also shows its image and settings in the first panel."""
+        """Work on this view. `with_source` also shows its image and settings in the set-up."""
+        is_open = view is None or (view is self.view and self.setup.is_open)
         self._unwatch_view()
         self.view = view
         if view is not None:
@@ -121,7 +140,9 @@ class Dock(Container):
             panel.set_view(view)
         self.scores.set_view(view)
         self.files.set_view(view)
-        self.steps.visible = self.level.visible = view is not None
+        self.steps.visible = self.level.visible = self.toolbar.visible = view is not None
+        self.setup.title = (view is not None and self.inputs.summary) or "Set-up"
+        self.setup.open(is_open)
         self._show_busy()
 
     def settings(self) -> Settings:
@@ -197,7 +218,7 @@ class Dock(Container):
 
     def _show_busy(self) -> None:
         busy = self.runner.busy or self.jobs.busy or (self.view is not None and self.view.builder.busy)
-        self.status.visible, self.inputs.run.visible = busy, not busy
+        self.status.visible, self.setup.header.visible = busy, not busy
 
     def _follow_selection(self) -> None:
         active = self.viewer.layers.selection.active

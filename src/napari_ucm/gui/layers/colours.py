@@ -12,7 +12,7 @@ from skimage.color import hsv2rgb
 from ...core.arrays import Array
 from ...core.runs import Window, runs, slices, whole
 from .geometry import geometry_of, levels_of, place
-from .live import LiveArray, read_only_labels
+from .live import LiveArray, insert_quietly, read_only_labels
 
 N_COLOURS = 1021  # with napari's 49, one boundary in fifty would be invisible
 LONGEST_CYCLE = 2**16 - 2
@@ -101,12 +101,7 @@ class ValueLayer:
         return self.layer in viewer.layers and tuple(levels_of(self.labels)[0].shape) == self.shape
 
     def add_to(self, viewer: Any, above: bool) -> None:
-        """Next to the labels. The selection stays, since a tool would be put down with it."""
-        selection = viewer.layers.selection
-        active = selection.active
-        with selection.events.active.blocker():
-            viewer.layers.insert(viewer.layers.index(self.labels) + above, self.layer)
-            selection.active = active
+        insert_quietly(viewer.layers, viewer.layers.index(self.labels) + above, self.layer)
 
     def remove_from(self, viewer: Any) -> None:
         """Later, since napari may be part way through removing several layers."""

@@ -35,6 +35,13 @@ def read_only_labels(data: Any, **options: Any) -> Labels:
     return layer
 
 
+def insert_quietly(layers: Any, index: int, layer: Layer) -> None:
+    """The active layer stays so, since the user may be painting on it."""
+    active = layers.selection.active
+    layers.insert(index, layer)
+    layers.selection.active = active
+
+
 def set_visible(layers: Iterable[Layer], visible: bool) -> None:
     """napari rebuilds its scene at each assignment, even of the value that a layer has."""
     for layer in layers:
@@ -103,7 +110,7 @@ class LiveArray(NDArrayOperatorsMixin):
     def __setitem__(self, key: Any, values: Any) -> None:
         if self._write is None:
             raise ValueError(
-                "This layer shows the result. Use the Brush of the Edit tab, or Keep for an ordinary layer."
+                "This layer shows the result. Use the Brush of the tool bar, or Keep for an ordinary layer."
             )
         window, within = self._locate(key)
         before = self._read(window)

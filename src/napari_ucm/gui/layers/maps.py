@@ -17,7 +17,7 @@ from ...hierarchy.tree import Tree
 from ...hierarchy.votes import as_labellings, disagreement
 from ...image.axes import Frame
 from ..work.tasks import debounced
-from .live import LiveArray, live_data, set_visible
+from .live import LiveArray, insert_quietly, live_data, set_visible
 
 if TYPE_CHECKING:
     from ..view import View
@@ -189,9 +189,7 @@ class MapLayers:
                 self.update(view.document.tree(view.frame))
                 self._follow_level()
         if self.layers[role] not in layers and view.regions_layer in layers:
-            active = layers.selection.active
-            layers.insert(layers.index(view.regions_layer), self.layers[role])
-            layers.selection.active = active
+            insert_quietly(layers, layers.index(view.regions_layer), self.layers[role])
 
     def _data(self, role: str) -> Any:
         def live(draw: Callable[[Frame, Tree, Window], Array]) -> Any:

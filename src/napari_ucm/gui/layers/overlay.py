@@ -15,7 +15,7 @@ from ...hierarchy.leaves import BOX_COST, box_around
 from ...hierarchy.tree import Tree
 from ...image.axes import Frame
 from ..work.tasks import debounced
-from .live import live_data, outlines, read_only_labels
+from .live import insert_quietly, live_data, outlines, read_only_labels
 
 if TYPE_CHECKING:
     from ..view import View
@@ -33,7 +33,6 @@ class Overlay:
     def __init__(self, view: "View") -> None:
         self._view = view
         self.layer: Labels | None = None
-        self.is_being_added = False
         self._highlight: tuple[Tree, Labelling] | None = None
         self._objects: tuple[Runs, Window, int, Array] | None = None
         self._drawn_thickness = 1
@@ -81,12 +80,7 @@ class Overlay:
             self.layer = read_only_labels(data, opacity=1, colormap=np.array(COLOURS), **options)
             view.adopt(self.layer, "outlines")
         if self.layer not in layers and view.regions_layer in layers:
-            active, self.is_being_added = layers.selection.active, True
-            try:
-                layers.insert(layers.index(view.regions_layer) + 1, self.layer)
-                layers.selection.active = active
-            finally:
-                self.is_being_added = False
+            insert_quietly(layers, layers.index(view.regions_layer) + 1, self.layer)
 
     def _reallocate(self) -> None:
         self._highlight = self._objects = None

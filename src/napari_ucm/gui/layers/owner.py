@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from napari.layers import Labels, Layer
+from napari.layers import Image, Labels, Layer
 from psygnal import Signal
 
 from ...core.arrays import Array
@@ -186,3 +186,10 @@ def is_result(layer: Layer) -> bool:
     """Whether a view computes this layer, so that it is no input for another."""
     owner = owner_of(layer)
     return owner is not None and unwrapped(layer) in owner._roles
+
+
+def may_hold_labels(layer: Layer) -> bool:
+    """Among the user's layers. napari opens most label files as images."""
+    return (isinstance(layer, Labels) or (isinstance(layer, Image) and not layer.rgb)) and not is_result(
+        layer
+    )

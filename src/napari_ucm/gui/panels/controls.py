@@ -2,7 +2,7 @@
 
 import html
 import threading
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any
@@ -10,21 +10,23 @@ from weakref import WeakMethod
 
 from magicgui.widgets import ComboBox, Container, Label, PushButton, Widget
 from napari.layers import Layer
-from qtpy.QtCore import QAbstractTableModel, QModelIndex, Qt
+from qtpy.QtCore import QAbstractTableModel, QEvent, QModelIndex, QSize, Qt
 from qtpy.QtWidgets import (
     QAbstractItemView,
     QComboBox,
+    QFrame,
     QGraphicsOpacityEffect,
     QHeaderView,
     QLabel,
+    QScrollArea,
     QSizePolicy,
     QTableView,
     QTabWidget,
-    QVBoxLayout,
     QWidget,
 )
 
 from ..layers.geometry import unwrapped
+from ..tools.tool import Keys
 from ..view import View
 from ..work.tasks import report_error
 
@@ -146,33 +148,28 @@ def _tight(container: Container) -> Container:
 def button(text: str, tooltip: str, action: Callable[[], object], checkable: bool = False) -> PushButton:
     """Bad input to `action` is reported as a message."""
 
-    def act() -> None:
-        try:
-            action()
-        except (ValueError, OSError) as error:
-            report_error(error)
-
     widget = PushButton(text=text, tooltip=tooltip)
     widget.native.setCheckable(checkable)
     if checkable:
         widget.native.setStyleSheet("QPushButton:checked { background-color: #0a74d6; color: white; }")
-    widget.changed.connect(act)
+    widget.changed.connect(lambda: reported(action)())
     return widget
 
 
-def folded(title: str, *widgets: Widget) -> Container:
-    """Controls that appear when their title is clicked."""
-    content = column(*widgets)
+class Fold(Container):
+    """Controls that appear when their title is clicked. The title may share its line with others."""
 
-    def toggle() -> None:
-        is_open = header.native.isChecked()
-        content.visible, header.text = is_open, f"{'▾' if is_open else '▸'} {title}"
+    def __init__(self, title: str, *widgets: Widget, beside: Sequence[Widget] = ()) -> None:
+        self.title, self.is_open, self.content = title, False, column(*widgets)
+        self.header = button("", "Show or hide these controls.", lambda: self.open(not self.is_open))
+        self.header.native.setStyleSheet("QPushButton { text-align: left; background: transparent; }")
+        super().__init__(widgets=[row(*beside, self.header), self.content], labels=False)
+        _tight(self)
+        self.open(False)
 
-    header = button(f"▸ {title}", "Show or hide more controls.", toggle, checkable=True)
-    header.native.setStyleSheet("QPushButton { text-align: left; border: none; background: transparent; }")
-    both = column(header, content)
-    content.visible = False
-    return both
+    def open(self, is_open: bool) -> None:
+        self.is_open = self.content.visible = is_open
+        self.header.text = f"{'▾' if is_open else '▸'} {self.title.replace('&', '&&')}"
 
 
 @contextmanager
@@ -185,44 +182,74 @@ def quietly(*widgets: Widget) -> Iterator[None]:
 
 
 class Toggles:
-    """`choices` gives a text and a tooltip for each value. A click only asks: `show` presses the button."""
+    """A row of buttons, of which at most one is down.
 
-    def __init__(self, choices: Mapping[str, tuple[str, str]], choose: Callable[[str], None]) -> None:
+    `choices` gives a text and a tooltip for each value. A click only asks: `show` presses the button.
+    """
+
+    def __init__(self, choices: Mapping[Any, tuple[str, str]], choose: Callable[[Any], object]) -> None:
+        self._shown: Any = ...
         self.buttons = {
-            value: button(text, tooltip, partial(choose, value), checkable=True)
+            value: button(text, tooltip, partial(self._clicked, choose, value), checkable=True)
             for value, (text, tooltip) in choices.items()
         }
         self.row = row(*self.buttons.values())
         self.row.native.layout().setSpacing(2)
 
-    def show(self, value: str | None) -> None:
+    def show(self, value: Any) -> None:
+        self._shown = value
         for each, widget in self.buttons.items():
             widget.native.setChecked(each == value)
 
+    def _clicked(self, choose: Callable[[Any], object], value: Any) -> None:
+        self.show(self._shown)  # as it stays, if the choice is refused
+        choose(value)
+
+
+class Scroll(QScrollArea):
+    """It asks for the height of its content, and scrolls if it gets less."""
+
+    def __init__(self, content: QWidget) -> None:
+        super().__init__()
+        self.setWidget(content)
+        self.setWidgetResizable(True)
+        self.setFrameShape(QFrame.Shape.NoFrame)
+        self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+
+    def sizeHint(self) -> QSize:
+        height = self.widget().heightForWidth(
+            self.width() - 2 * self.frameWidth()
+        )  # -1 unless it has wrapped text
+        return QSize(0, (self.widget().sizeHint().height() if height < 0 else height) + 2 * self.frameWidth())
+
+    def minimumSizeHint(self) -> QSize:
+        return QSize(0, 0)
+
+    def event(self, event: Any) -> bool:
+        if event.type() == QEvent.Type.LayoutRequest:
+            self.updateGeometry()
+        return bool(super().event(event))
+
 
 class Tabs(QTabWidget):
-    """Each page is only as tall as its own panel. The `tall` ones take all the room that is left."""
+    """They take the room that is left. A list or a plot that was added with a stretch fills its page."""
 
-    def __init__(self, panels: Mapping[str, Any], tall: Collection[str] = ()) -> None:
+    def __init__(self, panels: Mapping[str, Container]) -> None:
         super().__init__()
-        self._panels = dict(panels)
-        self.setStyleSheet("QTabBar::tab { padding: 3px 4px; }")
+        self._titles = list(panels)
+        self.setStyleSheet("QTabBar::tab { padding: 3px 5px; }")
+        self.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Ignored)
+        self.setMinimumHeight(100)
         for title, panel in panels.items():
-            layout = QVBoxLayout(page := QWidget())
-            layout.setContentsMargins(2, 6, 2, 2)
-            layout.addWidget(getattr(panel, "native", panel), 1000 if title in tall else 0)
-            layout.addStretch(1)
-            self.addTab(page, title)
-        self.currentChanged.connect(self._hide_others)
-        self._hide_others()
+            panel.margins = (2, 6, 2, 2)
+            panel.native.layout().addStretch(0)
+            self.addTab(Scroll(panel.native), title)
 
     def open(self, title: str) -> None:
-        self.setCurrentIndex(list(self._panels).index(title))
+        self.setCurrentIndex(self._titles.index(title))
 
-    def _hide_others(self, *_: object) -> None:
-        """Qt would make every page as tall as the tallest."""
-        for index, panel in enumerate(self._panels.values()):
-            getattr(panel, "native", panel).setVisible(index == self.currentIndex())
+    def offer(self, title: str, is_offered: bool) -> None:
+        self.setTabVisible(self._titles.index(title), is_offered)
 
 
 Role = Qt.ItemDataRole
@@ -326,3 +353,7 @@ class ViewPanel(Container):
     def links(self, view: View) -> list[tuple[Any, Callable[[], None]]]:
         """The view's signals, each with the method that shows the new state."""
         return []
+
+    def keys(self) -> Keys:
+        """What keys do now, in whichever tab the user is."""
+        return {}

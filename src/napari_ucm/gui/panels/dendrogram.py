@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 from psygnal import Signal
-from qtpy.QtCore import QLineF, QPointF, Qt
+from qtpy.QtCore import QLineF, QPointF, QRect, Qt
 from qtpy.QtGui import QColor, QPainter, QPen
-from qtpy.QtWidgets import QWidget
+from qtpy.QtWidgets import QHBoxLayout, QWidget
 
 from ...hierarchy.condensed import Branch, Condenser
 from ...hierarchy.doubts import doubt_at
@@ -18,6 +18,7 @@ from ..work.tasks import Runner
 from .controls import ViewPanel, button, note, row
 from .doubts import look_at, make_objects, selection
 
+AXIS = 36  # screen pixels, for the heights at the left
 MARGIN, REACH = 6, 5  # screen pixels: around the plot, and from the mouse to what it touches
 LOWEST_LEVEL = 0.35  # of the plot's height; the scale is bent if the suggested level would lie lower
 LEVEL_COLOUR, MARK_COLOUR = QColor("#0a84ff"), QColor("#ffd60a")
@@ -35,7 +36,7 @@ class DendrogramPlot(QWidget):
         self._condenser: Condenser | None = None
         self._power, self._dragging = 1.0, False
         self.setMouseTracking(True)
-        self.setMinimumHeight(104)
+        self.setMinimumHeight(80)
 
     def show_branches(
         self, condenser: Condenser | None, branches: list[Branch], usual_level: float = 0
@@ -47,8 +48,8 @@ class DendrogramPlot(QWidget):
 
     def point(self, x: float, height: float) -> QPointF:
         share = min(max(height / (self._condenser.highest if self._condenser else 1), 0), 1) ** self._power
-        wide, tall = self.width() - 2 * MARGIN, self.height() - 2 * MARGIN
-        return QPointF(MARGIN + x * wide, MARGIN + (1 - share) * tall)
+        wide, tall = self.width() - AXIS - 2 * MARGIN, self.height() - 2 * MARGIN
+        return QPointF(AXIS + MARGIN + x * wide, MARGIN + (1 - share) * tall)
 
     def height_at(self, y: float) -> float:
         share = min(max(1 - (y - MARGIN) / (self.height() - 2 * MARGIN), 0), 1)
@@ -94,7 +95,9 @@ class DendrogramPlot(QWidget):
         painter.fillRect(self.rect(), QColor(0, 0, 0, 40))
         ink.setAlpha(150)
         painter.setPen(ink)
-        painter.drawText(self.rect().adjusted(4, 2, -4, -2), Qt.AlignmentFlag.AlignLeft, self.title)
+        painter.drawText(self.rect().adjusted(4, 2, -4, -2), Qt.AlignmentFlag.AlignRight, self.title)
+        if self.branches:
+            self._draw_axis(painter)
         for index, branch in enumerate(self.branches):
             self._draw(painter, QPen(ink, 1), branch, math.inf)
             if self.level is not None and self.colours and branch.low <= self.level:
@@ -109,6 +112,18 @@ class DendrogramPlot(QWidget):
                 painter.setBrush(MARK_COLOUR if radius == 4 else Qt.BrushStyle.NoBrush)
                 painter.drawEllipse(place, radius, radius)
         painter.end()
+
+    def _draw_axis(self, painter: QPainter) -> None:
+        """The scale may be bent, so the ticks are those round heights that have room."""
+        line, below = painter.fontMetrics().height(), math.inf
+        painter.drawLine(AXIS, MARGIN, AXIS, self.height() - MARGIN)
+        for height in sorted({float(f"{self.height_at(y):.1g}") for y in range(0, self.height(), 4)}):
+            if (y := round(self.point(0, height).y())) > below - 1.5 * line or height > self.height_at(0):
+                continue
+            below = y
+            painter.drawLine(AXIS - 3, y, AXIS, y)
+            label = QRect(0, min(max(y - line // 2, 0), self.height() - line), AXIS - 4, line)
+            painter.drawText(label, Qt.AlignmentFlag.AlignRight, f"{height:g}".replace("e+0", "e"))
 
     def place_of(self, node: int) -> QPointF | None:
         """The middle of a node's life on its branch; or, if it is not drawn, where it joins one that is."""
@@ -139,7 +154,7 @@ class TreePanel(ViewPanel):
     def __init__(self) -> None:
         self._runner, self.chosen, self._centre = Runner(), 0, 0
         self._shown: tuple[Tree, Condenser] | None = None
-        self.top, self.near = DendrogramPlot("Top"), DendrogramPlot("Around the cursor")
+        self.top, self.near = DendrogramPlot(""), DendrogramPlot("At the cursor")
         self.about = note(HINT)
         self.split = button(
             "Split", "Make two objects of the chosen node, at its main boundary.", self._split
@@ -147,9 +162,11 @@ class TreePanel(ViewPanel):
         self.pin = button(
             "Pin", "Make the chosen node an object, which the level no longer changes.", self._pin
         )
-        super().__init__(self.about, row(self.split, self.pin))
-        for plot in (self.near, self.top):
-            self.native.layout().insertWidget(0, plot)
+        super().__init__(row(self.about, self.split, self.pin))
+        self[0].native.layout().setStretch(0, 1)
+        self.native.layout().insertLayout(0, plots := QHBoxLayout(), 1)
+        for plot, share in ((self.top, 3), (self.near, 2)):
+            plots.addWidget(plot, share)
             plot.hovered.connect(self._plot_hovered)
             plot.clicked.connect(self._plot_clicked)
             plot.level_dragged.connect(self._level_dragged)

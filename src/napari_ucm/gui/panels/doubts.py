@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from qtpy.QtCore import Qt
+from magicgui.widgets import CheckBox
 
 from ...core.arrays import Array
 from ...core.runs import Runs
@@ -13,11 +13,14 @@ from ...hierarchy.doubts import Doubt, boundary_pixels, labels_by_leaf, next_dou
 from ...hierarchy.labelling import Labelling
 from ...hierarchy.leaves import box_around
 from ...hierarchy.tree import Tree
+from ...measure.filters import Keep
 from ..layers.live import set_visible
+from ..tools.tool import Keys
 from ..view import View
 from ..work.tasks import Runner
-from .controls import ViewPanel, button, note, row
+from .controls import ViewPanel, button, note, quietly, reported, row
 
+AWAY_FROM_EDGE = Keep("touches_edge", high=0)
 SHARE_OF_CANVAS = 0.3  # that a region fills when the camera goes to it
 MOST_ZOOM = 8  # screen pixels to one of the image
 
@@ -71,20 +74,50 @@ class DoubtPanel(ViewPanel):
         self.next = button(
             "Next doubt", "Go to the boundary or region that is most worth a look.", self._find
         )
-        self.answers = {
-            "J": button("Join (J)", "They are one region.", lambda: self._answer(join=True)),
-            "S": button("Split (S)", "They are two regions.", lambda: self._answer(join=False)),
-            "A": button("Accept (A)", "Leave it as it is.", lambda: self._answer(join=None)),
-        }
-        self.question, self._answers = note(), row(*self.answers.values())
-        super().__init__(self.next, self.question, self._answers)
-        for each in (self.next, *self.answers.values()):  # the keys stay with the canvas
-            each.native.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+        self.yes = button("Yes (Y)", "", lambda: self._answer(True))
+        self.no = button("No (N)", "Leave it as it is.", lambda: self._answer(False))
+        self.undo = button(
+            "Undo", "Ctrl+Z. One history covers pixels, classes and filters.", lambda: self.view.undo()
+        )
+        self.redo = button("Redo", "Ctrl+Shift+Z", lambda: self.view.redo())
+        self.clear_all = button(
+            "Clear", "Release all objects that are not locked.", lambda: self.view.clear("objects")
+        )
+        self.question = note()
+        self.drop_edge = CheckBox(
+            text="Drop the regions at the edge", tooltip="A filter, which Measure lists too."
+        )
+        self._buttons = row(self.next, self.yes, self.no, self.undo, self.redo, self.clear_all)
+        super().__init__(self._buttons, self.question, self.drop_edge)
+        self.drop_edge.changed.connect(reported(self._drop_edge))
         self._say("")
 
     def links(self, view: View) -> list[tuple[Any, Callable[[], None]]]:
         self._say("")
-        return [(view.result_changed, self._drop_if_outdated), (view.pointer.tool_changed, self._stop)]
+        return [
+            (view.result_changed, self._drop_if_outdated),
+            (view.pointer.tool_changed, self._stop),
+            (view.marks_changed, self._show_marks),
+        ]
+
+    def keys(self) -> Keys:
+        if self.doubt is None or not self.native.isVisible():
+            return {}
+        return {"Y": lambda: self._answer(True), "N": lambda: self._answer(False), "Esc": self._stop}
+
+    def _drop_edge(self, is_on: bool) -> None:
+        work = self.view.annotations
+        others = [keep for keep in work.keep if keep.column != AWAY_FROM_EDGE.column]
+        self.view.filter([*others, AWAY_FROM_EDGE] if is_on else others, work.fill_holes)
+
+    def _show_marks(self) -> None:
+        work = self.view.annotations
+        self.undo.enabled, self.redo.enabled = bool(work.done), bool(work.undone)
+        self.clear_all.enabled = work.has("objects", "shelved")
+        with quietly(self.drop_edge):
+            self.drop_edge.value = any(
+                keep.column == AWAY_FROM_EDGE.column and keep.high == 0 for keep in work.keep
+            )
 
     def unlink(self) -> None:
         self._runner.cancel()
@@ -120,28 +153,26 @@ class DoubtPanel(ViewPanel):
         set_visible([view.regions_layer], True)
         view.selected = int(labels_by_leaf(tree, result.labelling)[large[0]]) or None
         view.pointer.highlight(selection(tree, small))
-        if view.regions_layer in view.viewer.layers:
-            view.viewer.layers.selection.active = view.regions_layer
-        for key, each in self.answers.items():
-            view.regions_layer.bind_key(key, lambda _, each=each: each.native.click(), overwrite=True)
+        view.pointer.take_keys()
+        self.yes.tooltip = "Join them." if doubt.join else "Split it off."
         self._say(
             "Yellow and blue are two regions. Are they one?"
             if doubt.join
             else "Is the yellow part a region of its own?"
         )
 
-    def _answer(self, join: bool | None) -> None:
+    def _answer(self, is_yes: bool) -> None:
         view, doubt, result = self.view, self.doubt, self._about
         if doubt is None or result is None:
             return
         tree = result.tree
         with view.annotations.step():
-            if join == doubt.join:
+            if is_yes:
                 both = result.pixels_of(
                     labels_by_leaf(tree, result.labelling)[[doubt.one[0], doubt.other[0]]]
                 )
                 part = both.inside(selection(tree, doubt.other).runs(tree))
-                make_objects(view, *([both] if join else [both.outside(part), part]))
+                make_objects(view, *([both] if doubt.join else [both.outside(part), part]))
             view.editor.answer(view.frame, doubt.boundaries)
         self._let_go()
         self._find()
@@ -156,13 +187,11 @@ class DoubtPanel(ViewPanel):
 
     def _let_go(self) -> None:
         view, asked, self.doubt, self._about = self._view, self.doubt is not None, None, None
-        if asked and view is not None:
-            for key in self.answers:
-                view.regions_layer.bind_key(key, None, overwrite=True)
-            if not view.is_closed:
-                view.pointer.highlight(None)
-                view.selected = None
+        if asked and view is not None and not view.is_closed:
+            view.pointer.highlight(None)
+            view.selected = None
 
     def _say(self, text: str) -> None:
         self.question.value, self.question.visible = text, bool(text)
-        self._answers.visible, self.next.visible = self.doubt is not None, self.doubt is None
+        self.yes.visible = self.no.visible = self.doubt is not None
+        self.next.visible = self.doubt is None

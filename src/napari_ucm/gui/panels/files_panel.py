@@ -23,7 +23,7 @@ from ..work.folder import Folder
 from ..work.tasks import JobGroup, Runner
 from ..work.unsaved import beside, choose_file, choose_work_file
 from ..work.work_file import file_of
-from .controls import ViewPanel, button, folded, form, note, row
+from .controls import Fold, ViewPanel, button, form, note, row
 from .folder_panel import FolderPanel, choose_target
 
 IMPORTS = "Annotations (*.json *.geojson *.txt *.zip *.roi *.png *.tif *.tiff)"
@@ -112,7 +112,7 @@ class FilesPanel(Container):
             "Save…", "For a batch: napari-ucm segment FILES --settings FILE", self._save_settings
         )
         self.load_settings = button("Load…", "Set the controls from a settings file.", self._load_settings)
-        more = folded(
+        more = Fold(
             "Options",
             form(self.tolerance, row(self.save_settings, self.load_settings, label="Settings")),
             self.regions,

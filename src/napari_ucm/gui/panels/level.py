@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from magicgui.widgets import CheckBox, ComboBox, FloatSpinBox, Label, Slider, SpinBox
+from qtpy.QtWidgets import QAbstractSpinBox
 
 from ...editing.document import Document
 from ...hierarchy.best import Best, best_table
@@ -16,12 +17,12 @@ from ..layers.live import set_visible
 from ..layers.results import kept_options
 from ..view import View
 from ..work.tasks import JobGroup, Runner
-from .controls import Toggles, ViewPanel, button, column, folded, form, narrow, quietly, row
+from .controls import Fold, Toggles, ViewPanel, button, column, form, narrow, quietly, row
 
 STEPS = {
-    "contours": ("Contours ▸", "1. How strongly each pixel looks like a boundary."),
-    "OWT": ("OWT ▸", "2. The watershed closes the contours. Each piece gets the mean strength along it."),
-    "UCM": ("UCM ▸", "3. Each boundary at the level where its regions merge. Those below the level fade."),
+    "contours": ("Contours", "1. How strongly each pixel looks like a boundary."),
+    "OWT": ("OWT", "2. The watershed closes the contours. Each piece gets the mean strength along it."),
+    "UCM": ("UCM", "3. Each boundary at the level where its regions merge. Those below the level fade."),
     "regions": ("Regions", "4. The result at the level."),
 }
 
@@ -111,7 +112,7 @@ class BestRow(ViewPanel):
         )  # the first one may have to compile
 
 
-FILLS = [("The cut", "cut"), ("The seeds", "seeds"), ("Nothing: objects only", "nothing")]
+FILLS = [("Filled by the cut", "cut"), ("Filled by the seeds", "seeds"), ("Objects only", "nothing")]
 MOST_TRIALS = (
     24  # of cuts, to find the one that has a given count once objects and filters have had their say
 )
@@ -157,11 +158,14 @@ class LevelPanel(ViewPanel):
         for box in (self.threshold, self.regions):
             box.native.setKeyboardTracking(False)
             box.native.setStyleSheet("QAbstractSpinBox { min-width: 100px; padding: 1px 0px; }")
-        self.threshold.max_width, self.regions.max_width = 120, 400
+        self.threshold.max_width = 120
+        self.regions.native.setButtonSymbols(QAbstractSpinBox.ButtonSymbols.NoButtons)
+        self.regions.native.setStyleSheet(
+            "QAbstractSpinBox { min-width: 64px; max-width: 64px; padding: 1px; }"
+        )
         self.fill = narrow(
             ComboBox(
                 choices=FILLS,
-                label="Filled by",
                 tooltip="What the result is, around the objects that you have made.",
             )
         )
@@ -178,10 +182,8 @@ class LevelPanel(ViewPanel):
         )
         self.keep = button("Keep as a layer", "Add the result as an ordinary labels layer.", self._keep)
         self.details = column(form(row(self.threshold, Label(value="Merge"), self.rule, label="Level")))
-        self.more = folded("Level", self.details, row(self.fixed, self.keep))
-        super().__init__(
-            self.slider, form(row(self.regions, self.outlines, label="Regions"), self.fill), self.more
-        )
+        self.more = Fold("Level", self.details, row(self.fixed, self.keep), beside=[self.fill, self.outlines])
+        super().__init__(row(self.slider, self.regions, Label(value="regions")), self.more)
         self.slider.changed.connect(self._slid)
         self.threshold.changed.connect(lambda value: self._set("threshold", value))
         self.regions.changed.connect(self._count_typed)

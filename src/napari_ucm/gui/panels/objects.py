@@ -20,7 +20,7 @@ from ...editing.result import FrameResult
 from ...io.class_list import FILE_NAME, KEYS, ClassList, ObjectClass, tidy
 from ...io.folder import list_work
 from ...io.work.classes import rename_in_files
-from ..tools.pointer import TOOLS
+from ..tools.tool import Keys
 from ..view import View
 from ..work.classes import classes_of
 from ..work.tasks import JobGroup
@@ -172,11 +172,6 @@ class ObjectsPanel(ViewPanel):
     def __init__(self, jobs: JobGroup) -> None:
         self._jobs = jobs
         self._colours = WeakKeyDictionary[View, dict[int, tuple[int, ...]]]()
-        self.tools = {
-            name: button(TOOLS[name].title, TOOLS[name].help, partial(self._toggle, name), checkable=True)
-            for name in ("pick", "brush", "erase")
-            if name in TOOLS
-        }
         self.remove = button(
             "Delete", "Delete the selected object (Delete). This can be undone.", self._remove
         )
@@ -185,13 +180,11 @@ class ObjectsPanel(ViewPanel):
         self.by_class = CheckBox(text="Class colours", value=True, tooltip="Colour objects by their class.")
         self.more = button("⋯", "More for the chosen class, and for the list.", self._show_menu)
         self.more.native.setFixedWidth(28)
-        super().__init__(
-            row(*self.tools.values(), self.remove), row(self.new_class, self.by_class, self.more)
-        )
+        super().__init__(row(self.new_class, self.by_class, self.more), row(self.remove))
         self.classes, self.objects = ClassTable(), ObjectTable()
         self.class_table = short_table(self.classes, 4, [None, 44, 44])
         self.object_table = short_table(self.objects, 3, [56, None, 44, 44])
-        self.native.layout().insertWidget(1, self.class_table)
+        self.native.layout().insertWidget(0, self.class_table)
         self.object_table.setMaximumHeight(10_000)
         self.object_table.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Ignored)
         self.native.layout().addWidget(self.object_table, 1)
@@ -209,20 +202,17 @@ class ObjectsPanel(ViewPanel):
         )
 
     def links(self, view: View) -> list[tuple[Any, Callable[[], None]]]:
-        keys = {key: partial(self._key_pressed, key) for key in KEYS} | {"Delete": self._remove}
-        for key, action in keys.items():
-            view.regions_layer.bind_key(key, lambda _, action=action: reported(action)(), overwrite=True)
         return [
             (view.result_changed, self._show_objects),
             (classes_of(view).changed, self._show_objects),
             (view.selected_changed, self._show_selection),
-            (view.pointer.tool_changed, self._show_tool),
         ]
 
-    def unlink(self) -> None:
-        for key in (*KEYS, "Delete") if self._view is not None else ():
-            self.view.regions_layer.bind_key(key, None, overwrite=True)
-        super().unlink()
+    def keys(self) -> Keys:
+        """A digit that no class has is taken too: on an image layer, napari would start to move the image."""
+        return {key: partial(self._key_pressed, key) for key in KEYS} | dict.fromkeys(
+            ("Del", "Backspace"), self._remove
+        )
 
     def set_view(self, view: View | None) -> None:
         super().set_view(view)
@@ -237,14 +227,6 @@ class ObjectsPanel(ViewPanel):
             view.classify(view.selected, name, view.frame)
         self._show_selection()
 
-    def _toggle(self, name: str) -> None:
-        view = self.view
-        self._show_tool()  # as it stays, if the tool is refused
-        view.pointer.tool = None if view.pointer.tool == name else name
-        is_untouched = view.pointer.tool and view.annotations.fill is None and not view.annotations.marks
-        if is_untouched and name != "erase" and view.is_ready and not view.result.tree.has_background:
-            view.fill = "nothing"  # regions that cover a whole photo are no objects
-
     def _key_pressed(self, key: str) -> None:
         if kind := next((kind for kind in self.classes.classes if kind.key == key), None):
             self.choose_class(kind.name)
@@ -256,7 +238,7 @@ class ObjectsPanel(ViewPanel):
     def _object_clicked(self, index: QModelIndex) -> None:
         view = self.view
         view.selected = int(self.objects.ids[index.row()])
-        view.viewer.layers.selection.active = view.regions_layer  # which has the keys
+        view.pointer.take_keys()
 
     def _remove(self) -> None:
         if self.view.selected is None:
@@ -335,10 +317,6 @@ class ObjectsPanel(ViewPanel):
         if path := choose_file(self.native, "Save the class list", FILE_NAME, {".json": "Class list"}):
             classes_of(self.view).change(ClassList.fixed)  # others will rely on the ids
             classes_of(self.view).list.save(path)
-
-    def _show_tool(self) -> None:
-        for name, control in self.tools.items():
-            control.native.setChecked(name == self.view.pointer.tool)
 
     def _show_objects(self) -> None:
         view, classes = self.view, classes_of(self.view).list

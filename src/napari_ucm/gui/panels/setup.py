@@ -19,8 +19,8 @@ from ..layers.images import AXES_KEY, assumed_axes, channel_names, image_levels,
 from ..layers.owner import is_result
 from ..layers.sources import default_level, given_spacing, layer_source, usable_layer
 from ..view import find_view
-from .controls import LayerChoice, Toggles, button, folded, form, narrow, note, quietly, row
-from .setup_fields import DetectorOptions, LabelsInput, VoxelSize, for_labels, starts_from_labels
+from .controls import Fold, LayerChoice, Toggles, button, form, narrow, note, quietly, row
+from .setup_fields import PIXEL, DetectorOptions, LabelsInput, VoxelSize, for_labels, starts_from_labels
 
 SHOWS = {"contour-map": "Contour map", "cells": "Cells, particles", "photo": "Photo", "labels": "Labels"}
 
@@ -36,7 +36,7 @@ class InputPanel(Container):
         self.is_users_choice, self._shown = False, ""
         self._make_controls(viewer, run)
         self._axes_row = row(self.axes, self.slices, label="Axes")
-        self.more = folded(
+        self.more = Fold(
             "Options",
             form(self.detector),
             self.detector_options.more,
@@ -115,6 +115,19 @@ class InputPanel(Container):
         self.assumption = note()
         self.run = button("Segment", "Find the contours and build their hierarchy. Your marks are kept.", run)
         self.run.native.setStyleSheet("QPushButton:enabled { background-color: #0a74d6; color: white; }")
+
+    @property
+    def summary(self) -> str:
+        """Such as "w00.tif · Cells, particles · 0.65 µm"."""
+        size, layer = self.voxel_size, self.image.value
+        words = (
+            []
+            if layer is None
+            else [layer.name, SHOWS.get(self.detector.value, self.detector.current_choice)]
+        )
+        if layer is not None and size.unit.value != PIXEL:
+            words.append(f"{' × '.join(dict.fromkeys(size.sizes.value.split(' × ')))} {size.unit.value}")
+        return " · ".join(words)
 
     def take(self, layer: Any) -> None:
         if layer is not None and layer in self.image.choices:

@@ -4,19 +4,106 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from magicgui.widgets import CheckBox, ComboBox, Container, FloatSpinBox, Label, LineEdit, SpinBox
-from napari.layers import Labels, Points
+from magicgui.widgets import CheckBox, ComboBox, Container, FloatSpinBox, Label, LineEdit, SpinBox, Widget
+from napari.layers import Points
 from napari.utils.notifications import show_error
+from qtpy.QtCore import Qt
 
 from ...detectors.clicks.models import TITLES
-from ..layers.owner import is_result
-from ..tools.drawing import Brush
+from ..layers.owner import may_hold_labels
 from ..tools.pick import MODELS
-from ..tools.pointer import TOOLS
-from ..tools.regions import Assign
+from ..tools.pointer import TOOLS, is_drawable
+from ..tools.tool import Keys
 from ..view import View
 from ..work.tasks import report_error
-from .controls import LayerChoice, ViewPanel, button, folded, form, narrow, note, quietly, row
+from .controls import Fold, LayerChoice, Toggles, ViewPanel, button, form, narrow, note, quietly, row
+
+FIRST_ROW = 6  # buttons; the tools that change regions come before those that make objects
+
+
+class ToolBar(ViewPanel):
+    """`options_of` has the controls that are shown while a tool is on."""
+
+    def __init__(self, viewer: Any) -> None:
+        named = [
+            (name, (tool.title, f"{tool.title} ({tool.key})\n{tool.help}"))
+            for name, tool in TOOLS.items()
+            if tool.key
+        ]
+        self._rows = [Toggles(dict(part), self.take) for part in (named[:FIRST_ROW], named[FIRST_ROW:])]
+        self.buttons = self._rows[0].buttons | self._rows[1].buttons
+        self.hint = note()
+        self.hint.native.setAlignment(Qt.AlignmentFlag.AlignTop)
+        self.hint.native.setMinimumHeight(
+            2 * self.hint.native.fontMetrics().lineSpacing()
+        )  # so the tabs hold still
+        self.brush_size = SpinBox(
+            label="Size", min=1, max=2000, tooltip="The diameter, in pixels. Keys: [ and ]"
+        )
+        self.pick, self.seeds, size = PickOptions(), SeedOptions(viewer), form(self.brush_size)
+        self.options_of: dict[str | None, Widget] = {
+            "pick": self.pick,
+            "brush": size,
+            "erase": size,
+            "seeds": self.seeds,
+            "assign": self.seeds,
+        }
+        super().__init__(
+            *(each.row for each in self._rows), self.hint, *dict.fromkeys(self.options_of.values())
+        )
+        self.brush_size.changed.connect(lambda size: setattr(self.view.pointer, "brush_size", size))
+
+    def set_view(self, view: View | None) -> None:
+        super().set_view(view)
+        self.seeds.set_view(view)
+
+    def links(self, view: View) -> list[tuple[Any, Callable[[], None]]]:
+        view.pointer.listen(True)
+        signals = view.pointer.tool_changed, view.tree_changed, view.viewer.layers.selection.events.active
+        return [(signal, self._show) for signal in signals]
+
+    def unlink(self) -> None:
+        if self._view is not None:
+            self._view.pointer.listen(False)
+        self.seeds.unlink()
+        super().unlink()
+
+    def keys(self) -> Keys:
+        view = self.view
+        keys: Keys = {
+            TOOLS[name].key: partial(self.take, name) for name in self.buttons if TOOLS[name].suits(view)
+        }
+        if view.pointer.tool is None:
+            keys["Esc"] = partial(setattr, view, "selected", None)
+        return keys | {"Ctrl+Z": view.undo, "Ctrl+Shift+Z": view.redo} | view.pointer.active.keys()
+
+    def take(self, name: str | None) -> None:
+        view = self.view
+        view.pointer.take_keys()
+        view.pointer.tool = name
+        is_photo = view.document.source.settings.detector == "photo"
+        draws_objects = name in ("pick", "polygon", "brush") and (
+            view.current_class or (is_photo and name != "brush")
+        )
+        is_untouched = view.is_ready and view.annotations.fill is None and not view.annotations.marks
+        if draws_objects and is_untouched and not view.result.tree.has_background:
+            view.fill = "nothing"  # regions that cover a whole photo are no objects
+
+    def _show(self) -> None:
+        view, pointer, active = self.view, self.view.pointer, self.view.viewer.layers.selection.active
+        for each in self._rows:
+            each.show("seeds" if pointer.tool == "assign" else pointer.tool)
+        for name, control in self.buttons.items():
+            control.native.setHidden(not TOOLS[name].suits(view))
+        self.hint.value = pointer.active.help
+        if is_drawable(active):
+            self.hint.value = (
+                f"The keys are napari's while the layer {active.name} is active. Click a tool to take them."
+            )
+        for options in self.options_of.values():
+            options.native.setVisible(options is self.options_of.get(pointer.tool))
+        with quietly(self.brush_size):
+            self.brush_size.value = min(pointer.brush_size, self.brush_size.max)
 
 
 class PickOptions(Container):
@@ -54,75 +141,15 @@ class PickOptions(Container):
         self.notice.value, self.notice.visible = text, bool(text)
 
 
-ROWS = ("split", "merge", "cut", "delete"), ("pick", "brush", "erase", "release")
-IDLE_HELP = "Edited regions become objects, outlined in white. The slider leaves them as they are."
-
-
-class EditPanel(ViewPanel):
-    def __init__(self) -> None:
-        self.tools = {
-            name: button(tool.title, tool.help, partial(self._toggle, name), checkable=True)
-            for name, tool in TOOLS.items()
-            if any(name in names for names in ROWS)
-        }
-        self.help = note(IDLE_HELP)
-        self.brush_size = SpinBox(label="Size", min=1, max=2000, step=1, tooltip="The diameter, in pixels.")
-        self._brush_row, self.pick_options = form(self.brush_size), PickOptions()
-        self.undo = button(
-            "Undo", "Ctrl+Z. One history covers pixels, classes and filters.", lambda: self.view.undo()
-        )
-        self.redo = button("Redo", "Ctrl+Shift+Z", lambda: self.view.redo())
-        self.clear_all = button(
-            "Clear",
-            "Release all objects that are not locked. This can be undone.",
-            lambda: self.view.clear("objects"),
-        )
-        rows = (row(*(self.tools[name] for name in names if name in self.tools)) for names in ROWS)
-        super().__init__(
-            *rows, self.help, self._brush_row, self.pick_options, row(self.undo, self.redo, self.clear_all)
-        )
-        self._brush_row.visible = self.pick_options.visible = False
-        self.brush_size.changed.connect(lambda size: setattr(self.view.pointer, "brush_size", size))
-
-    def links(self, view: View) -> list[tuple[Any, Callable[[], None]]]:
-        return [(view.pointer.tool_changed, self._show_tool), (view.marks_changed, self._show_history)]
-
-    def _toggle(self, name: str) -> None:
-        self._show_tool()  # as it stays, if the tool is refused
-        self.view.pointer.tool = None if self.view.pointer.tool == name else name
-
-    def _show_tool(self) -> None:
-        pointer = self.view.pointer
-        for name, control in self.tools.items():
-            control.native.setChecked(name == pointer.tool)
-        self.help.value = TOOLS[pointer.tool].help if pointer.tool in self.tools else IDLE_HELP
-        self._brush_row.visible = isinstance(pointer.active, Brush)
-        self.pick_options.visible = pointer.tool == "pick"
-        with quietly(self.brush_size):
-            self.brush_size.value = min(pointer.brush_size, self.brush_size.max)
-
-    def _show_history(self) -> None:
-        work = self.view.annotations
-        self.undo.enabled, self.redo.enabled = bool(work.done), bool(work.undone)
-        self.clear_all.enabled = work.has("objects", "shelved")
-
-
-SEEDS_HELP = "Label things with a few strokes, or with a click each."
-PAINT_HELP = "Give each thing a stroke of its own label, and the background too. M: new label. Ctrl+Z: undo."
-
-
-class SeedsPanel(ViewPanel):
+class SeedOptions(ViewPanel):
     def __init__(self, viewer: Any) -> None:
-        self.paint = button(
-            "Paint seeds", "Strokes spread to the regions nearest to them.", self._paint, checkable=True
-        )
-        self.click = button(
-            "Click regions", "Give whole regions a label, which does not spread.", self._click, checkable=True
+        self.click = CheckBox(
+            text="Click regions", tooltip="Give whole regions the label, which does not spread."
         )
         self.number = SpinBox(
             min=0, max=2**31 - 1, value=1, step=1, tooltip="The label to paint with. 0 erases."
         )
-        self.number.max_width = 90
+        self.number.max_width = 80
         self.swatch = Label()
         self.swatch.native.setFixedSize(18, 18)
         self.new = button(
@@ -152,28 +179,21 @@ class SeedsPanel(ViewPanel):
         self.limit.max_width = 400
         self.source = LayerChoice(
             viewer,
-            lambda layer: isinstance(layer, Points | Labels) and not is_result(layer),
+            lambda layer: isinstance(layer, Points) or may_hold_labels(layer),
             optional="The brush only",
             label="From",
             tooltip="Also take seeds from points, or from labels such as detected nuclei.",
         )
-        self.help = note(SEEDS_HELP)
         self.clear_all = button(
             "Clear", "Remove all seeds. This can be undone.", lambda: self.view.clear("seeds")
         )
-        controls = form(
-            row(self.swatch, self.number, self.new, self.clear_all, label="Label"),
-            row(self.class_name, self.background, label="Name"),
+        self.more = Fold(
+            "Options", form(self.method, self.limit, self.source), beside=[self.class_name, self.click]
         )
-        self._details = controls
-        self._has_begun = False
-        super().__init__(
-            row(self.paint, self.click),
-            self.help,
-            self._details,
-            folded("Options", form(self.method, self.limit, self.source)),
+        super().__init__(row(self.swatch, self.number, self.new, self.background, self.clear_all), self.more)
+        self.click.changed.connect(
+            lambda is_on: setattr(self.view.pointer, "tool", "assign" if is_on else "seeds")
         )
-        self._details.visible = False
         self.number.changed.connect(lambda label: setattr(self.view.seeding, "label", label))
         self.class_name.changed.connect(self._rename)
         self.class_name.native.returnPressed.connect(self.native.setFocus)  # keys go to the canvas again
@@ -187,29 +207,12 @@ class SeedsPanel(ViewPanel):
         with quietly(self.source):
             followed = view.seeding.followed
             self.source.value = followed if followed in self.source.choices else None
-        tools = (
-            view.pointer.tool_changed,
-            view.seeding.brush_changed,
-            view.viewer.layers.selection.events.active,
-        )
         return [
             (view.tree_changed, self._show_choices),
-            (view.seeding.brush_changed, self._show_label),
+            (view.seeding.label_changed, self._show_label),
             (view.marks_changed, self._show_label),
-            *((signal, self._show_tool) for signal in tools),
+            (view.pointer.tool_changed, self._show_label),
         ]
-
-    def _paint(self) -> None:
-        if self.paint.native.isChecked():
-            self.view.seeding.start_painting()
-        else:
-            self.view.seeds_layer.mode = "pan_zoom"
-
-    def _click(self) -> None:
-        if self.click.native.isChecked():
-            self.view.seeding.start_clicking()
-        else:
-            self.view.pointer.tool = None
 
     def _rename(self, name: str) -> None:
         """The letters of one name are one undo step, which ends when the box is left."""
@@ -247,7 +250,8 @@ class SeedsPanel(ViewPanel):
 
     def _show_label(self) -> None:
         view, label = self.view, self.view.seeding.label
-        with quietly(self.number, self.class_name, self.background):
+        with quietly(self.number, self.class_name, self.background, self.click):
+            self.click.value = view.pointer.tool == "assign"
             self.number.value, name = min(label, self.number.max), view.annotations.names.get(label, "")
             if name != self.class_name.value.strip():  # or a space could not be typed
                 self.class_name.value = name
@@ -257,11 +261,3 @@ class SeedsPanel(ViewPanel):
         style = f"background: rgba({red}, {green}, {blue}, {alpha}); border-radius: 3px;"
         if style != self.swatch.native.styleSheet():
             self.swatch.native.setStyleSheet(style)
-
-    def _show_tool(self) -> None:
-        clicking = self.view.pointer.tool == "assign"
-        self.paint.native.setChecked(self.view.seeding.is_painting)
-        self.click.native.setChecked(clicking)
-        self._has_begun |= clicking or self.view.seeding.layer is not None  # a newcomer sees two buttons
-        self._details.visible = self._has_begun
-        self.help.value = Assign.help if clicking else PAINT_HELP if self._has_begun else SEEDS_HELP

@@ -1,15 +1,15 @@
 """The tools that draw exact pixels: the brush, the eraser and the polygon."""
 
-from collections.abc import Callable
+from functools import partial
+from itertools import pairwise
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ...core.arrays import Array
 from ...core.runs import NO_RUNS, Runs
-from ...editing.corrections import flat_indices
-from .regions import pixels_lit
-from .tool import Pixel, Tool
+from ...editing.corrections import line_through
+from .tool import Keys, Pixel, Tool, pixels_lit
 
 if TYPE_CHECKING:
     from ..view import View
@@ -35,20 +35,35 @@ def stroke_pixels(
     return Runs.of_box((rows - along * down) ** 2 + (columns - along * across) ** 2 <= radius**2, low, shape)
 
 
+def plane_in_view(view: "View") -> list[int]:
+    """The two axes of the frame that are on screen."""
+    shown = np.zeros(view.viewer.dims.ndim, bool)
+    shown[list(view.viewer.dims.displayed)] = True
+    plane: list[int] = np.flatnonzero(view.in_frame(shown[-len(view.document.shape) :])).tolist()
+    if len(plane) != 2:
+        raise ValueError("This tool draws on a plane of space. Turn the view back to one.")
+    return plane
+
+
 class Brush(Tool):
-    title, drags = "Brush", True
+    """A stroke that reaches the selected object is made again from its start, for that object alone."""
+
+    title, key, drags = "Brush", "B", True
     help = (
-        "Start inside a region to extend it. Start on empty ground, or with Shift, for a new object. "
-        "[ and ]: size."
+        "Extends the selected object, or the region that you start in. Empty ground or Shift: a new object."
     )
 
     def __init__(self, view: "View") -> None:
         super().__init__(view)
         self._label: int | None = None  # while a stroke is under way
         self._names: dict[int, str] = {}
+        self._target: int | None = None  # the selected object, until the stroke reaches it
+        self._mended: int | None = None  # selected only because the last stroke started in it
+        self._last_step: object = None
 
-    def keys(self) -> dict[str, Callable[[], None]]:
-        return {"]": lambda: self.wheel(1), "[": lambda: self.wheel(-1)}
+    def keys(self) -> Keys:
+        deselect = partial(setattr, self.view, "selected", None)
+        return {"]": lambda: self.wheel(1), "[": lambda: self.wheel(-1), "Enter": deselect}
 
     def stop(self) -> None:
         self._label = None
@@ -64,42 +79,72 @@ class Brush(Tool):
         self.view.overlay.highlight(None if nib is None else pixels_lit(self.view, nib))
 
     def drag(self, path: Array, modifiers: set[str]) -> None:
-        view = self.view
+        view, work, recent = self.view, self.view.annotations, path[-2:]
         if len(path) == 1 or self._label is None:
-            view.annotations.end_step()
-            self._label = self.label_for(path[0], modifiers)
+            work.end_step()
+            self._target = None if "Shift" in modifiers else view.selected
+            self._last_step = work.done[-1] if work.done else None
+            self._begin(path[:1], modifiers)
             view.overlay.highlight(None)
-        view.editor.put(view.frame, self._pixels(path[-2:]).with_value(self._label), self._names, stroke=True)
+        with work.at_once():
+            if self._target is not None and self._reaches(recent, self._target):
+                if work.done and work.done[-1] is not self._last_step:
+                    work.undo()
+                self._keep_to(self._target)
+                self._target, recent = None, path
+            self._put(self._pixels(recent))
 
     def click(self, pixel: Pixel, button: int, modifiers: set[str]) -> None:
-        self.stop()
+        self.release(np.array([pixel]), modifiers) if button == 1 else self.select(pixel)
 
     def release(self, path: Array, modifiers: set[str]) -> None:
+        if self._label and self._label in self.view.result.ids:
+            self.view.selected = self._label
         self.stop()
 
-    def label_for(self, point: Array, modifiers: set[str]) -> int:
-        view, result = self.view, self.view.result
-        under = result.labelling.at(result.tree, flat_indices(view.in_frame(point[None]), result.tree.shape))
-        if under.any() and "Shift" not in modifiers:
-            self._names = {}
-            return int(under[0])
-        label = int(view.editor.free_ids(view.frame)[0])
-        self._names = {label: view.current_class} if view.current_class else {}
-        return label
+    def _begin(self, start: Array, modifiers: set[str]) -> None:
+        view, under = self.view, int(self.labels_at(start).max(initial=0))
+        if under and "Shift" not in modifiers:
+            if self._target == self._mended:  # two neighbours are being mended in turn
+                self._target = None
+            self._label, self._names = under, {}
+            self._mended = self._mended if under == view.selected else under
+        else:
+            self._label = int(view.editor.free_ids(view.frame)[0])
+            self._names = {self._label: view.current_class} if view.current_class else {}
 
-    def _pixels(self, ends: Array) -> Runs:
-        view, document = self.view, self.view.document
-        shown = np.zeros(view.viewer.dims.ndim, bool)
-        shown[list(view.viewer.dims.displayed)] = True
-        plane = np.flatnonzero(view.in_frame(shown[-len(document.shape) :])).tolist()
-        if len(plane) != 2:
-            raise ValueError("The brush paints on a plane of space. Turn the view back to one.")
-        start, stop = view.in_frame(ends[[0, -1]])
-        return stroke_pixels(start, stop, plane, view.pointer.brush_size, document.space_shape)
+    def _reaches(self, path: Array, label: int) -> bool:
+        return label in self.labels_at(line_through(path))
+
+    def _keep_to(self, label: int) -> None:
+        self._label, self._names = label, {}
+
+    def _put(self, pixels: Runs) -> None:
+        self.view.editor.put(self.view.frame, pixels.with_value(self._label or 0), self._names, stroke=True)
+
+    def _pixels(self, path: Array) -> Runs:
+        view, points, pixels = self.view, self.view.in_frame(path), NO_RUNS
+        plane, size, shape = plane_in_view(view), view.pointer.brush_size, view.document.space_shape
+        for start, stop in pairwise([*points, points[-1]] if len(points) == 1 else points):
+            pixels = pixels.covered(stroke_pixels(start, stop, plane, size, shape))
+        return pixels
 
 
 class Eraser(Brush):
-    title, help = "Erase", "Pixels that you pass over become 0. [ and ]: size."
+    title, key = "Erase", "E"
+    help = "Pixels that you pass over become 0. A stroke that touches the selected object spares all others."
 
-    def label_for(self, point: Array, modifiers: set[str]) -> int:
-        return 0
+    def _begin(self, start: Array, modifiers: set[str]) -> None:
+        view, self._label = self.view, 0
+        self._only: Runs | None = None
+        if self._target is not None:
+            self._selected = view.result.labelling.selection([self._target]).runs(view.result.tree)
+
+    def _reaches(self, path: Array, label: int) -> bool:
+        return not self._pixels(path).inside(self._selected).empty
+
+    def _keep_to(self, label: int) -> None:
+        self._only = self._selected
+
+    def _put(self, pixels: Runs) -> None:
+        super()._put(pixels if self._only is None else pixels.inside(self._only))

@@ -20,8 +20,7 @@ from ...hierarchy.labelling import Labelling
 from ...hierarchy.tree import Tree
 from ...image.axes import Frame
 from ..work.tasks import Runner, report_error, submit
-from .regions import line_lit, pixels_lit
-from .tool import Pixel, Tool
+from .tool import Keys, Pixel, Tool, line_lit, pixels_lit
 
 if TYPE_CHECKING:
     from ..view import View
@@ -103,7 +102,7 @@ def prepare_ahead(document: Document) -> None:
 class PickTool(Tool):
     """Clicks mend the selected object. With none selected, they start one."""
 
-    title, drags = "Pick", True
+    title, key, drags = "Pick", "P", True
     help = "Click an object, or drag a box. Click again to add, right-click to remove. Enter: next object."
 
     def __init__(self, view: "View") -> None:
@@ -120,8 +119,8 @@ class PickTool(Tool):
         view.tree_changed.connect(self._follow)
         self._prepare()
 
-    def keys(self) -> dict[str, Callable[[], None]]:
-        return dict.fromkeys(("Enter", "Escape"), lambda: self._when_ready(lambda _: self._finish()))
+    def keys(self) -> Keys:
+        return {"Enter": lambda: self._when_ready(lambda _: self._finish())}
 
     def stop(self) -> None:
         self._preparer.cancel()

@@ -4,16 +4,18 @@ from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from napari.layers import Labels
+from napari.layers import Labels, Layer, Points, Shapes
 from psygnal import Signal
 
 from ...core.arrays import Array
 from ...hierarchy.labelling import Labelling
 from ..layers.live import set_visible
+from ..layers.owner import is_result
 from ..work.tasks import report_error
 from .drawing import Brush, Eraser
 from .pick import PickTool
-from .regions import Assign, Cut, Delete, Merge, Release, Split
+from .regions import Cut, Delete, Merge, Release, Select, Split
+from .seeds import Assign, Seeds
 from .tool import Pixel, Tool
 
 if TYPE_CHECKING:
@@ -59,117 +61,141 @@ def pixels_on_line(start: Array, step: Array, shape: tuple[int, ...]) -> tuple[A
     return pixels[inside], times[inside]
 
 
-TOOLS: dict[str, type[Tool]] = {
+TOOLS: dict[str | None, type[Tool]] = {
+    None: Select,
     "split": Split,
     "merge": Merge,
     "cut": Cut,
     "delete": Delete,
+    "release": Release,
     "pick": PickTool,
     "brush": Brush,
     "erase": Eraser,
-    "release": Release,
+    "seeds": Seeds,
     "assign": Assign,
 }
+ZOOMS = "double_click_to_zoom", "drag_to_zoom"  # napari's, which two quick clicks or Alt would set off
 CLICK_SLACK = 4  # screen pixels that a click may move
 
 
+def is_drawable(layer: Layer | None) -> bool:
+    """Whether it is a layer of the user's that napari's own tools and keys edit."""
+    return isinstance(layer, Labels | Points | Shapes) and layer.editable and not is_result(layer)
+
+
 class Pointer:
-    """With no tool on, a click selects a region. Selecting another layer puts the tool down."""
+    """It has the canvas while the dock shows its view, whichever layer is active.
+
+    Choosing a layer that the user can draw on puts the tool down, since napari's own tools are wanted then.
+    """
 
     tool_changed = Signal()  # also its brush size
     hovered = Signal()  # `pixel` has changed
 
     def __init__(self, view: "View") -> None:
-        self._view, self._name, self._brush_size = view, None, max(3, max(view.document.shape[-2:]) // 80)
-        self.active: Tool | None = None
+        self._view, self._brush_size = view, None
+        self._name: str | None = None
+        self.active: Tool = Select(view)
         self.pixel: Pixel | None = None
-        self._suspended: list[Any] = []
-        self._is_dragging = False
-        layer = view.regions_layer
-        layer.mouse_move_callbacks.append(self._moved)
-        layer.mouse_drag_callbacks.append(self._pressed)
-        layer.mouse_double_click_callbacks.append(self._double_clicked)
-        layer.mouse_wheel_callbacks.append(self._wheeled)
+        self.is_panning = False  # while Space is held
+        self._is_listening = self._is_dragging = False
+        self._suspended: list[tuple[Any, Any]] = []
         view.result_changed.connect(self._hover)
         view.storage_changed.connect(self._start_afresh)
 
     @property
     def tool(self) -> str | None:
-        """The name of one of `TOOLS`. `active` is the tool itself."""
+        """The name of one of `TOOLS`, or None for Select. `active` is the tool itself."""
         return self._name
 
     @tool.setter
     def tool(self, name: Any) -> None:
-        if name is not None and name not in TOOLS:
-            raise ValueError(f"There is no tool {name!r}. Choose from: {', '.join(TOOLS)}.")
-        tool = None if name is None else TOOLS[name](self._view)
-        if self.active is not None:
-            self._put_down(self.active)
-        self._name, self.active = name, tool
-        if tool is not None:
-            self._take_up(tool)
+        if name not in TOOLS:
+            raise ValueError(f"There is no tool {name!r}. Choose from: {', '.join(filter(None, TOOLS))}.")
+        view, old = self._view, self.active
+        self.active, self._name = TOOLS[name](view), name
+        old.stop()
+        if not view.is_closed:
+            view.overlay.highlight(None)
+            self._start()
+            self._hover()
+        self._suspend_zooms()
         self.tool_changed.emit()
 
     @property
     def brush_size(self) -> int:
-        """The exact brush's diameter, in pixels."""
-        return self._brush_size
+        """The exact brush's diameter, in pixels. Until it is set, it suits the size of the image."""
+        return self._brush_size or max(3, max(self._view.document.shape[-2:]) // 50)
 
     @brush_size.setter
-    def brush_size(self, size: int) -> None:
+    def brush_size(self, size: Any) -> None:
         self._brush_size = size
         self.tool_changed.emit()
 
     def highlight(self, labelling: Labelling | None) -> None:
         self._view.overlay.highlight(labelling)
 
+    def listen(self, is_listening: bool) -> None:
+        if is_listening == self._is_listening:
+            return
+        viewer, self._is_listening = self._view.viewer, is_listening
+        for callbacks, callback in (
+            (viewer.mouse_move_callbacks, self._moved),
+            (viewer.mouse_drag_callbacks, self._pressed),
+            (viewer.mouse_double_click_callbacks, self._double_clicked),
+            (viewer.mouse_wheel_callbacks, self._wheeled),
+        ):
+            (callbacks.append if is_listening else callbacks.remove)(callback)
+        chosen = viewer.layers.selection.events.active
+        (chosen.connect if is_listening else chosen.disconnect)(self._layer_chosen)
+        self._suspend_zooms()
+
+    def take_keys(self) -> None:
+        """From a layer that the user can draw on."""
+        view, layers = self._view, self._view.viewer.layers
+        if is_drawable(layers.selection.active) and view.regions_layer in layers:
+            layers.selection.active = view.regions_layer
+
     def close(self) -> None:
         self.tool = None
+        self.listen(False)
 
-    def _take_up(self, tool: Tool) -> None:
-        view, viewer, layer = self._view, self._view.viewer, self._view.regions_layer
-        # Two quick clicks would also zoom.
-        zooms = viewer.mouse_double_click_callbacks
-        self._suspended = [call for call in zooms if call.__name__ == "double_click_to_zoom"]
-        for call in self._suspended:
-            zooms.remove(call)
-        view.overlay.add()
-        set_visible([each for each in (layer, view.overlay.layer) if each is not None], True)
-        if layer in viewer.layers:
-            viewer.layers.selection.active = layer
-        viewer.layers.selection.events.active.connect(self._selection_changed)
-        viewer.dims.events.ndisplay.connect(self._allow_panning)
-        for key, action in tool.keys().items():
-            layer.bind_key(key, lambda _, action=action: self._try(action), overwrite=True)
-        self._allow_panning()
+    def _start(self) -> None:
+        """No tool works on a result that cannot be seen."""
+        view = self._view
+        if self._name is not None:
+            self.take_keys()
+            set_visible([each for each in (view.regions_layer, view.overlay.layer) if each is not None], True)
+            self.active.start()
 
-    def _put_down(self, tool: Tool) -> None:
-        view, viewer = self._view, self._view.viewer
-        tool.stop()
-        for key in tool.keys():  # noqa: SIM118
-            view.regions_layer.bind_key(key, None, overwrite=True)
-        viewer.layers.selection.events.active.disconnect(self._selection_changed)
-        viewer.dims.events.ndisplay.disconnect(self._allow_panning)
-        viewer.mouse_double_click_callbacks.extend(self._suspended)
-        view.regions_layer.mouse_pan = True
-        if not view.is_closed:
-            view.overlay.highlight(None)
+    def _suspend_zooms(self) -> None:
+        viewer = self._view.viewer
+        for callbacks, zoom in self._suspended:
+            callbacks.append(zoom)
+        lists = (viewer.mouse_double_click_callbacks, viewer.mouse_drag_callbacks)
+        zooms = [(each, call) for each in lists for call in each if getattr(call, "__name__", "") in ZOOMS]
+        self._suspended = zooms if self._is_listening and self._name is not None else []
+        for callbacks, zoom in self._suspended:
+            callbacks.remove(zoom)
+
+    @property
+    def _has_mouse(self) -> bool:
+        active = self._view.viewer.layers.selection.active
+        is_naparis = (
+            active is not None and active.mode != "pan_zoom" and active is not self._view.seeding.layer
+        )
+        return self._view.is_ready and not self.is_panning and not is_naparis
 
     @property
     def _drags(self) -> bool:
-        return self.active is not None and self.active.drags and self._view.viewer.dims.ndisplay == 2
-
-    def _allow_panning(self) -> None:
-        self._view.regions_layer.mouse_pan = not self._drags
+        return self.active.drags and self._view.viewer.dims.ndisplay == 2
 
     def _start_afresh(self) -> None:
         self.pixel = None
-        if self.active is not None:
-            self.active.stop()
+        self.active.stop()
 
-    def _selection_changed(self) -> None:
-        view = self._view
-        if view.viewer.layers.selection.active is not view.regions_layer and not view.overlay.is_being_added:
+    def _layer_chosen(self, event: Any) -> None:
+        if is_drawable(event.value) and self._name is not None:
             self.tool = None
 
     def _point(self, event: Any) -> Array:
@@ -197,69 +223,74 @@ class Pointer:
         pixel = np.floor(self._point(event) + 0.5).astype(int)
         return tuple(pixel.tolist()) if ((pixel >= 0) & (pixel < view.document.shape)).all() else None
 
-    def _moved(self, _: Labels, event: Any) -> None:
+    def _moved(self, _: Any, event: Any) -> None:
         if not event.is_dragging and (pixel := self._pixel_at(event)) != self.pixel:
             self.pixel = pixel
             self._hover()
             self.hovered.emit()
 
     def _hover(self) -> None:
-        view, tool = self._view, self.active
-        if (
-            self.pixel is not None
-            and tuple(self.pixel[axis] for axis in view.document.frame_axes) != view.frame
-        ):
+        view, pixel = self._view, self.pixel
+        if pixel is not None and tuple(pixel[axis] for axis in view.document.frame_axes) != view.frame:
             self.pixel = None
-        if tool is not None and view.is_ready and not self._is_dragging:
-            self._try(lambda: tool.hover(self.pixel), quietly=True)
+        if view.is_ready and not self._is_dragging:
+            self._try(lambda: self.active.hover(self.pixel), quietly=True)
 
-    def _wheeled(self, _: Labels, event: Any) -> None:
-        if (tool := self.active) is not None and "Shift" in event.modifiers:
+    def _wheeled(self, _: Any, event: Any) -> None:
+        if "Shift" in event.modifiers and self._has_mouse:
             # Shift turns the wheel sideways on some systems.
-            self._try(lambda: tool.wheel(int(np.sign(np.sum(event.delta)))))
+            self._try(lambda: self.active.wheel(int(np.sign(np.sum(event.delta)))))
 
-    def _double_clicked(self, _: Labels, event: Any) -> None:
+    def _double_clicked(self, _: Any, event: Any) -> None:
         """Qt sends the second of two quick clicks as this, and not as a press."""
-        if self.active is not None and self._view.is_ready:
-            tool = self.active
+        if self._name is not None and self._has_mouse:
             if self._drags and event.button == 1:  # the brush paints at the press
-                self._try(lambda: tool.drag(self._point(event)[None], _modifiers(event)))
-            self._click(event, self._pixel_at(event))
+                self._try(lambda: self.active.drag(self._point(event)[None], _modifiers(event)))
+            self._click(self._pixel_at(event), event.button, _modifiers(event))
 
-    def _pressed(self, _: Labels, event: Any) -> Iterator[None]:
-        tool, button, pixel = self.active, event.button, self._pixel_at(event)
-        path, pressed_at, moved = [self._point(event)], np.array(event.pos), False
-        modifiers = _modifiers(event)
-        self._is_dragging = drags = self._drags and button == 1 and self._view.is_ready
-        if tool is not None and drags:
-            drags = self._try(lambda: tool.drag(np.array(path), modifiers))
-        yield
-        while event.type == "mouse_move":
-            moved |= bool(np.abs(event.pos - pressed_at).max() > CLICK_SLACK)
-            if tool is not None and tool is self.active and drags and self._view.is_ready:
-                path.append(self._point(event))
-                drags = self._try(lambda: tool.drag(np.array(path), modifiers))
-            yield
-        self._is_dragging = False
-        if tool is not self.active or not self._view.is_ready:
+    def _pressed(self, _: Any, event: Any) -> Iterator[None]:
+        if not self._has_mouse:
             return
-        if tool is not None and drags and (moved or pixel is None):
+        self._start()
+        view, tool, button, pixel = self._view, self.active, event.button, self._pixel_at(event)
+        path, pressed_at, moved = [self._point(event)], np.array(event.pos), False
+        modifiers, camera, work = _modifiers(event), view.viewer.scene.camera, (view.document, view.frame)
+        self._is_dragging = drags = self._drags and button == 1
+
+        def is_current() -> bool:
+            """A key may change the tool, the frame or the image in the middle of a drag."""
+            return tool is self.active and work == (view.document, view.frame) and view.is_ready
+
+        camera.mouse_pan &= not drags
+        try:
+            drags = drags and self._try(lambda: tool.drag(np.array(path), modifiers))
+            yield
+            while event.type == "mouse_move":
+                moved |= bool(np.abs(event.pos - pressed_at).max() > CLICK_SLACK)
+                if drags and is_current():
+                    path.append(self._point(event))
+                    drags = self._try(lambda: tool.drag(np.array(path), modifiers))
+                yield
+        finally:
+            camera.mouse_pan |= self._is_dragging
+            self._is_dragging = False
+        if not is_current():
+            return
+        if drags and (moved or pixel is None):
             self._try(lambda: tool.release(np.array(path), modifiers), quietly=not moved)
         elif not moved:
-            self._click(event, pixel, button, modifiers)
+            self._click(pixel, button, modifiers)
         self.pixel = self._pixel_at(event)
         self._hover()
 
-    def _click(self, event: Any, pixel: Pixel | None, button: int = 0, held: set[str] | None = None) -> None:
+    def _click(self, pixel: Pixel | None, button: int, modifiers: set[str]) -> None:
         view, tool = self._view, self.active
-        if tool is None:
-            view.selected = None if pixel is None else view.label_at(pixel) or None
-        elif view.viewer.dims.ndisplay == 3 and not tool.works_in_3d:
+        if view.viewer.dims.ndisplay == 3 and not tool.works_in_3d:
             report_error(ValueError(f"{tool.title} works in the 2D view."))
         elif pixel is not None:
-            self._try(
-                lambda: tool.click(pixel, button or event.button, _modifiers(event) if held is None else held)
-            )
+            self._try(lambda: tool.click(pixel, button, modifiers))
+        elif self._name is None:
+            view.selected = None
 
     def _try(self, action: Callable[[], object], quietly: bool = False) -> bool:
         try:

@@ -1,44 +1,53 @@
 """The tools that work on whole regions."""
 
-from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ...core.arrays import Array
-from ...core.runs import Runs
-from ...editing.corrections import flat_indices, line_through, node_levels
+from ...editing.corrections import flat_indices, line_through
 from ...hierarchy.labelling import Labelling
-from .tool import Pixel, Tool
+from .tool import Keys, Pixel, Tool, line_lit, pixels_lit
 
 if TYPE_CHECKING:
     from ..view import View
 
-GROW_KEY, SHRINK_KEY = ".", ","
+
+class Select(Tool):
+    title, key, works_in_3d = "Select", "Esc", True
+    help = "Click a region to select it. Del deletes it, and a class's key gives it that class."
+
+    def hover(self, pixel: Pixel | None) -> None:
+        """The panels light up regions meanwhile."""
+
+    def click(self, pixel: Pixel, button: int, modifiers: set[str]) -> None:
+        if self.view.regions_layer.visible:
+            self.select(pixel)
 
 
 class Split(Tool):
-    title, help, works_in_3d = "Split", "Click a region to split it into its two children.", True
+    title, key, works_in_3d = "Split", "S", True
+    help = "Click a region to split it into its two children."
 
     def click(self, pixel: Pixel, button: int, modifiers: set[str]) -> None:
         if button == 1:
             self.view.editor.split(pixel)
+            self.select(pixel)
 
 
 class Delete(Tool):
-    title, help, works_in_3d = "Delete", "Click a region, such as the background, to make it 0.", True
+    title, key, works_in_3d = "Delete", "D", True
+    help = "Click a region, such as the background, to make it 0."
 
     def click(self, pixel: Pixel, button: int, modifiers: set[str]) -> None:
         if button == 1:
             self.view.editor.delete(pixel)
+            self.view.selected = None
 
 
 class Release(Tool):
-    title, help = (
-        "Release",
-        "Click an object, or a deleted region, to hand it back to the slider or the seeds.",
-    )
-    works_in_3d = True
+    title, key, works_in_3d = "Release", "R", True
+    help = "Click an object, or a deleted region, to hand it back to the slider or the seeds."
 
     def hover(self, pixel: Pixel | None) -> None:
         view, lit = self.view, None
@@ -51,18 +60,20 @@ class Release(Tool):
     def click(self, pixel: Pixel, button: int, modifiers: set[str]) -> None:
         if button == 1:
             self.view.editor.release(pixel)
+            self.select(pixel)
 
 
 class Merge(Tool):
-    title, help = "Merge", "Drag across regions to merge them, or click one and then the next."
+    title, key = "Merge", "J"
+    help = "Drag across regions to merge them, or click one and then the next."
     drags = works_in_3d = True
 
     def __init__(self, view: "View") -> None:
         super().__init__(view)
         self._first: Pixel | None = None
 
-    def keys(self) -> dict[str, Callable[[], None]]:
-        return {"Escape": self.stop}
+    def keys(self) -> Keys:
+        return {} if self._waiting is None else {"Esc": self.stop}
 
     def stop(self) -> None:
         self._first = None
@@ -77,6 +88,7 @@ class Merge(Tool):
             self._first = pixel
         elif button == 1 and first is not None:
             self.view.editor.merge([first, pixel])
+            self.select(pixel)
 
     def drag(self, path: Array, modifiers: set[str]) -> None:
         if len(path) > 1:
@@ -85,6 +97,7 @@ class Merge(Tool):
     def release(self, path: Array, modifiers: set[str]) -> None:
         self._first = None
         self.view.editor.merge(line_through(path))
+        self.select_along(path)
 
     @property
     def _waiting(self) -> Pixel | None:
@@ -93,70 +106,16 @@ class Merge(Tool):
         return first if first is not None and tuple(first[axis] for axis in axes) == self.view.frame else None
 
     def _regions_at(self, points: Array) -> Labelling:
-        result = self.view.result
-        touched = result.labelling.at(
-            result.tree, flat_indices(self.view.in_frame(points), result.tree.shape)
-        )
-        return result.labelling.selection(np.setdiff1d(touched, [0]))
+        return self.view.result.labelling.selection(np.setdiff1d(self.labels_at(points), [0]))
 
 
 class Cut(Tool):
-    title, help, drags = "Cut", "Draw a line across a region to split it there.", True
+    title, key, drags = "Cut", "C", True
+    help = "Draw a line across a region to split it there."
 
     def drag(self, path: Array, modifiers: set[str]) -> None:
         self.view.overlay.highlight(line_lit(self.view, path))
 
     def release(self, path: Array, modifiers: set[str]) -> None:
         self.view.editor.split_along(path)
-
-
-class Assign(Tool):
-    title = "Click regions"
-    help = (
-        "Click a region to give it the label. Grow and shrink it with Shift+wheel, "
-        f"or the keys [{GROW_KEY}] and [{SHRINK_KEY}]. M: new label."
-    )
-
-    def __init__(self, view: "View") -> None:
-        super().__init__(view)
-        self.steps = 0
-
-    def keys(self) -> dict[str, Callable[[], None]]:
-        return {
-            GROW_KEY: lambda: self.wheel(1),
-            SHRINK_KEY: lambda: self.wheel(-1),
-            "M": self.view.seeding.new_label,
-        }
-
-    def hover(self, pixel: Pixel | None) -> None:
-        editor = self.view.editor
-        self.view.overlay.highlight(
-            None if pixel is None else editor.region_around(pixel, self.steps, of_cut=True)
-        )
-
-    def click(self, pixel: Pixel, button: int, modifiers: set[str]) -> None:
-        if button == 1:
-            steps, self.steps = self.steps, 0  # the next region starts afresh
-            self.view.editor.assign(pixel, self.view.seeding.label, steps)
-
-    def wheel(self, steps: int) -> None:
-        view, pixel = self.view, self.view.pointer.pixel
-        if pixel is not None:
-            tree, work = view.document.tree(view.frame), view.annotations
-            levels = node_levels(tree, tree.leaf_at(view.in_frame(np.array(pixel))))
-            below = int((levels >= tree.count(work.threshold, work.regions)).sum()) - 1
-            self.steps = int(np.clip(self.steps + steps, -below, len(levels) - 1 - below))
-            self.hover(pixel)
-
-
-def line_lit(view: "View", path: Array) -> Labelling:
-    """For `Overlay.highlight`: a path, as thick as an outline."""
-    shape = view.document.space_shape
-    nib = np.indices((view.overlay.thickness,) * len(shape)).reshape(len(shape), -1).T
-    points = view.in_frame(line_through(path))[:, None] + nib
-    return pixels_lit(view, Runs.of_pixels(np.unique(flat_indices(points.reshape(-1, len(shape)), shape)), 1))
-
-
-def pixels_lit(view: "View", runs: Runs) -> Labelling:
-    """For `Overlay.highlight`: exactly these pixels of the frame in view."""
-    return Labelling(np.zeros(view.document.tree(view.frame).n_leaves + 1, np.uint8), runs.with_value(1))
+        self.select_along(path)

@@ -10,12 +10,14 @@ from psygnal import Signal
 
 from ...core.arrays import Array, as_labels, check_shape
 from ...core.runs import NO_RUNS, Runs, Window, whole
+from ...editing.corrections import node_levels
 from ...image.axes import Frame
 from ..layers.colours import colour_of, label_colours
 from ..layers.geometry import edit_events, on_grid, resampled
 from ..layers.live import LARGEST_PLANE, LiveArray, light_labels, read_frames, set_visible
 from ..private import SparseColormap, drop_unfinished_polygon
 from ..work.tasks import debounced, report_error
+from .tool import Keys, Pixel, Tool
 
 if TYPE_CHECKING:
     from ..view import View
@@ -114,13 +116,14 @@ def seed_values(labels: Any) -> Array:
     return values
 
 
+GROW_KEY, SHRINK_KEY = ".", ","
 PAINTABLE_SIDE = 4096  # of the seeds layer on a plane too large to draw whole
 
 
 class Seeding:
     """The seeds layer's array reads and writes the annotations, so every way of editing it is seen."""
 
-    brush_changed = Signal()  # its label or its mode
+    label_changed = Signal()
 
     def __init__(self, view: "View") -> None:
         self._view, self._link = view, SeedLink(view)
@@ -144,20 +147,11 @@ class Seeding:
         self._label = label
         if self.layer is not None:
             self.layer.selected_label = label
-        self.brush_changed.emit()
+        self.label_changed.emit()
 
     @property
     def colour(self) -> Array:
         return colour_of(self.label) if self.layer is None else self.layer.colormap.map(self.label)
-
-    @property
-    def is_painting(self) -> bool:
-        layer = self.layer
-        return (
-            layer is not None
-            and self._view.viewer.layers.selection.active is layer
-            and layer.mode != "pan_zoom"
-        )
 
     @property
     def followed(self) -> Points | Labels | None:
@@ -176,13 +170,12 @@ class Seeding:
             self._place_seeds()
             layer.brush_size = max(3, max(layer.data.shape[-2:]) // 80)
             layer.mouse_drag_callbacks.insert(0, lambda *_: self._end_step())
-            layer.bind_key("M", lambda _: self.new_label())  # napari's own action needs a numpy array
             layer.events.paint.connect(self._end_step)
             layer.events.labels_update.connect(self._catch_up)
             layer.events.set_data.connect(self._catch_up)
             layer.events.data.connect(self._data_replaced)
-            for event in (layer.events.selected_label, layer.events.mode):
-                event.connect(lambda _: self.brush_changed.emit())
+            layer.events.selected_label.connect(lambda _: self.label_changed.emit())
+            layer.events.mode.connect(self._follow_mode)
             self._view.adopt(layer, "seeds")
             self._view.storage_changed.connect(self._place_seeds)
         return self._view.reveal(self.layer)
@@ -198,12 +191,9 @@ class Seeding:
         if view.annotations.has("seeds") and view.fill != "seeds":
             view.editor.fill_by_seeds()
         view.viewer.layers.selection.active = layer
-        set_visible([view.regions_layer, layer], True)
-        layer.mode = "paint"
-
-    def start_clicking(self) -> None:
-        self._label = self.label
-        self._view.pointer.tool = "assign"
+        set_visible([layer], True)
+        if layer.mode == "pan_zoom":
+            layer.mode = "paint"
 
     def drop_unfinished_stroke(self) -> None:
         if self.layer is not None:
@@ -234,6 +224,12 @@ class Seeding:
     def close(self) -> None:
         self.follow(None)
         self._later.stop()
+
+    def _follow_mode(self, event: Any) -> None:
+        """The layer's own buttons take up the Seeds tool, and put it down."""
+        pointer, is_painting = self._view.pointer, event.mode != "pan_zoom"
+        if is_painting != (pointer.tool == "seeds") and not pointer.is_panning:
+            pointer.tool = "seeds" if is_painting else None
 
     def _catch_up(self) -> None:
         """napari writes several times for one move of the brush, and draws the seeds itself."""
@@ -287,3 +283,69 @@ class Seeding:
         with self._view.holding_redraws():
             self._view.editor.extend_seeds(self._view.document.runs_by_frame(positions, after[changed]))
         self._later.start()
+
+
+class Seeds(Tool):
+    """napari's own brush does the painting, on the seeds layer."""
+
+    title, key = "Seeds", "K"
+    help = (
+        "Give each thing a stroke of its own label, and the background too. M: new label. E: erase. P: paint."
+    )
+
+    def keys(self) -> Keys:
+        layer = self.view.seeds_layer
+        return {
+            "M": self.view.seeding.new_label,  # napari's own action needs a numpy array
+            "E": lambda: setattr(layer, "mode", "erase"),
+            "P": lambda: setattr(layer, "mode", "paint"),
+        }
+
+    def start(self) -> None:
+        self.view.seeding.start_painting()
+
+    def stop(self) -> None:
+        if (layer := self.view.seeding.layer) is not None:
+            drop_unfinished_polygon(layer)
+            if self.view.pointer.active is not self:
+                layer.mode = "pan_zoom"
+
+    def hover(self, pixel: Pixel | None) -> None:
+        """napari draws the brush."""
+
+
+class Assign(Tool):
+    title = "Click regions"
+    help = "Click a region to give it the label. Shift+wheel, or . and , resize it. M: new label."
+
+    def __init__(self, view: "View") -> None:
+        super().__init__(view)
+        self.steps = 0
+        view.seeding.label = view.seeding.label  # it stays, though the first click takes it
+
+    def keys(self) -> Keys:
+        return {
+            GROW_KEY: lambda: self.wheel(1),
+            SHRINK_KEY: lambda: self.wheel(-1),
+            "M": self.view.seeding.new_label,
+        }
+
+    def hover(self, pixel: Pixel | None) -> None:
+        editor = self.view.editor
+        self.view.overlay.highlight(
+            None if pixel is None else editor.region_around(pixel, self.steps, of_cut=True)
+        )
+
+    def click(self, pixel: Pixel, button: int, modifiers: set[str]) -> None:
+        if button == 1:
+            steps, self.steps = self.steps, 0  # the next region starts afresh
+            self.view.editor.assign(pixel, self.view.seeding.label, steps)
+
+    def wheel(self, steps: int) -> None:
+        view, pixel = self.view, self.view.pointer.pixel
+        if pixel is not None:
+            tree, work = view.document.tree(view.frame), view.annotations
+            levels = node_levels(tree, tree.leaf_at(view.in_frame(np.array(pixel))))
+            below = int((levels >= tree.count(work.threshold, work.regions)).sum()) - 1
+            self.steps = int(np.clip(self.steps + steps, -below, len(levels) - 1 - below))
+            self.hover(pixel)

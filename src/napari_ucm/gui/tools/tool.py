@@ -1,14 +1,20 @@
-"""What a mouse tool is."""
+"""What a mouse tool is, and the shapes that it lights up."""
 
 from collections.abc import Callable
 from typing import TYPE_CHECKING, ClassVar
 
+import numpy as np
+
 from ...core.arrays import Array
+from ...core.runs import Runs
+from ...editing.corrections import flat_indices, line_through
+from ...hierarchy.labelling import Labelling
 
 if TYPE_CHECKING:
     from ..view import View
 
 Pixel = tuple[int, ...]
+Keys = dict[str, Callable[[], object]]  # by names such as "S", "[", "Enter", "Esc", "Del" and "Ctrl+Z"
 
 
 class Tool:
@@ -19,15 +25,25 @@ class Tool:
 
     title: ClassVar[str]
     help: ClassVar[str]
+    key: ClassVar[str] = ""  # a tool without one has no button in the tool bar
     drags: ClassVar[bool] = False  # in 2D, a drag goes to the tool and does not pan
     works_in_3d: ClassVar[bool] = False
 
     def __init__(self, view: "View") -> None:
         self.view = view
 
-    def keys(self) -> dict[str, Callable[[], None]]:
-        """Bound while the tool is on."""
+    @classmethod
+    def suits(cls, view: "View") -> bool:
+        """Whether the tool bar offers it."""
+        return True
+
+    def keys(self) -> Keys:
+        """Asked for at each key press. They come before the dock's own."""
         return {}
+
+    def start(self) -> None:
+        """The tool is taken up, or a mouse button goes down with it."""
+        self.view.overlay.add()
 
     def stop(self) -> None:
         """The tool is put down, or the view turns to another image."""
@@ -47,3 +63,29 @@ class Tool:
 
     def wheel(self, steps: int) -> None:
         """With Shift held."""
+
+    def select(self, pixel: Pixel) -> None:
+        self.view.selected = self.view.label_at(pixel) or None
+
+    def select_along(self, path: Array) -> None:
+        """The region that holds most of a path."""
+        labels, counts = np.unique(self.labels_at(line_through(path)), return_counts=True)
+        self.view.selected = int(labels[(counts * (labels > 0)).argmax()]) or None
+
+    def labels_at(self, points: Array) -> Array:
+        """Points outside the image are left out."""
+        result = self.view.result
+        return result.labelling.at(result.tree, flat_indices(self.view.in_frame(points), result.tree.shape))
+
+
+def line_lit(view: "View", path: Array) -> Labelling:
+    """For `Overlay.highlight`: a path, as thick as an outline."""
+    shape = view.document.space_shape
+    nib = np.indices((view.overlay.thickness,) * len(shape)).reshape(len(shape), -1).T
+    points = view.in_frame(line_through(path))[:, None] + nib
+    return pixels_lit(view, Runs.of_pixels(np.unique(flat_indices(points.reshape(-1, len(shape)), shape)), 1))
+
+
+def pixels_lit(view: "View", runs: Runs) -> Labelling:
+    """For `Overlay.highlight`: exactly these pixels of the frame in view."""
+    return Labelling(np.zeros(view.document.tree(view.frame).n_leaves + 1, np.uint8), runs.with_value(1))

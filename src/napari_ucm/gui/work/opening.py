@@ -168,7 +168,6 @@ class Habits(NamedTuple):
     """How the user was working, which the next image takes up."""
 
     outlines: bool = False
-    painting: bool = False
     tool: str | None = None
     current_class: str | None = None
 
@@ -176,14 +175,12 @@ class Habits(NamedTuple):
     def of(cls, view: View | None) -> "Habits":
         if view is None:
             return cls()
-        return cls(view.outlines, view.seeding.is_painting, view.pointer.tool, view.current_class)
+        return cls(view.outlines, view.pointer.tool, view.current_class)
 
     def resume(self, view: View) -> None:
         view.selected, view.current_class = None, self.current_class or view.current_class
         if view.outlines != self.outlines:
             view.outlines = self.outlines
-        if self.painting and not view.seeding.is_painting:
-            view.seeding.start_painting()
         if self.tool and view.pointer.tool != self.tool:
             with suppress(ValueError):  # such as picking in a volume
                 view.pointer.tool = self.tool

@@ -15,7 +15,7 @@ from ...layers.geometry import unwrapped
 from ...layers.owner import is_result
 from ...view import View
 from ...work.tasks import JobGroup, report_error
-from ..controls import LayerChoice, ViewPanel, button, folded, form, quietly, row, when_destroyed
+from ..controls import Fold, LayerChoice, ViewPanel, button, form, quietly, row, when_destroyed
 from .beside import is_one_image
 from .colouring import Colouring
 from .measuring import Measuring
@@ -57,7 +57,7 @@ class MeasurePanel(ViewPanel):
             label="Inside",
             tooltip="Tell which object of this layer holds each region.",
         )
-        self.more = folded(
+        self.more = Fold(
             "Parents, contacts, nuclei and 3D",
             form(self.within),
             row(outputs.neighbours, outputs.nuclei, outputs.surfaces, outputs.meshes),

@@ -1,0 +1,108 @@
+"""Brings key presses to the dock, whichever widget has the focus."""
+
+from collections.abc import Callable
+from typing import Any
+
+from qtpy.QtCore import QEvent, QObject, Qt
+from qtpy.QtGui import QKeySequence
+from qtpy.QtWidgets import (
+    QAbstractItemView,
+    QAbstractSpinBox,
+    QApplication,
+    QLineEdit,
+    QListView,
+    QOpenGLWidget,
+    QPlainTextEdit,
+    QTextEdit,
+    QWidget,
+)
+
+from .panels.controls import reported
+from .tools.tool import Keys
+
+Modifier = Qt.KeyboardModifier
+TEXT_FIELDS = QLineEdit, QTextEdit, QPlainTextEdit
+FOR_NUMBERS = {*"0123456789.,-", "Del", "Backspace", "Enter"}
+PAGE_KEYS = "PgUp", "PgDown", "Shift+PgDown"
+
+
+def key_name(event: Any) -> str:
+    """A character counts as it is typed, since many layouts need Shift or AltGr for digits and brackets."""
+    held, text = event.modifiers(), event.text()
+    is_command = bool(held & Modifier.ControlModifier) != bool(held & Modifier.AltModifier)
+    if text.strip() and text.isprintable() and not is_command:
+        return str(text.upper())
+    prefixes = {
+        "Ctrl+": Modifier.ControlModifier,
+        "Alt+": Modifier.AltModifier,
+        "Shift+": Modifier.ShiftModifier,
+    }
+    name = QKeySequence(event.key()).toString().replace("Return", "Enter")
+    return "".join(prefix for prefix, modifier in prefixes.items() if held & modifier) + str(name)
+
+
+class Keyboard(QObject):
+    """It sees each key before the widget with the focus does, and leaves it those that it needs.
+
+    napari gives a key to the active layer, and only if no widget has taken it on the way.
+    """
+
+    def __init__(
+        self, dock: QWidget, window: QWidget, keys: Callable[[], Keys], pan: Callable[[bool], None]
+    ) -> None:
+        super().__init__(dock)
+        self._keys, self._pan, self._canvas = keys, pan, window.findChild(QOpenGLWidget)
+        for widget in filter(None, (window, self._canvas, window.focusWidget())):
+            widget.installEventFilter(self)
+        QApplication.instance().focusChanged.connect(self._focus_moved)
+
+    def release_focus(self) -> None:
+        self._canvas.setFocus()
+
+    def _focus_moved(self, old: QWidget | None, new: QWidget | None) -> None:
+        if new is None or not self._is_in_window(new):
+            return
+        new.installEventFilter(self)
+        # When a widget is hidden or disabled, Qt gives its focus to the next one, which nobody asked for.
+        if old is not None and old.window() is new.window() and not (old.isVisible() and old.isEnabled()):
+            self.release_focus()
+
+    def _is_in_window(self, widget: QWidget) -> bool:
+        return widget.window() in (self._canvas.window(), self.parent().window())  # the dock may float
+
+    def eventFilter(self, widget: Any, event: Any) -> bool:
+        kind = event.type()
+        if kind == QEvent.Type.Enter and widget is self._canvas:
+            if not isinstance(widget.window().focusWidget(), TEXT_FIELDS):
+                self.release_focus()
+        elif kind == QEvent.Type.FocusOut:
+            self._pan(False)
+        elif kind in (QEvent.Type.KeyPress, QEvent.Type.KeyRelease) and self.parent().isVisible():
+            if event.key() == Qt.Key.Key_Space and widget is self._canvas and not event.isAutoRepeat():
+                self._pan(kind == QEvent.Type.KeyPress)
+            is_first = widget is self._canvas or widget.window().focusWidget() in (widget, None)
+            return kind == QEvent.Type.KeyPress and is_first and self._pressed(widget, event)
+        return False
+
+    def _pressed(self, widget: QWidget, event: Any) -> bool:
+        name, is_docked = key_name(event), self.parent().isAncestorOf(widget)
+        if isinstance(widget, TEXT_FIELDS) and not (is_docked and name in PAGE_KEYS):
+            if is_docked and name == "Esc" and not isinstance(widget.parent().parent(), QAbstractItemView):
+                self.release_focus()
+                return True
+            return False
+        if isinstance(widget, QAbstractSpinBox) and widget.isVisible() and name in FOR_NUMBERS:
+            if name == "Enter":
+                self.release_focus()  # which also takes the number
+            return name == "Enter"
+        if isinstance(widget, QListView) and name in ("Del", "Backspace"):  # napari's list of layers
+            return False
+        if name in PAGE_KEYS and widget is not self._canvas:  # a slider or a list would take them
+            self.release_focus()
+            QApplication.sendEvent(self._canvas, event)
+            return True
+        if (action := self._keys().get(name)) is None:
+            return False
+        self.release_focus()
+        reported(action)()
+        return True
