@@ -75,8 +75,8 @@ class Dock(Container):
         self._panels += [self.steps, self.best, self.doubts, self.dendrogram, self.measure, self.batch]
         self._lay_out()
         keep_context_current(self.viewer)
-        if (window := window_of(self.viewer)) is not None:
-            self._keyboard = Keyboard(self.native, window, self.keys, self._pan)
+        window = window_of(self.viewer)
+        self._keyboard = None if window is None else Keyboard(self.native, window, self.keys, self._pan)
         self._watch(self.runner)
         self._watch(self.jobs)
         self._events = self.viewer.layers.selection.events.active, self.viewer.layers.events.inserted
@@ -129,6 +129,8 @@ class Dock(Container):
     def set_view(self, view: View | None, with_source: bool = True) -> None:
         """Work on this view. `with_source` also shows its image and settings in the set-up."""
         is_open = view is None or (view is self.view and self.setup.is_open)
+        if self._keyboard is not None and view is not self.view:
+            self._keyboard.release_focus()
         self._unwatch_view()
         self.view = view
         if view is not None:

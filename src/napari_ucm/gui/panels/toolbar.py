@@ -11,6 +11,7 @@ from qtpy.QtCore import Qt
 
 from ...detectors.clicks.models import TITLES
 from ..layers.owner import may_hold_labels
+from ..tools.drawing import Polygon
 from ..tools.pick import MODELS
 from ..tools.pointer import TOOLS, is_drawable
 from ..tools.tool import Keys
@@ -41,10 +42,12 @@ class ToolBar(ViewPanel):
             label="Size", min=1, max=2000, tooltip="The diameter, in pixels. Keys: [ and ]"
         )
         self.pick, self.seeds, size = PickOptions(), SeedOptions(viewer), form(self.brush_size)
+        self.polygon = Toggles({mode: (text, "") for mode, text in Polygon.MODES.items()}, self._choose_mode)
         self.options_of: dict[str | None, Widget] = {
             "pick": self.pick,
             "brush": size,
             "erase": size,
+            "polygon": self.polygon.row,
             "seeds": self.seeds,
             "assign": self.seeds,
         }
@@ -85,9 +88,14 @@ class ToolBar(ViewPanel):
         draws_objects = name in ("pick", "polygon", "brush") and (
             view.current_class or (is_photo and name != "brush")
         )
-        is_untouched = view.is_ready and view.annotations.fill is None and not view.annotations.marks
+        is_untouched = view.is_ready and view.annotations.fill is None and not view.annotations.has_marks
         if draws_objects and is_untouched and not view.result.tree.has_background:
             view.fill = "nothing"  # regions that cover a whole photo are no objects
+
+    def _choose_mode(self, mode: str) -> None:
+        if isinstance(tool := self.view.pointer.active, Polygon):
+            tool.mode = mode
+        self._show()
 
     def _show(self) -> None:
         view, pointer, active = self.view, self.view.pointer, self.view.viewer.layers.selection.active
@@ -102,6 +110,7 @@ class ToolBar(ViewPanel):
             )
         for options in self.options_of.values():
             options.native.setVisible(options is self.options_of.get(pointer.tool))
+        self.polygon.show(pointer.active.mode if isinstance(pointer.active, Polygon) else None)
         with quietly(self.brush_size):
             self.brush_size.value = min(pointer.brush_size, self.brush_size.max)
 

@@ -2,19 +2,20 @@
 
 from functools import partial
 from itertools import pairwise
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
 from ...core.arrays import Array
 from ...core.runs import NO_RUNS, Runs
 from ...editing.corrections import line_through
-from .tool import Keys, Pixel, Tool, pixels_lit
+from .tool import Keys, Pixel, Tool, line_lit, pixels_lit
 
 if TYPE_CHECKING:
     from ..view import View
 
 
+CORNER_REACH = 8  # screen pixels from which a press takes hold of a corner
 SIZE_FACTOR = 1.25  # of a step of the wheel or a key
 
 
@@ -57,8 +58,9 @@ class Brush(Tool):
         super().__init__(view)
         self._label: int | None = None  # while a stroke is under way
         self._names: dict[int, str] = {}
-        self._target: int | None = None  # the selected object, until the stroke reaches it
+        self._target: int | None = None  # the selected object
         self._mended: int | None = None  # selected only because the last stroke started in it
+        self._is_confined = False  # the stroke has reached it
         self._last_step: object = None
 
     def keys(self) -> Keys:
@@ -82,16 +84,15 @@ class Brush(Tool):
         view, work, recent = self.view, self.view.annotations, path[-2:]
         if len(path) == 1 or self._label is None:
             work.end_step()
-            self._target = None if "Shift" in modifiers else view.selected
+            self._target, self._is_confined = None if "Shift" in modifiers else view.selected, False
             self._last_step = work.done[-1] if work.done else None
             self._begin(path[:1], modifiers)
             view.overlay.highlight(None)
         with work.at_once():
-            if self._target is not None and self._reaches(recent, self._target):
+            if self._target is not None and not self._is_confined and self._reaches(recent):
                 if work.done and work.done[-1] is not self._last_step:
                     work.undo()
-                self._keep_to(self._target)
-                self._target, recent = None, path
+                self._label, self._names, self._is_confined, recent = self._target, {}, True, path
             self._put(self._pixels(recent))
 
     def click(self, pixel: Pixel, button: int, modifiers: set[str]) -> None:
@@ -113,11 +114,8 @@ class Brush(Tool):
             self._label = int(view.editor.free_ids(view.frame)[0])
             self._names = {self._label: view.current_class} if view.current_class else {}
 
-    def _reaches(self, path: Array, label: int) -> bool:
-        return label in self.labels_at(line_through(path))
-
-    def _keep_to(self, label: int) -> None:
-        self._label, self._names = label, {}
+    def _reaches(self, path: Array) -> bool:
+        return self._target in self.labels_at(line_through(path))
 
     def _put(self, pixels: Runs) -> None:
         self.view.editor.put(self.view.frame, pixels.with_value(self._label or 0), self._names, stroke=True)
@@ -135,16 +133,92 @@ class Eraser(Brush):
     help = "Pixels that you pass over become 0. A stroke that touches the selected object spares all others."
 
     def _begin(self, start: Array, modifiers: set[str]) -> None:
-        view, self._label = self.view, 0
-        self._only: Runs | None = None
-        if self._target is not None:
-            self._selected = view.result.labelling.selection([self._target]).runs(view.result.tree)
+        self._label = 0
+        self._selected = self.view.result.pixels_of([self._target]) if self._target else NO_RUNS
 
-    def _reaches(self, path: Array, label: int) -> bool:
+    def _reaches(self, path: Array) -> bool:
         return not self._pixels(path).inside(self._selected).empty
 
-    def _keep_to(self, label: int) -> None:
-        self._only = self._selected
-
     def _put(self, pixels: Runs) -> None:
-        super()._put(pixels if self._only is None else pixels.inside(self._only))
+        if not self._label:
+            super()._put(pixels)
+        elif self._label in self.view.result.ids:  # or all of it is erased already
+            self.view.editor.trim(self.view.frame, self._label, pixels, stroke=True)
+
+
+class Polygon(Tool):
+    """`mode` is one of `MODES`. Nothing changes until the polygon is closed."""
+
+    title, key, drags = "Polygon", "G", True
+    help = (
+        "Click the corners, or drag them. Enter or the first corner closes it. Right-click: one corner back."
+    )
+    MODES: ClassVar = {"new": "New object", "add": "Add to selected", "cut": "Cut from selected"}
+
+    def __init__(self, view: "View") -> None:
+        super().__init__(view)
+        self.mode, self.corners = "new", list[Array]()
+        self._held, self._is_closing = 0, False  # the corner under the button, and whether that is the first
+
+    def keys(self) -> Keys:
+        if not self.corners:
+            return {"Enter": partial(setattr, self.view, "selected", None)}
+        return {"Enter": self._close, "Esc": self.stop} | dict.fromkeys(
+            ("Backspace", "Del", "Ctrl+Z"), self._back
+        )
+
+    def stop(self) -> None:
+        self.corners = []
+        self.view.overlay.highlight(None)
+
+    def hover(self, pixel: Pixel | None) -> None:
+        view = self.view
+        if self.corners and not self._is_in_view(self.corners[0]):
+            self.stop()
+        if self.corners:
+            path = [*self.corners, *([] if pixel is None else [pixel]), self.corners[0]]
+            lit, size = line_lit(view, np.array(path)), 5 * view.overlay.thickness
+            for corner in view.in_frame(np.array(self.corners)):
+                dot = stroke_pixels(corner, corner, plane_in_view(view), size, view.document.space_shape)
+                lit = lit.covered(dot.with_value(1))
+            view.overlay.highlight(lit)
+
+    def drag(self, path: Array, modifiers: set[str]) -> None:
+        if len(path) > 1:
+            self.corners[self._held : self._held + 1] = [path[-1]] if self.corners else []
+        else:
+            view, point = self.view, path[0]
+            scale = view.regions_layer.scale * view.viewer.scene.camera.zoom
+            distances = [np.linalg.norm((corner - point) * scale) for corner in self.corners]
+            if min(distances, default=np.inf) > CORNER_REACH:
+                self.corners.append(point)
+                distances.append(np.float64(0))
+            self._held = int(np.argmin(distances))
+            self._is_closing = self._held == 0 and len(self.corners) > 2
+        self.hover(None)
+
+    def click(self, pixel: Pixel, button: int, modifiers: set[str]) -> None:
+        if button != 1:
+            self._back() if self.corners else self.select(pixel)
+        elif self._is_closing:
+            self._close()
+
+    def _is_in_view(self, point: Array) -> bool:
+        """False once the user has gone to another frame or slice."""
+        dims, layer = self.view.viewer.dims, self.view.regions_layer
+        hidden = [axis - dims.ndim for axis in dims.not_displayed if dims.ndim - axis <= layer.ndim]
+        return bool((np.abs(layer.world_to_data(dims.point) - point)[hidden] <= 0.5).all())
+
+    def _back(self) -> None:
+        self.corners.pop()
+        self.hover(self.view.pointer.pixel) if self.corners else self.stop()
+
+    def _close(self) -> None:
+        view, label = self.view, None if self.mode == "new" else self.view.selected
+        if self.mode != "new" and label is None:
+            raise ValueError(
+                "No object is selected. Choose one in the Objects tab, or make this a new object."
+            )
+        label = view.editor.polygon(np.array(self.corners), label, self.mode == "cut", view.current_class)
+        self.stop()
+        view.selected = label if label in view.result.ids else None

@@ -12,7 +12,7 @@ from ...hierarchy.labelling import Labelling
 from ..layers.live import set_visible
 from ..layers.owner import is_result
 from ..work.tasks import report_error
-from .drawing import Brush, Eraser
+from .drawing import Brush, Eraser, Polygon
 from .pick import PickTool
 from .regions import Cut, Delete, Merge, Release, Select, Split
 from .seeds import Assign, Seeds
@@ -71,6 +71,7 @@ TOOLS: dict[str | None, type[Tool]] = {
     "pick": PickTool,
     "brush": Brush,
     "erase": Eraser,
+    "polygon": Polygon,
     "seeds": Seeds,
     "assign": Assign,
 }
