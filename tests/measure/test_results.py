@@ -166,7 +166,7 @@ def test_a_filter_reads_back_from_its_text(text):
 )
 def test_a_wrong_filter_is_named(text, message):
     with pytest.raises(ValueError, match=message):
-        ucm.Keep.parse(text)
+        ucm.Settings.of({"keep": [ucm.Keep.parse(text)]})
 
 
 def test_a_filter_on_a_missing_channel_lists_those_there_are():

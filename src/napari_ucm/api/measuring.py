@@ -22,6 +22,7 @@ def region_table(
     labels: Any,
     *,
     properties: Iterable[str] = (),
+    columns: Mapping[str, str] | Iterable[str] = (),
     image: Any = None,
     within: Any = None,
     nuclei: Any = None,
@@ -43,6 +44,9 @@ def region_table(
     properties : list of str, optional
         More columns: any number of scikit-image's `regionprops`, such as "solidity" or "intensity_std";
         and "intensity_sum", "touches_edge", "neighbours", "circularity", "surface_area" and "sphericity".
+        "net_mean_intensity" and "net_intensity_sum" are less the local "background_intensity".
+    columns : mapping, optional
+        Columns from expressions, such as {"ratio": "nucleus_mean_intensity / cytoplasm_mean_intensity"}.
     image : array, ImageFile or mapping, optional
         What intensities are taken from; NaN is left out. What `read_image` returns brings its axes, channel
         names and voxel size. A mapping names several arrays, as in {"DAPI": one, "GFP": other}.
@@ -81,7 +85,7 @@ def region_table(
     [2.0, 0.0]
     """
     wanted = check_properties(properties)
-    return as_result(
+    result = as_result(
         labels,
         names=names,
         classes=classes,
@@ -93,7 +97,8 @@ def region_table(
         slices=slices,
         within=within,
         nuclei=nuclei,
-    ).table(wanted)
+    )
+    return result.with_columns(columns).table(wanted)
 
 
 def neighbour_table(

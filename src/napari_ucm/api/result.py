@@ -8,8 +8,7 @@ from typing import Any
 
 from ..core.arrays import as_spacing, check_shape
 from ..editing.document import Document
-from ..editing.measuring import channels_of, frame_pixels, readable
-from ..editing.objects import Origin
+from ..editing.measuring import channels_of, label_frame, readable
 from ..image.axes import CHANNELS, SPACE, Axes, Frame
 from ..image.geometry import Geometry
 from ..io.objects.files import is_object_file
@@ -17,7 +16,7 @@ from ..io.read.image_file import ImageFile
 from ..io.read.images import labels_of, read_image, read_label_file
 from ..io.read.kinds import suffix_of
 from ..io.read.labels import read_labels
-from ..measure.pieces import Pieces, ResultPieces
+from ..measure.pieces import Pieces
 from ..measure.result import LabelFrame, Result
 from ..measure.scans import Channel, Overlaps
 from .pipeline import open_work
@@ -103,18 +102,7 @@ def _of_document(document: Document) -> Result:
     source = document.source
 
     def read(frame: Frame) -> LabelFrame:
-        result = document.result(frame)
-        picked = [label for label, each in result.objects.items() if each.origin != Origin.CORRECTED]
-        return LabelFrame(
-            ResultPieces(result.labelling, result.tree),
-            frame_pixels(source, frame),
-            result.classes,
-            locked=result.foreground.objects.locked,
-            picked=picked if result.fill == "cut" else None,
-            tree=result.tree,
-            objects=result.objects,
-            whole_masks=result.whole_masks,
-        )
+        return label_frame(document.result(frame), source, frame, document.annotations.columns)
 
     names = tuple(document.annotations.classes())
     return Result(document.axes, read, source.geometry, names, source.name, source.file_name, source.path)

@@ -3,7 +3,6 @@
 import json
 import sys
 import time
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -191,7 +190,7 @@ def segment(
     ranges = [Keep.parse(text) for text in keep or []]
     chosen = Settings.of(saved | _given(**given))
     others = [old for old in chosen.keep if old.column not in {new.column for new in ranges}]
-    chosen = replace(chosen, keep=(*others, *ranges))
+    chosen = Settings.of(vars(chosen) | {"keep": (*others, *ranges)})
 
     console = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
     columns = BarColumn(), TimeRemainingColumn(), TextColumn("{task.description}", markup=False)

@@ -139,10 +139,10 @@ def _same_hierarchy(saved: Source, new: Source) -> bool:
 def sized_columns(columns: Sequence[str], recipe: Settings) -> list[str]:
     """Those whose values depend on the size of a pixel."""
     sized: list[str] = []
-    for name, _, expression in (text.partition("=") for text in getattr(recipe, "columns", ())):
+    for name, _, expression in (text.partition("=") for text in recipe.columns):
         if _SIZED.search(expression) or any(other in expression for other in sized):
             sized.append(name.strip())
-    own = [text.partition("=")[0].strip() for text in getattr(recipe, "columns", ())]
+    own = [text.partition("=")[0].strip() for text in recipe.columns]
     return [name for name in columns if name in sized or (name not in own and _SIZED.search(name))]
 
 

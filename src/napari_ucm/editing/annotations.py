@@ -4,6 +4,7 @@ from collections import defaultdict, deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from numbers import Real
 from typing import Any, Literal, NamedTuple
 from weakref import WeakMethod
 
@@ -15,7 +16,7 @@ from ..hierarchy.best import Best
 from ..image.axes import Frame, FrameLayout
 from ..measure.filters import Keep
 from .objects import NO_OBJECTS, Object, Objects, Origin
-from .settings import FILTERS, LEVEL
+from .settings import FILTERS, LEVEL, Settings
 
 Kind = Literal[
     "seeds",  # seed labels, which spread
@@ -37,6 +38,19 @@ WORK = (*NOTES, "names", "backgrounds", *FILTERS)  # all but pixels that counts 
 SHAPING = ("names", "backgrounds", *FILTERS, *LEVEL, "limit", "appearance")  # every frame's result
 CHOICES = (*NOTES, *SHAPING, "fill", "unseeded", "made_on")
 RIVALS = {"threshold": "regions", "regions": "threshold"}  # setting one clears the other
+
+
+def _checked(name: str, value: Any) -> Any:
+    """A choice as a file can hold it. A wrong one is refused now, and not when the work is saved."""
+    if name in (*LEVEL, "fill_holes", "columns"):
+        return getattr(Settings.of({name: value}), name)
+    if name == "limit" and value is not None and not (isinstance(value, Real) and value >= 0):
+        raise ValueError(f"The limit is a height of 0 or more, or None, not {value!r}.")
+    if name == "fill" and value not in (*FILLS, None):
+        raise ValueError(f"The fill is one of {', '.join(FILLS)}, not {value!r}.")
+    if name == "keep" and not all(isinstance(each, Keep) for each in value):
+        raise TypeError('Filters are a list of Keep, such as [Keep("area", low=20)].')
+    return value
 
 
 class Change(NamedTuple):
@@ -77,8 +91,8 @@ class Annotations:
         Seed labels that are no object, and are 0 in the result. `background` sets a single one.
     limit, appearance
         How seeds spread, as in `propagate`.
-    keep, fill_holes
-        The filters, as in `Settings`.
+    keep, fill_holes, columns
+        The filters and the formulas, as in `Settings`.
     imported : str
         What another tool's file held beside the objects, for an export to write again.
     """
@@ -96,6 +110,7 @@ class Annotations:
     appearance: bool = False
     keep: tuple[Keep, ...] = ()
     fill_holes: bool = False
+    columns: tuple[str, ...] = ()
     imported: str = ""
     made_on: dict[Frame, int] = field(default_factory=dict)  # the `stamp` of the leaves at the last edit
 
@@ -109,11 +124,17 @@ class Annotations:
         self.mark_saved()
 
     def __setattr__(self, name: str, value: Any) -> None:
-        super().__setattr__(name, value)
-        if name in RIVALS and value is not None and "_watchers" in vars(self):
+        if "_saved" not in vars(self):  # still being made
+            return super().__setattr__(name, value)
+        if not hasattr(self, name) or callable(getattr(self, name)):
+            choices = ", ".join(SHAPING)
+            raise AttributeError(f"Annotations have no choice {name!r}. They have: {choices}.")
+        super().__setattr__(name, _checked(name, value))
+        if name in RIVALS and value is not None:
             super().__setattr__(RIVALS[name], None)
-        if name in CHOICES and "_watchers" in vars(self):
+        if name in CHOICES:
             self._announce({name})
+        return None
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_watchers": []}

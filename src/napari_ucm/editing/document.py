@@ -108,7 +108,12 @@ class Document(FrameLayout):
         labelling = _if_current(self._finished.get(frame), inputs) or unfiltered
         if labelling is unfiltered and (work.keep or work.fill_holes):
             labelling = filtered(
-                unfiltered, tree, work.keep, work.fill_holes, lambda: frame_pixels(self.source, frame)
+                unfiltered,
+                tree,
+                work.keep,
+                work.fill_holes,
+                lambda: frame_pixels(self.source, frame),
+                work.columns,
             )
         result = FrameResult(tree, labelling, unfiltered, fill, foreground)
         if seeded is None:

@@ -1,22 +1,27 @@
 """Everything that a user can do to a document, without any window."""
 
+from __future__ import annotations
+
 import operator
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ..core.arrays import Array
 from ..core.progress import Progress, silent
+from ..core.public import Public
 from ..core.runs import NO_RUNS, Runs
 from ..hierarchy.labelling import Labelling
 from ..image.axes import Frame
-from ..measure.filters import Keep
+from ..measure.filters import Keep, check_filters
+from ..measure.formulas import by_name, check_columns
 from . import corrections
 from .annotations import FILLS, Annotations, Edits, Fill
 from .document import Document
 from .edit import Edit
+from .measuring import label_frame
 from .objects import MOST_ID, Object, Origin
 from .places import Places
 from .result import Foreground, aside_from, without_gaps
@@ -32,7 +37,7 @@ class Face(Protocol):
     def document(self) -> Document: ...
 
 
-class Editor:
+class Editor(Public):
     """Gives the result of a hierarchy, and edits it. Each call is one undo step.
 
     The result is objects, laid over the cut, the seeded labelling or nothing, and then filtered. Every
@@ -54,11 +59,24 @@ class Editor:
     [1, 1, 1, 1, 0]
     """
 
+    _internal: ClassVar[Iterable[str]] = (
+        *("add", "answer", "extend_seeds", "fill_by_seeds", "free_ids", "put", "region_around", "trim"),
+    )
+    _advice: ClassVar[Mapping[str, str]] = {
+        "threshold": "Set `annotations.threshold`.",
+        **dict.fromkeys(("regions", "n_regions"), "To cut into that many, set `annotations.regions`."),
+    }
+
     def __init__(self, tree: Face | Document) -> None:
         self.document, self.only_frame = _document_of(tree)
 
+    def __repr__(self) -> str:
+        marked = repr(self.annotations).removeprefix("<Annotations")
+        return f"<Editor of {self._places.layout.shape}, over {self.fill!r}{marked}"
+
     @property
     def annotations(self) -> Annotations:
+        """The level, the marks and the filters. Set `threshold` or `regions` there to choose the cut."""
         return self.document.annotations
 
     @property
@@ -94,7 +112,7 @@ class Editor:
         return self.document.result(self._places.frame(frame)).count
 
     @property
-    def objects(self) -> "pd.DataFrame":
+    def objects(self) -> pd.DataFrame:
         """A row for each object in the result: `id`, `class` and `locked`; and in a series, `frame`."""
         import pandas as pd
 
@@ -363,12 +381,36 @@ class Editor:
         stroke : bool
             Extend the open undo step, as while a range is dragged.
         """
+        self._choose(stroke, keep=tuple(keep), fill_holes=bool(fill_holes))
+
+    def set_column(self, name: str, expression: str | None) -> None:
+        """Add a column to the region table, which can be filtered by like any other; or change one.
+
+        Parameters
+        ----------
+        name : str
+        expression : str or None
+            Such as "nucleus_area / area". None removes the column, and its filter.
+        """
+        work = self.annotations
+        formulas = {each.name: each.expression for each in by_name(work.columns).values()}
+        if expression is None and formulas.pop(name, None) is None:
+            raise ValueError(f"There is no column {name!r} from an expression.")
+        keep = tuple(each for each in work.keep if expression is not None or each.column != name)
+        columns = check_columns(formulas | ({} if expression is None else {name: expression}))
+        self._choose(False, keep=keep, columns=columns)
+
+    def _choose(self, stroke: bool, **choices: Any) -> None:
+        """What cannot be measured is refused before it is kept."""
         trial = self.document.snapshot()
-        trial.annotations.keep, trial.annotations.fill_holes = tuple(keep), bool(fill_holes)
+        trial.annotations.change(**choices)
+        check_filters(trial.annotations.keep, trial.annotations.columns)
         built = next((frame for frame in trial.trees.visited if trial.built(frame)), trial.frames[0])
-        trial.result(built)  # refuses a filter that cannot be measured, before it is kept
+        found = label_frame(trial.result(built), trial.source, built, trial.annotations.columns)
+        if choices.get("columns"):
+            found.table()
         with self.annotations.step(stroke):
-            self.annotations.change(keep=trial.annotations.keep, fill_holes=bool(fill_holes))
+            self.annotations.change(**choices)
 
     def clear(self, *kinds: str) -> None:
         """Remove the "seeds", the "objects", or by default both, from every frame. Locked objects stay."""

@@ -7,12 +7,31 @@ import numpy as np
 
 from ..core.lazy import as_dask, is_lazy
 from ..image.axes import SPACE, Axes, Frame
+from ..measure.pieces import ResultPieces
 from ..measure.regions import Pixels
+from ..measure.result import LabelFrame
 from ..measure.scans import Channel
+from .objects import Origin
+from .result import FrameResult
 from .source import Source
 
 MAP_DETECTORS = ("contour-map", "oriented-map", "affinities", "labels")  # their input holds no intensities
 _COLOURS = ("red", "green", "blue")
+
+
+def label_frame(result: FrameResult, source: Source, frame: Frame, columns: tuple[str, ...]) -> LabelFrame:
+    picked = [label for label, each in result.objects.items() if each.origin != Origin.CORRECTED]
+    return LabelFrame(
+        ResultPieces(result.labelling, result.tree, result.unfiltered),
+        frame_pixels(source, frame),
+        result.classes,
+        locked=result.foreground.objects.locked,
+        picked=picked if result.fill == "cut" else None,
+        tree=result.tree,
+        columns=columns,
+        objects=result.objects,
+        whole_masks=result.whole_masks,
+    )
 
 
 def frame_pixels(source: Source, frame: Frame) -> Pixels:

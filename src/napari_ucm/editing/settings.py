@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import field, fields, replace
 from functools import cache
 from typing import Annotated, Any, Self
@@ -23,7 +23,8 @@ from pydantic.dataclasses import dataclass
 
 from ..hierarchy.best import Best
 from ..image.geometry import unit_symbol
-from ..measure.filters import Keep
+from ..measure.filters import Keep, check_filters
+from ..measure.formulas import check_columns
 
 
 def _plain(value: Any) -> Any:
@@ -46,6 +47,10 @@ def _channel(value: Any) -> Any:
     return value
 
 
+def _columns(value: Any) -> Any:
+    return check_columns(value) if isinstance(value, str | Iterable) else value
+
+
 def channel_number(channel: Any, names: Sequence[str]) -> Any:
     """Where a channel that is given by name lies among an image's. Anything else stays as it is."""
     if isinstance(channel, str) and names.count(channel) != 1:
@@ -60,7 +65,7 @@ Number = Annotated[FiniteFloat, BeforeValidator(_number)]
 Count = Annotated[int, BeforeValidator(_number), Field(ge=0)]
 
 LEVEL = ("threshold", "regions", "best")
-FILTERS = ("keep", "fill_holes")
+FILTERS = ("keep", "fill_holes", "columns")
 CHANNEL_OPTIONS = ("nuclei", "boundary", "foreground")  # the detectors' settings that choose a channel
 
 
@@ -86,6 +91,8 @@ class Settings:
         Ranges of the region table's columns. Regions outside any of them become 0.
     fill_holes : bool
         Give each region the 0s that it encloses.
+    columns : tuple of str
+        More columns for the table and the filters, each as NAME = EXPRESSION. A mapping will do.
 
     Examples
     --------
@@ -108,6 +115,7 @@ class Settings:
     keep: tuple[Keep, ...] = ()
     fill_holes: Annotated[StrictBool, Plain] = False
     unit: Annotated[str | None, BeforeValidator(unit_symbol)] = None
+    columns: Annotated[tuple[str, ...], BeforeValidator(_columns)] = ()
 
     @field_validator("options")
     @classmethod
@@ -121,9 +129,10 @@ class Settings:
         return {name: tuple(value) if type(value) is list else value for name, value in options.items()}
 
     @model_validator(mode="after")
-    def _check_level(self) -> Self:
+    def _check_together(self) -> Self:
         if self.threshold is not None and self.regions is not None:
             raise ValueError("give a threshold or a number of regions, not both")
+        check_filters(self.keep, self.columns)
         return self
 
     @classmethod
@@ -162,5 +171,7 @@ def _sentence(error: Any) -> str:
     if error["type"] == "unexpected_keyword_argument":
         return f"there is no setting {name!r}. There are: {', '.join(f.name for f in fields(Settings))}."
     fault = error["msg"].removeprefix("Value error, ").replace("Input should", "must")
+    if fault.endswith((".", "?")):  # a whole sentence already
+        return fault
     fault = fault.replace("a valid boolean", "true or false")
     return f"{name} {fault}, not {json.dumps(error['input'], default=repr)}." if name else f"{fault}."

@@ -17,7 +17,6 @@ from ..api.report import Report
 from ..core.arrays import Array
 from ..core.files import PathLike
 from ..core.progress import Progress, silent
-from ..core.public import Public
 from ..editing.annotations import Annotations
 from ..editing.document import Document
 from ..editing.editor import Editor, Face
@@ -43,7 +42,7 @@ if TYPE_CHECKING:
     from napari.components import ViewerModel
 
 
-class View(LayerOwner, Editor, Public):
+class View(LayerOwner, Editor):
     """A hierarchy shown in a viewer. Get one from `show` or `view_of`.
 
     It has every call of an `Editor`, and the layers are up to date when one returns.
@@ -59,7 +58,7 @@ class View(LayerOwner, Editor, Public):
     seeding: Seeding
     only_frame = None
     _internal: ClassVar = {
-        *("put", "extend_seeds", "free_ids", "region_around", "trim", "add", "answer", "fill_by_seeds"),
+        *Editor._internal,
         *set(dir(LayerOwner)) - {"annotations", "frame", "threshold", "selected"},
         *("add_kept", "can_show", "close_for", "replace_document", "show_document", "snapshot"),
         *("set_colours", "take_kept_edits", "only_frame"),

@@ -1,5 +1,6 @@
 """Properties, and the columns that each makes. Names and values are scikit-image's where it has them."""
 
+import re
 from collections.abc import Callable, Iterable, Sequence
 from difflib import get_close_matches
 
@@ -18,6 +19,7 @@ DEFAULT = ("pixels", "area", "centroid", "mean_intensity")
 INTENSITIES = {"mean_intensity": "mean"} | {
     f"intensity_{name}": name for name in ("mean", "sum", "std", "min", "max")
 }
+NET = ("background_intensity", "net_mean_intensity", "net_intensity_sum")  # less the local background
 
 
 def _touches_edge(regions: Regions) -> Array:
@@ -70,7 +72,7 @@ _SHAPES: dict[str, tuple[Callable[[Regions], Array], Scan | None]] = {
     "orientation": (_orientation, scans.products),
     "neighbours": (_neighbours, None),
 }
-QUICK = ("pixels", "area", "volume", "centroid", *_SHAPES, *INTENSITIES)
+QUICK = ("pixels", "area", "volume", "centroid", *_SHAPES, *INTENSITIES, *NET)
 PROPERTIES = (*QUICK, *rare.SHAPES, *rare.WEIGHTED)
 _PLANAR = ("eccentricity", "orientation", *rare.PLANAR)
 
@@ -81,7 +83,7 @@ def fits(name: str, ndim: int) -> bool:
 
 
 def needs_image(name: str) -> bool:
-    return name in INTENSITIES or name in rare.WEIGHTED
+    return name in (*INTENSITIES, *NET) or name in rare.WEIGHTED
 
 
 def check_properties(names: Iterable[str] | str) -> list[str]:
@@ -101,8 +103,8 @@ def _advice(name: str, known: Iterable[str]) -> str:
 def scans_for(names: Iterable[str], pixels: Pixels) -> list[Scan]:
     needed: list[Scan | None] = []
     for name in names:
-        if name in INTENSITIES:
-            needed += pixels.channels
+        if name in (*INTENSITIES, *NET):
+            needed += [*pixels.channels, scans.boxes if name in NET else None]
         needed.append(_SHAPES[name][1] if name in _SHAPES else None if name in QUICK else scans.boxes)
     return [scan for scan in dict.fromkeys(needed) if scan is not None]
 
@@ -137,9 +139,11 @@ def _quick(regions: Regions, name: str, endings: dict[Channel, str]) -> Columns:
         letters = (regions.against.letters or "ZYX"[-len(regions.shape) :]).lower()
         places = zip(letters, regions.centroids, regions.spacing, strict=True)
         return {f"centroid_{letter}": place * size for letter, place, size in places}
-    if name in INTENSITIES:
+    if name == "background_intensity":
+        return {name + ending: regions.backgrounds[channel] for channel, ending in endings.items()}
+    if name in (*INTENSITIES, *NET):
         return {
-            start + name + ending: getattr(regions.intensity(channel, part), INTENSITIES[name])
+            start + name + ending: _intensity(regions, name, channel, part)
             for part, start in parts.items()
             for channel, ending in endings.items()
         }
@@ -147,16 +151,32 @@ def _quick(regions: Regions, name: str, endings: dict[Channel, str]) -> Columns:
     return {name: values} if values.ndim == 1 else {f"{name}-{i}": row for i, row in enumerate(values)}
 
 
+def _intensity(regions: Regions, name: str, channel: Channel, part: Part) -> Array:
+    found = regions.intensity(channel, part)
+    if name == "net_mean_intensity":
+        return found.mean - regions.backgrounds[channel]
+    if name == "net_intensity_sum":
+        return found.sum - found.known * regions.backgrounds[channel]
+    return getattr(found, INTENSITIES[name])
+
+
+def _properties_for(column: str) -> list[str]:
+    bare = re.sub("^(nucleus|cytoplasm)_", "", column)
+    return [name for name in PROPERTIES if bare == name or bare.startswith((f"{name}_", f"{name}-"))]
+
+
+def is_property_column(column: str) -> bool:
+    """Whether some table has a column of this name. Only intensities and positions have endings."""
+    return any(
+        column.endswith(name) or needs_image(name) or re.search("_[zyx]$", column)
+        for name in _properties_for(column)
+    )
+
+
 def property_of(column: str) -> str:
     """The property that makes a column, such as "intensity_std" for "nucleus_intensity_std_GFP"."""
-    bare = (
-        column.removeprefix("nucleus_")
-        if column.startswith("nucleus_")
-        else column.removeprefix("cytoplasm_")
-    )
-    fitting = [name for name in PROPERTIES if bare == name or bare.startswith((f"{name}_", f"{name}-"))]
-    if not fitting:
-        raise ValueError(f"There is no column {column!r}. {_advice(bare, PROPERTIES)}")
+    if not (fitting := _properties_for(column)):
+        raise ValueError(f"There is no column {column!r}. {_advice(column, PROPERTIES)}")
     return max(fitting, key=len)
 
 

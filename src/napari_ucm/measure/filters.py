@@ -14,6 +14,7 @@ from ..core.structures import find
 from ..hierarchy.labelling import Labelling
 from ..hierarchy.tree import Tree
 from .columns import column, property_of, scans_for
+from .formulas import by_name, inputs_of
 from .pieces import ResultPieces
 from .regions import Pixels, Regions
 
@@ -85,7 +86,7 @@ class Keep:
     Parameters
     ----------
     column : str
-        Such as "pixels", "touches_edge" or "nucleus_mean_intensity_GFP".
+        Such as "pixels", "touches_edge", "nucleus_mean_intensity_GFP", or one from an expression.
     low, high : float, optional
         None leaves that end open. A region whose value is NaN is dropped.
 
@@ -102,7 +103,6 @@ class Keep:
     high: float | None = None
 
     def __post_init__(self) -> None:
-        property_of(self.column)
         if not all(end is None or math.isfinite(end) for end in (self.low, self.high)):
             raise ValueError(f"The range of {self.column} needs finite numbers. Leave an end out to open it.")
         if self.low is not None and self.high is not None and self.low > self.high:
@@ -134,6 +134,13 @@ class Keep:
         return (values >= low) & (values <= high)
 
 
+def check_filters(keep: Sequence[Keep], columns: Sequence[str]) -> None:
+    """Raises `ValueError` for a range of a column that a result cannot have."""
+    for each in keep:
+        for name in inputs_of(each.column, columns):
+            property_of(name)
+
+
 def _number(text: str) -> float | None:
     word = text.strip().lower()
     return float({"false": 0, "true": 1}.get(word, word)) if word else None
@@ -145,19 +152,23 @@ def filtered(
     keep: Sequence[Keep],
     fill_holes: bool,
     measured: Callable[[], Pixels],
+    columns: Sequence[str] = (),
 ) -> Labelling:
     """The labelling with 0 for each region outside a range. All ranges are judged on the same regions.
 
     Holes are filled first. Dropping a speck may leave a new hole; that is filled too, and the ranges are
-    judged again.
+    judged again. `columns` are formulas that ranges may name.
     """
     if not keep and not fill_holes:
         return labelling
-    pixels = measured()
+    pixels, unfiltered = measured(), labelling
     gaps = _Judged.of(labelling, tree, pixels).holes(tree) if fill_holes else NO_RUNS
     while True:
         labelling = labelling if gaps.empty else labelling.covered(gaps)
-        if not keep or not len(dropped := _Judged.of(labelling, tree, pixels).outside(keep, tree)):
+        if not keep:
+            return labelling
+        pieces = ResultPieces(labelling, tree, unfiltered)
+        if not len(dropped := _Judged.of(labelling, tree, pixels).outside(keep, columns, pieces)):
             return labelling
         labelling = labelling.without(dropped)
         if not fill_holes or (gaps := _Judged(labelling, pixels).holes(tree)).empty:
@@ -187,14 +198,18 @@ class _Judged:
             and labelling.patch.same_as(patch)
         )
 
-    def outside(self, keep: Sequence[Keep], tree: Tree) -> Array:
+    def outside(self, keep: Sequence[Keep], columns: Sequence[str], pieces: ResultPieces) -> Array:
         """The labels that fail some range."""
-        if missing := {"index", *(each.column for each in keep)} - self._columns.keys():
-            needed = scans_for(map(property_of, missing), Pixels())
-            regions = Regions(ResultPieces(self._labelling, tree), self._pixels, needed)
+        inputs = {"index", *(name for each in keep for name in inputs_of(each.column, columns))}
+        if missing := inputs - self._columns.keys():
+            regions = Regions(pieces, self._pixels, scans_for(map(property_of, missing), Pixels()))
             self._columns |= {name: column(regions, name) for name in missing}
-        passes = np.all([each.passes(self._columns[each.column]) for each in keep], axis=0)
-        return self._columns["index"][~passes]
+        formulas = by_name(columns)
+
+        def values(name: str) -> Array:
+            return formulas[name].values(values) if name in formulas else self._columns[name]
+
+        return self._columns["index"][~np.all([each.passes(values(each.column)) for each in keep], axis=0)]
 
     def holes(self, tree: Tree) -> Runs:
         if self._holes is None:

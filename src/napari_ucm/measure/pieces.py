@@ -91,6 +91,10 @@ class Pieces:
         """The labels in a box."""
         return self._kept(as_labels(self._labels[box], "labels"))
 
+    def occupied(self, box: Box) -> Array:
+        """Where a box is no background."""
+        return self.read(box) != 0
+
     def image(self) -> Any:
         """All the labels; lazy if they are."""
         return self._kept(self._labels)
@@ -153,9 +157,9 @@ class Pieces:
 class ResultPieces(Pieces):
     """Those of a labelling of a tree's leaves, which may be in memory or in a store."""
 
-    def __init__(self, labelling: Labelling, tree: Tree) -> None:
+    def __init__(self, labelling: Labelling, tree: Tree, unfiltered: Labelling | None = None) -> None:
         self.shape, self.has_nuclei = tree.shape, not tree.nuclei.empty
-        self._labelling, self._tree = labelling, tree
+        self._labelling, self._tree, self._unfiltered = labelling, tree, unfiltered or labelling
         self._scanned = tree.memo.setdefault(Scanned, {})
 
     @cached_property
@@ -166,6 +170,10 @@ class ResultPieces(Pieces):
     def read(self, box: Box) -> Array:
         return self._labelling.draw(self._tree, window_of(box))
 
+    def occupied(self, box: Box) -> Array:
+        """A region that a filter has dropped is still no background."""
+        return self._unfiltered.draw(self._tree, window_of(box)) != 0
+
     def image(self) -> Any:
         return self._labelling.image(self._tree)
 
@@ -173,7 +181,7 @@ class ResultPieces(Pieces):
         return self._labelling.ids(self._tree)
 
     def without(self, labels: ArrayLike) -> "Pieces":
-        return ResultPieces(self._labelling.without(labels), self._tree)
+        return ResultPieces(self._labelling.without(labels), self._tree, self._unfiltered)
 
     def _patch_in(self, box: Box) -> Runs:
         """The runs that may reach into a box."""

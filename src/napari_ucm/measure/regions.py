@@ -17,6 +17,10 @@ from .scans import Channel, Overlaps, added, added_pairs, least
 
 Part = Literal["", "nucleus", "cytoplasm"]  # "" is the whole region
 
+# The local background, in pixels along the finest axis. The gap keeps a region's blur out of it.
+BACKGROUND_GAP, BACKGROUND_REACHES = 2, (10, 20, 40)
+LEAST_BACKGROUND = 20  # pixels
+
 
 class Pixels(NamedTuple):
     """What a frame's regions are measured against. Without a `spacing`, sizes are in pixels."""
@@ -37,6 +41,7 @@ class Intensity(NamedTuple):
     std: Array
     min: Array
     max: Array
+    known: Array  # pixels
 
 
 class Regions:
@@ -136,8 +141,38 @@ class Regions:
                 offsets = total / np.maximum(known, 1) - np.append(mean, 0)[self._rows_in(part)]
                 std = np.sqrt(self._added([spread + known * offsets**2], part)[0] / count)
             low, high = np.where(count > 0, self._least(extremes, part), np.nan)
-            self._intensities[channel, part] = Intensity(mean, summed, std, low, 0 - high)
+            self._intensities[channel, part] = Intensity(mean, summed, std, low, 0 - high, count)
         return self._intensities[channel, part]
+
+    @cached_property
+    def backgrounds(self) -> dict[Channel, Array]:
+        """By channel and region: the median of the pixels near it that lie in no region; NaN if too few."""
+        channels = self.against.channels
+        found = np.full((len(channels), len(self.ids)), np.nan)
+        for row in range(len(self.ids)) if self.pixels.sum() < math.prod(self.shape) else ():
+            checkpoint()
+            box, is_clear = self._background_near(row)
+            for place, channel in enumerate(channels):
+                values = np.asarray(channel.values[box], np.float64)[is_clear]
+                if len(values := values[~np.isnan(values)]) >= LEAST_BACKGROUND:
+                    found[place, row] = np.median(values)
+        return dict(zip(channels, found, strict=True))
+
+    def _background_near(self, row: int) -> tuple[Box, Array]:
+        """A box around a region, which grows until it holds enough background, and where that is in it."""
+        from scipy.ndimage import maximum_filter
+
+        steps, (starts, stops) = min(self.spacing) / np.array(self.spacing), self.boxes[:, :, row]
+        gap = np.rint(BACKGROUND_GAP * steps).astype(int)
+        for reach in BACKGROUND_REACHES:
+            margin = np.rint(reach * steps).astype(int)
+            box = tuple(map(slice, *np.clip([starts - margin, stops + margin], 0, self.shape).tolist()))
+            is_clear = ~maximum_filter(self.pieces.occupied(box), 2 * gap + 1)
+            if self.against.mask is not None:
+                is_clear &= np.asarray(self.against.mask[box]) != 0
+            if is_clear.sum() >= LEAST_BACKGROUND:
+                break
+        return box, is_clear
 
     @cached_property
     def contacts(self) -> tuple[Array, Array, Array]:

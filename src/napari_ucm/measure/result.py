@@ -1,6 +1,6 @@
 """The `Result`: labels by frame, with all that is known of them. Exports, tables and scores take it."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain
@@ -16,7 +16,8 @@ from ..core.runs import Runs
 from ..hierarchy.tree import Tree
 from ..image.axes import Axes, Frame
 from ..image.geometry import Geometry, converted, is_time
-from .columns import DEFAULT, measure, needs_image, scans_for
+from .columns import DEFAULT, column, measure, needs_image, scans_for
+from .formulas import as_texts, by_name, check_columns
 from .pieces import Pieces, Scan
 from .regions import Pixels, Regions
 from .scans import Overlaps
@@ -48,6 +49,8 @@ class LabelFrame:
         By id and from back to front, the user's objects, each with its `imported` record. Some may not show.
     whole_masks : mapping
         By id, all the pixels of each object that others cover.
+    columns : tuple of str
+        More columns for the table, each as NAME = EXPRESSION.
     frame, position
         Which frame this is: as (3,), and by axis as {"t": 3}.
     time : float, optional
@@ -64,6 +67,7 @@ class LabelFrame:
     known: "pd.DataFrame | None" = None
     objects: Mapping[int, Any] = field(default_factory=dict)
     whole_masks: Mapping[int, Runs] = field(default_factory=dict)
+    columns: tuple[str, ...] = ()
     frame: Frame = ()
     position: Mapping[str, int] = field(default_factory=dict)
     time: float | None = None
@@ -100,7 +104,7 @@ class LabelFrame:
         return Regions(self.pieces, self.pixels, [*needed, *filter(None, [self.within])])
 
     def table(self, properties: Sequence[str] = ()) -> "pd.DataFrame":
-        """A row for each region: the usual columns, then those of `properties`."""
+        """A row for each region: the usual columns, those of `properties`, and the formulas."""
         import pandas as pd
 
         usual = [name for name in DEFAULT if self.pixels.channels or not needs_image(name)]
@@ -114,6 +118,9 @@ class LabelFrame:
         columns |= measure(regions, names)
         if self.within is not None:
             columns["parent"], columns["parent_share"] = regions.most_covering(self.within, zero=False)
+        for name, formula in by_name(self.columns).items():
+            values = formula.values(lambda used: columns[used] if used in columns else column(regions, used))
+            columns[name] = np.broadcast_to(values, len(regions.ids))
         return pd.DataFrame(columns | {"unit": self.unit})
 
     def neighbours(self) -> "pd.DataFrame":
@@ -207,6 +214,15 @@ class Result:
     def changed(self, change: Callable[[LabelFrame], LabelFrame]) -> "Result":
         """Each frame passes through `change` when it is read."""
         return replace(self, read=lambda frame: change(self[frame]), array=None)
+
+    def with_columns(self, columns: Mapping[str, str] | Iterable[str]) -> "Result":
+        """More formulas for the table. One replaces an earlier one of its name."""
+        added = by_name(as_texts(columns))
+
+        def change(found: LabelFrame) -> LabelFrame:
+            return replace(found, columns=check_columns(map(str, (by_name(found.columns) | added).values())))
+
+        return replace(self.changed(change), array=self.array)
 
     def labels(self, progress: Progress = silent) -> Any:
         """Those of all frames in one array, which is lazy if they are."""

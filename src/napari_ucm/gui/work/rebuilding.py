@@ -29,7 +29,7 @@ def show_rebuilt(view: View, document: Document) -> None:
     if meanings[0] != meanings[1] or any(getattr(new, name) is not None for name in LEVEL):
         choices = {name: getattr(new, name) for name in LEVEL} | {"limit": None}
         view.count_is_fixed = new.regions is not None
-    if new.keep or new.fill_holes:
+    if any(getattr(new, name) for name in FILTERS):
         choices |= {name: getattr(new, name) for name in FILTERS}
     view.replace_document(document, **choices)
     set_visible([view.regions_layer], True)

@@ -7,7 +7,7 @@ from functools import cache
 from typing import Annotated, Any, NamedTuple
 
 import numpy as np
-from pydantic import Field, TypeAdapter
+from pydantic import AfterValidator, Field, TypeAdapter
 from pydantic.dataclasses import dataclass
 
 from ...core.runs import NO_RUNS, Runs
@@ -18,6 +18,7 @@ from ...hierarchy.best import Best
 from ...hierarchy.labelling import Labelling
 from ...image.axes import Frame, FrameLayout
 from ...measure.filters import Keep
+from ...measure.formulas import check_columns
 from .archive import as_array, check, holds, read_array, read_optional, read_runs, write_arrays
 from .trees import check_table
 
@@ -56,6 +57,7 @@ class _Stated:
     fill: Fill | None = None
     keep: tuple[Keep, ...] = ()
     fill_holes: bool = False
+    columns: Annotated[tuple[str, ...], AfterValidator(check_columns)] = ()
     unseeded: Fill = "cut"
     imported: str = ""
     made_on: dict[int, int] = Field(default_factory=dict)
