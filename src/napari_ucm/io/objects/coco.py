@@ -1,11 +1,12 @@
 """COCO's JSON for instance segmentation, with the pixels that pycocotools gives."""
 
-import json
+import itertools
+import math
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from itertools import pairwise
 from pathlib import Path, PureWindowsPath
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 import orjson
@@ -17,10 +18,23 @@ from ...core.files import PathLike, replacing
 from ...core.runs import runs
 from ..class_list import LARGEST_ID, ObjectClass, tidy
 from ..read.checked import checked
-from .drawing import LONGEST_SIDE, Columns, Coordinate, Drawing, Outlined, Shape, Side, as_label, spread
-from .outlines import Categories, Objects, one_ring, outlines
+from .drawing import (
+    BOX,
+    LONGEST_SIDE,
+    Columns,
+    Coordinate,
+    Drawing,
+    Original,
+    Shape,
+    Side,
+    as_label,
+    extras_in,
+    spread,
+)
+from .outlines import UNNAMED, Categories, Sheet, Tracing, distinct_ids, dumps, one_ring, outlines
 
 Id = int | str
+LISTS = ("images", "annotations")
 LONGEST_OUTLINE = 10**7  # pixels; pycocotools takes 80 bytes for each
 
 
@@ -52,10 +66,16 @@ class _Mask(BaseModel):
 
 
 class _Annotation(BaseModel):
+    id: Id | None = None
     segmentation: list[list[Coordinate]] | _Mask | None = None
+    bbox: list[Coordinate] | None = None
     category_id: Id | None = None
     iscrowd: bool = False
     label: Any = None
+
+
+COMMON_FIELDS = (*_Annotation.model_fields, "image_id", "area")
+CROWD = "marked as a crowd"
 
 
 class CocoFile:
@@ -63,25 +83,26 @@ class CocoFile:
 
     def __init__(self, values: Any) -> None:
         file = checked(_File, values, "The COCO file")
-        self.images = file.images
-        self._names = {str(kind.id): kind.name for kind in file.categories}
-        self.classes = [
-            ObjectClass(kind.name, kind.id if kind.id in range(1, LARGEST_ID + 1) else None)
-            if isinstance(kind.id, int)
-            else ObjectClass(kind.name)
-            for kind in file.categories
-        ]
-        self._annotations, self._by_stem = defaultdict(list), defaultdict(list)
-        known = {str(image.id) for image in file.images}
-        if len(known) < len(file.images):
+        self.images, self._values = file.images, values
+        self._places = {str(image.id): place for place, image in enumerate(file.images)}
+        if len(self._places) < len(file.images):
             raise ValueError("Two images have the same id.")
-        for index, values in enumerate(file.annotations):
-            image_id = str(checked(_Link, values, f"Annotation {index + 1}").image_id)
-            if image_id not in known:
+        self._names = {str(kind.id): kind.name for kind in file.categories}
+        self._shift = _shift_of(kind.id for kind in file.categories)
+        self.classes = list({kind.name: self._class(kind.name, kind.id) for kind in file.categories}.values())
+        self._annotations, self._by_stem = defaultdict(list), defaultdict(list)
+        for index, item in enumerate(file.annotations):
+            image_id = str(checked(_Link, item, f"Annotation {index + 1}").image_id)
+            if image_id not in self._places:
                 raise ValueError(f"Annotation {index + 1} is for the image {image_id}, which is not listed.")
-            self._annotations[image_id].append((index, values))
+            self._annotations[image_id].append((index, item))
         for image in file.images:
             self._by_stem[tidy(PureWindowsPath(image.file_name).stem)].append(image)
+        self._last_ids = [_last_id(item.get("id") for item in values[key]) for key in LISTS]
+        self._is_all_crowds = all(item.get("iscrowd") for item in file.annotations)
+
+    def _class(self, name: str, id: Id) -> ObjectClass:
+        return ObjectClass(name, int(id) + self._shift if _fits_list(id) else None)
 
     def find(self, image: Path) -> _Image | None:
         """The entry whose path ends most like this one. Its suffix may differ, as after a conversion."""
@@ -105,19 +126,47 @@ class CocoFile:
         raise ValueError(f"It describes {len(self.images):,} images ({names}). {wanted}")
 
     def drawing(self, image: _Image) -> Drawing:
-        drawing = Drawing(size=(image.height, image.width), classes=self.classes)
+        place = self._places[str(image.id)]
+        about = {key: value for key, value in self._values.items() if key not in LISTS}
+        header = {
+            "file": about,
+            "image": self._values["images"][place],
+            "place": place,
+            "last": self._last_ids,
+        }
+        drawing = Drawing("coco", (image.height, image.width), list(self.classes), header)
         for index, values in self._annotations.get(str(image.id), []):
-            subject = f"Annotation {index + 1}"
-            item = checked(_Annotation, values, subject)
-            if item.iscrowd:
-                drawing.left_out["marked as a crowd"] += 1
+            item = checked(_Annotation, values, subject := f"Annotation {index + 1}")
+            if (name := self._names.get(str(item.category_id))) is None and item.category_id is not None:
+                drawing.classes.append(self._class(name := f"class {item.category_id}", item.category_id))
+            fields = {
+                "order": index,
+                "label": as_label(item.label),
+                "extras": extras_in(values, COMMON_FIELDS),
+            }
+            # CVAT flags every mask of its brush as a crowd. It also gives each annotation attributes.
+            if item.iscrowd and not ("attributes" in values or self._is_all_crowds):
+                drawing.add(values, name, reason=CROWD, **fields)
             elif shapes := _parts(item.segmentation or [], image, subject):
-                unlisted = None if item.category_id is None else f"class {item.category_id}"
-                name = self._names.get(str(item.category_id), unlisted)
-                drawing.objects.append(Outlined(shapes, name, as_label(item.label)))
+                drawing.add(values, name, shapes, **fields)
             else:
-                drawing.left_out["without an outline, such as boxes"] += 1
+                left, top, width, height = item.bbox if item.bbox and len(item.bbox) == 4 else (0, 0, 0, 0)
+                box = (left, top, left + width, top + height) if min(width, height) > 0 else None
+                drawing.add(values, name, reason=BOX, box=box, **fields)
         return drawing
+
+
+def _fits_list(id: object) -> bool:
+    return isinstance(id, int) and 0 <= id < LARGEST_ID
+
+
+def _shift_of(ids: Iterable[Id]) -> int:
+    """A class list counts from 1, so the categories of a file that counts from 0 are one higher there."""
+    return int(0 in ids)
+
+
+def _last_id(ids: Iterable[object]) -> int:
+    return max((id for id in ids if isinstance(id, int)), default=0)
 
 
 def _parts(segmentation: list[list[float]] | _Mask, image: _Image, subject: str) -> list[Shape]:
@@ -164,54 +213,117 @@ def _counts(text: bytes) -> Array:
     return counts
 
 
-def write_coco(
-    path: PathLike,
-    images: Iterable[tuple[str, Objects]],
-    categories: Categories,
-    rle: bool = False,
-    tolerance: float = 0,
-) -> None:
-    """Write the objects of each named image, all as polygons or with `rle` all as masks.
+class _Written(NamedTuple):
+    """An annotation as text, less the three ids, which are settled when all images are known."""
 
-    pycocotools gives back the exact pixels of both, holes included. One image is in memory at a time.
+    text: bytes
+    image: int
+    name: str
+    order: float
+    id: Id | None
+    category: Id | None
+
+
+class CocoWriter:
+    """Images are added one at a time, with new outlines as polygons, or with `rle` as masks.
+
+    pycocotools gives back the exact pixels of both, holes included.
     """
-    if rle and tolerance:
-        raise ValueError("A tolerance simplifies polygons, so it does not go with masks.")
-    entries: list[dict[str, Any]] = []
-    annotations: list[orjson.Fragment] = []
-    for image, (file_name, objects) in enumerate(images, 1):
-        height, width = objects.place.full
-        entries.append({"id": image, "file_name": file_name, "height": height, "width": width})
-        for label, name, shape in zip(
-            objects.labels, objects.names, _shapes(objects, rle, tolerance), strict=True
-        ):
-            item = {"id": len(annotations) + 1, "image_id": image, "category_id": categories.id_of(name)}
-            item |= {"label": label, "iscrowd": 0, **shape}
-            # A copy, since orjson's own buffer may be many times longer than its text.
-            annotations.append(
-                orjson.Fragment(orjson.dumps(item, option=orjson.OPT_SERIALIZE_NUMPY).decode())
-            )
-    # Classes that no image shows are listed too, so that ids agree from file to file.
-    kinds = [{"id": id, "name": name, "supercategory": ""} for name, id in categories.ids.items()]
-    about = {"info": {"description": "Exported by napari-ucm"}, "licenses": []}
-    whole = about | {"categories": as_ascii(kinds), "images": as_ascii(entries), "annotations": annotations}
-    with replacing(path) as partial:
-        partial.write_bytes(orjson.dumps(whole, option=orjson.OPT_APPEND_NEWLINE))
+
+    def __init__(self, categories: Categories, rle: bool = False, tolerance: float = 0) -> None:
+        if rle and tolerance:
+            raise ValueError("A tolerance simplifies polygons, so it does not go with masks.")
+        self._categories, self._rle, self._tolerance = categories, rle, tolerance
+        self._images: list[tuple[float, dict[str, Any]]] = []
+        self._annotations: list[_Written] = []
+        self._files: list[dict[str, Any]] = []  # what each imported file had besides images and annotations
+        self._last_ids = [0, 0]
+
+    def add(self, file_name: str, sheet: Sheet) -> None:
+        place, entry = math.inf, {"id": None, "file_name": file_name, "height": sheet.size[0]}
+        entry["width"] = sheet.size[1]
+        if header := sheet.header:
+            place, entry = header["place"], dict(header["image"])
+            if tidy(PureWindowsPath(entry["file_name"]).stem) != tidy(Path(file_name).stem):
+                entry["file_name"] = file_name
+            self._last_ids = list(map(max, self._last_ids, header["last"]))
+            if header["file"] not in self._files:
+                self._files.append(header["file"])
+        for item, shape in sheet.each(self._shapes):
+            self._categories.id_of(item.name)
+            values = dict(item.original.values) if item.original else {"label": item.label, "iscrowd": 0}
+            ids = [values.pop(key, None) for key in ("id", "category_id", "image_id")]
+            if "label" in values and item.original and item.label != item.original.label:
+                values["label"] = item.label
+            text, order = dumps(values | (shape or {})), item.original.order if item.original else math.inf
+            self._annotations.append(_Written(text, len(self._images), item.name or UNNAMED, order, *ids[:2]))
+        self._images.append((place, entry))
+
+    def _shapes(self, objects: Tracing) -> Iterator[dict[str, Any]]:
+        """An object that came as a mask stays one."""
+        as_masks = [self._rle or _is_mask(item.original) for item in objects.items]
+        kinds = {rle: _shapes(objects, rle, self._tolerance) for rle in set(as_masks)}
+        for rle in as_masks:
+            yield {kind: next(shapes) for kind, shapes in kinds.items()}[rle]
+
+    def write(self, path: PathLike, only: Container[int] | None = None) -> None:
+        """All images, or those that were added at these places. Their ids are the same either way."""
+        kinds = self._kinds()
+        image_ids = distinct_ids([entry["id"] for _, entry in self._images], self._last_ids[0])
+        annotations = sorted(self._annotations, key=lambda item: item.order)
+        ids, lines = distinct_ids([item.id for item in annotations], self._last_ids[1]), []
+        for id, item in zip(ids, annotations, strict=True):
+            if only is None or item.image in only:
+                own = [kind["id"] for kind in kinds[item.name]]
+                category = item.category if item.category in own else own[-1]
+                head = dumps({"id": id, "image_id": image_ids[item.image], "category_id": category})
+                lines.append(orjson.Fragment(head[:-1] + b"," * (item.text != b"{}") + item.text[1:]))
+        images = [
+            entry | {"id": image_ids[index]}
+            for index, (_, entry) in sorted(enumerate(self._images), key=lambda pair: pair[1][0])
+            if only is None or index in only
+        ]
+        about = (
+            self._files[0]
+            if self._files
+            else {"info": {"description": "Exported by napari-ucm"}, "licenses": []}
+        )
+        listed = [kind for own in kinds.values() for kind in own]
+        head = dumps(about | {"categories": listed, "images": images})
+        with replacing(path) as partial:
+            partial.write_bytes(b'%b,"annotations":%b}\n' % (head[:-1], orjson.dumps(lines)))
+
+    def _kinds(self) -> dict[str, list[dict[str, Any]]]:
+        """The categories of each class: as they came, unless the class list gives another id.
+
+        Classes that no image shows are listed too, so that ids agree from file to file.
+        """
+        ids, came = self._categories.ids, defaultdict[Any, list[dict[str, Any]]](list)
+        for kind in (kind for file in self._files for kind in file.get("categories", ())):
+            if kind not in (own := came[self._categories.current(tidy(str(kind["name"])))]):
+                own.append(kind)
+        shift, kinds = _shift_of(kind["id"] for own in came.values() for kind in own), {}
+        for name in dict.fromkeys(name for name in (*came, *ids) if name in ids):
+            own, id = came[name], ids[name] - shift
+            first = next((kind for kind in own if kind["id"] == id or not _fits_list(kind["id"])), None)
+            if first is None:
+                own = [(own[0] if own else {"name": name, "supercategory": ""}) | {"id": id}]
+            elif len(self._files) > 1 or any(kind["name"] != first["name"] for kind in own):
+                own = [first]  # else all stay: Roboflow lists a name twice
+            kinds[name] = [kind if tidy(str(kind["name"])) == name else kind | {"name": name} for kind in own]
+        return kinds
 
 
-def as_ascii(value: Any) -> orjson.Fragment:
-    """pycocotools reads a file in its system's encoding, and would garble other text."""
-    return orjson.Fragment(json.dumps(value))
+def _is_mask(record: Original | None) -> bool:
+    return record is not None and isinstance(record.values.get("segmentation"), dict)
 
 
-def _shapes(objects: Objects, rle: bool, tolerance: float) -> Iterator[dict[str, Any]]:
+def _shapes(objects: Tracing, rle: bool, tolerance: float) -> Iterator[dict[str, Any]]:
     """The area, box and segmentation of each object, from its runs."""
-    if not objects.labels:
-        return
     lines = objects.ids.T if rle else objects.ids  # a mask goes down the columns; rows are quicker
     flat = lines.ravel()
     starts, lengths = runs(flat, row=lines.shape[1])
-    owners = flat[starts].astype(np.min_scalar_type(len(objects.labels)))
+    owners = flat[starts].astype(np.min_scalar_type(len(objects.items)))
     order = np.argsort(owners, kind="stable")[np.count_nonzero(owners == 0) :]
     firsts = np.flatnonzero(np.diff(owners[order], prepend=0))
     line, place = np.divmod(starts[order], lines.shape[1])
@@ -237,8 +349,6 @@ def _shapes(objects: Objects, rle: bool, tolerance: float) -> Iterator[dict[str,
 
 def _mask(left: Array, right: Array, top: Array, bottom: Array, size: tuple[int, ...]) -> dict[str, Any]:
     """The run-length mask of these disjoint rectangles."""
-    from pycocotools import mask
-
     height, width = size
     if height * width >= 2**32:
         raise ValueError(f"COCO's masks hold under 2³² pixels, and the image has shape {size}. Use polygons.")
@@ -247,4 +357,4 @@ def _mask(left: Array, right: Array, top: Array, bottom: Array, size: tuple[int,
     places, counts = np.unique(places, return_counts=True)
     changes = places[(counts == 1) | (places == height * width)]  # a run may go on into the next column
     lengths = {"size": size, "counts": np.diff(changes, prepend=0).tolist()}
-    return {"size": size, "counts": mask.frPyObjects(lengths, height, width)["counts"].decode()}
+    return {"size": size, "counts": coco_mask.frPyObjects(lengths, height, width)["counts"].decode()}

@@ -1,55 +1,155 @@
-"""Data sets that are a folder, with files for each image. The folder is whole or untouched."""
+"""Files of objects for one image, and data sets for many. Each is written whole or not at all."""
 
+import hashlib
 import json
 import shutil
 from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+from PIL import Image
+
 from ...core.files import replacing
+from ...detectors.clicks.models import as_photo
+from ...image.axes import Axes
 from ..class_list import FILE_NAME
+from ..read.images import read_header, read_image
+from .coco import CocoWriter
 from .geojson import write_geojson
 from .imagej import write_rois
-from .outlines import Categories, Objects
+from .labelme import write_labelme
+from .outlines import Categories, Sheet
 from .voc import write_voc
 from .yolo import write_description, write_yolo
 
+SUFFIXES = {"coco": ".json", "yolo": ".txt", "geojson": ".geojson", "imagej": ".zip", "labelme": ".json"}
+WITH_PLANES = ("geojson", "imagej")  # the others describe one 2D image
 CONTENTS = ".ucm-export.json"  # lists what was written, which is all that a later export may replace
-LITTER = (".DS_Store", "Thumbs.db", "desktop.ini", "labels.cache")
+LITTER = (".DS_Store", "Thumbs.db", "desktop.ini", "labels.cache", "train.cache", "val.cache")
+PHOTOS, PICTURES = (".jpg", ".jpeg"), (".png", ".bmp", ".webp")  # what every trainer reads, if it has 8 bits
 
 
 class Page(NamedTuple):
-    """An image's objects. `stem` names its files."""
+    """An image of a data set. `stem` names its files."""
 
     stem: str
     file_name: str
-    image: Path | None
-    objects: Objects
+    sheets: list[Sheet]
+    image: Path | None = None
+    scene: int | None = None
+
+
+def write_objects(
+    path: Path,
+    format: str,
+    sheets: Iterable[Sheet],
+    categories: Categories,
+    file_name: str,
+    tolerance: float,
+    rle: bool = False,
+    object_type: str = "annotation",
+) -> None:
+    """The file of one image."""
+    if format == "geojson":
+        return write_geojson(path, sheets, categories, tolerance, object_type)
+    if format == "imagej":
+        return write_rois(path, sheets, categories, tolerance)
+    (sheet,) = sheets
+    if format == "yolo":
+        return write_yolo(path, sheet, categories, tolerance)
+    if format == "labelme":
+        return write_labelme(path, sheet, file_name, tolerance)
+    writer = CocoWriter(categories, rle, tolerance)
+    writer.add(file_name, sheet)
+    return writer.write(path)
 
 
 def write_dataset(
-    folder: Path, kind: str, pages: Iterable[Page], categories: Categories, tolerance: float
+    out: Path, format: str, pages: Iterable[Page], categories: Categories, tolerance: float, validation: float
 ) -> None:
-    _require_replaceable(folder)
-    with replacing(folder) as partial:
-        partial.mkdir()
-        for stem, _, image, objects in pages:
-            if kind == "yolo":
-                (partial / "labels").mkdir(exist_ok=True)
-                (partial / "images").mkdir(exist_ok=True)
-                write_yolo(partial / "labels" / f"{stem}.txt", objects, categories, tolerance)
-                if image is not None:  # no link, since trainers rewrite JPEGs that they take for damaged
-                    shutil.copyfile(image, partial / "images" / f"{stem}{image.suffix}")
-            elif kind == "png":
-                write_voc(partial, stem, objects, categories)
-            elif kind == "imagej":
-                write_rois(partial / f"{stem}.zip", [({}, objects)], categories, tolerance)
-            else:
-                write_geojson(partial / f"{stem}.geojson", [({}, objects)], categories, tolerance=tolerance)
-        if kind == "yolo":
-            write_description(partial, categories)
-        categories.classes.save(partial / FILE_NAME)
-        (partial / CONTENTS).write_text(json.dumps(_files_in(partial)))
+    """A file for COCO, and else a folder. `validation` is the share of the images that is set aside."""
+    if not 0 <= validation < 1:
+        raise ValueError(f"The share for validation is from 0 to below 1, such as 0.2, and not {validation}.")
+    if format.startswith("coco"):
+        return _write_coco(out, pages, CocoWriter(categories, format != "coco", tolerance), validation)
+    _require_replaceable(out)
+    with replacing(out) as folder:
+        folder.mkdir()
+        files = {page.stem: _write_page(folder, format, page, categories, tolerance) for page in pages}
+        for part, stems in parts_of(list(files), validation).items():
+            if format == "png":
+                (folder / "ImageSets/Segmentation").mkdir(parents=True, exist_ok=True)
+                (folder / f"ImageSets/Segmentation/{part}.txt").write_text("\n".join([*stems, ""]), "utf-8")
+            for file in (file for stem in stems for file in files[stem]):
+                (file.parent / part).mkdir(exist_ok=True)
+                file.rename(file.parent / part / file.name)
+        if format == "yolo":
+            write_description(folder, categories, is_split=validation > 0)
+        categories.classes.save(folder / FILE_NAME)
+        (folder / CONTENTS).write_text(json.dumps(_files_in(folder)))
+
+
+def parts_of(names: list[str], validation: float) -> dict[str, list[str]]:
+    """By a hash of each name, so that it is the same each time, and a further image moves at most one other."""
+    if not validation:
+        return {}
+    if len(names) < 2:
+        raise ValueError(f"A split for validation needs two images, but there are {len(names)} to export.")
+    count = min(max(round(validation * len(names)), 1), len(names) - 1)
+    aside = set(
+        sorted(names, key=lambda name: hashlib.sha256(name.encode(errors="replace")).digest())[:count]
+    )
+    return {"train": [name for name in names if name not in aside], "val": [n for n in names if n in aside]}
+
+
+def part_file(path: Path, part: str) -> Path:
+    return path.with_stem(f"{path.stem}_{part}")
+
+
+def _write_coco(out: Path, pages: Iterable[Page], writer: CocoWriter, validation: float) -> None:
+    places: dict[str, list[int]] = {}
+    for place, page in enumerate(pages):
+        writer.add(page.file_name, *page.sheets)
+        places.setdefault(page.stem, []).append(place)
+    for part, stems in parts_of(list(places), validation).items():
+        writer.write(part_file(out, part), {place for stem in stems for place in places[stem]})
+    if not validation:
+        writer.write(out)
+
+
+def _write_page(
+    folder: Path, format: str, page: Page, categories: Categories, tolerance: float
+) -> list[Path]:
+    """Returns the files that move to the folder of their part, if the data set is split."""
+    if format == "png":
+        write_voc(folder, page.stem, page.sheets[0], categories)
+        return []
+    images, labels = (folder / "images", folder / "labels") if format == "yolo" else (folder, folder)
+    images.mkdir(exist_ok=True)
+    labels.mkdir(exist_ok=True)
+    pictures = []
+    if page.image and format in ("yolo", "labelme"):
+        pictures.append(_write_picture(page.image, page.scene, images / page.stem))
+    path, name = labels / (page.stem + SUFFIXES[format]), pictures[0].name if pictures else page.file_name
+    write_objects(path, format, page.sheets, categories, name, tolerance)
+    return [path, *pictures]
+
+
+def _write_picture(image: Path, scene: int | None, stem: Path) -> Path:
+    """A copy if a trainer reads that as we do, and else a PNG with the contrast that Pick sees."""
+    header, suffix = read_header(image, scene), image.suffix.lower().replace(".jfif", ".jpg")
+    if suffix in PHOTOS or (
+        suffix in PICTURES and header.stored_as == "uint8" and "C" not in (header.axes or "")
+    ):
+        # No link, since trainers rewrite JPEGs that they take for damaged.
+        return shutil.copyfile(image, stem.with_name(stem.name + suffix))
+    file = read_image(image, scene=scene)
+    pixels, path = np.asarray(file.data), stem.with_name(f"{stem.name}.png")
+    axes = Axes.of_array(pixels, file.axes)
+    is_as_shown = pixels.dtype == np.uint8 and axes.letters in ("YX", "YXS")
+    (Image.fromarray(pixels) if is_as_shown else as_photo(axes.image(pixels))).save(path, compress_level=3)
+    return path
 
 
 def _files_in(folder: Path) -> list[str]:

@@ -1,9 +1,12 @@
 """What every reader of objects returns: shapes in the pixels of an image file, and how they become runs."""
 
+import itertools
+import json
 import math
+from collections.abc import Container, Mapping, Sequence
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
-from typing import Annotated, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 from pydantic import Field
@@ -136,6 +139,11 @@ def _between(starts: Array, stops: Array) -> Runs:
 
 
 LARGEST_LABEL = 2**31 - 1
+# Why a record is no object. Each ends the sentence "Left out 3 objects ...".
+BOX = "without an outline, such as boxes"
+NO_AREA = "without an area, such as lines and points"
+VOID = "marked as void"
+UNSEEN = "outside the image or smaller than a pixel"
 
 
 class Plane(NamedTuple):
@@ -143,83 +151,119 @@ class Plane(NamedTuple):
     z: int = 0
 
 
-class Outlined(NamedTuple):
-    """One object on one plane: the union of its shapes. One that `erases` only takes pixels from others."""
+class Original(NamedTuple):
+    """One record of another tool's file. Saved work holds it as a list, so a new field goes last.
 
-    shapes: list[Shape]
+    Attributes
+    ----------
+    order : int
+        Its place among the records of its file.
+    values
+        The record as JSON values, for an export to the same format.
+    name, label, locked
+        What its object was given. An export writes these anew only if they have changed since.
+    reason : str
+        Why it is no object, if it is none.
+    extras : tuple of str
+        The fields that only its own format holds.
+    box : tuple of float, optional
+        If it is only a box: its left, top, right and bottom.
+    """
+
+    format: str
+    order: int
+    values: Any
     name: str | None = None
     label: int | None = None
-    plane: Plane = Plane()
     locked: bool = False
-    erases: bool = False
+    plane: Plane = Plane()
+    reason: str = ""
+    extras: tuple[str, ...] = ()
+    box: tuple[float, ...] | None = None
 
 
-class Laid(NamedTuple):
-    """Objects as disjoint runs on each plane. `names` has every label that got pixels."""
+def originals_in(text: str) -> list[Original]:
+    """The reverse of `json.dumps`."""
+    return _originals(json.loads(text or "[]"))
 
-    planes: dict[Plane, Runs]
-    names: dict[int, str | None]
-    locked: set[int]
-    left_out: Counter[str]
-    overlapped: int
+
+def _originals(rows: list[list[Any]]) -> list[Original]:
+    return [(record := Original(*row))._replace(plane=Plane(*record.plane)) for row in rows]
+
+
+class Carried(NamedTuple):
+    """What imports brought to an image besides its objects: a header by format, classes and records."""
+
+    headers: dict[str, Any]
+    classes: list[ObjectClass]
+    records: list[Original]
+
+    @classmethod
+    def of(cls, text: str) -> "Carried":
+        headers, classes, records = json.loads(text) if text else ({}, [], [])
+        return cls(headers, [ObjectClass(*row) for row in classes], _originals(records))
+
+    def text(self) -> str:
+        classes = dict.fromkeys((kind.name, kind.id, kind.colour) for kind in self.classes)
+        return json.dumps([self.headers, list(classes), self.records])
+
+    def plus(self, later: "Carried") -> "Carried":
+        return Carried(
+            later.headers | self.headers, self.classes + later.classes, self.records + later.records
+        )
 
 
 @dataclass
 class Drawing:
-    """The objects of one image, in the pixels of its file.
+    """The records of one image, each with its shapes in the pixels of the image's file.
 
-    `size` is the image's height and width, if the file says. Where objects overlap, the later is on top if
-    the format defines an order (`stacked`), and else the smaller. If `grouped`, all that share a label are
-    one object. `left_out` counts by reason.
+    `size` is the image's height and width, if the file says. `header` is what the file says besides its
+    records. Where objects overlap, the later is in front if the format defines an order (`stacked`), and else
+    the smaller. If `grouped`, records on one plane may share a label.
     """
 
-    objects: list[Outlined] = field(default_factory=list)
+    format: str
     size: tuple[int, ...] | None = None
     classes: list[ObjectClass] = field(default_factory=list)
-    left_out: Counter[str] = field(default_factory=Counter)
+    header: Any = None
     stacked: bool = False
     grouped: bool = False
     has_planes: bool = False  # whether the file says where in a stack any object lies
+    records: list[tuple[Original, list[Shape]]] = field(default_factory=list)
+
+    def add(self, values: Any, name: str | None, shapes: Sequence[Shape] = (), **fields: Any) -> None:
+        """Without shapes, a record is no object, and needs a `reason`."""
+        record = Original(self.format, len(self.records), values, tidy(name or "") or None)._replace(**fields)
+        self.records.append((record._replace(reason="") if shapes else record, list(shapes)))
 
     @property
     def extent(self) -> tuple[int, ...]:
         """The image's size, or else the least that holds every object."""
-        ends = [shape.end for item in self.objects for shape in item.shapes]
+        ends = [shape.end for _, shapes in self.records for shape in shapes]
         return self.size or tuple(math.ceil(side) for side in np.max([(1, 1), *ends], axis=0))
 
-    def labels(self) -> list[int]:
-        """The file's own, which join an object's planes, if every object has a distinct one. Else 1..n."""
-        kept = [item for item in self.objects if not item.erases]
-        own = {(item.plane, item.label) for item in kept if 0 < (item.label or 0) <= LARGEST_LABEL}
-        usable = self.grouped or len(own) == len(kept)
-        numbers = iter([item.label or 0 for item in kept] if usable else range(1, len(kept) + 1))
-        return [0 if item.erases else next(numbers) for item in self.objects]
+    def laid(self, place: Placement) -> list[tuple[Original, Runs]]:
+        """Each record with its pixels on its plane. One that has none says why.
 
-    def laid(self, place: Placement) -> Laid:
+        An object keeps the file's label, which joins its planes. Without one of its own, it gets the next.
+        """
         if self.size not in (None, place.full):
             raise ValueError(f"The objects are for an image of shape {self.size}, not of shape {place.full}.")
-        labels, by_plane = self.labels(), defaultdict(list)
-        for item, label in zip(self.objects, labels, strict=True):
+        own = {record.label for record, _ in self.records if 0 < (record.label or 0) <= LARGEST_LABEL}
+        spare, taken, laid = itertools.count(max(filter(None, own), default=0) + 1), set(), []
+        for record, shapes in self.records:
             checkpoint()
-            runs = _joined([shape.runs(place) for shape in item.shapes])
-            by_plane[item.plane].append(runs.with_value(label))
-        planes, inside, overlapped = {}, set(), set()
-        for plane, layers in by_plane.items():
-            if not self.stacked:
-                layers.sort(key=lambda runs: (runs.starts - runs.stops).sum())
-            pile = _joined(layers)
-            planes[plane], covered = _top_of(pile)
-            inside |= set(np.unique(pile.values).tolist())
-            overlapped |= covered
-        shown = {label for runs in planes.values() for label in np.unique(runs.values).tolist()}
-        found = {label: item for label, item in zip(labels, self.objects, strict=True) if label}
-        lost = {
-            "outside the image or smaller than a pixel": len(found.keys() - inside),
-            "wholly covered by others": len(found.keys() & inside - shown),
-        }
-        names = {label: tidy(item.name or "") or None for label, item in found.items() if label in shown}
-        locked = {label for label in names if found[label].locked}
-        return Laid(planes, names, locked, self.left_out + Counter(lost), len(overlapped & shown))
+            if (runs := Runs.stacked(shape.runs(place) for shape in shapes)).empty:
+                record = record._replace(reason=record.reason or UNSEEN)
+            elif record.label not in own or ((record.plane, record.label) in taken and not self.grouped):
+                record = record._replace(label=next(spare))
+            taken.add((record.plane, record.label))
+            laid.append((record, runs.with_value(record.label or 0)))
+        return laid
+
+    def depth(self, record: Original, runs: Runs) -> tuple[int, int]:
+        """Sorts objects from back to front."""
+        return 0 if self.stacked else -int(runs.lengths.sum()), record.order
 
 
 def as_label(value: object) -> int | None:
@@ -227,17 +271,6 @@ def as_label(value: object) -> int | None:
     return int(value) if isinstance(value, int | float) and value % 1 == 0 else None
 
 
-def _joined(parts: list[Runs]) -> Runs:
-    """One after another, so neither sorted nor disjoint."""
-    return parts[0] if len(parts) == 1 else Runs(*map(np.concatenate, zip(NO_RUNS, *parts, strict=True)))
-
-
-def _top_of(pile: Runs) -> tuple[Runs, set[int]]:
-    """The last run over each pixel, and the labels that lose pixels to another."""
-    cuts = np.unique(np.concatenate([pile.starts, pile.stops]))
-    run, piece = spread(np.searchsorted(cuts, pile.starts), np.searchsorted(cuts, pile.stops))
-    top = np.full(max(len(cuts) - 1, 0), -1)
-    np.maximum.at(top, piece, run)
-    values = np.append(pile.values, 0)[top]
-    covered = pile.values[run[(values[piece] != pile.values[run]) & (values[piece] != 0)]]
-    return NO_RUNS.covered(Runs(cuts[:-1], cuts[1:], values).nonzero()), set(np.unique(covered).tolist())
+def extras_in(values: Mapping[str, Any], known: Container[str]) -> tuple[str, ...]:
+    """The fields that say something, apart from those that any format can say."""
+    return tuple(key for key, value in values.items() if key not in known and value not in (None, "", {}, []))

@@ -1,28 +1,34 @@
 """Which reader opens a file, and which file has the objects of an image."""
 
 import os
-from collections import defaultdict
+import re
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from ...core.arrays import Array, label_dtype
 from ...core.files import PathLike
+from ...core.runs import Runs, whole
 from ..class_list import FILE_NAME, ClassList
 from ..read.checked import read_json
+from ..read.image_file import require_memory
+from ..read.kinds import PICKLED_ENDING, PICKLED_PROBLEM
 from .coco import CocoFile
-from .drawing import Drawing
+from .drawing import Drawing, Placement, Plane
+from .geojson import read_geojson
+from .imagej import read_rois
+from .labelme import read_labelme
 from .voc import CLASSES, INSTANCES, read_label_image
-from .yolo import NAME_FILES
+from .yolo import NAME_FILES, read_yolo
 
-if TYPE_CHECKING:
-    from ..class_list import ClassList
-    from .drawing import Drawing
-
-
+LABEL_SUFFIXES = (".png", ".tif", ".tiff")
+# What a file of objects adds to its image's stem. Masks come first, as they are exact and outlines are not.
+MASK_ENDINGS = ("_cp_masks", "_masks", "_mask", "_labels", " labels", "_label")
+ENDINGS = ("", *MASK_ENDINGS, "_rois", "_RoiSet", "_seg")
 OBJECT_SUFFIXES = (".json", ".geojson", ".roi", ".zip", ".txt")
 
 
@@ -45,19 +51,15 @@ def read_drawing(
     path: Path,
     size: tuple[int, ...] | None = None,
     image: Path | None = None,
-    known: "ClassList | None" = None,
+    known: ClassList | None = None,
     stack_axis: str = "z",
-) -> "Drawing":
+) -> Drawing:
     """The objects of one image. YOLO needs its `size`, and a COCO file of many needs `image`."""
-    from ..class_list import ClassList
-    from ..read.checked import read_json
-    from .coco import CocoFile
-    from .geojson import read_geojson
-    from .imagej import read_rois
-    from .labelme import read_labelme
-    from .yolo import read_yolo
-
     with reading(path):
+        if path.name.lower().endswith(PICKLED_ENDING):
+            raise ValueError(PICKLED_PROBLEM[0].upper() + PICKLED_PROBLEM[1:])
+        if not is_object_file(path):
+            return read_label_image(path, known or ClassList())
         if path.suffix.lower() in (".roi", ".zip"):
             return read_rois(path, stack_axis)
         if path.suffix.lower() == ".txt":
@@ -81,38 +83,25 @@ def read_object_labels(
 
     Without `shape`, which is the image's, a file that gives no size ends where its objects do.
     """
-    from ..read.image_file import require_memory
-    from .drawing import Placement
-
     size = None if shape is None else tuple(shape[-2:])
     drawing = read_drawing(Path(path), size, None if image is None else Path(image))
     with reading(Path(path)):
         size = size or drawing.extent
-        depths = [max((item.plane[axis] for item in drawing.objects), default=0) + 1 for axis in (0, 1)]
+        used = [record.plane for record, shapes in drawing.records if shapes]
+        depths = [max((plane[axis] for plane in used), default=0) + 1 for axis in (0, 1)]
         leading = tuple(shape[:-2]) if shape else tuple(depth for depth in depths if depth > 1)
         stack = (leading if len(leading) == 2 else (*leading, 1) if depths[0] > 1 else (1, *leading, 1))[:2]
         if len(leading) > 2 or len(stack) < 2 or any(np.greater(depths, stack)):
             raise ValueError(f"Its objects need {depths[0]} times and {depths[1]} slices, not shape {shape}.")
         require_memory((*stack, *size), np.int32)
-        laid = drawing.laid(Placement.whole(size))
-    labels = np.zeros((*stack, *size), label_dtype(max(laid.names, default=0)))
-    for plane, runs in laid.planes.items():
-        runs.draw(size, tuple(map(range, size)), labels[plane])
+        laid = [(record, runs) for record, runs in drawing.laid(Placement.whole(size)) if not runs.empty]
+    labels = np.zeros((*stack, *size), label_dtype(max((record.label or 0 for record, _ in laid), default=0)))
+    planes = defaultdict[Plane, list[Runs]](list)
+    for record, runs in sorted(laid, key=lambda pair: drawing.depth(*pair)):
+        planes[record.plane].append(runs)
+    for plane, masks in planes.items():
+        Runs.stacked(masks).draw(size, whole(size), labels[plane])
     return labels.reshape((*leading, *size))
-
-
-LABEL_SUFFIXES = (".png", ".tif", ".tiff")
-ENDINGS = ("", "_rois", "_RoiSet", "_labels", " labels", "_label", "_masks", "_mask", "_cp_masks")
-
-
-def read_objects(
-    path: Path, size: tuple[int, ...], image: Path | None, known: ClassList, stack_axis: str = "z"
-) -> Drawing:
-    """The objects of one image, from a file of outlines or a label image."""
-    if is_object_file(path):
-        return read_drawing(path, size, image, known, stack_axis)
-    with reading(path):
-        return read_label_image(path, known)
 
 
 def data_set_of(file: Path) -> Path:
@@ -127,52 +116,66 @@ def _coco_values(path: Path) -> Any:
 
 
 class AnnotationFiles:
-    """A COCO file, or a folder that is searched at every depth for files named as the images are."""
+    """A COCO file, or a folder that is searched at every depth for files named as the images are.
+
+    `masks` are those of the images that turn out to be the masks of others, as Cellpose leaves them.
+    """
 
     def __init__(self, path: Path, images: list[Path], known: ClassList) -> None:
         self._path, self._known = path, known
-        self._coco: CocoFile | None = None
-        self._by_stem = defaultdict[str, list[Path]](list)
+        self.coco: CocoFile | None = None
+        self._by_stem, self._stems = (
+            defaultdict[str, list[Path]](list),
+            Counter(image.stem for image in images),
+        )
+        named = {stem + ending for stem in self._stems for ending in MASK_ENDINGS}
+        self.masks = {
+            image for image in images if image.stem in named and image.suffix.lower() in LABEL_SUFFIXES
+        }
+        self._stems -= Counter(mask.stem for mask in self.masks)
         if len(images) == 1 and path.is_file():
             self._by_stem[images[0].name] = [path]
-            return
-        if path.is_dir():
-            self._index({image.resolve() for image in images})
-            return
-        with reading(path):
-            if not (values := _coco_values(path)):
-                raise ValueError("For many images, give a COCO file, or the folder with a file for each.")
-            self._coco = CocoFile(values)
+        elif path.is_dir():
+            self._index({image.resolve() for image in images if image not in self.masks})
+        else:
+            with reading(path):
+                if not (values := _coco_values(path)):
+                    raise ValueError("For many images, give a COCO file, or the folder with a file for each.")
+                self.coco = CocoFile(values)
+            self.masks = {mask for mask in self.masks if not self.coco.find(mask)}
 
     def _index(self, images: set[Path]) -> None:
         for folder, inner, names in os.walk(self._path.resolve()):
-            # Folders of pictures: the images themselves, and labelme's overlays.
+            # Folders of pictures: the images themselves, and labelme's overlays; and VOC's lists of names.
             inner[:] = [
-                name
-                for name in inner
-                if not name.startswith(".") and name != "JPEGImages" and not name.endswith("Visualization")
+                name for name in inner if not re.fullmatch(r"\..*|JPEGImages|ImageSets|.*Visualization", name)
             ]
             has_masks = "images" not in Path(folder).relative_to(self._path.resolve()).parts
+            suffixes = OBJECT_SUFFIXES + LABEL_SUFFIXES * has_masks
             for file in (Path(folder, name) for name in names if name not in (FILE_NAME, *NAME_FILES)):
-                if file.suffix.lower() in OBJECT_SUFFIXES + LABEL_SUFFIXES * has_masks and file not in images:
+                if file not in images and file.name.lower().endswith((*suffixes, PICKLED_ENDING)):
                     self._by_stem[file.stem].append(file)
 
     def has(self, image: Path) -> bool:
-        return bool(self._coco.find(image) if self._coco else self._file_of(image))
+        return bool(self.coco.find(image) if self.coco else self._file_of(image))
 
-    def drawing(self, image: Path, size: tuple[int, ...]) -> Drawing:
-        if self._coco:
+    def drawing(self, image: Path, size: tuple[int, ...], stack_axis: str = "z") -> Drawing:
+        if self.coco:
             with reading(self._path):
-                return self._coco.drawing(self._coco.only(image))
+                return self.coco.drawing(self.coco.only(image))
         if (file := self._file_of(image)) is None:
             raise ValueError(f"There is no file for {image.name} in {self._path}.")
-        return read_objects(file, size, image, self._known)
+        return read_drawing(file, size, image, self._known, stack_axis)
 
     def _file_of(self, image: Path) -> Path | None:
+        """A stem that is another image's own is left to that one."""
         stems = (image.name, f"{image.stem}_{image.suffix[1:]}", *(image.stem + ending for ending in ENDINGS))
-        files = next((self._by_stem[stem] for stem in stems if self._by_stem.get(stem)), [])
+        own = (stem for stem in stems if stem == image.stem or stem not in self._stems)
+        files = next(filter(None, map(self._by_stem.get, own)), [])
         if any(file.parent.name == INSTANCES for file in files):
             files = [file for file in files if file.parent.name != CLASSES]  # it is read with the instances
+        # labelme keeps each picture beside its file.
+        files = [file for file in files if file.suffix == ".json" or file.with_suffix(".json") not in files]
         # Such as labels/train and labels/val.
         files = [file for file in files if file.parent.name == image.resolve().parent.name] or files
         if len(files) > 1:

@@ -10,9 +10,8 @@ from pydantic import BaseModel, Field
 from ...core.files import PathLike, replacing
 from ..class_list import ObjectClass
 from ..read.checked import checked
-from .coco import as_ascii
-from .drawing import Coordinate, Drawing, Outlined, Plane, Rings, Shape, as_label
-from .outlines import Categories, Objects, outlines
+from .drawing import NO_AREA, Coordinate, Drawing, Plane, Rings, Shape, as_label, extras_in
+from .outlines import Categories, Item, Sheet, dumps, outlines
 
 Polygon = list[list[Annotated[list[Coordinate], Field(min_length=2, max_length=3)]]]
 Byte = Annotated[int, Field(ge=0, le=255)]
@@ -34,43 +33,79 @@ class _Class(BaseModel):
     name: str | None = None
     names: list[str] = []  # a derived class, such as "Tumor: Positive"
     color: tuple[Byte, Byte, Byte] | None = None
+    colorRGB: int | None = None  # before QuPath 0.4, as Java packs it
+
+    @property
+    def colour(self) -> str | None:
+        if self.color or self.colorRGB is None:
+            return self.color and "#" + bytes(self.color).hex()
+        return f"#{self.colorRGB & 0xFFFFFF:06x}"
 
 
 class _Properties(BaseModel):
     classification: _Class | str | None = None
     measurements: Any = None
     isLocked: bool = False
+    childObjects: list[dict[str, Any]] = []
 
 
 class _Feature(BaseModel):
-    geometry: _Geometry | None
+    geometry: _Geometry | None = None
     properties: _Properties | None = None
+
+
+COMMON_FIELDS = ("type", "id", "geometry", "properties", "objectType", "classification", "isLocked")
+OBJECT_TYPES = ("annotation", "detection")
 
 
 def read_geojson(values: Any) -> Drawing:
     """From a feature collection, a list of features, one feature or one geometry."""
     features = values.get("features", [values]) if isinstance(values, dict) else values
-    drawing, classes = Drawing(), {}
-    for index, entry in enumerate(checked(list[dict[str, Any]], features, "The list of features"), 1):
-        subject = f"Feature {index}"
-        feature = checked(_Feature, {"geometry": entry} if "coordinates" in entry else entry, subject)
-        if not feature.geometry or not (shapes := _shapes(feature.geometry, subject)):
-            drawing.left_out["without an area, such as lines and points"] += 1
-            continue
-        about, plane = feature.properties or _Properties(), feature.geometry.plane
-        drawing.has_planes |= "plane" in feature.geometry.model_fields_set
-        kind = (
-            about.classification
-            if isinstance(about.classification, _Class)
-            else _Class(name=about.classification)
+    is_collection = isinstance(values, dict) and "features" in values
+    header = {key: value for key, value in values.items() if key != "features"} if is_collection else None
+    drawing, classes = Drawing("geojson", header=header), dict[str, ObjectClass]()
+    waiting: list[tuple[dict[str, Any], int | None]] = [
+        (entry, None) for entry in checked(list[dict[str, Any]], features, "The list of features")[::-1]
+    ]
+    while waiting:
+        (entry, parent), subject = waiting.pop(), f"Feature {len(drawing.records) + 1}"
+        if "coordinates" in entry or "geometries" in entry:
+            entry = {"type": "Feature", "geometry": entry, "properties": {}}
+        elif "geometry" not in entry and "properties" not in entry:
+            raise ValueError(f"{subject} has no geometry.")
+        feature = checked(_Feature, entry, subject)
+        about, geometry = feature.properties or _Properties(), feature.geometry or _Geometry(type="")
+        if about.childObjects:  # each is a record of its own, which an export puts back under its parent
+            waiting += [(child, len(drawing.records)) for child in about.childObjects[::-1]]
+            entry = entry | {"properties": entry["properties"] | {"childObjects": []}}
+        drawing.has_planes |= "plane" in geometry.model_fields_set
+        given = about.classification
+        kind = given if isinstance(given, _Class) else _Class(name=given)
+        if (name := kind.name or ": ".join(kind.names)) and name not in classes:
+            classes[name] = ObjectClass(name, colour=kind.colour)
+        measured = _measurements(about.measurements)
+        label = as_label(measured.pop("Label", None))
+        drawing.add(
+            [entry, parent],
+            name,
+            _shapes(geometry, subject),
+            label=label,
+            locked=about.isLocked,
+            plane=Plane(geometry.plane.t, geometry.plane.z),
+            reason=NO_AREA,
+            extras=extras_in(
+                entry | (entry.get("properties") or {}) | {"measurements": measured}, COMMON_FIELDS
+            ),
         )
-        name = kind.name or ": ".join(kind.names) or None
-        if name and name not in classes:
-            classes[name] = ObjectClass(name, colour=kind.color and "#" + bytes(kind.color).hex())
-        label = as_label(about.measurements.get("Label")) if isinstance(about.measurements, dict) else None
-        drawing.objects.append(Outlined(shapes, name, label, Plane(plane.t, plane.z), about.isLocked))
     drawing.classes = list(classes.values())
     return drawing
+
+
+def _measurements(values: Any) -> dict[str, Any]:
+    """QuPath wrote them as a list of names and values before version 0.4."""
+    if isinstance(values, list):
+        return {str(one.get("name")): one.get("value") for one in values if isinstance(one, dict)}
+    return dict(values) if isinstance(values, dict) else {}
 
 
 def _shapes(geometry: _Geometry, subject: str) -> list[Shape]:
@@ -84,43 +119,54 @@ def _shapes(geometry: _Geometry, subject: str) -> list[Shape]:
     ]
 
 
-OBJECT_TYPES = ("annotation", "detection")
-
-
 def write_geojson(
     path: PathLike,
-    planes: Iterable[tuple[dict[str, int], Objects]],
+    sheets: Iterable[Sheet],
     categories: Categories,
-    object_type: str = "annotation",
     tolerance: float = 0,
+    object_type: str = "annotation",
 ) -> None:
-    """A feature for each object, in pixels. Each plane comes with its z and t, if it has any."""
+    """A feature for each object on each plane, in pixels."""
     if object_type not in OBJECT_TYPES:
         raise ValueError(f"The object type is {' or '.join(OBJECT_TYPES)}, not {object_type!r}.")
-    with replacing(path) as partial, partial.open("wb") as file:
-        file.write(b'{"type":"FeatureCollection","features":[')
-        separator = b"\n"
-        for position, objects in planes:
-            for feature in _features(position, objects, categories, object_type, tolerance):
-                file.write(separator + orjson.dumps(feature, option=orjson.OPT_SERIALIZE_NUMPY))
-                separator = b",\n"
-        file.write(b"\n]}\n")
+    header, new, came = None, [], []
+    for sheet in sheets:
+        header = header or sheet.header
+        for item, polygons in sheet.each(lambda objects: outlines(objects, tolerance)):
+            feature = _feature(item, polygons, sheet.position, categories, object_type)
+            if item.original:
+                came.append((item.original.order, item.original.values[1], feature))
+            else:
+                new.append(dumps(feature))
+    by_order, top = dict[int, dict[str, Any]](), []
+    for order, parent, feature in sorted(came, key=lambda entry: entry[0]):
+        siblings = (by_order.get(parent, {}).get("properties") or {}).get("childObjects", top)
+        siblings.append(feature)
+        by_order[order] = feature
+    head = dumps(header or {"type": "FeatureCollection"})[:-1]
+    with replacing(path) as partial:
+        partial.write_bytes(b'%b,"features":[\n%b\n]}\n' % (head, b",\n".join([*map(dumps, top), *new])))
 
 
-def _features(
-    position: dict[str, int], objects: Objects, categories: Categories, object_type: str, tolerance: float
-) -> Iterator[dict[str, Any]]:
-    plane = {"plane": {"c": -1, "z": 0, "t": 0} | position} if position else {}
-    classes = {
-        name: {"classification": as_ascii({"name": name, "color": categories[name].rgb})} if name else {}
-        for name in set(objects.names)
-    }
-    for label, name, polygons in zip(
-        objects.labels, objects.names, outlines(objects, tolerance), strict=True
-    ):
+def _feature(
+    item: Item, polygons: list[Any] | None, position: dict[str, int], categories: Categories, object_type: str
+) -> dict[str, Any]:
+    """Its record, with what has changed since."""
+    record = item.original
+    feature = dict(record.values[0]) if record else {"type": "Feature", "geometry": None}
+    if polygons is None and item.is_as_described:
+        return feature
+    about = feature["properties"] = dict(feature.get("properties") or {"objectType": object_type})
+    if polygons is not None:
         kind, coordinates = ("Polygon", polygons[0]) if len(polygons) == 1 else ("MultiPolygon", polygons)
-        yield {
-            "type": "Feature",
-            "geometry": {"type": kind, "coordinates": coordinates, **plane},
-            "properties": {"objectType": object_type, **classes[name], "measurements": {"Label": label}},
-        }
+        plane = {"plane": {"c": -1, "z": 0, "t": 0} | position} if position else {}
+        feature["geometry"] = {"type": kind, "coordinates": coordinates, **plane}
+    if item.name != (record and record.name):
+        about.pop("classification", None)
+        if item.name:
+            about["classification"] = {"name": item.name, "color": categories[item.name].rgb}
+    if item.locked != bool(record and record.locked):
+        about["isLocked"] = item.locked
+    if polygons is not None or item.label != (record and record.label):
+        about["measurements"] = _measurements(about.get("measurements")) | {"Label": item.label}
+    return feature

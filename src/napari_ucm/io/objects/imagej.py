@@ -1,5 +1,7 @@
 """ImageJ's ROIs: one .roi file, or the ROI Manager's .zip."""
 
+import base64
+import math
 import re
 import zipfile
 from collections import Counter
@@ -11,11 +13,12 @@ from roifile import ROI_OPTIONS, ROI_SUBTYPE, ROI_TYPE, ImagejRoi
 
 from ...core.arrays import Array
 from ...core.files import PathLike, replacing
-from .drawing import LONGEST_SIDE, Drawing, Outlined, Plane, Rings
-from .outlines import Categories, Objects, outlines
+from .drawing import LONGEST_SIDE, NO_AREA, Drawing, Plane, Rings, as_label, extras_in
+from .outlines import Categories, Item, Polygon, Sheet, outlines
 
 AREAS = (ROI_TYPE.POLYGON, ROI_TYPE.RECT, ROI_TYPE.OVAL, ROI_TYPE.FREEHAND, ROI_TYPE.TRACED)
 LARGEST_ROI = 2**26  # bytes
+OURS, LABEL, LOCKED = "napari-ucm", "napari-ucm.label", "napari-ucm.locked"  # among a ROI's properties
 ARC_STEPS = 256  # corners in a quarter of a circle
 # The names that ImageJ and roifile make up: 0012-0345, F01-C2, or a UUID.
 MADE_UP = re.compile(r"[\d\W_]*|F\d+-C\d+|[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
@@ -24,37 +27,48 @@ NUMBERED = re.compile(r"(?P<name>.*?)(?:(?:^|[-_ ])(?P<number>[0-9]{1,18}))?", r
 
 def read_rois(path: Path, stack_axis: str = "z") -> Drawing:
     """A ROI's name, less a number at its end, is its class. A plain stack position counts `stack_axis`."""
-    drawing = Drawing()
-    for roi in _decoded(path):
-        if roi.roitype not in AREAS or roi.subtype in (ROI_SUBTYPE.TEXT, ROI_SUBTYPE.IMAGE):
-            drawing.left_out["without an area, such as lines and points"] += 1
-            continue
-        if roi.options & ROI_OPTIONS.SPLINE_FIT:
-            drawing.left_out["drawn as splines (in ImageJ, use Edit ▸ Selection ▸ Interpolate)"] += 1
-            continue
-        rings = [np.asarray(ring, float) for ring in _rings(roi) if len(ring)]
-        if not rings or not all((np.abs(ring) <= LONGEST_SIDE).all() for ring in rings):
-            raise ValueError(f"The ROI {roi.name!r} has no usable coordinates.")
+    drawing = Drawing("imagej")
+    for entry, data, roi in _decoded(path):
         plane = Plane(max(roi.t_position - 1, 0), max(roi.z_position - 1, 0))
         if roi.position > 0 and plane == Plane():
             plane = Plane(**{stack_axis: roi.position - 1})
-        drawing.has_planes |= max(roi.position, roi.t_position, roi.z_position) > 0
-        drawing.objects.append(Outlined([Rings(rings)], *_meaning(roi), plane))
+        shapes, reason = [], NO_AREA
+        if roi.roitype in AREAS and roi.options & ROI_OPTIONS.SPLINE_FIT:
+            reason = "drawn as splines (in ImageJ, use Edit ▸ Selection ▸ Interpolate)"
+        elif roi.roitype in AREAS and roi.subtype not in (ROI_SUBTYPE.TEXT, ROI_SUBTYPE.IMAGE):
+            rings = [np.asarray(ring, float) for ring in _rings(roi) if len(ring)]
+            if not rings or not all((np.abs(ring) <= LONGEST_SIDE).all() for ring in rings):
+                raise ValueError(f"The ROI {roi.name!r} has no usable coordinates.")
+            shapes = [Rings(rings)]
+            drawing.has_planes |= max(roi.position, roi.t_position, roi.z_position) > 0
+        (name, label), about = _meaning(roi), roi.properties
+        drawing.add(
+            [entry, base64.b64encode(data).decode()],
+            name if shapes else None,
+            shapes,
+            label=as_label(about.get(LABEL)) or label,
+            locked=about.get(LOCKED) is True,
+            plane=plane,
+            reason=reason,
+            extras=extras_in(about, (OURS, LABEL, LOCKED)),
+        )
     return drawing
 
 
-def _decoded(path: Path) -> list[ImagejRoi]:
+def _decoded(path: Path) -> list[tuple[str, bytes, ImagejRoi]]:
+    """Each ROI after the stem of its file, and its bytes."""
     try:
         if path.suffix.lower() == ".roi":
-            return [ImagejRoi.frombytes(path.read_bytes())]
+            return [(path.stem, data := path.read_bytes(), ImagejRoi.frombytes(data))]
         with zipfile.ZipFile(path) as archive:
             # macOS adds a hidden twin of each file.
             names = [name for name in archive.namelist() if re.search(r"(^|/)(?!\._)[^/]*\.roi$", name, re.I)]
             if archive.namelist() and not names:
                 raise ValueError("there is no .roi file in it")
-            rois = [ImagejRoi.frombytes(archive.open(name).read(LARGEST_ROI)) for name in names]
-        for roi, name in zip(rois, names, strict=True):
-            roi.name = roi.name or Path(name).stem
+            files = [(Path(name).stem, archive.open(name).read(LARGEST_ROI)) for name in names]
+        rois = [(stem, data, ImagejRoi.frombytes(data)) for stem, data in files]
+        for stem, _, roi in rois:
+            roi.name = roi.name or stem
         return rois
     except (FileNotFoundError, PermissionError):
         raise
@@ -67,7 +81,7 @@ def _meaning(roi: ImagejRoi) -> tuple[str | None, int | None]:
     parts = NUMBERED.fullmatch(roi.name)
     assert parts is not None
     number = int(parts["number"]) if parts["number"] else None
-    if "napari-ucm" in roi.properties:  # then a class may be called "1"
+    if OURS in roi.properties:  # then a class may be called "1"
         return parts["name"] or None, number
     if MADE_UP.fullmatch(roi.name):
         return f"group {roi.group}" if roi.group else None, None
@@ -95,32 +109,54 @@ MOVE, LINE, CLOSE = 0, 1, 4  # the steps of a Java path
 LARGEST_SHORT = 2**15 - 1
 
 
-def write_rois(
-    path: PathLike,
-    planes: Iterable[tuple[dict[str, int], Objects]],
-    categories: Categories,
-    tolerance: float = 0,
-) -> None:
-    """A ROI for each object on each plane, named by its class and label, as in "nucleus-12"."""
+def write_rois(path: PathLike, sheets: Iterable[Sheet], categories: Categories, tolerance: float = 0) -> None:
+    """A ROI for each object on each plane. A new one is named by its class and label, as "nucleus-12"."""
+    files = [
+        (
+            item.original.order if item.original else math.inf,
+            *_encoded(item, polygons, sheet, categories, tolerance),
+        )
+        for sheet in sheets
+        for item, polygons in sheet.each(lambda objects: outlines(objects, tolerance))
+    ]
     uses = Counter[str]()
     with (
         replacing(path) as partial,
         zipfile.ZipFile(partial, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive,
     ):
-        for position, objects in planes:
-            traced = outlines(objects, tolerance)
-            for label, name, polygons in zip(objects.labels, objects.names, traced, strict=True):
-                roi = _roi([ring[:-1] for rings in polygons for ring in rings], is_traced=not tolerance)
-                roi.name, roi.properties = f"{name}-{label}" if name else str(label), {"napari-ucm": 1}
-                if name:
-                    roi.stroke_color = bytes([255, *categories[name].rgb])
-                if len(position) == 1:  # a plain stack goes by this number alone
-                    roi.position = sum(position.values()) + 1
-                roi.z_position, roi.t_position = position.get("z", -1) + 1, position.get("t", -1) + 1
-                entry = re.sub(r"[^\w-]", "_", roi.name)
-                uses[entry.casefold()] += 1
-                repeat = uses[entry.casefold()]
-                archive.writestr(f"{entry}.roi" if repeat == 1 else f"{entry}.{repeat}.roi", roi.tobytes())
+        for _, entry, data in sorted(files, key=lambda file: file[0]):
+            uses[entry.casefold()] += 1
+            repeat = uses[entry.casefold()]
+            archive.writestr(f"{entry}.roi" if repeat == 1 else f"{entry}.{repeat}.roi", data)
+
+
+def _encoded(
+    item: Item, polygons: list[Polygon] | None, sheet: Sheet, categories: Categories, tolerance: float
+) -> tuple[str, bytes]:
+    """The stem of its file and its bytes: those of its record, with what has changed since."""
+    entry, data = (
+        (item.original.values[0], base64.b64decode(item.original.values[1])) if item.original else ("", b"")
+    )
+    if polygons is None and item.is_as_described:
+        return entry, data
+    roi = old = ImagejRoi.frombytes(data) if data else ImagejRoi()
+    if polygons is not None:
+        roi = _roi([ring[:-1] for rings in polygons for ring in rings], is_traced=not tolerance)
+        for field in ("name", "props", "group", "stroke_color", "fill_color", "stroke_width", "c_position"):
+            setattr(roi, field, getattr(old, field))
+        if len(sheet.position) == 1:  # a plain stack goes by this number alone
+            roi.position = sum(sheet.position.values()) + 1
+        roi.z_position, roi.t_position = sheet.position.get("z", -1) + 1, sheet.position.get("t", -1) + 1
+    about = {key: value for key, value in roi.properties.items() if key not in (LABEL, LOCKED)}
+    if item.original and item.name == item.original.name and OURS not in about:
+        about[LABEL] = item.label  # the name that it came with stays
+    else:
+        roi.name, about[OURS] = f"{item.name}-{item.label}" if item.name else str(item.label), 1
+        entry = re.sub(r"[^\w-]", "_", roi.name)
+        if item.name and item.name != (item.original and item.original.name):
+            roi.stroke_color = bytes([255, *categories[item.name].rgb])
+    roi.properties = about | ({LOCKED: True} if item.locked else {})
+    return entry, roi.tobytes()
 
 
 def _roi(rings: list[Array], is_traced: bool) -> ImagejRoi:

@@ -1,5 +1,6 @@
 """labelme's JSON. Its shapes are drawn by Pillow, as in labelme, whose lines belong to the object."""
 
+import base64
 import io
 import math
 from typing import Any
@@ -8,12 +9,17 @@ import numpy as np
 from PIL import Image, ImageDraw
 from pydantic import Base64Bytes, BaseModel
 
+from ...core.arrays import Array
+from ...core.files import PathLike, replacing
 from ..read.checked import checked
 from ..read.image_file import require_memory
-from .drawing import Bitmap, Coordinate, Drawing, Outlined, Side
+from .drawing import NO_AREA, VOID, Bitmap, Coordinate, Drawing, Placement, Rings, Side, as_label, extras_in
+from .outlines import UNNAMED, Polygon, Sheet, dumps, outlines
 
 NO_OBJECT = ("_background_", "__ignore__")
-LEAST_POINTS = {"polygon": 3, "oriented_rectangle": 4, "rectangle": 2, "circle": 2, "mask": 2}
+LEAST_POINTS = {"polygon": 3, "rectangle": 2, "circle": 2, "mask": 2} | dict.fromkeys(
+    ("oriented_rectangle", "rotation", "quadrilateral"), 4
+)
 
 
 class _Shape(BaseModel, coerce_numbers_to_str=True):
@@ -31,27 +37,53 @@ class _File(BaseModel):
 
 
 def read_labelme(values: Any) -> Drawing:
-    """Shapes with the same label and group are one object."""
+    """Shapes with the same label and group are one object. Void takes pixels from the shapes before it."""
     file = checked(_File, values, "The labelme file")
     size = file.imageHeight, file.imageWidth
     require_memory(size, np.int32)
-    drawing, groups = Drawing(size=size, stacked=True, grouped=True), dict[object, int]()
-    sheet = Image.new("L", size[::-1])
-    for index, shape in enumerate(file.shapes):
-        kind = shape.shape_type or "polygon"
-        if len(shape.points) < LEAST_POINTS.get(kind, math.inf):
-            drawing.left_out["without an area, such as lines and points"] += 1
-            continue
-        group = index if shape.group_id is None else (shape.label, shape.group_id)
-        label = None if shape.label in NO_OBJECT else groups.setdefault(group, len(groups) + 1)
-        bitmap = _pasted(shape) if kind == "mask" else _drawn(kind, shape.points, sheet)
-        drawing.objects.append(Outlined([bitmap], shape.label or None, label, erases=label is None))
+    header = values | {"shapes": [], "imageData": None}  # no second copy of the pixels
+    drawing, groups = Drawing("labelme", size, header=header, stacked=True, grouped=True), dict[object, int]()
+    canvas, bitmaps = Image.new("L", size[::-1]), list[Bitmap]()
+    for index, (shape, entry) in enumerate(zip(file.shapes, values["shapes"], strict=True)):
+        if (bitmap := _bitmap(shape, canvas)) is None:
+            drawing.add(entry, shape.label, reason=NO_AREA)
+        elif shape.label in NO_OBJECT:
+            drawing.add(entry, None, reason=VOID)
+            for earlier in bitmaps:
+                earlier.mask[_within(bitmap, earlier)] = False
+        else:
+            group = index if shape.group_id is None else (shape.label, shape.group_id)
+            label, extras = groups.setdefault(group, len(groups) + 1), extras_in(entry, _Shape.model_fields)
+            points = np.array(shape.points)
+            box = (
+                (*points.min(0).tolist(), *points.max(0).tolist())
+                if shape.shape_type == "rectangle"
+                else None
+            )
+            drawing.add(entry, shape.label, [bitmap], label=label, extras=extras, box=box)
+            bitmaps.append(bitmap)
     return drawing
 
 
-def _drawn(kind: str, points: list[tuple[float, float]], sheet: Image.Image) -> Bitmap:
-    """Draw on the empty sheet, take the shape's box from it, and wipe that."""
-    corners, pen = np.array(points), ImageDraw.Draw(sheet)
+def _bitmap(shape: _Shape, canvas: Image.Image) -> Bitmap | None:
+    kind = shape.shape_type or "polygon"
+    if len(shape.points) < LEAST_POINTS.get(kind, math.inf):
+        return None
+    return _pasted(shape) if kind == "mask" else _drawn(kind, shape.points, canvas)
+
+
+def _within(one: Bitmap, other: Bitmap) -> Array:
+    """One mask, seen through the box of another."""
+    top, left = np.subtract(other.corner, one.corner).tolist()
+    height, width = other.mask.shape
+    return np.array(Image.fromarray(one.mask).crop((left, top, left + width, top + height))).reshape(
+        height, width
+    )
+
+
+def _drawn(kind: str, points: list[tuple[float, float]], canvas: Image.Image) -> Bitmap:
+    """Draw on the empty canvas, take the shape's box from it, and wipe that."""
+    corners, pen = np.array(points), ImageDraw.Draw(canvas)
     if kind == "circle":
         corners = corners[0] + np.array([[-1], [1]]) * math.dist(points[0], points[1])
     bounds = [*corners.min(axis=0), *corners.max(axis=0)]
@@ -61,9 +93,9 @@ def _drawn(kind: str, points: list[tuple[float, float]], sheet: Image.Image) -> 
         pen.rectangle(bounds, 1, 1)
     else:
         pen.polygon(points, 1, 1)
-    left, top, right, bottom = np.add(bounds, [-1, -1, 2, 2]).clip(0, sheet.size * 2).astype(int).tolist()
-    mask = np.array(sheet.crop((left, top, right, bottom))).reshape(bottom - top, right - left) != 0
-    sheet.paste(0, (left, top, right, bottom))
+    left, top, right, bottom = np.add(bounds, [-1, -1, 2, 2]).clip(0, canvas.size * 2).astype(int).tolist()
+    mask = np.array(canvas.crop((left, top, right, bottom))).reshape(bottom - top, right - left) != 0
+    canvas.paste(0, (left, top, right, bottom))
     return Bitmap((top, left), mask)
 
 
@@ -75,3 +107,67 @@ def _pasted(shape: _Shape) -> Bitmap:
         raise ValueError(f"The mask of a shape {shape.label!r} is not a PNG.") from error
     left, top = shape.points[0]
     return Bitmap((int(top), int(left)), mask)
+
+
+def write_labelme(path: PathLike, sheet: Sheet, image_name: str, tolerance: float = 0) -> None:
+    """From back to front. A new object is a polygon for each part, or a mask if it has holes."""
+    canvas, entries = (
+        Image.new("L", sheet.size[::-1]),
+        sheet.each(lambda objects: outlines(objects, tolerance)),
+    )
+    records = [item.original for item, _ in entries if item.original]
+    voids = [_bitmap(checked(_Shape, own.values, "A void"), canvas) for own in records if own.reason == VOID]
+    groups = (as_label(record.values.get("group_id")) or 0 for record in records)
+    last_group, shapes = max(groups, default=0), []
+    # The objects take the places that they had in the file, in their present order.
+    lasts = {item.label: item.original.order if item.original else math.inf for item, _ in entries}
+    ranked = sorted(lasts.keys() & sheet.depths, key=lambda label: sheet.depths[label or 0])
+    places = dict(zip(ranked, sorted(lasts[label] for label in ranked), strict=True))
+    for item, polygons in entries:
+        record = item.original
+        shape = dict(record.values) if record else {"group_id": None, "description": "", "flags": {}}
+        if not record or item.name != record.name:
+            shape["label"] = item.name or UNNAMED
+        place = places.get(item.label, math.inf)
+        if record and (record.reason or place == lasts[item.label]):
+            place = record.order
+        parts = [{}] if polygons is None else _parts(polygons, sheet.size)
+        is_regrouped = shape.get("group_id") is not None and record and item.name != record.name
+        if is_regrouped or (len(parts) > 1 and shape.get("group_id") is None):
+            shape["group_id"] = last_group + (item.label or 0)
+        if polygons is not None and any(_overlap(part, void, canvas) for part in parts for void in voids):
+            place = math.inf  # painted over void, which must not take it back
+        shapes += [((place, sheet.depths.get(item.label or 0, -1)), shape | part) for part in parts]
+    about = sheet.header or {
+        "version": "5.5.0",
+        "flags": {},
+        "shapes": [],
+        "imagePath": "",
+        "imageData": None,
+    }
+    listed = [shape for _, shape in sorted(shapes, key=lambda pair: pair[0])]
+    about = about | {"shapes": listed, "imageHeight": sheet.size[0], "imageWidth": sheet.size[1]}
+    with replacing(path, durable=False) as partial:
+        partial.write_bytes(dumps(about | {"imagePath": image_name}))
+
+
+def _overlap(part: dict[str, Any], void: Bitmap | None, canvas: Image.Image) -> bool:
+    own = _bitmap(checked(_Shape, part | {"label": ""}, "A shape"), canvas)
+    return bool(own and void and (_within(void, own) & own.mask).any())
+
+
+def _parts(polygons: list[Polygon], size: tuple[int, ...]) -> list[dict[str, Any]]:
+    if all(len(rings) == 1 for rings in polygons):
+        return [{"points": _centres(ring), "shape_type": "polygon", "mask": None} for (ring,) in polygons]
+    runs = Rings([ring for rings in polygons for ring in rings]).runs(Placement.whole(size))
+    (top, left), mask = runs.crop(size, np.uint8)
+    Image.fromarray(mask).save(png := io.BytesIO(), "PNG")
+    corners = [[left, top], [left + mask.shape[1] - 1, top + mask.shape[0] - 1]]
+    return [{"points": corners, "shape_type": "mask", "mask": base64.b64encode(png.getvalue()).decode()}]
+
+
+def _centres(ring: Array) -> list[list[float]]:
+    """From a ring along the edges of pixels to one through the pixels just inside, which labelme fills."""
+    sides = np.diff(ring, axis=0)
+    inward = sides[:, ::-1] * (-1, 1) / np.hypot(*sides.T)[:, None]
+    return (ring[:-1] + (inward + np.roll(inward, 1, axis=0)).clip(-1, 1) / 2 - 0.5).round().tolist()

@@ -6,32 +6,45 @@ import numpy as np
 from PIL import Image
 
 from ...core.arrays import Array, check_shape
+from ...core.runs import Runs, whole
 from ..class_list import FILE_NAME, LARGEST_ID, ClassList, ObjectClass
 from ..read.image_file import require_memory
 from ..read.images import labels_of, read_label_file
-from .drawing import Bitmap, Drawing, Outlined
-from .outlines import Categories, Objects
+from .drawing import VOID, Bitmap, Drawing
+from .outlines import Categories, Sheet, distinct_ids
 
 INSTANCES, CLASSES = "SegmentationObject", "SegmentationClass"
-VOID = (255, 0xE0E0C0)  # the band that VOC draws around objects, as an index and as a colour
+# The band that VOC draws around objects: as an index, in 16 bits, and as a colour.
+VOID_INDEX, WIDE_VOID, VOID_COLOUR = 255, 65_535, 0xE0E0C0
 
 
 def read_label_image(path: Path, known: ClassList) -> Drawing:
-    """Each label is an object. With only a class image, each connected part of a class is."""
+    """Each label is an object. In a mask with one value, or a class image alone, each connected part is."""
     from skimage.measure import label
 
     if path.parent.name not in (INSTANCES, CLASSES):
-        return _drawing(_plane(path))
-    root = path.parent.parent
-    instances, classes = (
-        _without_void(_plane(file)) if (file := root / folder / path.name).exists() else None
-        for folder in (INSTANCES, CLASSES)
-    )
-    if classes is None:
-        return _drawing(_without_void(_plane(path)))
-    instances = label(classes, connectivity=2) if instances is None else instances
-    check_shape(classes, instances.shape, "class image", "instance image")
-    return _drawing(instances, classes, _classes_in(root, known))
+        labels = _plane(path)
+        is_mask = np.array_equal(labels != 0, labels == labels.max())
+        return _drawing(label(labels != 0, connectivity=1) if is_mask else labels)
+    root, planes, voids = path.parent.parent, {}, {}
+    for folder in (folder for folder in (INSTANCES, CLASSES) if (root / folder / path.name).exists()):
+        labels = _plane(root / folder / path.name)
+        is_void = (
+            labels == VOID_INDEX if labels.dtype == np.uint8 else np.isin(labels, (WIDE_VOID, VOID_COLOUR))
+        )
+        planes[folder], voids[folder] = (
+            np.where(is_void, 0, labels),
+            np.array(Runs.of_array(is_void)[:2]).tolist(),
+        )
+    if (classes := planes.get(CLASSES)) is None:
+        drawing = _drawing(planes[INSTANCES])
+    else:
+        instances = planes[INSTANCES] if INSTANCES in planes else label(classes, connectivity=2)
+        check_shape(classes, instances.shape, "class image", "instance image")
+        drawing = _drawing(instances, classes, _classes_in(root, known))
+    if any(starts for starts, _ in voids.values()):
+        drawing.add(voids, None, reason=VOID)
+    return drawing
 
 
 def _plane(path: Path) -> Array:
@@ -39,10 +52,6 @@ def _plane(path: Path) -> Array:
     if labels.ndim != 2:
         raise ValueError(f"It has shape {labels.shape}, but objects come from one plane. Use `from_labels`.")
     return labels
-
-
-def _without_void(labels: Array) -> Array:
-    return np.where(labels == VOID[labels.dtype != np.uint8], 0, labels)
 
 
 def _drawing(
@@ -53,7 +62,7 @@ def _drawing(
     values, kinds = np.union1d(instances, np.zeros(1, instances.dtype)), dict(kinds or {})
     if values[0] < 0:
         raise ValueError(f"It holds the negative label {values[0]}.")
-    numbers, drawing = np.searchsorted(values, instances), Drawing(size=instances.shape)
+    numbers, drawing = np.searchsorted(values, instances), Drawing("png", instances.shape)
     for number, box in enumerate(ndimage.find_objects(numbers), 1):
         mask, name = numbers[box] == number, None
         if classes is not None:
@@ -62,9 +71,8 @@ def _drawing(
                 name = kinds.setdefault(
                     kind, ObjectClass(f"class {kind}", kind if kind <= LARGEST_ID else None)
                 ).name
-        drawing.objects.append(
-            Outlined([Bitmap((box[0].start, box[1].start), mask)], name, int(values[number]))
-        )
+        value = int(values[number])
+        drawing.add(value, name, [Bitmap((box[0].start, box[1].start), mask)], label=value)
     drawing.classes = list(dict.fromkeys(kinds.values()))
     return drawing
 
@@ -92,30 +100,38 @@ def _classes_in(root: Path, known: ClassList) -> dict[int, ObjectClass]:
     return by_colour | by_index
 
 
-VOID_INDEX = 255  # in 8 bits, trainers take this for "ignore"
-
-
-def write_voc(folder: Path, stem: str, objects: Objects, categories: Categories) -> None:
-    """Instances are numbered from 1, and a class is its id. Both have the size of the image's file."""
-    if len(objects.labels) > LARGEST_ID:
-        raise ValueError(f"A PNG holds {LARGEST_ID:,} objects, and {stem} has {len(objects.labels):,}.")
-    require_memory(objects.place.full, np.int64)
+def write_voc(folder: Path, stem: str, sheet: Sheet, categories: Categories) -> None:
+    """Instances keep their imported numbers, and others count on from there. A class is its id."""
+    (objects,) = sheet.tracings
+    came = [
+        item.original and item.original.values < WIDE_VOID and item.original.values for item in objects.items
+    ]
+    numbers = distinct_ids([number or None for number in came])
+    if max(numbers, default=0) >= WIDE_VOID:
+        raise ValueError(f"A PNG holds {WIDE_VOID - 1:,} objects, and {stem} has {len(numbers):,}.")
+    require_memory(sheet.size, np.int64)
     ys, xs = objects.place.edges(0), objects.place.edges(1)
-    instances = np.zeros(objects.place.full, np.uint16)
-    instances[ys[0] : ys[-1], xs[0] : xs[-1]] = objects.ids.repeat(np.diff(ys), 0).repeat(np.diff(xs), 1)
-    ids = np.array([0, *map(categories.id_of, objects.names)], np.uint16)
-    colours = np.zeros((LARGEST_ID + 1, 3), np.uint8)
+    ids = np.zeros(sheet.size, np.uint16)
+    ids[ys[0] : ys[-1], xs[0] : xs[-1]] = objects.ids.repeat(np.diff(ys), 0).repeat(np.diff(xs), 1)
+    kinds = [categories.id_of(item.name) for item in objects.items]
+    colours = np.zeros((2, LARGEST_ID + 1, 3), np.uint8)
     for kind in categories.classes:
-        colours[kind.id] = kind.rgb
-    _write(folder / "SegmentationClass" / f"{stem}.png", ids[instances], colours)
-    colours[1:VOID_INDEX] = np.random.default_rng(0).integers(64, 256, (VOID_INDEX - 1, 3))
-    _write(folder / "SegmentationObject" / f"{stem}.png", instances, colours)
-
-
-def _write(path: Path, values: Array, colours: Array) -> None:
-    """With a palette where the values fit one, so that a person can see them."""
-    path.parent.mkdir(exist_ok=True)
-    picture = Image.fromarray(values if values.max() >= VOID_INDEX else values.astype(np.uint8))
-    if picture.mode == "L":
-        picture.putpalette(colours[:256].tobytes())
-    picture.save(path, compress_level=3)
+        colours[0, kind.id] = kind.rgb
+    colours[1, 1:VOID_INDEX] = np.random.default_rng(0).integers(64, 256, (VOID_INDEX - 1, 3))
+    colours[:, VOID_INDEX] = list(VOID_COLOUR.to_bytes(3))
+    voids = [
+        item.original.values for item in sheet.untouched if item.original and item.original.reason == VOID
+    ]
+    for name, table, palette in zip((CLASSES, INSTANCES), (kinds, numbers), colours, strict=True):
+        dtype = np.uint8 if max(table, default=0) < VOID_INDEX else np.uint16
+        values = np.zeros(sheet.size, dtype)
+        for void in voids:
+            starts, stops = np.array(void.get(name, next(iter(void.values()))), np.int64)
+            Runs(starts, stops, np.full_like(starts, np.iinfo(dtype).max)).draw(
+                sheet.size, whole(sheet.size), values
+            )
+        picture = Image.fromarray(np.where(ids, np.array([0, *table], dtype)[ids], values))
+        if picture.mode == "L":  # with a palette, a person can see the values
+            picture.putpalette(palette[:256].tobytes())
+        (folder / name).mkdir(exist_ok=True)
+        picture.save(folder / name / f"{stem}.png", compress_level=3)

@@ -10,85 +10,114 @@ from pydantic import BaseModel
 from ...core.files import PathLike, replacing
 from ..class_list import LARGEST_ID, ClassList, ObjectClass
 from ..read.checked import checked
-from .drawing import Drawing, Outlined, Rings
-from .outlines import Categories, Objects, one_ring, outlines
+from .drawing import BOX, Drawing, Rings
+from .outlines import Categories, Sheet, dumps, one_ring, outlines
 
 MARGIN = 0.5  # how far outside the image a corner may lie; more means that the numbers are pixels
 NAME_FILES = ("data.yaml", "dataset.yaml", "data.yml", "classes.txt", "obj.names")
+POSE = "with key points"
+BODY_POINTS = 17  # what the stock models of poses predict
 
 
-class _Names(BaseModel, coerce_numbers_to_str=True):
-    names: dict[int, str] | list[str]
+class _Description(BaseModel, coerce_numbers_to_str=True):
+    names: dict[int, str] | list[str] = []
+    kpt_shape: tuple[int, int] | None = None
 
 
 def read_yolo(path: Path, size: tuple[int, ...] | None, known: ClassList) -> Drawing:
     """Class k has the id k + 1. Its name is from the data set's own files, or else from `known`."""
     if size is None:
         raise ValueError("YOLO's coordinates are shares of the image's size. Give that as `shape=`.")
-    drawing = Drawing(size=size, classes=_classes_near(path))
-    names = {id: name for name, id in known.ids.items()} | {kind.id: kind.name for kind in drawing.classes}
-    for number, line in enumerate(path.read_text("utf-8-sig").splitlines(), 1):
-        if not (words := line.split()):
-            continue
+    classes, has_poses = _described_near(path)
+    drawing = Drawing("yolo", size, classes)
+    names = {id: name for name, id in known.ids.items()} | {kind.id: kind.name for kind in classes}
+    lines = [
+        (number, line.split()) for number, line in enumerate(path.read_text("utf-8-sig").splitlines(), 1)
+    ]
+    is_tracked = any(len(words) > 5 and words[-1].isdigit() and int(words[-1]) > 2 for _, words in lines)
+    for number, words in (line for line in lines if line[1]):
         try:
             index, *values = map(float, words)
         except ValueError as error:
             raise ValueError(f"Line {number} is not numbers with spaces between them: {error}.") from None
         if not (index.is_integer() and 0 <= index < LARGEST_ID):
             raise ValueError(f"Line {number} starts with {words[0]}, which is not a class number.")
-        points = np.reshape(values[: len(values) // 2 * 2], (-1, 2))  # a prediction ends with its confidence
-        if len(points) < 2 or not (np.abs(points - 0.5) <= 0.5 + MARGIN).all():
-            raise ValueError(f"Line {number} must go on with pairs of coordinates from 0 to 1.")
-        if len(points) == 2:
-            drawing.left_out["without an outline, such as boxes"] += 1
-            continue
         if (id := int(index) + 1) not in names:
             names[id] = f"class {id - 1}"
             drawing.classes.append(ObjectClass(names[id], id))
-        drawing.objects.append(Outlined([Rings([points * size[::-1]])], names[id]))
+        is_pose, count = len(values) > 6 and (has_poses or _is_pose(values)), len(values)
+        # A prediction may end with its confidence, and then with the id of its track, which counts from 1.
+        if count > 4 and words[-1].isdigit() and values[-1] >= 1:
+            count -= is_tracked or values[-1] > 1 or (count == 6 and _is_box(values))
+        points = np.reshape(values[: 4 if is_pose else count // 2 * 2], (-1, 2))
+        if len(points) < 2 or not (np.abs(points - 0.5) <= 0.5 + MARGIN).all():
+            raise ValueError(f"Line {number} must go on with pairs of coordinates from 0 to 1.")
+        line, extras = " ".join(words), ("confidences",) * (not is_pose and len(values) > points.size)
+        points = points * size[::-1]
+        if len(points) > 2:
+            drawing.add(line, names[id], [Rings([points])], extras=extras)
+        else:
+            box = tuple(np.ravel([points[0] - points[1] / 2, points[0] + points[1] / 2]).tolist())
+            drawing.add(line, names[id], reason=POSE if is_pose else BOX, box=None if is_pose else box)
     return drawing
 
 
-def _classes_near(path: Path) -> list[ObjectClass]:
-    """Label files lie up to two folders below the names, as in labels/train or train/labels."""
+def _is_box(values: list[float]) -> bool:
+    """Whether the first four can be the centre and the sides of a box in the image."""
+    centre, sides = np.reshape(values[:4], (2, 2))
+    return bool((sides > 0).all() and (np.abs(centre - 0.5) + sides / 2 <= 0.501).all())
+
+
+def _is_pose(values: list[float]) -> bool:
+    """A box, and then points as x, y and how well each is seen. No polygon looks like either kind below."""
+    points = np.reshape(values[4 : 4 + (len(values) - 4) // 3 * 3], (-1, 3))
+    if (len(values) - 4) % 3 == 0 and points[:, 2].max() == 2 and np.isin(points[:, 2], (0, 1, 2)).all():
+        return True  # drawn by a person
+    if len(points) != BODY_POINTS or not _is_box(values):
+        return False
+    centre, reach = np.array(values[:2]), 0.6 * np.array(values[2:4])
+    low, high = centre - reach, centre + reach
+    seen = points[points[:, 2] > 0.5, :2]
+    is_no_coordinate = ((points[:, 2:] < low) | (points[:, 2:] > high)).all(axis=1)
+    return bool(len(seen) > 2 and ((seen >= low) & (seen <= high)).all() and is_no_coordinate.any())
+
+
+def _described_near(path: Path) -> tuple[list[ObjectClass], bool]:
+    """The classes, and whether the lines are poses. Label files lie up to two folders below that file."""
     files = (folder / name for folder in path.resolve().parents[:3] for name in NAME_FILES)
     if (file := next(filter(Path.is_file, files), None)) is None:
-        return []
+        return [], False
     try:
         text = file.read_text("utf-8-sig")
         values = yaml.load(text, yaml.BaseLoader) if ".y" in file.suffix else {"names": text.splitlines()}
     except (yaml.YAMLError, UnicodeError) as error:
         raise ValueError(f"Cannot read the class names in {file}: {error}") from error
-    names = checked(_Names, values, str(file)).names
-    listed = names.items() if isinstance(names, dict) else enumerate(names)
-    return [
-        checked(ObjectClass, {"name": name.strip(), "id": index + 1}, str(file))
-        for index, name in listed
-        if name.strip()
-    ]
+    about = checked(_Description, values, str(file))
+    listed = about.names.items() if isinstance(about.names, dict) else enumerate(about.names)
+    classes = [{"name": name.strip(), "id": index + 1} for index, name in listed if name.strip()]
+    return [checked(ObjectClass, kind, str(file)) for kind in classes], about.kpt_shape is not None
 
 
-def write_yolo(path: PathLike, objects: Objects, categories: Categories, tolerance: float = 0) -> None:
+def write_yolo(path: PathLike, sheet: Sheet, categories: Categories, tolerance: float = 0) -> None:
     """A line for each object: its class's id less 1, and one ring that takes in its parts and holes."""
-    size = objects.place.full[::-1]
+    size = sheet.size[::-1]
     decimals = len(str(max(size))) + 2  # to a hundredth of a pixel
     with replacing(path, durable=False) as partial, partial.open("wb") as file:
-        for name, polygons in zip(objects.names, outlines(objects, tolerance), strict=True):
-            parts = sorted(polygons, key=lambda rings: -len(rings[0]))
-            open_rings = [one_ring(rings) for rings in parts]
-            ring = one_ring([np.concatenate([ring, ring[:1]]) for ring in open_rings])
-            numbers = orjson.dumps((ring / size).round(decimals).ravel(), option=orjson.OPT_SERIALIZE_NUMPY)
-            file.write(b"%d %b\n" % (categories.id_of(name) - 1, numbers[1:-1].replace(b",", b" ")))
+        for item, polygons in sheet.each(lambda objects: outlines(objects, tolerance)):
+            if polygons is None and item.original:
+                numbers = item.original.values.partition(" ")[2].encode()
+            else:
+                parts = map(one_ring, sorted(polygons or [], key=lambda rings: -len(rings[0])))
+                ring = one_ring([np.concatenate([ring, ring[:1]]) for ring in parts])
+                numbers = dumps((ring / size).round(decimals).ravel())[1:-1].replace(b",", b" ")
+            file.write(b"%d %b\n" % (categories.id_of(item.name) - 1, numbers))
 
 
-def write_description(folder: Path, categories: Categories) -> None:
+def write_description(folder: Path, categories: Categories, is_split: bool) -> None:
     """data.yaml, as Ultralytics reads it. It allows no gaps between the numbers of the classes."""
-    import yaml
-
     names = {id: name for name, id in categories.ids.items()}
     listed = {id - 1: names.get(id, f"unused {id - 1}") for id in range(1, max(names, default=0) + 1)}
-    text = yaml.safe_dump(
-        {"train": "images", "val": "images", "names": listed}, allow_unicode=True, sort_keys=False
-    )
-    note = "# Set some images aside as `val` before you trust a score.\n"
+    parts = {part: f"images/{part}" if is_split else "images" for part in ("train", "val")}
+    text = yaml.safe_dump(parts | {"names": listed}, allow_unicode=True, sort_keys=False)
+    note = "" if is_split else "# Set some images aside as `val` before you trust a score.\n"
     (folder / "data.yaml").write_text(note + text, "utf-8")

@@ -22,7 +22,7 @@ from ...core.threads import parallel_map
 from ...image.axes import SPACE, is_alpha, named_letters
 from ...image.geometry import Geometry
 from .image_file import Header, ImageFile, fits_in_memory, require_memory
-from .kinds import is_zarr, kind_of, list_images, suffix_of
+from .kinds import PICKLED_ENDING, PICKLED_PROBLEM, is_zarr, kind_of, list_images, suffix_of
 from .scenes import Contents, Level, Scene, open_contents
 
 
@@ -237,6 +237,8 @@ def _naming(path: Path) -> Iterator[None]:
     if not path.exists():
         raise FileNotFoundError(f"There is no file {path}.")
     try:
+        if path.name.lower().endswith(PICKLED_ENDING):
+            raise ValueError(PICKLED_PROBLEM)
         if kind_of(path) == "unreadable":
             raise ValueError(f"{suffix_of(path)} is not supported. Save it as OME-TIFF or OME-Zarr.")
         yield

@@ -29,6 +29,11 @@ UNREADABLE_SUFFIXES = (
     *(".dng", ".cr2", ".cr3", ".nef", ".arw", ".psd", ".exr", ".jxl", ".fits", ".avi", ".mp4", ".mov"),
 )
 LABEL_NAMES = ("label", "labels", "segmentation", "neuron_ids")  # of a data set in a file
+PICKLED_ENDING = "_seg.npy"
+PICKLED_PROBLEM = (
+    "it is Cellpose's pickle, which could run any code and so is never loaded. In Cellpose, choose "
+    "File ▸ Save masks as PNG/tif, or pass --save_png, and use the _cp_masks file."
+)
 Kind = Literal["image", "unreadable", "other"]
 
 
@@ -49,7 +54,7 @@ def kind_of(path: Path) -> Kind:
     Hidden files are "other", as are the `._a.png` twins that macOS leaves, and Cellpose's pickled `_seg.npy`.
     """
     suffix = suffix_of(path)
-    if path.name.startswith(".") or path.name.lower().endswith("_seg.npy"):
+    if path.name.startswith(".") or path.name.lower().endswith(PICKLED_ENDING):
         return "other"
     if suffix in FORMATS and path.is_dir() == (suffix == ".zarr"):
         return "image"
