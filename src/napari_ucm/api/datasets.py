@@ -9,9 +9,9 @@ from ..core.files import PathLike
 from ..core.progress import Progress, silent
 from ..io.class_list import ClassList, class_file
 from ..io.folder import export_folder_for, list_work
+from ..io.objects.report import Report
 from ..io.work.classes import rename_in_files
 from .gathering import Gathering
-from .report import Report
 
 DATASETS = {
     "coco": "COCO, polygons",

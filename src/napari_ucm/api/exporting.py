@@ -1,28 +1,24 @@
 """One result in the format of another tool."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ..core.arrays import Array, as_labels
+from ..core.arrays import Array
 from ..core.files import PathLike, replacing
-from ..core.progress import Progress, checkpoint, silent
+from ..core.progress import Progress, silent
 from ..image.geometry import Geometry
 from ..io.class_list import ClassList
-from ..io.objects.coco import write_coco
-from ..io.objects.drawing import Placement
-from ..io.objects.geojson import write_geojson
-from ..io.objects.imagej import write_rois
-from ..io.objects.outlines import Categories, Objects, find_objects
-from ..io.objects.yolo import write_yolo
+from ..io.objects.datasets import SUFFIXES, WITH_PLANES, write_objects
+from ..io.objects.drawing import Carried
+from ..io.objects.outlines import Categories, Sheet, note_losses, sheets_of
+from ..io.objects.report import Report
 from ..io.write.labels import write_labels
 from ..io.write.meshes import MESH_FORMATS
 from ..measure.result import LabelFrame, Result
 from .measuring import export_meshes
-from .report import Report
 from .result import as_result
 
 FORMATS = {
@@ -30,7 +26,7 @@ FORMATS = {
     ".png": "Labels as PNG",
     ".zarr": "Labels as OME-Zarr",
     ".csv": "Region table",
-    ".json": "COCO JSON",
+    ".json": "COCO or labelme JSON",
     ".txt": "YOLO segmentation",
     ".geojson": "QuPath GeoJSON",
     ".zip": "ImageJ ROIs",
@@ -38,7 +34,6 @@ FORMATS = {
     **MESH_FORMATS,
 }
 NOT_ANNOTATED = "of the cut that nobody picked or gave a class"
-OUTLINES = (".json", ".txt", ".geojson", ".zip")
 
 
 def export(
@@ -56,6 +51,7 @@ def export(
     origin: Mapping[str, float] | None = None,
     geometry: Geometry | None = None,
     class_list: ClassList | PathLike | None = None,
+    format: str | None = None,
     regions: bool = True,
     by_class: bool = False,
     split: bool | None = None,
@@ -84,6 +80,8 @@ def export(
         That of the image, as `read_image` gives it. `spacing`, `unit` and `origin` overrule it.
     class_list : ClassList or path, optional
         The ids and colours of the classes. By default, the list of the image's folder, if it has one.
+    format : {"coco", "labelme"}, optional
+        For .json. By default it is COCO, unless the work was imported from labelme.
     regions : bool
         False leaves out the regions of the cut that have no class.
     by_class : bool
@@ -95,7 +93,7 @@ def export(
     rle : bool
         COCO: run-length masks in place of polygons.
     file_name : str, optional
-        COCO: the name of the image's file.
+        COCO and labelme: the name of the image's file.
     object_type : str
         QuPath: "annotation", or "detection", which cannot be edited but stays quick in the thousands.
 
@@ -139,17 +137,36 @@ def export(
         from ..io.write.tables import write_csv
 
         write_csv(path, result.table(progress=progress))
-    elif suffix in OUTLINES:
-        listed = class_list_for(class_list, result.path)
-        name = file_name or result.file_name or Path(path).stem
-        result, report.images = renamed(result, listed), 1
-        planes = planes_of(result, bool(split), report)
-        _write_outlines(Path(path), result, planes, listed, name, tolerance, rle, object_type)
+    elif suffix in SUFFIXES.values():
+        format, report.images = _objects_format(suffix, format, result), 1
+        categories = Categories(class_list_for(class_list, result.path), result.class_names)
+        sheets = sheets_for(
+            result,
+            "coco-masks" if rle and format == "coco" else format,
+            categories,
+            report,
+            bool(split),
+            tolerance,
+        )
+        write_objects(
+            Path(path), format, sheets, categories, file_name or result.file_name, tolerance, rle, object_type
+        )
     else:
         listed = class_list_for(class_list, result.path) if by_class else None
         pixels = _label_image(result, listed, report, progress)
         write_labels(path, pixels, result.axes.letters, result.geometry, progress)
     return report
+
+
+def _objects_format(suffix: str, wanted: str | None, result: Result) -> str:
+    """.json is COCO's suffix and labelme's. Work that came from labelme alone goes back to that."""
+    formats, came = (
+        [name for name, own in SUFFIXES.items() if own == suffix],
+        Carried.of(result.imported).headers,
+    )
+    if wanted not in (None, *formats):
+        raise ValueError(f"A {suffix} file has the format {' or '.join(formats)}, not {wanted!r}.")
+    return wanted or next((name for name in formats if name in came), formats[0])
 
 
 def class_list_for(given: ClassList | PathLike | None, image: str | None) -> ClassList:
@@ -169,59 +186,42 @@ def objects_only(result: Result, report: Report) -> Result:
     return result.changed(change)
 
 
-def renamed(result: Result, listed: ClassList) -> Result:
-    """Each class by the name that it has now in the list."""
-
-    def change(frame: LabelFrame) -> LabelFrame:
-        current = {name: listed.current(name) for name in set(frame.classes.values())}
-        return replace(frame, classes={label: current[name] for label, name in frame.classes.items()})
-
-    return result.changed(change)
-
-
-def planes_of(result: Result, split: bool, report: Report) -> Iterator[tuple[dict[str, int], Objects]]:
-    """The objects of each plane, after its place along the other axes of the image's file."""
-    axes, space = result.axes, result.axes.space
-    offset, step, _ = result.geometry.in_file(axes.letters, axes.shape)
-    in_file = {axis.lower(): pair for axis, *pair in zip(axes.letters, offset, step, strict=True)}
-    for frame in result:
-        volume = frame.labels().transpose([space.index(axis) for axis in "ZYX" if axis in space])
-        place = Placement(volume.shape[-2:], *result.geometry.in_file("YX", volume.shape[-2:]))
-        seen: set[int] = set()
-        for z, plane in enumerate(volume if "Z" in space else [volume]):
-            checkpoint()
-            ids, labels = find_objects(as_labels(plane, "labels"), {0}, split)
-            report.objects.update(frame.classes.get(label) for label in labels if split or label not in seen)
-            seen.update(labels)
-            position = dict(frame.position) | ({"z": z} if "Z" in space else {})
-            position = {axis: int(in_file[axis][0] + in_file[axis][1] * at) for axis, at in position.items()}
-            yield position, Objects(ids, labels, [frame.classes.get(label) for label in labels], place)
-
-
-def require_plane(result: Result, format_name: str) -> None:
-    if len(result.axes.shape) != 2:
+def sheets_for(
+    result: Result, format: str, categories: Categories, report: Report, split: bool, tolerance: float
+) -> Iterator[Sheet]:
+    """The planes of a result, if a format of objects can hold them."""
+    if format not in WITH_PLANES and len(result.axes.shape) != 2:
         raise ValueError(
-            f"{format_name} describes 2D images, but the labels have shape {result.axes.shape}. "
-            "Export one plane, or use .geojson, .zip or .tif."
+            f"The format {format} describes 2D images, but the labels of {result.name or 'this result'} have "
+            f"shape {result.axes.shape}. Export one plane, or use .geojson, .zip or .tif."
         )
+    if other := set(result.axes.letters) - set("TZYX"):
+        raise ValueError(
+            f"{format} has only Z and T planes, but the labels also have the axis {other.pop()}."
+        )
+    redraw = format == "coco-masks" or tolerance != 0
+    return sheets_of(result, format.removesuffix("-masks"), categories, report, split, redraw)
 
 
 def _label_image(result: Result, by_class: ClassList | None, report: Report, progress: Progress) -> Any:
     """The labels of all frames; or, with a class list, each object's class id."""
     if by_class is None and result.array is not None:
         return result.array
-    categories = Categories(by_class or ClassList(), result.class_names)
+    categories, carried = Categories(by_class or ClassList(), result.class_names), Carried.of(result.imported)
+    categories.adopt(carried)
+    report.note_records(carried.records, "")
 
     def draw(frame: LabelFrame) -> Any:
         if frame.tree is not None:  # which knows its ids without reading a pixel
             report.images = 1
             report.objects.update(frame.classes.get(label) for label in frame.ids.tolist())
+        note_losses(frame, "", report)
         if by_class is None:
             return frame.labels()
         values = [categories.id_of(frame.classes.get(label)) for label in frame.ids.tolist()]
         return _looked_up(frame.labels(), frame.ids, np.array([*values, 0], np.uint16))
 
-    return renamed(result, by_class or ClassList()).stack(draw, progress)
+    return result.stack(draw, progress)
 
 
 def _looked_up(labels: Any, keys: Array, table: Array) -> Any:
@@ -229,32 +229,6 @@ def _looked_up(labels: Any, keys: Array, table: Array) -> Any:
         return table[np.where(np.isin(block, keys), np.searchsorted(keys, block), -1)]
 
     return labels.map_blocks(look_up, dtype=np.uint16) if hasattr(labels, "map_blocks") else look_up(labels)
-
-
-def _write_outlines(
-    path: Path,
-    result: Result,
-    planes: Iterator[tuple[dict[str, int], Objects]],
-    listed: ClassList,
-    file_name: str,
-    tolerance: float,
-    rle: bool,
-    object_type: str,
-) -> None:
-    suffix, categories = path.suffix.lower(), Categories(listed, result.class_names)
-    if suffix == ".json":
-        require_plane(result, "COCO")
-        return write_coco(path, [(file_name, next(planes)[1])], categories, rle, tolerance)
-    if suffix == ".txt":
-        require_plane(result, "YOLO")
-        return write_yolo(path, next(planes)[1], categories, tolerance)
-    if other := set(result.axes.letters) - set("TZYX"):
-        raise ValueError(
-            f"{FORMATS[suffix]} has only Z and T planes, but the labels also have the axis {other.pop()}."
-        )
-    if suffix == ".zip":
-        return write_rois(path, planes, categories, tolerance)
-    return write_geojson(path, planes, categories, object_type, tolerance)
 
 
 def _write_ucm2(path: PathLike, result: Result) -> None:

@@ -20,13 +20,13 @@ from ..io.folder import Headway, is_outdated, list_work
 from ..io.objects.coco import write_coco
 from ..io.objects.datasets import Page, write_dataset
 from ..io.objects.outlines import Categories
+from ..io.objects.report import Report, counted
 from ..io.read.kinds import is_image, list_images
 from ..io.work.classes import classes_in_file
 from ..io.work.file import Summary, summary_of
 from ..measure.result import Result
 from .exporting import NOT_ANNOTATED, objects_only, planes_of, renamed, require_plane
 from .pipeline import open_work
-from .report import Report, counted
 from .result import as_result
 
 NO_OBJECTS = "without objects or a done mark"

@@ -1,31 +1,37 @@
 """Annotations from other tools, as objects that can be edited."""
 
+import itertools
+import json
+import math
+from collections import defaultdict
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..core.files import PathLike
-from ..core.progress import Progress, silent
+from ..core.progress import Progress, checkpoint, silent
 from ..core.runs import Runs
+from ..detectors.clicks.models import ClickModel
+from ..detectors.clicks.prompts import Window
 from ..editing.document import Document
 from ..editing.editor import Editor
 from ..editing.objects import Object
+from ..editing.picking.pick import Pick
 from ..editing.settings import Settings
 from ..editing.source import Source
 from ..editing.trees import Trees
-from ..image.axes import Axes, Frame
-from ..image.geometry import Geometry
+from ..image.axes import Frame
 from ..io.class_list import ClassList, ObjectClass, class_file, tidied
 from ..io.folder import Entry
-from ..io.objects.drawing import Drawing, Laid, Placement, Plane
-from ..io.objects.files import AnnotationFiles, read_objects
+from ..io.objects.drawing import Carried, Drawing, Original, Placement, Plane, originals_in
+from ..io.objects.files import AnnotationFiles, read_drawing
+from ..io.objects.report import Report
 from ..io.read.images import read_image
 from ..io.read.kinds import is_image, list_images
 from ..io.work.file import save, summary_of
 from .exporting import class_list_for
 from .pipeline import segment_source, with_detector
-from .report import Report
 from .result import document_of
 
 
@@ -149,20 +155,15 @@ def _unsegmented(source: Source) -> Document:
 
 def read_for(document: Document, path: Path, known: ClassList, frame: Frame | None = None) -> "Import":
     """The slow half of `import_objects`, which changes nothing."""
-    source, letters = document.source, document.axes.letters
+    source = document.source
     image = source.path or source.file_name or source.name
-    drawing = read_objects(
-        path,
-        placement_of(document).full,
-        Path(image) if image else None,
-        known,
-        "z" if "Z" in letters else "t",
-    )
+    size, axis = placement_of(document).full, stack_axis_of(document)
+    drawing = read_drawing(path, size, Path(image) if image else None, known, axis)
     return Import(drawing, document, known, Report(f"Read {path.name}"), frame)
 
 
 class Import:
-    """The objects of a file that names no planes go to `frame`, or else to the first."""
+    """A file's records, laid on a document. Those of a file without planes go to `frame`, or to the first."""
 
     def __init__(
         self,
@@ -172,82 +173,138 @@ class Import:
         report: Report,
         frame: Frame | None = None,
     ) -> None:
-        self._drawing, self._known, self._report = drawing, known, report
-        self._laid = drawing.laid(placement_of(document))
-        self._frames = _by_frame(self._laid, document, None if drawing.has_planes else frame)
-
-    @property
-    def classes(self) -> list[ObjectClass | str]:
-        return [*tidied(self._drawing.classes), *filter(None, dict.fromkeys(self._laid.names.values()))]
+        self._report, kept = report, []
+        parts = defaultdict[tuple[Frame, int], list[tuple[Original, Runs]]](list)
+        for record, runs in drawing.laid(placement_of(document)):
+            record = record._replace(name=record.name and known.current(record.name))
+            if record.reason:
+                kept.append(record)
+            elif placed := _placed(runs, record.plane, document, None if drawing.has_planes else frame):
+                parts[placed[0], record.label or 0].append((record, placed[1]))
+            else:
+                kept.append(record._replace(reason="on planes that the image does not have"))
+        objects = []
+        for (own_frame, label), own in parts.items():
+            pixels = Runs.stacked(runs for _, runs in own)
+            said = {"name": own[0][0].name, "locked": any(record.locked for record, _ in own)}
+            text = json.dumps([record._replace(**said) for record, _ in own])
+            made = Object(label, pixels, said["name"] or "", said["locked"], imported=text, intact=True)
+            objects.append((drawing.depth(own[-1][0], pixels), own_frame, made))
+        self._objects = [entry[1:] for entry in sorted(objects, key=lambda entry: entry[0])]
+        self._carried = Carried({drawing.format: drawing.header}, tidied(drawing.classes), kept)
+        names = dict.fromkeys(record.name for record, _ in drawing.records if record.name)
+        self.classes: list[ObjectClass | str] = [*self._carried.classes, *names]
 
     def add_to(self, document: Document) -> Report:
-        laid, work, editor, report = self._laid, document.annotations, Editor(document), self._report
-        own = np.array(sorted(laid.names), np.int64)
-        # The file's ids are kept unless one is in use.
-        is_free = not (work.marks and editor.fill == "cut") and not np.isin(own, work.used_labels()).any()
-        ids = (
-            own
-            if is_free
-            else max(work.free_label(), _above_cut(document, self._frames)) + np.arange(len(own))
-        )
-        new_id = dict(zip(own.tolist(), ids.tolist(), strict=True))
-        names = {new_id[label]: self._known.current(name) for label, name in laid.names.items() if name}
+        work, editor, report = document.annotations, Editor(document), self._report
+        own = sorted({each.id for _, each in self._objects})
+        frames, ids = defaultdict[Frame, list[Object]](list), dict(zip(own, own, strict=True))
+        # The file's ids are kept, unless one is in use or could be that of a region.
+        if (work.has_marks and editor.fill == "cut") or np.isin(own, work.used_labels()).any():
+            free = (int(editor.free_ids(frame)[0]) for frame in {frame for frame, _ in self._objects})
+            ids = dict(zip(own, itertools.count(max([work.free_label(), *free]))))
+        for frame, each in self._objects:
+            frames[frame].append(each._replace(id=ids[each.id]))
         with work.step():
-            work.change(fill=work.fill if work.marks else "nothing")
-            for frame, runs in self._frames.items():
-                masks = runs.by_value().items()
-                editor.add(
-                    frame,
-                    (
-                        Object(new_id[old], mask, names.get(new_id[old], ""), old in laid.locked)
-                        for old, mask in masks
-                    ),
-                )
-        placed = {label for runs in self._frames.values() for label in np.unique(runs.values).tolist()}
+            imported = Carried.of(work.imported).plus(self._carried).text()
+            work.change(fill=work.fill if work.has_marks else "nothing", imported=imported)
+            for frame, objects in frames.items():
+                editor.add(frame, objects)
+                covered = filter(work.objects_of(frame).is_covered, (each.id for each in objects))
+                report.overlapped += len(list(covered))
         report.images += 1
-        report.objects.update(names.get(new_id[label]) for label in placed)
-        report.left_out += laid.left_out
-        report.left_out["on planes that the image does not have"] += len(own) - len(placed)
-        report.overlapped += laid.overlapped
+        report.objects.update(each.name or None for _, each in self._objects)
+        report.left_out.update(record.reason for record in self._carried.records)
+        report.kept += len(self._carried.records)
         report.classes = report.classes.including(self.classes)
         return report
 
 
-def _above_cut(document: Document, frames: dict[Frame, Runs]) -> int:
-    return max((int(Editor(document).free_ids(frame)[0]) for frame in frames), default=1)
-
-
 def placement_of(document: Document) -> Placement:
-    layout = document.axes
-    shape = tuple(layout.shape[layout.letters.index(axis)] for axis in "YX")
+    shape = tuple(document.shape[document.axes.letters.index(axis)] for axis in "YX")
     return Placement(shape, *document.source.geometry.in_file("YX", shape))
 
 
-def _by_frame(laid: Laid, document: Document, frame: Frame | None) -> dict[Frame, Runs]:
-    """With `frame`, all goes there."""
-    layout = document.axes
-    if layout.letters == "YX":
-        return {(): laid.planes[Plane()]} if Plane() in laid.planes else {}
-    positions, values = [np.empty((len(layout.shape), 0), int)], [np.empty(0, int)]
-    chosen = dict(zip((layout.letters[axis] for axis in layout.frame_axes), frame or (), strict=False))
-    for plane, runs in laid.planes.items():
-        if (place := _place_of(plane, layout, document.source.geometry)) is not None:
-            pixels, labels = runs.pixels()
-            place |= chosen | dict(
-                zip("YX", np.unravel_index(pixels, placement_of(document).shape), strict=True)
-            )
-            positions.append(np.stack(np.broadcast_arrays(*(place[axis] for axis in layout.letters))))
-            values.append(labels)
-    return document.runs_by_frame(np.concatenate(positions, axis=1), np.concatenate(values))
+def stack_axis_of(document: Document) -> str:
+    """What the one number of a ROI's place in a plain stack counts."""
+    return "z" if "Z" in document.axes.letters else "t"
 
 
-def _place_of(plane: Plane, layout: Axes, geometry: Geometry) -> dict[str, Any] | None:
-    """Along each axis but Y and X. None if the labels have no such plane."""
-    in_file, place = {"T": plane.t, "Z": plane.z}, {}
-    offsets, steps, _ = geometry.in_file(layout.letters, layout.shape)
-    for axis, side, offset, step in zip(layout.letters, layout.shape, offsets, steps, strict=True):
+def _placed(runs: Runs, plane: Plane, document: Document, frame: Frame | None) -> tuple[Frame, Runs] | None:
+    """The frame that has a plane of the file, and the plane's runs there. With `frame`, they go to that."""
+    axes, in_file, place = document.axes, {"T": plane.t, "Z": plane.z}, dict[str, Any]()
+    offsets, steps, _ = document.source.geometry.in_file(axes.letters, axes.shape)
+    for axis, side, offset, step in zip(axes.letters, axes.shape, offsets, steps, strict=True):
         if axis not in "YX":
             place[axis] = int((in_file.pop(axis, 0) - offset) // step)
             if not 0 <= place[axis] < side:
                 return None
-    return None if any(in_file.values()) else place
+    if any(in_file.values()):
+        return None
+    frame = frame or tuple(place[axes.letters[axis]] for axis in axes.frame_axes)
+    if axes.space == "YX":
+        return frame, runs
+    place["Y"], place["X"] = np.unravel_index(runs.pixels()[0], placement_of(document).shape)
+    pixels = np.ravel_multi_index([place[axis] for axis in axes.space], document.space_shape)
+    return frame, Runs.of_pixels(pixels, 1)
+
+
+class Box(NamedTuple):
+    """An imported box. `label` is that of the object which fills it, if its format draws it so."""
+
+    window: Window
+    record: Original
+    label: int | None = None
+
+
+def boxes_of(document: Document) -> list[Box]:
+    """Those that have no outline yet, the largest first. Only a single 2D image has any."""
+    work = document.annotations
+    if len(document.shape) != 2 or not work.imported:
+        return []
+    found: list[tuple[Original, int | None]] = [(own, None) for own in Carried.of(work.imported).records]
+    for each in work.objects_of(()).in_order():
+        if each.intact and not each.locked and each.imported.startswith('[["labelme"'):
+            found += (
+                [(own, each.id) for own in records]
+                if len(records := originals_in(each.imported)) == 1
+                else []
+            )
+    place, boxes = placement_of(document), []
+    for record, label in (pair for pair in found if pair[0].box):
+        start, stop = np.rint(
+            (np.reshape(record.box or (), (2, 2))[:, ::-1] - place.offset) / place.step
+        ).astype(int)
+        window = Window(*start.tolist(), *np.maximum(stop, start + 1).tolist())
+        if inside := window.within(Window(0, 0, *place.shape)):
+            boxes.append(Box(inside, record, label))
+    return sorted(boxes, key=lambda box: -math.prod(box.window.shape))
+
+
+def outlined(boxes: list[Box], document: Document, model: ClickModel) -> list[tuple[Box, Runs]]:
+    """The slow half of turning boxes into objects. A box in which the model finds nothing is left out."""
+    found = []
+    for box in boxes:
+        checkpoint()
+        if (patch := Pick.boxed(model, box.window).mask) and (mask := patch.pixels(box.window)).any():
+            found.append((box, Runs.of_box(mask.view(np.uint8), box.window[:2], document.shape)))
+    return found
+
+
+def replace_boxes(document: Document, outlines: list[tuple[Box, Runs]], known: ClassList) -> list[Object]:
+    """As one undo step. Each object keeps the class and the record of its box."""
+    work, editor, objects = document.annotations, Editor(document), []
+    carried, present = Carried.of(work.imported), work.objects_of(())
+    least = work.free_label() if editor.fill == "nothing" else max(work.free_label(), editor.free_ids()[0])
+    with work.step():
+        for label, (box, pixels) in enumerate(outlines, int(least)):
+            if box.label:
+                editor.trim((), box.label, present.get(box.label).pixels.outside(pixels), False)
+                objects.append(present.get(box.label))
+            elif box.record in carried.records:
+                carried.records.remove(box.record)
+                text = json.dumps([box.record._replace(label=label, reason="", box=None)])
+                objects.append(Object(label, pixels, known.current(box.record.name or ""), imported=text))
+        editor.add((), (each for each in objects if each.id not in present.by_id))
+        work.change(imported=carried.text())
+    return objects

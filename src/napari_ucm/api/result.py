@@ -105,7 +105,8 @@ def _of_document(document: Document) -> Result:
         return label_frame(document.result(frame), source, frame, document.annotations.columns)
 
     names = tuple(document.annotations.classes())
-    return Result(document.axes, read, source.geometry, names, source.name, source.file_name, source.path)
+    whole = Result(document.axes, read, source.geometry, names, source.name, source.file_name, source.path)
+    return replace(whole, imported=document.annotations.imported)
 
 
 def _of_array(labels: Any, axes: str | None, slices: bool) -> Result:

@@ -13,7 +13,6 @@ from qtpy.QtCore import QTimer
 
 from ..api.exporting import export
 from ..api.faces import Hierarchy, Series, hierarchy_of
-from ..api.report import Report
 from ..core.arrays import Array
 from ..core.files import PathLike
 from ..core.progress import Progress, silent
@@ -23,6 +22,7 @@ from ..editing.editor import Editor, Face
 from ..editing.settings import LEVEL, Settings
 from ..hierarchy.best import Best, fingerprint
 from ..image.axes import Frame
+from ..io.objects.report import Report
 from ..io.work.file import save
 from .layers.colours import colormap_for, label_colours
 from .layers.geometry import transform_events, unwrapped

@@ -157,6 +157,8 @@ class Result:
         Those of the image that was labelled, as far as they are known.
     array : array, optional
         The labels of all frames, if they exist as one array.
+    imported : str
+        What imports brought besides objects, such as boxes, for an export to write back.
     """
 
     axes: Axes
@@ -167,6 +169,7 @@ class Result:
     file_name: str | None = None
     path: str | None = None
     array: Any = None
+    imported: str = ""
 
     def __repr__(self) -> str:
         return f"<Result {self.axes.letters} {self.axes.shape}>"

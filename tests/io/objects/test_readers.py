@@ -14,8 +14,9 @@ from pycocotools import mask as rle
 from roifile import ROI_TYPE, ImagejRoi, roiwrite
 
 from napari_ucm.io.class_list import ClassList
-from napari_ucm.io.objects.drawing import Placement
-from napari_ucm.io.objects.files import AnnotationFiles, read_drawing, read_object_labels, read_objects
+from napari_ucm.io.objects.coco import CROWD
+from napari_ucm.io.objects.drawing import BOX, NO_AREA, UNSEEN, Placement
+from napari_ucm.io.objects.files import AnnotationFiles, read_drawing, read_object_labels
 
 pytestmark = pytest.mark.filterwarnings("ignore:__array__ implementation:DeprecationWarning")  # pycocotools
 
@@ -42,6 +43,11 @@ def coco(*segmentations, shape=(20, 30), **more):
             {"image_id": 7, "category_id": 3, "segmentation": one, **more} for one in segmentations
         ],
     }
+
+
+def names_in(drawing):
+    laid = drawing.laid(Placement.whole(drawing.extent))
+    return {record.label: record.name for record, runs in laid if not runs.empty}
 
 
 def box(left, top, right, bottom):
@@ -76,17 +82,18 @@ def test_small_objects_lie_on_top_and_what_is_left_out_is_counted(tmp_path):
     small, large, outside = ([flat(box(*sides))] for sides in ((2, 2, 4, 4), (0, 0, 9, 9), (40, 0, 50, 9)))
     values = coco(small, small, large, outside, [], {"size": [20, 30], "counts": [599, 1]})
     values["annotations"] += coco(large, iscrowd=1)["annotations"]
-    laid = read_drawing(saved(tmp_path / "a.json", values)).laid(Placement.whole((20, 30)))
-    assert laid.names == {2: "car", 3: "car", 5: "car"}
-    assert np.bincount(laid.planes[0, 0].pixels()[1]).tolist() == [0, 0, 4, 77, 0, 1]
-    assert (laid.overlapped, sorted(laid.left_out.values())) == (1, [1, 1, 1, 1])
+    path = saved(tmp_path / "a.json", values)
+    assert names_in(read_drawing(path)) == {1: "car", 2: "car", 3: "car", 4: "car"}
+    assert np.bincount(read_object_labels(path).ravel())[1:].tolist() == [0, 4, 77, 1]
+    reasons = [record.reason for record, _ in read_drawing(path).laid(Placement.whole((20, 30)))]
+    assert reasons == ["", "", "", UNSEEN, BOX, "", CROWD]
 
 
 def test_names_and_ids_as_other_programs_write_them(tmp_path):
     values = coco([flat(box(0, 0, 2, 2))], image_id=7.0, category_id="3", label=5.0)
     values["categories"][0]["name"] = " Ke\u0301rn "
     (tmp_path / "a.json").write_text(json.dumps(values, ensure_ascii=False), "utf-16")
-    assert read_drawing(tmp_path / "a.json").laid(Placement.whole((20, 30))).names == {5: "K\xe9rn"}
+    assert names_in(read_drawing(tmp_path / "a.json")) == {5: "K\xe9rn"}
 
 
 def test_a_coco_file_of_many_images_goes_by_the_end_of_the_path(tmp_path):
@@ -105,7 +112,7 @@ def test_geojson_holds_the_pixel_centres_that_shapely_finds_inside(folder, point
     ring = hull.difference(hull.centroid.buffer(0.9))
     drawing = read_drawing(saved(folder / "a.geojson", ring.__geo_interface__))
     shape = (16 // step, 24 // step)
-    runs = drawing.laid(Placement(shape, (4, 2), (step, step), (20, 30))).planes[0, 0]
+    ((_, runs),) = drawing.laid(Placement(shape, (4, 2), (step, step), (20, 30)))
     rows, columns = (np.indices(shape).reshape(2, -1) + 0.5) * step + [[4], [2]]
     is_clear = shapely.distance(ring.boundary, shapely.points(columns, rows)) > 1e-9
     assert (runs.at(np.arange(len(rows))) == shapely.contains_xy(ring, columns, rows))[is_clear].all()
@@ -123,7 +130,11 @@ def test_qupath_classes_locks_and_planes(tmp_path):
     assert read_object_labels(path).tolist() == [[[9, 9]], [[0, 0]], [[9, 9]]]
     drawing = read_drawing(path)
     assert [(kind.name, kind.colour) for kind in drawing.classes] == [("Tumor: Positive", "#c80010")]
-    assert (drawing.laid(Placement.whole((1, 2))).locked, drawing.left_out.total()) == ({9}, 1)
+    assert [(own.locked, own.reason) for own, _ in drawing.records] == [
+        (True, ""),
+        (True, ""),
+        (False, NO_AREA),
+    ]
     with pytest.raises(ValueError, match="3 slices"):
         read_object_labels(path, shape=(1, 2))
 
@@ -159,7 +170,7 @@ def test_imagej_shapes_and_names(tmp_path):
     with zipfile.ZipFile(path, "a") as archive:
         archive.writestr("__MACOSX/._scale.roi", b"junk")
     assert read_object_labels(path).tolist() == [[1, 1, 0, 0], [0, 2, 2, 0], [2] * 4, [2] * 4, [0, 2, 2, 0]]
-    assert [item.name for item in read_drawing(path).objects] == [None, "CD8 cell"]
+    assert names_in(read_drawing(path)) == {1: None, 2: "CD8 cell"}
 
 
 @pytest.mark.parametrize("names", ["names: [car, no]", "names:\n  0: car\n  1: no"])
@@ -170,7 +181,7 @@ def test_yolo_finds_its_names(tmp_path, names):
     assert read_object_labels(path, (1, 4)).tolist() == [[1, 1, 0, 0]]
     image = tmp_path / "images/val/a.jpg"
     drawing = AnnotationFiles(tmp_path, [image], ClassList()).drawing(image, (1, 4))
-    assert ([item.name for item in drawing.objects], drawing.left_out.total()) == (["no"], 1)
+    assert [(own.name, own.reason) for own, _ in drawing.records] == [("no", ""), ("car", BOX)]
     assert ClassList().including(drawing.classes).ids == {"car": 1, "no": 2}
 
 
@@ -181,11 +192,8 @@ def test_voc_leaves_out_the_void(tmp_path, with_instances):
     for name, row in list(planes.items())[: 1 + with_instances]:
         (tmp_path / name).mkdir()
         Image.fromarray(np.array([row], np.uint8)).save(path := tmp_path / name / "a.png")
-    laid = read_objects(path, (1, 5), None, ClassList()).laid(Placement.whole((1, 5)))
-    assert laid.names == {1: "dog", 2: "dog", 3: "cat"}
-    assert laid.planes[0, 0].at(np.arange(5)).tolist() == (
-        [1, 0, 1, 2, 3] if with_instances else [1, 0, 2, 2, 3]
-    )
+    assert names_in(read_drawing(path)) == {1: "dog", 2: "dog", 3: "cat"}
+    assert read_object_labels(path)[0].tolist() == ([1, 0, 1, 2, 3] if with_instances else [1, 0, 2, 2, 3])
 
 
 @pytest.mark.parametrize(

@@ -136,7 +136,8 @@ def coco_set():
             for id, name in ((7, "b"), (0, "a"), (3, "empty"))
         ],
         "annotations": [
-            {"id": id, "image_id": image, "category_id": kind} | common | more for id, image, kind, more in rows
+            {"id": id, "image_id": image, "category_id": kind} | common | more
+            for id, image, kind, more in rows
         ],
     }
 
@@ -192,14 +193,21 @@ def test_a_class_keeps_its_category_when_it_is_renamed_or_listed_twice(tmp_path,
 
 def test_the_masks_of_cvats_brush_are_objects_and_stay_masks(tmp_path):
     came = coco_set()
-    came["images"], came["annotations"] = came["images"][:1], came["annotations"][4:5] + came["annotations"][2:3]
+    came["images"], came["annotations"] = (
+        came["images"][:1],
+        came["annotations"][4:5] + came["annotations"][2:3],
+    )
     came["annotations"][0]["attributes"] = {"occluded": False}
     editor = imported(saved(tmp_path / "a.json", came))
     assert editor.count() == 2
     editor.paint(square((0, 1), (0, 1)), int(editor.labels()[15, 25]))
     ucm.export(tmp_path / "b.json", editor, file_name="b.png")
     after = COCO(tmp_path / "b.json")
-    assert (after.anns[14]["iscrowd"], after.anns[14]["category_id"], after.anns[12]) == (1, 0, came["annotations"][1])
+    assert (after.anns[14]["iscrowd"], after.anns[14]["category_id"], after.anns[12]) == (
+        1,
+        0,
+        came["annotations"][1],
+    )
     assert rle.area(after.anns[14]["segmentation"]) == 6 * 8 + 1
 
 
@@ -207,7 +215,9 @@ def test_a_box_becomes_an_object_with_its_record(tmp_path, capsys):
     rows, columns = np.ogrid[:120, :160]
     disc = np.hypot(rows - 60, columns - 70) < 30
     (tmp_path / "photos").mkdir()
-    Image.fromarray(np.uint8(np.where(disc[..., None], [200, 60, 50], [70, 130, 190]))).save(tmp_path / "photos/b.png")
+    Image.fromarray(np.uint8(np.where(disc[..., None], [200, 60, 50], [70, 130, 190]))).save(
+        tmp_path / "photos/b.png"
+    )
     came = coco_set()
     came["images"] = [came["images"][0] | {"height": 120, "width": 160}]
     came["annotations"] = [came["annotations"][3] | {"bbox": [41, 31, 59, 59], "occluded": True}]
@@ -223,7 +233,9 @@ def test_a_box_becomes_an_object_with_its_record(tmp_path, capsys):
 
     shapes = [{"label": "ball", "points": [[41, 31], [99, 89]], "shape_type": "rectangle"}]
     tree = ucm.segment(ucm.read_image(tmp_path / "photos/b.png").data, "gradient")
-    ucm.import_objects(tree, saved(tmp_path / "b.json", {"shapes": shapes, "imageHeight": 120, "imageWidth": 160}))
+    ucm.import_objects(
+        tree, saved(tmp_path / "b.json", {"shapes": shapes, "imageHeight": 120, "imageWidth": 160})
+    )
     assert ucm.outline_boxes(tree).objects == {"ball": 1}
     assert ((ucm.Editor(tree).labels() > 0) != disc).sum() < 0.1 * disc.sum()
     ucm.Editor(tree).undo()
@@ -282,7 +294,10 @@ def test_qupath_keeps_children_nuclei_and_measurements(tmp_path):
     cell["nucleusGeometry"] = feature(3, 3, 5, 5)["geometry"]
     point = {"type": "Feature", "geometry": {"type": "Point", "coordinates": [1, 1]}, "properties": None}
     tumour = {"name": "Tumor", "colorRGB": -3670016}
-    came = {"type": "FeatureCollection", "features": [feature(0, 0, 20, 10, classification=tumour, childObjects=[cell, point])]}
+    came = {
+        "type": "FeatureCollection",
+        "features": [feature(0, 0, 20, 10, classification=tumour, childObjects=[cell, point])],
+    }
     report = ucm.import_objects(editor := blank(), saved(tmp_path / "a.geojson", came))
     assert (report.objects, report.classes.get("Tumor").colour) == ({"Tumor": 1, None: 1}, "#c80000")
     assert "nuclei" in str(report)
@@ -319,7 +334,9 @@ def test_an_outline_that_was_added_to_a_volume_is_one_more_cell(tmp_path, suffix
     labels[:, 1:5, 1:5], labels[1:, 8:12, 8:12] = 4, 9
     ucm.export(path := tmp_path / f"a{suffix}", labels)
     if suffix == ".zip":
-        roiwrite(path, [ImagejRoi(roitype=ROI_TYPE.RECT, left=20, right=25, bottom=2, position=1, name="01-02")])
+        roiwrite(
+            path, [ImagejRoi(roitype=ROI_TYPE.RECT, left=20, right=25, bottom=2, position=1, name="01-02")]
+        )
     else:
         saved(path, [*contents(path)["features"], feature(20, 0, 25, 2)])
     labels[0, :2, 20:25] = 10
@@ -327,7 +344,10 @@ def test_an_outline_that_was_added_to_a_volume_is_one_more_cell(tmp_path, suffix
 
 
 def test_voc_keeps_its_void_and_its_numbers(tmp_path, photos):
-    planes = {"SegmentationObject": square((2, 9), (2, 9)) * 7, "SegmentationClass": square((2, 9), (2, 9)) * 2}
+    planes = {
+        "SegmentationObject": square((2, 9), (2, 9)) * 7,
+        "SegmentationClass": square((2, 9), (2, 9)) * 2,
+    }
     saved(tmp_path / "voc/class_names.txt", "_background_\ncat\ndog\n")
     for name, plane in planes.items():
         plane[9:11, 1 : len(name)] = 255
@@ -356,7 +376,9 @@ def test_cellposes_masks_go_before_its_rois_and_its_pickle_is_never_loaded(tmp_p
 
 
 def test_each_part_of_a_black_and_white_mask_is_an_object(tmp_path):
-    Image.fromarray(np.uint8(square((2, 9), (2, 9)) | square((9, 15), (9, 12))) * 255).save(tmp_path / "a.png")
+    Image.fromarray(np.uint8(square((2, 9), (2, 9)) | square((9, 15), (9, 12))) * 255).save(
+        tmp_path / "a.png"
+    )
     assert imported(tmp_path / "a.png").count() == 2
 
 
@@ -392,7 +414,11 @@ def test_a_trainer_reads_the_pictures_of_a_yolo_set_and_the_split_holds_still(tm
         assert [file.stem for file in sorted((out / "labels" / part).iterdir())] == parts[part]
         for picture in pictures:
             pixels = np.array(Image.open(picture))
-            assert (picture.suffix in (".png", ".jpg"), pixels.dtype, pixels.shape) == (True, np.uint8, (*SHAPE, 3))
+            assert (picture.suffix in (".png", ".jpg"), pixels.dtype, pixels.shape) == (
+                True,
+                np.uint8,
+                (*SHAPE, 3),
+            )
             assert 110 < pixels.mean() < 145
     assert parts == {"train": ["0", "1", "2"], "val": ["3", "4"]}  # by their SHA-256: 3 and 4 begin with 4
     ucm.export_folder(tmp_path / "in", "coco", tmp_path / "all.json", validation=0.4)

@@ -12,10 +12,10 @@ from qtpy.QtWidgets import QFileDialog
 
 from ...api.exporting import FORMATS, export
 from ...api.imports import Import, read_for
-from ...api.report import Report
 from ...core.files import replacing
 from ...editing.settings import Settings
 from ...io.folder import export_folder_for
+from ...io.objects.report import Report
 from ...io.settings_file import detector_file, load_settings, save_settings
 from ..view import View
 from ..work.classes import classes_of

@@ -13,10 +13,10 @@ from qtpy.QtWidgets import QFileDialog
 
 from ...api.datasets import DATASETS, default_target, export_folder
 from ...api.imports import import_entries
-from ...api.report import Report
 from ...editing.settings import Settings
 from ...io.folder import Entry
 from ...io.objects.files import data_set_of
+from ...io.objects.report import Report
 from ..work.folder import Folder
 from ..work.tasks import JobGroup, Runner
 from ..work.unsaved import choose_file

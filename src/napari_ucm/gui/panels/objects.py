@@ -14,11 +14,11 @@ from qtpy.QtCore import QAbstractTableModel, QModelIndex, Qt
 from qtpy.QtGui import QColor
 from qtpy.QtWidgets import QColorDialog, QFileDialog, QMenu, QMessageBox, QSizePolicy
 
-from ...api.report import counted
 from ...core.progress import Progress
 from ...editing.result import FrameResult
 from ...io.class_list import FILE_NAME, KEYS, ClassList, ObjectClass, tidy
 from ...io.folder import list_work
+from ...io.objects.report import counted
 from ...io.work.classes import rename_in_files
 from ..tools.tool import Keys
 from ..view import View

@@ -1,6 +1,5 @@
 """COCO's JSON for instance segmentation, with the pixels that pycocotools gives."""
 
-import itertools
 import math
 from collections import defaultdict
 from collections.abc import Container, Iterable, Iterator

@@ -45,7 +45,7 @@ def write_objects(
     format: str,
     sheets: Iterable[Sheet],
     categories: Categories,
-    file_name: str,
+    file_name: str | None,
     tolerance: float,
     rle: bool = False,
     object_type: str = "annotation",
@@ -59,9 +59,11 @@ def write_objects(
     if format == "yolo":
         return write_yolo(path, sheet, categories, tolerance)
     if format == "labelme":
-        return write_labelme(path, sheet, file_name, tolerance)
+        return write_labelme(
+            path, sheet, file_name or (sheet.header or {}).get("imagePath", path.stem), tolerance
+        )
     writer = CocoWriter(categories, rle, tolerance)
-    writer.add(file_name, sheet)
+    writer.add(file_name or (sheet.header["image"]["file_name"] if sheet.header else path.stem), sheet)
     return writer.write(path)
 
 

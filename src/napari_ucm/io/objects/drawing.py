@@ -4,7 +4,6 @@ import itertools
 import json
 import math
 from collections.abc import Container, Mapping, Sequence
-from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from typing import Annotated, Any, NamedTuple
 

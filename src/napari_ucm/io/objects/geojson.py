@@ -1,10 +1,9 @@
 """GeoJSON in pixels, as QuPath exports and imports it."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import Annotated, Any
 
 import numpy as np
-import orjson
 from pydantic import BaseModel, Field
 
 from ...core.files import PathLike, replacing
@@ -55,6 +54,7 @@ class _Feature(BaseModel):
 
 
 COMMON_FIELDS = ("type", "id", "geometry", "properties", "objectType", "classification", "isLocked")
+NUCLEUS = "that are the nuclei of cells"
 OBJECT_TYPES = ("annotation", "detection")
 
 
@@ -97,6 +97,8 @@ def read_geojson(values: Any) -> Drawing:
                 entry | (entry.get("properties") or {}) | {"measurements": measured}, COMMON_FIELDS
             ),
         )
+        if entry.get("nucleusGeometry"):
+            drawing.add(None, None, reason=NUCLEUS)
     drawing.classes = list(classes.values())
     return drawing
 
@@ -133,6 +135,8 @@ def write_geojson(
     for sheet in sheets:
         header = header or sheet.header
         for item, polygons in sheet.each(lambda objects: outlines(objects, tolerance)):
+            if item.original and item.original.reason == NUCLEUS:
+                continue  # it is in the record of its cell
             feature = _feature(item, polygons, sheet.position, categories, object_type)
             if item.original:
                 came.append((item.original.order, item.original.values[1], feature))

@@ -115,7 +115,7 @@ class Categories:
         return name and self._classes.current(name)
 
     def id_of(self, name: str | None) -> int:
-        if (name := name or UNNAMED) not in self.ids:
+        if (name := self.current(name) or UNNAMED) not in self.ids:
             self._names, self._ids = [*self._names, name], {}
         return self.ids[name]
 

@@ -3,7 +3,6 @@
 from pathlib import Path
 
 import numpy as np
-import orjson
 import yaml
 from pydantic import BaseModel
 

@@ -1,9 +1,11 @@
 """What an export or an import did."""
 
 from collections import Counter
+from collections.abc import Iterable
 from pathlib import Path
 
-from ..io.class_list import ClassList
+from ..class_list import ClassList
+from .drawing import Original
 
 NAMED = 5  # files and classes that the text lists by name
 
@@ -27,7 +29,11 @@ class Report(list[Path]):
     classes : ClassList
         Those that an imported file lists or uses.
     overlapped : int
-        Imported objects that lost pixels to others, since a pixel belongs to one object.
+        Imported objects that others cover. Each keeps its whole mask.
+    kept : int
+        Imported records that are no objects, which an export to the same format writes back.
+    dropped : set of str
+        What an export's format cannot hold of the objects that it has, such as their locks.
     notes : list of str
     """
 
@@ -38,6 +44,7 @@ class Report(list[Path]):
         self.skipped: dict[Path, str] = {}
         self.failed: dict[Path, str] = {}
         self.classes, self.overlapped = ClassList(), 0
+        self.kept, self.dropped = 0, set[str]()
         self.notes: list[str] = []
 
     def skip(self, path: Path, reason: str) -> None:
@@ -48,11 +55,20 @@ class Report(list[Path]):
         self.append(path)
         self.failed[path] = str(error)
 
+    def note_records(self, records: Iterable[Original], format: str) -> None:
+        """Count the imported records that are no objects, if an export in this format must leave them out."""
+        others = (record for record in records if record.format != format)
+        self.left_out.update(f"{record.reason}, which this format cannot hold" for record in others)
+
     def __repr__(self) -> str:
-        overlaps = [f"{counted(self.overlapped, 'object')} lost pixels to others on top."] * bool(
-            self.overlapped
-        )
-        return "\n".join([self._headline(), *self._omissions(), *overlaps, *self.notes])
+        lines = [self._headline(), *self._omissions()]
+        if self.kept:
+            lines.append(f"An export to the same format writes back {counted(self.kept, 'such record')}.")
+        if self.overlapped:
+            lines.append(f"Others cover {counted(self.overlapped, 'object')}, whose whole masks are kept.")
+        if self.dropped:
+            lines.append(f"This format cannot hold: {', '.join(sorted(self.dropped))}.")
+        return "\n".join([*lines, *self.notes])
 
     def _headline(self) -> str:
         if not self.images and not self:
