@@ -12,7 +12,7 @@ import numpy as np
 from ..core.files import PathLike
 from ..core.progress import Progress, checkpoint, silent
 from ..core.runs import Runs
-from ..detectors.clicks.models import ClickModel
+from ..detectors.clicks.models import ClickModel, check_image, click_model
 from ..detectors.clicks.prompts import Window
 from ..editing.document import Document
 from ..editing.editor import Editor
@@ -308,3 +308,19 @@ def replace_boxes(document: Document, outlines: list[tuple[Box, Runs]], known: C
         editor.add((), (each for each in objects if each.id not in present.by_id))
         work.change(imported=carried.text())
     return objects
+
+
+def outline_all(document: Document, model: str, known: ClassList, report: Report) -> Report:
+    if boxes := boxes_of(document):
+        source = document.source
+        if source.image is None:
+            raise ValueError("Outlining boxes needs the image, but this work was made or saved without it.")
+        check_image(document.shape)
+        prepared = click_model(
+            model, source.axes.image(source.image, (), source.settings.channel), document.built()
+        )
+        objects = replace_boxes(document, outlined(boxes, document, prepared), known)
+        report.images += 1
+        report.objects.update(each.name or None for each in objects)
+        report.left_out["in whose boxes nothing was found"] += len(boxes) - len(objects)
+    return report

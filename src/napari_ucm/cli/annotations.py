@@ -1,4 +1,4 @@
-"""`napari-ucm export` and `napari-ucm import`."""
+"""`napari-ucm export`, `import` and `boxes`."""
 
 from pathlib import Path
 from typing import Annotated
@@ -11,7 +11,7 @@ def export(
     work: Annotated[Path, Argument(help="A folder of saved work, or one .ucm file.")],
     format: Annotated[
         str | None,
-        Option(metavar="NAME", help="coco (the default), coco-masks, yolo, png, imagej or geojson."),
+        Option(metavar="NAME", help="coco (the default), coco-masks, yolo, labelme, png, imagej or geojson."),
     ] = None,
     out: Annotated[
         Path | None,
@@ -29,6 +29,9 @@ def export(
     ] = True,
     only_done: Annotated[bool, Option("--only-done", help="Only the images marked as done.")] = False,
     split: Annotated[bool, Option("--split", help="Make an object of each connected part.")] = False,
+    validation: Annotated[
+        float, Option(metavar="SHARE", help="Set this share of the images aside, the same ones each time.")
+    ] = 0,
     classes: Annotated[
         Path | None, Option(metavar="FILE", help="A class list. Default: the folder's ucm-classes.json.")
     ] = None,
@@ -59,6 +62,7 @@ def export(
                 class_list=classes,
                 split=split,
                 tolerance=tolerance,
+                validation=validation,
                 progress=progress,
             )
     typer.echo(report)
@@ -83,5 +87,19 @@ def import_(
     chosen = load_settings(settings) if settings else None
     with progress_bar() as progress:
         report = import_folder(images, annotations, chosen, overwrite=overwrite, progress=progress)
+    typer.echo(report)
+    raise typer.Exit(1 if report.failed else 0)
+
+
+def boxes(
+    folder: Annotated[Path, Argument(help="A folder of images, into which boxes were imported.")],
+    model: Annotated[str, Option(metavar="NAME", help="builtin, or sam2 with the sam extra.")] = "builtin",
+) -> None:
+    """Turn every imported box into the object that fills it."""
+    from ..collection.datasets import outline_boxes
+    from .progress import progress_bar
+
+    with progress_bar() as progress:
+        report = outline_boxes(folder, model, progress=progress)
     typer.echo(report)
     raise typer.Exit(1 if report.failed else 0)

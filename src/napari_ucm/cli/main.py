@@ -8,7 +8,7 @@ import threading
 
 import typer
 
-from .annotations import export, import_
+from .annotations import boxes, export, import_
 from .evaluate import evaluate
 from .experiments import experiments
 from .segment import segment
@@ -18,7 +18,7 @@ START_SECONDS = 2
 
 COMMANDS = {
     command.__name__.rstrip("_"): command
-    for command in (view, segment, evaluate, export, import_, experiments)
+    for command in (view, segment, evaluate, export, import_, boxes, experiments)
 }
 
 app = typer.Typer(

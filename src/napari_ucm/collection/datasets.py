@@ -11,13 +11,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..api.exporting import objects_only, planes_of, renamed, require_plane
-from ..api.imports import Import, placement_of
+from ..api.exporting import class_list_for, objects_only, sheets_for
+from ..api.imports import Import, boxes_of, outline_all, placement_of, stack_axis_of
 from ..api.pipeline import open_work, segment_source
-from ..api.report import Report, counted
-from ..api.result import as_result
+from ..api.result import as_result, document_of
 from ..core.files import PathLike
 from ..core.progress import Progress, silent
+from ..detectors.clicks.models import check_model
 from ..editing.document import Document
 from ..editing.settings import Settings
 from ..editing.source import Source
@@ -25,10 +25,10 @@ from ..editing.trees import Trees
 from ..hierarchy.construct import construct
 from ..hierarchy.contours import Contours
 from ..io.class_list import ClassList, class_file
-from ..io.objects.coco import write_coco
-from ..io.objects.datasets import Page, write_dataset
+from ..io.objects.datasets import Page, part_file, write_dataset
 from ..io.objects.files import AnnotationFiles
 from ..io.objects.outlines import Categories
+from ..io.objects.report import Report, counted
 from ..io.read.images import read_image
 from ..io.read.kinds import is_image, list_images, natural_order
 from ..io.work.classes import classes_in_file, rename_in_files
@@ -40,10 +40,12 @@ DATASETS = {
     "coco": "COCO, polygons",
     "coco-masks": "COCO, masks",
     "yolo": "YOLO segmentation",
+    "labelme": "labelme",
     "png": "Class and instance PNGs",
     "imagej": "ImageJ ROIs",
     "geojson": "QuPath GeoJSON",
 }
+CHANGED = "whose image has changed since the work was saved"
 
 
 def export_folder(
@@ -56,18 +58,19 @@ def export_folder(
     class_list: ClassList | PathLike | None = None,
     split: bool = False,
     tolerance: float = 0,
+    validation: float = 0,
     progress: Progress = silent,
 ) -> Report:
     """Write the images of a folder that have work, or were run, as one data set. It is whole or untouched.
 
     Each gives the objects of its result, as `export` does. One with no objects is written only if it is
-    marked as done, which makes it a negative example.
+    marked as done or was in an imported set, which makes it a negative example.
 
     Parameters
     ----------
     folder : path
         With `.ucm` files; or one such file.
-    format : {"coco", "coco-masks", "yolo", "png", "imagej", "geojson"}
+    format : {"coco", "coco-masks", "yolo", "labelme", "png", "imagej", "geojson"}
     out : path, optional
         A file for COCO, and else a folder. By default it is in `FOLDER_export`, beside the folder.
     regions : bool
@@ -78,6 +81,8 @@ def export_folder(
         By default the folder's own, in which the ids that this export gives are then fixed.
     split, tolerance
         As in `export`.
+    validation : float
+        The share of the images to set aside, such as 0.2. They are the same ones each time.
 
     Returns
     -------
@@ -95,7 +100,7 @@ def export_folder(
     choices = {"regions": regions is not False, "split": split, "only_done": only_done}
     if out is None:
         (out := default_target(Path(folder), format)).parent.mkdir(exist_ok=True)
-    return data_set.write(Path(out), format, class_list, tolerance, progress, **choices)
+    return data_set.write(Path(out), format, class_list, tolerance, progress, validation, **choices)
 
 
 def export_coco(
@@ -227,15 +232,64 @@ def import_into(collection: Collection, path: Path, overwrite: bool, progress: P
                 report.skip(image, "with work of their own")
             else:
                 document = _unsegmented(read_image(image, scene=member.scene).source(collection.settled[0]))
-                drawing = files.drawing(image, placement_of(document).full)
+                drawing = files.drawing(image, placement_of(document).full, stack_axis_of(document))
                 Import(drawing, document, known, report).add_to(document)
                 save(document, collection.place_of(member), with_image=False, with_trees=False)
         except (ValueError, OSError) as error:
             report.fail(member.path, error)
-    if set(report.skipped.values()) == {"without annotations"} and len(report.skipped) == len(members):
+    if (without := list(report.skipped.values()).count("without annotations")) == len(members):
         raise ValueError(f"{path} has annotations for none of the images, such as {members[0].path.name}.")
+    if files.coco and (absent := len(files.coco.images) - len(members) + without) > 0:
+        report.notes.append(f"Left out {counted(absent, 'image')} of the file that the folder lacks.")
     if (classes := known.including(report.classes)) != known:
         classes.save(collection.class_file)
+    return report
+
+
+def outline_boxes(work: Any, model: str = "builtin", *, progress: Progress = silent) -> Report:
+    """Turn every imported box into the object that fills it, as `Picker.box` finds that.
+
+    Each object keeps the class, the id and the attributes of its box.
+
+    Parameters
+    ----------
+    work : path, Hierarchy, Editor or View
+        A folder, whose saved work is changed; or one image's work, which gets one undo step.
+    model : {"builtin", "sam2"}
+        As in `Picker`.
+
+    Returns
+    -------
+    Report
+
+    Examples
+    --------
+    >>> print(outline_boxes("photos"))  # doctest: +SKIP
+    Outlined the boxes of photos: 14 objects (9 zebra, 5 giraffe) in 8 images.
+    """
+    check_model(model)
+    if (document := document_of(work)) is not None:
+        known = class_list_for(None, document.source.path)
+        return outline_all(document, model, known, Report("Outlined the boxes"))
+    collection, report = (
+        Collection.open(Path(work).resolve()),
+        Report(f"Outlined the boxes of {Path(work).name}"),
+    )
+    known = ClassList.of_folder(collection.class_file.parent)
+    for done, member in enumerate(collection.members):
+        progress("Outlining", done / len(collection.members))
+        try:
+            if (path := collection.work_of(member)) is None or not boxes_of(open_work(path)):
+                continue
+            document, fits = open_work_of(path, file := read_image(member.path, scene=member.scene))
+            if not fits:
+                report.skip(member.path, CHANGED)
+                continue
+            outline_all(document, model, known, report)
+            has_trees = document.annotations.fill != "nothing"
+            save(document, path, with_image=document.source.image is not file.data, with_trees=has_trees)
+        except (ValueError, OSError) as error:
+            report.fail(member.path, error)
     return report
 
 
@@ -318,18 +372,17 @@ class _DataSet:
         given: ClassList | PathLike | None,
         tolerance: float,
         progress: Progress,
+        validation: float = 0,
         **choices: bool,
     ) -> Report:
         own_file = self.class_file if given is None and self.class_file and self.class_file.exists() else None
         given = own_file or given
         listed = given if isinstance(given, ClassList) else ClassList.load(given) if given else ClassList()
-        categories, report = Categories(listed, self._class_names()), Report(f"Wrote {out}")
-        pages = self._pages(listed, report, progress, **choices)
-        if format.startswith("coco"):
-            images = ((page.file_name, page.objects) for page in pages)
-            write_coco(out, images, categories, format != "coco", tolerance)
-        else:
-            write_dataset(out, format, pages, categories, tolerance)
+        written = " and ".join(str(part_file(out, part)) for part in ("train", "val"))
+        report = Report(f"Wrote {written if validation and format.startswith('coco') else out}")
+        categories = Categories(listed, self._class_names())
+        pages = self._pages(format, categories, tolerance, report, progress, **choices)
+        write_dataset(out, format, pages, categories, tolerance, validation)
         if own_file and categories.classes != listed:
             try:
                 categories.classes.save(own_file)
@@ -353,15 +406,19 @@ class _DataSet:
 
     def _pages(
         self,
-        classes: ClassList,
+        format: str,
+        categories: Categories,
+        tolerance: float,
         report: Report,
         progress: Progress,
         regions: bool,
         split: bool,
         only_done: bool,
     ) -> Iterator[Page]:
-        files = [item.path for item in self.items if isinstance(item, _Item)]
-        stems = Counter(Path(file.name.removesuffix(".ucm")).stem.casefold() for file in files)
+        names = [
+            item.path.name.removesuffix(".ucm").casefold() for item in self.items if isinstance(item, _Item)
+        ]
+        stems = Counter(stem for name in names for stem in {name, Path(name).stem})
         taken: set[str] = set()
         for done, item in enumerate(self.items):
             progress("Exporting", done / len(self.items))
@@ -370,24 +427,25 @@ class _DataSet:
                     key: item[key] for key in ("names", "classes", "background", "axes") if key in item
                 }
                 result, image, name = as_result(item["labels"], **options), None, item["file_name"]
+                scene = None
             elif isinstance(opened := self._opened(item, only_done), str):
                 report.skip(item.path, opened)
                 continue
             else:
-                document, image, name = opened
+                (document, image, name), scene = opened, opened[0].source.scene
                 result = as_result(document) if regions else objects_only(as_result(document), report)
-            require_plane(result, f"This export of {name}")
-            _, objects = next(planes_of(renamed(result, classes), split, report))
-            if self.folder and isinstance(item, _Item) and not (objects.labels or item.is_done):
+            count = report.objects.total()
+            sheets = list(sheets_for(result, format, categories, report, split, tolerance))
+            is_empty = report.objects.total() == count and not result.imported
+            if self.folder and isinstance(item, _Item) and is_empty and not item.is_done:
                 report.skip(item.path, "without objects or a done mark")
                 continue
             report.images += 1
-            stem = Path(name).stem
-            stem = stem if stems[stem.casefold()] < 2 else name.replace(".", "_")
+            stem = Path(name).stem if stems[Path(name).stem.casefold()] < 2 else name
             if stem.casefold() in taken and isinstance(item, _Item):  # such as a second scene of one file
-                stem = item.entry.member.stem if item.entry else item.path.name.replace(".", "_")
+                stem = item.entry.member.stem if item.entry else item.path.name
             taken.add(stem.casefold())
-            yield Page(stem, name, image, objects)
+            yield Page(stem, name, sheets, image, scene)
 
     def _opened(self, item: _Item, only_done: bool) -> tuple[Document, Path | None, str] | str:
         """The work, its image's file if that can be found, and its name; or why it is left out."""
@@ -409,7 +467,7 @@ class _DataSet:
             ):
                 return "whose image is gone"
         if not fits:
-            return "whose image has changed since the work was saved"
+            return CHANGED
         if not document.frame_axes and document.built() is None and document.annotations.fill == "nothing":
             # Imported objects have no tree yet, and need none: one leaf will do.
             document.trees = Trees.of(construct(Contours(np.zeros(document.shape, np.float32))))

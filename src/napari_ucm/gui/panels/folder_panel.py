@@ -11,8 +11,8 @@ from psygnal import Signal
 from qtpy.QtCore import QModelIndex, Qt
 from qtpy.QtWidgets import QFileDialog
 
-from ...api.datasets import DATASETS, default_target, export_folder
 from ...api.imports import import_entries
+from ...collection.datasets import DATASETS, default_target, export_folder
 from ...editing.settings import Settings
 from ...io.folder import Entry
 from ...io.objects.files import data_set_of

@@ -74,7 +74,8 @@ def write_dataset(
     if not 0 <= validation < 1:
         raise ValueError(f"The share for validation is from 0 to below 1, such as 0.2, and not {validation}.")
     if format.startswith("coco"):
-        return _write_coco(out, pages, CocoWriter(categories, format != "coco", tolerance), validation)
+        _write_coco(out, pages, CocoWriter(categories, format != "coco", tolerance), validation)
+        return
     _require_replaceable(out)
     with replacing(out) as folder:
         folder.mkdir()
@@ -93,7 +94,7 @@ def write_dataset(
 
 
 def parts_of(names: list[str], validation: float) -> dict[str, list[str]]:
-    """By a hash of each name, so that it is the same each time, and a further image moves at most one other."""
+    """By a hash of each name, so it is the same each time, and one more image moves at most one other."""
     if not validation:
         return {}
     if len(names) < 2:

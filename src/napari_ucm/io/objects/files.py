@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -27,8 +27,7 @@ from .yolo import NAME_FILES, read_yolo
 
 LABEL_SUFFIXES = (".png", ".tif", ".tiff")
 # What a file of objects adds to its image's stem. Masks come first, as they are exact and outlines are not.
-MASK_ENDINGS = ("_cp_masks", "_masks", "_mask", "_labels", " labels", "_label")
-ENDINGS = ("", *MASK_ENDINGS, "_rois", "_RoiSet", "_seg")
+ENDINGS = ("", "_cp_masks", "_masks", "_mask", "_labels", " labels", "_label", "_rois", "_RoiSet", "_seg")
 OBJECT_SUFFIXES = (".json", ".geojson", ".roi", ".zip", ".txt")
 
 
@@ -116,33 +115,21 @@ def _coco_values(path: Path) -> Any:
 
 
 class AnnotationFiles:
-    """A COCO file, or a folder that is searched at every depth for files named as the images are.
-
-    `masks` are those of the images that turn out to be the masks of others, as Cellpose leaves them.
-    """
+    """A COCO file, or a folder that is searched at every depth for files named as the images are."""
 
     def __init__(self, path: Path, images: list[Path], known: ClassList) -> None:
         self._path, self._known = path, known
         self.coco: CocoFile | None = None
-        self._by_stem, self._stems = (
-            defaultdict[str, list[Path]](list),
-            Counter(image.stem for image in images),
-        )
-        named = {stem + ending for stem in self._stems for ending in MASK_ENDINGS}
-        self.masks = {
-            image for image in images if image.stem in named and image.suffix.lower() in LABEL_SUFFIXES
-        }
-        self._stems -= Counter(mask.stem for mask in self.masks)
+        self._by_stem, self._stems = defaultdict[str, list[Path]](list), {image.stem for image in images}
         if len(images) == 1 and path.is_file():
             self._by_stem[images[0].name] = [path]
         elif path.is_dir():
-            self._index({image.resolve() for image in images if image not in self.masks})
+            self._index({image.resolve() for image in images})
         else:
             with reading(path):
                 if not (values := _coco_values(path)):
                     raise ValueError("For many images, give a COCO file, or the folder with a file for each.")
                 self.coco = CocoFile(values)
-            self.masks = {mask for mask in self.masks if not self.coco.find(mask)}
 
     def _index(self, images: set[Path]) -> None:
         for folder, inner, names in os.walk(self._path.resolve()):
@@ -170,7 +157,7 @@ class AnnotationFiles:
     def _file_of(self, image: Path) -> Path | None:
         """A stem that is another image's own is left to that one."""
         stems = (image.name, f"{image.stem}_{image.suffix[1:]}", *(image.stem + ending for ending in ENDINGS))
-        own = (stem for stem in stems if stem == image.stem or stem not in self._stems)
+        own = (stem for stem in stems if stem in (image.stem, image.name) or stem not in self._stems)
         files = next(filter(None, map(self._by_stem.get, own)), [])
         if any(file.parent.name == INSTANCES for file in files):
             files = [file for file in files if file.parent.name != CLASSES]  # it is read with the instances
