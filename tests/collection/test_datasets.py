@@ -201,7 +201,9 @@ def test_imported_objects_join_the_work_as_one_step_on_a_coarser_level(tmp_path)
     import_objects(editor, tmp_path / "a.geojson")
     bar = editor.objects.set_index("class")["id"]["bar"]
     assert np.array_equal(editor.labels() == bar, (OBJECTS == 2) & (before != before[0, 31]))
-    assert np.array_equal(editor.labels()[OBJECTS == 0], before[OBJECTS == 0])
+    # What is left of a region that an import mostly covers is no region, unless it is locked.
+    gone = [id for id in set(before.flat) - {before[0, 31]} if (OBJECTS[before == id] > 0).mean() > 0.5]
+    assert np.array_equal(editor.labels()[OBJECTS == 0], (before * ~np.isin(before, gone))[OBJECTS == 0])
     editor.undo()
     assert np.array_equal(editor.labels(), before)
 

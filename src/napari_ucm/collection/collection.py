@@ -153,6 +153,8 @@ class Collection:
         """
         path, scene = member.path, f".scene{member.scene}" if member.scene else ""
         beside = [path.with_name(f"{path.name}{scene}.ucm"), path.with_name(f"{member.stem}.ucm")]
+        if path.with_name(member.stem).is_file():  # then a.png.ucm is the work on a.png, and not on a.png.png
+            beside.pop()
         among_results = [self.output(member, "ucm")]
         return [*among_results, *beside] if self.home == self.out else [*beside, *among_results]
 

@@ -210,13 +210,20 @@ def import_folder(
     Read instances.json: 14 objects (9 zebra, 5 giraffe) in 8 images.
     """
     path = Path(folder).resolve()
-    collection = Collection((path,), path.parent, path.parent) if is_image(path) else Collection.open(path)
+    collection = _collection_of(path)
     if settings is not None:
         collection = collection.changed(recipe=settings)
     report = import_into(collection, Path(annotations), overwrite, progress)
     if settings is not None and not is_image(path):
         collection.save(path)
     return report
+
+
+def _collection_of(path: Path) -> Collection:
+    """That of a folder, or of one image, whose work lies beside it."""
+    if is_image(path):
+        return Collection((path,), sibling(path.parent, "results"), path.parent)
+    return Collection.open(path)
 
 
 def import_into(collection: Collection, path: Path, overwrite: bool, progress: Progress) -> Report:
@@ -272,7 +279,7 @@ def outline_boxes(work: Any, model: str = "builtin", *, progress: Progress = sil
         known = class_list_for(None, document.source.path)
         return outline_all(document, model, known, Report("Outlined the boxes"))
     collection, report = (
-        Collection.open(Path(work).resolve()),
+        _collection_of(Path(work).resolve()),
         Report(f"Outlined the boxes of {Path(work).name}"),
     )
     known = ClassList.of_folder(collection.class_file.parent)

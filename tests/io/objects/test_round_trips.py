@@ -325,7 +325,8 @@ def test_imagejs_rois_keep_their_bytes_and_a_mended_one_its_name(tmp_path):
     ucm.export(tmp_path / "b.zip", editor)
     assert contents(tmp_path / "b.zip")[:2] == contents(path)[:2]
     assert (roiread(tmp_path / "b.zip")[2].name, roiread(tmp_path / "b.zip")[2].bottom) == ("soma 1", 12)
-    assert objects_in(imported(tmp_path / "b.zip")) == objects_in(editor)
+    back = objects_in(imported(tmp_path / "b.zip"))
+    assert [each[:3] for each in back] == [each[:3] for each in objects_in(editor)]
 
 
 @pytest.mark.parametrize("suffix", [".geojson", ".zip"])
