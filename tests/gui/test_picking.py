@@ -9,7 +9,7 @@ from windows import NO_BUTTON, Mouse, settle
 
 import napari_ucm as ucm
 from napari_ucm.gui.panels.toolbar import PickOptions
-from napari_ucm.gui.tools.pick import MODELS, prepare_ahead
+from napari_ucm.gui.tools.pick import MODELS, Prepared, prepare_ahead
 
 SHAPE = 200, 320
 
@@ -141,7 +141,7 @@ def test_the_next_image_is_prepared_only_once_the_tool_is_used(model):
         MODELS.is_in_use = is_in_use
         prepare_ahead(view.document)
         settle()
-        assert (view.document.tree() in MODELS._slots) == is_in_use
+        assert (Prepared in view.document.tree().memo) == is_in_use
 
 
 def test_what_cannot_be_picked_is_named(model, messages, monkeypatch):

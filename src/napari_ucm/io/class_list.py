@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import count
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -46,6 +47,7 @@ class ObjectClass:
 class _File(pydantic.BaseModel):
     version: Literal[1] = 1
     classes: list[ObjectClass]
+    removed: list[ObjectClass] = []
 
 
 @dataclass(frozen=True)
@@ -53,7 +55,8 @@ class ClassList:
     """The classes of a data set. Each change gives a new list.
 
     A class without an id is numbered after the others, in the order of the names, so that the ids do not
-    depend on which class was used first. The first export of a folder fixes them.
+    depend on which class was used first. The window, or the first export of a folder, fixes them.
+    A class that was removed keeps its id and its colour from others, and has them again if it comes back.
 
     Examples
     --------
@@ -65,12 +68,17 @@ class ClassList:
     """
 
     classes: tuple[ObjectClass, ...] = ()
+    removed: tuple[ObjectClass, ...] = ()
 
     def __post_init__(self) -> None:
         for field in ("name", "id", "key"):
             counts = Counter(getattr(kind, field) for kind in self.classes)
-            if twice := [value for value, count in counts.items() if count > 1 and value is not None]:
+            if twice := [value for value, times in counts.items() if times > 1 and value is not None]:
                 raise ValueError(f"Two classes have the {field} {twice[0]!r}.")
+        gone = (
+            old for old in self.removed if not any(old.name == one.name or old.id == one.id for one in self)
+        )
+        object.__setattr__(self, "removed", tuple(gone))
 
     def __iter__(self) -> Iterator[ObjectClass]:
         return iter(self.classes)
@@ -97,28 +105,40 @@ class ClassList:
         """The id of each name, in the order of the ids."""
         fixed = dict(sorted(((kind.name, kind.id) for kind in self if kind.id), key=lambda pair: pair[1]))
         rest = sorted((kind.name for kind in self if not kind.id), key=lambda name: (name.casefold(), name))
-        return fixed | {name: id for id, name in enumerate(rest, max(fixed.values(), default=0) + 1)}
+        last = max((kind.id or 0 for kind in (*self, *self.removed)), default=0)
+        return fixed | {name: id for id, name in enumerate(rest, last + 1)}
 
     def fixed(self) -> "ClassList":
         """A copy in which every class keeps its present id, whatever is added later."""
         ids = self.ids
-        return ClassList(tuple(replace(kind, id=ids[kind.name]) for kind in self))
+        return self._with(replace(kind, id=ids[kind.name]) for kind in self)
 
-    def including(self, others: Iterable[str | ObjectClass]) -> "ClassList":
-        """With the new ones added. Each keeps its id and key if they are free, and gets what it lacks."""
-        classes, ids, keys = list(self), {kind.id for kind in self}, {kind.key for kind in self}
-        names = set(self._by_name)
+    def including(self, others: Iterable[str | ObjectClass], plain: bool = False) -> "ClassList":
+        """With the new ones added. Each keeps its id, colour and key if they are free.
+
+        Unless `plain`, it gets the colour and the key that it lacks.
+        """
+        classes, names, removed = list(self), set(self._by_name), {kind.name: kind for kind in self.removed}
+        ids, colours = ({getattr(kind, name) for kind in (*self, *self.removed)} for name in ("id", "colour"))
+        keys, spare_colours = {kind.key for kind in self}, (one for one in _palette() if one not in colours)
         for other in others:
             new = ObjectClass(other) if isinstance(other, str) else other
             if new.name in names:
                 continue
-            key = next((key for key in (new.key, *KEYS) if key and key not in keys), None)
-            colour = new.colour or (COLOURS[len(classes)] if len(classes) < len(COLOURS) else None)
-            classes.append(replace(new, id=None if new.id in ids else new.id, key=key, colour=colour))
+            key = next((key for key in (new.key, *KEYS * (not plain)) if key and key not in keys), None)
+            if new.name in removed:
+                new = removed[new.name]
+            else:
+                colour = new.colour if new.colour not in colours else None
+                new = replace(new, id=None if new.id in ids else new.id, colour=colour)
+            classes.append(
+                replace(new, key=key, colour=new.colour or (None if plain else next(spare_colours)))
+            )
             ids.add(new.id)
+            colours.add(classes[-1].colour)
             keys.add(key)
             names.add(new.name)
-        return ClassList(tuple(classes))
+        return self._with(classes)
 
     def added(self, name: str) -> "ClassList":
         """With a class of this name, even if another class once had it."""
@@ -127,13 +147,11 @@ class ClassList:
     def changed(self, name: str, /, **fields: Any) -> "ClassList":
         """With another `id`, `colour` or `key` for a class. A key is taken from the class that had it."""
         key = fields.get("key")
-        return ClassList(
-            tuple(
-                checked(ObjectClass, vars(kind) | fields, f"The class {name}")
-                if kind.name == name
-                else replace(kind, key=None if kind.key == key else kind.key)
-                for kind in self
-            )
+        return self._with(
+            checked(ObjectClass, vars(kind) | fields, f"The class {name}")
+            if kind.name == name
+            else replace(kind, key=None if kind.key == key else kind.key)
+            for kind in self
         )
 
     def renamed(self, old: str, new: str) -> "ClassList":
@@ -148,24 +166,35 @@ class ClassList:
 
     def without(self, name: str) -> "ClassList":
         """A copy that lacks this class."""
-        return ClassList(tuple(kind for kind in self if kind.name != name))
+        gone = (replace(kind, key=None, former=()) for kind in self if kind.name == name and kind.id)
+        return ClassList(tuple(kind for kind in self if kind.name != name), (*self.removed, *gone))
+
+    def _with(self, classes: Iterable[ObjectClass]) -> "ClassList":
+        return ClassList(tuple(classes), self.removed)
 
     def _without_former(self, name: str) -> "ClassList":
-        return ClassList(
-            tuple(replace(kind, former=tuple(old for old in kind.former if old != name)) for kind in self)
+        return self._with(
+            replace(kind, former=tuple(old for old in kind.former if old != name)) for kind in self
         )
 
     def save(self, path: PathLike) -> None:
         """A class to a line, so that version control shows and merges changes well."""
-        entries = ({name: value for name, value in vars(kind).items() if value} for kind in self)
-        lines = ",\n".join("  " + json.dumps(entry, ensure_ascii=False) for entry in entries)
+
+        def lines(classes: Iterable[ObjectClass]) -> str:
+            entries = ({name: value for name, value in vars(kind).items() if value} for kind in classes)
+            return (
+                "[\n" + ",\n".join("  " + json.dumps(entry, ensure_ascii=False) for entry in entries) + "\n]"
+            )
+
+        removed = f', "removed": {lines(self.removed)}' if self.removed else ""
         with replacing(path) as partial:
-            partial.write_text(f'{{"version": 1, "classes": [\n{lines}\n]}}\n', "utf-8")
+            partial.write_text(f'{{"version": 1, "classes": {lines(self)}{removed}}}\n', "utf-8")
 
     @classmethod
     def load(cls, path: PathLike) -> "ClassList":
         try:
-            return cls(tuple(tidied(checked(_File, read_json(Path(path)), "The list").classes)))
+            file = checked(_File, read_json(Path(path)), "The list")
+            return cls(tuple(tidied(file.classes)), tuple(file.removed))
         except ValueError as error:
             raise ValueError(f"Cannot read the classes in {path}. {error}") from error
 
@@ -173,6 +202,14 @@ class ClassList:
     def of_folder(cls, folder: Path) -> "ClassList":
         path = class_file(folder)
         return cls.load(path) if path.exists() else cls()
+
+
+def _palette() -> Iterator[str]:
+    """After `COLOURS`, hues that go round by the golden angle, at ever other strengths."""
+    yield from COLOURS
+    for step in count(1):
+        hue, paleness, darkness = (step * ratio % 1 for ratio in (0.618034, 0.754878, 0.569840))
+        yield "#" + bytes(map(round, colorsys.hsv_to_rgb(hue, 1 - 0.5 * paleness, 255 - 90 * darkness))).hex()
 
 
 def tidy(name: str) -> str:

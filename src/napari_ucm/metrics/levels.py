@@ -91,8 +91,8 @@ def score_levels(overlap: Overlap, absorber: Array, n_rows: Array) -> LevelScore
     )
 
 
-def match_objects(overlap: Overlap, iou: float) -> Objects:
-    """As many pairs as possible with at least this IoU. Label 0 is background on both sides."""
+def object_pairs(overlap: Overlap, iou: float) -> tuple[Array, Array]:
+    """The rows and the columns of as many pairs as possible with at least this IoU. Label 0 is in none."""
     from scipy import sparse
 
     if not 0 < iou <= 1:
@@ -101,9 +101,14 @@ def match_objects(overlap: Overlap, iou: float) -> Objects:
     sizes = np.bincount(rows, counts, n_rows)
     close = (counts / (sizes[rows] + truth_sizes[columns] - counts) >= iou) & (rows > 0) & (columns > 0)
     graph = sparse.csr_array((counts[close], (rows[close], columns[close])), (n_rows, len(truth_sizes)))
-    matched = int((sparse.csgraph.maximum_bipartite_matching(graph) >= 0).sum())
-    found, wanted = int(np.count_nonzero(sizes[1:])), int(np.count_nonzero(truth_sizes[1:]))
-    return Objects(matched, found - matched, wanted - matched)
+    row_of = sparse.csgraph.maximum_bipartite_matching(graph)
+    return row_of[row_of >= 0], np.flatnonzero(row_of >= 0)
+
+
+def match_objects(overlap: Overlap, iou: float) -> Objects:
+    matched = len(object_pairs(overlap, iou)[0])
+    found = np.count_nonzero(np.bincount(overlap.rows, overlap.counts)[1:])
+    return Objects(matched, int(found) - matched, int(np.count_nonzero(overlap.truth_sizes[1:])) - matched)
 
 
 @kernel

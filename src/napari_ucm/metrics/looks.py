@@ -59,11 +59,12 @@ def is_mask(labels: Any) -> bool:
 
 
 def is_speckled(plane: Array) -> bool:
-    """Many values, each in many places: intensities, and not labels."""
+    """Many values, each in many places or in no more than a pixel or two: intensities, and not labels."""
     from skimage.measure import label
 
     values, ranks = np.unique(plane, return_inverse=True)
-    return len(values) > 32 and label(ranks.reshape(plane.shape) + 1).max() > 8 * len(values)
+    most_patches = min(8 * len(values), max(plane.size // 2, 1024))
+    return len(values) > 32 and label(ranks.reshape(plane.shape) + 1).max() > most_patches
 
 
 def labels_or_contours(plane: Array) -> Literal["labels", "contours", "either", "blank"]:

@@ -15,6 +15,7 @@ Taken = Callable[[Window], Array]  # true where a window's pixels belong to some
 
 STROKE_STEP, MOST_STROKE_CLICKS = 12, 6  # pixels between the clicks of a stroke, if it is short
 
+SPECK = 0.01  # of the object's area; smaller parts and holes are noise
 FRINGE = 3  # how many of the model's pixels around a change are mended with it,
 SPREAD = 1.5  # or this many times the root of its area: a large change has a large neighbourhood,
 FARTHEST = 0.2  # up to this share of the model's window
@@ -45,7 +46,7 @@ class Pick(NamedTuple):
         prompts = Prompts((*earlier, *clicks), self.prompts.box, len(clicks))
         if self.mask is None and not positive:
             return self._replace(prompts=prompts)
-        answer = model.answer(prompts, self.mask, self.answer)
+        answer = _cleaned(model.answer(prompts, self.mask, self.answer), prompts.clicks)
         chances, change = change_at(prompts.newest, answer, self.mask)
         chances, reach = _near(change, chances, SPREAD if self.mask else 0, positive)
         changed = sharpened(chances, reach, model.photo) == positive
@@ -62,7 +63,7 @@ class Pick(NamedTuple):
     def boxed(cls, model: ClickModel, box: Window, taken: Taken | None = None) -> "Pick":
         """The object that fills a box."""
         prompts = Prompts(box=box)
-        answer = model.answer(prompts, None, None)
+        answer = _cleaned(model.answer(prompts, None, None), ())
         reach = box.grown(1.1, 0, (model.photo.height, model.photo.width))
         mask = sharpened(answer, reach, model.photo)
         return cls(prompts, Patch(reach, mask & ~taken(reach) if taken else mask).trimmed(), answer)
@@ -83,6 +84,22 @@ def clicks_along(points: Array, positive: bool) -> list[Click]:
     places = np.linspace(0, gone[-1], min(MOST_STROKE_CLICKS, 1 + math.ceil(gone[-1] / STROKE_STEP)))
     pixels = np.rint([np.interp(places, gone, axis) for axis in points.T]).astype(int).T
     return [Click(row, column, bool(positive)) for row, column in pixels.tolist()]
+
+
+def _cleaned(answer: Patch, clicks: Sequence[Click]) -> Patch:
+    """Without specks and pinholes, but for those that were clicked."""
+    from scipy import ndimage
+
+    window, chances = answer.window, answer.values.copy()
+    least = SPECK * np.count_nonzero(chances > 0.5)
+    places = np.reshape([click[:2] for click in clicks], (-1, 2)) - window[:2] + 0.5
+    cells = (places * chances.shape / window.shape).astype(int).clip(0, np.subtract(chances.shape, 1))
+    for is_inside in (True, False):
+        parts, _ = ndimage.label((chances > 0.5) == is_inside, np.ones((3, 3)) if is_inside else None)
+        is_small = np.bincount(parts.ravel()) < least
+        is_small[0] = is_small[parts[tuple(cells.T)]] = False
+        chances[is_small[parts]] = not is_inside
+    return Patch(window, chances)
 
 
 def _near(change: Patch, chances: Patch, spread: float, positive: bool) -> tuple[Patch, Window]:

@@ -2,7 +2,6 @@
 
 from functools import cache, partial
 from typing import Any
-from weakref import WeakSet
 
 import numpy as np
 from napari.utils.colormaps import CyclicLabelColormap, DirectLabelColormap, ensure_colormap
@@ -47,11 +46,11 @@ def colormap_for(ids: Array | None, colours: Array | None) -> Any:
 SHADES = 254
 _BEYOND = 2**63 - 1  # after the last id, so that every label has a place
 
-_ours: WeakSet[Any] = WeakSet()
+VALUE_KEY = "coloured by value"  # in a layer's metadata
 
 
 def is_value_layer(layer: Any) -> bool:
-    return layer in _ours
+    return VALUE_KEY in layer.metadata
 
 
 @cache
@@ -94,7 +93,7 @@ class ValueLayer:
         ]
         data = arrays if labels.multiscale else arrays[0]
         self.layer = read_only_labels(data, name=name, colormap=_palette(), **style, **geometry_of(labels))
-        _ours.add(self.layer)
+        self.layer.metadata[VALUE_KEY] = True
 
     def fits(self, viewer: Any) -> bool:
         """Whether it is still in the viewer, with the shape of the labels."""

@@ -13,6 +13,7 @@ from ...core.arrays import Array
 from ...core.grid import Box
 from ...core.lazy import READ_PIXELS, grouped
 from ...image.geometry import converted, unit_symbol, world_matrix
+from ...metrics.looks import is_speckled, middle_plane
 
 TRUTH_OF = "truth of"  # in a layer's metadata: the name of the image, which groups its people
 
@@ -31,9 +32,25 @@ def level_like(layer: Layer, *shapes: tuple[int, ...]) -> Any:
     return next((level for level in levels_of(layer) if tuple(level.shape) in shapes), finest(layer))
 
 
-def edit_events(layer: Labels) -> list[Any]:
+def holds_intensities(layer: Layer) -> bool:
+    """Judged from the middle plane. A labels layer is taken at its word."""
+    if isinstance(layer, Labels):
+        return False
+    level = levels_of(layer)[-1]
+    plane = middle_plane(level[..., 1] if layer.rgb else level)
+    return is_speckled(plane) or not np.array_equal(plane, np.rint(plane))
+
+
+def require_labels(layer: Layer) -> Layer:
+    if holds_intensities(layer):
+        raise ValueError(f"The layer {layer.name} holds intensities, not labels.")
+    return layer
+
+
+def edit_events(layer: Layer) -> list[Any]:
     """Undo fires only `set_data`, as does every new slice. Only an array in memory is cheap to check."""
-    names = ("data", "paint", "set_data") if type(finest(layer)) is np.ndarray else ("data", "paint")
+    names = ["data", "paint", "set_data"] if type(finest(layer)) is np.ndarray else ["data", "paint"]
+    names = names if isinstance(layer, Labels) else ["data"]
     return [getattr(layer.events, name) for name in names]
 
 
@@ -119,6 +136,8 @@ def on_grid(
     axes and RGB samples are kept.
     """
     levels, ndim, shape = levels_of(layer), len(shape), tuple(shape)
+    if getattr(layer, "rgb", False) and not channels:  # each colour is a label, and black is 0
+        levels = [sum(level[..., at].astype(np.uint32) << 8 * at for at in range(3)) for level in levels]
     own = [tuple(level.shape[: layer.ndim][-ndim:]) for level in levels]
     problem = f"The layer {layer.name} has shape {levels[0].shape}, but the image has shape {shape}"
     if layer.ndim < ndim or (levels[0].ndim > ndim and not channels):

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
-from weakref import WeakKeyDictionary
 
 import numpy as np
 from napari.layers import Image
@@ -12,7 +11,6 @@ from psygnal import Signal
 from ...core.arrays import Array
 from ...core.runs import Window, slices
 from ...editing.document import Document
-from ...hierarchy.leaves import Leaves
 from ...hierarchy.tree import Tree
 from ...hierarchy.votes import as_labellings, disagreement
 from ...image.axes import Frame
@@ -102,15 +100,12 @@ def prepare_maps(document: Document, frame: Frame) -> None:
         lines_in(tree, tuple(range(1) for _ in tree.shape), ucm=True)
 
 
-_votes: WeakKeyDictionary[Leaves, Array] = WeakKeyDictionary()
-
-
 def _disagreement(document: Document, frame: Frame, tree: Tree) -> Array:
-    if tree.finest not in _votes:
+    if disagreement not in tree.memo:
         labels = as_labellings([each[document.index(frame)] for each in document.source.labels], tree.shape)
         consensus = tree.cut()
-        _votes[tree.finest] = disagreement(consensus, labels or [consensus])
-    return _votes[tree.finest]
+        tree.memo[disagreement] = disagreement(consensus, labels or [consensus])
+    return np.asarray(tree.memo[disagreement])
 
 
 class _Lines(LiveArray):

@@ -1,8 +1,8 @@
 """What the layers and tools of a view share, and finding the view from one of its layers."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import numpy as np
 from napari.layers import Image, Labels, Layer
@@ -22,6 +22,7 @@ from .live import frame_in_view
 if TYPE_CHECKING:
     from napari.components import ViewerModel
 
+Part = TypeVar("Part")
 _OWNER = "_ucm_view"  # not in `metadata`, which is copied and handed to writers
 
 
@@ -52,6 +53,13 @@ class LayerOwner:
         self._roles: dict[Layer, str] = {}
         self._selected: int | None = None
         self._is_holding = False
+        self._parts: dict[Any, Any] = {}
+
+    def part(self, make: Callable[[Any], Part]) -> Part:
+        """What `make(self)` gave when it was first asked for: the state that others keep about this view."""
+        if make not in self._parts:
+            self._parts[make] = make(self)
+        return cast("Part", self._parts[make])
 
     @property
     def document(self) -> Document:
@@ -189,7 +197,5 @@ def is_result(layer: Layer) -> bool:
 
 
 def may_hold_labels(layer: Layer) -> bool:
-    """Among the user's layers. napari opens most label files as images."""
-    return (isinstance(layer, Labels) or (isinstance(layer, Image) and not layer.rgb)) and not is_result(
-        layer
-    )
+    """Among the user's layers. napari opens most label files as images, and some of those in colour."""
+    return isinstance(layer, Labels | Image) and not is_result(layer)

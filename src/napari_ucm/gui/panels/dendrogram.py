@@ -16,7 +16,7 @@ from ...hierarchy.tree import Tree
 from ..view import View
 from ..work.tasks import Runner
 from .controls import ViewPanel, button, note, row
-from .doubts import look_at, make_objects, selection
+from .doubts import look_at_leaves, make_objects, selection
 
 AXIS = 36  # screen pixels, for the heights at the left
 MARGIN, REACH = 6, 5  # screen pixels: around the plot, and from the mouse to what it touches
@@ -258,7 +258,7 @@ class TreePanel(ViewPanel):
             tree = current[0]
             if self.top.underMouse() or not self.near.branches:
                 self._centre_on(node)
-            look_at(self.view, tree.branches.leaves_of(node), zoom=False)
+            look_at_leaves(self.view, tree.branches.leaves_of(node), zoom=False)
 
     def _level_dragged(self, level: float) -> None:
         if self._current() is not None:

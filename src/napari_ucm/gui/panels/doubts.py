@@ -14,15 +14,13 @@ from ...hierarchy.labelling import Labelling
 from ...hierarchy.leaves import box_around
 from ...hierarchy.tree import Tree
 from ...measure.filters import Keep
-from ..layers.live import set_visible
+from ..layers.live import look_at, set_visible
 from ..tools.tool import Keys
 from ..view import View
 from ..work.tasks import Runner
 from .controls import ViewPanel, button, note, quietly, reported, row
 
 AWAY_FROM_EDGE = Keep("touches_edge", high=0)
-SHARE_OF_CANVAS = 0.3  # that a region fills when the camera goes to it
-MOST_ZOOM = 8  # screen pixels to one of the image
 
 
 def selection(tree: Tree, leaves: Array) -> Labelling:
@@ -47,23 +45,11 @@ def make_objects(view: View, *parts: Runs) -> None:
     view.editor.put(view.frame, Runs.together(objects), names, take=True)
 
 
-def look_at(view: View, leaves: Array, pixel: Array | None = None, zoom: bool = True) -> None:
-    """Centre the canvas on these leaves, or on a pixel by them, and go to that slice."""
-    layer, viewer, document = view.regions_layer, view.viewer, view.document
-    box = box_around(document.tree(view.frame).finest, leaves)
-    point = np.zeros(len(document.shape))
-    space = [axis for axis in range(len(point)) if axis not in document.frame_axes]
-    point[space] = [(side.start + side.stop) // 2 for side in box] if pixel is None else pixel
-    point[list(document.frame_axes)] = view.frame
-    world = np.array(viewer.dims.point, float)
-    world[-len(point) :] = layer.data_to_world(point)
-    viewer.dims.point, viewer.scene.camera.center = tuple(world), tuple(world[list(viewer.dims.displayed)])
-    if zoom:
-        scale = np.abs(layer.scale[space])[-2:]
-        reach = (scale * [side.stop - side.start for side in box[-2:]]).max()
-        viewer.scene.camera.zoom = min(
-            SHARE_OF_CANVAS * min(viewer.canvas.size) / reach, MOST_ZOOM / scale.min()
-        )
+def look_at_leaves(view: View, leaves: Array, pixel: Array | None = None, zoom: bool = True) -> None:
+    first, last = zip(
+        *((side.start, side.stop - 1) for side in box_around(view.result.tree.finest, leaves)), strict=True
+    )
+    look_at(view.viewer, view.regions_layer, view.document, first, last, pixel, zoom)
 
 
 class DoubtPanel(ViewPanel):
@@ -149,7 +135,7 @@ class DoubtPanel(ViewPanel):
         sizes = tree.graph.basins["size"]
         small, large = sorted((doubt.one, doubt.other), key=lambda side: sizes[side].sum())
         pixels = boundary_pixels(tree, doubt.boundaries[len(doubt.boundaries) // 2 :][:1])[0]
-        look_at(view, small, np.array(np.unravel_index(pixels[0], tree.shape)))
+        look_at_leaves(view, small, np.array(np.unravel_index(pixels[0], tree.shape)))
         set_visible([view.regions_layer], True)
         view.selected = int(labels_by_leaf(tree, result.labelling)[large[0]]) or None
         view.pointer.highlight(selection(tree, small))

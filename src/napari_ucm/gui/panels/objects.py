@@ -1,28 +1,27 @@
 """The Objects tab: the class list, and the objects of the frame in view."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import partial
 from pathlib import Path
 from typing import Any
-from weakref import WeakKeyDictionary
 
 import numpy as np
-from magicgui.widgets import CheckBox, LineEdit
+from magicgui.widgets import CheckBox, ComboBox, LineEdit
 from napari.utils.notifications import show_info
 from psygnal import Signal
 from qtpy.QtCore import QAbstractTableModel, QModelIndex, Qt
 from qtpy.QtGui import QColor
-from qtpy.QtWidgets import QColorDialog, QFileDialog, QMenu, QMessageBox, QSizePolicy
+from qtpy.QtWidgets import QColorDialog, QFileDialog, QInputDialog, QMenu, QMessageBox, QSizePolicy
 
 from ...core.progress import Progress
 from ...editing.result import FrameResult
 from ...io.class_list import FILE_NAME, KEYS, ClassList, ObjectClass, tidy
 from ...io.folder import list_work
 from ...io.objects.report import counted
-from ...io.work.classes import rename_in_files
+from ...io.work.classes import classes_in_file, rename_in_files
 from ..tools.tool import Keys
 from ..view import View
-from ..work.classes import classes_of
+from ..work.classes import classes_of, count_in, delete_in_file, delete_objects
 from ..work.tasks import JobGroup
 from ..work.unsaved import Button, choose_file
 from ..work.work_file import file_of
@@ -32,6 +31,8 @@ from .controls import (
     ViewPanel,
     button,
     is_ticked,
+    narrow,
+    quietly,
     reported,
     row,
     short_table,
@@ -44,7 +45,7 @@ NAME, KEY, ID = range(3)
 TIPS = (
     "Double-click to rename it in all of the folder's work.",
     "This key chooses the class, and gives it to the selected object. Double-click to change it.",
-    "Its number in exports. One in italics follows the order of the names until the folder is exported.",
+    "Its number in exports.",
 )
 
 
@@ -56,10 +57,9 @@ class ClassTable(QAbstractTableModel):
         self.classes, self._ids = ClassList(), dict[str, int]()
 
     def show(self, classes: ClassList) -> None:
-        if classes != self.classes:
-            self.beginResetModel()
-            self.classes, self._ids = classes, classes.ids
-            self.endResetModel()
+        self.beginResetModel()
+        self.classes, self._ids = classes, classes.ids
+        self.endResetModel()
 
     def class_at(self, row: int) -> ObjectClass | None:
         return self.classes.classes[row - 1] if row > 0 else None
@@ -89,7 +89,7 @@ class ClassTable(QAbstractTableModel):
             ]
         if role == Role.DecorationRole and column == NAME:
             return QColor(*kind.rgb) if kind else QColor(Qt.GlobalColor.gray)
-        if role == Role.FontRole and (kind is None or (column == ID and kind.id is None)):
+        if role == Role.FontRole and kind is None:
             (font := self.parent().font()).setItalic(True)
             return font
         return TIPS[column] if role == Role.ToolTipRole and kind else None
@@ -125,12 +125,16 @@ class ObjectTable(QAbstractTableModel):
             self.beginResetModel()
         self.ids, self._classes = ids, classes
         if result is not None:
-            self._names, objects = result.classes, result.foreground.objects
+            self._names = {label: each.name for label, each in result.objects.items()} | result.classes
+            objects = result.foreground.objects
             self._hidden, self._locked = set(objects.hidden), set(objects.locked)
         if is_new:
             self.endResetModel()
         elif len(ids):
             self.dataChanged.emit(self.index(0, NUMBER), self.index(len(ids) - 1, LOCKED))
+
+    def class_of(self, label: int | None) -> ObjectClass | None:
+        return self._classes.get(self._names.get(label or 0))
 
     def row_of(self, label: int | None) -> int | None:
         return next(iter(np.flatnonzero(self.ids == label).tolist()), None)
@@ -151,7 +155,7 @@ class ObjectTable(QAbstractTableModel):
 
     def data(self, index: QModelIndex, role: int = Role.DisplayRole) -> Any:
         label, column = int(self.ids[index.row()]), index.column()
-        kind = self._classes.get(self._names.get(label))
+        kind = self.class_of(label)
         if role == Role.DisplayRole and column < SHOWN:
             return str(label) if column == NUMBER else kind and kind.name
         if role == Role.DecorationRole and column == CLASS and kind:
@@ -170,18 +174,20 @@ class ObjectTable(QAbstractTableModel):
 
 class ObjectsPanel(ViewPanel):
     def __init__(self, jobs: JobGroup) -> None:
-        self._jobs = jobs
-        self._colours = WeakKeyDictionary[View, dict[int, tuple[int, ...]]]()
-        self.remove = button(
-            "Delete", "Delete the selected object (Delete). This can be undone.", self._remove
+        self._jobs, self.classes, self.objects = jobs, ClassTable(), ObjectTable()
+        self.class_of = narrow(ComboBox(choices=self._class_choices, tooltip="The selected object's class."))
+        self.to_front = button(
+            "Front", "Bring it in front of the objects that it overlaps (F).", self._to_front
         )
+        self.to_back = button("Back", "Put it behind the objects that it overlaps (H).", self._to_back)
+        self.remove = button("Delete", "Delete the selected object (Del). This can be undone.", self._remove)
+        self._selection = row(self.class_of, self.to_front, self.to_back, self.remove)
         self.new_class = LineEdit(tooltip="Type a name, and press Enter.")
         self.new_class.native.setPlaceholderText("Add a class")
         self.by_class = CheckBox(text="Class colours", value=True, tooltip="Colour objects by their class.")
         self.more = button("⋯", "More for the chosen class, and for the list.", self._show_menu)
         self.more.native.setFixedWidth(28)
-        super().__init__(row(self.new_class, self.by_class, self.more), row(self.remove))
-        self.classes, self.objects = ClassTable(), ObjectTable()
+        super().__init__(row(self.new_class, self.by_class, self.more), self._selection)
         self.class_table = short_table(self.classes, 4, [None, 44, 44])
         self.object_table = short_table(self.objects, 3, [56, None, 44, 44])
         self.native.layout().insertWidget(0, self.class_table)
@@ -190,6 +196,7 @@ class ObjectsPanel(ViewPanel):
         self.native.layout().addWidget(self.object_table, 1)
 
         self.new_class.native.returnPressed.connect(reported(self._add_class))
+        self.class_of.changed.connect(reported(self._classify))
         self.by_class.changed.connect(self._show_objects)
         self.class_table.clicked.connect(reported(self._class_clicked))
         self.object_table.clicked.connect(reported(self._object_clicked))
@@ -210,40 +217,63 @@ class ObjectsPanel(ViewPanel):
 
     def keys(self) -> Keys:
         """A digit that no class has is taken too: on an image layer, napari would start to move the image."""
-        return {key: partial(self._key_pressed, key) for key in KEYS} | dict.fromkeys(
-            ("Del", "Backspace"), self._remove
-        )
+        keys: Keys = {key: partial(self._key_pressed, key) for key in KEYS}
+        return keys | {
+            "Del": self._remove,
+            "Backspace": self._remove,
+            "F": self._to_front,
+            "H": self._to_back,
+        }
 
     def set_view(self, view: View | None) -> None:
         super().set_view(view)
         if view is None:
             self.objects.show(None, ClassList())
 
+    @property
+    def _selected(self) -> int:
+        if self.view.selected is None:
+            raise ValueError("Select an object first, in the list or with a click on it.")
+        return self.view.selected
+
     def choose_class(self, name: str | None) -> None:
-        """New objects get it, and so does the selected one."""
+        """For the next object, so a tool that draws is done with the selected one."""
         view = self.view
         view.current_class = name
-        if view.selected is not None and view.result.classes.get(view.selected) != name:
-            view.classify(view.selected, name, view.frame)
+        if view.pointer.tool is not None:
+            view.selected = None
         self._show_selection()
 
     def _key_pressed(self, key: str) -> None:
         if kind := next((kind for kind in self.classes.classes if kind.key == key), None):
-            self.choose_class(kind.name)
+            self.view.current_class = kind.name
+            self._classify(kind.name) if self.view.selected else self._show_selection()
+
+    def _classify(self, name: str | None) -> None:
+        try:
+            self.view.classify(self._selected, name, self.view.frame)
+        finally:
+            self._show_selection()
+
+    def _class_choices(self, _: Any) -> list[tuple[str, str | None]]:
+        return [("No class", None), *((kind.name, kind.name) for kind in self.classes.classes)]
 
     def _class_clicked(self, index: QModelIndex) -> None:
         kind = self.classes.class_at(index.row())
         self.choose_class(kind.name if kind else None)
 
     def _object_clicked(self, index: QModelIndex) -> None:
-        view = self.view
-        view.selected = int(self.objects.ids[index.row()])
-        view.pointer.take_keys()
+        self.view.selected = int(self.objects.ids[index.row()])
+        self.view.pointer.take_keys()
 
     def _remove(self) -> None:
-        if self.view.selected is None:
-            raise ValueError("Select an object first, in the list or with a click on it.")
-        self.view.remove(self.view.selected, self.view.frame)
+        self.view.remove(self._selected, self.view.frame)
+
+    def _to_front(self) -> None:
+        self.view.bring_to_front(self._selected, self.view.frame)
+
+    def _to_back(self) -> None:
+        self.view.send_to_back(self._selected, self.view.frame)
 
     def _add_class(self) -> None:
         if name := tidy(self.new_class.value):
@@ -258,38 +288,39 @@ class ObjectsPanel(ViewPanel):
             classes_of(self.view).change(lambda classes: classes.changed(name, **{field: text or None}))
 
     def _rename(self, old: str, new: str) -> None:
-        view, classes = self.view, classes_of(self.view)
-        if classes.list.get(new) not in (None, classes.list.get(old)) and not self._may_join(old, new):
+        listed = classes_of(self.view).list
+        if listed.get(new) in (None, listed.get(old)):
+            self._replace_class(old, new)
             return
-        classes.change(lambda listed: listed.renamed(old, new))
+        text = f"Make {old} and {new} one class, in all of the folder's work? This cannot be undone."
+        box = self._question("Join classes", text)
+        box.addButton(Button.Yes).clicked.connect(lambda: reported(self._replace_class)(old, new))
+        box.open()
+
+    def _replace_class(self, old: str, new: str) -> None:
+        view, others = self.view, self._other_files()
+        classes_of(view).change(lambda listed: listed.renamed(old, new))
         view.current_class = new if view.current_class == old else view.current_class
         view.rename_class(old, new)
         self._show_selection()
-        if (folder := classes.folder) is not None:
-            own = file_of(view).path  # it gets the new name when it is saved
+        self._jobs.start(lambda progress: rename_in_files(others, old, new, progress), _tell_of_files)
 
-            def rename(progress: Progress) -> int:
-                others = [
-                    file for file in list_work(folder) if not (own and file.resolve() == Path(own).resolve())
-                ]
-                return rename_in_files(others, old, new, progress)
+    def _other_files(self) -> list[Path]:
+        """The folder's saved work. That in view is changed in memory, and saved as ever."""
+        folder, own = classes_of(self.view).folder, file_of(self.view).path
+        files = [] if folder is None else list_work(folder)
+        return [file for file in files if not (own and file.resolve() == Path(own).resolve())]
 
-            self._jobs.start(
-                rename, lambda count: show_info(f"Renamed it in {counted(count, 'other file')}.")
-            )
-
-    def _may_join(self, old: str, new: str) -> bool:
-        text = f"Make {old} and {new} one class, in all of the folder's work? This cannot be undone."
-        box = QMessageBox(
-            QMessageBox.Icon.Question, "Join classes", text, Button.Yes | Button.Cancel, self.native
-        )
+    def _question(self, title: str, text: str) -> QMessageBox:
+        box = QMessageBox(QMessageBox.Icon.Question, title, text, Button.Cancel, self.native)
         box.setTextFormat(Qt.TextFormat.PlainText)
-        return Button(box.exec()) == Button.Yes
+        box.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+        return box
 
     def _show_menu(self) -> None:
         menu, name = QMenu(self.native), self.view.current_class
         menu.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
-        for title, action in (("Colour…", self._recolour), ("Remove the class", self._remove_class)):
+        for title, action in (("Colour…", self._recolour), ("Remove the class…", self.remove_class)):
             menu.addAction(title, reported(partial(action, name or ""))).setEnabled(name is not None)
         menu.addSeparator()
         menu.addAction("Load a class list…", reported(self._load_list))
@@ -301,11 +332,60 @@ class ObjectsPanel(ViewPanel):
         if kind and (colour := QColorDialog.getColor(QColor(*kind.rgb), self.native)).isValid():
             classes_of(self.view).change(lambda classes: classes.changed(name, colour=colour.name()))
 
-    def _remove_class(self, name: str) -> None:
-        if name in self.view.annotations.classes():
-            raise ValueError(f"{name} is in use here. To join it to another class, rename it to that one.")
-        self.view.current_class = None
-        classes_of(self.view).change(lambda classes: classes.without(name))
+    def remove_class(self, name: str) -> None:
+        """If any of the folder's images uses it, the user says what becomes of its objects."""
+        view, files, kind = self.view, self._other_files(), self.classes.classes.get(name)
+        names, here = {name, *(kind.former if kind else ())}, view.annotations
+
+        def count(progress: Progress) -> dict[Path, int]:
+            counts = {}
+            for done, file in enumerate(files):
+                progress("Counting", done / len(files))
+                counts[file] = sum(number for each, number in classes_in_file(file).items() if each in names)
+            return {file: number for file, number in counts.items() if number}
+
+        def delete(used: Collection[Path]) -> None:
+            def work(progress: Progress) -> int:
+                for done, file in enumerate(used):
+                    progress("Deleting", done / len(used))
+                    delete_in_file(file, names)
+                return len(used)
+
+            def finish(changed: int) -> None:
+                delete_objects(view.annotations, names)
+                view.current_class = None if view.current_class == name else view.current_class
+                classes_of(view).change(lambda classes: classes.without(name))
+                _tell_of_files(changed)
+
+            self._jobs.start(work, finish)
+
+        def ask(used: dict[Path, int]) -> None:
+            counts = list(filter(None, [count_in(here, names), *used.values()]))
+            if not counts:
+                delete(used)
+                return
+            text = (
+                f"{name} is the class of {counted(sum(counts), 'object')} in {counted(len(counts), 'image')}."
+            )
+            box = self._question(
+                "Remove the class", text + " In other images, this cannot be undone." * bool(used)
+            )
+            box.addButton("Delete them", QMessageBox.ButtonRole.DestructiveRole).clicked.connect(
+                lambda: delete(used)
+            )
+            if others := [kind.name for kind in self.classes.classes if kind.name != name]:
+                reassign = box.addButton("Reassign…", QMessageBox.ButtonRole.AcceptRole)
+                reassign.clicked.connect(lambda: reported(self._reassign)(name, others))
+            box.open()
+
+        self._jobs.start(count, ask)
+
+    def _reassign(self, name: str, others: list[str]) -> None:
+        new, is_chosen = QInputDialog.getItem(
+            self.native, "Reassign", "Their new class:", others, editable=False
+        )
+        if is_chosen:
+            self._replace_class(name, new)
 
     def _load_list(self) -> None:
         if path := QFileDialog.getOpenFileName(self.native, "Load a class list", "", "Class lists (*.json)")[
@@ -315,23 +395,32 @@ class ObjectsPanel(ViewPanel):
 
     def _save_list(self) -> None:
         if path := choose_file(self.native, "Save the class list", FILE_NAME, {".json": "Class list"}):
-            classes_of(self.view).change(ClassList.fixed)  # others will rely on the ids
-            classes_of(self.view).list.save(path)
+            classes_of(self.view).list.fixed().save(path)
 
     def _show_objects(self) -> None:
         view, classes = self.view, classes_of(self.view).list
-        self.classes.show(classes)
+        if classes != self.classes.classes:
+            self.classes.show(classes)
+            with quietly(self.class_of):
+                self.class_of.reset_choices()
         self.objects.show(view.shown, classes)
         self._show_selection()
         named = view.shown.classes if view.shown is not None and self.by_class.value else {}
         colours = {label: kind.rgb for label, name in named.items() if (kind := classes.get(name))}
         is_empty = view.shown is not None and view.shown.count == 0  # then any colours will do
-        if colours != self._colours.get(view, {}) and not is_empty:
-            self._colours[view] = colours
+        if colours != classes_of(view).colours and not is_empty:
+            classes_of(view).colours = colours
             rgba = np.array([(*rgb, 255) for rgb in colours.values()]) / 255
             view.set_colours(np.array(list(colours)), rgba) if colours else view.set_colours()
 
     def _show_selection(self) -> None:
         show_row(self.class_table, self.classes.row_of(self.view.current_class))
         show_row(self.object_table, self.objects.row_of(self.view.selected))
-        self.remove.enabled = self.view.selected is not None
+        self._selection.enabled = self.view.selected is not None
+        with quietly(self.class_of):
+            self.class_of.value = (kind := self.objects.class_of(self.view.selected)) and kind.name
+
+
+def _tell_of_files(count: int) -> None:
+    if count:
+        show_info(f"Changed {counted(count, 'other file')}.")

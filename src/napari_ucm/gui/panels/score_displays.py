@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pyqtgraph as pg
 from magicgui.widgets import PushButton, Table
-from napari.layers import Labels
+from napari.layers import Labels, Layer
 from napari.utils.colormaps import CyclicLabelColormap
 from psygnal import Signal
 from qtpy.QtCore import QSize, Qt, QTimer
@@ -26,7 +26,7 @@ from ...image.axes import Frame
 from ...metrics.figures import FALSE, MERGED, MISSED, SPLIT, iso_f
 from ...metrics.measures import HIGHER, LOWER, MEASURES
 from ..layers.geometry import geometry_of
-from ..layers.live import LiveArray, read_frames, read_only_labels, set_visible
+from ..layers.live import LiveArray, insert_quietly, read_frames, read_only_labels, set_visible
 from .scoring import Curve, LiveScores
 
 CURVE, MARK = "#3d9be9", "#f28e2b"  # both read well on dark and on light
@@ -162,17 +162,17 @@ class TruthMenu(PushButton):
     def __init__(self) -> None:
         super().__init__(
             name="truth",
-            tooltip="Tick the labels layers that hold ground truth, one for each person.",
+            tooltip="Tick the layers that hold ground truth, one for each person.",
         )
-        self.chosen: list[Labels] = []
-        self._layers: list[Labels] = []
+        self.chosen: list[Layer] = []
+        self._layers: list[Layer] = []
         self.menu = QMenu(self.native)
         self.menu.aboutToShow.connect(self._fill)
         self.native.setMenu(self.menu)
         self.native.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
         self.native.setStyleSheet("QPushButton { text-align: left; padding-left: 10px; }")
 
-    def offer(self, layers: Sequence[Labels], chosen: Sequence[Labels]) -> None:
+    def offer(self, layers: Sequence[Layer], chosen: Sequence[Layer]) -> None:
         self._layers, self.chosen = list(layers), [layer for layer in layers if layer in chosen]
         names, self.enabled = [layer.name for layer in self.chosen], bool(layers)
         more = f" and {len(names) - 1} more" if len(names) > 1 else ""
@@ -188,7 +188,7 @@ class TruthMenu(PushButton):
             action.setDefaultWidget(box)
             self.menu.addAction(action)
 
-    def _tick(self, layer: Labels, on: bool) -> None:
+    def _tick(self, layer: Layer, on: bool) -> None:
         self.offer(self._layers, [other for other in self.chosen if other is not layer] + [layer] * on)
         self.ticked.emit()
 
@@ -281,7 +281,7 @@ class ErrorLayer:
         self._was_blank = model.picture is None
 
     def _add(self) -> None:
-        model, layout, selection = self._model, self._model.layout, self._model.viewer.layers.selection
+        model, layout = self._model, self._model.layout
 
         def draw(frame: Frame, window: Window) -> Array:
             if (
@@ -301,6 +301,4 @@ class ErrorLayer:
         self.layer = read_only_labels(
             data, name="errors", colormap=colours, opacity=0.85, **geometry_of(model.result)
         )
-        active = selection.active
-        model.viewer.add_layer(self.layer)
-        selection.active = active  # the user's tool stays in hand
+        insert_quietly(model.viewer.layers, len(model.viewer.layers), self.layer)

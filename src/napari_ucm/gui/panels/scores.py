@@ -1,27 +1,34 @@
 """The Scores tab: a result against ground truth, live."""
 
 import re
+from collections import Counter
+from functools import partial
 from pathlib import Path
 from typing import Any
 from weakref import WeakKeyDictionary
 
+import numpy as np
 from magicgui.widgets import CheckBox, ComboBox, Container, Label
-from napari.layers import Labels
+from napari.layers import Labels, Layer
 from napari.utils.notifications import show_info
 from napari.utils.theme import get_theme
 from qtpy.QtCore import QEvent, QObject
 
+from ...core.arrays import Array
 from ...core.files import PathLike
 from ...core.progress import Progress
+from ...core.runs import Runs
 from ...metrics.measures import MEASURES
 from ..layers.geometry import TRUTH_OF, unwrapped
-from ..layers.owner import is_result
+from ..layers.live import look_at, set_visible
+from ..layers.owner import may_hold_labels
+from ..tools.tool import pixels_lit
 from ..view import View, find_view
 from ..work.tasks import Runner
 from ..work.unsaved import choose_file
-from .controls import button, form, narrow, note, row, when_destroyed
+from .controls import button, narrow, note, row, when_destroyed
 from .score_displays import ErrorLayer, ScorePlot, ScoreTable, TruthMenu, legend
-from .scoring import LiveScores, score_table
+from .scoring import LiveScores, object_of_kind, score_table
 
 PLOTS = {
     "Split against merge VI": ("vi_split", "vi_merge"),
@@ -33,6 +40,11 @@ ZERO_LOOKS = {
     "membranes": "looks like membranes",
     "unlabelled": "unlabelled or background",
     "region": "looks like a region",
+}
+OBJECTS = {
+    "matched": "Objects with an IoU of at least 0.5 with one of the truth. Click to go to the next.",
+    "false": "Objects of the result that match none of the truth. Click to go to the next.",
+    "missed": "Objects of the truth that none matches. Click to go to the next.",
 }
 TRUTH_NAME = re.compile(r"truth|(?<![a-z])gt(?![a-z])", re.IGNORECASE)
 
@@ -46,9 +58,9 @@ class ScorePanel(Container):
         self._view: View | None = None
         self._errors, self._runner = ErrorLayer(self.model), Runner()
         self._user_chose_truth = self._is_closed = False
-        self._step = ""
+        self._step, self._turns = "", Counter[str]()
         self._image: Path | None = None
-        self._truth_of: WeakKeyDictionary[Labels, Path | None] = WeakKeyDictionary()
+        self._truth_of: WeakKeyDictionary[Layer, Path | None] = WeakKeyDictionary()
         self._chosen: tuple[Any, ...] = ()
         self._build()
 
@@ -95,22 +107,28 @@ class ScorePanel(Container):
         self.export_button = button(
             "Export CSV…", "Save these scores, and those of up to 99 levels.", self._ask_export
         )
+        self.objects = {
+            kind: button(kind, tip, partial(self.go_to_next, kind)) for kind, tip in OBJECTS.items()
+        }
         self.note, self._legend = note(), Label(name="legend")
         self.plot.setToolTip("Orange is the current result. Click or drag to move the slider there.")
         self.extend(
             [
-                form(row(self.truth, label="Truth"), narrow(self.result)),
+                row(Label(value="Truth"), self.truth, Label(value="Result"), narrow(self.result)),
                 self.ignore_zero,
                 self.note,
                 self.table,
+                row(*self.objects.values()),
                 row(narrow(self.plotted), self.best),
                 row(narrow(self.errors), self.export_button),
                 self._legend,
             ]
         )
+        for place in (1, 3):
+            self[0].native.layout().setStretch(place, 1)
         self.margins, self._legend.visible = (0, 0, 0, 0), False
         self.native.layout().setSpacing(4)
-        self.native.layout().insertWidget(5, self.plot, 1)
+        self.native.layout().insertWidget(6, self.plot, 1)
 
     @property
     def busy(self) -> bool:
@@ -144,6 +162,28 @@ class ScorePanel(Container):
                     self._move_slider(threshold)
 
             self._runner.start(lambda progress: levels.best(measure, progress).threshold, found)
+
+    def go_to_next(self, kind: str) -> None:
+        """Centre the canvas on the next "matched", "false" or "missed" object, and light it up."""
+        model, loaded, scores, turn = self.model, self.model.loaded, self.model.scores, self._turns[kind]
+
+        def show(pixels: Array) -> None:
+            if scores is model.scores:
+                look_at(
+                    self.viewer,
+                    model.result,
+                    model.layout,
+                    pixels.min(axis=1),
+                    pixels.max(axis=1),
+                    pixels[:, pixels.shape[1] // 2],
+                )
+                if (view := model.view) is not None:
+                    flat = np.ravel_multi_index(tuple(pixels), loaded.truth.shape if loaded else ())
+                    view.pointer.highlight(pixels_lit(view, Runs.of_pixels(flat, 1)))
+
+        if loaded is not None and scores is not None:
+            self._turns[kind] += 1
+            self._runner.start(lambda _: object_of_kind(kind, turn, loaded, scores), show)
 
     def export(self, path: PathLike) -> None:
         """Write the current scores and those of the levels as CSV, in the background."""
@@ -189,8 +229,9 @@ class ScorePanel(Container):
             if isinstance(layer, Labels) and layer is not self._errors.layer
         ]
 
-    def _truth_choices(self) -> list[Labels]:
-        return [layer for layer in self._labels_layers() if not is_result(layer)]
+    def _truth_choices(self) -> list[Layer]:
+        own = self._errors.layer, self._view and self._view.image_layer
+        return [layer for layer in self.viewer.layers if may_hold_labels(layer) and layer not in own]
 
     def _result_choices(self, _: Any) -> list[tuple[str, Labels]]:
         def is_aid(layer: Labels) -> bool:
@@ -251,6 +292,8 @@ class ScorePanel(Container):
         result = None if truths == [result] else result
         if (truths, result, self._view) != self._chosen:
             self._chosen = list(truths), result, self._view
+            if result is not None:  # an image layer is opaque, and would hide the result
+                set_visible([layer for layer in truths if not isinstance(layer, Labels)], False)
             self.model.choose([layer for layer in truths if layer is not result], result, self._view)
         self._show()
 
@@ -283,6 +326,9 @@ class ScorePanel(Container):
             model.values, pending=model.scores is not None and not (loaded and loaded.is_large)
         )
         self.plot.mark(view.threshold if view is not None and view.is_ready else None, model.values)
+        for kind, control in self.objects.items():
+            control.text = f"{model.values.get(kind, '–')} {kind}"
+            control.enabled = bool(model.values.get(kind))
         has_zero = loaded is not None and loaded.zero != "absent"
         self.ignore_zero.visible = has_zero or model.ignore_zero is not None
         if loaded is not None and has_zero and model.scores is not None:
@@ -316,7 +362,7 @@ class ScorePanel(Container):
     def _note(self) -> str:
         model = self.model
         if not self.truth.chosen:
-            return "Choose the ground truth: a labels layer that you opened or painted."
+            return "Choose the ground truth: a layer of labels that you opened or painted."
         if model.result is None:
             return "Build a hierarchy, or add another labels layer, to have a result to score."
         return model.problem

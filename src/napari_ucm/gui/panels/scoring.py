@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-from napari.layers import Labels
+from napari.layers import Labels, Layer
 from psygnal import Signal
 
 from ...core.arrays import Array
@@ -15,13 +15,15 @@ from ...hierarchy.tree import Tree
 from ...image.axes import Frame, FrameLayout
 from ...metrics.compare import agreement, compare
 from ...metrics.figures import boundary_errors, region_errors
+from ...metrics.levels import Objects, object_pairs
 from ...metrics.looks import Zero, middle_plane, role_of_zero
 from ...metrics.measures import BOUNDARY_MEASURES, MEASURES, REGION_MEASURES
+from ...metrics.overlap import Overlap, count_pairs, ranks
 from ...metrics.running import FORMULAS
 from ...metrics.scores import Scores
 from ...metrics.sweep import Sweep, sweep
 from ...metrics.truth import Truth, snapshot
-from ..layers.geometry import edit_events, finest, geometry_of, on_grid, transform_events
+from ..layers.geometry import edit_events, finest, geometry_of, on_grid, require_labels, transform_events
 from ..layers.live import frame_in_view
 from ..view import View, find_view
 from ..work.tasks import Runner, debounced
@@ -59,6 +61,11 @@ class Loaded(NamedTuple):
     @property
     def is_large(self) -> bool:
         return math.prod(self.truth.shape) > UNASKED_PIXELS
+
+    def scored(self, scores: Scores) -> Any:
+        """The labels that got these scores."""
+        is_cut = self.labels is None and self.levels is not None
+        return self.levels.tree.cut(regions=scores.regions) if is_cut and self.levels else self.labels
 
 
 class Curve(NamedTuple):
@@ -98,9 +105,11 @@ def load(request: Request, before: Loaded | None, progress: Progress) -> Loaded:
     if kept.scores is not None and _same([labels], [kept.labels]):
         return Loaded(request.version, kept.truth, zero, levels, kept.labels, kept.scores)
     labels = snapshot(labels, "result")
-    return Loaded(
-        request.version, kept.truth, zero, levels, labels, compare(labels, kept.truth, progress=progress)
-    )
+    scores = compare(labels, kept.truth, progress=progress)
+    scores.regions -= not (
+        as_dask(labels) if is_lazy(labels) else labels
+    ).all()  # as beside the slider, 0 is no region
+    return Loaded(request.version, kept.truth, zero, levels, labels, scores)
 
 
 def _same(arrays: list[Any], others: list[Any]) -> bool:
@@ -150,13 +159,28 @@ def error_picture(kind: str, loaded: Loaded, scores: Scores) -> Array:
     if math.prod(shape) > PICTURED_PIXELS:
         raise ValueError(f"Shape {shape} is too large for a picture of the errors.")
     if kind == "regions":
-        cut = loaded.labels is None and loaded.levels is not None and loaded.levels.tree.cut
-        return region_errors(cut(regions=scores.regions) if cut else loaded.labels, loaded.truth)
+        return region_errors(loaded.scored(scores), loaded.truth)
     lines = boundary_errors(scores)
     for _ in range(min(max(shape[-2:]) // 700, 6)):  # or they would vanish on the screen
         np.maximum(lines[..., 1:, :], lines[..., :-1, :], out=lines[..., 1:, :])
         np.maximum(lines[..., 1:], lines[..., :-1], out=lines[..., 1:])
     return lines
+
+
+def object_of_kind(kind: str, turn: int, loaded: Loaded, scores: Scores) -> Array:
+    """The pixels, (axes, n), of a "matched", "false" or "missed" object. Each turn gives the next one."""
+    if math.prod(loaded.truth.shape) > PICTURED_PIXELS:
+        raise ValueError(f"Shape {loaded.truth.shape} is too large to look for single objects in.")
+    labels, found = np.asarray(loaded.scored(scores)), list[tuple[Array, int]]()
+    for person in map(np.asarray, loaded.truth.people):
+        pairs = loaded.truth.counted(count_pairs(labels, person))
+        side = int(kind == "missed")
+        ids = np.append(0, np.setdiff1d(pairs[:, side], [0]))
+        matched = ids[object_pairs(Overlap.of(pairs, *ranks(pairs[:, 0])), 0.5)[side]]
+        chosen = np.sort(matched) if kind == "matched" else np.setdiff1d(ids[1:], matched)
+        found += [(person if side else labels, label) for label in chosen]
+    holder, label = found[turn % len(found)]
+    return np.array(np.nonzero(holder == label))
 
 
 def score_table(loaded: Loaded, scores: Scores, about: dict[str, Any], progress: Progress) -> "pd.DataFrame":
@@ -190,7 +214,7 @@ class LiveScores:
 
     def __init__(self, viewer: Any) -> None:
         self.viewer = viewer
-        self.truths: list[Labels] = []
+        self.truths: list[Layer] = []
         self.result: Labels | None = None
         self.view: View | None = None  # whose levels are plotted
         self.ignore_zero: bool | None = None
@@ -233,7 +257,7 @@ class LiveScores:
         space = [axis for axis in range(len(shape)) if axis not in named][-3:]
         return FrameLayout(shape, tuple(axis for axis in range(len(shape)) if axis not in space))
 
-    def choose(self, truths: Sequence[Labels], result: Labels | None, view: View | None) -> None:
+    def choose(self, truths: Sequence[Layer], result: Labels | None, view: View | None) -> None:
         """A result that is no part of a view is plotted with the levels of `view`, if it has that shape."""
         own = find_view(result)
         if (
@@ -361,7 +385,10 @@ class LiveScores:
             return lambda: (as_dask(data) if is_lazy(data) else data)[layout.index(frame)]
 
         if self._truths_placed[0] != self._version:
-            self._truths_placed = self._version, [on_grid(one, place, layout.shape) for one in self.truths]
+            self._truths_placed = (
+                self._version,
+                [on_grid(require_labels(one), place, layout.shape) for one in self.truths],
+            )
         result: Callable[[], Any] | None = reader(finest(self.result))
         if shown is not None and self.is_live:
             result = None if self._is_cut() else shown.image
@@ -399,7 +426,7 @@ class LiveScores:
         loaded, scores, kind = self.loaded, self.scores, self.pictured
         if loaded is None or scores is None:
             return
-        steps = [REGION_MEASURES]
+        steps = [REGION_MEASURES, Objects._fields]
         if not loaded.is_large or self.plotted[0] in BOUNDARY_MEASURES or kind == "boundaries":
             steps.append(BOUNDARY_MEASURES)
         missing = next((step for step in steps if not self.values.keys() >= set(step)), None)
@@ -414,8 +441,11 @@ class LiveScores:
             if kind == self.pictured:
                 self._show_picture(picture)
 
+        def measure(_: Progress) -> dict[str, Any]:
+            return scores.objects()._asdict() if missing == Objects._fields else scores.to_dict(missing or ())
+
         if missing is not None:
-            self._finisher.start(lambda _: scores.to_dict(missing), measured, self._report, cancel=False)
+            self._finisher.start(measure, measured, self._report, cancel=False)
         elif kind is not None:
             self._finisher.start(
                 lambda _: error_picture(kind, loaded, scores), pictured, self._report, cancel=False

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
-from weakref import WeakKeyDictionary, ref
+from weakref import ref
 
 import numpy as np
 from psygnal import Signal
@@ -17,7 +17,6 @@ from ...editing.document import Document
 from ...editing.picking.pick import Pick, clicks_along, warm_up
 from ...editing.picking.session import PickSession, Step
 from ...hierarchy.labelling import Labelling
-from ...hierarchy.tree import Tree
 from ...image.axes import Frame
 from ..work.tasks import Runner, report_error, submit
 from .tool import Keys, Pixel, Tool, line_lit, pixels_lit
@@ -27,7 +26,7 @@ if TYPE_CHECKING:
 
 
 @dataclass
-class _Slot:
+class Prepared:
     """Each image has its own lock, so that the one in view never waits for the next."""
 
     name: str = ""
@@ -44,7 +43,6 @@ class PickModels:
     def __init__(self) -> None:
         self._name, self.is_in_use = "builtin", False
         self.next_document: Callable[[], Document | None] = lambda: None
-        self._slots: WeakKeyDictionary[Tree, _Slot] = WeakKeyDictionary()
 
     @property
     def name(self) -> str:
@@ -60,7 +58,7 @@ class PickModels:
         """Waits until the model can answer at once, so call it from a worker."""
         check_document(document)
         tree, source, name = document.tree(frame), document.source, self._name
-        slot = self._slots.setdefault(tree, _Slot())
+        slot: Prepared = tree.memo.setdefault(Prepared, Prepared())
         with slot.lock:
             if slot.model is None or slot.name != name:
                 model = click_model(

@@ -5,7 +5,7 @@ from itertools import count
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from napari.layers import Labels, Points
+from napari.layers import Labels, Layer, Points
 from psygnal import Signal
 
 from ...core.arrays import Array, as_labels, check_shape
@@ -13,7 +13,7 @@ from ...core.runs import NO_RUNS, Runs, Window, whole
 from ...editing.corrections import node_levels
 from ...image.axes import Frame
 from ..layers.colours import colour_of, label_colours
-from ..layers.geometry import edit_events, on_grid, resampled
+from ..layers.geometry import edit_events, on_grid, require_labels, resampled
 from ..layers.live import LARGEST_PLANE, LiveArray, light_labels, read_frames, set_visible
 from ..private import SparseColormap, drop_unfinished_polygon
 from ..work.tasks import debounced, report_error
@@ -26,14 +26,14 @@ if TYPE_CHECKING:
 class SeedLink:
     def __init__(self, view: "View") -> None:
         self._view = view
-        self.layer: Points | Labels | None = None
+        self.layer: Layer | None = None
         self._events: list[Any] = []
         self._marks: dict[Frame, Runs] = {}
         self._point_labels: list[int] = []
         self._slice = view.viewer.dims.point
         self._later = debounced(self._take_changes, 0)
 
-    def follow(self, layer: Points | Labels | None) -> None:
+    def follow(self, layer: Layer | None) -> None:
         self._point_labels = []
         marks = {} if layer is None else self._marks_of(layer)  # refuses a layer that does not fit
         for event in self._events:
@@ -71,10 +71,10 @@ class SeedLink:
             self._view.editor.extend_seeds(patches)
             self._view.annotations.end_step()
 
-    def _marks_of(self, layer: Points | Labels) -> dict[Frame, Runs]:
+    def _marks_of(self, layer: Layer) -> dict[Frame, Runs]:
         document = self._view.document
         if not isinstance(layer, Points):
-            labels = on_grid(layer, self._view.geometry, document.shape)
+            labels = on_grid(require_labels(layer), self._view.geometry, document.shape)
             marks = {
                 frame: Runs.of_array(seed_values(labels[document.index(frame)])) for frame in document.frames
             }
@@ -154,7 +154,7 @@ class Seeding:
         return colour_of(self.label) if self.layer is None else self.layer.colormap.map(self.label)
 
     @property
-    def followed(self) -> Points | Labels | None:
+    def followed(self) -> Layer | None:
         return self._link.layer
 
     @property
@@ -212,7 +212,7 @@ class Seeding:
             if seeds_changed:
                 self.layer.refresh(extent=False)
 
-    def follow(self, layer: Points | Labels | None) -> None:
+    def follow(self, layer: Layer | None) -> None:
         """Take seeds from another layer, now and whenever it changes. None stops following, and keeps them.
 
         Each point is a seed of its own, unless the layer has a feature named "label".

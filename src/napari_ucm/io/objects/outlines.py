@@ -102,8 +102,7 @@ class Categories:
     def classes(self) -> ClassList:
         """Each with an id, which it keeps from now on."""
         if not self._ids:
-            new = (ObjectClass(name) for name in self._names if not self._classes.get(name))
-            self._classes = ClassList((*self._classes, *new)).fixed()
+            self._classes = self._classes.including(self._names, plain=True).fixed()
         return self._classes
 
     @property

@@ -3,6 +3,7 @@
 import json
 import shutil
 import zipfile
+from collections import Counter
 from pathlib import Path
 
 from ...core.files import replacing
@@ -14,17 +15,13 @@ from .marks import Row
 NAME = Row._fields.index("name")
 
 
-def classes_in_file(path: Path) -> list[str]:
-    """Those of the objects and of the seed labels."""
+def classes_in_file(path: Path) -> Counter[str]:
+    """With the number of objects and seed labels that have each."""
     with reading(path), zipfile.ZipFile(path) as archive:
         stated = json.loads(archive.read(DOCUMENT))
         backgrounds = {str(label) for label in stated.get("backgrounds", [stated.get("background")])}
         seeds = [name for label, name in stated["names"].items() if label not in backgrounds]
-        return [
-            name
-            for name in dict.fromkeys([*(row[NAME] for row in stated.get("objects", ())), *seeds])
-            if name
-        ]
+        return Counter(filter(None, [*(row[NAME] for row in stated.get("objects", ())), *seeds]))
 
 
 def rename_in_file(path: Path, old: str, new: str) -> bool:
