@@ -154,3 +154,19 @@ def test_what_cannot_be_picked_is_named(model, messages, monkeypatch):
     options.model.value = "sam2"
     assert options.model.value == MODELS.name == "builtin"
     assert "napari-ucm[sam]" in messages[-1]
+
+
+def test_one_click_turns_an_imported_box_into_its_object(window, messages, tmp_path):
+    view, mouse = picking(window, ucm.segment(PHOTO)), Mouse(window)
+    (tmp_path / "data.yaml").write_text("names: [cow, goat]")
+    lines = [f"{kind} {(left + 50.5) / 320} 0.5 {111 / 320} 0.6\n" for kind, left in enumerate((30, 170))]
+    (tmp_path / "a.txt").write_text("".join(lines))
+    ucm.import_objects(view, tmp_path / "a.txt")
+    assert np.asarray(view.overlay.layer.data)[159, [80, 220]].all()
+    mouse.drag((150, 80))  # between the legs
+    mouse.drag((70, 220))
+    assert view.objects["class"].tolist() == ["cow", "goat"]
+    assert min(iou(view.labels() == 1, BROWN), iou(view.labels() == 2, GREY)) > 0.85
+    view.undo()
+    view.pointer.tool = None
+    assert (np.asarray(view.overlay.layer.data)[159, [80, 220]] > 0).tolist() == [False, True]

@@ -249,7 +249,7 @@ def _placed(runs: Runs, plane: Plane, document: Document, frame: Frame | None) -
     return frame, Runs.of_pixels(pixels, 1)
 
 
-class Box(NamedTuple):
+class ImportedBox(NamedTuple):
     """An imported box. `label` is that of the object which fills it, if its format draws it so."""
 
     window: Window
@@ -257,7 +257,7 @@ class Box(NamedTuple):
     label: int | None = None
 
 
-def boxes_of(document: Document) -> list[Box]:
+def boxes_of(document: Document) -> list[ImportedBox]:
     """Those that have no outline yet, the largest first. Only a single 2D image has any."""
     work = document.annotations
     if len(document.shape) != 2 or not work.imported:
@@ -277,11 +277,13 @@ def boxes_of(document: Document) -> list[Box]:
         ).astype(int)
         window = Window(*start.tolist(), *np.maximum(stop, start + 1).tolist())
         if inside := window.within(Window(0, 0, *place.shape)):
-            boxes.append(Box(inside, record, label))
+            boxes.append(ImportedBox(inside, record, label))
     return sorted(boxes, key=lambda box: -math.prod(box.window.shape))
 
 
-def outlined(boxes: list[Box], document: Document, model: ClickModel) -> list[tuple[Box, Runs]]:
+def outlined(
+    boxes: list[ImportedBox], document: Document, model: ClickModel
+) -> list[tuple[ImportedBox, Runs]]:
     """The slow half of turning boxes into objects. A box in which the model finds nothing is left out."""
     found = []
     for box in boxes:
@@ -291,7 +293,9 @@ def outlined(boxes: list[Box], document: Document, model: ClickModel) -> list[tu
     return found
 
 
-def replace_boxes(document: Document, outlines: list[tuple[Box, Runs]], known: ClassList) -> list[Object]:
+def replace_boxes(
+    document: Document, outlines: list[tuple[ImportedBox, Runs]], known: ClassList
+) -> list[Object]:
     """As one undo step. Each object keeps the class and the record of its box."""
     work, editor, objects = document.annotations, Editor(document), []
     carried, present = Carried.of(work.imported), work.objects_of(())

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from napari.layers import Labels
 
+from ...api.imports import boxes_of
 from ...core.arrays import Array
 from ...core.grid import Box, box_shape, grown, within
 from ...core.runs import NO_RUNS, Runs, Window, slices, whole
@@ -20,10 +21,10 @@ from .live import insert_quietly, live_data, outlines, read_only_labels
 if TYPE_CHECKING:
     from ..view import View
 
-# Nothing; inside and around a highlight; around an object; around the selection. As a direct colormap,
-# they would hold the window while napari compiles it.
-COLOURS = (0, 0, 0, 0), (1, 1, 1, 0.25), (1, 1, 0, 1), (1, 1, 1, 0.9), (0, 1, 1, 1)
-OBJECT, SELECTED = 3, 4
+# Nothing; inside and around a highlight; around an object; around the selection; an imported box.
+# As a direct colormap, they would hold the window while napari compiles it.
+COLOURS = (0, 0, 0, 0), (1, 1, 1, 0.25), (1, 1, 0, 1), (1, 1, 1, 0.9), (0, 1, 1, 1), (1, 0.55, 0, 1)
+OBJECT, SELECTED, BOX = 3, 4, 5
 LINE_WIDTH = 1.5  # screen pixels
 
 
@@ -36,9 +37,11 @@ class Overlay:
         self._highlight: tuple[Tree, Labelling] | None = None
         self._objects: tuple[Runs, Window, int, Array] | None = None
         self._drawn_thickness = 1
+        self._imported, self._boxes = "", list[Box]()
         self._after_zoom = debounced(self._follow_zoom, 150)
         view.viewer.scene.camera.events.zoom.connect(self._zoomed)
         view.storage_changed.connect(self._reallocate)
+        view.marks_changed.connect(self._follow_boxes)
 
     def close(self) -> None:
         self._after_zoom.stop()
@@ -61,13 +64,20 @@ class Overlay:
     def follow_result(self) -> None:
         """The slider leaves the objects as they are, so most of its steps draw nothing here."""
         view = self._view
+        self._follow_boxes()
         drawn, window = self._objects[:2] if self._objects else (NO_RUNS, whole(view.document.space_shape))
         if view.selected or not drawn.same_as(view.drawing.objects(view.frame, window)):
             self.refresh()
 
+    def _follow_boxes(self) -> None:
+        if (imported := self._view.annotations.imported) != self._imported:
+            self._imported = imported
+            self._boxes = [box.window.slices for box in boxes_of(self._view.document) if not box.label]
+            self.refresh()
+
     def refresh(self) -> None:
         view = self._view
-        if self._highlight is not None or view.selected or view.annotations.has("objects"):
+        if self._highlight is not None or view.selected or self._boxes or view.annotations.has("objects"):
             self.add()
         if self.layer is not None:
             self.layer.refresh(extent=False, thumbnail=False)
@@ -84,6 +94,7 @@ class Overlay:
 
     def _reallocate(self) -> None:
         self._highlight = self._objects = None
+        self._imported, self._boxes = "", []
         if self.layer is not None:
             self.layer.data = live_data(self._view, np.uint8, self._draw)
 
@@ -100,6 +111,9 @@ class Overlay:
         # In the 3D view, outlines would be shells that hide the objects' colours.
         objects = view.drawing.objects(frame, window) if is_plane else NO_RUNS
         out = self._outlined(objects, tree, window, thickness).copy()
+        for box in self._boxes:
+            area = out[_part_of(window, [box], 0)]
+            area[:thickness] = area[-thickness:] = area[:, :thickness] = area[:, -thickness:] = BOX
         if view.selected and frame == view.frame and view.shown is not None:
             part, selected = _cropped(
                 view.shown.labelling.selection([view.selected]), tree, window, thickness

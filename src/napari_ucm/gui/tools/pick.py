@@ -1,5 +1,6 @@
 """The Pick tool, which makes an object from a few clicks or a box, and the models that answer it."""
 
+import math
 import threading
 from collections.abc import Callable
 from contextlib import suppress
@@ -10,7 +11,10 @@ from weakref import ref
 import numpy as np
 from psygnal import Signal
 
+from ...api.exporting import class_list_for
+from ...api.imports import ImportedBox, boxes_of, outlined, replace_boxes
 from ...core.arrays import Array
+from ...core.grid import box_shape
 from ...detectors.clicks.models import ClickModel, check_image, check_model, click_model, preparing_notice
 from ...detectors.clicks.prompts import Window
 from ...editing.document import Document
@@ -130,7 +134,13 @@ class PickTool(Tool):
         view, model, session = self.view, self._model, self._session
         if pixel is None or model is None or self._label is not None:
             self._light(None)
-        elif owner := session.owner(point := view.in_frame(np.array(pixel))):
+        elif box := self._box_at(point := view.in_frame(np.array(pixel))):
+            self._previewer.start(
+                lambda _: outlined([box], view.document, model),
+                lambda found: view.overlay.highlight(pixels_lit(view, found[0][1]) if found else None),
+                cancel=False,
+            )
+        elif owner := session.owner(point):
             self._light(view.result.labelling.selection([owner]))
         else:
             clicks, taken = clicks_along(point[None], True), session.taken(None)
@@ -176,7 +186,12 @@ class PickTool(Tool):
         points = self._inside(path)
 
         def act(model: ClickModel) -> None:
-            label, session = self._label, self._session
+            label, session, document = self._label, self._session, self.view.document
+            if label is None and positive and (box := self._box_at(points[0])):
+                if not (found := outlined([box], document, model)):
+                    raise ValueError("Nothing was found in this box. Draw the object with the brush.")
+                replace_boxes(document, found, class_list_for(None, document.source.path))
+                return
             self._over_fill = "Shift" in modifiers or (self._over_fill and label is not None)
             owner = session.owner(points[0], self._over_fill)
             if label is None and owner is not None:
@@ -188,6 +203,17 @@ class PickTool(Tool):
             self._take(lambda pick, taken: pick.clicked(model, clicks_along(points, positive), taken), label)
 
         self._when_ready(act)
+
+    def _box_at(self, point: Array) -> ImportedBox | None:
+        """The smallest imported box around a pixel, unless a smaller object lies there."""
+        pixel, document = Window.holding(point[None]), self.view.document
+        if not (boxes := [box for box in boxes_of(document) if box.window.within(pixel)]):
+            return None
+        box, owner = boxes[-1], self._session.owner(point)
+        if owner in (None, box.label):
+            return box
+        around = document.result(()).pixels_of([owner or 0]).box(document.shape)
+        return box if math.prod(box.window.shape) < math.prod(box_shape(around)) else None
 
     def _take(self, step: Step, label: int | None) -> None:
         self.view.selected = self._session.take(step, label, self.view.current_class, self._over_fill)
