@@ -142,13 +142,17 @@ def render(
     for cell, area, long, bright in zip(cells, *figures(cells, culture), strict=True):
         radius = culture.radius * np.sqrt(area * spread(random, 0.1 if culture.phase else 0.04, 1)[0])
         centre, reach = (cell["place"] + stage) * culture.radius, 1.3 * radius * np.sqrt(long)
-        box = tuple(slice(*np.clip([at - reach, at + reach + 1], 0, culture.side).astype(int)) for at in centre)
+        box = tuple(
+            slice(*np.clip([at - reach, at + reach + 1], 0, culture.side).astype(int)) for at in centre
+        )
         y, x = np.mgrid[box] - centre[:, None, None]
         turned = (x + 1j * y) * np.exp(-1j * cell["angle"])
         round_ = turned.real / np.sqrt(long) + 1j * turned.imag * np.sqrt(long)
         far = np.abs(round_) / radius * (1 + 0.06 * np.sin(3 * np.angle(round_) + cell["id"]))
         own = far < depth[box]
-        texture = 1 + 0.15 * np.sin(round_.real * 0.7 + cell["id"]) * np.sin(round_.imag * 0.9 + 2 * cell["id"])
+        texture = 1 + 0.15 * np.sin(round_.real * 0.7 + cell["id"]) * np.sin(
+            round_.imag * 0.9 + 2 * cell["id"]
+        )
         labels[box][own], depth[box][own] = cell["id"], far[own]
         light[box][own] = (bright * texture * (1 - (0.6 if culture.phase else 0.3) * far**2))[own]
     if culture.phase:

@@ -26,9 +26,13 @@ def prepare(folder: Path) -> None:
         parents = dict(movie.lineage[:, [0, 3]].tolist())
         for frame in movie.labels:
             ids = np.unique(frame[frame > 0]).tolist()
-            places = np.reshape(ndimage.center_of_mass(frame > 0, frame, ids), (-1, frame.ndim)) * movie.spacing
+            places = (
+                np.reshape(ndimage.center_of_mass(frame > 0, frame, ids), (-1, frame.ndim)) * movie.spacing
+            )
             now = dict(zip(ids, places, strict=True))
-            steps += [now[i] - before[j] for i in ids if (j := i if i in before else parents.get(i)) in before]
+            steps += [
+                now[i] - before[j] for i in ids if (j := i if i in before else parents.get(i)) in before
+            ]
             before = now
         sizes = np.concatenate([np.unique(frame[frame > 0], return_counts=True)[1] for frame in movie.labels])
         facts = {
@@ -38,12 +42,16 @@ def prepare(folder: Path) -> None:
         }
         np.savez_compressed(folder / "inputs" / f"{name}.true.npz", labels=shuffled(movie.labels), **facts)
         if name in SEGMENTED:
-            np.savez_compressed(folder / "inputs" / f"{name}.cells.npz", labels=segmented(movie).cut(), **facts)
+            np.savez_compressed(
+                folder / "inputs" / f"{name}.cells.npz", labels=segmented(movie).cut(), **facts
+            )
 
 
 def shuffled(labels: np.ndarray) -> np.ndarray:
     random = np.random.default_rng(0)
-    return np.stack([np.append(0, random.permutation(labels.max()) + 1).astype("u2")[each] for each in labels])
+    return np.stack(
+        [np.append(0, random.permutation(labels.max()) + 1).astype("u2")[each] for each in labels]
+    )
 
 
 if __name__ == "__main__":

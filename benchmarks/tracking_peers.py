@@ -105,7 +105,9 @@ def motile(labels, spacing, reach, diameter):
         here, there = np.flatnonzero(times == t), np.flatnonzero(times == t + 1)
         distances, near = KDTree(places[there]).query(places[here], 4, distance_upper_bound=reach)
         for row, column in np.argwhere(np.isfinite(distances)):
-            graph.add_edge((int(here[row]), int(there[near[row, column]])), {"far": distances[row, column] / reach})
+            graph.add_edge(
+                (int(here[row]), int(there[near[row, column]])), {"far": distances[row, column] / reach}
+            )
     solver = motile.Solver(graph)
     solver.add_cost(costs.NodeSelectedCost(weight=0, constant=-2))
     solver.add_cost(costs.EdgeSelectedCost(weight=1, attribute="far", constant=-0.5))
@@ -125,14 +127,18 @@ def ultrack(labels, spacing, reach, diameter):
         config = ultrack.MainConfig()
         config.data_config.working_dir = Path(folder)
         config.segmentation_config.min_area = 4
-        config.segmentation_config.max_area = int(max(np.bincount(each.ravel())[1:].max(initial=9) for each in labels) * 1.2)
+        config.segmentation_config.max_area = int(
+            max(np.bincount(each.ravel())[1:].max(initial=9) for each in labels) * 1.2
+        )
         config.linking_config.max_distance = max(reach, diameter)
         config.tracking_config.solver_name, config.tracking_config.n_threads = "CBC", 1
         config.tracking_config.time_limit = TIME_LIMIT
         ultrack.track(config, labels=labels, scale=spacing, overwrite=True)
         table = ultrack.to_tracks_layer(config)[0]
         painted = np.asarray(ultrack.tracks_to_zarr(config, table)[:])
-    table = table.rename(columns={"track_id": "label"}).astype({"t": int, "label": int}).reset_index(drop=True)
+    table = (
+        table.rename(columns={"track_id": "label"}).astype({"t": int, "label": int}).reset_index(drop=True)
+    )
     rows = dict(zip(table.id, table.index, strict=True))
     return painted, named(table, [(rows[up], row) for row, up in enumerate(table.parent_id) if up in rows])
 

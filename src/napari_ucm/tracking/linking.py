@@ -20,7 +20,7 @@ CANDIDATES = 8
 DAUGHTERS = np.triu_indices(6, 1)  # pairs among the nearest candidates
 ROUNDS = 3
 LOOSE_RATE = 0.01  # of objects that start or end away from the edge
-DIVISION_RATE = 0.02
+DIVISION_RATE = 0.03
 MISS_RATE = 0.02
 PRIOR_LINKS = 2  # the weight of the usual noise against the noise that is seen
 
@@ -34,7 +34,9 @@ class TrackSettings:
     )
     gap: int = field(default=2, metadata={"help": "For how many frames a cell may be missing."})
     divisions: bool = field(default=True, metadata={"help": "Whether cells divide."})
-    mend: bool = field(default=True, metadata={"help": "Find, part and join cells where a track gives a reason."})
+    mend: bool = field(
+        default=True, metadata={"help": "Find, part and join cells where a track gives a reason."}
+    )
 
     def __post_init__(self) -> None:
         if self.max_distance is not None and not self.max_distance > 0:
@@ -102,7 +104,7 @@ class Pairs:
         radii, new_radii = old.radii[rows, None], new.radii[near]
         cut = (old.margins[rows, None] < radii) | (new.margins[near] < new_radii)
         self.roughness = np.maximum(old.radius / np.minimum(radii, new_radii), 1) * (1 + 2 * cut)
-        self.shifting = 0.5 * (new_radii - radii) ** 2  # an outline that changes on one side moves its centre
+        self.shifting = 0.2 * (new_radii - radii) ** 2  # an outline that changes on one side moves its centre
         self.size_range = 3 * math.sqrt(max(old.log_sizes.var(), new.log_sizes.var()))
         self.form_range = float(squares(new.forms.reshape(len(new), -1)).mean()) * 2 * math.pi
 
@@ -131,7 +133,7 @@ def loose(objects: Objects, moves: Array, step: float, rows: Array | slice = sli
     """The chance that an object has no partner in the frame that these moves take it to."""
     inside = objects.margins_at(objects.centres[rows] + moves) / (step + 0.2 * objects.radius)
     speck = np.maximum(1 - objects.radii[rows] / (0.6 * objects.radius), 0)
-    return LOOSE_RATE + 0.5 * np.exp(-np.maximum(inside, 0) / 1.5) + 0.2 * speck
+    return LOOSE_RATE + 0.5 * np.exp(-np.maximum(inside, 0)) + 0.2 * speck
 
 
 def survey(old: Objects, new: Objects, limit: float | None) -> Survey:
@@ -225,7 +227,9 @@ def _common_shift(old: Objects, new: Objects) -> Array:
     near = new.nearest(old.centres[rows], 96)
     shifts = (new.centres[near] - old.centres[rows, None]).reshape(-1, old.ndim)
     bending = squares((new.forms[near] - old.forms[rows, None]).reshape(*near.shape, -1))
-    votes = (1 / (1 + ((new.log_sizes[near] - old.log_sizes[rows, None]) / 0.15) ** 2 + bending / 0.02)).ravel()
+    votes = (
+        1 / (1 + ((new.log_sizes[near] - old.log_sizes[rows, None]) / 0.15) ** 2 + bending / 0.02)
+    ).ravel()
     votes /= 1 + squares(shifts) / (20 * old.room) ** 2  # of equal shifts, the shortest
     side, peaks = min(0.4 * old.room, 2 * old.radius), []
     for offset in (0, 1 / 3, 2 / 3):
@@ -236,7 +240,9 @@ def _common_shift(old: Objects, new: Objects) -> Array:
     return best @ shifts / best.sum()
 
 
-def link(steps: list[Step | None], settings: TrackSettings, pinned: tuple[Array, Array]) -> tuple[Array, Array]:
+def link(
+    steps: list[Step | None], settings: TrackSettings, pinned: tuple[Array, Array]
+) -> tuple[Array, Array]:
     """For the middle one of three steps, by target: its source or -1, and the chance that this is right.
 
     The `pinned` sources and targets are left alone.
@@ -285,16 +291,20 @@ def _errors(pairs: Pairs, steps: list[Step | None], noise: Noise) -> tuple[Array
     before, step, after = steps
     assert step is not None
     own, near = step.survey, pairs.near
-    errors, spread, weight = pairs.moves - own.flow[:, None], np.full(near.shape, noise.step**2), np.ones(near.shape)
+    errors, spread, weight = (
+        pairs.moves - own.flow[:, None],
+        np.full(near.shape, noise.step**2),
+        np.ones(near.shape),
+    )
     if before:
         course, known = before.survey.arriving, before.survey.has_past[:, None]
-        errors -= 0.8 * _slope(course, own.leaving, own.goes_on[:, None]) * course[:, None]
-        spread += 0.3 * squares(course)[:, None] / pairs.old.ndim
+        errors -= _slope(course, own.leaving, own.goes_on[:, None]) * course[:, None]
+        spread += 0.4 * squares(course)[:, None] / pairs.old.ndim
         weight += 0.4 * known
     if after:
         course, known = after.survey.leaving, after.survey.goes_on[near]
-        errors -= 0.8 * _slope(course, own.arriving, own.has_past[:, None]) * course.take(near, 0)
-        spread += 0.3 * squares(course)[near] / pairs.old.ndim
+        errors -= _slope(course, own.arriving, own.has_past[:, None]) * course.take(near, 0)
+        spread += 0.4 * squares(course)[near] / pairs.old.ndim
         weight += 0.4 * known
     return errors, spread / weight
 
@@ -334,9 +344,15 @@ def _halvings(pairs: Pairs, flow: Array, noise: Noise, mothers: Array, daughters
     leap *= alike * sizes_seen**2 + math.exp(-((pairs.size_range / 0.4) ** 2))  # markers have one size
     unlike = squares((new.forms[first] - new.forms[second]).reshape(-1, old.ndim**2))
     leap *= 0.3 + 0.7 * student(unlike, math.hypot(noise.form, 0.08), 2) * forms_seen
+    leap *= (
+        np.minimum(new.radius**2 / (new.radii[first] * new.radii[second]), 1.7) ** 2
+    )  # the young are small
+    leap *= np.exp(-2 * np.einsum("nij,nij->n", old.forms[rows], spanned) / length**2)  # across the plate
 
     directions = math.pi * (old.ndim - 1) * np.maximum(length, 1) ** old.ndim
-    odds = DIVISION_RATE * (cut + leap) / 2 / directions * mothers[rows] * daughters[first] * daughters[second]
+    odds = (
+        DIVISION_RATE * (cut + leap) / 2 / directions * mothers[rows] * daughters[first] * daughters[second]
+    )
     return Divisions(rows, one, other, odds)
 
 

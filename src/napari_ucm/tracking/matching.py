@@ -49,7 +49,9 @@ def chosen(near: Array, odds: Array, count: int, divisions: Divisions = NO_DIVIS
 
 
 @kernel
-def _propagate(near: Array, odds: Array, count: int, divisions: Divisions, links: Array, splits: Array) -> None:
+def _propagate(
+    near: Array, odds: Array, count: int, divisions: Divisions, links: Array, splits: Array
+) -> None:
     """Each source in turn sees how free its targets are of the others' claims, and renews its own."""
     width = near.shape[1]
     claims, claimed = np.zeros(near.shape), np.zeros(count)
@@ -81,7 +83,9 @@ def _propagate(near: Array, odds: Array, count: int, divisions: Divisions, links
 
 
 @kernel
-def _choose(sources: Array, targets: Array, links: Array, dividing: Array, parents: Array, sure: Array) -> None:
+def _choose(
+    sources: Array, targets: Array, links: Array, dividing: Array, parents: Array, sure: Array
+) -> None:
     """Take the likeliest links first, and a second one only from a source that more likely divides than not."""
     children = np.zeros(len(dividing), np.int64)
     for link in range(len(sources)):

@@ -41,7 +41,9 @@ class Objects:
         pixels, sums = sums[:, 0, 0], sums / sums[:, :1, :1]
         centres = sums[:, 0, -ndim:]
         moments = sums[:, -ndim:, -ndim:] - centres[:, :, None] * centres[:, None] + np.eye(ndim) / 12
-        return cls(ids, pixels, centres * spacing, moments * np.outer(spacing, spacing), anchors, shape, spacing)
+        return cls(
+            ids, pixels, centres * spacing, moments * np.outer(spacing, spacing), anchors, shape, spacing
+        )
 
     def __len__(self) -> int:
         return len(self.ids)
