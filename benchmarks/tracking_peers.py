@@ -10,6 +10,7 @@ diameter. The quick ones are run at several multiples of that reach, and the ben
 import sys
 import tempfile
 import time
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -17,10 +18,12 @@ import pandas as pd
 from scipy.spatial import KDTree
 from skimage.measure import regionprops_table
 
-TIME_LIMIT = 40  # seconds for a solver
+TIME_LIMIT = 300  # seconds for a solver
+Spacing = tuple[float, ...]
+Tracked = tuple[np.ndarray, np.ndarray]  # labels, which ultrack changes, and links
 
 
-def centres(labels, spacing):
+def centres(labels: np.ndarray, spacing: Spacing) -> tuple[pd.DataFrame, list[str]]:
     axes = list("zyx"[-len(spacing) :])
     tables = [
         pd.DataFrame(regionprops_table(frame, properties=("label", "centroid"), spacing=spacing)).assign(t=t)
@@ -30,12 +33,12 @@ def centres(labels, spacing):
     return table.astype({"label": int}), axes
 
 
-def named(table, edges):
+def named(table: pd.DataFrame, edges: list) -> np.ndarray:
     """Pairs of rows as (frame, label, frame, label)."""
     return table[["t", "label"]].to_numpy()[np.array(edges, int).reshape(-1, 2)].reshape(-1, 4)
 
 
-def laptrack(labels, spacing, reach, diameter):
+def laptrack(labels: np.ndarray, spacing: Spacing, reach: float, diameter: float) -> Tracked:
     from laptrack import LapTrack
 
     table, axes = centres(labels, spacing)
@@ -51,7 +54,7 @@ def laptrack(labels, spacing, reach, diameter):
     return labels, named(table, [[rows[t][i] for t, i in sorted(edge)] for edge in graph.edges])
 
 
-def btrack(labels, spacing, reach, diameter):
+def btrack(labels: np.ndarray, spacing: Spacing, reach: float, diameter: float) -> Tracked:
     """The settings of its example for cells, in whose pixels a step may be 40 long."""
     import btrack
     from btrack.models import HypothesisModel, MotionModel
@@ -73,9 +76,9 @@ def btrack(labels, spacing, reach, diameter):
     )
     hypotheses = HypothesisModel(
         hypotheses=["P_FP", "P_init", "P_term", "P_link", "P_branch", "P_dead"],
-        **{"lambda_time": 5, "lambda_dist": 3, "lambda_link": 10, "lambda_branch": 50, "eta": 1e-10},
-        **{"theta_dist": 20, "theta_time": 5, "dist_thresh": 40, "time_thresh": 2, "apop_thresh": 5},
-        **{"segmentation_miss_rate": 0.1, "apoptosis_rate": 0.001, "relax": True},
+        lambda_time=5, lambda_dist=3, lambda_link=10, lambda_branch=50, eta=1e-10,
+        theta_dist=20, theta_time=5, dist_thresh=40, time_thresh=2, apop_thresh=5,
+        segmentation_miss_rate=0.1, apoptosis_rate=0.001, relax=True,
     )
     with btrack.BayesianTracker(verbose=False) as tracker:
         tracker.configure(btrack.config.TrackerConfig(motion_model=motion, hypothesis_model=hypotheses))
@@ -88,11 +91,11 @@ def btrack(labels, spacing, reach, diameter):
     edges = []
     for number, (rows, parent) in tracks.items():
         chain = (tracks[parent][0][-1:] if parent != number and parent in tracks else []) + rows
-        edges += [edge for edge in zip(chain, chain[1:], strict=False) if table.t[edge[0]] < table.t[edge[1]]]
+        edges += [edge for edge in pairwise(chain) if table.t[edge[0]] < table.t[edge[1]]]
     return labels, named(table, edges)
 
 
-def motile(labels, spacing, reach, diameter):
+def motile(labels: np.ndarray, spacing: Spacing, reach: float, diameter: float) -> Tracked:
     import motile
     from motile import constraints, costs, variables
 
@@ -120,7 +123,7 @@ def motile(labels, spacing, reach, diameter):
     return labels, named(table, [edge for edge in graph.edges if solution[chosen[edge]] > 0.5])
 
 
-def ultrack(labels, spacing, reach, diameter):
+def ultrack(labels: np.ndarray, spacing: Spacing, reach: float, diameter: float) -> Tracked:
     import ultrack
 
     with tempfile.TemporaryDirectory() as folder:
@@ -148,7 +151,7 @@ REACHES = {laptrack: (1, 0.7, 1.5), btrack: (1, 1.5), motile: (1,), ultrack: (1,
 if __name__ == "__main__":
     folder = Path(sys.argv[1])
     for peer in [peer for name in sys.argv[2:] for peer in REACHES if peer.__name__ == name]:
-        for path in sorted((folder / "inputs").glob("*.npz"), reverse=True):
+        for path in sorted((folder / "inputs").glob("*.npz"), key=lambda path: "-" in path.name):
             movie = dict(np.load(path))
             for factor in REACHES[peer]:
                 out = folder / f"{path.stem}.{peer.__name__}.{factor}.npz"

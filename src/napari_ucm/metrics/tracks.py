@@ -118,9 +118,10 @@ def _division_f1(parents: Array, true_parents: Array, matched: Array) -> float:
         late = following[matched[mother]], matched[true_following[daughters]], False
         early = matched[true_parents[mother]], matched[daughters], True
         for ours, expected, go_on in (on_time, late, early):
-            if ours in found and expected.min() >= 0:
-                if sorted(following[found[ours]] if go_on else found[ours]) == sorted(expected):
-                    hits += 1
-                    del found[ours]
-                    break
+            if ours not in found or expected.min() < 0:
+                continue
+            if sorted(following[found[ours]] if go_on else found[ours]) == sorted(expected):
+                hits += 1
+                del found[ours]
+                break
     return 2 * hits / total if total else float("nan")

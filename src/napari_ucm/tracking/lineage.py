@@ -3,6 +3,7 @@
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from itertools import pairwise
 from typing import Any, TypeVar
 
 import numpy as np
@@ -36,13 +37,15 @@ class Memory:
 class Lineage:
     """Objects are numbered through the movie, frame after frame, and arrays are by that number.
 
-    `parents` holds each object's past or -1, and `sure` the chance that this is right.
+    `parents` holds each object's past or -1, and `sure` the chance that this is right. `pinned` lists the
+    objects whose future the user has settled, and those whose past.
     """
 
     frames: Sequence[Objects]
     parents: Array
     sure: Array
     steps: Sequence[Step] = ()
+    pinned: tuple[Array, Array] = (np.zeros(0, int),) * 2
 
     @classmethod
     def given(cls, frames: Sequence[Objects], mothers: Mapping[int, int]) -> "Lineage":
@@ -148,6 +151,7 @@ def follow(
         if past is not None:
             parents[offsets[time] + row] = offsets[past[0]] + past[1]
     has_future[parents[parents >= 0]] = True
+    marked = np.flatnonzero(has_future), np.flatnonzero(has_past)
 
     def settle(start: int, stop: int, found: tuple[Array, Array]) -> None:
         rows = np.flatnonzero(found[0] >= 0)
@@ -156,7 +160,7 @@ def follow(
         has_past[targets] = has_future[sources] = True
 
     steps: list[Step] = []
-    for old, new in zip(frames, frames[1:], strict=False):
+    for old, new in pairwise(frames):
         progress("Linking", 0.6 * len(steps) / len(frames))
         steps.append(Step(old, new, memory.get((old, new, limit), partial(survey, old, new, limit))))
     padded = [None, *steps, None]
@@ -179,7 +183,7 @@ def follow(
                 key = (*frames[time : time + count + 1], limit, ended.tobytes(), taken.tobytes())
                 found = memory.get(key, partial(_bridges, steps[time : time + count], ended, taken, limit))
                 settle(time, time + count, found)
-    return Lineage(frames, parents, sure, steps)
+    return Lineage(frames, parents, sure, steps, marked)
 
 
 def _bridges(steps: list[Step], ended: Array, taken: Array, limit: float | None) -> tuple[Array, Array]:

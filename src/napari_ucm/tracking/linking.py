@@ -104,7 +104,7 @@ class Pairs:
         radii, new_radii = old.radii[rows, None], new.radii[near]
         cut = (old.margins[rows, None] < radii) | (new.margins[near] < new_radii)
         self.roughness = np.maximum(old.radius / np.minimum(radii, new_radii), 1) * (1 + 2 * cut)
-        self.shifting = 0.2 * (new_radii - radii) ** 2  # an outline that changes on one side moves its centre
+        self.shifting = 0.2 * (new_radii - radii) ** 2  # a change on one side moves the centre
         self.size_range = 3 * math.sqrt(max(old.log_sizes.var(), new.log_sizes.var()))
         self.form_range = float(squares(new.forms.reshape(len(new), -1)).mean()) * 2 * math.pi
 
@@ -287,7 +287,7 @@ def _pooled(surveys: list[Survey]) -> Noise:
 
 
 def _errors(pairs: Pairs, steps: list[Step | None], noise: Noise) -> tuple[Array, Array]:
-    """How far each target is from its expected place, and the variance of that. Cells keep course and pace."""
+    """Each target's offset from its expected place, and its variance. Cells keep their course and pace."""
     before, step, after = steps
     assert step is not None
     own, near = step.survey, pairs.near

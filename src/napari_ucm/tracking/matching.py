@@ -86,7 +86,7 @@ def _propagate(
 def _choose(
     sources: Array, targets: Array, links: Array, dividing: Array, parents: Array, sure: Array
 ) -> None:
-    """Take the likeliest links first, and a second one only from a source that more likely divides than not."""
+    """Take the likeliest links first, and a second one only from a source that likely divides."""
     children = np.zeros(len(dividing), np.int64)
     for link in range(len(sources)):
         source, target = sources[link], targets[link]
