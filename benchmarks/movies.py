@@ -165,7 +165,7 @@ def render(
 
 
 def as_seen(labels: np.ndarray, parents: dict[float, float]) -> tuple[np.ndarray, np.ndarray]:
-    """A cell that leaves and returns is a new one, and a daughter whose sister is unseen goes on as her mother."""
+    """A cell that returns is a new one, and a daughter with no sister in view goes on as her mother."""
     rows: list[list[int]] = []
     before: dict[int, int] = {}
     for time, frame in enumerate(labels):

@@ -142,7 +142,7 @@ def follow(
 ) -> Lineage:
     """Link all frames. A link depends only on the frames around it, so `memory` spares all the others."""
     memory, limit = memory or Memory(), settings.max_distance
-    settings, offsets = replace(settings, mend=False), np.cumsum([0, *map(len, frames)])
+    settings, offsets = replace(settings, mend=False, min_length=1), np.cumsum([0, *map(len, frames)])
     parents, sure = np.full(offsets[-1], -1), np.ones(offsets[-1])
     has_past, has_future = np.zeros((2, offsets[-1]), bool)
     spans = [slice(*offsets[time : time + 2]) for time in range(len(frames))]

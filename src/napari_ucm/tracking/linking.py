@@ -6,7 +6,7 @@ before and after as further evidence. The constants were set on simulated movies
 """
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from numbers import Integral
 from typing import NamedTuple
 
@@ -29,20 +29,18 @@ PRIOR_LINKS = 2  # the weight of the usual noise against the noise that is seen
 class TrackSettings:
     """As in `track`."""
 
-    max_distance: float | None = field(
-        default=None, metadata={"help": "The longest step between two frames, in the image's unit."}
-    )
-    gap: int = field(default=2, metadata={"help": "For how many frames a cell may be missing."})
-    divisions: bool = field(default=True, metadata={"help": "Whether cells divide."})
-    mend: bool = field(
-        default=True, metadata={"help": "Find, part and join cells where a track gives a reason."}
-    )
+    max_distance: float | None = None
+    gap: int = 2
+    divisions: bool = True
+    mend: bool = True
+    min_length: int = 1
 
     def __post_init__(self) -> None:
-        if self.max_distance is not None and not self.max_distance > 0:
+        if self.max_distance is not None and not 0 < self.max_distance < math.inf:
             raise ValueError(f"max_distance is a length above 0, or None, not {self.max_distance}.")
-        if not isinstance(self.gap, Integral) or self.gap < 0:
-            raise ValueError(f"gap is a whole number of frames from 0 up, not {self.gap!r}.")
+        for name, value in (("gap", self.gap), ("min_length", self.min_length)):
+            if not isinstance(value, Integral) or value < 0:
+                raise ValueError(f"{name} is a whole number of frames from 0 up, not {value!r}.")
 
 
 class Noise(NamedTuple):

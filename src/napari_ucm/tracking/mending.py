@@ -163,7 +163,7 @@ class Mender:
             return []
         radius = guest.objects.radii[guest.row]
         box = guest.box(reach + radius)
-        values = np.nan_to_num(self.evidence.image(box)[channel]) / contrast
+        values = self.evidence.image(box)[channel] / contrast
         free = (self.labels(box) == 0) & ~self.evidence.settled(box)
         depth = guest.depth(_grid(tuple(slice(-(side // 2), side // 2 + 1) for side in free.shape)))
         layers, axes = np.stack([values * free, free]), range(1, 1 + free.ndim)
@@ -189,11 +189,11 @@ class Mender:
         return [guest._replace(place=self.paint(box, mask, "found"))]
 
     def _contrast(self, guest: Guest) -> tuple[int, float]:
-        """The channel in which the guest stood out most from the background where it was seen, and how much."""
+        """The channel in which the guest stood out most where it was seen, and by how much."""
         evidence, objects = self.read(guest.time), guest.objects
         seen = guest._replace(place=_pixel(objects.centres[guest.row] / objects.spacing))
         box = seen.box(objects.radii[guest.row])
-        image, depth = np.nan_to_num(evidence.image(box)), guest.depth(_grid(box) - seen.place)
+        image, depth = evidence.image(box), guest.depth(_grid(box) - seen.place)
         cell, ring = depth <= 1, (depth > 1) & (depth <= RING) & (evidence.labels(box) == 0)
         if not (len(image) and cell.any() and ring.sum() > 3):
             return 0, 0.0
@@ -229,10 +229,10 @@ def _by_leaf(leaves: Array, choices: Array) -> Array:
 def followed(
     sheets: Sequence[Sheet],
     lineage: Lineage,
-    way: int,
     read: Callable[[int], Evidence],
     memory: Memory,
     progress: Progress,
+    way: int,
 ) -> list[Sheet]:
     """Follow the interrupted tracks through the movie, forwards (`way` is 1) or backwards (-1)."""
     times, parents = lineage.times, lineage.parents
@@ -306,7 +306,7 @@ def _received(
 
 
 def joined(
-    sheets: Sequence[Sheet], lineage: Lineage, read: Callable[[int], Evidence], memory: Memory
+    sheets: Sequence[Sheet], lineage: Lineage, read: Callable[[int], Evidence], memory: Memory, _: Progress
 ) -> list[Sheet]:
     """Give a piece that lasts a frame or two back to the cell that is whole before and after."""
     (first, final), times, parents = lineage.ends, lineage.times, lineage.parents

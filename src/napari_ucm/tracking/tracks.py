@@ -1,0 +1,276 @@
+"""The `Tracks` of a movie's result, and the `Tracker` that keeps them up with its edits."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache, partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ..core.arrays import Array, label_dtype
+from ..core.grid import Box, box_shape
+from ..core.progress import Progress, portion, silent
+from ..core.runs import Runs, window_of
+from ..measure.result import LabelFrame, Result
+from .lineage import Lineage, Memory, Pins, follow
+from .linking import TrackSettings
+from .mending import Sheet, followed, joined
+from .objects import Objects, squares
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Position = tuple[int, ...]  # the time, and then a pixel of that frame
+Link = tuple[Position | None, Position]  # an object's past, or None for none; and the object
+
+
+class FrameEvidence:
+    """What mending reads of a frame."""
+
+    def __init__(self, frame: LabelFrame) -> None:
+        self.frame, self.runs, self.labels = frame, frame.pieces.runs, frame.pieces.read
+
+    def leaves(self, box: Box) -> Array:
+        assert self.frame.tree is not None
+        return self.frame.tree.finest.read(window_of(box))
+
+    def settled(self, box: Box) -> Array:
+        if self.frame.settled is None:
+            return np.ones(box_shape(box), bool)
+        settled = self.frame.settled(box) | (self.leaves(box) == 0)
+        mask = self.frame.pixels.mask
+        return settled if mask is None else settled | (np.asarray(mask[box]) == 0)
+
+    def image(self, box: Box) -> Array:
+        channels = [np.asarray(each.values[box], float) for each in self.frame.pixels.channels]
+        return np.nan_to_num(np.reshape(channels, (len(channels), *box_shape(box))), posinf=0, neginf=0)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Tracks:
+    """The objects of a movie, followed through time. It stands for them wherever labels are taken.
+
+    Attributes
+    ----------
+    settings : TrackSettings
+    """
+
+    settings: TrackSettings
+    _source: Result
+    _sheets: Sequence[Sheet]
+    graph: Lineage
+    _chosen: Array | None = None
+
+    def __repr__(self) -> str:
+        return f"<Tracks: {self.summary()}>"
+
+    def summary(self) -> str:
+        """The counts, in a line."""
+        kept, mended = self.numbers > 0, sum(len(sheet.mends) for sheet in self._sheets)
+        counts = [(self._kept.sum(), "track"), ((self.graph.children[kept] > 1).sum(), "division")]
+        words = [f"{count:,} {noun}{'s' * int(count != 1)}" for count, noun in counts]
+        return ", ".join([*words, f"{mended:,} mended"] if mended else words)
+
+    @cached_property
+    def _kept(self) -> Array:
+        """By track, from 0."""
+        first, last = self.graph.times[np.array(self.graph.ends)]
+        kept = np.append(False, last - first + 1 >= self.settings.min_length)
+        return kept if self._chosen is None else kept & np.isin(np.arange(len(kept)), self._chosen)
+
+    @cached_property
+    def numbers(self) -> Array:
+        """The track of each object of the `graph`, or 0 if it is filtered out."""
+        return self.graph.tracks * self._kept[self.graph.tracks]
+
+    @cached_property
+    def parents(self) -> Array:
+        """Among the objects that are not filtered out: the past of each, or -1."""
+        kept = self.numbers > 0
+        return np.append(np.where(kept, np.cumsum(kept) - 1, -1), -1)[self.graph.parents[kept]]
+
+    @cached_property
+    def _mothers(self) -> Array:
+        return np.append(0, self.graph.mothers * self._kept[self.graph.mothers])
+
+    def select(self, tracks: Iterable[int]) -> "Tracks":
+        """Only these tracks, under the same numbers. Choose them by the columns of `table`."""
+        return replace(self, _chosen=np.intersect1d(list(tracks), np.flatnonzero(self._kept)))
+
+    @property
+    def lineage(self) -> "pd.DataFrame":
+        """A row for each track: `track`, its `first` and `last` frame, and its `parent` track or 0."""
+        import pandas as pd
+
+        tracks = np.flatnonzero(self._kept)
+        first, last = self.graph.times[np.array(self.graph.ends)[:, tracks - 1]]
+        return pd.DataFrame({"track": tracks, "first": first, "last": last, "parent": self._mothers[tracks]})
+
+    def table(self) -> "pd.DataFrame":
+        """`lineage`, with each track's `frames` in view, `duration`, `daughters`, and how far and fast it went.
+
+        `distance` is along its path, and `displacement` from its first place to its last. Lengths are in
+        `unit`. Times are in seconds if the file gives them, and else in frames.
+        """
+        table, graph = self.lineage, self.graph
+        tracks, places = table.track.to_numpy(), self.places(self._source)
+        first, last = np.array(graph.ends)[:, tracks - 1]
+        steps = np.sqrt(squares(places - places[graph.parents]))
+        steps[graph.ends[0]] = 0
+        table["frames"] = np.bincount(graph.tracks)[tracks]
+        table["duration"] = (table["last"] - table["first"]) * (self._source.time_step or 1)
+        table["daughters"] = graph.children[last]
+        table["distance"] = np.bincount(graph.tracks, steps)[tracks]
+        table["displacement"] = np.sqrt(squares(places[last] - places[first]))
+        table["mean_speed"] = table.distance / table.duration
+        time_unit = self._source.time_unit if self._source.time_step else "frame"
+        return table.assign(unit=self._source[0,].unit, time_unit=time_unit)
+
+    def places(self, result: Result) -> Array:
+        """The centre of each object of the `graph`, by a result's voxel size."""
+        spacing = result.geometry.spacing(result.axes.space) or 1
+        return self.graph.column("centres") / self.graph.frames[0].spacing * spacing
+
+    @cached_property
+    def result(self) -> Result:
+        """The objects under their ids, with the mends and without the tracks that are filtered out."""
+
+        def change(frame: LabelFrame) -> LabelFrame:
+            sheet, numbers = self._sheets[frame.frame[0]], self.numbers[self.graph.at(frame.frame[0])]
+            if not sheet.patch.empty:
+                frame = replace(frame, pieces=frame.pieces.covered(sheet.patch))
+            return frame.without(sheet.objects.ids[numbers == 0])
+
+        return self._source.changed(change)
+
+    def with_columns(self, result: Result) -> Result:
+        """Give the tables of `result`, in whatever units it has by now, the columns of the tracks."""
+        import pandas as pd
+
+        graph, places = self.graph, self.places(result)
+        elapsed = (graph.times - graph.times[graph.parents]) * (result.time_step or 1)
+        speeds = np.sqrt(squares(places - places[graph.parents])) / np.where(graph.parents < 0, np.nan, elapsed)
+        is_mended = any(sheet.mends for sheet in self._sheets)
+
+        def change(frame: LabelFrame) -> LabelFrame:
+            sheet, here = self._sheets[frame.frame[0]], graph.at(frame.frame[0])
+            columns: dict[str, Any] = {} if result.time_step else {"time": frame.frame[0]}
+            columns |= {"track": self.numbers[here], "parent": self._mothers[self.numbers[here]]}
+            known = pd.DataFrame(columns | {"speed": speeds[here]}, index=sheet.objects.ids)
+            if is_mended:
+                known["mended"] = [sheet.mends.get(label, "") for label in sheet.objects.ids.tolist()]
+            return replace(frame, known=known if frame.known is None else known.join(frame.known))
+
+        return result.changed(change)
+
+    def labels(self, progress: Progress = silent) -> Any:
+        """The movie, each object painted with its track's number. It is lazy if the labels are."""
+        return self.result.stack(partial(self.painted, values=self.numbers), progress)
+
+    def painted(self, frame: LabelFrame, values: Array, box: Box | None = None) -> Any:
+        """A frame of `result`, or a box of it, with a value for each object of the `graph`."""
+        time, dtype = frame.frame[0], label_dtype(int(values.max(initial=0)))
+        ids, table = self.graph.frames[time].ids, np.append(0, values[self.graph.at(time)]).astype(dtype)
+
+        def paint(labels: Array) -> Array:
+            runs, out = Runs.of_array(labels), np.zeros(labels.shape, dtype)
+            runs = runs._replace(values=table[np.searchsorted(ids, runs.values, "right")])
+            runs.draw(labels.shape, tuple(map(range, labels.shape)), out)
+            return out
+
+        labels = frame.labels() if box is None else frame.pieces.read(box)
+        return labels.map_blocks(paint, dtype=dtype) if hasattr(labels, "map_blocks") else paint(labels)
+
+    def mends(self) -> Array:
+        """By object of the `graph`: "found", "parted", "joined" or ""."""
+        mends = np.full(len(self.numbers), "", "U6")
+        for time, sheet in enumerate(self._sheets):
+            for label, mend in sheet.mends.items():
+                mends[self.graph.offsets[time] + sheet.objects.row(label)] = mend
+        return mends
+
+    def object_at(self, position: Sequence[int]) -> int:
+        """The number in the `graph` of the object at a time and a pixel, or -1."""
+        row = _row_at(self._source, self._sheets, tuple(position))
+        return -1 if row < 0 else int(self.graph.offsets[position[0]] + row)
+
+    def position_of(self, number: int) -> Position:
+        """The time and a pixel of an object of the `graph`."""
+        objects = self.graph.frames[time := int(self.graph.times[number])]
+        anchor = objects.anchors[number - self.graph.offsets[time]]
+        return time, *map(int, np.unravel_index(anchor, objects.shape))
+
+
+def _row_at(result: Result, sheets: Sequence[Sheet], position: Position) -> int:
+    (time, *pixel), sheet = position, sheets[position[0]]
+    box = tuple(slice(at, at + 1) for at in pixel)
+    label = result[time,].pieces.read(box).astype(np.int64)
+    sheet.patch.draw(sheet.objects.shape, window_of(box), label)
+    return sheet.objects.row(label.item())
+
+
+class Tracker:
+    """Remembers its last movie, so that after an edit only the frames around it are linked again."""
+
+    def __init__(self) -> None:
+        self.latest: Tracks | None = None
+        self._state: tuple[Memory, dict[int, tuple[Any, Sheet]]] = Memory(), {}
+
+    def track(
+        self,
+        result: Result,
+        settings: TrackSettings,
+        links: Sequence[Link] = (),
+        inputs_of: Callable[[int], Any] = lambda time: None,
+        progress: Progress = silent,
+    ) -> Tracks:
+        """`inputs_of` gives what a frame was made from, which `matches` for as long as it stays the same."""
+        axes, (earlier, known) = result.axes, self._state
+        if len(axes.frame_axes) != 1:
+            raise ValueError(
+                f"Tracking needs a movie, but these labels have the axes {axes.letters}"
+                f'{", in slices" * axes.slices}. Name time as T, as in axes="TYX".'
+            )
+        sizes = np.array(result.geometry.spacing(axes.space) or (1.0,) * len(axes.space))
+        limit = settings.max_distance and settings.max_distance / sizes.min()
+        scaled, memory, described = replace(settings, max_distance=limit), Memory(earlier), {}
+        for time in range(count := len(result.frames)):
+            progress(f"Reading frame {time + 1} of {count}", 0.8 * time / count)
+            inputs, (old_inputs, sheet) = inputs_of(time), known.get(time, (None, None))
+            if sheet is None or inputs is None or not inputs.matches(old_inputs):
+                objects = Objects.of(_runs_of(result[time,]), axes.frame_layout.space_shape, sizes / sizes.min())
+                sheet = Sheet(sheet.objects if sheet and sheet.objects.same_as(objects) else objects)
+            described[time] = inputs, sheet
+        sheets, report = [sheet for _, sheet in described.values()], portion(progress, 0.8, 1)
+
+        def linked() -> Lineage:
+            pins = _pins(links, lambda at: memory.get((sheets[at[0]], at), partial(_row_at, result, sheets, at)))
+            return follow([sheet.objects for sheet in sheets], scaled, pins, memory, report)
+
+        lineage, read = linked(), lru_cache(8)(lambda time: FrameEvidence(result[time,]))
+        if settings.mend and read(0).frame.settled is not None:
+            for mend in (partial(followed, way=1), partial(followed, way=-1), joined):
+                sheets, before = mend(sheets, lineage, read, memory, report), sheets
+                lineage = lineage if sheets == before else linked()
+        self._state, self.latest = (memory, described), Tracks(settings, result, sheets, lineage)
+        return self.latest
+
+
+def _runs_of(frame: LabelFrame) -> Runs:
+    runs = frame.pieces.runs()
+    if runs.values.min(initial=0) < 0:
+        raise ValueError(f"Labels to track are 0 or more, but frame {frame.frame[0]} has {runs.values.min()}.")
+    return runs
+
+
+def _pins(links: Sequence[Link], row_at: Callable[[Position], int]) -> Pins:
+    """A later mark overrules an earlier one. One with no object under it waits until there is one again."""
+    pins: Pins = {}
+    for past, position in links:
+        target, source = (position[0], row_at(position)), past and (past[0], row_at(past))
+        if target[1] >= 0 and not (source and source[1] < 0):
+            pins.pop(target, None)
+            if source and len(sisters := [each for each in pins if pins[each] == source]) > 1:
+                del pins[sisters[0]]
+            pins[target] = source or None
+    return pins
