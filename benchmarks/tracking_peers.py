@@ -76,9 +76,19 @@ def btrack(labels: np.ndarray, spacing: Spacing, reach: float, diameter: float) 
     )
     hypotheses = HypothesisModel(
         hypotheses=["P_FP", "P_init", "P_term", "P_link", "P_branch", "P_dead"],
-        lambda_time=5, lambda_dist=3, lambda_link=10, lambda_branch=50, eta=1e-10,
-        theta_dist=20, theta_time=5, dist_thresh=40, time_thresh=2, apop_thresh=5,
-        segmentation_miss_rate=0.1, apoptosis_rate=0.001, relax=True,
+        lambda_time=5,
+        lambda_dist=3,
+        lambda_link=10,
+        lambda_branch=50,
+        eta=1e-10,
+        theta_dist=20,
+        theta_time=5,
+        dist_thresh=40,
+        time_thresh=2,
+        apop_thresh=5,
+        segmentation_miss_rate=0.1,
+        apoptosis_rate=0.001,
+        relax=True,
     )
     with btrack.BayesianTracker(verbose=False) as tracker:
         tracker.configure(btrack.config.TrackerConfig(motion_model=motion, hypothesis_model=hypotheses))

@@ -17,6 +17,8 @@ from .api.measuring import region_table as region_table
 from .api.picking import Picker as Picker
 from .api.proofreading import disagreement as disagreement
 from .api.proofreading import from_labels as from_labels
+from .api.tracking import compare_tracks as compare_tracks
+from .api.tracking import track as track
 from .collection.datasets import export_coco as export_coco
 from .collection.datasets import export_folder as export_folder
 from .collection.datasets import import_folder as import_folder
@@ -45,3 +47,5 @@ from .metrics.compare import agreement as agreement
 from .metrics.compare import compare as compare
 from .metrics.sweep import sweep as sweep
 from .papers.experiments import run_experiments as run_experiments
+from .tracking.linking import TrackSettings as TrackSettings
+from .tracking.tracks import Tracks as Tracks

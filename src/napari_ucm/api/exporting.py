@@ -1,6 +1,7 @@
 """One result in the format of another tool."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -18,8 +19,10 @@ from ..io.objects.report import Report
 from ..io.write.labels import write_labels
 from ..io.write.meshes import MESH_FORMATS
 from ..measure.result import LabelFrame, Result
+from ..tracking.tracks import Tracks
 from .measuring import export_meshes
 from .result import as_result
+from .tracking import track
 
 FORMATS = {
     ".tif": "Labels as TIFF",
@@ -33,6 +36,7 @@ FORMATS = {
     ".mat": "Berkeley ucm2",
     **MESH_FORMATS,
 }
+TRACK_FORMATS = {".geff": "Tracks as GEFF", ".xml": "TrackMate XML"}
 NOT_ANNOTATED = "of the cut that nobody picked or gave a class"
 
 
@@ -66,11 +70,12 @@ def export(
     .tif, .png and .zarr hold the labels, with 0 for the background, and .csv the `region_table`. .json
     (COCO), .txt (YOLO), .geojson (QuPath) and .zip (ImageJ) list objects with their holes, in the
     full-resolution pixels of the image's file. .ply, .obj and .stl are meshes, and .mat is Berkeley's `ucm2`.
+    .geff and .xml (TrackMate) hold tracks. Label images of `Tracks` hold the tracks' numbers.
 
     Parameters
     ----------
     path : path
-    labels : array, path, Hierarchy, Series, Editor or View
+    labels : array, path, Hierarchy, Series, Editor, View or Tracks
         All but an array give their result, with its classes and geometry. .mat needs a hierarchy.
     names, classes, background, image, axes, spacing, unit, slices
         As in `region_table`.
@@ -80,8 +85,9 @@ def export(
         That of the image, as `read_image` gives it. `spacing`, `unit` and `origin` overrule it.
     class_list : ClassList or path, optional
         The ids and colours of the classes. By default, the list of the image's folder, if it has one.
-    format : {"coco", "labelme"}, optional
-        For .json. By default it is COCO, unless the work was imported from labelme.
+    format : {"coco", "labelme", "ctc", "lineage"}, optional
+        .json is COCO by default, unless the work was imported from labelme. For tracks, "ctc" writes a folder
+        for the Cell Tracking Challenge, and "lineage" a CSV row for each track.
     regions : bool
         False leaves out the regions of the cut that have no class.
     by_class : bool
@@ -110,8 +116,13 @@ def export(
     Wrote street.json: 2 objects (2 car).
     """
     suffix, report = Path(path).suffix.lower().replace(".tiff", ".tif"), Report(f"Wrote {Path(path).name}")
-    if suffix not in FORMATS:
-        raise ValueError(f"Cannot export to {Path(path).name}. Use one of: {', '.join(FORMATS)}.")
+    of_tracks = format in ("ctc", "lineage") or suffix in TRACK_FORMATS
+    if of_tracks and not isinstance(labels, Tracks):
+        labels = track(labels, axes=axes, spacing=spacing, unit=unit, progress=progress)
+    if not (of_tracks or suffix in FORMATS):
+        raise ValueError(
+            f"Cannot export to {Path(path).name}. Use one of: {', '.join(FORMATS | TRACK_FORMATS)}."
+        )
     result = as_result(
         labels,
         names=names,
@@ -129,7 +140,12 @@ def export(
         raise ValueError(f"{Path(path).name} is the image itself. Export under another name.")
     if not regions:
         result = objects_only(result, report)
-    if suffix == ".mat":
+    if of_tracks:
+        from ..io.write.tracks import write_tracks
+
+        write_tracks(path, suffix if suffix in TRACK_FORMATS else str(format), labels, result, progress)
+        report.notes.append(f"It has {labels.summary()}.")
+    elif suffix == ".mat":
         _write_ucm2(path, result)
     elif suffix in MESH_FORMATS:
         export_meshes(path, result)
@@ -153,7 +169,10 @@ def export(
         )
     else:
         listed = class_list_for(class_list, result.path) if by_class else None
-        pixels = _label_image(result, listed, report, progress)
+        if isinstance(labels, Tracks) and not by_class:
+            pixels = result.stack(partial(labels.painted, values=labels.numbers), progress)
+        else:
+            pixels = _label_image(result, listed, report, progress)
         write_labels(path, pixels, result.axes.letters, result.geometry, progress)
     return report
 
@@ -243,5 +262,5 @@ def _write_ucm2(path: PathLike, result: Result) -> None:
     # The format has no mask, so its edge is the highest boundary: objects keep their outlines.
     heights = tree.dendrogram.heights_of(tree.boundary_merges)
     ucm2 = tree.draw(heights, rim=max(1, tree.heights.max(initial=0)), double=True)
-    with replacing(path) as partial:
-        savemat(partial, {"ucm2": np.asarray(ucm2)}, appendmat=False, do_compression=True)
+    with replacing(path) as staged:
+        savemat(staged, {"ucm2": np.asarray(ucm2)}, appendmat=False, do_compression=True)

@@ -19,6 +19,7 @@ from ..io.read.labels import read_labels
 from ..measure.pieces import Pieces
 from ..measure.result import LabelFrame, Result
 from ..measure.scans import Channel, Overlaps
+from ..tracking.tracks import Tracks
 from .pipeline import open_work
 
 
@@ -54,6 +55,8 @@ def as_result(
         geometry = file.geometry if file.geometry.sizes and not result.geometry.sizes else result.geometry
     result = replace(result, geometry=geometry.given(result.axes.letters, spacing, unit, origin))
 
+    if isinstance(labels, Tracks):
+        result = labels.with_columns(result)
     array, layout = result.array, result.axes.frame_layout
     if nuclei is not None:
         nuclei = _like_labels(nuclei, result, "array of nuclei")
@@ -78,8 +81,8 @@ def document_of(work: Any) -> Document | None:
 def _result_of(labels: Any, axes: str | None, slices: bool) -> Result:
     if isinstance(labels, str | os.PathLike):
         labels = _opened(Path(labels))
-    if isinstance(labels, Result):
-        return labels
+    if isinstance(labels, Result | Tracks):
+        return labels if isinstance(labels, Result) else labels.result
     if (document := document_of(labels)) is not None:
         result = _of_document(document.snapshot())
         frame = getattr(labels, "only_frame", None)  # such as `series[3]`, which stands for that frame alone
@@ -102,7 +105,12 @@ def _of_document(document: Document) -> Result:
     source = document.source
 
     def read(frame: Frame) -> LabelFrame:
-        return label_frame(document.result(frame), source, frame, document.annotations.columns)
+        result = document.result(frame)
+        is_given = source.settings.detector == "labels" or not (
+            document.trees.can_resume or result.tree.ids is None
+        )
+        found = label_frame(result, source, frame, document.annotations.columns)
+        return found if is_given or result.fill != "cut" else replace(found, settled=result.settled)
 
     names = tuple(document.annotations.classes())
     whole = Result(document.axes, read, source.geometry, names, source.name, source.file_name, source.path)

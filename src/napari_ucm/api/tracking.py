@@ -151,7 +151,9 @@ def _frames_in(folder: Path) -> Any:
 
     paths = sorted(folder.glob("[!.]*.tif"), key=lambda path: (len(path.name), path.name))
     first = tifffile.imread(paths[0])
-    return da.stack([da.from_delayed(delayed(tifffile.imread)(path), first.shape, first.dtype) for path in paths])
+    return da.stack(
+        [da.from_delayed(delayed(tifffile.imread)(path), first.shape, first.dtype) for path in paths]
+    )
 
 
 def _mothers(lineage: Any) -> Mapping[int, int]:
@@ -159,7 +161,13 @@ def _mothers(lineage: Any) -> Mapping[int, int]:
         return lineage or {}
     try:
         is_file = isinstance(lineage, str | os.PathLike)
-        rows = [line.split() for line in Path(lineage).read_text().splitlines()] if is_file else np.asarray(lineage)
+        rows = (
+            [line.split() for line in Path(lineage).read_text().splitlines()]
+            if is_file
+            else np.asarray(lineage)
+        )
         return {int(row[0]): int(row[3]) for row in rows if len(row)}
     except (ValueError, IndexError, TypeError):
-        raise ValueError("A lineage has rows of four whole numbers: id, first frame, last frame, parent.") from None
+        raise ValueError(
+            "A lineage has rows of four whole numbers: id, first frame, last frame, parent."
+        ) from None

@@ -11,7 +11,7 @@ import typer
 if TYPE_CHECKING:
     from ..collection.cards import Outcome
 
-SETTINGS, FILTER, OUTPUT, SCALE = "Settings", "Filters", "Output", "Large jobs"
+SETTINGS, FILTER, TRACK, OUTPUT, SCALE = "Settings", "Filters", "Tracking", "Output", "Large jobs"
 LOG_SECONDS = 5  # between lines of progress, where there is no terminal for a bar
 
 
@@ -109,6 +109,17 @@ def segment(
     fill_holes: Annotated[
         bool | None, _option(FILTER, "Give each region the background that it encloses.")
     ] = None,
+    track: Annotated[
+        bool | None, _option(TRACK, "Follow the objects of each movie: labels and tables get track numbers.")
+    ] = None,
+    track_option: Annotated[
+        list[str] | None,
+        _option(
+            TRACK,
+            "Such as max_distance=20, gap=2, divisions=false, mend=false or min_length=5.",
+            metavar="NAME=VALUE",
+        ),
+    ] = None,
     labels: Annotated[
         str | None,
         _option(OUTPUT, "tif, png or zarr. OME-Zarr gives zarr by default, all else tif.", "--format"),
@@ -116,7 +127,9 @@ def segment(
     export: Annotated[
         list[str] | None,
         _option(
-            OUTPUT, "Also write any of csv,coco,geojson,imagej,ply,mat,ucm,tif,png,zarr.", metavar="FORMATS"
+            OUTPUT,
+            "Also write any of csv,coco,geojson,imagej,ply,mat,ucm,tif,png,zarr,lineage,geff,trackmate.",
+            metavar="FORMATS",
         ),
     ] = None,
     table: Annotated[
@@ -187,6 +200,10 @@ def segment(
         | dict(map(_setting, option or []))
         | _given(scale=scale, nuclei=_number_or_name(nuclei)),
     }
+    if track is False:
+        saved["tracking"] = None
+    elif track or track_option:
+        given["tracking"] = (saved["tracking"] or {}) | dict(map(_setting, track_option or []))
     ranges = [Keep.parse(text) for text in keep or []]
     chosen = Settings.of(saved | _given(**given))
     others = [old for old in chosen.keep if old.column not in {new.column for new in ranges}]

@@ -39,6 +39,9 @@ FORMATS = LABEL_FORMATS | {
     "ply": ".ply",
     "mat": ".mat",
     "ucm": ".ucm",
+    "lineage": ".tracks.csv",
+    "geff": ".geff",
+    "trackmate": ".xml",
 }
 
 

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from ..api.result import as_result
+from ..api.tracking import track
 from ..core.arrays import Array
 from ..core.files import file_identity
 from ..core.memory import free_memory
@@ -90,13 +91,16 @@ class Job:
             outcome = self._described(opened)
         except Exception as error:
             return Outcome.of(self.entry.member, "failed", error=message(error))
-        labels = cache(partial(_all_frames, opened.document, portion(report, 0, 0.9)))
-        table = cache(lambda: as_result(opened.document).table(self.properties))
+        document, share = opened.document, portion(report, 0, 0.9)
+        is_tracked = document.annotations.tracking is not None and "T" in document.axes.letters
+        subject = cache(lambda: track(document, progress=share) if is_tracked else document)
+        labels = cache(lambda: subject().labels(share) if is_tracked else _all_frames(document, share))
+        table = cache(lambda: as_result(subject()).table(self.properties))
         written, errors = [], []
         for output, (record, seen) in self.due.items():
             try:
                 report(f"Writing {output.name}", 0.9)
-                write = partial(self._write, opened, outcome, labels, table, output)
+                write = partial(self._write, opened, outcome, subject, labels, table, output)
                 write_output(output, record, seen, write)
                 if output.parent == self.out:
                     written.append(output)
@@ -134,6 +138,7 @@ class Job:
         self,
         opened: Opened,
         outcome: Outcome,
+        subject: Callable[[], Any],
         labels: Callable[[], Any],
         table: Callable[[], Any],
         output: Path,
@@ -141,6 +146,7 @@ class Job:
     ) -> None:
         """The libraries behind the rarer formats are imported only for those."""
         document, is_used = opened.document, opened.misfit is None
+        is_lineage = output == self.out / (self.entry.member.stem + FORMATS["lineage"])
         if output.suffix in (".tif", ".png", ".zarr"):
             write_labels(staged, labels(), document.axes.letters, document.source.geometry)
         elif output.suffix == ".ucm":
@@ -148,14 +154,14 @@ class Job:
         elif output.suffix == CARD:
             state = is_used and self.is_corrected, is_used and self.entry.is_done
             Card.of(document, self._in_common_unit(table()), self.truth, outcome, *state).save(staged)
-        elif output.suffix == ".csv":
+        elif output.suffix == ".csv" and not is_lineage:
             from ..io.write.tables import write_csv
 
             write_csv(staged, table() if output.parent == self.out else self._in_common_unit(table()))
         else:
             from ..api.exporting import export
 
-            export(staged, document, class_list=self.class_file)
+            export(staged, subject(), class_list=self.class_file, format="lineage" if is_lineage else None)
 
     def _in_common_unit(self, table: Any) -> Any:
         """Sizes in pixels are left out of a column that has others in a unit."""
@@ -289,7 +295,7 @@ class Planner:
     def _require_no_input(self, output: Path) -> None:
         if output.exists() and file_identity(output) in self._inputs:
             raise ValueError(f"Its result would replace the input {output}. Choose another output folder.")
-        if output.is_dir():
+        if output.is_dir() and not (output.suffix == ".geff" and intact_record(output)):
             from ..io.ome_zarr import may_replace
 
             if output.suffix != ".zarr" or not may_replace(output):

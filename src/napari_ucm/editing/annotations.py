@@ -15,6 +15,8 @@ from ..core.runs import NO_RUNS, Runs
 from ..hierarchy.best import Best
 from ..image.axes import Frame, FrameLayout
 from ..measure.filters import Keep
+from ..tracking.linking import TrackSettings
+from ..tracking.tracks import Link
 from .objects import NO_OBJECTS, Object, Objects, Origin
 from .settings import FILTERS, LEVEL, Settings
 
@@ -33,10 +35,11 @@ Marks = dict[tuple[Frame, Kind], Runs]
 Edits = dict[tuple[Frame, int], Object]
 
 UNDO_STEPS = 1000
-NOTES = ("imported",)  # marks that are not pixels; each is one value that is replaced as a whole
+NOTES = ("imported", "links")  # marks that are not pixels; each is one value that is replaced as a whole
 WORK = (*NOTES, "names", "backgrounds", *FILTERS)  # all but pixels that counts as unsaved work
-SHAPING = ("names", "backgrounds", *FILTERS, *LEVEL, "limit", "appearance")  # every frame's result
-CHOICES = (*NOTES, *SHAPING, "fill", "unseeded", "made_on")
+# What each frame's result depends on.
+SHAPING = ("names", "backgrounds", "keep", "fill_holes", "columns", *LEVEL, "limit", "appearance")
+CHOICES = tuple(dict.fromkeys([*WORK, *SHAPING, "fill", "unseeded", "made_on"]))
 RIVALS = {"threshold": "regions", "regions": "threshold"}  # setting one clears the other
 
 
@@ -95,6 +98,8 @@ class Annotations:
         The filters and the formulas, as in `Settings`.
     imported : str
         What another tool's file held beside the objects, for an export to write again.
+    tracking, links
+        The settings of `track`, and the corrections of `Editor.link` and `unlink`.
     """
 
     marks: Marks = field(default_factory=dict)
@@ -112,6 +117,8 @@ class Annotations:
     fill_holes: bool = False
     columns: tuple[str, ...] = ()
     imported: str = ""
+    tracking: TrackSettings | None = None
+    links: tuple[Link, ...] = ()
     made_on: dict[Frame, int] = field(default_factory=dict)  # the `stamp` of the leaves at the last edit
 
     def __post_init__(self) -> None:
@@ -199,6 +206,7 @@ class Annotations:
     def only(self, frame: Frame) -> "Annotations":
         """A copy of one frame's work, as that of a single image."""
         twin = self.copy()
+        twin.tracking, twin.links = None, ()
         twin.marks = {((), kind): runs for (each, kind), runs in self.marks.items() if each == frame}
         twin.objects = {(): self.objects[frame]} if frame in self.objects else {}
         twin.made_on = {(): self.made_on[frame]} if frame in self.made_on else {}

@@ -19,6 +19,7 @@ from ..hierarchy.merging.rules import MergeRule
 from ..hierarchy.tree import Tree
 from ..image.axes import CHANNELS, Axes, Frame, FrameLayout, label_letters
 from ..measure.filters import filtered
+from ..tracking.tracks import Tracker
 from .annotations import SHAPING, Annotations, Fill
 from .measuring import frame_pixels
 from .regridding import regridded
@@ -52,6 +53,7 @@ class Document(FrameLayout):
     def __init__(self, trees: Trees, source: Source | None = None, work: Annotations | None = None) -> None:
         super().__init__(trees.layout.shape, trees.layout.frame_axes)
         self.trees, self.source, self.annotations = trees, source or Source(), work or Annotations()
+        self.tracker = Tracker()
         self._seeded: dict[Frame, tuple[Inputs, Labelling]] = {}
         self._finished: dict[Frame, tuple[Inputs, Labelling]] = {}
         self._last_result: tuple[Frame, Inputs, FrameResult] | None = None
@@ -100,7 +102,7 @@ class Document(FrameLayout):
 
     def result(self, frame: Frame = (), seeded: Labelling | None = None) -> FrameResult:
         """`seeded` stands in for what the seeds spread to, while a worker brings that up to date."""
-        work, tree, inputs, last = self.annotations, self.tree(frame), self._inputs(frame), self._last_result
+        work, tree, inputs, last = self.annotations, self.tree(frame), self.inputs(frame), self._last_result
         if last is not None and last[0] == frame and last[1].matches(inputs):
             return last[2]
         fill, foreground = self.fill_of(frame), Foreground(work, frame)
@@ -196,7 +198,7 @@ class Document(FrameLayout):
         if seeded is not None:
             self._seeded[frame] = self._seed_inputs(frame), seeded
         if result is not None:
-            self._finished[frame] = self._inputs(frame), result
+            self._finished[frame] = self.inputs(frame), result
 
     def stack(self, labels_of: Callable[[Frame], Any], progress: Progress = silent) -> Any:
         """Put the labels of every frame together, in the narrowest type that holds them."""
@@ -267,7 +269,8 @@ class Document(FrameLayout):
         work = self.annotations
         return Inputs([work.get(frame, "seeds")], [work.limit, work.appearance])
 
-    def _inputs(self, frame: Frame) -> Inputs:
+    def inputs(self, frame: Frame) -> Inputs:
+        """All that a frame's result depends on, beside its tree."""
         work = self.annotations
         marks = [work.get(frame, kind) for kind in ("seeds", "assigned", "inherited", "shelved")]
         choices = [getattr(work, name) for name in (*SHAPING, "fill", "unseeded")]

@@ -17,6 +17,7 @@ from ..hierarchy.labelling import Labelling
 from ..image.axes import Frame
 from ..measure.filters import Keep, check_filters
 from ..measure.formulas import by_name, check_columns
+from ..tracking.tracks import Anchor, anchor_of
 from . import corrections
 from .annotations import FILLS, Annotations, Edits, Fill
 from .document import Document
@@ -427,6 +428,49 @@ class Editor(Public):
             {place: patch for place, patch in removal.marks.items() if goes(*place)},
             {at: edit for at, edit in edits.items() if not work.objects_of(at[0]).get(edit.id).locked},
         )
+
+    def link(self, pixel: Sequence[int], other: Sequence[int]) -> None:
+        """Tell `track` that the objects at two pixels of different frames are one cell.
+
+        That replaces the earlier one's other links, unless you made them: your second link is a division.
+
+        Parameters
+        ----------
+        pixel, other : sequence of int
+            Each with its frame, such as (t, y, x).
+        """
+        earlier, later = sorted([self._anchor(pixel), self._anchor(other)])
+        if earlier[0] == later[0]:
+            raise ValueError(f"A link joins two frames, but both pixels are in frame {earlier[0]:.0f}.")
+        self._set_past(later, earlier)
+
+    def unlink(self, pixel: Sequence[int]) -> None:
+        """Tell `track` that the object at a pixel has no past, and so starts a track.
+
+        Parameters
+        ----------
+        pixel : sequence of int
+            With its frame, such as (t, y, x).
+        """
+        self._set_past(self._anchor(pixel), None)
+
+    def _anchor(self, pixel: Sequence[int]) -> Anchor:
+        document = self.document
+        if len(self._places.layout.frame_axes) != 1:
+            raise ValueError("Links join the frames of a movie, and this is not one.")
+        frame, flat = self._places.pixel(pixel)
+        position = (*frame, *map(int, np.unravel_index(flat, document.space_shape)))
+        result, tracks = document.result(frame), document.tracker.latest
+        if not (
+            result.labelling.at(result.tree, np.array([flat]))[0]
+            or (tracks and tracks.object_at(position) >= 0)
+        ):
+            raise ValueError(f"There is no object at {tuple(pixel)}.")
+        return anchor_of(position, document.space_shape)
+
+    def _set_past(self, anchor: Anchor, past: Anchor | None) -> None:
+        others = [link for link in self.annotations.links if link[1] != anchor]
+        self.annotations.change(links=(*others, (past, anchor)))
 
     def undo(self) -> None:
         """Take back the last edit, if there is one."""

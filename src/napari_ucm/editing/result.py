@@ -10,7 +10,8 @@ from functools import cached_property
 import numpy as np
 
 from ..core.arrays import Array, distinct, label_dtype
-from ..core.runs import Runs
+from ..core.grid import Box
+from ..core.runs import Runs, window_of
 from ..hierarchy.labelling import Labelling, among
 from ..hierarchy.tree import Tree
 from .annotations import Annotations, Fill
@@ -139,6 +140,14 @@ class FrameResult:
     def pixels_of(self, labels: list[int] | Array) -> Runs:
         """1 on the pixels that show these labels."""
         return self.labelling.selection(labels).runs(self.tree)
+
+    def settled(self, box: Box) -> Array:
+        """Where the user has made or deleted something, or a filter has."""
+        window = window_of(box)
+        settled = self.labelling.draw(self.tree, window) != self.unfiltered.draw(self.tree, window)
+        marked = self.foreground.runs.near(self.tree.shape, window).with_value(1)
+        marked.draw(self.tree.shape, window, settled.view(np.uint8))
+        return settled
 
     def image(self) -> Array:
         """Lazy if the leaves are."""

@@ -25,6 +25,7 @@ from ..hierarchy.best import Best
 from ..image.geometry import unit_symbol
 from ..measure.filters import Keep, check_filters
 from ..measure.formulas import check_columns
+from ..tracking.linking import TrackSettings
 
 
 def _plain(value: Any) -> Any:
@@ -65,7 +66,7 @@ Number = Annotated[FiniteFloat, BeforeValidator(_number)]
 Count = Annotated[int, BeforeValidator(_number), Field(ge=0)]
 
 LEVEL = ("threshold", "regions", "best")
-FILTERS = ("keep", "fill_holes", "columns")
+FILTERS = ("keep", "fill_holes", "columns", "tracking")
 CHANNEL_OPTIONS = ("nuclei", "boundary", "foreground")  # the detectors' settings that choose a channel
 
 
@@ -93,6 +94,8 @@ class Settings:
         Give each region the 0s that it encloses.
     columns : tuple of str
         More columns for the table and the filters, each as NAME = EXPRESSION. A mapping will do.
+    tracking : TrackSettings, optional
+        Follow the objects of a movie, as in `track`.
 
     Examples
     --------
@@ -116,6 +119,7 @@ class Settings:
     fill_holes: Annotated[StrictBool, Plain] = False
     unit: Annotated[str | None, BeforeValidator(unit_symbol)] = None
     columns: Annotated[tuple[str, ...], BeforeValidator(_columns)] = ()
+    tracking: TrackSettings | None = None
 
     @field_validator("options")
     @classmethod

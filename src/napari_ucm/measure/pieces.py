@@ -16,7 +16,7 @@ from numpy.typing import ArrayLike
 
 from ..core.arrays import Array, as_labels
 from ..core.grid import Box, Grid, box_shape, grown
-from ..core.lazy import grouped
+from ..core.lazy import grouped, is_lazy
 from ..core.progress import checkpoint
 from ..core.runs import NO_RUNS, Runs, runs, window_of
 from ..core.threads import parallel_map
@@ -103,6 +103,17 @@ class Pieces:
         """The labels that have pixels, ascending and without 0."""
         return np.setdiff1d(np.concatenate([tile.labels for tile in self.scan([])]), 0)
 
+    def runs(self) -> Runs:
+        """The pixels that are not 0."""
+        boxes = (
+            map(self.grid.box, self.grid)
+            if is_lazy(self._labels)
+            else [tuple(slice(0, n) for n in self.shape)]
+        )
+        return Runs.together(
+            Runs.of_box(self.read(box), [at.start for at in box], self.shape) for box in boxes
+        )
+
     def without(self, labels: ArrayLike) -> "Pieces":
         """With 0 in place of these labels. What was scanned holds for both."""
         twin = copy.copy(self)
@@ -182,6 +193,12 @@ class ResultPieces(Pieces):
 
     def without(self, labels: ArrayLike) -> "Pieces":
         return ResultPieces(self._labelling.without(labels), self._tree, self._unfiltered)
+
+    def runs(self) -> Runs:
+        return self._labelling.runs(self._tree)
+
+    def covered(self, patch: Runs) -> "Pieces":
+        return ResultPieces(self._labelling.covered(patch), self._tree)
 
     def _patch_in(self, box: Box) -> Runs:
         """The runs that may reach into a box."""

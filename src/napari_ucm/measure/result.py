@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..core.arrays import Array
+from ..core.grid import Box
 from ..core.lazy import is_lazy
 from ..core.progress import Progress, cancellable, silent
 from ..core.runs import Runs
@@ -51,6 +52,8 @@ class LabelFrame:
         By id, all the pixels of each object that others cover.
     columns : tuple of str
         More columns for the table, each as NAME = EXPRESSION.
+    settled : callable, optional
+        Gives, for a box, the pixels that the user has decided. Without it, all are.
     frame, position
         Which frame this is: as (3,), and by axis as {"t": 3}.
     time : float, optional
@@ -68,6 +71,7 @@ class LabelFrame:
     objects: Mapping[int, Any] = field(default_factory=dict)
     whole_masks: Mapping[int, Runs] = field(default_factory=dict)
     columns: tuple[str, ...] = ()
+    settled: Callable[[Box], Array] | None = None
     frame: Frame = ()
     position: Mapping[str, int] = field(default_factory=dict)
     time: float | None = None
@@ -117,7 +121,8 @@ class LabelFrame:
             columns |= {name: values.to_numpy() for name, values in self.known.reindex(regions.ids).items()}
         columns |= measure(regions, names)
         if self.within is not None:
-            columns["parent"], columns["parent_share"] = regions.most_covering(self.within, zero=False)
+            name = "within" if "parent" in columns else "parent"  # a track has a parent too
+            columns[name], columns[f"{name}_share"] = regions.most_covering(self.within, zero=False)
         for name, formula in by_name(self.columns).items():
             values = formula.values(lambda used: columns[used] if used in columns else column(regions, used))
             columns[name] = np.broadcast_to(values, len(regions.ids))

@@ -135,7 +135,7 @@ def loose(objects: Objects, moves: Array, step: float, rows: Array | slice = sli
 
 
 def survey(old: Objects, new: Objects, limit: float | None) -> Survey:
-    """Start from a still stage. If that explains little, try the shift that most pairs of objects agree on."""
+    """Start from a still stage. If that explains little, try the shift that most objects agree on."""
     if not (len(old) and len(new)):
         still, sources, targets = np.zeros_like(old.centres), np.zeros(len(old)), np.zeros(len(new))
         arriving = np.zeros_like(new.centres)
@@ -308,7 +308,7 @@ def _errors(pairs: Pairs, steps: list[Step | None], noise: Noise) -> tuple[Array
 
 
 def _halvings(pairs: Pairs, flow: Array, noise: Noise, mothers: Array, daughters: Array) -> Divisions:
-    """Two like cells that lie about their mother. A body is cut in two, but a nucleus's halves leap apart."""
+    """Two like cells about their mother. A body is cut in two, but a nucleus's halves leap apart."""
     old, new, near = pairs.old, pairs.new, pairs.near
     one, other = (columns[DAUGHTERS[1] < near.shape[1]] for columns in DAUGHTERS)
     sizes, errors = new.pixels[near], pairs.moves - flow[:, None]

@@ -47,6 +47,7 @@ class Sheet:
     """A frame's objects after the `patch` of its mends. `mends` says by id what was done."""
 
     objects: Objects
+    is_mendable: bool = True
     patch: Runs = NO_RUNS
     mends: Mapping[int, str] = field(default_factory=dict)
 
@@ -99,7 +100,7 @@ class Mender:
         if self.patch is self.sheet.patch:
             return self.sheet
         runs = self.evidence.runs().covered(self.patch)
-        return Sheet(Objects.of(runs, self.objects.shape, self.objects.spacing), self.patch, self.mends)
+        return Sheet(Objects.of(runs, self.objects.shape, self.objects.spacing), True, self.patch, self.mends)
 
     def labels(self, box: Box) -> Array:
         labels = self.evidence.labels(box).astype(np.int64)
@@ -259,6 +260,8 @@ def followed(
                 guests.append(_guest(old, row, last, ages[start + row]))
         guests = [guest._replace(place=_pixel(guest.place + drift * np.ones(old.ndim))) for guest in guests]
         guests = [guest for guest in guests if 0 not in np.maximum(box_shape(guest.box(0)), 0)]
+        if not sheets[time].is_mendable:
+            guests = []
         if guests:
             here = lineage.at(time)
             pasts = np.where(np.isin(before[here] - start, list(parted)), -1, before[here] - start).clip(-1)
@@ -340,6 +343,8 @@ def joined(
         return mender.finished()
 
     return [
-        memory.get((sheet, *joins[time]), partial(step, time)) if time in joins else sheet
+        memory.get((sheet, *joins[time]), partial(step, time))
+        if time in joins and sheet.is_mendable
+        else sheet
         for time, sheet in enumerate(sheets)
     ]

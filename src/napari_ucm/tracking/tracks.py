@@ -11,8 +11,9 @@ from ..core.arrays import Array, label_dtype
 from ..core.grid import Box, box_shape
 from ..core.progress import Progress, portion, silent
 from ..core.runs import Runs, window_of
+from ..measure.pieces import ResultPieces
 from ..measure.result import LabelFrame, Result
-from .lineage import Lineage, Memory, Pins, follow
+from .lineage import Lineage, Memory, Node, Pins, follow
 from .linking import TrackSettings
 from .mending import Sheet, followed, joined
 from .objects import Objects, squares
@@ -21,7 +22,12 @@ if TYPE_CHECKING:
     import pandas as pd
 
 Position = tuple[int, ...]  # the time, and then a pixel of that frame
-Link = tuple[Position | None, Position]  # an object's past, or None for none; and the object
+Anchor = tuple[float, ...]  # a position in shares of the frame's sides, which holds at any resolution
+Link = tuple[Anchor | None, Anchor]  # an object's past, or None for none; and the object
+
+
+def anchor_of(position: Position, shape: tuple[int, ...]) -> Anchor:
+    return float(position[0]), *((at + 0.5) / side for at, side in zip(position[1:], shape, strict=True))
 
 
 class FrameEvidence:
@@ -35,8 +41,7 @@ class FrameEvidence:
         return self.frame.tree.finest.read(window_of(box))
 
     def settled(self, box: Box) -> Array:
-        if self.frame.settled is None:
-            return np.ones(box_shape(box), bool)
+        assert self.frame.settled is not None
         settled = self.frame.settled(box) | (self.leaves(box) == 0)
         mask = self.frame.pixels.mask
         return settled if mask is None else settled | (np.asarray(mask[box]) == 0)
@@ -107,7 +112,7 @@ class Tracks:
         return pd.DataFrame({"track": tracks, "first": first, "last": last, "parent": self._mothers[tracks]})
 
     def table(self) -> "pd.DataFrame":
-        """`lineage`, with each track's `frames` in view, `duration`, `daughters`, and how far and fast it went.
+        """`lineage`, with each track's `frames` in view, `duration`, `daughters`, path and speed.
 
         `distance` is along its path, and `displacement` from its first place to its last. Lengths are in
         `unit`. Times are in seconds if the file gives them, and else in frames.
@@ -137,7 +142,7 @@ class Tracks:
 
         def change(frame: LabelFrame) -> LabelFrame:
             sheet, numbers = self._sheets[frame.frame[0]], self.numbers[self.graph.at(frame.frame[0])]
-            if not sheet.patch.empty:
+            if isinstance(frame.pieces, ResultPieces) and not sheet.patch.empty:
                 frame = replace(frame, pieces=frame.pieces.covered(sheet.patch))
             return frame.without(sheet.objects.ids[numbers == 0])
 
@@ -149,7 +154,9 @@ class Tracks:
 
         graph, places = self.graph, self.places(result)
         elapsed = (graph.times - graph.times[graph.parents]) * (result.time_step or 1)
-        speeds = np.sqrt(squares(places - places[graph.parents])) / np.where(graph.parents < 0, np.nan, elapsed)
+        speeds = np.sqrt(squares(places - places[graph.parents])) / np.where(
+            graph.parents < 0, np.nan, elapsed
+        )
         is_mended = any(sheet.mends for sheet in self._sheets)
 
         def change(frame: LabelFrame) -> LabelFrame:
@@ -216,6 +223,9 @@ class Tracker:
         self.latest: Tracks | None = None
         self._state: tuple[Memory, dict[int, tuple[Any, Sheet]]] = Memory(), {}
 
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        return Tracker, ()
+
     def track(
         self,
         result: Result,
@@ -238,17 +248,26 @@ class Tracker:
             progress(f"Reading frame {time + 1} of {count}", 0.8 * time / count)
             inputs, (old_inputs, sheet) = inputs_of(time), known.get(time, (None, None))
             if sheet is None or inputs is None or not inputs.matches(old_inputs):
-                objects = Objects.of(_runs_of(result[time,]), axes.frame_layout.space_shape, sizes / sizes.min())
-                sheet = Sheet(sheet.objects if sheet and sheet.objects.same_as(objects) else objects)
+                frame = result[time,]
+                objects = Objects.of(_runs_of(frame), axes.frame_layout.space_shape, sizes / sizes.min())
+                is_same = sheet is not None and sheet.objects.same_as(objects)
+                sheet = Sheet(sheet.objects if sheet and is_same else objects, frame.settled is not None)
             described[time] = inputs, sheet
         sheets, report = [sheet for _, sheet in described.values()], portion(progress, 0.8, 1)
 
+        def node_at(anchor: Anchor) -> Node:
+            time, shares, shape = int(anchor[0]), anchor[1:], axes.frame_layout.space_shape
+            if not (0 <= time < count and len(shares) == len(shape) and 0 <= min(shares) <= max(shares) < 1):
+                return time, -1
+            position = time, *(int(share * side) for share, side in zip(shares, shape, strict=True))
+            return time, memory.get((sheets[time], position), partial(_row_at, result, sheets, position))
+
         def linked() -> Lineage:
-            pins = _pins(links, lambda at: memory.get((sheets[at[0]], at), partial(_row_at, result, sheets, at)))
+            pins = _pins(links, node_at)
             return follow([sheet.objects for sheet in sheets], scaled, pins, memory, report)
 
         lineage, read = linked(), lru_cache(8)(lambda time: FrameEvidence(result[time,]))
-        if settings.mend and read(0).frame.settled is not None:
+        if settings.mend and any(sheet.is_mendable for sheet in sheets):
             for mend in (partial(followed, way=1), partial(followed, way=-1), joined):
                 sheets, before = mend(sheets, lineage, read, memory, report), sheets
                 lineage = lineage if sheets == before else linked()
@@ -259,18 +278,20 @@ class Tracker:
 def _runs_of(frame: LabelFrame) -> Runs:
     runs = frame.pieces.runs()
     if runs.values.min(initial=0) < 0:
-        raise ValueError(f"Labels to track are 0 or more, but frame {frame.frame[0]} has {runs.values.min()}.")
+        raise ValueError(
+            f"Labels to track are 0 or more, but frame {frame.frame[0]} has {runs.values.min()}."
+        )
     return runs
 
 
-def _pins(links: Sequence[Link], row_at: Callable[[Position], int]) -> Pins:
+def _pins(links: Sequence[Link], node_at: Callable[[Anchor], Node]) -> Pins:
     """A later mark overrules an earlier one. One with no object under it waits until there is one again."""
     pins: Pins = {}
-    for past, position in links:
-        target, source = (position[0], row_at(position)), past and (past[0], row_at(past))
-        if target[1] >= 0 and not (source and source[1] < 0):
+    for past, anchor in links:
+        target, source = node_at(anchor), node_at(past) if past else None
+        if target[1] >= 0 and not (source and (source[1] < 0 or source[0] >= target[0])):
             pins.pop(target, None)
             if source and len(sisters := [each for each in pins if pins[each] == source]) > 1:
                 del pins[sisters[0]]
-            pins[target] = source or None
+            pins[target] = source
     return pins

@@ -29,7 +29,6 @@ def show_rebuilt(view: View, document: Document) -> None:
     if meanings[0] != meanings[1] or any(getattr(new, name) is not None for name in LEVEL):
         choices = {name: getattr(new, name) for name in LEVEL} | {"limit": None}
         view.count_is_fixed = new.regions is not None
-    if any(getattr(new, name) for name in FILTERS):
-        choices |= {name: getattr(new, name) for name in FILTERS}
+    choices |= {name: value for name in FILTERS if (value := getattr(new, name))}
     view.replace_document(document, **choices)
     set_visible([view.regions_layer], True)

@@ -19,6 +19,8 @@ from ...hierarchy.labelling import Labelling
 from ...image.axes import Frame, FrameLayout
 from ...measure.filters import Keep
 from ...measure.formulas import check_columns
+from ...tracking.linking import TrackSettings
+from ...tracking.tracks import Link
 from .archive import as_array, check, holds, read_array, read_optional, read_runs, write_arrays
 from .trees import check_table
 
@@ -60,6 +62,8 @@ class _Stated:
     columns: Annotated[tuple[str, ...], AfterValidator(check_columns)] = ()
     unseeded: Fill = "cut"
     imported: str = ""
+    tracking: TrackSettings | None = None
+    links: tuple[Link, ...] = ()
     made_on: dict[int, int] = Field(default_factory=dict)
     retired: dict[int, list[Label]] = Field(default_factory=dict)
     objects: tuple[Row, ...] = ()

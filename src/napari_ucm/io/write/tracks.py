@@ -15,6 +15,7 @@ from ...measure.result import Result
 from ...tracking.lineage import numbered
 from ...tracking.tracks import Tracks
 from .labels import write_tiff
+from .tables import write_csv
 
 
 class Graph:
@@ -32,11 +33,24 @@ class Graph:
         self.edges = np.column_stack([self.parents[targets], targets])
 
 
+def write_tracks(path: PathLike, format: str, tracks: Tracks, result: Result, progress: Progress) -> None:
+    if format == "ctc":
+        write_ctc(path, tracks, result, progress)
+    elif format == "lineage":
+        write_csv(path, tracks.table())
+    elif format == ".geff":
+        write_geff(path, Graph(tracks, result))
+    else:
+        write_trackmate(path, Graph(tracks, result), result)
+
+
 def _require_own(path: PathLike, names: str, kind: str) -> None:
     """A folder is replaced as a whole, so it may hold nothing but an earlier export."""
     for each in Path(path).iterdir() if Path(path).is_dir() else ():
         if not (is_litter(each) or re.fullmatch(names, each.name)):
-            raise FileExistsError(f"{path} holds {each.name}, which is no part of {kind}. Choose another folder.")
+            raise FileExistsError(
+                f"{path} holds {each.name}, which is no part of {kind}. Choose another folder."
+            )
 
 
 def write_geff(path: PathLike, graph: Graph) -> None:
@@ -64,18 +78,24 @@ def write_geff(path: PathLike, graph: Graph) -> None:
     columns |= {"track": graph.tracks, "family": graph.families}
     properties: Any = {name: {"values": values, "missing": None} for name, values in columns.items()}
     with replacing(path) as partial:
-        write_arrays(partial, np.arange(len(graph.ids), dtype=np.int64), properties, graph.edges, {}, metadata)
+        write_arrays(
+            partial, np.arange(len(graph.ids), dtype=np.int64), properties, graph.edges, {}, metadata
+        )
 
 
 def write_ctc(path: PathLike, tracks: Tracks, result: Result, progress: Progress) -> None:
     """There, a track has no gaps: after one it goes on as its own only daughter."""
     _require_own(path, r"mask\d+\.tif|res_track\.txt", "the challenge's results")
     graph = Graph(tracks, result)
-    goes_on = (graph.tracks == graph.tracks[graph.parents]) & (graph.frames == graph.frames[graph.parents] + 1)
+    goes_on = (graph.tracks == graph.tracks[graph.parents]) & (
+        graph.frames == graph.frames[graph.parents] + 1
+    )
     starts = ~goes_on | (graph.parents < 0)
     numbers, values = numbered(graph.parents, starts), np.zeros_like(tracks.numbers)
     if starts.sum() >= 2**16:
-        raise ValueError(f"The challenge's format holds 65,535 tracks, not {starts.sum():,}. Use .geff or .csv.")
+        raise ValueError(
+            f"The challenge's format holds 65,535 tracks, not {starts.sum():,}. Use .geff or .csv."
+        )
     values[tracks.numbers > 0], lasts = numbers, np.zeros(starts.sum(), int)
     lasts[numbers - 1] = graph.frames
     rows = [numbers[starts], graph.frames[starts], lasts, np.append(numbers, 0)[graph.parents[starts]]]
@@ -132,8 +152,17 @@ def write_trackmate(path: PathLike, graph: Graph, result: Result) -> None:
             add(family, "Edge", SPOT_SOURCE_ID=source, SPOT_TARGET_ID=target)
     sides, sizes = dict(zip(result.axes.letters, result.axes.shape, strict=True)), result.geometry.sizes
     image = {"filename": result.file_name or "", "folder": Path(result.path).parent if result.path else ""}
-    image |= {"width": sides["X"], "height": sides["Y"], "nslices": sides.get("Z", 1), "nframes": len(result.frames)}
-    image |= {"pixelwidth": sizes.get("X", 1), "pixelheight": sizes.get("Y", 1), "voxeldepth": sizes.get("Z", 1)}
+    image |= {
+        "width": sides["X"],
+        "height": sides["Y"],
+        "nslices": sides.get("Z", 1),
+        "nframes": len(result.frames),
+    }
+    image |= {
+        "pixelwidth": sizes.get("X", 1),
+        "pixelheight": sizes.get("Y", 1),
+        "voxeldepth": sizes.get("Z", 1),
+    }
     add(add(root, "Settings"), "ImageData", **image, timeinterval=result.time_step or 1)
     indent(root)
     with replacing(path) as partial:

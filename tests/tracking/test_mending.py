@@ -1,0 +1,60 @@
+import numpy as np
+import pytest
+from colonies import discs, photographed, segmented
+
+import napari_ucm as ucm
+
+TRUTH = discs([{1: (30, 25 + t, 7), 2: (30, 39 + t, 7), 3: (32, 75, 8)} for t in range(11)])
+
+
+def faulty(fault):
+    seen = TRUTH.copy()
+    if fault == "found":
+        seen[4:8][seen[4:8] == 3] = 0
+    elif fault == "parted":
+        seen[5:7][seen[5:7] == 2] = 1
+    else:
+        seen[5, 32:][seen[5, 32:] == 3] = 4
+    return seen
+
+
+@pytest.mark.parametrize("fault", ["found", "parted", "joined"])
+def test_time_mends_what_one_frame_gets_wrong(fault):
+    series = segmented(seen := faulty(fault), photographed(TRUTH))
+    before = ucm.Editor(series).labels()
+    tracks = ucm.track(series)
+    assert ucm.compare_tracks(tracks, TRUTH).errors == 0
+    table = ucm.region_table(tracks)
+    assert set(table.mended) == {"", fault}
+    assert set(table.t[table.mended != ""]) == set(np.nonzero(seen != TRUTH)[0])
+    assert (table.groupby("track").pixels.std() < 8).all()
+    assert (ucm.Editor(series).labels() == before).all()
+    assert ucm.compare_tracks(ucm.track(series, mend=False), TRUTH).errors > 0
+
+
+def test_a_cell_is_found_before_it_was_first_seen():
+    seen = TRUTH.copy()
+    seen[:3][seen[:3] == 3] = 0
+    assert ucm.compare_tracks(ucm.track(segmented(seen, photographed(TRUTH))), TRUTH).errors == 0
+
+
+def test_nothing_is_found_where_the_image_shows_nothing():
+    seen = faulty("found")
+    assert ((ucm.track(segmented(seen, photographed(seen))).labels() > 0) == (seen > 0)).all()
+
+
+def test_what_the_user_deleted_or_merged_stays_so():
+    editor = ucm.Editor(segmented(TRUTH, photographed(TRUTH)))
+    editor.delete((5, 32, 75))
+    editor.merge((5, 30, 30), (5, 30, 44))
+    labels = ucm.track(editor).labels()
+    assert not labels[5][TRUTH[5] == 3].any()
+    assert labels[5, 30, 30] == labels[5, 30, 44]
+
+
+@pytest.mark.parametrize("fault", ["found", "parted", "joined"])
+def test_labels_from_elsewhere_are_never_changed(fault, tmp_path):
+    series = ucm.from_labels(seen := faulty(fault), photographed(TRUTH), "gradient", axes="TYX")
+    assert (ucm.track(series).result.labels() == seen).all()
+    series.save(tmp_path / "a.ucm")
+    assert (ucm.track(tmp_path / "a.ucm").result.labels() == seen).all()
