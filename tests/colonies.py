@@ -45,7 +45,7 @@ def segmented(seen, image):
         labels = seen[next(t for t, each in enumerate(image) if np.array_equal(each, np.squeeze(frame)))]
         rim = np.zeros(labels.shape, np.float32)
         rim[1:][labels[1:] != labels[:-1]] = rim[:, 1:][labels[:, 1:] != labels[:, :-1]] = 1
-        return ucm.Contours(rim, leaves=labels.astype(np.int32) + 1, foreground=labels > 0)
+        return ucm.Contours(rim, leaves=labels.astype(np.int32), mask=labels > 0)
 
     return ucm.segment(image, detector, axes="TYX")
 

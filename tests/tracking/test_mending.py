@@ -46,7 +46,7 @@ def test_nothing_is_found_where_the_image_shows_nothing():
 def test_what_the_user_deleted_or_merged_stays_so():
     editor = ucm.Editor(segmented(TRUTH, photographed(TRUTH)))
     editor.delete((5, 32, 75))
-    editor.merge((5, 30, 30), (5, 30, 44))
+    editor.merge([(5, 30, 30), (5, 30, 44)])
     labels = ucm.track(editor).labels()
     assert not labels[5][TRUTH[5] == 3].any()
     assert labels[5, 30, 30] == labels[5, 30, 44]

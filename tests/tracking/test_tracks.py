@@ -51,7 +51,7 @@ def test_links_bind_and_are_undone_and_saved(tmp_path):
     divided = [[1, 0, 1, 0], [2, 0, 1, 0], [3, 2, 3, 1], [4, 2, 3, 1]]
     assert ucm.track(editor).lineage.values.tolist() == divided
     assert editor.annotations.unsaved
-    editor.save(tmp_path / "a.ucm")
+    ucm.Series(editor.document).save(tmp_path / "a.ucm")
     assert ucm.track(ucm.load(tmp_path / "a.ucm")).lineage.values.tolist() == divided
     editor.undo()
     assert (ucm.track(editor).labels() == labels).all()
@@ -94,11 +94,13 @@ def test_an_edit_relinks_only_the_frames_around_it_and_gives_what_a_new_run_does
 
 
 def test_a_mended_cell_can_be_unlinked():
-    truth = discs([{1: (30, 30, 7)}] * 7)
-    editor = ucm.Editor(segmented(truth * (np.arange(7) != 3)[:, None, None], photographed(truth)))
-    assert ucm.track(editor).labels()[3, 30, 30] == 1
+    truth = discs([{1: (30, 30, 7), 2: (30, 70, 7)}] * 7)
+    editor = ucm.Editor(
+        segmented(truth * ((np.arange(7) != 3)[:, None, None] | (truth == 2)), photographed(truth))
+    )
+    assert ucm.track(editor).labels()[3, 30, 30] > 0
     editor.unlink((3, 30, 30))
-    assert ucm.track(editor).lineage.values.tolist() == [[1, 0, 2, 0], [2, 3, 6, 0]]
+    assert ucm.track(editor).lineage[["first", "last"]].values.tolist() == [[0, 2], [0, 6], [3, 6]]
 
 
 def test_the_command_tracks_movies_and_leaves_other_images_alone(tmp_path):

@@ -22,7 +22,7 @@ from ..measure.result import LabelFrame, Result
 from ..tracking.tracks import Tracks
 from .measuring import export_meshes
 from .result import as_result
-from .tracking import track
+from .tracking import track, tracked
 
 FORMATS = {
     ".tif": "Labels as TIFF",
@@ -116,6 +116,7 @@ def export(
     Wrote street.json: 2 objects (2 car).
     """
     suffix, report = Path(path).suffix.lower().replace(".tiff", ".tif"), Report(f"Wrote {Path(path).name}")
+    labels = tracked(labels, progress)
     of_tracks = format in ("ctc", "lineage") or suffix in TRACK_FORMATS
     if of_tracks and not isinstance(labels, Tracks):
         labels = track(labels, axes=axes, spacing=spacing, unit=unit, progress=progress)

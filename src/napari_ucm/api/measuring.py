@@ -13,6 +13,7 @@ from ..image.axes import Frame
 from ..io.write.meshes import write_meshes
 from ..measure.columns import check_properties
 from .result import as_result, document_of
+from .tracking import tracked
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -38,7 +39,7 @@ def region_table(
 
     Parameters
     ----------
-    labels : array, path, Hierarchy, Series, Editor or View
+    labels : array, path, Hierarchy, Series, Editor, View or Tracks
         Whole numbers; a Dask array is read a block at a time. A file brings its axes and voxel size. The
         others give their result, with its classes, image, channel names and voxel size.
     properties : list of str, optional
@@ -75,6 +76,7 @@ def region_table(
         `index` (the label), `t` and other frame axes, `class`, `pixels`, `area` or `volume`, `centroid_y` and
         the like, `mean_intensity`, the `properties`, and `unit`. With several channels, each intensity
         column ends in its channel's name. A movie whose file gives the time step has `time`, in seconds.
+        Tracks add `track`, its `parent` track, and `speed`; `within` then gives `within` and `within_share`.
 
     Examples
     --------
@@ -86,7 +88,7 @@ def region_table(
     """
     wanted = check_properties(properties)
     result = as_result(
-        labels,
+        tracked(labels),
         names=names,
         classes=classes,
         background=background,

@@ -16,7 +16,7 @@ from ..metrics.tracks import TrackScores, matches, track_scores
 from ..tracking.lineage import Lineage
 from ..tracking.linking import TrackSettings
 from ..tracking.objects import Objects
-from ..tracking.tracks import Tracker, Tracks
+from ..tracking.tracks import Tracker, Tracks, is_movie
 from .pipeline import open_work
 from .result import as_result, document_of
 
@@ -82,6 +82,14 @@ def track(
     result, links = as_result(work, spacing=spacing, unit=unit), work.annotations.links
     tracker = document.tracker if spacing is None else Tracker()
     return tracker.track(result, settings, links, lambda time: work.inputs((time,)), progress)
+
+
+def tracked(labels: Any, progress: Progress = silent) -> Any:
+    """The tracks of a movie's work, if its settings ask for them. Anything else stays as it is."""
+    document = document_of(labels)
+    if document is None or document.annotations.tracking is None or getattr(labels, "only_frame", None):
+        return labels
+    return track(labels, progress=progress) if is_movie(document.axes) else labels
 
 
 def _movie_of(labels: Any, axes: str | None = None) -> Result:

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from ..api.result import as_result
-from ..api.tracking import track
+from ..api.tracking import tracked
 from ..core.arrays import Array
 from ..core.files import file_identity
 from ..core.memory import free_memory
@@ -92,9 +92,10 @@ class Job:
         except Exception as error:
             return Outcome.of(self.entry.member, "failed", error=message(error))
         document, share = opened.document, portion(report, 0, 0.9)
-        is_tracked = document.annotations.tracking is not None and "T" in document.axes.letters
-        subject = cache(lambda: track(document, progress=share) if is_tracked else document)
-        labels = cache(lambda: subject().labels(share) if is_tracked else _all_frames(document, share))
+        subject = cache(partial(tracked, document, share))
+        labels = cache(
+            lambda: _all_frames(document, share) if subject() is document else subject().labels(share)
+        )
         table = cache(lambda: as_result(subject()).table(self.properties))
         written, errors = [], []
         for output, (record, seen) in self.due.items():

@@ -183,10 +183,6 @@ class Mender:
         # The flank of a bright neighbour, or noise, is no brighter than much of what is around it.
         if np.median(values[mask]) < max(np.quantile(outside, 0.75), np.median(outside) + LEAST_CONTRAST):
             return []
-        snapped = np.zeros_like(mask)
-        snapped[free] = _by_leaf(self.evidence.leaves(box)[free], mask[free].astype(int))
-        if (snapped != mask).sum() < 0.4 * mask.sum():
-            mask = snapped
         return [guest._replace(place=self.paint(box, mask, "found"))]
 
     def _contrast(self, guest: Guest) -> tuple[int, float]:

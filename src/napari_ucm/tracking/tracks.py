@@ -11,6 +11,7 @@ from ..core.arrays import Array, label_dtype
 from ..core.grid import Box, box_shape
 from ..core.progress import Progress, portion, silent
 from ..core.runs import Runs, window_of
+from ..image.axes import Axes
 from ..measure.pieces import ResultPieces
 from ..measure.result import LabelFrame, Result
 from .lineage import Lineage, Memory, Node, Pins, follow
@@ -24,6 +25,10 @@ if TYPE_CHECKING:
 Position = tuple[int, ...]  # the time, and then a pixel of that frame
 Anchor = tuple[float, ...]  # a position in shares of the frame's sides, which holds at any resolution
 Link = tuple[Anchor | None, Anchor]  # an object's past, or None for none; and the object
+
+
+def is_movie(axes: Axes) -> bool:
+    return [axes.letters[axis] for axis in axes.frame_axes] == ["T"]
 
 
 def anchor_of(position: Position, shape: tuple[int, ...]) -> Anchor:
@@ -42,7 +47,7 @@ class FrameEvidence:
 
     def settled(self, box: Box) -> Array:
         assert self.frame.settled is not None
-        settled = self.frame.settled(box) | (self.leaves(box) == 0)
+        settled = self.frame.settled(box)
         mask = self.frame.pixels.mask
         return settled if mask is None else settled | (np.asarray(mask[box]) == 0)
 
