@@ -6,8 +6,8 @@ from .api.building import load as load
 from .api.building import segment as segment
 from .api.evaluation import evaluate as evaluate
 from .api.exporting import export as export
-from .api.faces import Hierarchy as Hierarchy
-from .api.faces import Series as Series
+from .api.hierarchy import Hierarchy as Hierarchy
+from .api.hierarchy import Series as Series
 from .api.imports import import_objects as import_objects
 from .api.learning import learn as learn
 from .api.measuring import export_meshes as export_meshes
@@ -17,6 +17,9 @@ from .api.measuring import region_table as region_table
 from .api.picking import Picker as Picker
 from .api.proofreading import disagreement as disagreement
 from .api.proofreading import from_labels as from_labels
+from .api.scoring import agreement as agreement
+from .api.scoring import compare as compare
+from .api.scoring import sweep as sweep
 from .api.tracking import compare_tracks as compare_tracks
 from .api.tracking import track as track
 from .collection.datasets import export_coco as export_coco
@@ -43,9 +46,6 @@ from .io.read.labels import read_labels as read_labels
 from .io.settings_file import load_settings as load_settings
 from .io.settings_file import save_settings as save_settings
 from .measure.filters import Keep as Keep
-from .metrics.compare import agreement as agreement
-from .metrics.compare import compare as compare
-from .metrics.sweep import sweep as sweep
 from .papers.experiments import run_experiments as run_experiments
 from .tracking.linking import TrackSettings as TrackSettings
 from .tracking.tracks import Tracks as Tracks

@@ -338,3 +338,20 @@ def test_napari_saves_and_duplicates_live_layers(window, tmp_path):
         _duplicate_layer(window.layers)
         assert isinstance(window.layers[f"{layer.name} copy"].data, np.ndarray)
         assert np.array_equal(window.layers[f"{layer.name} copy"].data, expected)
+
+
+def test_a_function_from_the_console_is_a_detector(window, dock):
+    def scaled(frame, gain=2.0):
+        return gain * frame
+
+    edges = np.array([[0, 2, 0, 7, 0]] * 9, float)
+    window.add_image(edges)
+    ucm.add_detector(scaled)
+    try:
+        dock.inputs.detector.native.showPopup()
+        dock.inputs.detector.native.hidePopup()
+        dock.inputs.detector.value = "scaled"
+        dock.inputs.detector_options.controls["gain"].value = 3
+        assert segment(dock).tree.heights.tolist() == pytest.approx([6, 21])
+    finally:
+        del ucm.DETECTORS["scaled"]

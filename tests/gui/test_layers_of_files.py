@@ -14,7 +14,7 @@ from npe2 import PluginManifest
 from PIL import Image as Pillow
 
 import napari_ucm as ucm
-from napari_ucm.api.faces import face
+from napari_ucm.api.hierarchy import face
 from napari_ucm.api.pipeline import segment_source
 from napari_ucm.gui.layers import geometry as placing
 from napari_ucm.gui.layers.geometry import geometry_of, on_grid

@@ -206,3 +206,38 @@ def test_the_table_sorts_and_keeps_its_selection(qtbot, column):
     QTest.keyClick(table, Qt.Key.Key_C, Qt.KeyboardModifier.ControlModifier)
     assert "\t'=1+1\t" in QApplication.clipboard().text()
     assert len(table.chosen) == 2000
+
+
+def test_a_typed_column_is_coloured_and_filtered_by(window, dock, messages):
+    labels, image = squares()
+    view = ucm.show(ucm.from_labels(labels, image, detector="gradient"), window)
+    panel = open_tab(dock)
+    measured(panel)
+
+    def enter(text):
+        QTest.keyClicks(panel.formula.native, text)
+        QTest.keyClick(panel.formula.native, Qt.Key.Key_Return)
+
+    QTest.keyClicks(panel.formula.native, "cube = area * mean_i")
+    for key in (Qt.Key.Key_Down, Qt.Key.Key_Return):
+        QTest.keyClick(panel.formula.completer.popup(), key)
+    assert panel.formula.value == "cube = area * mean_intensity"
+    enter("")
+    assert measured(panel)["cube"].tolist() == [side**3 for side in range(4, 13)]
+    assert panel.ranges.column.value == "cube"
+    type_range(panel.ranges, "125", "216")
+    panel.ranges.colour.value = True
+    assert measured(panel)["index"].tolist() == [2, 3]
+    assert view.settings.columns == ("cube = area * mean_intensity",)
+    assert np.asarray(panel.colouring.shown.layer.data)[labels == 3].max() == 254
+
+    panel.images.tick(window.add_image(10 * image, name="GFP"))
+    measured(panel)
+    enter("ratio = mean_intensity_GFP / mean_intensity")
+    assert measured(panel)["ratio"].tolist() == [10, 10]
+    for _ in range(2):
+        press(panel.formulas[0][1])
+        table = measured(panel)
+    assert (len(table), {"cube", "ratio"} & set(table)) == (9, set())
+    enter("bad = aera")
+    assert "Did you mean area" in messages[-1]

@@ -252,3 +252,32 @@ def test_outlines_drawn_bit_by_bit_are_those_of_the_whole(model, shape):
         expected = OBJECT * (find_boundaries(objects) & (objects > 0))
         expected[find_boundaries(labels == view.selected, mode="inner")] = SELECTED
         assert np.array_equal(view.overlay.layer.data[plane or slice(None)], expected)
+
+
+@pytest.mark.parametrize(
+    ("name", "value"), [("regions", 5), ("merge", "depth"), ("n_regions", -3), ("level", 1)]
+)
+def test_a_slip_changes_nothing(model, name, value):
+    view = ucm.show(ucm.build(MAP), model)
+    with pytest.raises((AttributeError, ValueError), match=r"n_regions|`rule`|regions must|no 'level'"):
+        setattr(view, name, value)
+    assert np.array_equal(view.regions(), view.tree.cut())
+    assert {"split", "labels", "threshold", "best_cut", "regions_layer"} < set(dir(view))
+    with pytest.raises(TypeError, match="takes a layer"):
+        ucm.view_of(model)
+
+
+def test_a_choice_of_nodes_is_shown_edited_and_saved(model, tmp_path):
+    view = ucm.show(tree := ucm.build(MAP), model)
+    table = tree.nodes()
+    nodes = view.best_cut(table.lifetime * table.pixels * (table.pixels < 300) - 1)
+    expected = tree.cut(nodes=nodes)
+    assert ucm.compare(view.regions_layer.data, expected).vi == 0
+    assert np.array_equal(view.labels() == 0, expected == 0)
+    assert view.settings.best is None
+    view.save(tmp_path / "a.ucm")
+    editor = ucm.Editor(ucm.load(tmp_path / "a.ucm"))
+    editor.delete(np.argwhere(expected)[0])
+    assert editor.count() == len(nodes) - 1
+    view.threshold = None
+    assert np.array_equal(view.labels(), tree.cut())

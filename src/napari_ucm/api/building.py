@@ -28,13 +28,13 @@ from ..hierarchy.tree import Tree
 from ..image.axes import Axes, letters_for
 from ..image.image import is_grey, sums_to_one
 from ..io.read.image_file import ImageFile
-from .detecting import contours_of
-from .faces import Hierarchy, Series, face
+from .hierarchy import Hierarchy, Series, face
 from .limits import Limits
 from .pipeline import (
     Overrides,
     as_it_is_now,
     bytes_a_pixel,
+    contours_of,
     default_detector,
     detector_for,
     open_work,

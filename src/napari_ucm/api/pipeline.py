@@ -1,4 +1,4 @@
-"""The one way from an image and its settings to a result: in the API, the widget, folders and batches."""
+"""The one way from an image and its settings to a document: in the API, the widget and folders."""
 
 import math
 import os
@@ -14,7 +14,8 @@ from ..core.files import PathLike
 from ..core.lazy import is_lazy
 from ..core.memory import CHANNEL_BYTES, ORIENTED_BYTES, SURELY_FREE, TooLarge, free_memory, size_text
 from ..core.progress import Progress, cancellable, portion, silent
-from ..detectors.base import Detector
+from ..detectors.base import Detector, Function
+from ..detectors.given import LabelImage
 from ..detectors.guess import Guess, guess_detector
 from ..detectors.registry import DETECTORS, get_detector
 from ..editing.annotations import Annotations
@@ -27,10 +28,42 @@ from ..hierarchy.construct import construct
 from ..hierarchy.contours import Contours
 from ..hierarchy.merging.rules import Merge, MergeRule, merge_rule
 from ..hierarchy.tree import Tree
+from ..hierarchy.votes import as_labellings, shape_contours
 from ..image.axes import Axes, Frame, FrameLayout
 from ..io.read.kinds import is_image
-from .detecting import contours_of
 from .limits import Limits
+
+
+def contours_of(source: Source, frame: Frame, detector: Detector) -> Contours:
+    axes, settings = source.axes, source.settings
+    image = axes.image(source.image, frame, settings.channel, settings.spacing, source.mask)
+    if settings.channel is not None and (nuclei := getattr(detector, "nuclei", None)) is not None:
+        stained = axes.image(source.image, frame, nuclei).channels  # beside the one channel of the cells
+        both = [image.channels] if nuclei == settings.channel else [image.channels, stained]
+        image = replace(image, channels=frozen(np.concatenate(both)))
+        detector = get_detector(detector, nuclei=len(both) - 1)
+    if isinstance(detector, Function):
+        detector = replace(detector, frame=_as_given(source, frame))
+    if not source.labels:
+        return detector(image)
+    labels = tuple(
+        as_labellings([axes.of_labels.channels(each, frame)[0] for each in source.labels], image.shape)
+    )
+    if isinstance(detector, LabelImage):
+        found = Contours(shape_contours(labels, image.spacing), spacing=image.spacing)
+    else:
+        found = detector(image)
+    # The labels say what is background, and the detector's idea of it must not hide any of them.
+    return replace(found, labels=labels, mask=None if source.mask is None else image.mask, leaves=None)
+
+
+def _as_given(source: Source, frame: Frame) -> Any:
+    axes = source.axes
+    if source.settings.channel is not None:
+        return np.asarray(axes.channels(source.image, frame, source.settings.channel)[0])
+    positions = {axes.label_letters[axis]: at for axis, at in zip(axes.frame_axes, frame, strict=True)}
+    return source.image[tuple(positions.get(letter, slice(None)) for letter in axes.letters)]
+
 
 PHOTO_DETECTORS = ("photo", "gradient", "canny", "mpb", "gpb")  # seeds start by weighing appearance
 

@@ -12,7 +12,7 @@ from ..image.axes import Axes
 from ..io.read.image_file import ImageFile
 from ..io.read.images import read_image
 from ..io.write.labels import write_labels
-from .faces import Series
+from .hierarchy import Series
 from .limits import Limits
 from .pipeline import segment_source
 

@@ -17,7 +17,7 @@ from ..image.axes import CHANNELS, label_letters
 from ..io.read.image_file import ImageFile
 from ..metrics.looks import is_speckled, middle_plane
 from .building import as_array, source_of
-from .faces import face
+from .hierarchy import face
 from .pipeline import as_it_is_now, segment_source
 
 

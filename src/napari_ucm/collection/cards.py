@@ -146,7 +146,7 @@ class Card:
 
 def _scores(document: Document, truth: Path) -> dict[str, float]:
     """Objects are added up over the frames, and the other measures averaged."""
-    from ..metrics.compare import compare
+    from ..api.scoring import compare
 
     people = read_truth(truth)
     if people[0].shape != document.shape:

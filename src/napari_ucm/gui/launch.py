@@ -10,7 +10,7 @@ import numpy as np
 from napari.layers import Image
 
 from ..api.building import as_array
-from ..api.faces import Hierarchy, Series
+from ..api.hierarchy import Hierarchy, Series
 from ..editing.document import Document
 from ..image.axes import CHANNELS, Axes, label_letters
 from ..io.read.image_file import ImageFile

@@ -10,7 +10,7 @@ from napari.components import ViewerModel
 from napari.layers import Layer
 from napari.utils.notifications import show_info
 
-from ..api.faces import Hierarchy
+from ..api.hierarchy import Hierarchy
 from ..api.pipeline import open_work
 from ..editing.document import Document
 from ..io.read.image_file import ImageFile

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from qtpy.QtCore import QTimer
 
 from ..api.exporting import export
-from ..api.faces import Hierarchy, Series, hierarchy_of
+from ..api.hierarchy import Hierarchy, Series, hierarchy_of
 from ..core.arrays import Array
 from ..core.files import PathLike
 from ..core.progress import Progress, silent

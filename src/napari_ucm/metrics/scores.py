@@ -6,9 +6,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ..core.progress import Progress, silent
 from .levels import Objects, match_objects
 from .measures import BOUNDARY_MEASURES, MEASURES, REGION_MEASURES
-from .scorer import Scorer
+from .scorer import LabelScorer, PersonScorer, PooledScorer, Scorer
+from .truth import Truth, snapshot
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -84,3 +86,17 @@ class Scores:
         if not quick:
             lines.append(f"  {', '.join(BOUNDARY_MEASURES)}: computed when read")
         return "\n".join(lines)
+
+
+def score_labels(labels: Any, truth: Truth, progress: Progress = silent) -> Scores:
+    labels = snapshot(labels, "result")
+    scorer = LabelScorer(labels, Truth.of(truth, labels.shape), progress)
+    return Scores(scorer, scorer.regions)
+
+
+def score_agreement(truth: Truth) -> Scores:
+    """Each person against the rest."""
+    if len(truth.people) < 2:
+        raise ValueError("Agreement needs a list of at least two people's label images.")
+    people = [PersonScorer(person, truth) for person in range(len(truth.people))]
+    return Scores(PooledScorer(people), round(sum(person.regions for person in people) / len(people)))

@@ -11,12 +11,11 @@ from ..core.arrays import Array
 from ..core.threads import parallel_map
 from ..hierarchy.tree import Tree
 from .boundary import draw_mask, f_measure, match_boundaries, precision_recall
-from .compare import agreement, compare
 from .measures import MEASURES, REGION_MEASURES
 from .overlap import Overlap
 from .scorer import ONLY_LEVEL
-from .scores import Scores
-from .sweep import as_thresholds, sweep
+from .scores import Scores, score_agreement, score_labels
+from .sweep import as_thresholds, sweep_tree
 from .truth import Truth
 
 if TYPE_CHECKING:
@@ -49,7 +48,7 @@ def score_hierarchy(
     name: str = "",
 ) -> ImageScores:
     """A number of `thresholds` is spread over 0..1; list them for heights on another scale."""
-    levels = sweep(tree, truth, ignore, thresholds=as_thresholds(thresholds))
+    levels = sweep_tree(tree, Truth.of(truth, tree.shape, ignore, tree.spacing), as_thresholds(thresholds))
     scorer = levels.scorer
     # The benchmark keeps a boundary whose height equals the threshold, though the cut there removes it.
     below = np.searchsorted(tree.heights, levels.thresholds, side="left")
@@ -73,14 +72,14 @@ def score_family(
     if not len(family):
         raise ValueError("The family of label images is empty.")
     truth = Truth.of(truth, np.shape(family[0]), ignore)
-    return _of_members([compare(labels, truth) for labels in family], boundaries, name)
+    return _of_members([score_labels(labels, truth) for labels in family], boundaries, name)
 
 
 def score_people(
     truth: Any, ignore: int | None = None, *, boundaries: bool = True, name: str = ""
 ) -> ImageScores:
     """The people's `agreement`, as a family with one member."""
-    scores = agreement(truth, ignore)
+    scores = score_agreement(truth if isinstance(truth, Truth) else Truth(truth, ignore))
     image = _of_members([scores], boundaries, name)
     return replace(image, weight=image.weight / (len(scores.scorer.truth.people) - 1))
 

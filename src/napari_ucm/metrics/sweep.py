@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,7 +12,6 @@ from numpy.typing import ArrayLike
 from ..core.arrays import Array
 from ..core.progress import Progress, silent
 from ..hierarchy.tree import Tree
-from .boundary import TOLERANCE
 from .levels import coarsened, score_levels
 from .measures import MEASURES, NEITHER, REGION_MEASURES, measure_named
 from .running import FORMULAS
@@ -26,43 +25,10 @@ if TYPE_CHECKING:
 SEARCHED_AT_ONCE = 32  # levels in each round of the search for a slow measure's best
 
 
-def sweep(
-    tree: Tree,
-    truth: Any,
-    ignore: int | None = None,
-    *,
-    thresholds: ArrayLike | None = None,
-    spacing: Sequence[float] | None = None,
-    tolerance: float = TOLERANCE,
-    progress: Progress = silent,
+def sweep_tree(
+    tree: Tree, truth: Truth, thresholds: ArrayLike | None = None, progress: Progress = silent
 ) -> Sweep:
-    """The scores of every cut, each equal to `compare(tree.cut(threshold), truth, ignore)`.
-
-    Parameters
-    ----------
-    tree : Hierarchy
-    truth, ignore, spacing, tolerance
-        As in `compare`. `spacing` defaults to the tree's.
-    thresholds : int or array, optional
-        Some levels, or a number of them to space evenly. By default, all that a threshold can reach; or about
-        100 for a tree from `from_labels` that has a background, or a label in parts.
-    progress : callable, optional
-
-    Returns
-    -------
-    Sweep
-        Each measure by level. `best(measure)` gives the scores at the best one.
-
-    Examples
-    --------
-    >>> from napari_ucm import build
-    >>> tree = build(np.array([[0, 2, 0, 7, 0]] * 2))
-    >>> float(sweep(tree, np.array([[1, 1, 1, 1, 2]] * 2)).best("vi").vi)
-    0.0
-    """
-    if not isinstance(tree, Tree):
-        raise TypeError(f"sweep() takes one Hierarchy, not {type(tree).__name__}. For labels, use compare().")
-    truth = Truth.of(truth, tree.shape, ignore, tree.spacing if spacing is None else spacing, tolerance)
+    """`ucm.sweep`, with its input checked."""
     if thresholds is None:
         heights = np.append(0.0, tree.heights)
         levels = heights[np.append(heights[1:] > heights[:-1], True)]

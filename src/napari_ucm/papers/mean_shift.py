@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ..api.faces import Hierarchy
+from ..api.hierarchy import Hierarchy
 from ..core.arrays import Array
 from ..core.jit import inlined, kernel
 from ..core.structures import components

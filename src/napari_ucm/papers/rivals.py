@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..api.faces import Hierarchy
+from ..api.hierarchy import Hierarchy
 from ..core.arrays import Array, frozen, stable_order
 from ..core.jit import inlined, kernel
 from ..core.structures import find

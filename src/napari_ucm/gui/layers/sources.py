@@ -9,11 +9,13 @@ from typing import Any
 import numpy as np
 from napari.layers import Image, Layer
 
+from ...api.result import as_result
 from ...editing.settings import Settings
 from ...editing.source import Source
-from ...image.axes import CHANNELS, SPACE, Axes
+from ...image.axes import CHANNELS, SPACE, Axes, label_letters
 from ...image.geometry import Geometry, unit_symbol, world_matrix
-from .geometry import Transforms, geometry_of, levels_of, of_axes, on_grid, resampled
+from ...measure.result import Result
+from .geometry import Transforms, finest, geometry_of, levels_of, of_axes, on_grid, resampled
 from .images import (
     FILE_SCALE_KEY,
     TYPED_KEY,
@@ -26,6 +28,7 @@ from .images import (
     layer_of_source,
     layers_of_file,
     misread,
+    named_axes,
     origin_of,
     path_of,
     stack_of,
@@ -204,3 +207,11 @@ def _visible_window(layer: Layer, shape: tuple[int, ...]) -> list[slice]:
                 first * shape[axis] // shown[axis], -(-(last + 1) * shape[axis] // shown[axis])
             )
     return window
+
+
+def layer_result(layer: Layer, axes: Axes | None = None) -> Result:
+    """Of any labels layer. Where it names no axes, the last three are space."""
+    letters = named_axes(layer) or label_letters(layer.ndim, range(max(layer.ndim - 3, 0)))
+    letters = axes.letters if axes else letters.replace("C", "Q")
+    geometry = layer_geometry(layer, letters)
+    return as_result(finest(layer), axes=letters, slices=bool(axes and axes.slices), geometry=geometry)

@@ -10,12 +10,12 @@ from qtpy.QtWidgets import QAbstractItemView, QHeaderView, QStyledItemDelegate
 
 from ... import baselines
 from ...api.building import segment
-from ...api.faces import Hierarchy
+from ...api.hierarchy import Hierarchy
+from ...api.scoring import compare
 from ...core.arrays import Array
 from ...core.progress import Progress
 from ...editing.source import Source
 from ...image.geometry import Geometry
-from ...metrics.compare import compare
 from ...metrics.measures import MEASURES
 from ...metrics.truth import Truth
 from ...papers.rivals import MOST_REGIONS, check_size

@@ -8,23 +8,24 @@ import numpy as np
 from napari.layers import Labels, Layer
 from psygnal import Signal
 
-from ...core.arrays import Array
+from ...core.arrays import Array, as_spacing
 from ...core.lazy import as_dask, is_lazy
 from ...core.progress import Progress
 from ...hierarchy.tree import Tree
-from ...image.axes import Frame, FrameLayout
-from ...metrics.compare import agreement, compare
+from ...image.axes import Frame
+from ...measure.result import Result
 from ...metrics.figures import boundary_errors, region_errors
 from ...metrics.levels import Objects, object_pairs
 from ...metrics.looks import Zero, middle_plane, role_of_zero
 from ...metrics.measures import BOUNDARY_MEASURES, MEASURES, REGION_MEASURES
 from ...metrics.overlap import Overlap, count_pairs, ranks
 from ...metrics.running import FORMULAS
-from ...metrics.scores import Scores
-from ...metrics.sweep import Sweep, sweep
+from ...metrics.scores import Scores, score_agreement, score_labels
+from ...metrics.sweep import Sweep, sweep_tree
 from ...metrics.truth import Truth, snapshot
 from ..layers.geometry import edit_events, finest, geometry_of, on_grid, require_labels, transform_events
 from ..layers.live import frame_in_view
+from ..layers.sources import layer_result
 from ..view import View, find_view
 from ..work.tasks import Runner, debounced
 
@@ -95,7 +96,7 @@ def load(request: Request, before: Loaded | None, progress: Progress) -> Loaded:
 
     levels = kept.levels
     if levels is None or levels.tree is not request.tree:
-        levels = None if request.tree is None else sweep(request.tree, kept.truth, progress=progress)
+        levels = None if request.tree is None else sweep_tree(request.tree, kept.truth, progress=progress)
         if levels is not None:
             levels[-1].to_dict(REGION_MEASURES)  # compiles here what the slider runs on the main thread
     if zero == "absent" and levels is not None and any(one.truth_sizes[0] for one in levels.scorer.overlaps):
@@ -105,10 +106,9 @@ def load(request: Request, before: Loaded | None, progress: Progress) -> Loaded:
     if kept.scores is not None and _same([labels], [kept.labels]):
         return Loaded(request.version, kept.truth, zero, levels, kept.labels, kept.scores)
     labels = snapshot(labels, "result")
-    scores = compare(labels, kept.truth, progress=progress)
-    scores.regions -= not (
-        as_dask(labels) if is_lazy(labels) else labels
-    ).all()  # as beside the slider, 0 is no region
+    scores = score_labels(labels, kept.truth, progress)
+    has_zero = not (as_dask(labels) if is_lazy(labels) else labels).all()
+    scores.regions -= has_zero  # as beside the slider, 0 is no region
     return Loaded(request.version, kept.truth, zero, levels, labels, scores)
 
 
@@ -148,7 +148,7 @@ def trace_curve(levels: Sweep, measures: tuple[str, ...], progress: Progress) ->
 
 def _agreement(truth: Truth, measures: tuple[str, ...]) -> dict[str, float]:
     try:
-        return agreement(truth).to_dict(measures)
+        return score_agreement(truth).to_dict(measures)
     except ValueError:  # one person, or people who labelled different parts
         return {}
 
@@ -199,7 +199,6 @@ def score_table(loaded: Loaded, scores: Scores, about: dict[str, Any], progress:
 
 
 INSTANT_PAIRS = 1_000_000  # overlap tables up to this size give their covering within a slider step
-TIME_AXES = ("t", "time", "frame")
 
 
 class LiveScores:
@@ -247,15 +246,10 @@ class LiveScores:
         return self.view is not None and self.result is self.view.regions_layer
 
     @property
-    def layout(self) -> FrameLayout:
-        """Tells the result's frames from its space. A plain layer's come from the names of its axes."""
-        if self.view is not None:
-            return self.view.document
+    def scored(self) -> Result:
+        """The layer's labels. They have the frames of the view whose levels are plotted, if there is one."""
         assert self.result is not None
-        names, shape = self.result.axis_labels, tuple(finest(self.result).shape)
-        named = [axis for axis, name in enumerate(names[:-2]) if name.lower() in TIME_AXES]
-        space = [axis for axis in range(len(shape)) if axis not in named][-3:]
-        return FrameLayout(shape, tuple(axis for axis in range(len(shape)) if axis not in space))
+        return layer_result(self.result, self.view and self.view.document.axes)
 
     def choose(self, truths: Sequence[Layer], result: Labels | None, view: View | None) -> None:
         """A result that is no part of a view is plotted with the levels of `view`, if it has that shape."""
@@ -364,7 +358,7 @@ class LiveScores:
             self.reload()
 
     def _frame_in_view(self) -> Frame:
-        return frame_in_view(self.viewer, self.result, self.layout)
+        return frame_in_view(self.viewer, self.result, self.scored.axes.frame_layout)
 
     def _is_cut(self) -> bool:
         """Whether the result is a plain cut, whose scores can be read from those of all levels."""
@@ -376,7 +370,8 @@ class LiveScores:
 
     def _request(self) -> Request:
         assert self.result is not None
-        layout, frame, place = self.layout, self._frame_in_view(), geometry_of(self.result)
+        scored, frame, place = self.scored, self._frame_in_view(), geometry_of(self.result)
+        layout = scored.axes.frame_layout
         self._version += (frame, place) != (self.frame, self._place)
         self.frame, self._place = frame, place
         shown = None if self.view is None else self.view.shown
@@ -385,17 +380,18 @@ class LiveScores:
             return lambda: (as_dask(data) if is_lazy(data) else data)[layout.index(frame)]
 
         if self._truths_placed[0] != self._version:
-            self._truths_placed = (
-                self._version,
-                [on_grid(require_labels(one), place, layout.shape) for one in self.truths],
-            )
-        result: Callable[[], Any] | None = reader(finest(self.result))
-        if shown is not None and self.is_live:
-            result = None if self._is_cut() else shown.image
+            placed = [on_grid(require_labels(one), place, layout.shape) for one in self.truths]
+            self._truths_placed = self._version, placed
+
+        def labels() -> Any:
+            return shown.image() if shown is not None and is_live else scored[frame].labels()
+
+        result, is_live = None if self._is_cut() else labels, self.is_live
         tree = None if shown is None else shown.tree
-        spacing = np.abs(np.delete(self.result.scale, layout.frame_axes)) if tree is None else tree.spacing
+        sizes = scored.geometry.spacing(scored.axes.space)
+        spacing = as_spacing(sizes, len(layout.space_shape)) if tree is None else tree.spacing
         truths = [reader(data) for data in self._truths_placed[1]]
-        return Request(truths, self.ignore_zero, tuple(map(float, spacing)), tree, result, self._version)
+        return Request(truths, self.ignore_zero, spacing, tree, result, self._version)
 
     def _show_loaded(self, loaded: Loaded) -> None:
         self.loaded, self.problem = loaded, ""

@@ -6,7 +6,7 @@ import numpy as np
 from napari.layers import Labels
 
 from ...api.building import build
-from ...api.faces import Hierarchy
+from ...api.hierarchy import Hierarchy
 from ...core.runs import Runs, whole
 from ...editing.editor import Editor
 from ...editing.seeds import bridges_of

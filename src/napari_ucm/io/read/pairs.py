@@ -50,7 +50,9 @@ def pair_files(results: PathLike, truth: PathLike, hierarchies: bool = True) -> 
 
 
 def name_of(path: Path) -> str:
-    """What a file is paired by: `a` for `a.ome.tif`."""
+    """What a file is paired by: `a` for `a.ome.tif`, and for the work `a.jpg.ucm`."""
+    if _suffix(path) == ".ucm" and is_image(path.with_suffix("")):
+        path = path.with_suffix("")
     stem = stem_of(path)
     return stem[:-4] if stem.lower().endswith(".ome") else stem
 

@@ -1,23 +1,230 @@
-"""Keeps the table of the frame in view up to date, in the background."""
+"""What the Measure tab measures, against which layers, and the table of the frame in view."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from napari.layers import Image, Labels
 from psygnal import Signal
 
+from ....api.result import as_result
 from ....core.arrays import Array
 from ....core.progress import Progress, cancellable
+from ....editing.measuring import frame_pixels, readable
+from ....image.axes import Axes, Frame
 from ....measure import columns
+from ....measure.filters import Keep
+from ....measure.formulas import Formula, by_name, check_columns, parse_formula
 from ....measure.result import LabelFrame, Result
-from ...layers.geometry import edit_events, transform_events
+from ....measure.scans import Channel, Overlaps
+from ...layers.geometry import edit_events, geometry_of, on_grid, transform_events
+from ...layers.images import assumed_axes, channel_names, named_axes, own_channel, stack_of
+from ...layers.live import frame_in_view
+from ...layers.sources import layer_result
+from ...view import View
 from ...work.tasks import Runner, debounced
-from .beside import Beside
-from .subjects import Subject
+from ...work.unsaved import beside
 
 if TYPE_CHECKING:
     import pandas as pd
+
+
+class Subject:
+    """A labels layer."""
+
+    def __init__(self, viewer: Any, layer: Labels) -> None:
+        self.viewer, self.layer = viewer, layer
+
+    @property
+    def axes(self) -> Axes:
+        return self.result().axes
+
+    @property
+    def frame(self) -> Frame:
+        return frame_in_view(self.viewer, self.layer, self.axes.frame_layout)
+
+    @property
+    def place(self) -> dict[int, int]:
+        return dict(zip(self.axes.frame_axes, self.frame, strict=True))
+
+    @property
+    def is_ready(self) -> bool:
+        return True
+
+    @property
+    def events(self) -> Sequence[Any]:
+        """After these, the table may be out of date."""
+        return [*edit_events(self.layer), *transform_events(self.layer), self.viewer.dims.events.point]
+
+    @property
+    def grid_events(self) -> Sequence[Any]:
+        """After these, other layers may lie elsewhere on it."""
+        return [self.layer.events.data, *transform_events(self.layer)]
+
+    @property
+    def keep(self) -> Sequence[Keep]:
+        return ()
+
+    @property
+    def columns(self) -> Sequence[str]:
+        """The formulas that are part of the work."""
+        return ()
+
+    @property
+    def layers(self) -> Sequence[Any]:
+        """Those that show the regions."""
+        return [self.layer]
+
+    def file_name(self, what: str) -> str:
+        return f"{self.layer.name} {what}"
+
+    @property
+    def selection_event(self) -> Any:
+        return self.layer.events.selected_label
+
+    @property
+    def selected(self) -> int | None:
+        return int(self.layer.selected_label)
+
+    @selected.setter
+    def selected(self, label: int | None) -> None:
+        if label is not None:
+            self.layer.selected_label = label
+
+    def result(self, unfiltered: bool = False) -> Result:
+        """As it is now, for a worker."""
+        return layer_result(self.layer)
+
+    def delete(self, ids: Array) -> None:
+        """In the frame in view, as one undo step."""
+        if not (self.layer.editable and isinstance(self.layer.data, np.ndarray)):
+            raise ValueError("Only a layer that is in memory and can be painted on can lose regions.")
+        index = self.axes.frame_layout.index(self.frame)
+        within = iter(np.nonzero(np.isin(self.layer.data[index], ids)))
+        places = [next(within) if isinstance(at, slice) else at for at in index]
+        self.layer.data_setitem(tuple(np.array(np.broadcast_arrays(*places))), 0)
+
+
+class ResultSubject(Subject):
+    def __init__(self, view: View) -> None:
+        super().__init__(view.viewer, view.regions_layer)
+        self.view = view
+
+    @property
+    def axes(self) -> Axes:
+        return self.view.document.axes
+
+    @property
+    def is_ready(self) -> bool:
+        return self.view.is_ready and self.view.shown is not None
+
+    @property
+    def events(self) -> Sequence[Any]:
+        return [self.view.result_changed]
+
+    @property
+    def grid_events(self) -> Sequence[Any]:
+        return [self.view.storage_changed, *transform_events(self.layer)]
+
+    @property
+    def keep(self) -> Sequence[Keep]:
+        return self.view.annotations.keep
+
+    @property
+    def columns(self) -> Sequence[str]:
+        return self.view.annotations.columns
+
+    @property
+    def has_image(self) -> bool:
+        """One with intensities, unlike a contour map."""
+        return bool(frame_pixels(self.view.document.source, self.view.frame).channels)
+
+    @property
+    def layers(self) -> Sequence[Any]:
+        return [
+            layer
+            for layer in self.view.layers
+            if layer is not self.view.image_layer and isinstance(layer, Labels)
+        ]
+
+    def file_name(self, what: str) -> str:
+        return beside(self.view, f"{self.view.document.source.name} {what}".strip())
+
+    @property
+    def selection_event(self) -> Any:
+        return self.view.selected_changed
+
+    @property
+    def selected(self) -> int | None:
+        return self.view.selected
+
+    @selected.setter
+    def selected(self, label: int | None) -> None:
+        self.view.selected = label
+
+    def result(self, unfiltered: bool = False) -> Result:
+        document = self.view.document.snapshot()
+        if unfiltered:
+            document.annotations.keep = ()
+        return as_result(document)
+
+    def delete(self, ids: Array) -> None:
+        self.view.editor.remove(ids.tolist(), self.view.frame)
+
+
+def is_one_image(layer: Image, other: Image | None) -> bool:
+    """Whether two layers are the same, or show channels of one file."""
+    one, two = stack_of(layer), None if other is None else stack_of(other)
+    return layer is other or (one is not None and two is not None and one.levels[0] is two.levels[0])
+
+
+class OtherLayers:
+    """Their pixels on the subject's grid. It is made on the main thread, and a worker may use it."""
+
+    def __init__(self, subject: Subject, own: bool, images: Sequence[Image], within: Labels | None) -> None:
+        """With `own`, the channels of the image that was segmented come first."""
+        axes, transforms = subject.axes, geometry_of(subject.layer)
+        self._layout, self._own, self._planes = axes.frame_layout, own, dict[str, Any]()
+        for layer in images:
+            pixels = readable(on_grid(layer, transforms, axes.shape, channels=True))
+            pixels = np.moveaxis(pixels[..., :3], -1, 0) if layer.rgb else pixels
+            planes = [pixels[index] for index in np.ndindex(pixels.shape[: -len(axes.shape)])]
+            for name, plane in zip(_names(layer, len(planes)), planes, strict=True):
+                self._planes[f"{layer.name}_{name}" if name in self._planes else name] = plane
+        self._within = None if within is None else readable(on_grid(within, transforms, axes.shape))
+        self._last: tuple[Frame, list[Channel], Overlaps | None] | None = None
+
+    def makes(self, column: str) -> bool:
+        """Whether a column comes from these layers, of which a result knows nothing."""
+        stem = column.rstrip("-0123456789")
+        return column.startswith("parent") or any(
+            f"_{name}" in (column[-len(name) - 1 :], stem[-len(name) - 1 :]) for name in self._planes
+        )
+
+    def added_to(self, found: LabelFrame) -> LabelFrame:
+        """A frame gets the same channels each time, so their sums over leaves are kept."""
+        frame = found.frame
+        last, index = self._last, self._layout.index(frame)
+        if last is None or last[0] != frame:
+            channels = [Channel(name, plane[index]) for name, plane in self._planes.items()]
+            within = None if self._within is None else Overlaps(self._within[index], "layer of parents")
+            last = self._last = frame, channels, within
+        own = found.pixels.channels if self._own else ()
+        if clashes := {channel.name for channel in own} & self._planes.keys():
+            raise ValueError(f"Two of the channels to measure are named {clashes.pop()}. Rename a layer.")
+        return replace(found, pixels=found.pixels._replace(channels=[*own, *last[1]]), within=last[2])
+
+
+def _names(layer: Image, count: int) -> list[str]:
+    """A channel goes by the name that its file gives it, or else by its layer's."""
+    letters = named_axes(layer) or assumed_axes(layer)
+    known = channel_names(layer, letters) if letters else []
+    if count == 1:
+        channel = own_channel(layer)
+        return [layer.name if channel is None or known[channel].isdigit() else known[channel]]
+    known = known[:count] if len(known) >= count else list(map(str, range(count)))
+    return [f"{layer.name}_{name}" if name.isdigit() or layer.rgb else name for name in known]
 
 
 class Measured(NamedTuple):
@@ -51,16 +258,17 @@ class Measuring:
         self.subject: Subject | None = None
         self.measured: Measured | None = None
         self.problem, self.column, self.more = "", "", list[str]()
+        self.own_columns: tuple[str, ...] = ()  # formulas for a plain layer, or on other layers' columns
         self._is_wanted, self._runner = is_wanted, Runner()
         self._layers: tuple[bool, Sequence[Image], Labels | None] = False, (), None
-        self._beside: Beside | None = None
+        self._others: OtherLayers | None = None
         self._watched: list[tuple[Any, Callable[[], None]]] = []
         self._later = debounced(self._measure, 30)
 
     def follow(
         self, subject: Subject | None, own: bool, images: Sequence[Image], within: Labels | None
     ) -> None:
-        """The arguments after `subject` are those of `Beside`."""
+        """The arguments after `subject` are those of `OtherLayers`."""
         self.stop()
         self.subject, self._layers = subject, (own, images, within)
         if subject is not None:
@@ -79,7 +287,7 @@ class Measuring:
         self._runner.cancel()
         for event, slot in self._watched:
             event.disconnect(slot)
-        self._watched, self.subject, self._beside = [], None, None
+        self._watched, self.subject, self._others = [], None, None
 
     def ask_for(self, more: Sequence[str]) -> None:
         """A slow property that is no longer wanted stops at once."""
@@ -95,23 +303,45 @@ class Measuring:
     def properties(self) -> list[str]:
         """The user's columns and the filters', as `region_table` takes them."""
         subject = self.subject
-        filtered = [columns.property_of(each.column) for each in subject.keep] if subject else []
+        filtered = [each.column for each in subject.keep] if subject else []
+        filtered = [columns.property_of(name) for name in filtered if name not in self.formulas]
         wanted = [name for name in dict.fromkeys([*self.more, *filtered]) if name not in columns.DEFAULT]
         return [name for name in wanted if subject is None or columns.fits(name, len(subject.axes.space))]
 
+    @property
+    def formulas(self) -> dict[str, Formula]:
+        return by_name([*(self.subject.columns if self.subject else ()), *self.own_columns])
+
+    def set_column(self, name: str, expression: str | None) -> None:
+        """As `Editor.set_column`. It becomes part of the work if that can measure it by itself."""
+        subject, others = self.subject, {key: str(each) for key, each in self.formulas.items() if key != name}
+        own = [text for text in self.own_columns if text in others.values()]
+        if expression is not None:
+            formula = parse_formula(f"{name} = {expression}")
+            if isinstance(subject, ResultSubject) and not any(map(self.is_foreign, formula.operands)):
+                subject.view.set_column(name, expression)
+            else:
+                own.append(check_columns([*others.values(), str(formula)])[-1])
+        elif isinstance(subject, ResultSubject) and name in by_name(subject.columns):
+            subject.view.set_column(name, None)
+        self.own_columns, self.column = tuple(own), name
+        self.update()
+
     def is_foreign(self, column: str) -> bool:
         """Whether it comes from other layers, of which a result knows nothing."""
-        return self._beside is not None and self._beside.makes(column)
+        return column in by_name(self.own_columns) or (
+            self._others is not None and self._others.makes(column)
+        )
 
     def result(self, unfiltered: bool = False) -> Result:
         """As it is now, for a worker."""
         if self.subject is None:
             raise ValueError("Segment an image first, or choose a labels layer to measure.")
-        beside = self._beside = self._beside or Beside(self.subject, *self._layers)
-        return self.subject.result(unfiltered).changed(beside.added_to)
+        others = self._others = self._others or OtherLayers(self.subject, *self._layers)
+        return self.subject.result(unfiltered).changed(others.added_to).with_columns(self.own_columns)
 
     def _layers_changed(self) -> None:
-        self._beside = None
+        self._others = None
         self.update()
 
     def _measure(self) -> None:
@@ -126,18 +356,17 @@ class Measuring:
         except ValueError as error:
             self._failed(error)
             return
-        frame, place, names, chosen = subject.frame, subject.place, self.properties, self.column
+        frame, place, wanted, chosen = subject.frame, subject.place, self.properties, self.column
 
         def work(progress: Progress) -> Measured:
             with cancellable(progress):
                 found = shown[frame]
-                table = found.table(possible(names, found))
+                table = found.table(names := possible(wanted, found))
                 offered = [
                     name for name in table if name not in ("index", "class", "unit", "time", *found.position)
                 ]
                 column = chosen if chosen in offered else offered[1]
-                needed = [] if column.startswith("parent") else [columns.property_of(column)]
-                values = (table if before is None else before[frame].table(needed))[column].to_numpy()
+                values = (table if before is None else before[frame].table(names))[column].to_numpy()
             spacing = (found.pixels.spacing or (1.0,) * 3)[-len(found.pieces.shape) :]
             return Measured(table, offered, column, values, place, spacing)
 

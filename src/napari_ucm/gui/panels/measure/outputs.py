@@ -21,9 +21,8 @@ from ...layers.live import set_visible
 from ...work.tasks import JobGroup
 from ...work.unsaved import choose_file
 from ..controls import button
-from .colouring import Colouring
-from .measuring import Measuring, possible
-from .subjects import ResultSubject, Subject
+from .measuring import Measuring, ResultSubject, Subject, possible
+from .ranges import Colouring
 
 MOST_SURFACES = 5000
 TABLE_FORMATS = {".csv": "Table"}

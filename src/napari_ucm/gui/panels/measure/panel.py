@@ -1,29 +1,123 @@
 """The Measure tab."""
 
+import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+from magicgui.widgets import LineEdit, PushButton
 from napari.layers import Image, Labels
 from napari.utils.theme import get_theme
+from psygnal import Signal
+from qtpy.QtCore import QStringListModel, Qt
+from qtpy.QtWidgets import QCompleter, QListWidget, QListWidgetItem, QMenu, QSizePolicy, QWidgetAction
 
 from ....core.arrays import Array
 from ....measure import columns
 from ....measure.filters import Keep
+from ....measure.formulas import parse_formula
 from ...layers.colours import is_value_layer
 from ...layers.geometry import unwrapped
 from ...layers.owner import is_result
 from ...view import View
 from ...work.tasks import JobGroup, report_error
-from ..controls import Fold, LayerChoice, ViewPanel, button, form, quietly, row, when_destroyed
-from .beside import is_one_image
-from .colouring import Colouring
-from .measuring import Measuring
-from .menus import TickMenu
+from ..controls import Fold, LayerChoice, ViewPanel, button, form, quietly, reported, row, when_destroyed
+from .measuring import Measuring, ResultSubject, Subject, is_one_image
 from .outputs import Outputs
-from .ranges import Ranges
-from .subjects import ResultSubject, Subject
-from .table_window import TableWindow
+from .ranges import Colouring, Ranges, Removable
+from .table import TableWindow
+
+
+class TickMenu(PushButton):
+    """`options` gives the titles and the things when the menu opens. It stays open while they are ticked."""
+
+    ticked = Signal()
+
+    def __init__(
+        self, options: Callable[[], Sequence[tuple[str, Any]]], chosen: Sequence[Any], **more: Any
+    ) -> None:
+        super().__init__(**more)
+        self._options, self.chosen, self._things = options, list(chosen), list[Any]()
+        self.menu, self.list = QMenu(self.native), QListWidget()
+        action = QWidgetAction(self.menu)
+        action.setDefaultWidget(self.list)
+        self.menu.addAction(action)
+        self.menu.aboutToShow.connect(self._fill)
+        self.list.setSelectionMode(QListWidget.SelectionMode.NoSelection)
+        self.list.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+        self.list.itemClicked.connect(self._clicked)
+        self.native.setMenu(self.menu)
+        self.native.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
+        self.native.setMinimumWidth(110)
+        self.native.setStyleSheet("QPushButton { text-align: left; padding-left: 10px; }")
+
+    def tick(self, thing: Any, on: bool = True) -> None:
+        self.chosen = [other for other in self.chosen if other != thing] + [thing] * on
+        self.ticked.emit()
+
+    def _fill(self) -> None:
+        self.list.clear()
+        options = self._options()
+        self._things = [thing for _, thing in options]
+        for title, thing in options:
+            item = QListWidgetItem(title, self.list)
+            item.setFlags(Qt.ItemFlag.ItemIsEnabled)  # a click anywhere on the row ticks it
+            self._mark(item, thing in self.chosen)
+        rows = min(max(len(options), 1), 16)
+        self.list.setFixedSize(max(self.native.width(), 230), rows * max(self.list.sizeHintForRow(0), 18) + 8)
+        self.menu.setFixedSize(self.list.width() + 8, self.list.height() + 8)
+
+    def _mark(self, item: QListWidgetItem, on: bool) -> None:
+        item.setCheckState(Qt.CheckState.Checked if on else Qt.CheckState.Unchecked)
+
+    def _clicked(self, item: QListWidgetItem) -> None:
+        thing = self._things[self.list.row(item)]
+        self._mark(item, on := thing not in self.chosen)
+        self.tick(thing, on)
+
+
+class FormulaEdit(LineEdit):
+    """A line for a new column. It completes the names of the others."""
+
+    def __init__(self, add: Callable[[str], None]) -> None:
+        super().__init__(
+            tooltip="Type a name and an expression, and press Enter. Use + - * / **, sqrt, log, min, max."
+        )
+        self._add, self._names = add, QStringListModel(self.native)
+        self.completer = QCompleter(self._names, self.native)
+        self.completer.setWidget(self.native)
+        self.completer.setFilterMode(Qt.MatchFlag.MatchContains)
+        self.completer.activated[str].connect(self._complete)
+        self.native.setPlaceholderText("New column, as in radius = sqrt(area / pi)")
+        self.native.textEdited.connect(self._suggest)
+        self.native.returnPressed.connect(reported(self._entered))
+
+    def offer(self, names: list[str]) -> None:
+        if names != self._names.stringList():
+            self._names.setStringList(names)
+
+    def _word(self) -> str:
+        """The start of a name before the cursor, on the right of the = sign."""
+        typed = self.native.text()[: self.native.cursorPosition()].partition("=")[2]
+        return re.split(r"\W", typed)[-1]
+
+    def _suggest(self) -> None:
+        self.completer.setCompletionPrefix(word := self._word())
+        if word[:1].isalpha() and word not in self._names.stringList():
+            self.completer.complete()
+        else:
+            self.completer.popup().hide()
+
+    def _complete(self, name: str) -> None:
+        self.native.cursorBackward(True, len(self._word()))
+        self.native.insert(name if name.isidentifier() else f"`{name}`")
+
+    def _entered(self) -> None:
+        is_choosing = self.completer.popup().isVisible() and self.completer.popup().currentIndex().isValid()
+        if self.value.strip() and not is_choosing:
+            self._add(self.value)
+            self.value = ""
+
 
 OWN_IMAGE = "Its own image"
 _UNLISTED = (*columns.DEFAULT, "volume", "index", "label", "num_pixels", "intensity_mean")
@@ -49,7 +143,11 @@ class MeasurePanel(ViewPanel):
         self.show_table = button(
             "Table", "Show a row for each region, under the canvas.", self._open_table, True
         )
-        self.ranges = Ranges(self._delete_outside)
+        self.ranges = Ranges(
+            self._delete_outside, lambda name: self._filter([k for k in self._keep if k.column != name])
+        )
+        self.formula = FormulaEdit(self._add_column)
+        self.formulas = Removable("column", lambda name: self.measuring.set_column(name, None))
         self.within = LayerChoice(
             viewer,
             _is_users_labels,
@@ -65,12 +163,14 @@ class MeasurePanel(ViewPanel):
         super().__init__(
             row(self.subject, self.images),
             row(self.columns, self.show_table, outputs.table),
+            self.formula,
+            self.formulas,
             self.ranges,
             self.more,
         )
         self[0].native.layout().setStretch(0, 1)
         self[0].native.layout().setStretch(1, 1)
-        self.native.layout().setStretch(2, 1000)
+        self.native.layout().setStretch(4, 1000)
         self.native.layout().addStretch(1)
         self._images: dict[Any, str] = {}
         self.measuring.more = self.columns.chosen
@@ -82,9 +182,6 @@ class MeasurePanel(ViewPanel):
         self.ranges.colour.changed.connect(self._show)
         self.ranges.histogram.shown.connect(self.measuring.update)
         self.ranges.range_chosen.connect(self._range_chosen)
-        self.ranges.filter_removed.connect(
-            lambda name: self._filter([k for k in self._keep if k.column != name])
-        )
         self.ranges.fill_holes.changed.connect(lambda _: self._filter(self._keep))
         self.window.visibility_changed.connect(self._table_toggled)
         viewer.layers.events.removed.connect(self._layer_removed)
@@ -157,6 +254,11 @@ class MeasurePanel(ViewPanel):
         self.ranges.show_ends((None, None))
         self.measuring.update()
 
+    def _add_column(self, text: str) -> None:
+        formula = parse_formula(text)
+        self.measuring.set_column(formula.name, formula.expression)
+        self.ranges.show_ends((None, None))
+
     def _show(self, *_: object) -> None:
         subject, measured, limits = self.measuring.subject, self.measuring.measured, None
         self.window.show(measured)
@@ -168,6 +270,7 @@ class MeasurePanel(ViewPanel):
             limits = self.colouring.show(subject.layer, measured)
         self.ranges.histogram.set_text_colour(get_theme(self._viewer.theme).text.as_hex())
         self.ranges.show_column(measured, self.measuring.column, limits)
+        self.formula.offer([] if measured is None else measured.offered)
         is_solid = subject is not None and len(subject.axes.space) == 3
         self.outputs.surfaces.enabled = self.outputs.meshes.enabled = is_solid
         self.outputs.nuclei.enabled = measured is not None and any(
@@ -193,6 +296,7 @@ class MeasurePanel(ViewPanel):
             self.measuring.subject,
         )
         ranges.show_filters(keep)
+        self.formulas.show_lines({name: str(each) for name, each in self.measuring.formulas.items()})
         with quietly(ranges.fill_holes):
             ranges.fill_holes.value = (
                 isinstance(subject, ResultSubject) and subject.view.annotations.fill_holes

@@ -1,0 +1,160 @@
+"""Score a result or a whole hierarchy against ground truth, and people against each other."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..core.lazy import is_lazy
+from ..core.progress import Progress, portion, silent
+from ..hierarchy.tree import Tree
+from ..io.read.image_file import ImageFile
+from ..io.read.labels import read_truth
+from ..metrics.boundary import TOLERANCE
+from ..metrics.scorer import PooledScorer
+from ..metrics.scores import Scores, score_agreement, score_labels
+from ..metrics.sweep import Sweep, sweep_tree
+from ..metrics.truth import Truth, each_person
+from .result import as_result
+
+
+def compare(
+    labels: Any,
+    truth: Any,
+    ignore: int | None = None,
+    *,
+    spacing: Sequence[float] | None = None,
+    tolerance: float = TOLERANCE,
+    progress: Progress = silent,
+) -> Scores:
+    """Every measure of a result, or of any labels.
+
+    Parameters
+    ----------
+    labels : array, path, Hierarchy, Series, Editor or View
+        Work stands for its result, with its edits and filters. 0 is a region like any other, except to object
+        F1, where it is background. The frames of a movie are scored one by one, and averaged.
+    truth : as `labels`, or a list of them
+        Of the same shape. With several people's, as in Berkeley's .mat, the scores are averaged.
+    ignore : int, optional
+        A truth label whose pixels do not count, such as 0 for membranes or unlabelled areas.
+    spacing, tolerance
+        For the boundary measure: the pixel size, by default the result's; and how far apart two boundary
+        pixels may be, as a share of the image's diagonal.
+
+    Examples
+    --------
+    >>> round(compare([1, 1, 0], [1, 2, 3]).vi, 3)
+    0.667
+    """
+    truth = people_of(truth)
+    if _is_array(labels):  # of any number of axes, none of which counts frames
+        return score_labels(labels, Truth.of(truth, np.shape(labels), ignore, spacing, tolerance), progress)
+    result = as_result(labels, spacing=spacing)
+    whole, layout = Truth.of(truth, result.axes.shape, ignore, None, tolerance), result.axes.frame_layout
+    scores = []
+    for done, frame in enumerate(result):
+        people = [person[layout.index(frame.frame)] for person in whole.people]
+        own = Truth(people, whole.ignore, frame.pixels.spacing, whole.tolerance)
+        share = portion(progress, done / len(layout), (done + 1) / len(layout))
+        scores.append(score_labels(frame.labels(), own, share))
+    if len(scores) == 1:
+        return scores[0]
+    return Scores(PooledScorer([one.scorer for one in scores]), sum(one.regions for one in scores))
+
+
+def sweep(
+    tree: Tree,
+    truth: Any,
+    ignore: int | None = None,
+    *,
+    thresholds: ArrayLike | None = None,
+    spacing: Sequence[float] | None = None,
+    tolerance: float = TOLERANCE,
+    progress: Progress = silent,
+) -> Sweep:
+    """The scores of every cut, each equal to `compare(tree.cut(threshold), truth, ignore)`.
+
+    Parameters
+    ----------
+    tree : Hierarchy
+        Its plain cuts are scored, without edits or filters.
+    truth, ignore, spacing, tolerance
+        As in `compare`. `spacing` defaults to the tree's.
+    thresholds : int or array, optional
+        Some levels, or a number of them to space evenly. By default, all that a threshold can reach; or about
+        100 for a tree from `from_labels` that has a background, or a label in parts.
+    progress : callable, optional
+
+    Returns
+    -------
+    Sweep
+        Each measure by level. `best(measure)` gives the scores at the best one.
+
+    Examples
+    --------
+    >>> from napari_ucm import build
+    >>> tree = build(np.array([[0, 2, 0, 7, 0]] * 2))
+    >>> float(sweep(tree, np.array([[1, 1, 1, 1, 2]] * 2)).best("vi").vi)
+    0.0
+    """
+    if not isinstance(tree, Tree):
+        raise TypeError(f"sweep() takes one Hierarchy, not {type(tree).__name__}. For labels, use compare().")
+    sizes = tree.spacing if spacing is None else spacing
+    return sweep_tree(
+        tree, Truth.of(people_of(truth), tree.shape, ignore, sizes, tolerance), thresholds, progress
+    )
+
+
+def agreement(
+    truths: Any,
+    ignore: int | None = None,
+    *,
+    spacing: Sequence[float] | None = None,
+    tolerance: float = TOLERANCE,
+) -> Scores:
+    """How well people agree: each is scored against the rest. `regions` is their mean count.
+
+    Parameters
+    ----------
+    truths : list of arrays, or path
+        Two or more labellings of one image.
+    ignore, spacing, tolerance
+        As in `compare`.
+
+    Returns
+    -------
+    Scores
+
+    Examples
+    --------
+    >>> agreement([[[1, 1, 2]], [[5, 5, 7]]]).vi
+    0.0
+    """
+    if not isinstance(truths, Truth):
+        truths = Truth(people_of(truths), ignore, spacing, tolerance)
+    return score_agreement(truths)
+
+
+def people_of(truth: Any) -> Any:
+    """Each person's labels, from arrays, files or work."""
+    if isinstance(truth, Truth):
+        return truth
+    is_list = isinstance(truth, list | tuple) and len(truth) and not _is_array(truth[0])
+    people = []
+    for each in truth if is_list else each_person(truth):
+        if isinstance(each, str | os.PathLike) and os.fspath(each).lower().endswith(".mat"):
+            people += read_truth(each)
+        else:
+            people.append(each if _is_array(each) else as_result(each).labels())
+    return people
+
+
+def _is_array(labels: Any) -> bool:
+    if isinstance(labels, ImageFile):
+        return False
+    return hasattr(labels, "__array__") or is_lazy(labels) or isinstance(labels, list | tuple | int | float)
