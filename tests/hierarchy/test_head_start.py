@@ -8,7 +8,8 @@ from napari_ucm.hierarchy import head_start
 from napari_ucm.hierarchy.merging.mean_merging import merge_in_order
 
 heights = ucm.build([[0, 2, 0, 7, 0]] * 2).heights.tolist()
-print(heights, len(merge_in_order.stats.cache_hits), head_start._helper() is not None)
+helper = head_start.compile_elsewhere(head_start.__name__, merge_in_order)
+print(heights, len(merge_in_order.stats.cache_hits), helper is not None)
 """
 
 

@@ -5,6 +5,7 @@ numba compiles under one lock, so a thread cannot help. The kernels come over th
 
 import subprocess
 import sys
+from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 
@@ -22,13 +23,17 @@ PATIENCE = 600  # tenths of a second; after that, this process compiles for itse
 
 
 def begin() -> None:
-    if thread_count() > 1:
-        _helper()
+    compile_elsewhere(__name__, merge_in_order)
+
+
+def compile_elsewhere(module: str, last_kernel: Callable[..., object]) -> "subprocess.Popen[bytes] | None":
+    """Run a module in a second process, once, unless the last kernel that it compiles is in the cache."""
+    return _helper(module, last_kernel) if thread_count() > 1 else None
 
 
 def finish() -> None:
     """Wait for the kernels. If the helper has failed, they are compiled here when they are called."""
-    if thread_count() > 1 and (helper := _helper()) and helper.poll() is None:
+    if (helper := compile_elsewhere(__name__, merge_in_order)) and helper.poll() is None:
         for _ in range(PATIENCE):
             with suppress(subprocess.TimeoutExpired):
                 helper.wait(0.1)
@@ -38,13 +43,13 @@ def finish() -> None:
 
 
 @cache
-def _helper() -> "subprocess.Popen[bytes] | None":
+def _helper(module: str, last_kernel: Callable[..., object]) -> "subprocess.Popen[bytes] | None":
     # In a frozen program, the executable is no Python.
-    if getattr(sys, "frozen", False) or not awaits_caching(merge_in_order):
+    if getattr(sys, "frozen", False) or not awaits_caching(last_kernel):
         return None
     nowhere = subprocess.DEVNULL
     with suppress(OSError):  # -P keeps modules in the user's folder from being imported
-        command = [sys.executable, "-P", "-m", __name__]
+        command = [sys.executable, "-P", "-m", module]
         return subprocess.Popen(command, stdin=nowhere, stdout=nowhere, stderr=nowhere)
     return None
 
