@@ -3,6 +3,7 @@ import subprocess
 import sys
 import threading
 import zipfile
+from pathlib import Path
 
 import dask.array as da
 import napari
@@ -18,7 +19,7 @@ from napari_ucm.gui.private import window_of
 from napari_ucm.gui.view import views_in
 from napari_ucm.gui.work import autosave_files
 from napari_ucm.gui.work.autosave import Autosave
-from napari_ucm.gui.work.autosave_files import AutosaveFile, fingerprint, left_behind
+from napari_ucm.gui.work.autosave_files import AutosaveFile, Fingerprint, fingerprint, left_behind
 from napari_ucm.gui.work.recovery import offer_recovery
 
 MAP, MOVIE = smooth_noise((50, 60)), smooth_noise((4, 30, 32))
@@ -258,4 +259,37 @@ def test_only_files_that_nobody_holds_are_offered(autosaves, is_locked):
     file.write(ucm.build(MAP).document, None)
     if not is_locked:
         file.release()
-    assert [len(left_behind(autosaves, key)) for key in ("", "abc", "ab")] == [1 - is_locked] * 2 + [0]
+    keys = None, Fingerprint("abc"), Fingerprint("ab")
+    assert [len(left_behind(autosaves, key)) for key in keys] == [1 - is_locked] * 2 + [0]
+
+
+def test_work_is_not_offered_for_an_image_that_differs_only_in_a_corner(window, autosaves):
+    one, other = np.zeros((2, 512, 512), np.float32)
+    one[10:40, 10:40] = other[-40:-10, 10:40] = 1
+    ucm.show(ucm.segment(one, "gradient"), window).delete((20, 20))
+    crash(window, autosaves)
+    for image in (other, one):
+        ucm.show(ucm.segment(image, "gradient"), window)
+        settle()
+        assert (question(window) is None) == (image is other)
+
+
+def test_a_write_that_was_cut_short_goes_once_nobody_is_writing(autosaves):
+    (autosaves / ".partial-0a1b.ucm").write_bytes(b"PK")
+    writing = AutosaveFile.new(autosaves, "abc")
+    left_behind(autosaves)
+    assert (autosaves / ".partial-0a1b.ucm").exists()
+    writing.release()
+    left_behind(autosaves)
+    assert not any(autosaves.iterdir())
+
+
+def test_an_autosave_of_release_0_2_comes_back(window, autosaves):
+    folder = Path(__file__).parents[1] / "io" / "version-2"
+    shutil.copytree(folder / "autosave", autosaves, dirs_exist_ok=True)
+    view = ucm.show(ucm.segment(np.load(folder / "map.npy"), "contour-map"), window)
+    settle()
+    answer(window, "Restore")
+    with np.load(folder / "shown.npz") as shown:
+        assert np.array_equal(view.regions_layer.data, shown["autosave"])
+    assert view.objects.query("locked")["class"].tolist() == ["cell"]

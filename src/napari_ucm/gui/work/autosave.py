@@ -20,7 +20,7 @@ from ...editing.regridding import regridded
 from ...editing.settings import LEVEL
 from ...editing.trees import Trees
 from ..view import View
-from .autosave_files import UNREAD, AutosaveFile, Note, autosave_folder, fingerprint, left_behind
+from .autosave_files import UNREAD, AutosaveFile, Fingerprint, Note, autosave_folder, fingerprint, left_behind
 from .tasks import Runner, report_error, submit
 from .work_file import file_of
 
@@ -82,7 +82,7 @@ class Autosave(QTimer):
 
         def find(_: Any) -> list[tuple[AutosaveFile, Note]]:
             with suppress(ValueError, OSError):  # an image that cannot be read is reported elsewhere
-                if any(folder.glob("*.ucm")):
+                if any(folder.glob("[!.]*.ucm")):
                     return left_behind(folder, fingerprint(document))
             return []
 
@@ -125,15 +125,15 @@ class _Copy:
     def __init__(self, folder: Path) -> None:
         self.folder, self.is_writing = folder, False
         self._file: AutosaveFile | None = None
-        self._known: tuple[ref[Trees], str] | None = None
+        self._known: tuple[ref[Trees], Fingerprint] | None = None
         self.has_failed = False
 
     def write(self, document: Document, work_file: PathLike | None) -> None:
         try:
             file, key = self._file, self._fingerprint(document)
-            if file is None or file.fingerprint != key:
-                file = AutosaveFile.new(self.folder, key)
-            file.write(document, work_file)
+            if file is None or file.sample != key.sample:
+                file = AutosaveFile.new(self.folder, key.sample)
+            file.write(document, work_file, key.whole)
             self.adopt(file)
             self.has_failed = False
         except (ValueError, OSError) as error:
@@ -143,7 +143,7 @@ class _Copy:
         finally:
             self.is_writing = False
 
-    def _fingerprint(self, document: Document) -> str:
+    def _fingerprint(self, document: Document) -> Fingerprint:
         if self._known is None or self._known[0]() is not document.trees:
             try:
                 self._known = ref(document.trees), fingerprint(document)

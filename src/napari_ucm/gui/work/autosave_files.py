@@ -5,6 +5,7 @@ A process holds a lock on each file that it writes. A file without a lock was le
 
 import hashlib
 import json
+import math
 import os
 import secrets
 import zipfile
@@ -18,11 +19,11 @@ from qtpy.QtCore import QLockFile, QStandardPaths
 
 from ...core.files import PathLike, replacing
 from ...editing.document import Document
-from ...io.work.file import read_document, save
+from ...io.work.file import pixel_digest, read_document, save
 
 NOTE = "autosave.json"
-UNREAD = "unread"  # the fingerprint of an image that could not be read
 SAMPLED_SIDE, SAMPLED_PLANES = 128, 4
+READ_WHOLE = 2**28  # bytes
 
 
 def autosave_folder() -> Path:
@@ -30,10 +31,25 @@ def autosave_folder() -> Path:
     return Path(os.environ.get("NAPARI_UCM_AUTOSAVE") or Path(data, "napari-ucm", "autosave"))
 
 
-def fingerprint(document: Document) -> str:
+class Fingerprint(NamedTuple):
+    """`sample` comes from three small boxes. `whole` comes from all pixels, or for a huge image from its name."""
+
+    sample: str
+    whole: str | None = None
+
+    def fits(self, other: "Fingerprint") -> bool:
+        return self.sample == other.sample and (
+            self.whole == other.whole or None in (self.whole, other.whole)
+        )
+
+
+UNREAD = Fingerprint("unread")  # that of an image that could not be read
+
+
+def fingerprint(document: Document) -> Fingerprint:
     """The same for work on the same pixels and channel, whatever the detector or the kind of array.
 
-    Only three small boxes are read. Without an image, the leaves of a tree stand in for it.
+    Without an image, the leaves of a tree stand in for it.
     """
     settings, pixels = document.source.settings, document.source.image
     if pixels is None:
@@ -47,7 +63,9 @@ def fingerprint(document: Document) -> str:
         starts = [max(length - side, 0) * quarters // 4 for length, side in zip(shape, sides, strict=True)]
         box = tuple(slice(start, start + side) for start, side in zip(starts, sides, strict=True))
         digest.update(np.asarray(pixels[box]).astype(np.float64).tobytes())
-    return digest.hexdigest()
+    is_huge = math.prod(shape) * pixels.dtype.itemsize > READ_WHOLE
+    whole = document.source.file_name if is_huge else str(pixel_digest(np.asarray(pixels)))
+    return Fingerprint(digest.hexdigest(), whole)
 
 
 class Note(NamedTuple):
@@ -57,6 +75,7 @@ class Note(NamedTuple):
     can_rebuild: bool
     work_file: str | None
     time: float
+    whole: str | None = None  # of the `Fingerprint`
 
     @property
     def when(self) -> str:
@@ -64,17 +83,17 @@ class Note(NamedTuple):
 
 
 class AutosaveFile:
-    """Its name starts with the work's `fingerprint`."""
+    """Its name starts with the `sample` of the work's fingerprint."""
 
     def __init__(self, path: Path) -> None:
-        self.path, self.fingerprint = path, path.name.partition("-")[0]
+        self.path, self.sample = path, path.name.partition("-")[0]
         self._lock = QLockFile(str(path.with_suffix(".lock")))
         self._lock.setStaleLockTime(0)  # only the end of its process frees it
 
     @classmethod
-    def new(cls, folder: Path, fingerprint: str) -> "AutosaveFile":
+    def new(cls, folder: Path, sample: str) -> "AutosaveFile":
         folder.mkdir(0o700, parents=True, exist_ok=True)
-        file = cls(folder / f"{fingerprint}-{secrets.token_hex(6)}.ucm")
+        file = cls(folder / f"{sample}-{secrets.token_hex(6)}.ucm")
         if not file.claim():
             raise OSError(f"Cannot write in {folder}.")
         return file
@@ -90,7 +109,7 @@ class AutosaveFile:
             self.path.unlink()
         self.release()
 
-    def write(self, document: Document, work_file: PathLike | None) -> None:
+    def write(self, document: Document, work_file: PathLike | None, whole: str | None = None) -> None:
         source = document.source
         is_whole_file = source.path is not None and source.corner is None and source.mask is None
         note = Note(
@@ -98,6 +117,7 @@ class AutosaveFile:
             is_whole_file and document.trees.can_resume,
             None if work_file is None else str(Path(work_file).resolve()),
             datetime.now().timestamp(),
+            whole,
         )
         with replacing(self.path) as partial:
             save(document, partial, marks_only=True)
@@ -111,19 +131,38 @@ class AutosaveFile:
     def note(self) -> Note:
         with zipfile.ZipFile(self.path) as archive:
             values: dict[str, Any] = json.loads(archive.read(NOTE))
-        return Note(*(values[name] for name in Note._fields))
+        return Note(**values)
+
+    def is_for(self, pixels: Fingerprint) -> bool:
+        return pixels.fits(Fingerprint(self.sample, self.note().whole))
 
 
 def _no_tree(*_: object) -> NoReturn:
     raise ValueError("An autosaved file holds no tree.")
 
 
-def left_behind(folder: Path, fingerprint: str = "") -> list[tuple[AutosaveFile, Note]]:
-    """The files that no living process holds, newest first."""
+def left_behind(folder: Path, pixels: Fingerprint | None = None) -> list[tuple[AutosaveFile, Note]]:
+    """The files that no living process holds, newest first; all of them, or those for some pixels."""
     found = []
-    for file in map(AutosaveFile, folder.glob(f"{fingerprint or '[!.]*'}-*.ucm")):
+    _remove_unfinished(folder)
+    for file in map(AutosaveFile, folder.glob("[!.]*-*.ucm")):
         if file.claim():
-            with suppress(OSError, ValueError, LookupError, zipfile.BadZipFile):  # not ours, or just gone
-                found.append((file, file.note()))
+            with suppress(
+                OSError, ValueError, LookupError, TypeError, zipfile.BadZipFile
+            ):  # not ours, or gone
+                if pixels is None or file.is_for(pixels):
+                    found.append((file, file.note()))
             file.release()
     return sorted(found, key=lambda pair: -pair[1].time)
+
+
+def _remove_unfinished(folder: Path) -> None:
+    """Writes that a crash cut short. A process that is writing holds a lock, so they wait until none does."""
+    unfinished = list(folder.glob(".partial-*"))
+    for file in (AutosaveFile(lock.with_suffix(".ucm")) for lock in folder.glob("*.lock")):
+        if not file.claim():
+            return
+        file.release()
+    for path in unfinished:
+        with suppress(OSError):
+            path.unlink()

@@ -93,7 +93,7 @@ def _opened(file: AutosaveFile, note: Note, progress: Progress) -> tuple[Documen
     """A document of the pixels that the marks were made on, and whether it is that of the saved work."""
 
     def fits(document: Document) -> bool:
-        return file.fingerprint in (UNREAD, fingerprint(document))
+        return file.sample == UNREAD.sample or file.is_for(fingerprint(document))
 
     if note.can_rebuild and (earlier := open_work(file.path)).source.image is not None and fits(earlier):
         marked = min((frame for frame, _ in earlier.annotations.marks), default=None)
