@@ -1,9 +1,12 @@
+import dask.array as da
 import numpy as np
 import pytest
 from oracles import same_partition, smooth_noise
 
 import napari_ucm as ucm
+from napari_ucm.core.runs import Runs
 from napari_ucm.editing.corrections import node_levels
+from napari_ucm.hierarchy.labelling import Labelling
 
 
 @pytest.fixture(params=[(40, 50), (10, 24, 26)])
@@ -97,3 +100,14 @@ def test_a_correction_stays_in_its_frame():
     assert np.array_equal(editor.regions()[::2], series.cut(regions=4)[::2])
     with pytest.raises(ValueError, match="one of the 3 frames"):
         editor.merge([(0, 1, 1), (1, 1, 1)])
+
+
+@pytest.mark.parametrize("shape", [(7, 300), (5, 9, 130), (40, 3)])
+@pytest.mark.parametrize("stored", [False, True])
+def test_the_runs_of_some_leaves_are_those_of_their_image(shape, stored):
+    values = smooth_noise(shape, 1)
+    tree = (ucm.build(da.from_array(values, 32), block=32) if stored else ucm.build(values)).document.tree()
+    random, leaves = np.random.default_rng(0), np.asarray(tree.leaves)
+    for share in (0.02, 0.3, 1):
+        table = random.integers(1, 3, tree.n_leaves + 1) * (random.random(tree.n_leaves + 1) < share)
+        assert Labelling(table).runs(tree).same_as(Runs.of_array(table[leaves]))

@@ -54,7 +54,7 @@ class Runs(NamedTuple):
         if (pixels[1:] < pixels[:-1]).any():
             order = np.argsort(pixels)
             pixels, values = pixels[order], values[order]
-        return cls(pixels, pixels + 1, values)._joined()
+        return cls(pixels, pixels + 1, values).joined()
 
     @classmethod
     def of_array(cls, labels: Array) -> "Runs":
@@ -73,14 +73,14 @@ class Runs(NamedTuple):
         local = cls(starts, starts + lengths, flat[starts]).nonzero()
         box = tuple(slice(start, start + side) for start, side in zip(corner, labels.shape, strict=True))
         starts = whole_positions(local.starts, box, shape)
-        return cls(starts, starts + local.stops - local.starts, local.values)._joined()
+        return cls(starts, starts + local.stops - local.starts, local.values).joined()
 
     @classmethod
     def together(cls, parts: Iterable["Runs"]) -> "Runs":
         """Of runs that share no pixel."""
         if len(parts := list(parts)) == 1:
             return parts[0]
-        return cls.chained(parts)._sorted()._joined()
+        return cls.chained(parts)._sorted().joined()
 
     @classmethod
     def chained(cls, parts: Iterable["Runs"]) -> "Runs":
@@ -94,7 +94,7 @@ class Runs(NamedTuple):
         if len(parts) > FEW_PARTS:
             runs = cls.chained(parts)._sorted()
             if (runs.starts[1:] >= runs.stops[:-1]).all():
-                return runs._joined()
+                return runs.joined()
         while len(parts) > 1:  # in pairs, so that a run is copied log(n) times
             pairs = zip_longest(parts[::2], parts[1::2], fillvalue=NO_RUNS)
             parts = [lower.covered(upper) for lower, upper in pairs]
@@ -118,7 +118,7 @@ class Runs(NamedTuple):
         return self.with_values(np.full_like(self.values, value))
 
     def with_values(self, values: Array) -> "Runs":
-        return self._replace(values=values)._joined()
+        return self._replace(values=values).joined()
 
     def by_value(self) -> dict[int, "Runs"]:
         if self.empty or self.values.min() == self.values.max():
@@ -130,6 +130,10 @@ class Runs(NamedTuple):
 
     def same_as(self, other: "Runs") -> bool:
         return self is other or all(map(np.array_equal, self, other))
+
+    def is_cut_as(self, other: "Runs") -> bool:
+        """Whether the two start and stop at the same places."""
+        return np.array_equal(self.starts, other.starts) and np.array_equal(self.stops, other.stops)
 
     def pixels(self) -> tuple[Array, Array]:
         """Each pixel's flat index and value."""
@@ -153,8 +157,8 @@ class Runs(NamedTuple):
     def inside(self, other: "Runs") -> "Runs":
         """Only the pixels that `other` has too."""
         near = self.select(self._span(other))
-        if near.empty:
-            return NO_RUNS
+        if near.empty or near.is_cut_as(other):
+            return near
         return near._combined(other.select(other._span(near)), ours=DROP, both=OURS, theirs=DROP)
 
     def outside(self, other: "Runs") -> "Runs":
@@ -225,11 +229,12 @@ class Runs(NamedTuple):
     def _sorted(self) -> "Runs":
         return self.select(np.argsort(self.starts, kind="stable"))
 
-    def _joined(self) -> "Runs":
+    def joined(self) -> "Runs":
+        """With neighbours of one value as one run."""
         breaks = np.ones(len(self.starts) + 1, bool)
         breaks[1:-1] = (self.starts[1:] != self.stops[:-1]) | (self.values[1:] != self.values[:-1])
         if breaks.all():
-            return self._replace(values=self.values.astype(np.int64))
+            return self._replace(values=self.values.astype(np.int64, copy=False))
         return Runs(
             self.starts[breaks[:-1]], self.stops[breaks[1:]], self.values[breaks[:-1]].astype(np.int64)
         )

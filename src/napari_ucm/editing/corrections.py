@@ -9,7 +9,6 @@ from ..core.grid import box_shape
 from ..core.memory import SURELY_FREE, TooLarge, free_memory
 from ..core.runs import Runs
 from ..hierarchy.labelling import Labelling
-from ..hierarchy.leaves import sizes_under
 from ..hierarchy.partitions import flood
 from ..hierarchy.tree import Tree
 
@@ -37,9 +36,11 @@ def node_near(tree: Tree, leaf: int, regions: int, steps: int) -> Labelling:
     return Labelling(table).selection([table[leaf]] if leaf else [])
 
 
-def children_of(tree: Tree, region: Runs) -> Runs:
-    """Undo the highest merge inside a region, which need not be a node. The parts are numbered from 1."""
-    present = np.flatnonzero(sizes_under(tree.finest, region, tree.n_leaves + 1) > 0)
+def children_of(tree: Tree, region: Runs, present: Array) -> Runs:
+    """Undo the highest merge inside a region, which need not be a node. The parts are numbered from 1.
+
+    `present` are the leaves that it has pixels of.
+    """
     highest = int(tree.dendrogram.joining_merges(np.full_like(present, present[-1]), present).max())
     if highest < 0:
         raise ValueError("The tree has no boundary inside this region. Draw a line to split it.")

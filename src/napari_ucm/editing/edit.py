@@ -8,6 +8,7 @@ import numpy as np
 
 from ..core.arrays import Array
 from ..core.runs import NO_RUNS, Runs
+from ..hierarchy.leaves import sizes_under
 from ..image.axes import Frame
 from .annotations import NO_LABEL, Edits, Kind, Marks
 from .document import Document
@@ -45,6 +46,17 @@ class Edit:
     def mask_of(self, label: int) -> Runs:
         """The pixels that show a label, and those of its object that others cover."""
         return self.objects.get(label).pixels.covered(self.result.pixels_of([label])).with_value(label)
+
+    def leaves_of(self, label: int) -> Array:
+        """Those that `mask_of` has pixels of."""
+        tree, labelling = self.result.tree, self.result.labelling
+        patch = labelling.patch.select(labelling.patch.values == label).covered(
+            self.objects.get(label).pixels
+        )
+        whole = (labelling.table == label) & (labelling.leaf_sizes(tree) > 0)
+        return np.flatnonzero(
+            whole if patch.empty else whole | (sizes_under(tree.finest, patch, len(whole)) > 0)
+        )
 
     def free_ids(self, count: int) -> Array:
         """The lowest that are above the cut's labels and mean nothing yet, in any frame."""

@@ -141,7 +141,8 @@ class Editor(Public):
         """Split the region at a pixel into its two children. The larger one keeps the id."""
         frame, at = self._places.pixel(pixel)
         label, edit = self._label_at(frame, np.array([at])), Edit(self.document, frame)
-        edit.divide(label, corrections.children_of(self.document.tree(frame), edit.mask_of(label)))
+        region, leaves = edit.mask_of(label), edit.leaves_of(label)
+        edit.divide(label, corrections.children_of(self.document.tree(frame), region, leaves))
         edit.commit()
 
     def split_along(self, path: ArrayLike) -> None:

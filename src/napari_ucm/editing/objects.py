@@ -142,21 +142,20 @@ class Objects:
         area = Runs.stacked(concerned)
         if area.empty:
             return Objects(by_id, self.front, self.overlapped)
-        labels = {each.id for each in (*edits, *self.touching(area))} & by_id.keys()
+        present = self.touching(area)
+        labels = {each.id for each in (*edits, *present)} & by_id.keys()
         rivals = sorted((by_id[label] for label in labels), key=lambda each: each.rank)
-        is_whole = self.front.empty  # as for an import, where cutting each mask would take most of the time
-        masks = [each.pixels if is_whole else each.pixels.inside(area) for each in rivals]
-        front = Runs.stacked(masks)
-        overlapped = self.overlapped | _covered(Runs.chained(masks), front)
-        return Objects(by_id, self.front.outside(area).covered(front), overlapped)
+        masks = [each.pixels.inside(area) if each.id in self.by_id else each.pixels for each in rivals]
+        front, rest = Runs.stacked(masks), self.front.outside(area) if present else self.front
+        return Objects(by_id, rest.covered(front), self.overlapped | _covered(masks, front))
 
 
 NO_OBJECTS = Objects()
 
 
-def _covered(masks: Runs, front: Runs) -> set[int]:
+def _covered(parts: list[Runs], front: Runs) -> set[int]:
     """The ids that have fewer pixels in front than in their masks."""
-    if masks.lengths.sum() == front.lengths.sum():
+    if len(parts) < 2 or (masks := Runs.chained(parts)).lengths.sum() == front.lengths.sum():
         return set()
     ids, places = np.unique(np.concatenate([masks.values, front.values]), return_inverse=True)
     return set(ids[np.bincount(places, np.concatenate([masks.lengths, -front.lengths])) > 0].tolist())

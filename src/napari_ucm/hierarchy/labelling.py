@@ -1,15 +1,13 @@
 """Labels that have not been drawn yet."""
 
-from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..core.arrays import Array, distinct, label_dtype, look_up
+from ..core.arrays import Array, distinct, frozen, label_dtype, look_up
 from ..core.runs import NO_RUNS, Runs, Window
-from ..core.threads import map_spans
-from .leaves import sizes_under, windows_with
+from .leaves import runs_of_leaves, sizes_under
 from .tree import Tree
 
 
@@ -54,24 +52,14 @@ class Labelling(NamedTuple):
         return tree.finest.paint(self.table.astype(self.dtype, copy=False), self.patch)
 
     def runs(self, tree: Tree) -> Runs:
-        """The pixels that are not 0. Only the boxes of their leaves are read."""
-
-        def slabs_of(window: Window) -> list[Runs]:
-            leaves, (first, *others) = tree.finest.read(window), (axis.start for axis in window)
-            return map_spans(
-                lambda a, b: Runs.of_box(look_up(self.table, leaves[a:b]), (first + a, *others), tree.shape),
-                len(leaves),
-                leaves[0].size,
-                span=1 << 19,
-            )
-
-        parts = map(slabs_of, windows_with(tree.finest, np.flatnonzero(self.table != 0)))
-        return Runs.together(chain.from_iterable(parts)).covered(self.patch).nonzero()
+        """The pixels that are not 0."""
+        shown = runs_of_leaves(tree.finest, self.table).outside(self.patch)
+        return shown.covered(self.patch.nonzero())
 
     def leaf_sizes(self, tree: Tree) -> Array:
         """By leaf: its pixels that the patch leaves in view."""
         sizes = tree.graph.basins["size"]
-        return sizes if self.patch.empty else np.maximum(sizes - _hidden(tree, self.patch), 0)
+        return sizes if self.patch.empty else _shown_sizes(tree, self.patch)
 
     def ids(self, tree: Tree) -> Array:
         """The labels that have pixels, ascending and without 0."""
@@ -105,12 +93,13 @@ def among(values: Array, labels: ArrayLike) -> Array:
     return flags.take(values)
 
 
-def _hidden(tree: Tree, patch: Runs) -> Array:
-    """By leaf: its pixels under the patch. Only what differs from the last patch is read."""
-    count = tree.n_leaves + 1
-    last, sizes = tree.memo.get(_hidden) or (NO_RUNS, np.zeros(count, np.int64))
-    if not (np.array_equal(last.starts, patch.starts) and np.array_equal(last.stops, patch.stops)):
-        sizes = sizes + sizes_under(tree.finest, patch.outside(last), count)
-        sizes -= sizes_under(tree.finest, last.outside(patch), count)
-        tree.memo[_hidden] = patch, sizes
+def _shown_sizes(tree: Tree, patch: Runs) -> Array:
+    """By leaf: its pixels outside the patch. Only what differs from the last patch is read."""
+    last, sizes = tree.memo.get(_shown_sizes) or (NO_RUNS, tree.graph.basins["size"])
+    if not last.is_cut_as(patch):
+        added = patch.outside(last)
+        sizes = sizes - sizes_under(tree.finest, added, len(sizes))
+        if last.lengths.sum() + added.lengths.sum() > patch.lengths.sum():
+            sizes += sizes_under(tree.finest, last.outside(patch), len(sizes))
+        tree.memo[_shown_sizes] = patch, frozen(sizes)
     return sizes

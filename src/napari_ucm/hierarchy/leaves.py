@@ -1,20 +1,22 @@
 """The finest partition of a tree, wherever it is kept."""
 
-import math
 from collections.abc import Iterator
 from functools import cached_property
 from typing import Any, Protocol
 
 import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
 from numpy.typing import DTypeLike
 
 from ..core.arrays import Array, as_volume, frozen, look_up
-from ..core.grid import Box, Grid, common
+from ..core.grid import Box, Grid, common, whole_positions
 from ..core.jit import kernel
 from ..core.runs import NO_RUNS, Runs, Window, slices, whole, window_of
+from ..core.threads import map_spans
 from .maps import BoundaryIndex
 
 BOX_COST = 100  # pixels that can be read in the time that one leaf's box is
+PIECES = 62  # into which a row is divided, to pass over those that no leaf's box touches
 
 
 class Leaves(Protocol):
@@ -103,13 +105,43 @@ def box_around(leaves: Leaves, chosen: Array) -> Box:
     return tuple(map(slice, starts.min(axis=1).tolist(), stops.max(axis=1).tolist()))
 
 
-def windows_with(leaves: Leaves, chosen: Array) -> Iterator[Window]:
-    """Parts of tiles that together hold all the pixels of some leaves."""
+def runs_of_leaves(leaves: Leaves, table: Array) -> Runs:
+    """The pixels where `table[leaves]` is not 0. Only the boxes of their leaves are read."""
+    chosen = np.flatnonzero(table != 0)
     if len(chosen) == 0:
-        return
-    if leaves.in_memory and len(chosen) * BOX_COST > math.prod(leaves.shape):
-        yield whole(leaves.shape)
-        return
+        return NO_RUNS
+    table = frozen(np.ascontiguousarray(table, None if table.dtype == np.uint8 else np.int64))
+    windows = [whole(leaves.shape)] if leaves.in_memory else _windows_with(leaves, chosen)
+    return Runs.together(_runs_in(leaves, window, table, chosen) for window in windows)
+
+
+def _runs_in(leaves: Leaves, window: Window, table: Array, chosen: Array) -> Runs:
+    block = as_volume(np.ascontiguousarray(leaves.read(window)))
+    rows, piece = frozen(block.reshape(-1, block.shape[2])), -(-block.shape[2] // PIECES)
+    wanted = np.zeros(block.shape[:2], np.int64)  # by row: a bit for each piece of it
+    if len(chosen) * BOX_COST > 4 * block.size:
+        wanted[:] = 2**PIECES - 1
+    else:
+        _want_boxes(frozen(leaves.boxes), chosen, np.array([axis.start for axis in window]), piece, wanted)
+
+    def scan(first: int, last: int) -> Runs:
+        bits = wanted.reshape(-1)[first:last]
+        room = (piece + 1) * np.count_nonzero(np.unpackbits(bits[bits != 0].view(np.uint8)))
+        edges, values = np.empty(room, np.int32), np.empty(room, table.dtype)
+        count = _find_edges(rows[first:last], bits, piece, table, edges, values)
+        starts = np.flatnonzero(values[:count] != 0)
+        offset = np.int64(first * rows.shape[1])
+        return Runs(edges[starts] + offset, edges[starts + 1] + offset, values[starts])
+
+    runs = Runs.chained(map_spans(scan, len(rows), rows.shape[1], span=1 << 21))
+    if window != whole(leaves.shape):
+        starts = whole_positions(runs.starts, slices(window), leaves.shape)
+        runs = Runs(starts, starts + runs.lengths, runs.values)
+    return runs.joined()
+
+
+def _windows_with(leaves: Leaves, chosen: Array) -> Iterator[Window]:
+    """Parts of tiles that together hold all the pixels of some leaves."""
     box = box_around(leaves, chosen)
     tiles = [common(leaves.tiles.box(index), box) for index in leaves.tiles.touching(box)]
     if len(tiles) > 1:
@@ -127,7 +159,7 @@ def windows_with(leaves: Leaves, chosen: Array) -> Iterator[Window]:
 def sizes_under(leaves: Leaves, runs: Runs, count: int) -> Array:
     """How many of these pixels each of the `count` leaves has, 0 included. Other tiles are not read."""
     sizes = np.zeros(count, np.int64)
-    for window, part in _by_tile(leaves, runs.with_value(1)):
+    for window, part in _by_tile(leaves, runs):
         if not part.empty:
             _count(frozen(np.ravel(leaves.read(window))), *part.for_kernels()[:2], sizes)
     return sizes
@@ -138,7 +170,7 @@ def _by_tile(leaves: Leaves, runs: Runs) -> Iterator[tuple[Window, Runs]]:
     if len(leaves.tiles) == 1:
         yield whole(leaves.shape), runs
     elif not runs.empty:
-        box = runs.box(leaves.shape)
+        box, runs = runs.box(leaves.shape), runs.with_value(1)
         for index in leaves.tiles.touching(box):
             window = window_of(common(leaves.tiles.box(index), box))
             inside = np.zeros(tuple(map(len, window)), np.uint8)
@@ -166,3 +198,34 @@ def _count(leaves: Array, starts: Array, stops: Array, sizes: Array) -> None:
     for run in range(len(starts)):
         for leaf in leaves[starts[run] : stops[run]]:
             sizes[np.uint32(leaf)] += 1
+
+
+@kernel
+def _want_boxes(boxes: Array, chosen: Array, corner: Array, piece: int, wanted: Array) -> None:
+    for leaf in chosen:
+        low, high = boxes[leaf, 0], boxes[leaf, 1]
+        first, stop = max(low[-1] - corner[-1], 0) // piece, min(-((corner[-1] - high[-1]) // piece), PIECES)
+        front, back = (low[0] - corner[0], high[0] - corner[0]) if len(corner) == 3 else (0, 1)
+        for z in range(max(front, 0), min(back, wanted.shape[0]) if first < stop else 0):
+            for y in range(max(low[-2] - corner[-2], 0), min(high[-2] - corner[-2], wanted.shape[1])):
+                wanted[np.uint32(z), np.uint32(y)] |= (1 << stop) - (1 << first)
+
+
+@kernel
+def _find_edges(rows: Array, wanted: Array, piece: int, table: Array, edges: Array, values: Array) -> int:
+    """Each place where the value changes, with the new value. Every stretch of wanted pieces ends in 0."""
+    count, width = 0, rows.shape[1]
+    for y in range(len(rows)):
+        row, bits = rows[y], wanted[y]
+        while bits:
+            first = trailing_zeros(bits)
+            stop = first + trailing_zeros(~(bits >> first))
+            bits, before, end = bits >> stop << stop, 0, min(stop * piece, width)
+            for x in range(first * piece, end):
+                value = table[np.uint32(row[np.uint32(x)])]
+                edges[np.uint32(count)], values[np.uint32(count)] = y * width + x, value
+                count += value != before
+                before = value
+            edges[count], values[count] = y * width + end, 0
+            count += before != 0
+    return count

@@ -71,7 +71,7 @@ class PickSession:
     def _fill_holds_objects(self) -> bool:
         """Regions on a background are things, such as cells. Those that tile a photo are not."""
         result = self.document.result(self.frame)
-        found_outside = self.document.source.mask is None and result.tree.graph.basins["size"][0] > 0
+        found_outside = self.document.source.mask is None and result.tree.has_background
         return result.fill != "nothing" and bool(found_outside or not result.unfiltered.table[1:].all())
 
     def _owners(self, over_fill: bool) -> Callable[[Window], Array]:

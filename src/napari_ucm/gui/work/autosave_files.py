@@ -32,7 +32,7 @@ def autosave_folder() -> Path:
 
 
 class Fingerprint(NamedTuple):
-    """`sample` comes from three small boxes. `whole` comes from all pixels, or for a huge image from its name."""
+    """`sample` is from three small boxes. `whole` is from all pixels, or for a huge image its name."""
 
     sample: str
     whole: str | None = None
