@@ -352,6 +352,6 @@ def test_a_function_from_the_console_is_a_detector(window, dock):
         dock.inputs.detector.native.hidePopup()
         dock.inputs.detector.value = "scaled"
         dock.inputs.detector_options.controls["gain"].value = 3
-        assert segment(dock).tree.heights.tolist() == pytest.approx([6, 21])
+        assert segment(dock, "scaled").tree.heights.tolist() == pytest.approx([6, 21])
     finally:
         del ucm.DETECTORS["scaled"]
