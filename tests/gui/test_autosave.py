@@ -17,9 +17,8 @@ import napari_ucm as ucm
 from napari_ucm.gui.launch import open_dock
 from napari_ucm.gui.private import window_of
 from napari_ucm.gui.view import views_in
-from napari_ucm.gui.work import autosave_files
-from napari_ucm.gui.work.autosave import Autosave
-from napari_ucm.gui.work.autosave_files import AutosaveFile, Fingerprint, fingerprint, left_behind
+from napari_ucm.gui.work import autosave
+from napari_ucm.gui.work.autosave import Autosave, AutosaveFile, Fingerprint, fingerprint, left_behind
 from napari_ucm.gui.work.recovery import offer_recovery
 
 MAP, MOVIE = smooth_noise((50, 60)), smooth_noise((4, 30, 32))
@@ -50,8 +49,8 @@ napari.run()
 
 
 def autosave_now(viewer):
-    for autosave in window_of(viewer).findChildren(Autosave):
-        autosave.timeout.emit()
+    for timer in window_of(viewer).findChildren(Autosave):
+        timer.timeout.emit()
     settle()
 
 
@@ -124,9 +123,9 @@ def test_closing_the_viewer_leaves_nothing(qtbot, autosaves):
 
 
 def test_a_movie_is_autosaved_off_the_main_thread_without_its_pixels(window, autosaves, monkeypatch):
-    threads, save = [], autosave_files.save
+    threads, save = [], autosave.save
     monkeypatch.setattr(
-        autosave_files, "save", lambda *a, **k: (threads.append(threading.current_thread()), save(*a, **k))
+        autosave, "save", lambda *a, **k: (threads.append(threading.current_thread()), save(*a, **k))
     )
     view = ucm.show(ucm.segment(MOVIE, "gradient", axes="TYX"), window)
     settle()

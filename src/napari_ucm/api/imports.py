@@ -17,7 +17,7 @@ from ..detectors.clicks.prompts import Window
 from ..editing.document import Document
 from ..editing.editor import Editor
 from ..editing.objects import Object
-from ..editing.picking.pick import Pick
+from ..editing.picking import Pick
 from ..editing.settings import Settings
 from ..editing.source import Source
 from ..editing.trees import Trees

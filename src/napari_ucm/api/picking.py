@@ -11,7 +11,7 @@ from ..core.arrays import Array, as_mask
 from ..core.public import Public
 from ..detectors.clicks.models import check_image, check_model, click_model
 from ..detectors.clicks.prompts import Patch, Window
-from ..editing.picking.pick import Pick, clicks_along
+from ..editing.picking import Pick, clicks_along
 from ..hierarchy.tree import Tree
 from .building import as_array, axes_of
 

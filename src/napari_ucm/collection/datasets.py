@@ -31,8 +31,7 @@ from ..io.objects.outlines import Categories
 from ..io.objects.report import Report, counted
 from ..io.read.images import read_image
 from ..io.read.kinds import is_image, list_images, natural_order
-from ..io.work.classes import classes_in_file, rename_in_files
-from ..io.work.file import save, summary_of
+from ..io.work.file import classes_in_file, rename_in_files, save, summary_of
 from .collection import Collection, done_in, sibling
 from .recipe import Entry, open_work_of
 

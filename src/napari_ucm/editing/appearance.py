@@ -18,8 +18,7 @@ from ..hierarchy.labelling import Labelling
 from ..hierarchy.partitions import absorb_small
 from ..hierarchy.tree import Tree
 from ..image.image import Image
-from .mincut import Network, expand_labels
-from .paths import nearest_sources
+from .mincut import Network, expand_labels, nearest_sources
 from .seeds import nearest_seed
 
 CHROMA = 1.9  # against lightness, which shading changes

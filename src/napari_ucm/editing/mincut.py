@@ -1,7 +1,8 @@
-"""A minimum cut of a graph whose nodes each lean to one of two sides (Boykov and Kolmogorov, 2004).
+"""Minimum cuts and shortest paths between leaves. scipy's would hold the GIL, and with it the brush.
 
-Two search trees grow from the nodes that lean each way. Where they meet, flow is pushed along the path
-between their roots, and the nodes that it cuts off look for new parents.
+The cut is Boykov and Kolmogorov's (2004), of a graph whose nodes each lean to one of two sides. Two search
+trees grow from the nodes that lean each way. Where they meet, flow is pushed along the path between their
+roots, and the nodes that it cuts off look for new parents.
 """
 
 from typing import NamedTuple
@@ -10,6 +11,7 @@ import numpy as np
 
 from ..core.arrays import Array
 from ..core.jit import ZERO, inlined, kernel
+from ..core.structures import pop, push
 
 ROOT, ORPHAN = -1, -2  # in place of the arc to a node's parent
 UNROOTED = 2**62
@@ -197,3 +199,36 @@ def _maximum_flow(network: Network, search: _Search) -> None:
                 search.side[other], search.parent[other] = side, network.reverse[arc]
                 end = _activate(search, other, end)
             arc += 1
+
+
+def nearest_sources(network: Network, lengths: Array, sources: Array) -> tuple[Array, Array]:
+    """Each node's distance to the nearest source, and that source; infinity and itself if there is none."""
+    nodes, room = len(network.first) - 1, len(network.head) + len(sources) + 1
+    distances, nearest = np.full(nodes, np.inf), np.arange(nodes)
+    _search(network, lengths, sources, distances, nearest, np.empty(room), np.empty(room, np.int64))
+    return distances, nearest
+
+
+@kernel
+def _search(
+    network: Network,
+    lengths: Array,
+    sources: Array,
+    distances: Array,
+    nearest: Array,
+    keys: Array,
+    nodes: Array,
+) -> None:
+    waiting = ZERO
+    for source in sources:
+        distances[source] = 0
+        waiting = push(keys, nodes, waiting, distances[source], source)
+    while waiting:
+        distance, node = keys[0], nodes[0]
+        waiting = pop(keys, nodes, waiting)
+        if distance == distances[node]:
+            for arc in range(network.first[node], network.first[node + 1]):
+                other, further = network.head[arc], distance + lengths[network.edge[arc]]
+                if further < distances[other]:
+                    distances[other], nearest[other] = further, nearest[node]
+                    waiting = push(keys, nodes, waiting, further, other)

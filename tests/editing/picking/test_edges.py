@@ -4,7 +4,7 @@ from PIL import Image
 from scipy import ndimage
 
 from napari_ucm.detectors.clicks.prompts import Patch, Window
-from napari_ucm.editing.picking.edges import sharpened
+from napari_ucm.editing.picking import sharpened
 
 
 def disc(side, teeth=0.0, radius=0.6):

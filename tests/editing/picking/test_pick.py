@@ -7,7 +7,7 @@ from PIL import Image
 from scipy import ndimage
 
 from napari_ucm.detectors.clicks.prompts import Click, Patch, Window
-from napari_ucm.editing.picking.pick import Pick, clicks_along
+from napari_ucm.editing.picking import Pick, clicks_along
 
 WHOLE = Window(0, 0, 100, 120)
 

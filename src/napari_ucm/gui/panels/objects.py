@@ -18,7 +18,7 @@ from ...editing.result import FrameResult
 from ...io.class_list import FILE_NAME, KEYS, ClassList, ObjectClass, tidy
 from ...io.folder import list_work
 from ...io.objects.report import counted
-from ...io.work.classes import classes_in_file, rename_in_files
+from ...io.work.file import classes_in_file, rename_in_files
 from ..tools.tool import Keys
 from ..view import View
 from ..work.classes import classes_of, count_in, delete_in_file, delete_objects

@@ -18,8 +18,7 @@ from ...core.grid import box_shape
 from ...detectors.clicks.models import ClickModel, check_image, check_model, click_model, preparing_notice
 from ...detectors.clicks.prompts import Window
 from ...editing.document import Document
-from ...editing.picking.pick import Pick, clicks_along, warm_up
-from ...editing.picking.session import PickSession, Step
+from ...editing.picking import Pick, PickSession, Step, clicks_along, warm_up
 from ...hierarchy.labelling import Labelling
 from ...image.axes import Frame
 from ..work.tasks import Runner, report_error, submit

@@ -1,28 +1,186 @@
-"""Keeping a copy of unsaved marks, and offering those that a crash has left for the same pixels."""
+"""Keeping a copy of unsaved marks, and offering those that a crash has left for the same pixels.
 
+A process holds a lock on each file that it writes. A file without a lock was left by a crash.
+"""
+
+import hashlib
+import json
+import math
+import os
+import secrets
+import zipfile
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from datetime import datetime
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, NoReturn
 from weakref import ref
 
+import numpy as np
 from napari.utils.notifications import show_warning
-from qtpy.QtCore import Qt, QTimer
+from qtpy.QtCore import QLockFile, QStandardPaths, Qt, QTimer
 from qtpy.QtWidgets import QMessageBox, QWidget
 from superqt import ensure_main_thread
 
-from ...core.files import PathLike
+from ...core.files import PathLike, replacing
 from ...editing.annotations import CHOICES, Annotations
 from ...editing.document import Document
 from ...editing.regridding import regridded
 from ...editing.settings import LEVEL
 from ...editing.trees import Trees
+from ...io.work.file import pixel_digest, read_document, save
 from ..view import View
-from .autosave_files import UNREAD, AutosaveFile, Fingerprint, Note, autosave_folder, fingerprint, left_behind
 from .tasks import Runner, report_error, submit
 from .work_file import file_of
+
+NOTE = "autosave.json"
+SAMPLED_SIDE, SAMPLED_PLANES = 128, 4
+READ_WHOLE = 2**28  # bytes
+
+
+def autosave_folder() -> Path:
+    data = QStandardPaths.writableLocation(QStandardPaths.StandardLocation.GenericDataLocation)
+    return Path(os.environ.get("NAPARI_UCM_AUTOSAVE") or Path(data, "napari-ucm", "autosave"))
+
+
+class Fingerprint(NamedTuple):
+    """`sample` is from three small boxes. `whole` is from all pixels, or for a huge image its name."""
+
+    sample: str
+    whole: str | None = None
+
+    def fits(self, other: "Fingerprint") -> bool:
+        return self.sample == other.sample and (
+            self.whole == other.whole or None in (self.whole, other.whole)
+        )
+
+
+UNREAD = Fingerprint("unread")  # that of an image that could not be read
+
+
+def fingerprint(document: Document) -> Fingerprint:
+    """The same for work on the same pixels and channel, whatever the detector or the kind of array.
+
+    Without an image, the leaves of a tree stand in for it.
+    """
+    settings, pixels = document.source.settings, document.source.image
+    if pixels is None:
+        pixels = document.tree(min(document.trees.visited)).leaves
+    shape = tuple(map(int, pixels.shape))
+    about = document.shape, settings.channel, settings.options.get("target")
+    digest = hashlib.blake2b(json.dumps(about, default=int).encode(), digest_size=12)
+    longest = np.argsort(shape, kind="stable")[-2:]
+    sides = [SAMPLED_SIDE if axis in longest else SAMPLED_PLANES for axis in range(len(shape))]
+    for quarters in (1, 2, 3):
+        starts = [max(length - side, 0) * quarters // 4 for length, side in zip(shape, sides, strict=True)]
+        box = tuple(slice(start, start + side) for start, side in zip(starts, sides, strict=True))
+        digest.update(np.asarray(pixels[box]).astype(np.float64).tobytes())
+    is_huge = math.prod(shape) * pixels.dtype.itemsize > READ_WHOLE
+    whole = document.source.file_name if is_huge else str(pixel_digest(np.asarray(pixels)))
+    return Fingerprint(digest.hexdigest(), whole)
+
+
+class Note(NamedTuple):
+    """`can_rebuild` if the file's settings and the image's file give the tree again."""
+
+    name: str
+    can_rebuild: bool
+    work_file: str | None
+    time: float
+    whole: str | None = None  # of the `Fingerprint`
+
+    @property
+    def when(self) -> str:
+        return f"{datetime.fromtimestamp(self.time):%Y-%m-%d %H:%M}"
+
+
+class AutosaveFile:
+    """Its name starts with the `sample` of the work's fingerprint."""
+
+    def __init__(self, path: Path) -> None:
+        self.path, self.sample = path, path.name.partition("-")[0]
+        self._lock = QLockFile(str(path.with_suffix(".lock")))
+        self._lock.setStaleLockTime(0)  # only the end of its process frees it
+
+    @classmethod
+    def new(cls, folder: Path, sample: str) -> "AutosaveFile":
+        folder.mkdir(0o700, parents=True, exist_ok=True)
+        file = cls(folder / f"{sample}-{secrets.token_hex(6)}.ucm")
+        if not file.claim():
+            raise OSError(f"Cannot write in {folder}.")
+        return file
+
+    def claim(self) -> bool:
+        return self._lock.tryLock(0)
+
+    def release(self) -> None:
+        self._lock.unlock()
+
+    def remove(self) -> None:
+        with suppress(OSError):
+            self.path.unlink()
+        self.release()
+
+    def write(self, document: Document, work_file: PathLike | None, whole: str | None = None) -> None:
+        source = document.source
+        is_whole_file = source.path is not None and source.corner is None and source.mask is None
+        note = Note(
+            source.name,
+            is_whole_file and document.trees.can_resume,
+            None if work_file is None else str(Path(work_file).resolve()),
+            datetime.now().timestamp(),
+            whole,
+        )
+        with replacing(self.path) as partial:
+            save(document, partial, marks_only=True)
+            with zipfile.ZipFile(partial, "a") as archive:
+                archive.writestr(NOTE, json.dumps(note._asdict()))
+
+    def marks(self) -> Document:
+        """With no image and no trees."""
+        return read_document(self.path, lambda source, _: (source, _no_tree))
+
+    def note(self) -> Note:
+        with zipfile.ZipFile(self.path) as archive:
+            values: dict[str, Any] = json.loads(archive.read(NOTE))
+        return Note(**values)
+
+    def is_for(self, pixels: Fingerprint) -> bool:
+        return pixels.fits(Fingerprint(self.sample, self.note().whole))
+
+
+def _no_tree(*_: object) -> NoReturn:
+    raise ValueError("An autosaved file holds no tree.")
+
+
+def left_behind(folder: Path, pixels: Fingerprint | None = None) -> list[tuple[AutosaveFile, Note]]:
+    """The files that no living process holds, newest first; all of them, or those for some pixels."""
+    found = []
+    _remove_unfinished(folder)
+    for file in map(AutosaveFile, folder.glob("[!.]*-*.ucm")):
+        if file.claim():
+            with suppress(
+                OSError, ValueError, LookupError, TypeError, zipfile.BadZipFile
+            ):  # not ours, or gone
+                if pixels is None or file.is_for(pixels):
+                    found.append((file, file.note()))
+            file.release()
+    return sorted(found, key=lambda pair: -pair[1].time)
+
+
+def _remove_unfinished(folder: Path) -> None:
+    """Writes that a crash cut short. A process that is writing holds a lock, so they wait until none does."""
+    unfinished = list(folder.glob(".partial-*"))
+    for file in (AutosaveFile(lock.with_suffix(".ucm")) for lock in folder.glob("*.lock")):
+        if not file.claim():
+            return
+        file.release()
+    for path in unfinished:
+        with suppress(OSError):
+            path.unlink()
+
 
 INTERVAL = 2000  # ms
 

@@ -13,8 +13,17 @@ from ...core.progress import Progress
 from ...editing.document import Document
 from ..layers.showing import add_view, open_view, prepared
 from ..private import window_of
-from .autosave import Autosave, ask, question_on
-from .autosave_files import UNREAD, AutosaveFile, Note, autosave_folder, fingerprint, left_behind
+from .autosave import (
+    UNREAD,
+    Autosave,
+    AutosaveFile,
+    Note,
+    ask,
+    autosave_folder,
+    fingerprint,
+    left_behind,
+    question_on,
+)
 from .tasks import Runner, report_error
 from .work_file import file_of
 

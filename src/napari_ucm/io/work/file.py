@@ -4,6 +4,7 @@ import io
 import json
 import math
 import os
+import shutil
 import zipfile
 import zlib
 from collections import Counter
@@ -28,7 +29,7 @@ from ...hierarchy.construct import construct
 from ...hierarchy.contours import Contours
 from ...hierarchy.tree import Tree
 from ...image.axes import Frame, FrameLayout
-from .archive import check, read_optional, reading, write_arrays
+from .archive import check, read_optional, read_tree, reading, write_arrays, write_tree
 from .marks import (
     Row,
     frame_numbered,
@@ -39,7 +40,6 @@ from .marks import (
     write_marks,
     write_result,
 )
-from .trees import read_tree, write_tree
 
 FORMAT, VERSION, DOCUMENT = "napari-ucm", 3, "work.json"
 LARGEST_LAZY_MASK = 2**30  # pixels
@@ -241,3 +241,52 @@ def summary_of(path: PathLike) -> Summary:
         return Summary(
             str(stated["name"]), objects, has_seeds, has_marks, stated.get("digest"), stated.get("scene")
         )
+
+
+NAME = Row._fields.index("name")
+
+
+def classes_in_file(path: Path) -> Counter[str]:
+    """With the number of objects and seed labels that have each."""
+    with reading(path), zipfile.ZipFile(path) as archive:
+        stated = json.loads(archive.read(DOCUMENT))
+        backgrounds = {str(label) for label in stated.get("backgrounds", [stated.get("background")])}
+        seeds = [name for label, name in stated["names"].items() if label not in backgrounds]
+        return Counter(filter(None, [*(row[NAME] for row in stated.get("objects", ())), *seeds]))
+
+
+def rename_in_file(path: Path, old: str, new: str) -> bool:
+    """Returns whether the work had the class."""
+    with reading(path), zipfile.ZipFile(path) as archive:
+        stated = json.loads(archive.read(DOCUMENT))
+        renamed = stated | {
+            "names": {key: new if name == old else name for key, name in stated["names"].items()}
+        }
+        if "objects" in stated:
+            renamed["objects"] = [
+                [*row[:NAME], new, *row[NAME + 1 :]] if row[NAME] == old else row for row in stated["objects"]
+            ]
+    if renamed == stated:
+        return False
+    with replacing(path) as partial, zipfile.ZipFile(path) as archive, zipfile.ZipFile(partial, "w") as copy:
+        for member in archive.infolist():
+            if member.filename == DOCUMENT:
+                copy.writestr(DOCUMENT, json.dumps(renamed), zipfile.ZIP_DEFLATED)
+                continue
+            entry = zipfile.ZipInfo(member.filename, member.date_time)
+            entry.compress_type = member.compress_type
+            with (
+                reading(path),
+                archive.open(member) as source,
+                copy.open(entry, "w", force_zip64=True) as target,
+            ):
+                shutil.copyfileobj(source, target)
+    return True
+
+
+def rename_in_files(files: list[Path], old: str, new: str, progress: Progress = silent) -> int:
+    changed = 0
+    for done, file in enumerate(files):
+        progress("Renaming", done / len(files))
+        changed += file.exists() and rename_in_file(file, old, new)
+    return changed

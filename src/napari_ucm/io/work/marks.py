@@ -21,8 +21,7 @@ from ...measure.filters import Keep
 from ...measure.formulas import check_columns
 from ...tracking.linking import TrackSettings
 from ...tracking.tracks import Link
-from .archive import as_array, check, holds, read_array, read_optional, read_runs, write_arrays
-from .trees import check_table
+from .archive import as_array, check, check_table, holds, read_array, read_optional, read_runs, write_arrays
 
 Label = Annotated[int, Field(ge=0, le=MOST_ID)]
 

@@ -1,1 +1,0 @@
-"""Picking one object with a few clicks."""
