@@ -34,6 +34,28 @@ def press(button):
     settle()
 
 
+def click(widget, place=None, twice=False):
+    """Through the window system, so the focus moves, and only a widget that is in view can be hit."""
+    widget = getattr(widget, "native", widget)
+    settle()
+    assert not widget.visibleRegion().isEmpty()
+    window, place = widget.window(), widget.rect().center() if place is None else place
+    send = QTest.mouseDClick if twice else QTest.mouseClick
+    send(window.windowHandle(), LEFT, PLAIN, widget.mapTo(window, place))
+    settle()
+
+
+def click_cell(table, row, column, twice=False):
+    """At the left, where a tick box is."""
+    cell = table.visualRect(table.model().index(row, column))
+    click(table.viewport(), QPoint(cell.left() + 9, cell.center().y()), twice)
+
+
+def click_tab(dock, title):
+    bar = dock.tabs.tabBar()
+    click(bar, bar.tabRect([bar.tabText(at) for at in range(bar.count())].index(title)).center())
+
+
 def question(viewer):
     """The message box that is open, if any."""
     return next((box for box in viewer.window._qt_window.findChildren(QMessageBox) if box.isVisible()), None)
@@ -95,3 +117,7 @@ class Mouse:
         """To the widget that has the focus, as the window system would send it."""
         QTest.keyClick(self.canvas.window().windowHandle(), key, modifiers)
         settle()
+
+    def type(self, text):
+        for letter in text:
+            self.key(Qt.Key.Key_Return if letter == "\r" else letter)

@@ -1,10 +1,12 @@
+import imageio.v3 as iio
 import numpy as np
 import pytest
+import tifffile
 from napari.utils.shortcuts import default_shortcuts
 from oracles import same_partition
 from qtpy.QtCore import Qt
 from qtpy.QtTest import QTest
-from windows import LEFT, PLAIN, Mouse, press, settle
+from windows import LEFT, PLAIN, Mouse, click, click_tab, press, settle
 
 import napari_ucm as ucm
 from napari_ucm.gui.layers.overlay import OBJECT, SELECTED
@@ -70,7 +72,9 @@ def test_hovering_outlines_a_region_that_grows_and_takes_a_label(window, view, d
     assert stripes_of(view.overlay.layer) == [1, 0, 0, 0]
     mouse.shift_wheel(1)
     assert stripes_of(view.overlay.layer) == [1, 1, 0, 0]
+    print(window.window._qt_window.focusWidget(), view.pointer.active.steps)  # DEBUG
     mouse.key(Qt.Key.Key_Period)
+    print(view.pointer.active.steps, view.pointer.pixel)  # DEBUG
     assert stripes_of(view.overlay.layer) == [1, 1, 1, 1]
     mouse.key(Qt.Key.Key_Comma)
     mouse.drag((30, 10))
@@ -139,7 +143,7 @@ def test_the_brush_and_the_eraser_change_only_what_they_pass_over(window, view, 
         ("brush", SHIFT, 30, 5),
         ("erase", PLAIN, 50, 0),
     ):
-        view.pointer.tool, mouse.modifiers = tool, modifiers
+        view.pointer.tool, mouse.modifiers, view.selected = tool, modifiers, None
         surely, maybe = stroke(row, 10, 50)
         states.append(np.array(view.regions_layer.data))
         assert (states[-1][surely] == label).all()
@@ -175,3 +179,132 @@ def test_a_click_selects_and_the_status_bar_names_the_region(window, view, dock)
         assert ("liver" in str(window.status)) == (wanted == "id 2")
     view.delete((30, 30))
     assert view.selected is None
+
+
+def checked_tools(dock):
+    buttons = dock.toolbar.buttons.items()
+    return [
+        name
+        for name, each in buttons
+        if each.native.isChecked() and not each.native.visibleRegion().isEmpty()
+    ]
+
+
+def test_each_tool_has_a_key_and_stays_in_view(window, view, dock):
+    mouse, view.n_regions = Mouse(window), 4
+    window.window.resize(1280, 720)
+    click(dock.setup.header)
+    click(dock.inputs.more.header)  # more than the dock has room for
+    for name in ("split", "merge", "cut", "release", "brush", "erase", "polygon", "seeds", "delete"):
+        mouse.type(dock.toolbar.buttons[name].tooltip.partition("(")[2][0].lower())
+        assert checked_tools(dock) == [name]
+    click_tab(dock, "Measure")
+    assert checked_tools(dock) == ["delete"]
+    mouse.key(Qt.Key.Key_Escape)
+    mouse.drag((30, 30))
+    assert (checked_tools(dock), view.selected, view.n_regions) == ([None], 4, 4)
+
+    click(dock.setup.header)
+    click(dock.toolbar.buttons["seeds"])
+    window.layers.selection.active = view.regions_layer
+    mouse.drag((10, 10), (20, 10))
+    assert view.fill == "seeds"
+    dock.level.fill.value = "cut"
+    mouse.drag((30, 50))
+    assert (checked_tools(dock), view.selected) == ([None], 2)
+
+    click(dock.toolbar.buttons["delete"])
+    own = window.add_labels(np.zeros(STRIPES.shape, np.uint8))
+    mouse.type("p")
+    mouse.drag((30, 70))
+    assert (checked_tools(dock), own.data[30, 70], view.n_regions) == ([None], 1, 4)
+
+
+def test_strokes_and_keys_act_on_the_object_that_was_last_made_or_clicked(window, view, dock):
+    mouse, view.fill = Mouse(window), "nothing"
+    view.paint(STRIPES == 2, 2)
+    view.paint(STRIPES == 3, 3)
+    before = view.labels()
+    mouse.drag((30, 30))
+    mouse.type("b")
+    dock.toolbar.brush_size.value = 5
+    mouse.drag((10, 5), (10, 12))
+    assert view.selected == view.labels()[10, 8] not in (0, 2, 3)
+    mouse.key(Qt.Key.Key_Delete)
+    assert np.array_equal(view.labels(), before)
+
+    for start in (8, 50):  # from empty ground, and from a neighbour
+        view.selected = 2
+        mouse.drag((30, start), (30, (start + 30) / 2 + 2), (30, 30))
+        assert (view.labels()[30, start], view.objects["id"].tolist()) == (2, [2, 3])
+        mouse.key(Qt.Key.Key_Z, CONTROL)
+        assert np.array_equal(view.labels(), before)
+    mouse.type("e")
+    mouse.drag((45, 50), (45, 45), (45, 30))
+    assert (view.labels()[45, 30:40].any(), np.array_equal(view.labels() == 3, before == 3)) == (False, True)
+
+    mouse.key(Qt.Key.Key_Escape), mouse.key(Qt.Key.Key_Escape), mouse.type("b")
+    for start, stop in ((35, 44), (50, 35)):  # two neighbours are mended in turn
+        mouse.drag((start // 3, start), (start // 3, stop))
+        assert view.labels()[start // 3, stop] == before[0, start]
+
+
+def test_a_polygon_is_drawn_mended_added_and_cut(window, view, dock):
+    def draw(*corners):
+        for corner in corners:
+            mouse.drag(corner)
+
+    mouse, view.fill, view.current_class = Mouse(window), "nothing", "sign"
+    expected = np.zeros(STRIPES.shape, bool)
+    mouse.type("g")
+    draw((9.5, 9.5), (9.5, 39.5), (50, 70), (29.5, 9.5), (55, 3))
+    mouse.key(Qt.Key.Key_Backspace)
+    mouse.drag((50, 70), (40, 50), (29.5, 39.5))
+    assert not view.labels().any()
+    mouse.key(Qt.Key.Key_Return)
+    expected[10:30, 10:40] = True
+    assert np.array_equal(view.labels(), expected * view.selected)
+    for mode, (top, bottom, left, right) in (("add", (25, 50, 30, 60)), ("cut", (5, 15, 5, 20))):
+        click(dock.toolbar.polygon.buttons[mode])
+        draw(*np.array([(top, left), (top, right), (bottom, right), (bottom, left), (top, left)]) - 0.5)
+        expected[top:bottom, left:right] = mode == "add"
+        assert np.array_equal(view.labels(), expected * view.selected)
+    assert view.objects["class"].tolist() == ["sign"]
+
+    click(dock.toolbar.polygon.buttons["new"])
+    first = view.selected
+    draw((12, 22), (12, 38), (28, 30))
+    mouse.key(Qt.Key.Key_Return)
+    for key, shown in (("h", first), ("f", view.selected)):
+        mouse.type(key)
+        assert view.labels()[16, 30] == shown
+    draw((1, 1), (1, 20), (5, 5))
+    mouse.key(Qt.Key.Key_Escape)
+    mouse.key(Qt.Key.Key_Return)
+    assert (checked_tools(dock), len(view.objects)) == (["polygon"], 2)
+
+
+def test_a_truth_that_napari_opens_as_an_image_is_scored(window, view, dock, tmp_path):
+    truth, view.n_regions = np.minimum(STRIPES, 3) * (STRIPES != 1), 4
+    truth[:10, :10] = 9
+    view.delete((30, 10))
+    view.split_along([(-1, 70), (60, 70)])
+    tifffile.imwrite(tmp_path / "truth.tif", truth.astype(np.uint16))
+    iio.imwrite(tmp_path / "truth in colour.png", (truth[..., None] * [20, 0, 9]).astype(np.uint8))
+    click_tab(dock, "Scores")
+    for name in ("truth.tif", "truth in colour.png"):
+        (layer,) = window.open(tmp_path / name, plugin="napari")
+        settle(lambda: dock.scores.busy)
+        dock.scores.ignore_zero.value = False
+        settle(lambda: dock.scores.busy)
+        assert (type(layer).__name__, dock.scores.truth.chosen) == ("Image", [layer])
+        assert [each.text for each in dock.scores.objects.values()] == ["2 matched", "2 false", "1 missed"]
+        assert dock.scores.table.text_of("regions") == str(dock.level.regions.value) == "4"
+    for kind, columns in (("missed", [5]), ("false", [65, 75, 65])):
+        for column in columns:
+            click(dock.scores.objects[kind])
+            lit = np.nonzero(np.isin(view.overlay.layer.data, (1, 2)))[1]
+            assert abs(lit.mean() - column) <= 1
+            assert lit.min() <= window.scene.camera.center[-1] <= lit.max()
+    dock.toolbar.seeds.source.value = window.layers["truth"]
+    assert np.array_equal(view.seeds_layer.data, truth)

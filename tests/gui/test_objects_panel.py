@@ -4,13 +4,13 @@ import imageio.v3 as iio
 import numpy as np
 import pytest
 from oracles import smooth_noise
-from qtpy.QtCore import QPoint, Qt
+from qtpy.QtCore import Qt
 from qtpy.QtTest import QTest
-from qtpy.QtWidgets import QFileDialog
-from windows import LEFT, Mouse, press, settle
+from qtpy.QtWidgets import QFileDialog, QInputDialog
+from windows import Mouse, answer, click, click_cell, press, question, settle
 
 import napari_ucm as ucm
-from napari_ucm.io.class_list import FILE_NAME, ClassList
+from napari_ucm.io.class_list import COLOURS, FILE_NAME, ClassList
 
 
 @pytest.fixture
@@ -26,13 +26,6 @@ def panel(dock, tmp_path):
     return dock.objects
 
 
-def click(table, row, column):
-    """At the left of the cell, where a tick box is."""
-    cell = table.visualRect(table.model().index(row, column))
-    QTest.mouseClick(table.viewport(), LEFT, pos=QPoint(cell.left() + 9, cell.center().y()))
-    settle()
-
-
 def test_objects_are_drawn_reclassified_hidden_locked_and_deleted(window, dock, panel, messages):
     view, mouse = dock.view, Mouse(window)
     press(dock.toolbar.buttons["brush"])
@@ -44,14 +37,14 @@ def test_objects_are_drawn_reclassified_hidden_locked_and_deleted(window, dock, 
     first, second = view.objects["id"]
     assert np.allclose(view.regions_layer.get_color(second)[:3] * 255, panel.classes.classes.get("dog").rgb)
 
-    click(panel.object_table, 0, 0)
+    click_cell(panel.object_table, 0, 0)
     mouse.key(Qt.Key.Key_1)
-    click(panel.object_table, 1, 3)
-    click(panel.object_table, 0, 2)
+    click_cell(panel.object_table, 1, 3)
+    click_cell(panel.object_table, 0, 2)
     assert view.objects.values.tolist() == [[first, "dog", False], [second, "dog", True]]
     assert (view.regions_layer.data[5, 10], view.labels()[5, 10]) == (0, first)
     for row in (1, 0):
-        click(panel.object_table, row, 0)
+        click_cell(panel.object_table, row, 0)
         mouse.key(Qt.Key.Key_Delete)
     assert (panel.objects.ids.tolist(), "locked" in messages[-1]) == ([second], True)
 
@@ -59,12 +52,12 @@ def test_objects_are_drawn_reclassified_hidden_locked_and_deleted(window, dock, 
 def test_the_list_is_the_folders_and_a_new_name_reaches_every_photo(dock, panel, tmp_path, messages):
     for step in (dock.files.steps.next, dock.files.steps.previous):
         dock.view.selected = 1
-        click(panel.class_table, 2, 0)
+        panel.class_of.value = "car"
         press(step)
     panel.classes.setData(panel.classes.index(2, 0), "van")
     panel.classes.setData(panel.classes.index(2, 2), "7")
     settle()
-    assert ClassList.of_folder(tmp_path).ids == {"van": 7, "dog": 8}
+    assert ClassList.of_folder(tmp_path).ids == {"dog": 1, "van": 7}
     assert ucm.Editor(ucm.load(tmp_path / "b.png.ucm")).objects["class"].tolist() == ["van"]
     assert (dock.view.objects["class"].tolist(), dock.view.current_class) == (["van"], "van")
 
@@ -82,3 +75,60 @@ def test_an_import_is_shown_with_its_classes(dock, panel, tmp_path, monkeypatch)
     press(dock.files.work.load)
     assert np.array_equal(dock.view.regions_layer.data, labels)
     assert (panel.objects.index(0, 1).data(), len(ClassList.of_folder(tmp_path))) == ("fence", 3)
+
+
+def test_keys_work_after_the_first_pick_and_a_page_turn(window, dock, panel, tmp_path):
+    mouse = Mouse(window)
+    click(dock.toolbar.buttons["pick"])
+    mouse.drag((20, 20))
+    mouse.type("1")
+    assert dock.view.objects["class"].tolist() == ["dog"]
+    click(dock.files.steps.next)  # which is then disabled, and loses the focus
+    mouse.type("2")
+    assert dock.view.current_class == "car"
+    click(dock.level.regions if dock.level.regions.enabled else dock.level.outlines)
+    mouse.key(Qt.Key.Key_PageDown, Qt.KeyboardModifier.ShiftModifier)
+    assert (dock.files.folder.index, dock.files.folder.is_done(1)) == (0, True)
+    window.layers.selection.active = dock.view.image_layer
+    mouse.key(Qt.Key.Key_Escape)
+    mouse.drag((20, 20))
+    assert dock.view.selected == dock.view.objects["id"][0]
+    mouse.type("2")
+    assert dock.view.objects["class"].tolist() == ["car"]
+    mouse.key(Qt.Key.Key_Z, Qt.KeyboardModifier.ControlModifier)
+    assert dock.view.objects["class"].tolist() == ["dog"]
+
+    click_cell(panel.class_table, 2, 0, twice=True)
+    mouse.type("bus\r")  # B and S are the keys of tools
+    assert (dock.view.objects["class"].tolist(), dock.view.pointer.tool) == (["dog"], None)
+    assert ClassList.of_folder(tmp_path).ids == {"dog": 1, "bus": 2}
+
+
+def test_removing_a_class_asks_what_becomes_of_its_objects(window, dock, panel, tmp_path, monkeypatch):
+    def classes():
+        other = ucm.Editor(ucm.load(tmp_path / "a.png.ucm"))
+        return [each.objects["class"].tolist() for each in (other, dock.view)], other.labels()[2, 2]
+
+    QTest.keyClicks(panel.new_class.native, "cat\r")
+    for image in range(2):
+        for left, name in ((0, "dog"), (10, "car"), (20, "cat"))[image:]:
+            dock.view.polygon([(0, left), (0, left + 8), (8, left + 8), (8, left)], name=name)
+        press(dock.files.steps.next)
+    before = classes()
+    for name, count, choice, expected in (
+        ("dog", "1 object in 1 image", "Cancel", before),
+        ("dog", "1 object in 1 image", "Delete them", ([["car", "cat"]] * 2, 0)),
+        ("car", "2 objects in 2 images", "Reassign…", ([["cat", "cat"]] * 2, 0)),
+    ):
+        monkeypatch.setattr(QInputDialog, "getItem", lambda *_, **__: ("cat", True))
+        panel.remove_class(name)
+        settle()
+        assert count in question(window).text()
+        answer(window, choice)
+        assert classes() == expected
+    ucm.export_folder(tmp_path, "yolo", tmp_path / "yolo", regions=False)
+    assert {line[0] for line in (tmp_path / "yolo/labels/a.txt").read_text().splitlines()} == {"2"}
+    QTest.keyClicks(panel.new_class.native, "ant\rdog\r")
+    listed = ClassList.of_folder(tmp_path)
+    assert listed.ids == {"dog": 1, "cat": 3, "ant": 4}
+    assert [listed.get(name).colour for name in listed.ids] == [COLOURS[0], COLOURS[2], COLOURS[3]]

@@ -1,5 +1,6 @@
 """Random work, against a model that holds plain arrays. All that shows the result must show the same one."""
 
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -7,11 +8,13 @@ import pandas as pd
 import pytest
 import tifffile
 from oracles import same_partition, smooth_noise
-from windows import settle
+from qtpy.QtCore import Qt
+from windows import Mouse, click, click_tab, settle
 
 import napari_ucm as ucm
 from napari_ucm.gui.panels.level import LevelPanel
 from napari_ucm.gui.panels.scores import ScorePanel
+from napari_ucm.gui.work.classes import classes_of
 from napari_ucm.gui.work.tasks import JobGroup, Runner
 from napari_ucm.measure.filters import Keep
 
@@ -382,3 +385,93 @@ def test_canvas_count_scores_table_export_and_file_agree(model, tmp_path, seed):
     finally:
         user.scores.close()
         user.level.unlink()
+
+
+class Hand:
+    """Real clicks and keys. `twin` gets the call that the visible tool or the key stands for, and no other."""
+
+    TOOLS = {"split": "s", "delete": "d", "release": "r", None: Qt.Key.Key_Escape}  # noqa: RUF012
+
+    def __init__(self, viewer, dock, seed):
+        self.viewer, self.dock, self.random, self.mouse = (
+            viewer,
+            dock,
+            np.random.default_rng(seed),
+            Mouse(viewer),
+        )
+        image = smooth_noise(SHAPE, 1, seed)
+        self.view, self.twin = ucm.show(ucm.build(image), viewer, image=image), ucm.Editor(ucm.build(image))
+        self.view.threshold = self.twin.annotations.threshold = 0.4
+        classes_of(self.view).change(lambda classes: classes.including(["cat", "dog"]))
+        self.tool = self.selected = None
+        settle()
+        viewer.reset_view()
+
+    def one_of(self, choices):
+        return list(choices)[self.random.integers(len(choices))]
+
+    def take_by_key(self):
+        tool = self.one_of(self.TOOLS)
+        self.mouse.key(self.TOOLS[tool])
+        self.tool, self.selected = tool, self.selected if tool or self.tool else None
+
+    def take_by_button(self):
+        self.tool = self.one_of(self.TOOLS)
+        click(self.dock.toolbar.buttons[self.tool])
+
+    def change_tab(self):
+        click_tab(self.dock, self.one_of(["Correct", "Objects", "Measure", "Scores", "Files"]))
+
+    def choose_layer(self):
+        self.viewer.layers.selection.active = self.one_of([None, *self.viewer.layers])
+
+    def choose_step(self):
+        click(self.one_of(self.dock.steps.steps.buttons.values()))
+        click(self.dock.steps.steps.buttons["regions"])
+
+    def move_focus(self):
+        click(self.dock.level.outlines)
+
+    def click_canvas(self):
+        pixel = tuple(self.random.integers(SHAPE).tolist())
+        self.mouse.drag(pixel)
+        with suppress(ValueError):  # such as where there is no region
+            if self.tool is not None:
+                getattr(self.twin, self.tool)(pixel)
+            self.selected = None if self.tool == "delete" else int(self.twin.labels()[pixel]) or None
+
+    def press_delete(self):
+        self.mouse.key(Qt.Key.Key_Delete)
+        if self.selected:
+            self.twin.remove(self.selected)
+
+    def press_digit(self):
+        digit, name = self.one_of({"1": "cat", "2": "dog", "3": None}.items())
+        self.mouse.key(digit)
+        if self.selected and name:
+            self.twin.classify(self.selected, name)
+
+    def press_undo(self):
+        self.mouse.key(Qt.Key.Key_Z, Qt.KeyboardModifier.ControlModifier)
+        self.twin.undo()
+
+    def check(self):
+        labels = self.twin.labels()
+        self.selected = self.selected if self.selected in labels else None
+        assert [name for name, each in self.dock.toolbar.buttons.items() if each.native.isChecked()] == [
+            self.tool
+        ]
+        assert np.array_equal(self.view.regions_layer.data, labels)
+        assert (self.view.selected, self.view.objects.equals(self.twin.objects)) == (self.selected, True)
+        assert {layer.mode for layer in self.viewer.layers} == {"pan_zoom"}
+
+
+def test_nothing_changes_but_what_the_visible_tool_or_the_key_says(window, dock):
+    hand = Hand(window, dock, 0)
+    moves = ["take_by_button", "change_tab", "choose_layer", "move_focus", "press_delete", "press_undo"]
+    moves += 2 * ["take_by_key", "press_digit"] + 4 * ["click_canvas"]
+    for action in hand.random.permutation([*4 * moves, "choose_step"]):
+        print(action, hand.tool, hand.selected)  # shown if the test fails
+        getattr(hand, action)()
+        hand.check()
+    assert hand.twin.annotations.done

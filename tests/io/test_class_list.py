@@ -45,3 +45,12 @@ def test_a_bad_list_is_named(tmp_path, entries, message):
     (tmp_path / FILE_NAME).write_text(f'{{"classes": [{entries}]}}')
     with pytest.raises(ValueError, match=f"{FILE_NAME}.*{message}"):
         ClassList.of_folder(tmp_path)
+
+
+def test_a_removed_class_keeps_its_id_and_colour_from_all_others(tmp_path):
+    first = ClassList().including(["a", "b", "c"]).fixed()
+    first.without("c").without("a").save(tmp_path / FILE_NAME)
+    taken = ObjectClass("imported", 1, first.get("b").colour)
+    later = ClassList.of_folder(tmp_path).including([taken, *map(str, range(300))]).fixed().including(["c", "a"])
+    assert [(later.ids[name], later.get(name).rgb) for name in "abc"] == [(kind.id, kind.rgb) for kind in first]
+    assert len({kind.rgb for kind in later}) == len(later) == 304
