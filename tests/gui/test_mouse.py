@@ -308,3 +308,34 @@ def test_a_truth_that_napari_opens_as_an_image_is_scored(window, view, dock, tmp
             assert lit.min() <= window.scene.camera.center[-1] <= lit.max()
     dock.toolbar.seeds.source.value = window.layers["truth"]
     assert np.array_equal(view.seeds_layer.data, truth)
+
+
+def test_nuclei_are_corrected_with_the_same_tools(window, dock, tmp_path):
+    walls, nuclei = np.zeros(STRIPES.shape), np.zeros(STRIPES.shape, int)
+    walls[:, 20::20], nuclei[20:30, 5:15], nuclei[20:30, 25:35] = 1, 1, 2
+    view, mouse = (
+        ucm.show(ucm.build(ucm.Contours(walls, leaves=STRIPES, nuclei=nuclei)), window),
+        Mouse(window),
+    )
+    view.n_regions = 4
+    view.filter([ucm.Keep("nucleus_pixels", high=150)])
+    cells = view.labels()
+    click(dock.toolbar.target.buttons[True])
+    mouse.type("d")
+    mouse.drag((50, 30))
+    mouse.type("g")
+    for corner in ((9.5, 44.5), (9.5, 54.5), (14.5, 54.5), (14.5, 44.5), (9.5, 44.5)):
+        mouse.drag(corner)
+    mouse.type("e")
+    dock.toolbar.brush_size.value = 1
+    mouse.drag((20, 2), (20, 18))
+    nuclei[20], nuclei[:, 25:35], nuclei[10:15, 45:55] = 0, 0, 3
+    assert np.array_equal(view.labels(), cells)
+    assert np.array_equal(window.layers["nuclei"].data, cells * (nuclei > 0))
+    view.save(tmp_path / "work.ucm")
+    table = ucm.region_table(ucm.load(tmp_path / "work.ucm")).set_index("index")
+    assert table["nucleus_pixels"][cells[0, 10::20]].tolist() == [90, 0, 50, 0]
+    view.paint_nuclei(STRIPES == 4)
+    assert view.n_regions == 3  # the filter has seen it
+    mouse.key(Qt.Key.Key_Z, CONTROL)
+    assert view.n_regions == 4

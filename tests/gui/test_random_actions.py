@@ -388,7 +388,7 @@ def test_canvas_count_scores_table_export_and_file_agree(model, tmp_path, seed):
 
 
 class Hand:
-    """Real clicks and keys. `twin` gets the call that the visible tool or the key stands for, and no other."""
+    """Real clicks and keys. `twin` gets only the call that the visible tool or the key stands for."""
 
     TOOLS = {"split": "s", "delete": "d", "release": "r", None: Qt.Key.Key_Escape}  # noqa: RUF012
 

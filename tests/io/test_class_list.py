@@ -51,6 +51,10 @@ def test_a_removed_class_keeps_its_id_and_colour_from_all_others(tmp_path):
     first = ClassList().including(["a", "b", "c"]).fixed()
     first.without("c").without("a").save(tmp_path / FILE_NAME)
     taken = ObjectClass("imported", 1, first.get("b").colour)
-    later = ClassList.of_folder(tmp_path).including([taken, *map(str, range(300))]).fixed().including(["c", "a"])
-    assert [(later.ids[name], later.get(name).rgb) for name in "abc"] == [(kind.id, kind.rgb) for kind in first]
+    later = (
+        ClassList.of_folder(tmp_path).including([taken, *map(str, range(300))]).fixed().including(["c", "a"])
+    )
+    assert [(later.ids[name], later.get(name).rgb) for name in "abc"] == [
+        (kind.id, kind.rgb) for kind in first
+    ]
     assert len({kind.rgb for kind in later}) == len(later) == 304

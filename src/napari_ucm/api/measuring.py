@@ -3,12 +3,9 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from ..core.files import PathLike
 from ..core.progress import Progress, silent
 from ..editing.measuring import frame_pixels
-from ..hierarchy.labelling import Labelling
 from ..image.axes import Frame
 from ..io.write.meshes import write_meshes
 from ..measure.columns import check_properties
@@ -161,10 +158,9 @@ def nucleus_labels(tree: Any, progress: Progress = silent) -> Any:
 
     def draw(frame: Frame) -> Any:
         result = document.result(frame)
-        if result.tree.nuclei.empty and not frame_pixels(document.source, frame).has_nuclei:
+        if result.nuclei.empty and not frame_pixels(document.source, frame).has_nuclei:
             raise ValueError("This result has no nuclei. Name their channel with `nuclei=` when segmenting.")
-        inside = result.labelling.runs(result.tree).inside(result.tree.nuclei)
-        return Labelling(np.zeros_like(result.labelling.table), inside).image(result.tree)
+        return result.nucleus_labelling.image(result.tree)
 
     only = getattr(tree, "only_frame", None)
     return draw(only) if only else document.stack(draw, progress)

@@ -26,9 +26,11 @@ Kind = Literal[
     "objects",  # the id of the object in front, which follows from `Annotations.objects`
     "inherited",  # 1 where a mark was made on another tree than the last edit was
     "answered",  # boundaries that are not in doubt: a bit for each axis along which one starts at the pixel
+    "nuclei",  # NUCLEUS or CYTOPLASM, where the user has overruled the detector
     "shelved",  # from earlier files: ids of corrections that show only while the cut fills the result
 ]
 NO_LABEL = -1
+NUCLEUS, CYTOPLASM = 1, 2
 Fill = Literal["cut", "seeds", "nothing"]
 FILLS: tuple[Fill, ...] = ("cut", "seeds", "nothing")
 Marks = dict[tuple[Frame, Kind], Runs]
@@ -170,7 +172,9 @@ class Annotations:
     @property
     def has_marks(self) -> bool:
         """Whether the user did anything to this image in particular."""
-        return self.has("seeds", "assigned", "objects", "shelved") or any(getattr(self, n) for n in NOTES)
+        return self.has("seeds", "assigned", "objects", "nuclei", "shelved") or any(
+            getattr(self, n) for n in NOTES
+        )
 
     def classes(self) -> list[str]:
         """Those of the objects and of the seed labels."""

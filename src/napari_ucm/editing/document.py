@@ -20,7 +20,7 @@ from ..hierarchy.tree import Tree
 from ..image.axes import CHANNELS, Axes, Frame, FrameLayout, label_letters
 from ..measure.filters import filtered
 from ..tracking.tracks import Tracker
-from .annotations import SHAPING, Annotations, Fill
+from .annotations import NUCLEUS, SHAPING, Annotations, Fill
 from .measuring import frame_pixels
 from .regridding import regridded
 from .result import Foreground, FrameResult, aside_from, without_leftovers
@@ -116,11 +116,23 @@ class Document(FrameLayout):
                 work.fill_holes,
                 lambda: frame_pixels(self.source, frame),
                 work.columns,
+                self.nuclei(frame),
             )
-        result = FrameResult(tree, labelling, unfiltered, fill, foreground)
+        result = FrameResult(tree, labelling, unfiltered, fill, foreground, self.nuclei(frame))
         if seeded is None:
             self._last_result = frame, inputs, result
         return result
+
+    def nuclei(self, frame: Frame) -> Runs:
+        """The detector's, as corrected. It is the same object for as long as the marks are."""
+        tree, marks = self.tree(frame), self.annotations.get(frame, "nuclei")
+        if marks.empty:
+            return tree.nuclei
+        known: tuple[Runs, Runs] | None = tree.memo.get(Document.nuclei)
+        if known is None or known[0] is not marks:
+            patch = marks._replace(values=(marks.values == NUCLEUS).astype(marks.values.dtype))
+            known = tree.memo[Document.nuclei] = marks, tree.nuclei.covered(patch).nonzero()
+        return known[1]
 
     def filling(self, frame: Frame) -> Labelling:
         """What lies under the objects, with its own numbers."""
@@ -272,7 +284,7 @@ class Document(FrameLayout):
     def inputs(self, frame: Frame) -> Inputs:
         """All that a frame's result depends on, beside its tree."""
         work = self.annotations
-        marks = [work.get(frame, kind) for kind in ("seeds", "assigned", "inherited", "shelved")]
+        marks = [work.get(frame, kind) for kind in ("seeds", "assigned", "inherited", "nuclei", "shelved")]
         choices = [getattr(work, name) for name in (*SHAPING, "fill", "unseeded")]
         return Inputs(
             [*marks, work.objects_of(frame)], [*choices, work.made_on.get(frame), self.source.geometry.sizes]

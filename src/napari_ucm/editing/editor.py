@@ -19,7 +19,7 @@ from ..measure.filters import Keep, check_filters
 from ..measure.formulas import by_name, check_columns
 from ..tracking.tracks import Anchor, anchor_of
 from . import corrections
-from .annotations import FILLS, Annotations, Edits, Fill
+from .annotations import CYTOPLASM, FILLS, NUCLEUS, Annotations, Edits, Fill
 from .document import Document
 from .edit import Edit
 from .measuring import label_frame
@@ -62,6 +62,7 @@ class Editor(Public):
 
     _internal: ClassVar[Iterable[str]] = (
         *("add", "answer", "extend_seeds", "fill_by_seeds", "free_ids", "put", "region_around", "trim"),
+        "put_nuclei",
     )
     _advice: ClassVar[Mapping[str, str]] = {
         "threshold": "Set `annotations.threshold`.",
@@ -289,6 +290,26 @@ class Editor(Public):
                 raise ValueError(f"The id {label} is in use.")
             edits[frame, label] = each._replace(id=label, pixels=each.pixels.with_value(label), place=place)
         work.change(None if area is None else {(frame, "inherited"): area}, edits)
+
+    def paint_nuclei(self, mask: ArrayLike, is_nucleus: bool = True) -> None:
+        """Correct the nuclei that cells grew from. A nucleus belongs to the cell that it lies in.
+
+        Parameters
+        ----------
+        mask : bool array
+            Of the shape of `labels()`.
+        is_nucleus : bool
+            False makes these pixels cytoplasm.
+        """
+        with self.annotations.step():
+            for frame, runs in self._places.runs_by_frame(mask, "mask").items():
+                self.put_nuclei(frame, runs, is_nucleus)
+
+    def put_nuclei(self, frame: Frame, pixels: Runs, is_nucleus: bool, stroke: bool = False) -> None:
+        with self.annotations.step(stroke):
+            self.annotations.change(
+                {(frame, "nuclei"): pixels.with_value(NUCLEUS if is_nucleus else CYTOPLASM)}
+            )
 
     def free_ids(self, frame: Frame | int | None = None, count: int = 1) -> Array:
         """Ids for new objects."""

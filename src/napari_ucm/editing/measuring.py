@@ -22,7 +22,7 @@ _COLOURS = ("red", "green", "blue")
 def label_frame(result: FrameResult, source: Source, frame: Frame, columns: tuple[str, ...]) -> LabelFrame:
     picked = [label for label, each in result.objects.items() if each.origin != Origin.CORRECTED]
     return LabelFrame(
-        ResultPieces(result.labelling, result.tree, result.unfiltered),
+        ResultPieces(result.labelling, result.tree, result.unfiltered, result.nuclei),
         frame_pixels(source, frame),
         result.classes,
         locked=result.foreground.objects.locked,

@@ -80,6 +80,7 @@ class FrameResult:
     unfiltered: Labelling
     fill: Fill
     foreground: Foreground
+    nuclei: Runs
 
     @cached_property
     def ids(self) -> Array:
@@ -136,6 +137,12 @@ class FrameResult:
         }
         shown = filter(None, map(objects.get, self.object_ids.tolist()))
         return classes | {each.id: each.name for each in shown if each.name}
+
+    @cached_property
+    def nucleus_labelling(self) -> Labelling:
+        """The result inside the nuclei, and 0 elsewhere."""
+        inside = self.labelling.runs(self.tree).inside(self.nuclei)
+        return Labelling(np.zeros_like(self.labelling.table), inside)
 
     def pixels_of(self, labels: list[int] | Array) -> Runs:
         """1 on the pixels that show these labels."""

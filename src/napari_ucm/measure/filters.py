@@ -153,6 +153,7 @@ def filtered(
     fill_holes: bool,
     measured: Callable[[], Pixels],
     columns: Sequence[str] = (),
+    nuclei: Runs | None = None,
 ) -> Labelling:
     """The labelling with 0 for each region outside a range. All ranges are judged on the same regions.
 
@@ -167,7 +168,7 @@ def filtered(
         labelling = labelling if gaps.empty else labelling.covered(gaps)
         if not keep:
             return labelling
-        pieces = ResultPieces(labelling, tree, unfiltered)
+        pieces = ResultPieces(labelling, tree, unfiltered, nuclei)
         if not len(dropped := _Judged.of(labelling, tree, pixels).outside(keep, columns, pieces)):
             return labelling
         labelling = labelling.without(dropped)
@@ -182,6 +183,7 @@ class _Judged:
         self._labelling, self._pixels = labelling, pixels
         self._columns: dict[str, Array] = {}
         self._holes: Runs | None = None
+        self._nuclei: Runs | None = None  # those that the columns were measured with
 
     @classmethod
     def of(cls, labelling: Labelling, tree: Tree, pixels: Pixels) -> "_Judged":
@@ -200,6 +202,8 @@ class _Judged:
 
     def outside(self, keep: Sequence[Keep], columns: Sequence[str], pieces: ResultPieces) -> Array:
         """The labels that fail some range."""
+        if pieces.nuclei is not self._nuclei:
+            self._nuclei, self._columns = pieces.nuclei, {}
         inputs = {"index", *(name for each in keep for name in inputs_of(each.column, columns))}
         if missing := inputs - self._columns.keys():
             regions = Regions(pieces, self._pixels, scans_for(map(property_of, missing), Pixels()))

@@ -168,10 +168,20 @@ class Pieces:
 class ResultPieces(Pieces):
     """Those of a labelling of a tree's leaves, which may be in memory or in a store."""
 
-    def __init__(self, labelling: Labelling, tree: Tree, unfiltered: Labelling | None = None) -> None:
-        self.shape, self.has_nuclei = tree.shape, not tree.nuclei.empty
+    def __init__(
+        self,
+        labelling: Labelling,
+        tree: Tree,
+        unfiltered: Labelling | None = None,
+        nuclei: Runs | None = None,
+    ) -> None:
+        self.nuclei = tree.nuclei if nuclei is None else nuclei
+        self.shape, self.has_nuclei = tree.shape, not self.nuclei.empty
         self._labelling, self._tree, self._unfiltered = labelling, tree, unfiltered or labelling
-        self._scanned = tree.memo.setdefault(Scanned, {})
+        known = tree.memo.get(Scanned)
+        if known is None or known[0] is not self.nuclei:
+            known = tree.memo[Scanned] = self.nuclei, {}
+        self._scanned = known[1]
 
     @cached_property
     def grid(self) -> Grid:
@@ -192,7 +202,7 @@ class ResultPieces(Pieces):
         return self._labelling.ids(self._tree)
 
     def without(self, labels: ArrayLike) -> "Pieces":
-        return ResultPieces(self._labelling.without(labels), self._tree, self._unfiltered)
+        return ResultPieces(self._labelling.without(labels), self._tree, self._unfiltered, self.nuclei)
 
     def runs(self) -> Runs:
         return self._labelling.runs(self._tree)
@@ -221,7 +231,7 @@ class ResultPieces(Pieces):
 
     def _nuclear(self, box: Box) -> Array:
         inside = np.zeros(box_shape(box), np.int32)
-        self._tree.nuclei.draw(self.shape, window_of(box), inside)
+        self.nuclei.draw(self.shape, window_of(box), inside)
         return inside != 0
 
     def _labels_of(self, keys: Array, patch: Runs) -> Array:

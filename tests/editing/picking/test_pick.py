@@ -71,3 +71,12 @@ def test_a_stroke_is_a_few_clicks_on_its_line():
     clicks = clicks_along(np.array([[0, 0], [0, 300], [200, 300]]), False)
     assert [click[:2] for click in clicks] == [(0, 0), (0, 100), (0, 200), (0, 300), (100, 300), (200, 300)]
     assert clicks_along(np.array([[4, 5], [4, 5]]), True) == [Click(4, 5, True)]
+
+
+def test_specks_and_pinholes_go_unless_they_are_clicked():
+    body, limb, hole = (10, 10, 70, 70), (80, 10, 90, 30), (20, 20, 30, 30)
+    clean = boxes(body, limb) & ~boxes(hole)
+    model = Stubborn(clean ^ boxes((50, 50, 53, 53), (75, 90, 78, 93)))
+    pick = Pick.boxed(model, Window(5, 5, 95, 100))
+    assert np.array_equal(pixels(pick), clean)
+    assert not pixels(pick.clicked(model, [Click(51, 51, False)]))[50:53, 50:53].any()

@@ -12,6 +12,7 @@ from qtpy.QtCore import Qt
 from ...detectors.clicks.models import TITLES
 from ..layers.owner import may_hold_labels
 from ..tools.drawing import Polygon
+from ..tools.nuclei import has_nuclei
 from ..tools.pick import MODELS
 from ..tools.pointer import TOOLS, is_drawable
 from ..tools.tool import Keys
@@ -19,6 +20,10 @@ from ..view import View
 from ..work.tasks import report_error
 from .controls import Fold, LayerChoice, Toggles, ViewPanel, button, form, narrow, note, quietly, row
 
+TARGETS = {
+    False: ("Cells", "The tools correct the cells."),
+    True: ("Nuclei", "Show the nuclei that the cells grew from, and correct those. The table follows."),
+}
 FIRST_ROW = 6  # buttons; the tools that change regions come before those that make objects
 
 
@@ -33,6 +38,7 @@ class ToolBar(ViewPanel):
         ]
         self._rows = [Toggles(dict(part), self.take) for part in (named[:FIRST_ROW], named[FIRST_ROW:])]
         self.buttons = self._rows[0].buttons | self._rows[1].buttons
+        self.target = Toggles(TARGETS, lambda on_nuclei: setattr(self.view.pointer, "on_nuclei", on_nuclei))
         self.hint = note()
         self.hint.native.setAlignment(Qt.AlignmentFlag.AlignTop)
         self.hint.native.setMinimumHeight(
@@ -52,7 +58,10 @@ class ToolBar(ViewPanel):
             "assign": self.seeds,
         }
         super().__init__(
-            *(each.row for each in self._rows), self.hint, *dict.fromkeys(self.options_of.values())
+            self.target.row,
+            *(each.row for each in self._rows),
+            self.hint,
+            *dict.fromkeys(self.options_of.values()),
         )
         self.brush_size.changed.connect(lambda size: setattr(self.view.pointer, "brush_size", size))
 
@@ -82,6 +91,8 @@ class ToolBar(ViewPanel):
 
     def take(self, name: str | None) -> None:
         view = self.view
+        if name not in view.pointer.tools:
+            raise ValueError(f"{TOOLS[name].title} works on the cells. Choose Cells above the tool bar.")
         view.pointer.take_keys()
         view.pointer.tool = name
         is_photo = view.document.source.settings.detector == "photo"
@@ -103,6 +114,9 @@ class ToolBar(ViewPanel):
             each.show("seeds" if pointer.tool == "assign" else pointer.tool)
         for name, control in self.buttons.items():
             control.native.setHidden(not TOOLS[name].suits(view))
+            control.enabled = name in pointer.tools
+        self.target.row.visible = pointer.on_nuclei or has_nuclei(view)
+        self.target.show(pointer.on_nuclei)
         self.hint.value = pointer.active.help
         if is_drawable(active):
             self.hint.value = (

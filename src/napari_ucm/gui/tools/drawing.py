@@ -214,11 +214,14 @@ class Polygon(Tool):
         self.hover(self.view.pointer.pixel) if self.corners else self.stop()
 
     def _close(self) -> None:
+        self.make(np.array(self.corners))
+        self.stop()
+
+    def make(self, corners: Array) -> None:
         view, label = self.view, None if self.mode == "new" else self.view.selected
         if self.mode != "new" and label is None:
             raise ValueError(
                 "No object is selected. Choose one in the Objects tab, or make this a new object."
             )
-        label = view.editor.polygon(np.array(self.corners), label, self.mode == "cut", view.current_class)
-        self.stop()
+        label = view.editor.polygon(corners, label, self.mode == "cut", view.current_class)
         view.selected = label if label in view.result.ids else None

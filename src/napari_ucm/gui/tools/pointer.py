@@ -13,6 +13,7 @@ from ..layers.live import set_visible
 from ..layers.owner import is_result
 from ..work.tasks import report_error
 from .drawing import Brush, Eraser, Polygon
+from .nuclei import NUCLEUS_TOOLS, NucleiLayer
 from .pick import PickTool
 from .regions import Cut, Delete, Merge, Release, Select, Split
 from .seeds import Assign, Seeds
@@ -96,6 +97,7 @@ class Pointer:
     def __init__(self, view: "View") -> None:
         self._view, self._brush_size = view, None
         self._name: str | None = None
+        self.tools = TOOLS
         self.active: Tool = Select(view)
         self.pixel: Pixel | None = None
         self.is_panning = False  # while Space is held
@@ -111,10 +113,12 @@ class Pointer:
 
     @tool.setter
     def tool(self, name: Any) -> None:
-        if name not in TOOLS:
-            raise ValueError(f"There is no tool {name!r}. Choose from: {', '.join(filter(None, TOOLS))}.")
+        if name not in self.tools:
+            raise ValueError(
+                f"There is no tool {name!r}. Choose from: {', '.join(filter(None, self.tools))}."
+            )
         view, old = self._view, self.active
-        self.active, self._name = TOOLS[name](view), name
+        self.active, self._name = self.tools[name](view), name
         old.stop()
         if not view.is_closed:
             view.overlay.highlight(None)
@@ -122,6 +126,17 @@ class Pointer:
             self._hover()
         self._suspend_zooms()
         self.tool_changed.emit()
+
+    @property
+    def on_nuclei(self) -> bool:
+        """Whether the tools correct the nuclei, which are then shown, and not the cells."""
+        return self.tools is NUCLEUS_TOOLS
+
+    @on_nuclei.setter
+    def on_nuclei(self, is_on: bool) -> None:
+        self.tools = NUCLEUS_TOOLS if is_on else TOOLS
+        self._view.part(NucleiLayer).show(is_on)
+        self.tool = self._name if self._name in self.tools else None
 
     @property
     def brush_size(self) -> int:
@@ -168,6 +183,8 @@ class Pointer:
             self.take_keys()
             set_visible([each for each in (view.regions_layer, view.overlay.layer) if each is not None], True)
             self.active.start()
+            if self.on_nuclei:
+                view.part(NucleiLayer).show(True)
 
     def _suspend_zooms(self) -> None:
         viewer = self._view.viewer
