@@ -72,9 +72,7 @@ def test_hovering_outlines_a_region_that_grows_and_takes_a_label(window, view, d
     assert stripes_of(view.overlay.layer) == [1, 0, 0, 0]
     mouse.shift_wheel(1)
     assert stripes_of(view.overlay.layer) == [1, 1, 0, 0]
-    print(window.window._qt_window.focusWidget(), view.pointer.active.steps)  # DEBUG
     mouse.key(Qt.Key.Key_Period)
-    print(view.pointer.active.steps, view.pointer.pixel)  # DEBUG
     assert stripes_of(view.overlay.layer) == [1, 1, 1, 1]
     mouse.key(Qt.Key.Key_Comma)
     mouse.drag((30, 10))
@@ -300,7 +298,7 @@ def test_a_truth_that_napari_opens_as_an_image_is_scored(window, view, dock, tmp
         assert (type(layer).__name__, dock.scores.truth.chosen) == ("Image", [layer])
         assert [each.text for each in dock.scores.objects.values()] == ["2 matched", "2 false", "1 missed"]
         assert dock.scores.table.text_of("regions") == str(dock.level.regions.value) == "4"
-    for kind, columns in (("missed", [5]), ("false", [65, 75, 65])):
+    for kind, columns in (("missed", [5]), ("false", [75, 65, 75])):
         for column in columns:
             click(dock.scores.objects[kind])
             lit = np.nonzero(np.isin(view.overlay.layer.data, (1, 2)))[1]

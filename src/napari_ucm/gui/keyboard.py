@@ -52,6 +52,7 @@ class Keyboard(QObject):
     ) -> None:
         super().__init__(dock)
         self._keys, self._pan, self._canvas = keys, pan, window.findChild(QOpenGLWidget)
+        self._is_tabbing = False
         for widget in filter(None, (window, self._canvas, window.focusWidget())):
             widget.installEventFilter(self)
         QApplication.instance().focusChanged.connect(self._focus_moved)
@@ -64,7 +65,11 @@ class Keyboard(QObject):
             return
         new.installEventFilter(self)
         # When a widget is hidden or disabled, Qt gives its focus to the next one, which nobody asked for.
-        if old is not None and old.window() is new.window() and not (old.isVisible() and old.isEnabled()):
+        is_handed_on = (
+            old is not None and old.window() is new.window() and not (old.isVisible() and old.isEnabled())
+        )
+        is_chosen = self._is_tabbing or QApplication.mouseButtons() != Qt.MouseButton.NoButton
+        if is_handed_on or (isinstance(new, QAbstractSpinBox) and not is_chosen):
             self.release_focus()
 
     def _is_in_window(self, widget: QWidget) -> bool:
@@ -80,6 +85,10 @@ class Keyboard(QObject):
         elif kind in (QEvent.Type.KeyPress, QEvent.Type.KeyRelease) and self.parent().isVisible():
             if event.key() == Qt.Key.Key_Space and widget is self._canvas and not event.isAutoRepeat():
                 self._pan(kind == QEvent.Type.KeyPress)
+            self._is_tabbing = kind == QEvent.Type.KeyPress and event.key() in (
+                Qt.Key.Key_Tab,
+                Qt.Key.Key_Backtab,
+            )
             is_first = widget is self._canvas or widget.window().focusWidget() in (widget, None)
             return kind == QEvent.Type.KeyPress and is_first and self._pressed(widget, event)
         return False

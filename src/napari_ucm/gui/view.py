@@ -290,7 +290,8 @@ class View(LayerOwner, Editor):
             self.level_changed.emit()
 
     def _result_drawn(self, is_current: bool) -> None:
-        if self._selected is not None and self.shown is not None and self._selected not in self.shown.ids:
+        label, shown = self._selected, self.shown
+        if label is not None and shown is not None and label not in shown.ids and label not in shown.objects:
             self.selected = None
         self.overlay.follow_result()
         if is_current:
