@@ -21,6 +21,7 @@ from qtpy.QtWidgets import QApplication
 from timing import mosaic, photos, print_table, seconds
 
 import napari_ucm as ucm
+from napari_ucm.collection.collection import Collection
 from napari_ucm.gui.launch import open_dock
 
 IMAGES = 10_000
@@ -73,11 +74,12 @@ def stepping(dock: Any, folder: Path, originals: list[Path], steps: int) -> list
     folder.mkdir()
     for number in range(IMAGES):
         (folder / f"{number}.jpg").symlink_to(originals[number % len(originals)])
-    listing = seconds(partial(dock.files.open_folder, folder), 1, warm=False)
+    listing = seconds(lambda: Collection.open(folder).members, 1, warm=False)
+    dock.files.open_folder(folder)
     wait_until(
         lambda: (
             dock.files.folder is not None
-            and dock.files.folder.path == folder
+            and dock.files.folder.collection.home == folder.resolve()
             and dock.files.folder.index == 0
         )
     )

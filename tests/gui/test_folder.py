@@ -2,6 +2,7 @@
 
 import json
 import threading
+import zipfile
 
 import imageio.v3 as iio
 import numpy as np
@@ -15,15 +16,15 @@ from windows import Mouse, finish_deleting, press, settle
 
 import napari_ucm as ucm
 from napari_ucm.gui.launch import open_dock
-from napari_ucm.gui.panels import files_panel, folder_panel, learn_panel
+from napari_ucm.gui.panels import files_panel, learn_panel
+from napari_ucm.gui.panels import folder as folder_panel
 from napari_ucm.gui.view import views_in
 from napari_ucm.gui.work import unsaved, work_file
-from napari_ucm.io.folder import Entry
 
 
-def open_with_gradient(dock, path, *entries):
+def open_with_gradient(dock, path):
     dock.inputs.detector.value = "gradient"
-    dock.files.open_folder(path, *entries)
+    dock.files.open_folder(path)
     settle()
 
 
@@ -113,6 +114,7 @@ def test_closing_the_window_saves_beside_the_image(window, dock, folder):
     QTimer.singleShot(0, close)
     loop.exec()
     assert stayed == [True, False]
+    assert not [name for name in zipfile.ZipFile(folder / "a.png.ucm").namelist() if name.startswith("image")]
     assert ucm.Editor(ucm.load(folder / "a.png.ucm")).seeded()[5, 5] == 1
 
 
@@ -197,6 +199,7 @@ def test_a_reopened_dock_carries_on_in_the_folder(window, dock, folder):
     window.window.remove_dock_widget("all")
     finish_deleting()
     again = open_dock(window)
+    settle()
     assert again.files.steps.position.value == "2 of 2"
     press(again.files.steps.previous)
     assert len(views_in(window)) == 1
@@ -258,7 +261,7 @@ def test_coco_leaves_out_an_image_whose_slider_was_only_moved(dock, folder):
     dock.view.assign((5, 5), 1)
     press(dock.files.steps.previous)
     ucm.export_coco(folder / "all.json", folder)
-    assert len(list(folder.glob("*.ucm"))) == 2
+    assert len(list(folder.glob("*.ucm"))) == 1
     assert [image["file_name"] for image in json.loads((folder / "all.json").read_text())["images"]] == [
         "b.png"
     ]
@@ -327,6 +330,7 @@ def test_an_image_that_is_open_already_is_where_a_folder_starts(window, dock, tm
     press(dock.inputs.run)
     dock.view.seeds_layer.paint((5, 5), 4)
     dock.files.open_folder(tmp_path)
+    settle()
     assert dock.files.steps.position.value == "2 of 3"
     press(dock.files.steps.next)
     assert seeds_in(tmp_path / "b.tif.ucm") == [4]
@@ -381,8 +385,10 @@ def test_a_reopened_dock_knows_that_the_level_has_changed(window, dock, folder):
     dock.view.n_regions = 3
     window.window.remove_dock_widget("all")
     finish_deleting()
-    press(open_dock(window).files.steps.next)
-    assert ucm.load(folder / "a.png.ucm").annotations.regions == 3
+    again = open_dock(window)
+    settle()
+    press(again.files.steps.next)
+    assert (again.view.document.source.name, again.view.count()) == ("b", 3)
 
 
 def test_a_mask_and_labels_to_learn_from_stay_behind(window, dock, folder):
@@ -407,22 +413,22 @@ def listed(dock):
 
 def test_done_marks_counts_jumping_and_resuming(window, dock, tmp_path):
     (work := tmp_path / "work").mkdir()
-    entries = [Entry(tmp_path / f"{n}.png", work / f"{n}.ucm") for n in range(4)]
-    for seed, entry in enumerate(entries):
-        iio.imwrite(entry.image, (smooth_noise((40, 40), seed=seed) * 255).astype(np.uint8))
-    open_with_gradient(dock, work, entries)
+    for seed in range(4):
+        iio.imwrite(work / f"{seed}.png", (smooth_noise((40, 40), seed=seed) * 255).astype(np.uint8))
+    open_with_gradient(dock, work)
     steps, dock.view.fill = dock.files.steps, "nothing"
     draw_square(dock.view)
     steps.files.setData(steps.files.index(1, 0), Qt.CheckState.Checked, Qt.ItemDataRole.CheckStateRole)
+    settle()
     Mouse(window).key(Qt.Key.Key_PageDown, Qt.KeyboardModifier.ShiftModifier)
     assert (steps.position.value, steps.done.value, dock.view.count()) == ("3 of 4", False, 0)
-    steps.table.selectRow(3)
+    steps.list.selectRow(3)
     settle()
     press(steps.done)
-    assert listed(dock) == [(True, "1"), (True, ""), (False, ""), (True, "0")]
+    assert listed(dock) == [(True, "1"), (True, "0"), (False, ""), (True, "0")]
     dock.view.close()
-    open_with_gradient(dock, work, entries)
-    assert (steps.position.value, steps.done.value, steps.tally.value) == (
+    open_with_gradient(dock, work)
+    assert (steps.position.value, steps.done.value, steps.tally.value.splitlines()[0]) == (
         "4 of 4",
         True,
         "work: 3 of 4 done",

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..core.files import PathLike
-from ..core.progress import Progress, checkpoint, silent
+from ..core.progress import checkpoint
 from ..core.runs import Runs
 from ..detectors.clicks.models import ClickModel, check_image, click_model
 from ..detectors.clicks.prompts import Window
@@ -18,20 +18,12 @@ from ..editing.document import Document
 from ..editing.editor import Editor
 from ..editing.objects import Object
 from ..editing.picking import Pick
-from ..editing.settings import Settings
-from ..editing.source import Source
-from ..editing.trees import Trees
 from ..image.axes import Frame
-from ..io.class_list import ClassList, ObjectClass, class_file, tidied
-from ..io.folder import Entry
+from ..io.class_list import ClassList, ObjectClass, tidied
 from ..io.objects.drawing import Carried, Drawing, Original, Placement, Plane, originals_in
-from ..io.objects.files import AnnotationFiles, read_drawing
+from ..io.objects.files import read_drawing
 from ..io.objects.report import Report
-from ..io.read.images import read_image
-from ..io.read.kinds import is_image, list_images
-from ..io.work.file import save, summary_of
 from .exporting import class_list_for
-from .pipeline import segment_source, with_detector
 from .result import document_of
 
 
@@ -77,80 +69,6 @@ def import_objects(tree: Any, path: PathLike, *, class_list: ClassList | PathLik
         class_list_for(class_list, document.source.path),
         getattr(tree, "only_frame", None),
     ).add_to(document)
-
-
-def import_folder(
-    folder: PathLike,
-    annotations: PathLike,
-    settings: Settings | None = None,
-    *,
-    overwrite: bool = False,
-    progress: Progress = silent,
-) -> Report:
-    """Save the objects of a data set as the work of a folder's images, and add its classes to their list.
-
-    No image is segmented until it is opened. A file that cannot be read is named, and the rest are done.
-
-    Parameters
-    ----------
-    folder : path
-        With the images, or one image. The work of `a.jpg` goes to `a.jpg.ucm`.
-    annotations : path
-        A COCO file; or a folder of labelme, YOLO, VOC, GeoJSON, ImageJ or label files named as the images.
-    settings : Settings, optional
-        How each image will be segmented.
-    overwrite : bool
-        Replace work that has marks. By default such an image is left out.
-
-    Returns
-    -------
-    Report
-
-    Examples
-    --------
-    >>> print(import_folder("photos", "instances.json"))  # doctest: +SKIP
-    Read instances.json: 14 objects (9 zebra, 5 giraffe) in 8 images.
-    """
-    if not (images := [Path(folder)] if is_image(Path(folder)) else list_images(folder)):
-        raise ValueError(f"There are no images in {folder}.")
-    entries = [Entry.beside(image) for image in images]
-    return import_entries(entries, Path(annotations), settings or Settings(), overwrite, progress)
-
-
-def import_entries(
-    entries: list[Entry], path: Path, settings: Settings, overwrite: bool, progress: Progress
-) -> Report:
-    home, report = entries[0].work.parent, Report(f"Read {path.name}")
-    known = ClassList.of_folder(home)
-    files = AnnotationFiles(path, [entry.image for entry in entries], known)
-    for done, (image, work) in enumerate(entries):
-        progress("Importing", done / len(entries))
-        try:
-            if not files.has(image):
-                report.skip(image, "without annotations")
-            elif not overwrite and work.exists() and summary_of(work).has_marks:
-                report.skip(image, "with work of their own")
-            else:
-                document = _unsegmented(read_image(image).source(settings))
-                Import(files.drawing(image, placement_of(document).full), document, known, report).add_to(
-                    document
-                )
-                save(document, work, marks_only=True)
-        except (ValueError, OSError) as error:
-            report.fail(image, error)
-    if set(report.skipped.values()) == {"without annotations"} and len(report.skipped) == len(entries):
-        raise ValueError(f"{path} has annotations for none of the images, such as {entries[0].image.name}.")
-    if (classes := known.including(report.classes)) != known:
-        classes.save(class_file(home))
-    return report
-
-
-def _unsegmented(source: Source) -> Document:
-    source = with_detector(source)
-    trees = Trees(
-        source.axes.frame_layout, lambda frame, told: segment_source(source, None, told, frame).tree(frame)
-    )
-    return Document(trees, source)
 
 
 def read_for(document: Document, path: Path, known: ClassList, frame: Frame | None = None) -> "Import":

@@ -95,6 +95,12 @@ def segment(
             SETTINGS, "Segment only where it is not 0: one file, or a folder with one of each image's name."
         ),
     ] = None,
+    column: Annotated[
+        list[str] | None,
+        _option(
+            FILTER, "A column from others, such as 'ratio=a/b'. May be repeated.", metavar="NAME=EXPRESSION"
+        ),
+    ] = None,
     corrections: Annotated[
         bool, _option(SETTINGS, "Use the marks in a.tif.ucm beside an image, or in DIR/a.ucm.")
     ] = True,

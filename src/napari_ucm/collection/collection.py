@@ -17,14 +17,13 @@ from ..detectors.registry import get_detector
 from ..editing.settings import Settings
 from ..io.class_list import class_file
 from ..io.read.checked import checked, read_json
-from ..io.read.images import read_image
 from ..io.read.kinds import is_image, list_folder
 from ..io.read.pairs import labels_by_image, name_of
 from ..io.settings_file import detector_file
 from ..io.work.file import summary_of
 from ..measure.columns import check_properties
 from .members import Listing, Member, list_members, path_from
-from .recipe import Entry, recipe_of, settle
+from .recipe import Entry, read_recipe, settle
 from .records import FOLDER, intact_record
 
 FILE, VERSION = f"{FOLDER}/batch.json", 2
@@ -281,8 +280,9 @@ class Collection:
         for member in [new.last(), *new.members] if any(folder.glob("*.ucm")) else []:
             with suppress(ValueError, OSError):  # a bad file is named when its turn comes
                 if (work := new.work_of(member)) and (saved := open_work(work)).trees.can_resume:
-                    file = read_image(member.path, scene=member.scene, lazy=True)
-                    return new.changed(recipe=recipe_of(saved.settings, saved.source, file))
+                    return new.changed(
+                        recipe=read_recipe(saved.settings, replace(saved.source, path=str(member.path)))
+                    )
         return new.changed(recipe=recipe or Settings())
 
     @classmethod

@@ -459,7 +459,7 @@ class _DataSet:
             return "not marked as done"
         image: Path | None
         if item.entry is not None:
-            document, _, misfit = item.entry.open(needs_tree=False)
+            document, _, misfit, _ = item.entry.open(needs_tree=False)
             image, name, fits = item.entry.member.path, item.entry.member.path.name, misfit is None
         else:
             document, fits = open_work(item.path), True

@@ -18,7 +18,7 @@ from ..core.files import file_identity
 from ..core.memory import free_memory
 from ..core.progress import Progress, portion, silent
 from ..core.threads import parallel_map, thread_count
-from ..detectors.guess import Guess
+from ..detectors.guess import Guess, guess_detector
 from ..editing.document import Document
 from ..editing.settings import Settings
 from ..image.axes import Frame
@@ -30,7 +30,7 @@ from ..io.write.labels import write_labels
 from .cards import Card, Outcome, message_of
 from .collection import FORMATS, Collection
 from .members import Member, path_from
-from .recipe import Entry, Opened, guess_for, sized_columns
+from .recipe import Entry, Opened, sized_columns
 from .records import (
     FOLDER,
     Record,
@@ -113,7 +113,7 @@ class Job:
         )
 
     def _described(self, opened: Opened) -> Outcome:
-        (document, file, misfit), entry = opened, self.entry
+        (document, file, misfit, _), entry = opened, self.entry
         notes, warnings = list(file.notes), []
         if not (file.axes or entry.recipe.axes) and file.data.ndim > 2:
             shape, axes = " × ".join(map(str, file.data.shape)), document.source.settings.axes
@@ -129,8 +129,12 @@ class Job:
             warnings.append(
                 f"It gives no pixel size, so its sizes are not among those in {entry.recipe.unit}."
             )
-        if self.guess and (own := guess_for(document.source))[:2] != self.guess[:2]:
-            warnings.append(f"It looks like {own.words}, but was segmented as {self.guess.words}.")
+        if self.guess is not None:
+            own = guess_detector(
+                document.source.image, document.source.axes, document.source.settings.channel
+            )
+            if own[:2] != self.guess[:2]:
+                warnings.append(f"It looks like {own.words}, but was segmented as {self.guess.words}.")
         return Outcome.of(
             entry.member, "written", notes=(*notes, *warnings), warnings=tuple(warnings), guess=self.guess
         )

@@ -61,7 +61,13 @@ def list_members(
     inputs: Iterable[Path], out: Path, scene: int | str | None, stacks: bool, mask: Path | None
 ) -> Listing:
     """With `stacks`, a folder is itself one image."""
-    listing, found = Listing(), dict[Path, Path]()  # by where links lead, so that each comes once
+    listing, found = Listing(), dict[Path, Path]()
+    real = cache(Path.resolve)
+
+    def place(path: Path) -> Path:
+        """The same however its folder is reached. Two links to one image are two images."""
+        return real(path.parent) / path.name
+
     for given in inputs:
         is_named = given.exists() and (stacks or not _is_plain_folder(given))
         paths = [given] if is_named else _listed(given, stacks)
@@ -72,14 +78,14 @@ def list_members(
         }
         for path, reason in reasons.items():
             if reason is None:
-                found.setdefault(path.resolve(), path.absolute())
+                found.setdefault(place(path), path.absolute())
             elif reason:
                 listing.ignored[path] = reason
         if not is_named and None not in reasons.values():
             listing.empty.append(given)
-    listing.ignored = {path: why for path, why in listing.ignored.items() if path.resolve() not in found}
+    listing.ignored = {path: why for path, why in listing.ignored.items() if place(path) not in found}
     if mask is not None and len(found) > 1:
-        found.pop(mask.resolve(), None)
+        found.pop(place(mask), None)
     seen: set[Path] = set()  # an image that spans several files goes by the first
     for path in found.values():
         for member in [] if path in seen else _scenes_of(path, scene):

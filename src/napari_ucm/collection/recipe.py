@@ -3,7 +3,6 @@
 import json
 import math
 import re
-from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -14,10 +13,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..api.limits import Limits
-from ..api.pipeline import open_work, segment_source
+from ..api.pipeline import default_detector, open_work, segment_source
 from ..core.progress import Progress, silent
-from ..detectors.guess import Guess, guess_detector
-from ..detectors.registry import get_detector
+from ..detectors.guess import Guess
 from ..editing.document import Document
 from ..editing.settings import FILTERS, LEVEL, Settings
 from ..editing.source import Source
@@ -31,7 +29,6 @@ from .records import Stamp, stamp_of
 
 SAMPLE = 7  # images that are looked at to judge what suits them all
 MIXED_UNIT = "µm"  # for files whose units differ
-GEOMETRY = ("spacing", "unit")
 _SIZED = re.compile(r"area|volume|centroid|perimeter|axis_|diameter|moments|inertia|speed")
 
 
@@ -41,6 +38,14 @@ class Opened(NamedTuple):
     document: Document
     file: ImageFile
     misfit: Document | None = None
+    keeps_outlines: bool = False
+
+    def following(self, recipe: Settings) -> "Opened":
+        """Give the document the recipe's filters; and its level, unless it keeps its outlines."""
+        for name in FILTERS if self.keeps_outlines else (*LEVEL, *FILTERS):
+            setattr(self.document.annotations, name, getattr(recipe, name))
+        self.document.annotations.mark_saved()
+        return self
 
 
 class Entry(NamedTuple):
@@ -86,10 +91,7 @@ class Entry(NamedTuple):
         else:
             document = segment_source(source, limits, progress)
             document.take_work_of(saved)
-        for name in FILTERS if keeps_outlines else (*LEVEL, *FILTERS):
-            setattr(document.annotations, name, getattr(self.recipe, name))
-        document.annotations.mark_saved()
-        return Opened(document, file)
+        return Opened(document, file, None, keeps_outlines).following(self.recipe)
 
     def _source_in(self, file: ImageFile) -> Source:
         recipe, mask = self.recipe, None if self.mask is None else read_labels(self.mask, image=file)
@@ -153,60 +155,70 @@ def settle(recipe: Settings, members: Sequence[Member]) -> tuple[Settings, Guess
         recipe = replace(recipe, unit=MIXED_UNIT if len(units) > 1 else min(units, default=None))
     if recipe.detector is not None:
         return recipe, None
-    if recipe.options.get("nuclei") is not None:
-        return replace(recipe, detector="cells"), None
     sample = members[:: math.ceil(len(members) / SAMPLE)]
-    guesses = [_guess(one.path, one.scene, recipe.axes, recipe.channel, stamp_of(one.path)) for one in sample]
-    votes = Counter(json.dumps(guess[:2]) for guess in guesses if guess)
-    if guess := max(filter(None, guesses), key=lambda guess: votes[json.dumps(guess[:2])], default=None):
-        with suppress(ValueError):  # the user's options may be meant for the plain default
-            get_detector(guess.detector, **(options := guess.options | recipe.options))
-            return replace(recipe, detector=guess.detector, options=options), guess
-    return recipe, None
+    reading = json.dumps({name: recipe.values()[name] for name in ("options", "axes", "channel")})
+    guesses = list(filter(None, (_guess(member, reading, stamp_of(member.path)) for member in sample)))
+    if not guesses:
+        return recipe, None
+    guess = max(guesses, key=lambda one: sum(one[:2] == other[:2] for other in guesses))
+    recipe = replace(recipe, detector=guess.detector, options=guess.options | recipe.options)
+    return recipe, guess if guess.words else None
 
 
 @lru_cache(8 * SAMPLE)
-def _guess(path: Path, scene: int | None, axes: str | None, channel: Any, _: Stamp) -> Guess | None:
+def _guess(member: Member, settings: str, _: Stamp) -> Guess | None:
     with suppress(ValueError, OSError):  # a bad file is named when its turn comes
-        return guess_for(
-            read_image(path, scene=scene, lazy=True).source(Settings(axes=axes, channel=channel))
-        )
+        file = read_image(member.path, scene=member.scene, lazy=True)
+        return default_detector(file.source(Settings.of(json.loads(settings))))
     return None
 
 
-def guess_for(source: Source) -> Guess:
-    return guess_detector(source.image, source.axes, source.settings.channel)
-
-
-def recipe_of(settings: Settings, source: Source, file: ImageFile | None) -> Settings:
+def recipe_of(settings: Settings, source: Source, file: ImageFile) -> Settings:
     """The settings of one image, less all that was read from its file. Its channels go by name."""
     geometry, axes = source.geometry, source.settings.axes
     spacing = geometry.spacing(axes or "")
     if spacing is not None:  # that of the full resolution
         letters = [letter for letter in axes or "" if letter in "ZYX"]
         spacing = tuple(size / geometry.step.get(at, 1) for size, at in zip(spacing, letters, strict=True))
-    if file is not None:
-        own = file.geometry.spacing(axes or "")
-        has_own_unit = geometry.unit == file.unit or (is_length(geometry.unit) and is_length(file.unit))
-        if spacing and own and has_own_unit:
-            sizes = [converted(size, file.unit, geometry.unit) for size in own]
-            spacing = None if np.allclose(sizes, spacing, rtol=1e-5, atol=0) else spacing
-        with suppress(ValueError):  # the file may name no axes, and have too many to assume
-            axes = None if file.complete(Settings()).axes == axes else axes
+    own = file.geometry.spacing(axes or "")
+    if (
+        spacing
+        and own
+        and (geometry.unit == file.unit or (is_length(geometry.unit) and is_length(file.unit)))
+    ):
+        sizes = [converted(size, file.unit, geometry.unit) for size in own]
+        spacing = None if np.allclose(sizes, spacing, rtol=1e-5, atol=0) else spacing
+    with suppress(ValueError):  # the file may name no axes, and have too many to assume
+        axes = None if file.complete(Settings()).axes == axes else axes
     unit = (
         geometry.unit if spacing or sized_columns([keep.column for keep in settings.keep], settings) else None
     )
     return replace(settings.naming(source.channels), axes=axes, spacing=spacing, unit=unit)
 
 
+def read_recipe(settings: Settings, source: Source) -> Settings:
+    """As `recipe_of`, for any image. If its file is gone, its pixel size counts as the file's."""
+    try:
+        file = (
+            read_image(source.path, scene=source.scene, lazy=True) if source.path else ImageFile(source.image)
+        )
+    except (ValueError, OSError):
+        file = ImageFile(source.image, source.settings.axes, source.geometry)
+    return recipe_of(settings, source, file)
+
+
 def with_changes(recipe: Settings, before: Settings, after: Settings, is_done: bool) -> Settings:
     """The recipe, with what the user changed on one image. The outlines of one that is done are its own."""
-    groups = [*((name,) for name in FILTERS), GEOMETRY]
-    if not is_done:
-        groups += [LEVEL, ("detector", "options")]
-        groups += [(name,) for name in vars(recipe) if not any(name in group for group in groups)]
-    changed = [group for group in groups if any(getattr(before, n) != getattr(after, n) for n in group)]
-    return replace(recipe, **{name: getattr(after, name) for group in changed for name in group})
+    changed = {name for name, value in vars(after).items() if value != getattr(before, name)}
+    for together in (LEVEL, ("detector", "options")):
+        changed |= set(together) if changed & set(together) else set()
+    if is_done:
+        changed &= {*FILTERS, "spacing", "unit"}
+    if "spacing" in changed or (changed & set(FILTERS) and after.unit):
+        changed.add("unit")
+    elif after.spacing is None:
+        changed.discard("unit")
+    return replace(recipe, **{name: getattr(after, name) for name in changed})
 
 
 def described(recipe: Settings) -> list[tuple[str, str]]:

@@ -7,6 +7,7 @@ from typing import Any
 from magicgui.widgets import Container, ProgressBar
 from qtpy.QtWidgets import QSizePolicy
 
+from ..collection.recipe import read_recipe
 from ..editing.document import Document
 from ..editing.settings import FILTERS, LEVEL, Settings
 from ..hierarchy.merging.rules import RULES
@@ -14,7 +15,7 @@ from .keyboard import Keyboard
 from .layers.geometry import unwrapped
 from .layers.live import frame_in_view, set_visible
 from .layers.showing import adding_layers, new_view, prepared
-from .panels.batch_panel import BatchPanel
+from .layers.sources import layer_source
 from .panels.controls import Fold, Scroll, Tabs, ViewPanel, button, column, row, when_destroyed
 from .panels.dendrogram import TreePanel
 from .panels.doubts import DoubtPanel
@@ -64,15 +65,21 @@ class Dock(Container):
         self.level, self.toolbar = LevelPanel(self.runner, self.jobs), ToolBar(self.viewer)
         self.scores = ScorePanel(self.viewer)
         self.learn = LearnPanel(self.viewer, self.runner, self.inputs, self.segment)
+        self.measure = MeasurePanel(self.viewer, self.jobs)
         self.files = FilesPanel(
-            self.viewer, self.runner, self.jobs, self.settings, self._folder_settings, self.use_settings
+            self.viewer,
+            self.runner,
+            self.jobs,
+            self.settings,
+            self._folder_settings,
+            self.measure.batch_properties,
+            self.use_settings,
         )
         self.files.moved.connect(self._follow_folder)
         self.steps, self.best, self.doubts, self.dendrogram = StepsRow(), BestRow(), DoubtPanel(), TreePanel()
-        self.objects, self.measure = ObjectsPanel(self.jobs), MeasurePanel(self.viewer, self.jobs)
-        self.batch = BatchPanel(self.files, self.settings, self.measure.batch_properties)
+        self.objects = ObjectsPanel(self.jobs)
         self._panels: list[ViewPanel] = [self.level, self.objects, self.toolbar]
-        self._panels += [self.steps, self.best, self.doubts, self.dendrogram, self.measure, self.batch]
+        self._panels += [self.steps, self.best, self.doubts, self.dendrogram, self.measure]
         self._lay_out()
         keep_context_current(self.viewer)
         window = window_of(self.viewer)
@@ -102,7 +109,7 @@ class Dock(Container):
             "Objects": self.objects,
             "Measure": self.measure,
             "Scores": self.scores,
-            "Files": column(self.files, self.batch),
+            "Files": self.files,
         }
         self.tabs, self._top = (
             Tabs(self._pages),
@@ -148,24 +155,23 @@ class Dock(Container):
         self._show_busy()
 
     def settings(self) -> Settings:
-        """What gives these labels on any image: in a batch, or on the next image of a folder."""
+        """What gives these labels on any image. Nothing in it was read from this image's file."""
         settings, view, layer = self.inputs.settings(), self.view, self.inputs.image.value
         if view is not None and (own := view.settings).detector == settings.detector:
             settings = replace(settings, **{name: getattr(own, name) for name in ("merge", *LEVEL, *FILTERS)})
-        if layer is None:  # nothing has told us what suits these images
+        if layer is None or settings.axes is None:
             return replace(self._unless_automatic(settings), axes=None)
-        return replace(settings, **self.inputs.own_geometry(settings))
+        return read_recipe(settings, layer_source(layer, settings))
 
     def _folder_settings(self) -> Settings:
-        return self._unless_automatic(self.settings())
+        return replace(self._unless_automatic(self.settings()), axes=None, spacing=None)
 
     def _unless_automatic(self, settings: Settings) -> Settings:
-        """A detector that the user did not choose suits only the image that it was chosen for."""
+        """A detector that the user did not choose, and its heights, suit only the image that it was for."""
         if self.inputs.is_users_choice:
             return settings
-        return replace(
-            settings, detector=None, options={}, merge=settings.merge if settings.merge in RULES else None
-        )
+        merge = settings.merge if settings.merge in RULES else None
+        return replace(settings, detector=None, options={}, merge=merge, threshold=None)
 
     def use_settings(self, settings: Settings) -> None:
         self.inputs.show_settings(settings)
@@ -244,7 +250,7 @@ class Dock(Container):
             self._show_source(folder.view)
             self.inputs.mask.value = None  # it was another image's
             self.learn.move_to(folder.view)
-            self.scores.set_image(folder.images[folder.index])
+            self.scores.set_image(folder.members[folder.index].path)
 
     def _show_source(self, view: View) -> None:
         if view.image_layer is not None:

@@ -22,7 +22,7 @@ from ...io.read.kinds import FORMATS, suffix_of
 from .geometry import Transforms, finest, levels_of
 
 # In a layer's metadata.
-AXES_KEY, PATH_KEY, FILE_SCALE_KEY, ORIGIN_KEY, STACK_KEY = "axes", "path", "scale in file", "origin", "stack"
+AXES_KEY, PATH_KEY, ORIGIN_KEY, STACK_KEY = "axes", "path", "origin", "stack"
 TYPED_KEY = "voxel size typed"  # the file's no longer counts
 COLOURS = ("magenta", "green", "cyan", "yellow", "red", "blue")  # for channels to which the file gives none
 NAMED_COLOURS = {
@@ -76,11 +76,6 @@ def path_of(layer: Layer) -> Path | None:
     """The image's own file. Saved work that holds a copy of the image is not that."""
     path = layer.metadata.get(PATH_KEY) or layer.source.path
     return Path(path) if path and Path(path).suffix.lower() != ".ucm" else None
-
-
-def note_file(layer: Layer, path: Path) -> None:
-    # Not `|=`: napari empties the old dictionary before it takes the new one.
-    layer.metadata.update({PATH_KEY: str(path), FILE_SCALE_KEY: list(layer.scale)})
 
 
 def layer_of_source(source: Source) -> Image:
@@ -139,7 +134,6 @@ def layer_data_of(file: ImageFile) -> list[tuple[Any, dict[str, Any]]]:
     transforms = file.geometry.layer_options("".join(letter for letter in letters if letter not in CHANNELS))
     metadata = {
         PATH_KEY: str(file.path),
-        FILE_SCALE_KEY: transforms["scale"],
         ORIGIN_KEY: Origin(file.geometry, transforms, file.channels, file.scene),
     }
     options = transforms | {"rgb": "S" in letters, "multiscale": len(levels) > 1, "name": file.name}

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -17,7 +16,6 @@ from ...image.geometry import Geometry, unit_symbol, world_matrix
 from ...measure.result import Result
 from .geometry import Transforms, finest, geometry_of, levels_of, of_axes, on_grid, resampled
 from .images import (
-    FILE_SCALE_KEY,
     TYPED_KEY,
     described_by,
     image_levels,
@@ -64,8 +62,6 @@ def usable_layer(viewer: Any, layer: Image, letters: str) -> Image:
             scale = [next(sizes) if letter in SPACE else 1.0 for letter in axes.label_letters]
             source = replace(source, geometry=replace(geometry, layer=geometry.layer | {"scale": scale}))
         copies = [layer_of_source(replace(source, name=f"{layer.name} by channel"))]
-        if given_spacing(layer, letters) is None:
-            copies[0].metadata[FILE_SCALE_KEY] = list(copies[0].scale)
     layer.visible = False
     for copy in copies:
         viewer.add_layer(copy)
@@ -103,18 +99,6 @@ def _is_as_made(made: Transforms, now: Transforms) -> bool:
     )
 
 
-def given_spacing(layer: Layer, letters: str) -> tuple[float, ...] | None:
-    """The voxel size of the layer's own transforms, unless that is its file's."""
-    if list(layer.scale) == layer.metadata.get(FILE_SCALE_KEY):
-        return None
-    with suppress(ValueError):
-        axes = Axes.of(image_levels(layer)[0].shape, letters)
-        return Geometry.of_layer(axes.label_letters, geometry_of(layer, label_axes(layer, axes))).spacing(
-            letters
-        )
-    return None
-
-
 def layer_source(
     layer: Layer,
     settings: Settings,
@@ -127,7 +111,7 @@ def layer_source(
     levels = image_levels(layer)
     full, data = Axes.of(levels[0].shape, settings.axes), levels[level]
     axes = Axes.of(data.shape, full.letters, settings.slices)
-    whole = _with_spacing(layer_geometry(layer, axes.letters), axes.letters, settings.spacing)
+    whole = _with_spacing(layer_geometry(layer, axes.letters), axes.letters, settings.spacing, settings.unit)
     factors, corner = np.divide(full.label_shape, axes.label_shape), np.zeros(len(axes.label_shape), int)
     if crop:
         window = _visible_window(layer, levels_of(layer)[level].shape)
@@ -166,11 +150,13 @@ def layer_source(
     )
 
 
-def _with_spacing(geometry: Geometry, letters: str, spacing: tuple[float, ...] | None) -> Geometry:
+def _with_spacing(
+    geometry: Geometry, letters: str, spacing: tuple[float, ...] | None, unit: str | None
+) -> Geometry:
     """Loaded settings give a voxel size to a layer that has none."""
     if "X" in geometry.sizes or spacing is None or len(spacing) > sum(letter in SPACE for letter in letters):
         return geometry
-    return replace(geometry.given(letters, spacing), layer=geometry.layer)
+    return replace(geometry.given(letters, spacing, unit), layer=geometry.layer)
 
 
 def _part(whole: Geometry, full: Axes, start: Any, factors: Any) -> Geometry:

@@ -12,9 +12,9 @@ from qtpy.QtWidgets import QFileDialog
 
 from ...api.exporting import FORMATS, export
 from ...api.imports import Import, read_for
+from ...collection.collection import sibling
 from ...core.files import replacing
 from ...editing.settings import Settings
-from ...io.folder import export_folder_for
 from ...io.objects.report import Report
 from ...io.settings_file import detector_file, load_settings, save_settings
 from ..view import View
@@ -24,7 +24,7 @@ from ..work.tasks import JobGroup, Runner
 from ..work.unsaved import beside, choose_file, choose_work_file
 from ..work.work_file import file_of
 from .controls import Fold, ViewPanel, button, form, note, row
-from .folder_panel import FolderPanel, choose_target
+from .folder import FolderPanel, choose_target
 
 IMPORTS = "Annotations (*.json *.geojson *.txt *.zip *.roi *.png *.tif *.tiff)"
 
@@ -69,7 +69,7 @@ class SavePanel(ViewPanel):
         view = self.view
         suggestion = Path(beside(view, f"{view.document.source.name} labels".strip()))
         if len(suggestion.parts) > 1:
-            suggestion = export_folder_for(suggestion.parent) / suggestion.name
+            suggestion = sibling(suggestion.parent, "export") / suggestion.name
         if not (path := choose_target(self.native, "Export", suggestion, FORMATS)):
             return
         work = view.tree if Path(path).suffix.lower() == ".mat" else view.snapshot()
@@ -85,11 +85,12 @@ class FilesPanel(Container):
         jobs: JobGroup,
         settings: Callable[[], Settings],
         folder_settings: Callable[[], Settings],
+        properties: Callable[[], tuple[str, ...]],
         use_settings: Callable[[Settings], None],
     ) -> None:
         self._settings, self._use_settings = settings, use_settings
         self.work = SavePanel(jobs, self._options, self._tell)
-        self.steps = FolderPanel(viewer, runner, jobs, folder_settings, self._options, self._tell)
+        self.steps = FolderPanel(viewer, runner, jobs, folder_settings, properties, self._options, self._tell)
         self.stepper, self.moved, self.open_folder = (
             self.steps.stepper,
             self.steps.moved,
@@ -105,6 +106,7 @@ class FilesPanel(Container):
         self.tolerance.native.setSuffix(" px")
         self.regions = CheckBox(
             text="Export all: regions too",
+            value=True,
             tooltip="Also take the regions of the cut that nobody picked or gave a class.",
         )
         self.only_done = CheckBox(text="Export all: only done images")
@@ -128,9 +130,10 @@ class FilesPanel(Container):
 
     def set_view(self, view: View | None) -> None:
         self.work.set_view(view)
+        self.steps.set_view(view)
 
     def _options(self) -> dict[str, Any]:
-        regions = self.regions.value or None
+        regions = self.regions.value
         return {"tolerance": self.tolerance.value, "regions": regions, "only_done": self.only_done.value}
 
     def _tell(self, report: Report) -> None:

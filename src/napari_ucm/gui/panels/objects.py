@@ -13,10 +13,10 @@ from qtpy.QtCore import QAbstractTableModel, QModelIndex, Qt
 from qtpy.QtGui import QColor
 from qtpy.QtWidgets import QColorDialog, QFileDialog, QInputDialog, QMenu, QMessageBox, QSizePolicy
 
+from ...collection.datasets import list_work
 from ...core.progress import Progress
 from ...editing.result import FrameResult
 from ...io.class_list import FILE_NAME, KEYS, ClassList, ObjectClass, tidy
-from ...io.folder import list_work
 from ...io.objects.report import counted
 from ...io.work.file import classes_in_file, rename_in_files
 from ..tools.tool import Keys

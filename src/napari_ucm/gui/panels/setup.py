@@ -15,9 +15,9 @@ from ...detectors.registry import DETECTORS, get_detector
 from ...editing.settings import Settings
 from ...editing.source import Source
 from ...image.axes import Axes
-from ..layers.images import AXES_KEY, assumed_axes, channel_names, image_levels, named_axes, own_channel
+from ..layers.images import assumed_axes, channel_names, image_levels, named_axes, own_channel
 from ..layers.owner import is_result
-from ..layers.sources import default_level, given_spacing, layer_source, usable_layer
+from ..layers.sources import default_level, layer_source, usable_layer
 from ..view import find_view
 from .controls import Fold, LayerChoice, Toggles, button, form, narrow, note, quietly, row
 from .setup_fields import PIXEL, DetectorOptions, LabelsInput, VoxelSize, for_labels, starts_from_labels
@@ -160,15 +160,6 @@ class InputPanel(Container):
         elif settings.detector or settings.options:
             self.is_users_choice |= not is_own
             self._show_detector(settings.detector or self.detector.value, settings.options)
-
-    def own_geometry(self, settings: Settings) -> dict[str, Any]:
-        """The axes and spacing that a batch could not read from the layer's file; None for the others."""
-        layer = self.image.value
-        if settings.axes is None:
-            return {}
-        named = settings.axes == self._suggested_axes and (AXES_KEY in layer.metadata or layer.ndim == 2)
-        spacing = given_spacing(layer, settings.axes) or settings.spacing
-        return {"axes": None if named else settings.axes, "spacing": spacing}
 
     def offer_learned(self, path: str) -> None:
         self._choose(path)

@@ -1,7 +1,8 @@
-"""Stepping through images, each with a file for its work."""
+"""Paging through a collection. What the user chooses on one image becomes the recipe for all."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future, wait
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -10,105 +11,144 @@ from typing import Any
 from napari.utils.notifications import show_error, show_info, show_warning
 from psygnal import Signal
 
-from ...editing.settings import Settings
-from ...io.folder import Entry, Headway
-from ...io.read.kinds import list_images
-from ..layers.images import AXES_KEY, FILE_SCALE_KEY, note_file, path_of
+from ...collection.collection import Collection
+from ...collection.members import Member
+from ...collection.recipe import Opened, recipe_of, with_changes
+from ...collection.records import intact_record, stamp_of
+from ...core.progress import Progress
+from ...editing.document import Document
+from ...editing.settings import LEVEL, Settings
+from ...io.read.image_file import ImageFile
+from ...io.read.images import read_image
+from ...io.work.file import save
+from ..layers.images import path_of
 from ..layers.live import set_visible
-from ..layers.showing import adding_layers, bring_into_view, open_view, reuse_view
+from ..layers.showing import adding_layers, bring_into_view, made_ready, open_view, reuse_view
+from ..layers.sources import READ_WHOLE
+from ..tools.pick import prepare_ahead
 from ..view import View, views_in
-from .opening import Ahead, Habits, Opened, carry_over, without_level
 from .tasks import Runner, report_error
 from .unsaved import Button, ask_to_save
 from .work_file import file_of
 
 
 class Folder:
-    """`view` shows `entries[index]`. Work on one of the images that is open already is taken up.
+    """`view` shows `members[index]`. Work on one of the images that is open already is taken up.
 
-    By default the entries are the images in `path`, with their work beside them. The done marks, the place
-    to resume at and the class list are always kept in `path`.
+    Make it in a worker, since that reads the folder; then `start` it.
     """
 
     moved = Signal()
-    changed = Signal(int)  # this entry's work or done mark
+    saved = Signal(int)  # this image's work or its tick
+    recipe_changed = Signal()
 
-    def __init__(
-        self,
-        path: Path,
-        viewer: Any,
-        runner: Runner,
-        settings: Callable[[], Settings],
-        entries: list[Entry] | None = None,
-    ) -> None:
-        self.path = path
-        self.entries = [Entry.beside(image) for image in list_images(path)] if entries is None else entries
-        if not self.entries:
-            raise ValueError(f"There are no images in {path}.")
-        self.images = [entry.image for entry in self.entries]
-        self.headway, self.index = Headway(path), -1
+    def __init__(self, collection: Collection, viewer: Any, runner: Runner) -> None:
+        self.collection, self.members, self.index = collection, list(collection.members), -1
+        self.done = set(filter(collection.is_done, self.members))
         self.view: View | None = None
-        self._viewer, self._runner, self._settings = viewer, runner, settings
-        self._by_name = defaultdict[str, list[tuple[int, Path]]](list)
-        for index, entry in enumerate(self.entries):
-            for file in entry:
-                self._by_name[file.name].append((index, file))
-        self._names = {entry.work.name: index for index, entry in enumerate(self.entries)}
-        self.ahead = Ahead()
-        self._pixels: Any = None
-        self._refused: dict[int, Settings] = {}
+        self.ahead, self._viewer, self._runner = _Ahead(), viewer, runner
+        self._file = ImageFile(None)
+        self._chosen = Settings()  # on the image in view, when the recipe last took that in
+        self._refused: dict[Member, Settings] = {}
+        self._by_name = defaultdict[str, list[Member]](list)
+        for member in self.members:
+            for name in (member.path.name, f"{member.path.name}.ucm", f"{member.stem}.ucm"):
+                self._by_name[name].append(member)
+
+    @property
+    def member(self) -> Member | None:
+        return self.members[self.index] if self.index >= 0 else None
 
     def start(self) -> None:
         """At an image that is open already, or else where the user stopped."""
-        last = self._names.get(self.headway.last(), 0)
-        places = (self._index_of(view) for view in reversed(views_in(self._viewer)))
-        first = next((index for index in places if index is not None), last)
-        self._go(first, replace(self._settings(), axes=None, spacing=None))  # those are another image's
+        shown = filter(None, map(self._member_of, reversed(views_in(self._viewer))))
+        self._go(next(shown, None) or self.collection.last())
 
     def step(self, steps: int) -> None:
-        """Images that could not be opened with these settings are passed over."""
-        settings = self._settings()
-        index = self.index + steps if self.index >= 0 else max(self._refused, default=0)
-        while self._refused.get(index) == without_level(settings):
+        """Images that could not be opened with this recipe are passed over."""
+        self.take_recipe()
+        index = self.index + steps if self.index >= 0 else 0
+        recipe = _without_level(self.collection.recipe)
+        while 0 <= index < len(self.members) and self._refused.get(self.members[index]) == recipe:
             index += steps
-        if not 0 <= index < len(self.entries):
+        if not 0 <= index < len(self.members):
             raise ValueError(f"No image {'after' if steps > 0 else 'before'} this one can be opened.")
         self.jump(index)
 
     def jump(self, index: int) -> None:
         if not self._runner.busy and index != self.index:
-            self._go(index, self._settings())
+            self._go(self.members[index])
 
-    def is_done(self, index: int) -> bool:
-        return self.entries[index].work.name in self.headway.done
-
-    def count_done(self) -> int:
-        return len(self.headway.done & self._names.keys())
+    def sort(self, key: Callable[[Member], Any]) -> None:
+        member, self.members = self.member, sorted(self.collection.members, key=key)
+        self.index = self.members.index(member) if member else -1
 
     def next_to_do(self) -> int | None:
-        order = [*range(self.index + 1, len(self.entries)), *range(self.index)]
-        return next((index for index in order if not self.is_done(index)), None)
+        order = [*range(self.index + 1, len(self.members)), *range(self.index)]
+        return next((index for index in order if self.members[index] not in self.done), None)
 
-    def set_done(self, index: int, is_done: bool, then: Callable[[], Any] = lambda: None) -> None:
-        """The image in view is saved first, even with no marks: it shows a trainer that nothing is there."""
+    def take_recipe(self) -> None:
+        """Take in what the user has changed on the image in view: its level, detector, filters and so on."""
+        views = self._whole_views(self.member)
+        if not views or not views[0].document.trees.can_resume:
+            return
+        recipe, chosen = (
+            self.collection.recipe,
+            recipe_of(views[0].settings, views[0].document.source, self._file),
+        )
+        changed, self._chosen = with_changes(recipe, self._chosen, chosen, self.member in self.done), chosen
+        if changed != recipe:
+            self.change(recipe=changed)
 
-        def mark() -> None:
+    def change(self, **values: Any) -> None:
+        """Set fields of the collection, which the folder then remembers."""
+        self.collection = self.collection.changed(**values)
+        with suppress(OSError):  # one may look through a folder that one cannot write to
+            self.collection.save(self.collection.home)
+        self.recipe_changed.emit()
+
+    def set_done(self, index: int, is_done: bool, then: Callable[[], Any] | None = None) -> None:
+        """The image is saved as the recipe gives it now, even with no marks, and keeps those outlines."""
+        member, collection = self.members[index], self.collection
+
+        def tick(_: object = None) -> None:
             try:
-                self.headway.mark(self.entries[index].work.name, is_done)
+                self.collection.set_done(member, is_done)
+                (self.done.add if is_done else self.done.discard)(member)
             except (OSError, ValueError) as error:
                 report_error(error)
-            self.changed.emit(index)
-            then()
+            self.saved.emit(index)
+            recipe = self.collection.settled[0]
+            if then is not None:
+                then()
+            elif (
+                index == self.index
+                and not is_done
+                and with_changes(recipe, recipe, self._chosen, False) != recipe
+            ):
+                self.reopen()
 
-        self.save(mark, always=True) if is_done and index == self.index else mark()
+        def save_unseen(progress: Progress) -> None:
+            opened = collection.entry(member).open(progress)
+            if opened.misfit is not None:
+                raise ValueError(f"{member.title} has changed since its work was saved. Look at it first.")
+            save(opened.document, collection.place_of(member), progress, with_image=False, with_trees=False)
+
+        if not is_done:
+            tick()
+        elif index == self.index:
+            self.save(tick, always=True)
+        elif not self._runner.busy:
+            self._runner.start(save_unseen, tick)
 
     def save(self, then: Callable[[], Any], always: bool = False) -> Any:
-        """Returns what `then` does, if that need not wait."""
-        view, index = self._view_of(self.index), self.index
+        """Save the recipe and the marks in view. Returns what `then` does, if that need not wait."""
+        self.take_recipe()
+        view, index = self._view_of(self.member), self.index
         if view is None or not (always or self._has_changed(view)):
             return then()
-        file = file_of(view)
-        path = file.path = self.entries[index].work
+        file, document = file_of(view), view.document
+        path = file.path = self.collection.place_of(self.members[index])
 
         def leave_unsaved() -> object:
             view.annotations.mark_saved()
@@ -116,7 +156,8 @@ class Folder:
             return then()
 
         def saved(_: None) -> object:
-            self.changed.emit(index)
+            self.change()
+            self.saved.emit(index)
             return then()
 
         def failed(error: Exception) -> object:
@@ -129,71 +170,85 @@ class Folder:
                 return leave_unsaved()
             return None
 
+        has_own_mask = document.source.mask is not None and self.collection.mask is None
+        is_own = always or document.annotations.has_marks or has_own_mask or not document.trees.can_resume
         answer = Button.Save
-        if file.holds_other_work(path):
-            answer = ask_to_save(view) if view.annotations.unsaved or always else Button.Discard
+        if file.holds_other_work(path) and not intact_record(path):
+            answer = ask_to_save(view) if always or (is_own and view.annotations.unsaved) else Button.Discard
+        elif not is_own and self.collection.work_of(self.members[index]) is None:
+            answer = Button.Discard  # the recipe holds all that has changed
         if answer == Button.Save:
-            source = view.document.source  # pixels that lie beside the work need not be in it
-            with_image = source.path is None or source.image is not self._pixels
-            self._runner.start(file.saver(path, with_image=with_image, with_trees=with_image), saved, failed)
+            self._runner.start(file.saver(path), saved, failed)
         return leave_unsaved() if answer == Button.Discard else None
 
     def reopen(self) -> None:
-        """Show what the files hold now, after an import or a renaming. The work must have been saved."""
-        self._go(self.index, self._settings(), afresh=True)
-
-    def stop(self) -> None:
-        self.ahead.cancel()
+        """Show what the files and the recipe give now, as after an import."""
+        self._go(self.members[self.index], afresh=True)
 
     def close(self) -> None:
-        self.stop()
+        self.ahead.cancel()
         self._close_image()
 
-    def _go(self, index: int, settings: Settings, afresh: bool = False) -> None:
+    def _go(self, member: Member, afresh: bool = False) -> None:
         """Save the present image's work, and only then leave it."""
-        entry = self.entries[index]
         if self.view is not None:
             self.view.seeding.drop_unfinished_stroke()
 
         def unreadable(error: Exception) -> None:
-            self._refused[index] = without_level(self._settings())
+            self._refused[member] = _without_level(self.collection.recipe)
             self.moved.emit()
             if isinstance(error, ValueError | OSError):
-                error = ValueError(f"Press again to pass over {entry.image.name}. {error}")
+                error = ValueError(f"Press again to pass over {member.path.name}. {error}")
             report_error(error)
 
         def open_next() -> None:
-            if not afresh and (view := self._view_of(index)) is not None:
-                self._take_up(view, index)
-                return
-            work = self.ahead.take(entry, settings)
-            self._runner.start(work, lambda opened: self._enter(index, opened, settings), unreadable)
+            collection = self.collection
+            if afresh or (view := self._view_of(member)) is None:
+                work = self.ahead.take(collection, member)
+                self._runner.start(work, lambda opened: self._enter(member, opened), unreadable)
+            else:
+                self._runner.start(
+                    lambda _: (read_image(member.path, scene=member.scene), collection.settled[0]),
+                    lambda found: self._take_up(view, member, *found),
+                    unreadable,
+                )
 
         self.save(open_next)
 
-    def _index_of(self, view: View) -> int | None:
+    def _member_of(self, view: View) -> Member | None:
         """Two links to one image are two images, each with its own work."""
+        scene = view.document.source.scene or 0
         for known in (file_of(view).path, None if view.image_layer is None else path_of(view.image_layer)):
-            for index, file in self._by_name.get(Path(known).name, ()) if known else ():
-                if file.parent.resolve() == Path(known or "").parent.resolve():
-                    return index
+            for member in self._by_name.get(Path(known).name, ()) if known else ():
+                place = Path(known or "").parent.resolve() / Path(known or "").name
+                own = [
+                    path.parent.resolve() / path.name
+                    for path in (member.path, *self.collection.places(member))
+                ]
+                if place in own and scene == (member.scene or 0):
+                    return member
         return None
 
-    def _views_of(self, index: int) -> list[View]:
-        return [view for view in views_in(self._viewer) if self._index_of(view) == index]
+    def _views_of(self, member: Member | None) -> list[View]:
+        """The newest first. The user may have segmented the image anew, or opened its work again."""
+        return [
+            view for view in reversed(views_in(self._viewer)) if member and self._member_of(view) == member
+        ]
 
-    def _view_of(self, index: int) -> View | None:
-        """The user may have segmented the image anew, or opened its work again. The newest marks count."""
-        whole = [view for view in reversed(self._views_of(index)) if view.document.source.corner is None]
-        return max(whole, key=lambda view: view.annotations.unsaved, default=None)
+    def _whole_views(self, member: Member | None) -> list[View]:
+        return [view for view in self._views_of(member) if view.document.source.corner is None]
+
+    def _view_of(self, member: Member | None) -> View | None:
+        return max(self._whole_views(member), key=lambda view: view.annotations.unsaved, default=None)
 
     def _has_changed(self, view: View) -> bool:
-        return not file_of(view).is_up_to_date(self.entries[self.index].work) or view.annotations.unsaved
+        place = self.collection.place_of(self.members[self.index])
+        return view.annotations.unsaved or not file_of(view).is_up_to_date(place)
 
     def _close_image(self, spared: View | None = None) -> None:
         """A view with marks that are still unsaved asks for itself."""
-        images = {view.image_layer for view in (self.view, self._view_of(self.index)) if view is not None}
-        for view in self._views_of(self.index):
+        images = {view.image_layer for view in (self.view, self._view_of(self.member)) if view is not None}
+        for view in self._views_of(self.member):
             if view is not spared:
                 view.close()
         for layer in images - {None, spared and spared.image_layer}:
@@ -205,59 +260,151 @@ class Folder:
         own = [] if view is None else [view.image_layer, *view.layers]
         set_visible([layer for layer in self._viewer.layers if layer not in own], False)
 
-    def _take_up(self, view: View, index: int) -> None:
+    def _take_up(self, view: View, member: Member, file: ImageFile, recipe: Settings) -> None:
+        """What is on screen counts, so its choices become the recipe's."""
+        if view.is_closed:
+            self._go(member)
+            return
         if self.index >= 0:
-            habits = Habits.of(self._view_of(self.index))
+            resume = _habits_of(self._view_of(self.member))
             self._close_image()
             self._hide_all_but(view)
             set_visible(
                 [layer for layer in (view.image_layer, view.regions_layer) if layer is not None], True
             )
             bring_into_view(view)
-            habits.resume(view)
-        self._arrive(view, index)
+            resume(view)
+        self._arrive(view, member, file, recipe)
 
-    def _enter(self, index: int, opened: Opened, settings: Settings) -> Iterator[None]:
-        last, (image, work) = self._view_of(self.index), self.entries[index]
+    def _enter(self, member: Member, opened: Opened) -> Iterator[None]:
+        last, document, collection = self._view_of(self.member), opened.document, self.collection
         if last is not None and self._has_changed(last):  # edited while we were busy
-            yield from self.save(lambda: self._enter(index, opened, settings)) or ()
+            yield from self.save(lambda: self._enter(member, opened)) or ()
             return
-        if not opened.has_work:
-            carry_over(last or self.view, opened.document, settings)
-        habits, onward = Habits.of(last), -1 if index == self.index - 1 else 1
+        old, work = opened.misfit, collection.place_of(member)
+        shows_old_marks = old is not None and (old.shape, old.frame_axes) == (
+            document.shape,
+            document.frame_axes,
+        )
+        if old is not None and shows_old_marks:
+            document.take_work_of(old)
+        elif (before := last or self.view) is not None and collection.work_of(member) is None:
+            _carry_over(before.document, document)
+        opened.following(collection.recipe)
+        resume, onward = _habits_of(last), -1 if self.members.index(member) == self.index - 1 else 1
         self._close_image(spared=last)
         self._hide_all_but(last)
-        if last is not None and reuse_view(last, opened.document):
+        if last is not None and reuse_view(last, document):
             view = last
         else:
             self._close_image()
-            yield from adding_layers(view := open_view(opened.document, self._viewer))
+            yield from adding_layers(view := open_view(document, self._viewer))
             if view.is_closed:
                 return
-        # Old work that did not fit these pixels is another's, and is not replaced without a question.
-        file_of(view).mark_saved(work) if opened.has_work else file_of(view).pass_over(work)
-        self._pixels = opened.pixels
-        _note_origin(view.image_layer, image, settings)
+        # Old work that is not shown is another's, and is not replaced without a question.
+        file_of(view).mark_saved(work) if old is None or shows_old_marks else file_of(view).pass_over(work)
         bring_into_view(view)
-        habits.resume(view)
-        self._arrive(view, index)
-        if opened.warning:
-            show_warning(opened.warning)
-            self.set_done(index, False)
-        if 0 <= index + onward < len(self.entries):
-            self.ahead.start(self.entries[index + onward], self._settings())
+        resume(view)
+        self._arrive(view, member, opened.file, recipe_of(view.settings, document.source, opened.file))
+        if old is not None:
+            fate = "Check the old marks: outputs leave them out until you edit it or tick Done."
+            fate = fate if shows_old_marks else f"It starts afresh; the old work is still in {work.name}."
+            show_warning(f"{member.path.name} has changed since its work was saved. {fate}")
+            self.set_done(self.index, False, lambda: None)
+        if 0 <= self.index + onward < len(self.members):
+            self.ahead.start(self.collection, self.members[self.index + onward])
 
-    def _arrive(self, view: View, index: int) -> None:
-        self.view, self.index, file = view, index, file_of(view)
-        file.folder, file.path = self.path, file.path or self.entries[index].work
-        with suppress(OSError):  # one may look through a folder that one cannot write to
-            self.headway.stop_at(self.entries[index].work.name)
+    def _arrive(self, view: View, member: Member, image: ImageFile, chosen: Settings) -> None:
+        self.view, self.index, self._file, self._chosen = view, self.members.index(member), image, chosen
+        file, place = file_of(view), self.collection.place_of(member)
+        file.folder, file.path, file.beside = self.collection.home, file.path or place, (place, image.data)
+        with suppress(OSError):
+            self.collection.stop_at(member)
+        self.take_recipe()
         self.moved.emit()
 
 
-def _note_origin(layer: Any, image: Path, settings: Settings) -> None:
-    """Axes and spacing that the user gave carry over to the next image. Those of a file do not."""
-    note_file(layer, image)
-    for key, given in ((AXES_KEY, settings.axes), (FILE_SCALE_KEY, settings.spacing)):
-        if given is not None:
-            layer.metadata.pop(key, None)
+def _without_level(recipe: Settings) -> Settings:
+    return replace(recipe, **dict.fromkeys(LEVEL))
+
+
+def _carry_over(last: Document, document: Document) -> None:
+    """How the user annotates, to an image with no work yet."""
+    old, work = last.annotations, document.annotations
+    work.names, work.backgrounds = dict(old.names), old.backgrounds
+    work.fill, work.unseeded = "nothing" if old.fill == "nothing" else None, old.unseeded
+    if last.source.settings.detector == document.source.settings.detector:
+        work.limit, work.appearance = old.limit, old.appearance
+
+
+def _habits_of(last: View | None) -> Callable[[View], None]:
+    """A call that makes another view go on with this one's tool, class and style."""
+    outlines, tool, kind = (
+        (last.outlines, last.pointer.tool, last.current_class) if last else (False, None, None)
+    )
+
+    def resume(view: View) -> None:
+        view.selected, view.current_class = None, kind or view.current_class
+        if view.outlines != outlines:
+            view.outlines = outlines
+        if tool and view.pointer.tool != tool:
+            with suppress(ValueError):  # such as picking in a volume
+                view.pointer.tool = tool
+
+    return resume
+
+
+def _opened(collection: Collection, member: Member, progress: Progress) -> Opened:
+    opened = collection.entry(member).open(progress, READ_WHOLE)
+    made_ready(opened.document, opened.document.frames[0], progress)
+    return opened
+
+
+class _Ahead:
+    """Opens the image that the user is likely to want next."""
+
+    def __init__(self) -> None:
+        self._runner = Runner()
+        self._key: tuple[Any, ...] = ()
+        self._opened = Future[Opened | None]()
+
+    @property
+    def is_ready(self) -> bool:
+        return self._opened.done()
+
+    def start(self, collection: Collection, member: Member) -> None:
+        self._key, self._opened = self._key_of(collection, member), (opened := Future[Opened | None]())
+
+        def work(progress: Progress) -> None:
+            ready = None
+            if opened.set_running_or_notify_cancel():
+                try:
+                    ready = _opened(collection, member, progress)
+                finally:
+                    opened.set_result(ready)
+                prepare_ahead(ready.document)
+
+        self._runner.start(work, lambda _: None, lambda _: None)  # a bad file is named when it is reached
+
+    def take(self, collection: Collection, member: Member) -> Callable[[Progress], Opened]:
+        """A job that gives this image: what is ready or under way, if its files and recipe are the same."""
+        is_same = self._key == self._key_of(collection, member)
+        opened = self._opened if is_same and not self._opened.cancel() else None
+        self._key, self._opened = (), Future()
+        if opened is None:
+            self.cancel()
+
+        def work(progress: Progress) -> Opened:
+            while opened is not None and not wait([opened], 0.1).done:
+                progress("Segmenting", 0.5)
+            return (opened and opened.result()) or _opened(collection, member, progress)
+
+        return work
+
+    def cancel(self) -> None:
+        self._runner.cancel()
+
+    @staticmethod
+    def _key_of(collection: Collection, member: Member) -> tuple[Any, ...]:
+        stamps = [stamp_of(path) for path in (member.path, *collection.places(member))]
+        return member, stamps, collection.is_done(member), _without_level(collection.recipe)

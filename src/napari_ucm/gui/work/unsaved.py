@@ -7,6 +7,7 @@ from weakref import ref
 from qtpy.QtCore import QEvent, QObject, Qt
 from qtpy.QtWidgets import QFileDialog, QMessageBox, QWidget
 
+from ...core.progress import silent
 from ..layers.images import path_of
 from ..private import window_of
 from ..view import View, views_in
@@ -64,7 +65,8 @@ def _saved(window: QWidget, view: View) -> bool:
     path = file_of(view).path or choose_work_file(window, view)
     try:
         if path:
-            view.save(path)
+            file_of(view).saver(path)(silent)
+            file_of(view).path = path
     except (OSError, ValueError) as error:
         file_of(view).path = None  # so that the next try asks for another place
         report_error(error)

@@ -5,6 +5,8 @@ from pathlib import Path
 from typing import Any
 from weakref import WeakKeyDictionary, ref
 
+import numpy as np
+
 from ...core.files import PathLike
 from ...core.progress import Progress
 from ...editing.document import Document
@@ -21,7 +23,10 @@ def file_of(view: View) -> "WorkFile":
 
 
 class WorkFile:
-    """`folder` is the folder that the user is stepping through, if the view is a step in one."""
+    """`folder` is the folder that the user is stepping through, if the view is a step in one.
+
+    `beside` is then its file there, with the pixels of its image's file. Those need not be in it.
+    """
 
     def __init__(self, view: View) -> None:
         self._view = ref(view)
@@ -38,15 +43,20 @@ class WorkFile:
     def forget(self) -> None:
         """The view has turned to another image."""
         self.path: PathLike | None = None
+        self.beside: tuple[Path, Any] | None = None
         self._versions: set[tuple[Any, ...]] = set()
         self._latest: tuple[Path, Document] | None = None
 
-    def saver(self, path: PathLike, **options: Any) -> Callable[[Progress], None]:
-        """For a worker to finish even if the view moves on. The options are those of `save`."""
+    def saver(self, path: PathLike) -> Callable[[Progress], None]:
+        """For a worker to finish even if the view moves on."""
         work, state, versions = self.view.annotations, self.view.snapshot(), self._versions
+        pixels = self.beside[1] if self.beside and self.beside[0] == Path(path) else None
 
         def write(progress: Progress) -> None:
-            save(state, path, progress, **options)
+            image, is_whole = state.source.image, True
+            if state.source.path and isinstance(image, np.ndarray) and isinstance(pixels, np.ndarray):
+                is_whole = not (image is pixels or np.array_equal(image, pixels, equal_nan=True))
+            save(state, path, progress, with_image=is_whole, with_trees=is_whole)
             work.mark_saved(state.annotations)
             versions.add(_version(path))
             if versions is self._versions:

@@ -1,1 +1,0 @@
-"""Many files with one set of settings."""
