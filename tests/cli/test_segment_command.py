@@ -61,9 +61,9 @@ def results(folder):
 
 def test_every_setting_and_detector_is_offered():
     options = {option.name: option for option in typer.main.get_command(app).commands["segment"].params}
-    assert {field.name.replace("options", "option") for field in fields(ucm.Settings)} - options.keys() == {
-        "best"
-    }
+    assert {
+        field.name.replace("options", "option").replace("columns", "column") for field in fields(ucm.Settings)
+    } - options.keys() == {"best"}
     assert all(name in options["detector"].help for name in ucm.DETECTORS)
 
 
@@ -194,6 +194,18 @@ def test_filters_a_table_and_a_report(run, tmp_path):
         ["a.tif", 2, 100, 1]
     ]
     assert "<b>1 region</b>" in (tmp_path / "all.html").read_text(encoding="utf-8")
+
+
+def test_a_column_from_an_expression_is_tabled_summed_up_and_filtered_by(run):
+    run("in")
+    run("in --table all.csv --column light=mean_intensity*pixels --measure net_mean_intensity")
+    table = pd.read_csv("all.csv")
+    sums = [noise(seed).sum() for seed in (1, 2, 3)]
+    assert table.groupby("file")["light"].sum().tolist() == pytest.approx(sums)
+    assert (5 * pd.read_csv("all-summary.csv")["light_mean"]).tolist() == pytest.approx(sums)
+    assert "net_mean_intensity" in table
+    run("in --table all.csv --column light=mean_intensity*pixels --keep light=9000: --update")
+    assert pd.read_csv("all.csv")["light"].tolist() == table["light"][table["light"] >= 9000].tolist()
 
 
 def test_without_a_detector_all_files_get_one_and_another_kind_is_named(run, tmp_path):

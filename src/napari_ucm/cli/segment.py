@@ -187,6 +187,7 @@ def segment(
     from ..editing.settings import Settings
     from ..io.settings_file import load_settings
     from ..measure.filters import Keep
+    from ..measure.formulas import by_name
 
     saved = (Settings() if settings is None else load_settings(settings)).values()
     if threshold is not None or regions is not None:
@@ -213,7 +214,8 @@ def segment(
     ranges = [Keep.parse(text) for text in keep or []]
     chosen = Settings.of(saved | _given(**given))
     others = [old for old in chosen.keep if old.column not in {new.column for new in ranges}]
-    chosen = Settings.of(vars(chosen) | {"keep": (*others, *ranges)})
+    formulas = tuple(map(str, by_name([*chosen.columns, *(column or [])]).values()))
+    chosen = Settings.of(vars(chosen) | {"keep": (*others, *ranges), "columns": formulas})
 
     console = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
     columns = BarColumn(), TimeRemainingColumn(), TextColumn("{task.description}", markup=False)

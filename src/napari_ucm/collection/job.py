@@ -207,6 +207,8 @@ class Planner:
     def __init__(self, collection: Collection, overwrite: bool, update: bool) -> None:
         self._collection, self._overwrite, self._update = collection, overwrite, update
         self._asked, self._settled = _values(collection.recipe), _values(collection.settled[0])
+        if not collection.recipe.keep:  # more columns change no label, so they need no leave
+            self._asked["columns"] = []
         files = [
             *(path for member in collection.members for path in member.files),
             *collection.masks_and_truths,

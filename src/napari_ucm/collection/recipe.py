@@ -24,6 +24,7 @@ from ..io.read.image_file import ImageFile, fits_in_memory
 from ..io.read.images import read_image
 from ..io.read.labels import read_labels
 from ..io.work.file import pixel_digest, summary_of
+from ..measure.formulas import inputs_of
 from .members import Member
 from .records import Stamp, stamp_of
 
@@ -140,12 +141,7 @@ def _same_hierarchy(saved: Source, new: Source) -> bool:
 
 def sized_columns(columns: Sequence[str], recipe: Settings) -> list[str]:
     """Those whose values depend on the size of a pixel."""
-    sized: list[str] = []
-    for name, _, expression in (text.partition("=") for text in recipe.columns):
-        if _SIZED.search(expression) or any(other in expression for other in sized):
-            sized.append(name.strip())
-    own = [text.partition("=")[0].strip() for text in recipe.columns]
-    return [name for name in columns if name in sized or (name not in own and _SIZED.search(name))]
+    return [name for name in columns if any(map(_SIZED.search, inputs_of(name, recipe.columns)))]
 
 
 def settle(recipe: Settings, members: Sequence[Member]) -> tuple[Settings, Guess | None]:

@@ -26,7 +26,7 @@ from ..layers.live import set_visible
 from ..layers.showing import adding_layers, bring_into_view, made_ready, open_view, reuse_view
 from ..layers.sources import READ_WHOLE
 from ..tools.pick import prepare_ahead
-from ..view import View, views_in
+from ..view import View, find_view, views_in
 from .tasks import Runner, report_error
 from .unsaved import Button, ask_to_save
 from .work_file import file_of
@@ -231,9 +231,9 @@ class Folder:
 
     def _views_of(self, member: Member | None) -> list[View]:
         """The newest first. The user may have segmented the image anew, or opened its work again."""
-        return [
-            view for view in reversed(views_in(self._viewer)) if member and self._member_of(view) == member
-        ]
+        layers = reversed(self._viewer.layers)
+        views = (view for layer in layers if (view := find_view(layer)) and view.regions_layer is layer)
+        return [view for view in views if member and self._member_of(view) == member]
 
     def _whole_views(self, member: Member | None) -> list[View]:
         return [view for view in self._views_of(member) if view.document.source.corner is None]
