@@ -56,6 +56,10 @@ class Keyboard(QObject):
         for widget in filter(None, (window, self._canvas, window.focusWidget())):
             widget.installEventFilter(self)
         QApplication.instance().focusChanged.connect(self._focus_moved)
+        self._canvas.destroyed.connect(self._stop)  # a dock that was taken out outlives its window
+
+    def _stop(self) -> None:
+        QApplication.instance().focusChanged.disconnect(self._focus_moved)
 
     def release_focus(self) -> None:
         self._canvas.setFocus()
