@@ -119,3 +119,67 @@ class Cut(Tool):
     def release(self, path: Array, modifiers: set[str]) -> None:
         self.view.editor.split_along(path)
         self.select_along(path)
+
+
+class Link(Tool):
+    """The cells that were clicked so far stay lit in the other frames."""
+
+    title, key, works_in_3d = "Link", "L", True
+    help = "Click a cell, go to another frame, and click it there."
+    clicks = 2
+
+    def __init__(self, view: "View") -> None:
+        super().__init__(view)
+        self._pixels: list[Pixel] = []
+
+    @classmethod
+    def suits(cls, view: "View") -> bool:
+        return view.annotations.tracking is not None and is_movie(view.document.axes)
+
+    def keys(self) -> Keys:
+        return {"Esc": self.stop} if self._pixels else {}
+
+    def stop(self) -> None:
+        self._pixels = []
+        self.view.overlay.highlight(None)
+
+    def hover(self, pixel: Pixel | None) -> None:
+        tracks = self.view.tracking.tracks
+        cells = [tracks.object_at(each) for each in self._pixels or filter(None, [pixel])] if tracks else []
+        lit = NO_RUNS
+        for cell in cells:
+            lit = lit.covered(tracks.pixels_of(cell)) if tracks and cell >= 0 else lit
+        self.view.overlay.highlight(None if lit.empty else pixels_lit(self.view, lit))
+
+    def click(self, pixel: Pixel, button: int, modifiers: set[str]) -> None:
+        view, pixels = self.view, self._pixels
+        self.select(pixel)
+        if button != 1 or view.tracking.cell < 0:
+            return
+        pixels = self._pixels = [*pixels, pixel] if pixels and pixel[0] != pixels[0][0] else [pixel]
+        if len(pixels) == self.clicks:
+            self._pixels = []
+            with view.annotations.step():
+                self.mark(*pixels)
+
+    def mark(self, *pixels: Pixel) -> None:
+        for other in pixels[1:]:
+            self.view.editor.link(pixels[0], other)
+
+
+class Divide(Link):
+    title, key, clicks = "Divide", "", 3
+    help = "Click the mother, go to the next frame, and click both daughters."
+
+    def mark(self, *pixels: Pixel) -> None:
+        if min(pixels)[0] < pixels[0][0]:
+            raise ValueError("The mother comes first, and the daughters in a later frame.")
+        super().mark(*pixels)
+
+
+class Unlink(Link):
+    title, key, clicks = "Unlink", "", 1
+    help = "Click a cell to cut it from its past. It then starts a track."
+
+    def mark(self, *pixels: Pixel) -> None:
+        self.view.editor.unlink(*pixels)
