@@ -7,7 +7,11 @@ from colonies import discs, dividing, wandering
 import napari_ucm as ucm
 
 # What traccuracy 0.4.3 gives for `spoiled`: TRA, LNK and DET.
-RECORDED = {}
+RECORDED = {
+    0: (0.866903, 0.5674931, 0.9065693),
+    1: (0.8628136, 0.5230352, 0.9079137),
+    2: (0.8485133, 0.5093333, 0.893617),
+}
 
 
 def spoiled(seed):
@@ -51,7 +55,6 @@ def test_traccuracy_reads_our_folder_and_agrees(seed, tmp_path):
     graphs = [load_ctc_data(str(tmp_path / name)) for name in ("TRA", "RES")]
     theirs = traccuracy.run_metrics(*graphs, CTCMatcher(), [CTCMetrics()])[0][0]["results"]
     expected = [theirs[name] for name in ("TRA", "LNK", "DET")]
-    print("REC", seed, expected, theirs)
     assert astuple(ucm.compare_tracks(tracks, tmp_path / "TRA"))[:3] == pytest.approx(expected)
     assert RECORDED[seed] == pytest.approx(expected, abs=1e-6)
 

@@ -125,4 +125,4 @@ def test_the_first_doubt_is_the_cell_that_vanishes():
     movie[4:][movie[4:] == 13] = 0
     tracks = ucm.track(movie)
     number, reason = tracks.graph.doubts()[0]
-    assert (movie[tracks.position_of(number)], tracks.position_of(number)[0], reason) == (13, 3, "ends here")
+    assert (movie[tracks.position_of(number)], tracks.position_of(number)[0], reason) == (13, 3, "ends")

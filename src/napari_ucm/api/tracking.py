@@ -135,7 +135,7 @@ def compare_tracks(tracks: Any, truth: Any, lineage: Any = None, progress: Progr
         is_folder = Path(truth).is_dir() and any(Path(truth).glob("*.tif"))
         folder = Path(truth) if is_folder else Path(truth).parent
         if lineage is None:
-            lineage = next((folder / name for name in LINEAGE_FILES if (folder / name).is_file()), None)
+            lineage = lineage_beside(folder)
         truth = _frames_in(folder) if is_folder else truth
     truth, result = _movie_of(truth), tracks.result
     if truth.axes.shape != result.axes.shape:
@@ -150,6 +150,10 @@ def compare_tracks(tracks: Any, truth: Any, lineage: Any = None, progress: Progr
 
     matched = matches(pairs())
     return track_scores(tracks.parents, Lineage.given(true_frames, _mothers(lineage)).parents, matched)
+
+
+def lineage_beside(folder: Path) -> Path | None:
+    return next((folder / name for name in LINEAGE_FILES if (folder / name).is_file()), None)
 
 
 def _frames_in(folder: Path) -> Any:

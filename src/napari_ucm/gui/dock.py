@@ -11,6 +11,7 @@ from ..collection.recipe import read_recipe
 from ..editing.document import Document
 from ..editing.settings import FILTERS, LEVEL, Settings
 from ..hierarchy.merging.rules import RULES
+from ..tracking.tracks import is_movie
 from .keyboard import Keyboard
 from .layers.geometry import unwrapped
 from .layers.live import frame_in_view, set_visible
@@ -27,6 +28,7 @@ from .panels.objects import ObjectsPanel
 from .panels.scores import ScorePanel
 from .panels.setup import InputPanel
 from .panels.toolbar import ToolBar
+from .panels.track import TrackPanel
 from .private import keep_context_current, window_of
 from .tools.pointer import is_drawable
 from .tools.tool import Keys
@@ -80,6 +82,8 @@ class Dock(Container):
         self.objects = ObjectsPanel(self.jobs)
         self._panels: list[ViewPanel] = [self.level, self.objects, self.toolbar]
         self._panels += [self.steps, self.best, self.doubts, self.dendrogram, self.measure]
+        self.track = TrackPanel(self.jobs)
+        self._panels.append(self.track)
         self._lay_out()
         keep_context_current(self.viewer)
         window = window_of(self.viewer)
@@ -108,6 +112,7 @@ class Dock(Container):
             "Correct": correct,
             "Objects": self.objects,
             "Measure": self.measure,
+            "Track": self.track,
             "Scores": self.scores,
             "Files": self.files,
         }
@@ -143,12 +148,14 @@ class Dock(Container):
         if view is not None:
             view.closed.connect(self._view_closed)
             self._watch(view.builder)
+            self._watch(view.tracking.runner)
             if with_source and not self.runner.busy:
                 self._show_source(view)
         for panel in self._panels:
             panel.set_view(view)
         self.scores.set_view(view)
         self.files.set_view(view)
+        self.tabs.offer("Track", view is not None and is_movie(view.document.axes))
         self.steps.visible = self.level.visible = self.toolbar.visible = view is not None
         self.setup.title = (view is not None and self.inputs.summary) or "Set-up"
         self.setup.open(is_open)
@@ -212,6 +219,7 @@ class Dock(Container):
         self.runner.cancel()
         if self.view is not None:
             self.view.builder.cancel()
+            self.view.tracking.runner.cancel()
             self.level.set_view(self.view)
 
     def _watch(self, runner: Runner | JobGroup) -> None:
@@ -221,11 +229,13 @@ class Dock(Container):
     def _unwatch_view(self) -> None:
         if self.view is not None:
             self.view.closed.disconnect(self._view_closed)
-            self.view.builder.progressed.disconnect(self.status.report)
-            self.view.builder.busy_changed.disconnect(self._show_busy)
+            for runner in (self.view.builder, self.view.tracking.runner):
+                runner.progressed.disconnect(self.status.report)
+                runner.busy_changed.disconnect(self._show_busy)
 
     def _show_busy(self) -> None:
-        busy = self.runner.busy or self.jobs.busy or (self.view is not None and self.view.builder.busy)
+        own = () if self.view is None else (self.view.builder, self.view.tracking.runner)
+        busy = self.runner.busy or self.jobs.busy or any(runner.busy for runner in own)
         self.status.visible, self.setup.header.visible = busy, not busy
 
     def _follow_selection(self) -> None:

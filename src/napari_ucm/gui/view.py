@@ -32,6 +32,7 @@ from .layers.overlay import Overlay
 from .layers.owner import LayerOwner, owner_of
 from .layers.results import OPACITY, Features, KeptLayer, ResultLayer, kept_options
 from .layers.sources import moved_with
+from .layers.tracks import TrackLayers
 from .private import keep_context_current
 from .tools.pointer import Pointer
 from .tools.seeds import Seeding
@@ -75,6 +76,7 @@ class View(LayerOwner, Editor):
         self.maps, self.drawing = MapLayers(self), ResultLayer(self, self._result_drawn)
         self.regions_layer = self.drawing.layer
         self.overlay, self._features = Overlay(self), Features(self)
+        self.tracking = TrackLayers(self)
         self.seeding, self.pointer = Seeding(self), Pointer(self)
         self._links: list[tuple[Any, Any]] = [(self.viewer.dims.events.point, self._follow_frame)]
         self._links += [(self.viewer.layers.events.removed, self._layer_removed)]
@@ -357,7 +359,14 @@ class View(LayerOwner, Editor):
         self.selected_changed.disconnect(self.overlay.refresh)
         self.builder.cancel()
         self.drawing.forget()
-        parts: list[Any] = [self.pointer, self.seeding, self.overlay, self._features, *self._kept]
+        parts: list[Any] = [
+            self.pointer,
+            self.tracking,
+            self.seeding,
+            self.overlay,
+            self._features,
+            *self._kept,
+        ]
         for part in parts:
             part.close()
         self._kept.clear()

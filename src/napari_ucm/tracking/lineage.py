@@ -23,12 +23,15 @@ Pins = dict[Node, Node | None]  # the past that the user gave an object, or None
 class Memory:
     """Values that were computed for one state of a movie. The next state takes over those that it needs."""
 
-    def __init__(self, earlier: "Memory | None" = None) -> None:
+    def __init__(self, earlier: "Memory | None" = None, progress: Progress = silent) -> None:
+        self.doing, self._progress = ("Linking", 0.0), progress  # reported only when there is work to do
         self._values: dict[Hashable, Any] = {}
         self._earlier = earlier._values if earlier else {}
 
     def get(self, key: Hashable, compute: Callable[[], Value]) -> Value:
         if key not in self._values:
+            if key not in self._earlier:
+                self._progress(*self.doing)
             self._values[key] = self._earlier[key] if key in self._earlier else compute()
         return self._values[key]
 
@@ -84,6 +87,10 @@ class Lineage:
         return numbered(self.parents, (self.parents < 0) | (self.children[self.parents] > 1))
 
     @cached_property
+    def families(self) -> Array:
+        return numbered(self.parents, self.parents < 0)
+
+    @cached_property
     def ends(self) -> tuple[Array, Array]:
         """By track less one: its first and its last object."""
         first, last = np.zeros((2, self.tracks.max(initial=0)), np.int64)
@@ -107,13 +114,15 @@ class Lineage:
         wrong = 1 - self.sure
         reasons = {
             "starts from nothing": (~linked & (times > 0)) * (0.6 * inside + 0.5 * wrong),
-            "ends here": ((self.children == 0) & (times < len(self.frames) - 1)) * 0.5 * inside,
+            "ends": ((self.children == 0) & (times < len(self.frames) - 1)) * 0.5 * inside,
             "comes from a doubtful division": dividing * (0.06 + 1.5 * wrong + 0.4 * brief),
             "jumps in size": (jump > 0.35) * (np.minimum(0.5 * jump, 0.5) * inside + wrong),
-            "may be another cell than before": (linked & ~dividing) * 1.2 * wrong,
-            "was missing before": (linked & (times - times[parents] > 1)) * (0.2 + wrong),
+            "may have changed cells": (linked & ~dividing) * 1.2 * wrong,
+            "is back from a gap": (linked & (times - times[parents] > 1)) * (0.2 + wrong),
         }
         scores = np.array(list(reasons.values()))
+        scores[1, self.pinned[0]] = 0
+        scores[np.ix_([0, 2, 3, 4, 5], self.pinned[1])] = 0
         order = np.argsort(-scores.max(axis=0), kind="stable")[: np.count_nonzero(scores.max(axis=0) > 0.02)]
         names = np.array(list(reasons))[scores[:, order].argmax(axis=0)]
         return list(zip(order.tolist(), names.tolist(), strict=True))
@@ -138,7 +147,6 @@ def follow(
     settings: TrackSettings,
     pins: Pins | None = None,
     memory: Memory | None = None,
-    progress: Progress = silent,
 ) -> Lineage:
     """Link all frames. A link depends only on the frames around it, so `memory` spares all the others."""
     memory, limit = memory or Memory(), settings.max_distance
@@ -161,11 +169,11 @@ def follow(
 
     steps: list[Step] = []
     for old, new in pairwise(frames):
-        progress("Linking", 0.6 * len(steps) / len(frames))
+        memory.doing = "Linking", 0.6 * len(steps) / len(frames)
         steps.append(Step(old, new, memory.get((old, new, limit), partial(survey, old, new, limit))))
     padded = [None, *steps, None]
     for time in range(len(steps)):
-        progress("Linking", 0.6 + 0.4 * time / len(frames))
+        memory.doing = "Linking", 0.6 + 0.4 * time / len(frames)
         pinned = has_future[spans[time]], has_past[spans[time + 1]]
         key = (
             *frames[max(time - 1, 0) : time + 3],

@@ -14,7 +14,6 @@ import numpy as np
 
 from ..core.arrays import Array
 from ..core.grid import Box, box_shape
-from ..core.progress import Progress
 from ..core.runs import NO_RUNS, Runs, window_of
 from .lineage import Lineage, Memory
 from .objects import Objects, squares
@@ -228,7 +227,6 @@ def followed(
     lineage: Lineage,
     read: Callable[[int], Evidence],
     memory: Memory,
-    progress: Progress,
     way: int,
 ) -> list[Sheet]:
     """Follow the interrupted tracks through the movie, forwards (`way` is 1) or backwards (-1)."""
@@ -245,7 +243,7 @@ def followed(
     mended, guests = list(sheets), list[Guest]()
     order = range(len(sheets))[::way]
     for done, time in enumerate(order[1:]):
-        progress("Mending", done / len(order))
+        memory.doing = "Mending", done / len(order)
         last, old = time - way, sheets[time - way].objects
         survey, start = lineage.steps[min(time, last)].survey, lineage.offsets[last]
         drift = way * np.median(survey.flow, axis=0) / old.spacing if len(survey.flow) else 0
@@ -305,7 +303,7 @@ def _received(
 
 
 def joined(
-    sheets: Sequence[Sheet], lineage: Lineage, read: Callable[[int], Evidence], memory: Memory, _: Progress
+    sheets: Sequence[Sheet], lineage: Lineage, read: Callable[[int], Evidence], memory: Memory
 ) -> list[Sheet]:
     """Give a piece that lasts a frame or two back to the cell that is whole before and after."""
     (first, final), times, parents = lineage.ends, lineage.times, lineage.parents

@@ -67,7 +67,7 @@ class Tracks:
 
     settings: TrackSettings
     _source: Result
-    _sheets: Sequence[Sheet]
+    sheets: Sequence[Sheet]
     graph: Lineage
     _chosen: Array | None = None
 
@@ -76,10 +76,14 @@ class Tracks:
 
     def summary(self) -> str:
         """The counts, in a line."""
-        kept, mended = self.numbers > 0, sum(len(sheet.mends) for sheet in self._sheets)
+        kept, mended = self.numbers > 0, self.n_mended
         counts = [(self._kept.sum(), "track"), ((self.graph.children[kept] > 1).sum(), "division")]
         words = [f"{count:,} {noun}{'s' * int(count != 1)}" for count, noun in counts]
         return ", ".join([*words, f"{mended:,} mended"] if mended else words)
+
+    @property
+    def n_mended(self) -> int:
+        return sum(len(sheet.mends) for sheet in self.sheets)
 
     @cached_property
     def _kept(self) -> Array:
@@ -146,7 +150,7 @@ class Tracks:
         """The objects under their ids, with the mends and without the tracks that are filtered out."""
 
         def change(frame: LabelFrame) -> LabelFrame:
-            sheet, numbers = self._sheets[frame.frame[0]], self.numbers[self.graph.at(frame.frame[0])]
+            sheet, numbers = self.sheets[frame.frame[0]], self.numbers[self.graph.at(frame.frame[0])]
             if isinstance(frame.pieces, ResultPieces) and not sheet.patch.empty:
                 frame = replace(frame, pieces=frame.pieces.covered(sheet.patch))
             return frame.without(sheet.objects.ids[numbers == 0])
@@ -162,10 +166,10 @@ class Tracks:
         speeds = np.sqrt(squares(places - places[graph.parents])) / np.where(
             graph.parents < 0, np.nan, elapsed
         )
-        is_mended = any(sheet.mends for sheet in self._sheets)
+        is_mended = self.n_mended > 0
 
         def change(frame: LabelFrame) -> LabelFrame:
-            sheet, here = self._sheets[frame.frame[0]], graph.at(frame.frame[0])
+            sheet, here = self.sheets[frame.frame[0]], graph.at(frame.frame[0])
             columns: dict[str, Any] = {} if result.time_step else {"time": frame.frame[0]}
             columns |= {"track": self.numbers[here], "parent": self._mothers[self.numbers[here]]}
             known = pd.DataFrame(columns | {"speed": speeds[here]}, index=sheet.objects.ids)
@@ -193,18 +197,16 @@ class Tracks:
         labels = frame.labels() if box is None else frame.pieces.read(box)
         return labels.map_blocks(paint, dtype=dtype) if hasattr(labels, "map_blocks") else paint(labels)
 
-    def mends(self) -> Array:
-        """By object of the `graph`: "found", "parted", "joined" or ""."""
-        mends = np.full(len(self.numbers), "", "U6")
-        for time, sheet in enumerate(self._sheets):
-            for label, mend in sheet.mends.items():
-                mends[self.graph.offsets[time] + sheet.objects.row(label)] = mend
-        return mends
-
     def object_at(self, position: Sequence[int]) -> int:
         """The number in the `graph` of the object at a time and a pixel, or -1."""
-        row = _row_at(self._source, self._sheets, tuple(position))
+        row = _row_at(self._source, self.sheets, tuple(position))
         return -1 if row < 0 else int(self.graph.offsets[position[0]] + row)
+
+    def pixels_of(self, number: int) -> Runs:
+        """Those of an object of the `graph`, in its frame."""
+        time = int(self.graph.times[number])
+        runs = self.result[time,].pieces.runs()
+        return runs.select(runs.values == self.graph.frames[time].ids[number - self.graph.offsets[time]])
 
     def position_of(self, number: int) -> Position:
         """The time and a pixel of an object of the `graph`."""
@@ -248,17 +250,21 @@ class Tracker:
             )
         sizes = np.array(result.geometry.spacing(axes.space) or (1.0,) * len(axes.space))
         limit = settings.max_distance and settings.max_distance / sizes.min()
-        scaled, memory, described = replace(settings, max_distance=limit), Memory(earlier), {}
+        scaled, memory, described = (
+            replace(settings, max_distance=limit),
+            Memory(earlier, portion(progress, 0.8, 1)),
+            {},
+        )
         for time in range(count := len(result.frames)):
-            progress(f"Reading frame {time + 1} of {count}", 0.8 * time / count)
             inputs, (old_inputs, sheet) = inputs_of(time), known.get(time, (None, None))
             if sheet is None or inputs is None or not inputs.matches(old_inputs):
+                progress(f"Tracking frame {time + 1} of {count}", 0.8 * time / count)
                 frame = result[time,]
                 objects = Objects.of(_runs_of(frame), axes.frame_layout.space_shape, sizes / sizes.min())
                 is_same = sheet is not None and sheet.objects.same_as(objects)
                 sheet = Sheet(sheet.objects if sheet and is_same else objects, frame.settled is not None)
             described[time] = inputs, sheet
-        sheets, report = [sheet for _, sheet in described.values()], portion(progress, 0.8, 1)
+        sheets = [sheet for _, sheet in described.values()]
 
         def node_at(anchor: Anchor) -> Node:
             time, shares, shape = int(anchor[0]), anchor[1:], axes.frame_layout.space_shape
@@ -269,12 +275,12 @@ class Tracker:
 
         def linked() -> Lineage:
             pins = _pins(links, node_at)
-            return follow([sheet.objects for sheet in sheets], scaled, pins, memory, report)
+            return follow([sheet.objects for sheet in sheets], scaled, pins, memory)
 
         lineage, read = linked(), lru_cache(8)(lambda time: FrameEvidence(result[time,]))
         if settings.mend and any(sheet.is_mendable for sheet in sheets):
             for mend in (partial(followed, way=1), partial(followed, way=-1), joined):
-                sheets, before = mend(sheets, lineage, read, memory, report), sheets
+                sheets, before = mend(sheets, lineage, read, memory), sheets
                 lineage = lineage if sheets == before else linked()
         self._state, self.latest = (memory, described), Tracks(settings, result, sheets, lineage)
         return self.latest

@@ -37,7 +37,7 @@ class TrackLayers:
         self.hues: Array = np.zeros(1, int)  # by track: its place among the label colours
         self._asked: tuple[Document, object, Annotations] | None = None
         self._frame, self._has_coloured = view.frame, False
-        self._soon, self._later = debounced(self._track, 20), debounced(self._draw_trails, 300)
+        self._soon, self._later = debounced(self.start, 20), debounced(self._draw_trails, 300)
         self._links = [(each, self._follow_work) for each in (view.marks_changed, view.result_changed)]
         self._links += [(view.result_changed, self._draw), (view.selected_changed, self._follow_selection)]
         for signal, slot in self._links:
@@ -91,7 +91,7 @@ class TrackLayers:
             self.runner.cancel()
             self._soon.start()
 
-    def _track(self) -> None:
+    def start(self) -> None:
         work = self._view.document.snapshot()
         self.runner.start(lambda progress: track(work, progress=progress), self._show)
 

@@ -29,6 +29,7 @@ from ..work.unsaved import choose_file
 from .controls import button, narrow, note, row, when_destroyed
 from .score_displays import ErrorLayer, ScorePlot, ScoreTable, TruthMenu, legend
 from .scoring import LiveScores, object_of_kind, score_table
+from .track import TrackScoreRow
 
 PLOTS = {
     "Split against merge VI": ("vi_split", "vi_merge"),
@@ -110,6 +111,7 @@ class ScorePanel(Container):
         self.objects = {
             kind: button(kind, tip, partial(self.go_to_next, kind)) for kind, tip in OBJECTS.items()
         }
+        self.tracks = TrackScoreRow(self.truth)
         self.note, self._legend = note(), Label(name="legend")
         self.plot.setToolTip("Orange is the current result. Click or drag to move the slider there.")
         self.extend(
@@ -122,6 +124,7 @@ class ScorePanel(Container):
                 row(narrow(self.plotted), self.best),
                 row(narrow(self.errors), self.export_button),
                 self._legend,
+                self.tracks,
             ]
         )
         for place in (1, 3):
@@ -138,6 +141,7 @@ class ScorePanel(Container):
         """Score this view's regions from now on."""
         if view is not self._view and not self._is_closed:
             self._view = view
+            self.tracks.set_view(view)
             self._layers_changed(prefer=None if view is None else view.regions_layer)
 
     def set_image(self, image: Path) -> None:
@@ -208,6 +212,7 @@ class ScorePanel(Container):
             for event, slot in self._viewer_events():
                 event.disconnect(slot)
             self._runner.cancel()
+            self.tracks.unlink()
             self.model.changed.disconnect(self._show)
             self.model.curve_changed.disconnect(self._show_curve)
             self.model.close()
@@ -288,6 +293,7 @@ class ScorePanel(Container):
         self._layers_changed()
 
     def _choose(self) -> None:
+        self.tracks.score()
         truths, result = self.truth.chosen, self.result.value
         result = None if truths == [result] else result
         if (truths, result, self._view) != self._chosen:

@@ -24,6 +24,7 @@ TARGETS = {
     False: ("Cells", "The tools correct the cells."),
     True: ("Nuclei", "Show the nuclei that the cells grew from, and correct those. The table follows."),
 }
+LINKING = ("link", "divide", "unlink")
 FIRST_ROW = 6  # buttons; the tools that change regions come before those that make objects
 
 
@@ -49,6 +50,7 @@ class ToolBar(ViewPanel):
         )
         self.pick, self.seeds, size = PickOptions(), SeedOptions(viewer), form(self.brush_size)
         self.polygon = Toggles({mode: (text, "") for mode, text in Polygon.MODES.items()}, self._choose_mode)
+        self.linking = Toggles({name: (TOOLS[name].title, "") for name in LINKING}, self.take)
         self.options_of: dict[str | None, Widget] = {
             "pick": self.pick,
             "brush": size,
@@ -56,6 +58,7 @@ class ToolBar(ViewPanel):
             "polygon": self.polygon.row,
             "seeds": self.seeds,
             "assign": self.seeds,
+            **dict.fromkeys(LINKING, self.linking.row),
         }
         super().__init__(
             self.target.row,
@@ -72,7 +75,7 @@ class ToolBar(ViewPanel):
     def links(self, view: View) -> list[tuple[Any, Callable[[], None]]]:
         view.pointer.listen(True)
         signals = view.pointer.tool_changed, view.tree_changed, view.viewer.layers.selection.events.active
-        return [(signal, self._show) for signal in signals]
+        return [(signal, self._show) for signal in (*signals, view.tracking.changed)]
 
     def unlink(self) -> None:
         if self._view is not None:
@@ -111,7 +114,10 @@ class ToolBar(ViewPanel):
     def _show(self) -> None:
         view, pointer, active = self.view, self.view.pointer, self.view.viewer.layers.selection.active
         for each in self._rows:
-            each.show("seeds" if pointer.tool == "assign" else pointer.tool)
+            each.show(
+                "seeds" if pointer.tool == "assign" else "link" if pointer.tool in LINKING else pointer.tool
+            )
+        self.linking.show(pointer.tool)
         for name, control in self.buttons.items():
             control.native.setHidden(not TOOLS[name].suits(view))
             control.enabled = name in pointer.tools

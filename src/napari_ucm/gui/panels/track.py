@@ -31,7 +31,7 @@ from .score_displays import MARK, TruthMenu
 
 EXPORTS = {
     ".csv": "A row for each object",
-    ".lineage": "A row for each track, as CSV",
+    ".lineage.csv": "A row for each track",
     ".tif": "Labels by track",
     **TRACK_FORMATS,
     ".ctc": "Cell Tracking Challenge folder",
@@ -108,8 +108,12 @@ class TrackPanel(ViewPanel):
         self._jobs, self.runner, self._seen = jobs, Runner(), set[Position]()
         self._tables: tuple[Tracks | None, dict[tuple[int, str], Any]] = None, {}
         self._shown: tuple[object, ...] = ()
-        self.on = button("Track", "Follow the cells, and keep up with every edit.", self._switch, checkable=True)
-        self.next = button("Next doubt (N)", "Go to the link that is likeliest to be wrong.", self._next_doubt)
+        self.on = button(
+            "Track", "Follow the cells, and keep up with every edit.", self._switch, checkable=True
+        )
+        self.next = button(
+            "Next doubt (N)", "Go to the link that is likeliest to be wrong.", self._next_doubt
+        )
         self.export = button("Export…", f"{', '.join(EXPORTS.values())}.", self._export)
         self.status = note()
         self.controls = {
@@ -124,8 +128,8 @@ class TrackPanel(ViewPanel):
         distance.native.setSpecialValueText("any")
         limits = [Label(value="Step"), distance, Label(value="Gap"), gap, Label(value="Length"), length]
         self.column = narrow(ComboBox(choices=["area"], tooltip="The column to plot over time."))
-        self.options = Fold("Settings", row(*limits), row(*switches, self.coloured), beside=[self.column])
-        super().__init__(row(self.on, self.next, self.export), self.status, self.options)
+        self.fold = Fold("Settings", row(*limits), row(*switches, self.coloured), beside=[self.column])
+        super().__init__(row(self.on, self.next, self.export), self.status, self.fold)
         self.tree, self.plot = TimePlot(), TimePlot()
         self.tree.getAxis("left").setStyle(showValues=False, tickLength=0)
         self.tree.getAxis("left").setPen(None)
@@ -163,7 +167,11 @@ class TrackPanel(ViewPanel):
 
     def _switch(self) -> None:
         view = self.view
-        if view.annotations.tracking is not None and view.tracking.tracks is None and not view.tracking.runner.busy:
+        if (
+            view.annotations.tracking is not None
+            and view.tracking.tracks is None
+            and not view.tracking.runner.busy
+        ):
             view.tracking.start()  # it was cancelled
         else:
             view.annotations.change(tracking=None if view.annotations.tracking else self._settings())
@@ -227,7 +235,9 @@ class TrackPanel(ViewPanel):
             for time in np.unique(np.concatenate(list(lines.values()))[:, 0]).astype(int).tolist():
                 progress("Measuring", time / len(graph.frames))
                 if (time, rare) not in tables:
-                    tables[time, rare] = result[time,].table([rare] if rare else []).select_dtypes(["number", "bool"])
+                    tables[time, rare] = (
+                        result[time,].table([rare] if rare else []).select_dtypes(["number", "bool"])
+                    )
                 table = tables[time, rare]
                 own = [each for each in table if each not in NOT_PLOTTED]
                 chosen = next((each for each in own if each.startswith(name.replace("area", "volume"))), None)
@@ -236,9 +246,13 @@ class TrackPanel(ViewPanel):
             found = result[time,]
             more = [each for each in columns.PROPERTIES if columns.fits(each, len(found.pieces.shape))]
             more = [each for each in more if found.pixels.channels or not columns.needs_image(each)]
-            offered = list(dict.fromkeys([*own, *(each for each in more if each not in (*columns.DEFAULT, "volume"))]))
+            offered = list(
+                dict.fromkeys([*own, *(each for each in more if each not in (*columns.DEFAULT, "volume"))])
+            )
             cells = {track: points[:, 2].astype(int) for track, points in lines.items()}
-            return offered, {track: np.column_stack([graph.times[at], values[at], at]) for track, at in cells.items()}
+            return offered, {
+                track: np.column_stack([graph.times[at], values[at], at]) for track, at in cells.items()
+            }
 
         self.runner.start(measure, lambda measured: self._show_plot(*measured))
 
@@ -257,9 +271,8 @@ class TrackPanel(ViewPanel):
 
     def export_to(self, path: Path) -> None:
         """By a suffix of `EXPORTS`."""
-        work, format = self.view.snapshot(), path.suffix[1:] if path.suffix in (".ctc", ".lineage") else None
-        if format == "lineage" and (path := Path(f"{path}.csv")).exists():
-            raise FileExistsError(f"{path.name} exists already. Choose another name.")
+        work = self.view.snapshot()
+        format = "ctc" if path.suffix == ".ctc" else "lineage" if path.name.endswith(".lineage.csv") else None
         self._jobs.start(
             lambda progress: export(path, work, format=format, progress=progress),
             lambda report: show_info(str(report)),
@@ -273,20 +286,21 @@ class TrackScoreRow(ViewPanel):
         self._truth, self.runner = truth, Runner()
         self.lineage: Path | None = None
         self.text = note()
-        choose = button("Lineage…", "The truth's rows of id, first frame, last frame and parent.", self._choose)
+        choose = button(
+            "Lineage…", "The truth's rows of id, first frame, last frame and parent.", self._choose
+        )
         super().__init__(row(self.text, choose))
         self[0].native.layout().setStretch(0, 1)
-        truth.ticked.connect(self.update)
 
     def links(self, view: View) -> list[tuple[Any, Callable[[], None]]]:
         self.lineage = None
-        return [(view.tracking.changed, self.update), (view.viewer.layers.events.inserted, self.update)]
+        return [(view.tracking.changed, self.score)]
 
     def unlink(self) -> None:
         self.runner.cancel()
         super().unlink()
 
-    def update(self) -> None:
+    def score(self) -> None:
         view, chosen = self._view, self._truth.chosen
         tracks = view.tracking.tracks if view and is_movie(view.document.axes) else None
         self.visible = bool(view and tracks and chosen and finest(chosen[0]).shape == view.document.shape)
@@ -307,4 +321,4 @@ class TrackScoreRow(ViewPanel):
     def _choose(self) -> None:
         if path := QFileDialog.getOpenFileName(self.native, "The true lineage", "", "Lineages (*.txt)")[0]:
             self.lineage = Path(path)
-            self.update()
+            self.score()

@@ -15,7 +15,7 @@ from ..work.tasks import report_error
 from .drawing import Brush, Eraser, Polygon
 from .nuclei import NUCLEUS_TOOLS, NucleiLayer
 from .pick import PickTool
-from .regions import Cut, Delete, Merge, Release, Select, Split
+from .regions import Cut, Delete, Divide, Link, Merge, Release, Select, Split, Unlink
 from .seeds import Assign, Seeds
 from .tool import Pixel, Tool
 
@@ -75,6 +75,9 @@ TOOLS: dict[str | None, type[Tool]] = {
     "polygon": Polygon,
     "seeds": Seeds,
     "assign": Assign,
+    "link": Link,
+    "divide": Divide,
+    "unlink": Unlink,
 }
 ZOOMS = "double_click_to_zoom", "drag_to_zoom"  # napari's, which two quick clicks or Alt would set off
 CLICK_SLACK = 4  # screen pixels that a click may move

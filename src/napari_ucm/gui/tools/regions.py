@@ -5,8 +5,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ...core.arrays import Array
+from ...core.runs import NO_RUNS
 from ...editing.corrections import flat_indices, line_through
 from ...hierarchy.labelling import Labelling
+from ...tracking.tracks import is_movie
 from .tool import Keys, Pixel, Tool, line_lit, pixels_lit
 
 if TYPE_CHECKING:

@@ -66,6 +66,7 @@ class Tool:
 
     def select(self, pixel: Pixel) -> None:
         self.view.selected = self.view.label_at(pixel) or None
+        self.view.tracking.pick(pixel)
 
     def select_along(self, path: Array) -> None:
         """The region that holds most of a path."""

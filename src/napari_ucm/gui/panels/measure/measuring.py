@@ -121,7 +121,7 @@ class ResultSubject(Subject):
 
     @property
     def events(self) -> Sequence[Any]:
-        return [self.view.result_changed]
+        return [self.view.result_changed, self.view.tracking.changed]
 
     @property
     def grid_events(self) -> Sequence[Any]:
@@ -167,7 +167,7 @@ class ResultSubject(Subject):
         document = self.view.document.snapshot()
         if unfiltered:
             document.annotations.keep = ()
-        return as_result(document)
+        return as_result((not unfiltered and self.view.tracking.current) or document)
 
     def delete(self, ids: Array) -> None:
         self.view.editor.remove(ids.tolist(), self.view.frame)
@@ -362,9 +362,9 @@ class Measuring:
             with cancellable(progress):
                 found = shown[frame]
                 table = found.table(names := possible(wanted, found))
-                offered = [
-                    name for name in table if name not in ("index", "class", "unit", "time", *found.position)
-                ]
+                known = () if found.known is None else found.known.columns  # which no filter can use
+                unoffered = ("index", "class", "unit", "time", *found.position, *known)
+                offered = [name for name in table if name not in unoffered]
                 column = chosen if chosen in offered else offered[1]
                 values = (table if before is None else before[frame].table(names))[column].to_numpy()
             spacing = (found.pixels.spacing or (1.0,) * 3)[-len(found.pieces.shape) :]

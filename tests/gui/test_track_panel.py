@@ -1,0 +1,94 @@
+import numpy as np
+import pandas as pd
+import pytest
+from colonies import discs, dividing, photographed, segmented
+from qtpy.QtCore import Qt
+from windows import Mouse, press, settle
+
+import napari_ucm as ucm
+
+
+def rest(dock):
+    view = dock.view
+    settle(lambda: bool(view.annotations.tracking and view.tracking.current is None) or not view.is_ready)
+
+
+def shown(dock, series):
+    ucm.show(series, dock.viewer)
+    dock.tabs.open("Track")
+    press(dock.track.on)
+    rest(dock)
+    return dock.view
+
+
+def click(dock, time, *point):
+    dock.viewer.dims.set_point(0, time)
+    rest(dock)
+    (mouse := Mouse(dock.viewer)).down(point)
+    mouse.up()
+    rest(dock)
+
+
+def colour_at(view, *pixel):
+    view.viewer.dims.set_point(0, pixel[0])
+    return tuple(view.regions_layer.get_color(view.label_at(pixel)))
+
+
+def test_a_movie_is_tracked_corrected_plotted_and_scored(dock, tmp_path):
+    truth = dividing()
+    movie = truth * np.array([1, 5, 1, 7, 1, 9], np.uint16)[:, None, None]
+    view = shown(dock, ucm.from_labels(movie, photographed(truth), "gradient", axes="TYX"))
+    assert dock.track.status.value.startswith("4 tracks, 1 division")
+    assert len({colour_at(view, t, 30, 70 - t) for t in range(6)}) == 1
+    assert colour_at(view, 0, 30, 30) != colour_at(view, 0, 30, 70)
+    settle(lambda: view.tracking.trails is None)
+    assert view.tracking.trails.graph == {3: [1], 4: [1]}
+
+    click(dock, 0, 30, 30)
+    curves = sorted(len(each.xData) for each in dock.track.plot.getPlotItem().items if hasattr(each, "xData"))
+    assert curves == [3, 3, 3]
+    dock.viewer.dims.set_point(0, 1)
+    assert view.selected == 5
+
+    Mouse(dock.viewer).key(Qt.Key.Key_L)
+    press(dock.toolbar.linking.buttons["unlink"])
+    click(dock, 3, 37, 33)
+    assert not view.tracking.tracks.lineage.parent.any()
+    press(dock.toolbar.linking.buttons["divide"])
+    for pixel in ((2, 30, 32), (3, 37, 33), (3, 23, 33)):
+        click(dock, *pixel)
+    assert view.tracking.tracks.lineage.parent.tolist() == [0, 0, 1, 1]
+    view.undo()
+    rest(dock)
+    assert not view.tracking.tracks.lineage.parent.any()
+    view.undo()
+
+    dock.viewer.add_labels(truth, name="truth")
+    dock.tabs.open("Scores")
+    (tmp_path / "a.txt").write_text("1 0 2 0\n2 0 5 0\n3 3 5 1\n4 3 5 1\n")
+    dock.scores.tracks.lineage = tmp_path / "a.txt"
+    rest(dock)
+    dock.scores.tracks.score()
+    settle()
+    assert dock.scores.tracks.text.value == "TRA 1.000, LNK 1.000, division F1 1.00"
+    dock.track.export_to(tmp_path / "a.lineage.csv")
+    settle()
+    assert pd.read_csv(tmp_path / "a.lineage.csv").parent.tolist() == [0, 0, 1, 1]
+
+
+def test_mends_are_shown_apart_and_a_doubt_is_visited_without_them(dock):
+    truth = discs([{1: (30, 30, 7), 2: (30, 70, 7)}] * 8)
+    seen = truth.copy()
+    seen[5:][seen[5:] == 1] = 0
+    view = shown(dock, segmented(seen, photographed(truth)))
+    mends = view.tracking.mends.layer
+    assert np.asarray(mends.data)[:, 30, 30].nonzero()[0].tolist() == [5, 6, 7]
+    dock.track.controls["mend"].value = False
+    rest(dock)
+    assert not np.asarray(mends.data).any()
+    press(dock.track.next)
+    assert (view.frame, view.selected) == ((4,), view.label_at((4, 30, 30)))
+    assert dock.viewer.scene.camera.center[-2:] == pytest.approx((30, 30), abs=2)
+    assert dock.track.status.value.endswith("ends in frame 4.")
+    press(dock.track.on)
+    assert view.tracking.tracks is None
