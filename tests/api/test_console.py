@@ -189,6 +189,7 @@ def test_help_lists_each_public_member_and_says_what_it_is(name):
 
 
 def test_signatures_and_reprs_are_short():
+    assert list(inspect.signature(ucm.Picker).parameters) == ["image", "model", "tree", "axes"]
     functions = [each for name in ucm.__all__ if inspect.isfunction(each := getattr(ucm, name))]
     assert [each.__name__ for each in functions if "numpy._typing" in str(inspect.signature(each))] == []
     assert (

@@ -66,6 +66,7 @@ class Hierarchy(_OfDocument, Tree):
     _internal = (
         *("document", "only_frame", "of_tree", "finest", "dendrogram", "branches", "first_merging", "memo"),
         *("boundary_merges", "boundary_index", "draw", "features", "nuclei", "selection", "has_background"),
+        "paint",
     )
 
     def __init__(self, document: Document, frame: Frame = ()) -> None:

@@ -16,6 +16,12 @@ class _Listing(type):
         names = {*super().__dir__(), *attributes} - set(cls._internal)
         return sorted(name for name in names if not name.startswith("_") or name == "__init__")
 
+    @property
+    def __signature__(cls) -> inspect.Signature:
+        """That of `__init__` without `self`, which `__call__` would hide."""
+        whole = inspect.signature(inspect.getattr_static(cls, "__init__"))
+        return inspect.Signature(list(whole.parameters.values())[1:])
+
     def __call__(cls, *arguments: Any, **options: Any) -> Any:
         made = super().__call__(*arguments, **options)
         made._is_made = True
