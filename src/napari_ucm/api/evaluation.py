@@ -190,10 +190,8 @@ def guess_kind(results: Sequence[Any]) -> Kind | None:
 
 def _pixels(result: Any, lazy: bool = False) -> tuple[Any, str | None]:
     """And their axes, if a file names them."""
-    if not (is_path(result) or isinstance(result, ImageFile)):
-        return np.asarray(result), None
     file = read_image(result, lazy=lazy) if is_path(result) else result
-    return file.data, file.axes
+    return (file.data, file.axes) if isinstance(file, ImageFile) else (np.asarray(file), None)
 
 
 def _first_sample(data: Any, axes: str | None) -> Any:

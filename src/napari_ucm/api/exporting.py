@@ -139,6 +139,8 @@ def export(
     )
     if result.path and Path(result.path).resolve() == Path(path).resolve():
         raise ValueError(f"{Path(path).name} is the image itself. Export under another name.")
+    if regions not in (True, False):
+        raise TypeError("Here `regions` is True or False. Set their number first, in `annotations.regions`.")
     if not regions:
         result = objects_only(result, report)
     if of_tracks:

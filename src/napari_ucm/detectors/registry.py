@@ -130,9 +130,9 @@ def add_detector(detector: Made, name: str | None = None) -> Made:
     name = name or getattr(detector, "__name__", "function")
     if name in DETECTORS and DETECTORS[name].added is None:
         raise ValueError(f"There is a detector {name!r} already. Give another name.")
-    is_class = isinstance(detector, type) and issubclass(detector, Detector)
+    kind = detector if isinstance(detector, type) and issubclass(detector, Detector) else _class_for(detector)
     summary = (detector.__doc__ or "From the console.").strip().partition("\n")[0]
-    DETECTORS[name] = Entry("", name, summary, False, detector if is_class else _class_for(detector))
+    DETECTORS[name] = Entry("", name, summary, False, kind)
     return detector
 
 

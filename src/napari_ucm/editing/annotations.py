@@ -49,7 +49,7 @@ def _checked(name: str, value: Any) -> Any:
     """A choice as a file can hold it. A wrong one is refused now, and not when the work is saved."""
     if name in (*LEVEL, "fill_holes", "columns"):
         return getattr(Settings.of({name: value}), name)
-    if name == "limit" and value is not None and not (isinstance(value, Real) and value >= 0):
+    if name == "limit" and value is not None and not (isinstance(value, Real) and float(value) >= 0):
         raise ValueError(f"The limit is a height of 0 or more, or None, not {value!r}.")
     if name == "fill" and value not in (*FILLS, None):
         raise ValueError(f"The fill is one of {', '.join(FILLS)}, not {value!r}.")

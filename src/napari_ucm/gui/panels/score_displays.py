@@ -265,7 +265,11 @@ class ErrorLayer:
         wanted = (
             ()
             if model.result is None or model.pictured is None
-            else (model.result, model.layout.shape, model.layout.frame_axes)
+            else (
+                model.result,
+                model.scored.axes.frame_layout.shape,
+                model.scored.axes.frame_layout.frame_axes,
+            )
         )
         if wanted != self._made_for:
             old, self.layer, self._made_for = self.layer, None, wanted
@@ -281,7 +285,7 @@ class ErrorLayer:
         self._was_blank = model.picture is None
 
     def _add(self) -> None:
-        model, layout = self._model, self._model.layout
+        model, layout = self._model, self._model.scored.axes.frame_layout
 
         def draw(frame: Frame, window: Window) -> Array:
             if (

@@ -176,7 +176,7 @@ class ScorePanel(Container):
                 look_at(
                     self.viewer,
                     model.result,
-                    model.layout,
+                    model.scored.axes.frame_layout,
                     pixels.min(axis=1),
                     pixels.max(axis=1),
                     pixels[:, pixels.shape[1] // 2],

@@ -249,7 +249,7 @@ class LiveScores:
     def scored(self) -> Result:
         """The layer's labels. They have the frames of the view whose levels are plotted, if there is one."""
         assert self.result is not None
-        return layer_result(self.result, self.view and self.view.document.axes)
+        return layer_result(self.result, None if self.view is None else self.view.document.axes)
 
     def choose(self, truths: Sequence[Layer], result: Labels | None, view: View | None) -> None:
         """A result that is no part of a view is plotted with the levels of `view`, if it has that shape."""

@@ -51,9 +51,7 @@ class ImageFile:
     levels: int = 1
 
     def __repr__(self) -> str:
-        size = (
-            self.spacing and f"{' × '.join(f'{side:.4g}' for side in self.spacing)} {self.unit or ''}".strip()
-        )
+        size = f"{' × '.join(f'{side:.4g}' for side in self.spacing or ())} {self.unit or ''}".strip()
         facts = [f"{self.axes or ''} {self.shape} {self.data.dtype}".strip(), size, ", ".join(self.channels)]
         return f"<ImageFile {self.name}: {'; '.join(filter(None, facts))}>"
 

@@ -79,6 +79,8 @@ class TickMenu(PushButton):
 class FormulaEdit(LineEdit):
     """A line for a new column. It completes the names of the others."""
 
+    value: Any
+
     def __init__(self, add: Callable[[str], None]) -> None:
         super().__init__(
             tooltip="Type a name and an expression, and press Enter. Use + - * / **, sqrt, log, min, max."
