@@ -6,12 +6,13 @@ import numpy as np
 import pandas as pd
 import tifffile
 from oracles import smooth_noise
-from qtpy.QtCore import Qt
+from qtpy.QtCore import QEventLoop, Qt, QTimer
 from qtpy.QtTest import QTest
 from windows import answer, press, question, settle
 
 import napari_ucm as ucm
 from napari_ucm.core.progress import cancellable, checkpoint
+from napari_ucm.gui import readers
 from napari_ucm.gui.layers import showing
 from napari_ucm.measure.filters import Keep
 
@@ -182,3 +183,30 @@ def test_a_filter_follows_a_voxel_size_that_is_set_later(model):
     image.scale = (3, 3)
     cut = view.tree.cut()
     assert np.array_equal(view.regions_layer.data, cut * (np.bincount(cut.ravel()) >= 20)[cut])
+
+
+def test_a_dropped_file_is_loaded_while_the_window_goes_on_working(window, tmp_path, monkeypatch):
+    tree = ucm.segment(smooth_noise((30, 32)), "gradient")
+    ucm.Editor(tree).delete((3, 3))
+    tree.document.saves_image = True
+    tree.save(tmp_path / "work.ucm")
+    (tmp_path / "bad.ucm").write_bytes(b"cut short")
+    has_turned, load, outcomes, loop = threading.Event(), readers.open_work, [], QEventLoop()
+    monkeypatch.setattr(readers, "open_work", lambda path: has_turned.wait(60) and load(path))
+
+    def drop():
+        QTimer.singleShot(0, has_turned.set)
+        for name in ("work.ucm", "bad.ucm"):
+            try:
+                outcomes.append(window.open(tmp_path / name, plugin="napari-ucm"))
+            except ValueError as error:
+                outcomes.append(error)
+        loop.quit()
+
+    QTimer.singleShot(0, drop)
+    loop.exec()
+    view = ucm.view_of(outcomes[0][-1])
+    assert list(window.layers) == view.layers
+    assert view.image_layer is window.layers[0]
+    assert np.array_equal(view.regions_layer.data, ucm.Editor(tree).labels())
+    assert "damaged" in str(outcomes[1])

@@ -59,7 +59,7 @@ class Document(FrameLayout):
         self._last_result: tuple[Frame, Inputs, FrameResult] | None = None
         self._last_cut: tuple[Inputs, Array] | None = None
         self._last_inherited: tuple[Tree, Runs, Array] | None = None
-        self._appearance: tuple[Tree, Any] | None = None
+        self._appearance: dict[Tree, Any] = {}  # of one tree, and shared with snapshots
 
     def tree(self, frame: Frame = (), progress: Progress = silent) -> Tree:
         return self.trees.get(frame, progress)
@@ -195,15 +195,20 @@ class Document(FrameLayout):
         if self.weighs_appearance and not seeds.empty:
             from .appearance import Appearance
 
-            cached = self._appearance
-            if cached is None or cached[0] is not tree:
+            if (appearance := self._appearance.get(tree)) is None:
+                self._appearance.clear()
                 image = self.source.axes.image(self.source.image, frame)
-                cached = self._appearance = tree, Appearance(tree, image)
-            labelling = cached[1].label(seeds, limit)
+                appearance = self._appearance[tree] = Appearance(tree, image)
+            labelling = appearance.label(seeds, limit)
         else:
             labelling = nearest_seed(tree, seeds, limit)
         self._seeded[frame] = inputs, labelling
         return labelling
+
+    def take_seeded_of(self, snapshot: "Document", frame: Frame) -> None:
+        """Keep what a worker spread the seeds to, if they are still the same."""
+        if snapshot._seed_inputs(frame).matches(self._seed_inputs(frame)):
+            self.restore(frame, snapshot.seeded(frame), None)
 
     def restore(self, frame: Frame, seeded: Labelling | None, result: Labelling | None) -> None:
         """Use the result that a file stores, and do not compute it again until a mark or a choice changes."""

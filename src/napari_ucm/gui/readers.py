@@ -1,6 +1,7 @@
 """What napari calls when saved work, an image or a Berkeley file is dropped on it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -9,9 +10,11 @@ import napari
 from napari.components import ViewerModel
 from napari.layers import Layer
 from napari.utils.notifications import show_info
+from qtpy.QtCore import QThread
 
 from ..api.hierarchy import Hierarchy
 from ..api.pipeline import open_work
+from ..core.progress import Progress
 from ..editing.document import Document
 from ..io.read.image_file import ImageFile
 from ..io.read.images import labels_of, list_scenes, numbered_files, read_image, read_label_file
@@ -20,31 +23,59 @@ from ..io.read.labels import mat_variable, read_mat, read_seg
 from .launch import open_dock
 from .layers.geometry import TRUTH_OF
 from .layers.images import PATH_KEY, layer_data_of
-from .layers.showing import open_view
+from .layers.showing import made_ready, open_view
+from .view import View
+from .work.tasks import waited_for
 from .work.work_file import file_of
+
+
+def _view_for(document: Document, name: str, viewer: ViewerModel, path: Path | None = None) -> View:
+    source = document.source = replace(document.source, name=document.source.name or name)
+    view = open_view(document, viewer)
+    if path is not None:
+        file_of(view).mark_saved(path)
+        is_moved = source.file_name and not (source.path and Path(source.path).exists())
+        if view.image_layer is not None and is_moved:
+            view.image_layer.metadata[PATH_KEY] = str(path.parent / Path(source.file_name or "").name)
+    return view
 
 
 def live_layers(document: Document, name: str, path: Path | None = None) -> list[Layer]:
     """The layers of a new view, for a reader to return. napari does not tell readers which viewer asks."""
-    source = document.source = replace(document.source, name=document.source.name or name)
-    viewer = napari.current_viewer() or ViewerModel()
-    view = open_view(document, viewer)
-    if path is not None:
-        file_of(view).mark_saved(path)
-        if (
-            view.image_layer is not None
-            and source.file_name
-            and not (source.path and Path(source.path).exists())
-        ):
-            view.image_layer.metadata[PATH_KEY] = str(path.parent / Path(source.file_name).name)
-    open_dock(viewer)
+    view = _view_for(document, name, napari.current_viewer() or ViewerModel(), path)
+    open_dock(view.viewer)
     return list(view.layers)
 
 
-def work_reader(path: str | list[str]) -> Callable[[Any], list[Layer]] | None:
-    if not isinstance(path, str) or not path.lower().endswith(".ucm"):
-        return None
-    return lambda _: live_layers(open_work(path), Path(path).stem, Path(path))
+def work_reader(path: str | list[str]) -> Callable[[Any], list[Any]] | None:
+    return read_work if isinstance(path, str) and path.lower().endswith(".ucm") else None
+
+
+def read_work(name: str) -> list[Any]:
+    """In a window that is running, a worker loads the file, and all layers but the last are added in turns."""
+    path, viewer, last = Path(name), napari.current_viewer(), list[Any]()
+    if viewer is None or QThread.currentThread().loopLevel() == 0:
+        return live_layers(open_work(path), path.stem, path)
+
+    def load(progress: Progress) -> Document:
+        document = open_work(path)
+        with suppress(ValueError):  # such as a frame that cannot be built, which the view reports
+            made_ready(document, document.frames[0], progress)
+        return document
+
+    def show(document: Document) -> Iterator[None]:
+        open_dock(viewer)
+        yield
+        view = _view_for(document, path.stem, viewer, path)
+        for layer in view.layers[:-1]:
+            yield
+            viewer.add_layer(layer)
+        yield
+        last.extend(view.layers[-1:])
+
+    viewer.status = f"Opening {path.name}…"
+    waited_for(load, show)
+    return last or [(None,)]
 
 
 def berkeley_reader(path: str | list[str]) -> Callable[[str | list[str]], list[Any]] | None:

@@ -117,6 +117,10 @@ class LayerOwner:
             self._selected = None if label is None else int(label)
             self.selected_changed.emit()
 
+    def shows(self, document: Document) -> bool:
+        """Whether what a worker made of this document, or of a snapshot of it, is still for this view."""
+        return not self.is_closed and self.document.trees is document.trees
+
     def in_frame(self, points: Array) -> Any:
         """Positions in the labels of all frames, without the frame."""
         return np.delete(points, self.document.frame_axes, axis=-1)

@@ -65,11 +65,14 @@ class ResultLayer:
             self._draw(None)
             return
 
+        snapshot = document.snapshot()
+
         def solved(seeded: Labelling) -> None:
-            if document is view.document and frame == view.frame and view.is_ready:
+            if view.shows(snapshot) and frame == view.frame and view.is_ready:
+                document.take_seeded_of(snapshot, frame)
                 self._draw(None if document.seeded_at_hand(frame) else seeded)
 
-        self._solver.start(lambda _: document.seeded(frame), solved, cancel=False)
+        self._solver.start(lambda _: snapshot.seeded(frame), solved, cancel=False)
 
     def _draw(self, outdated_seeds: Labelling | None) -> None:
         frame = self._view.frame

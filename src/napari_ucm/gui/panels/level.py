@@ -265,7 +265,7 @@ class LevelPanel(ViewPanel):
             self.outlines.value = self.view.outlines
 
     def _remerge(self, rule: str) -> None:
-        view, document, frame, snapshot = self.view, self.view.document, self.view.frame, self.view.snapshot()
+        view, frame, snapshot = self.view, self.view.frame, self.view.snapshot()
 
         def remerge(progress: Any) -> Document:
             progress("Merging regions", 0)
@@ -274,16 +274,16 @@ class LevelPanel(ViewPanel):
             return remerged
 
         def use(remerged: Document) -> None:
-            if view.document is document:
+            if view.shows(snapshot):
                 view.replace_document(remerged, threshold=None, regions=None, limit=None)
 
         self._runner.start(remerge, use)
 
     def _keep(self) -> None:
-        view, work, snapshot = self.view, self.view.annotations, self.view.snapshot()
+        view, snapshot = self.view, self.view.snapshot()
 
         def add(options: dict[str, Any]) -> None:
-            if not view.is_closed and view.annotations is work:
+            if view.shows(snapshot):
                 set_visible([view.regions_layer], False)  # two sets of colours would blend
                 self._is_hidden_by_keep = True
                 view.add_kept(options)

@@ -172,6 +172,17 @@ def in_turns(steps: Iterator[None]) -> None:
         break
 
 
+def waited_for(work: Callable[[Progress], Any], done: Callable[[Any], object]) -> None:
+    """`Runner.start` for a caller that must have the outcome. The window goes on working meanwhile."""
+    runner, loop, errors = Runner(), QtCore.QEventLoop(), list[Exception]()
+    runner.start(work, done, errors.append)
+    runner.busy_changed.connect(lambda is_busy: None if is_busy else loop.quit())
+    loop.exec()
+    runner.cancel()  # if the application has quit
+    if errors:
+        raise errors[0]
+
+
 class JobGroup:
     """Jobs that each run to their end, whatever is started after them: saving, exporting, keeping."""
 
