@@ -64,12 +64,14 @@ def read_work(name: str) -> list[Any]:
         return document
 
     def show(document: Document) -> Iterator[None]:
-        open_dock(viewer)
+        dock = open_dock(viewer)
         yield
         view = _view_for(document, path.stem, viewer, path)
         for layer in view.layers[:-1]:
             yield
             viewer.add_layer(layer)
+        yield
+        dock.set_view(view)  # which it would else do in the turn of the last layer
         yield
         last.extend(view.layers[-1:])
 

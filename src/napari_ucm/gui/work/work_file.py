@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
-from weakref import WeakKeyDictionary, ref
 
 import numpy as np
 
@@ -13,13 +12,9 @@ from ...editing.document import Document
 from ...io.work.file import save
 from ..view import View
 
-_files: WeakKeyDictionary[View, "WorkFile"] = WeakKeyDictionary()
-
 
 def file_of(view: View) -> "WorkFile":
-    if view not in _files:
-        _files[view] = WorkFile(view)
-    return _files[view]
+    return view.part(WorkFile)
 
 
 class WorkFile:
@@ -29,16 +24,10 @@ class WorkFile:
     """
 
     def __init__(self, view: View) -> None:
-        self._view = ref(view)
+        self.view = view
         self.folder: Path | None = None
         self.forget()
         view.saved.connect(self.mark_saved)
-
-    @property
-    def view(self) -> View:
-        view = self._view()
-        assert view is not None
-        return view
 
     def forget(self) -> None:
         """The view has turned to another image."""
