@@ -52,7 +52,7 @@ def work_reader(path: str | list[str]) -> Callable[[Any], list[Any]] | None:
 
 
 def read_work(name: str) -> list[Any]:
-    """In a window that is running, a worker loads the file, and all layers but the last are added in turns."""
+    """In a running window, a worker loads the file, and all layers but the last are added in turns."""
     path, viewer, last = Path(name), napari.current_viewer(), list[Any]()
     if viewer is None or QThread.currentThread().loopLevel() == 0:
         return live_layers(open_work(path), path.stem, path)
