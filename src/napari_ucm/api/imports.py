@@ -18,7 +18,9 @@ from ..editing.document import Document
 from ..editing.editor import Editor
 from ..editing.objects import Object
 from ..editing.picking import Pick
-from ..image.axes import Frame
+from ..editing.picking.pick import Pick
+from ..image.axes import Axes, Frame
+from ..image.geometry import Geometry
 from ..io.class_list import ClassList, ObjectClass, tidied
 from ..io.objects.drawing import Carried, Drawing, Original, Placement, Plane, originals_in
 from ..io.objects.files import read_drawing
@@ -91,22 +93,23 @@ class Import:
         report: Report,
         frame: Frame | None = None,
     ) -> None:
-        self._report, kept = report, []
+        self._report, kept, axes, place = report, [], document.axes, placement_of(document)
+        geometry = document.source.geometry
         parts = defaultdict[tuple[Frame, int], list[tuple[Original, Runs]]](list)
-        for record, runs in drawing.laid(placement_of(document)):
+        for record, runs in drawing.laid(place):
             record = record._replace(name=record.name and known.current(record.name))
             if record.reason:
                 kept.append(record)
-            elif placed := _placed(runs, record.plane, document, None if drawing.has_planes else frame):
+            elif placed := _placed(runs, record.plane, axes, geometry, None if drawing.has_planes else frame):
                 parts[placed[0], record.label or 0].append((record, placed[1]))
             else:
                 kept.append(record._replace(reason="on planes that the image does not have"))
         objects = []
         for (own_frame, label), own in parts.items():
             pixels = Runs.stacked(runs for _, runs in own)
-            said = {"name": own[0][0].name, "locked": any(record.locked for record, _ in own)}
-            text = json.dumps([record._replace(**said) for record, _ in own])
-            made = Object(label, pixels, said["name"] or "", said["locked"], imported=text, intact=True)
+            name, locked = own[0][0].name, any(record.locked for record, _ in own)
+            text = json.dumps([record._replace(name=name, locked=locked) for record, _ in own])
+            made = Object(label, pixels, name or "", locked, imported=text, intact=True)
             objects.append((drawing.depth(own[-1][0], pixels), own_frame, made))
         self._objects = [entry[1:] for entry in sorted(objects, key=lambda entry: entry[0])]
         self._carried = Carried({drawing.format: drawing.header}, tidied(drawing.classes), kept)
@@ -148,10 +151,12 @@ def stack_axis_of(document: Document) -> str:
     return "z" if "Z" in document.axes.letters else "t"
 
 
-def _placed(runs: Runs, plane: Plane, document: Document, frame: Frame | None) -> tuple[Frame, Runs] | None:
+def _placed(
+    runs: Runs, plane: Plane, axes: Axes, geometry: Geometry, frame: Frame | None
+) -> tuple[Frame, Runs] | None:
     """The frame that has a plane of the file, and the plane's runs there. With `frame`, they go to that."""
-    axes, in_file, place = document.axes, {"T": plane.t, "Z": plane.z}, dict[str, Any]()
-    offsets, steps, _ = document.source.geometry.in_file(axes.letters, axes.shape)
+    in_file, place = {"T": plane.t, "Z": plane.z}, dict[str, Any]()
+    offsets, steps, _ = geometry.in_file(axes.letters, axes.shape)
     for axis, side, offset, step in zip(axes.letters, axes.shape, offsets, steps, strict=True):
         if axis not in "YX":
             place[axis] = int((in_file.pop(axis, 0) - offset) // step)
@@ -162,8 +167,9 @@ def _placed(runs: Runs, plane: Plane, document: Document, frame: Frame | None) -
     frame = frame or tuple(place[axes.letters[axis]] for axis in axes.frame_axes)
     if axes.space == "YX":
         return frame, runs
-    place["Y"], place["X"] = np.unravel_index(runs.pixels()[0], placement_of(document).shape)
-    pixels = np.ravel_multi_index([place[axis] for axis in axes.space], document.space_shape)
+    sides = dict(zip(axes.letters, axes.shape, strict=True))
+    place["Y"], place["X"] = np.divmod(runs.pixels()[0], sides["X"])
+    pixels = np.ravel_multi_index([place[axis] for axis in axes.space], [sides[axis] for axis in axes.space])
     return frame, Runs.of_pixels(pixels, 1)
 
 

@@ -461,6 +461,9 @@ class _DataSet:
         if item.entry is not None:
             document, _, misfit, _ = item.entry.open(needs_tree=False)
             image, name, fits = item.entry.member.path, item.entry.member.path.name, misfit is None
+        elif is_image(image := item.path.with_suffix("")) and image.exists():
+            file = read_image(image, scene=summary_of(item.path).scene)
+            (document, fits), name = open_work_of(item.path, file), image.name
         else:
             document, fits = open_work(item.path), True
             (image, name), source = _image_of(item.path, document), document.source

@@ -3,12 +3,16 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
-from typing import Any, NamedTuple
+from functools import cache
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from ..core.arrays import Array, as_spacing
 from .axes import SPACE
+
+if TYPE_CHECKING:
+    from pydantic import TypeAdapter
 
 
 class Unit(NamedTuple):
@@ -299,6 +303,11 @@ class Geometry:
 
     @classmethod
     def from_description(cls, values: Mapping[str, Any]) -> "Geometry":
-        from pydantic import TypeAdapter
+        return _adapter().validate_python(values)
 
-        return TypeAdapter(cls).validate_python(values)
+
+@cache
+def _adapter() -> "TypeAdapter[Geometry]":
+    from pydantic import TypeAdapter
+
+    return TypeAdapter(Geometry)

@@ -33,6 +33,7 @@ from .drawing import (
 from .outlines import UNNAMED, Categories, Sheet, Tracing, distinct_ids, dumps, one_ring, outlines
 
 Id = int | str
+OWN_HEADER: dict[str, Any] = {"info": {"description": "Exported by napari-ucm"}, "licenses": []}
 LISTS = ("images", "annotations")
 LONGEST_OUTLINE = 10**7  # pixels; pycocotools takes 80 bytes for each
 
@@ -138,7 +139,7 @@ class CocoFile:
             item = checked(_Annotation, values, subject := f"Annotation {index + 1}")
             if (name := self._names.get(str(item.category_id))) is None and item.category_id is not None:
                 drawing.classes.append(self._class(name := f"class {item.category_id}", item.category_id))
-            fields = {
+            fields: dict[str, Any] = {
                 "order": index,
                 "label": as_label(item.label),
                 "extras": extras_in(values, COMMON_FIELDS),
@@ -239,8 +240,8 @@ class CocoWriter:
         self._last_ids = [0, 0]
 
     def add(self, file_name: str, sheet: Sheet) -> None:
-        place, entry = math.inf, {"id": None, "file_name": file_name, "height": sheet.size[0]}
-        entry["width"] = sheet.size[1]
+        place, (height, width) = math.inf, sheet.size
+        entry: dict[str, Any] = {"id": None, "file_name": file_name, "height": height, "width": width}
         if header := sheet.header:
             place, entry = header["place"], dict(header["image"])
             if tidy(PureWindowsPath(entry["file_name"]).stem) != tidy(Path(file_name).stem):
@@ -252,7 +253,7 @@ class CocoWriter:
             self._categories.id_of(item.name)
             values = dict(item.original.values) if item.original else {"label": item.label, "iscrowd": 0}
             ids = [values.pop(key, None) for key in ("id", "category_id", "image_id")]
-            if "label" in values and item.original and item.label != item.original.label:
+            if as_label(values.get("label")) and item.original and item.label != item.original.label:
                 values["label"] = item.label
             text, order = dumps(values | (shape or {})), item.original.order if item.original else math.inf
             self._annotations.append(_Written(text, len(self._images), item.name or UNNAMED, order, *ids[:2]))
@@ -282,11 +283,7 @@ class CocoWriter:
             for index, (_, entry) in sorted(enumerate(self._images), key=lambda pair: pair[1][0])
             if only is None or index in only
         ]
-        about = (
-            self._files[0]
-            if self._files
-            else {"info": {"description": "Exported by napari-ucm"}, "licenses": []}
-        )
+        about = self._files[0] if self._files else OWN_HEADER
         listed = [kind for own in kinds.values() for kind in own]
         head = dumps(about | {"categories": listed, "images": images})
         with replacing(path) as partial:

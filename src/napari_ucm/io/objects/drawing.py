@@ -257,7 +257,7 @@ class Drawing:
             elif record.label not in own or ((record.plane, record.label) in taken and not self.grouped):
                 record = record._replace(label=next(spare))
             taken.add((record.plane, record.label))
-            laid.append((record, runs.with_value(record.label or 0)))
+            laid.append((record, runs._replace(values=np.full_like(runs.values, record.label or 0))))
         return laid
 
     def depth(self, record: Original, runs: Runs) -> tuple[int, int]:

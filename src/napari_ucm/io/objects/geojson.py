@@ -142,7 +142,7 @@ def write_geojson(
                 came.append((item.original.order, item.original.values[1], feature))
             else:
                 new.append(dumps(feature))
-    by_order, top = dict[int, dict[str, Any]](), []
+    by_order, top = dict[int, dict[str, Any]](), list[Any]()
     for order, parent, feature in sorted(came, key=lambda entry: entry[0]):
         siblings = (by_order.get(parent, {}).get("properties") or {}).get("childObjects", top)
         siblings.append(feature)
@@ -157,7 +157,7 @@ def _feature(
 ) -> dict[str, Any]:
     """Its record, with what has changed since."""
     record = item.original
-    feature = dict(record.values[0]) if record else {"type": "Feature", "geometry": None}
+    feature: dict[str, Any] = dict(record.values[0]) if record else {"type": "Feature", "geometry": None}
     if polygons is None and item.is_as_described:
         return feature
     about = feature["properties"] = dict(feature.get("properties") or {"objectType": object_type})

@@ -17,6 +17,7 @@ from .drawing import NO_AREA, VOID, Bitmap, Coordinate, Drawing, Placement, Ring
 from .outlines import UNNAMED, Polygon, Sheet, dumps, outlines
 
 NO_OBJECT = ("_background_", "__ignore__")
+OWN_HEADER = {"version": "5.5.0", "flags": {}, "imageData": None}
 LEAST_POINTS = {"polygon": 3, "rectangle": 2, "circle": 2, "mask": 2} | dict.fromkeys(
     ("oriented_rectangle", "rotation", "quadrilateral"), 4
 )
@@ -111,10 +112,8 @@ def _pasted(shape: _Shape) -> Bitmap:
 
 def write_labelme(path: PathLike, sheet: Sheet, image_name: str, tolerance: float = 0) -> None:
     """From back to front. A new object is a polygon for each part, or a mask if it has holes."""
-    canvas, entries = (
-        Image.new("L", sheet.size[::-1]),
-        sheet.each(lambda objects: outlines(objects, tolerance)),
-    )
+    (height, width), entries = sheet.size, sheet.each(lambda objects: outlines(objects, tolerance))
+    canvas = Image.new("L", (width, height))
     records = [item.original for item, _ in entries if item.original]
     voids = [_bitmap(checked(_Shape, own.values, "A void"), canvas) for own in records if own.reason == VOID]
     groups = (as_label(record.values.get("group_id")) or 0 for record in records)
@@ -138,17 +137,10 @@ def write_labelme(path: PathLike, sheet: Sheet, image_name: str, tolerance: floa
         if polygons is not None and any(_overlap(part, void, canvas) for part in parts for void in voids):
             place = math.inf  # painted over void, which must not take it back
         shapes += [((place, sheet.depths.get(item.label or 0, -1)), shape | part) for part in parts]
-    about = sheet.header or {
-        "version": "5.5.0",
-        "flags": {},
-        "shapes": [],
-        "imagePath": "",
-        "imageData": None,
-    }
     listed = [shape for _, shape in sorted(shapes, key=lambda pair: pair[0])]
-    about = about | {"shapes": listed, "imageHeight": sheet.size[0], "imageWidth": sheet.size[1]}
+    about = {"shapes": listed, "imagePath": image_name, "imageHeight": height, "imageWidth": width}
     with replacing(path, durable=False) as partial:
-        partial.write_bytes(dumps(about | {"imagePath": image_name}))
+        partial.write_bytes(dumps((sheet.header or OWN_HEADER) | about))
 
 
 def _overlap(part: dict[str, Any], void: Bitmap | None, canvas: Image.Image) -> bool:

@@ -125,16 +125,15 @@ class Categories:
 def dumps(values: Any) -> bytes:
     """JSON in ASCII, since pycocotools reads a file in its system's encoding, and would garble other text."""
     text = orjson.dumps(values, option=orjson.OPT_SERIALIZE_NUMPY)
-    # A copy, since orjson's own buffer may be many times longer than its text.
-    return bytes(memoryview(text)) if text.isascii() else json.dumps(json.loads(text)).encode()
+    if text.isascii() and b"null" not in text:  # orjson would also write QuPath's NaN as null
+        return bytes(memoryview(text))  # a copy, since orjson's buffer may be many times longer than its text
+    return json.dumps(values, separators=(",", ":"), default=np.ndarray.tolist).encode()
 
 
 def distinct_ids(ids: list[Any], last: int = 0) -> list[Any]:
     """Where an id is None or repeats, the next number above `last` and all of them."""
-    spare, taken = (
-        itertools.count(max([last, *(id for id in ids if isinstance(id, int))]) + 1),
-        dict[Any, None](),
-    )
+    spare = itertools.count(max([last, *(id for id in ids if isinstance(id, int))]) + 1)
+    taken: dict[Any, None] = {}
     for id in ids:
         taken[next(spare) if id is None or id in taken else id] = None
     return list(taken)
@@ -162,10 +161,8 @@ def sheets_of(
             sheet = Sheet(position, place.full, carried.headers.get(format), planes.depths)
             planes.fill(sheet, z, place, split, redraw or split or format not in WHOLE_MASKS)
             items = [item for tracing in sheet.tracings for item in tracing.items] + sheet.untouched
-            names = (
-                items if split else {item.label: item for item in items if item.label not in seen}.values()
-            )
-            report.objects.update(item.name for item in names)
+            new = items if split else {item.label: item for item in items if item.label not in seen}.values()
+            report.objects.update(item.name for item in new)
             seen.update(item.label for item in items)
             sheet.untouched, others = sheet.untouched + others, []  # each of these names its own plane
             yield sheet
