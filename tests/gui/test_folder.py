@@ -474,6 +474,26 @@ def test_a_folder_is_imported_and_exported_beside_itself(dock, folder, tmp_path_
     dock.view.remove(1)
     press(dock.files.steps.export)
     written = json.loads((folder.parent / f"{folder.name}_export/coco.json").read_text())
-    assert [image["file_name"] for image in written["images"]] == ["b.png"]
+    assert [image["file_name"] for image in written["images"]] == ["a.png", "b.png"]
+    assert [item["image_id"] for item in written["annotations"]] == [2]
     assert "1 object (1 <b>cat</b>)" in dock.files.report.value
-    assert "a.png.ucm" in dock.files.report.value
+
+
+def test_the_boxes_of_a_folder_become_objects_and_a_share_is_set_aside(dock, tmp_path, monkeypatch):
+    disc = np.hypot(*(np.indices((80, 80)) - 39.5)) < 20
+    for part in ("images", "labels"):
+        (tmp_path / part).mkdir()
+    for name in "ab":
+        iio.imwrite(tmp_path / f"images/{name}.png", np.uint8(np.where(disc[..., None], [200, 60, 50], 90)))
+        (tmp_path / f"labels/{name}.txt").write_text("3 0.5 0.5 0.5 0.5")
+    open_with_gradient(dock, tmp_path / "images")
+    monkeypatch.setattr(QFileDialog, "getOpenFileName", lambda *_: (str(tmp_path / "labels/a.txt"), ""))
+    monkeypatch.setattr(QFileDialog, "getExistingDirectory", lambda _, __, suggestion: suggestion)
+    press(dock.files.steps.load)
+    assert dock.view.count() == 0
+    press(dock.files.steps.boxes)
+    assert ((dock.view.labels() > 0) != disc).sum() < 0.1 * disc.sum()
+    dock.files.steps.format.value, dock.files.validation.value = "yolo", 50
+    press(dock.files.steps.export)
+    files = sorted((tmp_path / "images_export/yolo/labels").glob("*/*.txt"))
+    assert [(file.parent.name, file.read_text()[:2]) for file in files] == [("train", "3 "), ("val", "3 ")]

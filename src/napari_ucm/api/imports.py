@@ -18,7 +18,6 @@ from ..editing.document import Document
 from ..editing.editor import Editor
 from ..editing.objects import Object
 from ..editing.picking import Pick
-from ..editing.picking.pick import Pick
 from ..image.axes import Axes, Frame
 from ..image.geometry import Geometry
 from ..io.class_list import ClassList, ObjectClass, tidied

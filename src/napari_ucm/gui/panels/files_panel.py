@@ -104,6 +104,13 @@ class FilesPanel(Container):
             tooltip="How many pixels an exported outline may move. 0 is exact.",
         )
         self.tolerance.native.setSuffix(" px")
+        self.validation = FloatSpinBox(
+            label="Validation",
+            max=90,
+            step=5,
+            tooltip="Export all sets this share of the images aside, always the same.",
+        )
+        self.validation.native.setSuffix(" %")
         self.regions = CheckBox(
             text="Export all: regions too",
             value=True,
@@ -116,7 +123,9 @@ class FilesPanel(Container):
         self.load_settings = button("Load…", "Set the controls from a settings file.", self._load_settings)
         more = Fold(
             "Options",
-            form(self.tolerance, row(self.save_settings, self.load_settings, label="Settings")),
+            form(
+                self.tolerance, self.validation, row(self.save_settings, self.load_settings, label="Settings")
+            ),
             self.regions,
             self.only_done,
         )
@@ -133,8 +142,8 @@ class FilesPanel(Container):
         self.steps.set_view(view)
 
     def _options(self) -> dict[str, Any]:
-        regions = self.regions.value
-        return {"tolerance": self.tolerance.value, "regions": regions, "only_done": self.only_done.value}
+        chosen = {name: getattr(self, name).value for name in ("tolerance", "regions", "only_done")}
+        return chosen | {"validation": self.validation.value / 100}
 
     def _tell(self, report: Report) -> None:
         """It stays in the panel, since a notification is gone before a long one is read."""

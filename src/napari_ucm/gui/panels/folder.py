@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,15 +16,17 @@ from qtpy.QtWidgets import QFileDialog
 
 from ...collection.cards import Card, Outcome
 from ...collection.collection import Collection
-from ...collection.datasets import DATASETS, default_target, export_folder, import_into
+from ...collection.datasets import DATASETS, default_target, export_folder, import_into, outline_boxes
 from ...collection.members import Member
 from ...collection.recipe import described
 from ...collection.report import cards_of, in_words, ranked
 from ...collection.run import run
+from ...core.progress import Progress
 from ...editing.settings import Settings
 from ...io.objects.files import data_set_of
 from ...io.objects.report import Report
 from ...io.work.file import summary_of
+from ..tools.pick import MODELS
 from ..view import View
 from ..work.folder import Folder
 from ..work.tasks import JobGroup, Runner, debounced, report_error
@@ -80,9 +83,11 @@ class FolderPanel(Container):
         self._watching = debounced(self._take_recipe, QUIET_MILLISECONDS)
         self._make_stepper()
         self._make_controls()
-        super().__init__(widgets=[row(self.open, self.load), self.tally, self._details], labels=False)
+        super().__init__(
+            widgets=[row(self.open, self.load, self.boxes), self.tally, self._details], labels=False
+        )
         self.margins = (0, 0, 0, 0)
-        self._details.visible = self.load.visible = False
+        self._details.visible = self.load.visible = self.boxes.visible = False
         self._batch.progressed.connect(self._show_progress)
         self._batch.busy_changed.connect(self._show_progress)
 
@@ -108,6 +113,11 @@ class FolderPanel(Container):
             "Choose a COCO file; or any file of a labelme, YOLO, VOC, GeoJSON or ImageJ data set, to take "
             "all of it. Images that have work keep it.",
             self._import,
+        )
+        self.boxes = button(
+            "Outline boxes",
+            "Turn every imported box of the folder into its object, with the Pick tool's model.",
+            self._outline_boxes,
         )
         self.tally, self.outcome, self.files = note(FOLDER_HELP), note(), _FileList()
         self.list = short_table(self.files, 5, [None, 64, 44])
@@ -154,7 +164,7 @@ class FolderPanel(Container):
                 str(collection.out),
                 str(collection.truth or ""),
             )
-            self._details.visible = self.load.visible = True
+            self._details.visible = self.load.visible = self.boxes.visible = True
             self._show_outcomes([])
             folder.moved.connect(self._show_position)
             folder.moved.connect(self.moved.emit)
@@ -352,25 +362,26 @@ class FolderPanel(Container):
             folder.save(start)
 
     def _import(self) -> None:
+        start = str(self.folder.collection.home.parent) if self.folder else ""
+        if chosen := QFileDialog.getOpenFileName(self.native, "Import", start)[0]:
+            self._change_work(
+                lambda images, told: import_into(images, data_set_of(Path(chosen)), False, told)
+            )
+
+    def _outline_boxes(self) -> None:
+        self._change_work(lambda images, told: outline_boxes(images.home, MODELS.name, progress=told))
+
+    def _change_work(self, job: Callable[[Collection, Progress], Report]) -> None:
+        """Save the image in view, let a job change the saved work of any, and show the image anew."""
         if (folder := self.folder) is None:
             return
-        if not (
-            chosen := QFileDialog.getOpenFileName(self.native, "Import", str(folder.collection.home.parent))[
-                0
-            ]
-        ):
-            return
 
-        def imported(report: Report) -> None:
+        def changed(report: Report) -> None:
             self._show_outcomes([])
             self._tell(report)
             folder.reopen()
 
-        def start() -> None:
-            collection, path = folder.collection, data_set_of(Path(chosen))
-            self._runner.start(lambda progress: import_into(collection, path, False, progress), imported)
-
-        folder.save(start)
+        folder.save(lambda: self._runner.start(partial(job, folder.collection), changed))
 
 
 class _FileList(QAbstractTableModel):
