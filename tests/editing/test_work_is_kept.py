@@ -1,6 +1,7 @@
 """Work that similar tools lose or change."""
 
 import pickle
+from dataclasses import replace
 
 import dask.array as da
 import numpy as np
@@ -10,9 +11,11 @@ from oracles import same_partition, smooth_noise
 
 import napari_ucm as ucm
 from napari_ucm.api.pipeline import segment_source
+from napari_ucm.core.runs import Runs
 from napari_ucm.editing import document as documents
+from napari_ucm.editing.trees import Trees
 from napari_ucm.hierarchy.merging.rules import MergeRule
-from napari_ucm.io.work.file import save
+from napari_ucm.io.work.file import save, summary_of
 
 MOVIE = np.stack([smooth_noise((24, 26), seed=seed) for seed in range(4)])
 
@@ -191,3 +194,17 @@ def test_choices_set_with_numpy_numbers_are_saved_and_the_later_level_counts(tmp
         {4: "12"},
         2,
     )
+
+
+@pytest.mark.parametrize("is_corrected", [False, True])
+def test_the_detectors_nuclei_and_their_corrections_are_saved_apart(tmp_path, is_corrected):
+    cells = np.kron([[1, 2], [3, 4]], np.ones((8, 8), int))
+    nuclei = cells * np.tile(np.pad(np.ones((2, 2), int), 3), (2, 2))
+    tree = replace(ucm.from_labels(cells).document.tree(), nuclei=Runs.of_array(nuclei))
+    editor = ucm.Editor(documents.Document(Trees.of(tree)))
+    editor.paint_nuclei(is_corrected * np.eye(16, dtype=bool))
+    save(editor.document, tmp_path / "a.ucm")
+    again = ucm.load(tmp_path / "a.ucm").document
+    assert again.tree().nuclei.same_as(tree.nuclei)
+    assert again.nuclei(()).same_as(editor.document.nuclei(()))
+    assert again.annotations.has_marks == summary_of(tmp_path / "a.ucm").has_marks == is_corrected

@@ -26,9 +26,10 @@ Kind = Literal[
     "objects",  # the id of the object in front, which follows from `Annotations.objects`
     "inherited",  # 1 where a mark was made on another tree than the last edit was
     "answered",  # boundaries that are not in doubt: a bit for each axis along which one starts at the pixel
-    "nuclei",  # NUCLEUS or CYTOPLASM, where the user has overruled the detector
+    "nuclear",  # NUCLEUS or CYTOPLASM, where the user has overruled the detector
     "shelved",  # from earlier files: ids of corrections that show only while the cut fills the result
 ]
+OWN_KINDS: tuple[Kind, ...] = ("seeds", "assigned", "objects", "nuclear", "shelved")  # what users draw
 NO_LABEL = -1
 NUCLEUS, CYTOPLASM = 1, 2
 Fill = Literal["cut", "seeds", "nothing"]
@@ -150,7 +151,8 @@ class Annotations:
 
     def __repr__(self) -> str:
         seeds = sum(int(runs.lengths.sum()) for (_, kind), runs in self.marks.items() if kind == "seeds")
-        return f"<Annotations: {seeds:,} pixels of seeds, {len(self._all_objects()):,} objects>"
+        objects = sum(one.id > 0 for each in self.objects.values() for one in each.in_order())
+        return f"<Annotations: {seeds:,} pixels of seeds, {objects:,} objects>"
 
     @property
     def background(self) -> int | None:
@@ -172,16 +174,13 @@ class Annotations:
     @property
     def has_marks(self) -> bool:
         """Whether the user did anything to this image in particular."""
-        return self.has("seeds", "assigned", "objects", "nuclei", "shelved") or any(
-            getattr(self, n) for n in NOTES
-        )
+        return self.has(*OWN_KINDS) or any(getattr(self, name) for name in NOTES)
 
     def classes(self) -> list[str]:
         """Those of the objects and of the seed labels."""
         seeds = [name for label, name in self.names.items() if label not in self.backgrounds]
-        return [
-            name for name in dict.fromkeys([*(each.name for each in self._all_objects()), *seeds]) if name
-        ]
+        objects = [name for each in self.objects.values() for name in each.classes]
+        return [name for name in dict.fromkeys([*objects, *seeds]) if name]
 
     def values(self, *kinds: Kind) -> Array:
         """Those above 0 that marks of these kinds have, over all frames."""
@@ -343,9 +342,6 @@ class Annotations:
             for name, value in change.choices.items():
                 setattr(self, name, dict(value) if name == "names" else value)
             self._announce({kind for _, kind in marks})
-
-    def _all_objects(self) -> list[Object]:
-        return [one for each in self.objects.values() for one in each.in_order() if one.id > 0]
 
     def _is_at(self, marks: Marks, objects: dict[Frame, Objects], choices: dict[str, Any]) -> bool:
         return (

@@ -125,7 +125,7 @@ class Document(FrameLayout):
 
     def nuclei(self, frame: Frame) -> Runs:
         """The detector's, as corrected. It is the same object for as long as the marks are."""
-        tree, marks = self.tree(frame), self.annotations.get(frame, "nuclei")
+        tree, marks = self.tree(frame), self.annotations.get(frame, "nuclear")
         if marks.empty:
             return tree.nuclei
         known: tuple[Runs, Runs] | None = tree.memo.get(Document.nuclei)
@@ -289,7 +289,7 @@ class Document(FrameLayout):
     def inputs(self, frame: Frame) -> Inputs:
         """All that a frame's result depends on, beside its tree."""
         work = self.annotations
-        marks = [work.get(frame, kind) for kind in ("seeds", "assigned", "inherited", "nuclei", "shelved")]
+        marks = [work.get(frame, kind) for kind in ("seeds", "assigned", "inherited", "nuclear", "shelved")]
         choices = [getattr(work, name) for name in (*SHAPING, "fill", "unseeded")]
         return Inputs(
             [*marks, work.objects_of(frame)], [*choices, work.made_on.get(frame), self.source.geometry.sizes]

@@ -20,11 +20,11 @@ from ..measure.formulas import by_name, check_columns
 from ..tracking.tracks import Anchor, anchor_of
 from . import corrections
 from .annotations import CYTOPLASM, FILLS, NUCLEUS, Annotations, Edits, Fill
+from .corrections import Places
 from .document import Document
 from .edit import Edit
 from .measuring import label_frame
 from .objects import MOST_ID, Object, Origin
-from .places import Places
 from .result import Foreground, aside_from, without_gaps
 
 if TYPE_CHECKING:
@@ -308,7 +308,7 @@ class Editor(Public):
     def put_nuclei(self, frame: Frame, pixels: Runs, is_nucleus: bool, stroke: bool = False) -> None:
         with self.annotations.step(stroke):
             self.annotations.change(
-                {(frame, "nuclei"): pixels.with_value(NUCLEUS if is_nucleus else CYTOPLASM)}
+                {(frame, "nuclear"): pixels.with_value(NUCLEUS if is_nucleus else CYTOPLASM)}
             )
 
     def free_ids(self, frame: Frame | int | None = None, count: int = 1) -> Array:

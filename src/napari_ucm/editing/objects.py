@@ -97,6 +97,12 @@ class Objects:
         return [each.id for each in self.by_id.values() if each.hidden]
 
     @cached_property
+    def classes(self) -> list[str]:
+        return list(
+            dict.fromkeys(one.name for one in self.by_id.values() if one.name and not one.pixels.empty)
+        )
+
+    @cached_property
     def front_place(self) -> int:
         """For an object to go in front of all these."""
         return max((each.place for each in self.by_id.values()), default=0) + 1

@@ -20,7 +20,7 @@ import numpy as np
 from ...core.arrays import Array
 from ...core.files import PathLike, replacing
 from ...core.progress import Progress, portion, silent
-from ...editing.annotations import NOTES
+from ...editing.annotations import NOTES, OWN_KINDS
 from ...editing.document import Document
 from ...editing.objects import Origin
 from ...editing.source import Source
@@ -237,7 +237,7 @@ def summary_of(path: PathLike) -> Summary:
             if row.id and not (is_seed_label and row.id in stated["backgrounds"]):
                 objects[row.name or (stated["names"].get(str(row.id), "") if is_seed_label else "")] += 1
                 has_seeds |= row.origin == Origin.ASSIGNED
-        has_marks = has_seeds or bool(kinds & {"objects", "corrected"}) or any(map(stated.get, NOTES))
+        has_marks = bool(kinds & {*OWN_KINDS, "corrected"}) or any(map(stated.get, NOTES))
         return Summary(
             str(stated["name"]), objects, has_seeds, has_marks, stated.get("digest"), stated.get("scene")
         )

@@ -25,7 +25,7 @@ from .archive import as_array, check, check_table, holds, read_array, read_optio
 
 Label = Annotated[int, Field(ge=0, le=MOST_ID)]
 
-PLAIN_KINDS: tuple[Kind, ...] = ("seeds", "inherited", "answered", "nuclei", "shelved")  # stored as they are
+PLAIN_KINDS: tuple[Kind, ...] = ("seeds", "inherited", "answered", "nuclear", "shelved")  # stored as they are
 
 
 class Row(NamedTuple):
