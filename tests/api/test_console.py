@@ -2,7 +2,7 @@
 
 import inspect
 import pydoc
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -40,6 +40,8 @@ def test_a_file_brings_its_axes_sizes_names_and_times(movie):
         assert table.groupby("time")["area"].sum().to_dict() == {0: 180, 300: 180}
         assert (set(table["unit"]), set(table["time_unit"])) == ({"µm"}, {"s"})
         assert table["mean_intensity_GFP"].round(-2).max() == 300
+    frame = replace(movie, data=movie.data[0], axes="CYX")
+    assert series[0].nodes(frame)["mean_intensity_GFP"].iloc[-1] == 150
     with pytest.raises(ValueError, match="DAPI, GFP"):
         ucm.guess(movie, channel="RFP")
     with pytest.raises(ValueError, match="for a movie or channels use segment"):

@@ -12,7 +12,7 @@ from scipy import ndimage
 from skimage.measure import regionprops_table
 from skimage.segmentation import clear_border
 
-from napari_ucm.api.measuring import neighbour_table, region_table
+from napari_ucm.api.tables import neighbour_table, region_table
 from napari_ucm.image.geometry import Geometry
 from napari_ucm.io.read.image_file import ImageFile
 

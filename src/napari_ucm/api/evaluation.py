@@ -105,7 +105,7 @@ def has_marks(result: Any) -> bool:
     return (document := document_of(result)) is not None and document.annotations.has_marks
 
 
-class Reading(NamedTuple):
+class ReadOptions(NamedTuple):
     """How to take the results. With `as_edited`, work gives its one result and not all of its levels."""
 
     kind: Kind | None
@@ -277,7 +277,7 @@ def evaluate(
     spread = isinstance(thresholds, int | np.integer)
     as_edited = any(has_marks(pair.result) for pair in pairs)
     run = _Run(
-        Reading(kind, nms, invert, slices, as_edited),
+        ReadOptions(kind, nms, invert, slices, as_edited),
         as_thresholds(thresholds),
         ignore,
         boundaries,
@@ -328,7 +328,7 @@ class _Scored:
 
 @dataclass(frozen=True)
 class _Run:
-    reading: Reading
+    options: ReadOptions
     thresholds: Array
     ignore: int | None
     boundaries: bool
@@ -364,7 +364,7 @@ class _Run:
         else:
             people = [np.asarray(labels) for labels in people_of(first)]
         scored = _Scored(math.prod(people[0].shape), role_of_zero(people[0]), is_mask(people[0]))
-        for result in self.reading.read(pair.result, people[0].shape):
+        for result in self.options.read(pair.result, people[0].shape):
             scored.top = max(scored.top, result.top)
             scored.has_mask |= any(map(is_mask, result.family[:1]))
             if result.top <= self.highest:

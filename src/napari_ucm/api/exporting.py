@@ -20,8 +20,8 @@ from ..io.write.labels import write_labels
 from ..io.write.meshes import MESH_FORMATS
 from ..measure.result import LabelFrame, Result
 from ..tracking.tracks import Tracks
-from .measuring import export_meshes
 from .result import as_result
+from .tables import export_meshes
 from .tracking import track, tracked
 
 FORMATS = {

@@ -122,7 +122,7 @@ class Hierarchy(_OfDocument, Tree):
         limit : float, optional
             Leave regions at 0 that are farther than this height from every seed.
         axes : str, optional
-            The axes of `image`, if it has channels that are not its last axis.
+            The axes of `image`, if its channels are neither its last axis nor its first.
 
         Returns
         -------
@@ -137,11 +137,9 @@ class Hierarchy(_OfDocument, Tree):
         from ..editing.appearance import Appearance
 
         axes = axes or (image.axes if isinstance(image, ImageFile) else None)
-        image, ndim = np.asanyarray(image), len(self.shape)
-        if axes is None and image.shape[:ndim] == self.shape and image.ndim <= ndim + 1:
-            channels = "" if image.shape == self.shape else "S" if image.shape[-1] in (3, 4) else "C"
-            axes = label_letters(ndim) + channels
-        return Appearance(self, Axes.of(image.shape, axes).image(image)).label(runs, limit).image(self)
+        pixels = np.asanyarray(image)
+        frame = Axes(label_letters(len(self.shape)), self.shape).of_image(pixels, axes).image(pixels)
+        return Appearance(self, frame).label(runs, limit).image(self)
 
 
 class Series(_OfDocument, FrameLayout):

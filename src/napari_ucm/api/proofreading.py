@@ -13,12 +13,12 @@ from ..core.arrays import Array, check_shape
 from ..core.progress import Progress, silent
 from ..detectors.guess import guess_detector, guess_splitter
 from ..hierarchy import votes
-from ..image.axes import CHANNELS, label_letters
 from ..io.read.image_file import ImageFile
 from ..metrics.looks import is_speckled, middle_plane
 from .building import as_array, source_of
 from .hierarchy import face
 from .pipeline import as_it_is_now, segment_source
+from .result import as_result
 
 
 def from_labels(
@@ -62,10 +62,10 @@ def from_labels(
     [0, 7, 7, 30, 30, 30]
     """
     labellings = _each_labelling(labels)
-    shape = labellings[0].shape
     given = image if image is not None else labels if isinstance(labels, ImageFile) else labellings[0]
     pixels = as_array(given)
-    axes = axes or (given.axes if isinstance(given, ImageFile) else None) or _letters(pixels.shape, shape)
+    axes = axes or (given.axes if isinstance(given, ImageFile) else None)
+    axes = axes or as_result(labellings[0]).axes.of_image(pixels).letters
     source = source_of(given, axes=axes, channel=channel, slices=slices, spacing=spacing)
     layout = source.axes
     if image is None:
@@ -113,15 +113,3 @@ def _each_labelling(labels: Any) -> list[Any]:
         raise ValueError("Give at least one array of labels.")
     is_several = isinstance(labels, list | tuple) and len(np.shape(labels[0])) >= 2
     return [as_array(each) for each in (labels if is_several else [labels])]
-
-
-def _letters(shape: tuple[int, ...], label_shape: tuple[int, ...]) -> str | None:
-    """An axis that the labels lack, first or last, holds channels."""
-    if len(label_shape) not in (2, 3):
-        raise ValueError(f'Labels of shape {label_shape} are not 2D or 3D. Name their axes, such as "TZYX".')
-    space = label_letters(len(label_shape))
-    if len(shape) == len(label_shape):
-        return space
-    if shape[:-1] == label_shape:
-        return space + CHANNELS[shape[-1] in (3, 4)]
-    return "C" + space if shape[1:] == label_shape else None

@@ -162,13 +162,7 @@ def _channels(
     image = readable(image)
     if image.dtype.kind not in "biuf":
         raise TypeError(f"The image must hold real numbers, not {image.dtype}.")
-    own = Axes.of_array(image, labels.letters if image.shape == labels.shape else axes, labels.slices)
-    if own.label_shape != labels.shape:
-        raise ValueError(
-            f"The image has shape {image.shape}, but the labels have shape {labels.shape}. "
-            'If it has channels, name its axes, such as "CYX".'
-        )
-    return channels_of(image, own, frame, names)
+    return channels_of(image, labels.of_image(image, axes), frame, names)
 
 
 def _with_classes(result: Result, names: Mapping[int, str], classes: Any, background: int | None) -> Result:

@@ -16,7 +16,6 @@ from .result import FrameResult
 from .source import Source
 
 MAP_DETECTORS = ("contour-map", "oriented-map", "affinities", "labels")  # their input holds no intensities
-_COLOURS = ("red", "green", "blue")
 
 
 def label_frame(result: FrameResult, source: Source, frame: Frame, columns: tuple[str, ...]) -> LabelFrame:
@@ -66,16 +65,5 @@ def readable(array: Any) -> Any:
 
 
 def channels_of(image: Any, axes: Axes, frame: Frame, names: Sequence[str] = ()) -> list[Channel]:
-    """A channel without a name of its own goes by its colour or its number. A lone one has no name."""
     planes = axes.channels(readable(image), frame)
-    if len(planes) == 1:
-        return [Channel("", planes[0])]
-    given = [name.strip() for name in names]
-    usual = _COLOURS if axes.colour and len(planes) == 3 else [str(number) for number in range(len(planes))]
-    if len(given) < len(planes):
-        given = list(usual)
-    given = [name or number for name, number in zip(given, usual, strict=False)]
-    return [
-        Channel(name if given.count(name) == 1 else f"{name}_{number}", planes[number])
-        for number, name in enumerate(given)
-    ]
+    return [Channel(name, planes[number]) for number, name in enumerate(axes.channel_names(names))]

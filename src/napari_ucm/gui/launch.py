@@ -12,7 +12,6 @@ from napari.layers import Image
 from ..api.building import as_array
 from ..api.hierarchy import Hierarchy, Series
 from ..editing.document import Document
-from ..image.axes import CHANNELS, Axes, label_letters
 from ..io.read.image_file import ImageFile
 from ..io.read.images import read_image
 from ..io.read.kinds import is_zarr
@@ -76,25 +75,17 @@ def show(tree: Hierarchy | Series, viewer: "ViewerModel | None" = None, *, image
 
 
 def _give_image(document: Document, image: Any, layer: Image | None, file: ImageFile) -> None:
-    """An axis that the labels lack, first or last, holds channels."""
-    settings, shape = document.source.settings, tuple(image.shape)
-    letters = "".join(letter for letter in settings.axes or "" if letter not in CHANNELS)
-    letters = letters or label_letters(len(document.shape), document.frame_axes)
-    for axes in (file.axes, settings.axes, letters, letters + "S", letters + "C", "C" + letters):
-        is_likely = axes and len(axes) == len(shape) and (axes[-1] != "S" or shape[-1] in (3, 4))
-        if is_likely and Axes.of(shape, axes).label_shape == document.shape:
-            channel = settings.channel if axes == settings.axes else None
-            settings = replace(settings, axes=axes, channel=channel)
-            name = document.source.name if layer is None else layer.name
-            document.saves_image &= document.source.image is not None
-            source = document.source
-            geometry = file.geometry if file.geometry.sizes and not source.geometry.sizes else source.geometry
-            channels = file.channels or source.channels
-            document.source = replace(
-                source, image=image, settings=settings, name=name, geometry=geometry, channels=channels
-            )
-            return
-    raise ValueError(f"The image has shape {shape}, but the hierarchy has shape {document.shape}.")
+    source, settings = document.source, document.source.settings
+    axes = document.axes.of_image(image, file.axes, settings.axes).letters
+    document.saves_image &= source.image is not None
+    document.source = replace(
+        source,
+        image=image,
+        settings=replace(settings, axes=axes, channel=settings.channel if axes == settings.axes else None),
+        name=source.name if layer is None else layer.name,
+        geometry=file.geometry if file.geometry.sizes and not source.geometry.sizes else source.geometry,
+        channels=file.channels or source.channels,
+    )
 
 
 def _layer_showing(image: Any, viewer: "ViewerModel") -> Image | None:

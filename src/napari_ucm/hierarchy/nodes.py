@@ -17,6 +17,7 @@ from ..core.jit import kernel
 from ..core.lazy import as_dask, is_lazy
 from ..core.progress import checkpoint
 from ..core.runs import window_of
+from ..image.axes import Axes, label_letters
 from .leaves import Leaves
 from .merging.dendrogram import Dendrogram
 
@@ -234,16 +235,12 @@ def _channels_of(image: Any, shape: tuple[int, ...]) -> tuple[Any, list[str]]:
     """As (C, *shape), lazy if the image is; and what each channel adds to the name of a column."""
     if image is None:
         return None, []
+    named, names = None, ()
+    if hasattr(image, "channels"):  # an `ImageFile`
+        image, named, names = image.data, image.axes, image.channels
     image = as_dask(image) if is_lazy(image) else np.asanyarray(image)
-    if image.shape == shape:
-        return image[None], [""]
-    if image.shape[:-1] == shape:
-        image = np.moveaxis(image, -1, 0)
-        if len(image) == 3:
-            return image, ["_red", "_green", "_blue"]
-    elif image.shape[1:] != shape:
-        raise ValueError(f"The image has shape {image.shape}, but the hierarchy has shape {shape}.")
-    return image, [f"_{channel}" for channel in range(len(image))]
+    axes = Axes(label_letters(len(shape)), shape).of_image(image, named)
+    return axes.channels(image), [name and f"_{name}" for name in axes.channel_names(names)]
 
 
 def _sum_leaves(finest: Leaves, n_leaves: int, channels: Any) -> tuple[Array, Array]:

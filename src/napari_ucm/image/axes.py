@@ -209,6 +209,34 @@ class Axes:
     def of_labels(self) -> "Axes":
         return Axes(self.label_letters, self.label_shape, self.slices)
 
+    def of_image(self, image: Any, *likely: str | None) -> "Axes":
+        """Those of an image that these labels lie on: their own, or the first of `likely` that fits.
+
+        Otherwise an axis that the labels lack, last or first, holds channels.
+        """
+        own, shape = self.letters, tuple(image.shape)
+        is_colour = shape[:-1] == self.shape and (
+            shape[-1] == 3 or (shape[-1] == 4 and is_alpha(image[..., 3]))
+        )
+        for letters in (own, *likely, own + CHANNELS[is_colour], "C" + own):
+            if letters and len(letters) == len(shape):
+                found = Axes.of(shape, letters, self.slices)
+                if found.label_shape == self.shape:
+                    return found
+        raise ValueError(
+            f"The labels have shape {self.shape}, but the image has shape {shape}. "
+            'If it has channels, name its axes, such as "ZCYX".'
+        )
+
+    def channel_names(self, given: Sequence[str] = ()) -> list[str]:
+        """As they end columns: the given ones, or else colours or numbers. A lone channel has none."""
+        count = 3 if self.colour else math.prod(self.shape) // math.prod(self.label_shape)
+        usual = ["red", "green", "blue"] if self.colour else [str(number) for number in range(count)]
+        given = given if len(given) >= count else usual
+        names = [name.strip() or other for name, other in zip(given, usual, strict=False)]
+        unique = [name if names.count(name) == 1 else f"{name}_{at}" for at, name in enumerate(names)]
+        return unique if count > 1 else [""]
+
     @property
     def frame_layout(self) -> FrameLayout:
         return FrameLayout(self.label_shape, self.frame_axes)

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from napari.layers import Labels
 
-from ...api.measuring import region_table
 from ...api.result import as_result
+from ...api.tables import region_table
 from ...core.progress import Progress, silent
 from ...core.runs import Runs, Window
 from ...editing.document import Document

@@ -8,7 +8,7 @@ from magicgui.widgets import PushButton
 from napari.layers import Surface
 from napari.utils.notifications import show_info
 
-from ....api.measuring import nucleus_labels
+from ....api.tables import nucleus_labels
 from ....core.arrays import Array
 from ....core.files import PathLike
 from ....core.progress import Progress, cancellable

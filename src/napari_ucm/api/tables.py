@@ -1,4 +1,4 @@
-"""Tables and meshes of a result, or of any labels."""
+"""Tables, nuclei and meshes of a result, or of any labels."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
