@@ -316,7 +316,7 @@ def test_nuclei_are_corrected_with_the_same_tools(window, dock, tmp_path):
         Mouse(window),
     )
     view.n_regions = 4
-    view.filter([ucm.Keep("nucleus_pixels", high=150)])
+    view.filter([ucm.Keep("nucleus_area", high=150)])
     cells = view.labels()
     click(dock.toolbar.target.buttons[True])
     mouse.type("d")
@@ -332,7 +332,7 @@ def test_nuclei_are_corrected_with_the_same_tools(window, dock, tmp_path):
     assert np.array_equal(window.layers["nuclei"].data, cells * (nuclei > 0))
     view.save(tmp_path / "work.ucm")
     table = ucm.region_table(ucm.load(tmp_path / "work.ucm")).set_index("index")
-    assert table["nucleus_pixels"][cells[0, 10::20]].tolist() == [90, 0, 50, 0]
+    assert table["nucleus_area"][cells[0, 10::20]].tolist() == [90, 0, 50, 0]
     view.paint_nuclei(STRIPES == 4)
     assert view.n_regions == 3  # the filter has seen it
     mouse.key(Qt.Key.Key_Z, CONTROL)
