@@ -13,11 +13,12 @@ from ..editing.settings import FILTERS, LEVEL, Settings
 from ..hierarchy.merging.rules import RULES
 from ..tracking.tracks import is_movie
 from .keyboard import Keyboard
-from .layers.geometry import unwrapped
-from .layers.live import frame_in_view, set_visible
+from .layers.geometry import frame_in_view, unwrapped
+from .layers.live import set_visible
+from .layers.owner import Connection, Connections
 from .layers.showing import adding_layers, new_view, prepared
 from .layers.sources import layer_source
-from .panels.controls import Fold, Scroll, Tabs, ViewPanel, button, column, row, when_destroyed
+from .panels.controls import Column, Fold, Scroll, Tabs, ViewPanel, button, column, row, when_destroyed
 from .panels.dendrogram import TreePanel
 from .panels.doubts import DoubtPanel
 from .panels.files_panel import FilesPanel
@@ -39,14 +40,13 @@ from .work.tasks import JobGroup, Runner
 from .work.work_file import file_of
 
 
-class Status(Container):
+class Status(Column):
     """Progress and cancel. While something runs, they take the place of the set-up's title."""
 
     def __init__(self, cancel: Any) -> None:
         self.bar = ProgressBar(max=100)
         self.cancel = button("Cancel", "Stop at the next step. Nothing that you had is changed.", cancel)
-        super().__init__(widgets=[row(self.bar, self.cancel)], labels=False)
-        self.margins = (0, 0, 0, 0)
+        super().__init__(row(self.bar, self.cancel))
 
     def report(self, step: str, share: float) -> None:
         # magicgui's own setter would run the event loop, inside whichever call reports.
@@ -80,19 +80,19 @@ class Dock(Container):
         self.files.moved.connect(self._follow_folder)
         self.steps, self.best, self.doubts, self.dendrogram = StepsRow(), BestRow(), DoubtPanel(), TreePanel()
         self.objects = ObjectsPanel(self.jobs)
-        self._panels: list[ViewPanel] = [self.level, self.objects, self.toolbar]
-        self._panels += [self.steps, self.best, self.doubts, self.dendrogram, self.measure]
         self.track = TrackPanel(self.jobs)
-        self._panels.append(self.track)
+        self._panels: list[ViewPanel] = [self.level, self.objects, self.toolbar, self.steps, self.best]
+        self._panels += [self.doubts, self.dendrogram, self.measure, self.track]
         self._lay_out()
         keep_context_current(self.viewer)
         window = window_of(self.viewer)
         self._keyboard = None if window is None else Keyboard(self.native, window, self.keys, self._pan)
-        self._watch(self.runner)
-        self._watch(self.jobs)
-        self._events = self.viewer.layers.selection.events.active, self.viewer.layers.events.inserted
-        for event in self._events:
-            event.connect(self._follow_selection)
+        layers, self._view_links = self.viewer.layers, Connections()
+        self._links = Connections(
+            (layers.selection.events.active, self._follow_selection),
+            (layers.events.inserted, self._follow_selection),
+            *self._progress_of(self.runner, self.jobs),
+        )
         when_destroyed(self, self._let_go)
         self.native_parent_changed.connect(self._stop_if_undocked)
         self.set_view(next(reversed(views_in(self.viewer)), None))
@@ -116,10 +116,8 @@ class Dock(Container):
             "Scores": self.scores,
             "Files": self.files,
         }
-        self.tabs, self._top = (
-            Tabs(self._pages),
-            column(self.files.stepper, self.setup, self.steps, self.level),
-        )
+        self._top = column(self.files.stepper, self.setup, self.steps, self.level)
+        self.tabs = Tabs(self._pages)
         self.files.stepper.visible, self.margins = False, (6, 4, 6, 4)
         self.append(self.toolbar)
         self.native.layout().insertWidget(0, Scroll(self._top.native))
@@ -143,12 +141,12 @@ class Dock(Container):
         is_open = view is None or (view is self.view and self.setup.is_open)
         if self._keyboard is not None and view is not self.view:
             self._keyboard.release_focus()
-        self._unwatch_view()
+        self._view_links.clear()
         self.view = view
         if view is not None:
-            view.closed.connect(self._view_closed)
-            self._watch(view.builder)
-            self._watch(view.tracking.runner)
+            self._view_links.add(
+                (view.closed, self._view_closed), *self._progress_of(view.builder, view.tracking.runner)
+            )
             if with_source and not self.runner.busy:
                 self._show_source(view)
         for panel in self._panels:
@@ -222,16 +220,9 @@ class Dock(Container):
             self.view.tracking.runner.cancel()
             self.level.set_view(self.view)
 
-    def _watch(self, runner: Runner | JobGroup) -> None:
-        runner.progressed.connect(self.status.report)
-        runner.busy_changed.connect(self._show_busy)
-
-    def _unwatch_view(self) -> None:
-        if self.view is not None:
-            self.view.closed.disconnect(self._view_closed)
-            for runner in (self.view.builder, self.view.tracking.runner):
-                runner.progressed.disconnect(self.status.report)
-                runner.busy_changed.disconnect(self._show_busy)
+    def _progress_of(self, *runners: Runner | JobGroup) -> Iterator[Connection]:
+        for runner in runners:
+            yield from ((runner.progressed, self.status.report), (runner.busy_changed, self._show_busy))
 
     def _show_busy(self) -> None:
         own = () if self.view is None else (self.view.builder, self.view.tracking.runner)
@@ -273,12 +264,9 @@ class Dock(Container):
 
     def _let_go(self) -> None:
         """The Qt widgets are gone, so only Python objects may be touched."""
-        for event in self._events:
-            event.disconnect(self._follow_selection)
-        for signal in (self.runner.busy_changed, self.jobs.busy_changed, self.jobs.progressed):
-            signal.disconnect()
+        self._links.clear()
+        self._view_links.clear()
         self.runner.cancel()
         self.files.steps.stop()
-        self._unwatch_view()
         for panel in (*self._panels, self.files.work):
             panel.unlink()

@@ -62,7 +62,7 @@ class View(LayerOwner, Editor):
         *Editor._internal,
         *set(dir(LayerOwner)) - {"annotations", "frame", "threshold", "selected"},
         *("add_kept", "can_show", "close_for", "replace_document", "show_document", "snapshot"),
-        *("set_colours", "take_kept_edits", "only_frame"),
+        *("set_colours", "take_kept_edits", "only_frame", "drawing", "overlay", "pointer", "tracking"),
     }
     _advice: ClassVar = {"regions": "To cut into that many, set `n_regions`.", "merge": "The rule is `rule`."}
 
@@ -78,14 +78,11 @@ class View(LayerOwner, Editor):
         self.overlay, self._features = Overlay(self), Features(self)
         self.tracking = TrackLayers(self)
         self.seeding, self.pointer = Seeding(self), Pointer(self)
-        self._links: list[tuple[Any, Any]] = [(self.viewer.dims.events.point, self._follow_frame)]
-        self._links += [(self.viewer.layers.events.removed, self._layer_removed)]
+        self.links.add((self.viewer.dims.events.point, self._follow_frame))
+        self.links.add((self.viewer.layers.events.removed, self._layer_removed))
         if image_layer is not None:
             self._claim_image()
-            self._links += [(event, self._follow_image) for event in transform_events(image_layer)]
-        for event, slot in self._links:
-            event.connect(slot)
-        self.selected_changed.connect(self.overlay.refresh)
+            self.links.add(*((event, self._follow_image) for event in transform_events(image_layer)))
         self.annotations.watch(self._work_changed)
         self._show_tree()
         keep_context_current(self.viewer)
@@ -354,19 +351,10 @@ class View(LayerOwner, Editor):
         self.is_closed = True
         self.take_kept_edits()
         self.annotations.unwatch(self._work_changed)
-        for event, slot in self._links:
-            event.disconnect(slot)
-        self.selected_changed.disconnect(self.overlay.refresh)
+        self.links.clear()
         self.builder.cancel()
         self.drawing.forget()
-        parts: list[Any] = [
-            self.pointer,
-            self.tracking,
-            self.seeding,
-            self.overlay,
-            self._features,
-            *self._kept,
-        ]
+        parts: list[Any] = [self.pointer, self.tracking, self.seeding, self._features, *self._kept]
         for part in parts:
             part.close()
         self._kept.clear()

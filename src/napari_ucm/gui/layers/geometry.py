@@ -12,8 +12,9 @@ from napari.utils.transforms import CompositeAffine
 from ...core.arrays import Array
 from ...core.grid import Box
 from ...core.lazy import READ_PIXELS, grouped
+from ...image.axes import Frame, FrameLayout
 from ...image.geometry import converted, unit_symbol, world_matrix
-from ...metrics.looks import is_speckled, middle_plane
+from ...metrics.looks import is_speckled, labels_or_contours, middle_plane
 
 TRUTH_OF = "truth of"  # in a layer's metadata: the name of the image, which groups its people
 
@@ -32,17 +33,20 @@ def level_like(layer: Layer, *shapes: tuple[int, ...]) -> Any:
     return next((level for level in levels_of(layer) if tuple(level.shape) in shapes), finest(layer))
 
 
-def holds_intensities(layer: Layer) -> bool:
-    """Judged from the middle plane. A labels layer is taken at its word."""
-    if isinstance(layer, Labels):
-        return False
+def _middle_plane(layer: Layer) -> Array:
     level = levels_of(layer)[-1]
-    plane = middle_plane(level[..., 1] if layer.rgb else level)
-    return is_speckled(plane) or not np.array_equal(plane, np.rint(plane))
+    return middle_plane(level[..., 1] if getattr(layer, "rgb", False) else level)
+
+
+def looks_like_labels(layer: Layer) -> bool:
+    """Whatever its kind: napari opens 32-bit images as labels, and 16-bit labels as images."""
+    kind = labels_or_contours(_middle_plane(layer))
+    return kind == "labels" or (isinstance(layer, Labels) and not is_speckled(_middle_plane(layer)))
 
 
 def require_labels(layer: Layer) -> Layer:
-    if holds_intensities(layer):
+    """A labels layer is taken at its word."""
+    if not isinstance(layer, Labels) and is_speckled(_middle_plane(layer)):
         raise ValueError(f"The layer {layer.name} holds intensities, not labels.")
     return layer
 
@@ -119,6 +123,8 @@ def resampled(geometry: Transforms, corner: Any, factors: Any = 1) -> Transforms
 
 
 MOST_AT_ONCE = 2**26  # pixels; more are resampled lazily
+SHARE_OF_CANVAS = 0.3  # that a region fills when the camera goes to it
+MOST_ZOOM = 8  # screen pixels to one of the image
 NEAR = 1e-3  # of a pixel
 
 
@@ -235,3 +241,27 @@ def _resampled(data: Any, to_data: Array, shape: tuple[int, ...], leading: int) 
     chunks = (*before, *grouped((1,) * len(shape), shape, READ_PIXELS), *after)
     chunks = dask.array.core.normalize_chunks(chunks, (*before, *shape, *after))
     return dask.array.map_blocks(lazy_block, chunks=chunks, dtype=data.dtype, meta=np.empty((), data.dtype))
+
+
+def frame_in_view(viewer: Any, layer: Any, layout: FrameLayout) -> Frame:
+    """The frame of labels whose axes are the last ones of this layer."""
+    point = layer.world_to_data((0,) * layer.ndim + tuple(viewer.dims.point))[-len(layout.shape) :]
+    return tuple(int(np.clip(round(point[axis]), 0, layout.shape[axis] - 1)) for axis in layout.frame_axes)
+
+
+def look_at(
+    viewer: Any, layer: Any, layout: FrameLayout, first: Any, last: Any, pixel: Any = None, zoom: bool = True
+) -> None:
+    """Centre the canvas on a box of the frame in view, and go to its middle slice or to that of a pixel."""
+    space = [axis for axis in range(layer.ndim) if axis not in layout.frame_axes]
+    point, world = np.zeros(layer.ndim), np.array(viewer.dims.point, float)
+    point[space] = np.add(first, last) // 2 if pixel is None else pixel
+    point[list(layout.frame_axes)] = frame_in_view(viewer, layer, layout)
+    world[-layer.ndim :] = layer.data_to_world(point)
+    viewer.dims.point, viewer.scene.camera.center = tuple(world), tuple(world[list(viewer.dims.displayed)])
+    if zoom:
+        scale = np.abs(layer.scale[space])[-2:]
+        reach = (scale * (np.subtract(last, first)[-2:] + 1)).max()
+        viewer.scene.camera.zoom = min(
+            SHARE_OF_CANVAS * min(viewer.canvas.size) / reach, MOST_ZOOM / scale.min()
+        )

@@ -4,15 +4,18 @@ A layer that shows one channel of a file stands for all of them: its axes and le
 """
 
 import math
+import re
+from collections.abc import Sequence
 from contextlib import suppress
+from itertools import chain, cycle
 from pathlib import Path
 from typing import Any, NamedTuple
-from weakref import WeakKeyDictionary
 
 import numpy as np
 from napari.layers import Image, Layer
 
 from ...core.arrays import Array
+from ...editing.measuring import readable
 from ...editing.source import Source
 from ...image.axes import CHANNELS, SPACE, Axes, channel_ending, is_alpha, label_letters, letters_for
 from ...image.geometry import Geometry
@@ -23,8 +26,18 @@ from .geometry import Transforms, finest, levels_of
 
 # In a layer's metadata.
 AXES_KEY, PATH_KEY, ORIGIN_KEY, STACK_KEY = "axes", "path", "origin", "stack"
+_FILE = "_ucm_file"  # an attribute of a layer, since metadata is copied and handed to writers
 TYPED_KEY = "voxel size typed"  # the file's no longer counts
 COLOURS = ("magenta", "green", "cyan", "yellow", "red", "blue")  # for channels to which the file gives none
+DYES = {  # by their names, and by the wavelengths that excite them
+    "blue": r"dapi|hoechst|bfp|blue|405",
+    "cyan": r"cfp|cerulean|turquoise|cyan",
+    "green": r"gfp|fitc|neon|green|cy2|488",
+    "yellow": r"yfp|venus|citrine|yellow|514",
+    "magenta": r"cy5|draq5|irfp|far.?red|magenta|633|64[07]",
+    "red": r"rfp|cherry|tomato|scarlet|tritc|rhodamine|cy3|red\b|555|56[18]|594",
+    "gray": r"bright.?field|phase|trans|\b(bf|dic|gr[ae]y)\b",
+}
 NAMED_COLOURS = {
     "#ffffff": "gray",
     "#ff0000": "red",
@@ -78,42 +91,16 @@ def path_of(layer: Layer) -> Path | None:
     return Path(path) if path and Path(path).suffix.lower() != ".ucm" else None
 
 
-def layer_of_source(source: Source) -> Image:
-    """One layer for all channels. napari lines layers up by their last axes, so all but RGB come first."""
-    axes = source.axes
-    order = sorted(range(len(axes.letters)), key=lambda axis: (axes.letters[axis] in CHANNELS) == axes.colour)
-    ordered = "".join(axes.letters[axis] for axis in order)
-    extra = 0 if axes.colour else len(ordered) - len(axes.label_letters)
-    transforms = source.geometry.layer_options(axes.label_letters)
-    metadata: dict[str, Any] = {
-        AXES_KEY: axes.letters,
-        ORIGIN_KEY: Origin(source.geometry, transforms, source.channels, source.scene),
-    }
-    shown = source.image
-    if ordered != axes.letters:
-        shown = shown.transpose(order)
-        metadata[STACK_KEY] = Stack([source.image], axes.letters, None, shown)
-    return Image(
-        shown,
-        rgb=axes.colour,
-        name=source.name or "image",
-        metadata=metadata | ({PATH_KEY: source.path} if source.path else {}),
-        **_with_leading_axes(transforms, ordered[:extra]),
+def layers_of_source(source: Source) -> list[Image]:
+    """One for each channel. Each stands for the whole image."""
+    origin, colours = (source.geometry, source.channels, source.scene), ()
+    if source.path and "C" in source.axes.letters:
+        with suppress(ValueError, OSError):
+            colours = read_image(source.path, scene=source.scene, lazy=True).colours
+    layers = _layer_data(
+        [source.image], source.axes.letters, source.name or "image", source.path, colours, *origin
     )
-
-
-def _with_leading_axes(transforms: Transforms, letters: str) -> Transforms:
-    """napari pads a rotation, shear or affine itself."""
-    if not letters:
-        return transforms
-    fillers: dict[str, list[Any]] = {
-        "scale": [1] * len(letters),
-        "translate": [0] * len(letters),
-        "units": ["pixel"] * len(letters),
-        "axis_labels": list(letters),
-    }
-    kept = {key: value for key, value in transforms.items() if key != "shear" or np.any(value)}
-    return kept | {key: [*filler, *transforms[key]] for key, filler in fillers.items() if key in transforms}
+    return [Image(data, **options) for data, options in layers]
 
 
 def layers_of_file(file: ImageFile) -> list[Image]:
@@ -122,25 +109,35 @@ def layers_of_file(file: ImageFile) -> list[Image]:
 
 def layer_data_of(file: ImageFile) -> list[tuple[Any, dict[str, Any]]]:
     """The data and the options of a layer for each channel, with the file's pyramid and voxel size."""
-    stored, shape = _levels(file), file.data.shape
+    shape = file.data.shape
     ending = channel_ending(shape)
     if file.axes is None and len(shape) - len(ending) > 3:
         letters = ("Q" * len(shape) + SPACE[1:] + ending)[-len(shape) :]
     else:
         letters = Axes.of_array(file.data, file.axes).letters
+    origin = file.geometry, file.channels, file.scene
+    layers = _layer_data(_levels(file), letters, file.name, str(file.path), file.colours, *origin)
+    for _, options in layers if file.axes is None and len(layers[0][1]["scale"]) > 2 else ():
+        del options["axis_labels"], options["metadata"][AXES_KEY]  # the widget then says what it assumes
+    return layers
+
+
+def _layer_data(
+    stored: list[Any],
+    letters: str,
+    name: str,
+    path: str | None,
+    colours: Sequence[str],
+    geometry: Geometry,
+    channels: tuple[str, ...],
+    scene: int | None,
+) -> list[tuple[Any, dict[str, Any]]]:
     order = sorted(range(len(letters)), key=lambda axis: {"C": -1, "S": 1}.get(letters[axis], 0))
-    is_in_order = order == sorted(order)
-    levels = stored if is_in_order else [level.transpose(order) for level in stored]
-    transforms = file.geometry.layer_options("".join(letter for letter in letters if letter not in CHANNELS))
-    metadata = {
-        PATH_KEY: str(file.path),
-        ORIGIN_KEY: Origin(file.geometry, transforms, file.channels, file.scene),
-    }
-    options = transforms | {"rgb": "S" in letters, "multiscale": len(levels) > 1, "name": file.name}
-    if file.axes is None and len(transforms["scale"]) > 2:
-        del options["axis_labels"]  # the widget then says what it assumes
-    else:
-        metadata[AXES_KEY] = letters
+    is_as_stored = order == sorted(order) and "C" not in letters
+    levels = stored if is_as_stored else [readable(level).transpose(order) for level in stored]
+    transforms = geometry.layer_options("".join(letter for letter in letters if letter not in CHANNELS))
+    metadata = {PATH_KEY: path, AXES_KEY: letters, ORIGIN_KEY: Origin(geometry, transforms, channels, scene)}
+    options = transforms | {"rgb": "S" in letters, "multiscale": len(levels) > 1, "name": name}
 
     def layer(own: list[Any], channel: int | None, look: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
         stack = {} if own is stored else {STACK_KEY: Stack(stored, letters, channel, own[0])}
@@ -149,17 +146,29 @@ def layer_data_of(file: ImageFile) -> list[tuple[Any, dict[str, Any]]]:
     if "C" not in letters:
         return [layer(levels, None, {})]
     count = len(levels[0])
-    return [layer([level[at] for level in levels], at, _look(file, at, count)) for at in range(count)]
+    names = channels if len(channels) == count else [f"channel {at}" for at in range(count)]
+    looks = [
+        {
+            "name": f"{name} {names[at]}",
+            "colormap": colour,
+            "blending": "additive" if at else "translucent_no_depth",
+            "visible": count <= len(COLOURS) or at < 3,
+        }
+        for at, colour in enumerate(channel_colours(names, colours))
+    ]
+    return [layer([level[at] for level in levels], at, look) for at, look in enumerate(looks)]
 
 
-def _look(file: ImageFile, channel: int, count: int) -> dict[str, Any]:
-    colour = file.colours[channel] if file.colours else COLOURS[channel % len(COLOURS)]
-    return {
-        "name": f"{file.name} {file.channels[channel] if file.channels else f'channel {channel}'}",
-        "colormap": NAMED_COLOURS.get(colour, colour),
-        "blending": "additive" if channel else "translucent_no_depth",
-        "visible": count <= len(COLOURS) or channel < 3,
-    }
+def channel_colours(names: Sequence[str], given: Sequence[str]) -> list[str]:
+    """The file's, if they tell the channels apart. Else those of the dyes, and unused ones for the rest."""
+    if len(given) == len(names) and len(set(given)) >= min(len(given), 2):
+        return [NAMED_COLOURS.get(colour, colour) for colour in given]
+    colours: list[str | None] = []
+    for name in names:
+        fitting = (colour for colour, dyes in DYES.items() if re.search(dyes, name, re.IGNORECASE))
+        colours.append(next((colour for colour in fitting if colour not in colours), None))
+    spare = chain((colour for colour in COLOURS if colour not in colours), cycle(COLOURS))
+    return [colour or next(spare) for colour in colours]
 
 
 def _levels(file: ImageFile) -> list[Any]:
@@ -169,9 +178,6 @@ def _levels(file: ImageFile) -> list[Any]:
     return [file.data, *(level.data for level in coarser)]
 
 
-_files: WeakKeyDictionary[Layer, ImageFile | None] = WeakKeyDictionary()
-
-
 def _path(layer: Layer) -> Path | None:
     path = Path(layer.source.path) if layer.source.path and origin_of(layer) is None else None
     return path if path and suffix_of(path) in FORMATS and path.exists() else None
@@ -179,13 +185,13 @@ def _path(layer: Layer) -> Path | None:
 
 def described_by(layer: Layer) -> ImageFile | None:
     """The file's axes, voxel size and channels, if the layer has its shape. No pixel is decoded."""
-    if layer not in _files:
-        _files[layer] = None
+    if not hasattr(layer, _FILE):
+        setattr(layer, _FILE, None)
         if (path := _path(layer)) and FORMATS[suffix_of(path)] not in ("pictures", "npy"):
             with suppress(ValueError, OSError):
                 if _sides(read_header(path).shape) == _sides(finest(layer).shape):
-                    _files[layer] = read_image(path, lazy=True)
-    file = _files[layer]
+                    setattr(layer, _FILE, read_image(path, lazy=True))
+    file: ImageFile | None = getattr(layer, _FILE)
     return file if file and _sides(file.data.shape) == _sides(finest(layer).shape) else None
 
 

@@ -4,7 +4,7 @@ import itertools
 import math
 import operator
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from napari.layers import Labels, Layer
@@ -18,9 +18,7 @@ from ...hierarchy.labelling import Labelling
 from ...hierarchy.tree import Tree
 from ...image.axes import Frame, FrameLayout
 from ..private import defer_overlays, use_outlines
-
-if TYPE_CHECKING:
-    from ..view import View
+from .owner import LayerOwner
 
 
 def light_labels(data: Any, **options: Any) -> Labels:
@@ -156,8 +154,6 @@ def read_frames(
     return np.moveaxis(stacked, range(len(ranges)), layout.frame_axes)
 
 
-SHARE_OF_CANVAS = 0.3  # that a region fills when the camera goes to it
-MOST_ZOOM = 8  # screen pixels to one of the image
 DRAWN_WHOLE = 2**23  # pixels; larger results map only the part in view
 LARGEST_PLANE = 2**26  # pixels; larger planes are shown as a pyramid
 LARGEST_STORED_PLANE = 2**22
@@ -182,7 +178,7 @@ def fit_same_layers(one: Document, other: Document) -> bool:
     )
 
 
-def live_data(view: "View", dtype: Any, draw: Callable[[Frame, Tree, Window], Array]) -> Any:
+def live_data(view: LayerOwner, dtype: Any, draw: Callable[[Frame, Tree, Window], Array]) -> Any:
     """Layer data that calls `draw` on demand. The frame in view is blank until a worker has built it."""
 
     def read(window: Window) -> Array:
@@ -220,35 +216,11 @@ def outlines(labels: Array, thickness: int) -> Array:
     return labels * near
 
 
-def frame_in_view(viewer: Any, layer: Any, layout: FrameLayout) -> Frame:
-    """The frame of labels whose axes are the last ones of this layer."""
-    point = layer.world_to_data((0,) * layer.ndim + tuple(viewer.dims.point))[-len(layout.shape) :]
-    return tuple(int(np.clip(round(point[axis]), 0, layout.shape[axis] - 1)) for axis in layout.frame_axes)
-
-
-def look_at(
-    viewer: Any, layer: Any, layout: FrameLayout, first: Any, last: Any, pixel: Any = None, zoom: bool = True
-) -> None:
-    """Centre the canvas on a box of the frame in view, and go to its middle slice or to that of a pixel."""
-    space = [axis for axis in range(layer.ndim) if axis not in layout.frame_axes]
-    point, world = np.zeros(layer.ndim), np.array(viewer.dims.point, float)
-    point[space] = np.add(first, last) // 2 if pixel is None else pixel
-    point[list(layout.frame_axes)] = frame_in_view(viewer, layer, layout)
-    world[-layer.ndim :] = layer.data_to_world(point)
-    viewer.dims.point, viewer.scene.camera.center = tuple(world), tuple(world[list(viewer.dims.displayed)])
-    if zoom:
-        scale = np.abs(layer.scale[space])[-2:]
-        reach = (scale * (np.subtract(last, first)[-2:] + 1)).max()
-        viewer.scene.camera.zoom = min(
-            SHARE_OF_CANVAS * min(viewer.canvas.size) / reach, MOST_ZOOM / scale.min()
-        )
-
-
 class LiveLabels:
     """A read-only labels layer that shows a `Labelling` of each frame."""
 
     def __init__(
-        self, view: "View", labelling_of: Callable[[Frame], Labelling], role: str, **style: Any
+        self, view: LayerOwner, labelling_of: Callable[[Frame], Labelling], role: str, **style: Any
     ) -> None:
         self._view, self._labelling_of, self._dtype = view, labelling_of, np.dtype(np.uint16)
         self.layer = read_only_labels(self._new_data(), **view.layer_options(role), **style)

@@ -1,7 +1,7 @@
 """The steps between an image and its regions: contours, OWT and UCM. Each gets a layer when first shown."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from napari.layers import Image
@@ -14,11 +14,8 @@ from ...editing.document import Document
 from ...hierarchy.tree import Tree
 from ...hierarchy.votes import as_labellings, disagreement
 from ...image.axes import Frame
-from ..work.tasks import debounced
 from .live import LiveArray, insert_quietly, live_data, set_visible
-
-if TYPE_CHECKING:
-    from ..view import View
+from .owner import LayerOwner
 
 
 def contours_in(tree: Tree, window: Window) -> Array:
@@ -123,17 +120,15 @@ class MapLayers:
 
     step_changed = Signal()
 
-    def __init__(self, view: "View") -> None:
+    def __init__(self, view: LayerOwner) -> None:
         self._view, self._step, self._width = view, "regions", 1
         self.layers: dict[str, Image] = {}
-        self._after_zoom = debounced(self._follow_zoom, 150)
         self._lasting = lasting_roles(view.document)
         for role in self._lasting:
             self._make(role)
-        view.viewer.scene.camera.events.zoom.connect(self._zoomed)
+        view.zoom_settled.connect(self._follow_zoom)
         view.storage_changed.connect(self._reallocate)
         view.level_changed.connect(self._follow_level)
-        view.closed.connect(self._close)
 
     @property
     def step(self) -> str:
@@ -218,9 +213,6 @@ class MapLayers:
             top = level + float(following[0]) if len(following) else 2.1 * level
             self.layers["UCM"].contrast_limits = (0, top if top > 0 else 1)
 
-    def _zoomed(self) -> None:
-        self._after_zoom.start()
-
     def _follow_zoom(self) -> None:
         if self._line_width() != self._width:
             for role in self.layers.keys() & {"OWT", "UCM"}:
@@ -229,7 +221,3 @@ class MapLayers:
     def _reallocate(self) -> None:
         for role, layer in self.layers.items():
             layer.data = self._data(role)
-
-    def _close(self) -> None:
-        self._after_zoom.stop()
-        self._view.viewer.scene.camera.events.zoom.disconnect(self._zoomed)

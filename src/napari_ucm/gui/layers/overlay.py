@@ -2,7 +2,6 @@
 
 import math
 from bisect import bisect_left
-from typing import TYPE_CHECKING
 
 import numpy as np
 from napari.layers import Labels
@@ -15,11 +14,8 @@ from ...hierarchy.labelling import Labelling
 from ...hierarchy.leaves import BOX_COST, box_around
 from ...hierarchy.tree import Tree
 from ...image.axes import Frame
-from ..work.tasks import debounced
 from .live import insert_quietly, live_data, outlines, read_only_labels
-
-if TYPE_CHECKING:
-    from ..view import View
+from .owner import LayerOwner
 
 # Nothing; inside and around a highlight; around an object; around the selection; an imported box.
 # As a direct colormap, they would hold the window while napari compiles it.
@@ -31,21 +27,18 @@ LINE_WIDTH = 1.5  # screen pixels
 class Overlay:
     """Its layer is added when there is first something to show."""
 
-    def __init__(self, view: "View") -> None:
+    def __init__(self, view: LayerOwner) -> None:
         self._view = view
         self.layer: Labels | None = None
         self._highlight: tuple[Tree, Labelling] | None = None
         self._objects: tuple[Runs, Window, int, Array] | None = None
         self._drawn_thickness = 1
         self._imported, self._boxes = "", list[Box]()
-        self._after_zoom = debounced(self._follow_zoom, 150)
-        view.viewer.scene.camera.events.zoom.connect(self._zoomed)
-        view.storage_changed.connect(self._reallocate)
-        view.marks_changed.connect(self._follow_boxes)
-
-    def close(self) -> None:
-        self._after_zoom.stop()
-        self._view.viewer.scene.camera.events.zoom.disconnect(self._zoomed)
+        view.links.add(
+            (view.zoom_settled, self._follow_zoom),
+            (view.storage_changed, self._reallocate),
+            (view.selected_changed, self.refresh),
+        )
 
     @property
     def thickness(self) -> int:
@@ -97,9 +90,6 @@ class Overlay:
         self._imported, self._boxes = "", []
         if self.layer is not None:
             self.layer.data = live_data(self._view, np.uint8, self._draw)
-
-    def _zoomed(self) -> None:
-        self._after_zoom.start()
 
     def _follow_zoom(self) -> None:
         if self.layer is not None and self.thickness != self._drawn_thickness:

@@ -16,14 +16,45 @@ from ...editing.result import FrameResult
 from ...editing.settings import Settings
 from ...image.axes import Frame
 from ..private import forget_extent
-from .geometry import place, unwrapped
-from .live import frame_in_view
+from ..work.tasks import debounced
+from .geometry import frame_in_view, place, unwrapped
 
 if TYPE_CHECKING:
     from napari.components import ViewerModel
 
+    from ..tools.pointer import Pointer
+    from ..tools.seeds import Seeding
+    from .overlay import Overlay
+    from .results import ResultLayer
+    from .tracks import TrackLayers
+
 Part = TypeVar("Part")
 _OWNER = "_ucm_view"  # not in `metadata`, which is copied and handed to writers
+
+
+Connection = tuple[Any, Callable[..., object]]  # a signal or one of napari's events, and its slot
+
+
+class Connections:
+    """Connections that are undone together."""
+
+    def __init__(self, *links: Connection) -> None:
+        self._links: list[Connection] = []
+        self.add(*links)
+
+    def add(self, *links: Connection) -> None:
+        for signal, slot in links:
+            signal.connect(slot)
+        self._links += links
+
+    def replace(self, *links: Connection) -> None:
+        for signal, slot in self._links:
+            signal.disconnect(slot)
+        self._links = []
+        self.add(*links)
+
+    def clear(self) -> None:
+        self.replace()
 
 
 class LayerOwner:
@@ -34,6 +65,11 @@ class LayerOwner:
     """
 
     regions_layer: Labels
+    drawing: "ResultLayer"
+    overlay: "Overlay"
+    pointer: "Pointer"
+    seeding: "Seeding"
+    tracking: "TrackLayers"
 
     level_changed = Signal()
     tree_changed = Signal()  # another rule, another build, or another frame in view
@@ -42,6 +78,7 @@ class LayerOwner:
     selected_changed = Signal()
     storage_changed = Signal()  # live layers need new arrays
     saved = Signal(object)  # by `save`, to this path
+    zoom_settled = Signal()
     closed = Signal()
 
     def __init__(self, editor: Editor, viewer: "ViewerModel", image_layer: Layer | None) -> None:
@@ -54,6 +91,8 @@ class LayerOwner:
         self._selected: int | None = None
         self._is_holding = False
         self._parts: dict[Any, Any] = {}
+        self._after_zoom = debounced(lambda: self.is_closed or self.zoom_settled.emit(), 150)
+        self.links = Connections((self.viewer.scene.camera.events.zoom, self._zoomed))  # until it is closed
 
     def part(self, make: Callable[[Any], Part]) -> Part:
         """What `make(self)` gave when it was first asked for: the state that others keep about this view."""
@@ -165,6 +204,9 @@ class LayerOwner:
             self.viewer.add_layer(layer)
         return layer
 
+    def _zoomed(self) -> None:
+        self._after_zoom.start()
+
     def _claim_image(self) -> None:
         setattr(self.image_layer, _OWNER, self)
 
@@ -178,8 +220,8 @@ class LayerOwner:
             forget_extent(layer)
 
     def _remove_layers(self, keep_image: bool) -> None:
-        spared = self.image_layer if keep_image else None
-        if shown := [layer for layer in self.layers if layer in self.viewer.layers and layer is not spared]:
+        going = self._roles if keep_image else self.layers
+        if shown := [layer for layer in going if layer in self.viewer.layers]:
             with self.viewer.layers.batched_update():  # or napari collects garbage after each
                 for layer in shown:
                     self.viewer.layers.remove(layer)

@@ -21,7 +21,7 @@ from ..work.tasks import Runner, debounced, report_error
 from .colours import label_colours
 from .geometry import edit_events
 from .live import LiveLabels
-from .owner import LayerOwner
+from .owner import Connections, LayerOwner
 
 OPACITY = 0.45
 
@@ -94,11 +94,10 @@ class Features:
     def __init__(self, view: LayerOwner) -> None:
         self._view, self._runner = view, Runner()
         self._later, self._is_filled = debounced(self._measure, 400), False
-        view.result_changed.connect(self._outdated)
+        view.links.add((view.result_changed, self._outdated))
         use_status(view.regions_layer, self.describe)
 
     def close(self) -> None:
-        self._view.result_changed.disconnect(self._outdated)
         self._later.stop()
         self._runner.cancel()
 
@@ -145,15 +144,12 @@ class KeptLayer:
         self._view, self._work, self.layer = view, view.annotations, layer
         self._known, self._measurer = np.array(layer.data), Runner()
         self._later = debounced(self._take_edits_or_tell, 0)  # `paint` fires before the array is written
-        self._events = edit_events(layer)
-        for event in self._events:
-            event.connect(self._edited)
+        self._links = Connections(*((event, self._edited) for event in edit_events(layer)))
 
     def close(self) -> None:
         self._later.stop()
         self._measurer.cancel()
-        for event in self._events:
-            event.disconnect(self._edited)
+        self._links.clear()
 
     def take_edits(self) -> None:
         """A region that was painted with becomes an object as it stands on the layer."""

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import replace
+from operator import attrgetter
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -19,13 +20,16 @@ from ..work.unsaved import guard
 from ..work.warm_up import warm_display
 from ..work.work_file import file_of
 from .geometry import geometry_of, place
-from .images import layer_of_source
+from .images import layers_of_source
 from .live import set_visible
 from .maps import prepare_maps
+from .owner import is_result
 from .sources import READ_WHOLE
 
 if TYPE_CHECKING:
     from napari.components import ViewerModel
+
+_KIND = attrgetter("rgb", "ndim", "multiscale", "dtype")  # what an image layer cannot change
 
 
 def prepared(source: Source, frame: Frame | None, progress: Progress) -> Document:
@@ -59,15 +63,15 @@ def new_view(document: Document, viewer: "ViewerModel", image_layer: Layer | Non
     return view
 
 
-def _image_layer(document: Document) -> Image | None:
-    return None if document.source.image is None else layer_of_source(document.source)
+def _image_layers(document: Document) -> list[Image]:
+    return [] if document.source.image is None else layers_of_source(document.source)
 
 
 def open_view(document: Document, viewer: "ViewerModel") -> View:
-    """A view whose `layers` start with the image, if the document has brought one."""
-    view = new_view(document, viewer, image := _image_layer(document))
-    if image is not None:
-        view.layers.insert(0, image)
+    """A view whose `layers` start with the image's channels, if the document has brought an image."""
+    images = _image_layers(document)
+    view = new_view(document, viewer, next(iter(images), None))
+    view.layers[:0] = images
     return view
 
 
@@ -94,8 +98,8 @@ def add_view(view: View) -> View:
 
 def reuse_view(view: View, document: Document) -> bool:
     """Show another image's work in the same layers, if they suit it. napari is slow to add and remove any."""
-    shown = view.image_layer
-    if shown is None or shown.source.path:  # napari does not let a layer change its file
+    shown = [layer for layer in view.layers if not is_result(layer)] or [view.image_layer]
+    if any(layer not in view.viewer.layers or layer.source.path for layer in shown):  # it keeps its file
         return False
     if (
         view.annotations.unsaved
@@ -103,21 +107,29 @@ def reuse_view(view: View, document: Document) -> bool:
         or not view.can_show(document)
     ):
         return False
-    if (image := _image_layer(document)) is None:
+    images, has_same_channels = (
+        _image_layers(document),
+        document.source.channels == view.document.source.channels,
+    )
+    if list(map(_KIND, images)) != list(map(_KIND, shown)):
         return False
-    if (shown.rgb, shown.ndim, shown.multiscale, shown.dtype) != (image.rgb, image.ndim, False, image.dtype):
-        return False
-    shown.name, shown.metadata = image.name, image.metadata
-    set_visible([shown], True)
     view.image_layer = None  # or the old work would follow the layer to its new place
-    place(shown, geometry_of(image))
+    for layer, image in zip(shown, images, strict=True):
+        layer.name, layer.metadata = image.name, image.metadata
+        layer.colormap = layer.colormap if has_same_channels else image.colormap
+        place(layer, geometry_of(image))
+    set_visible(shown[:1], True)
     with ExitStack() as quiet:  # napari works out the extent of all layers whenever one has new data
-        for layer in view.layers:
-            if layer is not shown:
-                quiet.enter_context(layer.events.data.blocker())
+        for layer in filter(is_result, view.layers):
+            quiet.enter_context(layer.events.data.blocker())
         view.show_document(document)
-    view.image_layer, shown.data = shown, image.data
-    shown.contrast_limits_range, shown.contrast_limits = image.contrast_limits_range, image.contrast_limits
+    view.image_layer = shown[0]
+    for layer, image in zip(shown, images, strict=True):
+        layer.data = image.data
+        layer.contrast_limits_range, layer.contrast_limits = (
+            image.contrast_limits_range,
+            image.contrast_limits,
+        )
     file_of(view).forget()
     return True
 

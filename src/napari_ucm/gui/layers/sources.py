@@ -23,8 +23,8 @@ from .images import (
     is_rgb,
     known_channels,
     label_axes,
-    layer_of_source,
     layers_of_file,
+    layers_of_source,
     misread,
     named_axes,
     origin_of,
@@ -61,7 +61,7 @@ def usable_layer(viewer: Any, layer: Image, letters: str) -> Image:
             sizes = iter(spacing)
             scale = [next(sizes) if letter in SPACE else 1.0 for letter in axes.label_letters]
             source = replace(source, geometry=replace(geometry, layer=geometry.layer | {"scale": scale}))
-        copies = [layer_of_source(replace(source, name=f"{layer.name} by channel"))]
+        copies = layers_of_source(replace(source, name=layer.name))
     layer.visible = False
     for copy in copies:
         viewer.add_layer(copy)

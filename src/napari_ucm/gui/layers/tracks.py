@@ -15,7 +15,8 @@ from ...image.axes import Frame
 from ...tracking.tracks import Position, Tracks, is_movie
 from ..work.tasks import Runner, debounced
 from .colours import N_COLOURS, colormap_for, label_colours
-from .live import LiveLabels, insert_quietly, look_at, set_visible
+from .geometry import look_at
+from .live import LiveLabels, insert_quietly, set_visible
 from .owner import LayerOwner
 
 

@@ -19,8 +19,8 @@ from ...image.geometry import Geometry
 from ...metrics.measures import MEASURES
 from ...metrics.truth import Truth
 from ...papers.rivals import MOST_REGIONS, check_size
-from ..layers.geometry import TRUTH_OF, finest, geometry_of, on_grid, unwrapped
-from ..layers.owner import is_result
+from ..layers.geometry import TRUTH_OF, finest, geometry_of, on_grid, require_labels, unwrapped
+from ..layers.owner import Connections, is_result, may_hold_labels
 from ..layers.showing import add_view, new_view
 from ..view import find_view
 from ..work.tasks import Runner
@@ -70,9 +70,9 @@ class CompareMethods(Container):
         self._runner.progressed.connect(lambda step: self._say(f"{step}…"), max_args=1)
         self._runner.busy_changed.connect(self._show_busy)
         events = self.viewer.layers.events
-        self._events = events.inserted, events.removed, events.renamed
-        for event in self._events:
-            event.connect(self._layers_changed)
+        self._links = Connections(
+            *((each, self._layers_changed) for each in (events.inserted, events.removed, events.renamed))
+        )
         when_destroyed(self, self._stop)
         self._image_changed()
 
@@ -176,7 +176,10 @@ class CompareMethods(Container):
         self._show_scores({})
         if results and truths:
             try:
-                people = [on_grid(one, geometry_of(image), finest(image).shape[:2]) for one in truths]
+                people = [
+                    on_grid(require_labels(one), geometry_of(image), finest(image).shape[:2])
+                    for one in truths
+                ]
             except ValueError as error:
                 self._problem = str(error)
                 self._show_busy()
@@ -242,7 +245,7 @@ class CompareMethods(Container):
         offered = [
             layer
             for layer in self.viewer.layers
-            if isinstance(layer, Labels) and not hasattr(layer, _MADE_HERE) and not is_result(layer)
+            if may_hold_labels(layer) and layer is not image and not hasattr(layer, _MADE_HERE)
         ]
         people = [layer for layer in offered if image and layer.metadata.get(TRUTH_OF) == image.name]
         named = [
@@ -254,8 +257,7 @@ class CompareMethods(Container):
         )
 
     def _stop(self) -> None:
-        for event in self._events:
-            event.disconnect(self._layers_changed)
+        self._links.clear()
         self._runner.busy_changed.disconnect()
         self._runner.cancel()
         self._scorer.cancel()

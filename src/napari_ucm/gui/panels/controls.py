@@ -26,6 +26,7 @@ from qtpy.QtWidgets import (
 )
 
 from ..layers.geometry import unwrapped
+from ..layers.owner import Connection, Connections
 from ..tools.tool import Keys
 from ..view import View
 from ..work.tasks import report_error
@@ -81,17 +82,12 @@ class LayerChoice(ComboBox):
         super().__init__(choices=choices, **options)
         narrow(self)
         events = layers.events
-        self._links: list[tuple[Any, Any]] = [
-            (event, self._refill) for event in (events.inserted, events.removed, events.renamed)
-        ]
-        self._links += [(events, self._announce_data)] * follows_data
-        for event, slot in self._links:
-            event.connect(slot)
-        when_destroyed(self, self._let_go)
-
-    def _let_go(self) -> None:
-        for event, slot in self._links:
-            event.disconnect(slot)
+        self._links = Connections(
+            *((event, self._refill) for event in (events.inserted, events.removed, events.renamed))
+        )
+        if follows_data:
+            self._links.add((events, self._announce_data))
+        when_destroyed(self, self._links.clear)
 
     def _announce_data(self, event: Any) -> None:
         if event.type == "data" and self.value in event.sources:
@@ -120,6 +116,10 @@ def note(text: str = "") -> Label:
     return label
 
 
+def choice(choices: Any, tooltip: str = "", **options: Any) -> Any:
+    return narrow(ComboBox(choices=choices, tooltip=tooltip, **options))
+
+
 def row(*widgets: Widget, label: str = "") -> Container:
     return _tight(Container(widgets=widgets, layout="horizontal", labels=False, label=label))
 
@@ -133,8 +133,16 @@ def form(*widgets: Widget) -> Container:
     return container
 
 
+class Column(Container):
+    """Controls under each other, with no labels and no margins."""
+
+    def __init__(self, *widgets: Widget) -> None:
+        super().__init__(widgets=widgets, labels=False)
+        _tight(self)
+
+
 def column(*widgets: Widget) -> Container:
-    return _tight(Container(widgets=widgets, labels=False))
+    return Column(*widgets)
 
 
 def _tight(container: Container) -> Container:
@@ -156,15 +164,14 @@ def button(text: str, tooltip: str, action: Callable[[], object], checkable: boo
     return widget
 
 
-class Fold(Container):
+class Fold(Column):
     """Controls that appear when their title is clicked. The title may share its line with others."""
 
     def __init__(self, title: str, *widgets: Widget, beside: Sequence[Widget] = ()) -> None:
         self.title, self.is_open, self.content = title, False, column(*widgets)
         self.header = button("", "Show or hide these controls.", lambda: self.open(not self.is_open))
         self.header.native.setStyleSheet("QPushButton { text-align: left; background: transparent; }")
-        super().__init__(widgets=[row(*beside, self.header), self.content], labels=False)
-        _tight(self)
+        super().__init__(row(*beside, self.header), self.content)
         self.open(False)
 
     def open(self, is_open: bool) -> None:
@@ -319,16 +326,13 @@ def reported(action: Callable[..., object]) -> Callable[..., None]:
     return act
 
 
-class ViewPanel(Container):
+class ViewPanel(Column):
     """Controls for whichever view is current. Disabled while there is none."""
 
     def __init__(self, *widgets: Widget) -> None:
-        super().__init__(widgets=widgets, labels=False)
-        self.margins = (0, 0, 0, 0)
-        self.native.layout().setSpacing(4)
+        super().__init__(*widgets)
         self._view: View | None = None
-        self._links: list[tuple[Any, Callable[[], None]]] = []
-        self.enabled = False
+        self._links, self.enabled = Connections(), False
 
     @property
     def view(self) -> View:
@@ -339,18 +343,15 @@ class ViewPanel(Container):
     def set_view(self, view: View | None) -> None:
         self.unlink()
         self._view, self.enabled = view, view is not None
-        self._links = [] if view is None else self.links(view)
-        for signal, slot in self._links:
-            signal.connect(slot)
-        for slot in dict.fromkeys(slot for _, slot in self._links):
+        self._links.add(*(links := [] if view is None else self.links(view)))
+        for slot in dict.fromkeys(slot for _, slot in links):
             slot()
 
     def unlink(self) -> None:
-        for signal, slot in self._links:
-            signal.disconnect(slot)
-        self._view, self._links = None, []
+        self._links.clear()
+        self._view = None
 
-    def links(self, view: View) -> list[tuple[Any, Callable[[], None]]]:
+    def links(self, view: View) -> Sequence[Connection]:
         """The view's signals, each with the method that shows the new state."""
         return []
 

@@ -1,7 +1,6 @@
 """The top of the tree, and the part around the cursor. Hovering and clicking go both ways with the canvas."""
 
 import math
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -13,6 +12,7 @@ from qtpy.QtWidgets import QHBoxLayout, QWidget
 from ...hierarchy.condensed import Branch, Condenser
 from ...hierarchy.doubts import doubt_at
 from ...hierarchy.tree import Tree
+from ..layers.owner import Connection
 from ..view import View
 from ..work.tasks import Runner
 from .controls import ViewPanel, button, note, row
@@ -172,7 +172,7 @@ class TreePanel(ViewPanel):
             plot.level_dragged.connect(self._level_dragged)
         self.top.appeared.connect(self._show_tree)
 
-    def links(self, view: View) -> list[tuple[Any, Callable[[], None]]]:
+    def links(self, view: View) -> list[Connection]:
         return [
             (view.tree_changed, self._show_tree),
             (view.result_changed, self._show_level),
@@ -240,7 +240,9 @@ class TreePanel(ViewPanel):
             self._centre_on(node)
 
     def _canvas_clicked(self) -> None:
-        self._choose(self._node_at_cursor() if self.view.selected else 0)
+        view, pixel = self.view, self.view.pointer.pixel  # a list or a key may have selected it instead
+        is_clicked = view.selected and pixel is not None and view.label_at(pixel) == view.selected
+        self._choose(self._node_at_cursor() if is_clicked else 0)
         if self.chosen:
             self._centre_on(self.chosen)
 

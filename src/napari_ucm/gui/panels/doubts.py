@@ -1,8 +1,5 @@
 """Proofreading, one question at a time: are these one region, or two?"""
 
-from collections.abc import Callable
-from typing import Any
-
 import numpy as np
 from magicgui.widgets import CheckBox
 
@@ -14,7 +11,9 @@ from ...hierarchy.labelling import Labelling
 from ...hierarchy.leaves import box_around
 from ...hierarchy.tree import Tree
 from ...measure.filters import Keep
-from ..layers.live import look_at, set_visible
+from ..layers.geometry import look_at
+from ..layers.live import set_visible
+from ..layers.owner import Connection
 from ..tools.tool import Keys
 from ..view import View
 from ..work.tasks import Runner
@@ -78,7 +77,7 @@ class DoubtPanel(ViewPanel):
         self.drop_edge.changed.connect(reported(self._drop_edge))
         self._say("")
 
-    def links(self, view: View) -> list[tuple[Any, Callable[[], None]]]:
+    def links(self, view: View) -> list[Connection]:
         self._say("")
         return [
             (view.result_changed, self._drop_if_outdated),

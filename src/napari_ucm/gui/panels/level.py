@@ -1,11 +1,10 @@
 """The steps of the method, and the slider through the hierarchy."""
 
 import math
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from magicgui.widgets import CheckBox, ComboBox, FloatSpinBox, Label, Slider, SpinBox
+from magicgui.widgets import CheckBox, FloatSpinBox, Label, Slider, SpinBox
 from qtpy.QtWidgets import QAbstractSpinBox
 
 from ...editing.document import Document
@@ -14,10 +13,11 @@ from ...hierarchy.merging.rules import RULES
 from ...hierarchy.tree import Tree
 from ...image.axes import Frame
 from ..layers.live import set_visible
+from ..layers.owner import Connection
 from ..layers.results import kept_options
 from ..view import View
 from ..work.tasks import JobGroup, Runner
-from .controls import Fold, Toggles, ViewPanel, button, column, form, narrow, quietly, row
+from .controls import Fold, Toggles, ViewPanel, button, choice, column, form, quietly, row
 
 STEPS = {
     "contours": ("Contours", "1. How strongly each pixel looks like a boundary."),
@@ -32,7 +32,7 @@ class StepsRow(ViewPanel):
         self.steps = Toggles(STEPS, lambda step: setattr(self.view.maps, "step", step))
         super().__init__(self.steps.row)
 
-    def links(self, view: View) -> list[tuple[Any, Callable[[], None]]]:
+    def links(self, view: View) -> list[Connection]:
         return [
             (view.maps.step_changed, self._show),
             (view.regions_layer.events.visible, self._follow_regions),
@@ -60,12 +60,10 @@ BEST_RULES = [
 class BestRow(ViewPanel):
     def __init__(self) -> None:
         self._runner = Runner()
-        self.rule = narrow(
-            ComboBox(
-                choices=BEST_RULES,
-                tooltip="Most stable: the regions that last over the widest range of levels.\n"
-                "About this size: it starts at the size of the selected region, or of a typical one.",
-            )
+        self.rule = choice(
+            BEST_RULES,
+            "Most stable: the regions that last over the widest range of levels.\n"
+            "About this size: it starts at the size of the selected region, or of a typical one.",
         )
         self.pixels = SpinBox(min=1, max=2**31 - 1, value=1, tooltip="In pixels.")
         self.pixels.native.setKeyboardTracking(False)
@@ -74,7 +72,7 @@ class BestRow(ViewPanel):
         self.rule.changed.connect(self._rule_chosen)
         self.pixels.changed.connect(self._apply)
 
-    def links(self, view: View) -> list[tuple[Any, Callable[[], None]]]:
+    def links(self, view: View) -> list[Connection]:
         return [(view.level_changed, self._show)]
 
     def _show(self) -> None:
@@ -107,15 +105,11 @@ class BestRow(ViewPanel):
             with work.at_once():
                 work.threshold, work.regions, work.best = None, None, best
 
-        self._runner.start(
-            lambda _: best and best_table(tree, best), use
-        )  # the first one may have to compile
+        self._runner.start(lambda _: best and best_table(tree, best), use)  # the first may have to compile
 
 
 FILLS = [("Filled by the cut", "cut"), ("Filled by the seeds", "seeds"), ("Objects only", "nothing")]
-MOST_TRIALS = (
-    24  # of cuts, to find the one that has a given count once objects and filters have had their say
-)
+MOST_TRIALS = 24  # of cuts, to find one that gives a count with the objects and the filters
 TRAVEL = 1000
 EASE = 3  # keeps the last few merges from taking a tenth of the travel each
 
@@ -155,25 +149,15 @@ class LevelPanel(ViewPanel):
             min=0, max=1e30, step=0.001, tooltip="Regions that merge at or below this height are joined."
         )
         self.regions = SpinBox(min=0, max=2**31 - 1, step=1, tooltip="The number of regions in the result.")
-        for box in (self.threshold, self.regions):
+        for box, width in ((self.threshold, 100), (self.regions, 64)):
             box.native.setKeyboardTracking(False)
-            box.native.setStyleSheet("QAbstractSpinBox { min-width: 100px; padding: 1px 0px; }")
-        self.threshold.max_width = 120
+            box.native.setStyleSheet(
+                f"QAbstractSpinBox {{ min-width: {width}px; max-width: {width}px; padding: 1px; }}"
+            )
         self.regions.native.setButtonSymbols(QAbstractSpinBox.ButtonSymbols.NoButtons)
-        self.regions.native.setStyleSheet(
-            "QAbstractSpinBox { min-width: 64px; max-width: 64px; padding: 1px; }"
-        )
-        self.fill = narrow(
-            ComboBox(
-                choices=FILLS,
-                tooltip="What the result is, around the objects that you have made.",
-            )
-        )
-        self.rule = narrow(
-            ComboBox(
-                choices=lambda _: list(self._own_rules | RULES),
-                tooltip="The order in which regions merge. Changing it keeps the watershed.",
-            )
+        self.fill = choice(FILLS, "What the result is, around the objects that you have made.")
+        self.rule = choice(
+            lambda _: list(self._own_rules | RULES), "The order of merging. The watershed is kept."
         )
         self.outlines = CheckBox(text="Outlines", tooltip="Show the regions as outlines, not fills.")
         self.fixed = CheckBox(
@@ -192,7 +176,7 @@ class LevelPanel(ViewPanel):
         self.outlines.changed.connect(lambda value: self._set("outlines", value))
         self.rule.changed.connect(self._remerge)
 
-    def links(self, view: View) -> list[tuple[Any, Callable[[], None]]]:
+    def links(self, view: View) -> list[Connection]:
         self._own_rules.clear()
         return [
             (view.tree_changed, self._show_tree),

@@ -1,12 +1,12 @@
 """The Objects tab: the class list, and the objects of the frame in view."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from magicgui.widgets import CheckBox, ComboBox, LineEdit
+from magicgui.widgets import CheckBox, LineEdit
 from napari.utils.notifications import show_info
 from psygnal import Signal
 from qtpy.QtCore import QAbstractTableModel, QModelIndex, Qt
@@ -19,6 +19,7 @@ from ...editing.result import FrameResult
 from ...io.class_list import FILE_NAME, KEYS, ClassList, ObjectClass, tidy
 from ...io.objects.report import counted
 from ...io.work.file import classes_in_file, rename_in_files
+from ..layers.owner import Connection
 from ..tools.tool import Keys
 from ..view import View
 from ..work.classes import classes_of, count_in, delete_in_file, delete_objects
@@ -30,8 +31,8 @@ from .controls import (
     Role,
     ViewPanel,
     button,
+    choice,
     is_ticked,
-    narrow,
     quietly,
     reported,
     row,
@@ -175,7 +176,7 @@ class ObjectTable(QAbstractTableModel):
 class ObjectsPanel(ViewPanel):
     def __init__(self, jobs: JobGroup) -> None:
         self._jobs, self.classes, self.objects = jobs, ClassTable(), ObjectTable()
-        self.class_of = narrow(ComboBox(choices=self._class_choices, tooltip="The selected object's class."))
+        self.class_of = choice(self._class_choices, "The selected object's class.")
         self.to_front = button(
             "Front", "Bring it in front of the objects that it overlaps (F).", self._to_front
         )
@@ -208,7 +209,7 @@ class ObjectsPanel(ViewPanel):
             reported(lambda label, on: self.view.lock(label, on, self.view.frame))
         )
 
-    def links(self, view: View) -> list[tuple[Any, Callable[[], None]]]:
+    def links(self, view: View) -> list[Connection]:
         return [
             (view.result_changed, self._show_objects),
             (classes_of(view).changed, self._show_objects),

@@ -8,7 +8,7 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
-from magicgui.widgets import CheckBox, ComboBox, Container, Label
+from magicgui.widgets import CheckBox, Label
 from napari.layers import Labels, Layer
 from napari.utils.notifications import show_info
 from napari.utils.theme import get_theme
@@ -19,14 +19,14 @@ from ...core.files import PathLike
 from ...core.progress import Progress
 from ...core.runs import Runs
 from ...metrics.measures import MEASURES
-from ..layers.geometry import TRUTH_OF, unwrapped
-from ..layers.live import look_at, set_visible
-from ..layers.owner import may_hold_labels
+from ..layers.geometry import TRUTH_OF, look_at, unwrapped
+from ..layers.live import set_visible
+from ..layers.owner import Connections, may_hold_labels
 from ..tools.tool import pixels_lit
 from ..view import View, find_view
 from ..work.tasks import Runner
 from ..work.unsaved import choose_file
-from .controls import button, narrow, note, row, when_destroyed
+from .controls import Column, button, choice, note, row, when_destroyed
 from .score_displays import ErrorLayer, ScorePlot, ScoreTable, TruthMenu, legend
 from .scoring import LiveScores, object_of_kind, score_table
 from .track import TrackScoreRow
@@ -50,11 +50,11 @@ OBJECTS = {
 TRUTH_NAME = re.compile(r"truth|(?<![a-z])gt(?![a-z])", re.IGNORECASE)
 
 
-class ScorePanel(Container):
+class ScorePanel(Column):
     """Scores a labels layer against ground truth. `model.values` holds what the table shows."""
 
     def __init__(self, viewer: Any) -> None:
-        super().__init__(labels=False)
+        super().__init__()
         self.viewer, self.model = unwrapped(viewer), LiveScores(unwrapped(viewer))
         self._view: View | None = None
         self._errors, self._runner = ErrorLayer(self.model), Runner()
@@ -72,13 +72,18 @@ class ScorePanel(Container):
         self.plotted.changed.connect(self.model.set_plotted)
         self.plot.picked.connect(self._move_slider)
         self.errors.changed.connect(self._picture_errors)
-        self.model.changed.connect(self._show)
-        self.model.curve_changed.connect(self._show_curve)
         for runner in (*self.model.runners, self._runner):
             runner.progressed.connect(self._show_progress)
             runner.busy_changed.connect(self._show_idle)
-        for event, slot in self._viewer_events():
-            event.connect(slot)
+        events = self.viewer.layers.events
+        self._links = Connections(
+            (self.model.changed, self._show),
+            (self.model.curve_changed, self._show_curve),
+            (events.inserted, self._layer_added),
+            (events.removed, self._layer_removed),
+            (events.renamed, self._layer_renamed),
+            (self.viewer.events.theme, self._follow_theme),
+        )
         self._watcher = _Visibility(self)
         when_destroyed(self, self.close)
         self._follow_theme()
@@ -87,23 +92,17 @@ class ScorePanel(Container):
 
     def _build(self) -> None:
         self.truth, self.table, self.plot = TruthMenu(), ScoreTable(), ScorePlot()
-        self.result = ComboBox(
-            name="result", label="Result", choices=self._result_choices, tooltip="The labels layer to score."
-        )
+        self.result = choice(self._result_choices, "The labels layer to score.")
         self.ignore_zero = CheckBox(
-            name="ignore_zero",
             text="Ignore 0",
             tooltip="Leave out the pixels where the truth is 0: right for membranes and unlabelled areas.\n"
             "Untick it if 0 is background or an ordinary region.",
         )
-        self.plotted = ComboBox(
-            name="plotted", choices=list(PLOTS.items()), value=("vi",), tooltip="What to plot."
-        )
+        self.plotted = choice(list(PLOTS.items()), "What to plot.", value=("vi",))
         self.best = button("Go to best", "", self.go_to_best)
-        self.errors = ComboBox(
-            name="errors",
-            choices=[("No error layer", ""), ("Region errors", "regions"), ("Boundary errors", "boundaries")],
-            tooltip="A layer that shows wrongly split and merged regions, or missed and false boundaries.",
+        self.errors = choice(
+            [("No error layer", ""), ("Region errors", "regions"), ("Boundary errors", "boundaries")],
+            "A layer that shows wrongly split and merged regions, or missed and false boundaries.",
         )
         self.export_button = button(
             "Export CSV…", "Save these scores, and those of up to 99 levels.", self._ask_export
@@ -116,21 +115,20 @@ class ScorePanel(Container):
         self.plot.setToolTip("Orange is the current result. Click or drag to move the slider there.")
         self.extend(
             [
-                row(Label(value="Truth"), self.truth, Label(value="Result"), narrow(self.result)),
+                row(Label(value="Truth"), self.truth, Label(value="Result"), self.result),
                 self.ignore_zero,
                 self.note,
                 self.table,
                 row(*self.objects.values()),
-                row(narrow(self.plotted), self.best),
-                row(narrow(self.errors), self.export_button),
+                row(self.plotted, self.best),
+                row(self.errors, self.export_button),
                 self._legend,
                 self.tracks,
             ]
         )
         for place in (1, 3):
             self[0].native.layout().setStretch(place, 1)
-        self.margins, self._legend.visible = (0, 0, 0, 0), False
-        self.native.layout().setSpacing(4)
+        self._legend.visible = False
         self.native.layout().insertWidget(6, self.plot, 1)
 
     @property
@@ -172,22 +170,18 @@ class ScorePanel(Container):
         model, loaded, scores, turn = self.model, self.model.loaded, self.model.scores, self._turns[kind]
 
         def show(pixels: Array) -> None:
-            if scores is model.scores:
-                look_at(
-                    self.viewer,
-                    model.result,
-                    model.scored.axes.frame_layout,
-                    pixels.min(axis=1),
-                    pixels.max(axis=1),
-                    pixels[:, pixels.shape[1] // 2],
-                )
-                if (view := model.view) is not None:
-                    flat = np.ravel_multi_index(tuple(pixels), loaded.truth.shape if loaded else ())
-                    view.pointer.highlight(pixels_lit(view, Runs.of_pixels(flat, 1)))
+            layout, middle = model.scored.axes.frame_layout, pixels[:, pixels.shape[1] // 2]
+            look_at(self.viewer, model.result, layout, pixels.min(axis=1), pixels.max(axis=1), middle)
+            if (view := model.view) is not None:
+                flat = np.ravel_multi_index(tuple(pixels), layout.space_shape)
+                view.pointer.highlight(pixels_lit(view, Runs.of_pixels(flat, 1)))
 
         if loaded is not None and scores is not None:
             self._turns[kind] += 1
-            self._runner.start(lambda _: object_of_kind(kind, turn, loaded, scores), show)
+            self._runner.start(
+                lambda _: object_of_kind(kind, turn, loaded, scores),
+                lambda pixels: show(pixels) if scores is model.scores else None,
+            )
 
     def export(self, path: PathLike) -> None:
         """Write the current scores and those of the levels as CSV, in the background."""
@@ -207,32 +201,10 @@ class ScorePanel(Container):
 
     def close(self) -> None:
         """Stop following the viewer. It touches no widget, since those may be gone already."""
-        if not self._is_closed:
-            self._is_closed = True
-            for event, slot in self._viewer_events():
-                event.disconnect(slot)
-            self._runner.cancel()
-            self.tracks.unlink()
-            self.model.changed.disconnect(self._show)
-            self.model.curve_changed.disconnect(self._show_curve)
-            self.model.close()
-            self._view = None
-
-    def _viewer_events(self) -> list[tuple[Any, Any]]:
-        events = self.viewer.layers.events
-        return [
-            (events.inserted, self._layer_added),
-            (events.removed, self._layer_removed),
-            (events.renamed, self._layer_renamed),
-            (self.viewer.events.theme, self._follow_theme),
-        ]
-
-    def _labels_layers(self) -> list[Labels]:
-        return [
-            layer
-            for layer in self.viewer.layers
-            if isinstance(layer, Labels) and layer is not self._errors.layer
-        ]
+        self._is_closed, self._view = True, None
+        self._links.clear()
+        self._runner.cancel()
+        self.model.close()
 
     def _truth_choices(self) -> list[Layer]:
         own = self._errors.layer, self._view and self._view.image_layer
@@ -241,9 +213,12 @@ class ScorePanel(Container):
     def _result_choices(self, _: Any) -> list[tuple[str, Labels]]:
         def is_aid(layer: Labels) -> bool:
             view = find_view(layer)
-            return view is not None and layer not in (view.regions_layer, view.image_layer)
+            return layer is self._errors.layer or (
+                view is not None and layer not in (view.regions_layer, view.image_layer)
+            )
 
-        return [(layer.name, layer) for layer in reversed(self._labels_layers()) if not is_aid(layer)]
+        layers = (layer for layer in reversed(self.viewer.layers) if isinstance(layer, Labels))
+        return [(layer.name, layer) for layer in layers if not is_aid(layer)]
 
     def _layer_added(self, event: Any) -> None:
         self._layers_changed(
@@ -273,17 +248,9 @@ class ScorePanel(Container):
         self.truth.offer(offered, chosen)
         with self.result.changed.blocked():
             self.result.reset_choices()
-            candidates = [
-                prefer,
-                self.model.result,
-                self._view and self._view.regions_layer,
-                *self.result.choices,
-            ]
-            usable = [
-                layer
-                for layer in candidates
-                if layer in self.result.choices and layer not in self.truth.chosen
-            ]
+            choices = self.result.choices
+            candidates = [prefer, self.model.result, self._view and self._view.regions_layer, *choices]
+            usable = [layer for layer in candidates if layer in choices and layer not in self.truth.chosen]
             if usable:
                 self.result.value = usable[0]
         self._choose()

@@ -23,8 +23,16 @@ from ...metrics.running import FORMULAS
 from ...metrics.scores import Scores, score_agreement, score_labels
 from ...metrics.sweep import Sweep, sweep_tree
 from ...metrics.truth import Truth, snapshot
-from ..layers.geometry import edit_events, finest, geometry_of, on_grid, require_labels, transform_events
-from ..layers.live import frame_in_view
+from ..layers.geometry import (
+    edit_events,
+    finest,
+    frame_in_view,
+    geometry_of,
+    on_grid,
+    require_labels,
+    transform_events,
+)
+from ..layers.owner import Connection, Connections
 from ..layers.sources import layer_result
 from ..view import View, find_view
 from ..work.tasks import Runner, debounced
@@ -231,7 +239,7 @@ class LiveScores:
 
         self.runners = self._loader, self._finisher, self._tracer = Runner(), Runner(), Runner()
         self._soon = debounced(self.reload, 100)
-        self._connections: list[tuple[Any, Callable[[], None]]] = []
+        self._links = Connections()
         self._version = 0
         self._place: dict[str, Any] = {}
         self._truths_placed: tuple[int, list[Any]] = (-1, [])
@@ -254,20 +262,12 @@ class LiveScores:
     def choose(self, truths: Sequence[Layer], result: Labels | None, view: View | None) -> None:
         """A result that is no part of a view is plotted with the levels of `view`, if it has that shape."""
         own = find_view(result)
-        if (
-            own is None
-            and view is not None
-            and result is not None
-            and finest(result).shape == view.document.shape
-        ):
-            own = view
+        if view is not None and result is not None and finest(result).shape == view.document.shape:
+            own = own or view
         if list(truths) != self.truths:
             self.ignore_zero, self.loaded = None, None
-        self.truths, self.result, self.view = (
-            list(truths),
-            result,
-            None if own is None or own.is_closed else own,
-        )
+        self.truths, self.result = list(truths), result
+        self.view = None if own is None or own.is_closed else own
         self._connect()
         self._version, self._truths_placed = self._version + 1, (-1, [])
         self._clear()
@@ -318,9 +318,7 @@ class LiveScores:
         )
 
     def _connect(self) -> None:
-        for signal, slot in self._connections:
-            signal.disconnect(slot)
-        wanted: list[tuple[Any, Callable[[], None]]] = []
+        wanted: list[Connection] = []
         for layer in self.truths:
             events = (*edit_events(layer), *transform_events(layer))
             wanted += [(event, self._truth_changed) for event in events]
@@ -331,9 +329,7 @@ class LiveScores:
             wanted += [(event, self._result_changed) for event in edit_events(self.result)]
         if self.result is not None:
             wanted.append((self.viewer.dims.events.point, self._point_changed))
-        self._connections = wanted
-        for signal, slot in wanted:
-            signal.connect(slot)
+        self._links.replace(*wanted)
 
     def _truth_changed(self) -> None:
         self._version += 1

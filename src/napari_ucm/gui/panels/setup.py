@@ -6,8 +6,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from magicgui.widgets import CheckBox, ComboBox, Container, FloatSpinBox, LineEdit, SpinBox
-from napari.layers import Image, Labels
+from magicgui.widgets import CheckBox, FloatSpinBox, LineEdit, SpinBox
+from napari.layers import Image
 
 from ...detectors.base import Detector
 from ...detectors.guess import GUESSES, Guess, guess_detector
@@ -15,17 +15,17 @@ from ...detectors.registry import DETECTORS, get_detector
 from ...editing.settings import Settings
 from ...editing.source import Source
 from ...image.axes import Axes
-from ..layers.images import assumed_axes, channel_names, image_levels, named_axes, own_channel
-from ..layers.owner import is_result
+from ..layers.images import assumed_axes, channel_names, image_levels, named_axes, own_channel, path_of
+from ..layers.owner import is_result, may_hold_labels
 from ..layers.sources import default_level, layer_source, usable_layer
 from ..view import find_view
-from .controls import Fold, LayerChoice, Toggles, button, form, narrow, note, quietly, row
+from .controls import Column, Fold, LayerChoice, Toggles, button, choice, form, note, quietly, row
 from .setup_fields import PIXEL, DetectorOptions, LabelsInput, VoxelSize, for_labels, starts_from_labels
 
 SHOWS = {"contour-map": "Contour map", "cells": "Cells, particles", "photo": "Photo", "labels": "Labels"}
 
 
-class InputPanel(Container):
+class InputPanel(Column):
     """It starts on what the pixels suggest, until the user chooses. The image changes only when asked to."""
 
     def __init__(self, viewer: Any, run: Callable[[], None]) -> None:
@@ -45,9 +45,7 @@ class InputPanel(Container):
         )
         top = form(self.image, self._axes_row, self.level, self.voxel_size)
         middle = [self.shows.row, self.assumption, self.existing, self.detector_options.main, self.same_mask]
-        super().__init__(widgets=[top, *middle, self.more, self.run], labels=False)
-        self.margins = (0, 0, 0, 0)
-        self.native.layout().setSpacing(4)
+        super().__init__(top, *middle, self.more, self.run)
         self.image.changed.connect(self._image_changed)
         self.detector.changed.connect(self._choose)
         self.detector.native.showPopup = self._list_detectors
@@ -72,25 +70,18 @@ class InputPanel(Container):
         self.shows = Toggles(
             {name: (text, DETECTORS[name].summary) for name, text in SHOWS.items()}, self._choose
         )
-        self.detector = narrow(ComboBox(choices=self._detector_choices, label="Detector"))
-        self.detector_options, self.existing, self.voxel_size = (
-            DetectorOptions(),
-            LabelsInput(viewer),
-            VoxelSize(viewer),
-        )
+        self.detector = choice(self._detector_choices, label="Detector")
+        self.detector_options = DetectorOptions()
+        self.existing, self.voxel_size = LabelsInput(viewer), VoxelSize(viewer)
         self.axes = LineEdit(
             label="Axes", tooltip="A letter for each axis: Z, Y, X space; T time; C channels; S for RGB."
         )
         self.slices = CheckBox(text="Slice by slice", tooltip="Give each Z slice a hierarchy of its own.")
-        self.level = narrow(
-            ComboBox(choices=self._level_choices, label="Pyramid", tooltip="The resolution to segment at.")
-        )
-        self.channel = narrow(
-            ComboBox(choices=self._channel_choices, label="Channel", tooltip="Use all, or one alone.")
-        )
+        self.level = choice(self._level_choices, "The resolution to segment at.", label="Pyramid")
+        self.channel = choice(self._channel_choices, "Use all, or one alone.", label="Channel")
         self.mask = LayerChoice(
             viewer,
-            lambda layer: isinstance(layer, Image | Labels) and not is_result(layer),
+            may_hold_labels,
             optional=True,
             label="Mask",
             tooltip="Segment only where this layer is not 0.",
@@ -120,11 +111,8 @@ class InputPanel(Container):
     def summary(self) -> str:
         """Such as "w00.tif · Cells, particles · 0.65 µm"."""
         size, layer = self.voxel_size, self.image.value
-        words = (
-            []
-            if layer is None
-            else [layer.name, SHOWS.get(self.detector.value, self.detector.current_choice)]
-        )
+        name = layer and (path.name if (path := path_of(layer)) else layer.name)
+        words = [] if layer is None else [name, SHOWS.get(self.detector.value, self.detector.current_choice)]
         if layer is not None and size.unit.value != PIXEL:
             words.append(f"{' × '.join(dict.fromkeys(size.sizes.value.split(' × ')))} {size.unit.value}")
         return " · ".join(words)

@@ -12,7 +12,7 @@ from weakref import WeakSet
 
 import numpy as np
 from magicgui.widgets import CheckBox, ComboBox, Container, LineEdit, Widget, create_widget
-from napari.layers import Image, Labels, Layer
+from napari.layers import Labels, Layer
 from napari.utils.notifications import show_warning
 from psygnal import Signal
 
@@ -25,12 +25,12 @@ from ...hierarchy.votes import MAJORITY
 from ...image.axes import SPACE, Axes
 from ...image.geometry import LENGTHS, world_matrix
 from ...metrics.looks import is_speckled, middle_plane
-from ..layers.geometry import geometry_of, transform_events
+from ..layers.geometry import geometry_of, looks_like_labels, transform_events
 from ..layers.images import TYPED_KEY, image_levels, label_axes
 from ..layers.live import set_visible
-from ..layers.owner import is_result
+from ..layers.owner import Connections, is_result, may_hold_labels
 from ..layers.sources import layer_geometry
-from .controls import LayerChoice, column, form, narrow, quietly, row, when_destroyed
+from .controls import Column, LayerChoice, column, form, narrow, quietly, row, when_destroyed
 
 AUTOMATIC = "Automatic"
 LARGEST = 10**6
@@ -138,18 +138,12 @@ def _parsed(text: str) -> Any:
         return text.strip() or None
 
 
-def _may_hold_labels(layer: Any) -> bool:
-    """napari opens a 16-bit label file as an image."""
-    is_whole = isinstance(layer, Image) and not layer.rgb and layer.dtype.kind in "iu"
-    return (isinstance(layer, Labels) or is_whole) and not is_result(layer)
-
-
-class LabelsInput(Container):
+class LabelsInput(Column):
     def __init__(self, viewer: Any) -> None:
         self._hidden: WeakSet[Any] = WeakSet()
         self.layer = LayerChoice(
             viewer,
-            _may_hold_labels,
+            may_hold_labels,
             optional="The image itself",
             label="Labels",
             tooltip="The result to proofread. It starts exactly as it is, ids and background included.",
@@ -163,15 +157,13 @@ class LabelsInput(Container):
             text="Let all vote",
             tooltip="Start from the majority of all visible labels layers, and show where they disagree.",
         )
-        super().__init__(widgets=[form(self.layer), row(self.along_image, self.vote)], labels=False)
-        self.margins = (0, 0, 0, 0)
-        self.native.layout().setSpacing(4)
+        super().__init__(form(self.layer), row(self.along_image, self.vote))
 
     def suggest(self, but: Any) -> None:
-        """The topmost labels layer, unless one is chosen already."""
-        found = [layer for layer in self.layer.choices if isinstance(layer, Labels) and layer is not but]
-        if self.layer.value is None and found:
-            self.layer.value = found[-1]
+        """Unless one is chosen already, the topmost layer whose pixels look like labels."""
+        if self.layer.value is None:
+            layers = (layer for layer in reversed(self.layer.choices) if layer not in (None, but))
+            self.layer.value = next((layer for layer in layers if looks_like_labels(layer)), None)
 
     def layers(self, but: Any) -> list[Any]:
         """The chosen one first, since its ids are kept."""
@@ -221,19 +213,13 @@ class VoxelSize(Container):
         self.margins = (0, 0, 0, 0)
         self.sizes.native.editingFinished.connect(self._typed)
         self.unit.changed.connect(self.apply)
-        when_destroyed(self, self._let_go)
+        self._links = Connections()
+        when_destroyed(self, self._links.clear)
 
     def show_layer(self, layer: Layer | None, letters: str | None) -> None:
-        self._let_go()
         self._layer, self._letters = layer if letters else None, letters or ""
-        for event in [] if self._layer is None else transform_events(self._layer):
-            event.connect(self._show)
+        self._links.replace(*((event, self._show) for event in (transform_events(layer) if layer else ())))
         self._show()
-
-    def _let_go(self) -> None:
-        for event in [] if self._layer is None else transform_events(self._layer):
-            event.disconnect(self._show)
-        self._layer = None
 
     @property
     def _space(self) -> str:

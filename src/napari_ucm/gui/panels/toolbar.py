@@ -1,16 +1,15 @@
 """The tool bar, with the hint and the options of the tool that is on."""
 
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from magicgui.widgets import CheckBox, ComboBox, Container, FloatSpinBox, Label, LineEdit, SpinBox, Widget
+from magicgui.widgets import CheckBox, ComboBox, FloatSpinBox, Label, LineEdit, SpinBox, Widget
 from napari.layers import Points
 from napari.utils.notifications import show_error
 from qtpy.QtCore import Qt
 
 from ...detectors.clicks.models import TITLES
-from ..layers.owner import may_hold_labels
+from ..layers.owner import Connection, Connections, may_hold_labels
 from ..tools.drawing import Polygon
 from ..tools.nuclei import has_nuclei
 from ..tools.pick import MODELS
@@ -18,7 +17,20 @@ from ..tools.pointer import TOOLS, is_drawable
 from ..tools.tool import Keys
 from ..view import View
 from ..work.tasks import report_error
-from .controls import Fold, LayerChoice, Toggles, ViewPanel, button, form, narrow, note, quietly, row
+from .controls import (
+    Column,
+    Fold,
+    LayerChoice,
+    Toggles,
+    ViewPanel,
+    button,
+    choice,
+    form,
+    note,
+    quietly,
+    row,
+    when_destroyed,
+)
 
 TARGETS = {
     False: ("Cells", "The tools correct the cells."),
@@ -72,7 +84,7 @@ class ToolBar(ViewPanel):
         super().set_view(view)
         self.seeds.set_view(view)
 
-    def links(self, view: View) -> list[tuple[Any, Callable[[], None]]]:
+    def links(self, view: View) -> list[Connection]:
         view.pointer.listen(True)
         signals = view.pointer.tool_changed, view.tree_changed, view.viewer.layers.selection.events.active
         return [(signal, self._show) for signal in (*signals, view.tracking.changed)]
@@ -135,7 +147,7 @@ class ToolBar(ViewPanel):
             self.brush_size.value = min(pointer.brush_size, self.brush_size.max)
 
 
-class PickOptions(Container):
+class PickOptions(Column):
     def __init__(self) -> None:
         self.model = ComboBox(
             label="Model",
@@ -144,16 +156,11 @@ class PickOptions(Container):
             tooltip="SAM 2.1 takes fewer clicks. It needs the sam extra, a download, and more time.",
         )
         self.notice = note("")
-        super().__init__(widgets=[form(self.model), self.notice], labels=False)
-        self.margins, self.notice.visible = (0, 0, 0, 0), False
+        super().__init__(form(self.model), self.notice)
+        self.notice.visible = False
         self.model.changed.connect(self._choose)
-        MODELS.changed.connect(self._show_model)
-        MODELS.announced.connect(self._announce)
-        self.native.destroyed.connect(self._unlink)
-
-    def _unlink(self) -> None:
-        MODELS.changed.disconnect(self._show_model)
-        MODELS.announced.disconnect(self._announce)
+        self._links = Connections((MODELS.changed, self._show_model), (MODELS.announced, self._announce))
+        when_destroyed(self, self._links.clear)
 
     def _choose(self, name: str) -> None:
         try:
@@ -189,12 +196,10 @@ class SeedOptions(ViewPanel):
         self.background = CheckBox(
             text="Background", tooltip="This label is no object, and is 0 in the result."
         )
-        self.method = narrow(
-            ComboBox(
-                label="Spread",
-                choices=[("To the nearest seed", False), ("By appearance too", True)],
-                tooltip="The nearest seed in the hierarchy suits cells. Appearance is much better on photos.",
-            )
+        self.method = choice(
+            [("To the nearest seed", False), ("By appearance too", True)],
+            "The nearest seed in the hierarchy suits cells. Appearance is much better on photos.",
+            label="Spread",
         )
         self.limit = FloatSpinBox(
             label="Limit",
@@ -232,7 +237,7 @@ class SeedOptions(ViewPanel):
         self.limit.changed.connect(lambda limit: self._choose("limit", limit or None))
         self.source.changed.connect(self._follow)
 
-    def links(self, view: View) -> list[tuple[Any, Callable[[], None]]]:
+    def links(self, view: View) -> list[Connection]:
         with quietly(self.source):
             followed = view.seeding.followed
             self.source.value = followed if followed in self.source.choices else None

@@ -1,6 +1,5 @@
 """The Track tab: settings, doubts, the followed cell's family and a plot of it; and the scores of tracks."""
 
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +21,7 @@ from ...tracking.tracks import Position, Tracks, is_movie
 from ..layers.colours import label_colours
 from ..layers.geometry import finest
 from ..layers.images import path_of
+from ..layers.owner import Connection
 from ..tools.tool import Keys
 from ..view import View
 from ..work.tasks import JobGroup, Runner
@@ -145,7 +145,7 @@ class TrackPanel(ViewPanel):
         self.coloured.changed.connect(lambda is_on: self.view.tracking.colour(is_on))
         self.column.changed.connect(self._show_cell)
 
-    def links(self, view: View) -> list[tuple[Any, Callable[[], None]]]:
+    def links(self, view: View) -> list[Connection]:
         self._seen, self._shown, tracking = set(), (), view.tracking
         return [
             (view.marks_changed, self._show_settings),
@@ -292,7 +292,7 @@ class TrackScoreRow(ViewPanel):
         super().__init__(row(self.text, choose))
         self[0].native.layout().setStretch(0, 1)
 
-    def links(self, view: View) -> list[tuple[Any, Callable[[], None]]]:
+    def links(self, view: View) -> list[Connection]:
         self.lineage = None
         return [(view.tracking.changed, self.score)]
 

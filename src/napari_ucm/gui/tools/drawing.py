@@ -2,18 +2,15 @@
 
 from functools import partial
 from itertools import pairwise
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
 from ...core.arrays import Array
 from ...core.runs import NO_RUNS, Runs
 from ...editing.corrections import line_through
+from ..layers.owner import LayerOwner
 from .tool import Keys, Pixel, Tool, line_lit, pixels_lit
-
-if TYPE_CHECKING:
-    from ..view import View
-
 
 CORNER_REACH = 8  # screen pixels from which a press takes hold of a corner
 SIZE_FACTOR = 1.25  # of a step of the wheel or a key
@@ -36,7 +33,7 @@ def stroke_pixels(
     return Runs.of_box((rows - along * down) ** 2 + (columns - along * across) ** 2 <= radius**2, low, shape)
 
 
-def plane_in_view(view: "View") -> list[int]:
+def plane_in_view(view: LayerOwner) -> list[int]:
     """The two axes of the frame that are on screen."""
     shown = np.zeros(view.viewer.dims.ndim, bool)
     shown[list(view.viewer.dims.displayed)] = True
@@ -54,7 +51,7 @@ class Brush(Tool):
         "Extends the selected object, or the region that you start in. Empty ground or Shift: a new object."
     )
 
-    def __init__(self, view: "View") -> None:
+    def __init__(self, view: LayerOwner) -> None:
         super().__init__(view)
         self._label: int | None = None  # while a stroke is under way
         self._names: dict[int, str] = {}
@@ -155,7 +152,7 @@ class Polygon(Tool):
     )
     MODES: ClassVar = {"new": "New object", "add": "Add to selected", "cut": "Cut from selected"}
 
-    def __init__(self, view: "View") -> None:
+    def __init__(self, view: LayerOwner) -> None:
         super().__init__(view)
         self.mode, self.corners = "new", list[Array]()
         self._held, self._is_closing = 0, False  # the corner under the button, and whether that is the first

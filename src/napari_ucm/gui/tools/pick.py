@@ -5,7 +5,6 @@ import threading
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
 from weakref import ref
 
 import numpy as np
@@ -21,11 +20,9 @@ from ...editing.document import Document
 from ...editing.picking import Pick, PickSession, Step, clicks_along, warm_up
 from ...hierarchy.labelling import Labelling
 from ...image.axes import Frame
+from ..layers.owner import LayerOwner
 from ..work.tasks import Runner, report_error, submit
 from .tool import Keys, Pixel, Tool, line_lit, pixels_lit
-
-if TYPE_CHECKING:
-    from ..view import View
 
 
 @dataclass
@@ -106,7 +103,7 @@ class PickTool(Tool):
     title, key, drags = "Pick", "P", True
     help = "Click an object, or drag a box. Click again to add, right-click to remove. Enter: next object."
 
-    def __init__(self, view: "View") -> None:
+    def __init__(self, view: LayerOwner) -> None:
         check_document(view.document)
         super().__init__(view)
         self._preparer, self._previewer = Runner(), Runner()

@@ -1,7 +1,7 @@
 """Sends the mouse and the keys to the tool that is on."""
 
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from napari.layers import Labels, Layer, Points, Shapes
@@ -10,7 +10,7 @@ from psygnal import Signal
 from ...core.arrays import Array
 from ...hierarchy.labelling import Labelling
 from ..layers.live import set_visible
-from ..layers.owner import is_result
+from ..layers.owner import LayerOwner, is_result
 from ..work.tasks import report_error
 from .drawing import Brush, Eraser, Polygon
 from .nuclei import NUCLEUS_TOOLS, NucleiLayer
@@ -18,9 +18,6 @@ from .pick import PickTool
 from .regions import Cut, Delete, Divide, Link, Merge, Release, Select, Split, Unlink
 from .seeds import Assign, Seeds
 from .tool import Pixel, Tool
-
-if TYPE_CHECKING:
-    from ..view import View
 
 
 def first_visible(layer: Any, event: Any, labels_at: Callable[[Array], Array]) -> tuple[int, ...] | None:
@@ -97,7 +94,7 @@ class Pointer:
     tool_changed = Signal()  # also its brush size
     hovered = Signal()  # `pixel` has changed
 
-    def __init__(self, view: "View") -> None:
+    def __init__(self, view: LayerOwner) -> None:
         self._view, self._brush_size = view, None
         self._name: str | None = None
         self.tools = TOOLS

@@ -1,7 +1,5 @@
 """The tools that work on whole regions."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
 from ...core.arrays import Array
@@ -9,10 +7,8 @@ from ...core.runs import NO_RUNS
 from ...editing.corrections import flat_indices, line_through
 from ...hierarchy.labelling import Labelling
 from ...tracking.tracks import is_movie
+from ..layers.owner import LayerOwner
 from .tool import Keys, Pixel, Tool, line_lit, pixels_lit
-
-if TYPE_CHECKING:
-    from ..view import View
 
 
 class Select(Tool):
@@ -70,7 +66,7 @@ class Merge(Tool):
     help = "Drag across regions to merge them, or click one and then the next."
     drags = works_in_3d = True
 
-    def __init__(self, view: "View") -> None:
+    def __init__(self, view: LayerOwner) -> None:
         super().__init__(view)
         self._first: Pixel | None = None
 
@@ -130,12 +126,12 @@ class Link(Tool):
     help = "Click a cell, go to another frame, and click it there."
     clicks = 2
 
-    def __init__(self, view: "View") -> None:
+    def __init__(self, view: LayerOwner) -> None:
         super().__init__(view)
         self._pixels: list[Pixel] = []
 
     @classmethod
-    def suits(cls, view: "View") -> bool:
+    def suits(cls, view: LayerOwner) -> bool:
         return view.annotations.tracking is not None and is_movie(view.document.axes)
 
     def keys(self) -> Keys:

@@ -2,7 +2,7 @@
 
 import math
 from itertools import count
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from napari.layers import Labels, Layer, Points
@@ -15,19 +15,17 @@ from ...image.axes import Frame
 from ..layers.colours import colour_of, label_colours
 from ..layers.geometry import edit_events, on_grid, require_labels, resampled
 from ..layers.live import LARGEST_PLANE, LiveArray, light_labels, read_frames, set_visible
+from ..layers.owner import Connections, LayerOwner
 from ..private import SparseColormap, drop_unfinished_polygon
 from ..work.tasks import debounced, report_error
 from .tool import Keys, Pixel, Tool
 
-if TYPE_CHECKING:
-    from ..view import View
-
 
 class SeedLink:
-    def __init__(self, view: "View") -> None:
+    def __init__(self, view: LayerOwner) -> None:
         self._view = view
         self.layer: Layer | None = None
-        self._events: list[Any] = []
+        self._links = Connections()
         self._marks: dict[Frame, Runs] = {}
         self._point_labels: list[int] = []
         self._slice = view.viewer.dims.point
@@ -36,14 +34,11 @@ class SeedLink:
     def follow(self, layer: Layer | None) -> None:
         self._point_labels = []
         marks = {} if layer is None else self._marks_of(layer)  # refuses a layer that does not fit
-        for event in self._events:
-            event.disconnect(self._changed)
         if isinstance(layer, Points):
-            self._events = [layer.events.data, layer.events.features]
+            events = [layer.events.data, layer.events.features]
         else:
-            self._events = [] if layer is None else edit_events(layer)
-        for event in self._events:
-            event.connect(self._changed)
+            events = [] if layer is None else edit_events(layer)
+        self._links.replace(*((event, self._changed) for event in events))
         self.layer, self._marks, self._slice = layer, {}, self._view.viewer.dims.point
         self._apply(marks)
 
@@ -125,7 +120,7 @@ class Seeding:
 
     label_changed = Signal()
 
-    def __init__(self, view: "View") -> None:
+    def __init__(self, view: LayerOwner) -> None:
         self._view, self._link = view, SeedLink(view)
         self.layer: Labels | None = None  # until it is needed
         self._label: int | None = None
@@ -188,7 +183,7 @@ class Seeding:
         view.viewer.dims.ndisplay = 2  # in 3D, the brush needs labels to land on
         if layer.data.shape != view.document.shape:
             self._place_seeds()
-        if view.annotations.has("seeds") and view.fill != "seeds":
+        if view.annotations.has("seeds") and view.document.fill_of(view.frame) != "seeds":
             view.editor.fill_by_seeds()
         view.viewer.layers.selection.active = layer
         set_visible([layer], True)
@@ -202,7 +197,7 @@ class Seeding:
     def follow_marks(self, seeds_changed: bool) -> None:
         """The seeds are in view while they fill the result."""
         view = self._view
-        is_needed = view.annotations.has("seeds") and view.fill == "seeds"
+        is_needed = view.annotations.has("seeds") and view.document.fill_of(view.frame) == "seeds"
         if self.layer is None and is_needed:
             _ = self.seeds_layer
         elif self.layer is not None and not self._is_writing:
@@ -294,7 +289,7 @@ class Seeds(Tool):
     )
 
     def keys(self) -> Keys:
-        layer = self.view.seeds_layer
+        layer = self.view.seeding.seeds_layer
         return {
             "M": self.view.seeding.new_label,  # napari's own action needs a numpy array
             "E": lambda: setattr(layer, "mode", "erase"),
@@ -305,10 +300,9 @@ class Seeds(Tool):
         self.view.seeding.start_painting()
 
     def stop(self) -> None:
-        if (layer := self.view.seeding.layer) is not None:
-            drop_unfinished_polygon(layer)
-            if self.view.pointer.active is not self:
-                layer.mode = "pan_zoom"
+        self.view.seeding.drop_unfinished_stroke()
+        if (layer := self.view.seeding.layer) is not None and self.view.pointer.active is not self:
+            layer.mode = "pan_zoom"
 
     def hover(self, pixel: Pixel | None) -> None:
         """napari draws the brush."""
@@ -318,7 +312,7 @@ class Assign(Tool):
     title = "Click regions"
     help = "Click a region to give it the label. Shift+wheel, or . and , resize it. M: new label."
 
-    def __init__(self, view: "View") -> None:
+    def __init__(self, view: LayerOwner) -> None:
         super().__init__(view)
         self.steps = 0
         view.seeding.label = view.seeding.label  # it stays, though the first click takes it

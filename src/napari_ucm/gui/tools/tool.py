@@ -1,7 +1,7 @@
 """What a mouse tool is, and the shapes that it lights up."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
@@ -9,9 +9,7 @@ from ...core.arrays import Array
 from ...core.runs import Runs
 from ...editing.corrections import flat_indices, line_through
 from ...hierarchy.labelling import Labelling
-
-if TYPE_CHECKING:
-    from ..view import View
+from ..layers.owner import LayerOwner
 
 Pixel = tuple[int, ...]
 Keys = dict[str, Callable[[], object]]  # by names such as "S", "[", "Enter", "Esc", "Del" and "Ctrl+Z"
@@ -29,11 +27,11 @@ class Tool:
     drags: ClassVar[bool] = False  # in 2D, a drag goes to the tool and does not pan
     works_in_3d: ClassVar[bool] = False
 
-    def __init__(self, view: "View") -> None:
+    def __init__(self, view: LayerOwner) -> None:
         self.view = view
 
     @classmethod
-    def suits(cls, view: "View") -> bool:
+    def suits(cls, view: LayerOwner) -> bool:
         """Whether the tool bar offers it."""
         return True
 
@@ -79,7 +77,7 @@ class Tool:
         return result.labelling.at(result.tree, flat_indices(self.view.in_frame(points), result.tree.shape))
 
 
-def line_lit(view: "View", path: Array) -> Labelling:
+def line_lit(view: LayerOwner, path: Array) -> Labelling:
     """For `Overlay.highlight`: a path, as thick as an outline."""
     shape = view.document.space_shape
     nib = np.indices((view.overlay.thickness,) * len(shape)).reshape(len(shape), -1).T
@@ -87,6 +85,6 @@ def line_lit(view: "View", path: Array) -> Labelling:
     return pixels_lit(view, Runs.of_pixels(np.unique(flat_indices(points.reshape(-1, len(shape)), shape)), 1))
 
 
-def pixels_lit(view: "View", runs: Runs) -> Labelling:
+def pixels_lit(view: LayerOwner, runs: Runs) -> Labelling:
     """For `Overlay.highlight`: exactly these pixels of the frame in view."""
     return Labelling(np.zeros(view.document.tree(view.frame).n_leaves + 1, np.uint8), runs.with_value(1))

@@ -18,9 +18,8 @@ from ....measure.filters import Keep
 from ....measure.formulas import Formula, by_name, check_columns, parse_formula
 from ....measure.result import LabelFrame, Result
 from ....measure.scans import Channel, Overlaps
-from ...layers.geometry import edit_events, geometry_of, on_grid, transform_events
+from ...layers.geometry import edit_events, frame_in_view, geometry_of, on_grid, transform_events
 from ...layers.images import assumed_axes, channel_names, named_axes, own_channel, stack_of
-from ...layers.live import frame_in_view
 from ...layers.sources import layer_result
 from ...view import View
 from ...work.tasks import Runner, debounced
