@@ -6,15 +6,17 @@ import sys
 import imageio.v3 as iio
 import numpy as np
 import pytest
+import tifffile
 from napari.utils.colormaps import CyclicLabelColormap, DirectLabelColormap
 from oracles import smooth_noise
 from qtpy.QtCore import Qt
 from qtpy.QtTest import QTest
 from qtpy.QtWidgets import QFileDialog, QScrollArea
-from windows import Mouse, press
+from windows import Mouse, click, press, settle
 
 import napari_ucm as ucm
 from napari_ucm.gui.layers.colours import colour_of, label_colours
+from napari_ucm.gui.layers.images import channel_colours
 from napari_ucm.gui.private import SparseColormap
 
 MAP = smooth_noise((50, 60))
@@ -131,3 +133,43 @@ def test_a_script_may_end_with_its_window_open():
     run = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, timeout=500)
     assert run.returncode == 0, run.stderr
     assert "Traceback" not in run.stderr
+
+
+def test_channels_open_together_in_the_colours_of_their_dyes(window, dock, tmp_path):
+    def shown():
+        images = [layer for layer in window.layers if layer.visible and hasattr(layer, "rgb")]
+        return [(layer.name, layer.colormap.name, int(layer.data[0, 0])) for layer in images]
+
+    for name, dyes in (("a", ["DAPI", "GFP"]), ("b", ["GFP", "DAPI"])):
+        pixels = np.random.default_rng(0).integers(99, size=(2, 24, 24), dtype=np.uint16)
+        pixels[:, 0, 0] = ord(name), 1
+        tifffile.imwrite(
+            tmp_path / f"{name}.ome.tif", pixels, metadata={"axes": "CYX", "Channel": {"Name": dyes}}
+        )
+    window.open(tmp_path / "a.ome.tif", plugin="napari-ucm")
+    assert shown() == [("a.ome DAPI", "blue", 97), ("a.ome GFP", "green", 1)]
+    dock.inputs.detector.value, dock.inputs.channel.value = "gradient", None
+    dock.files.open_folder(tmp_path)
+    for step, expected in ((1, [("b.ome GFP", "green", 98), ("b.ome DAPI", "blue", 1)]), (-1, shown())):
+        settle()
+        dock.files.folder.step(step)
+        settle()
+        assert [(name.removesuffix(" [1]"), *rest) for name, *rest in shown()] == expected
+    assert channel_colours(["x", "EGFP", "AF488", "Cy5"], ["#ffffff"] * 4) == [
+        "cyan",
+        "green",
+        "yellow",
+        "magenta",
+    ]
+    assert channel_colours(["DAPI", "GFP"], ["#ff0000", "#123456"]) == ["red", "#123456"]
+
+
+@pytest.mark.parametrize("kind", [np.uint16, np.int32])
+def test_labels_are_the_masks_beside_an_image_whatever_napari_made_of_the_two(window, dock, tmp_path, kind):
+    image, masks = ucm.generate_tissue((64, 64))
+    tifffile.imwrite(tmp_path / "a.tif", np.random.default_rng(0).poisson(200.0 * image).astype(kind))
+    tifffile.imwrite(tmp_path / "a_cp_masks.tif", masks.astype(np.uint16))
+    window.open([tmp_path / "a.tif", tmp_path / "a_cp_masks.tif"], plugin="napari")
+    click(dock.inputs.shows.buttons["labels"])
+    click(dock.inputs.run)
+    assert np.array_equal(dock.view.labels(), masks)

@@ -12,7 +12,6 @@ from hypothesis import strategies as st
 from napari.layers import Image, Labels
 from npe2 import PluginManifest
 from PIL import Image as Pillow
-from windows import click, settle
 
 import napari_ucm as ucm
 from napari_ucm.api.hierarchy import face
@@ -21,7 +20,6 @@ from napari_ucm.gui.layers import geometry as placing
 from napari_ucm.gui.layers.geometry import geometry_of, on_grid
 from napari_ucm.gui.layers.images import (
     assumed_axes,
-    channel_colours,
     layers_of_source,
     named_axes,
     own_channel,
@@ -258,45 +256,3 @@ def test_napari_saves_a_labels_layer_in_our_formats(model, tmp_path):
     (back,) = model.open(tmp_path / "a.zarr", plugin="napari-ucm")
     assert isinstance(back, Labels)
     assert np.array_equal(np.asarray(back.data), layer.data)
-
-
-def test_channels_open_together_in_the_colours_of_their_dyes(window, dock, tmp_path):
-    def shown():
-        images = [layer for layer in window.layers if layer.visible and hasattr(layer, "rgb")]
-        return [(layer.name, layer.colormap.name, int(layer.data[0, 0])) for layer in images]
-
-    for name, dyes in (("a", ["DAPI", "GFP"]), ("b", ["GFP", "DAPI"])):
-        pixels = np.random.default_rng(0).integers(99, size=(2, 24, 24), dtype=np.uint16)
-        pixels[:, 0, 0] = ord(name), 1
-        tifffile.imwrite(
-            tmp_path / f"{name}.ome.tif", pixels, metadata={"axes": "CYX", "Channel": {"Name": dyes}}
-        )
-    window.open(tmp_path / "a.ome.tif", plugin="napari-ucm")
-    assert shown() == [("a DAPI", "blue", 97), ("a GFP", "green", 1)]
-    dock.inputs.detector.value, dock.inputs.channel.value = "gradient", None
-    dock.files.open_folder(tmp_path)
-    for step, expected in ((1, [("b GFP", "green", 98), ("b DAPI", "blue", 1)]), (-1, shown())):
-        settle()
-        dock.files.folder.step(step)
-        settle()
-        assert [(name.removesuffix(" [1]"), *rest) for name, *rest in shown()] == expected
-    assert channel_colours(["x", "EGFP", "AF488", "Cy5"], ["#ffffff"] * 4) == [
-        "cyan",
-        "green",
-        "yellow",
-        "magenta",
-    ]
-    assert channel_colours(["DAPI", "GFP"], ["#ff0000", "#123456"]) == ["red", "#123456"]
-
-
-@pytest.mark.parametrize("kind", [np.uint16, np.int32])
-def test_labels_are_the_masks_beside_an_image_whatever_napari_made_of_the_two(window, dock, tmp_path, kind):
-    image, masks = ucm.generate_tissue((64, 64))
-    tifffile.imwrite(
-        tmp_path / "a.tif", np.random.default_rng(0).poisson(20_000 * image.clip(0)).astype(kind)
-    )
-    tifffile.imwrite(tmp_path / "a_cp_masks.tif", masks.astype(np.uint16))
-    window.open([tmp_path / "a.tif", tmp_path / "a_cp_masks.tif"], plugin="napari")
-    click(dock.inputs.shows.buttons["labels"])
-    click(dock.inputs.run)
-    assert np.array_equal(dock.view.labels(), masks)

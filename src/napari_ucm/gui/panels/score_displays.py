@@ -9,7 +9,7 @@ from magicgui.widgets import PushButton, Table
 from napari.layers import Labels, Layer
 from napari.utils.colormaps import CyclicLabelColormap
 from psygnal import Signal
-from qtpy.QtCore import QSize, Qt, QTimer
+from qtpy.QtCore import Qt, QTimer
 from qtpy.QtWidgets import (
     QAbstractItemView,
     QCheckBox,
@@ -43,7 +43,8 @@ class ScorePlot(pg.PlotWidget):
         self._curve: Curve | None = None
         self._measures: tuple[str, ...] = ()
         self._logarithmic, self._points = False, np.empty((2, 0))
-        self.setMinimumSize(160, 110)
+        self.setMinimumSize(160, 90)
+        self.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Ignored)
         self.setMouseEnabled(False, False)
         self.setCursor(Qt.CursorShape.CrossCursor)
         self.hideButtons()
@@ -61,9 +62,6 @@ class ScorePlot(pg.PlotWidget):
         self.getViewBox().sigResized.connect(self._centre_message)
         for side in ("left", "bottom"):
             self.getAxis(side).enableAutoSIPrefix(False)
-
-    def sizeHint(self) -> QSize:
-        return QSize(300, 130)
 
     def set_text_colour(self, colour: str) -> None:
         for side in ("left", "bottom"):

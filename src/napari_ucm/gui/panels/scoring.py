@@ -303,7 +303,8 @@ class LiveScores:
         if self.paused:
             return
         if self.result is None or not self.truths or (self.view is not None and self.view.shown is None):
-            self._clear()
+            if self.scores is not None or self.problem or self.busy:  # each edit comes here
+                self._clear()
             return
         try:
             request = self._request()
