@@ -181,6 +181,15 @@ def test_the_summary_has_every_image_with_its_scores():
         run(truth=".")
 
 
+def test_a_copy_of_a_folder_has_its_recipe_and_results_of_its_own(tmp_path):
+    write("in/a.tif")
+    collection = Collection.open(Path("in"), RECIPE)
+    collection.changed(table=collection.out / "all.csv", corrections=False).save(collection.home)
+    copy = Collection.open(Path(shutil.copytree("in", "copy")))
+    assert (copy.recipe, copy.corrections) == (RECIPE, True)
+    assert copy.table == tmp_path.resolve() / "copy_results/all.csv"
+
+
 @pytest.fixture
 def released():
     """Version 0.2 ran `plate` into `results`, and annotated `photos`. Each image is four rooms in a row.

@@ -8,11 +8,8 @@ import threading
 
 import typer
 
-from .annotations import boxes, export, import_
-from .evaluate import evaluate
-from .experiments import experiments
+from .commands import boxes, evaluate, experiments, export, import_, view
 from .segment import segment
-from .view import view
 
 START_SECONDS = 2
 

@@ -2,17 +2,17 @@
 
 import json
 import sys
-import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from .commands import console, progress_bar
+
 if TYPE_CHECKING:
     from ..collection.cards import Outcome
 
 SETTINGS, FILTER, TRACK, OUTPUT, SCALE = "Settings", "Filters", "Tracking", "Output", "Large jobs"
-LOG_SECONDS = 5  # between lines of progress, where there is no terminal for a bar
 
 
 def _option(panel: str, text: str, *names: str, **more: Any) -> Any:
@@ -178,9 +178,6 @@ def segment(
 
     Run it again to resume. The exit status is 1 if any file failed.
     """
-    from rich.console import Console
-    from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
-
     from ..collection.report import in_words
     from ..collection.run import segment_files, summary_beside
     from ..core.threads import limit_threads, thread_count
@@ -217,20 +214,7 @@ def segment(
     formulas = tuple(map(str, by_name([*chosen.columns, *(column or [])]).values()))
     chosen = Settings.of(vars(chosen) | {"keep": (*others, *ranges), "columns": formulas})
 
-    console = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
-    columns = BarColumn(), TimeRemainingColumn(), TextColumn("{task.description}", markup=False)
-    bar = Progress(*columns, console=console, transient=True, disable=not console.is_terminal)
-    task = bar.add_task("Starting", total=1)
-    logged = time.monotonic()
-
-    def show(step: str, done: float) -> None:
-        nonlocal logged
-        bar.update(task, description=step, completed=done)
-        if bar.disable and time.monotonic() > logged + LOG_SECONDS:
-            logged = time.monotonic()
-            console.print(f"{done:.0%}, {step}")
-
-    with bar, limit_threads(threads or thread_count()):
+    with progress_bar() as progress, limit_threads(threads or thread_count()):
         outcomes = segment_files(
             files,
             out,
@@ -251,7 +235,7 @@ def segment(
             store=store,
             scheduler=scheduler,
             report=lambda outcome: console.print(_lines(outcome), style="red" if outcome.error else None),
-            progress=show,
+            progress=progress,
         )
     written = (path for path in (table, summary or (table and summary_beside(table)), report) if path)
     text = "\n".join([in_words(outcomes, out), *(f"Wrote {path}" for path in written)])

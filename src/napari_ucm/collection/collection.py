@@ -3,7 +3,7 @@
 import json
 import os
 from contextlib import suppress
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -28,7 +28,7 @@ from .records import FOLDER, intact_record
 
 FILE, VERSION = f"{FOLDER}/batch.json", 2
 DONE_FILE, LAST_FILE = "ucm-done.json", ".ucm-last"
-PATHS = ("out", "mask", "truth", "store", "table", "summary", "html")
+GIVEN_PATHS, OUTPUT_PATHS = ("mask", "truth", "store"), ("table", "summary", "html")
 LABEL_FORMATS = {"tif": ".tif", "png": ".png", "zarr": ".ome.zarr"}
 FORMATS = LABEL_FORMATS | {
     "csv": ".csv",
@@ -242,21 +242,21 @@ class Collection:
         return {one: found.get(one.stem) or found.get(name_of(one.path), []) for one in self.members}
 
     def save(self, folder: Path) -> None:
-        """So that `open` finds it there, also after images and results have moved together."""
+        """So that `open` finds it there, also after it has moved. A copy of a folder gets its own results."""
 
-        def relative(path: Path) -> str:
-            return Path(path_from(folder, path.expanduser().absolute())).as_posix()
+        def relative(path: Path | None, start: Path = folder) -> str | None:
+            return path and Path(path_from(start, path.expanduser().absolute())).as_posix()
 
-        values = {each.name: getattr(self, each.name) for each in fields(self)}
-        values |= {name: values[name] and relative(values[name]) for name in PATHS}
-        values |= {
-            "version": VERSION,
-            "inputs": list(map(relative, self.inputs)),
-            "settings": self.recipe.values(),
+        values = {
+            name: getattr(self, name) for name in ("labels", "exports", "properties", "scene", "stacks")
         }
+        values |= {name: relative(getattr(self, name)) for name in GIVEN_PATHS}
+        values |= {name: relative(getattr(self, name), self.out) for name in OUTPUT_PATHS}
+        values["out"] = None if self.out == sibling(folder, "results") else relative(self.out)
+        values["inputs"] = list(map(relative, self.inputs))
+        values |= {"version": VERSION, "settings": self.recipe.values()}
         if learned := detector_file(self.recipe):
             values["settings"]["detector"] = relative(learned)
-        del values["home"], values["recipe"]
         (folder / FOLDER).mkdir(parents=True, exist_ok=True)
         with replacing(folder / FILE, durable=False) as partial:
             partial.write_text(json.dumps(values, indent=1))
@@ -287,8 +287,8 @@ class Collection:
 
     @classmethod
     def _load(cls, folder: Path) -> "Collection":
-        def absolute(path: Any) -> Path:
-            return Path(os.path.normpath(folder / path))
+        def absolute(path: Any, start: Path = folder) -> Any:
+            return path and Path(os.path.normpath(start / path))
 
         try:
             values = {"out": "."} | json.loads((folder / FILE).read_bytes())
@@ -297,7 +297,9 @@ class Collection:
             recipe = Settings.of({"unit": values.pop("unit", None)} | values.pop("settings"))
             if learned := detector_file(recipe):
                 recipe = replace(recipe, detector=str(absolute(learned)))
-            values |= {name: absolute(values[name]) for name in PATHS if values.get(name)}
+            values["out"] = absolute(values["out"]) or sibling(folder, "results")
+            values |= {name: absolute(values.get(name)) for name in GIVEN_PATHS}
+            values |= {name: absolute(values.get(name), values["out"]) for name in OUTPUT_PATHS}
             values |= {name: tuple(values[name]) for name in ("exports", "properties")}
             values["inputs"] = tuple(map(absolute, values["inputs"]))
             return cls(**values, home=folder, recipe=recipe)

@@ -2,12 +2,11 @@
 
 import math
 import re
-from collections.abc import Callable
-from dataclasses import dataclass, fields, replace
+from dataclasses import fields, replace
 from functools import cache, partial
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -27,10 +26,10 @@ from ..io.read.images import read_header
 from ..io.settings_file import detector_file
 from ..io.work.file import save, summary_of
 from ..io.write.labels import write_labels
-from .cards import Card, Outcome, message_of
+from .cards import Card, Outcome, Status, message_of
 from .collection import FORMATS, Collection
 from .members import Member, path_from
-from .recipe import Entry, Opened, sized_columns
+from .recipe import Entry, sized_columns
 from .records import (
     FOLDER,
     Record,
@@ -46,22 +45,22 @@ from .records import (
 )
 
 BYTES_A_PIXEL = 200  # for each channel: room for a detector, the graph of a noisy volume, and the exports
-CARD = ".card"
+CARD, OUTLINES = ".card", (".json", ".geojson", ".zip")
+FOLLOWS = "It follows the corrections in {}."
 FIRST_RECORDS, FIRST_SETTINGS = "0.2.0", 14  # the release that wrote version 1, and its number of settings
 
 
-@dataclass(frozen=True)
-class Job:
+class Job(NamedTuple):
     """`due` are the outputs to write, each with its record and with what was there when the run looked."""
 
     entry: Entry
     out: Path
-    due: dict[Path, tuple[Record, Stamp]]
-    is_corrected: bool
     properties: tuple[str, ...]
     class_file: Path | None
     truth: Path | None
     guess: Guess | None
+    is_corrected: bool
+    due: dict[Path, tuple[Record, Stamp]]
 
     @property
     def memory(self) -> float:
@@ -87,91 +86,79 @@ class Job:
             return re.sub(rf"{re.escape(FOLDER)}.[^/\\]+\.unfinished.\w+.", "", message_of(error))
 
         try:
-            opened = self.entry.open(portion(report, 0, 0.9))
-            outcome = self._described(opened)
+            writer = _Writer(self, portion(report, 0, 0.9))
         except Exception as error:
             return Outcome.of(self.entry.member, "failed", error=message(error))
-        document, share = opened.document, portion(report, 0, 0.9)
-        subject = cache(partial(tracked, document, share))
-        labels = cache(
-            lambda: _all_frames(document, share) if subject() is document else subject().labels(share)
-        )
-        table = cache(lambda: as_result(subject()).table(self.properties))
-        written, errors = [], []
+        written, errors = [], {}
         for output, (record, seen) in self.due.items():
             try:
                 report(f"Writing {output.name}", 0.9)
-                write = partial(self._write, opened, outcome, subject, labels, table, output)
-                write_output(output, record, seen, write)
-                if output.parent == self.out:
-                    written.append(output)
+                write_output(output, record, seen, partial(writer.write, output))
+                written.append(output)
             except Exception as error:
-                errors.append(message(error))
-        error_text = " ".join(dict.fromkeys(errors))
-        return replace(
-            outcome, status="failed" if errors else "written", error=error_text, outputs=tuple(written)
-        )
+                errors[message(error)] = output
+        outputs = tuple(output for output in written if output.parent == self.out)
+        status: Status = "failed" if errors else "written"
+        return replace(writer.outcome, status=status, error=" ".join(errors), outputs=outputs)
 
-    def _described(self, opened: Opened) -> Outcome:
-        (document, file, misfit, _), entry = opened, self.entry
+
+class _Writer:
+    """One image's result. What its outputs share is computed once, and only if one needs it."""
+
+    def __init__(self, job: Job, progress: Progress) -> None:
+        self._job, self._progress = job, progress
+        self._document, file, misfit, _ = job.entry.open(progress)
+        source, recipe, work = self._document.source, job.entry.recipe, job.entry.work
+        self._state = job.is_corrected and misfit is None, job.entry.is_done and misfit is None
         notes, warnings = list(file.notes), []
-        if not (file.axes or entry.recipe.axes) and file.data.ndim > 2:
-            shape, axes = " × ".join(map(str, file.data.shape)), document.source.settings.axes
+        if not (file.axes or recipe.axes) and file.data.ndim > 2:
+            shape, axes = " × ".join(map(str, file.data.shape)), source.settings.axes
             notes.append(f"The file names no axes, so {shape} was taken as {axes}; --axes names others.")
-        if entry.work is not None and (self.is_corrected or entry.is_done):
-            if misfit is None:
-                notes.append(f"It follows the corrections in {entry.work.name}.")
-            else:
-                warnings.append(
-                    f"The work in {entry.work.name} is for other pixels or axes, and was left out."
-                )
-        if entry.recipe.unit and document.source.geometry.unit != entry.recipe.unit:
-            warnings.append(
-                f"It gives no pixel size, so its sizes are not among those in {entry.recipe.unit}."
-            )
-        if self.guess is not None:
-            own = guess_detector(
-                document.source.image, document.source.axes, document.source.settings.channel
-            )
-            if own[:2] != self.guess[:2]:
-                warnings.append(f"It looks like {own.words}, but was segmented as {self.guess.words}.")
-        return Outcome.of(
-            entry.member, "written", notes=(*notes, *warnings), warnings=tuple(warnings), guess=self.guess
-        )
+        if work and any(self._state):
+            notes.append(FOLLOWS.format(work.name))
+        elif work and (job.is_corrected or job.entry.is_done):
+            warnings.append(f"The work in {work.name} is for other pixels or axes, and was left out.")
+        if recipe.unit and source.geometry.unit != recipe.unit:
+            warnings.append(f"It gives no pixel size, so its sizes are not among those in {recipe.unit}.")
+        own = job.guess and guess_detector(source.image, source.axes, source.settings.channel)
+        if own and job.guess and own[:2] != job.guess[:2]:
+            warnings.append(f"It looks like {own.words}, but was segmented as {job.guess.words}.")
+        details = {"notes": (*notes, *warnings), "warnings": tuple(warnings), "guess": job.guess}
+        self.outcome = Outcome.of(job.entry.member, "written", **details)
+        self._subject = cache(partial(tracked, self._document, progress))
+        self._labels = cache(self._all_labels)
+        self._table = cache(lambda: as_result(self._subject()).table(job.properties))
 
-    def _write(
-        self,
-        opened: Opened,
-        outcome: Outcome,
-        subject: Callable[[], Any],
-        labels: Callable[[], Any],
-        table: Callable[[], Any],
-        output: Path,
-        staged: Path,
-    ) -> None:
+    def write(self, output: Path, staged: Path) -> None:
         """The libraries behind the rarer formats are imported only for those."""
-        document, is_used = opened.document, opened.misfit is None
-        is_lineage = output == self.out / (self.entry.member.stem + FORMATS["lineage"])
+        job, document = self._job, self._document
+        is_lineage = output == job.out / (job.entry.member.stem + FORMATS["lineage"])
         if output.suffix in (".tif", ".png", ".zarr"):
-            write_labels(staged, labels(), document.axes.letters, document.source.geometry)
+            write_labels(staged, self._labels(), document.axes.letters, document.source.geometry)
         elif output.suffix == ".ucm":
             save(document, staged, every_frame=True, home=output)
         elif output.suffix == CARD:
-            state = is_used and self.is_corrected, is_used and self.entry.is_done
-            Card.of(document, self._in_common_unit(table()), self.truth, outcome, *state).save(staged)
+            Card.of(document, self._common_rows(), job.truth, self.outcome, *self._state).save(staged)
         elif output.suffix == ".csv" and not is_lineage:
             from ..io.write.tables import write_csv
 
-            write_csv(staged, table() if output.parent == self.out else self._in_common_unit(table()))
+            write_csv(staged, self._table() if output.parent == job.out else self._common_rows())
         else:
             from ..api.exporting import export
 
-            export(staged, subject(), class_list=self.class_file, format="lineage" if is_lineage else None)
+            export(
+                staged, self._subject(), class_list=job.class_file, format="lineage" if is_lineage else None
+            )
 
-    def _in_common_unit(self, table: Any) -> Any:
+    def _all_labels(self) -> Any:
+        if self._subject() is self._document:
+            return _all_frames(self._document, self._progress)
+        return self._subject().labels(self._progress)
+
+    def _common_rows(self) -> Any:
         """Sizes in pixels are left out of a column that has others in a unit."""
-        recipe = self.entry.recipe
-        if recipe.unit is None or (table["unit"] == recipe.unit).all():
+        table, recipe = self._table(), self._job.entry.recipe
+        if recipe.unit is None or self._document.source.geometry.unit == recipe.unit:
             return table
         return table.assign(**dict.fromkeys(sized_columns(table.columns, recipe), np.nan))
 
@@ -209,10 +196,7 @@ class Planner:
         self._asked, self._settled = _values(collection.recipe), _values(collection.settled[0])
         if not collection.recipe.keep:  # more columns change no label, so they need no leave
             self._asked["columns"] = []
-        files = [
-            *(path for member in collection.members for path in member.files),
-            *collection.masks_and_truths,
-        ]
+        files = collection.masks_and_truths.union(*(member.files for member in collection.members))
         self._inputs = {file_identity(path) for path in files if path.exists()}
         self._class_file = collection.class_file if collection.class_file.exists() else None
         self._release = version("napari-ucm")
@@ -245,13 +229,11 @@ class Planner:
             corrections=str(work) if is_corrected or entry.is_done else "",
         )
         common = self._release, self._settled, mask, work, entry.is_done
-        own_details = {
-            ".csv": collection.properties,
-            CARD: (collection.properties, truth and fingerprint(truth), collection.settled[1]),
-            **dict.fromkeys(
-                (".json", ".geojson", ".zip"), self._class_file and fingerprint(self._class_file)
-            ),
-        }
+        properties, guess = collection.properties, collection.settled[1]
+        own_details: dict[str, Any] = dict.fromkeys(
+            OUTLINES, self._class_file and fingerprint(self._class_file)
+        )
+        own_details |= {".csv": properties, CARD: (properties, truth and fingerprint(truth), guess)}
         outputs = [path for path in self._outputs(member, record.source) if path != entry.work]
         parts = [collection.out / FOLDER / "parts" / (member.stem + end) for end in (".csv", CARD)]
         if not (collection.table or collection.summary or collection.html or collection.truth):
@@ -272,23 +254,9 @@ class Planner:
                 same_settings = {record.settings, *self._in_first_records(mask)}
                 require_replaceable(output, record, same_settings, has_work, self._update)
         self._parts[member] = {path: wanted[path] for path in parts}
-        guess = collection.settled[1]
         if due:
-            return Job(
-                entry,
-                collection.out,
-                due,
-                is_corrected,
-                collection.properties,
-                self._class_file,
-                truth,
-                guess,
-            )
-        notes = (
-            (f"It follows the corrections in {entry.work.name}.",)
-            if entry.work and record.corrections
-            else ()
-        )
+            return Job(entry, collection.out, properties, self._class_file, truth, guess, is_corrected, due)
+        notes = (FOLLOWS.format(entry.work.name),) if entry.work and record.corrections else ()
         return Outcome.of(member, "skipped", outputs=tuple(outputs), notes=notes, guess=guess)
 
     def _outputs(self, member: Member, source: str) -> list[Path]:

@@ -85,10 +85,12 @@ class Entry(NamedTuple):
         if source.mask is None:
             source = replace(source, mask=saved.source.mask)
         if keeps_outlines or _same_hierarchy(saved.source, source):
-            document = saved
+            document, own = saved, replace(saved.source.settings, unit=self.recipe.unit)
+            document.source = replace(saved.source, settings=own)
             if saved.source.image is file.data:
-                own = replace(saved.source.settings, spacing=self.recipe.spacing, unit=self.recipe.unit)
-                document.source = file.source(own, mask=saved.source.mask)
+                document.source = file.source(
+                    replace(own, spacing=self.recipe.spacing), mask=saved.source.mask
+                )
         else:
             document = segment_source(source, limits, progress)
             document.take_work_of(saved)

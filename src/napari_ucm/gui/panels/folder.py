@@ -313,7 +313,6 @@ class FolderPanel(Container):
             out=out,
             truth=Path(truth).expanduser().absolute() if truth else None,
             properties=self._properties() or old.properties,
-            corrections=True,
             **{role: (out == old.out and getattr(old, role)) or out / name for role, name in OUTPUTS.items()},
         )
         collection, self._ran = replace(folder.collection), folder.collection.recipe  # to be listed anew
