@@ -72,12 +72,13 @@ class Object(NamedTuple):
 class Objects:
     """They never change: an edit gives new ones.
 
-    `front` has the id of the object in front at each pixel. `overlapped` has all that may be covered.
+    `front` has the id of the object in front at each pixel. `pile` has the masks of all that may be covered,
+    one after another.
     """
 
     by_id: Mapping[int, Object] = field(default_factory=dict)
     front: Runs = NO_RUNS
-    overlapped: frozenset[int] = frozenset()
+    pile: Runs = NO_RUNS
 
     def get(self, label: int) -> Object:
         return self.by_id.get(label) or Object(label, origin=Origin.NONE)
@@ -117,16 +118,14 @@ class Objects:
 
     def touching(self, pixels: Runs) -> list[Object]:
         """Those that have any of these pixels, in front or not."""
-        shown = set(np.unique(self.front.inside(pixels).values).tolist())
-        behind = [
-            label for label in self.overlapped - shown if not self.get(label).pixels.inside(pixels).empty
+        following = np.append(pixels.starts, MOST_ID)[
+            np.searchsorted(pixels.stops, self.pile.starts, "right")
         ]
-        return [self.by_id[label] for label in (*shown, *behind)]
+        labels = np.append(self.front.inside(pixels).values, self.pile.values[following < self.pile.stops])
+        return [self.by_id[label] for label in np.unique(labels).tolist()]
 
     def is_covered(self, label: int) -> bool:
-        return label in self.overlapped and bool(
-            (self.front.inside(self.get(label).pixels).values != label).any()
-        )
+        return bool((self.front.inside(self.get(label).pixels).values != label).any())
 
     def same_as(self, other: "Objects") -> bool:
         ours, theirs = self.by_id, other.by_id
@@ -147,13 +146,16 @@ class Objects:
                 del by_id[edit.id]
         area = Runs.stacked(concerned)
         if area.empty:
-            return Objects(by_id, self.front, self.overlapped)
+            return Objects(by_id, self.front, self.pile)
         present = self.touching(area)
         labels = {each.id for each in (*edits, *present)} & by_id.keys()
         rivals = sorted((by_id[label] for label in labels), key=lambda each: each.rank)
         masks = [each.pixels.inside(area) if each.id in self.by_id else each.pixels for each in rivals]
         front, rest = Runs.stacked(masks), self.front.outside(area) if present else self.front
-        return Objects(by_id, rest.covered(front), self.overlapped | _covered(masks, front))
+        is_redone = np.isin(self.pile.values, [each.id for each in (*edits, *rivals)])
+        piled = _covered(masks, front) | (set(np.unique(self.pile.values[is_redone]).tolist()) & labels)
+        pile = Runs.chained([self.pile.select(~is_redone), *(by_id[label].pixels for label in piled)])
+        return Objects(by_id, rest.covered(front), pile)
 
 
 NO_OBJECTS = Objects()

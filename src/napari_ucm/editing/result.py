@@ -119,7 +119,7 @@ class FrameResult:
         objects = self.foreground.objects
         return {
             label: self.objects[label].pixels.outside(self.foreground.assigned)
-            for label in sorted(objects.overlapped)
+            for label in np.unique(objects.pile.values).tolist()
             if label in self.objects and objects.is_covered(label)
         }
 
