@@ -290,5 +290,5 @@ def test_an_autosave_of_release_0_2_comes_back(window, autosaves):
     settle()
     answer(window, "Restore")
     with np.load(folder / "shown.npz") as shown:
-        assert np.array_equal(view.regions_layer.data, shown["autosave"])
+        assert np.array_equal(view.labels(), shown["autosave"])
     assert view.objects.query("locked")["class"].tolist() == ["cell"]
