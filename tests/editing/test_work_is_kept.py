@@ -13,7 +13,7 @@ import napari_ucm as ucm
 from napari_ucm.api.pipeline import segment_source
 from napari_ucm.core.runs import Runs
 from napari_ucm.editing import document as documents
-from napari_ucm.editing.trees import Trees
+from napari_ucm.editing.document import Trees
 from napari_ucm.hierarchy.merging.rules import MergeRule
 from napari_ucm.io.work.file import save, summary_of
 

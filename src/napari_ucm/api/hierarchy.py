@@ -14,11 +14,10 @@ from ..core.files import PathLike
 from ..core.progress import Progress, silent
 from ..core.public import Public
 from ..editing.annotations import Annotations
-from ..editing.document import Document
+from ..editing.document import Document, Trees
 from ..editing.seeds import nearest_seed, runs_of
 from ..editing.settings import Settings
 from ..editing.source import Source
-from ..editing.trees import Trees
 from ..hierarchy.tree import Tree
 from ..image.axes import Axes, Frame, FrameLayout, label_letters
 from ..io.read.image_file import ImageFile

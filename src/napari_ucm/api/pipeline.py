@@ -19,10 +19,9 @@ from ..detectors.given import LabelImage
 from ..detectors.guess import Guess, guess_detector
 from ..detectors.registry import DETECTORS, get_detector
 from ..editing.annotations import Annotations
-from ..editing.document import Document
+from ..editing.document import Builder, Document, Trees
 from ..editing.settings import CHANNEL_OPTIONS, FILTERS, LEVEL, channel_number
 from ..editing.source import Source
-from ..editing.trees import Builder, Trees
 from ..hierarchy import head_start
 from ..hierarchy.construct import construct
 from ..hierarchy.contours import Contours

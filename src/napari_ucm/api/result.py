@@ -8,7 +8,7 @@ from typing import Any
 
 from ..core.arrays import as_spacing, check_shape
 from ..editing.document import Document
-from ..editing.measuring import channels_of, label_frame, readable
+from ..editing.result import channels_of, label_frame, readable
 from ..image.axes import CHANNELS, SPACE, Axes, Frame
 from ..image.geometry import Geometry
 from ..io.objects.files import is_object_file

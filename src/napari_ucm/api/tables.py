@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..core.files import PathLike
 from ..core.progress import Progress, silent
-from ..editing.measuring import frame_pixels
+from ..editing.result import frame_pixels
 from ..image.axes import Frame
 from ..io.write.meshes import write_meshes
 from ..measure.columns import check_properties

@@ -18,10 +18,9 @@ from ..api.result import as_result, document_of
 from ..core.files import PathLike
 from ..core.progress import Progress, silent
 from ..detectors.clicks.models import check_model
-from ..editing.document import Document
+from ..editing.document import Document, Trees
 from ..editing.settings import Settings
 from ..editing.source import Source
-from ..editing.trees import Trees
 from ..hierarchy.construct import construct
 from ..hierarchy.contours import Contours
 from ..io.class_list import ClassList, class_file

@@ -1,10 +1,14 @@
 """The `Document`: frames with their trees, where they came from, and all that the user did to them."""
 
 import copy
+import math
 import operator
+import threading
 import zlib
-from collections.abc import Callable, Sequence
+from collections import OrderedDict
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -21,13 +25,80 @@ from ..image.axes import CHANNELS, Axes, Frame, FrameLayout, label_letters
 from ..measure.filters import filtered
 from ..tracking.tracks import Tracker
 from .annotations import NUCLEUS, SHAPING, Annotations, Fill
-from .measuring import frame_pixels
 from .regridding import regridded
-from .result import Foreground, FrameResult, aside_from, without_leftovers
+from .result import Foreground, FrameResult, aside_from, frame_pixels, without_leftovers
 from .seeds import nearest_seed
 from .settings import FILTERS, LEVEL, Settings
 from .source import Source
-from .trees import Trees
+
+Builder = Callable[[Frame, Progress], Tree]
+
+KEPT_BYTES = 2 << 30  # beyond this, the frames used longest ago are dropped, and built again on demand
+
+_keeping = threading.Lock()  # held briefly; one for each `Trees` would stop it from being pickled
+
+
+class Trees:
+    """`visited` are the frames that were ever built. They are the ones that a saved file holds.
+
+    `can_resume` is False if the settings cannot describe `build`: a file then cannot leave frames for later.
+    """
+
+    def __init__(
+        self, layout: FrameLayout, build: Builder, visited: Iterable[Frame] = (), can_resume: bool = True
+    ) -> None:
+        self.layout, self.visited, self.can_resume = layout, set(visited), can_resume
+        self._build, self._kept = build, OrderedDict[Frame, Tree]()
+        self._origin: Trees | None = None
+
+    @classmethod
+    def of(cls, tree: Tree, can_resume: bool = True) -> "Trees":
+        """A single image has the one frame `()`."""
+        trees = cls(FrameLayout(tree.shape, ()), _never, [()], can_resume)
+        trees._kept[()] = tree
+        return trees
+
+    @property
+    def at_hand(self) -> list[Tree]:
+        with _keeping:
+            return list(self._kept.values())
+
+    def built(self, frame: Frame) -> Tree | None:
+        return self._kept.get(frame)
+
+    def get(self, frame: Frame, progress: Progress = silent) -> Tree:
+        try:
+            tree = self.built(frame) or self._build(frame, progress)
+        except ValueError as error:
+            if frame and not str(error).startswith("Frame "):
+                error.args = (f"Frame {', '.join(map(str, frame))}: {error}",)
+            raise
+        with _keeping:
+            tree = self._kept.setdefault(frame, tree)
+            self._kept.move_to_end(frame)  # in one step, so that another thread never finds it missing
+            self.visited.add(frame)
+            each = 4 * math.prod(tree.shape) + tree.graph.boundaries.nbytes
+            while len(self._kept) > max(2, KEPT_BYTES // each):
+                self._kept.popitem(last=False)
+        return tree
+
+    def remerged(self, merge: str | MergeRule) -> "Trees":
+        can_resume = self.can_resume and isinstance(merge, str)
+        if not self.layout.frame_axes:
+            return Trees.of(self.get(()).remerged(merge), can_resume)
+        origin = self._origin or self
+        trees = Trees(self.layout, partial(_remerged, origin, merge), origin.visited, can_resume)
+        trees._origin = origin
+        return trees
+
+
+def _remerged(origin: Trees, merge: str | MergeRule, frame: Frame, progress: Progress) -> Tree:
+    return origin.get(frame, progress).remerged(merge)
+
+
+def _never(frame: Frame, _: Progress) -> Tree:
+    raise IndexError(f"There is no frame {frame} in a single image.")
+
 
 ANY_LEAVES = 0  # in place of a stamp, for marks from a file that does not say which leaves they were made on
 
@@ -168,14 +239,11 @@ class Document(FrameLayout):
     def inherited(self, frame: Frame) -> Runs:
         """1 on the marked pixels that were marked on another tree, or in another tool."""
         work = self.annotations
-        earlier, parts = (
-            work.get(frame, "inherited"),
-            [work.get(frame, "objects"), work.get(frame, "assigned")],
-        )
+        parts = [work.get(frame, "objects"), work.get(frame, "assigned")]
         if all(part.empty for part in parts):
             return NO_RUNS
         if work.made_on.get(frame) in (ANY_LEAVES, self.stamp(frame)):
-            parts = [earlier.inside(part) for part in parts]
+            parts = [work.get(frame, "inherited").inside(part) for part in parts]
         return Runs.stacked(parts).with_value(1)
 
     def answered(self, frame: Frame) -> Array:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -17,23 +17,29 @@ from .result import FrameResult
 
 
 class Edit:
-    """Its calls all see the frame as it was before. Nothing changes until `commit`."""
+    """Its calls all see the frame as it was before. The changes are made at the end of its `with` block."""
 
-    def __init__(self, document: Document, frame: Frame) -> None:
+    def __init__(self, document: Document, frame: Frame, stroke: bool = False) -> None:
+        """A `stroke` extends the open undo step."""
         self._document, self._frame, self._work = document, frame, document.annotations
         self.objects = self._work.objects_of(frame)
-        self._marks, self._edits = Marks(), Edits()
+        self._marks, self._edits, self._is_stroke = Marks(), Edits(), stroke
 
     @cached_property
     def result(self) -> FrameResult:
         return self._document.result(self._frame)
 
-    def commit(self, stroke: bool = False) -> None:
-        """As one undo step, which also notes the leaves that the marks now fit."""
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, error: object, *_: object) -> None:
+        """One undo step, which also notes the leaves that the marks now fit."""
+        if error is not None:
+            return
         document, frame, work = self._document, self._frame, self._work
         is_new_tree = work.made_on.get(frame) != (stamp := document.stamp(frame))
         inherited = document.inherited(frame) if is_new_tree else NO_RUNS
-        with work.step(stroke):
+        with work.step(self._is_stroke):
             if work.change(self._marks, self._edits) and is_new_tree:
                 patch = work.get(frame, "inherited").with_value(0).covered(inherited)
                 work.change({(frame, "inherited"): patch}, made_on=work.made_on | {frame: stamp})

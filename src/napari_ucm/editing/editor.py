@@ -23,9 +23,8 @@ from .annotations import CYTOPLASM, FILLS, NUCLEUS, Annotations, Edits, Fill
 from .corrections import Places
 from .document import Document
 from .edit import Edit
-from .measuring import label_frame
 from .objects import MOST_ID, Object, Origin
-from .result import Foreground, aside_from, without_gaps
+from .result import Foreground, aside_from, label_frame, without_gaps
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -141,30 +140,30 @@ class Editor(Public):
     def split(self, pixel: Sequence[int]) -> None:
         """Split the region at a pixel into its two children. The larger one keeps the id."""
         frame, at = self._places.pixel(pixel)
-        label, edit = self._label_at(frame, np.array([at])), Edit(self.document, frame)
-        region, leaves = edit.mask_of(label), edit.leaves_of(label)
-        edit.divide(label, corrections.children_of(self.document.tree(frame), region, leaves))
-        edit.commit()
+        label = self._label_at(frame, np.array([at]))
+        with Edit(self.document, frame) as edit:
+            region, leaves = edit.mask_of(label), edit.leaves_of(label)
+            edit.divide(label, corrections.children_of(self.document.tree(frame), region, leaves))
 
     def split_along(self, path: ArrayLike) -> None:
         """Split a region along the line through these points, even where the tree has no boundary."""
         frame, points = self._places.path(path)
         line, shape = corrections.line_through(points), self.document.space_shape
-        label, edit = self._label_at(frame, corrections.flat_indices(line, shape)), Edit(self.document, frame)
-        edit.divide(label, corrections.sides_of(shape, edit.mask_of(label), line))
-        edit.commit()
+        label = self._label_at(frame, corrections.flat_indices(line, shape))
+        with Edit(self.document, frame) as edit:
+            edit.divide(label, corrections.sides_of(shape, edit.mask_of(label), line))
 
     def merge(self, pixels: ArrayLike) -> None:
         """Merge the regions at these pixels. The largest one gives its id, and its class if it has one."""
         frame, points = self._places.path(pixels)
-        result, edit = self.document.result(frame), Edit(self.document, frame)
+        result = self.document.result(frame)
         touched = result.labelling.at(result.tree, corrections.flat_indices(points, result.tree.shape))
         labels = np.setdiff1d(touched, [0])
         if len(labels) < 2:
             raise ValueError("To merge, touch at least two regions.")
         ids, sizes = result.labelling.sizes(result.tree)
-        edit.join(labels[np.argsort(-sizes[np.searchsorted(ids, labels)], kind="stable")].tolist())
-        edit.commit()
+        with Edit(self.document, frame) as edit:
+            edit.join(labels[np.argsort(-sizes[np.searchsorted(ids, labels)], kind="stable")].tolist())
 
     def delete(self, pixel: Sequence[int]) -> None:
         """The region at a pixel becomes 0, until it is released or painted on. Objects behind it show."""
@@ -173,16 +172,14 @@ class Editor(Public):
 
     def remove(self, label: int | Sequence[int], frame: Frame | int | None = None) -> None:
         """`delete`, by one id or several. `frame` is as in `classify`."""
-        edit = self._edit_of(labels := np.ravel(label).tolist(), frame)
-        edit.trim(labels)
-        edit.commit()
+        with self._edit_of(labels := np.ravel(label).tolist(), frame) as edit:
+            edit.trim(labels)
 
     def release(self, pixel: Sequence[int]) -> None:
         """Hand the object or the deleted region at a pixel back to the fill."""
         frame, at = self._places.pixel(pixel)
-        edit = Edit(self.document, frame)
-        edit.release(np.array([at]))
-        edit.commit()
+        with Edit(self.document, frame) as edit:
+            edit.release(np.array([at]))
 
     def assign(self, pixel: Sequence[int], label: int, steps: int = 0) -> None:
         """Give a seed label to the cut's region at a pixel, grown or shrunk by `steps`. 0 erases it.
@@ -195,9 +192,8 @@ class Editor(Public):
             How many merges to go up the tree, or down if negative.
         """
         label, (frame, _) = _checked(label, 2**32 - 1), self._places.pixel(pixel)
-        edit = Edit(self.document, frame)
-        edit.assign(self.region_around(pixel, steps, of_cut=True).runs(self.document.tree(frame)), label)
-        edit.commit()
+        with Edit(self.document, frame) as edit:
+            edit.assign(self.region_around(pixel, steps, of_cut=True).runs(self.document.tree(frame)), label)
 
     def paint(self, mask: ArrayLike, label: int) -> None:
         """Give exactly these pixels a label; nothing spreads, and locked objects keep theirs.
@@ -264,15 +260,13 @@ class Editor(Public):
 
         With `take`, the objects that showed there lose the pixels. A `stroke` extends the open undo step.
         """
-        edit = Edit(self.document, frame)
-        edit.paint(pixels, names, take)
-        edit.commit(stroke)
+        with Edit(self.document, frame, stroke) as edit:
+            edit.paint(pixels, names, take)
 
     def trim(self, frame: Frame, label: int, pixels: Runs, erase: bool = True, stroke: bool = False) -> None:
         """Take pixels from one region alone. Without `erase`, those of an object go back to the fill."""
-        edit = Edit(self.document, frame)
-        edit.trim([label], pixels, erase)
-        edit.commit(stroke)
+        with Edit(self.document, frame, stroke) as edit:
+            edit.trim([label], pixels, erase)
 
     def add(self, frame: Frame, objects: Iterable[Object]) -> None:
         """Add another tool's objects, from back to front, with ids that no object has. No tree is needed.
@@ -317,15 +311,13 @@ class Editor(Public):
 
     def bring_to_front(self, label: int, frame: Frame | int | None = None) -> None:
         """Show an object in front of all that it overlaps. `frame` is as in `classify`."""
-        edit = self._edit_of([label], frame)
-        edit.reorder(label, to_front=True)
-        edit.commit()
+        with self._edit_of([label], frame) as edit:
+            edit.reorder(label, to_front=True)
 
     def send_to_back(self, label: int, frame: Frame | int | None = None) -> None:
         """Put an object behind all that it overlaps. `frame` is as in `classify`."""
-        edit = self._edit_of([label], frame)
-        edit.reorder(label, to_front=False)
-        edit.commit()
+        with self._edit_of([label], frame) as edit:
+            edit.reorder(label, to_front=False)
 
     def answer(self, frame: Frame, boundaries: Array) -> None:
         """Note that these boundaries of the frame's graph are no longer in doubt."""
@@ -539,9 +531,8 @@ class Editor(Public):
         return self.document.stack(draw, progress) if self.only_frame is None else draw(self.only_frame)
 
     def _describe(self, label: int, frame: Frame | int | None, **values: Any) -> None:
-        edit = self._edit_of([label], frame)
-        edit.describe(label, **values)
-        edit.commit()
+        with self._edit_of([label], frame) as edit:
+            edit.describe(label, **values)
 
     def _label_at(self, frame: Frame, pixels: Array) -> int:
         """The one that most of these pixels have."""

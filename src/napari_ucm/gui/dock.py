@@ -16,7 +16,7 @@ from .keyboard import Keyboard
 from .layers.geometry import frame_in_view, unwrapped
 from .layers.live import set_visible
 from .layers.owner import Connection, Connections
-from .layers.showing import adding_layers, new_view, prepared
+from .layers.showing import adding_layers, is_same_work, new_view, prepared, show_rebuilt
 from .layers.sources import layer_source
 from .panels.controls import Column, Fold, Scroll, Tabs, ViewPanel, button, column, row, when_destroyed
 from .panels.dendrogram import TreePanel
@@ -34,7 +34,6 @@ from .private import keep_context_current, window_of
 from .tools.pointer import is_drawable
 from .tools.tool import Keys
 from .view import View, find_view, views_in
-from .work.rebuilding import is_same_work, show_rebuilt
 from .work.recovery import offer_recovery
 from .work.tasks import JobGroup, Runner
 from .work.work_file import file_of

@@ -15,7 +15,7 @@ import numpy as np
 from napari.layers import Image, Layer
 
 from ...core.arrays import Array
-from ...editing.measuring import readable
+from ...editing.result import readable
 from ...editing.source import Source
 from ...image.axes import CHANNELS, SPACE, Axes, channel_ending, is_alpha, label_letters, letters_for
 from ...image.geometry import Geometry

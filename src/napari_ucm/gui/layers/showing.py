@@ -1,11 +1,11 @@
-"""Putting a hierarchy in a viewer, with the image that it has brought."""
+"""Putting a hierarchy in a viewer, with the image that it has brought, or in place of an earlier one."""
 
 import math
 from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import replace
 from operator import attrgetter
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from napari.layers import Image, Layer
@@ -13,6 +13,7 @@ from napari.layers import Image, Layer
 from ...api.pipeline import segment_source
 from ...core.progress import Progress
 from ...editing.document import Document
+from ...editing.settings import FILTERS, LEVEL
 from ...editing.source import Source
 from ...image.axes import Frame
 from ..view import View
@@ -28,6 +29,7 @@ from .sources import READ_WHOLE
 
 if TYPE_CHECKING:
     from napari.components import ViewerModel
+
 
 _KIND = attrgetter("rgb", "ndim", "multiscale", "dtype")  # what an image layer cannot change
 
@@ -146,3 +148,28 @@ def bring_into_view(view: View) -> None:
     view.viewer.reset_view(
         layers=own if has_others and max(layer.ndim for layer in own) == dims.ndim else None
     )
+
+
+def is_same_work(document: Document, source: Source) -> bool:
+    """Nuclei and walls, or a crop and the whole, are separate pieces of work. Two resolutions are one."""
+    old, new = document.source.settings, source.settings
+    if (old.channel, old.options.get("target")) != (new.channel, new.options.get("target")):
+        return False
+    if document.source.corner is not None or source.corner is not None:
+        return (document.source.corner, document.shape) == (source.corner, source.axes.label_shape)
+    return len(document.shape) == len(source.axes.label_shape) and (
+        document.shape == source.axes.label_shape or old.axes == new.axes
+    )
+
+
+def show_rebuilt(view: View, document: Document) -> None:
+    """The level stays if heights mean the same. A level or filters among the new settings go before it."""
+    old, new = view.document.source.settings, document.source.settings
+    meanings = [(one.detector, one.merge, one.options.get("invert")) for one in (old, new)]
+    choices: dict[str, Any] = {}
+    if meanings[0] != meanings[1] or any(getattr(new, name) is not None for name in LEVEL):
+        choices = {name: getattr(new, name) for name in LEVEL} | {"limit": None}
+        view.count_is_fixed = new.regions is not None
+    choices |= {name: value for name in FILTERS if (value := getattr(new, name))}
+    view.replace_document(document, **choices)
+    set_visible([view.regions_layer], True)

@@ -26,10 +26,9 @@ from superqt import ensure_main_thread
 
 from ...core.files import PathLike, replacing
 from ...editing.annotations import CHOICES, Annotations
-from ...editing.document import Document
+from ...editing.document import Document, Trees
 from ...editing.regridding import regridded
 from ...editing.settings import LEVEL
-from ...editing.trees import Trees
 from ...io.work.file import pixel_digest, read_document, save
 from ..view import View
 from .tasks import Runner, report_error, submit

@@ -21,10 +21,9 @@ from ...core.arrays import Array
 from ...core.files import PathLike, replacing
 from ...core.progress import Progress, portion, silent
 from ...editing.annotations import NOTES, OWN_KINDS
-from ...editing.document import Document
+from ...editing.document import Builder, Document, Trees
 from ...editing.objects import Origin
 from ...editing.source import Source
-from ...editing.trees import Builder, Trees
 from ...hierarchy.construct import construct
 from ...hierarchy.contours import Contours
 from ...hierarchy.tree import Tree

@@ -11,7 +11,7 @@ from psygnal import Signal
 from ....api.result import as_result
 from ....core.arrays import Array
 from ....core.progress import Progress, cancellable
-from ....editing.measuring import frame_pixels, readable
+from ....editing.result import frame_pixels, readable
 from ....image.axes import Axes, Frame
 from ....measure import columns
 from ....measure.filters import Keep
