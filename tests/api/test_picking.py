@@ -71,7 +71,7 @@ def test_an_object_can_be_mended_and_others_are_avoided(picker):
 
 def test_a_given_tree_gives_the_same_and_nan_is_left_out():
     expected = ucm.Picker(PHOTO).click((90, 90))
-    assert np.array_equal(ucm.Picker(PHOTO / 255, tree=ucm.segment(PHOTO)).click((90, 90)), expected)
+    assert np.array_equal(ucm.Picker(PHOTO / 255, tree=ucm.segment(PHOTO, "photo")).click((90, 90)), expected)
     upper = np.indices(RED.shape)[0] < 100
     assert not ucm.Picker(np.where(upper[..., None], PHOTO, np.nan)).click((80, 90))[~upper].any()
 

@@ -50,7 +50,7 @@ def test_the_outline_of_a_toothed_disc_is_found_at_full_resolution(side, scale):
 def test_leaves_on_flat_ground_are_not_rectangles(scale):
     sky = np.linspace([90, 140, 220], [150, 180, 230], 240)[:, None].repeat(320, axis=1)
     photo = (sky + np.random.default_rng(0).normal(0, 1.5, sky.shape)).astype(np.uint8)
-    leaves = ucm.segment(photo, scale=scale).leaves
+    leaves = ucm.segment(photo, "photo", scale=scale).leaves
     boxes = [leaves[box].size for box in ndimage.find_objects(leaves)]
     assert np.mean(np.bincount(leaves.ravel())[1:] / boxes > 0.95) < 0.01
     cracks = [side[1:] != side[:-1] for side in (leaves, leaves.T)]

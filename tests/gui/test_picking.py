@@ -57,7 +57,7 @@ def right_click(mouse, point):
 
 
 def test_hover_click_mend_undo_and_go_on(window, messages):
-    view, mouse = picking(window, ucm.segment(PHOTO)), Mouse(window)
+    view, mouse = picking(window, ucm.segment(PHOTO, "photo")), Mouse(window)
     view.current_class = "cow"
     mouse.move((70, 80))
     settle()
@@ -86,7 +86,7 @@ def test_hover_click_mend_undo_and_go_on(window, messages):
 
 
 def test_a_dab_and_strokes_stay_local_and_follow_the_image(window):
-    view, mouse = picking(window, ucm.segment(PHOTO)), Mouse(window)
+    view, mouse = picking(window, ucm.segment(PHOTO, "photo")), Mouse(window)
     lame, webbed = BROWN.copy(), GREY.copy()
     lame[120:, :80], webbed[70:160, 185:255] = False, True
     view.fill = "nothing"
@@ -127,7 +127,7 @@ def test_a_missed_cell_is_added_and_its_neighbour_keeps_its_pixels(model):
 
 def test_each_frame_is_picked_in_its_own_image(model):
     movie = np.stack([PHOTO, PHOTO[::-1]])
-    view = picking(model, ucm.segment(movie, axes="TYXS"))
+    view = picking(model, ucm.segment(movie, "photo", axes="TYXS"))
     model.dims.set_point(0, 1)
     settle()
     view.pointer.active.click((1, 130, 80), 1, set())
@@ -136,7 +136,7 @@ def test_each_frame_is_picked_in_its_own_image(model):
 
 
 def test_the_next_image_is_prepared_only_once_the_tool_is_used(model):
-    view = ucm.show(ucm.segment(PHOTO), model)
+    view = ucm.show(ucm.segment(PHOTO, "photo"), model)
     for is_in_use in (False, True):
         MODELS.is_in_use = is_in_use
         prepare_ahead(view.document)
@@ -157,7 +157,7 @@ def test_what_cannot_be_picked_is_named(model, messages, monkeypatch):
 
 
 def test_one_click_turns_an_imported_box_into_its_object(window, messages, tmp_path):
-    view, mouse = picking(window, ucm.segment(PHOTO)), Mouse(window)
+    view, mouse = picking(window, ucm.segment(PHOTO, "photo")), Mouse(window)
     (tmp_path / "data.yaml").write_text("names: [cow, goat]")
     lines = [f"{kind} {(left + 50.5) / 320} 0.5 {111 / 320} 0.6\n" for kind, left in enumerate((30, 170))]
     (tmp_path / "a.txt").write_text("".join(lines))
