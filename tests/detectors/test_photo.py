@@ -24,7 +24,7 @@ def test_every_form_of_a_photo_gives_the_same_contours():
     assert ucm.detect(PHOTO / 250, "photo").strength == pytest.approx(expected, abs=0.1)
     grey = PHOTO[..., 1]
     assert ucm.detect(grey, "photo").strength == pytest.approx(
-        ucm.detect(np.dstack([grey] * 3)).strength, abs=1e-3
+        ucm.detect(np.dstack([grey] * 3), "photo").strength, abs=1e-3
     )
 
 

@@ -46,7 +46,8 @@ class Scene:
 
     def shows(self, labels, truth=None, ignore=None):
         truth = self.truth.data if truth is None else truth
-        return self.settled() == pytest.approx(ucm.compare(np.asarray(labels), truth, ignore).to_dict())
+        scores = ucm.compare(np.asarray(labels), truth, ignore)
+        return self.settled() == pytest.approx(scores.to_dict() | scores.objects()._asdict())
 
 
 @pytest.fixture

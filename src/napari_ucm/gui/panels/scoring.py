@@ -196,14 +196,16 @@ def score_table(loaded: Loaded, scores: Scores, about: dict[str, Any], progress:
     import pandas as pd
 
     measures = REGION_MEASURES if loaded.is_large else tuple(MEASURES)
-    parts = [scores.to_table(measures).assign(row="current")]
+    parts = [scores.to_table(measures).assign(row="current", **scores.objects()._asdict())]
     if loaded.levels is not None:
         levels = loaded.levels.sampled()
         if not loaded.is_large:
             levels.scorer.count_boundaries(levels.merges, progress)
         parts.append(levels.to_table(measures).assign(row="level"))
     rows = pd.concat(parts).assign(**about, ignored=loaded.truth.ignore)
-    return rows.reindex(columns=[*about, "ignored", "row", "threshold", "regions", *measures])
+    return rows.reindex(
+        columns=[*about, "ignored", "row", "threshold", "regions", *measures, *Objects._fields]
+    )
 
 
 INSTANT_PAIRS = 1_000_000  # overlap tables up to this size give their covering within a slider step
