@@ -18,7 +18,7 @@ from .objects import Objects, form_of, squares
 
 CANDIDATES = 8
 DAUGHTERS = np.triu_indices(6, 1)  # pairs among the nearest candidates
-ROUNDS = 3
+ROUNDS = 4
 LOOSE_RATE = 0.01  # of objects that start or end away from the edge
 DIVISION_RATE = 0.03
 MISS_RATE = 0.02
@@ -66,6 +66,7 @@ class Survey(NamedTuple):
     growing: Array
     grown: Array
     evidence: float
+    near: Array | None = None  # the candidates, if the flow is too slight to change them
 
 
 class Step(NamedTuple):
@@ -90,11 +91,11 @@ MEAN_LOG_SQUARE = {1: -0.901, 2: 0.485, 3: 1.099}  # of that distribution at sca
 class Pairs:
     """Some sources, each with the targets that are nearest to where it is expected."""
 
-    def __init__(self, old: Objects, new: Objects, rows: Array, flow: Array, limit: float | None) -> None:
+    def __init__(self, old: Objects, new: Objects, rows: Array, near: Array, limit: float | None) -> None:
         self.old, self.new, self.rows, self.limit = old, new, rows, limit
-        self.near = near = new.nearest(old.centres[rows] + flow, CANDIDATES)
+        self.near = near = near.astype(np.int64, copy=False)
         self.moves = new.centres.take(near, 0) - old.centres[rows, None]
-        self.allowed = True if limit is None else squares(self.moves) <= limit**2
+        self.allowed = np.ones(near.shape, bool) if limit is None else squares(self.moves) <= limit**2
         self.swelling = new.log_sizes[near] - old.log_sizes[rows, None]
         bending = new.forms.take(near, 0) - old.forms[rows, None]
         self.bending = squares(bending.reshape(*near.shape, -1))
@@ -103,8 +104,8 @@ class Pairs:
         cut = (old.margins[rows, None] < radii) | (new.margins[near] < new_radii)
         self.roughness = np.maximum(old.radius / np.minimum(radii, new_radii), 1) * (1 + 2 * cut)
         self.shifting = 0.2 * (new_radii - radii) ** 2  # a change on one side moves the centre
-        self.size_range = 3 * math.sqrt(max(old.log_sizes.var(), new.log_sizes.var()))
-        self.form_range = float(squares(new.forms.reshape(len(new), -1)).mean()) * 2 * math.pi
+        self.size_range = 3 * max(old.size_spread, new.size_spread)
+        self.form_range = 2 * math.pi * float(np.vdot(new.forms, new.forms)) / len(new)
 
     def likeness(self, noise: Noise) -> Array:
         """How much likelier a target's size and form are if it is the source, than if it is any object."""
@@ -155,7 +156,7 @@ def usual_noise(objects: Objects) -> Noise:
 def _survey_from(old: Objects, new: Objects, shift: Array, limit: float | None) -> Survey:
     """Expectation maximisation: match by the noise, and measure the noise on the matches."""
     flow, usual = np.broadcast_to(shift, old.centres.shape), usual_noise(old)
-    pairs = Pairs(old, new, np.arange(len(old)), flow, limit)
+    pairs = Pairs(old, new, np.arange(len(old)), new.nearest(old.centres + shift, CANDIDATES), limit)
     errors = pairs.moves - flow[:, None]
     closest = math.sqrt(np.partition(squares(errors[:, 0]), len(old) // 2)[len(old) // 2])
     noise = usual._replace(step=min(max(closest, 0.3 * old.radius), 4 * old.radius + 0.1 * old.room))
@@ -168,6 +169,8 @@ def _survey_from(old: Objects, new: Objects, shift: Array, limit: float | None) 
         flow = _shared_motion(old, pairs.moves, links / (1 + squares(errors) / (6 * noise.step**2)), shift)
         errors = pairs.moves - flow[:, None]
         noise = _noise_of(pairs, errors, links, noise, usual)
+        if np.vdot(links, links) > 0.95 * links.sum() > 0:  # the matches are sure, and would stay
+            break
 
     def by_target(values: Array | float) -> Array:
         return np.bincount(pairs.near.ravel(), (links * values).ravel(), len(new))
@@ -183,6 +186,7 @@ def _survey_from(old: Objects, new: Objects, shift: Array, limit: float | None) 
         growing=np.einsum("nk,nk->n", links, pairs.swelling),
         grown=by_target(pairs.swelling),
         evidence=float(np.vdot(links, np.log((odds + 1e-30) / (links + 1e-30)))),
+        near=pairs.near.astype(np.int32) if squares(flow - shift).max() < (0.4 * new.room) ** 2 else None,
     )
 
 
@@ -251,7 +255,8 @@ def link(
     if not (len(old) and len(new)):
         return np.full(len(new), -1), np.full(len(new), 0.5)
     noise = _pooled([own, own, *(each.survey for each in (before, after) if each)])
-    pairs = Pairs(old, new, np.arange(len(old)), own.flow, settings.max_distance)
+    near = new.nearest(old.centres + own.flow, CANDIDATES) if own.near is None else own.near
+    pairs = Pairs(old, new, np.arange(len(old)), near, settings.max_distance)
     errors, variance = _errors(pairs, steps, noise)
     drift = own.flow.mean(axis=0)
     ends = loose(old, own.flow, noise.step)
@@ -272,7 +277,7 @@ def link(
     odds = pairs.nearness(errors, variance) * pairs.likeness(noise) / (ends[:, None] * starts[pairs.near])
     divisions = NO_DIVISIONS
     if settings.divisions and len(new) > 1:
-        halves = _halvings(pairs, own.flow, noise, fertile / ends, viable / starts)
+        halves = _halvings(pairs, own, noise, fertile / ends, viable / starts)
         growing = after.survey.growing if after else np.full(len(new), 0.1)
         divisions = _in_order([halves, _buddings(pairs, odds, growing / starts)])
     return chosen(pairs.near, odds, len(new), divisions)
@@ -307,18 +312,23 @@ def _errors(pairs: Pairs, steps: list[Step | None], noise: Noise) -> tuple[Array
     return errors, spread / weight
 
 
-def _halvings(pairs: Pairs, flow: Array, noise: Noise, mothers: Array, daughters: Array) -> Divisions:
+def _halvings(pairs: Pairs, own: Survey, noise: Noise, mothers: Array, daughters: Array) -> Divisions:
     """Two like cells about their mother. A body is cut in two, but a nucleus's halves leap apart."""
     old, new, near = pairs.old, pairs.new, pairs.near
     one, other = (columns[DAUGHTERS[1] < near.shape[1]] for columns in DAUGHTERS)
-    sizes, errors = new.pixels[near], pairs.moves - flow[:, None]
+    unexplained = (own.has_past[near[:, :4]] < 0.9).any(axis=1) | (own.goes_on < 0.9)
+    tried = np.flatnonzero(unexplained | (own.growing - noise.growth < -0.25))
+    sizes, errors = new.pixels[near[tried]], pairs.moves[tried] - own.flow[tried, None]
     weighted, total = errors * sizes[..., None], sizes[:, one] + sizes[:, other]
     off = squares(weighted[:, one] + weighted[:, other]) / total**2
-    possible = off < ((1.2 * old.radii + 3 * noise.step) ** 2)[:, None]
+    possible = off < ((1.2 * old.radii[tried] + 3 * noise.step) ** 2)[:, None]
     if pairs.limit is not None:
-        possible &= pairs.allowed[:, one] & pairs.allowed[:, other]
+        possible &= pairs.allowed[tried][:, one] & pairs.allowed[tried][:, other]
     rows, columns = np.nonzero(possible)
+    if len(rows) == 0:
+        return NO_DIVISIONS
     off, total, one, other = off[rows, columns], total[rows, columns], one[columns], other[columns]
+    rows = tried[rows]
     first, second, radii = near[rows, one], near[rows, other], old.radii[rows]
     apart = new.centres[first] - new.centres[second]
     length = np.sqrt(squares(apart)) + 1e-9
@@ -361,6 +371,8 @@ def _buddings(pairs: Pairs, odds: Array, growing: Array) -> Divisions:
     mothers = near[np.arange(len(near)), main]
     small = new.pixels[near] < 0.4 * new.pixels[mothers, None]
     rows, columns = np.nonzero(small & (growing[near] > 0) & pairs.allowed)
+    if len(rows) == 0:
+        return NO_DIVISIONS
     mothers, buds = mothers[rows], near[rows, columns]
     apart = new.centres[buds] - new.centres[mothers]
     length = np.sqrt(squares(apart)) + 1e-9
@@ -394,7 +406,7 @@ def leaps(steps: list[Step], rows: Array, limit: float | None) -> tuple[Array, A
     old, new, count = steps[0].old, steps[-1].new, len(steps)
     flow, noise = carried(steps, rows), _pooled([each.survey for each in steps])
     noise = Noise(noise.step * count**0.7, 1.3 * noise.size, 1.3 * noise.form, count * noise.growth)
-    pairs = Pairs(old, new, rows, flow, limit and limit * count)
+    pairs = Pairs(old, new, rows, new.nearest(old.centres[rows] + flow, CANDIDATES), limit and limit * count)
     ends = loose(old, flow, noise.step, rows)
     starts = loose(new, -flow.mean(axis=0), noise.step) / new.room**new.ndim
     odds = pairs.nearness(pairs.moves - flow[:, None], noise.step**2) * pairs.likeness(noise)

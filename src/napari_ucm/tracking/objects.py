@@ -66,6 +66,10 @@ class Objects:
         return np.log(self.pixels)
 
     @cached_property
+    def size_spread(self) -> float:
+        return float(self.log_sizes.std())
+
+    @cached_property
     def radii(self) -> Array:
         """Of a ball of the same size."""
         ball = math.pi if self.ndim == 2 else 4 / 3 * math.pi
@@ -74,7 +78,7 @@ class Objects:
     @cached_property
     def radius(self) -> float:
         """That of a typical object. Specks do not count for much, however many they are."""
-        return float(np.exp(np.average(np.log(self.radii), weights=self.radii))) if len(self) else 1.0
+        return math.exp(np.log(self.radii) @ self.radii / self.radii.sum()) if len(self) else 1.0
 
     @cached_property
     def forms(self) -> Array:
