@@ -129,11 +129,14 @@ def images(folder: Path) -> None:
         least = min((run.errors for runs in peers for run in runs), default=np.nan)
         cells = [best(runs, "errors") for runs in ([ours[0]], [ours[1]], *peers)]
         rows.append([name, f"{ours[1].tra:.3f}", *cells, f"{ours[1].errors / least:.2f}"])
-        doubts.append([name, *doubt_gain(mended, movie)])
+        editor, middle = ucm.Editor(series), len(movie.image) // 2
+        cells = iter(map(plain.position_of, np.flatnonzero(plain.graph.times == middle)))
+        relink = cpu_seconds(lambda e=editor, c=cells: (e.delete(next(c)), ucm.track(e)), 3)
+        doubts.append([name, *doubt_gain(mended, movie), 1000 * relink])
         print(rows[-1], doubts[-1], file=sys.stderr, flush=True)
     print_table(["TRA errors, division F1", "Our TRA", "Not mended", "Ours", *PEERS, "Over the best"], rows)
     print_table(
-        ["Doubts", "Objects at a wrong link", "Visits", "Found", "Times as fast as at random"], doubts
+        ["Doubts", "Objects at a wrong link", "Visits", "Found", "Gain over chance", "An edit, ms"], doubts
     )
 
 

@@ -96,7 +96,7 @@ def btrack(labels: np.ndarray, spacing: Spacing, reach: float, diameter: float) 
         tracker.append({"t": table.t.to_numpy(), **{axis: table[axis].to_numpy() * scale for axis in axes}})
         tracker.volume = tuple((0, side * scale) for side in np.multiply(labels.shape[1:], spacing)[::-1])
         tracker.track()
-        tracker.optimize(options={"tm_lim": 30_000})  # it may not close the last 0.3% of its gap
+        tracker.optimise({"tm_lim": 30_000})  # it may not close the last 0.3% of its gap
         tracks = {each.ID: ([row for row in each.refs if row >= 0], each.parent) for each in tracker.tracks}
     edges = []
     for number, (rows, parent) in tracks.items():

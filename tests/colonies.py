@@ -47,7 +47,7 @@ def segmented(seen, image):
         rim[1:][labels[1:] != labels[:-1]] = rim[:, 1:][labels[:, 1:] != labels[:, :-1]] = 1
         return ucm.Contours(rim, leaves=labels.astype(np.int32), mask=labels > 0)
 
-    return ucm.segment(image, detector, axes="TYX")
+    return ucm.segment(image, detector, axes="T" + "ZYX"[1 - seen.ndim :])
 
 
 def photographed(movie):

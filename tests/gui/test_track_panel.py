@@ -51,6 +51,7 @@ def test_a_movie_is_tracked_corrected_plotted_and_scored(dock, tmp_path):
     assert view.selected == 5
 
     Mouse(dock.viewer).key(Qt.Key.Key_L)
+    assert view.pointer.tool == "link"
     press(dock.toolbar.linking.buttons["unlink"])
     click(dock, 3, 37, 33)
     assert not view.tracking.tracks.lineage.parent.any()
@@ -86,7 +87,7 @@ def test_mends_are_shown_apart_and_a_doubt_is_visited_without_them(dock):
     dock.track.controls["mend"].value = False
     rest(dock)
     assert not np.asarray(mends.data).any()
-    press(dock.track.next)
+    Mouse(dock.viewer).key(Qt.Key.Key_N)
     assert (view.frame, view.selected) == ((4,), view.label_at((4, 30, 30)))
     assert dock.viewer.scene.camera.center[-2:] == pytest.approx((30, 30), abs=2)
     assert dock.track.status.value.endswith("ends in frame 4.")

@@ -58,3 +58,25 @@ def test_labels_from_elsewhere_are_never_changed(fault, tmp_path):
     assert (ucm.track(series).result.labels() == seen).all()
     series.save(tmp_path / "a.ucm")
     assert (ucm.track(tmp_path / "a.ucm").result.labels() == seen).all()
+
+
+def test_volumes_are_mended_too():
+    truth = discs(
+        [{1: (8, 16, 12 + t, 5), 2: (8, 16, 22 + t, 5), 3: (8, 16, 48, 5)} for t in range(7)], (16, 32, 60)
+    )
+    seen = truth.copy()
+    seen[3] = np.array([0, 1, 1, 0])[seen[3]]
+    tracks = ucm.track(segmented(seen, photographed(truth)))
+    assert ucm.compare_tracks(tracks, truth).errors == 0
+    assert sorted(ucm.region_table(tracks).query("t == 3").mended) == ["found", "parted", "parted"]
+
+
+def test_mends_after_edits_are_those_of_a_new_run():
+    seen = faulty("parted")
+    seen[4:8][seen[4:8] == 3] = 0
+    editor, fresh = (ucm.Editor(segmented(seen, photographed(TRUTH))) for _ in range(2))
+    ucm.track(editor)
+    for each in (editor, fresh):
+        each.delete((4, 30, 43))
+        each.unlink((8, 32, 75))
+    assert (ucm.track(editor).labels() == ucm.track(fresh).labels()).all()

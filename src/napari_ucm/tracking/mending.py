@@ -20,7 +20,7 @@ from .objects import Objects, squares
 
 ESTABLISHED = 3  # frames that a track must last to be believed
 LONGEST = 12  # frames beyond which a track is believed no more firmly
-PATIENCE = 6  # frames that a track may go on unseen, for each one in which it was seen
+PATIENCE = 12  # frames that a track may go on unseen, for each one in which it was seen
 LEAST_CONTRAST = 0.4  # of a missed cell, against that which it had when it was seen
 RING = 2.2  # the squared radius of a cell's surroundings, in its own
 
@@ -60,6 +60,7 @@ class Guest(NamedTuple):
     place: tuple[int, ...]
     age: int
     patience: int
+    contrast: tuple[int, float] | None = None
 
     @property
     def pixels(self) -> float:
@@ -120,7 +121,7 @@ class Mender:
         box = guest.box(0)
         inside = self.labels(box)[guest.depth(_grid(box) - guest.place) <= 1]
         ids, counts = np.unique(inside[inside > 0], return_counts=True)
-        covered = counts.max(initial=0) > 0.35 * len(inside)
+        covered = counts.max(initial=0) > 0.25 * len(inside)
         return self.objects.row(ids[counts.argmax()]) if covered else -1
 
     def around(self, row: int) -> Box:
@@ -158,7 +159,7 @@ class Mender:
         """Look in the background for a cell of the guest's shape that stands out as it did."""
         from scipy.signal import fftconvolve
 
-        channel, contrast = self._contrast(guest)
+        channel, contrast = guest.contrast or self._contrast(guest)
         if contrast == 0:
             return []
         radius = guest.objects.radii[guest.row]
@@ -182,7 +183,7 @@ class Mender:
         # The flank of a bright neighbour, or noise, is no brighter than much of what is around it.
         if np.median(values[mask]) < max(np.quantile(outside, 0.75), np.median(outside) + LEAST_CONTRAST):
             return []
-        return [guest._replace(place=self.paint(box, mask, "found"))]
+        return [guest._replace(place=self.paint(box, mask, "found"), contrast=(channel, contrast))]
 
     def _contrast(self, guest: Guest) -> tuple[int, float]:
         """The channel in which the guest stood out most where it was seen, and by how much."""
@@ -240,30 +241,31 @@ def followed(
         before[lineage.children > 1] = -1
     seen = [np.abs(times - times[end[lineage.tracks - 1]]) + 1 for end in lineage.ends][::way]
     ages, lasts = (np.minimum(each, LONGEST) for each in seen)
-    mended, guests = list(sheets), list[Guest]()
+    mended, guests, parted = list(sheets), list[Guest](), list[int]()
     order = range(len(sheets))[::way]
     for done, time in enumerate(order[1:]):
         memory.doing = "Mending", done / len(order)
         last, old = time - way, sheets[time - way].objects
         survey, start = lineage.steps[min(time, last)].survey, lineage.offsets[last]
-        drift = way * np.median(survey.flow, axis=0) / old.spacing if len(survey.flow) else 0
-        parted = {guest.row for guest in guests if guest.patience < 0}
+        drift = np.rint(way * survey.flow.sum(axis=0) / max(len(survey.flow), 1) / old.spacing)
         guests = [guest for guest in guests if guest.patience > 0]
         for row in np.flatnonzero(loose[lineage.at(last)]).tolist():
             if row not in parted:
                 guests.append(_guest(old, row, last, ages[start + row]))
-        guests = [guest._replace(place=_pixel(guest.place + drift * np.ones(old.ndim))) for guest in guests]
-        guests = [guest for guest in guests if 0 not in np.maximum(box_shape(guest.box(0)), 0)]
+        if drift.any():
+            guests = [guest._replace(place=_pixel(drift + guest.place)) for guest in guests]
         if not sheets[time].is_mendable:
             guests = []
         if guests:
             here = lineage.at(time)
-            pasts = np.where(np.isin(before[here] - start, list(parted)), -1, before[here] - start).clip(-1)
-            facts = pasts, ages[lineage.at(last)], lasts[here], np.rint(np.ones(old.ndim) * drift)
+            pasts = np.where(np.isin(before[here] - start, parted), -1, before[here] - start).clip(-1)
+            facts = pasts, ages[lineage.at(last)], lasts[here], drift
             reach = round(3 * survey.noise.step + 0.5 * old.radius)
             key = (sheets[time], old, way, reach, *guests, *(each.tobytes() for each in facts))
             step = partial(_received, sheets[time], time, read, guests, old, last, facts, reach)
-            mended[time], guests = memory.get(key, step)
+            mended[time], guests, parted = memory.get(key, step)
+        else:
+            parted = []
     return mended
 
 
@@ -281,25 +283,26 @@ def _received(
     last: int,
     facts: tuple[Array, Array, Array, Array],
     reach: float,
-) -> tuple[Sheet, list[Guest]]:
-    """One frame's mends, and the guests that go on. One with patience below 0 marks a parted row."""
+) -> tuple[Sheet, list[Guest], list[int]]:
+    """One frame's mends, the guests that go on, and the rows that were parted among them."""
     (pasts, ages, lasts, drift), mender = facts, Mender(sheet, time, read)
-    hosts, going, marks = defaultdict(list), [], []
+    hosts, going, parted = defaultdict(list), [], []
     for guest in guests:
-        hosts[mender.host_of(guest)].append(guest)
+        if min(box_shape(guest.box(0))) > 0:
+            hosts[mender.host_of(guest)].append(guest)
     homeless = hosts.pop(-1, [])
     for row, claims in hosts.items():
         if pasts[row] >= 0:
             claims.append(_guest(old, pasts[row], last, ages[pasts[row]], drift))
         claims = [each for each in claims if each.age >= min(ESTABLISHED, lasts[row])]
         if len(claims) > 1 and (parts := mender.part(row, sorted(claims, key=lambda each: -each.pixels))):
-            going += parts
-            marks.append(parts[0]._replace(row=row, patience=-1))
+            going += [each._replace(patience=each.patience - 3) for each in parts]  # pixels say less of these
+            parted.append(row)
         elif pasts[row] >= 0:
             homeless += [each for each in claims if each in guests]
     for guest in homeless:
         going += mender.find(guest, max(reach, 1))
-    return mender.finished(), [guest._replace(patience=guest.patience - 1) for guest in going] + marks
+    return mender.finished(), [each._replace(patience=each.patience - 1) for each in going], parted
 
 
 def joined(
@@ -311,6 +314,7 @@ def joined(
     following[parents[parents >= 0]] = np.flatnonzero(parents >= 0)
     lengths = times[final] - times[first] + 1
     brief = (lengths < ESTABLISHED) & (lineage.children[final] == 0)
+    brief &= lineage.column("shares")[first] < 0.6  # else it may be a whole cell, and its host two
     brief &= ~np.isin(final, lineage.pinned[0]) & ~np.isin(first, lineage.pinned[1])
     joins = defaultdict(list)
     for piece in first[brief & (times[first] > 0) & (times[final] < len(sheets) - 1)].tolist():

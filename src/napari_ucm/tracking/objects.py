@@ -80,6 +80,11 @@ class Objects:
         """That of a typical object. Specks do not count for much, however many they are."""
         return math.exp(np.log(self.radii) @ self.radii / self.radii.sum()) if len(self) else 1.0
 
+    @property
+    def shares(self) -> Array:
+        """Sizes, against that of a typical object."""
+        return (self.radii / self.radius) ** self.ndim
+
     @cached_property
     def forms(self) -> Array:
         return form_of(self.moments)

@@ -51,8 +51,14 @@ class FrameEvidence:
         mask = self.frame.pixels.mask
         return settled if mask is None else settled | (np.asarray(mask[box]) == 0)
 
+    @cached_property
+    def _channels(self) -> list[Any]:
+        """A file may decode a whole frame for each box, so one of a usual size is read once."""
+        channels = [each.values for each in self.frame.pixels.channels]
+        return [np.asarray(each) if each.nbytes < 2**24 else each for each in channels]
+
     def image(self, box: Box) -> Array:
-        channels = [np.asarray(each.values[box], float) for each in self.frame.pixels.channels]
+        channels = [np.asarray(each[box], float) for each in self._channels]
         return np.nan_to_num(np.reshape(channels, (len(channels), *box_shape(box))), posinf=0, neginf=0)
 
 

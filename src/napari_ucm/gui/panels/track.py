@@ -126,13 +126,18 @@ class TrackPanel(ViewPanel):
         self.coloured = CheckBox(text="Colour by track", value=True)
         distance, gap, length, *switches = self.controls.values()
         distance.native.setSpecialValueText("any")
-        limits = [Label(value="Step"), distance, Label(value="Gap"), gap, Label(value="Length"), length]
+        limits = row(Label(value="Step"), distance, Label(value="Gap"), gap)
         self.column = narrow(ComboBox(choices=["area"], tooltip="The column to plot over time."))
-        self.fold = Fold("Settings", row(*limits), row(*switches, self.coloured), beside=[self.column])
+        self.fold = Fold(
+            "Settings",
+            limits,
+            row(Label(value="Length"), length, self.coloured),
+            row(*switches),
+            beside=[self.column],
+        )
         super().__init__(row(self.on, self.next, self.export), self.status, self.fold)
         self.tree, self.plot = TimePlot(), TimePlot()
-        self.tree.getAxis("left").setStyle(showValues=False, tickLength=0)
-        self.tree.getAxis("left").setPen(None)
+        self.tree.getAxis("left").setTicks([])
         self.tree.hideAxis("bottom")
         for plot, stretch in ((self.tree, 2), (self.plot, 3)):
             self.native.layout().addWidget(plot, stretch)
@@ -140,7 +145,6 @@ class TrackPanel(ViewPanel):
         for control in self.controls.values():
             if hasattr(control.native, "setKeyboardTracking"):
                 control.native.setKeyboardTracking(False)
-                control.native.setMinimumWidth(60)
             control.changed.connect(reported(self._change_settings))
         self.coloured.changed.connect(lambda is_on: self.view.tracking.colour(is_on))
         self.column.changed.connect(self._show_cell)
@@ -192,7 +196,7 @@ class TrackPanel(ViewPanel):
                     control.value = getattr(settings or TrackSettings(), name) or 0
                 self.coloured.value = view.tracking.is_coloured
         self.controls["max_distance"].native.setSuffix(f" {view.document.source.geometry.unit or 'px'}")
-        self.status.value = f"{tracks.summary()}. Click a cell for its family." if tracks else ""
+        self.status.value = f"{tracks.summary()}. Click a cell." if tracks else ""
 
     def _next_doubt(self) -> None:
         tracking = self.view.tracking
@@ -315,7 +319,7 @@ class TrackScoreRow(ViewPanel):
             )
 
     def _show(self, scores: Any, lineage: Path | None) -> None:
-        divisions = f"division F1 {scores.division_f1:.2f}" if lineage else "no divisions given"
+        divisions = f"division F1 {scores.division_f1:.2f}" if lineage else "no lineage"
         self.text.value = f"TRA {scores.tra:.3f}, LNK {scores.lnk:.3f}, {divisions}"
 
     def _choose(self) -> None:
