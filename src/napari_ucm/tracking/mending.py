@@ -314,7 +314,7 @@ def joined(
     following[parents[parents >= 0]] = np.flatnonzero(parents >= 0)
     lengths = times[final] - times[first] + 1
     brief = (lengths < ESTABLISHED) & (lineage.children[final] == 0)
-    brief &= lineage.column("shares")[first] < 0.6  # else it may be a whole cell, and its host two
+    is_single = lineage.column("shares") < 1.6  # or else it may be two cells that were apart for once
     brief &= ~np.isin(final, lineage.pinned[0]) & ~np.isin(first, lineage.pinned[1])
     joins = defaultdict(list)
     for piece in first[brief & (times[first] > 0) & (times[final] < len(sheets) - 1)].tolist():
@@ -327,7 +327,11 @@ def joined(
             if min(*whole, pairs[-1][0]) < 0 or any(times[one] != times[two] for one, two in pairs):
                 continue
             lasting = lengths[lineage.tracks[whole] - 1].min() > ESTABLISHED + len(pairs)
-            if lasting and all(sizes[whole].min() > sizes[one] + 0.4 * sizes[two] for one, two in pairs):
+            if (
+                lasting
+                and is_single[whole].all()
+                and all(sizes[whole].min() > sizes[one] + 0.4 * sizes[two] for one, two in pairs)
+            ):
                 for pair in pairs:
                     joins[int(times[pair[0]])].append(tuple(pair - lineage.offsets[times[pair[0]]]))
                 break
