@@ -6,12 +6,12 @@ from pathlib import Path
 import cv2
 import numpy as np
 import sets
-from generated import empty_field, generate, generate_section, generate_spots
+from generated import empty_field, generate, generate_nucleated, generate_section, generate_spots
 from shapes import SIDE
 from targets import USUAL_SIZE, Example, example
 
 CROP = 192
-GENERATED_SHARE, EMPTY_SHARE = 0.2, 0.025
+GENERATED_SHARE, EMPTY_SHARE = 0.22, 0.025
 FAR_SHARE = 0.3  # of the crops are far from the usual size, so that the network can tell how far
 POOL = 200  # generated examples at hand; one is replaced in every second batch
 OFFSETS = np.mgrid[:CROP, :CROP].astype(np.float32) - (CROP - 1) / 2
@@ -34,6 +34,8 @@ class Crops:
             return generate_section(self.rng)
         if self.rng.random() < 0.16:
             return generate_spots(self.rng)
+        if self.rng.random() < 0.2:
+            return generate_nucleated(self.rng)
         if self.rng.random() < 0.3:
             name = self.rng.choice(
                 [

@@ -133,6 +133,22 @@ def generate(rng: np.random.Generator, drawn: np.ndarray | None = None) -> Examp
     return cells
 
 
+def generate_nucleated(rng: np.random.Generator) -> Example:
+    """One channel that shows both cells and their nuclei, so that only the target tells which is meant."""
+    cells = example(np.zeros((SIDE, SIDE)), layout(rng, "blob")[0], (0,))
+    specimen = Specimen(rng, cells)
+    nuclei = specimen.nuclei & (specimen.depth > rng.uniform(0, 0.6))
+    body = specimen.inside * specimen.each(0.3) * (specimen.texture(0.3) + 0.5 * specimen.granules())
+    signal = blur(body + nuclei * specimen.each(0.2) * rng.uniform(0.6, 2.5), rng.uniform(0.4, 0.8))
+    signal = np.exp(-rng.uniform(0.2, 0.6) * signal) if rng.random() < 0.6 else signal / 3
+    image = signal + rng.uniform(0, 0.02) * noise(rng, 1)
+    return (
+        example(image, specimen.labels * nuclei, (1,))
+        if rng.random() < 0.65
+        else example(image, cells.labels, (0,))
+    )
+
+
 def generate_section(rng: np.random.Generator) -> Example:
     """A noisy confocal section through nuclei or a walled tissue, with the glow from above and below."""
     walled = rng.random() < 0.35

@@ -118,6 +118,9 @@ def read(data: Path, name: str) -> list[Example]:
             image = 255 - image  # the target "walls" means dark ones
         examples.append(example(image, labels, SETS[name][1]))
         examples[-1].section = name in Z_STEP or name == "cells_more/ovule_nuclei"
+        if name == "cells/dsb2018_more" and np.median(image) > 200 and np.mean(labels > 0) < 0.05:
+            examples[-1].targets = (1,)  # a smear, whose cells show around the labelled nuclei
+            examples += [examples[-1]] * 12
         if name == "cells/deepcell_phase_nuclei":
             examples += [examples[-1]] * 5 + [example(image, _nuclei_of(image[..., 1], labels), (1,))]
     return examples
