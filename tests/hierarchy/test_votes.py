@@ -126,3 +126,14 @@ def test_a_sweep_scores_background_and_parts_as_the_cuts_have_them():
         expected = ucm.compare(tree.cut(scores.threshold), [cells, cells // 2]).to_dict()
         assert all(scores[name] == pytest.approx(expected[name]) for name in expected.keys() - {"regions"})
     assert ucm.evaluate([tree], [cells % 7], thresholds=9).covering["best"] == pytest.approx(1)
+
+
+@pytest.mark.parametrize("radius", [3, 12])
+def test_split_parts_two_nuclei_under_one_label_even_where_the_image_shows_no_seam(radius):
+    y, x = np.indices((60, 80)) - np.reshape([30, 40], (2, 1, 1))
+    along, across = (x + y) / np.sqrt(2), (x - y) / np.sqrt(2)
+    joined = np.hypot(np.abs(along) - 0.7 * radius, across) < radius
+    image = joined + np.random.default_rng(0).normal(0, 0.05, joined.shape)
+    editor = ucm.Editor(ucm.from_labels(joined * 7, image, "cells", scale=4 * radius))
+    editor.split((30, 40))
+    assert ucm.compare(editor.labels(), joined * (1 + (along > 0)), ignore=0).covering > 0.8

@@ -16,6 +16,7 @@ from ..core.arrays import Array, as_labels, check_shape, frozen, label_dtype, lo
 from ..core.jit import kernel
 from ..core.progress import checkpoint
 from ..core.structures import components, find
+from .contours import Contours
 from .graph import RegionGraph
 from .merging.dendrogram import Dendrogram
 from .merging.rules import MergeRule
@@ -25,6 +26,9 @@ MAJORITY = 0.5
 SWAY = 0.49  # the share of a vote that the contours decide; under a half, so they never overturn a majority
 CRUMB_SHARE = 0.1
 LARGEST_ID = 2**62
+PART_SHARE = 0.25  # of its region: a leaf this large is no sliver, however thin
+# The weights of an object's rim and of its waist, chosen on pairs of touching nuclei.
+RELIEF_WEIGHTS, STRENGTH_WEIGHTS = (5, 3), (0.2, 0.7)
 
 
 def as_labellings(labellings: Sequence[ArrayLike], shape: tuple[int, ...]) -> list[Array]:
@@ -61,6 +65,36 @@ def shape_contours(labellings: Sequence[Array], spacing: tuple[float, ...]) -> A
     return (1 / (1 + ndimage.distance_transform_edt(~rim, np.divide(spacing, min(spacing))))).astype("f4")
 
 
+def with_waists(found: Contours, labels: Array, spacing: tuple[float, ...]) -> Contours:
+    """Each object also gets a faint contour across its length, which its neck and the image then shift.
+
+    Two nuclei that another program joined often look like one to our detector too.
+    """
+    from scipy import ndimage
+
+    inside, steps = labels > 0, np.divide(spacing, min(spacing))
+    ids, objects, sizes = np.unique(labels[inside], return_inverse=True, return_counts=True)
+    depth, deepest = 1 + ndimage.distance_transform_edt(~outlines([labels]), steps)[inside], np.ones(len(ids))
+    np.maximum.at(deepest, objects, depth)
+    places = [at * step for at, step in zip(np.nonzero(inside), steps, strict=True)]
+    places = [at - (np.bincount(objects, at) / sizes)[objects] for at in places]
+    moments = np.array([[np.bincount(objects, one * other) / sizes for one in places] for other in places])
+    spreads, axes = np.linalg.eigh(moments.T)
+    lengthwise = axes[..., -1] / np.sqrt(spreads[:, -1:] + 0.1)
+    along = sum(at * share[objects] for at, share in zip(places, lengthwise.T, strict=True))
+    rim, waist = 1 - depth / deepest[objects], np.maximum(1 - np.abs(along), 0)
+
+    relief, strength = (
+        np.array(found.strength if found.relief is None else found.relief),
+        found.strength.copy(),
+    )
+    for values, weights in (relief, RELIEF_WEIGHTS), (strength, STRENGTH_WEIGHTS):
+        values[inside] += weights[0] * rim + weights[1] * waist
+    return replace(
+        found, relief=relief, strength=strength / np.float32(1 + sum(STRENGTH_WEIGHTS)), min_size=0
+    )
+
+
 def divided(leaves: Array, labellings: Sequence[Array]) -> tuple[Array, int]:
     """The connected pieces that lie in one leaf and in one region of every labelling, and their count."""
     pieces = np.empty(leaves.shape, np.int32)
@@ -89,7 +123,9 @@ def without_slivers(
     rim = ndimage.maximum_filter(outlines(labellings, fine), 3, axes=fine)
     has_core = np.zeros(len(graph.basins), bool)
     has_core[leaves[~rim]] = True
-    inner = graph.within(_pieces(graph, ballots(leaves, graph.n_leaves, labellings)))
+    pieces, sizes = _pieces(graph, ballots(leaves, graph.n_leaves, labellings)), graph.basins["size"]
+    has_core |= sizes >= PART_SHARE * np.bincount(pieces, sizes)[pieces]
+    inner = graph.within(pieces)
     inner = replace(inner, basins=inner.basins.copy())
     inner.basins["size"] *= has_core
     renumbered = absorb_small(inner, max(min_size, 1))[1]
