@@ -1,26 +1,21 @@
 """The accuracy of the microscopy detectors and of `learn`, beside tuned peers.
 
-    NAPARI_UCM_DATA=... python benchmarks/microscopy.py [held_out] [never_seen] [empty] [walls] [learn]
-    NAPARI_UCM_DATA=... python benchmarks/microscopy.py unseen_kinds --network WORK/first_part.onnx
+    NAPARI_UCM_DATA=... python benchmarks/microscopy.py [PART ...]
 
-`unseen_kinds` needs the network that training/cells leaves before it draws from those sets.
+The parts are the names in PARTS. Without any, all but `all_peers` run.
 """
 
-import argparse
-from pathlib import Path
+import sys
 
 import numpy as np
 from microscopy_peers import PEERS, otsu_and_distance
 from microscopy_sets import FLAT_SETS, WALLS, Case, cases
 from scipy import ndimage
 from skimage.measure import label
-from timing import print_table
+from timing import data_folder, print_table
 
 import napari_ucm as ucm
-from napari_ucm.detectors.cells import network
 
-LATE_SETS = ["cells/adipocytes", "cells/bitdepth_dapi_tissue", "cells/usiigaci_phase", "cells/yeast_traps"]
-LATE_SETS += ["cornea_alizarine_2d", "epicure_epithelium_2d"]
 WALL_SETS = ["isbi2012", "cornea_alizarine_2d", "epicure_epithelium_2d", "gala_fibsem"]
 
 
@@ -60,21 +55,31 @@ def never_seen() -> None:
     )
 
 
-def unseen_kinds() -> None:
-    """`learn` gets the first image of each set. Images 1, 4, 7... chose constants, and are left out."""
-    rows = []
-    for name in LATE_SETS:
-        first, *others = (case for number, case in enumerate(cases(name)) if number % 3 != 1)
-        some = others[:10]
-        rows.append([name, len(some), mean_f1("cells", some), mean_f1(learned([first]), some)])
+def unseen_sets() -> dict[str, list[Case]]:
+    """Up to 8 images of each. Nothing was trained or chosen on them."""
+    return {
+        path.name: cases(f"cells_unseen/{path.name}")[:8]
+        for path in sorted(data_folder().glob("cells_unseen/*/"))
+    }
+
+
+def unseen() -> None:
+    rows = [[name, len(some), mean_f1("cells", some)] for name, some in unseen_sets().items()]
+    print_table(["Set", "Images", "F1"], with_mean(rows))
+
+
+def unseen_learned() -> None:
+    """`learn` gets the first image of each set, and the next four are scored."""
+    rows = [
+        [name, len(others[:4]), mean_f1("cells", others[:4]), mean_f1(learned([first]), others[:4])]
+        for name, (first, *others) in unseen_sets().items()
+    ]
     print_table(["Set", "Images", "F1", "F1 after learn"], with_mean(rows))
-    volumes, neurites = ("gonuclear_3d", "cells/embryo_nuclei_3d"), cases("gala_fibsem")
-    print_table(["3D", "F1"], [[name, mean_f1("cells", cases(name))] for name in volumes])
-    recipe = tuned_peer("usual recipe", neurites, neurites)
-    print_table(
-        ["VI", "dark-walls", "Usual recipe, tuned on it"],
-        [["gala_fibsem", mean_vi("dark-walls", neurites), recipe]],
-    )
+
+
+def volumes() -> None:
+    names = ("gonuclear_3d", "cells/embryo_nuclei_3d")
+    print_table(["3D", "F1"], [[name, mean_f1("cells", cases(name))] for name in names])
 
 
 def empty() -> None:
@@ -140,14 +145,9 @@ def learn() -> None:
     print_table(["ISBI slice 12", "VI", "VI of the best cut"], rows)
 
 
+PARTS = (unseen, unseen_learned, held_out, never_seen, volumes, empty, walls, learn, all_peers)
+
 if __name__ == "__main__":
-    parts = {
-        part.__name__: part for part in (held_out, never_seen, empty, walls, learn, all_peers, unseen_kinds)
-    }
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=list(parts)[:5])
-    parser.add_argument("--network", type=Path, default=network.MODEL)
-    arguments = parser.parse_args()
-    network.MODEL = arguments.network
-    for chosen in arguments.parts:
+    parts = {part.__name__: part for part in PARTS}
+    for chosen in sys.argv[1:] or list(parts)[:-1]:
         parts[chosen]()

@@ -37,6 +37,7 @@ SPACINGS = {
 WALLS = {  # label 0 is a wall or unlabelled here, and is left out of the scores
     "cells/adipocytes": "dark-walls",
     "cells/metal_grains": "dark-walls",
+    "cells_unseen/cornea_specular": "dark-walls",
     "cornea_alizarine_2d": "dark-walls",
     "epicure_epithelium_2d": "bright-walls",
     "gala_fibsem": "dark-walls",

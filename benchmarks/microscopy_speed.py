@@ -1,7 +1,7 @@
 """The speed and memory of `cells`, beside Cellpose 3's network with random weights.
 
 pip install torch && pip install --no-deps cellpose==3.1.1.2
-NAPARI_UCM_DATA=... NUMBA_NUM_THREADS=1 python benchmarks/microscopy_speed.py [speed] [memory]
+NAPARI_UCM_DATA=... NUMBA_NUM_THREADS=1 python benchmarks/microscopy_speed.py [speed] [stack] [memory]
 """
 
 import resource
@@ -12,13 +12,14 @@ from itertools import pairwise
 
 import numpy as np
 import psutil
-from microscopy_sets import cases
+from microscopy_sets import Case, cases
+from scipy import ndimage
 from timing import print_table, seconds
 
 import napari_ucm as ucm
 from napari_ucm.core.threads import thread_count
 from napari_ucm.detectors.cells import Cells
-from napari_ucm.detectors.cells.network import outputs
+from napari_ucm.detectors.cells.network import CellNetwork
 
 IMAGES = ["cells/usiigaci_phase", "cells/cellpose_cyto", "cells/monuseg_he", "cells/sartorius_phase"]
 
@@ -42,7 +43,7 @@ def cellpose_pass() -> float:
 
 def speed() -> None:
     peer, plane = cellpose_pass(), np.random.default_rng(0).random((1, 3, 512, 512), np.float32)
-    times = {"Cellpose 3's network": peer, "Our network": seconds(partial(outputs, plane, "cells", False))}
+    times = {"Cellpose 3's network": peer, "Our network": seconds(partial(CellNetwork("cells"), plane))}
     for name in IMAGES:
         times[f"Image to tree, {name}"] = seconds(partial(ucm.segment, mirrored(name, 512), "cells"), 3)
     rows = [[title, taken, peer / taken] for title, taken in times.items()]
@@ -50,6 +51,33 @@ def speed() -> None:
         case = cases(name)[0]
         rows.append([f"learn, {name}", seconds(partial(ucm.learn, case.image, case.truth), 1), ""])
     print_table([f"512×512, {thread_count()} thread(s)", "Seconds", "Times faster"], rows)
+
+
+def nuclei_stack(shape: tuple[int, ...], spacing: tuple[float, ...]) -> tuple[np.ndarray, np.ndarray]:
+    """Noisy, textured balls about 12 pixels wide, many of which touch, and their labels."""
+    random, centres = np.random.default_rng(0), np.zeros(shape, np.int32)
+    places = np.mgrid[tuple(slice(8, side * step - 8, 15) for side, step in zip(shape, spacing, strict=True))]
+    places = places.reshape(3, -1)[:, random.random(places[0].size) < 0.5]
+    places = (places + random.uniform(-2.5, 2.5, places.shape)) / np.reshape(spacing, (3, 1))
+    centres[*places.round().astype(int)] = np.arange(places.shape[1]) + 1
+    away, nearest = ndimage.distance_transform_edt(centres == 0, spacing, return_indices=True)
+    labels = centres[*nearest]
+    labels *= away < random.uniform(5, 7, labels.max() + 1)[labels]
+    light = (labels > 0) * random.uniform(20, 50, labels.max() + 1)[labels] * random.gamma(2, 0.5, shape)
+    return random.poisson(10 + ndimage.gaussian_filter(light, 1)).astype(np.uint16), labels
+
+
+def stack() -> None:
+    rows = []
+    for spacing in (1, 1, 1), (2, 1, 1):
+        image, truth = nuclei_stack((60, 256, 256), spacing)
+        ucm.segment(image[:20, :40, :40], "cells", spacing=spacing)
+        start = time.perf_counter()
+        labels = ucm.segment(image, "cells", spacing=spacing).cut()
+        taken = time.perf_counter() - start
+        building = seconds(partial(ucm.build, ndimage.gaussian_gradient_magnitude(image * 1.0, 1.5)), 3)
+        rows.append([str(spacing), taken, taken / building, Case("", image, truth).f1(labels)])
+    print_table(["60×256×256, spacing", "Seconds", "Times `build`", "F1"], rows)
 
 
 def memory() -> None:
@@ -73,4 +101,4 @@ def memory() -> None:
 
 if __name__ == "__main__":
     for chosen in sys.argv[1:] or ["speed"]:
-        {"speed": speed, "memory": memory}[chosen]()
+        {"speed": speed, "stack": stack, "memory": memory}[chosen]()

@@ -17,6 +17,8 @@ import napari_ucm as ucm
 from napari_ucm.collection.collection import Collection
 from napari_ucm.collection.recipe import recipe_of
 from napari_ucm.collection.run import run as run_collection
+from napari_ucm.detectors.cells import Cells
+from napari_ucm.image.image import Image
 from napari_ucm.io.work.file import save
 
 RECIPE = ucm.Settings("contour-map", regions=4)
@@ -327,3 +329,15 @@ def test_every_output_is_that_of_a_fresh_run(seed, tmp_path, monkeypatch):
         lab.run()
         assert outputs() == resumed
         monkeypatch.chdir(tmp_path)
+
+
+def test_like_images_share_a_size_that_is_no_part_of_the_recipe():
+    Path("in").mkdir()
+    for name, width in ("a", 21), ("b", 23), ("c", 26):
+        tifffile.imwrite(f"in/{name}.tif", ucm.generate_tissue((96, 96), width)[0])
+    collection = Collection.open(Path("in"), ucm.Settings("cells"))
+    opened = [collection.entry(member).open() for member in collection.members]
+    detector = Cells(**opened[0].document.source.settings.options)
+    assert len({detector.adapted(Image.from_channels(each.file.data[None])).scale for each in opened}) == 1
+    document, file = opened[0][:2]
+    assert recipe_of(document.source.settings, document.source, file).options == {}

@@ -8,10 +8,12 @@ from scipy import ndimage
 from skimage import data as bundled
 
 import napari_ucm as ucm
-from napari_ucm.detectors.cells import Cells
+from napari_ucm.detectors.cells import Cells, network
 from napari_ucm.detectors.cells import detector as tiled
+from napari_ucm.detectors.cells.exposure import Exposure
 from napari_ucm.detectors.cells.network import cell_fields
-from napari_ucm.detectors.cells.parting import drifted
+from napari_ucm.detectors.cells.parting import Style, as_contours, drifted, fused
+from napari_ucm.hierarchy.construct import construct
 from napari_ucm.image.image import Image
 
 
@@ -118,10 +120,10 @@ def test_the_thread_count_changes_nothing():
 
 
 def test_a_cancelled_job_stops_between_tiles(monkeypatch):
-    passes, run = [], tiled.outputs
+    passes, run = [], network.run
     monkeypatch.setitem(tiled.TILES, 2, (160, 64))
     monkeypatch.setattr(
-        tiled, "outputs", lambda *given, **named: passes.append(run(*given, **named)) or passes[-1]
+        network, "run", lambda *given, **named: passes.append(run(*given, **named)) or passes[-1]
     )
 
     def progress(step, done):
@@ -144,3 +146,53 @@ def test_the_directions_of_true_cells_lead_each_pixel_to_the_middle_of_its_own()
 def test_real_images_that_the_network_was_not_trained_on(data, name, least):
     image, truth = (iio.imread(data / f"cells/{name}/{kind}_03.png") for kind in ("image", "labels"))
     assert f1(image, truth) > least
+
+
+def sizes_found(image, **options):
+    return np.bincount(ucm.segment(image, "cells", **options).cut().ravel()).tolist()
+
+
+@pytest.mark.parametrize("light", [0.5, 200])
+def test_channels_of_noise_change_nothing(light):
+    image = balls((100, 100), 10)[0]
+    noise = np.random.default_rng(1).poisson(light, (2, *image.shape)).clip(0, 1 if light < 1 else None)
+    assert sizes_found(np.stack([noise[0], image, noise[1]]), axes="CYX") == sizes_found(image)
+
+
+def test_a_few_nuclei_in_a_wide_field_are_exposed_as_they_are_alone():
+    image, truth = balls((50, 100), 10)
+    field = np.random.default_rng(1).normal(0, 0.05, (700, 700))
+    field[300:350, 300:400] = image
+    alone, amid = (Exposure.of(Image.from_channels(each[None])) for each in (image, field))
+    assert amid.white[0] == pytest.approx(alone.white[0], rel=0.1)
+    assert f1(field, np.pad(truth, [(300, 350), (300, 300)])) == 1
+
+
+def test_an_object_of_another_magnification_is_taken_only_where_it_is_likelier():
+    def reading(*objects):
+        labels, odds = np.zeros((40, 160), int), np.zeros((40, 160))
+        for label, (columns, log_odds) in enumerate(objects, 1):
+            labels[8:32, columns], odds[8:32, columns] = label, log_odds
+        rim = ndimage.maximum_filter(labels, 3) != ndimage.minimum_filter(labels, 3)
+        return np.array([0.88 * rim, rim, (labels > 0) - 0.5, odds], np.float32)
+
+    halves, pair = [(np.s_[0:20], -1), (np.s_[20:40], -1)], [(np.s_[50:70], 2), (np.s_[70:90], 2)]
+    coarse = reading((np.s_[0:40], 2), (np.s_[50:90], 2), (np.s_[100:125], 2), (np.s_[130:155], 0))
+    found = fused(iter([(1, reading(*halves, *pair)), (2, coarse)]), Style())
+    tree = construct(as_contours(found, Style(), (1, 1)))
+    places = [10, 30, 60, 80, 110, 140]
+    assert same_partition(tree.cut()[20, places], np.array([1, 1, 2, 3, 4, 0]))
+    assert tree.cut()[20, 140] == 0
+    assert tree.cut(0.2)[20, 10] != tree.cut(0.2)[20, 30]  # the other reading is within reach
+
+
+def test_the_frames_of_a_movie_share_a_size_and_an_empty_one_stays_empty():
+    frames = [balls((100, 100), radius)[0] for radius in (9, 10, 11, 10, 9)]
+    frames.append(ndimage.gaussian_filter(np.random.default_rng(0).normal(0, 0.1, (100, 100)), 0.7))
+    images = [Image.from_channels(frame[None]) for frame in frames]
+    detector = Cells().settled(images[1::2])
+    assert len({detector.adapted(image).scale for image in images}) == 1
+    assert detector.adapted(Image.from_channels(balls((300, 300), 30)[0][None])).scale > 40
+    labels = ucm.segment(np.stack(frames), "cells", axes="TYX").cut()
+    assert np.array_equal(labels[0], ucm.segment(frames[0], detector).cut())
+    assert not labels[-1].any()

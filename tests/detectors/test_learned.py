@@ -7,6 +7,7 @@ from scipy import ndimage
 from skimage.segmentation import find_boundaries
 
 import napari_ucm as ucm
+from napari_ucm.detectors.cells.network import CellNetwork, cell_fields
 from napari_ucm.detectors.learned import fitting, load_detector, windows
 from napari_ucm.detectors.learned.head import CLOSE, FAR, OUTPUTS, Features
 from napari_ucm.detectors.learned.labels import Kind, Marks, walls_as_gaps
@@ -147,7 +148,7 @@ def test_a_large_image_is_learned_from_windows_on_its_labels():
 
 def test_the_head_corrects_a_plane_as_it_does_the_examples_that_it_is_fitted_to():
     random = np.random.default_rng(0)
-    features = Features.of(random.random((1, 32, 64), np.float32), "cells", sections=False)
+    features = Features.of(random.random((1, 32, 64), np.float32), CellNetwork("cells"))
     shapes = (8, CLOSE + FAR + 1), (OUTPUTS, 9)
     head = Network(tuple(random.normal(0, 0.1, shape).astype(np.float32) for shape in shapes))
     expected = head(features.at(np.arange(16 * 32)).T)
@@ -171,6 +172,49 @@ def test_a_file_of_version_1_gives_the_labels_that_it_always_gave(tmp_path):
         assert np.bincount(ucm.segment(image, path).cut().ravel())[1:9].tolist() == SIZES_V1
 
 
+@pytest.mark.parametrize(
+    ("name", "sizes"),
+    [
+        ("version_2", [6589, 379, 373, 374, 385]),
+        ("version_2_without_head", [5085, 411, 392, 290, 379, 294, 294, 279, 287, 389]),
+    ],
+)
+def test_a_file_of_version_2_gives_the_labels_that_its_release_gave(name, sizes, tmp_path):
+    load_detector(SAVED.with_stem(name)).save(copy := tmp_path / "copy.ucmdetector")
+    assert np.bincount(ucm.segment(discs_and_rings(1, 3)[0], copy).cut().ravel()).tolist() == sizes
+
+
+def with_dust(seed):
+    """Nineteen nuclei, and one ring of dust among them. Returns the image, the nuclei and the ring."""
+    away, nearest = ndimage.distance_transform_edt(
+        (np.indices((120, 150)) % 30 != 15).any(axis=0), return_indices=True
+    )
+    labels = (nearest[0] // 30 * 5 + nearest[1] // 30 + 1) * (away < 10 + seed % 2)
+    ring = labels == 7 + 3 * seed
+    image = ndimage.gaussian_filter((labels > 0) - 0.7 * (ring & (away < 7)), 1)
+    return image + np.random.default_rng(seed).normal(0, 0.04, image.shape), labels * ~ring, ring
+
+
+def test_one_deleted_object_teaches_background():
+    image, nuclei, ring = with_dust(0)
+    assert ucm.segment(image, "cells").cut()[ring].mean() > 0
+    detector = ucm.learn(image, nuclei, deleted=ring)
+    for seed in (1, 2):
+        assert found_share(detector, *with_dust(seed)[:2]) == 1
+
+
+def test_a_learned_detector_keeps_the_channel_of_nuclei(tmp_path):
+    walls, cells = generate_tissue((100, 100), 30, seed=1)
+    cores = cell_fields(cells)[0][..., 2] > 0.6
+    image = np.stack([walls, ndimage.gaussian_filter(1.0 * cores, 1)])
+    for channel in (None, 0):
+        ucm.learn(image, cells, axes="CYX", channel=channel, nuclei=1).save(
+            path := tmp_path / "a.ucmdetector"
+        )
+        table = ucm.region_table(ucm.segment(image, path, axes="CYX", channel=channel))
+        assert table["nucleus_area"].sum() == pytest.approx(cores.sum(), rel=0.4)
+
+
 def test_a_head_for_another_network_is_refused(detector, tmp_path):
     detector.save(path := tmp_path / "x.ucmdetector")
     with np.load(path) as saved:
@@ -183,7 +227,7 @@ def test_a_head_for_another_network_is_refused(detector, tmp_path):
 
 @pytest.mark.parametrize(
     ("change", "message"),
-    [({"version": 3}, "newer"), ({"format": "x"}, "something else"), ({"channels": 2}, "do not fit")],
+    [({"version": 4}, "newer"), ({"format": "x"}, "something else"), ({"channels": 2}, "do not fit")],
 )
 def test_other_files_are_refused(change, message, tmp_path):
     with np.load(SAVED) as saved, (tmp_path / "x.ucmdetector").open("wb") as file:

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import cycle
 from typing import Any, Literal
 
+import numpy as np
 from numpy.typing import ArrayLike
 from threadpoolctl import threadpool_limits
 
@@ -14,7 +16,7 @@ from ..core.arrays import Array, as_labels
 from ..core.progress import Progress, cancellable, silent
 from ..detectors.learned import Learned
 from ..detectors.learned.fitting import fit_detector
-from ..detectors.learned.labels import Marks, check_strokes, walls_as_gaps
+from ..detectors.learned.labels import DELETED, Marks, check_strokes, walls_as_gaps
 from ..detectors.microscopy import cleaned, without_flat_axis
 from ..image.image import Image
 from .building import as_array, source_of
@@ -32,6 +34,8 @@ def learn(
     slices: bool = False,
     mask: ArrayLike | Sequence[ArrayLike] | None = None,
     strokes: bool = False,
+    deleted: ArrayLike | Sequence[ArrayLike] | None = None,
+    nuclei: int | None = None,
 ) -> Learned:
     """Fit a detector to labelled images, a few labelled cells, or strokes.
 
@@ -53,6 +57,10 @@ def learn(
         Nothing is learned where it is False.
     strokes : bool
         The truths are strokes: 1 inside cells, 2 on boundaries, 3 on the background, and 0 elsewhere.
+    deleted : bool array, or list of arrays, optional
+        True on false objects, such as dust. They are learned as background, however few they are.
+    nuclei : int, optional
+        The detector keeps this setting of `cells`.
 
     Returns
     -------
@@ -74,17 +82,19 @@ def learn(
         raise ValueError(
             f"Give one truth for each image. There are {len(images)} images and {len(truths)} truths."
         )
-    masks = [None] * len(images) if mask is None else _as_list(mask)
-    if len(masks) not in (1, len(images)):
-        raise ValueError(f"Give one mask, or one for each image. There are {len(masks)} masks.")
+    masks, deletions = _as_list(mask), _as_list(deleted)
+    for name, given in ("mask", masks), ("array of deleted pixels", deletions):
+        if len(given) not in (1, len(images)):
+            raise ValueError(f"Give one {name}, or one for each image. There are {len(given)}.")
     unlabelled = 0 if strokes or ignore == "auto" else ignore
     frames: list[Image] = []
     labels: list[Array] = []
-    for named, drawing, inside in zip(images, truths, cycle(masks)):
+    for named, drawing, inside, false in zip(images, truths, cycle(masks), cycle(deletions)):
         source = source_of(named, axes=axes, slices=slices, channel=channel, spacing=spacing)
         layout, settings, truth = source.axes, source.settings, as_array(drawing)
-        if truth.shape != layout.label_shape:
-            raise ValueError(f"The truth has shape {truth.shape}, but its image needs {layout.label_shape}.")
+        for name, array in ("truth", truth), ("array of deleted pixels", false):
+            if array is not None and (shape := np.shape(array)) != layout.label_shape:
+                raise ValueError(f"The {name} has shape {shape}, but its image needs {layout.label_shape}.")
         for frame in layout.frame_layout.frames:
             drawn = as_labels(layout.of_labels.channels(truth, frame)[0], "truth")
             if drawn.min() != drawn.max():  # so the unlabelled frames of a long movie are never read
@@ -93,17 +103,25 @@ def learn(
                 drawn = drawn.reshape(frames[-1].shape)
                 if strokes:
                     check_strokes(drawn)
-                labels.append(drawn if strokes or unlabelled is None else walls_as_gaps(drawn, unlabelled))
+                elif unlabelled is not None:
+                    drawn = walls_as_gaps(drawn, unlabelled)
+                if false is not None:
+                    gone = np.reshape(layout.of_labels.channels(as_array(false), frame), drawn.shape)
+                    drawn = np.where(gone, 3 if strokes else DELETED, drawn.astype(np.int64))
+                labels.append(drawn)
     kinds = {f"{frame.ndim}D with {len(frame.channels)} channel(s)" for frame in frames}
     if len(kinds) > 1:
         raise ValueError(f"The images must be alike, but some are {' and some are '.join(sorted(kinds))}.")
     if not frames:
         raise ValueError("The truth holds a single label, so there is no boundary to learn from.")
     read = Marks.of_strokes if strokes else partial(Marks.of_labels, ignore=ignore)
-    marked = [each > 0 if ignore == "auto" else (each != 0) & (each != ignore) for each in labels]
+    marked = [
+        (each > 0) | (each == DELETED) if ignore == "auto" else (each != 0) & (each != ignore)
+        for each in labels
+    ]
     # On matrices this small, BLAS's threads gain nothing, and they spin while they wait for a busy machine.
     with threadpool_limits(1, "blas"), cancellable(progress) as report:
-        return fit_detector(frames, labels, marked, read, report)
+        return replace(fit_detector(frames, labels, marked, read, report), nuclei=nuclei)
 
 
 def _as_list(arrays: Any) -> list[Any]:

@@ -2,8 +2,10 @@
 
 import math
 import os
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, fields, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -27,8 +29,9 @@ from ..hierarchy.construct import construct
 from ..hierarchy.contours import Contours
 from ..hierarchy.merging.rules import Merge, MergeRule, merge_rule
 from ..hierarchy.tree import Tree
-from ..hierarchy.votes import as_labellings, shape_contours
+from ..hierarchy.votes import as_labellings, shape_contours, with_waists
 from ..image.axes import Axes, Frame, FrameLayout
+from ..image.image import Image
 from ..io.read.kinds import is_image
 from .limits import Limits
 
@@ -52,6 +55,8 @@ def contours_of(source: Source, frame: Frame, detector: Detector) -> Contours:
         found = Contours(shape_contours(labels, image.spacing), spacing=image.spacing)
     else:
         found = detector(image)
+        if found.drop_small and found.mask is not None and len(labels) == 1:  # objects on a background
+            found = with_waists(found, labels[0], image.spacing)
     # The labels say what is background, and the detector's idea of it must not hide any of them.
     return replace(found, labels=labels, mask=None if source.mask is None else image.mask, leaves=None)
 
@@ -65,6 +70,7 @@ def _as_given(source: Source, frame: Frame) -> Any:
 
 
 PHOTO_DETECTORS = ("photo", "gradient", "canny", "mpb", "gpb")  # seeds start by weighing appearance
+SAMPLED_AT, LARGEST_SAMPLED = (0.17, 0.5, 0.83), 1 << 24  # shares of a movie, and pixels of a frame
 
 
 def segment_source(
@@ -173,6 +179,24 @@ def detector_for(source: Source, detector: Any, options: dict[str, Any]) -> Dete
     )
 
 
+def settled(detector: Detector, sources: Iterable[Source]) -> Detector:
+    """The detector for all of these like images, from a few frames of each. Most detectors read none."""
+
+    def sample() -> Iterator[Image]:
+        for source in sources:
+            layout, settings = source.axes.frame_layout, source.settings
+            if math.prod(layout.space_shape) <= LARGEST_SAMPLED:
+                for frame in dict.fromkeys(
+                    tuple(int(at * n) for n in layout.frame_shape) for at in SAMPLED_AT
+                ):
+                    with suppress(ValueError, OSError):  # a bad frame is named when its turn comes
+                        yield source.axes.image(
+                            source.image, frame, settings.channel, settings.spacing, source.mask
+                        )
+
+    return detector.settled(sample())
+
+
 def bytes_a_pixel(axes: Axes, channel: int | None, detector: Detector) -> int:
     """At the peak of detecting or of building, whichever is more."""
     channels = 1 if channel is not None else math.prod(axes.shape) // max(math.prod(axes.label_shape), 1)
@@ -246,6 +270,11 @@ class _Segmenter:
         finder = detector_for(source, detector, settings.options)
         return cls(source, finder, Overrides(merge, settings.min_size), limits)
 
+    @cached_property
+    def _settled(self) -> Detector:
+        is_movie = math.prod(self.source.axes.frame_layout.frame_shape) > 1
+        return settled(self.detector, [self.source]) if is_movie else self.detector
+
     def __call__(self, frame: Frame, progress: Progress) -> Tree:
         with cancellable(progress) as report:
             return self._build(frame, report)
@@ -263,14 +292,14 @@ class _Segmenter:
         if not source.labels and limits.wants_blocks(shape, pixel_bytes, is_lazy(source.image) and not frame):
             from .large import segment_large
 
-            tree = segment_large(source.image, axes, *given, self.detector, self.overrides, limits, progress)
+            tree = segment_large(source.image, axes, *given, self._settled, self.overrides, limits, progress)
             if tree is not None:
                 return tree
             advice = "This detector needs the whole image: choose another one, or a coarser level."
         limits.require_whole(shape, pixel_bytes, advice)
         progress("Detecting contours", 0)
         head_start.begin()
-        contours = self.overrides(contours_of(source, frame, self.detector))
+        contours = self.overrides(contours_of(source, frame, self._settled))
         rest = portion(progress, 0.4, 1)
         if limits.blockwise or limits.store is not None:
             contours.require_blockwise()
@@ -287,6 +316,10 @@ class _Resumed:
     source: Source
 
     def __call__(self, frame: Frame, progress: Progress) -> Tree:
+        return self._segmenter(frame, progress)
+
+    @cached_property
+    def _segmenter(self) -> _Segmenter:
         source, settings = self.source, self.source.settings
         if source.image is None:
             where = f", and {source.path} is gone or has changed" if source.path else ""
@@ -294,4 +327,4 @@ class _Resumed:
                 f"It was not segmented before the work was saved. The file does not hold the image{where}. "
                 "Give the image with load(path, image=)."
             )
-        return _Segmenter.of(source, Limits(), settings.detector, settings.merge)(frame, progress)
+        return _Segmenter.of(source, Limits(), settings.detector, settings.merge)

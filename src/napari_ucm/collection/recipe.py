@@ -3,7 +3,7 @@
 import json
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
@@ -13,9 +13,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..api.limits import Limits
-from ..api.pipeline import default_detector, open_work, segment_source
+from ..api.pipeline import default_detector, open_work, segment_source, settled
 from ..core.progress import Progress, silent
 from ..detectors.guess import Guess
+from ..detectors.registry import get_detector
 from ..editing.document import Document
 from ..editing.settings import FILTERS, LEVEL, Settings
 from ..editing.source import Source
@@ -29,6 +30,7 @@ from .members import Member
 from .records import Stamp, stamp_of
 
 SAMPLE = 7  # images that are looked at to judge what suits them all
+SAMPLED = ("usual_step", "usual_contrast")  # options that come from the sample, and not from the user
 MIXED_UNIT = "µm"  # for files whose units differ
 _SIZED = re.compile(r"area|volume|centroid|perimeter|axis_|diameter|moments|inertia|speed")
 
@@ -130,9 +132,13 @@ def open_work_of(work: Path, file: ImageFile) -> tuple[Document, bool]:
         return saved, False
 
 
+def _unsampled(settings: Settings) -> Settings:
+    return replace(settings, options={k: v for k, v in settings.options.items() if k not in SAMPLED})
+
+
 def _same_hierarchy(saved: Source, new: Source) -> bool:
     def built_by(source: Source) -> dict[str, Any]:
-        values = source.settings.naming(new.channels).values()
+        values = _unsampled(source.settings).naming(new.channels).values()
         return {name: value for name, value in values.items() if name not in (*LEVEL, *FILTERS)}
 
     has_same_mask = saved.mask is new.mask or (
@@ -151,16 +157,39 @@ def settle(recipe: Settings, members: Sequence[Member]) -> tuple[Settings, Guess
     if recipe.unit is None and recipe.spacing is None:
         units = {unit for member in members if member.header and is_length(unit := member.header.unit)}
         recipe = replace(recipe, unit=MIXED_UNIT if len(units) > 1 else min(units, default=None))
-    if recipe.detector is not None:
-        return recipe, None
-    sample = members[:: math.ceil(len(members) / SAMPLE)]
-    reading = json.dumps({name: recipe.values()[name] for name in ("options", "axes", "channel")})
-    guesses = list(filter(None, (_guess(member, reading, stamp_of(member.path)) for member in sample)))
-    if not guesses:
-        return recipe, None
-    guess = max(guesses, key=lambda one: sum(one[:2] == other[:2] for other in guesses))
-    recipe = replace(recipe, detector=guess.detector, options=guess.options | recipe.options)
-    return recipe, guess if guess.words else None
+    sample, guess = tuple(members[:: max(math.ceil(len(members) / SAMPLE), 1)]), None
+    if recipe.detector is None:
+        reading = json.dumps({name: recipe.values()[name] for name in ("options", "axes", "channel")})
+        guesses = list(filter(None, (_guess(member, reading, stamp_of(member.path)) for member in sample)))
+        if not guesses:
+            return recipe, None
+        guess = max(guesses, key=lambda one: sum(one[:2] == other[:2] for other in guesses))
+        recipe = replace(recipe, detector=guess.detector, options=guess.options | recipe.options)
+    if len(sample) > 1:
+        names = ("detector", "options", "axes", "channel", "slices", "spacing")
+        reading = json.dumps({name: recipe.values()[name] for name in names})
+        usual = _usual(sample, reading, tuple(stamp_of(member.path) for member in sample))
+        recipe = replace(recipe, options=recipe.options | usual)
+    return recipe, guess if guess and guess.words else None
+
+
+@lru_cache(8)
+def _usual(sample: tuple[Member, ...], settings: str, _: tuple[Stamp, ...]) -> dict[str, Any]:
+    """The options with which the detector treats these images alike."""
+    recipe = Settings.of(json.loads(settings))
+
+    def sources() -> Iterator[Source]:
+        for member in sample:
+            with suppress(ValueError, OSError):  # a bad file is named when its turn comes
+                yield read_image(member.path, scene=member.scene, lazy=True).source(recipe)
+
+    with suppress(ValueError, OSError):  # and so is a bad setting
+        options = {
+            name: value for name, value in recipe.options.items() if name not in ("nuclei", "max_distance")
+        }
+        detector = settled(get_detector(recipe.detector or "", **options), sources())
+        return {name: value for name in SAMPLED if (value := getattr(detector, name, None))}
+    return {}
 
 
 @lru_cache(8 * SAMPLE)
@@ -191,7 +220,7 @@ def recipe_of(settings: Settings, source: Source, file: ImageFile) -> Settings:
     unit = (
         geometry.unit if spacing or sized_columns([keep.column for keep in settings.keep], settings) else None
     )
-    return replace(settings.naming(source.channels), axes=axes, spacing=spacing, unit=unit)
+    return replace(_unsampled(settings).naming(source.channels), axes=axes, spacing=spacing, unit=unit)
 
 
 def read_recipe(settings: Settings, source: Source) -> Settings:
@@ -224,7 +253,7 @@ def described(recipe: Settings) -> list[tuple[str, str]]:
     defaults = Settings().values()
     values = {"detector": "judged from the images"} | recipe.options
     values |= {name: value for name, value in recipe.values().items() if value != defaults[name]}
-    values |= {"keep": ", ".join(map(str, recipe.keep)), "options": None}
+    values |= {"keep": ", ".join(map(str, recipe.keep)), "options": None} | dict.fromkeys(SAMPLED)
     if all(getattr(recipe, name) is None for name in LEVEL):
         values["level"] = "suggested for each image"
     return [

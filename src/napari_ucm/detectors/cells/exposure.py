@@ -10,6 +10,9 @@ from ..microscopy import glare_of
 
 PERCENTILES = (1, 99.5)  # become 0 and 1, as in training
 SAMPLES = 100_000
+NOISE, SIGNAL = 0.05, 0.3  # the correlation of neighbouring pixels: at most in the one, at least in the other
+QUIET, CLEAR = 3, 4  # in units of the noise: the spread of an empty ground, and what stands out from it
+FEWEST_CLEAR = 8
 
 
 class Exposure(NamedTuple):
@@ -19,29 +22,48 @@ class Exposure(NamedTuple):
     white: tuple[float, ...]
     glare: tuple[float, ...]  # by channel: what is brighter is dirt, far above the specimen
     groups: tuple[tuple[int, ...], ...]  # by input: its channels
+    contrast: float  # the range from black to white over the noise, in the clearest channel
 
     @classmethod
-    def of(cls, image: Image) -> "Exposure":
+    def of(cls, image: Image, by_percentiles: bool = False) -> "Exposure":
+        """Unless `by_percentiles` alone, a few objects on an empty field count too, and noise does not."""
         flat = image.channels.reshape(len(image.channels), -1)
         places = np.random.default_rng(0).integers(flat.shape[1], size=SAMPLES)
         places = places if flat.shape[1] > 3 * SAMPLES else np.arange(flat.shape[1])
         if image.mask is not None and (inside := image.mask.ravel()[places]).any():
             places = places[inside]
+        glare = np.array([glare_of(channel) for channel in flat[:, places].astype(np.float64)])
+        if (clean := (flat[:, places] <= glare[:, None]).all(axis=0)).any():
+            places = places[clean]
         values = flat[:, places].astype(np.float64)
-        glare = np.array([glare_of(channel) for channel in values])
-        if (clean := (values <= glare[:, None]).all(axis=0)).any():
-            values = values[:, clean]
+        # Diagonal neighbours, since a camera's noise runs along its rows and columns.
+        beside = flat.take(places + image.shape[-1] + 1, axis=1, mode="wrap").clip(max=glare[:, None])
+        noise = np.sqrt(np.pi) / 2 * np.abs(values - beside).mean(axis=1) + 1e-300
         black, white = np.percentile(values, PERCENTILES, axis=1)
+        if not by_percentiles:
+            white = np.maximum(white, list(map(_sparse_peak, values, beside, noise)))
+            black = np.minimum(black, np.negative(list(map(_sparse_peak, -values, -beside, noise))))
         white = np.where(white > black, white, flat.max(axis=1))
-        live = np.flatnonzero(white > black)
-        groups = _grouped(values, live.tolist())
-        if len(live) == 1 or all(np.array_equal(values[live[0]], values[other]) for other in live):
-            groups = groups[:1] if len(live) else ()
-        return cls(tuple(black.tolist()), tuple(white.tolist()), tuple(glare.tolist()), groups)
+        live = np.flatnonzero(white > black).tolist()
+        if not by_percentiles and len(live) > 1:
+            alike = np.array([_correlation(values[at], beside[at], black[at], white[at]) for at in live])
+            live = np.compress((alike > NOISE) | (alike.max() < SIGNAL), live).tolist()
+        groups = _grouped(values, live)
+        if all(np.array_equal(values[live[0]], values[other]) for other in live):
+            groups = groups[:1]
+        contrast = max((min(white[at] - black[at], 1000 * noise[at]) / noise[at] for at in live), default=0)
+        return cls(*(tuple(each.tolist()) for each in (black, white, glare)), groups, float(contrast))
 
     @property
     def blank(self) -> bool:
         return not self.groups
+
+    def at_least(self, contrast: float) -> "Exposure":
+        """Stretched no further than an image of this contrast would be."""
+        if self.blank or self.contrast >= contrast:
+            return self
+        white = self.black + np.subtract(self.white, self.black) * contrast / self.contrast
+        return self._replace(white=tuple(white.tolist()))
 
     def inverted(self) -> "Exposure":
         return self._replace(black=self.white, white=self.black)
@@ -61,6 +83,19 @@ class Exposure(NamedTuple):
                 black, white = self.black[channel], self.white[channel]
                 values += ((channels[channel] - black) / (white - black)).clip(-1, 4) / len(group)
         return out
+
+
+def _sparse_peak(values: Array, beside: Array, noise: float) -> float:
+    """The brightness of objects on a ground of mere noise, which may be too few to reach the percentile."""
+    low, ground, high = np.percentile(values, (16, 50, 84))
+    clear = values[np.minimum(values, beside) > ground + CLEAR * max(noise, (high - low) / 2)]
+    is_sparse = high - low < 2 * QUIET * noise and len(clear) >= FEWEST_CLEAR
+    return float(np.percentile(clear, 90)) if is_sparse else -np.inf
+
+
+def _correlation(values: Array, beside: Array, black: float, white: float) -> float:
+    one, other = ((each.clip(black, white) - black) / (white - black) for each in (values, beside))
+    return float(1 - np.mean(np.square(one - other)) / (one.var() + other.var() + 1e-12))
 
 
 def _grouped(values: Array, live: list[int]) -> tuple[tuple[int, ...], ...]:

@@ -14,6 +14,7 @@ from ...image.filters import resampled
 from ..runner import run
 
 MODEL = Path(__file__).with_name("network.onnx")
+FIRST_MODEL = MODEL.with_name("first_network.onnx")  # for `.ucmdetector` files of version 2
 STRIDE = 32  # the sides of the network's input divide by this
 USUAL_SIZE = 24.0  # of a cell as the network likes to see it, in pixels
 BATCH_PIXELS = 1 << 17  # small planes go through the network together
@@ -25,7 +26,9 @@ class Maps(NamedTuple):
     """The network's answer. Each array has its channels first, and then the axes of space."""
 
     fine: Array  # the log-odds of foreground and of boundary
-    coarse: Array  # at half resolution: the direction to the centre by axis, log-odds of depth, log size
+    coarse: (
+        Array  # at half resolution: the direction to the centre by axis, log-odds of depth, log size, verdict
+    )
 
     def cropped(self, shape: Sequence[int]) -> "Maps":
         halves = (slice(-(-side // 2)) for side in shape)
@@ -36,13 +39,20 @@ class Maps(NamedTuple):
 Predictor = Callable[[Array], Sequence[Array]]
 
 
-def outputs(
-    planes: Array, target: Target, sections: bool, names: Sequence[str] = Maps._fields
-) -> list[Array]:
-    """For planes (n, 1 or 3, y, x) with sides in whole strides. They may be `sections` of a volume."""
-    chosen = np.array([[*(name == target for name in get_args(Target)), sections]], np.float32)
-    image = np.ascontiguousarray(np.broadcast_to(planes, (len(planes), 3, *planes.shape[2:])), np.float32)
-    return run(MODEL, {"image": image, "target": chosen}, names)
+class CellNetwork(NamedTuple):
+    """A `Predictor`. Its verdict is the log-odds that the object which it draws at a place is a true one."""
+
+    target: Target
+    sections: bool = False  # whether the planes are cut from a volume
+    weights: Path = MODEL
+
+    def __call__(self, planes: Array, names: Sequence[str] = Maps._fields) -> list[Array]:
+        """For planes (n, 1 or 3, y, x) with sides in whole strides."""
+        chosen = np.array([[*(name == self.target for name in get_args(Target)), self.sections]], np.float32)
+        image = np.ascontiguousarray(np.broadcast_to(planes, (len(planes), 3, *planes.shape[2:])), np.float32)
+        fine, coarse, *features = run(self.weights, {"image": image, "target": chosen}, names)
+        lacking = 5 - coarse.shape[1]  # the first weights give no verdict
+        return [fine, np.pad(coarse, [(0, 0), (0, lacking), (0, 0), (0, 0)]), *features]
 
 
 def plane_maps(predict: Predictor, plane: Array, views: int = 1) -> Maps:
@@ -60,7 +70,7 @@ def plane_maps(predict: Predictor, plane: Array, views: int = 1) -> Maps:
 def volume_maps(predict: Predictor, volume: Array, shape: Sequence[int]) -> Maps:
     """From every second section along each axis, within the first `shape` of a padded volume."""
     halves = [-(-side // 2) for side in shape]
-    total = Maps(np.zeros((2, *shape), np.float32), np.zeros((5, *halves), np.float32))
+    total = Maps(np.zeros((2, *shape), np.float32), np.zeros((6, *halves), np.float32))
     least = np.full_like(total.fine, np.inf)
     for normal in range(3):
         fine = _sections(predict, volume, normal, total)
@@ -79,7 +89,7 @@ def _sections(predict: Predictor, volume: Array, normal: int, total: Maps) -> Ar
     """The fine maps from the sections across one axis. The coarse ones are added to `total`."""
     sections = np.moveaxis(volume, normal + 1, 0)
     fine, coarse = (np.moveaxis(maps, normal + 1, 0) for maps in total)
-    channels = [*(axis for axis in range(3) if axis != normal), 3, 4]
+    channels = [*(axis for axis in range(3) if axis != normal), 3, 4, 5]
     found = np.empty((len(coarse), *fine.shape[1:]), np.float32)
     count = max(1, BATCH_PIXELS // sections[0, 0].size)
 

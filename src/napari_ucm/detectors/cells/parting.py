@@ -1,10 +1,12 @@
 """From the network's maps to contours. Pixels drift towards their cell's centre, and part at its outline."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
 
 from ...core.arrays import Array, frozen
 from ...core.jit import kernel
@@ -12,6 +14,7 @@ from ...core.threads import map_spans
 from ...hierarchy.construct import construct
 from ...hierarchy.contours import Contours
 from ...hierarchy.merging.rules import RULES
+from ...hierarchy.votes import outlines
 from ...image.filters import gaussian, resampled
 from ..network import sigmoid
 from .network import USUAL_SIZE, Maps
@@ -23,6 +26,14 @@ APART = 0.5  # of the cells' size: neighbours that end up this far apart have fu
 # The log-odds that a region is a cell, fitted by logistic regression: from its mean foreground, the mean
 # length of its directions, the logarithm of how much narrower than usual it is, and a constant.
 CELL_ODDS = (6.2, 4.6, 0.7, -7.0)
+# Likewise that it matches a true cell, at any magnification: from the first two, the verdict, and a constant.
+MATCH_ODDS = (1.3, 6.0, 0.2, -4.2)
+# An object from another magnification must be this likely, or else likelier than those it would replace.
+ALONE, FINER_MARGIN, COARSER_MARGIN = 0.7, 0.05, 0.2
+NARROWEST = 12  # pixels at that magnification; what is narrower there is taken for a speck
+EMPTY = 0.4  # the chance that background is right, where another magnification sees an object
+RIVALRY = 0.3  # objects compete if they share this much of the smaller
+FAINT = 0.45  # the share of its strength that an outline keeps inside a larger object
 
 
 class Style(NamedTuple):
@@ -36,19 +47,21 @@ class Style(NamedTuple):
 
 
 def contour_maps(maps: Maps, seen: Array, style: Style, contrast: Array | None = None) -> Array:
-    """The strength, the relief, and a map that is positive inside cells; on the grid of `maps.fine`.
+    """The strength, the relief, a map that is positive inside cells, and the log-odds of a match.
 
-    A cell in which `contrast` is negative on the whole becomes background.
+    They are on the grid of `maps.fine`. A cell whose mean `contrast` is negative becomes background.
     """
     inside, boundary = sigmoid(maps.fine)
-    directions, size = maps.coarse[:-2], np.exp(maps.coarse[-1].clip(-1, 1)) * (USUAL_SIZE / 2)
+    directions, (depth, log_size, verdict) = maps.coarse[:-3], maps.coarse[-3:]
+    size = np.exp(log_size.clip(-1, 1)) * (USUAL_SIZE / 2)
     parting = np.minimum(_spread(drifted(directions)) / (APART * size), 1)
-    smooth = np.stack([parting, sigmoid(maps.coarse[-2]), np.sqrt(np.square(directions).sum(axis=0))])
+    smooth = np.stack([parting, sigmoid(depth), np.sqrt(np.square(directions).sum(axis=0)), verdict])
     for axis, side in enumerate(inside.shape, 1):
         smooth = resampled(smooth, axis, np.arange(side) / 2 - 0.25)
-    parting, depth, pointing = smooth
+    parting, depth, pointing, verdict = smooth
     strength = (style.parting * parting + (1 - style.parting) * boundary) * GAIN
-    found = np.stack([strength, boundary + parting + (1 - depth), inside - 0.5])
+    match = MATCH_ODDS[0] * inside + MATCH_ODDS[1] * pointing + MATCH_ODDS[2] * verdict + MATCH_ODDS[3]
+    found = np.stack([strength, boundary + parting + (1 - depth), inside - 0.5, match])
     if style.darkness:
         grey = seen[0][tuple(map(slice, inside.shape))]
         found[1] += style.darkness * (4 - gaussian(grey, [0.7] * grey.ndim))
@@ -87,6 +100,53 @@ def as_contours(found: Array, style: Style, steps: Sequence[float]) -> Contours:
         min_size=int(math.prod(steps) * SMALLEST_LEAF ** len(steps)),
         drop_small=True,
     )
+
+
+def fused(readings: Iterator[tuple[float, Array]], style: Style) -> Array:
+    """From steps and their `contour_maps` on one grid: the first, with the others' objects where likelier.
+
+    Objects that overlap compete as a group. The losers' outlines stay as faint contours inside the winners.
+    """
+
+    def objects_of(found: Array, step: float) -> tuple[Array, Array]:
+        labels = np.asarray(construct(as_contours(found, style, [step] * (found.ndim - 1))).cut(), np.int32)
+        found[2, labels == 0], sizes = -0.5, np.maximum(np.bincount(labels.ravel()), 1)
+        chances = sigmoid(np.bincount(labels.ravel(), found[3].ravel()) / sizes)
+        return labels, chances * ((step == home) | (sizes > (NARROWEST * step) ** 2))
+
+    home, found = next(readings)
+    ours, chances = objects_of(found, home)
+    for step, other in readings:
+        theirs, their_chances = objects_of(other, step)
+        theirs[theirs > 0] += len(chances)
+        chances = np.concatenate([chances, their_chances])
+        wins = _winners(ours, theirs, chances, step > home)
+        taken, lost = wins[theirs], (ours > 0) & ~wins[ours]
+        finer = np.where(taken, found[:2], other[:2]) * ((ours > 0) & (theirs > 0) & (taken == (step > home)))
+        found[2, lost], ours[lost] = -0.5, 0
+        found[:, taken], ours[taken] = other[:, taken], theirs[taken]
+        found[0, taken] *= FAINT
+        seams = outlines([theirs * taken]) & ~outlines([ours > 0])
+        found[0] = np.maximum(found[0], np.maximum(FAINT * finer[0], GAIN * seams))
+        found[1] += FAINT * finer[1] + 2 * seams
+    return found
+
+
+def _winners(ours: Array, theirs: Array, chances: Array, are_coarser: bool) -> Array:
+    """By label, for two labellings with none in common."""
+    count, both = len(chances), (ours > 0) & (theirs > 0)
+    sizes = np.array([np.bincount(each[each > 0], minlength=count) for each in (ours, theirs)])
+    shared = sparse.csr_array((np.ones(both.sum()), (ours[both], theirs[both])), (count, count)).tocoo()
+    shared.data *= shared.data > RIVALRY * np.minimum(sizes[0, shared.row], sizes[1, shared.col])
+    shared.eliminate_zeros()
+    groups = connected_components(shared, directed=False)[1]
+    areas = np.array([np.bincount(groups, each) for each in sizes])
+    gains = np.array([np.bincount(groups, each * (chances - EMPTY)) for each in sizes])
+    means = gains / np.maximum(areas, 1)
+    margin = np.where(areas[0] == 0, ALONE - EMPTY, COARSER_MARGIN if are_coarser else FINER_MARGIN)
+    # The means alone would trade a cell for its nucleus, and the sums alone a nucleus for its halo.
+    replaces = (means[1] > means[0] + margin) & (gains[1] > gains[0])
+    return np.where(replaces[groups], sizes[1], sizes[0]) > 0
 
 
 def drifted(directions: Array) -> Array:

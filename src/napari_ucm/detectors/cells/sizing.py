@@ -15,7 +15,7 @@ from ...image.image import Image
 from ..microscopy import mended
 from ..network import sigmoid
 from .exposure import Exposure
-from .network import STRIDE, USUAL_SIZE, Target, outputs
+from .network import STRIDE, USUAL_SIZE, CellNetwork
 
 
 class Lattice(NamedTuple):
@@ -78,6 +78,7 @@ FIRST_STEPS = (0.7, 1.4)
 SHARPNESS, OVERSIZE = 8, 1.22  # chosen for F1; the network overlooks small cells, and so overrates the size
 RARITY = 0.3  # of very large cells; seen from afar, a gland or a cluster looks like one
 FEW_CELLS = 0.8
+RIVAL_RATIO, RIVAL_MERIT = 2.8, 0.7  # its least ratio to the best step, and share of the best merit
 LEAST_STEP, LARGEST_CELL = 0.25, 700
 
 
@@ -88,15 +89,18 @@ class Probe(NamedTuple):
     wanted: float  # the step at which the cells that it sees would have the usual size
     sureness: float  # from 0 to 1: how clearly their pixels point to a centre
     cells: float  # about how many there are
+    verdict: float  # the chance that they are true ones
+    contrast: float  # between them and the ground
 
 
 class Sizing(NamedTuple):
     step: float  # the image's pixels for each of the network's, along the finest axis
     bare: bool = False  # hardly a cell was seen, so that a doubtful one is likelier to be dirt or glow
+    rival: float | None = None  # a far other step, at which the network sees cells nearly as well
 
 
 class Prober:
-    def __init__(self, image: Image, exposure: Exposure, target: Target) -> None:
+    def __init__(self, image: Image, exposure: Exposure, network: CellNetwork) -> None:
         channels, mask, self._spacing = image.channels, image.mask, image.spacing
         if image.ndim == 3:  # sections across the coarsest axis
             axis = int(np.argmin(image.shape) if min(image.shape) < 8 else np.argmax(image.spacing))
@@ -106,7 +110,7 @@ class Prober:
             self._spacing = image.spacing[:axis] + image.spacing[axis + 1 :]
         self.shape = channels.shape[-2:]
         self._planes = channels.reshape(len(channels), -1, *self.shape)
-        self._exposure, self.target, self.sections = exposure, target, image.ndim == 3
+        self._exposure, self.network = exposure, network._replace(sections=image.ndim == 3)
         self._stride = max(1, min(self.shape) // THUMBNAIL)
         small = np.s_[..., :: self._stride, :: self._stride]
         grey = ndimage.uniform_filter(exposure.scaled(self._planes[small]).clip(0, 1), (1, 1, 2, 2))
@@ -126,19 +130,27 @@ class Prober:
             corner = np.clip(centre * self._stride - sides / 2, 0, lattice.shape - sides).astype(int)
             box = tuple(map(slice, corner.tolist(), (corner + sides).tolist()))
             windows.append(lattice.sample(self._planes[:, plane], self._exposure, box))
-        fine, coarse = outputs(np.stack(windows), self.target, self.sections)
+        fine, coarse = self.network(np.stack(windows))
         inside = sigmoid(fine[:, 0, : sides[0] : 2, : sides[1] : 2])
-        return _summary(step, inside, np.moveaxis(coarse, 1, 0)[..., : inside.shape[1], : inside.shape[2]])
+        box = np.s_[..., : inside.shape[1], : inside.shape[2]]
+        return _summary(
+            step, inside, np.moveaxis(coarse, 1, 0)[box], np.stack(windows, axis=1)[..., ::2, ::2][box]
+        )
 
 
-def _summary(step: float, inside: Array, coarse: Array) -> Probe:
+def _summary(step: float, inside: Array, coarse: Array, seen: Array) -> Probe:
     pointing, log_size = np.square(coarse[:2]).sum(axis=0), coarse[3]
     weights = inside * pointing * np.exp(-log_size) + 1e-9  # each cell weighs as much as it is wide
+    sureness, verdict = np.average([pointing, sigmoid(coarse[4])], (1, 2, 3), inside**2 + 1e-9).tolist()
     return Probe(
         step,
         step * math.exp(np.average(log_size, weights=weights)),
-        float(np.average(pointing, weights=inside**2 + 1e-9)),
+        sureness,
         float((inside * pointing * np.exp(-2 * log_size)).sum() / CELL_PIXELS),
+        verdict if coarse[4].any() else sureness,  # the first weights give none
+        float(
+            np.average(np.abs(seen - np.median(seen, (1, 2, 3), keepdims=True)).max(axis=0), weights=weights)
+        ),
     )
 
 
@@ -153,11 +165,11 @@ def search(prober: Prober, expected: float | None = None) -> Sizing:
     # Large cells need a wider view, which costs little, since the whole image soon fits in one probe.
     while (step := 2 * probes[-1].step) * USUAL_SIZE < min(0.7 * min(prober.shape), LARGEST_CELL):
         probes.append(prober(step))
-    steps, wanted, sureness, cells = np.transpose(probes)
+    steps, wanted, sureness, cells, verdicts, contrasts = np.transpose(probes)
     merits = (
-        sureness * np.exp(-0.5 * np.log(wanted / steps) ** 2) * np.minimum(cells, 30) ** 0.1 * steps**0.05
+        verdicts * np.exp(-0.5 * np.log(wanted / steps) ** 2) * np.minimum(cells, 30) ** 0.1 * steps**0.05
     )
-    if prober.target != "walls":
+    if prober.network.target != "walls":
         merits *= np.maximum(steps / FIRST_STEPS[-1], 1) ** -RARITY
     sizes = np.log(wanted / OVERSIZE)
     if expected:
@@ -165,6 +177,7 @@ def search(prober: Prober, expected: float | None = None) -> Sizing:
     # Between two sizes that it sees, there may be nothing.
     near = np.abs(sizes - sizes[merits.argmax()]) < 0.5
     step = math.exp(np.average(sizes[near], weights=merits[near] ** SHARPNESS + 1e-300))
-    if prober.sections:  # a volume is dear to enlarge, and its third axis makes up for small cells
-        step = np.clip(1, step, 1.3 * step)
-    return Sizing(max(float(step), LEAST_STEP), bool((cells * sureness).max() < FEW_CELLS))
+    rivals = merits * (np.abs(sizes - math.log(step)) > math.log(RIVAL_RATIO)) * (cells > 1)
+    rivals *= np.minimum(contrasts / (contrasts[merits.argmax()] + 1e-9), 1)  # faint ones are debris or halos
+    rival = math.exp(sizes[rivals.argmax()]) if rivals.max() > RIVAL_MERIT * merits.max() else None
+    return Sizing(step, bool((cells * sureness).max() < FEW_CELLS), rival)

@@ -17,7 +17,7 @@ from ...core.threads import parallel_map
 from ...image.filters import gaussian
 from ...image.image import Image
 from ..cells.exposure import Exposure
-from ..cells.network import USUAL_SIZE, Maps, Target, cell_fields
+from ..cells.network import USUAL_SIZE, CellNetwork, Maps, Target, cell_fields
 from ..cells.parting import Style
 from ..cells.sizing import Prober
 from ..network import Network, fit_network, sigmoid
@@ -29,6 +29,7 @@ from .windows import Window
 
 SQUARE = 3.5 * USUAL_SIZE  # the side of a square of the chessboard that splits the labels in two
 HELD = 0.25  # the weight of an unmarked place against a marked one, at most
+DELETED_WEIGHT = 0.15  # of the deleted places against all other marks, at least
 HIDDEN, DROPOUT = (64, 48), 0.15
 LOSS_WEIGHTS = np.array([0.25] * 4 + [0.4] * 4 + [1.5, 1.5, 1], np.float32)
 
@@ -72,7 +73,7 @@ def examples_of(
     plane, marks = window.seen(step * np.exp(random.uniform(-0.22, 0.22) if view else 0), exposure)
     arrays = [_altered(plane, view, random), *marks, chessboard(marks)]
     arrays = [np.rot90(each.swapaxes(-1, -2) if view & 4 else each, view * 3, (-2, -1)) for each in arrays]
-    features, marks = Features.of(arrays[0], target, window.section), Marks(*arrays[1:3])
+    features, marks = Features.of(arrays[0], CellNetwork(target, window.section)), Marks(*arrays[1:3])
     wanted, weights = _wanted(marks, features.close[:OUTPUTS])
     if not weights.any():
         weights, count = weights + 1, 0
@@ -99,7 +100,7 @@ def _altered(plane: Array, view: int, random: np.random.Generator) -> Array:
 
 def _wanted(marks: Marks, own: Array) -> tuple[Array, Array]:
     """The right outputs, and how often to draw each place. Where unmarked, the network's `own` stand."""
-    drawn, background = marks.of_kind(Kind.CELL, Kind.WALL), marks.kinds == Kind.BACKGROUND
+    drawn, background = marks.of_kind(Kind.CELL, Kind.WALL), marks.of_kind(Kind.BACKGROUND)
     cells = marks.cells * drawn
     rim = ndimage.maximum_filter(cells, 3) != ndimage.minimum_filter(cells, 3)
     wanted = np.full((5, *cells.shape), np.nan, np.float32)
@@ -116,6 +117,8 @@ def _wanted(marks: Marks, own: Array) -> tuple[Array, Array]:
     said = _said(own)
     on_cells = ndimage.maximum_filter((marks.cells > 0) | boundary, 7)[::2, ::2] | (said[0] > 0.3)
     weights = marked * np.where(on_cells, 1, 0.2) + 3 * boundary[::2, ::2]
+    if (deleted := marks.of_kind(Kind.DELETED)[::2, ::2]).any():
+        weights[deleted] = max(1, DELETED_WEIGHT * weights.sum() / np.count_nonzero(deleted))
     # Where nothing is marked, the head is held gently to no change, or it would take everything for a cell.
     wanted[:, ~marked] = said[:, ~marked]
     beside = ndimage.maximum_filter(drawn, 7)[::2, ::2] & (said[:4].max(axis=0) < 0.5)
@@ -182,13 +185,16 @@ def fit_detector(
     if heads:
         held_out = parallel_map(partial(_held_out, heads[1:], lesson, trial), range(len(trial.maps)))
         options |= {share: [corrected(maps, share * each) for maps, each in held_out] for share in SHARES}
+        if any(map(_shows_deleted, trial.results, trial.marks)):  # the other half may have none to learn from
+            options = {1.0: options[1.0]}
     partly = not lesson.tissue and any(marks.of_kind(Kind.UNLABELLED).mean() > 0.3 for marks in trial.marks)
     choose = partial(_best_style, lesson, trial, margin * (1.5 if partly else 1))  # false cells go unseen
     choice = max(parallel_map(lambda share: choose(share, options[share]), list(options)))
     head = Network((*heads[0].layers[:-1], heads[0].layers[-1] * choice.share)) if choice.share else None
     if not trial.searched:
         probes = (
-            Prober(images[frame], exposure, setup.target)(step) for frame, exposure in exposures.items()
+            Prober(images[frame], exposure, CellNetwork(setup.target))(step)
+            for frame, exposure in exposures.items()
         )
         setup = setup._replace(
             apparent=USUAL_SIZE * float(np.median([probe.wanted for probe in probes])) / step
@@ -197,9 +203,16 @@ def fit_detector(
     return Learned(model=Model(images[0].ndim, len(images[0].channels), setup, choice.style, head, *scores))
 
 
+def _shows_deleted(result: Array, marks: Marks) -> bool:
+    on_deleted = np.bincount(result.ravel(), marks.of_kind(Kind.DELETED).ravel())
+    return bool((2 * on_deleted > np.bincount(result.ravel()))[1:].any())
+
+
 def _held_out(heads: Sequence[Network], lesson: Lesson, trial: Trial, window: int) -> tuple[Maps, Array]:
     """The network's maps, and at each place the correction by the head that did not learn from it."""
-    features = Features.of(trial.planes[window], trial.setup.target, lesson.windows[window].section)
+    features = Features.of(
+        trial.planes[window], CellNetwork(trial.setup.target, lesson.windows[window].section)
+    )
     on, off = (features.corrections(head) for head in heads)
     return features.maps, np.where(chessboard(trial.marks[window])[::2, ::2], off, on)
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from ...core.arrays import Array
 from ...image.filters import resampled
-from ..cells.network import Maps, Target, outputs
+from ..cells.network import CellNetwork, Maps
 from ..network import Network
 
 OUTPUTS = 11  # for each square of four pixels: foreground and boundary in each, the direction, and the depth
@@ -19,11 +19,9 @@ class Features(NamedTuple):
     far: Array  # (FAR, y/4, x/4)
 
     @classmethod
-    def of(cls, plane: Array, target: Target, sections: bool) -> "Features":
+    def of(cls, plane: Array, network: CellNetwork) -> "Features":
         names = ("fine", "coarse", "half", "quarter", "eighth", "early")
-        fine, coarse, half, quarter, eighth, early = (
-            each[0] for each in outputs(plane[None], target, sections, names)
-        )
+        fine, coarse, half, quarter, eighth, early = (each[0] for each in network(plane[None], names))
         pixels = folded(np.broadcast_to(plane, (3, *plane.shape[1:])))
         close = np.concatenate([folded(fine), coarse[:3], pixels, half])
         return cls(Maps(fine, coarse), close, np.concatenate([quarter, _doubled(eighth), early]))
@@ -49,9 +47,9 @@ def corrected(maps: Maps, corrections: Array) -> Maps:
     return Maps(maps.fine + fine, np.concatenate([maps.coarse[:3] + corrections[8:], maps.coarse[3:]]))
 
 
-def predict(head: Network, target: Target, sections: bool, planes: Array) -> list[Array]:
-    """As the cell network's `outputs`, with the head's corrections."""
-    features = (Features.of(plane, target, sections) for plane in planes)
+def predict(head: Network, network: CellNetwork, planes: Array) -> list[Array]:
+    """The cell network's answer, with the head's corrections."""
+    features = (Features.of(plane, network) for plane in planes)
     answers = [corrected(each.maps, each.corrections(head)) for each in features]
     return [np.stack(maps) for maps in zip(*answers, strict=True)]
 

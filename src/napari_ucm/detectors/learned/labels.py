@@ -15,6 +15,7 @@ from ..cells.parting import Style, contour_maps, cut_at
 
 GAP = 0.17  # of a cell's size: half the widest gap that can be a wall
 TISSUE_CONTACT, TISSUE_COVER = 0.55, 0.66
+DELETED = np.iinfo(np.int64).min  # stands for that kind among labels
 
 
 class Kind(IntEnum):
@@ -25,6 +26,7 @@ class Kind(IntEnum):
     OPEN = 4  # label 0, which may be background or unlabelled
     INSIDE_STROKE = 5
     BOUNDARY_STROKE = 6
+    DELETED = 7  # background on which the user was shown an object
 
 
 STROKES = {0: Kind.UNLABELLED, 1: Kind.INSIDE_STROKE, 2: Kind.BOUNDARY_STROKE, 3: Kind.BACKGROUND}
@@ -42,15 +44,16 @@ class Marks(NamedTuple):
         )
         if ignore is not None:
             kinds[truth < 0 if ignore == "auto" else truth == ignore] = Kind.UNLABELLED
+        kinds[truth == DELETED] = Kind.DELETED
         ids = np.unique(truth, return_inverse=True)[1].reshape(truth.shape) + 1
-        return cls(kinds, label(ids * (kinds == Kind.CELL), connectivity=1 + (len(np.unique(ids)) > 3)))
+        return cls(kinds, label(ids * (kinds == Kind.CELL), connectivity=1 + (ids.max() > 3)))
 
     @classmethod
     def of_strokes(cls, strokes: Array) -> "Marks":
         return cls(np.array(list(STROKES.values()), np.uint8)[strokes], label(strokes == 1))
 
     def of_kind(self, *kinds: Kind) -> Array:
-        return np.isin(self.kinds, kinds)
+        return np.isin(self.kinds, (*kinds, Kind.DELETED) if Kind.BACKGROUND in kinds else kinds)
 
     def settled(self, kind: Kind) -> "Marks":
         return self._replace(kinds=np.where(self.kinds == Kind.OPEN, kind, self.kinds).astype(np.uint8))

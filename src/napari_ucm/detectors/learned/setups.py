@@ -11,7 +11,7 @@ from ...core.arrays import Array
 from ...core.threads import parallel_map
 from ...image.image import Image
 from ..cells.exposure import Exposure
-from ..cells.network import USUAL_SIZE, Maps, cell_fields, outputs, typical_size
+from ..cells.network import USUAL_SIZE, CellNetwork, Maps, cell_fields, typical_size
 from ..cells.parting import Style
 from ..cells.presets import WALLS
 from ..cells.sizing import LEAST_STEP, Prober, search
@@ -44,8 +44,11 @@ class Lesson(NamedTuple):
         exposures = [Exposure.of(image) for image in images]
         if any(exposure.blank for exposure in exposures):
             raise ValueError("A labelled image is of one value all over, so there is nothing to learn from.")
-        steps = [search(Prober(*pair, "cells")).step for pair in zip(images[:3], exposures, strict=False)]
-        step = searched = float(np.median(steps))
+        steps = [
+            search(Prober(*pair, CellNetwork("cells"))).step
+            for pair in zip(images[:3], exposures, strict=False)
+        ]
+        step = searched = max(float(np.median(steps)), LEAST_STEP)
         windows = choose_windows(images, truths, drawn, max(step, 1.5), read)
         if not any(window.marks.cells.any() for window in windows):
             raise ValueError("The labels show no cell to learn from, inside the mask and the image.")
@@ -97,7 +100,8 @@ class Trial(NamedTuple):
         seen = [window.seen(setup.width / USUAL_SIZE, exposures[window.frame]) for window in lesson.windows]
         planes, marks = map(list, zip(*seen, strict=True))
         answers = (
-            outputs(planes[at][None], setup.target, each.section) for at, each in enumerate(lesson.windows)
+            CellNetwork(setup.target, each.section)(planes[at][None])
+            for at, each in enumerate(lesson.windows)
         )
         maps = [Maps(fine[0], coarse[0]) for fine, coarse in answers]
         results = [cuts(*pair, style, [style.level])[0] for pair in zip(maps, planes, strict=True)]
@@ -191,7 +195,7 @@ def _strays_differ(lesson: Lesson, trial: Trial, windows: list[int]) -> bool:
         present = np.flatnonzero(sizes[1:]) + 1
         sums = [
             np.bincount(regions, each.ravel())
-            for each in Features.of(trial.planes[at], trial.setup.target, window.section).far
+            for each in Features.of(trial.planes[at], CellNetwork(trial.setup.target, window.section)).far
         ]
         looks.append((np.array(sums)[:, present] / sizes[present]).T)
         is_labelled.append(present <= marks.cells.max())

@@ -15,7 +15,7 @@ from ..cells.detector import coarse_axis
 from ..cells.exposure import Exposure
 from ..cells.sizing import Lattice
 from ..runner import tiles
-from .labels import Kind, Marks
+from .labels import DELETED, Kind, Marks
 
 MOST_PIXELS = 3 * 320**2  # in all windows, as the network sees them
 SIDE, MARGIN = 448, 48
@@ -51,14 +51,18 @@ def choose_windows(
     step: float,
     read: Callable[[Array], Marks],
 ) -> list[Window]:
-    """The images take turns to give the window with most outlines in it. `drawn` is True on their labels."""
+    """Deletions come first. Then the images take turns to give their window with most outlines.
+
+    `drawn` is True on their labels.
+    """
     queues = []
     for frame, (image, truth) in enumerate(zip(images, truths, strict=True)):
         boxes = [(frame, *each) for each in _boxes(image, truth, drawn[frame], step)]
         queues.append(sorted(boxes, key=lambda each: -np.count_nonzero(np.diff(truth[each[1]].squeeze()))))
+    turns = filter(None, chain(*zip_longest(*queues)))
     windows: list[Window] = []
     left = float(MOST_PIXELS)
-    for frame, box, axes in filter(None, chain(*zip_longest(*queues))):
+    for frame, box, axes in sorted(turns, key=lambda each: DELETED not in truths[each[0]][each[1]]):
         image, shape = images[frame], [box_shape(box)[axis] for axis in axes]
         marks = read(truths[frame][box].reshape(shape))
         if image.mask is not None:

@@ -17,6 +17,7 @@ from ...core.files import replacing
 from ...core.progress import Progress
 from ...core.runs import whole
 from ...detectors.registry import LEARNED_SUFFIX
+from ...editing.result import Foreground
 from ...image.axes import Axes
 from ..layers.geometry import level_like
 from ..layers.images import path_of
@@ -40,6 +41,7 @@ class Example(NamedTuple):
     image: Array  # with its channels last
     labels: Array
     mask: Array | None
+    deleted: Array | None
 
 
 class LearnPanel(Container):
@@ -98,8 +100,13 @@ class LearnPanel(Container):
         axes = Axes.of(image.shape, settings.axes, settings.slices)
         reading, frames = self.reading.value, axes.frame_layout.frames
         check_shape(truth := level_like(self.truth.value, axes.label_shape), axes.label_shape, "labels layer")
-        corrected = _corrections(find_view(self.truth.value)) if reading == CORRECTIONS else {}
-        origin = reading, ref(layer), path_of(layer), *corrected  # a folder's images take turns in one layer
+        # Of a result, only the corrected frames are learned from: the others still hold the mistakes.
+        view = find_view(self.truth.value)
+        is_result = view is not None and (reading == CORRECTIONS or self.truth.value is view.regions_layer)
+        corrected = _corrections(view) if view is not None and is_result else {}
+        if reading == CORRECTIONS and not corrected:
+            raise ValueError("Choose the result's layer under Labels, and correct some of its regions first.")
+        origin = reading, ref(layer), path_of(layer)  # a folder's images take turns in one layer
         earlier = [
             each
             for other, some in self._examples.items()
@@ -109,17 +116,20 @@ class LearnPanel(Container):
 
         def examples() -> Iterator[Example]:
             for frame in corrected or frames:
-                labels = corrected[frame] if corrected else np.array(axes.of_labels.channels(truth, frame)[0])
+                labels = marks = corrected.get(frame)
+                if labels is None or reading != CORRECTIONS or labels.max() <= 0:
+                    labels = np.array(axes.of_labels.channels(truth, frame)[0])
                 if labels.any():
                     seen = axes.image(image, frame, settings.channel, mask=source.mask)
-                    yield Example(np.moveaxis(seen.channels, 0, -1).copy(), labels, seen.mask)
+                    deleted = None if marks is None else marks == 0
+                    yield Example(np.moveaxis(seen.channels, 0, -1).copy(), labels, seen.mask, deleted)
 
         def fit(progress: Progress) -> tuple[str, list[Example], str]:
             from ...api.learning import learn
 
             if not (added := list(examples())):
                 raise ValueError("That labels layer is empty.")
-            images, truths, masks = zip(*added, *earlier, strict=True)
+            images, truths, masks, deleted = zip(*added, *earlier, strict=True)
             detector = learn(
                 images,
                 truths,
@@ -127,6 +137,7 @@ class LearnPanel(Container):
                 axes=axes.space + ("S" if axes.colour and settings.channel is None else "C"),
                 progress=progress,
                 mask=masks,
+                deleted=deleted,
                 **READINGS[reading],
             )
             path = (
@@ -171,10 +182,11 @@ class LearnPanel(Container):
             self._inputs.offer_learned(path)
 
 
-def _corrections(view: View | None) -> dict[tuple[int, ...], Array]:
-    """For the frame in view: the result where the user made or deleted something, and -1 elsewhere."""
-    if view is None or view.result.foreground.runs.empty:
-        raise ValueError("Choose the result's layer under Labels, and correct some of its regions first.")
-    labels = np.full(shape := view.tree.shape, -1, np.int32)
-    view.result.foreground.runs.draw(shape, whole(shape), labels)
-    return {view.frame: labels}
+def _corrections(view: View) -> dict[tuple[int, ...], Array]:
+    """By corrected frame: the result where the user made or deleted something, and -1 elsewhere."""
+    shape, corrected = view.document.space_shape, {}
+    for frame in sorted({*view.annotations.objects, *(frame for frame, _ in view.annotations.marks)}):
+        if not (runs := Foreground(view.annotations, frame).runs).empty:
+            corrected[frame] = np.full(shape, -1, np.int32)
+            runs.draw(shape, whole(shape), corrected[frame])
+    return corrected

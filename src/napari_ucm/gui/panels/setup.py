@@ -4,7 +4,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from magicgui.widgets import CheckBox, FloatSpinBox, LineEdit, SpinBox
 from napari.layers import Image
@@ -18,7 +18,8 @@ from ...image.axes import Axes
 from ..layers.images import assumed_axes, channel_names, image_levels, named_axes, own_channel, path_of
 from ..layers.owner import is_result, may_hold_labels
 from ..layers.sources import default_level, layer_source, usable_layer
-from ..view import find_view
+from ..tools.size import CellSize
+from ..view import find_view, views_in
 from .controls import Column, Fold, LayerChoice, Toggles, button, choice, form, note, quietly, row
 from .setup_fields import PIXEL, DetectorOptions, LabelsInput, VoxelSize, for_labels, starts_from_labels
 
@@ -45,7 +46,7 @@ class InputPanel(Column):
         )
         top = form(self.image, self._axes_row, self.level, self.voxel_size)
         middle = [self.shows.row, self.assumption, self.existing, self.detector_options.main, self.same_mask]
-        super().__init__(top, *middle, self.more, self.run)
+        super().__init__(top, *middle, self.cell_size, self.more, self.run)
         self.image.changed.connect(self._image_changed)
         self.detector.changed.connect(self._choose)
         self.detector.native.showPopup = self._list_detectors
@@ -104,6 +105,11 @@ class InputPanel(Column):
             tooltip="Zoom in first. The result is added beside any earlier one.",
         )
         self.assumption = note()
+        self.cell_size = button(
+            "Set the size by a drag…",
+            "If cells come out in pieces or in clumps: drag across one typical cell, to segment at its size.",
+            lambda: self._ask_for_size(run),
+        )
         self.run = button("Segment", "Find the contours and build their hierarchy. Your marks are kept.", run)
         self.run.native.setStyleSheet("QPushButton:enabled { background-color: #0a74d6; color: white; }")
 
@@ -150,7 +156,21 @@ class InputPanel(Column):
             self._show_detector(settings.detector or self.detector.value, settings.options)
 
     def offer_learned(self, path: str) -> None:
-        self._choose(path)
+        """A learned detector keeps the channel of the nuclei."""
+        self.is_users_choice, values = True, self.detector_options.values
+        self._show_detector(path, {name: values[name] for name in values.keys() & {"nuclei", "max_distance"}})
+
+    def _ask_for_size(self, run: Callable[[], None]) -> None:
+        def use(diameter: float) -> None:
+            self._show_detector(self._shown, self.detector_options.values | {"scale": round(diameter, 1)})
+            self.is_users_choice = True
+            run()
+
+        views = [view for view in views_in(self._viewer) if view.image_layer is self.image.value]
+        if not views:
+            raise ValueError("Segment the image first, or type the cells' Scale under Options.")
+        views[-1].pointer.tool = "size"
+        cast(CellSize, views[-1].pointer.active).measured.connect(use)
 
     def source(self, settings: Settings) -> tuple[Any, Source]:
         """The layer that the result will lie on, and what the pipeline needs from the layers."""
@@ -307,6 +327,7 @@ class InputPanel(Column):
         )
         self.level.visible = layer is not None and layer.multiscale
         self._axes_row.visible = layer is not None and len(image_levels(layer)[0].shape) - layer.rgb > 2
+        self.cell_size.visible = detector in ("cells", "objects") or detector in self._learned
         self.slices.visible = "Z" in self._letters
         said = ["Open an image, or try File ▸ Open Sample ▸ napari-ucm."] if layer is None else []
         if detector not in SHOWS:

@@ -17,6 +17,7 @@ from .nuclei import NUCLEUS_TOOLS, NucleiLayer
 from .pick import PickTool
 from .regions import Cut, Delete, Divide, Link, Merge, Release, Select, Split, Unlink
 from .seeds import Assign, Seeds
+from .size import CellSize
 from .tool import Pixel, Tool
 
 
@@ -72,6 +73,7 @@ TOOLS: dict[str | None, type[Tool]] = {
     "polygon": Polygon,
     "seeds": Seeds,
     "assign": Assign,
+    "size": CellSize,
     "link": Link,
     "divide": Divide,
     "unlink": Unlink,
