@@ -30,6 +30,7 @@ def read_only_labels(data: Any, **options: Any) -> Labels:
     layer = light_labels(data, **options)
     layer.editable = False
     layer.events.editable.connect(lambda event: setattr(event.source, "editable", False))
+    layer.events.help.connect(lambda event: setattr(event.source, "help", ""))  # napari lists its paint keys
     return layer
 
 

@@ -58,12 +58,13 @@ class ClassTable(QAbstractTableModel):
         self.classes, self._ids = ClassList(), dict[str, int]()
 
     def show(self, classes: ClassList) -> None:
-        self.beginResetModel()
+        """A reset would close the editor of a cell while it commits."""
+        self.layoutAboutToBeChanged.emit()
         self.classes, self._ids = classes, classes.ids
-        self.endResetModel()
+        self.layoutChanged.emit()
 
     def class_at(self, row: int) -> ObjectClass | None:
-        return self.classes.classes[row - 1] if row > 0 else None
+        return self.classes.classes[row - 1] if 0 < row <= len(self.classes) else None
 
     def row_of(self, name: str | None) -> int:
         return next((row for row, kind in enumerate(self.classes, 1) if kind.name == name), 0)
@@ -191,10 +192,10 @@ class ObjectsPanel(ViewPanel):
         super().__init__(row(self.new_class, self.by_class, self.more), self._selection)
         self.class_table = short_table(self.classes, 4, [None, 44, 44])
         self.object_table = short_table(self.objects, 3, [56, None, 44, 44])
-        self.native.layout().insertWidget(0, self.class_table)
-        self.object_table.setMaximumHeight(10_000)
-        self.object_table.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Ignored)
-        self.native.layout().addWidget(self.object_table, 1)
+        for place, table in ((0, self.class_table), (3, self.object_table)):  # they share the room
+            table.setMaximumHeight(10_000)
+            table.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Ignored)
+            self.native.layout().insertWidget(place, table, 1)
 
         self.new_class.native.returnPressed.connect(reported(self._add_class))
         self.class_of.changed.connect(reported(self._classify))
