@@ -102,6 +102,9 @@ def test_keys_work_after_the_first_pick_and_a_page_turn(window, dock, panel, tmp
     mouse.type("bus\r")  # B and S are the keys of tools
     assert (dock.view.objects["class"].tolist(), dock.view.pointer.tool) == (["dog"], None)
     assert ClassList.of_folder(tmp_path).ids == {"dog": 1, "bus": 2}
+    click_cell(panel.class_table, 1, 0, twice=True)
+    mouse.type("car\r")  # once the name of the other, with which it is not joined
+    assert ClassList.of_folder(tmp_path).ids == {"car": 1, "bus": 2}
 
 
 def test_removing_a_class_asks_what_becomes_of_its_objects(window, dock, panel, tmp_path, monkeypatch):

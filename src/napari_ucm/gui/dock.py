@@ -79,6 +79,7 @@ class Dock(Container):
         self.files.moved.connect(self._follow_folder)
         self.steps, self.best, self.doubts, self.dendrogram = StepsRow(), BestRow(), DoubtPanel(), TreePanel()
         self.objects = ObjectsPanel(self.jobs)
+        self.objects.files_changed.connect(self.files.steps.refresh_list)
         self.track = TrackPanel(self.jobs)
         self._panels: list[ViewPanel] = [self.level, self.objects, self.toolbar, self.steps, self.best]
         self._panels += [self.doubts, self.dendrogram, self.measure, self.track]

@@ -37,7 +37,8 @@ _awaiting_destruction: set[Callable[[], None]] = set()
 
 
 def narrow(combo: Any) -> Any:
-    """Keep a long layer name from widening the dock."""
+    """A long layer name does not widen the dock, and scrolling a page does not change the choice."""
+    combo.native.wheelEvent = lambda event: event.ignore()
     combo.native.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
     combo.native.setMinimumContentsLength(4)
     combo.native.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Fixed)

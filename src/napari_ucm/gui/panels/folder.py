@@ -189,6 +189,11 @@ class FolderPanel(Container):
             signal.connect(self._view_changed)
         self._view_changed()
 
+    def refresh_list(self) -> None:
+        if self.folder is not None:
+            for index in range(len(self.folder.members)):
+                self.files.refresh(index)
+
     def stop(self) -> None:
         """The Qt widgets are gone, so only Python objects may be touched."""
         self.set_view(None)

@@ -175,6 +175,8 @@ class ObjectTable(QAbstractTableModel):
 
 
 class ObjectsPanel(ViewPanel):
+    files_changed = Signal()  # the saved work of other images
+
     def __init__(self, jobs: JobGroup) -> None:
         self._jobs, self.classes, self.objects = jobs, ClassTable(), ObjectTable()
         self.class_of = choice(self._class_choices, "The selected object's class.")
@@ -290,8 +292,7 @@ class ObjectsPanel(ViewPanel):
             classes_of(self.view).change(lambda classes: classes.changed(name, **{field: text or None}))
 
     def _rename(self, old: str, new: str) -> None:
-        listed = classes_of(self.view).list
-        if listed.get(new) in (None, listed.get(old)):
+        if new not in classes_of(self.view).list.ids:
             self._replace_class(old, new)
             return
         text = f"Make {old} and {new} one class, in all of the folder's work? This cannot be undone."
@@ -305,7 +306,7 @@ class ObjectsPanel(ViewPanel):
         view.current_class = new if view.current_class == old else view.current_class
         view.rename_class(old, new)
         self._show_selection()
-        self._jobs.start(lambda progress: rename_in_files(others, old, new, progress), _tell_of_files)
+        self._jobs.start(lambda progress: rename_in_files(others, old, new, progress), self._tell_of_files)
 
     def _other_files(self) -> list[Path]:
         """The folder's saved work. That in view is changed in memory, and saved as ever."""
@@ -315,6 +316,7 @@ class ObjectsPanel(ViewPanel):
 
     def _question(self, title: str, text: str) -> QMessageBox:
         box = QMessageBox(QMessageBox.Icon.Question, title, text, Button.Cancel, self.native)
+        box.setDefaultButton(Button.Cancel)
         box.setTextFormat(Qt.TextFormat.PlainText)
         box.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
         return box
@@ -322,8 +324,10 @@ class ObjectsPanel(ViewPanel):
     def _show_menu(self) -> None:
         menu, name = QMenu(self.native), self.view.current_class
         menu.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
-        for title, action in (("Colour…", self._recolour), ("Remove the class…", self.remove_class)):
-            menu.addAction(title, reported(partial(action, name or ""))).setEnabled(name is not None)
+        for title, action in (("Recolour", self._recolour), ("Remove", self.remove_class)):
+            menu.addAction(
+                f"{title} {(name or 'the class').replace('&', '&&')}…", reported(partial(action, name or ""))
+            ).setEnabled(name is not None)
         menu.addSeparator()
         menu.addAction("Load a class list…", reported(self._load_list))
         menu.addAction("Save the class list…", reported(self._save_list))
@@ -357,7 +361,7 @@ class ObjectsPanel(ViewPanel):
                 delete_objects(view.annotations, names)
                 view.current_class = None if view.current_class == name else view.current_class
                 classes_of(view).change(lambda classes: classes.without(name))
-                _tell_of_files(changed)
+                self._tell_of_files(changed)
 
             self._jobs.start(work, finish)
 
@@ -422,7 +426,7 @@ class ObjectsPanel(ViewPanel):
         with quietly(self.class_of):
             self.class_of.value = (kind := self.objects.class_of(self.view.selected)) and kind.name
 
-
-def _tell_of_files(count: int) -> None:
-    if count:
-        show_info(f"Changed {counted(count, 'other file')}.")
+    def _tell_of_files(self, count: int) -> None:
+        if count:
+            show_info(f"Changed {counted(count, 'other file')}.")
+            self.files_changed.emit()
