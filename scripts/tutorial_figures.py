@@ -59,7 +59,7 @@ def main() -> None:
     wait()
     dock.view.filter([ucm.Keep("touches_edge", high=0)])
     colour_by(dock, "nucleus_mean_intensity_GFP")
-    dock.measure.outputs.add_nuclei()
+    dock.view.pointer.on_nuclei = True
     dock.view.selected = dock.view.result.ids[0]
     picture(viewer, "tutorial-nuclei.png")
 

@@ -5,13 +5,12 @@ from typing import Any
 
 import numpy as np
 from napari.utils.colormaps import CyclicLabelColormap, DirectLabelColormap, ensure_colormap
-from qtpy.QtCore import QTimer
 from skimage.color import hsv2rgb
 
 from ...core.arrays import Array
 from ...core.runs import Window, runs, slices, whole
 from .geometry import geometry_of, levels_of, place
-from .live import LiveArray, insert_quietly, read_only_labels
+from .live import LiveArray, insert_quietly, read_only_labels, remove_later
 
 N_COLOURS = 1021  # with napari's 49, one boundary in fifty would be invisible
 LONGEST_CYCLE = 2**16 - 2
@@ -103,11 +102,8 @@ class ValueLayer:
         insert_quietly(viewer.layers, viewer.layers.index(self.labels) + above, self.layer)
 
     def remove_from(self, viewer: Any) -> None:
-        """Later, since napari may be part way through removing several layers."""
         self.layer.visible = False
-        QTimer.singleShot(
-            0, lambda: viewer.layers.remove(self.layer) if self.layer in viewer.layers else None
-        )
+        remove_later(viewer.layers, self.layer)
 
     def colours_of(self, labels: Array) -> Array:
         return _palette()[self._shades_at(labels)]
@@ -125,13 +121,8 @@ class ValueLayer:
 
     def _read(self, level: int, window: Window) -> Array:
         shape, levels = tuple(map(len, window)), levels_of(self.labels)
-        outdated = tuple(levels[0].shape) != self.shape
-        if (
-            outdated
-            or len(self._ids) == 1
-            or 0 in shape
-            or any(list(window[axis]) != [at] for axis, at in self._frame.items())
-        ):
+        is_elsewhere = any(list(window[axis]) != [at] for axis, at in self._frame.items())
+        if tuple(levels[0].shape) != self.shape or len(self._ids) == 1 or 0 in shape or is_elsewhere:
             return np.zeros(shape, np.uint8)
         labels = np.asarray(levels[level][slices(window)]).ravel()
         starts, lengths = runs(labels)

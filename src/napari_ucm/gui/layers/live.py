@@ -10,6 +10,7 @@ import numpy as np
 from napari.layers import Labels, Layer
 from numpy.lib.mixins import NDArrayOperatorsMixin
 from numpy.typing import DTypeLike
+from qtpy.QtCore import QTimer
 
 from ...core.arrays import Array
 from ...core.runs import Window, whole
@@ -41,11 +42,19 @@ def insert_quietly(layers: Any, index: int, layer: Layer) -> None:
     layers.selection.active = active
 
 
+def remove_later(layers: Any, layer: Layer) -> None:
+    """napari may be part way through removing several layers."""
+    QTimer.singleShot(0, lambda: layer in layers and layers.remove(layer))
+
+
 def set_visible(layers: Iterable[Layer], visible: bool) -> None:
     """napari rebuilds its scene at each assignment, even of the value that a layer has."""
     for layer in layers:
         if layer.visible != visible:
             layer.visible = visible
+
+
+ARRAY_METHODS = ("all", "any", "astype", "copy", "max", "mean", "min", "nonzero", "ravel", "sum", "tolist")
 
 
 class LiveArray(NDArrayOperatorsMixin):
@@ -82,19 +91,7 @@ class LiveArray(NDArrayOperatorsMixin):
         return self
 
     def __getattr__(self, name: str) -> Any:
-        if name not in (
-            "all",
-            "any",
-            "astype",
-            "copy",
-            "max",
-            "mean",
-            "min",
-            "nonzero",
-            "ravel",
-            "sum",
-            "tolist",
-        ):
+        if name not in ARRAY_METHODS:
             raise AttributeError(name)
         return getattr(np.asarray(self), name)
 

@@ -14,7 +14,7 @@ from ...hierarchy.doubts import doubt_at
 from ...hierarchy.tree import Tree
 from ..layers.owner import Connection
 from ..view import View
-from ..work.tasks import Runner
+from ..work.tasks import Runner, debounced
 from .controls import ViewPanel, button, note, row
 from .doubts import look_at_leaves, make_objects, selection
 
@@ -154,6 +154,7 @@ class TreePanel(ViewPanel):
     def __init__(self) -> None:
         self._runner, self.chosen, self._centre = Runner(), 0, 0
         self._shown: tuple[Tree, Condenser] | None = None
+        self._soon = debounced(self._show_level, 150)
         self.top, self.near = DendrogramPlot(""), DendrogramPlot("At the cursor")
         self.about = note(HINT)
         self.split = button(
@@ -175,13 +176,14 @@ class TreePanel(ViewPanel):
     def links(self, view: View) -> list[Connection]:
         return [
             (view.tree_changed, self._show_tree),
-            (view.result_changed, self._show_level),
+            (view.result_changed, self._show_level_soon),
             (view.pointer.hovered, self._canvas_hovered),
             (view.selected_changed, self._canvas_clicked),
         ]
 
     def unlink(self) -> None:
         self._runner.cancel()
+        self._soon.stop()
         self._shown = None
         super().unlink()
 
@@ -215,10 +217,14 @@ class TreePanel(ViewPanel):
         is_current = view is not None and self._shown and view.document.built(view.frame) is self._shown[0]
         return self._shown if is_current and self.top.isVisible() else None
 
+    def _show_level_soon(self) -> None:
+        """Painting the plots at each step would slow the slider and every edit."""
+        if not self._soon.isActive():
+            self._soon.start()
+
     def _show_level(self) -> None:
         """Below the level, a branch has the colour of its region on the canvas."""
-        view = self.view
-        if self._current() is None or view.shown is None:
+        if self._current() is None or (view := self.view).shown is None:
             return
         for plot in (self.top, self.near):
             labels = view.shown.labelling.table[[branch.leaf for branch in plot.branches]]
@@ -265,6 +271,7 @@ class TreePanel(ViewPanel):
     def _level_dragged(self, level: float) -> None:
         if self._current() is not None:
             self.view.threshold = level
+            self._show_level()
 
     def _light(self, tree: Tree, node: int) -> None:
         self.view.pointer.highlight(selection(tree, tree.branches.leaves_of(node)) if node else None)

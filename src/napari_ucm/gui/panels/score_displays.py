@@ -9,7 +9,7 @@ from magicgui.widgets import PushButton, Table
 from napari.layers import Labels, Layer
 from napari.utils.colormaps import CyclicLabelColormap
 from psygnal import Signal
-from qtpy.QtCore import Qt, QTimer
+from qtpy.QtCore import Qt
 from qtpy.QtWidgets import (
     QAbstractItemView,
     QCheckBox,
@@ -26,7 +26,7 @@ from ...image.axes import Frame
 from ...metrics.figures import FALSE, MERGED, MISSED, SPLIT, iso_f
 from ...metrics.measures import HIGHER, LOWER, MEASURES
 from ..layers.geometry import geometry_of
-from ..layers.live import LiveArray, insert_quietly, read_frames, read_only_labels, set_visible
+from ..layers.live import LiveArray, insert_quietly, read_frames, read_only_labels, remove_later, set_visible
 from .scoring import Curve, LiveScores
 
 CURVE, MARK = "#3d9be9", "#f28e2b"  # both read well on dark and on light
@@ -77,9 +77,7 @@ class ScorePlot(pg.PlotWidget):
         for side, name in zip(("bottom", "left"), measures, strict=False):
             self.setLabel(side, AXIS_TITLES.get(name, MEASURES[name].title))
         for side in ("bottom", "left"):
-            self.getAxis(side).showLabel(
-                len(measures) == 2
-            )  # else the plot's name says it, and space is short
+            self.getAxis(side).showLabel(len(measures) == 2)  # else the plot's name says it
         self._points, people = np.empty((2, 0)), {} if curve is None else curve.people
         if curve is not None:
             thresholds = curve.levels.thresholds
@@ -158,10 +156,7 @@ class TruthMenu(PushButton):
     ticked = Signal()  # by the user
 
     def __init__(self) -> None:
-        super().__init__(
-            name="truth",
-            tooltip="Tick the layers that hold ground truth, one for each person.",
-        )
+        super().__init__(tooltip="Tick the layers that hold ground truth, one for each person.")
         self.chosen: list[Layer] = []
         self._layers: list[Layer] = []
         self.menu = QMenu(self.native)
@@ -260,20 +255,12 @@ class ErrorLayer:
 
     def _update(self) -> None:
         model = self._model
-        wanted = (
-            ()
-            if model.result is None or model.pictured is None
-            else (
-                model.result,
-                model.scored.axes.frame_layout.shape,
-                model.scored.axes.frame_layout.frame_axes,
-            )
-        )
+        layout = None if model.result is None or model.pictured is None else model.scored.axes.frame_layout
+        wanted = () if layout is None else (model.result, layout.shape, layout.frame_axes)
         if wanted != self._made_for:
             old, self.layer, self._made_for = self.layer, None, wanted
             if old is not None:
-                # napari may be part way through removing several layers.
-                QTimer.singleShot(0, lambda: old in model.viewer.layers and model.viewer.layers.remove(old))
+                remove_later(model.viewer.layers, old)
         if self.layer is not None:
             if self._was_blank and model.picture is not None:
                 set_visible([self.layer], True)  # a folder's next image hides it
@@ -286,12 +273,8 @@ class ErrorLayer:
         model, layout = self._model, self._model.scored.axes.frame_layout
 
         def draw(frame: Frame, window: Window) -> Array:
-            if (
-                model.picture is None
-                or frame != model.frame
-                or self.layer is None
-                or self.layer.data is not data
-            ):
+            is_current = self.layer is not None and self.layer.data is data and frame == model.frame
+            if model.picture is None or not is_current:
                 return np.zeros(tuple(map(len, window)), np.uint8)
             return model.picture[slices(window)]
 

@@ -262,8 +262,5 @@ class PickTool(Tool):
 
     def _inside(self, path: Array) -> Array:
         """The nearest pixels of the frame."""
-        return (
-            np.rint(self.view.in_frame(path))
-            .astype(int)
-            .clip(0, np.subtract(self.view.document.space_shape, 1))
-        )
+        last = np.subtract(self.view.document.space_shape, 1)
+        return np.rint(self.view.in_frame(path)).astype(int).clip(0, last)

@@ -8,7 +8,6 @@ from magicgui.widgets import PushButton
 from napari.layers import Surface
 from napari.utils.notifications import show_info
 
-from ....api.tables import nucleus_labels
 from ....core.arrays import Array
 from ....core.files import PathLike
 from ....core.progress import Progress, cancellable
@@ -21,7 +20,7 @@ from ...layers.live import set_visible
 from ...work.tasks import JobGroup
 from ...work.unsaved import choose_file
 from ..controls import button
-from .measuring import Measuring, ResultSubject, Subject, possible
+from .measuring import Measuring, Subject, possible
 from .ranges import Colouring
 
 MOST_SURFACES = 5000
@@ -55,8 +54,6 @@ class Outputs:
         self.surfaces = button(
             "Surfaces", "Show the selected rows, or else all regions, in 3D.", self.add_surfaces
         )
-
-        self.nuclei = button("Nuclei", "Add the nuclei as a layer, each with its cell's id.", self.add_nuclei)
 
     @property
     def _subject(self) -> Subject:
@@ -102,18 +99,6 @@ class Outputs:
             return len(ids or found.ids)
 
         self._jobs.start(work, lambda count: show_info(f"Wrote {count:,} meshes to {path}"))
-
-    def add_nuclei(self) -> None:
-        if not isinstance(subject := self._subject, ResultSubject):
-            raise ValueError("Only a result that was segmented with a channel of nuclei has them.")
-        view, document = subject.view, subject.view.snapshot()
-
-        def show(nuclei: Array) -> None:
-            if not view.is_closed:
-                colours = view.regions_layer.colormap
-                view.viewer.add_labels(nuclei, colormap=colours, **view.layer_options("nuclei")).contour = 1
-
-        self._jobs.start(lambda progress: nucleus_labels(document, progress), show)
 
     def add_surfaces(self) -> None:
         """An ordinary layer, in the colours that the regions have now. It takes the labels' place in view."""

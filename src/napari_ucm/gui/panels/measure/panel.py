@@ -158,9 +158,9 @@ class MeasurePanel(ViewPanel):
             tooltip="Tell which object of this layer holds each region.",
         )
         self.more = Fold(
-            "Parents, contacts, nuclei and 3D",
+            "Parents, contacts and 3D",
             form(self.within),
-            row(outputs.neighbours, outputs.nuclei, outputs.surfaces, outputs.meshes),
+            row(outputs.neighbours, outputs.surfaces, outputs.meshes),
         )
         super().__init__(
             row(self.subject, self.images),
@@ -275,9 +275,6 @@ class MeasurePanel(ViewPanel):
         self.formula.offer([] if measured is None else measured.offered)
         is_solid = subject is not None and len(subject.axes.space) == 3
         self.outputs.surfaces.enabled = self.outputs.meshes.enabled = is_solid
-        self.outputs.nuclei.enabled = measured is not None and any(
-            name.startswith("nucleus_") for name in measured.offered
-        )
         self._show_filters()
 
     @property
