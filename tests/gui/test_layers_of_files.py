@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 
 import imagecodecs
+import nibabel
 import numpy as np
 import pytest
 import tifffile
@@ -256,3 +257,13 @@ def test_napari_saves_a_labels_layer_in_our_formats(model, tmp_path):
     (back,) = model.open(tmp_path / "a.zarr", plugin="napari-ucm")
     assert isinstance(back, Labels)
     assert np.array_equal(np.asarray(back.data), layer.data)
+
+
+def test_a_nifti_mask_whose_axes_run_the_other_way_lies_on_its_image(model, tmp_path):
+    volume = nibabel.Nifti1Image(STACK.T, np.diag([-0.5, -0.5, 2, 1]))
+    volume.to_filename(tmp_path / "a.nii")
+    mask = nibabel.Nifti1Image((STACK.T > 2000).astype(np.uint8), volume.affine)
+    nibabel.as_closest_canonical(mask).to_filename(tmp_path / "mask.nii")
+    image, mask = (model.open(tmp_path / name, plugin="napari-ucm")[0] for name in ("a.nii", "mask.nii"))
+    source = layer_source(image, ucm.Settings(axes="ZYX"), mask_layer=mask)
+    assert np.array_equal(source.mask, STACK > 2000)

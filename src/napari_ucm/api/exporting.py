@@ -159,14 +159,8 @@ def export(
     elif suffix in SUFFIXES.values():
         format, report.images = _objects_format(suffix, format, result), 1
         categories = Categories(class_list_for(class_list, result.path), result.class_names)
-        sheets = sheets_for(
-            result,
-            "coco-masks" if rle and format == "coco" else format,
-            categories,
-            report,
-            bool(split),
-            tolerance,
-        )
+        kind = "coco-masks" if rle and format == "coco" else format
+        sheets = sheets_for(result, kind, categories, report, bool(split), tolerance)
         write_objects(
             Path(path), format, sheets, categories, file_name or result.file_name, tolerance, rle, object_type
         )
@@ -182,10 +176,8 @@ def export(
 
 def _objects_format(suffix: str, wanted: str | None, result: Result) -> str:
     """.json is COCO's suffix and labelme's. Work that came from labelme alone goes back to that."""
-    formats, came = (
-        [name for name, own in SUFFIXES.items() if own == suffix],
-        Carried.of(result.imported).headers,
-    )
+    formats = [name for name, own in SUFFIXES.items() if own == suffix]
+    came = Carried.of(result.imported).headers
     if wanted not in (None, *formats):
         raise ValueError(f"A {suffix} file has the format {' or '.join(formats)}, not {wanted!r}.")
     return wanted or next((name for name in formats if name in came), formats[0])

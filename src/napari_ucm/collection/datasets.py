@@ -25,6 +25,7 @@ from ..hierarchy.construct import construct
 from ..hierarchy.contours import Contours
 from ..io.class_list import ClassList, class_file
 from ..io.objects.datasets import Page, part_file, write_dataset
+from ..io.objects.drawing import Original
 from ..io.objects.files import AnnotationFiles
 from ..io.objects.outlines import Categories
 from ..io.objects.report import Report, counted
@@ -43,6 +44,7 @@ DATASETS = {
     "imagej": "ImageJ ROIs",
     "geojson": "QuPath GeoJSON",
 }
+BOXES_REMAIN = "Some lines are still boxes. To train for segmentation, outline the boxes first."
 CHANGED = "whose image has changed since the work was saved"
 
 
@@ -446,6 +448,8 @@ class _DataSet:
                 report.skip(item.path, "without objects or a done mark")
                 continue
             report.images += 1
+            if format == "yolo":
+                _note_for_trainer([own.original for own in sheets[0].untouched if own.original], report)
             stem = Path(name).stem if stems[Path(name).stem.casefold()] < 2 else name
             if stem.casefold() in taken and isinstance(item, _Item):  # such as a second scene of one file
                 stem = item.entry.member.stem if item.entry else item.path.name
@@ -480,6 +484,12 @@ class _DataSet:
             # Imported objects have no tree yet, and need none: one leaf will do.
             document.trees = Trees.of(construct(Contours(np.zeros(document.shape, np.float32))))
         return document, image, name
+
+
+def _note_for_trainer(lines: list[Original], report: Report) -> None:
+    report.dropped.update(extra for line in lines for extra in line.extras)
+    if any(line.box for line in lines) and BOXES_REMAIN not in report.notes:
+        report.notes.append(BOXES_REMAIN)
 
 
 def _image_of(work: Path, document: Document) -> tuple[Path | None, str]:

@@ -108,6 +108,37 @@ def test_overlapping_objects_come_back_whole_and_go_out_again_unchanged(folder, 
     assert contents(second) == contents(first)
 
 
+@settings(max_examples=20, deadline=None)
+@given(st.data())
+def test_any_coco_file_goes_out_as_it_came(folder, data):
+    ids = st.lists(st.integers(0, 6), min_size=1, max_size=4, unique=True)
+    polygon = st.lists(st.tuples(st.floats(-3, 33), st.floats(-3, 23)), min_size=3, max_size=5)
+    kinds = [{"id": id, "name": f"kind {-id}", "supercategory": "all"} for id in data.draw(ids)]
+    image = {"id": data.draw(ids)[0], "file_name": "a.png", "height": 20, "width": 30}
+    annotations = [
+        {"id": id, "image_id": image["id"], "category_id": data.draw(st.sampled_from(kinds))["id"]}
+        | {"segmentation": [np.ravel(ring).tolist() for ring in data.draw(st.lists(polygon, max_size=2))]}
+        | {"iscrowd": data.draw(st.integers(0, 1)), "bbox": [1, 2, 3, 4], "note": data.draw(st.text())}
+        for id in data.draw(ids)
+    ]
+    came = {"images": [image], "categories": kinds, "annotations": annotations}
+    ucm.export(folder / "b.json", imported(saved(folder / "a.json", came)))
+    assert contents(folder / "b.json") == came
+
+
+@settings(max_examples=10, deadline=None)
+@given(arrays(np.uint8, (4, 5), elements=st.sampled_from([0, 1, 2, 200, 255]), fill=st.nothing()))
+def test_any_voc_image_goes_out_as_it_came(folder, instances):
+    planes = {"SegmentationObject": instances, "SegmentationClass": np.where(instances == 200, 2, instances)}
+    for name, plane in (planes | {"JPEGImages": instances}).items():
+        (folder / "voc" / name).mkdir(parents=True, exist_ok=True)
+        Image.fromarray(plane).save(folder / "voc" / name / "a.png")
+    ucm.import_folder(folder / "voc/JPEGImages", folder / "voc", overwrite=True)
+    ucm.export_folder(folder / "voc/JPEGImages", "png", folder / "out")
+    for name, plane in planes.items():
+        assert np.array_equal(Image.open(folder / "out" / name / "a.png"), plane)
+
+
 def coco_set():
     """Ids from 0 and out of order, an overlap, a hidden object, a box, a crowd and an empty image."""
     mask = rle.encode(np.asfortranarray(square((12, 18), (20, 28)), np.uint8))
@@ -259,6 +290,14 @@ def test_yolo_lines_that_are_no_polygons_are_counted_and_kept(tmp_path):
     assert np.array_equal(ucm.read_labels(tracked, shape=(2, 2)), [[1, 0], [1, 0]])
     saved(tmp_path / "data.yaml", "kpt_shape: [2, 2]\nnames: [hand]")
     assert not ucm.read_labels(saved(tracked, "0 0.5 0.5 0.8 0.8 0.1 0.1 0.9 0.1"), shape=SHAPE).any()
+
+
+def test_a_yolo_set_of_mended_predictions_has_only_what_a_trainer_reads(tmp_path, photos):
+    saved(tmp_path / "labels/a.txt", "1 0.1 0.1 0.9 0.1 0.5 0.7 0.93\n0 0.5 0.5 0.2 0.4 0.91 7\n")
+    ucm.import_folder(photos, tmp_path / "labels")
+    text = str(ucm.export_folder(photos, "yolo", tmp_path / "out"))
+    assert contents(tmp_path / "out/labels/a.txt") == "1 0.1 0.1 0.9 0.1 0.5 0.7\n0 0.5 0.5 0.2 0.4\n"
+    assert ("confidences" in text, "still boxes" in text) == (True, True)
 
 
 def test_labelme_keeps_flags_points_void_and_order(tmp_path):

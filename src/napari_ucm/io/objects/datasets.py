@@ -57,7 +57,7 @@ def write_objects(
         return write_rois(path, sheets, categories, tolerance)
     (sheet,) = sheets
     if format == "yolo":
-        return write_yolo(path, sheet, categories, tolerance)
+        return write_yolo(path, sheet, categories, tolerance, to_train=False)
     if format == "labelme":
         return write_labelme(
             path, sheet, file_name or (sheet.header or {}).get("imagePath", path.stem), tolerance
@@ -135,7 +135,10 @@ def _write_page(
     if page.image and format in ("yolo", "labelme"):
         pictures.append(_write_picture(page.image, page.scene, images / page.stem))
     path, name = labels / (page.stem + SUFFIXES[format]), pictures[0].name if pictures else page.file_name
-    write_objects(path, format, page.sheets, categories, name, tolerance)
+    if format == "yolo":
+        write_yolo(path, page.sheets[0], categories, tolerance, to_train=True)
+    else:
+        write_objects(path, format, page.sheets, categories, name, tolerance)
     return [path, *pictures]
 
 

@@ -51,13 +51,17 @@ def read_yolo(path: Path, size: tuple[int, ...] | None, known: ClassList) -> Dra
         points = np.reshape(values[: 4 if is_pose else count // 2 * 2], (-1, 2))
         if len(points) < 2 or not (np.abs(points - 0.5) <= 0.5 + MARGIN).all():
             raise ValueError(f"Line {number} must go on with pairs of coordinates from 0 to 1.")
-        line, extras = " ".join(words), ("confidences",) * (not is_pose and len(values) > points.size)
+        end = len(words) if is_pose else 1 + points.size
+        line = [" ".join(words[1:end]), " ".join(words[end:])]
+        extras = ("confidences and track ids",) * (end < len(words))
         points = points * size[::-1]
         if len(points) > 2:
             drawing.add(line, names[id], [Rings([points])], extras=extras)
         else:
             box = tuple(np.ravel([points[0] - points[1] / 2, points[0] + points[1] / 2]).tolist())
-            drawing.add(line, names[id], reason=POSE if is_pose else BOX, box=None if is_pose else box)
+            drawing.add(
+                line, names[id], reason=POSE if is_pose else BOX, box=None if is_pose else box, extras=extras
+            )
     return drawing
 
 
@@ -97,14 +101,19 @@ def _described_near(path: Path) -> tuple[list[ObjectClass], bool]:
     return [checked(ObjectClass, kind, str(file)) for kind in classes], about.kpt_shape is not None
 
 
-def write_yolo(path: PathLike, sheet: Sheet, categories: Categories, tolerance: float = 0) -> None:
-    """A line for each object: its class's id less 1, and one ring that takes in its parts and holes."""
+def write_yolo(
+    path: PathLike, sheet: Sheet, categories: Categories, tolerance: float, to_train: bool
+) -> None:
+    """A line for each object: its class's id less 1, and one ring that takes in its parts and holes.
+
+    A trainer would take what ends the line of a prediction for coordinates, so `to_train` leaves that out.
+    """
     size = sheet.size[::-1]
     decimals = len(str(max(size))) + 2  # to a hundredth of a pixel
     with replacing(path, durable=False) as partial, partial.open("wb") as file:
         for item, polygons in sheet.each(lambda objects: outlines(objects, tolerance)):
             if polygons is None and item.original:
-                numbers = item.original.values.partition(" ")[2].encode()
+                numbers = " ".join(item.original.values[: 1 if to_train else 2]).strip().encode()
             else:
                 parts = map(one_ring, sorted(polygons or [], key=lambda rings: -len(rings[0])))
                 ring = one_ring([np.concatenate([ring, ring[:1]]) for ring in parts])
