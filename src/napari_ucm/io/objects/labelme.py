@@ -17,7 +17,7 @@ from .drawing import NO_AREA, VOID, Bitmap, Coordinate, Drawing, Placement, Ring
 from .outlines import UNNAMED, Polygon, Sheet, dumps, outlines
 
 NO_OBJECT = ("_background_", "__ignore__")
-OWN_HEADER = {"version": "5.5.0", "flags": {}, "imageData": None}
+OWN_HEADER: dict[str, Any] = {"version": "5.5.0", "flags": {}, "imageData": None}
 LEAST_POINTS = {"polygon": 3, "rectangle": 2, "circle": 2, "mask": 2} | dict.fromkeys(
     ("oriented_rectangle", "rotation", "quadrilateral"), 4
 )
