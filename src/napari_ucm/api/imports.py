@@ -187,20 +187,17 @@ def boxes_of(document: Document) -> list[ImportedBox]:
         return []
     found: list[tuple[Original, int | None]] = [(own, None) for own in Carried.of(work.imported).records]
     for each in work.objects_of(()).in_order():
-        if each.intact and not each.locked and each.imported.startswith('[["labelme"'):
-            found += (
-                [(own, each.id) for own in records]
-                if len(records := originals_in(each.imported)) == 1
-                else []
-            )
+        is_labelme = each.imported.startswith('[["labelme"')  # the one format whose boxes are objects
+        if is_labelme and each.intact and not each.locked and len(own := originals_in(each.imported)) == 1:
+            found.append((own[0], each.id))
     place, boxes = placement_of(document), []
-    for record, label in (pair for pair in found if pair[0].box):
-        start, stop = np.rint(
-            (np.reshape(record.box or (), (2, 2))[:, ::-1] - place.offset) / place.step
-        ).astype(int)
-        window = Window(*start.tolist(), *np.maximum(stop, start + 1).tolist())
-        if inside := window.within(Window(0, 0, *place.shape)):
-            boxes.append(ImportedBox(inside, record, label))
+    for record, label in found:
+        if record.box:
+            corners = np.reshape(record.box, (2, 2))[:, ::-1]
+            start, stop = np.rint((corners - place.offset) / place.step).astype(int)
+            window = Window(*start.tolist(), *np.maximum(stop, start + 1).tolist())
+            if inside := window.within(Window(0, 0, *place.shape)):
+                boxes.append(ImportedBox(inside, record, label))
     return sorted(boxes, key=lambda box: -math.prod(box.window.shape))
 
 
@@ -243,9 +240,8 @@ def outline_all(document: Document, model: str, known: ClassList, report: Report
         if source.image is None:
             raise ValueError("Outlining boxes needs the image, but this work was made or saved without it.")
         check_image(document.shape)
-        prepared = click_model(
-            model, source.axes.image(source.image, (), source.settings.channel), document.built()
-        )
+        image = source.axes.image(source.image, (), source.settings.channel)
+        prepared = click_model(model, image, document.built())
         objects = replace_boxes(document, outlined(boxes, document, prepared), known)
         report.images += 1
         report.objects.update(each.name or None for each in objects)

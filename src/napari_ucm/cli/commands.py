@@ -222,7 +222,7 @@ def import_(
     overwrite: Annotated[bool, Option("--overwrite", help="Replace work that has marks.")] = False,
 ) -> None:
     """Save another tool's annotations beside their images, as objects that can be edited."""
-    from ..collection.datasets import import_folder
+    from ..collection.imports import import_folder
     from ..io.settings_file import load_settings
 
     chosen = load_settings(settings) if settings else None
@@ -237,7 +237,7 @@ def boxes(
     model: Annotated[str, Option(metavar="NAME", help="builtin, or sam2 with the sam extra.")] = "builtin",
 ) -> None:
     """Turn every imported box into the object that fills it."""
-    from ..collection.datasets import outline_boxes
+    from ..collection.imports import outline_boxes
 
     with progress_bar() as progress:
         report = outline_boxes(folder, model, progress=progress)

@@ -16,7 +16,8 @@ from qtpy.QtWidgets import QFileDialog
 
 from ...collection.cards import Card, Outcome
 from ...collection.collection import Collection
-from ...collection.datasets import DATASETS, default_target, export_folder, import_into, outline_boxes
+from ...collection.datasets import DATASETS, default_target, export_folder
+from ...collection.imports import import_into, outline_boxes
 from ...collection.members import Member
 from ...collection.recipe import described
 from ...collection.report import cards_of, in_words, ranked

@@ -111,14 +111,11 @@ LARGEST_SHORT = 2**15 - 1
 
 def write_rois(path: PathLike, sheets: Iterable[Sheet], categories: Categories, tolerance: float = 0) -> None:
     """A ROI for each object on each plane. A new one is named by its class and label, as "nucleus-12"."""
-    files = [
-        (
-            item.original.order if item.original else math.inf,
-            *_encoded(item, polygons, sheet, categories, tolerance),
-        )
-        for sheet in sheets
-        for item, polygons in sheet.each(lambda objects: outlines(objects, tolerance))
-    ]
+    files = []
+    for sheet in sheets:
+        for item, polygons in sheet.each(lambda objects: outlines(objects, tolerance)):
+            order = item.original.order if item.original else math.inf
+            files.append((order, *_encoded(item, polygons, sheet, categories, tolerance)))
     uses = Counter[str]()
     with (
         replacing(path) as partial,
@@ -134,9 +131,8 @@ def _encoded(
     item: Item, polygons: list[Polygon] | None, sheet: Sheet, categories: Categories, tolerance: float
 ) -> tuple[str, bytes]:
     """The stem of its file and its bytes: those of its record, with what has changed since."""
-    entry, data = (
-        (item.original.values[0], base64.b64decode(item.original.values[1])) if item.original else ("", b"")
-    )
+    entry, text = item.original.values if item.original else ("", "")
+    data = base64.b64decode(text)
     if polygons is None and item.is_as_described:
         return entry, data
     roi = old = ImagejRoi.frombytes(data) if data else ImagejRoi()

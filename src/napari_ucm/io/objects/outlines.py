@@ -74,6 +74,11 @@ class Sheet:
     untouched: list[Item] = field(default_factory=list)
     tracings: list[Tracing] = field(default_factory=list)
 
+    @property
+    def records(self) -> list[Original]:
+        """Those of the untouched items."""
+        return [item.original for item in self.untouched if item.original]
+
     def each(self, trace: Callable[[Tracing], Iterable[Traced]]) -> list[tuple[Item, Traced | None]]:
         """Each item with its new outline, if it needs one: in their file's order, then the rest by label."""
         found: list[tuple[Item, Traced | None]] = [(item, None) for item in self.untouched]

@@ -29,13 +29,9 @@ def read_label_image(path: Path, known: ClassList) -> Drawing:
     root, planes, voids = path.parent.parent, {}, {}
     for folder in (folder for folder in (INSTANCES, CLASSES) if (root / folder / path.name).exists()):
         labels = _plane(root / folder / path.name)
-        is_void = (
-            labels == VOID_INDEX if labels.dtype == np.uint8 else np.isin(labels, (WIDE_VOID, VOID_COLOUR))
-        )
-        planes[folder], voids[folder] = (
-            np.where(is_void, 0, labels),
-            np.array(Runs.of_array(is_void)[:2]).tolist(),
-        )
+        is_void = np.isin(labels, VOID_INDEX if labels.dtype == np.uint8 else (WIDE_VOID, VOID_COLOUR))
+        planes[folder] = np.where(is_void, 0, labels)
+        voids[folder] = np.array(Runs.of_array(is_void)[:2]).tolist()
     if (classes := planes.get(CLASSES)) is None:
         drawing = _drawing(planes[INSTANCES])
     else:
@@ -103,10 +99,8 @@ def _classes_in(root: Path, known: ClassList) -> dict[int, ObjectClass]:
 def write_voc(folder: Path, stem: str, sheet: Sheet, categories: Categories) -> None:
     """Instances keep their imported numbers, and others count on from there. A class is its id."""
     (objects,) = sheet.tracings
-    came = [
-        item.original and item.original.values < WIDE_VOID and item.original.values for item in objects.items
-    ]
-    numbers = distinct_ids([number or None for number in came])
+    came = [item.original.values if item.original else WIDE_VOID for item in objects.items]
+    numbers = distinct_ids([number if number < WIDE_VOID else None for number in came])
     if max(numbers, default=0) >= WIDE_VOID:
         raise ValueError(f"A PNG holds {WIDE_VOID - 1:,} objects, and {stem} has {len(numbers):,}.")
     require_memory(sheet.size, np.int64)
@@ -119,17 +113,14 @@ def write_voc(folder: Path, stem: str, sheet: Sheet, categories: Categories) -> 
         colours[0, kind.id] = kind.rgb
     colours[1, 1:VOID_INDEX] = np.random.default_rng(0).integers(64, 256, (VOID_INDEX - 1, 3))
     colours[:, VOID_INDEX] = list(VOID_COLOUR.to_bytes(3))
-    voids = [
-        item.original.values for item in sheet.untouched if item.original and item.original.reason == VOID
-    ]
+    voids = [record.values for record in sheet.records if record.reason == VOID]
     for name, table, palette in zip((CLASSES, INSTANCES), (kinds, numbers), colours, strict=True):
         dtype = np.uint8 if max(table, default=0) < VOID_INDEX else np.uint16
         values = np.zeros(sheet.size, dtype)
         for void in voids:
             starts, stops = np.array(void.get(name, next(iter(void.values()))), np.int64)
-            Runs(starts, stops, np.full_like(starts, np.iinfo(dtype).max)).draw(
-                sheet.size, whole(sheet.size), values
-            )
+            band = Runs(starts, stops, np.full_like(starts, np.iinfo(dtype).max))
+            band.draw(sheet.size, whole(sheet.size), values)
         picture = Image.fromarray(np.where(ids, np.array([0, *table], dtype)[ids], values))
         if picture.mode == "L":  # with a palette, a person can see the values
             picture.putpalette(palette[:256].tobytes())

@@ -10,8 +10,7 @@ from PIL import ExifTags, Image, ImageMode, ImageSequence
 from PIL.ImageFile import ImageFile as PictureFile
 
 from ....core.arrays import Array
-from ..rendering import ORIENTATIONS, Rendering
-from ..scenes import Contents, Level, Scene
+from ..scenes import ORIENTATIONS, Contents, Level, Rendering, Scene
 
 WITH_PREVIEWS = ("MPO", "HEIF")  # a phone's further pictures are no frames
 LARGEST_EXIF = 2**16  # bytes

@@ -17,8 +17,7 @@ from tifffile import EXTRASAMPLE, PHOTOMETRIC
 
 from ....core.arrays import Array
 from ....core.grid import Box
-from ..rendering import ORIENTATIONS, Rendering
-from ..scenes import Contents, Level, Scene, mapped
+from ..scenes import ORIENTATIONS, Contents, Level, Rendering, Scene, mapped
 from .tiff_metadata import Metadata
 
 SLIDES = ("svs", "qpi", "ndpi", "scn", "philips", "bif")  # their scanners skip tiles of bare glass
