@@ -139,7 +139,7 @@ def ultrack(labels: np.ndarray, spacing: Spacing, reach: float, diameter: float)
     with tempfile.TemporaryDirectory() as folder:
         config = ultrack.MainConfig()
         config.data_config.working_dir = Path(folder)
-        config.segmentation_config.min_area = 4
+        config.segmentation_config.min_area, config.segmentation_config.min_area_factor = 12, 1.3
         config.segmentation_config.max_area = int(
             max(np.bincount(each.ravel())[1:].max(initial=9) for each in labels) * 1.2
         )

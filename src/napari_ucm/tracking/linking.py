@@ -19,7 +19,7 @@ from .objects import Objects, form_of, squares
 CANDIDATES = 8
 DAUGHTERS = np.triu_indices(6, 1)  # pairs among the nearest candidates
 ROUNDS = 4
-LOOSE_RATE = 0.01  # of objects that start or end away from the edge
+LOOSE_RATE = 0.005  # of objects that start or end away from the edge
 DIVISION_RATE = 0.03
 MISS_RATE = 0.02
 PRIOR_LINKS = 2  # the weight of the usual noise against the noise that is seen
@@ -349,7 +349,7 @@ def _halvings(pairs: Pairs, own: Survey, noise: Noise, mothers: Array, daughters
     leap = student(off, np.hypot(noise.step, 0.3 * radii), old.ndim)
     leap *= np.exp(-0.5 * (np.log(length / (2.5 * radii + noise.step)) / 0.45) ** 2) / 1.13
     alike = student((swelling - 0.05) ** 2, 0.25, 1) * student(uneven, math.hypot(noise.size, 0.15), 1)
-    leap *= alike * sizes_seen**2 + math.exp(-((pairs.size_range / 0.4) ** 2))  # markers have one size
+    leap *= alike * sizes_seen**2 + 20 * new.are_markers
     unlike = squares((new.forms[first] - new.forms[second]).reshape(-1, old.ndim**2))
     leap *= 0.3 + 0.7 * student(unlike, math.hypot(noise.form, 0.08), 2) * forms_seen
     leap *= (

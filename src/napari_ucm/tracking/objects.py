@@ -70,6 +70,12 @@ class Objects:
         return float(self.log_sizes.std())
 
     @cached_property
+    def are_markers(self) -> bool:
+        """Whether most have one size, which then says nothing of a cell."""
+        sizes = np.sort(self.log_sizes)
+        return len(sizes) > 3 and bool(sizes[3 * len(sizes) // 4] - sizes[len(sizes) // 3] < 0.05)
+
+    @cached_property
     def radii(self) -> Array:
         """Of a ball of the same size."""
         ball = math.pi if self.ndim == 2 else 4 / 3 * math.pi
