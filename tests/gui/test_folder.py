@@ -299,7 +299,7 @@ def test_starting_afresh_asks_before_it_replaces_saved_work(
 
 
 def test_a_colleagues_newer_work_is_not_replaced_for_a_slider_move(dock, folder):
-    theirs = ucm.Editor(tree := ucm.segment(iio.imread(folder / "a.png")))
+    theirs = ucm.Editor(tree := ucm.segment(iio.imread(folder / "a.png"), "gradient"))
     theirs.assign((5, 5), 7)
     theirs.classify(7, "theirs")
     tree.save(folder / "a.png.ucm")
