@@ -47,7 +47,8 @@ class Scene:
     def shows(self, labels, truth=None, ignore=None):
         truth = self.truth.data if truth is None else truth
         scores = ucm.compare(np.asarray(labels), truth, ignore)
-        return self.settled() == pytest.approx(scores.to_dict() | scores.objects()._asdict())
+        counts = scores.objects()._asdict() | {"regions": np.count_nonzero(np.unique(labels))}
+        return self.settled() == pytest.approx(scores.to_dict() | counts)
 
 
 @pytest.fixture
