@@ -71,6 +71,7 @@ def test_work_an_array_and_a_file_give_one_result(movie, tmp_path):
         pd.testing.assert_frame_equal(ucm.region_table(labels, image=movie), expected.drop(columns="class"))
         assert ucm.compare(series, labels).vi == 0
 
+    assert ucm.region_table(editor, within=series)["parent"].equals(expected["index"])
     result = as_result(editor)
     editor.undo(), editor.undo()
     assert result[1,].classes == {expected["index"][2]: "nucleus"}

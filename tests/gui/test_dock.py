@@ -15,7 +15,7 @@ from skimage import data as samples
 from windows import answer, press, settle
 
 import napari_ucm as ucm
-from napari_ucm.gui.layers import showing
+from napari_ucm.gui import showing
 from napari_ucm.gui.panels import files_panel, learn_panel
 from napari_ucm.gui.view import views_in
 from napari_ucm.gui.work import unsaved

@@ -12,8 +12,7 @@ from windows import answer, press, question, settle
 
 import napari_ucm as ucm
 from napari_ucm.core.progress import cancellable, checkpoint
-from napari_ucm.gui import readers
-from napari_ucm.gui.layers import showing
+from napari_ucm.gui import readers, showing
 from napari_ucm.measure.filters import Keep
 
 MAP = smooth_noise((50, 60))

@@ -23,7 +23,7 @@ from ..image.axes import Axes, Frame
 from ..io.read.image_file import ImageFile
 from ..io.read.images import read_image
 from ..io.read.labels import read_mat, read_truth
-from ..io.read.pairs import pair_files
+from ..io.read.pairs import Pair, pair_files
 from ..io.work.file import summary_of
 from ..metrics.boundary import TOLERANCE
 from ..metrics.figures import consistency_figure, precision_recall_figure, save_figure
@@ -48,21 +48,13 @@ OWN_SUFFIXES = (".mat", ".seg", ".ucm")
 VOTES = 5
 
 
-class Pair(NamedTuple):
-    """A result and its truths: paths, or what is in memory."""
-
-    name: str
-    result: Any
-    truths: Sequence[Any]
-
-
 def is_path(place: object) -> TypeGuard[PathLike]:
     return isinstance(place, str | os.PathLike)
 
 
 def pair_results(results: Any, truth: Any, hierarchies: bool) -> list[Pair]:
     if is_path(results) and is_path(truth):
-        return [Pair(*pair) for pair in pair_files(results, truth, hierarchies)]
+        return pair_files(results, truth, hierarchies)
     if not all(isinstance(each, list | tuple | Mapping) for each in (results, truth)):
         raise TypeError(
             "evaluate takes two folders, two lists or two dicts. For one label image use compare, "
@@ -276,13 +268,8 @@ def evaluate(
 
     spread = isinstance(thresholds, int | np.integer)
     as_edited = any(has_marks(pair.result) for pair in pairs)
-    run = _Run(
-        ReadOptions(kind, nms, invert, slices, as_edited),
-        as_thresholds(thresholds),
-        ignore,
-        boundaries,
-        tolerance,
-    )
+    options = ReadOptions(kind, nms, invert, slices, as_edited)
+    run = _Run(options, as_thresholds(thresholds), ignore, boundaries, tolerance)
     scored = replace(run, highest=1 if spread else np.inf).score_all(pairs, progress)
     notes = [f"The results were read as {kind[:-1]} images."] if kind else []
     if as_edited:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ..core.arrays import as_spacing, check_shape
+from ..core.lazy import is_lazy
 from ..editing.document import Document
 from ..editing.result import channels_of, label_frame, readable
 from ..image.axes import CHANNELS, SPACE, Axes, Frame
@@ -72,6 +73,18 @@ def as_result(
     return replace(result, array=array) if background is None else result
 
 
+def is_array(labels: Any) -> bool:
+    """Whether labels are bare numbers, which say nothing of their axes."""
+    has_numbers = (
+        hasattr(labels, "__array__") or is_lazy(labels) or isinstance(labels, list | tuple | int | float)
+    )
+    return has_numbers and not isinstance(labels, ImageFile)
+
+
+def as_label_array(labels: Any) -> Any:
+    return labels if is_array(labels) else as_result(labels).labels()
+
+
 def document_of(work: Any) -> Document | None:
     """The document of a Hierarchy, Series, Editor or View; None for anything else."""
     document = getattr(work, "document", work)
@@ -130,7 +143,7 @@ def _of_array(labels: Any, axes: str | None, slices: bool) -> Result:
 
 
 def _like_labels(other: Any, result: Result, name: str) -> Any:
-    check_shape(other := readable(other), result.axes.shape, name, "array of labels")
+    check_shape(other := readable(as_label_array(other)), result.axes.shape, name, "array of labels")
     return other
 
 

@@ -9,17 +9,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..core.lazy import is_lazy
 from ..core.progress import Progress, portion, silent
 from ..hierarchy.tree import Tree
-from ..io.read.image_file import ImageFile
 from ..io.read.labels import read_truth
 from ..metrics.boundary import TOLERANCE
 from ..metrics.scorer import PooledScorer
 from ..metrics.scores import Scores, score_agreement, score_labels
 from ..metrics.sweep import Sweep, sweep_tree
 from ..metrics.truth import Truth, each_person
-from .result import as_result
+from .result import as_label_array, as_result, is_array
 
 
 def compare(
@@ -52,7 +50,7 @@ def compare(
     0.667
     """
     truth = people_of(truth)
-    if _is_array(labels):  # of any number of axes, none of which counts frames
+    if is_array(labels):  # of any number of axes, none of which counts frames
         return score_labels(labels, Truth.of(truth, np.shape(labels), ignore, spacing, tolerance), progress)
     result = as_result(labels, spacing=spacing)
     whole, layout = Truth.of(truth, result.axes.shape, ignore, None, tolerance), result.axes.frame_layout
@@ -144,17 +142,11 @@ def people_of(truth: Any) -> Any:
     """Each person's labels, from arrays, files or work."""
     if isinstance(truth, Truth):
         return truth
-    is_list = isinstance(truth, list | tuple) and len(truth) and not _is_array(truth[0])
+    is_list = isinstance(truth, list | tuple) and len(truth) and not is_array(truth[0])
     people = []
     for each in truth if is_list else each_person(truth):
         if isinstance(each, str | os.PathLike) and os.fspath(each).lower().endswith(".mat"):
             people += read_truth(each)
         else:
-            people.append(each if _is_array(each) else as_result(each).labels())
+            people.append(as_label_array(each))
     return people
-
-
-def _is_array(labels: Any) -> bool:
-    if isinstance(labels, ImageFile):
-        return False
-    return hasattr(labels, "__array__") or is_lazy(labels) or isinstance(labels, list | tuple | int | float)

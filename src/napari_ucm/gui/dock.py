@@ -16,7 +16,6 @@ from .keyboard import Keyboard
 from .layers.geometry import frame_in_view, unwrapped
 from .layers.live import set_visible
 from .layers.owner import Connection, Connections
-from .layers.showing import adding_layers, is_same_work, new_view, prepared, show_rebuilt
 from .layers.sources import layer_source
 from .panels.controls import Column, Fold, Scroll, Tabs, ViewPanel, button, column, row, when_destroyed
 from .panels.dendrogram import TreePanel
@@ -31,6 +30,7 @@ from .panels.setup import InputPanel
 from .panels.toolbar import ToolBar
 from .panels.track import TrackPanel
 from .private import keep_context_current, window_of
+from .showing import adding_layers, is_same_work, new_view, prepared, show_rebuilt
 from .tools.pointer import is_drawable
 from .tools.tool import Keys
 from .view import View, find_view, views_in

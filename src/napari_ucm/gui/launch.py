@@ -18,8 +18,8 @@ from ..io.read.kinds import is_zarr
 from .dock import Dock
 from .layers.geometry import unwrapped
 from .layers.images import image_levels, layers_of_file
-from .layers.showing import add_view, new_view, open_view
 from .layers.sources import moved_with
+from .showing import add_view, new_view, open_view
 from .view import View, find_view
 
 if TYPE_CHECKING:

@@ -23,7 +23,7 @@ from ..io.read.labels import mat_variable, read_mat, read_seg
 from .launch import open_dock
 from .layers.geometry import TRUTH_OF
 from .layers.images import PATH_KEY, layer_data_of
-from .layers.showing import made_ready, open_view
+from .showing import made_ready, open_view
 from .view import View
 from .work.tasks import waited_for
 from .work.work_file import file_of

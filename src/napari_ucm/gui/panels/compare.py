@@ -21,7 +21,7 @@ from ...metrics.truth import Truth
 from ...papers.rivals import MOST_REGIONS, check_size
 from ..layers.geometry import TRUTH_OF, finest, geometry_of, on_grid, require_labels, unwrapped
 from ..layers.owner import Connections, is_result, may_hold_labels
-from ..layers.showing import add_view, new_view
+from ..showing import add_view, new_view
 from ..view import find_view
 from ..work.tasks import Runner
 from ..work.warm_up import warm_display

@@ -10,19 +10,23 @@ from weakref import WeakMethod
 
 from magicgui.widgets import ComboBox, Container, Label, PushButton, Widget
 from napari.layers import Layer
+from psygnal import Signal
 from qtpy.QtCore import QAbstractTableModel, QEvent, QModelIndex, QSize, Qt
 from qtpy.QtWidgets import (
     QAbstractItemView,
+    QCheckBox,
     QComboBox,
     QFrame,
     QGraphicsOpacityEffect,
     QHeaderView,
     QLabel,
+    QMenu,
     QScrollArea,
     QSizePolicy,
     QTableView,
     QTabWidget,
     QWidget,
+    QWidgetAction,
 )
 
 from ..layers.geometry import unwrapped
@@ -359,3 +363,34 @@ class ViewPanel(Column):
     def keys(self) -> Keys:
         """What keys do now, in whichever tab the user is."""
         return {}
+
+
+class TickMenu(PushButton):
+    """`options` gives the titles and the things when the menu opens. It stays open while they are ticked."""
+
+    ticked = Signal()
+
+    def __init__(
+        self, options: Callable[[], Sequence[tuple[str, Any]]], chosen: Sequence[Any] = (), **more: Any
+    ) -> None:
+        super().__init__(**more)
+        self._options, self.chosen, self.menu = options, list(chosen), QMenu(self.native)
+        self.menu.aboutToShow.connect(self._fill)
+        self.native.setMenu(self.menu)
+        self.native.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
+        self.native.setMinimumWidth(110)
+        self.native.setStyleSheet("QPushButton { text-align: left; padding-left: 10px; }")
+
+    def tick(self, thing: Any, on: bool = True) -> None:
+        self.chosen = [other for other in self.chosen if other != thing] + [thing] * on
+        self.ticked.emit()
+
+    def _fill(self) -> None:
+        self.menu.clear()
+        for title, thing in self._options():
+            box, action = QCheckBox(title.replace("&", "&&")), QWidgetAction(self.menu)
+            box.setChecked(thing in self.chosen)
+            box.setStyleSheet("QCheckBox { padding: 2px 10px; }")
+            box.toggled.connect(partial(self.tick, thing))
+            action.setDefaultWidget(box)
+            self.menu.addAction(action)

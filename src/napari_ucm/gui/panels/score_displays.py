@@ -5,19 +5,16 @@ from typing import Any
 
 import numpy as np
 import pyqtgraph as pg
-from magicgui.widgets import PushButton, Table
+from magicgui.widgets import Table
 from napari.layers import Labels, Layer
 from napari.utils.colormaps import CyclicLabelColormap
 from psygnal import Signal
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import (
     QAbstractItemView,
-    QCheckBox,
     QHeaderView,
-    QMenu,
     QSizePolicy,
     QStyledItemDelegate,
-    QWidgetAction,
 )
 
 from ...core.arrays import Array
@@ -27,6 +24,7 @@ from ...metrics.figures import FALSE, MERGED, MISSED, SPLIT, iso_f
 from ...metrics.measures import HIGHER, LOWER, MEASURES
 from ..layers.geometry import geometry_of
 from ..layers.live import LiveArray, insert_quietly, read_frames, read_only_labels, remove_later, set_visible
+from .controls import TickMenu
 from .scoring import Curve, LiveScores
 
 CURVE, MARK = "#3d9be9", "#f28e2b"  # both read well on dark and on light
@@ -146,44 +144,22 @@ COLUMNS = (
 )
 
 
-def _literal(name: str) -> str:
-    return name.replace("&", "&&")  # in a button, & marks a shortcut
-
-
-class TruthMenu(PushButton):
+class TruthMenu(TickMenu):
     """Ticks any number of layers, in the height of one row."""
 
-    ticked = Signal()  # by the user
-
     def __init__(self) -> None:
-        super().__init__(tooltip="Tick the layers that hold ground truth, one for each person.")
-        self.chosen: list[Layer] = []
         self._layers: list[Layer] = []
-        self.menu = QMenu(self.native)
-        self.menu.aboutToShow.connect(self._fill)
-        self.native.setMenu(self.menu)
-        self.native.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
-        self.native.setStyleSheet("QPushButton { text-align: left; padding-left: 10px; }")
+        super().__init__(
+            lambda: [(layer.name, layer) for layer in reversed(self._layers)],  # as in the layer list
+            tooltip="Tick the layers that hold ground truth, one for each person.",
+        )
+        self.ticked.connect(lambda: self.offer(self._layers, self.chosen))
 
     def offer(self, layers: Sequence[Layer], chosen: Sequence[Layer]) -> None:
         self._layers, self.chosen = list(layers), [layer for layer in layers if layer in chosen]
         names, self.enabled = [layer.name for layer in self.chosen], bool(layers)
         more = f" and {len(names) - 1} more" if len(names) > 1 else ""
-        self.text = _literal(names[0] + more) if names else "Choose…"
-
-    def _fill(self) -> None:
-        self.menu.clear()
-        for layer in reversed(self._layers):  # as in the layer list
-            box, action = QCheckBox(_literal(layer.name)), QWidgetAction(self.menu)
-            box.setChecked(layer in self.chosen)
-            box.setStyleSheet("QCheckBox { padding: 4px 10px; }")
-            box.toggled.connect(lambda on, layer=layer: self._tick(layer, on))
-            action.setDefaultWidget(box)
-            self.menu.addAction(action)
-
-    def _tick(self, layer: Layer, on: bool) -> None:
-        self.offer(self._layers, [other for other in self.chosen if other is not layer] + [layer] * on)
-        self.ticked.emit()
+        self.text = (names[0] + more).replace("&", "&&") if names else "Choose…"
 
 
 class ScoreTable(Table):

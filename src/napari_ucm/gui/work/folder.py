@@ -23,8 +23,8 @@ from ...io.read.images import read_image
 from ...io.work.file import save
 from ..layers.images import path_of
 from ..layers.live import set_visible
-from ..layers.showing import adding_layers, bring_into_view, made_ready, open_view, reuse_view
 from ..layers.sources import READ_WHOLE
+from ..showing import adding_layers, bring_into_view, made_ready, open_view, reuse_view
 from ..tools.pick import prepare_ahead
 from ..view import View, find_view, views_in
 from .tasks import Runner, report_error

@@ -11,8 +11,8 @@ from qtpy.QtWidgets import QWidget
 from ...api.pipeline import open_work
 from ...core.progress import Progress
 from ...editing.document import Document
-from ..layers.showing import add_view, open_view, prepared
 from ..private import window_of
+from ..showing import add_view, open_view, prepared
 from .autosave import (
     UNREAD,
     Autosave,

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Container
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ...core.files import PathLike
 from .kinds import is_image, natural_order, stem_of
@@ -16,9 +16,11 @@ LABEL_ENDING = re.compile(
 
 
 class Pair(NamedTuple):
+    """A result and its truths: paths, or what is in memory."""
+
     name: str
-    result: Path
-    truths: list[Path]
+    result: Any
+    truths: list[Any]
 
 
 def pair_files(results: PathLike, truth: PathLike, hierarchies: bool = True) -> list[Pair]:

@@ -11,10 +11,10 @@ from psygnal import Signal
 from ....api.result import as_result
 from ....core.arrays import Array
 from ....core.progress import Progress, cancellable
+from ....editing.annotations import Annotations
 from ....editing.result import frame_pixels, readable
 from ....image.axes import Axes, Frame
 from ....measure import columns
-from ....measure.filters import Keep
 from ....measure.formulas import Formula, by_name, check_columns, parse_formula
 from ....measure.result import LabelFrame, Result
 from ....measure.scans import Channel, Overlaps
@@ -30,10 +30,16 @@ if TYPE_CHECKING:
 
 
 class Subject:
-    """A labels layer."""
+    """A labels layer in the viewer.
+
+    After its `events` the table may be out of date, and after `grid_events` other layers may lie elsewhere
+    on it. `work` has the filters and formulas, of which a plain layer has none.
+    """
 
     def __init__(self, viewer: Any, layer: Labels) -> None:
-        self.viewer, self.layer = viewer, layer
+        self.viewer, self.layer, self.selection_event = viewer, layer, layer.events.selected_label
+        self.events = [*edit_events(layer), *transform_events(layer), viewer.dims.events.point]
+        self.grid_events = [layer.events.data, *transform_events(layer)]
 
     @property
     def axes(self) -> Axes:
@@ -52,23 +58,8 @@ class Subject:
         return True
 
     @property
-    def events(self) -> Sequence[Any]:
-        """After these, the table may be out of date."""
-        return [*edit_events(self.layer), *transform_events(self.layer), self.viewer.dims.events.point]
-
-    @property
-    def grid_events(self) -> Sequence[Any]:
-        """After these, other layers may lie elsewhere on it."""
-        return [self.layer.events.data, *transform_events(self.layer)]
-
-    @property
-    def keep(self) -> Sequence[Keep]:
-        return ()
-
-    @property
-    def columns(self) -> Sequence[str]:
-        """The formulas that are part of the work."""
-        return ()
+    def work(self) -> Annotations:
+        return Annotations()
 
     @property
     def layers(self) -> Sequence[Any]:
@@ -77,10 +68,6 @@ class Subject:
 
     def file_name(self, what: str) -> str:
         return f"{self.layer.name} {what}"
-
-    @property
-    def selection_event(self) -> Any:
-        return self.layer.events.selected_label
 
     @property
     def selected(self) -> int | None:
@@ -108,7 +95,9 @@ class Subject:
 class ResultSubject(Subject):
     def __init__(self, view: View) -> None:
         super().__init__(view.viewer, view.regions_layer)
-        self.view = view
+        self.view, self.selection_event = view, view.selected_changed
+        self.events = [view.result_changed, view.tracking.changed]
+        self.grid_events = [view.storage_changed, *transform_events(self.layer)]
 
     @property
     def axes(self) -> Axes:
@@ -119,20 +108,8 @@ class ResultSubject(Subject):
         return self.view.is_ready and self.view.shown is not None
 
     @property
-    def events(self) -> Sequence[Any]:
-        return [self.view.result_changed, self.view.tracking.changed]
-
-    @property
-    def grid_events(self) -> Sequence[Any]:
-        return [self.view.storage_changed, *transform_events(self.layer)]
-
-    @property
-    def keep(self) -> Sequence[Keep]:
-        return self.view.annotations.keep
-
-    @property
-    def columns(self) -> Sequence[str]:
-        return self.view.annotations.columns
+    def work(self) -> Annotations:
+        return self.view.annotations
 
     @property
     def has_image(self) -> bool:
@@ -149,10 +126,6 @@ class ResultSubject(Subject):
 
     def file_name(self, what: str) -> str:
         return beside(self.view, f"{self.view.document.source.name} {what}".strip())
-
-    @property
-    def selection_event(self) -> Any:
-        return self.view.selected_changed
 
     @property
     def selected(self) -> int | None:
@@ -302,14 +275,14 @@ class Measuring:
     def properties(self) -> list[str]:
         """The user's columns and the filters', as `region_table` takes them."""
         subject = self.subject
-        filtered = [each.column for each in subject.keep] if subject else []
+        filtered = [each.column for each in subject.work.keep] if subject else []
         filtered = [columns.property_of(name) for name in filtered if name not in self.formulas]
         wanted = [name for name in dict.fromkeys([*self.more, *filtered]) if name not in columns.DEFAULT]
         return [name for name in wanted if subject is None or columns.fits(name, len(subject.axes.space))]
 
     @property
     def formulas(self) -> dict[str, Formula]:
-        return by_name([*(self.subject.columns if self.subject else ()), *self.own_columns])
+        return by_name([*(self.subject.work.columns if self.subject else ()), *self.own_columns])
 
     def set_column(self, name: str, expression: str | None) -> None:
         """As `Editor.set_column`. It becomes part of the work if that can measure it by itself."""
@@ -321,9 +294,9 @@ class Measuring:
                 subject.view.set_column(name, expression)
             else:
                 own.append(check_columns([*others.values(), str(formula)])[-1])
-        elif isinstance(subject, ResultSubject) and name in by_name(subject.columns):
+        elif isinstance(subject, ResultSubject) and name in by_name(subject.work.columns):
             subject.view.set_column(name, None)
-        self.own_columns, self.column = tuple(own), name
+        self.own_columns = tuple(own)
         self.update()
 
     def is_foreign(self, column: str) -> bool:
@@ -351,7 +324,7 @@ class Measuring:
                 self._show(None)
             return
         try:
-            shown, before = self.result(), self.result(unfiltered=True) if subject.keep else None
+            shown, before = self.result(), self.result(unfiltered=True) if subject.work.keep else None
         except ValueError as error:
             self._failed(error)
             return

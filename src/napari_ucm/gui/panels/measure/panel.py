@@ -5,12 +5,11 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-from magicgui.widgets import LineEdit, PushButton
+from magicgui.widgets import LineEdit
 from napari.layers import Image, Labels
 from napari.utils.theme import get_theme
-from psygnal import Signal
 from qtpy.QtCore import QStringListModel, Qt
-from qtpy.QtWidgets import QCompleter, QListWidget, QListWidgetItem, QMenu, QSizePolicy, QWidgetAction
+from qtpy.QtWidgets import QCompleter
 
 from ....core.arrays import Array
 from ....measure import columns
@@ -21,59 +20,22 @@ from ...layers.geometry import unwrapped
 from ...layers.owner import is_result
 from ...view import View
 from ...work.tasks import JobGroup, report_error
-from ..controls import Fold, LayerChoice, ViewPanel, button, form, quietly, reported, row, when_destroyed
+from ..controls import (
+    Fold,
+    LayerChoice,
+    TickMenu,
+    ViewPanel,
+    button,
+    form,
+    quietly,
+    reported,
+    row,
+    when_destroyed,
+)
 from .measuring import Measuring, ResultSubject, Subject, is_one_image
 from .outputs import Outputs
 from .ranges import Colouring, Ranges, Removable
 from .table import TableWindow
-
-
-class TickMenu(PushButton):
-    """`options` gives the titles and the things when the menu opens. It stays open while they are ticked."""
-
-    ticked = Signal()
-
-    def __init__(
-        self, options: Callable[[], Sequence[tuple[str, Any]]], chosen: Sequence[Any], **more: Any
-    ) -> None:
-        super().__init__(**more)
-        self._options, self.chosen, self._things = options, list(chosen), list[Any]()
-        self.menu, self.list = QMenu(self.native), QListWidget()
-        action = QWidgetAction(self.menu)
-        action.setDefaultWidget(self.list)
-        self.menu.addAction(action)
-        self.menu.aboutToShow.connect(self._fill)
-        self.list.setSelectionMode(QListWidget.SelectionMode.NoSelection)
-        self.list.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
-        self.list.itemClicked.connect(self._clicked)
-        self.native.setMenu(self.menu)
-        self.native.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
-        self.native.setMinimumWidth(110)
-        self.native.setStyleSheet("QPushButton { text-align: left; padding-left: 10px; }")
-
-    def tick(self, thing: Any, on: bool = True) -> None:
-        self.chosen = [other for other in self.chosen if other != thing] + [thing] * on
-        self.ticked.emit()
-
-    def _fill(self) -> None:
-        self.list.clear()
-        options = self._options()
-        self._things = [thing for _, thing in options]
-        for title, thing in options:
-            item = QListWidgetItem(title, self.list)
-            item.setFlags(Qt.ItemFlag.ItemIsEnabled)  # a click anywhere on the row ticks it
-            self._mark(item, thing in self.chosen)
-        rows = min(max(len(options), 1), 16)
-        self.list.setFixedSize(max(self.native.width(), 230), rows * max(self.list.sizeHintForRow(0), 18) + 8)
-        self.menu.setFixedSize(self.list.width() + 8, self.list.height() + 8)
-
-    def _mark(self, item: QListWidgetItem, on: bool) -> None:
-        item.setCheckState(Qt.CheckState.Checked if on else Qt.CheckState.Unchecked)
-
-    def _clicked(self, item: QListWidgetItem) -> None:
-        thing = self._things[self.list.row(item)]
-        self._mark(item, on := thing not in self.chosen)
-        self.tick(thing, on)
 
 
 class FormulaEdit(LineEdit):
@@ -259,7 +221,7 @@ class MeasurePanel(ViewPanel):
     def _add_column(self, text: str) -> None:
         formula = parse_formula(text)
         self.measuring.set_column(formula.name, formula.expression)
-        self.ranges.show_ends((None, None))
+        self._column_chosen(formula.name)
 
     def _show(self, *_: object) -> None:
         subject, measured, limits = self.measuring.subject, self.measuring.measured, None
@@ -279,7 +241,7 @@ class MeasurePanel(ViewPanel):
 
     @property
     def _keep(self) -> Sequence[Keep]:
-        return self.measuring.subject.keep if self.measuring.subject else ()
+        return self.measuring.subject.work.keep if self.measuring.subject else ()
 
     @property
     def _is_live(self) -> bool:
@@ -288,22 +250,14 @@ class MeasurePanel(ViewPanel):
         return isinstance(self.measuring.subject, ResultSubject) and not is_foreign
 
     def _show_filters(self) -> None:
-        ranges, keep, measured, subject = (
-            self.ranges,
-            self._keep,
-            self.measuring.measured,
-            self.measuring.subject,
-        )
+        ranges, keep = self.ranges, self._keep
+        measured, subject = self.measuring.measured, self.measuring.subject
         ranges.show_filters(keep)
         self.formulas.show_lines({name: str(each) for name, each in self.measuring.formulas.items()})
         with quietly(ranges.fill_holes):
-            ranges.fill_holes.value = (
-                isinstance(subject, ResultSubject) and subject.view.annotations.fill_holes
-            )
-        ranges.fill_holes.visible, ranges.delete.visible = (
-            self._is_live,
-            subject is not None and not self._is_live,
-        )
+            ranges.fill_holes.value = subject is not None and subject.work.fill_holes
+        ranges.fill_holes.visible = self._is_live
+        ranges.delete.visible = subject is not None and not self._is_live
         if self._is_live and not ranges.is_dragging:
             own = [(each.low, each.high) for each in keep if each.column == ranges.column.value]
             ranges.show_ends(own[0] if own else (None, None))

@@ -1,4 +1,4 @@
-"""Putting a hierarchy in a viewer, with the image that it has brought, or in place of an earlier one."""
+"""Putting a hierarchy in a viewer, with the image that it has brought."""
 
 import math
 from collections.abc import Iterator
@@ -10,22 +10,22 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from napari.layers import Image, Layer
 
-from ...api.pipeline import segment_source
-from ...core.progress import Progress
-from ...editing.document import Document
-from ...editing.settings import FILTERS, LEVEL
-from ...editing.source import Source
-from ...image.axes import Frame
-from ..view import View
-from ..work.unsaved import guard
-from ..work.warm_up import warm_display
-from ..work.work_file import file_of
-from .geometry import geometry_of, place
-from .images import layers_of_source
-from .live import set_visible
-from .maps import prepare_maps
-from .owner import is_result
-from .sources import READ_WHOLE
+from ..api.pipeline import segment_source
+from ..core.progress import Progress
+from ..editing.document import Document
+from ..editing.settings import FILTERS, LEVEL
+from ..editing.source import Source
+from ..image.axes import Frame
+from .layers.geometry import geometry_of, place
+from .layers.images import layers_of_source
+from .layers.live import set_visible
+from .layers.maps import prepare_maps
+from .layers.owner import is_result
+from .layers.sources import READ_WHOLE
+from .view import View
+from .work.unsaved import guard
+from .work.warm_up import warm_display
+from .work.work_file import file_of
 
 if TYPE_CHECKING:
     from napari.components import ViewerModel
