@@ -52,10 +52,13 @@ class View(LayerOwner, Editor):
     ----------
     regions_layer : Labels
         The one layer that shows the result.
+    maps : MapLayers
+        `maps.step` chooses what is in view: "contours", "OWT", "UCM" or "regions".
     seeding : Seeding
         `seeding.follow(layer)` takes seeds from a points or labels layer.
     """
 
+    maps: MapLayers
     seeding: Seeding
     only_frame = None
     _internal: ClassVar = {
