@@ -212,6 +212,10 @@ def test_each_tool_has_a_key_and_stays_in_view(window, view, dock):
     assert (checked_tools(dock), view.selected) == ([None], 2)
 
     click(dock.toolbar.buttons["delete"])
+    dock.native.parent().hide()
+    mouse.drag((30, 70))
+    dock.native.parent().show()
+    settle()
     own = window.add_labels(np.zeros(STRIPES.shape, np.uint8))
     mouse.type("p")
     mouse.drag((30, 70))
@@ -337,3 +341,15 @@ def test_nuclei_are_corrected_with_the_same_tools(window, dock, tmp_path):
     assert view.n_regions == 3  # the filter has seen it
     mouse.key(Qt.Key.Key_Z, CONTROL)
     assert view.n_regions == 4
+
+
+def test_the_brush_can_be_seen_and_sized_on_a_wide_photo(window, dock):
+    view, mouse = ucm.show(ucm.build(np.zeros((120, 4000))), window), Mouse(window)
+    settle()
+    window.reset_view()
+    mouse.type("b]")
+    mouse.move((60, 2000))
+    width = np.asarray(view.overlay.layer.data).any(axis=0).sum()
+    assert abs(width - dock.toolbar.brush_size.value) <= 1
+    assert dock.toolbar.brush_size.visible
+    assert width * window.scene.camera.zoom > 10

@@ -93,7 +93,7 @@ def path_of(layer: Layer) -> Path | None:
 
 def layers_of_source(source: Source) -> list[Image]:
     """One for each channel. Each stands for the whole image."""
-    origin, colours = (source.geometry, source.channels, source.scene), ()
+    origin, colours = (source.geometry, source.channels, source.scene), tuple[str, ...]()
     if source.path and "C" in source.axes.letters:
         with suppress(ValueError, OSError):
             colours = read_image(source.path, scene=source.scene, lazy=True).colours

@@ -91,7 +91,7 @@ class LayerOwner:
         self._selected: int | None = None
         self._is_holding = False
         self._parts: dict[Any, Any] = {}
-        self._after_zoom = debounced(lambda: self.is_closed or self.zoom_settled.emit(), 150)
+        self._after_zoom = debounced(lambda: None if self.is_closed else self.zoom_settled.emit(), 150)
         self.links = Connections((self.viewer.scene.camera.events.zoom, self._zoomed))  # until it is closed
 
     def part(self, make: Callable[[Any], Part]) -> Part:

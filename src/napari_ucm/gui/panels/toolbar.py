@@ -85,13 +85,13 @@ class ToolBar(ViewPanel):
         self.seeds.set_view(view)
 
     def links(self, view: View) -> list[Connection]:
-        view.pointer.listen(True)
+        view.pointer.listen(self.native.isVisible)
         signals = view.pointer.tool_changed, view.tree_changed, view.viewer.layers.selection.events.active
         return [(signal, self._show) for signal in (*signals, view.tracking.changed)]
 
     def unlink(self) -> None:
         if self._view is not None:
-            self._view.pointer.listen(False)
+            self._view.pointer.listen(None)
         self.seeds.unlink()
         super().unlink()
 

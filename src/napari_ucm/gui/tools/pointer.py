@@ -103,7 +103,8 @@ class Pointer:
         self.active: Tool = Select(view)
         self.pixel: Pixel | None = None
         self.is_panning = False  # while Space is held
-        self._is_listening = self._is_dragging = False
+        self._is_dragging = False
+        self._is_in_view: Callable[[], bool] | None = None
         self._suspended: list[tuple[Any, Any]] = []
         view.result_changed.connect(self._hover)
         view.storage_changed.connect(self._start_afresh)
@@ -153,10 +154,12 @@ class Pointer:
     def highlight(self, labelling: Labelling | None) -> None:
         self._view.overlay.highlight(labelling)
 
-    def listen(self, is_listening: bool) -> None:
-        if is_listening == self._is_listening:
+    def listen(self, is_in_view: Callable[[], bool] | None) -> None:
+        """Take the mouse whenever the tool bar is in view; or, with None, no more."""
+        was_listening, is_listening = self._is_in_view is not None, is_in_view is not None
+        viewer, self._is_in_view = self._view.viewer, is_in_view
+        if is_listening == was_listening:
             return
-        viewer, self._is_listening = self._view.viewer, is_listening
         for callbacks, callback in (
             (viewer.mouse_move_callbacks, self._moved),
             (viewer.mouse_drag_callbacks, self._pressed),
@@ -176,7 +179,7 @@ class Pointer:
 
     def close(self) -> None:
         self.tool = None
-        self.listen(False)
+        self.listen(None)
 
     def _start(self) -> None:
         """No tool works on a result that cannot be seen."""
@@ -194,7 +197,7 @@ class Pointer:
             callbacks.append(zoom)
         lists = (viewer.mouse_double_click_callbacks, viewer.mouse_drag_callbacks)
         zooms = [(each, call) for each in lists for call in each if getattr(call, "__name__", "") in ZOOMS]
-        self._suspended = zooms if self._is_listening and self._name is not None else []
+        self._suspended = zooms if self._is_in_view and self._name is not None else []
         for callbacks, zoom in self._suspended:
             callbacks.remove(zoom)
 
@@ -204,7 +207,8 @@ class Pointer:
         is_naparis = (
             active is not None and active.mode != "pan_zoom" and active is not self._view.seeding.layer
         )
-        return self._view.is_ready and not self.is_panning and not is_naparis
+        is_in_view = self._is_in_view is not None and self._is_in_view()
+        return is_in_view and self._view.is_ready and not self.is_panning and not is_naparis
 
     @property
     def _drags(self) -> bool:
