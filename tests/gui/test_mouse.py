@@ -217,9 +217,10 @@ def test_each_tool_has_a_key_and_stays_in_view(window, view, dock):
     dock.native.parent().show()
     settle()
     own = window.add_labels(np.zeros(STRIPES.shape, np.uint8))
-    mouse.type("p")
+    mouse.type("=d")  # napari's key for the next label, and one of ours
+    own.mode = "paint"
     mouse.drag((30, 70))
-    assert (checked_tools(dock), own.data[30, 70], view.n_regions) == ([None], 1, 4)
+    assert (checked_tools(dock), own.data[30, 70], view.n_regions) == ([None], 2, 4)
 
 
 def test_strokes_and_keys_act_on_the_object_that_was_last_made_or_clicked(window, view, dock):

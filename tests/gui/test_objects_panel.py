@@ -88,7 +88,7 @@ def test_keys_work_after_the_first_pick_and_a_page_turn(window, dock, panel, tmp
     assert dock.view.current_class == "car"
     click(dock.level.regions if dock.level.regions.enabled else dock.level.outlines)
     mouse.key(Qt.Key.Key_PageDown, Qt.KeyboardModifier.ShiftModifier)
-    assert (dock.files.folder.index, dock.files.folder.is_done(1)) == (0, True)
+    assert (dock.files.folder.index, dock.files.folder.members[1] in dock.files.folder.done) == (0, True)
     window.layers.selection.active = dock.view.image_layer
     mouse.key(Qt.Key.Key_Escape)
     mouse.drag((20, 20))

@@ -109,7 +109,8 @@ def test_one_key_answers_each_doubt(window, view, dock):
     for _ in range(4):
         mouse.key(Qt.Key.Key_N)
     assert (panel.question.value, np.array_equal(view.labels(), labels)) == ("No doubt is left.", True)
-    view.undo(), view.undo()
+    while view.annotations.done:  # each answer is a step
+        view.undo()
     assert np.array_equal(view.labels(), view.tree.cut(0.5))
 
 

@@ -19,6 +19,6 @@ class CellSize(Tool):
         self.view.overlay.highlight(line_lit(self.view, path[[0, -1]]))
 
     def release(self, path: Array, modifiers: set[str]) -> None:
-        (start, end), spacing = self.view.in_frame(path[[0, -1]]), np.array(self.view.tree.spacing)
+        (start, end), spacing = self.view.in_frame(path[[0, -1]]), np.array(self.view.result.tree.spacing)
         self.view.pointer.tool = None
         self.measured.emit(float(np.linalg.norm((end - start) * spacing) / spacing.min()))
