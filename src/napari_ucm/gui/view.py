@@ -302,7 +302,7 @@ class View(LayerOwner, Editor):
     def _switch(self, document: Document, reallocate: bool) -> None:
         self.annotations.unwatch(self._work_changed)
         self.drawing.forget()
-        self.editor.document = document
+        self.document = document
         document.annotations.watch(self._work_changed)
         if reallocate:
             self.storage_changed.emit()

@@ -104,6 +104,10 @@ class LayerOwner:
     def document(self) -> Document:
         return self.editor.document
 
+    @document.setter
+    def document(self, document: Document) -> None:
+        self.editor.document = document
+
     @property
     def annotations(self) -> Annotations:
         return self.document.annotations
