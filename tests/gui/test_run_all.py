@@ -143,6 +143,20 @@ def test_scores_against_a_folder_of_truth(panel, images):
     assert [panel.files.index(row, 2).data() for row in range(3)] == ["", "1.00", ""]
 
 
+def test_the_cells_on_screen_are_those_of_the_run(window, dock, tmp_path):
+    (images := tmp_path / "plate").mkdir()
+    for seed, cell in enumerate((12, 20, 20)):
+        tifffile.imwrite(images / f"{seed}.tif", ucm.generate_tissue((96, 96), cell=cell, seed=seed)[0])
+    window.open(images / "0.tif", plugin="napari-ucm")
+    dock.use_settings(ucm.Settings("cells"))
+    settle()
+    dock.files.open_folder(images)
+    settle()
+    press(dock.files.steps.run)
+    np.testing.assert_array_equal(dock.view.labels(), tifffile.imread(tmp_path / "plate_results/0.tif"))
+    assert dock.files.folder.collection.recipe.options == {}
+
+
 def test_stop_and_go_on(panel, images, monkeypatch):
     def run_slowly(job, progress, run=Job.run):
         if job.entry.member.stem >= "c":

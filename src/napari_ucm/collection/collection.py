@@ -244,7 +244,7 @@ class Collection:
     def save(self, folder: Path) -> None:
         """So that `open` finds it there, also after it has moved. A copy of a folder gets its own results."""
 
-        def relative(path: Path | None, start: Path = folder) -> str | None:
+        def relative(path: Path | None, start: Path = folder) -> Any:
             return path and Path(path_from(start, path.expanduser().absolute())).as_posix()
 
         values = {

@@ -20,7 +20,7 @@ from ..detectors.registry import get_detector
 from ..editing.document import Document
 from ..editing.settings import FILTERS, LEVEL, Settings
 from ..editing.source import Source
-from ..image.geometry import converted, is_length
+from ..image.geometry import LENGTHS, converted, is_length
 from ..io.read.image_file import ImageFile, fits_in_memory
 from ..io.read.images import read_image
 from ..io.read.labels import read_labels
@@ -155,7 +155,7 @@ def sized_columns(columns: Sequence[str], recipe: Settings) -> list[str]:
 def settle(recipe: Settings, members: Sequence[Member]) -> tuple[Settings, Guess | None]:
     """With one choice for all images where the recipe leaves one open; and the guess, if it took one."""
     if recipe.unit is None and recipe.spacing is None:
-        units = {unit for member in members if member.header and is_length(unit := member.header.unit)}
+        units = {member.header.unit or "" for member in members if member.header} & LENGTHS.keys()
         recipe = replace(recipe, unit=MIXED_UNIT if len(units) > 1 else min(units, default=None))
     sample, guess = tuple(members[:: max(math.ceil(len(members) / SAMPLE), 1)]), None
     if recipe.detector is None:
@@ -184,9 +184,7 @@ def _usual(sample: tuple[Member, ...], settings: str, _: tuple[Stamp, ...]) -> d
                 yield read_image(member.path, scene=member.scene, lazy=True).source(recipe)
 
     with suppress(ValueError, OSError):  # and so is a bad setting
-        options = {
-            name: value for name, value in recipe.options.items() if name not in ("nuclei", "max_distance")
-        }
+        options = {k: v for k, v in recipe.options.items() if k not in ("nuclei", "max_distance")}
         detector = settled(get_detector(recipe.detector or "", **options), sources())
         return {name: value for name in SAMPLED if (value := getattr(detector, name, None))}
     return {}
@@ -236,6 +234,7 @@ def read_recipe(settings: Settings, source: Source) -> Settings:
 
 def with_changes(recipe: Settings, before: Settings, after: Settings, is_done: bool) -> Settings:
     """The recipe, with what the user changed on one image. The outlines of one that is done are its own."""
+    before = _unsampled(before)
     changed = {name for name, value in vars(after).items() if value != getattr(before, name)}
     for together in (LEVEL, ("detector", "options")):
         changed |= set(together) if changed & set(together) else set()

@@ -80,12 +80,13 @@ class FolderPanel(Container):
         self.folder: Folder | None = None
         self._view: View | None = None
         self._ran: Settings | None = None  # the recipe of the outputs, while they follow the corrections
+        self._may_update = False  # replace results of other settings; not before the user asks for a run
         self._batch = Runner()  # its own, so that the user can go on working beside a long run
         self._watching = debounced(self._take_recipe, QUIET_MILLISECONDS)
         self._make_stepper()
         self._make_controls()
         super().__init__(
-            widgets=[row(self.open, self.load, self.boxes), self.tally, self._details], labels=False
+            widgets=[row(self.open, self.load, self.boxes), self._details, self.tally], labels=False
         )
         self.margins = (0, 0, 0, 0)
         self._details.visible = self.load.visible = self.boxes.visible = False
@@ -142,13 +143,13 @@ class FolderPanel(Container):
         self.format = narrow(ComboBox(choices=[(title, name) for name, title in DATASETS.items()]))
         self.export = button("Export all…", "The images with work or results, as one data set.", self._export)
         self._details = column(
-            self.unusual_first,
-            form(self.results, self.truth),
             row(self.table, self.summary, self.report),
             self.outcome,
+            self.unusual_first,
+            form(self.results, self.truth),
             row(self.format, self.export),
         )
-        self._details.native.layout().insertWidget(0, self.list)
+        self._details.native.layout().insertWidget(2, self.list)
 
     def open_folder(self, path: Path) -> None:
         """A folder of images, or the results of a run."""
@@ -158,13 +159,11 @@ class FolderPanel(Container):
             if self.folder is not None:
                 self.folder.close()
             self._batch.cancel()
-            collection, self.folder = folder.collection, folder
+            collection, self.folder, self._may_update = folder.collection, folder, False
             is_results = collection.home == collection.out
             self._ran, self.results.enabled = collection.recipe if is_results else None, not is_results
-            self.results.line_edit.value, self.truth.line_edit.value = (
-                str(collection.out),
-                str(collection.truth or ""),
-            )
+            self.results.line_edit.value = str(collection.out)
+            self.truth.line_edit.value = str(collection.truth or "")
             self._details.visible = self.load.visible = self.boxes.visible = True
             self._show_outcomes([])
             folder.moved.connect(self._show_position)
@@ -258,11 +257,8 @@ class FolderPanel(Container):
     def _show_position(self) -> None:
         if self.folder is not None:
             index, count = self.folder.index, len(self.folder.members)
-            self.stepper.visible, self.previous.enabled, self.next.enabled = (
-                True,
-                index > 0,
-                index + 1 < count,
-            )
+            self.stepper.visible = True
+            self.previous.enabled, self.next.enabled = index > 0, index + 1 < count
             self.position.value = f"{index + 1:,} of {count:,}" if index >= 0 else f"– of {count:,}"
             show_row(self.list, index)
             self._show_tally()
@@ -288,16 +284,15 @@ class FolderPanel(Container):
 
     def _toggle_run(self) -> None:
         def tell(outcomes: list[Outcome]) -> None:
-            (show_warning if any(one.error or one.warnings for one in outcomes) else show_info)(
-                self.outcome.value
-            )
+            show = show_warning if any(one.error or one.warnings for one in outcomes) else show_info
+            show(self.outcome.value)
 
         if self._batch.busy:
             self._ran = None
             self._batch.cancel()
             self._show_outcomes([], "Stopped. The next run goes on from there.")
-        elif self.folder is not None:
-            self.folder.save(lambda: reported(self._start_run)(tell))
+        else:
+            self._run(tell)
 
     def _open(self, which: str) -> None:
         def show(_: object) -> None:
@@ -305,8 +300,12 @@ class FolderPanel(Container):
             if not QDesktopServices.openUrl(QUrl.fromLocalFile(str(path))):
                 report_error(OSError(f"No program was found to open {path}."))
 
+        self._run(show)
+
+    def _run(self, then: Callable[[list[Outcome]], None]) -> None:
         if self.folder is not None:
-            self.folder.save(lambda: reported(self._start_run)(show))
+            self._may_update = True
+            self.folder.save(lambda: reported(self._start_run)(then))
 
     def _start_run(self, then: Callable[[list[Outcome]], None]) -> None:
         if (folder := self.folder) is None:
@@ -326,10 +325,11 @@ class FolderPanel(Container):
         def done(outcomes: list[Outcome]) -> None:
             failures = [f"{one.name}: {one.error}" for one in outcomes if one.error][:NAMED_FAILURES]
             self._show_outcomes(outcomes, "\n".join([in_words(outcomes, Path(out.name)), *failures]))
-            self._show_tally()
+            if self._ran == folder.collection.recipe:
+                folder.follow_sample()
             then(outcomes)
 
-        self._batch.start(lambda progress: run(collection, progress, update=True), done)
+        self._batch.start(partial(run, collection, update=self._may_update), done)
 
     def _show_progress(self, _: object, share: float = 0) -> None:
         self.run.text = f"Stop, {share:.0%}" if self._batch.busy else "Run all"

@@ -13,11 +13,11 @@ from psygnal import Signal
 
 from ...collection.collection import Collection
 from ...collection.members import Member
-from ...collection.recipe import Opened, recipe_of, with_changes
+from ...collection.recipe import SAMPLED, Opened, recipe_of, with_changes
 from ...collection.records import intact_record, stamp_of
 from ...core.progress import Progress
 from ...editing.document import Document
-from ...editing.settings import LEVEL, Settings
+from ...editing.settings import Settings
 from ...io.read.image_file import ImageFile
 from ...io.read.images import read_image
 from ...io.work.file import save
@@ -118,15 +118,12 @@ class Folder:
             except (OSError, ValueError) as error:
                 report_error(error)
             self.saved.emit(index)
-            recipe = self.collection.settled[0]
             if then is not None:
                 then()
-            elif (
-                index == self.index
-                and not is_done
-                and with_changes(recipe, recipe, self._chosen, False) != recipe
-            ):
-                self.reopen()
+            elif index == self.index and not is_done:
+                recipe = self.collection.settled[0]
+                if with_changes(recipe, recipe, self._chosen, False) != recipe:  # it had outlines of its own
+                    self.reopen()
 
         def save_unseen(progress: Progress) -> None:
             opened = collection.entry(member).open(progress)
@@ -180,6 +177,15 @@ class Folder:
         if answer == Button.Save:
             self._runner.start(file.saver(path), saved, failed)
         return leave_unsaved() if answer == Button.Discard else None
+
+    def follow_sample(self) -> None:
+        """Open the image in view again if it has no marks, and was segmented without the folder's sample."""
+        view, options = self._view_of(self.member), self.collection.settled[0].options
+        if view is None or view.annotations.has_marks or self.member in self.done or self._runner.busy:
+            return
+        own = view.document.source.settings.options
+        if view.document.trees.can_resume and any(own.get(name) != options.get(name) for name in SAMPLED):
+            self.reopen()
 
     def reopen(self) -> None:
         """Show what the files and the recipe give now, as after an import."""
@@ -325,7 +331,7 @@ class Folder:
 
 
 def _without_level(recipe: Settings) -> Settings:
-    return replace(recipe, **dict.fromkeys(LEVEL))
+    return replace(recipe, threshold=None, regions=None, best=None)
 
 
 def _carry_over(last: Document, document: Document) -> None:
