@@ -6,10 +6,10 @@ import glob
 import json
 import os
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -71,7 +71,7 @@ def list_members(
     for given in inputs:
         is_named = given.exists() and (stacks or not _is_plain_folder(given))
         paths = [given] if is_named else _listed(given, stacks)
-        names = {(path.parent, name_of(path)) for path in paths if is_image(path)}
+        names = cache(partial(_image_names, paths))
         reasons = {
             path: _reason_to_ignore(path, out) if is_named else _reason_not_to_list(path, names, stacks)
             for path in paths
@@ -95,6 +95,10 @@ def list_members(
     return listing
 
 
+def _image_names(paths: list[Path]) -> set[tuple[Path, str]]:
+    return {(path.parent, name_of(path)) for path in paths if is_image(path)}
+
+
 def _is_plain_folder(path: Path) -> bool:
     return path.is_dir() and kind_of(path) == "other"
 
@@ -102,7 +106,7 @@ def _is_plain_folder(path: Path) -> bool:
 def _is_store(path: Path) -> bool:
     """A store of leaves. It is told without Zarr, which is slow to import."""
     with suppress(OSError, ValueError, LookupError, TypeError):
-        return "napari-ucm" in json.loads((path / "zarr.json").read_bytes())["attributes"]
+        return path.is_dir() and "napari-ucm" in json.loads((path / "zarr.json").read_bytes())["attributes"]
     return False
 
 
@@ -136,7 +140,7 @@ def _reason_to_ignore(path: Path, out: Path | None) -> str | None:
     return None
 
 
-def _reason_not_to_list(path: Path, images: set[tuple[Path, str]], stacks: bool) -> str | None:
+def _reason_not_to_list(path: Path, images: Callable[[], set[tuple[Path, str]]], stacks: bool) -> str | None:
     """As `_reason_to_ignore`, for what a folder or a pattern leads to."""
     if (reason := _reason_to_ignore(path, None)) is not None:
         return reason
@@ -149,8 +153,8 @@ def _reason_not_to_list(path: Path, images: set[tuple[Path, str]], stacks: bool)
         return "It is a subfolder. A pattern with ** reaches its images." if has_images else ""
     if kind_of(path) == "other":
         return "It is not a known kind of image."
-    owner = LABEL_ENDING.sub("", name_of(path))
-    if owner != name_of(path) and (path.parent, owner) in images:
+    owner, is_labels = LABEL_ENDING.subn("", name_of(path))
+    if is_labels and (path.parent, owner) in images():
         return f"By its name, it holds labels of {owner}. Give it by name to segment it."
     return None
 
