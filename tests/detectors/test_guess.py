@@ -1,6 +1,7 @@
 import dask.array as da
 import numpy as np
 import pytest
+from scipy import ndimage
 from skimage import color, data, filters, measure
 
 import napari_ucm as ucm
@@ -46,3 +47,13 @@ def test_an_h_and_e_section_gives_its_nuclei(request):
     image, truth = ucm.read_image(folder / "image_00.png").data, ucm.read_labels(folder / "labels_00.png")
     found = ucm.guess(image)
     assert ucm.compare(ucm.segment(image, found.detector, **found.options).cut(), truth).object_f1 > 0.5
+
+
+def test_nuclei_on_a_flattened_ground_are_no_contour_map():
+    random, centres = np.random.default_rng(0), np.zeros((200, 200))
+    centres[*random.integers(200, size=(2, 12))] = 1
+    nuclei = ndimage.distance_transform_edt(centres == 0) < 9
+    image = random.poisson(10 + 80 * filters.gaussian(1.0 * nuclei, 1))
+    for flat in (image * nuclei, image.clip(min=np.percentile(image, 75))):
+        assert ucm.guess(flat).detector == "cells"
+    assert ucm.guess(filters.sobel(filters.gaussian(1.0 * nuclei, 1))).detector == "contour-map"

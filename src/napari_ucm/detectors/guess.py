@@ -169,6 +169,7 @@ def _texture(grey: Array) -> list[float]:
 MOST_SIDE = 1024
 KINDS = "contours", "dark contours", "cells", "photo"  # the outputs of the network in training/guess.py
 FEWEST_LABELS = 3
+SOLID_LEVELS = {"contours": 0.25, "dark contours": 0.95}  # of the range: above it, objects are sought
 
 
 class Guess(NamedTuple):
@@ -226,7 +227,8 @@ def kind_of(plane: Array, colour: bool, may_be_photo: bool) -> str:
         return "cells"
     if len(values) == 1 and _is_labelling(values[0]):
         return "labels"
-    return choose(features(values / np.abs(values).max()), len(values) == 1, may_be_photo, _layers())
+    kind = choose(features(values / np.abs(values).max()), len(values) == 1, may_be_photo, _layers())
+    return "cells" if kind in SOLID_LEVELS and _has_solid_objects(values[0], SOLID_LEVELS[kind]) else kind
 
 
 def choose(values: Array, may_be_contours: bool, may_be_photo: bool, layers: list[Array]) -> str:
@@ -235,6 +237,26 @@ def choose(values: Array, may_be_contours: bool, may_be_photo: bool, layers: lis
         values = layer[:, :-1] @ (np.maximum(values, 0) if index else values) + layer[:, -1]
     allowed = [may_be_contours, may_be_contours, True, may_be_photo]
     return KINDS[int(np.argmax(np.where(allowed, values, -np.inf)))]
+
+
+def _has_solid_objects(plane: Array, level: float) -> bool:
+    """Nuclei in an image that was masked or clipped are compact, and unlike outlines, bright in the middle."""
+    from scipy import ndimage
+
+    low, high = np.percentile(plane, (0, 99.9))
+    filled = ndimage.binary_opening(
+        ndimage.binary_fill_holes(plane > low + level * (high - low)), iterations=2
+    )
+    if not 0 < filled.mean() < 0.4:
+        return False
+    parts, depth = ndimage.label(filled)[0], ndimage.distance_transform_cdt(filled)
+    sizes, deepest = np.bincount(parts.ravel()), ndimage.maximum(depth, parts, np.arange(parts.max() + 1))
+    middles = filled & (depth > 0.7 * deepest[parts])
+    is_compact = sizes[1:][sizes[1:] < 25 * deepest[1:] ** 2].sum() > filled.sum() / 2
+    is_most = (plane - low)[filled].sum() > (0.9 - level) * (plane - low)[
+        plane > low + level * (high - low)
+    ].sum()
+    return bool(is_compact and is_most and plane[middles].mean() - low > 0.99 * (plane[filled].mean() - low))
 
 
 def _is_labelling(plane: Array) -> bool:
