@@ -40,7 +40,8 @@ class Row(NamedTuple):
     intact: bool = False
 
     def with_pixels(self, label: int, pixels: Runs, place: int) -> Object:
-        fields = self._asdict() | {"id": label, "origin": self.origin if label > 0 else Origin.DELETED}
+        fields: dict[str, Any] = self._asdict()
+        fields |= {"id": label, "origin": self.origin if label > 0 else Origin.DELETED}
         return Object(pixels=pixels.with_value(label), place=place, **fields)
 
 
