@@ -21,7 +21,8 @@ from torch import Tensor
 from torch.nn import functional as F
 
 BATCH = 12
-RATES = {"layer": 0.002, "judge": 0.015}  # by the start of a kernel's name; the others have 0.005
+# By the start of a kernel's name; the others have 0.005.
+RATES = {"conv1": 0.001, "layer": 0.002, "judge": 0.015}
 
 
 class Muon:
@@ -36,7 +37,7 @@ class Muon:
         for name, kernel in self.kernels.items():
             momentum = self.momenta[name].lerp_(kernel.grad, 0.08)
             x = kernel.grad.lerp_(momentum, 0.92).permute(0, 2, 3, 1).reshape(len(kernel), -1)
-            x = x / (x.norm() + 1e-12)
+            x = (x / (x.norm() + 1e-12)).bfloat16()
             for _ in range(4):
                 gram = x @ x.T
                 x = torch.addmm(x, torch.addmm(gram, gram, gram, beta=-4.775, alpha=2.0315), x, beta=3.4445)
@@ -75,10 +76,8 @@ def train(data: Path, folder: Path, start: Path, minutes: float) -> CellNetwork:
     image, target, *_ = map(torch.from_numpy, crops.batch(4 * BATCH))
     network = recover(start, image.permute(0, 3, 1, 2), target).to(memory_format=torch.channels_last).train()
     average = copy.deepcopy(network)
-    for generic in network.conv1, network.bn1, network.layer1:  # their gradients cost a third of a step
-        generic.requires_grad_(False).eval()
     kernels = {name: p for name, p in network.named_parameters() if p.ndim == 4 and "head" not in name}
-    muon = Muon({name: kernel for name, kernel in kernels.items() if kernel.requires_grad})
+    muon = Muon(kernels)
     adam = torch.optim.AdamW(
         [p for name, p in network.named_parameters() if name not in kernels], weight_decay=0, fused=True
     )
@@ -93,8 +92,9 @@ def train(data: Path, folder: Path, start: Path, minutes: float) -> CellNetwork:
         done = (time.time() - began) / 60 / minutes
         rate = min(1, (step + 1) / 60) * min(1, max(1 - done, 0) / 0.75)
         image, target, *truth = map(torch.from_numpy, crops.batch(BATCH))
-        fine, coarse, *_ = network(image.permute(0, 3, 1, 2), target)
-        parts = losses(fine, coarse, *truth)
+        with torch.autocast("cpu", torch.bfloat16):  # twice as fast on a processor that has it
+            fine, coarse, *_ = network(image.permute(0, 3, 1, 2), target)
+        parts = losses(fine.float(), coarse.float(), *truth)
         network.zero_grad()
         parts.sum().backward()
         adam.param_groups[0]["lr"] = 1e-3 * rate
