@@ -10,7 +10,8 @@ from ..core.arrays import Array
 from ..core.runs import NO_RUNS, Runs
 from ..hierarchy.leaves import sizes_under
 from ..image.axes import Frame
-from .annotations import NO_LABEL, Edits, Kind, Marks
+from .annotations import NO_LABEL, Annotations, Edits, Kind, Marks
+from .corrections import children_of, flat_indices, sides_of
 from .document import Document
 from .objects import ERASER, Object, Origin
 from .result import FrameResult
@@ -49,20 +50,9 @@ class Edit:
             if self.objects.get(label).locked:
                 raise ValueError(f"Object {label} is locked. Unlock it to change it.")
 
-    def mask_of(self, label: int) -> Runs:
+    def _mask_of(self, label: int) -> Runs:
         """The pixels that show a label, and those of its object that others cover."""
         return self.objects.get(label).pixels.covered(self.result.pixels_of([label])).with_value(label)
-
-    def leaves_of(self, label: int) -> Array:
-        """Those that `mask_of` has pixels of."""
-        tree, labelling = self.result.tree, self.result.labelling
-        patch = labelling.patch.select(labelling.patch.values == label).covered(
-            self.objects.get(label).pixels
-        )
-        whole = (labelling.table == label) & (labelling.leaf_sizes(tree) > 0)
-        return np.flatnonzero(
-            whole if patch.empty else whole | (sizes_under(tree.finest, patch, len(whole)) > 0)
-        )
 
     def free_ids(self, count: int) -> Array:
         """The lowest that are above the cut's labels and mean nothing yet, in any frame."""
@@ -114,7 +104,20 @@ class Edit:
             erasure = ERASER if pixels is not None else min([ERASER, *self.objects.by_id]) - 1
             self._erase(shown, erasure, [each for each in self.objects.touching(shown) if each.id < 0])
 
-    def divide(self, label: int, parts: Runs) -> None:
+    def split(self, label: int) -> None:
+        tree, labelling = self.result.tree, self.result.labelling
+        is_present = (labelling.table == label) & (labelling.leaf_sizes(tree) > 0)  # by leaf
+        patch = labelling.patch.select(labelling.patch.values == label)
+        if not (patch := patch.covered(self.objects.get(label).pixels)).empty:
+            is_present |= sizes_under(tree.finest, patch, len(is_present)) > 0
+        self._divide(label, children_of(tree, self._mask_of(label), np.flatnonzero(is_present)))
+
+    def split_along(self, line: Array) -> None:
+        shape = self.result.tree.shape
+        label = self.result.label_at(flat_indices(line, shape))
+        self._divide(label, sides_of(shape, self._mask_of(label), line))
+
+    def _divide(self, label: int, parts: Runs) -> None:
         """Into the parts of its mask, which are numbered from 1. The largest keeps the id."""
         self.require_unlocked([label])
         largest, *others = sorted(parts.by_value().values(), key=lambda part: -part.lengths.sum())
@@ -126,8 +129,13 @@ class Edit:
             self._take(whole, part)
             self._give(Object(free, name=whole.name, origin=whole.origin, place=whole.place), part)
 
-    def join(self, labels: list[int]) -> None:
-        """The first gives its id, and the first with a class gives that. It is where the foremost was."""
+    def merge(self, pixels: Array) -> None:
+        """The largest gives its id, and the largest with a class gives that. It is where the foremost was."""
+        tree, labelling = self.result.tree, self.result.labelling
+        if len(touched := np.setdiff1d(labelling.at(tree, pixels), [0])) < 2:
+            raise ValueError("To merge, touch at least two regions.")
+        ids, sizes = labelling.sizes(tree)
+        labels = touched[np.argsort(-sizes[np.searchsorted(ids, touched)], kind="stable")].tolist()
         self.require_unlocked(labels)
         parts = [self._as_object(label) for label in labels]
         name = next((part.name for part in parts if part.name), "")
@@ -253,3 +261,17 @@ class Edit:
 
     def _mark(self, kind: Kind, patch: Runs) -> None:
         self._marks[self._frame, kind] = self._marks.get((self._frame, kind), NO_RUNS).covered(patch)
+
+
+def add_objects(work: Annotations, frame: Frame, objects: list[Object]) -> None:
+    """They go in front of the present ones, unless they would cover one that is locked."""
+    present, edits = work.objects_of(frame), Edits()
+    area = Runs.stacked(each.pixels for each in objects).with_value(1) if present.by_id else NO_RUNS
+    is_blocked = any(each.locked for each in present.touching(area))
+    first = present.back_place - len(objects) if is_blocked else present.front_place
+    for place, each in enumerate(objects, first):
+        label = int(each.id)
+        if label < 1 or (frame, label) in edits or not present.get(label).pixels.empty:
+            raise ValueError(f"The id {label} is in use, or below 1.")
+        edits[frame, label] = each._replace(id=label, pixels=each.pixels.with_value(label), place=place)
+    work.change({(frame, "inherited"): area}, edits)

@@ -19,12 +19,12 @@ from ..measure.filters import Keep, check_filters
 from ..measure.formulas import by_name, check_columns
 from ..tracking.tracks import Anchor, anchor_of
 from . import corrections
-from .annotations import CYTOPLASM, FILLS, NUCLEUS, Annotations, Edits, Fill
+from .annotations import CYTOPLASM, FILLS, NUCLEUS, Annotations, Fill
 from .corrections import Places
 from .document import Document
-from .edit import Edit
-from .objects import MOST_ID, Object, Origin
-from .result import Foreground, aside_from, label_frame, without_gaps
+from .edit import Edit, add_objects
+from .objects import MOST_ID, Object
+from .result import Foreground, label_frame, without_gaps
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -140,35 +140,25 @@ class Editor(Public):
     def split(self, pixel: Sequence[int]) -> None:
         """Split the region at a pixel into its two children. The larger one keeps the id."""
         frame, at = self._places.pixel(pixel)
-        label = self._label_at(frame, np.array([at]))
         with Edit(self.document, frame) as edit:
-            region, leaves = edit.mask_of(label), edit.leaves_of(label)
-            edit.divide(label, corrections.children_of(self.document.tree(frame), region, leaves))
+            edit.split(edit.result.label_at(np.array([at])))
 
     def split_along(self, path: ArrayLike) -> None:
         """Split a region along the line through these points, even where the tree has no boundary."""
         frame, points = self._places.path(path)
-        line, shape = corrections.line_through(points), self.document.space_shape
-        label = self._label_at(frame, corrections.flat_indices(line, shape))
         with Edit(self.document, frame) as edit:
-            edit.divide(label, corrections.sides_of(shape, edit.mask_of(label), line))
+            edit.split_along(corrections.line_through(points))
 
     def merge(self, pixels: ArrayLike) -> None:
         """Merge the regions at these pixels. The largest one gives its id, and its class if it has one."""
         frame, points = self._places.path(pixels)
-        result = self.document.result(frame)
-        touched = result.labelling.at(result.tree, corrections.flat_indices(points, result.tree.shape))
-        labels = np.setdiff1d(touched, [0])
-        if len(labels) < 2:
-            raise ValueError("To merge, touch at least two regions.")
-        ids, sizes = result.labelling.sizes(result.tree)
         with Edit(self.document, frame) as edit:
-            edit.join(labels[np.argsort(-sizes[np.searchsorted(ids, labels)], kind="stable")].tolist())
+            edit.merge(corrections.flat_indices(points, self.document.space_shape))
 
     def delete(self, pixel: Sequence[int]) -> None:
         """The region at a pixel becomes 0, until it is released or painted on. Objects behind it show."""
         frame, at = self._places.pixel(pixel)
-        self.remove(self._label_at(frame, np.array([at])), frame)
+        self.remove(self.document.result(frame).label_at(np.array([at])), frame)
 
     def remove(self, label: int | Sequence[int], frame: Frame | int | None = None) -> None:
         """`delete`, by one id or several. `frame` is as in `classify`."""
@@ -269,21 +259,8 @@ class Editor(Public):
             edit.trim([label], pixels, erase)
 
     def add(self, frame: Frame, objects: Iterable[Object]) -> None:
-        """Add another tool's objects, from back to front, with ids that no object has. No tree is needed.
-
-        They go in front of the present ones, unless they would cover one that is locked.
-        """
-        work, objects = self.annotations, list(objects)
-        present, edits = work.objects_of(frame), Edits()
-        area = Runs.stacked(each.pixels for each in objects).with_value(1) if present.by_id else None
-        is_blocked = area is not None and any(each.locked for each in present.touching(area))
-        first = present.back_place - len(objects) if is_blocked else present.front_place
-        for place, each in enumerate(objects, first):
-            label = _checked(each.id, MOST_ID)
-            if label == 0 or (frame, label) in edits or not present.get(label).pixels.empty:
-                raise ValueError(f"The id {label} is in use.")
-            edits[frame, label] = each._replace(id=label, pixels=each.pixels.with_value(label), place=place)
-        work.change(None if area is None else {(frame, "inherited"): area}, edits)
+        """Add another tool's objects, from back to front, with ids that no object has. No tree is needed."""
+        add_objects(self.annotations, frame, list(objects))
 
     def paint_nuclei(self, mask: ArrayLike, is_nucleus: bool = True) -> None:
         """Correct the nuclei that cells grew from. A nucleus belongs to the cell that it lies in.
@@ -512,17 +489,10 @@ class Editor(Public):
         return self.document.frames if self.only_frame is None else [self.only_frame]
 
     def _corrected(self, frame: Frame) -> Labelling:
-        foreground = Foreground(self.annotations, frame)
-        return aside_from(self.document.cut(frame), foreground.objects.ids).covered(foreground.object_runs)
+        return Foreground(self.annotations, frame).corrected(self.document.cut(frame))
 
     def _seeded(self, frame: Frame) -> Labelling:
-        foreground = Foreground(self.annotations, frame)
-        corrected = [each.id for each in foreground.objects.by_id.values() if each.origin == Origin.CORRECTED]
-        objects = foreground.object_runs.select(~np.isin(foreground.object_runs.values, corrected))
-        assigned = foreground.assigned._replace(
-            values=foreground.seed_ids(foreground.assigned.values.clip(0))
-        )
-        return foreground.of_seeds(self.document.seeded(frame)).covered(objects).covered(assigned)
+        return Foreground(self.annotations, frame).seeded(self.document.seeded(frame))
 
     def _drawn(self, labelling_of: Callable[[Frame], Labelling], progress: Progress) -> Any:
         def draw(frame: Frame) -> Any:
@@ -533,15 +503,6 @@ class Editor(Public):
     def _describe(self, label: int, frame: Frame | int | None, **values: Any) -> None:
         with self._edit_of([label], frame) as edit:
             edit.describe(label, **values)
-
-    def _label_at(self, frame: Frame, pixels: Array) -> int:
-        """The one that most of these pixels have."""
-        result = self.document.result(frame)
-        touched = result.labelling.at(result.tree, pixels)
-        labels, counts = np.unique(touched[touched > 0], return_counts=True)
-        if len(labels) == 0:
-            raise ValueError("There is no region there.")
-        return int(labels[counts.argmax()])
 
     def _edit_of(self, labels: list[int], frame: Frame | int | None) -> Edit:
         edit = Edit(self.document, self._places.frame(frame))

@@ -70,6 +70,17 @@ class Foreground:
         patch = seeded.patch._replace(values=self.seed_ids(seeded.patch.values))
         return Labelling(self.seed_ids(seeded.table), patch)
 
+    def corrected(self, cut: Labelling) -> Labelling:
+        """The cut under the objects alone."""
+        return aside_from(cut, self.objects.ids).covered(self.object_runs)
+
+    def seeded(self, spread: Labelling) -> Labelling:
+        """The seeded labelling, background labels included, under all but corrections of the cut."""
+        corrected = [each.id for each in self.objects.by_id.values() if each.origin == Origin.CORRECTED]
+        objects = self.object_runs.select(~np.isin(self.object_runs.values, corrected))
+        assigned = self.assigned._replace(values=self.seed_ids(self.assigned.values.clip(0)))
+        return self.of_seeds(spread).covered(objects).covered(assigned)
+
     def over(self, fill: Fill, labelling: Labelling) -> Labelling:
         if fill == "cut":
             labelling = aside_from(
@@ -152,6 +163,14 @@ class FrameResult:
         """The result inside the nuclei, and 0 elsewhere."""
         inside = self.labelling.runs(self.tree).inside(self.nuclei)
         return Labelling(np.zeros_like(self.labelling.table), inside)
+
+    def label_at(self, pixels: Array) -> int:
+        """The one that most of these pixels have."""
+        touched = self.labelling.at(self.tree, pixels)
+        labels, counts = np.unique(touched[touched > 0], return_counts=True)
+        if len(labels) == 0:
+            raise ValueError("There is no region there.")
+        return int(labels[counts.argmax()])
 
     def pixels_of(self, labels: list[int] | Array) -> Runs:
         """1 on the pixels that show these labels."""
