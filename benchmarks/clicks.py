@@ -1,4 +1,4 @@
-"""Clicks to IoU 0.9, and the time of a click on one core. docs/picking.md has the protocol and the figures.
+"""Clicks to IoU 0.9, and the time of a click on one core. docs/models.md has the protocol and the figures.
 
     python benchmarks/clicks.py [builtin] [sam2] [--sets grabcut coco cells] [--every N]
 

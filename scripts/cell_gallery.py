@@ -1,4 +1,4 @@
-"""Draw the gallery of docs/cell-model.md, from held-out images of sets whose terms allow it.
+"""Draw the gallery of docs/models.md, from held-out images of sets whose terms allow it.
 
 NAPARI_UCM_DATA=... PYTHONPATH=benchmarks python scripts/cell_gallery.py
 """

@@ -16,7 +16,7 @@ from napari_ucm.gui.launch import open_dock
 DOCS = Path(__file__).resolve().parents[1] / "docs"
 
 if __name__ == "__main__":
-    page = (DOCS / "tutorial-contours.md").read_text("utf-8")
+    page = (DOCS / "contours.md").read_text("utf-8")
     names: dict[str, Any] = {}
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         exec("\n".join(re.findall(r"^```python\n(.*?)^```", page, re.MULTILINE | re.DOTALL)), names)

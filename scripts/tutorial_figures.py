@@ -52,7 +52,7 @@ def main() -> None:
     viewer.window.resize(1366, 768)
     dock = open_dock(viewer)
 
-    start(viewer, dock, "tutorial-nuclei.md", "wells/well_10.ome.tif")
+    start(viewer, dock, "cells.md", "wells/well_10.ome.tif")
     dock.inputs.detector.value = "cells"
     dock.inputs.detector_options.controls["nuclei"].value = 1
     dock.segment()
@@ -63,7 +63,7 @@ def main() -> None:
     dock.view.selected = dock.view.result.ids[0]
     picture(viewer, "tutorial-nuclei.png")
 
-    start(viewer, dock, "tutorial-membranes.md", "organ.ome.tif")
+    start(viewer, dock, "volumes.md", "organ.ome.tif")
     dock.inputs.detector.value = "bright-walls"
     dock.segment()
     wait()

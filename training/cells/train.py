@@ -2,7 +2,7 @@
 
     PYTHONPATH=training python training/cells/train.py DATA WORK --start NETWORK.onnx
 
-A stopped run goes on from its checkpoint in WORK. docs/cell-model.md describes the recipe.
+A stopped run goes on from its checkpoint in WORK. docs/models.md describes the recipe.
 """
 
 import argparse

@@ -1,4 +1,4 @@
-"""The `cells` detector, a network for any microscope, and its presets. docs/cell-model.md describes it."""
+"""The `cells` detector, a network for any microscope, and its presets. docs/models.md describes it."""
 
 from .cells import Cells
 

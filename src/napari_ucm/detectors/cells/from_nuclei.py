@@ -16,7 +16,7 @@ from ...hierarchy.contours import Contours
 from ...hierarchy.partitions import flood
 from ...measure.scans import added_pairs
 
-# Chosen on multiplexed lymphoid tissue and on cultures in phase contrast; see docs/measuring.md.
+# Chosen on multiplexed lymphoid tissue and on cultures in phase contrast; see docs/models.md.
 RIM = 0.15  # of a typical nucleus's diameter: the cytoplasm where no outline shows
 SHARED = 0.25  # a body with this share under other bodies' nuclei is divided among them
 SMALLEST_UNSTAINED = 0.25  # of a typical cell; a smaller body without a nucleus is debris

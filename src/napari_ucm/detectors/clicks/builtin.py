@@ -1,4 +1,4 @@
-"""Our own network, looking through a window that closes in on the object. docs/picking.md describes it."""
+"""Our own network, looking through a window that closes in on the object. docs/models.md describes it."""
 
 from pathlib import Path
 from typing import NamedTuple
