@@ -4,6 +4,8 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, Phase, settings
 
+from napari_ucm.gui.work import warm_up
+
 settings.register_profile(
     "seeded",
     derandomize=True,
@@ -23,6 +25,12 @@ def data():
     if not folder or not Path(folder).is_dir():
         pytest.skip("set NAPARI_UCM_DATA to the folder of real data sets")
     return Path(folder)
+
+
+@pytest.fixture(autouse=True)
+def no_rehearsal(monkeypatch):
+    """A dock would start a second process, which outlives the test."""
+    monkeypatch.setattr(warm_up, "compile_elsewhere", lambda *_: None)
 
 
 @pytest.fixture(autouse=True)

@@ -240,7 +240,7 @@ def choose(values: Array, may_be_contours: bool, may_be_photo: bool, layers: lis
 
 
 def _has_solid_objects(plane: Array, level: float) -> bool:
-    """Nuclei in an image that was masked or clipped are compact, and unlike outlines, bright in the middle."""
+    """Nuclei in a masked or clipped image are compact, and unlike outlines, bright in the middle."""
     from scipy import ndimage
 
     low, high = np.percentile(plane, (0, 99.9))

@@ -36,6 +36,7 @@ from .tools.tool import Keys
 from .view import View, find_view, views_in
 from .work.recovery import offer_recovery
 from .work.tasks import JobGroup, Runner
+from .work.warm_up import rehearse
 from .work.work_file import file_of
 
 
@@ -57,6 +58,7 @@ class Dock(Container):
     """It works on the view whose layer was selected last."""
 
     def __init__(self, napari_viewer: Any) -> None:
+        rehearse()
         super().__init__(labels=False)
         self.viewer, self.runner = unwrapped(napari_viewer), Runner()
         self.jobs = JobGroup()

@@ -122,7 +122,7 @@ class Lineage:
         }
         scores = np.array(list(reasons.values()))
         scores[1, self.pinned[0]] = 0
-        scores[np.ix_([0, 2, 3, 4, 5], self.pinned[1])] = 0
+        scores[np.ix_(np.arange(len(scores)) != 1, self.pinned[1])] = 0
         order = np.argsort(-scores.max(axis=0), kind="stable")[: np.count_nonzero(scores.max(axis=0) > 0.02)]
         names = np.array(list(reasons))[scores[:, order].argmax(axis=0)]
         return list(zip(order.tolist(), names.tolist(), strict=True))

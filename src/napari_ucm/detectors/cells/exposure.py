@@ -52,7 +52,9 @@ class Exposure(NamedTuple):
         if all(np.array_equal(values[live[0]], values[other]) for other in live):
             groups = groups[:1]
         contrast = max((min(white[at] - black[at], 1000 * noise[at]) / noise[at] for at in live), default=0)
-        return cls(*(tuple(each.tolist()) for each in (black, white, glare)), groups, float(contrast))
+        return cls(
+            tuple(black.tolist()), tuple(white.tolist()), tuple(glare.tolist()), groups, float(contrast)
+        )
 
     @property
     def blank(self) -> bool:

@@ -1,6 +1,7 @@
 """The shipped network: running it on planes and volumes, and what it should say about labelled cells."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, NamedTuple, get_args
 
@@ -39,7 +40,8 @@ class Maps(NamedTuple):
 Predictor = Callable[[Array], Sequence[Array]]
 
 
-class CellNetwork(NamedTuple):
+@dataclass(frozen=True)
+class CellNetwork:
     """A `Predictor`. Its verdict is the log-odds that the object which it draws at a place is a true one."""
 
     target: Target

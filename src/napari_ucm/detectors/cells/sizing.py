@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -110,9 +111,9 @@ class Prober:
             self._spacing = image.spacing[:axis] + image.spacing[axis + 1 :]
         self.shape = channels.shape[-2:]
         self._planes = channels.reshape(len(channels), -1, *self.shape)
-        self._exposure, self.network = exposure, network._replace(sections=image.ndim == 3)
+        self._exposure, self.network = exposure, replace(network, sections=image.ndim == 3)
         self._stride = max(1, min(self.shape) // THUMBNAIL)
-        small = np.s_[..., :: self._stride, :: self._stride]
+        small = ..., slice(None, None, self._stride), slice(None, None, self._stride)
         grey = ndimage.uniform_filter(exposure.scaled(self._planes[small]).clip(0, 1), (1, 1, 2, 2))
         self._busy = np.abs(grey - ndimage.uniform_filter(grey, (1, 1, 9, 9))).sum(axis=0)
         if mask is not None:

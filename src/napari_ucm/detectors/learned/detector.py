@@ -197,5 +197,5 @@ def _from_contents(header: Header, arrays: dict[str, Array]) -> Learned | versio
     if not all(fits):
         raise ValueError("its settings do not fit together")
     scores = (float(header[name]) for name in ("vi", "score", "shipped_score"))
-    kept = {name: header.get(name) for name in ("nuclei", "max_distance")}
-    return kind(model=Model(ndim, channels, setup, style, head, *scores), **kept)
+    model = Model(ndim, channels, setup, style, head, *scores)
+    return kind(model=model, nuclei=header.get("nuclei"), max_distance=header.get("max_distance"))
