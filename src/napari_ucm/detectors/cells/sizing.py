@@ -113,11 +113,11 @@ class Prober:
         self._planes = channels.reshape(len(channels), -1, *self.shape)
         self._exposure, self.network = exposure, replace(network, sections=image.ndim == 3)
         self._stride = max(1, min(self.shape) // THUMBNAIL)
-        small = ..., slice(None, None, self._stride), slice(None, None, self._stride)
-        grey = ndimage.uniform_filter(exposure.scaled(self._planes[small]).clip(0, 1), (1, 1, 2, 2))
+        thin = slice(None, None, self._stride)
+        grey = ndimage.uniform_filter(exposure.scaled(self._planes[..., thin, thin]).clip(0, 1), (1, 1, 2, 2))
         self._busy = np.abs(grey - ndimage.uniform_filter(grey, (1, 1, 9, 9))).sum(axis=0)
         if mask is not None:
-            self._busy *= mask[small]
+            self._busy *= mask[..., thin, thin]
 
     def __call__(self, step: float) -> Probe:
         lattice = Lattice.over(self.shape, self._spacing, step)
