@@ -6,6 +6,7 @@ from .api.building import load as load
 from .api.building import segment as segment
 from .api.evaluation import evaluate as evaluate
 from .api.exporting import export as export
+from .api.exporting import export_meshes as export_meshes
 from .api.hierarchy import Hierarchy as Hierarchy
 from .api.hierarchy import Series as Series
 from .api.imports import import_objects as import_objects
@@ -16,7 +17,6 @@ from .api.proofreading import from_labels as from_labels
 from .api.scoring import agreement as agreement
 from .api.scoring import compare as compare
 from .api.scoring import sweep as sweep
-from .api.tables import export_meshes as export_meshes
 from .api.tables import neighbour_table as neighbour_table
 from .api.tables import nucleus_labels as nucleus_labels
 from .api.tables import region_table as region_table

@@ -164,7 +164,7 @@ def test_berkeley_map_and_the_cut_of_a_hierarchy(tmp_path):
         ("a.json", [[[1]]], {}, "2D images"),
         ("a.geojson", [[0.5]], {}, "whole numbers"),
         ("a.geojson", [[[1]]], {"axes": "PYX"}, "the axis P"),
-        ("a.csv", [[1]], {"image": [[1, 2]]}, r"\(1, 2\).*\(1, 1\)"),
+        ("a.csv", [[1]], {"image": [[1, 2]]}, r"labels have shape \(1, 1\).*image has shape \(1, 2\)"),
     ],
 )
 def test_a_refusal_keeps_the_earlier_file(tmp_path, name, labels, options, message):

@@ -15,7 +15,7 @@ from npe2 import PluginManifest
 from PIL import Image as Pillow
 
 import napari_ucm as ucm
-from napari_ucm.api.hierarchy import face
+from napari_ucm.api.hierarchy import hierarchy_or_series
 from napari_ucm.api.pipeline import segment_source
 from napari_ucm.gui.layers import geometry as placing
 from napari_ucm.gui.layers.geometry import geometry_of, on_grid
@@ -152,7 +152,7 @@ def test_a_crop_knows_its_place_and_takes_its_part_of_the_mask(model):
     ],
 )
 def test_volumes_follow_all_of_a_layers_transforms(options, volume, unit):
-    table = ucm.region_table(face(segment_source(source_of(Image(STACK, **options)))))
+    table = ucm.region_table(hierarchy_or_series(segment_source(source_of(Image(STACK, **options)))))
     assert table["volume"].sum() == pytest.approx(STACK.size * volume)
     assert set(table["unit"]) == {unit}
 

@@ -12,8 +12,7 @@ from skimage.measure import regionprops_table
 from skimage.segmentation import clear_border
 
 import napari_ucm as ucm
-from napari_ucm.api.limits import Limits
-from napari_ucm.api.pipeline import segment_source
+from napari_ucm.api.pipeline import BuildOptions, segment_source
 from napari_ucm.core.runs import Runs
 from napari_ucm.editing.source import Source
 from napari_ucm.measure import pieces
@@ -71,7 +70,7 @@ def test_the_table_follows_the_level_and_every_edit(seed, shape):
 
 def test_stored_leaves_give_the_same_table_and_are_read_once(monkeypatch):
     image = smooth((40, 50))
-    editor = editor_of(image, Limits(blockwise=True, block=24), spacing=(2, 1))
+    editor = editor_of(image, BuildOptions(blockwise=True, block=24), spacing=(2, 1))
     editor.paint(np.eye(40, 50, dtype=bool), 900)
     check(editor, image, (2, 1))
     monkeypatch.setattr(type(editor.document.tree().finest), "read", None)

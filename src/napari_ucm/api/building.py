@@ -24,14 +24,12 @@ from ..editing.source import Source
 from ..hierarchy.construct import check_contour_map, construct, is_oriented
 from ..hierarchy.contours import Contours
 from ..hierarchy.merging.rules import Merge
-from ..hierarchy.tree import Tree
 from ..image.axes import Axes, letters_for
 from ..image.image import is_grey, sums_to_one
 from ..io.read.image_file import ImageFile
-from .hierarchy import Hierarchy, Series, face
-from .limits import Limits
+from .hierarchy import Hierarchy, Series, hierarchy_or_series
 from .pipeline import (
-    Overrides,
+    BuildOptions,
     as_it_is_now,
     bytes_a_pixel,
     contours_of,
@@ -116,52 +114,47 @@ def build(
     >>> tree.heights.tolist(), tree.cut(2)[0].tolist()
     ([2.0, 7.0], [1, 1, 1, 1, 2])
     """
-    limits = Limits(min_depth, store, blockwise, block, memory)
-    overrides = Overrides(merge, min_size)
+    options = BuildOptions(merge, min_size, min_depth, store, blockwise, block, memory)
+    if angles is not None and offsets is not None:
+        raise ValueError("Give `angles` for an oriented map, or `offsets` for affinities, not both.")
     if isinstance(contour_map, Contours):
         if angles is not None or offsets is not None:
             raise ValueError("Contours are complete; pass `angles` or `offsets` only with an array.")
         contours = contour_map
     elif offsets is not None:
-        if angles is not None:
-            raise ValueError("Give `angles` for an oriented map, or `offsets` for affinities, not both.")
         links = as_array(contour_map)
-        limits.require_whole(links.shape[1:], AFFINITY_BYTES + 8 * len(links), "Build one block at a time.")
+        options.require_whole(links.shape[1:], AFFINITY_BYTES + 8 * len(links), "Build one block at a time.")
         contours = Contours.from_affinities(links, offsets)
+    elif angles is not None:
+        contours = Contours(as_array(contour_map), angles=np.asarray(angles))
     else:
-        contours = Contours(as_array(contour_map))
-        if angles is None:
-            strength = _single_map(contour_map, spacing)
-            contours = Contours(strength, merge=CLOSED_LINES if is_binary(strength) else "mean")
-            orient = strength.ndim == 2 if orient is None else orient
-    shape = np.shape(contours.strength)
-    check_contour_map(shape)
+        strength = _single_map(contour_map, spacing)
+        contours = Contours(strength, merge=CLOSED_LINES if is_binary(strength) else "mean")
+        orient = strength.ndim == 2 if orient is None else orient
+    check_contour_map(shape := np.shape(contours.strength))
     file = contour_map if isinstance(contour_map, ImageFile) else None
     spacing = (file and file.spacing) or contours.spacing if spacing is None else tuple(np.ravel(spacing))
+    own: dict[str, Any] = {"spacing": spacing, "leaves": contours.leaves if leaves is None else leaves}
     pixel_bytes = ORIENTED_BYTES[len(shape)] if is_oriented(contours, orient) else PLAIN_BYTES
-    if limits.wants_blocks(shape, pixel_bytes, is_lazy(contours.strength)):
+    if options.wants_blocks(shape, pixel_bytes, is_lazy(contours.strength)):
         from .large import build_large
 
-        contours.require_blockwise()
-        spaced = replace(contours, spacing=spacing)
-        return _of_tree(build_large(spaced, angles, orient, mask, leaves, overrides, limits, progress), file)
-
-    limits.require_whole(shape, pixel_bytes, "Leave out blockwise=False.")
-    if angles is not None:
-        contours = Contours.from_stack(contours.strength, angles)
-    if mask is not None and contours.mask is not None:
-        mask = as_mask(mask, contours.strength.shape) & contours.mask
-    contours = replace(contours, spacing=spacing, mask=contours.mask if mask is None else np.asarray(mask))
-    with cancellable(progress) as report:
-        return _of_tree(construct(overrides(contours), orient, leaves, report, min_depth, memory), file)
-
-
-def _of_tree(tree: Tree, file: ImageFile | None) -> Hierarchy:
-    hierarchy = Hierarchy.of_tree(tree)
+        tree = build_large(replace(contours, **own), options, progress, orient, mask)
+    else:
+        options.require_whole(shape, pixel_bytes, "Leave out blockwise=False.")
+        if angles is not None:
+            contours = Contours.from_stack(contours.strength, angles)
+        if mask is not None:
+            own["mask"] = np.asarray(mask) if contours.mask is None else as_mask(mask, shape) & contours.mask
+        contours = options.applied(replace(contours, **own))
+        with cancellable(progress) as report:
+            tree = construct(contours, orient, progress=report, min_depth=min_depth, memory=memory)
+    built = Hierarchy.of_tree(tree)
     if file is not None and file.spacing:
-        letters, source = hierarchy.document.axes.letters, hierarchy.source
-        hierarchy.source = replace(source, geometry=file.geometry.given(letters, tree.spacing))
-    return hierarchy
+        built.source = replace(
+            built.source, geometry=file.geometry.given(built.document.axes.letters, spacing)
+        )
+    return built
 
 
 def _single_map(contour_map: Any, spacing: Sequence[float] | None) -> Any:
@@ -226,14 +219,13 @@ def detect(
     source = source_of(image, detector, mask, axes=axes, channel=channel, spacing=spacing)
     if (layout := source.axes).frame_axes:
         raise ValueError(
-            f"detect takes one frame, but the axes are {layout.letters}. Pick a frame, or use segment."
+            f"detect takes one frame, but the axes are {layout.letters}. Pick one, or use segment."
         )
     if detector is None:
         named = with_detector(replace(source, settings=replace(source.settings, options=options))).settings
         detector, options = named.detector, named.options
-    finder = detector_for(source, detector, options)
-    pixel_bytes = bytes_a_pixel(layout, source.settings.channel, finder)
-    Limits().require_whole(layout.label_shape, pixel_bytes, "Use segment, which works block by block.")
+    finder, advice = detector_for(source, detector, options), "Use segment, which works block by block."
+    BuildOptions().require_whole(layout.label_shape, bytes_a_pixel(source, finder), advice)
     return contours_of(source, (), finder)
 
 
@@ -322,15 +314,15 @@ def segment(
     """
     for name in options.keys() & {"threshold", "regions"}:
         raise ValueError(f"segment has no argument {name!r}. {MISPLACED[name]}")
-    limits = Limits(min_depth, store, blockwise, block, memory)
+    how = BuildOptions(merge, min_size, min_depth, store, blockwise, block, memory)
     named = {"channel": channel, "slices": slices, "min_size": min_size, "min_depth": min_depth}
     source = source_of(image, detector, mask, axes=axes, spacing=spacing, options=options, **named)
-    document = segment_source(source, limits, progress, detector=detector, merge=merge)
+    document = segment_source(source, how, progress, detector=detector)
     document.annotations.appearance = False
     if not document.frame_axes:  # the pipeline copies only what frames are still to be built from
         kept = None if document.is_stored else as_it_is_now(source.image)
         document.source, document.saves_image = replace(document.source, image=kept), False
-    return face(document)
+    return hierarchy_or_series(document)
 
 
 def load(path: PathLike, image: ArrayLike | ImageFile | None = None) -> Any:
@@ -355,7 +347,7 @@ def load(path: PathLike, image: ArrayLike | ImageFile | None = None) -> Any:
     ...     load(f"{folder}/work.ucm").heights.tolist()
     [2.0, 7.0]
     """
-    return face(open_work(path, None if image is None else as_array(image)))
+    return hierarchy_or_series(open_work(path, None if image is None else as_array(image)))
 
 
 def source_of(image: Any, detector: Any = None, mask: Any = None, **settings: Any) -> Source:
@@ -377,7 +369,7 @@ def as_array(image: Any) -> Any:
         raise TypeError("Give an image, such as `read_image(path)`. For many files, use `segment_files`.")
     if isinstance(image, Hierarchy | Series):
         raise TypeError(
-            "Give an array, not a hierarchy. Its labels are `cut()`, and `remerged` changes its rule."
+            "Give an array, not a hierarchy. `cut()` gives its labels, and `remerged` another rule."
         )
     if isinstance(image, Contours):
         raise TypeError("Give an array. To turn Contours into a hierarchy, use `build`.")

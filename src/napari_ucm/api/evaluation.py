@@ -7,8 +7,9 @@ import math
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from json import dumps
 from pathlib import Path
-from typing import Any, Literal, NamedTuple, TypeGuard, get_args
+from typing import Any, Literal, NamedTuple, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -22,9 +23,11 @@ from ..hierarchy.tree import Tree
 from ..image.axes import Axes, Frame
 from ..io.read.image_file import ImageFile
 from ..io.read.images import read_image
+from ..io.read.kinds import TRUTH_SUFFIXES
 from ..io.read.labels import read_mat, read_truth
 from ..io.read.pairs import Pair, pair_files
 from ..io.work.file import summary_of
+from ..io.write.tables import write_csv
 from ..metrics.boundary import TOLERANCE
 from ..metrics.figures import consistency_figure, precision_recall_figure, save_figure
 from ..metrics.looks import crests, is_mask, is_speckled, labels_or_contours, middle_plane, role_of_zero
@@ -44,168 +47,18 @@ from .scoring import people_of
 
 Kind = Literal["labels", "contours"]
 
-OWN_SUFFIXES = (".mat", ".seg", ".ucm")
-VOTES = 5
-
-
-def is_path(place: object) -> TypeGuard[PathLike]:
-    return isinstance(place, str | os.PathLike)
-
-
-def pair_results(results: Any, truth: Any, hierarchies: bool) -> list[Pair]:
-    if is_path(results) and is_path(truth):
-        return pair_files(results, truth, hierarchies)
-    if not all(isinstance(each, list | tuple | Mapping) for each in (results, truth)):
-        raise TypeError(
-            "evaluate takes two folders, two lists or two dicts. For one label image use compare, "
-            "and for one hierarchy use sweep."
-        )
-    ours, theirs = (each if isinstance(each, Mapping) else dict(enumerate(each)) for each in (results, truth))
-    if not ours or len(ours) != len(theirs):
-        raise ValueError(f"There are {len(ours)} results and {len(theirs)} truths. Give one for each image.")
-    if alone := [name for name in ours if name not in theirs]:
-        raise ValueError(f"There is no truth named {alone[0]!r}.")
-    return [
-        Pair(str(name), Path(one) if is_path(one) else one, [Path(other) if is_path(other) else other])
-        for name, one in ours.items()
-        for other in [theirs[name]]
-    ]
-
-
-class Candidate(NamedTuple):
-    """One frame to score. A `ucm2` has both a tree and contours; its boundaries are scored from the map."""
-
-    frame: Frame = ()
-    within_truth: tuple[Any, ...] = ()
-    tree: Tree | None = None
-    contours: Array | None = None
-    family: Sequence[Any] = ()
-    spacing: tuple[float, ...] | None = None
-
-    @property
-    def top(self) -> float:
-        """The highest threshold that changes anything."""
-        if self.contours is not None:
-            return float(np.fmax.reduce(self.contours, None, initial=0))
-        return 0.0 if self.tree is None else float(self.tree.heights.max(initial=0))
-
-
-def has_marks(result: Any) -> bool:
-    """Whether it is work that someone has edited."""
-    if isinstance(result, Path) and result.suffix.lower() == ".ucm":
-        return summary_of(result).has_marks
-    return (document := document_of(result)) is not None and document.annotations.has_marks
-
-
-class ReadOptions(NamedTuple):
-    """How to take the results. With `as_edited`, work gives its one result and not all of its levels."""
-
-    kind: Kind | None
-    nms: bool
-    invert: bool | None
-    slices: bool
-    as_edited: bool
-
-    def read(self, given: Any, shape: tuple[int, ...]) -> Iterator[Candidate]:
-        """Each frame of a path or of what is in memory, for a truth of this shape."""
-        suffix = given.suffix.lower() if isinstance(given, Path) else ""
-        is_work = suffix == ".ucm" or document_of(given) is not None
-        if suffix == ".mat":
-            variable, arrays = read_mat(given)
-            yield _of_map(arrays[0], shape) if variable == "ucm2" else Candidate(family=arrays)
-        elif self.kind == "contours" and not is_work and suffix != ".seg":
-            strength, axes = self._strength(given)
-            for frame, index in self._frames(strength.shape, axes, shape):
-                found = _of_map(strength[index], shape if not frame else strength[index].shape)
-                thin = crests(strength[index]) if self.nms and found.tree is None else found.contours
-                yield found._replace(frame=frame, within_truth=index, contours=thin)
-        else:
-            result = as_result(given, axes="TZYX" if len(shape) == 4 else None, slices=self.slices)
-            _check_shape(result.axes.shape, shape)
-            for each in result:
-                place = each.frame, result.axes.frame_layout.index(each.frame)
-                if each.tree is not None and not self.as_edited:
-                    yield Candidate(*place, tree=each.tree)
-                else:
-                    yield Candidate(*place, family=[np.asarray(each.labels())], spacing=each.pixels.spacing)
-
-    def _strength(self, path: Any) -> tuple[Array, str | None]:
-        data, axes = _pixels(path)
-        values = np.asarray(_first_sample(data, axes))
-        if values.dtype.kind == "f" and np.isinf(values).any():
-            raise ValueError("it holds infinity.")
-        strength = values / (255 if values.dtype == np.uint8 and values.max() > 1 else 1)
-        white = max(1.0, float(np.fmax.reduce(strength, None)))
-        if self.invert is None and np.mean(strength > 0.75 * white) > 0.6:
-            raise ValueError(
-                "it is mostly bright. If its contours are dark, give --invert; else --no-invert."
-            )
-        return white - strength if self.invert else strength, axes
-
-    def _frames(
-        self, shape: tuple[int, ...], axes: str | None, truth_shape: tuple[int, ...]
-    ) -> list[tuple[Frame, tuple[Any, ...]]]:
-        letters = axes.replace("S", "") if axes else "TZYX"[-len(shape) :]
-        layout = Axes.of(shape, letters, self.slices).frame_layout
-        if layout.frame_axes:
-            _check_shape(shape, truth_shape)
-        return [(frame, layout.index(frame)) for frame in layout.frames]
-
-
-def guess_kind(results: Sequence[Any]) -> Kind | None:
-    """From the first few images that are not blank; None if there are no images."""
-    images = [
-        each
-        for each in results
-        if (Path(each).suffix.lower() not in OWN_SUFFIXES if is_path(each) else document_of(each) is None)
-    ]
-    votes = dict[str, str]()
-    for index, path in enumerate(images):
-        data, axes = _pixels(path, lazy=True)
-        grey = _first_sample(data, axes)
-        coloured = (
-            grey is not data and np.ptp(np.moveaxis(data, (axes or "").index("S"), 0)[:3], axis=0).any()
-        )
-        look = labels_or_contours(middle_plane(as_result(path).labels() if coloured else grey))
-        if look != "blank":
-            votes[Path(path).name if is_path(path) else f"result {index}"] = look
-        if len(votes) == VOTES:
-            break
-    looks = set(votes.values()) - {"either"} or set(votes.values())
-    if len(looks) > 1 or "either" in looks:
-        raise ValueError(
-            f"Cannot tell whether {', '.join(votes)} are label images "
-            "or contour images. Give --kind labels or --kind contours."
-        )
-    return None if not images else "contours" if "contours" in looks else "labels"
-
-
-def _pixels(result: Any, lazy: bool = False) -> tuple[Any, str | None]:
-    """And their axes, if a file names them."""
-    file = read_image(result, lazy=lazy) if is_path(result) else result
-    return (file.data, file.axes) if isinstance(file, ImageFile) else (np.asarray(file), None)
-
-
-def _first_sample(data: Any, axes: str | None) -> Any:
-    """A grey image that was saved as RGB."""
-    return data[(slice(None),) * axes.index("S") + (0,)] if axes and "S" in axes else data
-
-
-def _of_map(strength: Array, shape: tuple[int, ...]) -> Candidate:
-    if strength.shape == tuple(2 * side + 1 for side in shape):
-        corners = np.ascontiguousarray(strength[(slice(2, None, 2),) * strength.ndim])
-        return Candidate(tree=Tree.from_ucm(strength), contours=corners)
-    _check_shape(strength.shape, shape)
-    return Candidate(contours=strength)
-
-
-def _check_shape(shape: tuple[int, ...], truth_shape: tuple[int, ...]) -> None:
-    if shape != truth_shape:
-        raise ValueError(f"The truth has shape {truth_shape}, but the result has shape {shape}.")
-
-
+OWN_SUFFIXES = (*TRUTH_SUFFIXES, ".ucm")
+VOTES = 5  # images that tell what kind all are
 BYTES_A_PIXEL = 200  # to score one image, at the peak and with room to spare
 FAINTEST_TOP = 0.1  # results that stay below this are not on a scale from 0 to 1
+MASK_NOTE = (
+    "Some labels are masks, with one value for many separate objects, which then count as one. "
+    "To score objects, give each a label of its own."
+)
+ZERO_NOTES = {
+    "membranes": "It looks like membranes: give --ignore 0 to leave them out.",
+    "unlabelled": "If it is unlabelled and not background, give --ignore 0.",
+}
 
 
 def evaluate(
@@ -260,149 +113,254 @@ def evaluate(
     """
     if kind not in (None, *get_args(Kind)) or (kind == "labels" and (nms or invert)):
         raise ValueError('The kind is "labels" or "contours", and only contours can be thinned or inverted.')
-    pairs = pair_results(results, truth, hierarchies=kind is None)
-    kind = kind or ("contours" if nms or invert else guess_kind([pair.result for pair in pairs]))
+    pairs = _pairs(results, truth, hierarchies=kind is None)
+    kind = kind or ("contours" if nms or invert else _guess_kind([pair.result for pair in pairs]))
     if kind == "contours" and not boundaries:
         raise ValueError("Contour images have only the boundary measure, so it cannot be left out.")
-    _prepare_folders(json, csv, plots)
+    csv = csv or (plots and Path(plots, "by_image.csv"))
+    for path in map(Path, filter(None, (json, csv, plots and Path(plots, "gce_lce.png")))):
+        if path.is_dir():  # said before the work, so that a bad path does not cost a whole run
+            raise IsADirectoryError(f"{path} is a folder. Give the name of a file to write.")
+        path.parent.mkdir(parents=True, exist_ok=True)
 
-    spread = isinstance(thresholds, int | np.integer)
-    as_edited = any(has_marks(pair.result) for pair in pairs)
-    options = ReadOptions(kind, nms, invert, slices, as_edited)
-    run = _Run(options, as_thresholds(thresholds), ignore, boundaries, tolerance)
-    scored = replace(run, highest=1 if spread else np.inf).score_all(pairs, progress)
+    is_spread = isinstance(thresholds, int | np.integer)
+    as_edited, levels = any(_has_marks(pair.result) for pair in pairs), as_thresholds(thresholds)
+    highest = 1 if is_spread else np.inf
+    run = _Run(kind, nms, invert, slices, as_edited, ignore, boundaries, tolerance, levels, highest)
+    scored = run.score_all(pairs, progress)
     notes = [f"The results were read as {kind[:-1]} images."] if kind else []
     if as_edited:
         notes.append("Some of the work was edited, so each is scored as it stands, and not at every level.")
-    top = max(one.top for one in scored)
-    if spread and (top > 1 or 0 < top < FAINTEST_TOP):
-        scored = replace(run, thresholds=as_thresholds(thresholds, top)).score_all(pairs, progress)
+    if is_spread and ((top := max(run.tops)) > 1 or 0 < top < FAINTEST_TOP):
+        run.thresholds, run.highest = as_thresholds(thresholds, top), np.inf
+        scored = run.score_all(pairs, progress)
         notes.append(f"The thresholds are spread from 0 to {top:.4g}, the highest value in the results.")
-    if ignore is None and (role := next((one.zero for one in scored if one.zero in ZERO_NOTES), None)):
-        notes.append(f"Label 0 in the truth counts as a region. {ZERO_NOTES[role]}")
-    if any(one.has_mask for one in scored):
-        notes.append(MASK_NOTE)
+    summary = summarise([each[0] for each in scored], [people for each in scored for people in each[1:]])
+    summary = replace(summary, notes=(*notes, *sorted(run.notes)))
 
-    images, people = (
-        [each for one in scored for each in getattr(one, part)] for part in ("images", "people")
-    )
-    summary = replace(summarise(images, people), notes=tuple(notes))
-    _write(summary, Path(results).resolve().name if is_path(results) else "results", json, csv, plots)
+    if json:
+        with replacing(json) as partial:
+            partial.write_text(dumps(summary.to_dict(), indent=2, allow_nan=False) + "\n", "ascii")
+    if csv:
+        write_csv(csv, summary.to_table())
+    named = {Path(results).resolve().name if isinstance(results, str | os.PathLike) else "results": summary}
+    if plots and "boundary_f" in summary.curves:
+        save_figure(precision_recall_figure(named), Path(plots, "precision_recall.png"))
+    if plots and "gce" in summary.curves:
+        save_figure(consistency_figure(named), Path(plots, "gce_lce.png"))
     return summary
 
 
-MASK_NOTE = (
-    "Some labels are masks, with one value for many separate objects, which then count as one. "
-    "To score objects, give each a label of its own."
-)
-ZERO_NOTES = {
-    "membranes": "It looks like membranes: give --ignore 0 to leave them out.",
-    "unlabelled": "If it is unlabelled and not background, give --ignore 0.",
-}
+def _pairs(results: Any, truth: Any, hierarchies: bool) -> list[Pair]:
+    if isinstance(results, str | os.PathLike) and isinstance(truth, str | os.PathLike):
+        return pair_files(results, truth, hierarchies)
+    if not all(isinstance(each, list | tuple | Mapping) for each in (results, truth)):
+        raise TypeError(
+            "evaluate takes two folders, two lists or two dicts. For one label image use compare, "
+            "and for one hierarchy use sweep."
+        )
+    ours, theirs = _by_name(results), _by_name(truth)
+    if not ours or len(ours) != len(theirs):
+        raise ValueError(f"There are {len(ours)} results and {len(theirs)} truths. Give one for each image.")
+    if alone := [name for name in ours if name not in theirs]:
+        raise ValueError(f"There is no truth named {alone[0]!r}.")
+    return [Pair(str(name), one, [theirs[name]]) for name, one in ours.items()]
+
+
+def _by_name(items: Any) -> dict[Any, Any]:
+    named = items.items() if isinstance(items, Mapping) else enumerate(items)
+    return {name: Path(each) if isinstance(each, str | os.PathLike) else each for name, each in named}
+
+
+def _suffix(result: Any) -> str:
+    """Work in memory counts as its file would."""
+    return (
+        result.suffix.lower()
+        if isinstance(result, Path)
+        else ".ucm"
+        if document_of(result) is not None
+        else ""
+    )
+
+
+def _has_marks(result: Any) -> bool:
+    if (document := document_of(result)) is not None:
+        return document.annotations.has_marks
+    return _suffix(result) == ".ucm" and summary_of(result).has_marks
+
+
+def _guess_kind(results: Sequence[Any]) -> Kind | None:
+    """From the first few images that are not blank; None if there are no images."""
+    images, votes = [each for each in results if _suffix(each) not in OWN_SUFFIXES], dict[str, str]()
+    for index, image in enumerate(images):
+        samples = _samples(image, lazy=True)[0]
+        is_coloured = len(samples) > 1 and np.ptp(samples[:3], axis=0).any()
+        look = labels_or_contours(middle_plane(as_result(image).labels() if is_coloured else samples[0]))
+        if look != "blank":
+            votes[image.name if isinstance(image, Path) else f"result {index}"] = look
+        if len(votes) == VOTES:
+            break
+    looks = set(votes.values()) - {"either"} or set(votes.values())
+    if len(looks) > 1 or "either" in looks:
+        raise ValueError(
+            f"Cannot tell whether {', '.join(votes)} are label images "
+            "or contour images. Give --kind labels or --kind contours."
+        )
+    return None if not images else "contours" if "contours" in looks else "labels"
+
+
+def _samples(image: Any, lazy: bool = False) -> tuple[Any, str]:
+    """An image's colours, or its one grey, along a first axis; and the letters of the other axes."""
+    file = read_image(image, lazy=lazy) if isinstance(image, Path) else image
+    data, axes = (file.data, file.axes or "") if isinstance(file, ImageFile) else (np.asarray(file), "")
+    samples = np.moveaxis(data, axes.index("S"), 0) if "S" in axes else data[None]
+    return samples, axes.replace("S", "") or "TZYX"[-data.ndim :]
+
+
+class _Frame(NamedTuple):
+    """One frame to score. A `ucm2` has both a tree and contours; its boundaries are scored from the map."""
+
+    frame: Frame = ()
+    in_truth: tuple[Any, ...] = ()
+    tree: Tree | None = None
+    contours: Array | None = None
+    family: Sequence[Any] = ()
+    spacing: tuple[float, ...] | None = None
+
+    @classmethod
+    def of_map(cls, strength: Array, shape: tuple[int, ...]) -> _Frame:
+        if strength.shape == tuple(2 * side + 1 for side in shape):
+            corners = np.ascontiguousarray(strength[(slice(2, None, 2),) * strength.ndim])
+            return cls(tree=Tree.from_ucm(strength), contours=corners)
+        _check_shape(strength.shape, shape)
+        return cls(contours=strength)
+
+    @property
+    def top(self) -> float:
+        """The highest threshold that changes anything."""
+        if self.contours is not None:
+            return float(np.fmax.reduce(self.contours, None, initial=0))
+        return 0.0 if self.tree is None else float(self.tree.heights.max(initial=0))
+
+
+def _check_shape(shape: tuple[int, ...], truth_shape: tuple[int, ...]) -> None:
+    if shape != truth_shape:
+        raise ValueError(f"The truth has shape {truth_shape}, but the result has shape {shape}.")
 
 
 @dataclass
-class _Scored:
-    """What one pair of files gave."""
-
-    pixels: int
-    zero: str
-    has_mask: bool
-    top: float = 0
-    images: list[ImageScores] = field(default_factory=list)
-    people: list[ImageScores] = field(default_factory=list)
-
-
-@dataclass(frozen=True)
 class _Run:
-    options: ReadOptions
-    thresholds: Array
+    """The arguments of `evaluate`, and what it finds on the way.
+
+    With `as_edited`, work gives its one result and not all of its levels.
+    """
+
+    kind: Kind | None
+    nms: bool
+    invert: bool | None
+    slices: bool
+    as_edited: bool
     ignore: int | None
     boundaries: bool
     tolerance: float
-    highest: float = np.inf  # a result that goes higher is only measured, as the thresholds will change
+    thresholds: Array
+    highest: float  # a result that goes higher is only measured, as the thresholds will change
+    tops: list[float] = field(default_factory=list)
+    notes: set[str] = field(default_factory=set)
+    pixels: int = 1
 
-    def score_all(self, pairs: Sequence[Pair], progress: Progress) -> list[_Scored]:
+    def score_all(self, pairs: Sequence[Pair], progress: Progress) -> list[list[ImageScores]]:
         done = itertools.count(1)
 
-        def score(pair: Pair) -> _Scored:
+        def score(pair: Pair) -> list[list[ImageScores]]:
             try:
-                scored = self._score(pair)
+                scored = list(self._score(pair))
             except (ValueError, TypeError) as error:
-                paths = [each for each in (pair.result, *pair.truths) if is_path(each)]
-                if any(str(path) in str(error) for path in paths):
+                if any(
+                    isinstance(one, Path) and str(one) in str(error) for one in (pair.result, *pair.truths)
+                ):
                     raise ValueError(str(error)) from error
-                name = pair.result if is_path(pair.result) else f"result {pair.name}"
+                name = pair.result if isinstance(pair.result, Path) else f"result {pair.name}"
                 raise ValueError(f"Cannot score {name}: {error}") from error
             progress("Scoring", next(done) / len(pairs))
             return scored
 
         progress("Scoring", 0)
-        first = score(pairs[0])
-        with limit_threads(max(1, min(thread_count(), free_memory() // (BYTES_A_PIXEL * first.pixels)))):
-            return [first, *parallel_map(score, pairs[1:])]
+        scored = score(pairs[0])
+        with limit_threads(max(1, min(thread_count(), free_memory() // (BYTES_A_PIXEL * self.pixels)))):
+            return [*scored, *itertools.chain(*parallel_map(score, pairs[1:]))]
 
-    def _score(self, pair: Pair) -> _Scored:
-        first = pair.truths[0]
-        if isinstance(first, Path):
+    def _score(self, pair: Pair) -> Iterator[list[ImageScores]]:
+        """For each frame, the result's scores; and then the people's, if there are several."""
+        if isinstance(first := pair.truths[0], Path):
             people = [labels for path in pair.truths for labels in read_truth(path)]
-            if first.suffix.lower() not in (".mat", ".seg") and is_speckled(middle_plane(people[0])):
+            if _suffix(first) not in TRUTH_SUFFIXES and is_speckled(middle_plane(people[0])):
                 raise ValueError(f"The truth {first} looks like an image of intensities, not of labels.")
         else:
             people = [np.asarray(labels) for labels in people_of(first)]
-        scored = _Scored(math.prod(people[0].shape), role_of_zero(people[0]), is_mask(people[0]))
-        for result in self.options.read(pair.result, people[0].shape):
-            scored.top = max(scored.top, result.top)
-            scored.has_mask |= any(map(is_mask, result.family[:1]))
-            if result.top <= self.highest:
-                name = pair.name + (str(list(result.frame)) if result.frame else "")
-                spacing = result.spacing if result.tree is None else result.tree.spacing
-                truth = Truth(
-                    [one[result.within_truth] for one in people], self.ignore, spacing, self.tolerance
-                )
-                scored.images.append(self._score_frame(result, truth, name))
+        self.pixels = math.prod(people[0].shape)
+        if self.ignore is None and (role := role_of_zero(people[0])) in ZERO_NOTES:
+            self.notes.add(f"Label 0 in the truth counts as a region. {ZERO_NOTES[role]}")
+        if is_mask(people[0]):
+            self.notes.add(MASK_NOTE)
+        for found in self._frames(pair.result, people[0].shape):
+            self.tops.append(found.top)
+            if found.family and is_mask(found.family[0]):
+                self.notes.add(MASK_NOTE)
+            if found.top <= self.highest:
+                name = pair.name + (str(list(found.frame)) if found.frame else "")
+                spacing = found.spacing if found.tree is None else found.tree.spacing
+                truth = Truth([one[found.in_truth] for one in people], self.ignore, spacing, self.tolerance)
+                scores = [self._score_frame(found, truth, name)]
                 if len(people) > 1:
-                    scored.people.append(score_people(truth, boundaries=self.boundaries, name=name))
-        return scored
+                    scores.append(score_people(truth, boundaries=self.boundaries, name=name))
+                yield scores
 
-    def _score_frame(self, result: Candidate, truth: Truth, name: str) -> ImageScores:
-        if result.family:
-            return score_family(result.family, truth, boundaries=self.boundaries, name=name)
-        scores = ImageScores(name, self.thresholds)
-        if result.tree is not None:
-            drawn = self.boundaries and result.contours is None
-            scores = score_hierarchy(
-                result.tree, truth, thresholds=self.thresholds, boundaries=drawn, name=name
-            )
-        if result.contours is not None and self.boundaries:
-            counts = score_contours(result.contours, truth, thresholds=self.thresholds).boundary_counts
+    def _score_frame(self, found: _Frame, truth: Truth, name: str) -> ImageScores:
+        if found.family:
+            return score_family(found.family, truth, boundaries=self.boundaries, name=name)
+        scores, levels = ImageScores(name, self.thresholds), self.thresholds
+        if found.tree is not None:
+            drawn = self.boundaries and found.contours is None
+            scores = score_hierarchy(found.tree, truth, thresholds=levels, boundaries=drawn, name=name)
+        if found.contours is not None and self.boundaries:
+            counts = score_contours(found.contours, truth, thresholds=levels).boundary_counts
             scores = replace(scores, boundary_counts=counts)
         return scores
 
+    def _frames(self, given: Any, shape: tuple[int, ...]) -> Iterator[_Frame]:
+        """Of a path or of what is in memory, for a truth of this shape."""
+        if _suffix(given) == ".mat":
+            variable, arrays = read_mat(given)
+            yield _Frame.of_map(arrays[0], shape) if variable == "ucm2" else _Frame(family=arrays)
+        elif self.kind == "contours" and _suffix(given) not in OWN_SUFFIXES:
+            samples, letters = _samples(given)
+            strength = self._strength(np.asarray(samples[0]))
+            layout = Axes.of(strength.shape, letters, self.slices).frame_layout
+            if layout.frame_axes:
+                _check_shape(strength.shape, shape)
+            for frame in layout.frames:
+                plane = strength[index := layout.index(frame)]
+                found = _Frame.of_map(plane, plane.shape if frame else shape)
+                thin = crests(plane) if self.nms and found.tree is None else found.contours
+                yield found._replace(frame=frame, in_truth=index, contours=thin)
+        else:
+            result = as_result(given, axes="TZYX" if len(shape) == 4 else None, slices=self.slices)
+            _check_shape(result.axes.shape, shape)
+            for each in result:
+                place = each.frame, result.axes.frame_layout.index(each.frame)
+                if each.tree is not None and not self.as_edited:
+                    yield _Frame(*place, tree=each.tree)
+                else:
+                    yield _Frame(*place, family=[np.asarray(each.labels())], spacing=each.pixels.spacing)
 
-def _prepare_folders(json: PathLike | None, csv: PathLike | None, plots: PathLike | None) -> None:
-    """Before the work, so that a bad path does not cost a whole run."""
-    for path in filter(None, (json, csv)):
-        if Path(path).is_dir():
-            raise IsADirectoryError(f"{path} is a folder. Give the name of a file to write.")
-        Path(path).parent.mkdir(parents=True, exist_ok=True)
-    if plots:
-        Path(plots).mkdir(parents=True, exist_ok=True)
-
-
-def _write(
-    summary: Summary, name: str, json: PathLike | None, csv: PathLike | None, plots: PathLike | None
-) -> None:
-    if json:
-        from json import dumps
-
-        with replacing(json) as partial:
-            partial.write_text(dumps(summary.to_dict(), indent=2, allow_nan=False) + "\n", "ascii")
-    if table := csv or (plots and Path(plots, "by_image.csv")):
-        from ..io.write.tables import write_csv
-
-        write_csv(table, summary.to_table())
-    if plots and "boundary_f" in summary.curves:
-        save_figure(precision_recall_figure({name: summary}), Path(plots, "precision_recall.png"))
-    if plots and "gce" in summary.curves:
-        save_figure(consistency_figure({name: summary}), Path(plots, "gce_lce.png"))
+    def _strength(self, values: Array) -> Array:
+        if values.dtype.kind == "f" and np.isinf(values).any():
+            raise ValueError("it holds infinity.")
+        strength = values / (255 if values.dtype == np.uint8 and values.max() > 1 else 1)
+        white = max(1.0, float(np.fmax.reduce(strength, None)))
+        if self.invert is None and np.mean(strength > 0.75 * white) > 0.6:
+            raise ValueError(
+                "it is mostly bright. If its contours are dark, give --invert; else --no-invert."
+            )
+        return white - strength if self.invert else strength

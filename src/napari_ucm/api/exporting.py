@@ -1,6 +1,6 @@
 """One result in the format of another tool."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -17,11 +17,11 @@ from ..io.objects.drawing import Carried
 from ..io.objects.outlines import Categories, Sheet, note_losses, sheets_of
 from ..io.objects.report import Report
 from ..io.write.labels import write_labels
-from ..io.write.meshes import MESH_FORMATS
+from ..io.write.meshes import MESH_FORMATS, write_meshes
+from ..io.write.tables import write_csv
 from ..measure.result import LabelFrame, Result
 from ..tracking.tracks import Tracks
 from .result import as_result
-from .tables import export_meshes
 from .tracking import track, tracked
 
 FORMATS = {
@@ -153,8 +153,6 @@ def export(
     elif suffix in MESH_FORMATS:
         export_meshes(path, result)
     elif suffix == ".csv":
-        from ..io.write.tables import write_csv
-
         write_csv(path, result.table(progress=progress))
     elif suffix in SUFFIXES.values():
         format, report.images = _objects_format(suffix, format, result), 1
@@ -172,6 +170,35 @@ def export(
             pixels = _label_image(result, listed, report, progress)
         write_labels(path, pixels, result.axes.letters, result.geometry, progress)
     return report
+
+
+def export_meshes(path: PathLike, labels: Any, *, ids: Iterable[int] | None = None, **about: Any) -> None:
+    """Write a closed surface for each region of one volume, in physical units.
+
+    Positions are x, y, z in the space of the file, with an OME-Zarr's translation or a NIfTI's affine.
+
+    Parameters
+    ----------
+    path : path
+        .ply has each vertex's label, .obj a named object for each region, and .stl no labels.
+    labels, **about
+        As in `region_table`: `background`, `axes`, `spacing` and `unit`. Of a movie, give one frame.
+    ids : list of int, optional
+        Only these regions.
+
+    Examples
+    --------
+    >>> import pathlib, tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     export_meshes(path := pathlib.Path(folder, "a.obj"), [[[7]]], spacing=(2, 1, 1), unit="nm")
+    ...     path.read_text().splitlines()[:2]
+    ['# unit: nm', 'o region_7']
+    """
+    result = as_result(labels, **about)
+    frame = next(iter(result))
+    if frame.position and len(frame.pieces.shape) == 3:
+        raise ValueError("A mesh file holds one volume. Give one frame of the movie, such as series[0].")
+    write_meshes(path, frame, result.geometry, ids)
 
 
 def _objects_format(suffix: str, wanted: str | None, result: Result) -> str:

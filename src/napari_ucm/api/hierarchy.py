@@ -21,6 +21,7 @@ from ..editing.source import Source
 from ..hierarchy.tree import Tree
 from ..image.axes import Axes, Frame, FrameLayout, label_letters
 from ..io.read.image_file import ImageFile
+from ..io.work.file import save
 
 LEVEL_ADVICE = {
     "threshold": "Set `annotations.threshold`, or give it to `cut`.",
@@ -94,8 +95,6 @@ class Hierarchy(_OfDocument, Tree):
 
     def save(self, path: PathLike) -> None:
         """Write a `.ucm` file, which `load` and napari open."""
-        from ..io.work.file import save
-
         save(self.document.only(self.frame) if self.frame else self.document, path)
 
     def propagate(
@@ -162,11 +161,10 @@ class Series(_OfDocument, FrameLayout):
 
     def __getitem__(self, frame: int | Frame) -> Hierarchy:
         frame = frame if isinstance(frame, tuple) else (frame,)
-        if len(frame) != len(self.frame_shape) or not all(
-            -n <= i < n for i, n in zip(frame, self.frame_shape, strict=True)
-        ):
+        places = list(zip(frame, self.frame_shape, strict=False))
+        if len(frame) != len(self.frame_shape) or not all(-n <= i < n for i, n in places):
             raise IndexError(f"There is no frame {frame} among {self.frame_shape} frames.")
-        return self.get(tuple(int(i) % n for i, n in zip(frame, self.frame_shape, strict=True)))
+        return self.get(tuple(int(i) % n for i, n in places))
 
     def get(self, frame: Frame, progress: Progress = silent) -> Hierarchy:
         self.document.tree(frame, progress)
@@ -187,8 +185,6 @@ class Series(_OfDocument, FrameLayout):
 
         A lazy image is not written. `every_frame` builds all frames first, so that the file needs none.
         """
-        from ..io.work.file import save
-
         save(self.document, path, progress, every_frame=every_frame)
 
 
@@ -199,5 +195,5 @@ def hierarchy_of(document: Document, frame: Frame = ()) -> Hierarchy:
     return held.get(id(document)) or held.setdefault(id(document), Hierarchy(document, frame))
 
 
-def face(document: Document) -> Hierarchy | Series:
+def hierarchy_or_series(document: Document) -> Hierarchy | Series:
     return Series(document) if document.frame_axes else hierarchy_of(document)

@@ -1,52 +1,44 @@
 """Prepare what `build` and `segment` were given for the blockwise path. Importing this loads Dask."""
 
+from __future__ import annotations
+
 import math
-from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import dask.array as da
 import numpy as np
-from numpy.typing import ArrayLike
 
 from ..blockwise.finders import Detected, Finder, Given
 from ..blockwise.pipeline import Plan, construct_blockwise
 from ..blockwise.staging import TILES, least_leaves, mosaic, trial_tiles
 from ..core.arrays import as_float32, as_mask, as_spacing, check_shape
 from ..core.lazy import as_dask
-from ..core.memory import (
-    MOST_GRAPH_BYTES_A_PIXEL,
-    TooLarge,
-    free_memory,
-    require_graph,
-    size_text,
-)
+from ..core.memory import MOST_GRAPH_BYTES_A_PIXEL, TooLarge, free_memory, require_graph, size_text
 from ..core.progress import Progress
 from ..core.runs import Runs
 from ..detectors.base import Detector
+from ..editing.source import Source
 from ..hierarchy.contours import Contours
 from ..hierarchy.merging.rules import merge_rule
 from ..hierarchy.tree import Tree
-from ..image.axes import Axes
-from .limits import Limits
+from ..image.axes import Frame
 
-Settle = Callable[[Contours], Contours]
+if TYPE_CHECKING:
+    from .pipeline import BuildOptions
 
 
 def build_large(
     contours: Contours,
-    angles: ArrayLike | None,
-    orient: bool | None,
-    mask: Any,
-    leaves: Any,
-    settle: Settle,
-    limits: Limits,
+    options: BuildOptions,
     progress: Progress,
+    orient: bool | None = None,
+    mask: Any = None,
 ) -> Tree:
-    strength, stack = _real(contours.strength, "contour map"), contours.stack
-    if angles is None:
-        angles = contours.angles
-    else:
+    """Contours with angles and no stack have the stack as their `strength`."""
+    contours.require_blockwise()
+    strength, stack, angles = _real(contours.strength, "contour map"), contours.stack, contours.angles
+    if angles is not None and stack is None:
         # A few pixels of the same layout meet the same checks.
         Contours.from_stack(np.zeros((1, 1, *strength.shape[2:])), angles)
         stack = strength.astype(np.float32)
@@ -59,43 +51,27 @@ def build_large(
     arrays = {"strength": strength}
     if stack is not None:
         arrays["stack"] = da.moveaxis(as_dask(stack), -1, 0)
-    arrays |= {
-        name: as_dask(field)
-        for name in ("tensor", "relief")
-        if (field := getattr(contours, name)) is not None
-    }
+    fields = {"tensor": contours.tensor, "relief": contours.relief, "leaves": contours.leaves}
+    arrays |= {name: as_dask(values) for name, values in fields.items() if values is not None}
+    check_shape(arrays.get("leaves", strength), shape, "array of leaves")
     masks = [_mask(each, shape) for each in (mask, contours.mask) if each is not None]
     if masks:
         arrays["mask"] = masks[0] & masks[-1]
-    if (leaves := contours.leaves if leaves is None else leaves) is not None:
-        check_shape(leaves := as_dask(leaves), shape, "array of leaves")
-        arrays["leaves"] = leaves
     finder = Given(
         as_spacing(contours.spacing, len(shape)), None if angles is None else tuple(np.ravel(angles))
     )
-
-    def settle_given(found: Contours) -> Contours:
-        return settle(replace(found, merge=contours.merge, min_size=contours.min_size))
-
-    tree = _construct(arrays, finder, settle_given, orient, limits, progress)
+    own: dict[str, Any] = {name: getattr(contours, name) for name in ("merge", "min_size", "drop_small")}
+    tree = _construct(arrays, finder, options, progress, orient, **own)
     assert tree is not None
     return tree if contours.nuclei is None else replace(tree, nuclei=Runs.of_array(contours.nuclei))
 
 
 def segment_large(
-    array: Any,
-    layout: Axes,
-    frame: tuple[int, ...],
-    channel: int | None,
-    spacing: Sequence[float] | None,
-    mask: Any,
-    detector: Detector,
-    settle: Settle,
-    limits: Limits,
-    progress: Progress,
+    source: Source, frame: Frame, detector: Detector, options: BuildOptions, progress: Progress
 ) -> Tree | None:
     """None if the detector needs the whole image."""
-    arrays = {"image": layout.channels(_real(array, "image"), frame, channel)}
+    layout, channel, mask = source.axes, source.settings.channel, source.mask
+    arrays = {"image": layout.channels(_real(source.image, "image"), frame, channel)}
     shape = arrays["image"].shape[1:]
     if mask is not None:
         mask = as_dask(mask)
@@ -107,9 +83,8 @@ def segment_large(
             f"This detector works in {detector.ndims[0]}D, but the image has shape {shape}. "
             "Choose another one, or segment a stack slice by slice."
         )
-    sizes = as_spacing(layout.frame_spacing(spacing), len(shape))
-    finder = Detected(sizes, detector, layout.colour and channel is None)
-    return _construct(arrays, finder, settle, None, limits, progress)
+    sizes = as_spacing(layout.frame_spacing(source.settings.spacing), len(shape))
+    return _construct(arrays, Detected(sizes, detector, layout.colour and channel is None), options, progress)
 
 
 def _real(array: Any, name: str) -> Any:
@@ -130,22 +105,22 @@ def _inside(block: Any) -> Any:
 
 
 def _construct(
-    arrays: dict[str, Any],
-    finder: Finder,
-    settle: Settle,
-    orient: bool | None,
-    limits: Limits,
-    progress: Progress,
+    arrays: Any, finder: Finder, options: BuildOptions, progress: Progress, orient: Any = None, **own: Any
 ) -> Tree | None:
-    """Try a few tiles first, so that what cannot work is refused before the image is read."""
+    """Try a few tiles first, so that what cannot work is refused before the image is read.
+
+    `own` are fields of the contours that the finder does not know.
+    """
+
+    def settle(found: Contours) -> Contours:
+        return options.applied(replace(found, **own))
+
     progress("Estimating the size", 0)
-    ndim, memory = len(finder.spacing), limits.memory or free_memory()
+    ndim, memory = len(finder.spacing), options.memory or free_memory()
     shape = next(iter(arrays.values())).shape[-ndim:]
     for array in arrays.values():
         if (chunk := math.prod(array.chunksize) * array.dtype.itemsize) > free_memory():
-            raise TooLarge(
-                f"A chunk of the array takes {size_text(chunk)}, more than is free. Use smaller ones."
-            )
+            raise TooLarge(f"A chunk takes {size_text(chunk)}, more than is free. Use smaller ones.")
     surely_fits = math.prod(shape) * MOST_GRAPH_BYTES_A_PIXEL < memory
     tiles = trial_tiles(arrays, shape, 1 if surely_fits else TILES)
     adapted = finder.adapted(lambda: mosaic(tiles, ndim))
@@ -155,8 +130,7 @@ def _construct(
     if trial.labels or any(part is not None for part in (trial.leaves, trial.nuclei, trial.affinities)):
         return None
     if not surely_fits:
-        require_graph(
-            memory, least_leaves(adapted, tiles, shape, limits.min_depth), ndim, merge_rule(trial.merge).name
-        )
-    plan = Plan(arrays, finder, tiles[0], reach, settle, orient, limits.min_depth, memory)
-    return construct_blockwise(plan, limits.store, limits.block, progress)
+        leaves = least_leaves(adapted, tiles, shape, options.min_depth)
+        require_graph(memory, leaves, ndim, merge_rule(trial.merge).name)
+    plan = Plan(arrays, finder, tiles[0], reach, settle, orient, options.min_depth, memory)
+    return construct_blockwise(plan, options.store, options.block, progress)

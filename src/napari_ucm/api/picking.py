@@ -105,9 +105,7 @@ class Picker(Public):
         """
         points = self._positions(pixels)
         if len(outside := points[((points < 0) | (points >= self.shape)).any(axis=1)]):
-            raise ValueError(
-                f"There is no pixel {tuple(outside[0].tolist())} in an image of shape {self.shape}."
-            )
+            raise ValueError(f"There is no pixel {tuple(outside[0].tolist())} in an image of {self.shape}.")
         self._steps.append(self._steps[-1].clicked(self._model, clicks_along(points, positive), self._taken))
         return self.mask
 

@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from ..core.arrays import frozen
+from ..core.arrays import MOST_PIXELS, frozen
 from ..core.files import PathLike
 from ..core.lazy import is_lazy
 from ..core.memory import CHANNEL_BYTES, ORIENTED_BYTES, SURELY_FREE, TooLarge, free_memory, size_text
@@ -30,15 +30,72 @@ from ..hierarchy.contours import Contours
 from ..hierarchy.merging.rules import Merge, MergeRule, merge_rule
 from ..hierarchy.tree import Tree
 from ..hierarchy.votes import as_labellings, shape_contours, with_waists
-from ..image.axes import Axes, Frame, FrameLayout
+from ..image.axes import Frame, FrameLayout
 from ..image.image import Image
+from ..io.read.images import read_image
 from ..io.read.kinds import is_image
-from .limits import Limits
+from ..io.work.file import read_document
+
+PIXEL_SHARE = 0.5  # of the memory; the rest is left for the graph
+
+
+@dataclass(frozen=True)
+class BuildOptions:
+    """The arguments of `build` with these names."""
+
+    merge: Merge | None = None
+    min_size: int | None = None
+    min_depth: float = 0
+    store: PathLike | None = None
+    blockwise: bool | None = None
+    block: Sequence[int] | int | None = None
+    memory: float | None = None
+
+    def __post_init__(self) -> None:
+        if self.min_size is not None and not self.min_size >= 0:
+            raise ValueError(f"min_size is a number of pixels, and cannot be {self.min_size}.")
+        if not 0 <= self.min_depth < math.inf:
+            raise ValueError(f"min_depth is a height in the contour map, and cannot be {self.min_depth}.")
+        if self.memory is not None and not self.memory > 0:
+            raise ValueError(f"memory is a number of bytes, and cannot be {self.memory}.")
+        if not isinstance(self.store, str | os.PathLike | None) or "://" in str(self.store):
+            raise ValueError(f"The store must be the path of a folder, not {self.store}.")
+        if self.store is not None and self.blockwise is False:
+            raise ValueError("A store holds the results of blocks: leave out `store` or blockwise=False.")
+
+    def applied(self, contours: Contours) -> Contours:
+        """With the merge rule and the minimum size in place of the detector's own."""
+        rule = merge_rule(contours.merge) if self.merge is None else self.merge
+        if isinstance(contours.merge, MergeRule) and isinstance(rule, str) and rule == contours.merge.name:
+            rule = contours.merge  # the detector's own version of a rule knows its level
+        min_size = contours.min_size if self.min_size is None else self.min_size
+        drop_small = contours.drop_small or self.min_size is not None
+        return replace(contours, merge=merge_rule(rule), min_size=min_size, drop_small=drop_small)
+
+    def wants_blocks(self, shape: Sequence[int], bytes_a_pixel: int, lazy: bool) -> bool:
+        if self.blockwise is not None:
+            return self.blockwise
+        asked = lazy or self.store is not None or self.block is not None
+        return asked or not self._fits(shape, bytes_a_pixel / PIXEL_SHARE)
+
+    def require_whole(self, shape: Sequence[int], bytes_a_pixel: int, advice: str) -> None:
+        if not self._fits(shape, bytes_a_pixel):
+            raise TooLarge(
+                f"An image of shape {tuple(shape)} is too large to hold whole: it needs about "
+                f"{size_text(math.prod(shape) * bytes_a_pixel)} of memory, and there is "
+                f"{size_text(self.memory or free_memory())}, for at most {MOST_PIXELS:,} pixels. {advice}"
+            )
+
+    def _fits(self, shape: Sequence[int], bytes_a_pixel: float) -> bool:
+        pixels = math.prod(shape)
+        if self.memory is None and pixels * bytes_a_pixel <= SURELY_FREE:
+            return True
+        return pixels <= MOST_PIXELS and pixels * bytes_a_pixel <= (self.memory or free_memory())
 
 
 def contours_of(source: Source, frame: Frame, detector: Detector) -> Contours:
     axes, settings = source.axes, source.settings
-    image = axes.image(source.image, frame, settings.channel, settings.spacing, source.mask)
+    image = _image_of(source, frame)
     if settings.channel is not None and (nuclei := getattr(detector, "nuclei", None)) is not None:
         stained = axes.image(source.image, frame, nuclei).channels  # beside the one channel of the cells
         both = [image.channels] if nuclei == settings.channel else [image.channels, stained]
@@ -48,9 +105,8 @@ def contours_of(source: Source, frame: Frame, detector: Detector) -> Contours:
         detector = replace(detector, frame=_as_given(source, frame))
     if not source.labels:
         return detector(image)
-    labels = tuple(
-        as_labellings([axes.of_labels.channels(each, frame)[0] for each in source.labels], image.shape)
-    )
+    planes = [axes.of_labels.channels(each, frame)[0] for each in source.labels]
+    labels = tuple(as_labellings(planes, image.shape))
     if isinstance(detector, LabelImage):
         found = Contours(shape_contours(labels, image.spacing), spacing=image.spacing)
     else:
@@ -75,46 +131,36 @@ SAMPLED_AT, LARGEST_SAMPLED = (0.17, 0.5, 0.83), 1 << 24  # shares of a movie, a
 
 def segment_source(
     source: Source,
-    limits: Limits | None = None,
+    options: BuildOptions | None = None,
     progress: Progress = silent,
     frame: Frame | None = None,
-    *,
     detector: Any = None,
-    merge: Merge | None = None,
 ) -> Document:
     """Segment an image by its settings. The document's own settings are complete, and give it again.
 
-    A single image is built at once, and of a movie only `frame`. `detector` and `merge` go before the
-    settings', and may be objects, which a settings file cannot hold.
+    A single image is built at once, and of a movie only `frame`. `detector` and the options' `merge` go
+    before the settings', and may be objects, which a settings file cannot hold.
     """
     if detector is None:
         source = with_detector(source)
         detector = source.settings.detector
-    axes, settings = source.axes, source.settings
-    merge = settings.merge if merge is None else merge
-    name, options = _recorded(detector, settings.options)
-    recorded = replace(
-        settings,
-        detector=name,
-        options=options,
-        axes=axes.letters,
-        merge=merge if isinstance(merge, str) else None,
-    )
+    axes, settings, options = source.axes, source.settings, options or BuildOptions()
+    merge = options.merge or settings.merge
+    rule, (name, own) = merge if isinstance(merge, str) else None, _recorded(detector, settings.options)
     source = replace(
         source,
-        settings=recorded,
+        settings=replace(settings, detector=name, options=own, axes=axes.letters, merge=rule),
         image=as_it_is_now(source.image) if axes.frame_axes else source.image,
         labels=tuple(map(as_it_is_now, source.labels)),
         mask=None if source.mask is None else as_it_is_now(source.mask),
     )
-    build = _Segmenter.of(source, limits or Limits(), detector, merge)
-    can_resume = name is not None and (merge is None or isinstance(merge, str)) and not source.labels
-    trees = Trees(axes.frame_layout, build, can_resume=can_resume)
-    if frame is not None or not axes.frame_axes:
-        tree = trees.get(frame or (), progress)
-        if not axes.frame_axes:  # lets go of the image
-            trees = Trees.of(tree)
-            trees.can_resume = can_resume
+    can_resume = name is not None and merge is rule and not source.labels
+    segmenter = _Segmenter(source, options, detector_for(source, detector, own))
+    trees = Trees(axes.frame_layout, segmenter, can_resume=can_resume)
+    if not axes.frame_axes:
+        trees = Trees.of(trees.get((), progress), can_resume)  # lets go of the image
+    elif frame is not None:
+        trees.get(frame, progress)
     work = Annotations(**{choice: getattr(settings, choice) for choice in (*LEVEL, *FILTERS)})
     work.appearance = axes.colour and name in PHOTO_DETECTORS
     return Document(trees, source, work)
@@ -122,8 +168,6 @@ def segment_source(
 
 def open_work(path: PathLike, image: Any = None) -> Document:
     """A `.ucm` file. If it holds no image, that is the one given, or is read lazily from where it was."""
-    from ..io.work.file import read_document
-
     if (suffix := Path(path).suffix.lower()) == ".mat":
         raise ValueError("load opens .ucm files. For a .mat, use Hierarchy.from_ucm(loadmat(path)['ucm2']).")
     if suffix != ".ucm" and is_image(Path(path)):
@@ -133,24 +177,14 @@ def open_work(path: PathLike, image: Any = None) -> Document:
         if image is not None:
             source = replace(source, image=image)
             if source.axes.label_shape != layout.shape:
-                raise ValueError(
-                    f"The work is for shape {layout.shape}, but the image has shape {image.shape}."
-                )
+                raise ValueError(f"The work is for shape {layout.shape}, but the image has {image.shape}.")
         elif source.image is None and source.path is not None:
-            source = _with_image_from_file(source, layout)
-        return source, _Resumed(source)
+            with suppress(ValueError, OSError):  # the work opens without it; a frame that needs it says so
+                found = replace(source, image=read_image(source.path, scene=source.scene, lazy=True).data)
+                source = found if found.axes.label_shape == layout.shape else source
+        return source, _Segmenter(source, BuildOptions())
 
     return read_document(path, resume)
-
-
-def _with_image_from_file(source: Source, layout: FrameLayout) -> Source:
-    from ..io.read.images import read_image
-
-    with suppress(ValueError, OSError):  # the work opens without it; a frame that needs it says so
-        found = replace(source, image=read_image(source.path or "", scene=source.scene, lazy=True).data)
-        if found.axes.label_shape == layout.shape:
-            return found
-    return source
 
 
 def default_detector(source: Source) -> Guess:
@@ -173,10 +207,8 @@ def with_detector(source: Source) -> Source:
 
 def detector_for(source: Source, detector: Any, options: dict[str, Any]) -> Detector:
     """With the number of each channel that its options name."""
-    named = options.keys() & CHANNEL_OPTIONS
-    return get_detector(
-        detector, **options | {key: channel_number(options[key], source.channels) for key in named}
-    )
+    numbers = {key: channel_number(options[key], source.channels) for key in options.keys() & CHANNEL_OPTIONS}
+    return get_detector(detector, **options | numbers)
 
 
 def settled(detector: Detector, sources: Iterable[Source]) -> Detector:
@@ -184,21 +216,18 @@ def settled(detector: Detector, sources: Iterable[Source]) -> Detector:
 
     def sample() -> Iterator[Image]:
         for source in sources:
-            layout, settings = source.axes.frame_layout, source.settings
-            if math.prod(layout.space_shape) <= LARGEST_SAMPLED:
-                for frame in dict.fromkeys(
-                    tuple(int(at * n) for n in layout.frame_shape) for at in SAMPLED_AT
-                ):
-                    with suppress(ValueError, OSError):  # a bad frame is named when its turn comes
-                        yield source.axes.image(
-                            source.image, frame, settings.channel, settings.spacing, source.mask
-                        )
+            layout = source.axes.frame_layout
+            frames = dict.fromkeys(tuple(int(at * n) for n in layout.frame_shape) for at in SAMPLED_AT)
+            for frame in frames if math.prod(layout.space_shape) <= LARGEST_SAMPLED else ():
+                with suppress(ValueError, OSError):  # a bad frame is named when its turn comes
+                    yield _image_of(source, frame)
 
     return detector.settled(sample())
 
 
-def bytes_a_pixel(axes: Axes, channel: int | None, detector: Detector) -> int:
+def bytes_a_pixel(source: Source, detector: Detector) -> int:
     """At the peak of detecting or of building, whichever is more."""
+    axes, channel = source.axes, source.settings.channel
     channels = 1 if channel is not None else math.prod(axes.shape) // max(math.prod(axes.label_shape), 1)
     shape = axes.frame_layout.space_shape
     detecting = -(-detector.working_bytes(shape, channels) // max(math.prod(shape), 1))
@@ -228,98 +257,21 @@ def as_it_is_now(array: Any) -> Any:
             f"A copy of this {size_text(distinct.nbytes)} array, from which frames are built later, does "
             "not fit in memory. Wrap it with dask.array.from_array to have it read in place."
         )
-    return (
-        frozen(array.copy())
-        if distinct.shape == array.shape
-        else np.broadcast_to(distinct.copy(), array.shape)
-    )
-
-
-@dataclass(frozen=True)
-class Overrides:
-    """For the detector's merge rule and minimum size. Calling it applies them to contours."""
-
-    merge: Merge | None
-    min_size: int | None
-
-    def __post_init__(self) -> None:
-        if self.min_size is not None and not self.min_size >= 0:
-            raise ValueError(f"min_size is a number of pixels, and cannot be {self.min_size}.")
-
-    def __call__(self, contours: Contours) -> Contours:
-        rule = merge_rule(contours.merge) if self.merge is None else self.merge
-        if isinstance(contours.merge, MergeRule) and isinstance(rule, str) and rule == contours.merge.name:
-            rule = contours.merge  # the detector's own version of a rule knows its level
-        min_size = contours.min_size if self.min_size is None else self.min_size
-        drop_small = contours.drop_small or self.min_size is not None
-        return replace(contours, merge=merge_rule(rule), min_size=min_size, drop_small=drop_small)
+    if distinct.shape == array.shape:
+        return frozen(array.copy())
+    return np.broadcast_to(distinct.copy(), array.shape)
 
 
 @dataclass(frozen=True)
 class _Segmenter:
-    """Builds any one frame. It is no closure, so that a `Series` can be pickled."""
+    """Builds any one frame, also of saved work. It is no closure, so that a `Series` can be pickled."""
 
     source: Source
-    detector: Detector
-    overrides: Overrides
-    limits: Limits
-
-    @classmethod
-    def of(cls, source: Source, limits: Limits, detector: Any, merge: Merge | None) -> "_Segmenter":
-        settings, limits = source.settings, replace(limits, min_depth=source.settings.min_depth)
-        finder = detector_for(source, detector, settings.options)
-        return cls(source, finder, Overrides(merge, settings.min_size), limits)
+    options: BuildOptions
+    given: Detector | None = None  # in place of the one that the settings name
 
     @cached_property
-    def _settled(self) -> Detector:
-        is_movie = math.prod(self.source.axes.frame_layout.frame_shape) > 1
-        return settled(self.detector, [self.source]) if is_movie else self.detector
-
-    def __call__(self, frame: Frame, progress: Progress) -> Tree:
-        with cancellable(progress) as report:
-            return self._build(frame, report)
-
-    def _build(self, frame: Frame, progress: Progress) -> Tree:
-        source, axes, limits, advice = (
-            self.source,
-            self.source.axes,
-            self.limits,
-            "Leave out blockwise=False.",
-        )
-        shape = axes.frame_layout.space_shape
-        pixel_bytes = bytes_a_pixel(axes, source.settings.channel, self.detector)
-        given = frame, source.settings.channel, source.settings.spacing, source.mask
-        if not source.labels and limits.wants_blocks(shape, pixel_bytes, is_lazy(source.image) and not frame):
-            from .large import segment_large
-
-            tree = segment_large(source.image, axes, *given, self._settled, self.overrides, limits, progress)
-            if tree is not None:
-                return tree
-            advice = "This detector needs the whole image: choose another one, or a coarser level."
-        limits.require_whole(shape, pixel_bytes, advice)
-        progress("Detecting contours", 0)
-        head_start.begin()
-        contours = self.overrides(contours_of(source, frame, self._settled))
-        rest = portion(progress, 0.4, 1)
-        if limits.blockwise or limits.store is not None:
-            contours.require_blockwise()
-            from .large import build_large
-
-            return build_large(contours, None, None, None, None, self.overrides, limits, rest)
-        return construct(contours, None, None, rest, limits.min_depth, limits.memory)
-
-
-@dataclass(frozen=True)
-class _Resumed:
-    """Builds the frames of saved work that were never visited."""
-
-    source: Source
-
-    def __call__(self, frame: Frame, progress: Progress) -> Tree:
-        return self._segmenter(frame, progress)
-
-    @cached_property
-    def _segmenter(self) -> _Segmenter:
+    def _detector(self) -> Detector:
         source, settings = self.source, self.source.settings
         if source.image is None:
             where = f", and {source.path} is gone or has changed" if source.path else ""
@@ -327,4 +279,36 @@ class _Resumed:
                 f"It was not segmented before the work was saved. The file does not hold the image{where}. "
                 "Give the image with load(path, image=)."
             )
-        return _Segmenter.of(source, Limits(), settings.detector, settings.merge)
+        detector = self.given or detector_for(source, settings.detector, settings.options)
+        return settled(detector, [source]) if len(source.axes.frame_layout) > 1 else detector
+
+    def __call__(self, frame: Frame, progress: Progress) -> Tree:
+        with cancellable(progress) as report:
+            return self._build(frame, self._detector, report)
+
+    def _build(self, frame: Frame, detector: Detector, progress: Progress) -> Tree:
+        source, settings, advice = self.source, self.source.settings, "Leave out blockwise=False."
+        merge = self.options.merge or settings.merge
+        options = replace(self.options, merge=merge, min_size=settings.min_size, min_depth=settings.min_depth)
+        shape, size = source.axes.frame_layout.space_shape, bytes_a_pixel(source, detector)
+        if not source.labels and options.wants_blocks(shape, size, is_lazy(source.image) and not frame):
+            from .large import segment_large
+
+            if (tree := segment_large(source, frame, detector, options, progress)) is not None:
+                return tree
+            advice = "This detector needs the whole image: choose another one, or a coarser level."
+        options.require_whole(shape, size, advice)
+        progress("Detecting contours", 0)
+        head_start.begin()
+        contours, rest = options.applied(contours_of(source, frame, detector)), portion(progress, 0.4, 1)
+        if options.blockwise or options.store is not None:
+            from .large import build_large
+
+            return build_large(contours, options, rest)
+        return construct(contours, progress=rest, min_depth=options.min_depth, memory=options.memory)
+
+
+def _image_of(source: Source, frame: Frame) -> Image:
+    return source.axes.image(
+        source.image, frame, source.settings.channel, source.settings.spacing, source.mask
+    )

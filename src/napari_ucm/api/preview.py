@@ -8,13 +8,11 @@ import numpy as np
 
 from ..core.files import replacing
 from ..editing.settings import Settings
-from ..image.axes import Axes
 from ..io.read.image_file import ImageFile
 from ..io.read.images import read_image
 from ..io.write.labels import write_labels
 from .hierarchy import Series
-from .limits import Limits
-from .pipeline import segment_source
+from .pipeline import BuildOptions, segment_source
 
 
 def write_preview(path: Path | None, folder: Path) -> tuple[Path, Path]:
@@ -23,29 +21,27 @@ def write_preview(path: Path | None, folder: Path) -> tuple[Path, Path]:
     from skimage import color, data
 
     file = ImageFile(data.astronaut()) if path is None else read_image(path)
-    settings = file.complete(Settings())
-    series = Series(segment_source(file.source(settings), Limits(blockwise=False)))
+    document = segment_source(file.source(Settings()), BuildOptions(blockwise=False))
+    series, axes = Series(document), document.source.axes
     folder.mkdir(parents=True, exist_ok=True)
     stem = "astronaut" if path is None else file.name
     names = (stem if number == 1 else f"{stem}-{number}" for number in itertools.count(1))
     pairs = ((folder / f"{name}-labels.tif", folder / f"{name}-steps.png") for name in names)
     labels_path, figure_path = next(pair for pair in pairs if not any(map(Path.exists, pair)))
-    write_labels(labels_path, series.cut(), settings.axes, file.geometry)
+    write_labels(labels_path, series.cut(), axes.letters, file.geometry)
 
-    frame = series.frames[0]
-    tree, image = series.get(frame), Axes.of(file.data.shape, settings.axes).image(file.data, frame)
+    tree, image = series.get(series.frames[0]), axes.image(file.data, series.frames[0])
     plane: tuple[Any, ...] = (len(tree.leaves) // 2,) * (image.ndim - 2)
     black, white = image.levels()
     channels = (np.moveaxis(image.channels, 0, -1)[plane] - black) / (white - black)
     picture = (channels if image.colour else np.dstack([channels.mean(axis=-1)] * 3)).clip(0, 1)
+    regions = color.label2rgb(tree.cut()[plane], picture, alpha=0.45, saturation=0.3).clip(0, 1)
     panels = {
         "Image": picture,
         "Contours": np.asarray(tree.relief)[plane],
         "Oriented watershed": tree.owt()[plane],
         "Ultrametric contour map": tree.ucm()[plane],
-        f"{tree.count()} regions at {tree.suggested:.3g}": color.label2rgb(
-            tree.cut()[plane], picture, alpha=0.45, saturation=0.3
-        ).clip(0, 1),
+        f"{tree.count()} regions at {tree.suggested:.3g}": regions,
     }
     figure = Figure(figsize=(18, 4), layout="constrained")
     for axis, (title, panel) in zip(figure.subplots(1, len(panels)), panels.items(), strict=True):

@@ -16,7 +16,7 @@ from ..hierarchy import votes
 from ..io.read.image_file import ImageFile
 from ..metrics.looks import is_speckled, middle_plane
 from .building import as_array, source_of
-from .hierarchy import face
+from .hierarchy import hierarchy_or_series
 from .pipeline import as_it_is_now, segment_source
 from .result import as_result
 
@@ -76,14 +76,12 @@ def from_labels(
         found = guess_splitter(pixels, layout, source.settings.channel)
         detector, options = found.detector, found.options | options
     for each in labellings:
-        check_shape(
-            each, layout.label_shape, "array of labels", "image" if image is not None else "first one"
-        )
+        check_shape(each, layout.label_shape, "array of labels", "first one" if image is None else "image")
     source = replace(source, settings=replace(source.settings, options=options), labels=tuple(labellings))
     document = segment_source(source, progress=progress, detector=detector)
     if not layout.frame_axes:
         document.source = replace(document.source, image=None if image is None else as_it_is_now(pixels))
-    return face(document)
+    return hierarchy_or_series(document)
 
 
 def disagreement(labellings: Sequence[ArrayLike]) -> Array:

@@ -10,12 +10,11 @@ from ..core.arrays import as_spacing, check_shape
 from ..core.lazy import is_lazy
 from ..editing.document import Document
 from ..editing.result import channels_of, label_frame, readable
-from ..image.axes import CHANNELS, SPACE, Axes, Frame
+from ..image.axes import Axes, Frame
 from ..image.geometry import Geometry
-from ..io.objects.files import is_object_file
-from ..io.read.image_file import ImageFile
+from ..io.read.image_file import ImageFile, axes_of_labels
 from ..io.read.images import labels_of, read_image, read_label_file
-from ..io.read.kinds import suffix_of
+from ..io.read.kinds import OBJECT_SUFFIXES, TRUTH_SUFFIXES, suffix_of
 from ..io.read.labels import read_labels
 from ..measure.pieces import Pieces
 from ..measure.result import LabelFrame, Result
@@ -49,7 +48,7 @@ def as_result(
         image = read_image(image)
     file = image if isinstance(image, ImageFile) else ImageFile(image)
     axes = axes or file.axes
-    result = _result_of(labels, axes, slices)
+    result = _result_of(opened(labels), axes, slices)
     if spacing is not None:
         as_spacing(result.axes.frame_spacing(spacing), len(result.axes.space))
     if geometry is None:
@@ -58,27 +57,35 @@ def as_result(
 
     if isinstance(labels, Tracks):
         result = labels.with_columns(result)
-    array, layout = result.array, result.axes.frame_layout
-    if nuclei is not None:
-        nuclei = _like_labels(nuclei, result, "array of nuclei")
-        result = result.changed(lambda found: _with_nuclei(found, nuclei[layout.index(found.frame)]))
-    if image is not None:
-        result = _with_image(result, file.data, axes, file.channels)
-    if within is not None:
-        within = _like_labels(within, result, "`within` array")
-        result = result.changed(
-            lambda found: replace(found, within=Overlaps(within[layout.index(found.frame)], "`within` array"))
-        )
-    result = _with_classes(result, names or {}, classes, background)
-    return replace(result, array=array) if background is None else result
+    index = result.axes.frame_layout.index
+    nuclei = _like_labels(nuclei, result, "array of nuclei")
+    within = _like_labels(within, result, "`within` array")
+    classes = _like_labels(classes, result, "class image")
+    named = {int(n): str(name) for n, name in (names or {}).items() if name and n not in (0, background)}
+
+    def described(found: LabelFrame) -> LabelFrame:
+        if nuclei is not None and found.tree is not None:
+            raise ValueError("`nuclei` goes with an array of labels. A result knows its own nuclei.")
+        if nuclei is not None:
+            found = replace(found, pieces=Pieces(found.labels(), nuclei[index(found.frame)]))
+        if image is not None:
+            channels = _channels(file.data, result.axes, axes, found.frame, file.channels)
+            found = replace(found, pixels=found.pixels._replace(channels=channels))
+        if within is not None:
+            found = replace(found, within=Overlaps(within[index(found.frame)], "`within` array"))
+        if classes is not None:
+            return _by_majority(found, Overlaps(classes[index(found.frame)], "classes"), named, background)
+        return replace(found, classes={**found.classes, **named}).without([background] if background else [])
+
+    known = tuple(dict.fromkeys([*named.values(), *result.class_names]))
+    array = result.array if background is None else None
+    return replace(result.changed(described), class_names=known, array=array)
 
 
 def is_array(labels: Any) -> bool:
     """Whether labels are bare numbers, which say nothing of their axes."""
-    has_numbers = (
-        hasattr(labels, "__array__") or is_lazy(labels) or isinstance(labels, list | tuple | int | float)
-    )
-    return has_numbers and not isinstance(labels, ImageFile)
+    has_numbers = hasattr(labels, "__array__") or isinstance(labels, list | tuple | int | float)
+    return (has_numbers or is_lazy(labels)) and not isinstance(labels, ImageFile)
 
 
 def as_label_array(labels: Any) -> Any:
@@ -92,8 +99,6 @@ def document_of(work: Any) -> Document | None:
 
 
 def _result_of(labels: Any, axes: str | None, slices: bool) -> Result:
-    if isinstance(labels, str | os.PathLike):
-        labels = _opened(Path(labels))
     if isinstance(labels, Result | Tracks):
         return labels if isinstance(labels, Result) else labels.result
     if (document := document_of(labels)) is not None:
@@ -106,12 +111,13 @@ def _result_of(labels: Any, axes: str | None, slices: bool) -> Result:
     return _of_array(labels, axes, slices)
 
 
-def _opened(path: Path) -> Any:
-    if suffix_of(path) == ".ucm":
-        return open_work(path)
-    if suffix_of(path) in (".mat", ".seg") or is_object_file(path):
-        return read_labels(path)
-    return read_label_file(path)
+def opened(labels: Any) -> Any:
+    """What a path holds: a document, an `ImageFile` or an array. Anything else stays as it is."""
+    if not isinstance(labels, str | os.PathLike):
+        return labels
+    if (suffix := suffix_of(Path(labels))) == ".ucm":
+        return open_work(labels)
+    return read_labels(labels) if suffix in (*TRUTH_SUFFIXES, *OBJECT_SUFFIXES) else read_label_file(labels)
 
 
 def _of_document(document: Document) -> Result:
@@ -119,9 +125,8 @@ def _of_document(document: Document) -> Result:
 
     def read(frame: Frame) -> LabelFrame:
         result = document.result(frame)
-        is_given = source.settings.detector == "labels" or not (
-            document.trees.can_resume or result.tree.ids is None
-        )
+        is_from_labels = not document.trees.can_resume and result.tree.ids is not None
+        is_given = is_from_labels or source.settings.detector == "labels"
         found = label_frame(result, source, frame, document.annotations.columns)
         return found if is_given or result.fill != "cut" else replace(found, settled=result.settled)
 
@@ -132,33 +137,15 @@ def _of_document(document: Document) -> Result:
 
 def _of_array(labels: Any, axes: str | None, slices: bool) -> Result:
     array = readable(labels)
-    if 0 in array.shape:
-        raise ValueError(f"The labels are empty: their shape is {array.shape}.")
-    if axes is None and array.ndim not in (2, 3):
-        raise ValueError(f'Labels of shape {array.shape} are not 2D or 3D. Name their axes, such as "TZYX".')
-    letters = "".join(letter for letter in (axes or SPACE[-array.ndim :]).upper() if letter not in CHANNELS)
-    own = Axes.of(array.shape, letters, slices)
+    own = axes_of_labels(array.shape, axes, slices)
     layout = own.frame_layout
     return Result(own, lambda frame: LabelFrame(Pieces(array[layout.index(frame)])), array=array)
 
 
 def _like_labels(other: Any, result: Result, name: str) -> Any:
-    check_shape(other := readable(as_label_array(other)), result.axes.shape, name, "array of labels")
+    if other is not None:
+        check_shape(other := readable(as_label_array(other)), result.axes.shape, name, "array of labels")
     return other
-
-
-def _with_nuclei(found: LabelFrame, nuclei: Any) -> LabelFrame:
-    if found.tree is not None:
-        raise ValueError("`nuclei` goes with an array of labels. A result knows its own nuclei.")
-    return replace(found, pieces=Pieces(found.labels(), nuclei))
-
-
-def _with_image(result: Result, image: Any, axes: str | None, names: Sequence[str]) -> Result:
-    def measured_against(found: LabelFrame) -> LabelFrame:
-        channels = _channels(image, result.axes, axes, found.frame, names)
-        return replace(found, pixels=found.pixels._replace(channels=channels))
-
-    return result.changed(measured_against)
 
 
 def _channels(
@@ -178,22 +165,12 @@ def _channels(
     return channels_of(image, labels.of_image(image, axes), frame, names)
 
 
-def _with_classes(result: Result, names: Mapping[int, str], classes: Any, background: int | None) -> Result:
-    """`names` and `background` speak of labels; or, with a class for each pixel, of those classes."""
-    named = {int(label): str(name) for label, name in names.items() if name and label not in (0, background)}
-    layout = result.axes.frame_layout
-    classes = None if classes is None else _like_labels(classes, result, "class image")
-
-    def by_label(found: LabelFrame) -> LabelFrame:
-        return replace(found, classes={**found.classes, **named}).without([background] if background else [])
-
-    def by_majority(found: LabelFrame) -> LabelFrame:
-        overlaps = Overlaps(classes[layout.index(found.frame)], "classes")
-        regions = found.regions([overlaps])
-        kinds = regions.most_covering(overlaps, zero=True)[0]
-        pairs = zip(regions.ids.tolist(), kinds.tolist(), strict=True)
-        chosen = {label: named.get(kind, f"class {kind}") for label, kind in pairs if kind}
-        return replace(found, classes=chosen).without(regions.ids[kinds == background])
-
-    known = tuple(dict.fromkeys([*named.values(), *result.class_names]))
-    return replace(result.changed(by_label if classes is None else by_majority), class_names=known)
+def _by_majority(
+    found: LabelFrame, classes: Overlaps, names: dict[int, str], ground: int | None
+) -> LabelFrame:
+    """Each region takes the class that covers most of it, and those of the background's class are 0."""
+    regions = found.regions([classes])
+    kinds = regions.most_covering(classes, zero=True)[0]
+    pairs = zip(regions.ids.tolist(), kinds.tolist(), strict=True)
+    chosen = {label: names.get(kind, f"class {kind}") for label, kind in pairs if kind}
+    return replace(found, classes=chosen).without(regions.ids[kinds == ground])

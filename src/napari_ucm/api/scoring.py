@@ -103,9 +103,8 @@ def sweep(
     if not isinstance(tree, Tree):
         raise TypeError(f"sweep() takes one Hierarchy, not {type(tree).__name__}. For labels, use compare().")
     sizes = tree.spacing if spacing is None else spacing
-    return sweep_tree(
-        tree, Truth.of(people_of(truth), tree.shape, ignore, sizes, tolerance), thresholds, progress
-    )
+    people = Truth.of(people_of(truth), tree.shape, ignore, sizes, tolerance)
+    return sweep_tree(tree, people, thresholds, progress)
 
 
 def agreement(

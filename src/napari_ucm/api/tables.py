@@ -1,13 +1,11 @@
-"""Tables, nuclei and meshes of a result, or of any labels."""
+"""Tables and nuclei of a result, or of any labels."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from ..core.files import PathLike
 from ..core.progress import Progress, silent
 from ..editing.result import frame_pixels
 from ..image.axes import Frame
-from ..io.write.meshes import write_meshes
 from ..measure.columns import check_properties
 from .result import as_result, document_of
 from .tracking import tracked
@@ -100,21 +98,14 @@ def region_table(
     return result.with_columns(columns).table(wanted)
 
 
-def neighbour_table(
-    labels: Any,
-    *,
-    background: int | None = None,
-    axes: str | None = None,
-    spacing: Sequence[float] | None = None,
-    unit: str | None = None,
-    slices: bool = False,
-) -> "pd.DataFrame":
+def neighbour_table(labels: Any, **about: Any) -> "pd.DataFrame":
     """Who touches whom, and by how much: a row for each two regions that share a side of a pixel.
 
     Parameters
     ----------
-    labels, background, axes, spacing, unit, slices
-        As in `region_table`. The background is nobody's neighbour.
+    labels, **about
+        As in `region_table`: `background`, `axes`, `spacing`, `unit` and `slices`. The background is
+        nobody's neighbour.
 
     Returns
     -------
@@ -127,8 +118,7 @@ def neighbour_table(
     >>> neighbour_table([[1, 2, 0, 3], [1, 2, 2, 3]], spacing=(5, 1)).values.tolist()
     [[1, 2, 10.0, ''], [2, 3, 5.0, '']]
     """
-    result = as_result(labels, background=background, axes=axes, spacing=spacing, unit=unit, slices=slices)
-    return result.neighbours()
+    return as_result(labels, **about).neighbours()
 
 
 def nucleus_labels(tree: Any, progress: Progress = silent) -> Any:
@@ -164,41 +154,3 @@ def nucleus_labels(tree: Any, progress: Progress = silent) -> Any:
 
     only = getattr(tree, "only_frame", None)
     return draw(only) if only else document.stack(draw, progress)
-
-
-def export_meshes(
-    path: PathLike,
-    labels: Any,
-    *,
-    ids: Iterable[int] | None = None,
-    background: int | None = None,
-    axes: str | None = None,
-    spacing: Sequence[float] | None = None,
-    unit: str | None = None,
-) -> None:
-    """Write a closed surface for each region of one volume, in physical units.
-
-    Positions are x, y, z in the space of the file, with an OME-Zarr's translation or a NIfTI's affine.
-
-    Parameters
-    ----------
-    path : path
-        .ply has each vertex's label, .obj a named object for each region, and .stl no labels.
-    labels, background, axes, spacing, unit
-        As in `region_table`. Of a movie, give one frame, such as `series[3]`.
-    ids : list of int, optional
-        Only these regions.
-
-    Examples
-    --------
-    >>> import pathlib, tempfile
-    >>> with tempfile.TemporaryDirectory() as folder:
-    ...     export_meshes(path := pathlib.Path(folder, "a.obj"), [[[7]]], spacing=(2, 1, 1), unit="nm")
-    ...     path.read_text().splitlines()[:2]
-    ['# unit: nm', 'o region_7']
-    """
-    result = as_result(labels, background=background, axes=axes, spacing=spacing, unit=unit)
-    frame = next(iter(result))
-    if frame.position and len(frame.pieces.shape) == 3:
-        raise ValueError("A mesh file holds one volume. Give one frame of the movie, such as series[0].")
-    write_meshes(path, frame, result.geometry, ids)

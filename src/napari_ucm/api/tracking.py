@@ -10,15 +10,14 @@ import numpy as np
 
 from ..core.progress import Progress, silent
 from ..io.read.image_file import ImageFile
-from ..io.read.images import read_label_file
+from ..io.read.kinds import is_zarr
 from ..measure.result import Result
 from ..metrics.tracks import TrackScores, matches, track_scores
 from ..tracking.lineage import Lineage
 from ..tracking.linking import TrackSettings
 from ..tracking.objects import Objects
 from ..tracking.tracks import Tracker, Tracks, is_movie
-from .pipeline import open_work
-from .result import as_result, document_of
+from .result import as_result, document_of, is_array, opened
 
 LINEAGE_FILES = ("man_track.txt", "res_track.txt", "tracks.txt")
 
@@ -71,9 +70,7 @@ def track(
     """
     given = dict(max_distance=max_distance, gap=gap, divisions=divisions, mend=mend, min_length=min_length)  # noqa: C408
     chosen: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
-    if isinstance(movie, str | os.PathLike) and Path(movie).suffix.lower() == ".ucm":
-        movie = open_work(Path(movie))
-    document = document_of(movie)
+    document = document_of(movie := opened(movie))
     if document is None or getattr(movie, "only_frame", None) is not None:
         result = as_result(_movie_of(movie, axes), spacing=spacing, unit=unit)
         return Tracker().track(result, TrackSettings(**chosen), progress=progress)
@@ -94,15 +91,10 @@ def tracked(labels: Any, progress: Progress = silent) -> Any:
 
 def _movie_of(labels: Any, axes: str | None = None) -> Result:
     """Labels whose file does not tell time from depth have time first."""
-    if isinstance(labels, str | os.PathLike):
-        labels = read_label_file(Path(labels))
-    if isinstance(labels, Result | Tracks) or document_of(labels) is not None:
-        return as_result(labels)
-    array = labels.data if isinstance(labels, ImageFile) else labels
-    usual = {3: "TYX", 4: "TZYX"}.get(np.ndim(array))
-    if isinstance(labels, ImageFile) and (axes or "T" not in (labels.axes or "")):
-        labels = replace(labels, axes=axes or usual)
-    return as_result(labels, axes=axes or usual)
+    if isinstance(labels := opened(labels), ImageFile) and (axes or "T" not in (labels.axes or "")):
+        labels = replace(labels, axes=None)
+    ndim = len(labels.shape) if isinstance(labels, ImageFile) else np.ndim(labels) if is_array(labels) else 0
+    return as_result(labels, axes=axes or {3: "TYX", 4: "TZYX"}.get(ndim))
 
 
 def compare_tracks(tracks: Any, truth: Any, lineage: Any = None, progress: Progress = silent) -> TrackScores:
@@ -131,12 +123,9 @@ def compare_tracks(tracks: Any, truth: Any, lineage: Any = None, progress: Progr
     tracks = tracks if isinstance(tracks, Tracks) else track(tracks, progress=progress)
     if isinstance(truth, Tracks):
         truth, lineage = truth.labels(), truth.lineage
-    if isinstance(truth, str | os.PathLike):
-        is_folder = Path(truth).is_dir() and any(Path(truth).glob("*.tif"))
-        folder = Path(truth) if is_folder else Path(truth).parent
-        if lineage is None:
-            lineage = lineage_beside(folder)
-        truth = _frames_in(folder) if is_folder else truth
+    if isinstance(truth, str | os.PathLike) and lineage is None:
+        is_frames = Path(truth).is_dir() and not is_zarr(Path(truth))
+        lineage = lineage_beside(Path(truth) if is_frames else Path(truth).parent)
     truth, result = _movie_of(truth), tracks.result
     if truth.axes.shape != result.axes.shape:
         raise ValueError(f"The truth has shape {truth.axes.shape}, but the movie has {result.axes.shape}.")
@@ -156,30 +145,14 @@ def lineage_beside(folder: Path) -> Path | None:
     return next((folder / name for name in LINEAGE_FILES if (folder / name).is_file()), None)
 
 
-def _frames_in(folder: Path) -> Any:
-    import dask.array as da
-    import tifffile
-    from dask import delayed
-
-    paths = sorted(folder.glob("[!.]*.tif"), key=lambda path: (len(path.name), path.name))
-    first = tifffile.imread(paths[0])
-    return da.stack(
-        [da.from_delayed(delayed(tifffile.imread)(path), first.shape, first.dtype) for path in paths]
-    )
-
-
 def _mothers(lineage: Any) -> Mapping[int, int]:
     if lineage is None or isinstance(lineage, Mapping):
         return lineage or {}
+    if isinstance(lineage, str | os.PathLike):
+        lineage = [line.split() for line in Path(lineage).read_text().splitlines() if line.strip()]
     try:
-        is_file = isinstance(lineage, str | os.PathLike)
-        rows = (
-            [line.split() for line in Path(lineage).read_text().splitlines()]
-            if is_file
-            else np.asarray(lineage)
-        )
-        return {int(row[0]): int(row[3]) for row in rows if len(row)}
+        return {int(row[0]): int(row[3]) for row in np.asarray(lineage)}
     except (ValueError, IndexError, TypeError):
         raise ValueError(
-            "A lineage has rows of four whole numbers: id, first frame, last frame, parent."
+            "A lineage has rows of four whole numbers: id, first and last frame, parent."
         ) from None

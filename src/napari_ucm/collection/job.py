@@ -26,6 +26,7 @@ from ..io.read.images import read_header
 from ..io.settings_file import detector_file
 from ..io.work.file import save, summary_of
 from ..io.write.labels import write_labels
+from ..io.write.tables import write_csv
 from .cards import Card, Outcome, Status, message_of
 from .collection import FORMATS, Collection
 from .members import Member, path_from
@@ -140,8 +141,6 @@ class _Writer:
         elif output.suffix == CARD:
             Card.of(document, self._common_rows(), job.truth, self.outcome, *self._state).save(staged)
         elif output.suffix == ".csv" and not is_lineage:
-            from ..io.write.tables import write_csv
-
             write_csv(staged, self._table() if output.parent == job.out else self._common_rows())
         else:
             from ..api.exporting import export

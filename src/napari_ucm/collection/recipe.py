@@ -12,8 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..api.limits import Limits
-from ..api.pipeline import default_detector, open_work, segment_source, settled
+from ..api.pipeline import BuildOptions, default_detector, open_work, segment_source, settled
 from ..core.progress import Progress, silent
 from ..detectors.guess import Guess
 from ..detectors.registry import get_detector
@@ -74,7 +73,7 @@ class Entry(NamedTuple):
         file = read_image(self.member.path, scene=self.member.scene)
         if not isinstance(file.data, np.ndarray) and file.data.size <= read_whole:
             file = replace(file, data=np.asarray(file.data))
-        source, limits = self._source_in(file), Limits(store=self.store)
+        source, limits = self._source_in(file), BuildOptions(store=self.store)
         if self.work is None:
             return Opened(segment_source(source, limits, progress), file)
         saved, is_for_file = open_work_of(self.work, file)

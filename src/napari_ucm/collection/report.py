@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from ..core.files import replacing
+from ..io.write.tables import as_text, write_csv
 from .cards import NEAR, SCORES, Card, Outcome
 from .collection import Collection
 from .members import Member
@@ -92,8 +93,6 @@ def _naming(member: Member) -> dict[str, str]:
 
 def join_tables(path: Path, parts: Mapping[Member, Path]) -> None:
     """Copy the rows as text, one image at a time. A column that an image lacks stays empty."""
-    from ..io.write.tables import as_text
-
     columns = dict.fromkeys(["file", *(name for member in parts for name in _naming(member))])
     plain = all(text.isascii() for member in parts for text in _naming(member).values())
     for rows in parts.values():
@@ -119,8 +118,6 @@ def join_tables(path: Path, parts: Mapping[Member, Path]) -> None:
 def write_summary(path: Path, outcomes: Mapping[Member, Outcome]) -> None:
     """A row for each image, also for one that has no regions or that failed."""
     import pandas as pd
-
-    from ..io.write.tables import write_csv
 
     cards = cards_of(list(outcomes.values()))
     warnings, classes = ranked(cards), sorted({name for card in cards.values() for name in card.classes})

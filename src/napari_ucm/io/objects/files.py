@@ -16,7 +16,7 @@ from ...core.runs import Runs, whole
 from ..class_list import FILE_NAME, ClassList
 from ..read.checked import read_json
 from ..read.image_file import require_memory
-from ..read.kinds import PICKLED_ENDING, PICKLED_PROBLEM
+from ..read.kinds import OBJECT_SUFFIXES, PICKLED_ENDING, PICKLED_PROBLEM
 from .coco import CocoFile
 from .drawing import Drawing, Placement, Plane
 from .geojson import read_geojson
@@ -28,11 +28,6 @@ from .yolo import NAME_FILES, read_yolo
 LABEL_SUFFIXES = (".png", ".tif", ".tiff")
 # What a file of objects adds to its image's stem. Masks come first, as they are exact and outlines are not.
 ENDINGS = ("", "_cp_masks", "_masks", "_mask", "_labels", " labels", "_label", "_rois", "_RoiSet", "_seg")
-OBJECT_SUFFIXES = (".json", ".geojson", ".roi", ".zip", ".txt")
-
-
-def is_object_file(path: PathLike) -> bool:
-    return Path(path).suffix.lower() in OBJECT_SUFFIXES
 
 
 @contextmanager
@@ -57,7 +52,7 @@ def read_drawing(
     with reading(path):
         if path.name.lower().endswith(PICKLED_ENDING):
             raise ValueError(PICKLED_PROBLEM[0].upper() + PICKLED_PROBLEM[1:])
-        if not is_object_file(path):
+        if path.suffix.lower() not in OBJECT_SUFFIXES:
             return read_label_image(path, known or ClassList())
         if path.suffix.lower() in (".roi", ".zip"):
             return read_rois(path, stack_axis)

@@ -10,7 +10,7 @@ import numpy as np
 from ...core.memory import free_memory
 from ...editing.settings import Settings
 from ...editing.source import Source
-from ...image.axes import SPACE, Axes, channel_ending
+from ...image.axes import CHANNELS, SPACE, Axes, channel_ending
 from ...image.geometry import Geometry
 from .kinds import stem_of
 
@@ -134,3 +134,13 @@ def require_memory(shape: tuple[int, ...], dtype: Any) -> None:
             f"{free_memory() / 1e9:.3g} GB of free memory. Save it as a tiled TIFF or as OME-Zarr, "
             "which are read in parts."
         )
+
+
+def axes_of_labels(shape: tuple[int, ...], axes: str | None, slices: bool = False) -> Axes:
+    """`axes` may be those of their image. Without any, all are space."""
+    if 0 in shape:
+        raise ValueError(f"The labels are empty: their shape is {shape}.")
+    if axes is None and len(shape) not in (2, 3):
+        raise ValueError(f'Labels of shape {shape} are not 2D or 3D. Name their axes, such as "TZYX".')
+    letters = "".join(letter for letter in (axes or SPACE[-len(shape) :]).upper() if letter not in CHANNELS)
+    return Axes.of(shape, letters, slices)

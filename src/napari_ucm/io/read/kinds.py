@@ -28,6 +28,8 @@ UNREADABLE_SUFFIXES = (
     *(".dm3", ".dm4", ".ser", ".emd", ".dcm", ".mha", ".mhd", ".mrxs", ".vms", ".bif", ".isyntax", ".npz"),
     *(".dng", ".cr2", ".cr3", ".nef", ".arw", ".psd", ".exr", ".jxl", ".fits", ".avi", ".mp4", ".mov"),
 )
+OBJECT_SUFFIXES = (".json", ".geojson", ".roi", ".zip", ".txt")
+TRUTH_SUFFIXES = (".mat", ".seg")  # Berkeley's
 LABEL_NAMES = ("label", "labels", "segmentation", "neuron_ids")  # of a data set in a file
 PICKLED_ENDING = "_seg.npy"
 PICKLED_PROBLEM = (

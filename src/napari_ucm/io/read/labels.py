@@ -13,10 +13,9 @@ import numpy as np
 from ...core.arrays import MOST_PIXELS, Array, as_labels
 from ...core.files import PathLike
 from ...core.memory import free_memory
-from ..objects.files import is_object_file, read_object_labels
 from .image_file import ImageFile
 from .images import labels_of, read_label_file
-from .kinds import suffix_of
+from .kinds import OBJECT_SUFFIXES, TRUTH_SUFFIXES, suffix_of
 
 
 def read_labels(
@@ -57,7 +56,7 @@ def read_labels(
     [[1, 0, 1, 2]]
     """
     path = Path(path).absolute()
-    if suffix_of(path) in (".mat", ".seg"):
+    if suffix_of(path) in TRUTH_SUFFIXES:
         people = read_truth(path)
         if scene == "all":
             return people
@@ -69,7 +68,9 @@ def read_labels(
         if scene not in (None, *range(len(people))):
             raise ValueError(f"{path} has no scene {scene!r}: it holds {len(people)}, counted from 0.")
         return people[int(scene or 0)]
-    if is_object_file(path):
+    if suffix_of(path) in OBJECT_SUFFIXES:
+        from ..objects.files import read_object_labels  # with every format's library
+
         return read_object_labels(path, shape, image.path if isinstance(image, ImageFile) else image)
     labels = labels_of(file := read_label_file(path, scene))
     return file.geometry.turned(labels, image.geometry) if isinstance(image, ImageFile) else labels

@@ -13,8 +13,9 @@ from ...core.arrays import Array, as_labels, label_dtype
 from ...core.files import PathLike, replacing
 from ...core.lazy import as_dask, is_lazy
 from ...core.progress import Progress, silent
-from ...image.axes import CHANNELS, SPACE, Axes
+from ...image.axes import SPACE
 from ...image.geometry import Geometry, is_length, is_time
+from ..read.image_file import axes_of_labels
 
 LARGEST_WHOLE_PLANE, TILE = 2**26, 512  # pixels; a larger plane of a lazy array is written in tiles
 
@@ -105,13 +106,10 @@ def write_labels(
     suffix, geometry = Path(path).suffix.lower(), geometry or Geometry()
     if suffix not in (".tif", ".tiff", ".png", ".zarr"):
         raise ValueError(f"Cannot write labels to {path}: use .tif, .png or .zarr.")
+    letters = axes_of_labels(np.shape(labels), axes).letters
     if suffix == ".png" or not is_lazy(labels):
         labels = as_labels(labels, "labels")
         labels = labels if suffix == ".zarr" else _narrowed(labels)
-    if axes is None and labels.ndim not in (2, 3):
-        raise ValueError(f'Labels of shape {labels.shape} are not 2D or 3D. Name their axes, such as "TZYX".')
-    named = "".join(letter for letter in (axes or SPACE[-labels.ndim :]).upper() if letter not in CHANNELS)
-    letters = Axes.of(labels.shape, named).letters
     if suffix == ".zarr":
         from ..ome_zarr import write_ome_labels
 
@@ -119,13 +117,10 @@ def write_labels(
     with replacing(path) as partial:
         if suffix == ".png":
             return _write_png(partial, labels)
-
         return write_tiff(partial, labels, letters, geometry)
 
 
 def _narrowed(labels: Array) -> Array:
-    if labels.size == 0:
-        raise ValueError(f"The labels are empty: their shape is {labels.shape}.")
     if labels.dtype == np.uint16 or labels.min() < 0 or labels.max() >= 2**63:
         return labels
     largest = int(labels.max())
@@ -142,6 +137,5 @@ def _write_png(path: Path, labels: Array) -> None:
             f"A PNG holds labels from 0 to 65,535, but these run from {labels.min():,} to {labels.max():,}. "
             "Use .tif."
         )
-    path.write_bytes(
-        imagecodecs.png_encode(labels.astype(np.uint8) if labels.max() < 256 else labels, level=3)
-    )
+    narrow = labels.astype(np.uint8) if labels.max() < 256 else labels
+    path.write_bytes(imagecodecs.png_encode(narrow, level=3))

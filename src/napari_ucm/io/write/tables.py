@@ -1,10 +1,12 @@
 """Tables as CSV."""
 
 import re
-
-import pandas as pd
+from typing import TYPE_CHECKING
 
 from ...core.files import PathLike, replacing
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 _FORMULA = re.compile(r"^(?=\s*[=+\-@])")
 
@@ -14,12 +16,12 @@ def as_text(value: str) -> str:
     return _FORMULA.sub("'", value)
 
 
-def delimited(table: pd.DataFrame, separator: str = ",") -> str:
+def delimited(table: "pd.DataFrame", separator: str = ",") -> str:
     safe = table.replace(_FORMULA.pattern, "'", regex=True)
     return safe.to_csv(index=False, sep=separator, lineterminator="\r\n")
 
 
-def write_csv(path: PathLike, table: pd.DataFrame) -> None:
+def write_csv(path: PathLike, table: "pd.DataFrame") -> None:
     text = delimited(table)
     with replacing(path) as partial:
         # Excel needs the byte order mark to read anything but ASCII.
