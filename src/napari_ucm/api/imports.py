@@ -18,13 +18,12 @@ from ..editing.document import Document
 from ..editing.editor import Editor
 from ..editing.objects import Object
 from ..editing.picking import Pick
-from ..image.axes import Axes, Frame
-from ..image.geometry import Geometry
-from ..io.class_list import ClassList, ObjectClass, tidied
-from ..io.objects.drawing import Carried, Drawing, Original, Placement, Plane, originals_in
+from ..image.axes import Frame
+from ..io.class_list import ClassList, ObjectClass, class_list_for, tidied
+from ..io.objects.coco import CocoFile
+from ..io.objects.drawing import Carried, Original, Placement, Plane, originals_in
 from ..io.objects.files import read_drawing
 from ..io.objects.report import Report
-from .exporting import class_list_for
 from .result import document_of
 
 
@@ -64,42 +63,34 @@ def import_objects(tree: Any, path: PathLike, *, class_list: ClassList | PathLik
     """
     if (document := document_of(tree)) is None:
         raise TypeError(f"Give what build, segment or load returned, not {type(tree).__name__}.")
-    return read_for(
-        document,
-        Path(path),
-        class_list_for(class_list, document.source.path),
-        getattr(tree, "only_frame", None),
-    ).add_to(document)
-
-
-def read_for(document: Document, path: Path, known: ClassList, frame: Frame | None = None) -> "Import":
-    """The slow half of `import_objects`, which changes nothing."""
-    source = document.source
-    image = source.path or source.file_name or source.name
-    size, axis = placement_of(document).full, stack_axis_of(document)
-    drawing = read_drawing(path, size, Path(image) if image else None, known, axis)
-    return Import(drawing, document, known, Report(f"Read {path.name}"), frame)
+    known = class_list_for(class_list, document.source.path)
+    return Import(document, Path(path), known, getattr(tree, "only_frame", None)).add_to(document)
 
 
 class Import:
-    """A file's records, laid on a document. Those of a file without planes go to `frame`, or to the first."""
+    """A file's records, laid on a document. Those of a file without planes go to `frame`, or to the first.
+
+    Making one is the slow half of an import, and changes nothing.
+    """
 
     def __init__(
         self,
-        drawing: Drawing,
         document: Document,
+        path: Path,
         known: ClassList,
-        report: Report,
-        frame: Frame | None = None,
+        frame: Frame | None,
+        coco: CocoFile | None = None,
     ) -> None:
-        self._report, kept, axes, place = report, [], document.axes, placement_of(document)
-        geometry = document.source.geometry
+        source, place, kept = document.source, placement_of(document), []
+        image = source.path or source.file_name or source.name
+        stack_axis = "z" if "Z" in document.axes.letters else "t"
+        drawing = read_drawing(path, place.full, Path(image) if image else None, known, stack_axis, coco)
         parts = defaultdict[tuple[Frame, int], list[tuple[Original, Runs]]](list)
         for record, runs in drawing.laid(place):
             record = record._replace(name=record.name and known.current(record.name))
             if record.reason:
                 kept.append(record)
-            elif placed := _placed(runs, record.plane, axes, geometry, None if drawing.has_planes else frame):
+            elif placed := _placed(runs, record.plane, document, None if drawing.has_planes else frame):
                 parts[placed[0], record.label or 0].append((record, placed[1]))
             else:
                 kept.append(record._replace(reason="on planes that the image does not have"))
@@ -110,13 +101,15 @@ class Import:
             text = json.dumps([record._replace(name=name, locked=locked) for record, _ in own])
             made = Object(label, pixels, name or "", locked, imported=text, intact=True)
             objects.append((drawing.depth(own[-1][0], pixels), own_frame, made))
+        self._name = path.name
         self._objects = [entry[1:] for entry in sorted(objects, key=lambda entry: entry[0])]
         self._carried = Carried({drawing.format: drawing.header}, tidied(drawing.classes), kept)
         names = dict.fromkeys(record.name for record, _ in drawing.records if record.name)
         self.classes: list[ObjectClass | str] = [*self._carried.classes, *names]
 
-    def add_to(self, document: Document) -> Report:
-        work, editor, report = document.annotations, Editor(document), self._report
+    def add_to(self, document: Document, report: Report | None = None) -> Report:
+        work, editor = document.annotations, Editor(document)
+        report = Report(f"Read {self._name}") if report is None else report
         own = sorted({each.id for _, each in self._objects})
         frames, ids = defaultdict[Frame, list[Object]](list), dict(zip(own, own, strict=True))
         # The file's ids are kept, unless one is in use or could be that of a region.
@@ -145,17 +138,11 @@ def placement_of(document: Document) -> Placement:
     return Placement(shape, *document.source.geometry.in_file("YX", shape))
 
 
-def stack_axis_of(document: Document) -> str:
-    """What the one number of a ROI's place in a plain stack counts."""
-    return "z" if "Z" in document.axes.letters else "t"
-
-
-def _placed(
-    runs: Runs, plane: Plane, axes: Axes, geometry: Geometry, frame: Frame | None
-) -> tuple[Frame, Runs] | None:
+def _placed(runs: Runs, plane: Plane, document: Document, frame: Frame | None) -> tuple[Frame, Runs] | None:
     """The frame that has a plane of the file, and the plane's runs there. With `frame`, they go to that."""
     in_file, place = {"T": plane.t, "Z": plane.z}, dict[str, Any]()
-    offsets, steps, _ = geometry.in_file(axes.letters, axes.shape)
+    axes = document.axes
+    offsets, steps, _ = document.source.geometry.in_file(axes.letters, axes.shape)
     for axis, side, offset, step in zip(axes.letters, axes.shape, offsets, steps, strict=True):
         if axis not in "YX":
             place[axis] = int((in_file.pop(axis, 0) - offset) // step)
@@ -180,6 +167,9 @@ class ImportedBox(NamedTuple):
     label: int | None = None
 
 
+Outlines = list[tuple[ImportedBox, Runs]]
+
+
 def boxes_of(document: Document) -> list[ImportedBox]:
     """Those that have no outline yet, the largest first. Only a single 2D image has any."""
     work = document.annotations
@@ -201,9 +191,7 @@ def boxes_of(document: Document) -> list[ImportedBox]:
     return sorted(boxes, key=lambda box: -math.prod(box.window.shape))
 
 
-def outlined(
-    boxes: list[ImportedBox], document: Document, model: ClickModel
-) -> list[tuple[ImportedBox, Runs]]:
+def outlined(boxes: list[ImportedBox], document: Document, model: ClickModel) -> Outlines:
     """The slow half of turning boxes into objects. A box in which the model finds nothing is left out."""
     found = []
     for box in boxes:
@@ -213,9 +201,7 @@ def outlined(
     return found
 
 
-def replace_boxes(
-    document: Document, outlines: list[tuple[ImportedBox, Runs]], known: ClassList
-) -> list[Object]:
+def replace_boxes(document: Document, outlines: Outlines, known: ClassList) -> list[Object]:
     """As one undo step. Each object keeps the class and the record of its box."""
     work, editor, objects = document.annotations, Editor(document), []
     carried, present = Carried.of(work.imported), work.objects_of(())

@@ -4,7 +4,7 @@ import math
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -155,7 +155,7 @@ def segment_source(
         mask=None if source.mask is None else as_it_is_now(source.mask),
     )
     can_resume = name is not None and merge is rule and not source.labels
-    segmenter = _Segmenter(source, options, detector_for(source, detector, own))
+    segmenter = Segmenter(source, options, detector_for(source, detector, own))
     trees = Trees(axes.frame_layout, segmenter, can_resume=can_resume)
     if not axes.frame_axes:
         trees = Trees.of(trees.get((), progress), can_resume)  # lets go of the image
@@ -182,7 +182,7 @@ def open_work(path: PathLike, image: Any = None) -> Document:
             with suppress(ValueError, OSError):  # the work opens without it; a frame that needs it says so
                 found = replace(source, image=read_image(source.path, scene=source.scene, lazy=True).data)
                 source = found if found.axes.label_shape == layout.shape else source
-        return source, _Segmenter(source, BuildOptions())
+        return source, Segmenter(source)
 
     return read_document(path, resume)
 
@@ -190,9 +190,9 @@ def open_work(path: PathLike, image: Any = None) -> Document:
 def default_detector(source: Source) -> Guess:
     """The one rule: what the pixels look like; or, if that lacks a setting given, "gradient" or "cells"."""
     guess = guess_detector(source.image, source.axes, source.settings.channel)
-    for each in (guess, Guess("gradient", {}, ""), Guess("cells", {}, "")):
-        if source.settings.options.keys() <= {field.name for field in fields(get_detector(each.detector))}:
-            return each
+    for one in (guess, Guess("gradient", {}, ""), Guess("cells", {}, "")):
+        if source.settings.options.keys() <= {each.name for each in fields(get_detector(one.detector))}:
+            return one
     return guess
 
 
@@ -241,7 +241,7 @@ def _recorded(detector: Any, options: dict[str, Any]) -> tuple[str | None, dict[
     kind = type(detector)
     for name, entry in DETECTORS.items():
         if entry.location.endswith(f":{kind.__name__}") and entry.load() is kind:
-            own = {field.name: getattr(detector, field.name) for field in fields(detector)}
+            own = {each.name: getattr(detector, each.name) for each in fields(detector)}
             return name, {key: value for key, value in own.items() if value != getattr(kind(), key)} | options
     return None, options
 
@@ -263,22 +263,22 @@ def as_it_is_now(array: Any) -> Any:
 
 
 @dataclass(frozen=True)
-class _Segmenter:
+class Segmenter:
     """Builds any one frame, also of saved work. It is no closure, so that a `Series` can be pickled."""
 
     source: Source
-    options: BuildOptions
+    options: BuildOptions = field(default_factory=BuildOptions)
     given: Detector | None = None  # in place of the one that the settings name
 
     @cached_property
     def _detector(self) -> Detector:
-        source, settings = self.source, self.source.settings
-        if source.image is None:
+        if (source := self.source).image is None:
             where = f", and {source.path} is gone or has changed" if source.path else ""
             raise ValueError(
                 f"It was not segmented before the work was saved. The file does not hold the image{where}. "
                 "Give the image with load(path, image=)."
             )
+        settings = (source if self.given else with_detector(source)).settings
         detector = self.given or detector_for(source, settings.detector, settings.options)
         return settled(detector, [source]) if len(source.axes.frame_layout) > 1 else detector
 

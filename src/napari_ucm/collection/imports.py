@@ -3,17 +3,15 @@
 from pathlib import Path
 from typing import Any
 
-from ..api.exporting import class_list_for
-from ..api.imports import Import, boxes_of, outline_all, placement_of, stack_axis_of
-from ..api.pipeline import open_work, segment_source
+from ..api.imports import Import, boxes_of, outline_all
+from ..api.pipeline import Segmenter, open_work
 from ..api.result import document_of
 from ..core.files import PathLike
 from ..core.progress import Progress, silent
 from ..detectors.clicks.models import check_model
 from ..editing.document import Document, Trees
 from ..editing.settings import Settings
-from ..editing.source import Source
-from ..io.class_list import ClassList
+from ..io.class_list import ClassList, class_list_for
 from ..io.objects.files import AnnotationFiles
 from ..io.objects.report import Report, counted
 from ..io.read.images import read_image
@@ -76,18 +74,18 @@ def _collection_of(path: Path) -> Collection:
 def import_into(collection: Collection, path: Path, overwrite: bool, progress: Progress) -> Report:
     members = [member for member in collection.members if not member.scene]
     report, known = Report(f"Read {path.name}"), ClassList.of_folder(collection.class_file.parent)
-    files = AnnotationFiles(path, [member.path for member in members], known)
+    files = AnnotationFiles(path, [member.path for member in members])
     for done, member in enumerate(members):
         progress("Importing", done / len(members))
         try:
-            if not files.has(image := member.path):
+            if not (file := files.file_of(image := member.path)):
                 report.skip(image, "without annotations")
             elif not overwrite and (work := collection.work_of(member)) and summary_of(work).has_marks:
                 report.skip(image, "with work of their own")
             else:
-                document = _unsegmented(read_image(image, scene=member.scene).source(collection.settled[0]))
-                drawing = files.drawing(image, placement_of(document).full, stack_axis_of(document))
-                Import(drawing, document, known, report).add_to(document)
+                source = read_image(image, scene=member.scene).source(collection.settled[0])
+                document = Document(Trees(source.axes.frame_layout, Segmenter(source)), source)
+                Import(document, file, known, None, files.coco).add_to(document, report)
                 save(document, collection.place_of(member), with_image=False, with_trees=False)
         except (ValueError, OSError) as error:
             report.fail(member.path, error)
@@ -143,10 +141,3 @@ def outline_boxes(work: Any, model: str = "builtin", *, progress: Progress = sil
         except (ValueError, OSError) as error:
             report.fail(member.path, error)
     return report
-
-
-def _unsegmented(source: Source) -> Document:
-    trees = Trees(
-        source.axes.frame_layout, lambda frame, told: segment_source(source, None, told, frame).tree(frame)
-    )
-    return Document(trees, source)

@@ -225,3 +225,10 @@ def class_file(folder: Path) -> Path:
     """The list in this folder or just above it. If there is none, where the folder's own would be."""
     places = [folder, *folder.resolve().parents[:PARENTS_SEARCHED]]
     return next((place / FILE_NAME for place in places if (place / FILE_NAME).is_file()), folder / FILE_NAME)
+
+
+def class_list_for(given: ClassList | PathLike | None, image: str | None) -> ClassList:
+    """By default, that of the folder which the image came from."""
+    if given is not None:
+        return given if isinstance(given, ClassList) else ClassList.load(given)
+    return ClassList.of_folder(Path(image).parent) if image else ClassList()

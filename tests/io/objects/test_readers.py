@@ -180,7 +180,7 @@ def test_yolo_finds_its_names(tmp_path, names):
     saved(tmp_path / "labels/train/a.txt", "")
     assert read_object_labels(path, (1, 4)).tolist() == [[1, 1, 0, 0]]
     image = tmp_path / "images/val/a.jpg"
-    drawing = AnnotationFiles(tmp_path, [image], ClassList()).drawing(image, (1, 4))
+    drawing = read_drawing(AnnotationFiles(tmp_path, [image]).file_of(image), (1, 4))
     assert [(own.name, own.reason) for own, _ in drawing.records] == [("no", ""), ("car", BOX)]
     assert ClassList().including(drawing.classes).ids == {"car": 1, "no": 2}
 

@@ -11,7 +11,7 @@ from napari.utils.notifications import show_info, show_warning
 from qtpy.QtWidgets import QFileDialog
 
 from ...api.exporting import FORMATS, export
-from ...api.imports import Import, read_for
+from ...api.imports import Import
 from ...collection.collection import sibling
 from ...core.files import replacing
 from ...editing.settings import Settings
@@ -63,7 +63,7 @@ class SavePanel(ViewPanel):
             self._tell(objects.add_to(document))
 
         if path:
-            self._jobs.start(lambda _: read_for(document, Path(path), known, frame), add)
+            self._jobs.start(lambda _: Import(document, Path(path), known, frame), add)
 
     def _export(self) -> None:
         view = self.view

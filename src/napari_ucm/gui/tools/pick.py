@@ -10,7 +10,6 @@ from weakref import ref
 import numpy as np
 from psygnal import Signal
 
-from ...api.exporting import class_list_for
 from ...api.imports import ImportedBox, boxes_of, outlined, replace_boxes
 from ...core.arrays import Array
 from ...core.grid import box_shape
@@ -20,6 +19,7 @@ from ...editing.document import Document
 from ...editing.picking import Pick, PickSession, Step, clicks_along, warm_up
 from ...hierarchy.labelling import Labelling
 from ...image.axes import Frame
+from ...io.class_list import class_list_for
 from ..layers.owner import LayerOwner
 from ..work.tasks import Runner, report_error, submit
 from .tool import Keys, Pixel, Tool, line_lit, pixels_lit

@@ -17,20 +17,8 @@ from ...core.files import PathLike, replacing
 from ...core.runs import runs
 from ..class_list import LARGEST_ID, ObjectClass, tidy
 from ..read.checked import checked
-from .drawing import (
-    BOX,
-    LONGEST_SIDE,
-    Columns,
-    Coordinate,
-    Drawing,
-    Original,
-    Shape,
-    Side,
-    as_label,
-    extras_in,
-    spread,
-)
-from .outlines import UNNAMED, Categories, Sheet, Tracing, distinct_ids, dumps, one_ring, outlines
+from .drawing import BOX, LONGEST_SIDE, Columns, Coordinate, Drawing, Shape, Side, as_label, extras_in, spread
+from .outlines import UNNAMED, Export, Sheet, Tracing, distinct_ids, dumps, one_ring, outlines
 
 Id = int | str
 OWN_HEADER: dict[str, Any] = {"info": {"description": "Exported by napari-ucm"}, "licenses": []}
@@ -98,7 +86,7 @@ class CocoFile:
             self._annotations[image_id].append((index, item))
         for image in file.images:
             self._by_stem[tidy(PureWindowsPath(image.file_name).stem)].append(image)
-        self._last_ids = [_last_id(item.get("id") for item in values[key]) for key in LISTS]
+        self._last = [_last_id(item.get("id") for item in values[key]) for key in LISTS]
         self._is_all_crowds = all(item.get("iscrowd") for item in file.annotations)
 
     def _class(self, name: str, id: Id) -> ObjectClass:
@@ -128,22 +116,14 @@ class CocoFile:
     def drawing(self, image: _Image) -> Drawing:
         place = self._places[str(image.id)]
         about = {key: value for key, value in self._values.items() if key not in LISTS}
-        header = {
-            "file": about,
-            "image": self._values["images"][place],
-            "place": place,
-            "last": self._last_ids,
-        }
+        header = {"file": about, "image": self._values["images"][place], "place": place, "last": self._last}
         drawing = Drawing("coco", (image.height, image.width), list(self.classes), header)
         for index, values in self._annotations.get(str(image.id), []):
             item = checked(_Annotation, values, subject := f"Annotation {index + 1}")
             if (name := self._names.get(str(item.category_id))) is None and item.category_id is not None:
                 drawing.classes.append(self._class(name := f"class {item.category_id}", item.category_id))
-            fields: dict[str, Any] = {
-                "order": index,
-                "label": as_label(item.label),
-                "extras": extras_in(values, COMMON_FIELDS),
-            }
+            extras = extras_in(values, COMMON_FIELDS)
+            fields: dict[str, Any] = {"order": index, "label": as_label(item.label), "extras": extras}
             # CVAT flags every mask of its brush as a crowd. It also gives each annotation attributes.
             if item.iscrowd and not ("attributes" in values or self._is_all_crowds):
                 drawing.add(values, name, reason=CROWD, **fields)
@@ -175,11 +155,8 @@ def _parts(segmentation: list[list[float]] | _Mask, image: _Image, subject: str)
             raise ValueError(f"{subject} has a polygon with an odd number of coordinates.")
         polygons = (np.reshape(polygon, (-1, 2)) for polygon in segmentation if len(polygon) >= 6)
         return [_filled(polygon, image, subject) for polygon in polygons]
-    if segmentation.size != (image.height, image.width):
-        raise ValueError(
-            f"{subject} has a mask of shape {segmentation.size}, "
-            f"but its image has shape {(image.height, image.width)}."
-        )
+    if segmentation.size != (size := (image.height, image.width)):
+        raise ValueError(f"{subject} has a mask of shape {segmentation.size}, but its image has {size}.")
     counts = segmentation.counts
     lengths = _counts(counts.encode(errors="replace")) if isinstance(counts, str) else np.array(counts, int)
     if (lengths < 0).any() or lengths.sum(dtype=float) != image.height * image.width:
@@ -230,10 +207,8 @@ class CocoWriter:
     pycocotools gives back the exact pixels of both, holes included.
     """
 
-    def __init__(self, categories: Categories, rle: bool = False, tolerance: float = 0) -> None:
-        if rle and tolerance:
-            raise ValueError("A tolerance simplifies polygons, so it does not go with masks.")
-        self._categories, self._rle, self._tolerance = categories, rle, tolerance
+    def __init__(self, export: Export) -> None:
+        self._categories, self._rle = export.categories, export.rle
         self._images: list[tuple[float, dict[str, Any]]] = []
         self._annotations: list[_Written] = []
         self._files: list[dict[str, Any]] = []  # what each imported file had besides images and annotations
@@ -255,14 +230,15 @@ class CocoWriter:
             ids = [values.pop(key, None) for key in ("id", "category_id", "image_id")]
             if as_label(values.get("label")) and item.original and item.label != item.original.label:
                 values["label"] = item.label
-            text, order = dumps(values | (shape or {})), item.original.order if item.original else math.inf
+            text, order = dumps(values | (shape or {})), item.order
             self._annotations.append(_Written(text, len(self._images), item.name or UNNAMED, order, *ids[:2]))
         self._images.append((place, entry))
 
     def _shapes(self, objects: Tracing) -> Iterator[dict[str, Any]]:
         """An object that came as a mask stays one."""
-        as_masks = [self._rle or _is_mask(item.original) for item in objects.items]
-        kinds = {rle: _shapes(objects, rle, self._tolerance) for rle in set(as_masks)}
+        came = (item.original and item.original.values.get("segmentation") for item in objects.items)
+        as_masks = [self._rle or isinstance(segmentation, dict) for segmentation in came]
+        kinds = {rle: _shapes(objects, rle) for rle in set(as_masks)}
         for rle in as_masks:
             yield {kind: next(shapes) for kind, shapes in kinds.items()}[rle]
 
@@ -310,11 +286,7 @@ class CocoWriter:
         return kinds
 
 
-def _is_mask(record: Original | None) -> bool:
-    return record is not None and isinstance(record.values.get("segmentation"), dict)
-
-
-def _shapes(objects: Tracing, rle: bool, tolerance: float) -> Iterator[dict[str, Any]]:
+def _shapes(objects: Tracing, rle: bool) -> Iterator[dict[str, Any]]:
     """The area, box and segmentation of each object, from its runs."""
     lines = objects.ids.T if rle else objects.ids  # a mask goes down the columns; rows are quicker
     flat = lines.ravel()
@@ -328,17 +300,14 @@ def _shapes(objects: Tracing, rle: bool, tolerance: float) -> Iterator[dict[str,
     (left, right), (top, bottom) = sides if rle else sides[::-1]
     areas = np.add.reduceat((right - left) * (bottom - top), firsts)
     x, y = np.minimum.reduceat(left, firsts), np.minimum.reduceat(top, firsts)
-    boxes = np.column_stack(
-        [x, y, np.maximum.reduceat(right, firsts) - x, np.maximum.reduceat(bottom, firsts) - y]
-    )
+    width, height = np.maximum.reduceat(right, firsts) - x, np.maximum.reduceat(bottom, firsts) - y
+    boxes = np.column_stack([x, y, width, height])
     segmentations: Iterable[Any]
     if rle:
         spans = (slice(*span) for span in pairwise([*firsts.tolist(), len(starts)]))
-        segmentations = (
-            _mask(left[own], right[own], top[own], bottom[own], objects.place.full) for own in spans
-        )
+        segmentations = (_mask(left[at], right[at], top[at], bottom[at], objects.place.full) for at in spans)
     else:
-        segmentations = ([one_ring(rings).ravel() for rings in own] for own in outlines(objects, tolerance))
+        segmentations = ([one_ring(rings).ravel() for rings in own] for own in outlines(objects))
     for area, box, segmentation in zip(areas.tolist(), boxes.tolist(), segmentations, strict=True):
         yield {"area": area, "bbox": box, "segmentation": segmentation}
 

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import shutil
+from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
@@ -19,12 +20,10 @@ from .coco import CocoWriter
 from .geojson import write_geojson
 from .imagej import write_rois
 from .labelme import write_labelme
-from .outlines import Categories, Sheet
+from .outlines import OBJECT_FORMATS, Export, Sheet
 from .voc import write_voc
 from .yolo import write_description, write_yolo
 
-SUFFIXES = {"coco": ".json", "yolo": ".txt", "geojson": ".geojson", "imagej": ".zip", "labelme": ".json"}
-WITH_PLANES = ("geojson", "imagej")  # the others describe one 2D image
 CONTENTS = ".ucm-export.json"  # lists what was written, which is all that a later export may replace
 LITTER = (".DS_Store", "Thumbs.db", "desktop.ini", "labels.cache", "train.cache", "val.cache")
 PHOTOS, PICTURES = (".jpg", ".jpeg"), (".png", ".bmp", ".webp")  # what every trainer reads, if it has 8 bits
@@ -40,46 +39,31 @@ class Page(NamedTuple):
     scene: int | None = None
 
 
-def write_objects(
-    path: Path,
-    format: str,
-    sheets: Iterable[Sheet],
-    categories: Categories,
-    file_name: str | None,
-    tolerance: float,
-    rle: bool = False,
-    object_type: str = "annotation",
-) -> None:
+def write_objects(path: Path, sheets: Iterable[Sheet], export: Export, file_name: str | None) -> None:
     """The file of one image."""
-    if format == "geojson":
-        return write_geojson(path, sheets, categories, tolerance, object_type)
-    if format == "imagej":
-        return write_rois(path, sheets, categories, tolerance)
+    if OBJECT_FORMATS[export.format].has_planes:
+        return (write_geojson if export.format == "geojson" else write_rois)(path, sheets, export)
     (sheet,) = sheets
-    if format == "yolo":
-        return write_yolo(path, sheet, categories, tolerance, to_train=False)
-    if format == "labelme":
-        return write_labelme(
-            path, sheet, file_name or (sheet.header or {}).get("imagePath", path.stem), tolerance
-        )
-    writer = CocoWriter(categories, rle, tolerance)
+    if export.format == "yolo":
+        return write_yolo(path, sheet, export)
+    if export.format == "labelme":
+        return write_labelme(path, sheet, file_name or (sheet.header or {}).get("imagePath", path.stem))
+    writer = CocoWriter(export)
     writer.add(file_name or (sheet.header["image"]["file_name"] if sheet.header else path.stem), sheet)
     return writer.write(path)
 
 
-def write_dataset(
-    out: Path, format: str, pages: Iterable[Page], categories: Categories, tolerance: float, validation: float
-) -> None:
+def write_dataset(out: Path, pages: Iterable[Page], export: Export, validation: float) -> None:
     """A file for COCO, and else a folder. `validation` is the share of the images that is set aside."""
     if not 0 <= validation < 1:
         raise ValueError(f"The share for validation is from 0 to below 1, such as 0.2, and not {validation}.")
-    if format.startswith("coco"):
-        _write_coco(out, pages, CocoWriter(categories, format != "coco", tolerance), validation)
+    if (format := export.format) == "coco":
+        _write_coco(out, pages, export, validation)
         return
     _require_replaceable(out)
     with replacing(out) as folder:
         folder.mkdir()
-        files = {page.stem: _write_page(folder, format, page, categories, tolerance) for page in pages}
+        files = {page.stem: _write_page(folder, page, export) for page in pages}
         for part, stems in parts_of(list(files), validation).items():
             if format == "png":
                 (folder / "ImageSets/Segmentation").mkdir(parents=True, exist_ok=True)
@@ -88,8 +72,8 @@ def write_dataset(
                 (file.parent / part).mkdir(exist_ok=True)
                 file.rename(file.parent / part / file.name)
         if format == "yolo":
-            write_description(folder, categories, is_split=validation > 0)
-        categories.classes.save(folder / FILE_NAME)
+            write_description(folder, export.categories, is_split=validation > 0)
+        export.categories.classes.save(folder / FILE_NAME)
         (folder / CONTENTS).write_text(json.dumps(_files_in(folder)))
 
 
@@ -100,33 +84,27 @@ def parts_of(names: list[str], validation: float) -> dict[str, list[str]]:
     if len(names) < 2:
         raise ValueError(f"A split for validation needs two images, but there are {len(names)} to export.")
     count = min(max(round(validation * len(names)), 1), len(names) - 1)
-    aside = set(
-        sorted(names, key=lambda name: hashlib.sha256(name.encode(errors="replace")).digest())[:count]
-    )
+    by_hash = sorted(names, key=lambda name: hashlib.sha256(name.encode(errors="replace")).digest())
+    aside = set(by_hash[:count])
     return {"train": [name for name in names if name not in aside], "val": [n for n in names if n in aside]}
 
 
-def part_file(path: Path, part: str) -> Path:
-    return path.with_stem(f"{path.stem}_{part}")
-
-
-def _write_coco(out: Path, pages: Iterable[Page], writer: CocoWriter, validation: float) -> None:
-    places: dict[str, list[int]] = {}
+def _write_coco(out: Path, pages: Iterable[Page], export: Export, validation: float) -> None:
+    writer, places = CocoWriter(export), defaultdict[str, list[int]](list)
     for place, page in enumerate(pages):
         writer.add(page.file_name, *page.sheets)
-        places.setdefault(page.stem, []).append(place)
-    for part, stems in parts_of(list(places), validation).items():
-        writer.write(part_file(out, part), {place for stem in stems for place in places[stem]})
-    if not validation:
-        writer.write(out)
+        places[page.stem].append(place)
+    parts = parts_of(list(places), validation)
+    files = {out.with_stem(f"{out.stem}_{part}"): stems for part, stems in parts.items()} or {out: [*places]}
+    for file, stems in files.items():
+        writer.write(file, {place for stem in stems for place in places[stem]})
+    export.report.action = f"Wrote {' and '.join(map(str, files))}"
 
 
-def _write_page(
-    folder: Path, format: str, page: Page, categories: Categories, tolerance: float
-) -> list[Path]:
+def _write_page(folder: Path, page: Page, export: Export) -> list[Path]:
     """Returns the files that move to the folder of their part, if the data set is split."""
-    if format == "png":
-        write_voc(folder, page.stem, page.sheets[0], categories)
+    if (format := export.format) == "png":
+        write_voc(folder, page.stem, page.sheets[0], export.categories)
         return []
     images, labels = (folder / "images", folder / "labels") if format == "yolo" else (folder, folder)
     images.mkdir(exist_ok=True)
@@ -134,20 +112,19 @@ def _write_page(
     pictures = []
     if page.image and format in ("yolo", "labelme"):
         pictures.append(_write_picture(page.image, page.scene, images / page.stem))
-    path, name = labels / (page.stem + SUFFIXES[format]), pictures[0].name if pictures else page.file_name
+    path = labels / (page.stem + OBJECT_FORMATS[format].suffix)
     if format == "yolo":
-        write_yolo(path, page.sheets[0], categories, tolerance, to_train=True)
+        write_yolo(path, page.sheets[0], export, to_train=True)
     else:
-        write_objects(path, format, page.sheets, categories, name, tolerance)
+        write_objects(path, page.sheets, export, pictures[0].name if pictures else page.file_name)
     return [path, *pictures]
 
 
 def _write_picture(image: Path, scene: int | None, stem: Path) -> Path:
     """A copy if a trainer reads that as we do, and else a PNG with the contrast that Pick sees."""
     header, suffix = read_header(image, scene), image.suffix.lower().replace(".jfif", ".jpg")
-    if suffix in PHOTOS or (
-        suffix in PICTURES and header.stored_as == "uint8" and "C" not in (header.axes or "")
-    ):
+    is_plain = header.stored_as == "uint8" and "C" not in (header.axes or "")
+    if suffix in PHOTOS or (suffix in PICTURES and is_plain):
         # No link, since trainers rewrite JPEGs that they take for damaged.
         return shutil.copyfile(image, stem.with_name(stem.name + suffix))
     file = read_image(image, scene=scene)

@@ -231,9 +231,11 @@ class Drawing:
     records: list[tuple[Original, list[Shape]]] = field(default_factory=list)
 
     def add(self, values: Any, name: str | None, shapes: Sequence[Shape] = (), **fields: Any) -> None:
-        """Without shapes, a record is no object, and needs a `reason`."""
+        """Without shapes, a record is no object; by default for having no area."""
         record = Original(self.format, len(self.records), values, tidy(name or "") or None)._replace(**fields)
-        self.records.append((record._replace(reason="") if shapes else record, list(shapes)))
+        self.records.append(
+            (record._replace(reason="" if shapes else record.reason or NO_AREA), list(shapes))
+        )
 
     @property
     def extent(self) -> tuple[int, ...]:

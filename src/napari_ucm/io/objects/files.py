@@ -28,6 +28,8 @@ from .yolo import NAME_FILES, read_yolo
 LABEL_SUFFIXES = (".png", ".tif", ".tiff")
 # What a file of objects adds to its image's stem. Masks come first, as they are exact and outlines are not.
 ENDINGS = ("", "_cp_masks", "_masks", "_mask", "_labels", " labels", "_label", "_rois", "_RoiSet", "_seg")
+# Folders of pictures: the images themselves, and labelme's overlays; and VOC's lists of names.
+NO_OBJECTS = re.compile(r"\..*|JPEGImages|ImageSets|.*Visualization")
 
 
 @contextmanager
@@ -47,8 +49,12 @@ def read_drawing(
     image: Path | None = None,
     known: ClassList | None = None,
     stack_axis: str = "z",
+    coco: CocoFile | None = None,
 ) -> Drawing:
-    """The objects of one image. YOLO needs its `size`, and a COCO file of many needs `image`."""
+    """The objects of one image. YOLO needs its `size`, and a COCO file of many needs `image`.
+
+    `coco` is that file, if it has been read already.
+    """
     with reading(path):
         if path.name.lower().endswith(PICKLED_ENDING):
             raise ValueError(PICKLED_PROBLEM[0].upper() + PICKLED_PROBLEM[1:])
@@ -58,11 +64,10 @@ def read_drawing(
             return read_rois(path, stack_axis)
         if path.suffix.lower() == ".txt":
             return read_yolo(path, size, known or ClassList())
-        values = read_json(path)
+        values = None if coco else read_json(path)
         keys = values.keys() if isinstance(values, dict) else ()
-        if "images" in keys:
-            file = CocoFile(values)
-            return file.drawing(file.only(image))
+        if coco := CocoFile(values) if "images" in keys else coco:
+            return coco.drawing(coco.only(image))
         if "shapes" in keys:
             return read_labelme(values)
         if "type" in keys or isinstance(values, list):
@@ -112,8 +117,8 @@ def _coco_values(path: Path) -> Any:
 class AnnotationFiles:
     """A COCO file, or a folder that is searched at every depth for files named as the images are."""
 
-    def __init__(self, path: Path, images: list[Path], known: ClassList) -> None:
-        self._path, self._known = path, known
+    def __init__(self, path: Path, images: list[Path]) -> None:
+        self._path = path
         self.coco: CocoFile | None = None
         self._by_stem, self._stems = defaultdict[str, list[Path]](list), {image.stem for image in images}
         if len(images) == 1 and path.is_file():
@@ -128,29 +133,17 @@ class AnnotationFiles:
 
     def _index(self, images: set[Path]) -> None:
         for folder, inner, names in os.walk(self._path.resolve()):
-            # Folders of pictures: the images themselves, and labelme's overlays; and VOC's lists of names.
-            inner[:] = [
-                name for name in inner if not re.fullmatch(r"\..*|JPEGImages|ImageSets|.*Visualization", name)
-            ]
+            inner[:] = [name for name in inner if not NO_OBJECTS.fullmatch(name)]
             has_masks = "images" not in Path(folder).relative_to(self._path.resolve()).parts
             suffixes = OBJECT_SUFFIXES + LABEL_SUFFIXES * has_masks
             for file in (Path(folder, name) for name in names if name not in (FILE_NAME, *NAME_FILES)):
                 if file not in images and file.name.lower().endswith((*suffixes, PICKLED_ENDING)):
                     self._by_stem[file.stem].append(file)
 
-    def has(self, image: Path) -> bool:
-        return bool(self.coco.find(image) if self.coco else self._file_of(image))
-
-    def drawing(self, image: Path, size: tuple[int, ...], stack_axis: str = "z") -> Drawing:
-        if self.coco:
-            with reading(self._path):
-                return self.coco.drawing(self.coco.only(image))
-        if (file := self._file_of(image)) is None:
-            raise ValueError(f"There is no file for {image.name} in {self._path}.")
-        return read_drawing(file, size, image, self._known, stack_axis)
-
-    def _file_of(self, image: Path) -> Path | None:
+    def file_of(self, image: Path) -> Path | None:
         """A stem that is another image's own is left to that one."""
+        if self.coco:
+            return self._path if self.coco.find(image) else None
         stems = (image.name, f"{image.stem}_{image.suffix[1:]}", *(image.stem + ending for ending in ENDINGS))
         own = (stem for stem in stems if stem in (image.stem, image.name) or stem not in self._stems)
         files = next(filter(None, map(self._by_stem.get, own)), [])

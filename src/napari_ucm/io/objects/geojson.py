@@ -9,8 +9,8 @@ from pydantic import BaseModel, Field
 from ...core.files import PathLike, replacing
 from ..class_list import ObjectClass
 from ..read.checked import checked
-from .drawing import NO_AREA, Coordinate, Drawing, Plane, Rings, Shape, as_label, extras_in
-from .outlines import Categories, Item, Sheet, dumps, outlines
+from .drawing import Coordinate, Drawing, Plane, Rings, Shape, as_label, extras_in
+from .outlines import Export, Item, Sheet, dumps, outlines
 
 Polygon = list[list[Annotated[list[Coordinate], Field(min_length=2, max_length=3)]]]
 Byte = Annotated[int, Field(ge=0, le=255)]
@@ -55,7 +55,6 @@ class _Feature(BaseModel):
 
 COMMON_FIELDS = ("type", "id", "geometry", "properties", "objectType", "classification", "isLocked")
 NUCLEUS = "that are the nuclei of cells"
-OBJECT_TYPES = ("annotation", "detection")
 
 
 def read_geojson(values: Any) -> Drawing:
@@ -64,9 +63,8 @@ def read_geojson(values: Any) -> Drawing:
     is_collection = isinstance(values, dict) and "features" in values
     header = {key: value for key, value in values.items() if key != "features"} if is_collection else None
     drawing, classes = Drawing("geojson", header=header), dict[str, ObjectClass]()
-    waiting: list[tuple[dict[str, Any], int | None]] = [
-        (entry, None) for entry in checked(list[dict[str, Any]], features, "The list of features")[::-1]
-    ]
+    entries = checked(list[dict[str, Any]], features, "The list of features")
+    waiting: list[tuple[dict[str, Any], int | None]] = [(entry, None) for entry in entries[::-1]]
     while waiting:
         (entry, parent), subject = waiting.pop(), f"Feature {len(drawing.records) + 1}"
         if "coordinates" in entry or "geometries" in entry:
@@ -85,18 +83,11 @@ def read_geojson(values: Any) -> Drawing:
             classes[name] = ObjectClass(name, colour=kind.colour)
         measured = _measurements(about.measurements)
         label = as_label(measured.pop("Label", None))
-        drawing.add(
-            [entry, parent],
-            name,
-            _shapes(geometry, subject),
-            label=label,
-            locked=about.isLocked,
-            plane=Plane(geometry.plane.t, geometry.plane.z),
-            reason=NO_AREA,
-            extras=extras_in(
-                entry | (entry.get("properties") or {}) | {"measurements": measured}, COMMON_FIELDS
-            ),
+        extras = extras_in(
+            entry | (entry.get("properties") or {}) | {"measurements": measured}, COMMON_FIELDS
         )
+        fields = {"label": label, "locked": about.isLocked, "plane": Plane(**vars(geometry.plane))}
+        drawing.add([entry, parent], name, _shapes(geometry, subject), extras=extras, **fields)
         if entry.get("nucleusGeometry"):
             drawing.add(None, None, reason=NUCLEUS)
     drawing.classes = list(classes.values())
@@ -121,23 +112,15 @@ def _shapes(geometry: _Geometry, subject: str) -> list[Shape]:
     ]
 
 
-def write_geojson(
-    path: PathLike,
-    sheets: Iterable[Sheet],
-    categories: Categories,
-    tolerance: float = 0,
-    object_type: str = "annotation",
-) -> None:
+def write_geojson(path: PathLike, sheets: Iterable[Sheet], export: Export) -> None:
     """A feature for each object on each plane, in pixels."""
-    if object_type not in OBJECT_TYPES:
-        raise ValueError(f"The object type is {' or '.join(OBJECT_TYPES)}, not {object_type!r}.")
     header, new, came = None, [], []
     for sheet in sheets:
         header = header or sheet.header
-        for item, polygons in sheet.each(lambda objects: outlines(objects, tolerance)):
+        for item, polygons in sheet.each(outlines):
             if item.original and item.original.reason == NUCLEUS:
                 continue  # it is in the record of its cell
-            feature = _feature(item, polygons, sheet.position, categories, object_type)
+            feature = _feature(item, polygons, sheet.position, export)
             if item.original:
                 came.append((item.original.order, item.original.values[1], feature))
             else:
@@ -152,15 +135,13 @@ def write_geojson(
         partial.write_bytes(b'%b,"features":[\n%b\n]}\n' % (head, b",\n".join([*map(dumps, top), *new])))
 
 
-def _feature(
-    item: Item, polygons: list[Any] | None, position: dict[str, int], categories: Categories, object_type: str
-) -> dict[str, Any]:
+def _feature(item: Item, polygons: Any, position: dict[str, int], export: Export) -> dict[str, Any]:
     """Its record, with what has changed since."""
     record = item.original
     feature: dict[str, Any] = dict(record.values[0]) if record else {"type": "Feature", "geometry": None}
     if polygons is None and item.is_as_described:
         return feature
-    about = feature["properties"] = dict(feature.get("properties") or {"objectType": object_type})
+    about = feature["properties"] = dict(feature.get("properties") or {"objectType": export.object_type})
     if polygons is not None:
         kind, coordinates = ("Polygon", polygons[0]) if len(polygons) == 1 else ("MultiPolygon", polygons)
         plane = {"plane": {"c": -1, "z": 0, "t": 0} | position} if position else {}
@@ -168,7 +149,7 @@ def _feature(
     if item.name != (record and record.name):
         about.pop("classification", None)
         if item.name:
-            about["classification"] = {"name": item.name, "color": categories[item.name].rgb}
+            about["classification"] = {"name": item.name, "color": export.categories[item.name].rgb}
     if item.locked != bool(record and record.locked):
         about["isLocked"] = item.locked
     if polygons is not None or item.label != (record and record.label):

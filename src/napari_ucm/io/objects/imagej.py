@@ -1,12 +1,11 @@
 """ImageJ's ROIs: one .roi file, or the ROI Manager's .zip."""
 
 import base64
-import math
 import re
-import zipfile
 from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
+from zipfile import ZIP_DEFLATED, ZipFile
 
 import numpy as np
 from roifile import ROI_OPTIONS, ROI_SUBTYPE, ROI_TYPE, ImagejRoi
@@ -14,7 +13,7 @@ from roifile import ROI_OPTIONS, ROI_SUBTYPE, ROI_TYPE, ImagejRoi
 from ...core.arrays import Array
 from ...core.files import PathLike, replacing
 from .drawing import LONGEST_SIDE, NO_AREA, Drawing, Plane, Rings, as_label, extras_in
-from .outlines import Categories, Item, Polygon, Sheet, outlines
+from .outlines import Export, Item, Polygon, Sheet, outlines
 
 AREAS = (ROI_TYPE.POLYGON, ROI_TYPE.RECT, ROI_TYPE.OVAL, ROI_TYPE.FREEHAND, ROI_TYPE.TRACED)
 LARGEST_ROI = 2**26  # bytes
@@ -29,6 +28,7 @@ def read_rois(path: Path, stack_axis: str = "z") -> Drawing:
     """A ROI's name, less a number at its end, is its class. A plain stack position counts `stack_axis`."""
     drawing = Drawing("imagej")
     for entry, data, roi in _decoded(path):
+        roi.name = roi.name or (entry if path.suffix.lower() == ".zip" else "")
         plane = Plane(max(roi.t_position - 1, 0), max(roi.z_position - 1, 0))
         if roi.position > 0 and plane == Plane():
             plane = Plane(**{stack_axis: roi.position - 1})
@@ -42,15 +42,10 @@ def read_rois(path: Path, stack_axis: str = "z") -> Drawing:
             shapes = [Rings(rings)]
             drawing.has_planes |= max(roi.position, roi.t_position, roi.z_position) > 0
         (name, label), about = _meaning(roi), roi.properties
+        values, extras = [entry, base64.b64encode(data).decode()], extras_in(about, (OURS, LABEL, LOCKED))
+        fields = {"label": as_label(about.get(LABEL)) or label, "locked": about.get(LOCKED) is True}
         drawing.add(
-            [entry, base64.b64encode(data).decode()],
-            name if shapes else None,
-            shapes,
-            label=as_label(about.get(LABEL)) or label,
-            locked=about.get(LOCKED) is True,
-            plane=plane,
-            reason=reason,
-            extras=extras_in(about, (OURS, LABEL, LOCKED)),
+            values, name if shapes else None, shapes, plane=plane, reason=reason, extras=extras, **fields
         )
     return drawing
 
@@ -60,16 +55,13 @@ def _decoded(path: Path) -> list[tuple[str, bytes, ImagejRoi]]:
     try:
         if path.suffix.lower() == ".roi":
             return [(path.stem, data := path.read_bytes(), ImagejRoi.frombytes(data))]
-        with zipfile.ZipFile(path) as archive:
+        with ZipFile(path) as archive:
             # macOS adds a hidden twin of each file.
             names = [name for name in archive.namelist() if re.search(r"(^|/)(?!\._)[^/]*\.roi$", name, re.I)]
             if archive.namelist() and not names:
                 raise ValueError("there is no .roi file in it")
             files = [(Path(name).stem, archive.open(name).read(LARGEST_ROI)) for name in names]
-        rois = [(stem, data, ImagejRoi.frombytes(data)) for stem, data in files]
-        for stem, _, roi in rois:
-            roi.name = roi.name or stem
-        return rois
+        return [(stem, data, ImagejRoi.frombytes(data)) for stem, data in files]
     except (FileNotFoundError, PermissionError):
         raise
     except Exception as error:  # zipfile and roifile have many kinds of error for a damaged file
@@ -109,27 +101,22 @@ MOVE, LINE, CLOSE = 0, 1, 4  # the steps of a Java path
 LARGEST_SHORT = 2**15 - 1
 
 
-def write_rois(path: PathLike, sheets: Iterable[Sheet], categories: Categories, tolerance: float = 0) -> None:
+def write_rois(path: PathLike, sheets: Iterable[Sheet], export: Export) -> None:
     """A ROI for each object on each plane. A new one is named by its class and label, as "nucleus-12"."""
-    files = []
-    for sheet in sheets:
-        for item, polygons in sheet.each(lambda objects: outlines(objects, tolerance)):
-            order = item.original.order if item.original else math.inf
-            files.append((order, *_encoded(item, polygons, sheet, categories, tolerance)))
+    files = [
+        (item.order, *_encoded(item, polygons, sheet, export))
+        for sheet in sheets
+        for item, polygons in sheet.each(outlines)
+    ]
     uses = Counter[str]()
-    with (
-        replacing(path) as partial,
-        zipfile.ZipFile(partial, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive,
-    ):
+    with replacing(path) as partial, ZipFile(partial, "w", ZIP_DEFLATED, compresslevel=1) as archive:
         for _, entry, data in sorted(files, key=lambda file: file[0]):
             uses[entry.casefold()] += 1
             repeat = uses[entry.casefold()]
             archive.writestr(f"{entry}.roi" if repeat == 1 else f"{entry}.{repeat}.roi", data)
 
 
-def _encoded(
-    item: Item, polygons: list[Polygon] | None, sheet: Sheet, categories: Categories, tolerance: float
-) -> tuple[str, bytes]:
+def _encoded(item: Item, polygons: list[Polygon] | None, sheet: Sheet, export: Export) -> tuple[str, bytes]:
     """The stem of its file and its bytes: those of its record, with what has changed since."""
     entry, text = item.original.values if item.original else ("", "")
     data = base64.b64decode(text)
@@ -137,7 +124,7 @@ def _encoded(
         return entry, data
     roi = old = ImagejRoi.frombytes(data) if data else ImagejRoi()
     if polygons is not None:
-        roi = _roi([ring[:-1] for rings in polygons for ring in rings], is_traced=not tolerance)
+        roi = _roi([ring[:-1] for rings in polygons for ring in rings], is_traced=not export.tolerance)
         for field in ("name", "props", "group", "stroke_color", "fill_color", "stroke_width", "c_position"):
             setattr(roi, field, getattr(old, field))
         if len(sheet.position) == 1:  # a plain stack goes by this number alone
@@ -150,7 +137,7 @@ def _encoded(
         roi.name, about[OURS] = f"{item.name}-{item.label}" if item.name else str(item.label), 1
         entry = re.sub(r"[^\w-]", "_", roi.name)
         if item.name and item.name != (item.original and item.original.name):
-            roi.stroke_color = bytes([255, *categories[item.name].rgb])
+            roi.stroke_color = bytes([255, *export.categories[item.name].rgb])
     roi.properties = about | ({LOCKED: True} if item.locked else {})
     return entry, roi.tobytes()
 

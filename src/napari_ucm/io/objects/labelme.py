@@ -13,14 +13,13 @@ from ...core.arrays import Array
 from ...core.files import PathLike, replacing
 from ..read.checked import checked
 from ..read.image_file import require_memory
-from .drawing import NO_AREA, VOID, Bitmap, Coordinate, Drawing, Placement, Rings, Side, as_label, extras_in
+from .drawing import VOID, Bitmap, Coordinate, Drawing, Placement, Rings, Side, as_label, extras_in
 from .outlines import UNNAMED, Polygon, Sheet, dumps, outlines
 
 NO_OBJECT = ("_background_", "__ignore__")
 OWN_HEADER: dict[str, Any] = {"version": "5.5.0", "flags": {}, "imageData": None}
-LEAST_POINTS = {"polygon": 3, "rectangle": 2, "circle": 2, "mask": 2} | dict.fromkeys(
-    ("oriented_rectangle", "rotation", "quadrilateral"), 4
-)
+LEAST_POINTS = {"polygon": 3, "rectangle": 2, "circle": 2, "mask": 2}
+LEAST_POINTS |= dict.fromkeys(("oriented_rectangle", "rotation", "quadrilateral"), 4)
 
 
 class _Shape(BaseModel, coerce_numbers_to_str=True):
@@ -47,7 +46,7 @@ def read_labelme(values: Any) -> Drawing:
     canvas, bitmaps = Image.new("L", size[::-1]), list[Bitmap]()
     for index, (shape, entry) in enumerate(zip(file.shapes, values["shapes"], strict=True)):
         if (bitmap := _bitmap(shape, canvas)) is None:
-            drawing.add(entry, shape.label, reason=NO_AREA)
+            drawing.add(entry, shape.label)
         elif shape.label in NO_OBJECT:
             drawing.add(entry, None, reason=VOID)
             for earlier in bitmaps:
@@ -56,11 +55,8 @@ def read_labelme(values: Any) -> Drawing:
             group = index if shape.group_id is None else (shape.label, shape.group_id)
             label, extras = groups.setdefault(group, len(groups) + 1), extras_in(entry, _Shape.model_fields)
             points = np.array(shape.points)
-            box = (
-                (*points.min(0).tolist(), *points.max(0).tolist())
-                if shape.shape_type == "rectangle"
-                else None
-            )
+            is_box = shape.shape_type == "rectangle"
+            box = (*points.min(0).tolist(), *points.max(0).tolist()) if is_box else None
             drawing.add(entry, shape.label, [bitmap], label=label, extras=extras, box=box)
             bitmaps.append(bitmap)
     return drawing
@@ -77,9 +73,8 @@ def _within(one: Bitmap, other: Bitmap) -> Array:
     """One mask, seen through the box of another."""
     top, left = np.subtract(other.corner, one.corner).tolist()
     height, width = other.mask.shape
-    return np.array(Image.fromarray(one.mask).crop((left, top, left + width, top + height))).reshape(
-        height, width
-    )
+    part = Image.fromarray(one.mask).crop((left, top, left + width, top + height))
+    return np.array(part).reshape(height, width)
 
 
 def _drawn(kind: str, points: list[tuple[float, float]], canvas: Image.Image) -> Bitmap:
@@ -110,16 +105,16 @@ def _pasted(shape: _Shape) -> Bitmap:
     return Bitmap((int(top), int(left)), mask)
 
 
-def write_labelme(path: PathLike, sheet: Sheet, image_name: str, tolerance: float = 0) -> None:
+def write_labelme(path: PathLike, sheet: Sheet, image_name: str) -> None:
     """From back to front. A new object is a polygon for each part, or a mask if it has holes."""
-    (height, width), entries = sheet.size, sheet.each(lambda objects: outlines(objects, tolerance))
+    (height, width), entries = sheet.size, sheet.each(outlines)
     canvas = Image.new("L", (width, height))
     records = [item.original for item, _ in entries if item.original]
     voids = [_bitmap(checked(_Shape, own.values, "A void"), canvas) for own in records if own.reason == VOID]
     groups = (as_label(record.values.get("group_id")) or 0 for record in records)
     last_group, shapes = max(groups, default=0), []
     # The objects take the places that they had in the file, in their present order.
-    lasts = {item.label: item.original.order if item.original else math.inf for item, _ in entries}
+    lasts = {item.label: item.order for item, _ in entries}
     ranked = sorted(lasts.keys() & sheet.depths, key=lambda label: sheet.depths[label or 0])
     places = dict(zip(ranked, sorted(lasts[label] for label in ranked), strict=True))
     for item, polygons in entries:

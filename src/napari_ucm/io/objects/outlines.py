@@ -2,6 +2,8 @@
 
 import itertools
 import json
+import math
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import pairwise
@@ -13,15 +15,34 @@ import orjson
 from ...core.arrays import Array, as_labels
 from ...core.jit import kernel
 from ...core.progress import checkpoint
-from ...core.runs import Runs, runs
+from ...core.runs import runs
+from ...image.geometry import Geometry
 from ...measure.result import LabelFrame, Result
 from ..class_list import ClassList, ObjectClass
 from .drawing import Carried, Original, Placement, Plane, originals_in
 from .report import Report
 
 UNNAMED = "object"
-WHOLE_MASKS = ("coco", "yolo", "labelme", "geojson", "imagej")  # the formats in which objects may overlap
-LOCKS = ("geojson", "imagej")
+OBJECT_TYPES = ("annotation", "detection")  # QuPath's
+NOT_ANNOTATED = "of the cut that nobody picked or gave a class"
+
+
+class Format(NamedTuple):
+    """One that `has_planes` also holds locks. In all but PNG, objects may overlap."""
+
+    title: str
+    suffix: str
+    has_planes: bool = False
+
+
+OBJECT_FORMATS = {
+    "coco": Format("COCO", ".json"),
+    "yolo": Format("YOLO", ".txt"),
+    "labelme": Format("labelme", ".json"),
+    "geojson": Format("GeoJSON", ".geojson", has_planes=True),
+    "imagej": Format("ImageJ", ".zip", has_planes=True),
+    "png": Format("PNG", ".png"),
+}
 
 Traced = TypeVar("Traced")
 
@@ -33,6 +54,11 @@ class Item(NamedTuple):
     name: str | None
     locked: bool = False
     original: Original | None = None
+
+    @property
+    def order(self) -> float:
+        """Its place in the file that it came from. New objects come last."""
+        return self.original.order if self.original else math.inf
 
     @property
     def is_as_described(self) -> bool:
@@ -47,6 +73,7 @@ class Tracing(NamedTuple):
     ids: Array
     items: list[Item]
     place: Placement
+    tolerance: float
 
 
 @dataclass
@@ -74,19 +101,12 @@ class Sheet:
     untouched: list[Item] = field(default_factory=list)
     tracings: list[Tracing] = field(default_factory=list)
 
-    @property
-    def records(self) -> list[Original]:
-        """Those of the untouched items."""
-        return [item.original for item in self.untouched if item.original]
-
     def each(self, trace: Callable[[Tracing], Iterable[Traced]]) -> list[tuple[Item, Traced | None]]:
         """Each item with its new outline, if it needs one: in their file's order, then the rest by label."""
         found: list[tuple[Item, Traced | None]] = [(item, None) for item in self.untouched]
         for tracing in self.tracings:
             found += zip(tracing.items, trace(tracing), strict=True) if tracing.items else ()
-        return sorted(
-            found, key=lambda pair: (0, own.order) if (own := pair[0].original) else (1, pair[0].label)
-        )
+        return sorted(found, key=lambda pair: (pair[0].order, 0 if pair[0].original else pair[0].label))
 
 
 class Categories:
@@ -144,101 +164,122 @@ def distinct_ids(ids: list[Any], last: int = 0) -> list[Any]:
     return list(taken)
 
 
-def sheets_of(
-    result: Result, format: str, categories: Categories, report: Report, split: bool, redraw: bool
-) -> Iterator[Sheet]:
-    """The planes of a result. With `redraw`, no outline is written as it came."""
-    axes, space, carried = result.axes, result.axes.space, Carried.of(result.imported)
-    categories.adopt(carried)
-    offset, step, _ = result.geometry.in_file(axes.letters, axes.shape)
-    in_file = {axis.lower(): pair for axis, *pair in zip(axes.letters, offset, step, strict=True)}
-    report.note_records(carried.records, format)
-    kept = [record for record in carried.records if record.format == format]
-    others = [Item(own.label, categories.current(own.name), own.locked, own) for own in kept]
-    for frame in result:
-        planes, seen = _Planes(frame, format, categories), set[int | None]()
-        note_losses(frame, format, report)
-        place = Placement(planes.shape, *result.geometry.in_file("YX", planes.shape))
-        for z in range(len(planes.labels)):
+@dataclass
+class Export:
+    """One export, with the options of `export`. Its `report` says what it has done so far."""
+
+    format: str
+    categories: Categories
+    report: Report
+    split: bool = False
+    tolerance: float = 0
+    rle: bool = False
+    object_type: str = "annotation"
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.tolerance < np.inf:
+            raise ValueError(f"The tolerance is a number of pixels, 0 or more, and not {self.tolerance}.")
+        if self.rle and self.tolerance:
+            raise ValueError("A tolerance simplifies polygons, so it does not go with masks.")
+        if self.object_type not in OBJECT_TYPES:
+            raise ValueError(f"The object type is {' or '.join(OBJECT_TYPES)}, not {self.object_type!r}.")
+
+    def adopt(self, result: Result) -> tuple[Any, list[Original]]:
+        """Take in what imports brought. Returns the header, and the records that this format writes back."""
+        self.categories.adopt(carried := Carried.of(result.imported))
+        lost = (record.reason for record in carried.records if record.format != self.format)
+        self.report.left_out.update(f"{reason}, which this format cannot hold" for reason in lost)
+        return carried.headers.get(self.format), [own for own in carried.records if own.format == self.format]
+
+    def note_losses(self, frame: LabelFrame) -> None:
+        """Say in the report what the format cannot hold of a frame's objects."""
+        dropped, format = self.report.dropped, OBJECT_FORMATS.get(self.format, OBJECT_FORMATS["png"])
+        for each in frame.objects.values():
+            if each.imported and not each.imported.startswith(f'[["{self.format}"'):
+                dropped.update(extra for record in originals_in(each.imported) for extra in record.extras)
+        if frame.locked and not format.has_planes:
+            dropped.add("locks")
+        if frame.whole_masks and format.suffix == ".png":
+            dropped.add("the parts of objects that others cover")
+
+    def sheets(self, result: Result) -> Iterator[Sheet]:
+        """The planes of a result, if the format can hold them."""
+        axes, format = result.axes, OBJECT_FORMATS[self.format]
+        if not format.has_planes and len(axes.shape) != 2:
+            raise ValueError(
+                f"{format.title} describes 2D images, but the labels of {result.name or 'this result'} have "
+                f"shape {axes.shape}. Export one plane, or use .geojson, .zip or .tif."
+            )
+        if other := set(axes.letters) - set("TZYX"):
+            raise ValueError(f"{format.title} has only Z and T, but the labels have the axis {other.pop()}.")
+        header, records = self.adopt(result)
+        others = [Item(own.label, self.categories.current(own.name), own.locked, own) for own in records]
+        for frame in result:
+            self.note_losses(frame)
+            seen = set[int | None]()
+            for sheet in self._planes(frame, result.geometry, header):
+                items = [item for tracing in sheet.tracings for item in tracing.items] + sheet.untouched
+                new = {item.label: item for item in items if item.label not in seen}
+                self.report.objects.update(item.name for item in (items if self.split else new.values()))
+                seen.update(new)
+                sheet.untouched, others = sheet.untouched + others, []  # each of these names its own plane
+                yield sheet
+
+    def _planes(self, frame: LabelFrame, geometry: Geometry, header: Any) -> Iterator[Sheet]:
+        labels, letters = frame.labels(), frame.pixels.letters
+        order = [letters.index(axis) for axis in "ZYX" if axis in letters]
+
+        def as_stack(array: Any) -> Any:
+            return array.transpose(order)[(None,) * (3 - len(order))]
+
+        def item(label: int, record: Original | None) -> Item:
+            own = frame.objects.get(label)
+            name = frame.classes.get(label) or (own and own.name) or None
+            return Item(label, self.categories.current(name), label in locked, record)
+
+        stack, locked, boxes = as_stack(labels), set(frame.locked), {}
+        for label, mask in frame.whole_masks.items() if self.format != "png" else ():
+            corner, box = mask.with_value(1).crop(labels.shape, np.uint8)
+            boxes[label] = [0, *np.take(corner, order)][-3:], as_stack(box)
+        came = defaultdict[Plane, dict[int, list[Original]]](dict)
+        for label, each in frame.objects.items():
+            for record in (record for record in originals_in(each.imported) if record.format == self.format):
+                came[record.plane if "Z" in letters else Plane()].setdefault(label, []).append(record)
+        depths = {label: depth for depth, label in enumerate(frame.objects)}
+        place = Placement(stack.shape[1:], *geometry.in_file("YX", stack.shape[1:]))
+        redraw = self.split or self.rle or self.tolerance or self.format == "png"
+        for z in range(len(stack)):
             checkpoint()
-            position = dict(frame.position) | ({"z": z} if "Z" in space else {})
-            position = {axis: int(in_file[axis][0] + in_file[axis][1] * at) for axis, at in position.items()}
-            sheet = Sheet(position, place.full, carried.headers.get(format), planes.depths)
-            planes.fill(sheet, z, place, split, redraw or split or format not in WHOLE_MASKS)
-            items = [item for tracing in sheet.tracings for item in tracing.items] + sheet.untouched
-            new = items if split else {item.label: item for item in items if item.label not in seen}.values()
-            report.objects.update(item.name for item in new)
-            seen.update(item.label for item in items)
-            sheet.untouched, others = sheet.untouched + others, []  # each of these names its own plane
+            position = {
+                axis: int(geometry.offset.get(axis.upper(), 0) + geometry.step.get(axis.upper(), 1) * at)
+                for axis, at in (dict(frame.position) | ({"z": z} if "Z" in letters else {})).items()
+            }
+            sheet, here = Sheet(position, place.full, header, depths), Plane(**position)
+            originals = came[here if "Z" in letters else Plane()].copy()
+            for label, records in originals.items():
+                if frame.objects[label].intact and records[0].plane == here and not redraw:
+                    sheet.untouched += [item(label, record) for record in records]
+            written = {each.label or 0 for each in sheet.untouched}
+            parts = [(*find_objects(as_labels(stack[z], "labels"), {0, *written, *boxes}, self.split), place)]
+            for label, (corner, box) in boxes.items():
+                if label not in written and 0 <= z - corner[0] < len(box):
+                    ids, found = find_objects(box[z - corner[0]], {0}, self.split)
+                    offset = tuple(np.add(place.offset, np.multiply(corner[1:], place.step)))
+                    parts.append((ids, [label] * len(found), place._replace(shape=ids.shape, offset=offset)))
+            for ids, found, own_place in parts:
+                items = [item(label, originals.pop(label, [None])[-1]) for label in found]
+                sheet.tracings.append(Tracing(ids, items, own_place, self.tolerance))
             yield sheet
 
 
-def note_losses(frame: LabelFrame, format: str, report: Report) -> None:
-    """Say in the report what the format cannot hold of a frame's objects."""
-    for each in frame.objects.values():
-        if each.imported and not each.imported.startswith(f'[["{format}"'):
-            report.dropped.update(extra for record in originals_in(each.imported) for extra in record.extras)
-    if frame.locked and format not in LOCKS:
-        report.dropped.add("locks")
-    if frame.whole_masks and format not in WHOLE_MASKS:
-        report.dropped.add("the parts of objects that others cover")
+def objects_only(result: Result, report: Report) -> Result:
+    """Without the regions of the cut that nobody picked or gave a class, which the report counts."""
 
+    def change(frame: LabelFrame) -> LabelFrame:
+        report.left_out[NOT_ANNOTATED] += len(unclaimed := frame.unclaimed)
+        return frame.without(unclaimed)
 
-class _Planes:
-    """The objects of a frame, a plane at a time."""
-
-    def __init__(self, frame: LabelFrame, format: str, categories: Categories) -> None:
-        labels, letters = frame.labels(), frame.pixels.letters
-        order = [letters.index(axis) for axis in "ZYX" if axis in letters]
-        self.labels = labels.transpose(order)[(None,) * (3 - len(order))]
-        self.shape = self.labels.shape[1:]
-        self.depths = {label: depth for depth, label in enumerate(frame.objects)}
-        self._frame, self._order, self._space, self._locked = frame, order, labels.shape, set(frame.locked)
-        self._names = {name: categories.current(name) for name in {None, *frame.classes.values()}}
-        self._covered = frame.whole_masks if format in WHOLE_MASKS else {}
-        self._originals: dict[Plane, dict[int, list[Original]]] = {}
-        for label, each in frame.objects.items():
-            for record in originals_in(each.imported):
-                if record.format == format:
-                    plane = record.plane if len(order) == 3 else Plane()
-                    self._originals.setdefault(plane, {}).setdefault(label, []).append(record)
-
-    def fill(self, sheet: Sheet, z: int, place: Placement, split: bool, redraw: bool) -> None:
-        here = Plane(sheet.position.get("t", 0), sheet.position.get("z", 0))
-        originals = dict(self._originals.get(here if len(self._order) == 3 else Plane(), {}))
-        for label, records in originals.items():
-            if self._frame.objects[label].intact and records[0].plane == here and not redraw:
-                sheet.untouched += [self._item(label, record) for record in records]
-        written = {item.label or 0 for item in sheet.untouched}
-
-        def trace(labels: Array, skipped: set[int], place: Placement) -> None:
-            ids, found = find_objects(labels, {0, *skipped}, split)
-            items = [self._item(label, originals.pop(label, [None])[-1]) for label in found]
-            sheet.tracings.append(Tracing(ids, items, place))
-
-        trace(as_labels(self.labels[z], "labels"), written | self._covered.keys(), place)
-        for label in self._covered.keys() - written:
-            if part := self._cropped(self._covered[label], z):
-                offset = np.add(place.offset, np.multiply(part[0], place.step))
-                trace(part[1], set(), place._replace(shape=part[1].shape, offset=tuple(offset)))
-
-    def _item(self, label: int, record: Original | None) -> Item:
-        own = self._frame.objects.get(label)
-        name = self._frame.classes.get(label) or (own and own.name) or None
-        return Item(label, self._names.get(name, name), label in self._locked, record)
-
-    def _cropped(self, mask: Runs, z: int) -> tuple[list[int], Array] | None:
-        """The corner and the pixels of a mask's box on a plane, if it reaches that."""
-        box = mask.box(self._space)
-        if len(self._order) == 3 and z not in range(z + 1)[box[self._order[0]]]:
-            return None
-        window = [range(side.start, side.stop) for side in box]
-        if len(self._order) == 3:
-            window[self._order[0]] = range(z, z + 1)
-        pixels = np.zeros(list(map(len, window)), np.int64)
-        mask.draw(self._space, tuple(window), pixels)
-        rows, columns = (window[axis] for axis in self._order[-2:])
-        return [rows.start, columns.start], pixels.transpose(self._order).reshape(len(rows), len(columns))
+    return result.changed(change)
 
 
 def find_objects(plane: Array, skipped: Collection[int], split: bool) -> tuple[Array, list[int]]:
@@ -264,27 +305,23 @@ def find_objects(plane: Array, skipped: Collection[int], split: bool) -> tuple[A
 Polygon = list[Array]  # a shell and then its holes, each as corners (x, y) that end where they began
 
 
-def outlines(objects: Tracing, tolerance: float = 0) -> list[list[Polygon]]:
+def outlines(objects: Tracing) -> list[list[Polygon]]:
     """The polygons of each object in its file's pixels, valid as OGC defines it: no ring touches itself.
 
     Pixel (row, column) is the square from (column, row) to (column + 1, row + 1). Shells have a positive
     signed area and holes a negative one, as GeoJSON asks. With a `tolerance`, corners are dropped so that
     no outline moves farther than that many pixels. O(pixels).
     """
-    if not 0 <= tolerance < np.inf:
-        raise ValueError(f"The tolerance is a number of pixels, 0 or more, and not {tolerance}.")
-    corners, bounds, parts, owners = _rings(objects.ids)
-    if objects.place.full != objects.place.shape or any(objects.place.offset):
-        corners = np.column_stack(
-            [objects.place.edges(1)[corners[:, 0]], objects.place.edges(0)[corners[:, 1]]]
-        )
+    (corners, bounds, parts, owners), place = _rings(objects.ids), objects.place
+    if place.full != place.shape or any(place.offset):
+        corners = np.column_stack([place.edges(1)[corners[:, 0]], place.edges(0)[corners[:, 1]]])
     by_part: dict[int, Polygon] = {}
     polygons: list[list[Polygon]] = [[] for _ in objects.items]
     for (start, stop), part, owner in zip(pairwise(bounds), parts, owners, strict=True):
         if part not in by_part:  # in raster order, a part's shell comes before its holes
             polygons[owner - 1].append(by_part.setdefault(part, []))
         by_part[part].append(corners[start:stop])
-    return [_simplified(own, tolerance) for own in polygons] if tolerance else polygons
+    return [_simplified(own, objects.tolerance) for own in polygons] if objects.tolerance else polygons
 
 
 def _simplified(polygons: list[Polygon], tolerance: float) -> list[Polygon]:

@@ -1,11 +1,9 @@
 """What an export or an import did."""
 
 from collections import Counter
-from collections.abc import Iterable
 from pathlib import Path
 
 from ..class_list import ClassList
-from .drawing import Original
 
 NAMED = 5  # files and classes that the text lists by name
 
@@ -37,9 +35,9 @@ class Report(list[Path]):
     notes : list of str
     """
 
-    def __init__(self, done: str) -> None:
+    def __init__(self, action: str) -> None:
         super().__init__()
-        self._done, self.images = done, 0
+        self.action, self.images = action, 0
         self.objects, self.left_out = Counter[str | None](), Counter[str]()
         self.skipped: dict[Path, str] = {}
         self.failed: dict[Path, str] = {}
@@ -55,11 +53,6 @@ class Report(list[Path]):
         self.append(path)
         self.failed[path] = str(error)
 
-    def note_records(self, records: Iterable[Original], format: str) -> None:
-        """Count the imported records that are no objects, if an export in this format must leave them out."""
-        others = (record for record in records if record.format != format)
-        self.left_out.update(f"{record.reason}, which this format cannot hold" for record in others)
-
     def __repr__(self) -> str:
         lines = [self._headline(), *self._omissions()]
         if self.kept:
@@ -72,11 +65,11 @@ class Report(list[Path]):
 
     def _headline(self) -> str:
         if not self.images and not self:
-            return f"{self._done}."
+            return f"{self.action}."
         named = [f"{count:,} {name or 'without a class'}" for name, count in self.objects.most_common()]
         kinds = f" ({_listed(named)})" if self.objects.keys() - {None} else ""
         images = f" in {counted(self.images, 'image')}" if self.images > 1 or self else ""
-        return f"{self._done}: {counted(self.objects.total(), 'object')}{kinds}{images}."
+        return f"{self.action}: {counted(self.objects.total(), 'object')}{kinds}{images}."
 
     def _omissions(self) -> list[str]:
         lines = [

@@ -16,6 +16,7 @@ from .outlines import Categories, Sheet, distinct_ids
 INSTANCES, CLASSES = "SegmentationObject", "SegmentationClass"
 # The band that VOC draws around objects: as an index, in 16 bits, and as a colour.
 VOID_INDEX, WIDE_VOID, VOID_COLOUR = 255, 65_535, 0xE0E0C0
+Kinds = dict[int, ObjectClass]  # by the value in a class image
 
 
 def read_label_image(path: Path, known: ClassList) -> Drawing:
@@ -50,9 +51,7 @@ def _plane(path: Path) -> Array:
     return labels
 
 
-def _drawing(
-    instances: Array, classes: Array | None = None, kinds: dict[int, ObjectClass] | None = None
-) -> Drawing:
+def _drawing(instances: Array, classes: Array | None = None, kinds: Kinds | None = None) -> Drawing:
     from scipy import ndimage
 
     values, kinds = np.union1d(instances, np.zeros(1, instances.dtype)), dict(kinds or {})
@@ -64,17 +63,16 @@ def _drawing(
         if classes is not None:
             found, counts = np.unique(classes[box][mask], return_counts=True)
             if kind := int(found[counts.argmax()]):
-                name = kinds.setdefault(
-                    kind, ObjectClass(f"class {kind}", kind if kind <= LARGEST_ID else None)
-                ).name
+                unlisted = ObjectClass(f"class {kind}", kind if kind <= LARGEST_ID else None)
+                name = kinds.setdefault(kind, unlisted).name
         value = int(values[number])
         drawing.add(value, name, [Bitmap((box[0].start, box[1].start), mask)], label=value)
     drawing.classes = list(dict.fromkeys(kinds.values()))
     return drawing
 
 
-def _classes_in(root: Path, known: ClassList) -> dict[int, ObjectClass]:
-    """By the value in a class image: from our list, labelme's class_names.txt or CVAT's labelmap.txt."""
+def _classes_in(root: Path, known: ClassList) -> Kinds:
+    """From our list, labelme's class_names.txt or CVAT's labelmap.txt."""
     file = next((root / name for name in ("class_names.txt", "labelmap.txt") if (root / name).exists()), None)
     if (root / FILE_NAME).exists() or file is None:
         listed = ClassList.load(root / FILE_NAME) if (root / FILE_NAME).exists() else known
@@ -113,7 +111,9 @@ def write_voc(folder: Path, stem: str, sheet: Sheet, categories: Categories) -> 
         colours[0, kind.id] = kind.rgb
     colours[1, 1:VOID_INDEX] = np.random.default_rng(0).integers(64, 256, (VOID_INDEX - 1, 3))
     colours[:, VOID_INDEX] = list(VOID_COLOUR.to_bytes(3))
-    voids = [record.values for record in sheet.records if record.reason == VOID]
+    voids = [
+        item.original.values for item in sheet.untouched if item.original and item.original.reason == VOID
+    ]
     for name, table, palette in zip((CLASSES, INSTANCES), (kinds, numbers), colours, strict=True):
         dtype = np.uint8 if max(table, default=0) < VOID_INDEX else np.uint16
         values = np.zeros(sheet.size, dtype)

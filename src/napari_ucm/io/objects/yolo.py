@@ -10,11 +10,12 @@ from ...core.files import PathLike, replacing
 from ..class_list import LARGEST_ID, ClassList, ObjectClass
 from ..read.checked import checked
 from .drawing import BOX, Drawing, Rings
-from .outlines import Categories, Sheet, dumps, one_ring, outlines
+from .outlines import Categories, Export, Sheet, dumps, one_ring, outlines
 
 MARGIN = 0.5  # how far outside the image a corner may lie; more means that the numbers are pixels
 NAME_FILES = ("data.yaml", "dataset.yaml", "data.yml", "classes.txt", "obj.names")
 POSE = "with key points"
+BOXES_REMAIN = "Some lines are still boxes. To train for segmentation, outline the boxes first."
 BODY_POINTS = 17  # what the stock models of poses predict
 
 
@@ -30,11 +31,9 @@ def read_yolo(path: Path, size: tuple[int, ...] | None, known: ClassList) -> Dra
     classes, has_poses = _described_near(path)
     drawing = Drawing("yolo", size, classes)
     names = {id: name for name, id in known.ids.items()} | {kind.id: kind.name for kind in classes}
-    lines = [
-        (number, line.split()) for number, line in enumerate(path.read_text("utf-8-sig").splitlines(), 1)
-    ]
-    is_tracked = any(len(words) > 5 and words[-1].isdigit() and int(words[-1]) > 2 for _, words in lines)
-    for number, words in (line for line in lines if line[1]):
+    lines = [line.split() for line in path.read_text("utf-8-sig").splitlines()]
+    is_tracked = any(len(words) > 5 and words[-1].isdigit() and int(words[-1]) > 2 for words in lines)
+    for number, words in (line for line in enumerate(lines, 1) if line[1]):
         try:
             index, *values = map(float, words)
         except ValueError as error:
@@ -57,11 +56,11 @@ def read_yolo(path: Path, size: tuple[int, ...] | None, known: ClassList) -> Dra
         points = points * size[::-1]
         if len(points) > 2:
             drawing.add(line, names[id], [Rings([points])], extras=extras)
+        elif is_pose:
+            drawing.add(line, names[id], reason=POSE, extras=extras)
         else:
             box = tuple(np.ravel([points[0] - points[1] / 2, points[0] + points[1] / 2]).tolist())
-            drawing.add(
-                line, names[id], reason=POSE if is_pose else BOX, box=None if is_pose else box, extras=extras
-            )
+            drawing.add(line, names[id], reason=BOX, box=box, extras=extras)
     return drawing
 
 
@@ -101,9 +100,7 @@ def _described_near(path: Path) -> tuple[list[ObjectClass], bool]:
     return [checked(ObjectClass, kind, str(file)) for kind in classes], about.kpt_shape is not None
 
 
-def write_yolo(
-    path: PathLike, sheet: Sheet, categories: Categories, tolerance: float, to_train: bool
-) -> None:
+def write_yolo(path: PathLike, sheet: Sheet, export: Export, to_train: bool = False) -> None:
     """A line for each object: its class's id less 1, and one ring that takes in its parts and holes.
 
     A trainer would take what ends the line of a prediction for coordinates, so `to_train` leaves that out.
@@ -111,14 +108,17 @@ def write_yolo(
     size = sheet.size[::-1]
     decimals = len(str(max(size))) + 2  # to a hundredth of a pixel
     with replacing(path, durable=False) as partial, partial.open("wb") as file:
-        for item, polygons in sheet.each(lambda objects: outlines(objects, tolerance)):
+        for item, polygons in sheet.each(outlines):
             if polygons is None and item.original:
                 numbers = " ".join(item.original.values[: 1 if to_train else 2]).strip().encode()
+                export.report.dropped.update(item.original.extras if to_train else ())
+                if to_train and item.original.box and BOXES_REMAIN not in export.report.notes:
+                    export.report.notes.append(BOXES_REMAIN)
             else:
                 parts = map(one_ring, sorted(polygons or [], key=lambda rings: -len(rings[0])))
                 ring = one_ring([np.concatenate([ring, ring[:1]]) for ring in parts])
                 numbers = dumps((ring / size).round(decimals).ravel())[1:-1].replace(b",", b" ")
-            file.write(b"%d %b\n" % (categories.id_of(item.name) - 1, numbers))
+            file.write(b"%d %b\n" % (export.categories.id_of(item.name) - 1, numbers))
 
 
 def write_description(folder: Path, categories: Categories, is_split: bool) -> None:
