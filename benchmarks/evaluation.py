@@ -16,10 +16,10 @@ from timing import data_folder, photos, print_table, seconds
 import napari_ucm as ucm
 from napari_ucm.image.tissue import generate_tissue
 from napari_ucm.io.read.labels import read_mat, read_truth
+from napari_ucm.metrics.dataset import score_contours
 from napari_ucm.metrics.measures import REGION_MEASURES
 from napari_ucm.metrics.scorer import boundary_value
-from napari_ucm.metrics.summary import score_contours
-from napari_ucm.metrics.sweep import as_thresholds
+from napari_ucm.metrics.scores import as_thresholds
 
 
 def berkeley(part: str, name: str = "") -> Path:

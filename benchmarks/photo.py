@@ -13,7 +13,8 @@ from timing import data_folder, landscape, photos, print_table, seconds
 
 import napari_ucm as ucm
 from napari_ucm.io.read.labels import read_truth
-from napari_ucm.metrics.summary import score_family, score_hierarchy, summarise
+from napari_ucm.metrics.dataset import score_family, score_hierarchy
+from napari_ucm.metrics.summary import summarise
 from napari_ucm.metrics.truth import Truth
 
 

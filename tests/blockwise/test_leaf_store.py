@@ -11,7 +11,8 @@ from scipy import ndimage
 
 import napari_ucm as ucm
 from napari_ucm.blockwise import pyramid
-from napari_ucm.blockwise.store import LeafStore, nonzero_pixels
+from napari_ucm.blockwise.store import LeafStore
+from napari_ucm.core.lazy import lazy_runs
 
 
 @pytest.mark.parametrize(("shape", "block"), [((1100, 1050), (1024, 1024)), ((20, 45, 70), (20, 33, 40))])
@@ -41,7 +42,7 @@ def test_a_slice_of_a_cut_reads_only_its_own_chunks():
 def test_finding_single_pixels():
     values = np.random.default_rng(0).integers(0, 60, (7, 9, 11)).astype(np.uint8)
     values[values > 3] = 0
-    pixels, found = nonzero_pixels(da.from_array(values, (3, 4, 5)))
+    pixels, found = lazy_runs(da.from_array(values, (3, 4, 5)), "seeds").pixels()
     np.testing.assert_array_equal(pixels, np.flatnonzero(values))
     np.testing.assert_array_equal(found, values[values > 0])
 

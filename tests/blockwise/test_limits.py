@@ -14,7 +14,7 @@ from skimage.morphology import reconstruction
 
 import napari_ucm as ucm
 from napari_ucm.blockwise import staging
-from napari_ucm.blockwise.stored import lazy_cut
+from napari_ucm.blockwise.frames import lazy_cut
 from napari_ucm.core.lazy import as_dask
 from napari_ucm.core.memory import TooLarge
 from napari_ucm.detectors.base import Detector

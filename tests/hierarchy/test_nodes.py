@@ -80,7 +80,7 @@ def test_a_stored_tree_has_the_same_nodes():
         (lambda tree: tree.mask(-1), "no node -1"),
         (lambda tree: tree.best_cut([1, 2]), "one score for each"),
         (lambda tree: tree.best_cut([0, 1, np.nan, 1, 1, 1, 1, 1]), "node 2 is NaN"),
-        (lambda tree: tree.nodes(np.ones((5, 5))), r"\(5, 5\).*\(2, 7\)"),
+        (lambda tree: tree.nodes(np.ones((5, 5))), r"\(2, 7\).*\(5, 5\)"),
         (lambda tree: tree.remerged(lambda graph: graph.means * np.nan), "NaN"),
         (lambda tree: tree.remerged(lambda graph: graph.means[1:]), "each of the 3 boundaries"),
         (lambda tree: tree.remerged(-tree.graph.means), "0 or more"),

@@ -9,8 +9,7 @@ from skimage.morphology import thin
 
 import napari_ucm as ucm
 from napari_ucm.io.read.labels import read_truth
-from napari_ucm.metrics.bitmap import Grid
-from napari_ucm.metrics.boundary import corners, unmatched
+from napari_ucm.metrics.boundary import BitGrid, corners, unmatched
 from napari_ucm.metrics.looks import crests
 
 
@@ -23,7 +22,7 @@ def stripes(*edges, shape=(300, 400)):
 def test_thinning_equals_scikit_image(height, width, share, seed):
     noise = ndimage.gaussian_filter(np.random.default_rng(seed).random((height, width)), seed % 3)
     mask = noise <= np.quantile(noise, share)
-    grid = Grid(mask.shape, (1, 1), 0.0075)
+    grid = BitGrid(mask.shape, (1, 1), 0.0075)
     assert np.array_equal(grid.unpack(grid.thinned(mask)), thin(mask))
 
 
@@ -58,7 +57,7 @@ def test_matching_pairs_as_many_pixels_as_possible(geometry, tolerance, share, s
     random = np.random.default_rng(seed)
     one, other = (random.random(shape) < 2 * share * smooth_noise(shape, 4, seed + side) for side in (0, 1))
     one.flat[0] = other.flat[-1] = True
-    grid = Grid(shape, spacing, tolerance)
+    grid = BitGrid(shape, spacing, tolerance)
     left, other_left = map(grid.unpack, unmatched(grid, grid.pack(one), grid.pack(other)))
     pairs = most_pairs(one, other, spacing, grid.radius)
     assert (one & ~left).sum() == (other & ~other_left).sum() == pairs
@@ -68,7 +67,7 @@ def test_matching_pairs_as_many_pixels_as_possible(geometry, tolerance, share, s
 def test_dense_maps_are_matched_in_full():
     slope = np.linspace(0.05, 0.5, 150)
     one, other = np.random.default_rng(0).random((2, 150, 150)) < np.array([slope, slope[::-1]])[:, None]
-    grid = Grid(one.shape, (1, 1), 0.03)
+    grid = BitGrid(one.shape, (1, 1), 0.03)
     left, _ = unmatched(grid, grid.pack(one), grid.pack(other))
     assert (one & ~grid.unpack(left)).sum() == most_pairs(one, other, (1, 1), grid.radius)
 
@@ -130,7 +129,7 @@ def test_boundaries_equal_those_in_berkeleys_files(data):
     from scipy.io import loadmat
 
     for path in sorted((data / "bsds500/groundTruth/train").iterdir())[:5]:
-        grid = Grid(read_truth(path)[0].shape, (1, 1), 0.0075)
+        grid = BitGrid(read_truth(path)[0].shape, (1, 1), 0.0075)
         for labels, person in zip(read_truth(path), loadmat(path)["groundTruth"][0], strict=True):
             assert np.array_equal(grid.unpack(grid.thinned(corners(labels))), person["Boundaries"][0, 0])
 

@@ -4,9 +4,10 @@ from oracles import smooth_noise
 
 import napari_ucm as ucm
 from napari_ucm.image.tissue import generate_tissue
+from napari_ucm.metrics.dataset import ImageScores, score_contours, score_family, score_hierarchy
 from napari_ucm.metrics.figures import consistency_figure, iso_f, precision_recall_figure
 from napari_ucm.metrics.looks import labels_or_contours, role_of_zero
-from napari_ucm.metrics.summary import ImageScores, score_contours, score_family, score_hierarchy, summarise
+from napari_ucm.metrics.summary import summarise
 
 
 def test_a_hierarchy_its_cuts_and_its_map_score_alike():

@@ -8,7 +8,7 @@ from skimage import measure, segmentation
 import napari_ucm as ucm
 from napari_ucm import baselines
 from napari_ucm.papers import rivals
-from napari_ucm.papers.mean_shift import seek_modes
+from napari_ucm.papers.rivals import seek_modes
 
 PHOTO = samples.astronaut()[:280:4, 100:400:4]
 RIVALS = {

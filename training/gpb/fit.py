@@ -24,7 +24,8 @@ from napari_ucm.io.read.images import read_image
 from napari_ucm.io.read.kinds import list_images
 from napari_ucm.io.read.labels import read_truth
 from napari_ucm.metrics.boundary import corners
-from napari_ucm.metrics.summary import score_hierarchy, summarise
+from napari_ucm.metrics.dataset import score_hierarchy
+from napari_ucm.metrics.summary import summarise
 
 STEPS = 2**14  # to a unit of a cached cue, which stays between -1 and 2
 NEAR = np.hypot(*np.mgrid[-2:3, -2:3]) <= 2.5

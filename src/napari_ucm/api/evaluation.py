@@ -29,18 +29,11 @@ from ..io.read.pairs import Pair, pair_files
 from ..io.work.file import summary_of
 from ..io.write.tables import write_csv
 from ..metrics.boundary import TOLERANCE
+from ..metrics.dataset import ImageScores, score_contours, score_family, score_hierarchy, score_people
 from ..metrics.figures import consistency_figure, precision_recall_figure, save_figure
 from ..metrics.looks import crests, is_mask, is_speckled, labels_or_contours, middle_plane, role_of_zero
-from ..metrics.summary import (
-    ImageScores,
-    Summary,
-    score_contours,
-    score_family,
-    score_hierarchy,
-    score_people,
-    summarise,
-)
-from ..metrics.sweep import as_thresholds
+from ..metrics.scores import as_thresholds
+from ..metrics.summary import Summary, summarise
 from ..metrics.truth import Truth
 from .result import as_result, document_of
 from .scoring import people_of

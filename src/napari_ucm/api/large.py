@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 import dask.array as da
 import numpy as np
 
-from ..blockwise.finders import Detected, Finder, Given
 from ..blockwise.pipeline import Plan, construct_blockwise
+from ..blockwise.reliefs import Detected, Finder
 from ..blockwise.staging import TILES, least_leaves, mosaic, trial_tiles
 from ..core.arrays import as_float32, as_mask, as_spacing, check_shape
 from ..core.lazy import as_dask
@@ -57,8 +57,8 @@ def build_large(
     masks = [_mask(each, shape) for each in (mask, contours.mask) if each is not None]
     if masks:
         arrays["mask"] = masks[0] & masks[-1]
-    finder = Given(
-        as_spacing(contours.spacing, len(shape)), None if angles is None else tuple(np.ravel(angles))
+    finder = Finder(
+        as_spacing(contours.spacing, len(shape)), angles=None if angles is None else tuple(np.ravel(angles))
     )
     own: dict[str, Any] = {name: getattr(contours, name) for name in ("merge", "min_size", "drop_small")}
     tree = _construct(arrays, finder, options, progress, orient, **own)

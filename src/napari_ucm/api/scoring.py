@@ -14,8 +14,7 @@ from ..hierarchy.tree import Tree
 from ..io.read.labels import read_truth
 from ..metrics.boundary import TOLERANCE
 from ..metrics.scorer import PooledScorer
-from ..metrics.scores import Scores, score_agreement, score_labels
-from ..metrics.sweep import Sweep, sweep_tree
+from ..metrics.scores import Scores, Sweep, score_agreement, score_labels, sweep_tree
 from ..metrics.truth import Truth, each_person
 from .result import as_label_array, as_result, is_array
 

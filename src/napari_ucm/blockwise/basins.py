@@ -1,4 +1,4 @@
-"""The watershed of each block, flooded until the blocks agree on the plateaus that cross their faces.
+"""The watershed of each block, flooded until the blocks agree on their faces, and then joined into leaves.
 
 A block labels its pixels with *patches*: one for each piece of a minimum, and one for each exit, a pixel
 that drains into the next block. Every leaf is a union of patches.
@@ -10,14 +10,19 @@ its neighbour knows a shorter way, it is flooded again with that knowledge.
 
 import math
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from ..core.arrays import MOST_PIXELS, Array
+from ..core.arrays import MOST_PIXELS, Array, as_labels, numbered
 from ..core.grid import Box, Grid, Index, box_shape, grown, whole_positions, within
+from ..core.memory import require_room
 from ..core.progress import Progress, portion
+from ..core.structures import components
+from ..hierarchy.partitions import own_leaves
 from ..hierarchy.watershed import (
     NOTHING_KNOWN,
     Slopes,
@@ -26,8 +31,8 @@ from ..hierarchy.watershed import (
     follow_descent,
     label_minima,
 )
-from .reliefs import unfinished
-from .scratch import Scratch
+from .reliefs import Relief
+from .scratch import Scratch, read_parts, write_parts
 from .tasks import run_each
 
 FLOOD_HALO = {2: 32, 3: 6}  # 2 is enough to be exact; with more, few blocks are flooded twice
@@ -82,9 +87,7 @@ def flood_block(read: Callable[[Box], Array], patches: Scratch, job: tuple[Index
     faces = {face: _face(slopes, core, box_shape(box), face) for face in neighbours(grid, index)}
 
     contacts = _contacts(slopes, faces, rim_distances(slopes, _known_distances(faces, told)))
-    leaving = {
-        number: np.flatnonzero(slopes.leaves[f.pixels] == ~(f.pixels + f.step)) for number, f in faces.items()
-    }
+    leaving = {at: np.flatnonzero(slopes.leaves[f.pixels] == ~(f.pixels + f.step)) for at, f in faces.items()}
     labels = slopes.leaves.reshape(box_shape(box))
     for axis, side in enumerate(core):
         labels[(slice(None),) * axis + (slice(side.start),)] = 0
@@ -99,9 +102,8 @@ def flood_block(read: Callable[[Box], Array], patches: Scratch, job: tuple[Index
     follow_descent(slopes.leaves)
 
     exits = _records(EXIT, {number: (places,) for number, places in leaving.items()})
-    patches.write(
-        index, labels[core], [whole_positions(minima, box, grid.shape).astype(np.int64), exits, contacts]
-    )
+    minima = whole_positions(minima, box, grid.shape).astype(np.int64)
+    patches.write(index, labels[core], [minima, exits, contacts])
 
 
 def _face(slopes: Slopes, core: Box, shape: tuple[int, ...], face: int) -> _Face:
@@ -156,7 +158,7 @@ def flood_blocks(read: Callable[[Box], Array], patches: Scratch, memory: float, 
     that winds to and fro would take a round for each crossing, so it is measured in one piece if it fits.
     """
     grid, flood = patches.files, partial(flood_block, read, patches)
-    untold = [(index, np.empty(0, CONTACT)) for index in unfinished(patches)]
+    untold = [(index, np.empty(0, CONTACT)) for index in patches.unfinished()]
     run_each(flood, untold, portion(progress, 0, 0.9), "Finding basins")
     suspects, involved, floods, done = set(grid), set[Index](), 0, 0.9
     while jobs := _jobs(patches, suspects):
@@ -197,3 +199,91 @@ def _jobs(
         if (told["there"] < np.minimum(mine["there"], mine["here"])).any():
             jobs.append((index, told[told["there"] < NO_RIM]))
     return jobs
+
+
+BYTES_A_PIECE, BYTES_A_PATCH = 40, 12  # while they are joined
+PAIR = np.dtype([("low", np.int32), ("high", np.int32)])
+
+
+@dataclass(frozen=True)
+class Patchwork:
+    """Leaves, as patches and a file that has a part for each block: the leaf of each of its patches."""
+
+    patches: Scratch
+    tables: Path
+    count: int
+
+    @classmethod
+    def numbered(cls, patches: Scratch, tables: list[Array], path: Path) -> "Patchwork":
+        write_parts(path, [table.astype(np.int32, copy=False) for table in tables])
+        return cls(patches, path, max(int(table.max()) for table in tables))
+
+    def renumbered(self, new_numbers: Array, path: Path) -> "Patchwork":
+        return self.numbered(self.patches, [new_numbers[self.table(at)] for at in self.patches.files], path)
+
+    def table(self, index: Index) -> Array:
+        (part,) = read_parts(self.tables, [self.patches.files.number(index)])
+        return np.frombuffer(part, np.int32)
+
+    def read(self, box: Box) -> Array:
+        return self.patches.read(box, self.table)
+
+
+def join_patches(patches: Scratch, path: Path, memory: float) -> Patchwork:
+    """Number the leaves in the raster order of their minima, as `watershed` does."""
+    grid = patches.files
+    counts = np.array([[len(note) for note in Notes.read(patches, index)[:2]] for index in grid])
+    starts = np.cumsum([0, *(counts.sum(axis=1) + 1)], dtype=np.int64)  # each block has a patch 0 too
+    first_piece = np.cumsum([0, *counts[:, 0]], dtype=np.int64)
+    require_room(memory, BYTES_A_PIECE * first_piece[-1] + BYTES_A_PATCH * starts[-1], int(first_piece[-1]))
+
+    # As in `watershed`: a leaf, or ~patch for an exit into that patch.
+    state, minima, pairs = np.zeros(starts[-1], np.int64), [], [np.empty((0, 2), np.int32)]
+    for number, index in enumerate(grid):
+        own_minima, own_exits, contacts = Notes.read(patches, index)
+        minima.append(own_minima)
+        exits = state[starts[number + 1] - len(own_exits) : starts[number + 1]]
+        for face, other in neighbours(grid, index).items():
+            behind, theirs = patches.read(face_box(grid.box(other), face ^ 1)).ravel(), grid.number(other)
+            leaving = own_exits["face"] == face
+            exits[leaving] = ~(starts[theirs] + behind[own_exits["place"][leaving]])
+            level = contacts["place"][(contacts["face"] == face) & (contacts["here"] == NO_RIM)]
+            if face % 2 and len(level):
+                own = patches.read(face_box(grid.box(index), face)).ravel()
+                keys = (first_piece[number] + own[level] - 1) << 32 | first_piece[theirs] + behind[level] - 1
+                pairs.append(np.unique(keys).view(np.int32).reshape(-1, 2))
+
+    leaf_of_piece = _leaf_numbers(np.concatenate(minima), np.concatenate(pairs).view(PAIR).ravel())
+    for start, first, count in zip(starts, first_piece, counts[:, 0], strict=False):
+        state[start + 1 : start + 1 + count] = leaf_of_piece[first : first + count]
+    follow_descent(state)
+    return Patchwork.numbered(patches, np.split(state, starts[1:-1]), path)
+
+
+def _leaf_numbers(first_pixels: Array, same_minimum: Array) -> Array:
+    rank = np.empty(len(first_pixels), np.int32)
+    rank[np.argsort(first_pixels, kind="stable")] = np.arange(len(rank), dtype=np.int32)
+    ranked = rank[same_minimum.view(np.int32)].view(PAIR)
+    return components(ranked, np.arange(len(ranked)), len(rank))[rank] + 1
+
+
+def join_own_leaves(
+    given: Scratch, inside: Relief, parts: Patchwork, patches: Scratch, path: Path, progress: Progress
+) -> Patchwork:
+    """`own_leaves` of the whole image: a leaf for each of the user's ids in each part of the mask."""
+    run_each(
+        partial(_own_patches, given, inside, parts, patches), patches.unfinished(), progress, "Reading leaves"
+    )
+    ids, in_part = zip(*(patches.notes(index, given.dtype, np.int32) for index in patches.files), strict=True)
+    ranks, part = numbered(np.concatenate(ids))[1], np.concatenate(in_part)
+    numbers = numbered(np.where(part > 0, ranks * (parts.count + 1) + part, 0))[1]
+    return Patchwork.numbered(patches, np.split(numbers, np.cumsum([*map(len, ids)])[:-1]), path)
+
+
+def _own_patches(given: Scratch, inside: Relief, parts: Patchwork, patches: Scratch, index: Index) -> None:
+    box = patches.files.box(index)
+    values = given.read(box)
+    labels, count = own_leaves(as_labels(values, "leaves"), inside.read(box))
+    ids, in_part = np.zeros(count + 1, given.dtype), np.zeros(count + 1, np.int32)
+    ids[labels], in_part[labels] = values, parts.read(box)
+    patches.write(index, labels, [ids, in_part])

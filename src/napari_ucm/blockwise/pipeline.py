@@ -25,11 +25,10 @@ from ..hierarchy.merging.rules import merge_rule
 from ..hierarchy.owt import ridge_reach
 from ..hierarchy.partitions import apply_min_size
 from ..hierarchy.tree import Tree
-from .basins import FLOOD_HALO, flood_blocks
-from .finders import Detected, Finder, Given, Parts
-from .joining import Leaves, join_own_leaves, join_patches
-from .reliefs import Relief, filled, find_contours, working_map
-from .staging import Staged, adapted_to_whole, require_disk, stage
+from .basins import FLOOD_HALO, Patchwork, flood_blocks, join_own_leaves, join_patches
+from .reliefs import Detected, Finder, Parts, Relief, filled, find_contours
+from .scratch import Scratch
+from .staging import Staged, image_sample, require_disk, stage
 from .store import FORMAT
 from .weighing import ORIENT_HALO, Weigher, joined_boxes
 from .workspace import LeafWriter, workspace
@@ -59,11 +58,8 @@ class Plan:
 
     @property
     def plain(self) -> bool:
-        return (
-            isinstance(self.finder, Given)
-            and not self.orient
-            and not self.arrays.keys() & {"stack", "tensor"}
-        )
+        has_directions = self.orient or self.arrays.keys() & {"stack", "tensor"}
+        return not (isinstance(self.finder, Detected) or has_directions)
 
     @property
     def halo(self) -> tuple[int, ...]:
@@ -75,9 +71,7 @@ class Plan:
         return tuple(max(FLOOD_HALO[ndim], ORIENT_HALO[ndim] + pixels) for pixels in reach)
 
     def task_bytes(self, block: Sequence[int]) -> int:
-        sides = [
-            min(side + 2 * halo, most) for side, halo, most in zip(block, self.halo, self.shape, strict=True)
-        ]
+        sides = np.minimum(np.add(block, np.multiply(2, self.halo)), self.shape).tolist()
         building = math.prod(sides) * (PLAIN_TASK_BYTES if self.plain else ORIENTED_TASK_BYTES)
         if not isinstance(self.finder, Detected):
             return building
@@ -97,11 +91,9 @@ def block_shape(plan: Plan, asked: Sequence[int] | int | None) -> tuple[int, ...
     chunk = math.prod(next(iter(plan.arrays.values())).chunksize[-ndim:])
     around_halo = math.prod(4 * pixels for pixels in plan.reach)
     pixels = min(max(chunk, math.prod(shape) // 8, around_halo, FEWEST_PIXELS), BLOCK_PIXELS[ndim])
-    while (
-        plan.task_bytes(block := grouped((1,) * ndim, shape, pixels)) > plan.memory and pixels > FEWEST_PIXELS
-    ):
+    while pixels > FEWEST_PIXELS and plan.task_bytes(grouped((1,) * ndim, shape, pixels)) > plan.memory:
         pixels //= 2
-    return block
+    return grouped((1,) * ndim, shape, pixels)
 
 
 def construct_blockwise(
@@ -113,7 +105,7 @@ def construct_blockwise(
     with workspace(store) as space, limit_threads(threads):
         require_disk(space.path, math.prod(shape) * DISK_BYTES_A_PIXEL)
         staged = stage(plan.arrays, space.input, blocks, plan.halo, portion(progress, 0, 0.1))
-        finder = adapted_to_whole(plan.finder, staged, shape)
+        finder = plan.finder.adapted(lambda: image_sample(staged, shape), staged.overview)
         trial = plan.settle(finder.trial(plan.trial))
         identity = _identity(plan, finder, trial, staged, sides)
         if found := space.finished(identity):
@@ -133,16 +125,8 @@ def construct_blockwise(
 
 def _identity(plan: Plan, finder: Finder, trial: Contours, staged: Staged, block: tuple[int, ...]) -> str:
     """A digest of all that sways the leaves or the graph. The trial notices a detector whose code changed."""
-    settings = (
-        FORMAT,
-        version("napari-ucm"),
-        block,
-        plan.orient,
-        float(plan.min_depth),
-        trial.min_size,
-        trial.drop_small,
-    )
-    text = repr((staged.digest, tokenize(finder), *settings))
+    settings = block, plan.orient, float(plan.min_depth), trial.min_size, trial.drop_small
+    text = repr((staged.digest, tokenize(finder), FORMAT, version("napari-ucm"), *settings))
     return hashlib.sha256(text.encode() + masked(trial.strength, None).tobytes()).hexdigest()[:24]
 
 
@@ -186,7 +170,7 @@ class _Run:
         ridges = (0,) * len(spacing) if is_oriented(self.trial, None) else ridge_reach(spacing)
         return tuple(ORIENT_HALO[len(spacing)] + pixels for pixels in ridges)
 
-    def _require(self, leaves: Leaves, boundaries: int) -> None:
+    def _require(self, leaves: Patchwork, boundaries: int) -> None:
         rule = merge_rule(self.trial.merge)
         require_graph(self.plan.memory, leaves.count, len(self.blocks.shape), rule.name, boundaries)
 
@@ -194,16 +178,17 @@ class _Run:
         ndim = len(self.blocks.shape)
         least = 1 if dtype is np.int32 else FLOOD_HALO[ndim]
         rind = tuple(max(least, pixels) for pixels in self.orient_halo or (0,) * ndim)
-        return working_map(self.folder / name, self.blocks, rind, dtype)
+        (folder := self.folder / name).mkdir(exist_ok=True)
+        return Scratch(folder, np.dtype(dtype), self.blocks, self.blocks, rind, labels=dtype is np.int32)
 
     def _maps(self, given: bool, progress: Progress) -> tuple[Relief, Relief]:
         """The strength, and the map to flood."""
         if given:
             return (Relief.of(self.staged.arrays["strength"], self.staged.extremes["strength"]),) * 2
         relief = None if self.trial.relief is None else self._map("relief")
-        return find_contours(self.finder, self.staged, self._map("strength"), relief, progress)
+        return find_contours(self.finder, self.staged.arrays, self._map("strength"), relief, progress)
 
-    def _leaves(self, strength: Relief, relief: Relief, progress: Progress) -> Leaves:
+    def _leaves(self, strength: Relief, relief: Relief, progress: Progress) -> Patchwork:
         own = self.staged.arrays.get("leaves")
         if self.plan.min_depth and own is None:
             relief = filled(relief, self._map("filled"), self.plan.min_depth, portion(progress, 0, 0.6))

@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from ..core.arrays import Array
-from ..core.grid import Box, Grid
+from ..core.grid import Box, Grid, box_at, corner_of
 from ..core.progress import Progress, portion
 from .tasks import run_each
 
@@ -22,12 +22,8 @@ def pyramid_strides(shape: Sequence[int], spacing: Sequence[float | None]) -> li
         if all(size is None or side <= SMALLEST_SIDE * stride for size, side, stride in axes):
             return levels
         finest = min(size * stride for size, _, stride in axes if size is not None)
-        levels.append(
-            tuple(
-                2 * stride if size is not None and size * stride < math.sqrt(2) * finest else stride
-                for size, _, stride in axes
-            )
-        )
+        halves = [size is not None and size * stride < math.sqrt(2) * finest for size, _, stride in axes]
+        levels.append(tuple(stride << half for stride, half in zip(levels[-1], halves, strict=True)))
 
 
 def strided_shape(shape: Sequence[int], strides: Sequence[int]) -> tuple[int, ...]:
@@ -35,7 +31,7 @@ def strided_shape(shape: Sequence[int], strides: Sequence[int]) -> tuple[int, ..
 
 
 def _assign(array: Any, corner: Sequence[int], values: Array) -> None:
-    array[tuple(slice(at, at + side) for at, side in zip(corner, values.shape, strict=True))] = values
+    array[box_at(corner, values.shape)] = values
 
 
 @dataclass(frozen=True)
@@ -75,4 +71,4 @@ class Pyramid:
     def _shrink(self, level: int, box: Box) -> None:
         steps = [coarse // fine for fine, coarse in zip(*self.strides[level - 1 : level + 1], strict=True)]
         wanted = [slice(at.start * step, at.stop * step, step) for at, step in zip(box, steps, strict=True)]
-        self.write_at(self.arrays[level], [at.start for at in box], self.arrays[level - 1][tuple(wanted)])
+        self.write_at(self.arrays[level], corner_of(box), self.arrays[level - 1][tuple(wanted)])

@@ -4,12 +4,11 @@ Each task writes one file. Inside it, the pixels near the faces of blocks are co
 rest, so a neighbour decodes a thin rind. Zarr would have it decode 26 whole chunks for a halo.
 """
 
-import itertools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 import imagecodecs
 import numpy as np
@@ -28,29 +27,35 @@ def raw_bytes(values: Array) -> Any:
     return values.reshape(-1).view(np.uint8)
 
 
-def pack_values(values: Array) -> bytes:
-    options: dict[str, Any] = {"level": 5, "shuffle": "shuffle", "typesize": values.itemsize, "numthreads": 1}
+def write_parts(path: Path, parts: Sequence[Any], durable: bool = True) -> None:
+    """A file that is whole or absent. It has the number of its parts, where each ends, and then the parts."""
+    parts = [part if isinstance(part, bytes) else raw_bytes(np.ascontiguousarray(part)) for part in parts]
+    ends = np.cumsum([8 * (len(parts) + 2), *map(len, parts)], dtype=np.int64)
+    with replacing(path, durable=durable) as partial, partial.open("wb") as file:
+        file.writelines([np.append(len(parts), ends).tobytes(), *parts])
+
+
+def read_parts(path: Path, numbers: Iterable[int]) -> Iterator[bytes]:
+    """A negative number counts from the end."""
+    with path.open("rb") as file:
+        count = int(np.frombuffer(file.read(8), np.int64)[0])
+        for number in numbers:
+            file.seek(8 + 8 * (number % count))
+            start, stop = np.frombuffer(file.read(16), np.int64).tolist()
+            file.seek(start)
+            if len(part := file.read(stop - start)) < stop - start:
+                raise OSError(f"The working file {path} is cut short. Delete it, and run again.")
+            yield part
+
+
+def last_parts(path: Path, *dtypes: Any) -> list[Array]:
+    parts = read_parts(path, range(-len(dtypes), 0))
+    return [np.frombuffer(part, dtype) for part, dtype in zip(parts, dtypes, strict=True)]
+
+
+def compressed(values: Array, shuffle: str) -> bytes:
+    options: dict[str, Any] = {"level": 5, "shuffle": shuffle, "typesize": values.itemsize, "numthreads": 1}
     return bytes(imagecodecs.blosc_encode(raw_bytes(values), compressor="lz4", **options))
-
-
-def unpack_values(packed: bytes, count: int, dtype: np.dtype[Any]) -> Array:
-    values = np.empty(count, dtype)
-    imagecodecs.blosc_decode(packed, numthreads=1, out=raw_bytes(values))
-    return values
-
-
-def pack_labels(labels: Array) -> bytes:
-    runs = np.empty(labels.size, RUN)
-    return runs[: _find_runs(frozen(labels.reshape(-1)), runs)].view(np.uint8).tobytes()
-
-
-def unpack_labels(packed: bytes, count: int, table: Array | None) -> Array:
-    """`table[labels]`, if there is a table."""
-    runs, labels = np.frombuffer(packed, RUN), np.empty(count + STRIDE, np.int32)
-    if len(runs) + runs["more"].sum(dtype=np.int64) != count:
-        raise OSError("A working file of the store is damaged. Delete its .work folder, and run again.")
-    _fill_runs(runs["label"].copy() if table is None else table[runs["label"]], runs, labels)
-    return labels[:count]
 
 
 @kernel
@@ -85,7 +90,7 @@ def _fill_runs(labels: Array, runs: Array, out: Array) -> None:
 
 @dataclass(frozen=True)
 class Scratch:
-    """A file has the number of its parts, where each part ends, then the pieces and the notes."""
+    """The parts of a file are its pieces, and then its notes."""
 
     folder: Path
     dtype: np.dtype[Any]
@@ -99,6 +104,9 @@ class Scratch:
     def path(self, index: Index) -> Path:
         return self.folder / ".".join(map(str, index))
 
+    def unfinished(self) -> list[Index]:
+        return [index for index in self.files if not self.path(index).exists()]
+
     def pieces(self, index: Index) -> Grid:
         """How a file is divided."""
         cuts = []
@@ -108,54 +116,46 @@ class Scratch:
         return Grid(tuple(cuts))
 
     def write(self, index: Index, values: Array, notes: Sequence[Array] = ()) -> None:
-        """A file is whole or absent. `notes` are flat arrays that belong with these pixels."""
+        """`notes` are flat arrays that belong with these pixels."""
         pieces, box = self.pieces(index), self.files.box(index)
         parts = [self._packed(values[_part_of(box, pieces.box(piece))]) for piece in pieces]
-        parts += [note.tobytes() for note in notes]
-        ends = np.cumsum([8 * (len(parts) + 2), *map(len, parts)], dtype=np.int64)
-        parts = [np.int64(len(parts)).tobytes(), ends.tobytes(), *parts]
-        with replacing(self.path(index), durable=self.resumable) as partial, partial.open("wb") as file:
-            file.writelines(parts)
+        write_parts(self.path(index), [*parts, *notes], self.resumable)
 
     def read(self, box: Box, tables: Callable[[Index], Array] | None = None, dtype: Any = None) -> Array:
         """Labels from each file are looked up in `tables(index)`, if given."""
         out = np.empty(self.channels + box_shape(box), dtype or self.dtype)
         for index in self.files.touching(box):
             pieces, table = self.pieces(index), tables(index) if tables else None
-            with self.path(index).open("rb") as file:
-                ends = _ends(file)
-                for piece in pieces.touching(common(box, self.files.box(index))):
-                    held, number = pieces.box(piece), int(np.ravel_multi_index(piece, pieces.counts))
-                    packed, shape = _part(file, ends, number), self.channels + box_shape(held)
-                    values = self._unpacked(packed, math.prod(shape), table).reshape(shape)
-                    wanted = common(box, held)
-                    out[_part_of(box, wanted)] = values[_part_of(held, wanted)]
+            near = list(pieces.touching(common(box, self.files.box(index))))
+            parts = read_parts(self.path(index), map(pieces.number, near))
+            for held, packed in zip(map(pieces.box, near), parts, strict=True):
+                shape, wanted = self.channels + box_shape(held), common(box, held)
+                values = self._unpacked(packed, math.prod(shape), table).reshape(shape)
+                out[_part_of(box, wanted)] = values[_part_of(held, wanted)]
         return out
 
     def notes(self, index: Index, *dtypes: Any) -> list[Array]:
-        with self.path(index).open("rb") as file:
-            ends = _ends(file)
-            numbers = itertools.count(len(ends) - 1 - len(dtypes))
-            return [np.frombuffer(_part(file, ends, next(numbers)), dtype) for dtype in dtypes]
+        return last_parts(self.path(index), *dtypes)
 
     def _packed(self, values: Array) -> bytes:
-        return (pack_labels if self.labels else pack_values)(np.ascontiguousarray(values, self.dtype))
+        values = np.ascontiguousarray(values, self.dtype)
+        if not self.labels:
+            return compressed(values, "shuffle")
+        runs = np.empty(values.size, RUN)
+        return runs[: _find_runs(frozen(values.reshape(-1)), runs)].view(np.uint8).tobytes()
 
     def _unpacked(self, packed: bytes, count: int, table: Array | None) -> Array:
-        return (
-            unpack_labels(packed, count, table) if self.labels else unpack_values(packed, count, self.dtype)
-        )
+        if not self.labels:
+            imagecodecs.blosc_decode(
+                packed, numthreads=1, out=raw_bytes(values := np.empty(count, self.dtype))
+            )
+            return values
+        runs, labels = np.frombuffer(packed, RUN), np.empty(count + STRIDE, np.int32)
+        if len(runs) + runs["more"].sum(dtype=np.int64) != count:
+            raise OSError("A working file of the store is damaged. Delete its .work folder, and run again.")
+        _fill_runs(runs["label"].copy() if table is None else table[runs["label"]], runs, labels)
+        return labels[:count]
 
 
 def _part_of(outer: Box, box: Box) -> Any:
     return ..., *within(box, outer)
-
-
-def _ends(file: BinaryIO) -> list[int]:
-    count = int(np.frombuffer(file.read(8), np.int64)[0])
-    return np.frombuffer(file.read(8 * (count + 1)), np.int64).tolist()
-
-
-def _part(file: BinaryIO, ends: list[int], number: int) -> bytes:
-    file.seek(ends[number])
-    return file.read(ends[number + 1] - ends[number])

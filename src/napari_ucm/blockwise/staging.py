@@ -14,14 +14,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..core.arrays import Array, value_range
-from ..core.grid import Box, Grid, Index, box_shape
+from ..core.grid import Box, Grid, Index, box_at, box_shape
 from ..core.lazy import grouped
 from ..core.memory import size_text
 from ..core.progress import Progress
 from ..hierarchy.construct import masked
 from ..hierarchy.watershed import fill_shallow, watershed
 from ..image.image import limits_of
-from .finders import Finder, Parts
+from .reliefs import Finder, Parts, extremes_of
 from .scratch import Scratch, raw_bytes
 from .tasks import run_each
 
@@ -33,7 +33,7 @@ class Staged(NamedTuple):
     extremes: dict[str, Array]  # float32, by file: the least and greatest value, NaN and hot pixels aside
     variances: Array  # of each file of an image, within the mask
     digest: str
-    overview: Array | None  # of an image: every so many pixels along each axis
+    overview: Array | None  # of an image that is too large to be its own sample: every so many pixels
 
 
 class _Noted(NamedTuple):
@@ -63,14 +63,9 @@ def stage(
     extremes = {name: np.array([each[name] for each in ranges]) for name in arrays}
     layout = repr([files, [(name, str(array.dtype), array.channels) for name, array in scratch.items()]])
     digest = hashlib.sha256(b"".join([layout.encode(), *digests])).hexdigest()
-    overview = _joined(list(glimpses), files) if "image" in arrays else None
+    is_large = "image" in arrays and math.prod(blocks.shape) > SAMPLE_PIXELS
+    overview = np.block(np.fromiter(glimpses, object).reshape(files.counts).tolist()) if is_large else None
     return Staged(scratch, extremes, np.array(variances), digest, overview)
-
-
-def _joined(parts: list[Any], files: Grid) -> Array:
-    for count in reversed(files.counts[1:]):
-        parts = [parts[start : start + count] for start in range(0, len(parts), count)]
-    return np.block(parts)
 
 
 def _whole_chunks(chunks: tuple[tuple[int, ...], ...], blocks: Grid) -> Grid:
@@ -116,11 +111,6 @@ def _variance(image: Array, mask: Array | None) -> float:
     return float(values[inside].var() * inside.mean()) if inside.any() else 0.0
 
 
-def extremes_of(values: Array) -> Array:
-    with np.errstate(over="ignore"):  # value_range names the overflow
-        return np.array([np.fmin.reduce(values, None), np.fmax.reduce(values, None)]).astype(np.float32)
-
-
 def require_disk(folder: Path, needed: float) -> None:
     if needed > (free := shutil.disk_usage(folder).free):
         raise OSError(
@@ -144,11 +134,7 @@ def _tiles_at(points: Array, shape: Sequence[int], pixels: int) -> list[Box]:
     """The different boxes, all of one shape, that hold these points or lie next to them."""
     sides = np.array(grouped((1,) * len(shape), shape, pixels))
     starts = np.minimum(points.astype(int) // sides * sides, shape - sides)
-    corners = dict.fromkeys(map(tuple, starts.tolist()))
-    return [
-        tuple(slice(at, at + side) for at, side in zip(corner, sides.tolist(), strict=True))
-        for corner in corners
-    ]
+    return [box_at(corner, sides.tolist()) for corner in dict.fromkeys(map(tuple, starts.tolist()))]
 
 
 def trial_tiles(arrays: dict[str, Any], shape: Sequence[int], most: int = TILES) -> list[Parts]:
@@ -164,31 +150,21 @@ def mosaic(tiles: Sequence[Parts], ndim: int) -> dict[str, Array]:
     return {name: np.concatenate([tile[name] for tile in tiles], axis=-ndim) for name in tiles[0]}
 
 
-def adapted_to_whole(finder: Finder, staged: Staged, shape: tuple[int, ...]) -> Finder:
-    if staged.overview is not None and math.prod(shape) > SAMPLE_PIXELS:
-        finder = finder.surveyed(staged.overview)
-    return finder.adapted(lambda: image_sample(staged, shape))
-
-
 def image_sample(staged: Staged, shape: tuple[int, ...]) -> Parts:
     """The whole image if it is small; else a mosaic that also has its least and greatest value.
 
     Tiles are drawn where the image varies most, since a slide may be nearly all glass.
     """
-    extremes = value_range(staged.extremes["image"], "image")
+    extremes, arrays = value_range(staged.extremes["image"], "image"), staged.arrays.items()
     if math.prod(shape) <= SAMPLE_PIXELS:
-        return {
-            name: array.read(tuple(slice(0, side) for side in shape)) for name, array in staged.arrays.items()
-        }
+        return {name: array.read(box_at([0] * len(shape), shape)) for name, array in arrays}
     files, points = staged.arrays["image"].files, _spread(TILES, len(shape) + 1)
     weights = np.cumsum(staged.variances if staged.variances.any() else np.ones(len(files)))
     chosen = np.unravel_index(np.searchsorted(weights, points[:, 0] * weights[-1]), files.counts)
     for axis, (edges, at) in enumerate(zip(map(np.array, files.edges), chosen, strict=True), 1):
         points[:, axis] = edges[at] + points[:, axis] * np.diff(edges)[at]
     boxes = _tiles_at(points[:, 1:], shape, SAMPLE_PIXELS // TILES)
-    sample = mosaic(
-        [{name: array.read(box) for name, array in staged.arrays.items()} for box in boxes], len(shape)
-    )
+    sample = mosaic([{name: array.read(box) for name, array in arrays} for box in boxes], len(shape))
     pixels = sample["image"] = sample["image"].astype(np.float32)
     pixels.reshape(len(pixels), -1)[:, [0, 1, -2, -1]] = np.repeat(extremes, 2)  # lone ones would not count
     return sample

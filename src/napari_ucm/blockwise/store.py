@@ -5,41 +5,131 @@ input and the settings, with the arrays "0", "1"... at ever half the resolution,
 contour map. A subgroup gets its name only once it is complete, and is never changed afterwards.
 """
 
+import math
 import os
 import shutil
+import tempfile
+import weakref
+from collections.abc import Callable
+from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
+import dask.array as da
 import numpy as np
+import zarr
 from numpy.typing import DTypeLike
 
-from ..core.arrays import Array, frozen
+from ..core.arrays import Array, frozen, look_up
 from ..core.files import PathLike, is_empty, replacing
-from ..core.grid import Box, Grid, whole_positions
-from ..core.lazy import as_dask
+from ..core.grid import Box, Grid, grown, within
+from ..core.lazy import zarr_folder
 from ..core.runs import NO_RUNS, Runs, Window, window_of
-from ..hierarchy.leaves import empty_boxes, grow_boxes
+from ..hierarchy.leaves import Leaves
 from ..hierarchy.maps import BoundaryIndex
 from .reliefs import Relief
-from .stored import Drawing, Level, Stored, TemporaryFolder, lazy_array
 
 FORMAT = 2
 MARK = "napari-ucm"  # the attribute that tells our groups from others
 BOXES, RELIEF = "boxes.npy", "relief"  # beside the arrays, since format 2
+REMEMBERED_BYTES = 1 << 26
+
+
+class TemporaryFolder:
+    """Deleted when this process no longer refers to it. Copies sent to workers do not own it."""
+
+    def __init__(self) -> None:
+        self.path = Path(tempfile.mkdtemp(prefix="napari-ucm-")).resolve()
+        weakref.finalize(self, _remove_own, self.path, os.getpid())
+
+
+def _remove_own(path: Path, process: int) -> None:
+    if os.getpid() == process:  # not in a forked child
+        shutil.rmtree(path, ignore_errors=True)
+
+
+class Stored:
+    """Stored leaves, or what a table gives for them, sliced like an array. Keeps a temporary store alive."""
+
+    def __init__(self, array: Any, owner: TemporaryFolder | None, table: Array | None = None) -> None:
+        self.array, self._owner, self._table = array, owner, table
+        self.shape, self.ndim, self.size, self.chunks = array.shape, array.ndim, array.size, array.chunks
+        self.dtype = array.dtype if table is None else table.dtype
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
+        return np.asarray(self[...], dtype)
+
+    def read(self, key: Any) -> Array:
+        leaves = np.asarray(self.array[key])
+        if not ((folder := zarr_folder(self.array)) and folder.is_dir()):  # Zarr has read zeros
+            raise FileNotFoundError(
+                f"The store of leaves {self.array.store.root} is gone. A temporary one lasts only as long as "
+                "the hierarchy that made it, and not its pickled copies: give `store=` to keep it."
+            )
+        return leaves
+
+    def __getitem__(self, key: Any) -> Array:
+        leaves = self.read(key)
+        return leaves if self._table is None else look_up(self._table, leaves)
+
+
+class Level(Stored):
+    """Leaves at one resolution. The last window is remembered, since each step of a slider asks for it."""
+
+    _last: tuple[Any, Array] | None = None
+
+    def __getitem__(self, key: Any) -> Array:
+        if not all(isinstance(part, int | np.integer | slice) for part in np.index_exp[key]):
+            return super().__getitem__(key)
+        last = self._last
+        if last is None or last[0] != key:
+            last = key, frozen(super().__getitem__(key))
+            self._last = last if last[1].nbytes <= REMEMBERED_BYTES else None
+        return last[1]
+
+
+@dataclass(eq=False)
+class Drawing:
+    """A map of boundaries, sliced like an array. `draw` makes it from leaves, `zoom` times as large."""
+
+    leaves: Stored
+    draw: Callable[[Array], Array]
+    zoom: int
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    def __getitem__(self, key: Box) -> Array:
+        wanted = [np.arange(length)[part] for length, part in zip(self.shape, key, strict=True)]
+        if any(along.size == 0 for along in wanted):
+            return np.empty([along.size for along in wanted if along.ndim], self.dtype)
+        covered = tuple(slice(int(along.min()), int(along.max()) + 1) for along in wanted)
+        pixels = tuple(slice(side.start // self.zoom, (side.stop - 1) // self.zoom + 1) for side in covered)
+        box = grown(pixels, 1, self.leaves.shape)
+        drawn = self.draw(self.leaves[box])[
+            within(covered, tuple(slice(self.zoom * side.start, None) for side in box))
+        ]
+        return drawn[tuple(slice(None, None, part.step) if isinstance(part, slice) else 0 for part in key)]
+
+
+def lazy_array(source: Stored | Drawing, grid: Grid) -> Any:
+    meta = np.empty((0,) * source.ndim, source.dtype)
+    return da.from_array(source, grid.chunks, name=False, fancy=False, meta=meta)
 
 
 def prepare_store(path: Path) -> None:
     """Make a store, or accept one. Any other folder with something in it is left alone."""
-    import zarr
-
     if not path.exists() or is_empty(path):
         zarr.open_group(path, mode="a", attributes={MARK: {"format": FORMAT}})
     elif not (path / "zarr.json").is_file() or MARK not in zarr.open(path, mode="r").attrs:
         raise FileExistsError(f"{path} holds something other than napari-ucm's leaves. Choose a new folder.")
 
 
-class LeafStore:
+class LeafStore(Leaves):
     """One complete set of leaves.
 
     Attributes
@@ -52,8 +142,6 @@ class LeafStore:
     in_memory = False
 
     def __init__(self, path: PathLike, identity: str, owner: TemporaryFolder | None = None) -> None:
-        import zarr
-
         self.path, self.identity, self._owner = Path(path).resolve(), identity, owner
         if not (self.path / "zarr.json").is_file():
             raise FileNotFoundError(
@@ -72,14 +160,13 @@ class LeafStore:
         # Zarr would read a lost chunk as zeros.
         if (lost := about["files"] - count_chunk_files(self.folder)) > 0:
             raise ValueError(f"The store {self.path} is incomplete: it has lost {lost:,} of its files.")
-        self._relief = (
-            Relief.from_description(self.folder / RELIEF, about[RELIEF]) if RELIEF in about else None
-        )
+        self._map = Relief.from_description(self.folder / RELIEF, about[RELIEF]) if RELIEF in about else None
         self.levels = [Level(group[str(level)], owner) for level in range(about["levels"])]
         self.grid = Grid.regular(self.levels[0].shape, about["block"])
-        self.shape: tuple[int, ...] = self.levels[0].shape
+        self.shape = self.levels[0].shape
         self.tiles = Grid.regular(self.shape, self.levels[0].chunks)
-        self.array = lazy_array(Stored(self.levels[0].array, owner), self.grid)
+        self._stored = Stored(self.levels[0].array, owner)
+        self.array = lazy_array(self._stored, self.grid)
 
     @property
     def folder(self) -> Path:
@@ -87,57 +174,44 @@ class LeafStore:
 
     @cached_property
     def boxes(self) -> Array:
-        if (self.folder / BOXES).exists():
-            return frozen(np.load(self.folder / BOXES))
-        boxes = empty_boxes(1)  # format 1 has none, so they are measured
-        for box in map(self.grid.box, self.grid):
-            leaves = self.levels[0].read(box)
-            boxes = np.concatenate([boxes, empty_boxes(max(0, int(leaves.max()) + 1 - len(boxes)))])
-            grow_boxes(boxes, leaves, tuple(side.start for side in box))
-        return frozen(boxes[..., -len(self.shape) :])
+        """Format 1 has no file of them, so they are measured."""
+        return frozen(np.load(self.folder / BOXES)) if (self.folder / BOXES).exists() else super().boxes
 
     def read(self, window: Window) -> Array:
         """From the coarsest level that has the window's pixels."""
-        for level, leaves in reversed(list(enumerate(self.levels))):
-            stride = 1 << level
-            if all(
-                axis.start % stride == 0 and (axis.step % stride == 0 or len(axis) < 2) for axis in window
-            ):
-                coarse = (
-                    slice(a.start // stride, -(-a.stop // stride), max(1, a.step // stride)) for a in window
-                )
-                return np.asarray(leaves[tuple(coarse)])
-        raise AssertionError("the first level has every pixel")
+        spread = math.gcd(*(axis.start for axis in window), *(axis.step for axis in window if len(axis) > 1))
+        level = max(level for level in range(len(self.levels)) if spread % 2**level == 0)
+        coarse = (slice(a.start >> level, -(-a.stop >> level), max(1, a.step >> level)) for a in window)
+        return np.asarray(self.levels[level][tuple(coarse)])
 
     def relief(self, window: Window) -> Array | None:
-        if self._relief is None:
+        if self._map is None:
             return None
         box = tuple(slice(axis.start, axis.stop) for axis in window)
-        return self._relief.read(box)[tuple(slice(None, None, axis.step) for axis in window)]
+        return self._map.read(box)[tuple(slice(None, None, axis.step) for axis in window)]
 
     def paint(self, table: Array, patch: Runs = NO_RUNS) -> Any:
         """A slice of it reads only the chunks that it needs."""
         labels = lazy_array(Stored(self.levels[0].array, self._owner, table.copy()), self.grid)
-        if patch.empty:
-            return labels
-        return labels.map_blocks(
-            partial(_with_patch, patch, self.grid), name=f"patched-{labels.name}", meta=labels
+        with_patch = partial(_with_patch, patch, self.grid)
+        return (
+            labels
+            if patch.empty
+            else labels.map_blocks(with_patch, name=f"patched-{labels.name}", meta=labels)
         )
 
     def draw(self, index: BoundaryIndex, values: Array, rim: float, double: bool, dtype: DTypeLike) -> Any:
         """`BoundaryIndex.draw`, block by block."""
         edges = [(*(2 * at for at in along[:-1]), 2 * along[-1] + 1) for along in self.grid.edges]
         grid = Grid(tuple(edges)) if double else self.grid
-        leaves = Stored(self.levels[0].array, self._owner)
-        return lazy_array(Drawing(leaves, index, values, rim, double, dtype, grid.shape), grid)
+        draw = partial(index.draw, values=values, rim=rim, double=double, dtype=dtype)
+        return lazy_array(Drawing(self._stored, draw, 1 + double, grid.shape, np.dtype(dtype)), grid)
 
     def at(self, pixels: Array) -> Array:
         """The leaves of some pixels, reading only their chunks."""
-        level, pixels = self.levels[0], np.asarray(pixels, np.int64)
-        found, chunks = np.empty(len(pixels), np.int32), Grid.regular(level.shape, level.chunks)
-        for index, chosen, inside in chunks.sort_pixels(pixels):
-            found[chosen] = level.read(chunks.box(index))[inside]
-        return found
+        if len(pixels) == 0:
+            return np.empty(0, np.int32)
+        return self.levels[0].read(np.unravel_index(np.asarray(pixels, np.int64), self.shape))
 
     def reference(self, ucm_path: PathLike) -> dict[str, str]:
         """What a .ucm file records to find these leaves. Temporary ones are first copied beside it."""
@@ -175,21 +249,3 @@ def count_chunk_files(folder: Path) -> int:
         for chunks in (*folder.glob("*/c"), folder / RELIEF)
         for _, _, names in os.walk(chunks)
     )
-
-
-def nonzero_pixels(array: Any) -> tuple[Array, Array]:
-    """The ascending flat indices of what is not 0 in a lazy array, and the values there."""
-    import dask
-
-    array = as_dask(array)
-    grid, find = Grid.of_chunks(array.chunks), dask.delayed(_nonzero)
-    blocks = array.to_delayed()
-    found = dask.compute(*(find(blocks[index], grid.box(index), grid.shape) for index in grid))
-    pixels, values = (np.concatenate(parts) for parts in zip(*found, strict=True))
-    order = np.argsort(pixels)
-    return pixels[order], values[order]
-
-
-def _nonzero(block: Array, box: Box, shape: tuple[int, ...]) -> tuple[Array, Array]:
-    positions = np.flatnonzero(block)
-    return whole_positions(positions, box, shape), np.ravel(block)[positions]

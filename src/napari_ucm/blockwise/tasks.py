@@ -14,7 +14,7 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any, TypeVar
 
@@ -62,8 +62,6 @@ def _give_back(trim: int) -> None:
     ctypes.CDLL(None).malloc_trim(0)
 
 
-__all__ = ["connected", "run_each"]
-
 CONNECT_SECONDS = 10
 
 
@@ -85,8 +83,7 @@ def connected(address: str | None, timeout: float = CONNECT_SECONDS) -> Iterator
         yield client
 
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
+Value = TypeVar("Value")
 
 LONGEST_WAIT = 60  # seconds, for cancelled tasks to end
 
@@ -98,26 +95,19 @@ def current_client() -> Any:
     """
     from dask.base import get_scheduler
 
-    return None if _in_worker() else getattr(get_scheduler(), "__self__", None)
-
-
-def _in_worker() -> bool:
-    if "distributed" not in sys.modules:
-        return False
-    try:
+    with suppress(KeyError, ValueError):  # there is no cluster, or this is not its worker
         sys.modules["distributed"].get_worker()
-    except ValueError:
-        return False
-    return True
+        return None
+    return getattr(get_scheduler(), "__self__", None)
 
 
 def run_each(
-    function: Callable[..., Result],
+    function: Callable[..., Value],
     items: Iterable[Any],
     progress: Progress = silent,
     step: str = "Working",
     inputs: Sequence[Sequence[Any]] | None = None,
-) -> list[Result]:
+) -> list[Value]:
     """`[function(item) for item in items]` as Dask tasks. With `inputs`, each also gets its delayed values.
 
     After an error, or a cancel from `progress`, the tasks under way end before this does.
@@ -139,7 +129,7 @@ def run_each(
     return run(tasks, name, lambda: progress(step, next(finished) / len(tasks))) if tasks else []
 
 
-def _alone(function: Callable[..., Result], *arguments: Any) -> Result:
+def _alone(function: Callable[..., Value], *arguments: Any) -> Value:
     with limit_threads(1), keeping_freed_memory():  # the other cores have tasks of their own
         return function(*arguments)
 
@@ -170,9 +160,8 @@ def _on_cluster(client: Any, tasks: list[Any], name: str, tick: Callable[[], Non
         if client.status == "running":
             client.cancel(futures)
             deadline = time.monotonic() + LONGEST_WAIT
-            while (
-                any(client.run(_has_tasks, name, on_error="ignore").values()) and time.monotonic() < deadline
-            ):
+            is_running = partial(client.run, _has_tasks, name, on_error="ignore")
+            while any(is_running().values()) and time.monotonic() < deadline:
                 time.sleep(0.05)
         raise
     return [results[future.key] for future in futures]

@@ -11,10 +11,8 @@ from pathlib import Path
 import numpy as np
 
 from ..core.arrays import Array, frozen, look_up
-from ..core.files import replacing
-from ..core.grid import Box, Grid, Index, box_shape, grown, whole_positions, within
+from ..core.grid import Box, Grid, Index, box_shape, corner_of, grown, whole_positions, within
 from ..core.progress import Progress
-from ..hierarchy.construct import oriented_strengths
 from ..hierarchy.contours import Contours
 from ..hierarchy.graph import (
     BASIN,
@@ -28,12 +26,10 @@ from ..hierarchy.graph import (
     region_graph,
 )
 from ..hierarchy.leaves import empty_boxes, grow_boxes
-from ..hierarchy.owt import Field
-from .basins import face_box, neighbours
-from .finders import Finder
-from .joining import Leaves
-from .reliefs import Relief
-from .scratch import Scratch, raw_bytes
+from ..hierarchy.owt import Field, oriented_strengths
+from .basins import Patchwork, face_box, neighbours
+from .reliefs import Finder, Relief
+from .scratch import Scratch, last_parts, raw_bytes, read_parts, write_parts
 from .tasks import run_each
 
 # A surface's normal needs one pixel around an element. An arc is straightened as a whole, so one that
@@ -43,7 +39,7 @@ ORIENT_HALO = {2: 64, 3: 1}
 
 @dataclass(frozen=True)
 class Weigher:
-    leaves: Leaves
+    leaves: Patchwork
     strength: Relief
     fixed: FixedPoint
     spacing: tuple[float, ...]
@@ -57,6 +53,7 @@ class Weigher:
         return self.leaves.patches.files
 
     def path(self, index: Index) -> Path:
+        """Its parts: the number of boundaries; the leaves, their basins and boxes; and the boundaries."""
         return self.folder / ".".join(map(str, index))
 
     def weigh_blocks(self, progress: Progress) -> int:
@@ -85,22 +82,19 @@ class Weigher:
         return RegionGraph(basins, boundaries, self.fixed.scale), boxes
 
     def _count(self, index: Index) -> int:
-        return int(np.fromfile(self.path(index), np.int64, 1)[0])
+        (part,) = read_parts(self.path(index), [0])
+        return int.from_bytes(part)
 
     def _read_part(self, index: Index, basins: Array, boxes: Array, boundaries: Array) -> int:
         """Add a block's share to the basins and boxes, and read its boundaries. Returns their number."""
-        with self.path(index).open("rb") as file:
-            n_boundaries, n_leaves = np.fromfile(file, np.int64, 2).tolist()
-            leaves, share = np.fromfile(file, np.int32, n_leaves), np.fromfile(file, BASIN, n_leaves)
-            basins["size"][leaves] += share["size"]
-            basins["mass"][leaves] += share["mass"]
-            basins["floor"][leaves] = np.minimum(basins["floor"][leaves], share["floor"])
-            parts = np.fromfile(file, np.int32, 6 * n_leaves).reshape(-1, 2, 3)
-            boxes[leaves, 0] = np.minimum(boxes[leaves, 0], parts[:, 0])
-            boxes[leaves, 1] = np.maximum(boxes[leaves, 1], parts[:, 1])
-            if file.readinto(raw_bytes(boundaries[:n_boundaries])) != n_boundaries * BOUNDARY.itemsize:
-                raise OSError(f"The working file {self.path(index)} is cut short. Delete it, and run again.")
-        return n_boundaries
+        leaves, share, own_boxes, found = last_parts(self.path(index), np.int32, BASIN, "(2,3)i4", np.uint8)
+        basins["size"][leaves] += share["size"]
+        basins["mass"][leaves] += share["mass"]
+        basins["floor"][leaves] = np.minimum(basins["floor"][leaves], share["floor"])
+        boxes[leaves, 0] = np.minimum(boxes[leaves, 0], own_boxes[:, 0])
+        boxes[leaves, 1] = np.maximum(boxes[leaves, 1], own_boxes[:, 1])
+        raw_bytes(boundaries)[: len(found)] = found
+        return len(found) // BOUNDARY.itemsize
 
     def _weigh(self, index: Index) -> None:
         core, shape = self.grid.box(index), self.grid.shape
@@ -124,19 +118,10 @@ class Weigher:
                 pair = leaves[labels[here]], self.leaves.read(behind)
                 parts.append(self._across(face_box(core, face), axis, *pair, strengths))
         boundaries, boxes = copy_records(*parts), empty_boxes(len(leaves))
-        grow_boxes(boxes, labels, tuple(side.start for side in core))
+        grow_boxes(boxes, labels, corner_of(core))
         if self.write is not None:
             self.write(index, look_up(leaves, labels, out=labels))
-
-        with replacing(self.path(index)) as partial, partial.open("wb") as file:
-            for array in (
-                np.array([len(boundaries), len(leaves)], np.int64),
-                leaves,
-                graph.basins,
-                boxes,
-                boundaries,
-            ):
-                array.tofile(file)
+        write_parts(self.path(index), [len(boundaries).to_bytes(8), leaves, graph.basins, boxes, boundaries])
 
     def _oriented(self, core: Box) -> Array:
         if self.halo is None:

@@ -12,7 +12,6 @@ from pathlib import Path
 from typing import Any
 from zipfile import BadZipFile
 
-import imagecodecs
 import locket
 import numpy as np
 import zarr
@@ -23,19 +22,11 @@ from ..core.files import PathLike, is_empty, move_into_place, remove, replacing
 from ..core.grid import Grid, Index
 from ..core.progress import Progress, portion
 from ..hierarchy.graph import BASIN, RegionGraph
-from .joining import Leaves
+from .basins import Patchwork
 from .pyramid import Pyramid, pyramid_strides, strided_shape
 from .reliefs import Relief
-from .store import (
-    BOXES,
-    FORMAT,
-    MARK,
-    RELIEF,
-    LeafStore,
-    count_chunk_files,
-    prepare_store,
-)
-from .stored import TemporaryFolder
+from .scratch import compressed
+from .store import BOXES, FORMAT, MARK, RELIEF, LeafStore, TemporaryFolder, count_chunk_files, prepare_store
 from .tasks import run_each
 
 
@@ -65,8 +56,7 @@ def _packed(values: Array, buffer: Any) -> bytes:
     if values.shape != buffer.shape:
         buffer[...] = 0
     buffer[tuple(map(slice, values.shape))] = values
-    options: dict[str, Any] = {"compressor": "lz4", "level": 5, "shuffle": "noshuffle", "numthreads": 1}
-    return bytes(imagecodecs.blosc_encode(buffer, **options))
+    return compressed(buffer, "noshuffle")
 
 
 CHUNK = {2: (512, 512), 3: (8, 256, 256)}  # thin, because a viewer shows one plane
@@ -107,12 +97,8 @@ class Workspace:
             np.savez(
                 folder / "graph.npz", basins=graph.basins, boundaries=graph.boundaries, scale=graph.scale
             )
-        about: dict[str, Any] = {
-            "levels": len(pyramid.arrays),
-            "block": pyramid.block,
-            "files": count_chunk_files(folder),
-            RELIEF: strength.described(),
-        }
+        about: dict[str, Any] = {"levels": len(pyramid.arrays), "block": pyramid.block}
+        about |= {"files": count_chunk_files(folder), RELIEF: strength.described()}
         zarr.open_group(folder, mode="r+").attrs[MARK] = {"format": FORMAT, **about}
         _discard(writer.done)  # first, so that no later run takes these blocks for written
         move_into_place(folder, self.path / identity)
@@ -140,13 +126,13 @@ class LeafWriter:
         self.pyramid.write(self._grid.box(index), leaves)
         (self.done / str(index)).touch()
 
-    def finish(self, leaves: Leaves, progress: Progress) -> None:
+    def finish(self, leaves: Patchwork, progress: Progress) -> None:
         """Write the blocks that are left, and the overviews."""
         if waiting := [index for index in self._grid if not (self.done / str(index)).exists()]:
             run_each(partial(self._copy, leaves), waiting, portion(progress, 0, 0.8), "Writing leaves")
         self.pyramid.finish(portion(progress, 0.8, 1))
 
-    def _copy(self, leaves: Leaves, index: Index) -> None:
+    def _copy(self, leaves: Patchwork, index: Index) -> None:
         self.write(index, leaves.read(self._grid.box(index)))
 
 
@@ -161,14 +147,9 @@ def _level(group: Any, level: int, shape: tuple[int, ...], block: tuple[int, ...
         divisors = (size for size in range(most, most // 4, -1) if side % size == 0)
         chunks.append(min(side, most) if whole else next(divisors, side))
         shards.append(-(-side // chunks[-1]) * chunks[-1])
-    return group.require_array(
-        str(level),
-        shape=strided_shape(shape, (stride,) * len(shape)),
-        dtype=np.int32,
-        chunks=shards,
-        serializer=shard_codec(chunks),
-        compressors=None,
-    )
+    sides = strided_shape(shape, (stride,) * len(shape))
+    layout = {"chunks": shards, "serializer": shard_codec(chunks), "compressors": None}
+    return group.require_array(str(level), shape=sides, dtype=np.int32, **layout)
 
 
 @contextmanager
@@ -181,9 +162,8 @@ def workspace(store: PathLike | None) -> Iterator[Workspace]:
     try:
         lock.acquire()
     except locket.LockError:
-        raise OSError(
-            f"Another run is writing to the store {path}. Wait for it, or choose another."
-        ) from None
+        busy = f"Another run is writing to the store {path}. Wait for it, or choose another."
+        raise OSError(busy) from None
     try:
         for left in [*path.glob(".work/input-*"), *path.glob(".work/discarded-*")]:  # by a killed run
             remove(left)

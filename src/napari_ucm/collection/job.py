@@ -176,7 +176,7 @@ def _all_frames(document: Document, progress: Progress) -> Any:
         not isinstance(document.source.image, np.ndarray)
         or working + 8 * math.prod(document.shape) > free_memory()
     ):
-        from ..blockwise.stored import lazy_stack
+        from ..blockwise.frames import lazy_stack
 
         return lazy_stack(document, labels_of, progress)
 

@@ -106,6 +106,17 @@ def distinct(labels: Array) -> Array:
     return np.flatnonzero(present)
 
 
+def numbered(values: Array) -> tuple[Array, Array]:
+    """The distinct values in order, and the place of each value among them. Counts where it can."""
+    least, most = (int(values.min()), int(values.max())) if len(values) else (0, 0)
+    if most - least > 8 * len(values) + 4096 or most >= 2**63:
+        return np.unique(values, return_inverse=True)
+    offsets = np.subtract(values, least, dtype=np.intp)
+    present = np.zeros(most - least + 1, bool)
+    present[offsets] = True
+    return np.flatnonzero(present) + least, (np.cumsum(present) - 1)[offsets]
+
+
 def look_up(table: Array, indices: Array, out: Array | None = None) -> Array:
     """`table[indices]` on all cores. The indices must be in range; `out` must be contiguous."""
     result = np.empty(indices.shape, table.dtype) if out is None else out
@@ -126,9 +137,8 @@ def stable_order(values: Array) -> Array:
     A radix sort at float32 precision leaves almost nothing for numpy's adaptive sort to finish.
     """
     order = np.empty(len(values), np.int64)
-    _radix_order(
-        (values.astype(np.float32) + 0).view(np.uint32), order, np.empty_like(order)
-    )  # -0.0 + 0 is 0.0
+    keys = (values.astype(np.float32) + 0).view(np.uint32)  # -0.0 + 0 is 0.0
+    _radix_order(keys, order, np.empty_like(order))
     return order[np.argsort(values[order], kind="stable")]
 
 

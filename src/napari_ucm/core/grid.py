@@ -3,7 +3,7 @@
 import bisect
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -34,6 +34,14 @@ def common(box: Box, other: Box) -> Box:
 def within(box: Box, outer: Box) -> Box:
     """Where a box lies in an array that holds `outer`."""
     return tuple(slice(a.start - b.start, a.stop - b.start) for a, b in zip(box, outer, strict=True))
+
+
+def box_at(corner: Iterable[int], shape: Iterable[int]) -> Box:
+    return tuple(slice(start, start + side) for start, side in zip(corner, shape, strict=True))
+
+
+def corner_of(box: Box) -> Index:
+    return tuple(side.start for side in box)
 
 
 def whole_positions(positions: Array, box: Box, shape: Sequence[int]) -> Array:
@@ -78,6 +86,10 @@ class Grid:
     def box(self, index: Index) -> Box:
         return tuple(slice(edges[at], edges[at + 1]) for edges, at in zip(self.edges, index, strict=True))
 
+    def number(self, index: Index) -> int:
+        """A block's place in raster order."""
+        return int(np.ravel_multi_index(index, self.counts))
+
     def touching(self, box: Box) -> Iterator[Index]:
         """The blocks that hold some of a box."""
         runs = [
@@ -85,14 +97,3 @@ class Grid:
             for edges, side in zip(self.edges, box, strict=True)
         ]
         return itertools.product(*runs)
-
-    def sort_pixels(self, pixels: Array) -> Iterator[tuple[Index, Array, tuple[Array, ...]]]:
-        """For each block with some of these flat indices: its index, which they are, and where in it."""
-        places = np.unravel_index(pixels, self.shape)
-        blocks = [np.searchsorted(e, at, side="right") - 1 for e, at in zip(self.edges, places, strict=True)]
-        numbers = np.ravel_multi_index(blocks, self.counts)
-        order = np.argsort(numbers, kind="stable")
-        for chosen in np.split(order, np.flatnonzero(np.diff(numbers[order])) + 1) if len(order) else ():
-            index = tuple(int(along[chosen[0]]) for along in blocks)
-            inside = tuple(at[chosen] - side.start for at, side in zip(places, self.box(index), strict=True))
-            yield index, chosen, inside

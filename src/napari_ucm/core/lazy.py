@@ -8,7 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from .arrays import Array
+from .arrays import Array, as_labels
+from .grid import Grid, box_shape, corner_of
+from .runs import Runs
 
 READ_PIXELS = 1 << 23  # at a time, from an array that has no chunks of its own
 
@@ -26,9 +28,8 @@ def is_lazy(array: Any) -> bool:
 def zarr_folder(array: Any) -> Path | None:
     """Where a Zarr array on disk is kept. None for any other array."""
     store = getattr(array, "store", None)
-    if (
-        "file" in np.ravel(getattr(getattr(store, "fs", None), "protocol", ())).tolist()
-    ):  # as Dask opens a path
+    protocols = np.ravel(getattr(getattr(store, "fs", None), "protocol", ())).tolist()
+    if "file" in protocols:  # as Dask opens a path
         return Path(array.store.path, array.path)
     return root / array.path if isinstance(root := getattr(store, "root", None), Path) else None
 
@@ -57,9 +58,7 @@ class _Sliced:
             raise FileNotFoundError(
                 f"Cannot read {folder}: it is gone, or a worker of the cluster cannot see it at that path."
             )
-        return (
-            np.ma.filled(part.astype(np.float32), np.nan) if np.ma.isMaskedArray(part) else np.asarray(part)
-        )
+        return np.asarray(part.astype(np.float32).filled(np.nan) if np.ma.isMaskedArray(part) else part)
 
 
 def _mapped(path: str, dtype: Any, offset: int, shape: tuple[int, ...], fortran: bool) -> _Sliced:
@@ -95,6 +94,17 @@ def _with_checked_zarr(array: Any) -> Any:
         return array
     graph = HighLevelGraph({**layers, **checked}, array.dask.dependencies)
     return dask.array.Array(graph, array.name, array.chunks, meta=array)
+
+
+def lazy_runs(array: Any, name: str) -> Runs:
+    """The non-zero pixels of lazy labels, which are read chunk by chunk."""
+    import dask
+
+    array = as_dask(array)
+    grid, blocks = Grid.of_chunks(array.chunks), array.to_delayed()
+    find = dask.delayed(lambda block, corner: Runs.of_box(as_labels(block, name), corner, grid.shape))
+    filled = (index for index in grid if 0 not in box_shape(grid.box(index)))
+    return Runs.together(dask.compute(*(find(blocks[at], corner_of(grid.box(at))) for at in filled)))
 
 
 def grouped(chunk: Sequence[int], shape: Sequence[int], pixels: int) -> tuple[int, ...]:

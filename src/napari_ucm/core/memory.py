@@ -1,5 +1,8 @@
 """What a hierarchy will need, and what the machine has."""
 
+import bisect
+import operator
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -70,10 +73,8 @@ def group_limit(root: Path = Path("/")) -> int | None:
 
 
 def size_text(count: float) -> str:
-    unit, size = next(
-        (u, s) for u, s in (("TB", 1e12), ("GB", 1e9), ("MB", 1e6), ("kB", 1e3)) if count >= s or s == 1e3
-    )
-    return f"{count / size:,.1f} {unit}"
+    unit = bisect.bisect([1e6, 1e9, 1e12], count)
+    return f"{count / 1000 ** (unit + 1):,.1f} {'kMGT'[unit]}B"
 
 
 class Memo(dict[Any, Any]):
@@ -81,3 +82,10 @@ class Memo(dict[Any, Any]):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Memo, ()
+
+    def kept(self, key: object, compute: Callable[[], Any], *sources: object) -> Any:
+        """What `compute` gave for a key. It is called again only once a source is another object."""
+        known = self.get(key)
+        if known is None or any(map(operator.is_not, known[0], sources)):
+            known = self[key] = sources, compute()
+        return known[1]

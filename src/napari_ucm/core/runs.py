@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from .arrays import Array, as_volume, frozen
-from .grid import Box, whole_positions
+from .grid import Box, box_at, whole_positions
 from .jit import kernel
 
 Window = tuple[range, ...]  # the pixels of a frame to look at, along each axis
@@ -71,8 +71,7 @@ class Runs(NamedTuple):
         flat = np.ravel(labels)
         starts, lengths = runs(flat, row=labels.shape[-1])
         local = cls(starts, starts + lengths, flat[starts]).nonzero()
-        box = tuple(slice(start, start + side) for start, side in zip(corner, labels.shape, strict=True))
-        starts = whole_positions(local.starts, box, shape)
+        starts = whole_positions(local.starts, box_at(corner, labels.shape), shape)
         return cls(starts, starts + local.stops - local.starts, local.values).joined()
 
     @classmethod
@@ -115,10 +114,7 @@ class Runs(NamedTuple):
         return self if self.values.all() else self.select(np.flatnonzero(self.values))
 
     def with_value(self, value: int) -> "Runs":
-        return self.with_values(np.full_like(self.values, value))
-
-    def with_values(self, values: Array) -> "Runs":
-        return self._replace(values=values).joined()
+        return self._replace(values=np.full_like(self.values, value)).joined()
 
     def by_value(self) -> dict[int, "Runs"]:
         if self.empty or self.values.min() == self.values.max():
@@ -150,9 +146,9 @@ class Runs(NamedTuple):
     def under(self, patch: "Runs") -> "Runs":
         """The patch that restores what `patch` would cover."""
         near = self.select(self._span(patch))
-        return (
-            patch.with_value(0) if near.empty else near._combined(patch, ours=DROP, both=OURS, theirs=ZEROED)
-        )
+        if near.empty:
+            return patch.with_value(0)
+        return near._combined(patch, ours=DROP, both=OURS, theirs=ZEROED)
 
     def inside(self, other: "Runs") -> "Runs":
         """Only the pixels that `other` has too."""
@@ -195,26 +191,19 @@ class Runs(NamedTuple):
             return self if patch.empty else patch
         span = self._span(patch)
         middle = self.select(span)._combined(patch, ours=OURS, both=THEIRS, theirs=THEIRS)
-        return Runs(
-            *(
-                np.concatenate([old[: span.start], new, old[span.stop :]])
-                for old, new in zip(self, middle, strict=True)
-            )
-        )
+        return Runs.chained([self.select(slice(span.start)), middle, self.select(slice(span.stop, None))])
 
     def draw(self, shape: tuple[int, ...], window: Window, out: Array) -> None:
         """Write the runs onto `out`, which shows this window of a frame."""
         if not self.empty and out.size:
             axes = np.array([(0, 1)] * (3 - len(shape)) + [(axis.start, axis.step) for axis in window])
-            _draw(*self.for_kernels(), shape[-2], shape[-1], axes, as_volume(out))
+            _draw(self.for_kernels(), shape[-2], shape[-1], axes, as_volume(out))
 
     def _span(self, patch: "Runs") -> slice:
         if patch.empty or self.empty:
             return slice(0, 0)
-        return slice(
-            np.searchsorted(self.stops, patch.starts[0]),
-            np.searchsorted(self.starts, patch.stops[-1], "right"),
-        )
+        first = np.searchsorted(self.stops, patch.starts[0])
+        return slice(first, np.searchsorted(self.starts, patch.stops[-1], "right"))
 
     def _combined(self, other: "Runs", ours: int, both: int, theirs: int) -> "Runs":
         """Given what becomes of the pixels that only we have, that both have, and that only `other` has."""
@@ -235,9 +224,8 @@ class Runs(NamedTuple):
         breaks[1:-1] = (self.starts[1:] != self.stops[:-1]) | (self.values[1:] != self.values[:-1])
         if breaks.all():
             return self._replace(values=self.values.astype(np.int64, copy=False))
-        return Runs(
-            self.starts[breaks[:-1]], self.stops[breaks[1:]], self.values[breaks[:-1]].astype(np.int64)
-        )
+        firsts, lasts = breaks[:-1], breaks[1:]
+        return Runs(self.starts[firsts], self.stops[lasts], self.values[firsts].astype(np.int64))
 
 
 NO_RUNS = Runs(*np.empty((3, 0), np.int64))
@@ -269,23 +257,19 @@ def _combine(ours: Runs, theirs: Runs, fates: Array, out: Array) -> int:
 
 
 @kernel
-def _draw(
-    starts: Array, stops: Array, values: Array, height: int, width: int, axes: Array, out: Array
-) -> None:
+def _draw(runs: Runs, height: int, width: int, axes: Array, out: Array) -> None:
+    starts, stops, values = runs
     step = axes[2, 1]
     for z in range(out.shape[0]):
         for y in range(out.shape[1]):
-            first = ((axes[0, 0] + z * axes[0, 1]) * height + axes[1, 0] + y * axes[1, 1]) * width + axes[
-                2, 0
-            ]
+            row = (axes[0, 0] + z * axes[0, 1]) * height + axes[1, 0] + y * axes[1, 1]
+            first = row * width + axes[2, 0]
             run, beyond = 0, len(stops)
             while run < beyond:
                 middle = (run + beyond) // 2
                 run, beyond = (middle + 1, beyond) if stops[middle] <= first else (run, middle)
             while run < len(starts) and starts[run] < first + out.shape[2] * step:
-                for x in range(
-                    max(0, -((first - starts[run]) // step)),
-                    min(out.shape[2], -((first - stops[run]) // step)),
-                ):
+                left, right = -((first - starts[run]) // step), -((first - stops[run]) // step)
+                for x in range(max(0, left), min(out.shape[2], right)):
                     out[z, y, x] = values[run]
                 run += 1

@@ -190,11 +190,8 @@ class Annotations:
     def used_labels(self) -> Array:
         """The seed labels and objects' ids that are taken, in any frame."""
         meant = np.array([*self.names, *self.backgrounds], np.int64)
-        used = np.unique(
-            np.concatenate(
-                [meant, self.values("seeds", "assigned"), *(each.ids for each in self.objects.values())]
-            )
-        )
+        ids = (each.ids for each in self.objects.values())
+        used = np.unique(np.concatenate([meant, self.values("seeds", "assigned"), *ids]))
         return used[used > 0]
 
     def free_label(self) -> int:
@@ -218,9 +215,7 @@ class Annotations:
     def as_change(self) -> Change:
         """The change that makes these marks from none."""
         marks = {place: runs for place, runs in self.marks.items() if place[1] != "objects"}
-        objects = {
-            (frame, one.id): one for frame, each in self.objects.items() for one in each.by_id.values()
-        }
+        objects = {(at, one.id): one for at, each in self.objects.items() for one in each.by_id.values()}
         return Change(marks, objects, {})
 
     def removal(self) -> Change:
@@ -293,7 +288,7 @@ class Annotations:
             if not (undoing := self.objects_of(at[0]).get(edit.id).before(edit)).same_as(edit):
                 before.objects[at], after.objects[at] = undoing, edit
         for name, value in choices.items():
-            if getattr(self, name) != value:
+            if getattr(self, name) != _checked(name, value):
                 before.choices[name], after.choices[name] = getattr(self, name), value
         if not any(after):
             return False

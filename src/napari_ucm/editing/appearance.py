@@ -9,12 +9,12 @@ import math
 
 import numpy as np
 
-from ..core.arrays import Array, as_volume, check_shape, frozen, rim_of, volume_spacing
-from ..core.jit import kernel
+from ..core.arrays import Array, check_shape, rim_of, volume_spacing
 from ..core.runs import Runs
 from ..core.structures import components
 from ..hierarchy.graph import RegionGraph, element_areas
 from ..hierarchy.labelling import Labelling
+from ..hierarchy.nodes import sum_leaves
 from ..hierarchy.partitions import absorb_small
 from ..hierarchy.tree import Tree
 from ..image.image import Image
@@ -42,8 +42,7 @@ class Appearance:
         check_shape(image.channels[0], tree.shape, "image to weigh", "hierarchy")
         graph, self._patch_of = _patches(tree)
         self._tree, self._boundaries, ndim = tree, graph.boundaries, len(tree.shape)
-        self._lows, self._highs = (self._boundaries[end].astype(np.intp) for end in ("low", "high"))
-        self._network = Network.of(self._lows, self._highs, len(graph.basins))
+        self._network = Network.of(graph.boundaries["low"], graph.boundaries["high"], len(graph.basins))
         sizes, pixels = np.maximum(graph.basins["size"], 1), math.prod(tree.shape)
         centres, looks = _describe(tree, self._patch_of, image, sizes)
         self._areas, self._weights = sizes / pixels, np.sqrt(sizes)
@@ -53,15 +52,12 @@ class Appearance:
 
         element = np.exp(np.log(element_areas(tree.spacing)[-ndim:]).mean())
         lengths = self._boundaries["area"] / element / pixels ** (1 - 1 / ndim)
-        contrast = sum(
-            0.5 * cue * lengths.sum() / (cue @ lengths or 1) for cue in (graph.means, self._across(looks))
-        )
+        cues = graph.means, self._across(looks)
+        contrast = sum(0.5 * cue * lengths.sum() / (cue @ lengths or 1) for cue in cues)
         self._capacities = lengths * (LEAST_BOUNDARY_COST + BOUNDARY_COST / (1 + contrast**2))
         steps = volume_spacing(tree.spacing)
-        self._steps = (
-            STRAIGHT_COST * self._across(centres * steps) / (pixels * steps.prod()) ** (1 / ndim)
-            + EDGE_COST * contrast
-        )
+        side = (pixels * steps.prod()) ** (1 / ndim)
+        self._steps = STRAIGHT_COST * self._across(centres * steps) / side + EDGE_COST * contrast
         self._frame = self._patch_of[rim_of(tree.leaves)]
 
     def label(self, seeds: Runs, limit: float | None = None) -> Labelling:
@@ -80,28 +76,20 @@ class Appearance:
             )
         seeded = np.zeros((len(labels), count), bool)
         seeded[which, self._patch_of[leaves[leaves > 0]]] = True
-        fixed_costs = self._areas * NEARNESS * self._remoteness(seeded) + FORBIDDEN * (
-            seeded.any(axis=0) & ~seeded
-        )
+        is_rivals = seeded.any(axis=0) & ~seeded
+        fixed_costs = self._areas * NEARNESS * self._remoteness(seeded) + FORBIDDEN * is_rivals
         colours = strokes = self._histograms(seeded * self._weights)
         for _ in range(ROUNDS):
-            chosen = expand_labels(
-                self._network,
-                self._lows,
-                self._highs,
-                self._capacities,
-                fixed_costs + self._areas * self._surprise(colours),
-            )
-            chosen = self._without_strays(chosen, seeded)
-            colours = STROKE_COLOURS * strokes + self._histograms(
-                (chosen == np.arange(len(labels))[:, None]) * self._areas
-            )
+            costs = fixed_costs + self._areas * self._surprise(colours)
+            chosen = self._without_strays(expand_labels(self._network, self._capacities, costs), seeded)
+            areas = (chosen == np.arange(len(labels))[:, None]) * self._areas
+            colours = STROKE_COLOURS * strokes + self._histograms(areas)
         contested = seeded.sum(axis=0)[self._patch_of] > 1
         table = np.where(contested | (nearest.table == 0), nearest.table, labels[chosen][self._patch_of])
         return Labelling(table.astype(nearest.table.dtype), nearest.patch)
 
     def _across(self, vectors: Array) -> Array:
-        steps = vectors.take(self._lows, axis=0) - vectors.take(self._highs, axis=0)
+        steps = vectors.take(self._network.lows, axis=0) - vectors.take(self._network.highs, axis=0)
         return np.sqrt(np.einsum("ij,ij->i", steps, steps))
 
     def _histograms(self, weights: Array) -> Array:
@@ -109,36 +97,31 @@ class Appearance:
         return counts / counts.sum(axis=1, keepdims=True).clip(1e-12)
 
     def _surprise(self, colours: Array) -> Array:
-        mixed = colours / colours.sum(axis=1, keepdims=True) + COMMON_COLOURS * self._histograms(
-            self._areas[None]
-        )
+        common = COMMON_COLOURS * self._histograms(self._areas[None])
+        mixed = colours / colours.sum(axis=1, keepdims=True) + common
         return -np.log(np.einsum("lc,cd->ld", mixed, self._similarity) + 1e-6).take(self._codes, axis=1)
 
     def _remoteness(self, seeded: Array) -> Array:
         """From 0 at a label's own seeds to 1 at its nearest rival's."""
-        distances = np.stack(
-            [nearest_sources(self._network, self._steps, np.flatnonzero(row))[0] for row in seeded]
-        )
+        sources = map(np.flatnonzero, seeded)
+        distances = np.stack([nearest_sources(self._network, self._steps, own)[0] for own in sources])
         unreachable = np.isinf(distances)
         distances[unreachable] = 1e9
         first, second = np.partition(distances, 1, axis=0)[:2]
-        return (
-            distances / (distances + np.where(distances == first, second, first) + 1e-9)
-            + FORBIDDEN * unreachable
-        )
+        to_rival = np.where(distances == first, second, first)
+        return distances / (distances + to_rival + 1e-9) + FORBIDDEN * unreachable
 
     def _without_strays(self, chosen: Array, seeded: Array) -> Array:
         """Give parts without a seed to their surroundings, but let the background show through holes."""
-        parts = components(
-            self._boundaries, np.flatnonzero(chosen[self._lows] == chosen[self._highs]), len(chosen)
-        )
+        lows, highs = self._network.lows, self._network.highs
+        parts = components(self._boundaries, np.flatnonzero(chosen[lows] == chosen[highs]), len(chosen))
         anchored = np.zeros(len(chosen), bool)
         anchored[parts[seeded[chosen, np.arange(len(chosen))]]] = True
         kept = anchored[parts] | (chosen == np.bincount(chosen[self._frame]).argmax())
         rim = np.zeros(len(chosen), bool)
-        crossing = kept[self._lows] != kept[self._highs]
-        rim[self._lows[crossing]] = rim[self._highs[crossing]] = True
-        steps = np.where(kept[self._lows] & kept[self._highs], np.inf, self._steps)
+        crossing = kept[lows] != kept[highs]
+        rim[lows[crossing]] = rim[highs[crossing]] = True
+        steps = np.where(kept[lows] & kept[highs], np.inf, self._steps)
         return chosen[nearest_sources(self._network, steps, np.flatnonzero(rim & kept))[1]]
 
 
@@ -150,9 +133,8 @@ def _patches(tree: Tree) -> tuple[RegionGraph, Array]:
 
 def _describe(tree: Tree, patch_of: Array, image: Image, sizes: Array) -> tuple[Array, Array]:
     """Each patch's centre as (z, y, x), and its mean colour followed by the detector's features there."""
-    channels = image.perceptual(image.levels())
-    sums = np.zeros((len(sizes), 3 + len(channels)))
-    _sum_patches(frozen(as_volume(tree.leaves)), patch_of, channels.reshape(len(channels), -1), sums)
+    places, totals = sum_leaves(tree.finest, tree.n_leaves, image.perceptual(image.levels()))
+    sums = np.column_stack([np.bincount(patch_of, row) for row in (*places.T, *totals[:, 1::2].T)])
     centres, looks = np.split(sums / sizes[:, None], [3], axis=1)
     if image.colour:
         looks[:, 1:] *= CHROMA
@@ -160,31 +142,9 @@ def _describe(tree: Tree, patch_of: Array, image: Image, sizes: Array) -> tuple[
         from scipy.ndimage import map_coordinates
 
         places = (centres[:, -len(tree.shape) :] + 0.5) * tree.features.shape[1:] / tree.shape - 0.5
-        looks = np.column_stack(
-            [
-                looks,
-                *(
-                    FEATURES * map_coordinates(plane, places.T, order=1, mode="nearest")
-                    for plane in tree.features
-                ),
-            ]
-        )
+        sampled = (map_coordinates(plane, places.T, order=1, mode="nearest") for plane in tree.features)
+        looks = np.column_stack([looks, *(FEATURES * values for values in sampled)])
     return centres, np.ascontiguousarray(looks)
-
-
-@kernel
-def _sum_patches(leaves: Array, patch_of: Array, channels: Array, sums: Array) -> None:
-    pixel = 0
-    for z in range(leaves.shape[0]):
-        for y in range(leaves.shape[1]):
-            for x in range(leaves.shape[2]):
-                patch = np.uint32(patch_of[np.uint32(leaves[z, y, x])])
-                sums[patch, 0] += z
-                sums[patch, 1] += y
-                sums[patch, 2] += x
-                for channel in range(len(channels)):
-                    sums[patch, 3 + channel] += channels[channel, pixel]
-                pixel += 1
 
 
 def _palette(looks: Array, weights: Array) -> tuple[Array, Array]:
@@ -192,9 +152,8 @@ def _palette(looks: Array, weights: Array) -> tuple[Array, Array]:
     codes, columns = np.zeros(len(looks), np.intp), np.ascontiguousarray(looks.T)
 
     def means(values: Array, groups: int) -> Array:
-        return np.stack([np.bincount(codes, weights * row, groups) for row in values]) / (
-            np.bincount(codes, weights, groups) + 1e-9
-        )
+        sums = np.stack([np.bincount(codes, weights * row, groups) for row in values])
+        return sums / (np.bincount(codes, weights, groups) + 1e-9)
 
     for bit in range(PALETTE_BITS):
         offsets = columns - means(columns, 1 << bit).take(codes, axis=1)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..core.arrays import MOST_PIXELS, Array, check_shape, distinct
+from ..core.arrays import MOST_PIXELS, Array, check_shape, numbered
 from ..core.grid import box_shape
 from ..core.lazy import is_lazy
 from ..core.memory import SURELY_FREE, TooLarge, free_memory
@@ -52,8 +52,7 @@ def children_of(tree: Tree, region: Runs, present: Array) -> Runs:
     if highest < 0:
         raise ValueError("The tree has no boundary inside this region. Draw a line to split it.")
     table = np.zeros(tree.n_leaves + 1, np.int32)
-    parts = tree.dendrogram.table(tree.n_leaves - highest)[present]
-    table[present] = np.searchsorted(distinct(parts), parts)
+    table[present] = numbered(tree.dendrogram.table(tree.n_leaves - highest)[present])[1]
     others = Labelling(table).runs(tree).inside(region)
     return region.with_value(1).covered(others._replace(values=others.values + 1))
 
@@ -65,12 +64,10 @@ def sides_of(shape: tuple[int, ...], region: Runs, points: Array) -> Runs:
         raise TooLarge(f"This region spans {size:,} pixels, too many to cut by a line. Split it first.")
     corner, inside = region.with_value(1).crop(shape, np.uint8)
     points = points - corner
-    plane, along = np.sort(np.argsort(np.ptp(points, axis=0), kind="stable")[-2:]), np.arange(len(points))
-    ahead = (
-        points[np.minimum(along + TANGENT_REACH, along[-1])] - points[np.maximum(along - TANGENT_REACH, 0)]
-    )
+    plane, along = _plane_of(points), np.arange(len(points))
+    ahead, behind = (points[(along + step).clip(0, along[-1])] for step in (TANGENT_REACH, -TANGENT_REACH))
     normals = np.zeros_like(points)
-    normals[:, plane] = ahead[:, plane[::-1]] * [1, -1]
+    normals[:, plane] = (ahead - behind)[:, plane[::-1]] * [1, -1]
     normals /= np.maximum(np.linalg.norm(normals, axis=1, keepdims=True), 1e-9)
     # The line's own pixels go with one bank, so that the banks touch and never overlap.
     one, other = (flat_indices(points + shift * normals, inside.shape) for shift in (0, 1))
@@ -83,11 +80,16 @@ def sides_of(shape: tuple[int, ...], region: Runs, points: Array) -> Runs:
     return Runs.of_box(inside, corner, shape)
 
 
+def _plane_of(points: Array) -> Array:
+    """The two axes along which they spread most."""
+    return np.sort(np.argsort(np.ptp(points, axis=0), kind="stable")[-2:])
+
+
 def inside_polygon(shape: tuple[int, ...], corners: Array) -> Runs:
     """The pixels whose centres lie in a polygon that was drawn in one plane."""
     from skimage.draw import polygon
 
-    plane = np.sort(np.argsort(np.ptp(corners, axis=0), kind="stable")[-2:])
+    plane = _plane_of(corners)
     if len(corners) < 3 or np.ptp(np.delete(np.rint(corners), plane, axis=1), axis=0).any():
         raise ValueError("A polygon needs three corners or more, all in one plane.")
     rows, columns = polygon(*corners[:, plane].T, np.take(shape, plane))
@@ -124,28 +126,24 @@ class Places(NamedTuple):
     def runs_by_frame(self, array: Any, name: str) -> dict[Frame, Runs]:
         layout, array = self.layout, array if is_lazy(array) else np.asarray(array)
         check_shape(array, layout.shape, name, "result")
-        found = {
-            frame: runs_of(array[layout.index(frame)], layout.space_shape, name) for frame in layout.frames
-        }
+        found = {at: runs_of(array[layout.index(at)], layout.space_shape, name) for at in layout.frames}
         return {self.only_frame or frame: runs for frame, runs in found.items() if not runs.empty}
 
     def frame(self, frame: Frame | int | None) -> Frame:
         if frame is None:
             frame = self.only_frame or ()
         frame = frame if isinstance(frame, tuple) else (operator.index(frame),)
-        if len(frame) != len(self.document.frame_shape) or not all(
-            0 <= at < count for at, count in zip(frame, self.document.frame_shape, strict=True)
-        ):
+        if frame not in self.document.frame_set:
             raise ValueError(f"Give `frame=`, one of the {len(self.document)} frames.")
         return frame
 
-    def pixel(self, pixel: Sequence[int]) -> tuple[Frame, int]:
-        """Its frame, and its flat index there."""
+    def pixel(self, pixel: Sequence[int]) -> tuple[Frame, Array]:
+        """Its frame, and its flat index there as an array of one."""
         frame, points = self.path([pixel])
         found = flat_indices(points, self.document.space_shape)
         if len(found) == 0:
             raise IndexError(f"There is no pixel {tuple(pixel)} in an image of shape {self.layout.shape}.")
-        return frame, int(found[0])
+        return frame, found
 
     def path(self, pixels: ArrayLike) -> tuple[Frame, Array]:
         layout, points = self.layout, np.asarray(pixels, np.float64)
@@ -153,6 +151,6 @@ class Places(NamedTuple):
             raise ValueError(f"Give each pixel as a position in the labels, of shape {layout.shape}.")
         axes = list(layout.frame_axes)
         frames = np.unique(np.rint(points[:, axes]).astype(int), axis=0) if axes else np.empty((1, 0), int)
-        if len(frames) > 1 or tuple(frames[0]) not in layout.frames:
+        if len(frames) > 1 or tuple(frames[0]) not in layout.frame_set:
             raise ValueError(f"A correction stays within one of the {len(layout)} frames.")
         return self.only_frame or tuple(frames[0].tolist()), np.delete(points, axes, axis=1)

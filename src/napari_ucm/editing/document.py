@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from ..core.arrays import Array, distinct, frozen
+from ..core.memory import Memo
 from ..core.progress import Progress, portion, silent
 from ..core.runs import NO_RUNS, Runs
 from ..hierarchy.best import best_table
@@ -23,6 +24,7 @@ from ..hierarchy.merging.rules import MergeRule
 from ..hierarchy.tree import Tree
 from ..image.axes import CHANNELS, Axes, Frame, FrameLayout, label_letters
 from ..measure.filters import filtered
+from ..measure.pieces import ResultPieces
 from ..tracking.tracks import Tracker
 from .annotations import NUCLEUS, SHAPING, Annotations, Fill
 from .regridding import regridded
@@ -130,7 +132,7 @@ class Document(FrameLayout):
         self._last_result: tuple[Frame, Inputs, FrameResult] | None = None
         self._last_cut: tuple[Inputs, Array] | None = None
         self._last_inherited: tuple[Tree, Runs, Array] | None = None
-        self._appearance: dict[Tree, Any] = {}  # of one tree, and shared with snapshots
+        self._memo = Memo()  # shared with snapshots
 
     def tree(self, frame: Frame = (), progress: Progress = silent) -> Tree:
         return self.trees.get(frame, progress)
@@ -176,20 +178,16 @@ class Document(FrameLayout):
         work, tree, inputs, last = self.annotations, self.tree(frame), self.inputs(frame), self._last_result
         if last is not None and last[0] == frame and last[1].matches(inputs):
             return last[2]
-        fill, foreground = self.fill_of(frame), Foreground(work, frame)
+        fill, foreground, nuclei = self.fill_of(frame), Foreground(work, frame), self.nuclei(frame)
         unfiltered = foreground.over(fill, seeded if seeded and fill == "seeds" else self.filling(frame))
         labelling = _if_current(self._finished.get(frame), inputs) or unfiltered
         if labelling is unfiltered and (work.keep or work.fill_holes):
-            labelling = filtered(
-                unfiltered,
-                tree,
-                work.keep,
-                work.fill_holes,
-                lambda: frame_pixels(self.source, frame),
-                work.columns,
-                self.nuclei(frame),
+            pieces, pixels = (
+                ResultPieces(labelling, tree, labelling, nuclei),
+                frame_pixels(self.source, frame),
             )
-        result = FrameResult(tree, labelling, unfiltered, fill, foreground, self.nuclei(frame))
+            labelling = filtered(pieces, pixels, work.keep, work.fill_holes, work.columns)
+        result = FrameResult(tree, labelling, unfiltered, fill, foreground, nuclei)
         if seeded is None:
             self._last_result = frame, inputs, result
         return result
@@ -199,11 +197,8 @@ class Document(FrameLayout):
         tree, marks = self.tree(frame), self.annotations.get(frame, "nuclear")
         if marks.empty:
             return tree.nuclei
-        known: tuple[Runs, Runs] | None = tree.memo.get(Document.nuclei)
-        if known is None or known[0] is not marks:
-            patch = marks._replace(values=(marks.values == NUCLEUS).astype(marks.values.dtype))
-            known = tree.memo[Document.nuclei] = marks, tree.nuclei.covered(patch).nonzero()
-        return known[1]
+        patch = marks._replace(values=(marks.values == NUCLEUS).astype(np.int64))
+        return tree.memo.kept(Document.nuclei, lambda: tree.nuclei.covered(patch).nonzero(), marks)
 
     def filling(self, frame: Frame) -> Labelling:
         """What lies under the objects, with its own numbers."""
@@ -232,9 +227,7 @@ class Document(FrameLayout):
     def stamp(self, frame: Frame) -> int:
         """Tells the frame's leaves from those of another build."""
         tree = self.tree(frame)
-        if stamp_of not in tree.memo:
-            tree.memo[stamp_of] = stamp_of(tree.graph.basins["size"])
-        return int(tree.memo[stamp_of])
+        return tree.memo.kept(stamp_of, lambda: stamp_of(tree.graph.basins["size"]))
 
     def inherited(self, frame: Frame) -> Runs:
         """1 on the marked pixels that were marked on another tree, or in another tool."""
@@ -263,11 +256,11 @@ class Document(FrameLayout):
         if self.weighs_appearance and not seeds.empty:
             from .appearance import Appearance
 
-            if (appearance := self._appearance.get(tree)) is None:
-                self._appearance.clear()
-                image = self.source.axes.image(self.source.image, frame)
-                appearance = self._appearance[tree] = Appearance(tree, image)
-            labelling = appearance.label(seeds, limit)
+            source = self.source
+            looks = self._memo.kept(
+                Appearance, lambda: Appearance(tree, source.axes.image(source.image, frame)), tree
+            )
+            labelling = looks.label(seeds, limit)
         else:
             labelling = nearest_seed(tree, seeds, limit)
         self._seeded[frame] = inputs, labelling
@@ -314,9 +307,8 @@ class Document(FrameLayout):
     def remerged(self, merge: str | MergeRule) -> "Document":
         """The same leaves under another rule, with a copy of the work."""
         settings = replace(self.source.settings, merge=merge if isinstance(merge, str) else None)
-        twin = Document(
-            self.trees.remerged(merge), replace(self.source, settings=settings), self.annotations.copy()
-        )
+        source = replace(self.source, settings=settings)
+        twin = Document(self.trees.remerged(merge), source, self.annotations.copy())
         twin.saves_image = self.saves_image
         return twin
 
@@ -326,29 +318,14 @@ class Document(FrameLayout):
         self.annotations = other.annotations if same_grid else regridded(other.annotations, other, self)
 
     def _source_of(self, frame: Frame) -> Source:
-        source, settings = self.source, self.source.settings
+        source, spacing = self.source, self.tree(frame).spacing
+        settings = replace(source.settings, axes=None, slices=False, spacing=spacing)
         if source.image is None:
-            return Source(
-                source.name, replace(settings, axes=None, slices=False, spacing=self.tree(frame).spacing)
-            )
-        axes = source.axes
-        places = {axes.label_letters[axis]: at for axis, at in zip(self.frame_axes, frame, strict=True)}
-        mask = source.mask[self.index(frame)] if np.shape(source.mask) == self.shape else source.mask
-        settings = replace(
-            settings,
-            axes="".join(letter for letter in axes.letters if letter not in places),
-            slices=False,
-            spacing=settings.spacing and self.tree(frame).spacing,
-        )
-        image = source.image[tuple(places.get(letter, slice(None)) for letter in axes.letters)]
-        return replace(
-            source,
-            settings=settings,
-            geometry=replace(source.geometry, layer={}),
-            image=image,
-            mask=mask,
-            path=None,
-        )
+            return Source(source.name, settings)
+        image, letters = source.axes.frame_of(source.image, frame)
+        settings = replace(settings, axes=letters, spacing=source.settings.spacing and spacing)
+        geometry, mask = replace(source.geometry, layer={}), source.axes.frame_mask(source.mask, frame)
+        return replace(source, settings=settings, geometry=geometry, image=image, mask=mask, path=None)
 
     def _seed_inputs(self, frame: Frame) -> Inputs:
         work = self.annotations
@@ -358,10 +335,9 @@ class Document(FrameLayout):
         """All that a frame's result depends on, beside its tree."""
         work = self.annotations
         marks = [work.get(frame, kind) for kind in ("seeds", "assigned", "inherited", "nuclear", "shelved")]
-        choices = [getattr(work, name) for name in (*SHAPING, "fill", "unseeded")]
-        return Inputs(
-            [*marks, work.objects_of(frame)], [*choices, work.made_on.get(frame), self.source.geometry.sizes]
-        )
+        values = [getattr(work, name) for name in (*SHAPING, "fill", "unseeded")]
+        values += [work.made_on.get(frame), self.source.geometry.sizes]
+        return Inputs([*marks, work.objects_of(frame)], values)
 
     def _inherited_sizes(self, frame: Frame) -> Array | None:
         """By leaf. It is the same array for as long as the pixels are the same."""

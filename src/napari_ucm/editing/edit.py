@@ -79,9 +79,8 @@ class Edit:
                 self._unassign(rest := result.pixels_of([label]).outside(pixels))
                 self._cover(self._as_object(label), rest.covered(part), take)
             else:
-                new = Object(
-                    label, origin=self._origin if take else Origin.DRAWN, place=self.objects.front_place
-                )
+                origin = self._origin if take else Origin.DRAWN
+                new = Object(label, origin=origin, place=self.objects.front_place)
                 self._cover(self.objects.get(label) if self._is_object(label) else new, part, take)
             if label in names and (self._frame, label) in self._edits:
                 self._set(self.objects.get(label), name=names[label])
@@ -162,10 +161,8 @@ class Edit:
         self._set(each, **values)
 
     def reorder(self, label: int, to_front: bool) -> None:
-        pixels = self.objects.get(label).pixels
-        self.require_unlocked(
-            np.unique(self.objects.front.inside(pixels).values).tolist() if to_front else [label]
-        )
+        in_front = self.objects.front.inside(self.objects.get(label).pixels)
+        self.require_unlocked(np.unique(in_front.values).tolist() if to_front else [label])
         self.describe(label, place=self.objects.front_place if to_front else self.objects.back_place)
 
     def release(self, pixel: Array) -> None:

@@ -19,7 +19,7 @@ from ..measure.filters import Keep, check_filters
 from ..measure.formulas import by_name, check_columns
 from ..tracking.tracks import Anchor, anchor_of
 from . import corrections
-from .annotations import CYTOPLASM, FILLS, NUCLEUS, Annotations, Fill
+from .annotations import CYTOPLASM, NUCLEUS, Annotations, Fill
 from .corrections import Places
 from .document import Document
 from .edit import Edit, add_objects
@@ -86,13 +86,12 @@ class Editor(Public):
 
         From the first seed on, the seeds fill each frame that has any. For a series, that counts as "seeds".
         """
-        fills = {self.document.fill_of(frame) for frame in self._frames_in_use()}
+        frames = self.document.frames if self.only_frame is None else [self.only_frame]
+        fills = {self.document.fill_of(frame) for frame in frames}
         return "seeds" if "seeds" in fills else fills.pop()
 
     @fill.setter
     def fill(self, fill: Fill) -> None:
-        if fill not in FILLS:
-            raise ValueError(f"The fill is one of {', '.join(FILLS)}, not {fill!r}.")
         self.annotations.change(fill=fill)
 
     def labels(self, progress: Progress = silent) -> Any:
@@ -106,7 +105,8 @@ class Editor(Public):
 
     def seeded(self, progress: Progress = silent) -> Any:
         """The seeded labelling, background labels included, under all objects but corrections of the cut."""
-        return self._drawn(self._seeded, progress)
+        work, spread = self.annotations, self.document.seeded
+        return self._drawn(lambda frame: Foreground(work, frame).seeded(spread(frame)), progress)
 
     def count(self, frame: Frame | int | None = None) -> int:
         """The number of labels in the result of a frame."""
@@ -131,17 +131,17 @@ class Editor(Public):
         frame, at = self._places.pixel(pixel)
         tree, work = self.document.tree(frame), self.annotations
         if steps:
-            leaf = int(tree.finest.at(np.array([at]))[0])
+            leaf = int(tree.finest.at(at)[0])
             return corrections.node_near(tree, leaf, tree.count(work.threshold, work.regions), steps)
         current = self._corrected(frame) if of_cut else self.document.result(frame).labelling
-        label = current.at(tree, np.array([at]))
+        label = current.at(tree, at)
         return current.selection(label[label > 0])
 
     def split(self, pixel: Sequence[int]) -> None:
         """Split the region at a pixel into its two children. The larger one keeps the id."""
         frame, at = self._places.pixel(pixel)
         with Edit(self.document, frame) as edit:
-            edit.split(edit.result.label_at(np.array([at])))
+            edit.split(edit.result.label_at(at))
 
     def split_along(self, path: ArrayLike) -> None:
         """Split a region along the line through these points, even where the tree has no boundary."""
@@ -158,7 +158,7 @@ class Editor(Public):
     def delete(self, pixel: Sequence[int]) -> None:
         """The region at a pixel becomes 0, until it is released or painted on. Objects behind it show."""
         frame, at = self._places.pixel(pixel)
-        self.remove(self.document.result(frame).label_at(np.array([at])), frame)
+        self.remove(self.document.result(frame).label_at(at), frame)
 
     def remove(self, label: int | Sequence[int], frame: Frame | int | None = None) -> None:
         """`delete`, by one id or several. `frame` is as in `classify`."""
@@ -169,7 +169,7 @@ class Editor(Public):
         """Hand the object or the deleted region at a pixel back to the fill."""
         frame, at = self._places.pixel(pixel)
         with Edit(self.document, frame) as edit:
-            edit.release(np.array([at]))
+            edit.release(at)
 
     def assign(self, pixel: Sequence[int], label: int, steps: int = 0) -> None:
         """Give a seed label to the cut's region at a pixel, grown or shrunk by `steps`. 0 erases it.
@@ -226,17 +226,14 @@ class Editor(Public):
         """
         frame, points = self._places.path(corners)
         pixels = corrections.inside_polygon(self.document.space_shape, points)
-        if label is None and cut:
+        if cut and label is None:
             raise ValueError("To cut a polygon out, say which region to cut it from.")
-        names = {}
-        if label is None:
-            label = int(self.free_ids(frame)[0])
-            names = {label: name} if name else {}
+        id = int(self.free_ids(frame)[0]) if label is None else _checked(label, MOST_ID)
         if cut:
-            self.trim(frame, label, pixels)
+            self.trim(frame, id, pixels)
         else:
-            self.put(frame, pixels.with_value(_checked(label, MOST_ID)), names)
-        return label
+            self.put(frame, pixels.with_value(id), {id: name} if name and label is None else {})
+        return id
 
     def put(
         self,
@@ -277,10 +274,9 @@ class Editor(Public):
                 self.put_nuclei(frame, runs, is_nucleus)
 
     def put_nuclei(self, frame: Frame, pixels: Runs, is_nucleus: bool, stroke: bool = False) -> None:
+        patch = pixels.with_value(NUCLEUS if is_nucleus else CYTOPLASM)
         with self.annotations.step(stroke):
-            self.annotations.change(
-                {(frame, "nuclear"): pixels.with_value(NUCLEUS if is_nucleus else CYTOPLASM)}
-            )
+            self.annotations.change({(frame, "nuclear"): patch})
 
     def free_ids(self, frame: Frame | int | None = None, count: int = 1) -> Array:
         """Ids for new objects."""
@@ -449,13 +445,10 @@ class Editor(Public):
         document = self.document
         if len(self._places.layout.frame_axes) != 1:
             raise ValueError("Links join the frames of a movie, and this is not one.")
-        frame, flat = self._places.pixel(pixel)
-        position = (*frame, *map(int, np.unravel_index(flat, document.space_shape)))
+        frame, at = self._places.pixel(pixel)
+        position = (*frame, *map(int, np.unravel_index(at[0], document.space_shape)))
         result, tracks = document.result(frame), document.tracker.latest
-        if not (
-            result.labelling.at(result.tree, np.array([flat]))[0]
-            or (tracks and tracks.object_at(position) >= 0)
-        ):
+        if not result.labelling.at(result.tree, at)[0] and not (tracks and tracks.object_at(position) >= 0):
             raise ValueError(f"There is no object at {tuple(pixel)}.")
         return anchor_of(position, document.space_shape)
 
@@ -474,10 +467,8 @@ class Editor(Public):
     def replace_tree(self, tree: Face | Document) -> None:
         """Carry the work and its history over to another hierarchy of the same pixels."""
         new, only = _document_of(tree)
-        if new.shape != self.document.shape:
-            raise ValueError(
-                f"The work is for shape {self.document.shape}, but the new hierarchy has {new.shape}."
-            )
+        if (shape := self.document.shape) != new.shape:
+            raise ValueError(f"The work is for shape {shape}, but the new hierarchy has {new.shape}.")
         new.take_work_of(self.document)
         self.document, self.only_frame = new, only
 
@@ -485,14 +476,8 @@ class Editor(Public):
     def _places(self) -> Places:
         return Places(self.document, self.only_frame)
 
-    def _frames_in_use(self) -> list[Frame]:
-        return self.document.frames if self.only_frame is None else [self.only_frame]
-
     def _corrected(self, frame: Frame) -> Labelling:
         return Foreground(self.annotations, frame).corrected(self.document.cut(frame))
-
-    def _seeded(self, frame: Frame) -> Labelling:
-        return Foreground(self.annotations, frame).seeded(self.document.seeded(frame))
 
     def _drawn(self, labelling_of: Callable[[Frame], Labelling], progress: Progress) -> Any:
         def draw(frame: Frame) -> Any:

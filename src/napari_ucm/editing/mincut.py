@@ -24,6 +24,8 @@ class Network(NamedTuple):
     head: Array  # by arc
     reverse: Array  # by arc
     edge: Array  # by arc: the index of its edge
+    lows: Array  # by edge: its two ends
+    highs: Array
 
     @classmethod
     def of(cls, lows: Array, highs: Array, nodes: int) -> "Network":
@@ -33,42 +35,31 @@ class Network(NamedTuple):
         place[order] = np.arange(len(order))
         first = np.append(0, np.cumsum(np.bincount(tails, minlength=nodes)))
         opposite = np.roll(np.arange(len(order)), len(lows))[order]
-        return cls(first, tails[opposite], place[opposite], np.minimum(order, opposite))
+        return cls(first, tails[opposite], place[opposite], np.minimum(order, opposite), *np.split(tails, 2))
 
 
 class _Search(NamedTuple):
     residual: Array  # by arc
     excess: Array  # by node: what is left of its lean
     side: Array  # by node: 1, -1, or 0 if in neither tree
+    is_active: Array
     parent: Array  # by node: the arc to its parent
     checked: Array  # by node: the last push after which it was seen to reach a root
     depth: Array  # by node: its steps to the root at that time
     active: Array  # a ring of the nodes that may still grow
-    is_active: Array
     orphans: Array
 
 
 def minimum_cut(network: Network, capacities: Array, leans: Array) -> Array:
     """The set of nodes that gains most: the sum of their `leans`, less the `capacities` of the edges cut."""
-    nodes = len(leans)
-    integers = (np.full(nodes + 1, ROOT, np.int64) for _ in range(5))
-    parent, checked, depth, active, orphans = integers
-    search = _Search(
-        capacities[network.edge].astype(np.float64),
-        leans.astype(np.float64),
-        np.sign(leans).astype(np.int64),
-        parent,
-        checked,
-        depth,
-        active,
-        np.zeros(nodes, bool),
-        orphans,
-    )
+    residual, sides = capacities[network.edge].astype(np.float64), np.sign(leans).astype(np.int64)
+    integers = np.full((5, len(leans) + 1), ROOT, np.int64)
+    search = _Search(residual, leans.astype(np.float64), sides, np.zeros(len(leans), bool), *integers)
     _maximum_flow(network, search)
     return search.side > 0
 
 
-def expand_labels(network: Network, lows: Array, highs: Array, capacities: Array, costs: Array) -> Array:
+def expand_labels(network: Network, capacities: Array, costs: Array) -> Array:
     """A label for each node, such that its `costs` (labels, nodes) and the edges cut add up to little.
 
     Each label in turn takes over what it can (Boykov, Veksler and Zabih, 2001). Exact for two labels.
@@ -78,15 +69,12 @@ def expand_labels(network: Network, lows: Array, highs: Array, capacities: Array
         return minimum_cut(network, capacities, costs[0] - costs[1]).astype(np.intp)
     chosen = costs.argmin(axis=0)
     for label in range(count):
-        now, low_moves, high_moves = (
-            capacities * (one != other)
-            for one, other in ((chosen[lows], chosen[highs]), (label, chosen[highs]), (chosen[lows], label))
-        )
+        lows, highs = chosen[network.lows], chosen[network.highs]
+        now, low_moves, high_moves = capacities * np.array([lows != highs, label != highs, lows != label])
         shared = (low_moves + high_moves - now) / 2
         leans = costs[chosen, np.arange(nodes)] - costs[label]
-        leans += np.bincount(lows, now + shared - low_moves, nodes) + np.bincount(
-            highs, now + shared - high_moves, nodes
-        )
+        at_lows = np.bincount(network.lows, now + shared - low_moves, nodes)
+        leans += at_lows + np.bincount(network.highs, now + shared - high_moves, nodes)
         chosen[minimum_cut(network, shared, leans)] = label
     return chosen
 
@@ -205,7 +193,7 @@ def nearest_sources(network: Network, lengths: Array, sources: Array) -> tuple[A
     """Each node's distance to the nearest source, and that source; infinity and itself if there is none."""
     nodes, room = len(network.first) - 1, len(network.head) + len(sources) + 1
     distances, nearest = np.full(nodes, np.inf), np.arange(nodes)
-    _search(network, lengths, sources, distances, nearest, np.empty(room), np.empty(room, np.int64))
+    _search(network, lengths, sources, distances, nearest, (np.empty(room), np.empty(room, np.int64)))
     return distances, nearest
 
 
@@ -216,10 +204,9 @@ def _search(
     sources: Array,
     distances: Array,
     nearest: Array,
-    keys: Array,
-    nodes: Array,
+    heap: tuple[Array, ...],
 ) -> None:
-    waiting = ZERO
+    (keys, nodes), waiting = heap, ZERO
     for source in sources:
         distances[source] = 0
         waiting = push(keys, nodes, waiting, distances[source], source)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..core.arrays import Array
+from ..core.arrays import Array, numbered
 from ..core.runs import NO_RUNS, Runs
 
 MOST_ID = 2**63 - 1
@@ -99,9 +99,8 @@ class Objects:
 
     @cached_property
     def classes(self) -> list[str]:
-        return list(
-            dict.fromkeys(one.name for one in self.by_id.values() if one.name and not one.pixels.empty)
-        )
+        names = (one.name for one in self.by_id.values() if one.name and not one.pixels.empty)
+        return list(dict.fromkeys(names))
 
     @cached_property
     def front_place(self) -> int:
@@ -118,9 +117,8 @@ class Objects:
 
     def touching(self, pixels: Runs) -> list[Object]:
         """Those that have any of these pixels, in front or not."""
-        following = np.append(pixels.starts, MOST_ID)[
-            np.searchsorted(pixels.stops, self.pile.starts, "right")
-        ]
+        nexts = np.searchsorted(pixels.stops, self.pile.starts, "right")
+        following = np.append(pixels.starts, MOST_ID)[nexts]
         labels = np.append(self.front.inside(pixels).values, self.pile.values[following < self.pile.stops])
         return [self.by_id[label] for label in np.unique(labels).tolist()]
 
@@ -165,5 +163,5 @@ def _covered(parts: list[Runs], front: Runs) -> set[int]:
     """The ids that have fewer pixels in front than in their masks."""
     if len(parts) < 2 or (masks := Runs.chained(parts)).lengths.sum() == front.lengths.sum():
         return set()
-    ids, places = np.unique(np.concatenate([masks.values, front.values]), return_inverse=True)
+    ids, places = numbered(np.concatenate([masks.values, front.values]))
     return set(ids[np.bincount(places, np.concatenate([masks.lengths, -front.lengths])) > 0].tolist())

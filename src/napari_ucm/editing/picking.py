@@ -153,9 +153,8 @@ def warm_up(model: ClickModel) -> None:
     """Wait for what the model prepares, and load the kernels that a click needs."""
     model.answer(Prompts((Click(0, 0, True),)), None, None)
     window = Window(0, 0, 16, 16)
-    sharpened(
-        Patch(window, np.eye(2, dtype=np.float32)), window, model.photo.resize(window.shape, box=(0, 0, 1, 1))
-    )
+    photo = model.photo.resize(window.shape, box=(0, 0, 1, 1))
+    sharpened(Patch(window, np.eye(2, dtype=np.float32)), window, photo)
 
 
 def clicks_along(points: Array, positive: bool) -> list[Click]:
@@ -186,14 +185,11 @@ def _near(change: Patch, chances: Patch, spread: float, positive: bool) -> tuple
     """The chances, asking for nothing beyond the neighbourhood of a change; and a window around that."""
     from scipy import ndimage
 
-    reach = np.clip(
-        spread * math.sqrt(np.count_nonzero(change.values)), FRINGE, FARTHEST * len(change.values)
-    )
+    reach = np.clip(spread * math.sqrt(change.values.sum()), FRINGE, FARTHEST * len(change.values))
     distance = ndimage.distance_transform_edt(~change.values)
     values = np.where(distance <= reach, chances.values, np.float32(not positive))
-    return Patch(chances.window, values), Patch(
-        change.window, distance <= reach + 2
-    ).extent() or change.window
+    around = Patch(change.window, distance <= reach + 2).extent()
+    return Patch(chances.window, values), around or change.window
 
 
 Step = Callable[[Pick, Taken], Pick]

@@ -34,9 +34,8 @@ def regridded(work: Annotations, old: FrameLayout, new: FrameLayout) -> Annotati
         moved.apply(after)
     for _ in work.undone:
         moved.undo()
-    moved.apply(
-        Change({}, {}, {name: getattr(work, name) for step in work.done for name in step.after.choices})
-    )
+    chosen = {name: getattr(work, name) for step in work.done for name in step.after.choices}
+    moved.apply(Change({}, {}, chosen))
     if not unsaved:
         moved.mark_saved()
     return moved
@@ -89,12 +88,9 @@ def _converted(change: Change, old: FrameLayout, new: FrameLayout, work: Annotat
 
 def _frames_with(frame: Frame, old: FrameLayout, new: FrameLayout) -> list[Frame]:
     """Those of the new layout that may have pixels of an old one."""
-    at = {
-        axis: [at]
-        for axis, at in zip(old.frame_axes, frame, strict=True)
-        if old.shape[axis] == new.shape[axis]
-    }
-    return list(product(*(at.get(axis, range(new.shape[axis])) for axis in new.frame_axes)))
+    known = dict(zip(old.frame_axes, frame, strict=True))
+    same = {axis: [at] for axis, at in known.items() if old.shape[axis] == new.shape[axis]}
+    return list(product(*(same.get(axis, range(new.shape[axis])) for axis in new.frame_axes)))
 
 
 def _moved(

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from ..core.arrays import Array, distinct, label_dtype
+from ..core.arrays import Array, distinct, label_dtype, numbered
 from ..core.grid import Box
 from ..core.lazy import as_dask, is_lazy
 from ..core.runs import Runs, window_of
@@ -83,9 +83,8 @@ class Foreground:
 
     def over(self, fill: Fill, labelling: Labelling) -> Labelling:
         if fill == "cut":
-            labelling = aside_from(
-                labelling, np.append(self.objects.ids, self.assigned_runs.nonzero().values)
-            )
+            taken = np.append(self.objects.ids, self.assigned_runs.nonzero().values)
+            labelling = aside_from(labelling, taken)
         elif fill == "seeds":
             labelling = self.of_seeds(labelling.without(self.backgrounds))
         return labelling.covered(self.runs)
@@ -152,9 +151,7 @@ class FrameResult:
         """By id, for those of `ids` that have one."""
         names, objects = self.foreground.names, self.foreground.objects.by_id
         seeded = self.seed_labels if names else {}
-        classes = {
-            label: names[seed] for label, seed in seeded.items() if names.get(seed) and label in self.ids
-        }
+        classes = {id: names[seed] for id, seed in seeded.items() if names.get(seed) and id in self.ids}
         shown = filter(None, map(objects.get, self.object_ids.tolist()))
         return classes | {each.id: each.name for each in shown if each.name}
 
@@ -215,7 +212,7 @@ def _stepped_aside(labels: Array, moving: list[int] | Array, taken: Array, step:
 def without_leftovers(table: Array, sizes: Array, marked: Array) -> Array:
     """0 for each region that is mostly marked, given how many pixels each leaf has, and how many marked."""
     leaves = np.flatnonzero(among(table, distinct(table[marked > 0])))
-    places = np.searchsorted(distinct(table[leaves]), table[leaves])
+    places = numbered(table[leaves])[1]
     is_mostly_marked = np.bincount(places, 2 * marked[leaves] - sizes[leaves]) > 0
     table = table.copy()
     table[leaves[is_mostly_marked[places]]] = 0
@@ -249,23 +246,18 @@ def label_frame(result: FrameResult, source: Source, frame: Frame, columns: tupl
 
 def frame_pixels(source: Source, frame: Frame) -> Pixels:
     """No pixel is read or copied. Sums over leaves are kept by channel, so a frame keeps its channels."""
-    if frame not in source.memo:
-        source.memo[frame] = _frame_pixels(source, frame)
-    return source.memo[frame]
+    return source.memo.kept(frame, lambda: _frame_pixels(source, frame))
 
 
 def _frame_pixels(source: Source, frame: Frame) -> Pixels:
-    settings, channels, mask = source.settings, [], source.mask
+    settings, channels, mask = source.settings, [], None if frame else source.mask
     letters = "".join(
         letter for letter in (settings.axes or "").upper() if letter in SPACE[settings.slices :]
     )
     if source.image is not None:
+        mask = source.axes.frame_mask(source.mask, frame)
         if settings.detector not in MAP_DETECTORS:
             channels = channels_of(source.image, source.axes, frame, source.channels)
-        if mask is not None and frame and np.shape(mask) == source.axes.label_shape:
-            mask = source.axes.of_labels.channels(mask, frame)[0]
-    elif frame:
-        mask = None
     spacing, has_nuclei = (
         source.geometry.spacing(letters or SPACE),
         settings.options.get("nuclei") is not None,

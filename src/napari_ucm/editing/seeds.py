@@ -8,11 +8,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..core.arrays import Array, as_labels, as_volume, check_shape, frozen, label_dtype
+from ..core.arrays import Array, as_labels, check_shape, frozen, label_dtype
 from ..core.grid import whole_positions
-from ..core.jit import inlined, kernel
-from ..core.lazy import is_lazy
+from ..core.jit import kernel
+from ..core.lazy import is_lazy, lazy_runs
 from ..core.runs import NO_RUNS, Runs, slices, window_of
+from ..hierarchy.graph import facing_pixels, weakest_by_merge
 from ..hierarchy.labelling import Labelling
 from ..hierarchy.leaves import box_around
 from ..hierarchy.partitions import flood
@@ -33,23 +34,16 @@ class Bridges(NamedTuple):
     def of(cls, tree: Tree) -> "Bridges":
         merges, boundaries = len(tree.heights), tree.graph.boundaries
         first, spans = np.zeros(tree.n_leaves + 1, np.int32), np.empty((merges, 3), np.int32)
-        weakest = np.full(merges, -1, np.int32)
         _lay_out(tree.dendrogram.absorber, first, np.ones_like(first), spans)
-        _find_weakest(tree.boundary_merges, tree.graph.means, weakest)
+        weakest = weakest_by_merge(tree.graph, tree.boundary_merges, merges)
         place = first[tree.dendrogram.number]
         one, other = place[boundaries["low"][weakest]], place[boundaries["high"][weakest]]
-        return cls(
-            place,
-            spans,
-            np.stack([np.minimum(one, other), np.maximum(one, other)], 1),
-            boundaries["first"][weakest],
-        )
+        ends = np.stack([np.minimum(one, other), np.maximum(one, other)], 1)
+        return cls(place, spans, ends, boundaries["first"][weakest])
 
 
 def bridges_of(tree: Tree) -> Bridges:
-    if Bridges not in tree.memo:
-        tree.memo[Bridges] = Bridges.of(tree)
-    return tree.memo[Bridges]
+    return tree.memo.kept(Bridges, lambda: Bridges.of(tree))
 
 
 def seeded_leaves(tree: Tree, seeds: Runs) -> tuple[Array, Runs]:
@@ -61,9 +55,7 @@ def seeded_leaves(tree: Tree, seeds: Runs) -> tuple[Array, Runs]:
     labels[0] = 0
     patch, shared = Runs.of_pixels(pixels[leaves == 0], values[leaves == 0]), labels[leaves] == SHARED
     pixels, values, leaves = pixels[shared], values[shared], leaves[shared]
-    parts = (
-        _divide(tree, leaf, pixels[leaves == leaf], values[leaves == leaf]) for leaf in np.unique(leaves)
-    )
+    parts = [_divide(tree, one, pixels[leaves == one], values[leaves == one]) for one in np.unique(leaves)]
     return labels, Runs.together([patch, *parts])
 
 
@@ -79,15 +71,9 @@ def _divide(tree: Tree, leaf: int, pixels: Array, values: Array) -> Runs:
 
 def runs_of(labels: Any, shape: tuple[int, ...], name: str) -> Runs:
     """The non-zero pixels of a user's array, which may be lazy."""
-    if is_lazy(labels):
-        from ..blockwise.store import nonzero_pixels
-
-        check_shape(labels, shape, f"array of {name}")
-        pixels, values = nonzero_pixels(labels)
-        runs = Runs.of_pixels(pixels, as_labels(values, name))
-    else:
-        check_shape(labels := as_labels(labels, name), shape, f"array of {name}")
-        runs = Runs.of_array(labels)
+    labels = labels if is_lazy(labels) else as_labels(labels, name)
+    check_shape(labels, shape, f"array of {name}")
+    runs = lazy_runs(labels, name) if is_lazy(labels) else Runs.of_array(labels)
     if (runs.values < 0).any():
         raise ValueError(f"Labels of {name} must be positive, with 0 where nothing is painted.")
     return runs
@@ -98,20 +84,14 @@ def nearest_seed(tree: Tree, seeds: Runs, limit: float | None = None) -> Labelli
     if seeds.empty:
         return Labelling(np.zeros(tree.n_leaves + 1, np.uint16), NO_RUNS)
     labels, patch = seeded_leaves(tree, seeds)
-    bridges, merges = (
-        bridges_of(tree),
-        len(tree.heights) if limit is None else tree.n_leaves - tree.count(limit),
-    )
+    bridges = bridges_of(tree)
+    merges = len(tree.heights) if limit is None else tree.n_leaves - tree.count(limit)
     ordered, seeded = np.zeros_like(labels), np.flatnonzero(labels)
     ordered[bridges.place[seeded]] = labels[seeded]
-    _, height, width = as_volume(np.broadcast_to(0, tree.shape)).shape
     across = np.zeros(len(bridges.ends), np.int64)
     if not patch.empty:  # a neighbour of a divided leaf takes the label of the part that it touches
         touching = np.flatnonzero((ordered[bridges.ends] == SHARED).any(axis=1))
-        pixel, axis = np.divmod(bridges.elements[touching], 3)
-        across[touching] = np.maximum(
-            patch.at(pixel), patch.at(pixel + np.array([height * width, width, 1])[axis])
-        )
+        across[touching] = patch.at(facing_pixels(bridges.elements[touching], tree.shape)).max(axis=1)
     _spread(bridges.spans[:merges], bridges.ends, frozen(across), ordered)
     return Labelling(ordered.clip(0).astype(label_dtype(int(seeds.values.max())))[bridges.place], patch)
 
@@ -133,29 +113,12 @@ def _lay_out(absorber: Array, first: Array, count: Array, spans: Array) -> None:
 
 
 @kernel
-def _find_weakest(merges: Array, means: Array, weakest: Array) -> None:
-    for boundary in range(len(merges)):
-        merge = merges[boundary]
-        if merge < len(weakest) and (weakest[merge] < 0 or means[boundary] < means[weakest[merge]]):
-            weakest[merge] = boundary
-
-
-@inlined
-def _fill(labels: Array, start: int, stop: int, label: int) -> None:
-    for place in range(start, stop):
-        labels[np.uint32(place)] = label
-
-
-@kernel
 def _spread(spans: Array, ends: Array, across: Array, labels: Array) -> None:
     """Going up the tree, a subtree is either wholly labelled or not at all."""
     for merge in range(len(spans)):
         one, other = labels[np.uint32(ends[merge, 0])], labels[np.uint32(ends[merge, 1])]
         if (one == 0) != (other == 0):
             side = int(other == 0)
-            _fill(
-                labels,
-                spans[merge, side],
-                spans[merge, side + 1],
-                across[merge] if one + other == SHARED else one + other,
-            )
+            label = across[merge] if one + other == SHARED else one + other
+            for place in range(spans[merge, side], spans[merge, side + 1]):
+                labels[np.uint32(place)] = label

@@ -154,9 +154,7 @@ class Settings:
     def naming(self, channels: Sequence[str]) -> "Settings":
         """With each channel by its name among these, so that it is found wherever a file stores it."""
         names = {number: name for number, name in enumerate(channels) if name and channels.count(name) == 1}
-        chosen = {
-            key: names.get(value, value) for key, value in self.options.items() if key in CHANNEL_OPTIONS
-        }
+        chosen = {key: names.get(one, one) for key, one in self.options.items() if key in CHANNEL_OPTIONS}
         return replace(self, channel=names.get(self.channel, self.channel), options=self.options | chosen)
 
     def arguments(self) -> dict[str, Any]:

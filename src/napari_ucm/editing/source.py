@@ -39,13 +39,10 @@ class Source:
             geometry = geometry.given(settings.axes or SPACE[-len(spacing) :], spacing, settings.unit)
         if settings.unit is not None or isinstance(settings.channel, str):
             spacing = spacing and tuple(converted(size, geometry.unit, settings.unit) for size in spacing)
-            channel, geometry = (
-                channel_number(settings.channel, self.channels),
-                geometry.in_unit(settings.unit),
-            )
-            object.__setattr__(
-                self, "settings", replace(settings, channel=channel, spacing=spacing, unit=None)
-            )
+            channel = channel_number(settings.channel, self.channels)
+            geometry = geometry.in_unit(settings.unit)
+            settings = replace(settings, channel=channel, spacing=spacing, unit=None)
+        object.__setattr__(self, "settings", settings)
         object.__setattr__(self, "geometry", geometry)
 
     @cached_property

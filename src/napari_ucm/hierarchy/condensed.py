@@ -58,17 +58,14 @@ class Condenser:
         """The merge that joins the two main parts of a node, which must not be a leaf."""
         start, stop = self._starts[node], self._stops[node]
         other = self._leaves[start + 1 + np.argmax(self._weights[start + 1 : stop])]
-        return int(
-            self.nodes.dendrogram.joining_merges(self._leaves[start : start + 1], np.array([other]))[0]
-        )
+        merges = self.nodes.dendrogram.joining_merges(self._leaves[start : start + 1], np.array([other]))
+        return int(merges[0])
 
     def drawn_above(self, node: int, branches: list[Branch]) -> int:
         """The node itself if it lies on a branch, or else the first above it that does."""
         drawn = np.array([branch.leaf for branch in branches])
-        merges = self.nodes.dendrogram.joining_merges(
-            np.full_like(drawn, self.nodes.first_leaves[node]), drawn
-        )
-        first = int(merges.min())
+        own = np.full_like(drawn, self.nodes.first_leaves[node])
+        first = int(self.nodes.dendrogram.joining_merges(own, drawn).min())
         return max(node, self.nodes.n_leaves + 1 + first) if 0 <= first < len(self.nodes.children) else node
 
     def holds(self, node: int, leaf: int) -> bool:

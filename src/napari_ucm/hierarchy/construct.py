@@ -1,7 +1,6 @@
 """The paper's steps in order: watershed, oriented reweighting, region graph, merging."""
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from ..core.arrays import Array, as_float32, as_mask, as_spacing, frozen, look_up, value_range
 from ..core.memory import require_graph
@@ -10,9 +9,9 @@ from ..core.runs import NO_RUNS, Runs
 from . import head_start, votes
 from .contours import Contours
 from .graph import PLAIN, FixedPoint, region_graph
-from .leaves import MemoryLeaves
+from .leaves import Leaves
 from .merging.rules import merge_rule
-from .owt import Field, arc_strengths, surface_strengths
+from .owt import Field, oriented_strengths
 from .partitions import apply_min_size, own_leaves
 from .tree import Tree
 from .watershed import fill_shallow, watershed
@@ -21,7 +20,6 @@ from .watershed import fill_shallow, watershed
 def construct(
     contours: Contours,
     orient: bool | None = None,
-    leaves: ArrayLike | None = None,
     progress: Progress = silent,
     min_depth: float = 0,
     memory: float | None = None,
@@ -33,7 +31,7 @@ def construct(
 
     progress("Finding basins", 0)
     head_start.begin()
-    labels, count = _leaves(contours, leaves, strength, spacing, min_depth)
+    labels, count = _leaves(contours, strength, spacing, min_depth)
     require_graph(memory, count, strength.ndim, rule.name)
 
     oriented = PLAIN
@@ -62,27 +60,22 @@ def construct(
         dendrogram, ids = votes.voted(graph, votes.ballots(labels, graph.n_leaves, contours.labels), rule)
     else:
         dendrogram, level = rule.apply(graph)
-    finest = MemoryLeaves(labels, strength.copy())
+    finest = Leaves(labels, strength.copy())
     nuclei = NO_RUNS if contours.nuclei is None else Runs.of_array(contours.nuclei)
     return Tree(finest, graph, dendrogram, level, rule.name, spacing, contours.features, ids, nuclei=nuclei)
 
 
 def _leaves(
-    contours: Contours, own: ArrayLike | None, strength: Array, spacing: tuple[float, ...], min_depth: float
+    contours: Contours, strength: Array, spacing: tuple[float, ...], min_depth: float
 ) -> tuple[Array, int]:
-    own = contours.leaves if own is None else own
-    if own is not None:
-        leaves, count = own_leaves(own, strength)
+    if contours.leaves is not None:
+        leaves, count = own_leaves(contours.leaves, strength)
     elif contours.affinities is not None:
         leaves, count = contours.affinities.basins(strength, spacing)
     else:
         relief = strength if contours.relief is None else _usable(contours.relief, ~np.isnan(strength))[0]
         leaves, count = watershed(fill_shallow(relief, min_depth) if min_depth else relief)
     return votes.divided(leaves, contours.labels) if contours.labels else (leaves, count)
-
-
-def oriented_strengths(leaves: Array, field: Field) -> Array:
-    return arc_strengths(leaves, field) if leaves.ndim == 2 else surface_strengths(leaves, field)
 
 
 def is_oriented(contours: Contours, orient: bool | None) -> bool:
@@ -97,9 +90,9 @@ def check_contour_map(shape: tuple[int, ...]) -> None:
 def masked(contour_map: Array, mask: Array | None) -> Array:
     """As float32, with NaN outside the mask."""
     values = as_float32(contour_map, "contour map")
-    return (
-        values if mask is None else frozen(np.where(as_mask(mask, values.shape), values, np.float32(np.nan)))
-    )
+    if mask is None:
+        return values
+    return frozen(np.where(as_mask(mask, values.shape), values, np.float32(np.nan)))
 
 
 def shift_and_strongest(values: Array) -> tuple[np.float32, float]:

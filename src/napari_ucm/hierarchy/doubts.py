@@ -10,6 +10,7 @@ import numpy as np
 
 from ..core.arrays import Array
 from ..core.structures import components
+from .graph import facing_pixels
 from .labelling import Labelling
 from .tree import Tree
 
@@ -67,18 +68,12 @@ def doubt_at(tree: Tree, table: Array, boundary: int) -> Doubt:
     return Doubt(bool(label != neighbour), np.flatnonzero(one), np.flatnonzero(other), between)
 
 
-def boundary_pixels(tree: Tree, boundaries: Array) -> Array:
-    """(n, 2): the flat indices of two pixels that face each other across each boundary."""
-    pixels, axes = np.divmod(tree.graph.boundaries["first"][boundaries], 3)
-    steps = np.array([tree.shape[-2] * tree.shape[-1], tree.shape[-1], 1])
-    return np.column_stack([pixels, pixels + steps[axes]])
-
-
 def labels_by_leaf(tree: Tree, labelling: Labelling) -> Array:
     """A leaf that lies mostly under the patch takes the patch's label at one of its pixels."""
     table, records = labelling.table.astype(np.int64), tree.graph.boundaries
     covered = 2 * labelling.leaf_sizes(tree) < tree.graph.basins["size"]
-    pixels = boundary_pixels(tree, np.flatnonzero(covered[records["low"]] | covered[records["high"]])).ravel()
+    near = covered[records["low"]] | covered[records["high"]]
+    pixels = facing_pixels(records["first"][near], tree.shape).ravel()
     leaves = tree.finest.at(pixels)
     table[covered] = 0
     table[leaves[covered[leaves]]] = labelling.at(tree, pixels[covered[leaves]])

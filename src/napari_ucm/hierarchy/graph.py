@@ -5,13 +5,14 @@ A boundary is made of elements, the faces between two pixels of different leaves
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..core.arrays import Array, as_volume, frozen, volume_spacing
+from ..core.arrays import Array, as_volume, frozen, stable_order, volume_spacing
 from ..core.jit import inlined, kernel
 from ..core.progress import checkpoint
 from ..core.threads import parallel_map, spans, thread_count
@@ -57,6 +58,14 @@ class FixedPoint(NamedTuple):
         return cls(math.ldexp(1, spare_bits - math.frexp(strongest)[1]), areas)
 
 
+class Passes(NamedTuple):
+    """Boundaries by their two leaves, and the least strength of any element."""
+
+    lows: Array
+    highs: Array
+    levels: Array
+
+
 @dataclass(frozen=True, eq=False)
 class RegionGraph:
     """`basins` is indexed by leaf, with 0 for the outside. `boundaries` is ordered by `first`."""
@@ -74,6 +83,11 @@ class RegionGraph:
         """The mean strength of each boundary."""
         return frozen(self.boundaries["total"] / self.boundaries["area"] / self.scale)
 
+    def passes(self) -> tuple[Array, Passes]:
+        """The order of the boundaries by ascending pass, and copies of them in that order."""
+        order = stable_order(self.boundaries["lowest"])
+        return order, Passes(*(self.boundaries[name][order] for name in ("low", "high", "lowest")))
+
     def within(self, groups: Array) -> "RegionGraph":
         """With only the boundaries between leaves of one group."""
         inner = groups[self.boundaries["low"]] == groups[self.boundaries["high"]]
@@ -88,6 +102,12 @@ class RegionGraph:
         np.minimum.at(basins["floor"], groups, self.basins["floor"])
         boundaries = contract(copy_records(self.boundaries), groups.astype(np.int32))
         return replace(self, basins=basins, boundaries=copy_records(boundaries))
+
+
+def facing_pixels(elements: Array, shape: tuple[int, ...]) -> Array:
+    """(n, 2): the flat indices of the pixels on the two sides of each element."""
+    pixels, axes = np.divmod(elements, 3)
+    return np.column_stack([pixels, pixels + np.array([shape[-2] * shape[-1], shape[-1], 1])[axes]])
 
 
 def copy_records(*parts: Array) -> Array:
@@ -126,11 +146,14 @@ def region_graph(
                 pieces = copy_records(pieces[:count], np.empty(count + len(piece), BOUNDARY))
             pieces[count : count + len(piece)].view(np.uint8)[:] = piece.view(np.uint8)
             count += len(piece)
-    pieces = pieces[:count]
     basins = empty_basins(n_leaves + 1)
-    _sum_basins(volume.reshape(-1), values, basins)
+    jobs: list[Callable[[], Any]] = [  # each must keep its order, so they run side by side
+        lambda: contract(pieces[:count], np.arange(n_leaves + 1, dtype=np.int32)),
+        lambda: _sum_basins(volume.reshape(-1), values, basins),
+    ]
+    boundaries, _ = parallel_map(lambda job: job(), jobs)
     basins[0] = (0, 0, 0)
-    return RegionGraph(basins, contract(pieces, np.arange(n_leaves + 1, dtype=np.int32)), fixed.scale)
+    return RegionGraph(basins, boundaries, fixed.scale)
 
 
 @kernel
@@ -229,10 +252,8 @@ def contract(boundaries: Array, groups: Array, indexed_copy: bool = False) -> Ar
     With `indexed_copy`, the result is a new array, in which `first` is an index into the old one.
     """
     table = np.zeros(1 << (2 * len(boundaries)).bit_length(), np.uint32)
-    spread, out = (
-        len(table) / (2 * int(groups.max()) + 1),
-        np.empty_like(boundaries) if indexed_copy else boundaries,
-    )
+    spread = len(table) / (2 * int(groups.max()) + 1)
+    out = np.empty_like(boundaries) if indexed_copy else boundaries
     return out[: _contract(boundaries, groups, table, spread, out, indexed_copy)]
 
 
@@ -268,11 +289,15 @@ def _contract(
     return count
 
 
+def weakest_boundaries(boundaries: Array, count: int) -> Array:
+    """By leaf: the index of its boundary of least mean (the earliest among equals), or -1."""
+    weakest = np.full(count, -1, np.int32)
+    _find_weakest(boundaries, weakest, np.full(count, np.inf))
+    return weakest
+
+
 @kernel
-def weakest_boundaries(boundaries: Array, weakest: Array, means: Array) -> None:
-    """For each leaf, the index of its boundary of least mean (the earliest among equals), or -1."""
-    weakest[:] = -1
-    means[:] = np.inf
+def _find_weakest(boundaries: Array, weakest: Array, means: Array) -> None:
     for index in range(len(boundaries)):
         boundary = boundaries[index]
         mean = boundary.total / boundary.area
@@ -280,3 +305,18 @@ def weakest_boundaries(boundaries: Array, weakest: Array, means: Array) -> None:
             least, chosen = means[leaf], weakest[leaf]
             weakest[leaf] = chosen + (index - chosen) * (mean < least)
             means[leaf] = min(least, mean)
+
+
+def weakest_by_merge(graph: RegionGraph, merges: Array, count: int) -> Array:
+    """For each of `count` merges, the weakest boundary that it removes. `merges` has each boundary's."""
+    weakest = np.full(count, -1)
+    _weakest_by_merge(frozen(merges), graph.means, weakest)
+    return weakest
+
+
+@kernel
+def _weakest_by_merge(merges: Array, means: Array, weakest: Array) -> None:
+    for boundary in range(len(merges)):
+        merge = merges[boundary]
+        if 0 <= merge < len(weakest) and (weakest[merge] < 0 or means[boundary] < means[weakest[merge]]):
+            weakest[merge] = boundary

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..core.arrays import Array, distinct, frozen, label_dtype, look_up
+from ..core.arrays import Array, distinct, frozen, label_dtype, look_up, numbered
 from ..core.runs import NO_RUNS, Runs, Window
 from .leaves import runs_of_leaves, sizes_under
 from .tree import Tree
@@ -69,14 +69,8 @@ class Labelling(NamedTuple):
 
     def sizes(self, tree: Tree) -> tuple[Array, Array]:
         """The `ids`, and the number of pixels of each."""
-        labels = np.concatenate([self.table, self.patch.values])
-        ids, weights = distinct(labels), np.concatenate([self.leaf_sizes(tree), self.patch.lengths])
-        is_dense = ids[-1] <= 4 * len(labels)
-        sizes = (
-            np.bincount(labels, weights)[ids]
-            if is_dense
-            else np.bincount(np.searchsorted(ids, labels), weights)
-        )
+        ids, places = numbered(np.concatenate([self.table, self.patch.values]))
+        sizes = np.bincount(places, np.concatenate([self.leaf_sizes(tree), self.patch.lengths]))
         shown = (ids > 0) & (sizes > 0)
         return ids[shown], sizes[shown].astype(np.int64)
 

@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator
 from functools import cached_property
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 from numpy.typing import DTypeLike
 
 from ..core.arrays import Array, as_volume, frozen, look_up
-from ..core.grid import Box, Grid, common, whole_positions
+from ..core.grid import Box, Grid, common, corner_of, whole_positions
 from ..core.jit import kernel
 from ..core.runs import NO_RUNS, Runs, Window, slices, whole, window_of
 from ..core.threads import map_spans
@@ -19,71 +19,47 @@ BOX_COST = 100  # pixels that can be read in the time that one leaf's box is
 PIECES = 62  # into which a row is divided, to pass over those that no leaf's box touches
 
 
-class Leaves(Protocol):
-    """Labels 1..n, with 0 outside the mask. Code that goes through these calls works in and out of memory."""
+class Leaves:
+    """Labels 1..n, with 0 outside the mask, in memory. A `LeafStore` answers the same calls from disk.
 
-    @property
-    def in_memory(self) -> bool: ...
+    `array` has them all. `tiles` are the pieces to read them in, and `grid` those to work on.
+    """
 
-    @property
-    def shape(self) -> tuple[int, ...]: ...
-
-    @property
-    def array(self) -> Any:
-        """All of them: a numpy array, or a Dask array."""
-
-    @property
-    def tiles(self) -> Grid:
-        """The pieces to read them in."""
-
-    @property
-    def boxes(self) -> Array:
-        """(n + 1, 2, ndim): where each leaf starts and stops."""
-
-    def read(self, window: Window) -> Array: ...
-
-    def relief(self, window: Window) -> Array | None:
-        """The contour map, if it was kept."""
-
-    def at(self, pixels: Array) -> Array:
-        """The leaves of some flat pixel indices."""
-
-    def paint(self, table: Array, patch: Runs = NO_RUNS) -> Any:
-        """`table[array]`, with the patch laid on it."""
-
-    def draw(self, index: BoundaryIndex, values: Array, rim: float, double: bool, dtype: DTypeLike) -> Any:
-        """`BoundaryIndex.draw` of them."""
-
-
-class MemoryLeaves:
     in_memory = True
 
     def __init__(self, array: Array, relief: Array | None = None) -> None:
         self.array, self._relief = frozen(array), None if relief is None else frozen(relief)
         self.shape: tuple[int, ...] = array.shape
-        self.tiles = Grid.regular(self.shape, self.shape)
+        self.tiles = self.grid = Grid.regular(self.shape, self.shape)
 
     @cached_property
     def boxes(self) -> Array:
-        boxes = empty_boxes(int(self.array.max()) + 1)
-        grow_boxes(boxes, self.array, (0,) * self.array.ndim)
-        return frozen(np.ascontiguousarray(boxes[..., -self.array.ndim :]))
+        """(n + 1, 2, ndim): where each leaf starts and stops."""
+        boxes = empty_boxes(1)
+        for box in map(self.grid.box, self.grid):
+            leaves = self.read(window_of(box))
+            boxes = np.concatenate([boxes, empty_boxes(max(0, int(leaves.max()) + 1 - len(boxes)))])
+            grow_boxes(boxes, leaves, corner_of(box))
+        return frozen(np.ascontiguousarray(boxes[..., -len(self.shape) :]))
 
     def read(self, window: Window) -> Array:
         return self.array[slices(window)]
 
     def relief(self, window: Window) -> Array | None:
+        """The contour map, if it was kept."""
         return None if self._relief is None else self._relief[slices(window)]
 
     def at(self, pixels: Array) -> Array:
+        """The leaves of some flat pixel indices."""
         return self.array.reshape(-1)[pixels]
 
-    def paint(self, table: Array, patch: Runs = NO_RUNS) -> Array:
+    def paint(self, table: Array, patch: Runs = NO_RUNS) -> Any:
+        """`table[array]`, with the patch laid on it."""
         out = look_up(table, self.array)
         patch.draw(self.shape, whole(self.shape), out)
         return out
 
-    def draw(self, index: BoundaryIndex, values: Array, rim: float, double: bool, dtype: DTypeLike) -> Array:
+    def draw(self, index: BoundaryIndex, values: Array, rim: float, double: bool, dtype: DTypeLike) -> Any:
         return index.draw(self.array, values, rim, double, dtype)
 
 
@@ -142,18 +118,11 @@ def _runs_in(leaves: Leaves, window: Window, table: Array, chosen: Array) -> Run
 
 def _windows_with(leaves: Leaves, chosen: Array) -> Iterator[Window]:
     """Parts of tiles that together hold all the pixels of some leaves."""
-    box = box_around(leaves, chosen)
-    tiles = [common(leaves.tiles.box(index), box) for index in leaves.tiles.touching(box)]
-    if len(tiles) > 1:
-        starts, stops = np.moveaxis(leaves.boxes[chosen], 1, 0)
-        tiles = [
-            tile
-            for tile in tiles
-            if ((starts < [side.stop for side in tile]) & (stops > [side.start for side in tile]))
-            .all(axis=1)
-            .any()
-        ]
-    yield from map(window_of, tiles)
+    box, (starts, stops) = box_around(leaves, chosen), np.moveaxis(leaves.boxes[chosen], 1, 0)
+    for index in leaves.tiles.touching(box):
+        tile = common(leaves.tiles.box(index), box)
+        if ((starts < [side.stop for side in tile]) & (stops > corner_of(tile))).all(axis=1).any():
+            yield window_of(tile)
 
 
 def sizes_under(leaves: Leaves, runs: Runs, count: int) -> Array:

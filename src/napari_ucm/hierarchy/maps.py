@@ -20,12 +20,7 @@ class BoundaryIndex:
         _fill(self.keys, self.slots)
 
     def draw(
-        self,
-        leaves: Array,
-        values: Array,
-        rim: float = 0,
-        double: bool = False,
-        dtype: DTypeLike = np.float64,
+        self, leaves: Array, values: Array, rim: float = 0, double: bool = False, dtype: DTypeLike = float
     ) -> Array:
         """Draw `values[boundary]`, and `rim` along the edge of the mask; the greatest where they meet.
 
@@ -73,11 +68,8 @@ def _fill(keys: Array, slots: Array) -> None:
 def _find_elements(leaves: Array, keys: Array, slots: Array, start: int, stop: int, found: Array) -> int:
     """List each element's row, `4 * x + axis`, and boundary, which is -1 on the mask's edge."""
     _, height, width = leaves.shape
-    labels, steps, elements = (
-        leaves.reshape(-1),
-        (height * width, width, 1),
-        np.empty(3 * width + 1, np.int64),
-    )
+    labels, steps = leaves.reshape(-1), (height * width, width, 1)
+    elements = np.empty(3 * width + 1, np.int64)
     count = 0
     for row in range(start, stop):
         for element in elements[: list_elements(leaves, row, elements)]:
@@ -130,9 +122,7 @@ def leaves_and_heights(ucm2: ArrayLike) -> tuple[Array, RegionGraph, Array]:
     leaves = frozen(np.ascontiguousarray(labelled[pixels], np.int32))
     elements = np.stack([exact[cells] for cells in cracks], axis=-1).reshape(leaves.size, -1)
     fixed = FixedPoint.fitting(high, leaves.shape, (1.0,) * leaves.ndim)
-    graph = region_graph(
-        leaves, count, np.zeros(leaves.shape, np.float32), fixed, elements.astype(np.float32)
-    )
+    graph = region_graph(leaves, count, np.zeros(leaves.shape, "f4"), fixed, elements.astype(np.float32))
     first, lowest = graph.boundaries["first"], graph.boundaries["lowest"]
     heights = elements[first // 3, first % 3 - (3 - leaves.ndim)].astype(np.float64)
     # A true UCM is constant along a boundary. In any other map, thresholding opens the lowest pass.

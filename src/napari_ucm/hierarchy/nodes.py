@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..core.arrays import Array, as_float32, as_volume, frozen, label_dtype
+from ..core.grid import corner_of
 from ..core.jit import kernel
 from ..core.lazy import as_dask, is_lazy
 from ..core.progress import checkpoint
@@ -50,9 +51,8 @@ class Nodes:
     @cached_property
     def first_leaves(self) -> Array:
         """The leaf that a node grew from: always follow the larger side down."""
-        leaves = np.arange(len(self))
-        _inherit(self.children, leaves)
-        return frozen(leaves)
+        leaves, starts, _ = self.order
+        return frozen(np.append(0, leaves[starts[1:]]))
 
     @cached_property
     def order(self) -> tuple[Array, Array, Array]:
@@ -82,14 +82,8 @@ class Nodes:
         """The highest node above this one, or itself, whose number is at most `last`."""
         return _ancestor(self.parents, int(node), int(last))
 
-    def sums(self, by_leaf: Array) -> Array:
-        """From (n + 1, columns) values by leaf to their sums by node."""
-        return self._folded(by_leaf, False)
-
-    def greatest(self, by_leaf: Array) -> Array:
-        return self._folded(by_leaf, True)
-
-    def _folded(self, by_leaf: Array, greatest: bool) -> Array:
+    def sums(self, by_leaf: Array, greatest: bool = False) -> Array:
+        """From (n + 1, columns) values by leaf to their sums by node, or else the `greatest`."""
         values = np.empty((len(self), by_leaf.shape[1]), by_leaf.dtype)
         values[: len(by_leaf)] = by_leaf
         _fold(self.children, values, greatest)
@@ -154,13 +148,6 @@ def _fold(children: Array, values: Array, greatest: bool) -> None:
 
 
 @kernel
-def _inherit(children: Array, values: Array) -> None:
-    first = len(values) - len(children)
-    for merge in range(len(children)):
-        values[first + merge] = values[children[merge, 0]]
-
-
-@kernel
 def _place(children: Array, counts: Array, starts: Array) -> None:
     first = len(starts) - len(children)
     for merge in range(len(children) - 1, -1, -1):
@@ -210,8 +197,11 @@ def describe_nodes(nodes: Nodes, finest: Leaves, spacing: tuple[float, ...], ima
 
     ndim, pixels = len(spacing), nodes.pixels
     channels, endings = _channels_of(image, finest.shape)
-    places, values = map(nodes.sums, _sum_leaves(finest, nodes.n_leaves, channels))
-    starts, stops = -nodes.greatest(-finest.boxes[:, 0]), nodes.greatest(finest.boxes[:, 1])
+    places, values = map(nodes.sums, sum_leaves(finest, nodes.n_leaves, channels))
+    starts, stops = (
+        -nodes.sums(-finest.boxes[:, 0], greatest=True),
+        nodes.sums(finest.boxes[:, 1], greatest=True),
+    )
     starts[0] = stops[0] = 0
     letters = list(enumerate("zyx"[-ndim:]))
     columns = {
@@ -243,7 +233,7 @@ def _channels_of(image: Any, shape: tuple[int, ...]) -> tuple[Any, list[str]]:
     return axes.channels(image), [name and f"_{name}" for name in axes.channel_names(names)]
 
 
-def _sum_leaves(finest: Leaves, n_leaves: int, channels: Any) -> tuple[Array, Array]:
+def sum_leaves(finest: Leaves, n_leaves: int, channels: Any) -> tuple[Array, Array]:
     """By leaf: the sums of z, y and x; and for each channel, its pixels that are not NaN and their sum."""
     count = 0 if channels is None else len(channels)
     places, totals = np.zeros((n_leaves + 1, 3), np.int64), np.zeros((n_leaves + 1, 2 * count))
@@ -252,7 +242,7 @@ def _sum_leaves(finest: Leaves, n_leaves: int, channels: Any) -> tuple[Array, Ar
         box = finest.tiles.box(index)
         leaves = frozen(as_volume(np.ascontiguousarray(finest.read(window_of(box)))))
         values = as_float32(channels[:, *box], "image") if count else frozen(np.empty(0, np.float32))
-        corner = np.array([0] * (3 - len(box)) + [side.start for side in box])
+        corner = np.array((0,) * (3 - len(box)) + corner_of(box))
         _add_tile(leaves, values.reshape(count, *leaves.shape), corner, places, totals)
     return places, totals
 

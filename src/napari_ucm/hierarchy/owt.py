@@ -80,36 +80,22 @@ def nearest_angle(field: Field, y: float, x: float) -> int:
 def _component(field: Field, index: int, pixel: np.uint64, other: np.uint64) -> float:
     """Of (xx, yx, yy, zx, zy, zz), summed over an element's two pixels; 0 for z in 2D."""
     row = len(field.tensor) - 1 - index
-    return (
-        np.float64(field.tensor[np.uint64(row), pixel] + field.tensor[np.uint64(row), other])
-        if row >= 0
-        else 0.0
-    )
+    if row < 0:
+        return 0.0
+    return np.float64(field.tensor[np.uint64(row), pixel] + field.tensor[np.uint64(row), other])
 
 
 @inlined
 def tensor_strength(field: Field, pixel: np.uint64, other: np.uint64, z: float, y: float, x: float) -> float:
     """The strength between two pixels, of a boundary whose normal is (z, y, x) at any length."""
-    xx, yx, yy = (
-        _component(field, 0, pixel, other),
-        _component(field, 1, pixel, other),
-        _component(field, 2, pixel, other),
-    )
-    zx, zy, zz = (
-        _component(field, 3, pixel, other),
-        _component(field, 4, pixel, other),
-        _component(field, 5, pixel, other),
-    )
+    xx, yx = _component(field, 0, pixel, other), _component(field, 1, pixel, other)
+    yy, zx = _component(field, 2, pixel, other), _component(field, 3, pixel, other)
+    zy, zz = _component(field, 4, pixel, other), _component(field, 5, pixel, other)
     facing = xx * x * x + yy * y * y + zz * z * z + 2 * (yx * y * x + zx * z * x + zy * z * y)
     # tr T³ / tr T² is the largest eigenvalue for a clean edge and for none, and is near it in between.
     squares = xx * xx + yy * yy + zz * zz + 2 * (yx * yx + zx * zx + zy * zy)
-    cubes = (
-        xx**3
-        + yy**3
-        + zz**3
-        + 3 * (yx * yx * (yy + xx) + zx * zx * (zz + xx) + zy * zy * (zz + yy))
-        + 6 * yx * zx * zy
-    )
+    mixed = yx * yx * (yy + xx) + zx * zx * (zz + xx) + zy * zy * (zz + yy)
+    cubes = xx**3 + yy**3 + zz**3 + 3 * mixed + 6 * yx * zx * zy
     share = np.float32(facing * squares / (cubes * (z * z + y * y + x * x)))
     share = share if share < 1 else np.float32(1)  # NaN, where either has no direction, also becomes 1
     return max(field.strength[pixel], field.strength[other]) * np.sqrt(max(share, np.float32(0)))
@@ -178,11 +164,8 @@ def _trace_arc(tracer: _Tracer, y: int, x: int, direction: int) -> int:
     """Follow cracks to the next junction, or round a ring. Returns the length, or 0 if the path is full."""
     width, first_y, first_x = tracer.exits.shape[1] - 1, y, x
     for length in range(1, len(tracer.path)):
-        next_y, next_x, vertical = (
-            y + STEP_Y[np.uint64(direction)],
-            x + STEP_X[np.uint64(direction)],
-            direction & 1,
-        )
+        next_y, next_x = y + STEP_Y[np.uint64(direction)], x + STEP_X[np.uint64(direction)]
+        vertical = direction & 1
         pixel = (min(y, next_y) - 1 + vertical) * width + min(x, next_x) - vertical
         step = tracer.path[np.uint64(length - 1)]
         step[0], step[1], step[2] = y, x, 2 * pixel + vertical
@@ -208,10 +191,8 @@ def _bend(path: Array, start: int, end: int) -> int:
         return (start + end) // 2
     chord_y, chord_x = path[end, 0] - path[start, 0], path[end, 1] - path[start, 1]
     chord = chord_y * chord_y + chord_x * chord_x
-    farthest, most = (
-        0,
-        max(BEND_PIXELS**2, BEND_SHARE**2 * chord) * max(chord, 1),
-    )  # all squared, times the chord
+    # Distances are squared, and times the chord.
+    farthest, most = 0, max(BEND_PIXELS**2, BEND_SHARE**2 * chord) * max(chord, 1)
     for vertex in range(start + 1, end):
         y, x = path[vertex, 0] - path[start, 0], path[vertex, 1] - path[start, 1]
         away = (y * chord_x - x * chord_y) ** 2 if chord else y * y + x * x
@@ -285,6 +266,10 @@ def _reweigh_rows(tracer: _Tracer, field: Field, rings: bool, start: int, stop: 
     return stop
 
 
+def oriented_strengths(leaves: Array, field: Field) -> Array:
+    return arc_strengths(leaves, field) if leaves.ndim == 2 else surface_strengths(leaves, field)
+
+
 def surface_strengths(leaves: Array, field: Field) -> Array:
     """(pixels, 3): E along the surface normal, for each element across z, y and x."""
     strengths = np.empty((leaves.size, 3), np.float32)
@@ -307,10 +292,8 @@ def _sobel(
     across = along_first = along_second = 0
     for i in range(3):
         for j in range(3):
-            near, far = (
-                labels[np.uint64(pixel + first[i] + second[j])],
-                labels[np.uint64(other + first[i] + second[j])],
-            )
+            near = labels[np.uint64(pixel + first[i] + second[j])]
+            far = labels[np.uint64(other + first[i] + second[j])]
             near_side, far_side = int(near == there) - int(near == here), int(far == there) - int(far == here)
             weight_i, weight_j = 1 + (i == 1), 1 + (j == 1)
             across += weight_i * weight_j * (far_side - near_side)
@@ -335,9 +318,8 @@ def _reweigh_surface_rows(leaves: Array, field: Field, strengths: Array, start: 
             )
             pixel, first, second = row * width + x, (axis + 1) % 3, (axis + 2) % 3
             other = pixel + steps[axis]
-            normal[axis], normal[first], normal[second] = _sobel(
-                labels, pixel, other, offsets[first], offsets[second]
-            )
+            slopes = _sobel(labels, pixel, other, offsets[first], offsets[second])
+            normal[axis], normal[first], normal[second] = slopes
             strengths[pixel, axis] = tensor_strength(
                 field, np.uint64(pixel), np.uint64(other),
                 normal[0] / field.spacing[0], normal[1] / field.spacing[1], normal[2] / field.spacing[2],

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..core.arrays import Array, as_labels, as_volume, check_shape, frozen, value_range
+from ..core.arrays import Array, as_labels, as_volume, check_shape, frozen, numbered, value_range
 from ..core.jit import ZERO, inlined, kernel
 from ..core.progress import checkpoint
 from ..core.structures import components
@@ -102,24 +102,15 @@ def own_leaves(labels: ArrayLike, relief: Array) -> tuple[Array, int]:
     labels = as_labels(labels, "leaves")
     check_shape(labels, relief.shape, "array of leaves")
     inside = ~np.isnan(relief)
-    ids = _ranks(labels[inside])
+    ids = numbered(labels[inside])[1]
     if not inside.all():
         from scipy import ndimage
 
         parts, count = ndimage.label(inside)
-        ids = _ranks(ids.astype(np.int64) * (count + 1) + parts[inside])
+        ids = numbered(ids * (count + 1) + parts[inside])[1]
     leaves = np.zeros(labels.shape, np.int32)
-    leaves[inside] = ids
+    leaves[inside] = ids + 1
     return leaves, int(leaves.max())
-
-
-def _ranks(ids: Array) -> Array:
-    """From 1. Counting beats sorting where the ids are dense enough for a table."""
-    if len(ids) and ids.min() >= 0 and ids.max() <= len(ids):
-        present = np.zeros(int(ids.max()) + 1, bool)
-        present[ids] = True
-        return np.cumsum(present, dtype=np.int32)[ids]
-    return np.unique(ids, return_inverse=True)[1] + 1
 
 
 def absorb_small(graph: RegionGraph, min_size: int) -> tuple[RegionGraph, Array]:
@@ -130,13 +121,11 @@ def absorb_small(graph: RegionGraph, min_size: int) -> tuple[RegionGraph, Array]
     renumbered = np.arange(len(graph.basins), dtype=np.int32)
     while True:
         checkpoint()
-        count = len(graph.basins)
-        weakest = np.empty(count, np.int32)
-        weakest_boundaries(graph.boundaries, weakest, np.empty(count))
+        weakest = weakest_boundaries(graph.boundaries, len(graph.basins))
         chosen = weakest[(graph.basins["size"] < min_size) & (weakest >= 0)]
         if len(chosen) == 0:
             return graph, renumbered
-        groups = components(graph.boundaries, chosen.astype(np.int64), count)
+        groups = components(graph.boundaries, chosen.astype(np.int64), len(graph.basins))
         graph, renumbered = graph.contracted(groups), groups[renumbered]
 
 

@@ -15,7 +15,7 @@ from ..core.arrays import Array, as_spacing, frozen
 from ..core.memory import Memo
 from ..core.runs import NO_RUNS, Runs, whole
 from .graph import RegionGraph
-from .leaves import Leaves, MemoryLeaves
+from .leaves import Leaves
 from .maps import BoundaryIndex, leaves_and_heights
 from .merging.dendrogram import Dendrogram
 from .merging.rules import Merge, MergeRule, merge_rule
@@ -66,9 +66,7 @@ class Tree:
         """The hierarchy of a double-size map (2H+1, 2W+1), such as Berkeley's."""
         leaves, graph, heights = leaves_and_heights(ucm2)
         rule = MergeRule("ucm", lambda _: heights)
-        return Tree(
-            MemoryLeaves(leaves), graph, *rule.apply(graph), rule.name, as_spacing(spacing, leaves.ndim)
-        )
+        return Tree(Leaves(leaves), graph, *rule.apply(graph), rule.name, as_spacing(spacing, leaves.ndim))
 
     def __repr__(self) -> str:
         level = f"{self.count():,} regions at {self.suggested:.3g}"
@@ -267,9 +265,8 @@ class Tree:
     @cached_property
     def boundary_merges(self) -> Array:
         """For each boundary of the graph, the merge that removes it."""
-        return frozen(
-            self.dendrogram.joining_merges(self.graph.boundaries["low"], self.graph.boundaries["high"])
-        )
+        boundaries = self.graph.boundaries
+        return frozen(self.dendrogram.joining_merges(boundaries["low"], boundaries["high"]))
 
     @cached_property
     def boundary_index(self) -> BoundaryIndex:
@@ -313,9 +310,8 @@ class Tree:
     def leaf_at(self, pixel: Sequence[int]) -> int:
         """The leaf that holds a pixel; 0 outside the mask."""
         index = tuple(operator.index(position) for position in pixel)
-        if len(index) != len(self.shape) or not all(
-            0 <= i < side for i, side in zip(index, self.shape, strict=True)
-        ):
+        is_inside = all(0 <= at < side for at, side in zip(index, self.shape, strict=False))
+        if len(index) != len(self.shape) or not is_inside:
             raise IndexError(f"There is no pixel {index} in an image of shape {self.shape}.")
         return int(self.finest.at(np.array([np.ravel_multi_index(index, self.shape)]))[0])
 
@@ -330,10 +326,8 @@ class Tree:
         -------
         float
         """
-        merge = self.dendrogram.joining_merges(
-            np.array([self.leaf_at(pixel)]), np.array([self.leaf_at(other)])
-        )[0]
-        return 0.0 if merge < 0 else float(self.heights[merge]) if merge < len(self.heights) else np.inf
+        leaves = np.array([[self.leaf_at(pixel)], [self.leaf_at(other)]])
+        return float(self.dendrogram.heights_of(self.dendrogram.joining_merges(*leaves))[0])
 
     def remerged(self, merge: Merge) -> Tree:
         """The tree of the same leaves under another rule. No pixel is visited.

@@ -12,7 +12,7 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..core.arrays import Array, as_labels, check_shape, frozen, label_dtype, look_up
+from ..core.arrays import Array, as_labels, check_shape, frozen, label_dtype, look_up, numbered
 from ..core.jit import kernel
 from ..core.progress import checkpoint
 from ..core.structures import components, find
@@ -84,15 +84,12 @@ def with_waists(found: Contours, labels: Array, spacing: tuple[float, ...]) -> C
     along = sum(at * share[objects] for at, share in zip(places, lengthwise.T, strict=True))
     rim, waist = 1 - depth / deepest[objects], np.maximum(1 - np.abs(along), 0)
 
-    relief, strength = (
-        np.array(found.strength if found.relief is None else found.relief),
-        found.strength.copy(),
-    )
+    relief = np.array(found.strength if found.relief is None else found.relief)
+    strength = found.strength.copy()
     for values, weights in (relief, RELIEF_WEIGHTS), (strength, STRENGTH_WEIGHTS):
         values[inside] += weights[0] * rim + weights[1] * waist
-    return replace(
-        found, relief=relief, strength=strength / np.float32(1 + sum(STRENGTH_WEIGHTS)), min_size=0
-    )
+    strength /= np.float32(1 + sum(STRENGTH_WEIGHTS))
+    return replace(found, relief=relief, strength=strength, min_size=0)
 
 
 def divided(leaves: Array, labellings: Sequence[Array]) -> tuple[Array, int]:
@@ -164,7 +161,7 @@ def voted(graph: RegionGraph, labels: Array, rule: MergeRule) -> tuple[Dendrogra
             for more in range(votes + 1, voters + 1):
                 _join_outvoted(*ends, by_piece, sizes, more, crumbs, leaders)
             majority = _majority_labels(by_piece, leaders, sizes)[pieces]
-        partitions.append(np.unique(leaders, return_inverse=True)[1][pieces])
+        partitions.append(numbered(leaders)[1][pieces])
 
     weights = np.full(len(graph.boundaries), np.inf)
     for votes, (finer, coarser) in enumerate(pairwise(partitions)):

@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..core.arrays import Array, as_volume, frozen, look_up, stable_order
+from ..core.arrays import Array, as_volume, frozen, look_up
 from ..core.jit import ZERO, inlined, kernel
 from ..core.structures import find
 from ..core.threads import map_spans
-from .graph import FixedPoint, region_graph
+from .graph import FixedPoint, Passes, region_graph
 
 FLAT = np.int32(2**31 - 1)  # has no lower neighbour
 QUEUED = np.int32(2**31 - 2)
@@ -106,13 +106,7 @@ def _descend(relief: Array, leaves: Array, level_sides: Array, start: int, stop:
 
 @inlined
 def _compare_side(
-    here: Array,
-    there: Array,
-    pointer: np.int32,
-    bit: np.uint8,
-    lowest: Array,
-    drains: Array,
-    level: Array,
+    here: Array, there: Array, pointer: np.int32, bit: np.uint8, lowest: Array, drains: Array, level: Array
 ) -> None:
     for x in range(len(lowest)):
         value, best, target = there[x], lowest[x], drains[x]
@@ -228,25 +222,17 @@ def fill_shallow(relief: Array, min_depth: float, open_faces: Sequence[tuple[sli
     brims = np.full(count + 1, np.inf, np.float32)
     for face in open_faces:
         np.fmin.at(brims, leaves[face].ravel(), relief[face].ravel())
-    order = stable_order(graph.boundaries["lowest"])
-    lows, highs, passes = (graph.boundaries[field][order] for field in ("low", "high", "lowest"))
     levels, parents = np.zeros(count + 1, np.float32), np.arange(count + 1, dtype=np.int32)
-    _water_levels(lows, highs, passes, graph.basins["floor"].copy(), brims, float(min_depth), parents, levels)
+    _water_levels(graph.passes()[1], graph.basins["floor"].copy(), brims, float(min_depth), parents, levels)
     return frozen(np.maximum(relief, look_up(levels, leaves)))
 
 
 @kernel
 def _water_levels(
-    lows: Array,
-    highs: Array,
-    passes: Array,
-    floors: Array,
-    brims: Array,
-    min_depth: float,
-    parents: Array,
-    levels: Array,
+    ascending: Passes, floors: Array, brims: Array, min_depth: float, parents: Array, levels: Array
 ) -> None:
-    """Join lakes by ascending pass. Each is named after its deepest basin; `lows` and `highs` are used up."""
+    """Join lakes by ascending pass. Each is named after its deepest basin; the passes' ends are used up."""
+    lows, highs, passes = ascending
     for index in range(len(passes)):
         deep, shallow = find(parents, lows[index]), find(parents, highs[index])
         if (floors[shallow], shallow) < (floors[deep], deep):

@@ -22,7 +22,9 @@ class FrameLayout:
     def __init__(self, shape: tuple[int, ...], frame_axes: tuple[int, ...]) -> None:
         self.shape, self.frame_axes = shape, frame_axes
         self.frame_shape = tuple(shape[axis] for axis in frame_axes)
-        self.space_shape = tuple(side for axis, side in enumerate(shape) if axis not in frame_axes)
+        space_axes = [axis for axis in range(len(shape)) if axis not in frame_axes]
+        self.space_shape = tuple(shape[axis] for axis in space_axes)
+        self._frames_first = [*frame_axes, *space_axes]
 
     def __len__(self) -> int:
         return math.prod(self.frame_shape)
@@ -30,6 +32,10 @@ class FrameLayout:
     @cached_property
     def frames(self) -> list[Frame]:
         return list(np.ndindex(self.frame_shape))
+
+    @cached_property
+    def frame_set(self) -> frozenset[Frame]:
+        return frozenset(self.frames)
 
     def index(self, frame: Frame) -> tuple[Any, ...]:
         """Where a frame lies in an array of this shape."""
@@ -50,13 +56,15 @@ class FrameLayout:
             out[self.index(frame)] = labels
         return out
 
+    def stacked_lazily(self, pictures: Iterable[Any]) -> Any:
+        """The same of Dask arrays."""
+        whole = np.stack(list(pictures)).reshape(self.frame_shape + self.space_shape)
+        return whole.transpose(np.argsort(self._frames_first).tolist())
+
     def runs_by_frame(self, positions: Array, values: Array) -> dict[Frame, Runs]:
         """From (axes, N) positions in an array of this shape. Where one repeats, its last value counts."""
-        space = [axis for axis in range(len(self.shape)) if axis not in self.frame_axes]
         size = math.prod(self.space_shape)
-        flat = np.ravel_multi_index(
-            tuple(positions[[*self.frame_axes, *space]]), self.frame_shape + self.space_shape
-        )
+        flat = np.ravel_multi_index(tuple(positions[self._frames_first]), self.frame_shape + self.space_shape)
         if (flat[1:] <= flat[:-1]).any():
             flat, last = np.unique(flat[::-1], return_index=True)
             values = values[::-1][last]
@@ -72,15 +80,8 @@ class FrameLayout:
         positions, values = [np.empty((len(self.shape), 0), np.int64)], [NO_RUNS.values]
         for frame, runs in marks.items():
             pixels, labels = runs.pixels()
-            space = iter(np.unravel_index(pixels, self.space_shape))
-            positions.append(
-                np.stack(
-                    [
-                        next(space) if isinstance(at, slice) else np.full(len(pixels), at)
-                        for at in self.index(frame)
-                    ]
-                )
-            )
+            places = [*np.reshape(frame, (-1, 1)), *np.unravel_index(pixels, self.space_shape)]
+            positions.append(np.stack(np.broadcast_arrays(*places))[np.argsort(self._frames_first)])
             values.append(labels)
         return np.concatenate(positions, axis=1), np.concatenate(values)
 
@@ -109,10 +110,9 @@ def letters_for(names: Sequence[object]) -> str:
 
 def named_letters(letters: str) -> str | None:
     """None unless each axis has a letter of its own with a meaning; Q stands for one that has none."""
-    is_known = set(letters) <= set(SPACE + CHANNELS + FRAMES) - set("QI") and len(set(letters)) == len(
-        letters
-    )
-    return letters if is_known and "X" in letters and {"Y", "Z"} & set(letters) else None
+    is_known = set(letters) <= set(SPACE + CHANNELS + FRAMES) - set("QI")
+    is_image = "X" in letters and not set(letters).isdisjoint("YZ")
+    return letters if is_known and is_image and len(set(letters)) == len(letters) else None
 
 
 def channel_ending(shape: Sequence[int]) -> str:
@@ -171,9 +171,8 @@ class Axes:
             raise ValueError(
                 f"The axes {axes!r} do not fit an array of shape {shape}: give one letter for each axis."
             )
-        if len(set(letters)) < len(letters) or not {"Y", "X"} <= set(letters) <= set(
-            SPACE + CHANNELS + FRAMES
-        ):
+        is_known = {"Y", "X"} <= set(letters) <= set(SPACE + CHANNELS + FRAMES)
+        if len(set(letters)) < len(letters) or not is_known:
             raise ValueError(
                 f"The axes {axes!r} need Y and X, may have Z, T, P, C and S (for RGB), and repeat no letter."
             )
@@ -215,9 +214,7 @@ class Axes:
         Otherwise an axis that the labels lack, last or first, holds channels.
         """
         own, shape = self.letters, tuple(image.shape)
-        is_colour = shape[:-1] == self.shape and (
-            shape[-1] == 3 or (shape[-1] == 4 and is_alpha(image[..., 3]))
-        )
+        is_colour = shape == (*self.shape, 3) or (shape == (*self.shape, 4) and is_alpha(image[..., 3]))
         for letters in (own, *likely, own + CHANNELS[is_colour], "C" + own):
             if letters and len(letters) == len(shape):
                 found = Axes.of(shape, letters, self.slices)
@@ -245,7 +242,7 @@ class Axes:
     def colour(self) -> bool:
         """RGB(A) samples, or exactly three channels on the last axis."""
         sizes = {
-            letter: size for letter, size in zip(self.letters, self.shape, strict=True) if letter in CHANNELS
+            letter: self.shape[self.letters.index(letter)] for letter in CHANNELS if letter in self.letters
         }
         return sizes in ({"S": 3}, {"S": 4}) or (sizes == {"C": 3} and self.letters[-1] == "C")
 
@@ -256,12 +253,20 @@ class Axes:
             return spacing
         return [size for letter, size in zip(named, spacing, strict=True) if letter in self.space]
 
-    def channels(self, array: Any, frame: tuple[int, ...] = (), channel: int | None = None) -> Any:
-        """One frame as (C, *space), without alpha. A lazy array stays lazy."""
+    def frame_of(self, array: Any, frame: Frame) -> tuple[Any, str]:
+        """One frame of the array, and the letters of its axes."""
         positions = {self.label_letters[axis]: at for axis, at in zip(self.frame_axes, frame, strict=True)}
-        kept = [letter for letter in self.letters if letter not in positions]
         if positions:
             array = array[tuple(positions.get(letter, slice(None)) for letter in self.letters)]
+        return array, "".join(letter for letter in self.letters if letter not in positions)
+
+    def frame_mask(self, mask: Any, frame: Frame) -> Any:
+        """From a mask that is either one frame's, or has the shape of a labelling."""
+        return mask[self.frame_layout.index(frame)] if frame and np.shape(mask) == self.label_shape else mask
+
+    def channels(self, array: Any, frame: Frame = (), channel: int | None = None) -> Any:
+        """One frame as (C, *space), without alpha. A lazy array stays lazy."""
+        array, kept = self.frame_of(array, frame)
         array = array if hasattr(array, "transpose") else np.asarray(array)
         array = array.transpose(sorted(range(len(kept)), key=lambda axis: kept[axis] not in CHANNELS))
         space = tuple(array.shape[-len(self.space) :])
@@ -282,10 +287,8 @@ class Axes:
         spacing: Sequence[float] | None = None,
         mask: Any = None,
     ) -> Image:
-        """Read one frame. The mask is either one frame's, or has the shape of a labelling."""
-        if mask is not None and frame and np.shape(mask) == self.label_shape:
-            mask = self.of_labels.channels(mask, frame)[0]
-        colour = self.colour and channel is None
+        """Read one frame. The mask is as in `frame_mask`."""
+        channels, colour = self.channels(array, frame, channel), self.colour and channel is None
         return Image.from_channels(
-            self.channels(array, frame, channel), self.frame_spacing(spacing), colour, mask
+            channels, self.frame_spacing(spacing), colour, self.frame_mask(mask, frame)
         )

@@ -118,10 +118,8 @@ def _correlate_along(rows: Array, weights: Array, out: Array) -> None:
         for i in range(length):
             middle[i], target[i] = source[i], 0
         for i in range(radius):
-            padded[i], middle[length + i] = (
-                source[_mirrored(i - radius, length)],
-                source[_mirrored(length + i, length)],
-            )
+            padded[i] = source[_mirrored(i - radius, length)]
+            middle[length + i] = source[_mirrored(length + i, length)]
         for tap in range(len(weights)):
             if weights[tap]:
                 _add_scaled(padded[tap:], weights[tap], target)
@@ -137,9 +135,8 @@ def _correlate_across(source: Array, weights: Array, out: Array, start: int, sto
             target[i] = 0
         for tap in range(len(weights)):
             if weights[tap]:
-                _add_scaled(
-                    source[outer, _mirrored(index + tap - len(weights) // 2, length)], weights[tap], target
-                )
+                line_at_tap = source[outer, _mirrored(index + tap - len(weights) // 2, length)]
+                _add_scaled(line_at_tap, weights[tap], target)
 
 
 def suppress_non_maxima(strength: Array, normal: Sequence[Array]) -> Array:
@@ -150,10 +147,8 @@ def suppress_non_maxima(strength: Array, normal: Sequence[Array]) -> Array:
     volume = as_volume(as_float32(strength, "contour map"))
     components = [np.zeros(strength.shape, np.float32)] * (3 - len(normal)) + list(normal)
     z, y, x = (as_volume(as_float32(component, "normal")) for component in components)
-    out = np.zeros(volume.shape, np.float32)
-    map_spans(
-        lambda a, b: _suppress(volume, z, y, x, out, a, b), len(volume) * volume.shape[1], volume.shape[2]
-    )
+    out, (depth, height, width) = np.zeros(volume.shape, np.float32), volume.shape
+    map_spans(lambda a, b: _suppress(volume, z, y, x, out, a, b), depth * height, width)
     return out.reshape(strength.shape)
 
 
@@ -189,7 +184,6 @@ def _suppress(
             longest, value = max(abs(dz), abs(dy), abs(dx)), volume[z, y, x]
             if longest > 0:
                 dz, dy, dx = dz / longest, dy / longest, dx / longest
-                if value >= _sample(volume, z + dz, y + dy, x + dx) and value > _sample(
-                    volume, z - dz, y - dy, x - dx
-                ):
+                is_above_next = value >= _sample(volume, z + dz, y + dy, x + dx)
+                if is_above_next and value > _sample(volume, z - dz, y - dy, x - dx):
                     out[z, y, x] = value

@@ -135,9 +135,7 @@ def _shared_extremes(rows: Array) -> Levels:
 # skimage's rgb2lab takes longer than a whole hierarchy, so its two curves are tabulated.
 _STEPS = 4080  # a multiple of 255
 _GRID = np.linspace(0, 1 + 1 / _STEPS, _STEPS + 2)
-_LINEAR = frozen(
-    np.where(_GRID > 0.04045, ((_GRID + 0.055) / 1.055) ** 2.4, _GRID / 12.92).astype(np.float32)
-)
+_LINEAR = frozen(np.where(_GRID > 0.04045, ((_GRID + 0.055) / 1.055) ** 2.4, _GRID / 12.92).astype("f4"))
 _CUBE_ROOT = frozen(np.where(_GRID > 0.008856, np.cbrt(_GRID), 7.787 * _GRID + 16 / 116).astype(np.float32))
 
 

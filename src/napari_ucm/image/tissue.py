@@ -51,20 +51,11 @@ def generate_tissue(
 
     lattice = np.indices(np.ceil(shape * steps / cell).astype(int) + 1).reshape(len(shape), -1).T
     centres = (lattice + random.uniform(-0.42, 0.42, lattice.shape)) * cell
-    places = np.stack(
-        [
-            axis * step + 0.05 * cell * drift(cell / 2)
-            for axis, step in zip(np.indices(shape), steps, strict=True)
-        ],
-        axis=-1,
-    )
+    axes = zip(np.indices(shape), steps, strict=True)
+    places = np.stack([axis * step + 0.05 * cell * drift(cell / 2) for axis, step in axes], axis=-1)
     distances, nearest = KDTree(centres).query(places, k=2, workers=-1)
     walls = np.exp(-0.5 * ((distances[..., 1] - distances[..., 0]) / 2.4) ** 2)
-    image = (
-        0.15
-        + walls * np.clip(0.5 + 0.12 * drift(cell / 3), 0.15, 1)
-        + 0.02 * drift(2)
-        + noise * random.standard_normal(shape)
-    )
+    walls *= np.clip(0.5 + 0.12 * drift(cell / 3), 0.15, 1)
+    image = 0.15 + walls + 0.02 * drift(2) + noise * random.standard_normal(shape)
     labels = np.unique(nearest[..., 0], return_inverse=True)[1].reshape(shape) + 1
     return (255 * image.clip(0, 1)).astype(np.uint8), labels.astype(np.int32)

@@ -1,13 +1,17 @@
 """Properties, and the columns that each makes. Names and values are scikit-image's where it has them."""
 
 import re
+import warnings
 from collections.abc import Callable, Iterable, Sequence
 from difflib import get_close_matches
+from typing import Any
 
 import numpy as np
 
 from ..core.arrays import Array
-from . import rare, scans
+from ..core.grid import Box, corner_of
+from . import scans
+from .meshes import sphericity, surface
 from .pieces import Scan
 from .regions import Part, Pixels, Regions
 from .scans import Channel
@@ -20,6 +24,34 @@ INTENSITIES = {"mean_intensity": "mean"} | {
     f"intensity_{name}": name for name in ("mean", "sum", "std", "min", "max")
 }
 NET = ("background_intensity", "net_mean_intensity", "net_intensity_sum")  # less the local background
+SOLID = ("surface_area", "sphericity")
+PLANAR = (
+    "eccentricity",
+    "orientation",
+    "perimeter",
+    "perimeter_crofton",
+    "circularity",
+    "moments_hu",
+    "moments_weighted_hu",
+)
+# These need each region's pixels. scikit-image measures them, one region's box at a time.
+OF_THE_HULL = ("solidity", "area_convex", "feret_diameter_max")
+MOMENTS = ("", "_central", "_normalized", "_hu")
+SHAPES = (
+    *OF_THE_HULL,
+    "area_filled",
+    "euler_number",
+    "perimeter",
+    "perimeter_crofton",
+    "circularity",
+    *SOLID,
+    "centroid_local",
+    "inertia_tensor",
+    "inertia_tensor_eigvals",
+    *(f"moments{kind}" for kind in MOMENTS),
+)
+WEIGHTED = ("intensity_median", "centroid_weighted", "centroid_weighted_local")
+WEIGHTED_MOMENTS = tuple(f"moments_weighted{kind}" for kind in MOMENTS)
 
 
 def _touches_edge(regions: Regions) -> Array:
@@ -73,17 +105,17 @@ _SHAPES: dict[str, tuple[Callable[[Regions], Array], Scan | None]] = {
     "neighbours": (_neighbours, None),
 }
 QUICK = ("pixels", "area", "volume", "centroid", *_SHAPES, *INTENSITIES, *NET)
-PROPERTIES = (*QUICK, *rare.SHAPES, *rare.WEIGHTED)
-_PLANAR = ("eccentricity", "orientation", *rare.PLANAR)
+OF_IMAGE = (*WEIGHTED, *WEIGHTED_MOMENTS)
+PROPERTIES = (*QUICK, *SHAPES, *OF_IMAGE)
 
 
 def fits(name: str, ndim: int) -> bool:
     """Whether regions of this many dimensions have a property."""
-    return name not in (("volume", *rare.SOLID) if ndim == 2 else _PLANAR)
+    return name not in (("volume", *SOLID) if ndim == 2 else PLANAR)
 
 
 def needs_image(name: str) -> bool:
-    return name in (*INTENSITIES, *NET) or name in rare.WEIGHTED
+    return name in (*INTENSITIES, *NET, *OF_IMAGE)
 
 
 def check_properties(names: Iterable[str] | str) -> list[str]:
@@ -120,7 +152,7 @@ def measure(regions: Regions, names: Sequence[str]) -> Columns:
                 f"{name} needs an image to measure, and there is none. A contour map does not count as one."
             )
     endings = {channel: f"_{channel.name}" if channel.name else "" for channel in channels}
-    slow = rare.measure(regions, [name for name in names if name not in QUICK], endings)
+    slow = _slow(regions, [name for name in names if name not in QUICK], endings)
     columns: Columns = {}
     for name in names:
         columns |= slow[name] if name in slow else _quick(regions, name, endings)
@@ -188,3 +220,57 @@ def column(regions: Regions, name: str) -> Array:
     if name not in found:
         raise ValueError(f"There is no column {name!r} for this image. It has: {', '.join(found)}.")
     return found[name]
+
+
+def _slow(regions: Regions, names: Sequence[str], endings: dict[Channel, str]) -> dict[str, Columns]:
+    """The columns of each property. One with several values makes `name-0`, `name-1` and so on."""
+    if not names:
+        return {}
+    wanted = [(name, channel) for name in names for channel in (endings if name in OF_IMAGE else [None])]
+    with warnings.catch_warnings(), np.errstate(all="ignore"):
+        warnings.filterwarnings("ignore", "Failed to get convex hull")  # a flat region in 3D: NaN below
+        try:
+            rows = [_row(mask, box, regions.spacing, wanted) for box, mask in regions.masks()]
+            # With no regions, one made-up pixel tells the columns.
+            ones = (1,) * len(regions.shape)
+            pixel = np.ones(ones, bool), tuple(slice(0, 1) for _ in ones)
+            sample = rows[0] if rows else _row(*pixel, regions.spacing, wanted)
+        except NotImplementedError as error:
+            raise ValueError(f"The pixel size is {regions.spacing}, but scikit-image's {error}.") from None
+    found: dict[str, dict[str, Array]] = {name: {} for name in names}
+    for place, (name, channel) in enumerate(wanted):
+        shape, stem = np.shape(sample[place]), name + (endings[channel] if channel else "")
+        values = np.array([row[place] for row in rows]).reshape(len(rows), *shape)
+        for index in np.ndindex(shape):
+            found[name][stem + "".join(f"-{i}" for i in index)] = values[:, *index]
+    return found
+
+
+def _row(
+    mask: Array, box: Box, spacing: tuple[float, ...], wanted: list[tuple[str, Channel | None]]
+) -> list[Any]:
+    from skimage.measure import regionprops
+
+    described = {}
+    for channel in dict.fromkeys(channel for _, channel in wanted):
+        # A NaN beside the region is none of its business.
+        values = None if channel is None else np.where(mask, np.asarray(channel.values[box], np.float64), 0)
+        (described[channel],) = regionprops(mask.view(np.uint8), values, spacing=spacing)
+    return [_value(described[channel], name, box, spacing) for name, channel in wanted]
+
+
+def _value(region: Any, name: str, box: Box, spacing: tuple[float, ...]) -> Any:
+    if name in OF_THE_HULL and not region.area_convex:
+        return np.nan
+    if name == "circularity":
+        return 4 * np.pi * region.area / region.perimeter_crofton**2
+    if name in SOLID:
+        # The mesh gives the shape, and the voxels the size: a mesh cuts the corners of a thin region.
+        roundness = sphericity(surface(region.image, box, spacing))
+        return roundness if name == "sphericity" else np.cbrt(36 * np.pi * region.area**2) / roundness
+    if name == "intensity_median":
+        values = region.image_intensity[region.image]
+        return np.nan if np.isnan(values).all() else np.nanmedian(values)
+    if name == "centroid_weighted":
+        return region.centroid_weighted_local + np.multiply(corner_of(box), spacing)
+    return getattr(region, name)

@@ -1,7 +1,7 @@
 """The last step of a result: keep the regions whose measurements lie in given ranges, and fill holes."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 from pydantic import ConfigDict, ValidationError
@@ -147,63 +147,45 @@ def _number(text: str) -> float | None:
 
 
 def filtered(
-    labelling: Labelling,
-    tree: Tree,
-    keep: Sequence[Keep],
-    fill_holes: bool,
-    measured: Callable[[], Pixels],
-    columns: Sequence[str] = (),
-    nuclei: Runs | None = None,
+    pieces: ResultPieces, pixels: Pixels, keep: Sequence[Keep], fill_holes: bool, columns: Sequence[str]
 ) -> Labelling:
     """The labelling with 0 for each region outside a range. All ranges are judged on the same regions.
 
     Holes are filled first. Dropping a speck may leave a new hole; that is filled too, and the ranges are
     judged again. `columns` are formulas that ranges may name.
     """
-    if not keep and not fill_holes:
-        return labelling
-    pixels, unfiltered = measured(), labelling
-    gaps = _Judged.of(labelling, tree, pixels).holes(tree) if fill_holes else NO_RUNS
+    gaps = _Judged.of(pieces, pixels).holes(pieces.tree) if fill_holes else NO_RUNS
     while True:
-        labelling = labelling if gaps.empty else labelling.covered(gaps)
-        if not keep:
-            return labelling
-        pieces = ResultPieces(labelling, tree, unfiltered, nuclei)
-        if not len(dropped := _Judged.of(labelling, tree, pixels).outside(keep, columns, pieces)):
-            return labelling
-        labelling = labelling.without(dropped)
-        if not fill_holes or (gaps := _Judged(labelling, pixels).holes(tree)).empty:
-            return labelling
+        pieces = pieces.covered(gaps)
+        if not keep or not len(dropped := _Judged.of(pieces, pixels).outside(keep, columns, pieces)):
+            return pieces.labelling
+        pieces = pieces.without(dropped)
+        if not fill_holes or (gaps := _Judged(pieces, pixels).holes(pieces.tree)).empty:
+            return pieces.labelling
 
 
 class _Judged:
     """What is known of a labelling. The last few are kept, so dragging a range measures nothing anew."""
 
-    def __init__(self, labelling: Labelling, pixels: Pixels) -> None:
-        self._labelling, self._pixels = labelling, pixels
+    def __init__(self, pieces: ResultPieces, pixels: Pixels) -> None:
+        self._labelling, self._nuclei, self._pixels = pieces.labelling, pieces.nuclei, pixels
         self._columns: dict[str, Array] = {}
         self._holes: Runs | None = None
-        self._nuclei: Runs | None = None  # those that the columns were measured with
 
     @classmethod
-    def of(cls, labelling: Labelling, tree: Tree, pixels: Pixels) -> "_Judged":
-        recent = tree.memo.get(cls, ())
-        found = next((each for each in recent if each._is(labelling, pixels)), None) or cls(labelling, pixels)
-        tree.memo[cls] = (found, *(each for each in recent if each is not found))[:REMEMBERED]
+    def of(cls, pieces: ResultPieces, pixels: Pixels) -> "_Judged":
+        recent = pieces.tree.memo.get(cls, ())
+        found = next((each for each in recent if each._is(pieces, pixels)), None) or cls(pieces, pixels)
+        pieces.tree.memo[cls] = (found, *(each for each in recent if each is not found))[:REMEMBERED]
         return found
 
-    def _is(self, labelling: Labelling, pixels: Pixels) -> bool:
-        table, patch = self._labelling
-        return (
-            pixels is self._pixels
-            and np.array_equal(labelling.table, table)
-            and labelling.patch.same_as(patch)
-        )
+    def _is(self, pieces: ResultPieces, pixels: Pixels) -> bool:
+        ours, theirs = self._labelling, pieces.labelling
+        is_alike = pixels is self._pixels and pieces.nuclei is self._nuclei
+        return is_alike and np.array_equal(ours.table, theirs.table) and ours.patch.same_as(theirs.patch)
 
     def outside(self, keep: Sequence[Keep], columns: Sequence[str], pieces: ResultPieces) -> Array:
         """The labels that fail some range."""
-        if pieces.nuclei is not self._nuclei:
-            self._nuclei, self._columns = pieces.nuclei, {}
         inputs = {"index", *(name for each in keep for name in inputs_of(each.column, columns))}
         if missing := inputs - self._columns.keys():
             regions = Regions(pieces, self._pixels, scans_for(map(property_of, missing), Pixels()))

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..core.arrays import Array
-from ..core.grid import Box
+from ..core.grid import Box, corner_of
 from .regions import Regions
 
 SMOOTHING = 0.8  # voxels; takes off the steps, which would make a ball's surface 9% too large
@@ -32,7 +32,7 @@ def surface(mask: Array, box: Box, spacing: tuple[float, ...]) -> Mesh:
     level = np.concatenate([(own[1:] + own[:-1])[side[1:] != side[:-1]] for side, own in turns]).mean() / 2
     field = np.where(inside, (blurred / level).clip(1 + MARGIN), (blurred / level).clip(None, 1 - MARGIN))
     vertices, faces, _, _ = marching_cubes(field, 1, gradient_direction="ascent")
-    return Mesh((vertices + np.array([side.start - 1 for side in box])) * spacing, faces)
+    return Mesh((vertices + np.subtract(corner_of(box), 1)) * spacing, faces)
 
 
 def sphericity(mesh: Mesh) -> float:
@@ -50,8 +50,5 @@ def meshes(regions: Regions, ids: Iterable[int] | None = None) -> Iterator[tuple
     chosen = regions.ids if ids is None else np.unique(np.array(list(ids), np.int64))
     if len(missing := np.setdiff1d(chosen, regions.ids)):
         raise ValueError(f"There is no region {missing[0]}.")
-    masks = regions.masks(regions.ids.searchsorted(chosen))
-    return (
-        (label, surface(mask, box, regions.spacing))
-        for label, (box, mask) in zip(chosen.tolist(), masks, strict=True)
-    )
+    masks = zip(chosen.tolist(), regions.masks(regions.ids.searchsorted(chosen)), strict=True)
+    return ((label, surface(mask, box, regions.spacing)) for label, (box, mask) in masks)

@@ -14,8 +14,8 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..core.arrays import Array, as_labels
-from ..core.grid import Box, Grid, box_shape, grown
+from ..core.arrays import Array, as_labels, numbered
+from ..core.grid import Box, Grid, box_shape, corner_of, grown
 from ..core.lazy import grouped, is_lazy
 from ..core.progress import checkpoint
 from ..core.runs import NO_RUNS, Runs, runs, window_of
@@ -45,30 +45,12 @@ Scan = Callable[[Tile], Array]  # gives a column for each piece, or for each pai
 
 
 class Scanned(NamedTuple):
-    """What is known of one tile under one patch."""
+    """What is known of the pieces of one tile, under one patch."""
 
     patch: Runs
-    keys: Array  # by piece: a label, a leaf, or -1 - n for run n of the patch
+    labels: Array  # by piece. As it is kept: the array's label, a leaf, or -1 - n for run n of the patch
     nuclear: Array  # by piece
-    found: WeakKeyDictionary[Scan, Array]
-
-
-class Found(NamedTuple):
-    """The pieces of one tile, with their present labels."""
-
-    labels: Array
-    nuclear: Array
-    records: dict[Scan, Array]
-
-
-def numbered(values: Array) -> tuple[Array, Array]:
-    """The distinct values in order, and the place of each value among them. Counts where it can."""
-    if len(values) == 0 or int(values.max()) - (least := int(values.min())) > 8 * len(values) + 4096:
-        return np.unique(values, return_inverse=True)
-    offsets = values - least
-    present = np.zeros(int(offsets.max()) + 1, bool)
-    present[offsets] = True
-    return np.flatnonzero(present) + least, (np.cumsum(present) - 1)[offsets]
+    records: WeakKeyDictionary[Scan, Array]
 
 
 class Pieces:
@@ -105,14 +87,9 @@ class Pieces:
 
     def runs(self) -> Runs:
         """The pixels that are not 0."""
-        boxes = (
-            map(self.grid.box, self.grid)
-            if is_lazy(self._labels)
-            else [tuple(slice(0, n) for n in self.shape)]
-        )
-        return Runs.together(
-            Runs.of_box(self.read(box), [at.start for at in box], self.shape) for box in boxes
-        )
+        grid = self.grid if is_lazy(self._labels) else Grid.regular(self.shape, self.shape)
+        boxes = map(grid.box, grid)
+        return Runs.together(Runs.of_box(self.read(box), corner_of(box), self.shape) for box in boxes)
 
     def without(self, labels: ArrayLike) -> "Pieces":
         """With 0 in place of these labels. What was scanned holds for both."""
@@ -123,23 +100,22 @@ class Pieces:
     def _kept(self, labels: Any) -> Any:
         return labels * ~np.isin(labels, self._dropped) if len(self._dropped) else labels
 
-    def scan(self, scans: Sequence[Scan], halo: int = 0) -> list[Found]:
+    def scan(self, scans: Sequence[Scan], halo: int = 0) -> list[Scanned]:
         """Visit the pixels once for all the scans that are not known yet."""
         boxes = [box for index in self.grid if 0 not in box_shape(box := self.grid.box(index))]
         return parallel_map(lambda own: self._scan_tile(own, halo, scans), boxes)
 
-    def _scan_tile(self, own: Box, halo: int, scans: Sequence[Scan]) -> Found:
-        box, place = grown(own, halo, self.shape), (halo, *(side.start for side in own))
+    def _scan_tile(self, own: Box, halo: int, scans: Sequence[Scan]) -> Scanned:
+        box, place = grown(own, halo, self.shape), (halo, *corner_of(own))
         patch, known = self._patch_in(box), self._scanned.get(place)
-        if known is not None and not all(map(np.array_equal, known.patch[:2], patch[:2])):
+        if known is not None and not known.patch.is_cut_as(patch):
             known = None
-        if known is None or not all(scan in known.found for scan in scans):
+        if known is None or not all(scan in known.records for scan in scans):
             checkpoint()
             tile, keys, nuclear = self._cut(box, own, patch)
             known = self._scanned[place] = known or Scanned(patch, keys, nuclear, WeakKeyDictionary())
-            known.found.update({scan: scan(tile) for scan in scans if scan not in known.found})
-        records = {scan: known.found[scan] for scan in scans}
-        return Found(self._labels_of(known.keys, patch), known.nuclear, records)
+            known.records.update({scan: scan(tile) for scan in scans if scan not in known.records})
+        return known._replace(labels=self._labels_of(known.labels, patch))
 
     def _cut(self, box: Box, own: Box, patch: Runs) -> tuple[Tile, Array, Array]:
         """The tile's runs; and the key of each piece, and whether it lies in a nucleus."""
@@ -168,53 +144,46 @@ class Pieces:
 class ResultPieces(Pieces):
     """Those of a labelling of a tree's leaves, which may be in memory or in a store."""
 
-    def __init__(
-        self,
-        labelling: Labelling,
-        tree: Tree,
-        unfiltered: Labelling | None = None,
-        nuclei: Runs | None = None,
-    ) -> None:
-        self.nuclei = tree.nuclei if nuclei is None else nuclei
-        self.shape, self.has_nuclei = tree.shape, not self.nuclei.empty
-        self._labelling, self._tree, self._unfiltered = labelling, tree, unfiltered or labelling
-        known = tree.memo.get(Scanned)
-        if known is None or known[0] is not self.nuclei:
-            known = tree.memo[Scanned] = self.nuclei, {}
-        self._scanned = known[1]
+    def __init__(self, labelling: Labelling, tree: Tree, unfiltered: Labelling, nuclei: Runs) -> None:
+        self.labelling, self.tree, self._unfiltered, self.nuclei = labelling, tree, unfiltered, nuclei
+        self.shape, self.has_nuclei = tree.shape, not nuclei.empty
+        self._scanned = tree.memo.kept(Scanned, dict, nuclei)
 
     @cached_property
     def grid(self) -> Grid:
-        leaves = self._tree.finest
+        leaves = self.tree.finest
         return _tiles_in_memory(self.shape) if leaves.in_memory else leaves.tiles
 
     def read(self, box: Box) -> Array:
-        return self._labelling.draw(self._tree, window_of(box))
+        return self.labelling.draw(self.tree, window_of(box))
 
     def occupied(self, box: Box) -> Array:
         """A region that a filter has dropped is still no background."""
-        return self._unfiltered.draw(self._tree, window_of(box)) != 0
+        shown = self.read(box) != 0
+        return (
+            shown
+            if self._unfiltered is self.labelling
+            else shown | (self._unfiltered.draw(self.tree, window_of(box)) != 0)
+        )
 
     def image(self) -> Any:
-        return self._labelling.image(self._tree)
+        return self.labelling.image(self.tree)
 
     def ids(self) -> Array:
-        return self._labelling.ids(self._tree)
+        return self.labelling.ids(self.tree)
 
-    def without(self, labels: ArrayLike) -> "Pieces":
-        return ResultPieces(self._labelling.without(labels), self._tree, self._unfiltered, self.nuclei)
+    def without(self, labels: ArrayLike) -> "ResultPieces":
+        return ResultPieces(self.labelling.without(labels), self.tree, self._unfiltered, self.nuclei)
 
     def runs(self) -> Runs:
-        return self._labelling.runs(self._tree)
+        return self.labelling.runs(self.tree)
 
-    def covered(self, patch: Runs) -> "Pieces":
-        return ResultPieces(self._labelling.covered(patch), self._tree)
+    def covered(self, patch: Runs) -> "ResultPieces":
+        return ResultPieces(self.labelling.covered(patch), self.tree, self._unfiltered, self.nuclei)
 
     def _patch_in(self, box: Box) -> Runs:
         """The runs that may reach into a box."""
-        patch = self._labelling.patch
-        first, last = np.ravel_multi_index([(side.start, side.stop - 1) for side in box], self.shape)
-        near = patch.select(slice(patch.stops.searchsorted(first), patch.starts.searchsorted(last, "right")))
+        near = self.labelling.patch.near(self.shape, window_of(box))
         starts, ends = np.unravel_index(near.starts, self.shape), np.unravel_index(near.stops - 1, self.shape)
         misses, wraps = np.zeros((2, len(near.starts)), bool)
         for start, end, side in zip(starts, ends, box, strict=True):
@@ -223,7 +192,7 @@ class ResultPieces(Pieces):
         return near.select(~misses)
 
     def _keys(self, box: Box, patch: Runs) -> Array:
-        keys = self._tree.finest.read(window_of(box))
+        keys = self.tree.finest.read(window_of(box))
         if not patch.empty:
             keys = np.array(keys, np.int32, order="C")
             patch._replace(values=-1 - np.arange(len(patch.values))).draw(self.shape, window_of(box), keys)
@@ -236,7 +205,7 @@ class ResultPieces(Pieces):
 
     def _labels_of(self, keys: Array, patch: Runs) -> Array:
         patched = keys.searchsorted(0)
-        return np.concatenate([patch.values[-1 - keys[:patched]], self._labelling.table[keys[patched:]]])
+        return np.concatenate([patch.values[-1 - keys[:patched]], self.labelling.table[keys[patched:]]])
 
 
 def _tiles_in_memory(shape: tuple[int, ...]) -> Grid:

@@ -8,11 +8,11 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from ..core.arrays import Array
+from ..core.arrays import Array, numbered
 from ..core.grid import Box
 from ..core.progress import checkpoint
 from . import scans
-from .pieces import Found, Pieces, Scan, numbered
+from .pieces import Pieces, Scan, Scanned
 from .scans import Channel, Overlaps, added, added_pairs, least
 
 Part = Literal["", "nucleus", "cytoplasm"]  # "" is the whole region
@@ -66,8 +66,8 @@ class Regions:
         self._rows = self._label_rows[places]
         self._intensities: dict[tuple[Channel, Part], Intensity] = {}
 
-    def _found(self, scan: Scan) -> list[Found]:
-        return self._tiles if scan in self._tiles[0].records else self.pieces.scan([scan])
+    def _found(self, scan: Scan) -> list[Scanned]:
+        return self._tiles if all(scan in tile.records for tile in self._tiles) else self.pieces.scan([scan])
 
     def _records(self, scan: Scan) -> Array:
         return np.hstack([tile.records[scan] for tile in self._found(scan)])

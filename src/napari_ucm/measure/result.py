@@ -243,10 +243,8 @@ class Result:
             return draw(self[()])
         with cancellable(progress) as report:
             pictures = map(draw, self.each(report))
-            if not is_lazy(first := next(pictures)):
-                return layout.stacked(chain([first], pictures))
-            whole = np.stack([first, *pictures]).reshape(layout.frame_shape + layout.space_shape)
-        return np.moveaxis(whole, range(len(layout.frame_axes)), layout.frame_axes)
+            first = next(pictures)
+            return (layout.stacked_lazily if is_lazy(first) else layout.stacked)(chain([first], pictures))
 
     def table(self, properties: Sequence[str] = (), progress: Progress = silent) -> "pd.DataFrame":
         """A row for each region of each frame. The key is the frame's axes, such as `t`, and `index`."""

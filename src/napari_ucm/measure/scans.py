@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from ..core.arrays import Array, as_labels, frozen
-from ..core.grid import box_shape, within
+from ..core.arrays import Array, as_labels, frozen, numbered
+from ..core.grid import box_shape, corner_of, within
 from ..core.jit import kernel
-from .pieces import Tile, numbered
+from .pieces import Tile
 
 
 def added(groups: Array, rows: Any, count: int) -> Array:
@@ -37,7 +37,7 @@ def added_pairs(first: Array, second: Array, weights: Array) -> tuple[Array, Arr
 def _firsts(tile: Tile) -> Array:
     """(axes, runs): where each run starts in the frame."""
     places = np.array(np.unravel_index(tile.starts, box_shape(tile.box)), np.float64)
-    return places + np.array([[side.start] for side in tile.box])
+    return places + np.array(corner_of(tile.box))[:, None]
 
 
 def _middles(tile: Tile) -> Array:

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..core.arrays import Array, as_labels
 from ..core.files import PathLike, replacing
-from .overlap import count_pairs, runs_of
+from .overlap import count_pairs, pair_runs
 from .scores import Scores
 from .summary import Summary
 from .truth import Truth
@@ -72,9 +72,8 @@ def _people(summaries: Mapping[str, Summary]) -> Summary | None:
 
 def _point(axes: Any, summary: Summary, name: str, **style: Any) -> None:
     best = summary["boundary"]
-    axes.plot(
-        best["recall"], best["precision"], linestyle="", label=f"F = {best['ods']:.3f}  {name}", **style
-    )
+    label = f"F = {best['ods']:.3f}  {name}"
+    axes.plot(best["recall"], best["precision"], linestyle="", label=label, **style)
 
 
 def _legend(axes: Any, loc: str) -> None:
@@ -95,13 +94,13 @@ def region_errors(labels: Any, truth: Truth) -> Array:
     lead = np.zeros((2, labels.size), np.int16)
     for person in truth.people:
         person = as_labels(person, "truth")
-        pairs, runs = truth.counted(count_pairs(labels, person)), runs_of(labels.ravel(), person.ravel())
-        counted = (runs[:, 1] != truth.ignore).astype(np.int8)
+        pairs = truth.counted(count_pairs(labels, person))
+        largest_first, found = pairs[np.argsort(-pairs[:, 2], kind="stable")], pair_runs(labels, person)
+        counted = (found[:, 1] != truth.ignore).astype(np.int8)
         for votes, (own, other) in zip(lead, ((1, 0), (0, 1)), strict=True):
-            largest_first = pairs[np.argsort(-pairs[:, 2], kind="stable")]
             ids, firsts = np.unique(largest_first[:, own], return_index=True)
-            partners = largest_first[firsts, other].take(np.searchsorted(ids, runs[:, own]), mode="clip")
-            votes += np.repeat(np.where(partners != runs[:, other], counted, -counted), runs[:, 2])
+            partners = largest_first[firsts, other].take(np.searchsorted(ids, found[:, own]), mode="clip")
+            votes += np.repeat(np.where(partners != found[:, other], counted, -counted), found[:, 2])
     split, merged = (lead > 0).view(np.uint8)
     return (SPLIT * split + MERGED * merged).reshape(labels.shape)
 

@@ -51,7 +51,7 @@ class LevelScores(NamedTuple):
     best_ious: Array  # by truth region, over all these levels
 
 
-class Objects(NamedTuple):
+class Matches(NamedTuple):
     """Objects matched one to one at some IoU."""
 
     matched: int
@@ -82,13 +82,11 @@ def score_levels(overlap: Overlap, absorber: Array, n_rows: Array) -> LevelScore
     """At descending `n_rows`. From one level to the next, only the regions that grew are visited."""
     table = coarsened(overlap, absorber, int(n_rows[0]))
     pairs, regions = np.zeros(len(table.rows), PAIR), np.zeros(table.n_rows, ROW)
-    truths = np.zeros(len(table.truth_sizes), COLUMN)
-    covered, refined = np.empty(len(n_rows)), np.empty(len(n_rows))
+    truths, scores = np.zeros(len(table.truth_sizes), COLUMN), np.empty((len(n_rows), 2))
     _link(table, pairs, regions, truths)
-    _score_levels(pairs, regions, truths, absorber, n_rows.astype(np.int64), covered, refined)
-    return LevelScores(
-        1 - settled(1 - covered / overlap.pixels), settled(refined / overlap.pixels), truths["best"]
-    )
+    _score_levels(pairs, regions, truths, absorber, n_rows.astype(np.int64), scores)
+    covering, lce = scores.T / overlap.pixels
+    return LevelScores(1 - settled(1 - covering), settled(lce), truths["best"])
 
 
 def object_pairs(overlap: Overlap, iou: float) -> tuple[Array, Array]:
@@ -105,10 +103,10 @@ def object_pairs(overlap: Overlap, iou: float) -> tuple[Array, Array]:
     return row_of[row_of >= 0], np.flatnonzero(row_of >= 0)
 
 
-def match_objects(overlap: Overlap, iou: float) -> Objects:
+def match_objects(overlap: Overlap, iou: float) -> Matches:
     matched = len(object_pairs(overlap, iou)[0])
     found = np.count_nonzero(np.bincount(overlap.rows, overlap.counts)[1:])
-    return Objects(matched, int(found) - matched, int(np.count_nonzero(overlap.truth_sizes[1:])) - matched)
+    return Matches(matched, int(found) - matched, int(np.count_nonzero(overlap.truth_sizes[1:])) - matched)
 
 
 @kernel
@@ -195,14 +193,9 @@ def _find_holder(truth: Any, pairs: Array) -> None:
 
 @kernel
 def _score_levels(
-    pairs: Array,
-    regions: Array,
-    truths: Array,
-    absorber: Array,
-    levels: Array,
-    covered: Array,
-    refined: Array,
+    pairs: Array, regions: Array, truths: Array, absorber: Array, levels: Array, out: Array
 ) -> None:
+    """For each level, write the pixels that are covered, and the LCE in pixels."""
     grown, touched = np.arange(len(regions)), np.empty(len(truths), np.int32)
     n_grown = n_rows = len(regions)
     cover = error = 0.0
@@ -231,4 +224,4 @@ def _score_levels(
                 _find_holder(truth, pairs)
             cover += (truth.bound - truth.iou) * truth.size
             truth.iou, truth.best, truth.touched = truth.bound, max(truth.best, truth.bound), False
-        covered[level], refined[level], n_grown = cover, error, 0
+        out[level, 0], out[level, 1], n_grown = cover, error, 0

@@ -7,6 +7,8 @@ from typing import Any, Literal
 import numpy as np
 
 from ..core.arrays import Array, as_float32, as_labels
+from ..core.grid import box_at
+from ..core.runs import runs
 from ..image.filters import gaussian, suppress_non_maxima
 
 Zero = Literal["absent", "region", "membranes", "unlabelled"]
@@ -33,8 +35,8 @@ def role_of_zero(truth: Any) -> Zero:
     else:
         rows = np.vstack([middle_plane(truth, share) for share in (0.25, 0.5, 0.75)])
     labels = as_labels(rows, "truth").reshape(-1)
-    starts = np.flatnonzero(np.append(True, labels[1:] != labels[:-1]))
-    ids, lengths = labels[starts], np.diff(starts, append=len(labels))
+    starts, lengths = runs(labels)
+    ids = labels[starts]
     zero = ids == 0
     if not zero.any():
         return "region" if isinstance(truth, np.ndarray) and not truth.all() else "absent"
@@ -103,17 +105,11 @@ def crests(strength: Array) -> Array:
     padded = np.pad(smoother, 1, "edge")
 
     def shifted(step: Array) -> Array:
-        return padded[
-            tuple(
-                slice(1 + by, 1 + by + side) for by, side in zip(step.tolist(), strength.shape, strict=True)
-            )
-        ]
+        return padded[box_at((1 + step).tolist(), strength.shape)]
 
-    steps = np.array(list(itertools.product((-1, 0, 1), repeat=strength.ndim)), np.int8)[
-        : 3**strength.ndim // 2
-    ]
+    steps = np.array(list(itertools.product((-1, 0, 1), repeat=strength.ndim)), np.int8)
     across, most = np.zeros(strength.shape, np.int8), np.zeros(strength.shape, np.float32)
-    for index, step in enumerate(steps):
+    for index, step in enumerate(steps[: len(steps) // 2]):
         ahead, behind, length = shifted(step), shifted(-step), math.hypot(*step)
         bend = np.maximum(2 * smoother - ahead - behind, 0) / length**2
         change = np.abs(ahead - behind) / (2 * length) + BEND_WEIGHT * bend

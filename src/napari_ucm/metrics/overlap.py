@@ -8,10 +8,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..core.arrays import Array, as_labels, stable_order
+from ..core.arrays import Array, as_labels, numbered, stable_order
+from ..core.grid import Grid
 from ..core.jit import kernel
 from ..core.lazy import READ_PIXELS, grouped
 from ..core.progress import Progress, silent
+from ..core.runs import runs
 from ..core.threads import map_spans, parallel_map
 
 
@@ -40,13 +42,9 @@ class Overlap(NamedTuple):
 
 def ranks(ids: Array) -> tuple[Array, int]:
     """Ids renumbered without gaps, with 0 kept for 0; and one more than the largest number."""
-    if ids.min() >= 0 and ids.max() < 4 * len(ids) + 2**12:  # counting beats sorting
-        present = np.bincount(ids) > 0
-        present[0] = False
-        numbers = np.cumsum(present, dtype=np.int32)
-        return numbers[ids], int(numbers[-1]) + 1
-    distinct, inverse = np.unique(ids, return_inverse=True)
-    return (np.cumsum(distinct != 0, dtype=np.int32) * (distinct != 0))[inverse], len(distinct) + 1
+    values, places = numbered(ids)
+    numbers = np.cumsum(values != 0, dtype=np.int32)
+    return (numbers * (values != 0))[places], int(numbers[-1]) + 1
 
 
 def count_pairs(result: Any, truth: Any, progress: Progress = silent) -> Array:
@@ -57,7 +55,7 @@ def count_pairs(result: Any, truth: Any, progress: Progress = silent) -> Array:
         progress("Counting overlaps", next(started) / len(pieces))
         ours = as_labels(result[block], "result").reshape(-1)
         theirs = as_labels(truth[block], "truth").reshape(-1)
-        return _combined(map_spans(lambda a, b: _summed(runs_of(ours[a:b], theirs[a:b])), ours.size))
+        return _combined(map_spans(lambda a, b: summed(pair_runs(ours[a:b], theirs[a:b])), ours.size))
 
     return _combined(parallel_map(in_block, pieces))
 
@@ -68,39 +66,24 @@ def blocks(array: Any) -> list[tuple[slice, ...]]:
         return [()]
     row = (1,) * (len(array.shape) - 1) + tuple(array.shape[-1:])
     chunk = getattr(array, "chunksize", None) or getattr(array, "chunks", None) or row
-    sides = grouped(chunk, array.shape, READ_PIXELS)
-    return list(
-        itertools.product(
-            *(
-                [slice(start, start + side) for start in range(0, length, side)]
-                for length, side in zip(array.shape, sides, strict=True)
-            )
-        )
-    )
+    grid = Grid.regular(array.shape, grouped(chunk, array.shape, READ_PIXELS))
+    return [grid.box(index) for index in grid]
 
 
-def runs_of(ours: Array, theirs: Array) -> Array:
-    """(runs, 3) int64: each stretch of two flat arrays over which both stay the same, and its length."""
-    runs = np.empty((len(ours), 3), np.int64)
-    return runs[: _find_runs(ours.astype(np.int64), theirs.astype(np.int64), runs)]
+def pair_runs(ours: Array, theirs: Array) -> Array:
+    """(runs, 3) int64: each stretch of two arrays over which both stay the same, and its length."""
+    ours, theirs = ours.ravel(), theirs.ravel()
+    starts, lengths = runs(ours, theirs)
+    return np.stack([ours[starts], theirs[starts], lengths], axis=1, dtype=np.int64)
 
 
 def _combined(parts: list[Array]) -> Array:
-    return parts[0] if len(parts) == 1 else _summed(np.concatenate(parts))
+    return parts[0] if len(parts) == 1 else summed(np.concatenate(parts))
 
 
-def _summed(pairs: Array) -> Array:
+def summed(pairs: Array) -> Array:
+    """With the pixels of equal pairs added up. It uses up `pairs`."""
     return pairs[: _sum_equal_pairs(pairs, np.zeros(2 << len(pairs).bit_length(), np.uint32))].copy()
-
-
-@kernel
-def _find_runs(ours: Array, theirs: Array, runs: Array) -> int:
-    count = start = 0
-    for pixel in range(1, len(ours) + 1):
-        if pixel == len(ours) or (ours[pixel] != ours[start]) | (theirs[pixel] != theirs[start]):
-            runs[count, 0], runs[count, 1], runs[count, 2] = ours[start], theirs[start], pixel - start
-            count, start = count + 1, pixel
-    return count
 
 
 @kernel

@@ -3,13 +3,13 @@
 A merge visits only the pairs of its smaller side, so all levels together cost O(pairs · log pixels).
 """
 
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..core.arrays import Array
 from ..core.jit import inlined, kernel
+from .measures import MEASURES
 from .overlap import Overlap
 
 # With n the pixels of a pair, a those of its result region and b those of its truth region:
@@ -54,17 +54,44 @@ class Sums(NamedTuple):
             _join_pairs(overlap, absorber, regions, steps)
         _join_regions(absorber, len(overlap.truth_sizes), regions, steps)
         sizes = overlap.truth_sizes[overlap.truth_sizes > 0]
-        return cls(
-            steps.T,
-            overlap.pixels,
-            float(sizes @ np.log(sizes)),
-            float(sizes @ sizes),
-            int(np.count_nonzero(overlap.truth_sizes[1:])),
-            not overlap.rows.all(),
-        )
+        information, squares = float(sizes @ np.log(sizes)), float(sizes @ sizes)
+        objects = int(np.count_nonzero(overlap.truth_sizes[1:]))
+        return cls(steps.T, overlap.pixels, information, squares, objects, not overlap.rows.all())
 
     def after(self, merges: Array) -> "Sums":
         return self._replace(at=self.at[:, merges])
+
+    def vi_split(self) -> Array:
+        return settled((self.truth_information - self.at[PAIR_INFORMATION]) / (self.pixels * np.log(2)))
+
+    def vi_merge(self) -> Array:
+        return settled((self.at[REGION_INFORMATION] - self.at[PAIR_INFORMATION]) / (self.pixels * np.log(2)))
+
+    def vi(self) -> Array:
+        return self.vi_split() + self.vi_merge()
+
+    def pri(self) -> Array:
+        return 1 - share(self._disagreements(), self.pixels * (self.pixels - 1), 0)
+
+    def rand_error(self) -> Array:
+        return share(self._disagreements(), self.at[REGION_SQUARES] + self.truth_squares - 2 * self.pixels, 0)
+
+    def gce(self) -> Array:
+        return settled(1 - np.maximum(self.at[RESULT_PURITY], self.at[TRUTH_PURITY]) / self.pixels)
+
+    def size_variation(self) -> Array:
+        regions = self.at[REGIONS]
+        return np.sqrt(settled(self.at[REGION_SQUARES] / self.pixels**2 * regions - 1)) / regions
+
+    def object_f1(self) -> Array:
+        return share(2 * self.at[MATCHES], self.at[REGIONS] - self.has_background + self.truth_objects)
+
+    def _disagreements(self) -> Array:
+        """Ordered pixel pairs that only one side puts together."""
+        return np.maximum(self.at[REGION_SQUARES] + self.truth_squares - 2 * self.at[PAIR_SQUARES], 0)
+
+
+FORMULAS = {name: getattr(Sums, name) for name in MEASURES if hasattr(Sums, name)}
 
 
 def share(part: Array | float, whole: Array | float, of_nothing: float = 1.0) -> Array:
@@ -76,43 +103,6 @@ def share(part: Array | float, whole: Array | float, of_nothing: float = 1.0) ->
 def settled(values: Array) -> Array:
     """Rounding must not leave a perfect score a hair above or below 0."""
     return np.where(values < 1e-11, 0.0, values)
-
-
-def _vi_split(sums: Sums) -> Array:
-    return settled((sums.truth_information - sums.at[PAIR_INFORMATION]) / (sums.pixels * np.log(2)))
-
-
-def _vi_merge(sums: Sums) -> Array:
-    return settled((sums.at[REGION_INFORMATION] - sums.at[PAIR_INFORMATION]) / (sums.pixels * np.log(2)))
-
-
-def _disagreements(sums: Sums) -> Array:
-    """Ordered pixel pairs that only one side puts together."""
-    return np.maximum(sums.at[REGION_SQUARES] + sums.truth_squares - 2 * sums.at[PAIR_SQUARES], 0)
-
-
-def _rand_error(sums: Sums) -> Array:
-    together = sums.at[REGION_SQUARES] + sums.truth_squares - 2 * sums.pixels
-    return share(_disagreements(sums), together, 0)
-
-
-def _size_variation(sums: Sums) -> Array:
-    regions = sums.at[REGIONS]
-    return np.sqrt(settled(sums.at[REGION_SQUARES] / sums.pixels**2 * regions - 1)) / regions
-
-
-FORMULAS: dict[str, Callable[[Sums], Array]] = {
-    "pri": lambda sums: 1 - share(_disagreements(sums), sums.pixels * (sums.pixels - 1), 0),
-    "vi": lambda sums: _vi_split(sums) + _vi_merge(sums),
-    "vi_split": _vi_split,
-    "vi_merge": _vi_merge,
-    "rand_error": _rand_error,
-    "gce": lambda sums: settled(1 - np.maximum(sums.at[RESULT_PURITY], sums.at[TRUTH_PURITY]) / sums.pixels),
-    "size_variation": _size_variation,
-    "object_f1": lambda sums: share(
-        2 * sums.at[MATCHES], sums.at[REGIONS] - sums.has_background + sums.truth_objects
-    ),
-}
 
 
 @inlined
@@ -173,9 +163,8 @@ def _join_pairs(overlap: Overlap, absorber: Array, regions: Array, steps: Array)
                 else:
                     before, step = counts[kept], n_rows - part
                     after = counts[kept] = before + count
-                    steps[step, PAIR_INFORMATION] += (
-                        _information(after) - _information(before) - _information(count)
-                    )
+                    gain = _information(after) - _information(before) - _information(count)
+                    steps[step, PAIR_INFORMATION] += gain
                     steps[step, PAIR_SQUARES] += 2 * before * count
                     steps[step, TRUTH_PURITY] += 2 * before * count / truth_sizes[column]
                     fit = 3 * after - truth_sizes[column]
@@ -211,11 +200,8 @@ def _join_regions(absorber: Array, n_columns: int, regions: Array, steps: Array)
     for region in regions:
         _tally(region, 1, claims, steps[0])
     for step in range(1, len(steps)):
-        small, large, change = (
-            regions[len(regions) - step],
-            regions[absorber[len(regions) - step]],
-            steps[step],
-        )
+        ending, change = len(regions) - step, steps[step]
+        small, large = regions[ending], regions[absorber[ending]]
         _tally(large, -1, claims, change)
         _tally(small, -1, claims, change)
         large.size += small.size

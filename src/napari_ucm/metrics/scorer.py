@@ -9,6 +9,7 @@ import numpy as np
 from ..core.arrays import Array, as_labels, frozen
 from ..core.progress import Progress, portion, silent
 from ..core.threads import parallel_map
+from ..hierarchy.merging.dendrogram import Dendrogram
 from ..hierarchy.tree import Tree
 from .boundary import (
     BoundaryErrors,
@@ -21,7 +22,7 @@ from .boundary import (
 )
 from .levels import LevelScores, coarsened, score_levels
 from .measures import BOUNDARY_MEASURES, measure_named
-from .overlap import Overlap, count_pairs, ranks
+from .overlap import Overlap, count_pairs, ranks, summed
 from .running import FORMULAS, Sums
 from .truth import Truth
 
@@ -32,10 +33,10 @@ ONLY_LEVEL = np.zeros(1, np.int64)
 class Scorer:
     """Holds an overlap table for each person. Everything else is computed when first asked for."""
 
-    def __init__(
-        self, truth: Truth, overlaps: list[Overlap], absorber: Array = NO_MERGES, n_merges: int = 0
-    ) -> None:
-        self.truth, self.overlaps, self.absorber, self.n_merges = truth, overlaps, absorber, n_merges
+    def __init__(self, truth: Truth, overlaps: list[Overlap], dendrogram: Dendrogram | None = None) -> None:
+        self.truth, self.overlaps = truth, overlaps
+        self.absorber = NO_MERGES if dendrogram is None else dendrogram.absorber
+        self.n_merges = 0 if dendrogram is None else len(dendrogram.heights)
         self.boundary_counts: dict[int, Array] = {}  # by level, as far as they are known
         self._latest: tuple[bytes, list[LevelScores]] | None = None
 
@@ -57,9 +58,7 @@ class Scorer:
         """By person, at ascending levels."""
         latest = self._latest
         if latest is None or latest[0] != merges.tobytes():
-            scores = [
-                score_levels(overlap, self.absorber, overlap.n_rows - merges) for overlap in self.overlaps
-            ]
+            scores = [score_levels(one, self.absorber, one.n_rows - merges) for one in self.overlaps]
             latest = self._latest = merges.tobytes(), scores
         return latest[1]
 
@@ -123,13 +122,10 @@ class TreeScorer(Scorer):
     """The rows of its tables are the dendrogram's region numbers."""
 
     def __init__(self, tree: Tree, truth: Truth, progress: Progress = silent) -> None:
+        self.tree, numbers = tree, tree.dendrogram.number
         tables = map(truth.counted, _count_each(tree.leaves, truth, progress))
-        overlaps = [
-            Overlap.of(pairs, tree.dendrogram.number[pairs[:, 0]], tree.n_leaves + 1) for pairs in tables
-        ]
-
-        self.tree = tree
-        super().__init__(truth, overlaps, tree.dendrogram.absorber, len(tree.heights))
+        overlaps = [Overlap.of(pairs, numbers[pairs[:, 0]], len(numbers)) for pairs in tables]
+        super().__init__(truth, overlaps, tree.dendrogram)
 
     @cached_property
     def _lifetimes(self) -> Array:
@@ -150,12 +146,9 @@ class IdScorer(TreeScorer):
     def _level(self, merges: int) -> Scorer:
         if merges not in self._levels:
             assert self.tree.ids is not None
-            labels, overlaps = ranks(self.tree.ids.astype(np.int64))[0].astype(np.int64), []
-            for one in super().overlaps_after(merges):
-                keys, places = np.unique(labels[one.rows] << 32 | one.columns, return_inverse=True)
-                counts = np.bincount(places, one.counts).astype(np.int64)
-                overlaps.append(_by_rank(np.column_stack([keys >> 32, keys & 0xFFFFFFFF, counts])))
-            self._levels[merges] = Scorer(self.truth, overlaps)
+            ids, cuts = self.tree.ids, super().overlaps_after(merges)
+            tables = (np.array([ids[one.rows], one.columns, one.counts], np.int64).T.copy() for one in cuts)
+            self._levels[merges] = Scorer(self.truth, [_by_rank(summed(pairs)) for pairs in tables])
         return self._levels[merges]
 
     def values(self, name: str, merges: Array, progress: Progress = silent) -> Array:

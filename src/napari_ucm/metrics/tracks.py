@@ -49,9 +49,7 @@ def matches(frames: Iterable[tuple[Runs, Runs]]) -> Array:
         ids, (true_ids, rows) = np.unique(result.values), np.unique(truth.values, return_inverse=True)
         ours, theirs = result.inside(truth), truth.inside(result)
         starts, stops = np.union1d(ours.starts, theirs.starts), np.union1d(ours.stops, theirs.stops)
-        pairs = np.searchsorted(true_ids, theirs.at(starts)) * len(ids) + np.searchsorted(
-            ids, ours.at(starts)
-        )
+        pairs = true_ids.searchsorted(theirs.at(starts)) * len(ids) + ids.searchsorted(ours.at(starts))
         pairs, pair_of = np.unique(pairs, return_inverse=True)
         true_rows, own_rows = np.divmod(pairs, max(len(ids), 1))
         covers = 2 * np.bincount(pair_of, stops - starts) > np.bincount(rows, truth.lengths)[true_rows]
@@ -69,17 +67,12 @@ def track_scores(parents: Array, true_parents: Array, matched: Array) -> TrackSc
     targets, sources = alone[:-1], alone[true_parents]
     right = (targets >= 0) & (sources >= 0) & (np.append(parents, -1)[targets] == sources)
     true_links, found_links = int((true_parents >= 0).sum()), int((single[:-1] & single[parents]).sum())
-    missed, false, merged = (
-        int((matched < 0).sum()),
-        int((covered == 0).sum()),
-        int((covered - 1).clip(0).sum()),
-    )
+    missed, false = int((matched < 0).sum()), int((covered == 0).sum())
+    merged = int((covered - 1).clip(0).sum())
     missed_links, false_links = true_links - int(right.sum()), found_links - int(right.sum())
     wrong_kind = int((_are_daughters(true_parents)[right] != _are_daughters(parents)[targets[right]]).sum())
-    object_errors, link_errors = (
-        10 * missed + false + 5 * merged,
-        1.5 * missed_links + false_links + wrong_kind,
-    )
+    object_errors = 10 * missed + false + 5 * merged
+    link_errors = 1.5 * missed_links + false_links + wrong_kind
     return TrackScores(
         _score(object_errors + link_errors, 10 * len(matched) + 1.5 * true_links),
         _score(link_errors, 1.5 * true_links),

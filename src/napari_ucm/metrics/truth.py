@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -11,8 +11,7 @@ from ..core.arrays import Array, as_labels, as_spacing, frozen
 from ..core.lazy import is_lazy
 from ..core.memory import free_memory
 from ..core.threads import parallel_map
-from .bitmap import Grid
-from .boundary import TOLERANCE, Drawing, draw_labels
+from .boundary import TOLERANCE, BitGrid, Drawing, draw_labels
 
 BOUNDARY_BYTES = 64  # a pixel, at the peak
 
@@ -58,26 +57,21 @@ class Truth:
         return truth
 
     @cached_property
-    def grid(self) -> Grid:
+    def grid(self) -> BitGrid:
         if len(self.shape) > 3:
             raise ValueError(f"The boundary measure is for 2D and 3D, but the shape is {self.shape}.")
-        needed, free = BOUNDARY_BYTES * math.prod(self.shape), free_memory()
-        if self.ignore is None:
-            needed //= 4
-        if needed > free:
+        needed = BOUNDARY_BYTES * math.prod(self.shape) // (4 if self.ignore is None else 1)
+        if needed > (free := free_memory()):
             raise ValueError(
                 f"The boundary measure needs about {needed / 1e9:.1f} GB for shape {self.shape}, "
                 f"and {free / 1e9:.1f} GB is free. Score a crop, or use the region measures."
             )
-        return Grid(self.shape, self.spacing, self.tolerance)
+        return BitGrid(self.shape, self.spacing, self.tolerance)
 
     @cached_property
     def drawings(self) -> list[Drawing]:
-        grid = self.grid
-        return parallel_map(
-            lambda labels: draw_labels(grid, as_labels(labels, "truth"), self.spacing, self.ignore),
-            self.people,
-        )
+        draw = partial(draw_labels, self.grid, spacing=self.spacing, ignore=self.ignore)
+        return parallel_map(lambda labels: draw(as_labels(labels, "truth")), self.people)
 
     def counted(self, pairs: Array, column: int = 1) -> Array:
         """The rows of `count_pairs` without the ignored label."""

@@ -4,7 +4,7 @@ import hashlib
 import itertools
 import json
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
@@ -12,7 +12,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .. import baselines
 from ..api.building import build
 from ..core.arrays import Array
 from ..core.files import PathLike, replacing
@@ -26,18 +25,19 @@ from ..image.image import Image
 from ..io.read.images import read_image
 from ..io.read.kinds import list_images
 from ..io.read.labels import read_truth
+from ..metrics.dataset import ImageScores, score_contours, score_family, score_hierarchy, score_people
 from ..metrics.figures import consistency_figure, precision_recall_figure, save_figure
-from ..metrics.summary import (
-    ImageScores,
-    Summary,
-    score_contours,
-    score_family,
-    score_hierarchy,
-    score_people,
-    summarise,
-)
+from ..metrics.summary import Summary, summarise
 from ..metrics.truth import Truth
-from .rivals import MOST_REGIONS, as_photo, cuts_of
+from .rivals import (
+    MOST_REGIONS,
+    as_photo,
+    boruvka_pyramid,
+    cuts_of,
+    felzenszwalb,
+    mean_shift_sizes,
+    nearest_level,
+)
 
 # Each rival's family of settings runs from fine to coarse, so that it draws one precision-recall curve.
 MEAN_SHIFT_SIZES = 12.5 * 2 ** np.arange(0, 11.5, 0.5)
@@ -67,25 +67,18 @@ class Case:
         luma = np.einsum("c,cyx->yx", LUMA, self.image.channels).clip(*self.image.levels())
         return Case(Image.from_channels(luma[None]), self.truth)
 
-    @cached_property
-    def peoples_count(self) -> float:
-        return float(np.mean([len(np.unique(labels)) for labels in self.truth.people]))
-
 
 class Row(NamedTuple):
+    """`run` gives a detector's contours, or the scores of any other method."""
+
     title: str
-    score: Callable[[Case], Scored]
+    run: Callable[[Case], Contours | ImageScores]
 
-
-def _detector(title: str, find: Callable[[Case], Contours]) -> Row:
-    def score(case: Case) -> Scored:
-        contours = find(case)
-        return {
-            "result": score_hierarchy(build(contours), case.truth),
-            "contours": score_contours(_thin(contours), case.truth),
-        }
-
-    return Row(title, score)
+    def score(self, case: Case) -> Scored:
+        if isinstance(found := self.run(case), ImageScores):
+            return {"result": found}
+        result = score_hierarchy(build(found), case.truth)
+        return {"result": result, "contours": score_contours(_thin(found), case.truth)}
 
 
 def _thin(contours: Contours) -> Array:
@@ -96,56 +89,57 @@ def _thin(contours: Contours) -> Array:
     return suppress_non_maxima(contours.strength, [np.sin(normal), np.cos(normal)])
 
 
-def _row(title: str, score: Callable[[Case], ImageScores]) -> Row:
-    return Row(title, lambda case: {"result": score(case)})
-
-
 def _mean_shift(case: Case) -> ImageScores:
-    return score_hierarchy(baselines.mean_shift_sizes(case.image), case.truth, thresholds=MEAN_SHIFT_SIZES)
+    return score_hierarchy(mean_shift_sizes(case.image), case.truth, thresholds=MEAN_SHIFT_SIZES)
 
 
 def _felzenszwalb(case: Case) -> ImageScores:
     settings = zip(FELZENSZWALB_SCALES, FELZENSZWALB_SIZES, strict=True)
-    family = [baselines.felzenszwalb(case.image, scale, min_size=size) for scale, size in settings]
+    family = [felzenszwalb(case.image, scale, min_size=size) for scale, size in settings]
     return score_family(family, case.truth)
 
 
 def _pyramid(case: Case) -> ImageScores:
-    return score_hierarchy(baselines.boruvka_pyramid(case.image), case.truth, thresholds=PYRAMID_LEVELS)
+    return score_hierarchy(boruvka_pyramid(case.image), case.truth, thresholds=PYRAMID_LEVELS)
+
+
+def _ncuts(case: Case) -> ImageScores:
+    return score_family(cuts_of(case.analysis, NCUTS_REGIONS), case.truth)
 
 
 def _on_grey(title: str, segment: Callable[[Case, int], Array]) -> Row:
     def score(case: Case) -> ImageScores:
-        return score_family([segment(case.grey, round(case.peoples_count))], case.truth, boundaries=False)
+        regions = round(np.mean([len(np.unique(labels)) for labels in case.truth.people]))
+        return score_family([segment(case.grey, regions)], case.truth, boundaries=False)
 
-    return _row(title, score)
+    return Row(title, score)
 
 
 def _pyramid_level(case: Case, regions: int) -> Array:
-    tree = baselines.boruvka_pyramid(case.image)
-    return tree.cut(baselines.nearest_level(tree, regions))
+    tree = boruvka_pyramid(case.image)
+    return tree.cut(nearest_level(tree, regions))
+
+
+def _photo(case: Case) -> Contours:
+    return get_detector("photo")(case.image)
 
 
 ROWS = {
-    "people": _row("People", lambda case: score_people(case.truth)),
-    "photo": _detector("photo-owt-ucm", lambda case: get_detector("photo")(case.image)),
-    "gpb": _detector("gPb-owt-ucm", lambda case: case.analysis.gpb()),
-    "mpb": _detector("mPb-owt-ucm", lambda case: case.analysis.mpb()),
-    "mean-shift": _row("Mean Shift", _mean_shift),
-    "felzenszwalb": _row("Felzenszwalb-Huttenlocher", _felzenszwalb),
-    "canny": _detector("Canny-owt-ucm", lambda case: get_detector("canny")(case.image)),
-    "ncuts": _row(
-        "Normalized Cuts", lambda case: score_family(cuts_of(case.analysis, NCUTS_REGIONS), case.truth)
-    ),
-    "pyramid": _row("Borůvka pyramid", _pyramid),
+    "people": Row("People", lambda case: score_people(case.truth)),
+    "photo": Row("photo-owt-ucm", _photo),
+    "gpb": Row("gPb-owt-ucm", lambda case: case.analysis.gpb()),
+    "mpb": Row("mPb-owt-ucm", lambda case: case.analysis.mpb()),
+    "mean-shift": Row("Mean Shift", _mean_shift),
+    "felzenszwalb": Row("Felzenszwalb-Huttenlocher", _felzenszwalb),
+    "canny": Row("Canny-owt-ucm", lambda case: get_detector("canny")(case.image)),
+    "ncuts": Row("Normalized Cuts", _ncuts),
+    "pyramid": Row("Borůvka pyramid", _pyramid),
     "grey-ncuts": _on_grey(
         "Normalized Cuts", lambda case, n: cuts_of(case.analysis, [min(n, MOST_REGIONS)])[0]
     ),
     "grey-pyramid": _on_grey("Borůvka pyramid", _pyramid_level),
     "grey-gpb": _on_grey("gPb-owt-ucm", lambda case, n: build(case.analysis.gpb()).cut(regions=n)),
-    "grey-photo": _on_grey(
-        "photo-owt-ucm", lambda case, n: build(get_detector("photo")(case.image)).cut(regions=n)
-    ),
+    "grey-photo": _on_grey("photo-owt-ucm", lambda case, n: build(_photo(case)).cut(regions=n)),
 }
 
 
@@ -192,76 +186,70 @@ class Report:
 
     def __repr__(self) -> str:
         photos = len(next(iter(self.summaries.values()))["result"].images)
-        published = self.part == PUBLISHED_PART
         head = f"BSDS `{self.part}`, {photos} photo{'s' * (photos != 1)}."
+        if self.part == PUBLISHED_PART:
+            head += " Published figures, for all 100, are in brackets."
+        gains = []
+        for name, kinds in self._detectors.items():
+            gains.append(
+                [name, *(f"{kinds[kind]['boundary']['ods']:.3f}" for kind in ("contours", "result"))]
+            )
+        on_grey = self._table(True, HAXHIMUSA_COLUMNS, HAXHIMUSA)
         sections = {
-            "Arbeláez et al.": self._table(
-                self._rows(grey=False), ARBELAEZ_COLUMNS, ARBELAEZ if published else {}
-            ),
+            "Arbeláez et al.": self._table(False, ARBELAEZ_COLUMNS, ARBELAEZ),
             "Boundary F before and after OWT-UCM": _markdown(
-                ("Detector", "Thin contours", "After OWT-UCM"),
-                [
-                    (
-                        ROWS[name].title.removesuffix(OWT_UCM),
-                        *(f"{kinds[kind]['boundary']['ods']:.3f}" for kind in ("contours", "result")),
-                    )
-                    for name, kinds in self.summaries.items()
-                    if "contours" in kinds
-                ],
+                ("Detector", "Thin contours", "After OWT-UCM"), gains
             ),
-            "Haxhimusa et al.: grey photos at the people's region count": self._table(
-                self._rows(grey=True), HAXHIMUSA_COLUMNS, HAXHIMUSA if published else {}
-            ),
+            "Haxhimusa et al.: grey photos at the people's region count": on_grey,
         }
-        tables = [f"## {title}\n\n{table}" for title, table in sections.items() if table]
-        return "\n\n".join([head + " Published figures, for all 100, are in brackets." * published, *tables])
+        return "\n\n".join([head, *(f"## {title}\n\n{table}" for title, table in sections.items() if table)])
 
     def write(self, folder: Path) -> None:
         """`tables.md`, `results.json` and the figures that there are rows for."""
-        with replacing(folder / "tables.md") as partial:
-            partial.write_text(f"{self!r}\n", "utf-8")
-        plain = {
-            name: {kind: one.to_dict() for kind, one in kinds.items()}
-            for name, kinds in self.summaries.items()
-        }
-        with replacing(folder / "results.json") as partial:
-            partial.write_text(json.dumps({"version": 1, "part": self.part, "rows": plain}))
-        before_and_after = {
-            title: self._with_people(kinds[kind])
-            for name, kinds in self.summaries.items()
-            if "contours" in kinds
-            for kind, title in (
-                ("result", ROWS[name].title),
-                ("contours", ROWS[name].title.removesuffix(OWT_UCM)),
-            )
-        }
+        with replacing(folder / "tables.md") as file:
+            file.write_text(f"{self!r}\n", "utf-8")
+        with replacing(folder / "results.json") as file:
+            results = {"version": 1, "part": self.part, "rows": self.summaries}
+            file.write_text(json.dumps(results, default=Summary.to_dict))
+        before_and_after: dict[str, Summary] = {}
+        for name, kinds in self._detectors.items():
+            before_and_after |= {name + OWT_UCM: kinds["result"], name: kinds["contours"]}
+        people = self.summaries.get("people", {}).get("result")
         for name, draw, summaries in (
-            ("precision_recall", precision_recall_figure, self._by_title(grey=False)),
+            ("precision_recall", precision_recall_figure, self._methods(grey=False)),
             ("before_and_after", precision_recall_figure, before_and_after),
-            ("consistency", consistency_figure, self._by_title(grey=True)),
+            ("consistency", consistency_figure, self._methods(grey=True)),
         ):
             if summaries:
-                save_figure(draw(summaries), folder / f"{name}.png")
+                with_people = {title: replace(one, people=people) for title, one in summaries.items()}
+                save_figure(draw(with_people), folder / f"{name}.png")
+
+    @property
+    def _detectors(self) -> dict[str, dict[str, Summary]]:
+        rows = self.summaries.items()
+        return {ROWS[name].title.removesuffix(OWT_UCM): kinds for name, kinds in rows if "contours" in kinds}
 
     def _rows(self, grey: bool) -> list[str]:
         return [name for name in self.summaries if name == "people" or name.startswith("grey-") == grey]
 
-    def _with_people(self, summary: Summary) -> Summary:
-        return replace(summary, people=self.summaries.get("people", {}).get("result"))
+    def _methods(self, grey: bool) -> dict[str, Summary]:
+        return {
+            ROWS[name].title: self.summaries[name]["result"] for name in self._rows(grey) if name != "people"
+        }
 
-    def _by_title(self, grey: bool) -> dict[str, Summary]:
-        names = [name for name in self._rows(grey) if name != "people"]
-        return {ROWS[name].title: self._with_people(self.summaries[name]["result"]) for name in names}
+    def _table(self, grey: bool, columns: dict[str, Column], published: Published) -> str:
+        known = published if self.part == PUBLISHED_PART else {}
 
-    def _table(self, names: list[str], columns: dict[str, Column], published: Published) -> str:
         def cells(name: str) -> list[str]:
-            ours, theirs = self.summaries[name]["result"], published.get(name, ("",) * len(columns))
+            ours, theirs = self.summaries[name]["result"], known.get(name, ("",) * len(columns))
             return [
                 f"{ours[measure][figure]:.{1 if figure == 'regions' else 3}f}" + f" ({other})" * bool(other)
                 for (measure, figure), other in zip(columns.values(), theirs, strict=True)
             ]
 
-        return _markdown(("Method", *columns), [(ROWS[name].title, *cells(name)) for name in names])
+        return _markdown(
+            ("Method", *columns), [(ROWS[name].title, *cells(name)) for name in self._rows(grey)]
+        )
 
 
 def _markdown(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
@@ -319,14 +307,11 @@ def run_experiments(
         return scored
 
     progress("Scoring photos", 0)
-    by_photo = parallel_map(score, photos)
-    report = Report(
-        part,
-        {
-            name: {kind: summarise([photo[name][kind] for photo in by_photo]) for kind in by_photo[0][name]}
-            for name in names
-        },
-    )
+    by_photo, report = parallel_map(score, photos), Report(part, {})
+    for name, kinds in by_photo[0].items():
+        report.summaries[name] = {
+            kind: summarise([photo[name][kind] for photo in by_photo]) for kind in kinds
+        }
     report.write(Path(out))
     return report
 
@@ -365,38 +350,25 @@ def _score_photo(photo: Path, truth: Path, names: list[str], kept: Path) -> dict
                 found = {kind: replace(one, name=photo.stem) for kind, one in ROWS[name].score(case).items()}
             except ValueError as error:
                 raise ValueError(f"Cannot score {name} on {photo.name}: {error}") from error
-            with replacing(path) as partial:
-                partial.write_text(
-                    json.dumps(
-                        {"stamp": stamp, "scores": {kind: _plain(asdict(one)) for kind, one in found.items()}}
-                    )
-                )
+            scores = {"stamp": stamp, "scores": {kind: vars(one) for kind, one in found.items()}}
+            with replacing(path) as file:
+                file.write_text(json.dumps(scores, default=lambda array: array.tolist()))
         scored[name] = found
     return scored
-
-
-def _plain(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _plain(each) for key, each in value.items()}
-    return value.tolist() if isinstance(value, np.ndarray | np.generic) else value
 
 
 def _read_kept(path: Path, stamp: dict[str, Any]) -> Scored | None:
     """None if the scores are missing, damaged or out of date."""
     try:
         kept = json.loads(path.read_bytes())
-        return (
-            {kind: _from_plain(one) for kind, one in kept["scores"].items()}
-            if kept["stamp"] == stamp
-            else None
-        )
+        scores = {kind: _from_plain(one) for kind, one in kept["scores"].items()}
+        return scores if kept["stamp"] == stamp else None
     except (FileNotFoundError, ValueError, KeyError, TypeError):
         return None
 
 
 def _from_plain(fields: dict[str, Any]) -> ImageScores:
-    arrays: dict[str, Any] = {
-        name: np.array(value) for name, value in fields.items() if isinstance(value, list)
-    }
-    arrays["curves"] = {name: np.array(curve) for name, curve in fields["curves"].items()}
-    return ImageScores(**fields | arrays)
+    arrays = {name: np.array(value) for name, value in fields.items() if isinstance(value, list)}
+    curves = {name: np.array(curve) for name, curve in fields["curves"].items()}
+    fields.update(arrays, curves=curves)
+    return ImageScores(**fields)

@@ -6,7 +6,8 @@ from magicgui.widgets import CheckBox
 from ...core.arrays import Array
 from ...core.runs import Runs
 from ...editing.result import FrameResult
-from ...hierarchy.doubts import Doubt, boundary_pixels, labels_by_leaf, next_doubt
+from ...hierarchy.doubts import Doubt, labels_by_leaf, next_doubt
+from ...hierarchy.graph import facing_pixels
 from ...hierarchy.labelling import Labelling
 from ...hierarchy.leaves import box_around
 from ...hierarchy.tree import Tree
@@ -133,7 +134,8 @@ class DoubtPanel(ViewPanel):
         self.doubt, self._about = doubt, result
         sizes = tree.graph.basins["size"]
         small, large = sorted((doubt.one, doubt.other), key=lambda side: sizes[side].sum())
-        pixels = boundary_pixels(tree, doubt.boundaries[len(doubt.boundaries) // 2 :][:1])[0]
+        middle = doubt.boundaries[len(doubt.boundaries) // 2 :][:1]
+        pixels = facing_pixels(tree.graph.boundaries["first"][middle], tree.shape)[0]
         look_at_leaves(view, small, np.array(np.unravel_index(pixels[0], tree.shape)))
         set_visible([view.regions_layer], True)
         view.selected = int(labels_by_leaf(tree, result.labelling)[large[0]]) or None

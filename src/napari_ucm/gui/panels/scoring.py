@@ -15,13 +15,12 @@ from ...hierarchy.tree import Tree
 from ...image.axes import Frame
 from ...measure.result import Result
 from ...metrics.figures import boundary_errors, region_errors
-from ...metrics.levels import Objects, object_pairs
+from ...metrics.levels import Matches, object_pairs
 from ...metrics.looks import Zero, middle_plane, role_of_zero
 from ...metrics.measures import BOUNDARY_MEASURES, MEASURES, REGION_MEASURES
 from ...metrics.overlap import Overlap, count_pairs, ranks
 from ...metrics.running import FORMULAS
-from ...metrics.scores import Scores, score_agreement, score_labels
-from ...metrics.sweep import Sweep, sweep_tree
+from ...metrics.scores import Scores, Sweep, score_agreement, score_labels, sweep_tree
 from ...metrics.truth import Truth, snapshot
 from ..layers.geometry import (
     edit_events,
@@ -204,7 +203,7 @@ def score_table(loaded: Loaded, scores: Scores, about: dict[str, Any], progress:
         parts.append(levels.to_table(measures).assign(row="level"))
     rows = pd.concat(parts).assign(**about, ignored=loaded.truth.ignore)
     return rows.reindex(
-        columns=[*about, "ignored", "row", "threshold", "regions", *measures, *Objects._fields]
+        columns=[*about, "ignored", "row", "threshold", "regions", *measures, *Matches._fields]
     )
 
 
@@ -421,7 +420,7 @@ class LiveScores:
         loaded, scores, kind = self.loaded, self.scores, self.pictured
         if loaded is None or scores is None:
             return
-        steps = [REGION_MEASURES, Objects._fields]
+        steps = [REGION_MEASURES, Matches._fields]
         if not loaded.is_large or self.plotted[0] in BOUNDARY_MEASURES or kind == "boundaries":
             steps.append(BOUNDARY_MEASURES)
         missing = next((step for step in steps if not self.values.keys() >= set(step)), None)
@@ -437,7 +436,7 @@ class LiveScores:
                 self._show_picture(picture)
 
         def measure(_: Progress) -> dict[str, Any]:
-            return scores.objects()._asdict() if missing == Objects._fields else scores.to_dict(missing or ())
+            return scores.objects()._asdict() if missing == Matches._fields else scores.to_dict(missing or ())
 
         if missing is not None:
             self._finisher.start(measure, measured, self._report, cancel=False)

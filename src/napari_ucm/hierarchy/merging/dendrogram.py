@@ -35,23 +35,11 @@ class Dendrogram(NamedTuple):
     def from_order(cls, graph: RegionGraph, order: Array, heights: Array) -> "Dendrogram":
         """Remove the boundaries `order` in turn, passing over those that are already inside a region."""
         count = len(graph.basins)
-        number, absorber, size = (
-            np.zeros(count, np.int32),
-            np.zeros(count, np.int32),
-            np.zeros(count, np.int64),
-        )
+        (number, absorber), size = np.zeros((2, count), np.int32), np.zeros(count, np.int64)
         checkpoint()
         ends = graph.boundaries["low"][order], graph.boundaries["high"][order]
-        merging = np.zeros(len(order), bool)
-        _link(
-            *ends,
-            np.arange(count, dtype=np.int32),
-            graph.basins["size"].copy(),
-            merging,
-            number,
-            absorber,
-            size,
-        )
+        merging, regions = np.zeros(len(order), bool), (number, absorber, size)
+        _link(ends, np.arange(count, dtype=np.int32), graph.basins["size"].copy(), merging, regions)
         return cls(*map(frozen, (heights[merging], order[merging], number, absorber, size)))
 
     @property
@@ -98,22 +86,15 @@ class Dendrogram(NamedTuple):
 
 @kernel
 def _link(
-    lows: Array,
-    highs: Array,
-    parents: Array,
-    sizes: Array,
-    merging: Array,
-    number: Array,
-    absorber: Array,
-    size: Array,
+    ends: tuple[Array, ...], parents: Array, sizes: Array, merging: Array, regions: tuple[Array, ...]
 ) -> None:
+    (lows, highs), (number, absorber, size) = ends, regions
     last = ending = len(parents) - 1
     for index in range(len(lows)):
         one, other = find(parents, lows[index]), find(parents, highs[index])
         if one != other:
-            large = (
-                one if (sizes[one] > sizes[other]) | ((sizes[one] == sizes[other]) & (one < other)) else other
-            )
+            is_larger = (sizes[one] > sizes[other]) | ((sizes[one] == sizes[other]) & (one < other))
+            large = one if is_larger else other
             small = one + other - large
             parents[small], merging[index] = large, True
             number[small], absorber[ending], size[ending] = ending, large, sizes[small]

@@ -28,10 +28,8 @@ def merge_greedily(boundaries: Array, regions: int, ceiling: float) -> Array:
     means = boundaries["total"] / boundaries["area"]
     order = np.flatnonzero(means <= ceiling)
     order = order[stable_order(means[order])]
-    waiting, late = (
-        _Queue(means[order], order << 32 | order),
-        _Queue(np.empty(len(order)), np.empty_like(order)),
-    )
+    waiting = _Queue(means[order], order << 32 | order)
+    late = _Queue(np.empty(len(order)), np.empty_like(order))
     heights = np.full(len(boundaries), np.inf)
     merge_in_order(_Adjacency.allocate(boundaries, regions), waiting, late, ceiling, heights)
     return heights
@@ -192,10 +190,8 @@ def _merge_band(boundaries: Array, regions: int) -> tuple[Array, Array]:
         clusters = components(boundaries, indices[: _list_under(boundaries, ceiling, indices)], regions)
         if regions < 2 * GIANT or _largest_cluster(clusters) < GIANT:
             break
-    numbers = np.empty_like(clusters)
-    starts, stops, counts = _sort_into_batches(
-        boundaries, clusters, BATCH, numbers, np.empty(len(indices), np.int32), indices
-    )
+    numbers, spare = np.empty_like(clusters), np.empty(len(indices), np.int32)
+    starts, stops, counts = _sort_into_batches(boundaries, clusters, BATCH, numbers, spare, indices)
 
     def merge_batch(batch: int) -> tuple[Array, Array]:
         checkpoint()
@@ -253,7 +249,7 @@ def _sort_into_batches(
         batch_of[cluster], before = before // size, before + batch_of[cluster]
     batches = batch_of[-1] + 1
     starts, stops, counts = (
-        np.empty(batches, np.int64),
+        np.zeros(batches, np.int64),
         np.zeros(batches, np.int64),
         np.zeros(batches, np.int64),
     )

@@ -1,18 +1,16 @@
-"""Merge rules. A rule only weighs the boundaries of a region graph; all that follows is shared.
-
-The passes where that happens form a spanning tree, and each gets the measure of the lake that ends.
-"""
+"""Merge rules. A rule only weighs the boundaries of a region graph; all that follows is shared."""
 
 from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-from ...core.arrays import Array, stable_order
+from ...core.arrays import Array
 from ...core.jit import inlined, kernel
 from ...core.progress import checkpoint
 from ...core.structures import components, find
-from ..graph import RegionGraph, copy_records
+from ..graph import Passes, RegionGraph, copy_records, weakest_by_merge
+from ..nodes import Nodes
 from .dendrogram import Dendrogram
 from .mean_merging import mean_heights
 
@@ -28,22 +26,19 @@ def volume_heights(graph: RegionGraph) -> Array:
 
 
 def _flooded(graph: RegionGraph, by_volume: bool) -> Array:
-    boundaries, count = graph.boundaries, len(graph.basins)
-    passes = boundaries["lowest"].astype(np.float64)
-    heights = np.full(len(boundaries), np.inf)
-    order = stable_order(passes)
+    """The passes where lakes meet form a spanning tree, and each gets the measure of the lake that ends."""
+    (order, passes), count = graph.passes(), len(graph.basins)
+    heights, ascending = np.empty(len(order)), np.full(len(order), np.inf)
     checkpoint()
     _flood(
-        boundaries["low"].copy(),
-        boundaries["high"].copy(),
         passes,
-        order,
         copy_records(graph.basins),
         np.arange(count, dtype=np.int32),
         np.zeros(count),
         by_volume,
-        heights,
+        ascending,
     )
+    heights[order] = ascending
     checkpoint()
     return heights
 
@@ -58,24 +53,17 @@ def _volume(lake: np.void, level: float) -> float:
 
 @kernel
 def _flood(
-    lows: Array,
-    highs: Array,
-    passes: Array,
-    order: Array,
-    lakes: Array,
-    parents: Array,
-    reached: Array,
-    by_volume: bool,
-    heights: Array,
+    passes: Passes, lakes: Array, parents: Array, reached: Array, by_volume: bool, heights: Array
 ) -> None:
     def measure(lake: int, level: float) -> float:
         now = _volume(lakes[lake], level) if by_volume else level - lakes[lake].floor
         return max(now, reached[lake])  # water only rises
 
-    for index in order:
-        one, other = find(parents, lows[index]), find(parents, highs[index])
+    for index in range(len(heights)):
+        one, other = find(parents, passes.lows[index]), find(parents, passes.highs[index])
         if one != other:
-            measures = measure(one, passes[index]), measure(other, passes[index])
+            level = np.float64(passes.levels[index])
+            measures = measure(one, level), measure(other, level)
             if lakes[one].size < lakes[other].size:
                 one, other = other, one
             parents[other], heights[index], reached[one] = one, min(measures), max(measures)
@@ -87,75 +75,24 @@ def _flood(
 SHALLOW = 0.05  # of the range of the map
 
 
-class MeanTree(NamedTuple):
-    """What is known of each merge of the mean rule, once the shallow basins are gone."""
-
-    flooded: Array  # by boundary of the graph: the depth at which it went beforehand, or infinity
-    boundaries: Array  # by merge: the weakest boundary that it removes
-    means: Array  # by merge: the mean strength of all that it removes
-    areas: Array  # by merge: their area, in the graph's units
-    sides: Array  # (merges, 2) basin records
-
-    @classmethod
-    def of(cls, graph: RegionGraph, shallow: float) -> "MeanTree":
-        flooded = depth_heights(graph)
-        flooded[flooded >= shallow] = np.inf
-        groups = components(graph.boundaries, np.flatnonzero(flooded < np.inf), len(graph.basins))
-        checkpoint()
-        coarse = graph.contracted(groups)
-        dendrogram = Dendrogram.from_weights(coarse, mean_heights(coarse))
-        checkpoint()
-        merges = dendrogram.joining_merges(groups[graph.boundaries["low"]], groups[graph.boundaries["high"]])
-        count = len(dendrogram.heights)
-        checkpoint()
-        weakest, areas = np.full(count, -1), np.zeros(count)
-        _sum_merges(graph.boundaries, merges, weakest, areas)
-        checkpoint()
-        regions = np.empty_like(coarse.basins)
-        regions[dendrogram.number] = coarse.basins
-        sides = np.empty((count, 2), regions.dtype)
-        _sum_sides(regions, dendrogram.absorber, sides)
-        return cls(flooded, weakest, dendrogram.heights, areas, sides)
-
-    @property
-    def insides(self) -> Array:
-        """(merges, 2): the mean strength inside each side."""
-        return self.sides["mass"] / self.sides["size"]
-
-    def ranked(self, heights: Array) -> Array:
-        """By boundary of the graph, for new heights of the merges. The shallow basins go at 0."""
-        weights = np.where(self.flooded < np.inf, 0, np.inf)
-        weights[self.boundaries] = np.maximum(heights, 0)
-        return weights
-
-
 def contrast_heights(graph: RegionGraph) -> Array:
-    """A boundary's mean strength, less the mean inside the side that it stands out from least."""
+    """A boundary's mean strength, less the mean inside the side that it stands out from least.
+
+    The shallow basins go at 0. The rest merge by the mean rule, and each of those merges gets a new height.
+    """
     span = graph.means.max(initial=0) - graph.basins["floor"][1:].min(initial=np.inf)
-    tree = MeanTree.of(graph, SHALLOW * span)
-    return tree.ranked(tree.means - tree.insides.max(axis=1))
-
-
-@kernel
-def _sum_merges(boundaries: Array, merges: Array, weakest: Array, areas: Array) -> None:
-    for index in range(len(merges)):
-        merge, boundary = merges[index], boundaries[index]
-        if merge >= 0:
-            areas[merge] += boundary.area
-            rival = boundaries[weakest[merge]]
-            if weakest[merge] < 0 or boundary.total / boundary.area < rival.total / rival.area:
-                weakest[merge] = index
-
-
-@kernel
-def _sum_sides(regions: Array, absorber: Array, sides: Array) -> None:
-    for merge in range(len(sides)):
-        ending = len(regions) - 1 - merge
-        large, small = regions[absorber[ending]], regions[ending]
-        sides[merge, 0], sides[merge, 1] = large, small
-        large.size += small.size
-        large.mass += small.mass
-        large.floor = min(large.floor, small.floor)
+    is_shallow = depth_heights(graph) < SHALLOW * span
+    groups = components(graph.boundaries, np.flatnonzero(is_shallow), len(graph.basins))
+    coarse = graph.contracted(groups)
+    dendrogram = Dendrogram.from_weights(coarse, mean_heights(coarse))
+    checkpoint()
+    merges = dendrogram.joining_merges(groups[graph.boundaries["low"]], groups[graph.boundaries["high"]])
+    checkpoint()
+    nodes, heights = Nodes(dendrogram, coarse.basins["size"]), np.where(is_shallow, 0, np.inf)
+    insides = nodes.sums(coarse.basins["mass"][:, None])[nodes.children, 0] / nodes.pixels[nodes.children]
+    contrasts = np.maximum(dendrogram.heights - insides.max(axis=1), 0)
+    heights[weakest_by_merge(graph, merges, len(contrasts))] = contrasts
+    return heights
 
 
 CLEAN_SHARE = 0.6  # of the upper class's rise above the mean of the map
@@ -229,13 +166,10 @@ def _volume_level(dendrogram: Dendrogram) -> float:
 
 
 RULES = {
-    rule.name: rule
-    for rule in [
-        MergeRule("mean", mean_heights),
-        MergeRule("depth", depth_heights),
-        MergeRule("volume", volume_heights, _volume_level),
-        MergeRule("contrast", contrast_heights),
-    ]
+    "mean": MergeRule("mean", mean_heights),
+    "depth": MergeRule("depth", depth_heights),
+    "volume": MergeRule("volume", volume_heights, _volume_level),
+    "contrast": MergeRule("contrast", contrast_heights),
 }
 
 

@@ -16,7 +16,7 @@ from ...core.files import PathLike
 from ...core.runs import NO_RUNS, Runs
 from ...core.threads import parallel_map
 from ...hierarchy.graph import BASIN, BOUNDARY, RegionGraph
-from ...hierarchy.leaves import Leaves, MemoryLeaves, sizes_under
+from ...hierarchy.leaves import Leaves, sizes_under
 from ...hierarchy.merging.dendrogram import Dendrogram
 from ...hierarchy.tree import Tree
 
@@ -190,7 +190,7 @@ def _read_leaves(archive: zipfile.ZipFile, index: int, graph: RegionGraph) -> Le
         read_optional(archive, f"{index}/relief", np.float32),
     )
     check(leaves.min() >= 0 and leaves.max() == graph.n_leaves, "leaves")
-    finest = MemoryLeaves(leaves, relief)
+    finest = Leaves(leaves, relief)
     sizes = sizes_under(finest, Runs(*np.array([[0], [leaves.size], [1]])), graph.n_leaves + 1)
     check(np.array_equal(sizes[1:], graph.basins["size"][1:]), "leaf sizes")
     check(relief is None or relief.shape == leaves.shape, "shapes")
