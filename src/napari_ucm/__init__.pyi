@@ -24,9 +24,9 @@ from .api.tracking import compare_tracks as compare_tracks
 from .api.tracking import track as track
 from .collection.datasets import export_coco as export_coco
 from .collection.datasets import export_folder as export_folder
+from .collection.datasets import import_folder as import_folder
+from .collection.datasets import outline_boxes as outline_boxes
 from .collection.datasets import rename_class as rename_class
-from .collection.imports import import_folder as import_folder
-from .collection.imports import outline_boxes as outline_boxes
 from .collection.run import segment_files as segment_files
 from .core.threads import limit_threads as limit_threads
 from .detectors.base import Detector as Detector

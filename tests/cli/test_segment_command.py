@@ -61,9 +61,8 @@ def results(folder):
 
 def test_every_setting_and_detector_is_offered():
     options = {option.name: option for option in typer.main.get_command(app).commands["segment"].params}
-    assert {
-        field.name.replace("options", "option").replace("columns", "column") for field in fields(ucm.Settings)
-    } - options.keys() == {"best"}
+    named = {"options": "option", "columns": "column", "tracking": "track"}
+    assert {named.get(field.name, field.name) for field in fields(ucm.Settings)} - options.keys() == {"best"}
     assert all(name in options["detector"].help for name in ucm.DETECTORS)
 
 

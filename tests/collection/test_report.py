@@ -15,9 +15,8 @@ from PIL import Image
 from skimage.measure import regionprops_table
 
 import napari_ucm as ucm
-from napari_ucm.collection.cards import Card
 from napari_ucm.collection.collection import Collection
-from napari_ucm.collection.report import ranked
+from napari_ucm.collection.report import Card, ranked
 
 SETTINGS = ucm.Settings("gradient", regions=5)
 

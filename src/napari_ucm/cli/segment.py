@@ -2,241 +2,130 @@
 
 import json
 import sys
+from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Any
 
 import typer
+
+import napari_ucm as ucm
 
 from .commands import console, progress_bar
 
 if TYPE_CHECKING:
-    from ..collection.cards import Outcome
+    from ..collection.report import Outcome
 
-SETTINGS, FILTER, TRACK, OUTPUT, SCALE = "Settings", "Filters", "Tracking", "Output", "Large jobs"
+DETECTORS = (
+    "cells, photo, contour-map, labels, bright-walls, dark-walls, objects, gradient, canny, mpb, gpb, "
+    "oriented-map, affinities, or a learned detector's file. Default: judged from a sample of the images."
+)
+EXPORTS = "csv,coco,geojson,imagej,ply,mat,ucm,tif,png,zarr,lineage,geff,trackmate"
+# The options that are settings, or arguments of `segment_files`, under the same name.
+AS_SETTINGS = ("detector", "merge", "min_size", "min_depth", "axes", "unit", "slices", "fill_holes")
+AS_ARGUMENTS = ("table", "summary", "truth", "stacks", "mask", "corrections", "overwrite", "update", "store")
 
 
-def _option(panel: str, text: str, *names: str, **more: Any) -> Any:
-    return typer.Option(*names, help=text, rich_help_panel=panel, show_default=False, **more)
+def _panel(title: str) -> Callable[..., Any]:
+    """Makes the options under one heading of the help."""
+
+    def option(text: str, metavar: str | None = None, *names: str, default: Any = None, **more: Any) -> Any:
+        more |= {"help": text, "metavar": metavar, "rich_help_panel": title, "show_default": False}
+        return typer.Option(default, *names, **more)
+
+    return option
+
+
+setting, filtering, tracking = _panel("Settings"), _panel("Filters"), _panel("Tracking")
+output, large = _panel("Output"), _panel("Large jobs")
 
 
 def segment(
-    files: Annotated[
-        list[Path], typer.Argument(help="Images, folders, and patterns such as 'plate/**/*.tif'.")
-    ],
-    out: Annotated[Path, _option(OUTPUT, "The folder for the results.", "--out", "-o", metavar="DIR")],
-    settings: Annotated[
-        Path | None, _option(SETTINGS, "A file saved by the widget. Other options change it.", metavar="FILE")
-    ] = None,
-    detector: Annotated[
-        str | None,
-        _option(
-            SETTINGS,
-            "cells, photo, contour-map, labels, bright-walls, dark-walls, objects, gradient, canny, "
-            "mpb, gpb, oriented-map, affinities, or a learned detector's file. "
-            "Default: judged from a sample of the images.",
-            metavar="NAME",
-        ),
-    ] = None,
-    scale: Annotated[float | None, _option(SETTINGS, "The detector's scale, in pixels.")] = None,
-    option: Annotated[
-        list[str] | None,
-        _option(SETTINGS, "Another setting of the detector, such as invert=true.", metavar="NAME=VALUE"),
-    ] = None,
-    merge: Annotated[
-        str | None,
-        _option(SETTINGS, "mean, depth, volume or contrast; the detector's own by default.", metavar="RULE"),
-    ] = None,
-    min_size: Annotated[int | None, _option(SETTINGS, "Join leaves of fewer pixels first.", min=0)] = None,
-    threshold: Annotated[
-        float | None, _option(SETTINGS, "Cut at this height, not at the suggested one.")
-    ] = None,
-    regions: Annotated[int | None, _option(SETTINGS, "Cut into this many regions.", min=1)] = None,
-    axes: Annotated[
-        str | None, _option(SETTINGS, "Such as TYX or ZCYX, in place of the file's; S is RGB.")
-    ] = None,
-    channel: Annotated[
-        str | None,
-        _option(
-            SETTINGS,
-            "Use this channel alone: its name, or its number from 0.",
-            "--channel",
-            metavar="CHANNEL",
-        ),
-    ] = None,
-    nuclei: Annotated[
-        str | None,
-        _option(
-            SETTINGS, "Make one cell for each nucleus in this channel: a number or a name.", metavar="CHANNEL"
-        ),
-    ] = None,
-    scene: Annotated[
-        str | None,
-        _option(
-            SETTINGS,
-            "Of files with several images, only this one: a number or a name.",
-            "--scene",
-            metavar="SCENE",
-        ),
-    ] = None,
-    stacks: Annotated[
-        bool, _option(SETTINGS, "Read each folder as one volume of numbered slices.", "--stacks")
-    ] = False,
-    slices: Annotated[bool | None, _option(SETTINGS, "Segment each Z slice by itself.")] = None,
-    spacing: Annotated[
-        str | None,
-        _option(SETTINGS, "The pixel size in place of the file's, such as 2,0.5,0.5.", metavar="Z,Y,X"),
-    ] = None,
-    unit: Annotated[
-        str | None, _option(SETTINGS, "The unit of the spacing, filters and tables, such as um.")
-    ] = None,
-    mask: Annotated[
-        Path | None,
-        _option(
-            SETTINGS, "Segment only where it is not 0: one file, or a folder with one of each image's name."
-        ),
-    ] = None,
-    column: Annotated[
-        list[str] | None,
-        _option(
-            FILTER, "A column from others, such as 'ratio=a/b'. May be repeated.", metavar="NAME=EXPRESSION"
-        ),
-    ] = None,
-    corrections: Annotated[
-        bool, _option(SETTINGS, "Use the marks in a.tif.ucm beside an image, or in DIR/a.ucm.")
-    ] = True,
-    keep: Annotated[
-        list[str] | None,
-        _option(
-            FILTER,
-            "Keep only regions with COLUMN=VALUE or COLUMN=LOW:HIGH, such as pixels=80: or touches_edge=0.",
-            metavar="RANGE",
-        ),
-    ] = None,
-    fill_holes: Annotated[
-        bool | None, _option(FILTER, "Give each region the background that it encloses.")
-    ] = None,
-    track: Annotated[
-        bool | None, _option(TRACK, "Follow the objects of each movie: labels and tables get track numbers.")
-    ] = None,
-    track_option: Annotated[
-        list[str] | None,
-        _option(
-            TRACK,
-            "Such as max_distance=20, gap=2, divisions=false, mend=false or min_length=5.",
-            metavar="NAME=VALUE",
-        ),
-    ] = None,
-    labels: Annotated[
-        str | None,
-        _option(OUTPUT, "tif, png or zarr. OME-Zarr gives zarr by default, all else tif.", "--format"),
-    ] = None,
-    export: Annotated[
-        list[str] | None,
-        _option(
-            OUTPUT,
-            "Also write any of csv,coco,geojson,imagej,ply,mat,ucm,tif,png,zarr,lineage,geff,trackmate.",
-            metavar="FORMATS",
-        ),
-    ] = None,
-    table: Annotated[
-        Path | None, _option(OUTPUT, "Write one CSV table of the regions of all images.", metavar="FILE")
-    ] = None,
-    summary: Annotated[
-        Path | None,
-        _option(OUTPUT, "Write a CSV row for each image. Default: beside the table.", metavar="FILE"),
-    ] = None,
-    truth: Annotated[
-        Path | None, _option(OUTPUT, "Score each image against the labels of its name here.", metavar="DIR")
-    ] = None,
-    measure: Annotated[
-        list[str] | None,
-        _option(OUTPUT, "More columns for tables, such as solidity,intensity_std.", metavar="NAMES"),
-    ] = None,
-    report: Annotated[
-        Path | None,
-        _option(OUTPUT, "Write one HTML file with a count and a picture for each image.", metavar="FILE"),
-    ] = None,
-    update: Annotated[
-        bool, _option(OUTPUT, "Replace earlier results whose image or settings have changed.", "--update")
-    ] = False,
-    overwrite: Annotated[
-        bool, _option(OUTPUT, "Make every result anew, replacing any file of its name.", "--overwrite")
-    ] = False,
-    threads: Annotated[int | None, _option(SCALE, "Use no more cores than this.", min=1)] = None,
-    store: Annotated[
-        Path | None, _option(SCALE, "Build in blocks, and keep them in this folder.", metavar="DIR")
-    ] = None,
-    min_depth: Annotated[
-        float | None, _option(SCALE, "Join shallower basins first, to save memory.", min=0)
-    ] = None,
-    scheduler: Annotated[
-        str | None,
-        _option(SCALE, "Run on this Dask cluster, which must see the same files.", metavar="ADDRESS"),
-    ] = None,
+    context: typer.Context,
+    files: list[Path] = typer.Argument(help="Images, folders, and patterns such as 'plate/**/*.tif'."),
+    out: Path = output("The folder for the results.", "DIR", "--out", "-o", default=...),
+    settings: Path | None = setting("A file saved by the widget. Other options change it.", "FILE"),
+    detector: str | None = setting(DETECTORS, "NAME"),
+    scale: float | None = setting("The detector's scale, in pixels."),
+    option: list[str] | None = setting("Another setting of the detector, such as invert=true.", "NAME=VALUE"),
+    merge: str | None = setting("mean, depth, volume or contrast; the detector's own by default.", "RULE"),
+    min_size: int | None = setting("Join leaves of fewer pixels first.", min=0),
+    threshold: float | None = setting("Cut at this height, not at the suggested one."),
+    regions: int | None = setting("Cut into this many regions.", min=1),
+    axes: str | None = setting("Such as TYX or ZCYX, in place of the file's; S is RGB."),
+    channel: str | None = setting("Use this channel alone: its name, or its number from 0."),
+    nuclei: str | None = setting("Make one cell for each nucleus in this channel.", "CHANNEL"),
+    scene: str | None = setting("Of files with several images, only this one: a number or a name."),
+    stacks: bool = setting(
+        "Read each folder as a volume of numbered slices.", None, "--stacks", default=False
+    ),
+    slices: bool | None = setting("Segment each Z slice by itself."),
+    spacing: str | None = setting("The pixel size in place of the file's, such as 2,0.5,0.5.", "Z,Y,X"),
+    unit: str | None = setting("The unit of the spacing, filters and tables, such as um."),
+    mask: Path | None = setting(
+        "Segment only where it is not 0: a file, or a folder with one for each image."
+    ),
+    corrections: bool = setting("Use the marks in a.tif.ucm beside an image, or in DIR/a.ucm.", default=True),
+    column: list[str] | None = filtering("A column such as 'ratio=a/b'. May be repeated.", "NAME=EXPRESSION"),
+    keep: list[str] | None = filtering(
+        "Keep only regions with COLUMN=VALUE or COLUMN=LOW:HIGH, such as pixels=80: or touches_edge=0.",
+        "RANGE",
+    ),
+    fill_holes: bool | None = filtering("Give each region the background that it encloses."),
+    track: bool | None = tracking("Follow the objects of each movie: labels and tables get track numbers."),
+    track_option: list[str] | None = tracking(
+        "Such as max_distance=20, gap=2, divisions=false, mend=false or min_length=5.", "NAME=VALUE"
+    ),
+    format: str | None = output("tif, png or zarr. OME-Zarr gives zarr by default, all else tif."),
+    export: list[str] | None = output(f"Also write any of {EXPORTS}.", "FORMATS"),
+    table: Path | None = output("Write one CSV table of the regions of all images.", "FILE"),
+    summary: Path | None = output("Write a CSV row for each image. Default: beside the table.", "FILE"),
+    truth: Path | None = output("Score each image against the labels of its name here.", "DIR"),
+    measure: list[str] | None = output("More columns for tables, such as solidity,intensity_std.", "NAMES"),
+    report: Path | None = output("Write one HTML file with a count and a picture for each image.", "FILE"),
+    update: bool = output(
+        "Replace results whose image or settings changed.", None, "--update", default=False
+    ),
+    overwrite: bool = output(
+        "Make every result anew, whatever is there.", None, "--overwrite", default=False
+    ),
+    threads: int | None = large("Use no more cores than this.", min=1),
+    store: Path | None = large("Build in blocks, and keep them in this folder.", "DIR"),
+    min_depth: float | None = large("Join shallower basins first, to save memory.", min=0),
+    scheduler: str | None = large("Run on this Dask cluster, which must see the same files.", "ADDRESS"),
 ) -> None:
     """Segment images, and write their labels to DIR/<stem>.tif.
 
     Run it again to resume. The exit status is 1 if any file failed.
     """
     from ..collection.report import in_words
-    from ..collection.run import segment_files, summary_beside
-    from ..core.threads import limit_threads, thread_count
-    from ..editing.settings import Settings
-    from ..io.settings_file import load_settings
-    from ..measure.filters import Keep
+    from ..collection.run import summary_beside
+    from ..core.threads import thread_count
     from ..measure.formulas import by_name
 
-    saved = (Settings() if settings is None else load_settings(settings)).values()
+    saved = ucm.Settings() if settings is None else ucm.load_settings(settings)
+    values = saved.values() | _given(**{name: context.params[name] for name in AS_SETTINGS})
+    values |= _given(channel=_number_or_name(channel), spacing=None if spacing is None else _sizes(spacing))
+    values["options"] |= dict(map(_setting, option or [])) | _given(
+        scale=scale, nuclei=_number_or_name(nuclei)
+    )
     if threshold is not None or regions is not None:
-        saved |= {"threshold": threshold, "regions": regions, "best": None}
-    given: dict[str, Any] = {
-        "detector": detector,
-        "merge": merge,
-        "min_size": min_size,
-        "min_depth": min_depth,
-        "axes": axes,
-        "channel": _number_or_name(channel),
-        "unit": unit,
-        "slices": slices,
-        "spacing": None if spacing is None else _sizes(spacing),
-        "fill_holes": fill_holes,
-        "options": saved["options"]
-        | dict(map(_setting, option or []))
-        | _given(scale=scale, nuclei=_number_or_name(nuclei)),
-    }
+        values |= {"threshold": threshold, "regions": regions, "best": None}
     if track is False:
-        saved["tracking"] = None
+        values["tracking"] = None
     elif track or track_option:
-        given["tracking"] = (saved["tracking"] or {}) | dict(map(_setting, track_option or []))
-    ranges = [Keep.parse(text) for text in keep or []]
-    chosen = Settings.of(saved | _given(**given))
-    others = [old for old in chosen.keep if old.column not in {new.column for new in ranges}]
-    formulas = tuple(map(str, by_name([*chosen.columns, *(column or [])]).values()))
-    chosen = Settings.of(vars(chosen) | {"keep": (*others, *ranges), "columns": formulas})
+        values["tracking"] = (values["tracking"] or {}) | dict(map(_setting, track_option or []))
+    ranges = [ucm.Keep.parse(text) for text in keep or []]
+    values["keep"] = [old for old in saved.keep if old.column not in {new.column for new in ranges}] + ranges
+    values["columns"] = tuple(map(str, by_name([*saved.columns, *(column or [])]).values()))
 
-    with progress_bar() as progress, limit_threads(threads or thread_count()):
-        outcomes = segment_files(
-            files,
-            out,
-            chosen,
-            labels=labels,
-            exports=[name.strip(".").lower() for name in _listed(export)],
-            table=table,
-            summary=summary,
-            truth=truth,
-            properties=_listed(measure),
-            html=report,
-            scene=_number_or_name(scene),
-            stacks=stacks,
-            mask=mask,
-            corrections=corrections,
-            overwrite=overwrite,
-            update=update,
-            store=store,
-            scheduler=scheduler,
-            report=lambda outcome: console.print(_lines(outcome), style="red" if outcome.error else None),
-            progress=progress,
-        )
+    arguments = {name: context.params[name] for name in (*AS_ARGUMENTS, "scheduler")}
+    arguments |= {"labels": format, "html": report, "scene": _number_or_name(scene), "report": _print}
+    arguments |= {
+        "exports": [name.strip(".").lower() for name in _listed(export)],
+        "properties": _listed(measure),
+    }
+    with progress_bar() as progress, ucm.limit_threads(threads or thread_count()):
+        outcomes = ucm.segment_files(files, out, ucm.Settings.of(values), **arguments, progress=progress)
     written = (path for path in (table, summary or (table and summary_beside(table)), report) if path)
     text = "\n".join([in_words(outcomes, out), *(f"Wrote {path}" for path in written)])
     encoding = sys.stdout.encoding or "utf-8"  # a log file on Windows cannot hold every name
@@ -245,15 +134,14 @@ def segment(
         raise typer.Exit(1)
 
 
-def _lines(outcome: "Outcome") -> str:
+def _print(outcome: "Outcome") -> None:
     result = [f"FAILED. {outcome.error}"] if outcome.error else []
-    if outcome.status == "skipped":
-        result.append("done already")
-    elif outcome.status == "ignored":
-        result.append("ignored")
+    if outcome.status in ("skipped", "ignored"):
+        result.append("done already" if outcome.status == "skipped" else "ignored")
     elif outcome.outputs:
         result.append(f"wrote {', '.join(path.name for path in outcome.outputs)}")
-    return f"{outcome.name}: " + "\n  ".join([*result, *outcome.notes])
+    text = f"{outcome.name}: " + "\n  ".join([*result, *outcome.notes])
+    console.print(text, style="red" if outcome.error else None)
 
 
 def _given(**values: Any) -> dict[str, Any]:

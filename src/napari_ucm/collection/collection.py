@@ -8,8 +8,6 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel
-
 from ..api.pipeline import open_work
 from ..core.files import replacing
 from ..detectors.guess import Guess
@@ -17,31 +15,24 @@ from ..detectors.registry import get_detector
 from ..editing.settings import Settings
 from ..io.class_list import class_file
 from ..io.read.checked import checked, read_json
-from ..io.read.kinds import is_image, list_folder
+from ..io.read.kinds import explained, is_image, list_folder, path_from
 from ..io.read.pairs import labels_by_image, name_of
 from ..io.settings_file import detector_file
 from ..io.work.file import summary_of
 from ..measure.columns import check_properties
-from .members import Listing, Member, list_members, path_from
+from .members import Listing, Member, list_members
 from .recipe import Entry, read_recipe, settle
 from .records import FOLDER, intact_record
 
 FILE, VERSION = f"{FOLDER}/batch.json", 2
 DONE_FILE, LAST_FILE = "ucm-done.json", ".ucm-last"
+PLAIN = ("labels", "exports", "properties", "scene", "stacks")  # the fields that are saved as they are
 GIVEN_PATHS, OUTPUT_PATHS = ("mask", "truth", "store"), ("table", "summary", "html")
 LABEL_FORMATS = {"tif": ".tif", "png": ".png", "zarr": ".ome.zarr"}
-FORMATS = LABEL_FORMATS | {
-    "csv": ".csv",
-    "coco": ".json",
-    "geojson": ".geojson",
-    "imagej": ".zip",
-    "ply": ".ply",
-    "mat": ".mat",
-    "ucm": ".ucm",
-    "lineage": ".tracks.csv",
-    "geff": ".geff",
-    "trackmate": ".xml",
-}
+OUTLINE_FORMATS = {"coco": ".json", "geojson": ".geojson", "imagej": ".zip"}
+TRACK_FORMATS = {"lineage": ".tracks.csv", "geff": ".geff", "trackmate": ".xml"}
+FORMATS = LABEL_FORMATS | {name: f".{name}" for name in ("csv", "ply", "mat", "ucm")}
+FORMATS |= OUTLINE_FORMATS | TRACK_FORMATS
 
 
 @dataclass(frozen=True)
@@ -67,6 +58,7 @@ class Collection:
     scene: int | str | None = None
     stacks: bool = False
     corrections: bool = True
+    _ticked: dict[Path, set[str]] = field(default_factory=dict, init=False, compare=False, repr=False)
 
     def check(self) -> None:
         """Name what is wrong once, before any work."""
@@ -79,19 +71,14 @@ class Collection:
         check_properties(self.properties)
         if self.recipe.detector is not None:
             try:
-                get_detector(self.recipe.detector, **self.recipe.options)
+                get_detector(self.recipe.detector, **(options := self.recipe.options))
             except TypeError as error:
-                raise ValueError(
-                    f"A value among {self.recipe.options} is of the wrong kind: {error}"
-                ) from error
+                raise ValueError(f"A value among {options} is of the wrong kind: {error}") from error
         stems = {member.stem.casefold() for member in self.members}
-        for role, path, suffixes in (
-            ("table", self.table, [".csv"]),
-            ("summary", self.summary, [".csv"]),
-            ("report", self.html, [".html", ".htm"]),
-        ):
+        for role, path in (("table", self.table), ("summary", self.summary), ("report", self.html)):
             if path is None:
                 continue
+            suffixes = (".html", ".htm") if role == "report" else (".csv",)
             is_among_results = path.parent.resolve() == self.out
             if path.suffix.lower() not in suffixes:
                 raise ValueError(f"The {role} is a {suffixes[0]} file, and cannot be called {path.name}.")
@@ -101,7 +88,7 @@ class Collection:
                 raise ValueError(f"{path.name} is the name of one image's table. Choose another one.")
         if self.table is not None and self.table == self.summary:
             raise ValueError(f"The table and the summary cannot both be {self.table.name}.")
-        if self.truth is not None and not any(self._truths.values()):
+        if self.truth is not None and not any(self.truths.values()):
             raise ValueError(f"{self.truth} has labels for no image, such as {self.members[0].path.name}.")
 
     def changed(self, **values: Any) -> "Collection":
@@ -116,9 +103,7 @@ class Collection:
         if not listing.members:
             places = ", ".join(map(str, listing.empty)) or "the files given"
             reasons = [f" {path.name}: {reason}" for path, reason in list(listing.ignored.items())[:3]]
-            raise FileNotFoundError(
-                f"Found no image in {places}, results of a batch aside.{''.join(reasons)}"
-            )
+            raise FileNotFoundError(f"Found no image in {places}, results of a run aside.{''.join(reasons)}")
         return listing
 
     @property
@@ -130,16 +115,17 @@ class Collection:
         return settle(self.recipe, self.members)
 
     def entry(self, member: Member) -> Entry:
+        if self.mask is not None and not self.masks[member]:
+            raise ValueError(f"{self.mask} needs one mask named {name_of(member.path)}, but has none.")
         work = self.work_of(member) if self.corrections else None
         is_done = work is not None and self.is_done(member)
         store = None if self.store is None else self.store / member.stem
-        return Entry(member, self.settled[0], work, is_done, self._mask_of(member), store)
+        return Entry(member, self.settled[0], work, is_done, _only(self.masks.get(member, [])), store)
 
     def output(self, member: Member, format: str | None = None) -> Path:
         """By default, its labels."""
-        format = (
-            format or self.labels or ("zarr" if member.path.is_dir() and is_image(member.path) else "tif")
-        )
+        is_zarr = member.path.is_dir() and is_image(member.path)
+        format = format or self.labels or ("zarr" if is_zarr else "tif")
         stem = member.stem.removesuffix(".ome") if format == "zarr" else member.stem
         return self.out / (stem + FORMATS[format])
 
@@ -162,14 +148,11 @@ class Collection:
 
     def work_of(self, member: Member) -> Path | None:
         """The file of the user's work on it; of several, the newest with marks. An export is none."""
-        found = [
-            path
-            for path in dict.fromkeys(self.places(member))
-            if path.is_file() and (self._is_ticked(path) or not intact_record(path))
-        ]
+        present = filter(Path.is_file, dict.fromkeys(self.places(member)))
+        found = [path for path in present if self._is_ticked(path) or not intact_record(path)]
         if len(found) > 1:
             found.sort(
-                key=lambda path: (self._is_ticked(path) or summary_of(path).has_marks, path.stat().st_mtime)
+                key=lambda one: (self._is_ticked(one) or summary_of(one).has_marks, one.stat().st_mtime)
             )
         return found[-1] if found else None
 
@@ -190,10 +173,6 @@ class Collection:
                     partial.write_text(json.dumps({"done": sorted(names)}, separators=(",\n", ":")))
             self._ticked[work.parent] = names
 
-    @cached_property
-    def _ticked(self) -> dict[Path, set[str]]:
-        return {}
-
     def _is_ticked(self, work: Path) -> bool:
         if work.parent not in self._ticked:
             self._ticked[work.parent] = done_in(work.parent)
@@ -211,23 +190,14 @@ class Collection:
             partial.write_bytes(os.fsencode(self.places(member)[0].name))
 
     def truth_of(self, member: Member) -> Path | None:
-        return _only(self._truths.get(member, []))
-
-    def _mask_of(self, member: Member) -> Path | None:
-        if self.mask is not None and not self._masks[member]:
-            raise ValueError(f"{self.mask} needs one mask named {name_of(member.path)}, but has none.")
-        return _only(self._masks.get(member, []))
-
-    @property
-    def masks_and_truths(self) -> set[Path]:
-        return {path for paths in (*self._masks.values(), *self._truths.values()) for path in paths}
+        return _only(self.truths.get(member, []))
 
     @cached_property
-    def _masks(self) -> dict[Member, list[Path]]:
+    def masks(self) -> dict[Member, list[Path]]:
         return self._paired(self.mask)
 
     @cached_property
-    def _truths(self) -> dict[Member, list[Path]]:
+    def truths(self) -> dict[Member, list[Path]]:
         return self._paired(self.truth)
 
     def _paired(self, place: Path | None) -> dict[Member, list[Path]]:
@@ -245,11 +215,9 @@ class Collection:
         """So that `open` finds it there, also after it has moved. A copy of a folder gets its own results."""
 
         def relative(path: Path | None, start: Path = folder) -> Any:
-            return path and Path(path_from(start, path.expanduser().absolute())).as_posix()
+            return path and path_from(start, path.expanduser().absolute()).as_posix()
 
-        values = {
-            name: getattr(self, name) for name in ("labels", "exports", "properties", "scene", "stacks")
-        }
+        values = {name: getattr(self, name) for name in PLAIN}
         values |= {name: relative(getattr(self, name)) for name in GIVEN_PATHS}
         values |= {name: relative(getattr(self, name), self.out) for name in OUTPUT_PATHS}
         values["out"] = None if self.out == sibling(folder, "results") else relative(self.out)
@@ -280,9 +248,8 @@ class Collection:
         for member in [new.last(), *new.members] if any(folder.glob("*.ucm")) else []:
             with suppress(ValueError, OSError):  # a bad file is named when its turn comes
                 if (work := new.work_of(member)) and (saved := open_work(work)).trees.can_resume:
-                    return new.changed(
-                        recipe=read_recipe(saved.settings, replace(saved.source, path=str(member.path)))
-                    )
+                    source = replace(saved.source, path=str(member.path))
+                    return new.changed(recipe=read_recipe(saved.settings, source))
         return new.changed(recipe=recipe or Settings())
 
     @classmethod
@@ -290,7 +257,7 @@ class Collection:
         def absolute(path: Any, start: Path = folder) -> Any:
             return path and Path(os.path.normpath(start / path))
 
-        try:
+        with explained(f"Cannot read the recipe in {folder / FILE}:", LookupError, TypeError, AttributeError):
             values = {"out": "."} | json.loads((folder / FILE).read_bytes())
             if values.pop("version") > VERSION:
                 raise ValueError("it is from a newer napari-ucm. Please upgrade.")
@@ -303,15 +270,11 @@ class Collection:
             values |= {name: tuple(values[name]) for name in ("exports", "properties")}
             values["inputs"] = tuple(map(absolute, values["inputs"]))
             return cls(**values, home=folder, recipe=recipe)
-        except (ValueError, LookupError, TypeError, AttributeError) as error:
-            raise ValueError(f"Cannot read the recipe in {folder / FILE}: {error}") from error
 
 
 def _only(paths: list[Path]) -> Path | None:
     if len(paths) > 1:
-        raise ValueError(
-            f"{paths[0].parent} has {' and '.join(path.name for path in paths)}. Leave only one."
-        )
+        raise ValueError(f"{paths[0].parent} has {' and '.join(one.name for one in paths)}. Leave only one.")
     return paths[0] if paths else None
 
 
@@ -321,14 +284,9 @@ def sibling(folder: Path, role: str) -> Path:
     return folder.parent / f"{folder.name}_{role}"
 
 
-class _DoneList(BaseModel):
-    done: set[str] = set()
-
-
 def done_in(folder: Path) -> set[str]:
     """The names of the work files there that are ticked as done."""
     path = folder / DONE_FILE
-    try:
-        return checked(_DoneList, read_json(path), "It").done if path.exists() else set()
-    except ValueError as error:
-        raise ValueError(f"Cannot read the done marks in {path}. {error}") from error
+    with explained(f"Cannot read the done marks in {path}."):
+        lists = checked(dict[str, Any], read_json(path), "It") if path.exists() else {}
+        return checked(set[str], lists.get("done", []), "The list")

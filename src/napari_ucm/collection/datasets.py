@@ -1,4 +1,4 @@
-"""The work on a whole folder as a data set for a trainer."""
+"""The work on a whole folder as a data set for a trainer, and another tool's data set as such work."""
 
 import glob
 import os
@@ -11,21 +11,25 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from ..api.pipeline import open_work
-from ..api.result import as_result
+from ..api.imports import Import, boxes_of, outline_all
+from ..api.pipeline import Segmenter, open_work
+from ..api.result import as_result, document_of
 from ..core.files import PathLike
 from ..core.progress import Progress, silent
+from ..detectors.clicks.models import check_model
 from ..editing.document import Document, Trees
+from ..editing.settings import Settings
 from ..editing.source import Source
 from ..hierarchy.construct import construct
 from ..hierarchy.contours import Contours
 from ..io.class_list import ClassList, class_file, class_list_for
 from ..io.objects.datasets import Page, write_dataset
+from ..io.objects.files import AnnotationFiles
 from ..io.objects.outlines import Categories, Export, objects_only
 from ..io.objects.report import Report, counted
 from ..io.read.images import read_image
 from ..io.read.kinds import is_image, list_images, natural_order
-from ..io.work.file import classes_in_file, rename_in_files, summary_of
+from ..io.work.file import classes_in_file, rename_in_files, save, summary_of
 from .collection import Collection, done_in, sibling
 from .recipe import Entry, open_work_of
 
@@ -316,9 +320,130 @@ def _opened(item: _Item, is_folder: bool) -> tuple[Document, Path | None, str] |
 
 def _image_of(work: Path, source: Source) -> Path | None:
     name = source.file_name or source.name or work.stem
-    for file in map(Path, filter(None, (source.path, work.parent / Path(name).name))):
+    for file in (Path(source.path or ""), work.parent / Path(name).name):
         if is_image(file) and file.exists():
             return file
     # napari names a layer by its file's stem.
     beside = [one for one in work.parent.glob(f"{glob.escape(name)}.*") if one.stem == name and is_image(one)]
     return beside[0] if len(beside) == 1 else None
+
+
+def import_folder(
+    folder: PathLike,
+    annotations: PathLike,
+    settings: Settings | None = None,
+    *,
+    overwrite: bool = False,
+    progress: Progress = silent,
+) -> Report:
+    """Save the objects of a data set as the work of a folder's images, and add its classes to their list.
+
+    No image is segmented until it is opened. A file that cannot be read is named, and the rest are done.
+
+    Parameters
+    ----------
+    folder : path
+        With the images, or one image. The work of `a.jpg` goes to `a.jpg.ucm`.
+    annotations : path
+        A COCO file; or a folder of labelme, YOLO, VOC, GeoJSON, ImageJ or label files named as the images.
+    settings : Settings, optional
+        The folder's recipe: how each image will be segmented.
+    overwrite : bool
+        Replace work that has marks. By default such an image is left out.
+
+    Returns
+    -------
+    Report
+
+    Examples
+    --------
+    >>> print(import_folder("photos", "instances.json"))  # doctest: +SKIP
+    Read instances.json: 14 objects (9 zebra, 5 giraffe) in 8 images.
+    """
+    path = Path(folder).resolve()
+    collection = _collection_of(path)
+    if settings is not None:
+        collection = collection.changed(recipe=settings)
+    report = import_into(collection, Path(annotations), overwrite, progress)
+    if settings is not None and not is_image(path):
+        collection.save(path)
+    return report
+
+
+def _collection_of(path: Path) -> Collection:
+    """That of a folder, or of one image, whose work lies beside it."""
+    if is_image(path):
+        return Collection((path,), sibling(path.parent, "results"), path.parent)
+    return Collection.open(path)
+
+
+def import_into(collection: Collection, path: Path, overwrite: bool, progress: Progress) -> Report:
+    members = [member for member in collection.members if not member.scene]
+    report, known = Report(f"Read {path.name}"), ClassList.of_folder(collection.class_file.parent)
+    files = AnnotationFiles(path, [member.path for member in members])
+    for done, member in enumerate(members):
+        progress("Importing", done / len(members))
+        try:
+            if not (file := files.file_of(image := member.path)):
+                report.skip(image, "without annotations")
+            elif not overwrite and (work := collection.work_of(member)) and summary_of(work).has_marks:
+                report.skip(image, "with work of their own")
+            else:
+                source = read_image(image, scene=member.scene).source(collection.settled[0])
+                document = Document(Trees(source.axes.frame_layout, Segmenter(source)), source)
+                Import(document, file, known, None, files.coco).add_to(document, report)
+                save(document, collection.place_of(member), with_image=False, with_trees=False)
+        except (ValueError, OSError) as error:
+            report.fail(member.path, error)
+    if (without := list(report.skipped.values()).count("without annotations")) == len(members):
+        raise ValueError(f"{path} has annotations for none of the images, such as {members[0].path.name}.")
+    if files.coco and (absent := len(files.coco.images) - len(members) + without) > 0:
+        report.notes.append(f"Left out {counted(absent, 'image')} of the file that the folder lacks.")
+    if (classes := known.including(report.classes)) != known:
+        classes.save(collection.class_file)
+    return report
+
+
+def outline_boxes(work: Any, model: str = "builtin", *, progress: Progress = silent) -> Report:
+    """Turn every imported box into the object that fills it, as `Picker.box` finds that.
+
+    Each object keeps the class, the id and the attributes of its box.
+
+    Parameters
+    ----------
+    work : path, Hierarchy, Editor or View
+        A folder, whose saved work is changed; or one image's work, which gets one undo step.
+    model : {"builtin", "sam2"}
+        As in `Picker`.
+
+    Returns
+    -------
+    Report
+
+    Examples
+    --------
+    >>> print(outline_boxes("photos"))  # doctest: +SKIP
+    Outlined the boxes of photos: 14 objects (9 zebra, 5 giraffe) in 8 images.
+    """
+    check_model(model)
+    if (document := document_of(work)) is not None:
+        known = class_list_for(None, document.source.path)
+        return outline_all(document, model, known, Report("Outlined the boxes"))
+    collection = _collection_of(Path(work).resolve())
+    report = Report(f"Outlined the boxes of {Path(work).name}")
+    known = ClassList.of_folder(collection.class_file.parent)
+    for done, member in enumerate(collection.members):
+        progress("Outlining", done / len(collection.members))
+        try:
+            if (path := collection.work_of(member)) is None or not boxes_of(open_work(path)):
+                continue
+            document, fits = open_work_of(path, file := read_image(member.path, scene=member.scene))
+            if not fits:
+                report.skip(member.path, CHANGED)
+                continue
+            outline_all(document, model, known, report)
+            has_trees = document.annotations.fill != "nothing"
+            save(document, path, with_image=document.source.image is not file.data, with_trees=has_trees)
+        except (ValueError, OSError) as error:
+            report.fail(member.path, error)
+    return report

@@ -1,12 +1,15 @@
 """One image's outputs: which are due, and making them. A job can travel to another machine."""
 
+import itertools
+import json
 import math
 import re
-from dataclasses import fields, replace
+from collections.abc import Callable
+from dataclasses import dataclass, fields, replace
 from functools import cache, partial
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -23,14 +26,14 @@ from ..editing.settings import Settings
 from ..image.axes import Frame
 from ..image.geometry import LENGTHS
 from ..io.read.images import read_header
+from ..io.read.kinds import path_from
 from ..io.settings_file import detector_file
 from ..io.work.file import save, summary_of
 from ..io.write.labels import write_labels
 from ..io.write.tables import write_csv
-from .cards import Card, Outcome, Status, message_of
-from .collection import FORMATS, Collection
-from .members import Member, path_from
-from .recipe import Entry, sized_columns
+from .collection import FORMATS, OUTLINE_FORMATS, Collection
+from .members import Member
+from .recipe import Entry, Opened, sized_columns
 from .records import (
     FOLDER,
     Record,
@@ -44,15 +47,17 @@ from .records import (
     text_digest,
     write_output,
 )
+from .report import Card, Outcome, card_of, message_of
 
 BYTES_A_PIXEL = 200  # for each channel: room for a detector, the graph of a noisy volume, and the exports
-CARD, OUTLINES = ".card", (".json", ".geojson", ".zip")
+CARD = ".card"
 FOLLOWS = "It follows the corrections in {}."
 FIRST_RECORDS, FIRST_SETTINGS = "0.2.0", 14  # the release that wrote version 1, and its number of settings
 
 
-class Job(NamedTuple):
-    """`due` are the outputs to write, each with its record and with what was there when the run looked."""
+@dataclass
+class Job:
+    """`wanted` has the record of each output. Those that are `due` come with what was there at the start."""
 
     entry: Entry
     out: Path
@@ -61,7 +66,8 @@ class Job(NamedTuple):
     truth: Path | None
     guess: Guess | None
     is_corrected: bool
-    due: dict[Path, tuple[Record, Stamp]]
+    wanted: dict[Path, Record]
+    due: dict[Path, Stamp]
 
     @property
     def memory(self) -> float:
@@ -70,6 +76,20 @@ class Job(NamedTuple):
         return math.inf if self.entry.store else header.pixels * BYTES_A_PIXEL
 
     def run(self, progress: Progress = silent) -> Outcome:
+        """With its card, if that and its rows are up to date: an export that fails leaves it in the tables."""
+        member, work = self.entry.member, self.entry.work
+        outputs = tuple(path for path in self.due or self.wanted if path.parent == self.out)
+        notes = (FOLLOWS.format(work.name),) if work and (self.is_corrected or self.entry.is_done) else ()
+        outcome = Outcome.of(member, "skipped", outputs=outputs, notes=notes, guess=self.guess)
+        if self.due:
+            outcome = self._make(outcome, progress)
+        parts = parts_of(member, self.out)
+        if not all(path in self.wanted and is_current(path, self.wanted[path]) for path in parts):
+            return outcome
+        card = Card(**json.loads(parts[1].read_bytes()))
+        return replace(outcome, card=card, notes=(*card.notes, *card.warnings), warnings=tuple(card.warnings))
+
+    def _make(self, outcome: Outcome, progress: Progress) -> Outcome:
         """One bad file, or one export that cannot be made, stops nothing else. A cancel stops all."""
         cancels: list[BaseException] = []
 
@@ -87,79 +107,81 @@ class Job(NamedTuple):
             return re.sub(rf"{re.escape(FOLDER)}.[^/\\]+\.unfinished.\w+.", "", message_of(error))
 
         try:
-            writer = _Writer(self, portion(report, 0, 0.9))
+            opened = self.entry.open(portion(report, 0, 0.9))
+            facts = self._facts(opened)
         except Exception as error:
             return Outcome.of(self.entry.member, "failed", error=message(error))
-        written, errors = [], {}
-        for output, (record, seen) in self.due.items():
+        write, errors = self._writer(opened.document, facts, portion(report, 0, 0.9)), {}
+        for output, seen in self.due.items():
             try:
                 report(f"Writing {output.name}", 0.9)
-                write_output(output, record, seen, partial(writer.write, output))
-                written.append(output)
+                write_output(output, self.wanted[output], seen, partial(write, output))
             except Exception as error:
-                errors[message(error)] = output
-        outputs = tuple(output for output in written if output.parent == self.out)
-        status: Status = "failed" if errors else "written"
-        return replace(writer.outcome, status=status, error=" ".join(errors), outputs=outputs)
+                errors[output] = message(error)
+        written = tuple(output for output in outcome.outputs if output not in errors)
+        outcome = replace(
+            outcome, notes=(*facts["notes"], *facts["warnings"]), warnings=tuple(facts["warnings"])
+        )
+        text = " ".join(dict.fromkeys(errors.values()))
+        return replace(outcome, status="failed" if errors else "written", error=text, outputs=written)
 
-
-class _Writer:
-    """One image's result. What its outputs share is computed once, and only if one needs it."""
-
-    def __init__(self, job: Job, progress: Progress) -> None:
-        self._job, self._progress = job, progress
-        self._document, file, misfit, _ = job.entry.open(progress)
-        source, recipe, work = self._document.source, job.entry.recipe, job.entry.work
-        self._state = job.is_corrected and misfit is None, job.entry.is_done and misfit is None
-        notes, warnings = list(file.notes), []
+    def _facts(self, opened: Opened) -> dict[str, Any]:
+        """What its card says that the labels do not show."""
+        source, file, recipe, work = opened.document.source, opened.file, self.entry.recipe, self.entry.work
+        notes, warnings, fits = list(file.notes), [], opened.misfit is None
         if not (file.axes or recipe.axes) and file.data.ndim > 2:
             shape, axes = " × ".join(map(str, file.data.shape)), source.settings.axes
             notes.append(f"The file names no axes, so {shape} was taken as {axes}; --axes names others.")
-        if work and any(self._state):
+        if work and fits and (self.is_corrected or self.entry.is_done):
             notes.append(FOLLOWS.format(work.name))
-        elif work and (job.is_corrected or job.entry.is_done):
+        elif work and (self.is_corrected or self.entry.is_done):
             warnings.append(f"The work in {work.name} is for other pixels or axes, and was left out.")
         if recipe.unit and source.geometry.unit != recipe.unit:
             warnings.append(f"It gives no pixel size, so its sizes are not among those in {recipe.unit}.")
-        own = job.guess and guess_detector(source.image, source.axes, source.settings.channel)
-        if own and job.guess and own[:2] != job.guess[:2]:
-            warnings.append(f"It looks like {own.words}, but was segmented as {job.guess.words}.")
-        details = {"notes": (*notes, *warnings), "warnings": tuple(warnings), "guess": job.guess}
-        self.outcome = Outcome.of(job.entry.member, "written", **details)
-        self._subject = cache(partial(tracked, self._document, progress))
-        self._labels = cache(self._all_labels)
-        self._table = cache(lambda: as_result(self._subject()).table(job.properties))
+        own = self.guess and guess_detector(source.image, source.axes, source.settings.channel)
+        if own and self.guess and own[:2] != self.guess[:2]:
+            warnings.append(f"It looks like {own.words}, but was segmented as {self.guess.words}.")
+        states = {"corrected": self.is_corrected and fits, "done": self.entry.is_done and fits}
+        return {"notes": notes, "warnings": warnings, **states}
 
-    def write(self, output: Path, staged: Path) -> None:
-        """The libraries behind the rarer formats are imported only for those."""
-        job, document = self._job, self._document
-        is_lineage = output == job.out / (job.entry.member.stem + FORMATS["lineage"])
-        if output.suffix in (".tif", ".png", ".zarr"):
-            write_labels(staged, self._labels(), document.axes.letters, document.source.geometry)
-        elif output.suffix == ".ucm":
-            save(document, staged, every_frame=True, home=output)
-        elif output.suffix == CARD:
-            Card.of(document, self._common_rows(), job.truth, self.outcome, *self._state).save(staged)
-        elif output.suffix == ".csv" and not is_lineage:
-            write_csv(staged, self._table() if output.parent == job.out else self._common_rows())
-        else:
-            from ..api.exporting import export
+    def _writer(self, document: Document, facts: Any, progress: Progress) -> Callable[[Path, Path], None]:
+        """What the outputs share is computed once, and only if one needs it."""
+        subject, recipe = cache(partial(tracked, document, progress)), self.entry.recipe
+        table = cache(lambda: as_result(subject()).table(self.properties))
 
-            export(
-                staged, self._subject(), class_list=job.class_file, format="lineage" if is_lineage else None
-            )
+        @cache
+        def labels() -> Any:
+            return _all_frames(document, progress) if subject() is document else subject().labels(progress)
 
-    def _all_labels(self) -> Any:
-        if self._subject() is self._document:
-            return _all_frames(self._document, self._progress)
-        return self._subject().labels(self._progress)
+        def common_rows() -> Any:
+            """Sizes in pixels are left out of a column that has others in a unit."""
+            is_in_unit = recipe.unit in (None, document.source.geometry.unit)
+            left_out = () if is_in_unit else sized_columns(table().columns, recipe)
+            return table().assign(**dict.fromkeys(left_out, np.nan))
 
-    def _common_rows(self) -> Any:
-        """Sizes in pixels are left out of a column that has others in a unit."""
-        table, recipe = self._table(), self._job.entry.recipe
-        if recipe.unit is None or self._document.source.geometry.unit == recipe.unit:
-            return table
-        return table.assign(**dict.fromkeys(sized_columns(table.columns, recipe), np.nan))
+        def write(output: Path, staged: Path) -> None:
+            is_lineage = output == self.out / (self.entry.member.stem + FORMATS["lineage"])
+            if output.suffix in (".tif", ".png", ".zarr"):
+                write_labels(staged, labels(), document.axes.letters, document.source.geometry)
+            elif output.suffix == ".ucm":
+                save(document, staged, every_frame=True, home=output)
+            elif output.suffix == CARD:
+                staged.write_text(json.dumps(vars(card_of(document, common_rows(), self.truth, **facts))))
+            elif output.suffix == ".csv" and not is_lineage:
+                write_csv(staged, table() if output.parent == self.out else common_rows())
+            else:
+                from ..api.exporting import export  # with the libraries of the rarer formats
+
+                export(
+                    staged, subject(), class_list=self.class_file, format="lineage" if is_lineage else None
+                )
+
+        return write
+
+
+def parts_of(member: Member, out: Path) -> tuple[Path, ...]:
+    """Where its rows of the one table are kept, and its card."""
+    return tuple(out / FOLDER / "parts" / (member.stem + ending) for ending in (".csv", CARD))
 
 
 def _all_frames(document: Document, progress: Progress) -> Any:
@@ -171,11 +193,8 @@ def _all_frames(document: Document, progress: Progress) -> Any:
 
     if not document.frame_axes:
         return document.result().image()
-    working = math.prod(document.space_shape) * BYTES_A_PIXEL * thread_count()
-    if (
-        not isinstance(document.source.image, np.ndarray)
-        or working + 8 * math.prod(document.shape) > free_memory()
-    ):
+    needed = math.prod(document.space_shape) * BYTES_A_PIXEL * thread_count() + 8 * math.prod(document.shape)
+    if not isinstance(document.source.image, np.ndarray) or needed > free_memory():
         from ..blockwise.frames import lazy_stack
 
         return lazy_stack(document, labels_of, progress)
@@ -195,68 +214,38 @@ class Planner:
         self._asked, self._settled = _values(collection.recipe), _values(collection.settled[0])
         if not collection.recipe.keep:  # more columns change no label, so they need no leave
             self._asked["columns"] = []
-        files = collection.masks_and_truths.union(*(member.files for member in collection.members))
+        files = set[Path]().union(*collection.masks.values(), *collection.truths.values())
+        files.update(*(member.files for member in collection.members))
         self._inputs = {file_identity(path) for path in files if path.exists()}
         self._class_file = collection.class_file if collection.class_file.exists() else None
         self._release = version("napari-ucm")
-        self._parts: dict[Member, dict[Path, Record]] = {}
 
-    def parts(self, member: Member) -> list[Path]:
-        """Its rows of the one table and its card, if the latest plan wants them and they are up to date."""
-        wanted = self._parts.get(member, {})
-        return list(wanted) if all(is_current(path, record) for path, record in wanted.items()) else []
-
-    def plan(self, member: Member) -> Job | Outcome:
-        """The job that makes what is due, or why there is none."""
-        try:
-            return self._plan(member)
-        except (ValueError, OSError) as error:
-            return Outcome.of(member, "failed", error=message_of(error))
-
-    def _plan(self, member: Member) -> Job | Outcome:
+    def plan(self, member: Member) -> Job:
         collection, overwrite = self._collection, self._overwrite
         entry, truth = collection.entry(member), collection.truth_of(member)
         if overwrite and "ucm" in collection.exports and entry.work == collection.output(member, "ucm"):
             entry = entry._replace(work=None, is_done=False)
         is_corrected = entry.work is not None and summary_of(entry.work).has_marks
         mask, work = (path and fingerprint(path) for path in (entry.mask, entry.work))
-        record = Record(
-            path_from(collection.out, member.path),
-            " ".join(map(fingerprint, member.files)),
-            digest(self._asked, mask),
-            scene=member.scene,
-            corrections=str(work) if is_corrected or entry.is_done else "",
-        )
+        source, pixels = str(path_from(collection.out, member.path)), " ".join(map(fingerprint, member.files))
+        marks = str(work) if is_corrected or entry.is_done else ""
+        record = Record(source, pixels, digest(self._asked, mask), scene=member.scene, corrections=marks)
         common = self._release, self._settled, mask, work, entry.is_done
-        properties, guess = collection.properties, collection.settled[1]
-        own_details: dict[str, Any] = dict.fromkeys(
-            OUTLINES, self._class_file and fingerprint(self._class_file)
-        )
-        own_details |= {".csv": properties, CARD: (properties, truth and fingerprint(truth), guess)}
-        outputs = [path for path in self._outputs(member, record.source) if path != entry.work]
-        parts = [collection.out / FOLDER / "parts" / (member.stem + end) for end in (".csv", CARD)]
-        if not (collection.table or collection.summary or collection.html or collection.truth):
-            parts = []
-        wanted = {
-            path: record._replace(details=digest(common, own_details.get(path.suffix)))
-            for path in outputs + parts
-        }
-        due = {
-            path: (record, stamp_of(path))
-            for path, record in wanted.items()
-            if overwrite or not is_current(path, record)
-        }
-        for output in (path for path in outputs if path in due):
+        properties, guess, classes = collection.properties, collection.settled[1], self._class_file
+        details: dict[str, Any] = dict.fromkeys(OUTLINE_FORMATS.values(), classes and fingerprint(classes))
+        details |= {".csv": properties, CARD: (properties, truth and fingerprint(truth), guess)}
+        outputs = [path for path in self._outputs(member, source) if path != entry.work]
+        has_parts = collection.table or collection.summary or collection.html or collection.truth
+        paths = [*outputs, *parts_of(member, collection.out)] if has_parts else outputs
+        wanted = {path: record._replace(details=digest(common, details.get(path.suffix))) for path in paths}
+        due = {path: stamp_of(path) for path in paths if overwrite or not is_current(path, wanted[path])}
+        for output in (path for path in outputs if path in due and path.exists()):
             self._require_no_input(output)
-            if not overwrite and output.exists():
+            if not overwrite:
                 has_work = collection.work_of(member) is not None
                 same_settings = {record.settings, *self._in_first_records(mask)}
                 require_replaceable(output, record, same_settings, has_work, self._update)
-        self._parts[member] = {path: wanted[path] for path in parts}
-        if due:
-            return Job(entry, collection.out, properties, self._class_file, truth, guess, is_corrected, due)
-        notes = (FOLLOWS.format(entry.work.name),) if entry.work and record.corrections else ()
-        return Outcome.of(member, "skipped", outputs=tuple(outputs), notes=notes, guess=guess)
+        return Job(entry, collection.out, properties, classes, truth, guess, is_corrected, wanted, due)
 
     def _outputs(self, member: Member, source: str) -> list[Path]:
         """With the exports of an earlier run, which would lie stale beside new labels."""
@@ -267,26 +256,21 @@ class Planner:
         return list(dict.fromkeys([*asked, *earlier]))
 
     def _require_no_input(self, output: Path) -> None:
-        if output.exists() and file_identity(output) in self._inputs:
+        if file_identity(output) in self._inputs:
             raise ValueError(f"Its result would replace the input {output}. Choose another output folder.")
         if output.is_dir() and not (output.suffix == ".geff" and intact_record(output)):
             from ..io.ome_zarr import may_replace
 
             if output.suffix != ".zarr" or not may_replace(output):
-                raise FileExistsError(
-                    f"{output} holds something other than labels. Choose another output folder."
-                )
+                raise FileExistsError(f"{output} holds something other than labels. Choose another folder.")
 
     def _in_first_records(self, mask: Any) -> list[str]:
         """The digests that records of version 1 may have for these settings."""
         values = {each.name: self._asked[each.name] for each in fields(Settings)[:FIRST_SETTINGS]}
         unit = self._collection.recipe.unit
         spellings = [unit, *(LENGTHS[unit].spellings if unit in LENGTHS else ())]
-        digests = [
-            digest([release, values, spelling], mask)
-            for release in (FIRST_RECORDS, self._release)
-            for spelling in spellings
-        ]
+        kinds = itertools.product((FIRST_RECORDS, self._release), spellings)
+        digests = [digest([release, values, spelling], mask) for release, spelling in kinds]
         return digests + [text_digest(each + repr(self._collection.properties)) for each in digests]
 
 

@@ -5,18 +5,18 @@ left out without a word.
 import glob
 import json
 import os
-from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cache, partial
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
 from ..core.files import is_litter
 from ..io.read.image_file import Header
 from ..io.read.images import read_header
-from ..io.read.kinds import FORMATS, is_image, kind_of, natural_order, stem_of, suffix_of
+from ..io.read.kinds import FORMATS, is_image, kind_of, natural_order, path_from, stem_of, suffix_of
 from ..io.read.pairs import LABEL_ENDING, name_of
 from .records import intact_record, record_path, recorded_outputs
 
@@ -71,9 +71,9 @@ def list_members(
     for given in inputs:
         is_named = given.exists() and (stacks or not _is_plain_folder(given))
         paths = [given] if is_named else _listed(given, stacks)
-        names = cache(partial(_image_names, paths))
+        owners = {(one.parent, name_of(one)) for one in paths if suffix_of(one) in FORMATS}
         reasons = {
-            path: _reason_to_ignore(path, out) if is_named else _reason_not_to_list(path, names, stacks)
+            path: _reason_to_ignore(path, out) if is_named else _reason_not_to_list(path, owners, stacks)
             for path in paths
         }
         for path, reason in reasons.items():
@@ -93,10 +93,6 @@ def list_members(
             seen.update(member.files)
     listing.members = _named(listing.members, out)
     return listing
-
-
-def _image_names(paths: list[Path]) -> set[tuple[Path, str]]:
-    return {(path.parent, name_of(path)) for path in paths if is_image(path)}
 
 
 def _is_plain_folder(path: Path) -> bool:
@@ -140,21 +136,18 @@ def _reason_to_ignore(path: Path, out: Path | None) -> str | None:
     return None
 
 
-def _reason_not_to_list(path: Path, images: Callable[[], set[tuple[Path, str]]], stacks: bool) -> str | None:
+def _reason_not_to_list(path: Path, images: set[tuple[Path, str]], stacks: bool) -> str | None:
     """As `_reason_to_ignore`, for what a folder or a pattern leads to."""
     if (reason := _reason_to_ignore(path, None)) is not None:
         return reason
-    if _is_plain_folder(path):
-        if stacks:
-            return None
-        has_images = os.access(path, os.R_OK) and any(
-            is_image(file) and _reason_to_ignore(file, None) is None for file in path.iterdir()
-        )
+    if _is_plain_folder(path) and not stacks:
+        inside = path.iterdir() if os.access(path, os.R_OK) else ()
+        has_images = any(is_image(file) and _reason_to_ignore(file, None) is None for file in inside)
         return "It is a subfolder. A pattern with ** reaches its images." if has_images else ""
     if kind_of(path) == "other":
-        return "It is not a known kind of image."
+        return None if path.is_dir() else "It is not a known kind of image."
     owner, is_labels = LABEL_ENDING.subn("", name_of(path))
-    if is_labels and (path.parent, owner) in images():
+    if is_labels and (path.parent, owner) in images:
         return f"By its name, it holds labels of {owner}. Give it by name to segment it."
     return None
 
@@ -177,22 +170,17 @@ def _scenes_of(path: Path, wanted: int | str | None) -> list[Member]:
     raise ValueError(f"{path.name} has no scene {wanted!r}. Stage positions go by their number, from 0.")
 
 
-def path_from(folder: Path, path: Path) -> str:
-    """Relative where possible, so that images and results can move together."""
-    return os.path.relpath(path, folder) if path.anchor == folder.anchor else str(path)
-
-
 def _named(members: Sequence[Member], out: Path) -> list[Member]:
     """An image keeps the stem that an earlier run gave it."""
-    earlier: dict[tuple[str, int | None], set[str]] = {}
+    earlier = defaultdict[tuple[str, int | None], set[str]](set)
     for output, record in recorded_outputs(out):
-        earlier.setdefault((record.source, record.scene), set()).add(_plain_stem(output))
+        earlier[record.source, record.scene].add(_plain_stem(output))
     paths = list(dict.fromkeys(member.path for member in members))
     of_file = dict(zip(paths, distinct_stems(paths), strict=True))
     stems, kept = [], {}
     for index, (path, scene, *_) in enumerate(members):
         stems.append(of_file[path] if scene is None else f"{of_file[path].removesuffix('.ome')}_scene{scene}")
-        if used := earlier and earlier.get((path_from(out, path), scene)):
+        if used := earlier and earlier.get((str(path_from(out, path)), scene)):
             kept[index] = stems[-1] if _folded(stems[-1]) in map(_folded, used) else min(used)
     shared = _shared_depth(paths)
     return [

@@ -3,7 +3,7 @@
 import json
 import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
@@ -30,6 +30,7 @@ from .records import Stamp, stamp_of
 
 SAMPLE = 7  # images that are looked at to judge what suits them all
 SAMPLED = ("usual_step", "usual_contrast")  # options that come from the sample, and not from the user
+READING = ("detector", "options", "axes", "channel", "slices", "spacing")  # the settings that sway them
 MIXED_UNIT = "µm"  # for files whose units differ
 _SIZED = re.compile(r"area|volume|centroid|perimeter|axis_|diameter|moments|inertia|speed")
 
@@ -77,9 +78,7 @@ class Entry(NamedTuple):
         if self.work is None:
             return Opened(segment_source(source, limits, progress), file)
         saved, is_for_file = open_work_of(self.work, file)
-        is_own = (
-            not saved.trees.can_resume or saved.source.image is not file.data
-        )  # such as labels, or a crop
+        is_own = not saved.trees.can_resume or saved.source.image is not file.data  # labels, or a crop
         keeps_outlines = self.is_done or is_own or (not needs_tree and saved.annotations.fill == "nothing")
         if not is_for_file or not (keeps_outlines or saved.shape == source.axes.label_shape):
             return Opened(segment_source(source, limits, progress), file, saved)
@@ -89,9 +88,8 @@ class Entry(NamedTuple):
             document, own = saved, replace(saved.source.settings, unit=self.recipe.unit)
             document.source = replace(saved.source, settings=own)
             if saved.source.image is file.data:
-                document.source = file.source(
-                    replace(own, spacing=self.recipe.spacing), mask=saved.source.mask
-                )
+                own = replace(own, spacing=self.recipe.spacing)
+                document.source = file.source(own, mask=saved.source.mask)
         else:
             document = segment_source(source, limits, progress)
             document.take_work_of(saved)
@@ -103,8 +101,7 @@ class Entry(NamedTuple):
             source = file.source(recipe, mask=mask)
         except ValueError as error:
             raise ValueError(f"{error} The option is --axes." if "axes" in str(error) else error) from error
-        filtered = sized_columns([keep.column for keep in recipe.keep], recipe)
-        if filtered and recipe.unit and source.geometry.unit != recipe.unit:
+        if (filtered := _sized_filters(recipe)) and recipe.unit and source.geometry.unit != recipe.unit:
             raise ValueError(
                 f"{file.path and file.path.name} gives no pixel size, so {filtered[0]} cannot be filtered in "
                 f"{recipe.unit}. Filter by pixels, or give the size."
@@ -151,50 +148,41 @@ def sized_columns(columns: Sequence[str], recipe: Settings) -> list[str]:
     return [name for name in columns if any(map(_SIZED.search, inputs_of(name, recipe.columns)))]
 
 
+def _sized_filters(recipe: Settings) -> list[str]:
+    return sized_columns([keep.column for keep in recipe.keep], recipe)
+
+
 def settle(recipe: Settings, members: Sequence[Member]) -> tuple[Settings, Guess | None]:
     """With one choice for all images where the recipe leaves one open; and the guess, if it took one."""
     if recipe.unit is None and recipe.spacing is None:
         units = {member.header.unit or "" for member in members if member.header} & LENGTHS.keys()
         recipe = replace(recipe, unit=MIXED_UNIT if len(units) > 1 else min(units, default=None))
-    sample, guess = tuple(members[:: max(math.ceil(len(members) / SAMPLE), 1)]), None
-    if recipe.detector is None:
-        reading = json.dumps({name: recipe.values()[name] for name in ("options", "axes", "channel")})
-        guesses = list(filter(None, (_guess(member, reading, stamp_of(member.path)) for member in sample)))
-        if not guesses:
-            return recipe, None
-        guess = max(guesses, key=lambda one: sum(one[:2] == other[:2] for other in guesses))
-        recipe = replace(recipe, detector=guess.detector, options=guess.options | recipe.options)
-    if len(sample) > 1:
-        names = ("detector", "options", "axes", "channel", "slices", "spacing")
-        reading = json.dumps({name: recipe.values()[name] for name in names})
-        usual = _usual(sample, reading, tuple(stamp_of(member.path) for member in sample))
-        recipe = replace(recipe, options=recipe.options | usual)
-    return recipe, guess if guess and guess.words else None
+    sample = tuple(members[:: max(math.ceil(len(members) / SAMPLE), 1)])
+    values = {name: value for name, value in recipe.values().items() if name in READING}
+    judged, guess = _judged(sample, json.dumps(values), tuple(stamp_of(member.path) for member in sample))
+    return replace(recipe, detector=judged.detector, options=judged.options), guess
 
 
 @lru_cache(8)
-def _usual(sample: tuple[Member, ...], settings: str, _: tuple[Stamp, ...]) -> dict[str, Any]:
-    """The options with which the detector treats these images alike."""
-    recipe = Settings.of(json.loads(settings))
+def _judged(sample: tuple[Member, ...], values: str, _: tuple[Stamp, ...]) -> tuple[Settings, Guess | None]:
+    """With the detector that suits most of these images, and the options that make it treat them alike."""
+    recipe, guess = Settings.of(json.loads(values)), None
 
-    def sources() -> Iterator[Source]:
+    def of_each(find: Callable[[Source], Any]) -> Iterator[Any]:
         for member in sample:
             with suppress(ValueError, OSError):  # a bad file is named when its turn comes
-                yield read_image(member.path, scene=member.scene, lazy=True).source(recipe)
+                yield find(read_image(member.path, scene=member.scene, lazy=True).source(recipe))
 
-    with suppress(ValueError, OSError):  # and so is a bad setting
-        options = {k: v for k, v in recipe.options.items() if k not in ("nuclei", "max_distance")}
-        detector = settled(get_detector(recipe.detector or "", **options), sources())
-        return {name: value for name in SAMPLED if (value := getattr(detector, name, None))}
-    return {}
-
-
-@lru_cache(8 * SAMPLE)
-def _guess(member: Member, settings: str, _: Stamp) -> Guess | None:
-    with suppress(ValueError, OSError):  # a bad file is named when its turn comes
-        file = read_image(member.path, scene=member.scene, lazy=True)
-        return default_detector(file.source(Settings.of(json.loads(settings))))
-    return None
+    if recipe.detector is None and (guesses := list(of_each(default_detector))):
+        guess = max(guesses, key=lambda one: sum(one[:2] == other[:2] for other in guesses))
+        recipe = replace(recipe, detector=guess.detector, options=guess.options | recipe.options)
+    if recipe.detector is not None and len(sample) > 1:
+        with suppress(ValueError, OSError):  # and so is a bad setting
+            options = {k: v for k, v in recipe.options.items() if k not in ("nuclei", "max_distance")}
+            detector = settled(get_detector(recipe.detector, **options), of_each(lambda source: source))
+            usual = {name: value for name in SAMPLED if (value := getattr(detector, name, None))}
+            recipe = replace(recipe, options=recipe.options | usual)
+    return recipe, guess if guess and guess.words else None
 
 
 def recipe_of(settings: Settings, source: Source, file: ImageFile) -> Settings:
@@ -204,30 +192,25 @@ def recipe_of(settings: Settings, source: Source, file: ImageFile) -> Settings:
     if spacing is not None:  # that of the full resolution
         letters = [letter for letter in axes or "" if letter in "ZYX"]
         spacing = tuple(size / geometry.step.get(at, 1) for size, at in zip(spacing, letters, strict=True))
-    own = file.geometry.spacing(axes or "")
-    if (
-        spacing
-        and own
-        and (geometry.unit == file.unit or (is_length(geometry.unit) and is_length(file.unit)))
-    ):
+    is_comparable = geometry.unit == file.unit or (is_length(geometry.unit) and is_length(file.unit))
+    if spacing and is_comparable and (own := file.geometry.spacing(axes or "")):
         sizes = [converted(size, file.unit, geometry.unit) for size in own]
         spacing = None if np.allclose(sizes, spacing, rtol=1e-5, atol=0) else spacing
     with suppress(ValueError):  # the file may name no axes, and have too many to assume
         axes = None if file.complete(Settings()).axes == axes else axes
-    unit = (
-        geometry.unit if spacing or sized_columns([keep.column for keep in settings.keep], settings) else None
-    )
+    unit = geometry.unit if spacing or _sized_filters(settings) else None
     return replace(_unsampled(settings).naming(source.channels), axes=axes, spacing=spacing, unit=unit)
 
 
 def read_recipe(settings: Settings, source: Source) -> Settings:
     """As `recipe_of`, for any image. If its file is gone, its pixel size counts as the file's."""
-    try:
-        file = (
-            read_image(source.path, scene=source.scene, lazy=True) if source.path else ImageFile(source.image)
-        )
-    except (ValueError, OSError):
-        file = ImageFile(source.image, source.settings.axes, source.geometry)
+    file = (
+        ImageFile(source.image, source.settings.axes, source.geometry)
+        if source.path
+        else ImageFile(source.image)
+    )
+    with suppress(ValueError, OSError):
+        file = read_image(source.path, scene=source.scene, lazy=True) if source.path else file
     return recipe_of(settings, source, file)
 
 
@@ -244,26 +227,3 @@ def with_changes(recipe: Settings, before: Settings, after: Settings, is_done: b
     elif after.spacing is None:
         changed.discard("unit")
     return replace(recipe, **{name: getattr(after, name) for name in changed})
-
-
-def described(recipe: Settings) -> list[tuple[str, str]]:
-    """For people: the names and values of the settings that differ from the defaults."""
-    defaults = Settings().values()
-    values = {"detector": "judged from the images"} | recipe.options
-    values |= {name: value for name, value in recipe.values().items() if value != defaults[name]}
-    values |= {"keep": ", ".join(map(str, recipe.keep)), "options": None} | dict.fromkeys(SAMPLED)
-    if all(getattr(recipe, name) is None for name in LEVEL):
-        values["level"] = "suggested for each image"
-    return [
-        (name.replace("_", " "), _words(value)) for name, value in values.items() if value not in (None, "")
-    ]
-
-
-def _words(value: Any) -> str:
-    if isinstance(value, bool):
-        return "yes" if value else "no"
-    if isinstance(value, dict):
-        value = [part for part in value.values() if part is not None]
-    if isinstance(value, list | tuple):
-        return ", ".join(map(_words, value))
-    return f"{value:g}" if isinstance(value, float) else str(value)

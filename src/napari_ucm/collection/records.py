@@ -109,9 +109,8 @@ def recorded_outputs(out: Path) -> Iterator[tuple[Path, Record]]:
 
 def intact_record(output: Path) -> Record | None:
     """The record of an output that is there, if nobody has changed it."""
-    if not (output.exists() and (records := _records(output))):
-        return None
-    found = fingerprint(output)
+    records = _records(output) if output.exists() else []
+    found = fingerprint(output) if records else None
     return next((record for record in records if record.output == found), None)
 
 
@@ -126,10 +125,10 @@ def require_replaceable(
     if not output.exists():
         return
     made, option = intact_record(output), "--overwrite"
-    if made is None:
-        reason = (
-            "has been changed since it was made" if _records(output) else "nothing says what it was made from"
-        )
+    if not _records(output):
+        reason = "nothing says what it was made from"
+    elif made is None:
+        reason = "has been changed since it was made"
     elif made.corrections and not has_work:
         reason = "holds corrections whose .ucm file is gone"
     elif made.input != wanted.input and made.source != wanted.source:

@@ -2,7 +2,7 @@
 
 import os
 import threading
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from functools import partial
@@ -15,11 +15,10 @@ from ..core.progress import Progress, silent
 from ..core.threads import limit_threads, parallel_map, thread_count
 from ..editing.settings import Settings
 from ..io.settings_file import detector_file
-from .cards import Card, Outcome, message_of
 from .collection import Collection
-from .job import Job, Planner
+from .job import Job, Planner, parts_of
 from .members import Member
-from .report import join_tables, write_report, write_summary
+from .report import Outcome, join_tables, message_of, write_report, write_summary
 
 
 def _unheard(outcome: Outcome) -> None:
@@ -119,19 +118,11 @@ def segment_files(
     if table is not None and summary is None:
         summary = summary_beside(Path(table))
     paths = {"mask": mask, "truth": truth, "store": store, "table": table, "summary": summary, "html": html}
-    collection = Collection(
-        tuple(map(Path, [inputs] if isinstance(inputs, str | os.PathLike) else inputs)),
-        out,
-        out,
-        replace(recipe, unit=unit or recipe.unit),
-        labels,
-        tuple(exports),
-        tuple(properties),
-        scene=scene,
-        stacks=stacks,
-        corrections=corrections,
-        **{name: None if path is None else Path(path).absolute() for name, path in paths.items()},
-    )
+    given: dict[str, Any] = {name: path and Path(path).absolute() for name, path in paths.items()}
+    given |= {"labels": labels, "exports": tuple(exports), "properties": tuple(properties)}
+    given |= {"scene": scene, "stacks": stacks, "corrections": corrections}
+    places = tuple(map(Path, [inputs] if isinstance(inputs, str | os.PathLike) else inputs))
+    collection = Collection(places, out, out, replace(recipe, unit=unit or recipe.unit), **given)
     return run(collection, progress, report, overwrite=overwrite, update=update, scheduler=scheduler)
 
 
@@ -154,102 +145,82 @@ def run(
     listing, planner = collection.listing, Planner(collection, overwrite, update)
     others = [Outcome(path, "failed", error="No image was found there.") for path in listing.empty]
     others += [Outcome(path, "ignored", notes=(reason,)) for path, reason in listing.ignored.items()]
-    tally = _Tally(len(listing.members), report, progress)
+    finished, total, lock = dict[Member, Outcome](), len(listing.members), threading.RLock()
+
+    def tell(step: str = "", done: float = 0) -> None:
+        with lock:
+            progress(
+                f"{len(finished)} of {total} files" + (step and f": {step}"), (len(finished) + done) / total
+            )
+
+    def finish(member: Member, outcome: Outcome) -> None:
+        with lock:
+            finished[member] = outcome
+            report(outcome)
+            tell()
 
     def plan(member: Member) -> Job | Outcome:
         progress("Checking files", 0)
-        return planner.plan(member)
+        try:
+            job = planner.plan(member)
+        except (ValueError, OSError) as error:
+            return Outcome.of(member, "failed", error=message_of(error))
+        return job if job.due else job.run(silent)
 
-    with _connected(scheduler) as client:
+    connection: AbstractContextManager[Any] = nullcontext()
+    if scheduler is not None:
+        from ..blockwise.tasks import connected
+
+        connection = connected(scheduler)
+    with connection as client:
         collection.save(collection.out)
         for outcome in others:
             report(outcome)
-        plans = dict(zip(listing.members, parallel_map(plan, listing.members), strict=True))
-        for member, planned in plans.items():
+        plans = parallel_map(plan, listing.members)
+        for member, planned in zip(listing.members, plans, strict=True):
             if isinstance(planned, Outcome):
-                tally.add(member, planned)
-        _run_jobs([job for job in plans.values() if isinstance(job, Job)], client, tally)
+                finish(member, planned)
+        # Files that fit in memory side by side get a core each. Then each larger one gets the whole machine.
+        jobs, share = [job for job in plans if isinstance(job, Job)], _memory_share(client)
+        small = [job for job in jobs if job.memory <= share]
+        if client is not None:
+            _run_on_cluster(small, client, finish)
+        elif len(small) >= max(2, thread_count() // 2):
+            # The steps of several files would flicker, but each must hear of a cancel.
+            parallel_map(lambda job: finish(job.entry.member, job.run(lambda *_: tell())), small)
+        for job in jobs:
+            if job.entry.member not in finished:
+                finish(job.entry.member, job.run(tell))
 
     progress("Writing the tables", 1)
-    outcomes, rows = [], {}
-    for member in listing.members:
-        outcome = tally.outcomes[member]
-        if parts := planner.parts(member):  # one export that fails leaves an image in the tables
-            rows[member], card = parts[0], Card.load(parts[1])
-            outcome = replace(outcome, card=card, notes=tuple(card.notes), warnings=tuple(card.warnings))
-        outcomes.append(outcome)
+    outcomes = {member: finished[member] for member in listing.members}
     if collection.table is not None:
+        rows = {member: parts_of(member, collection.out)[0] for member in outcomes if outcomes[member].card}
         join_tables(collection.table, rows)
     if collection.summary is not None:
-        write_summary(collection.summary, dict(zip(listing.members, outcomes, strict=True)))
+        write_summary(collection.summary, outcomes)
     if collection.html is not None:
-        write_report(collection.html, collection, others + outcomes)
-    return others + outcomes
+        write_report(collection.html, collection, [*others, *outcomes.values()])
+    return [*others, *outcomes.values()]
 
 
-def _connected(scheduler: str | None) -> AbstractContextManager[Any]:
-    if scheduler is None:
-        return nullcontext()
-    from ..blockwise.tasks import connected
-
-    return connected(scheduler)
-
-
-class _Tally:
-    def __init__(self, total: int, report: Callable[[Outcome], None], progress: Progress) -> None:
-        self.outcomes: dict[Member, Outcome] = {}
-        self._total, self._report, self._progress, self._lock = total, report, progress, threading.RLock()
-
-    def add(self, member: Member, outcome: Outcome) -> None:
-        with self._lock:
-            self.outcomes[member] = outcome
-            self._report(outcome)
-            self.alone("", 0)
-
-    def alone(self, step: str, done: float) -> None:
-        """The progress callback of a file that has the machine to itself."""
-        with self._lock:
-            count = len(self.outcomes)
-            self._progress(
-                f"{count} of {self._total} files" + (step and f": {step}"), (count + done) / self._total
-            )
-
-    def among_others(self, step: str, done: float) -> None:
-        """Its steps would flicker, but it must hear of a cancel."""
-        self.alone("", 0)
-
-
-def _run_jobs(jobs: list[Job], client: Any, tally: _Tally) -> None:
-    """Files that fit in memory side by side get a core each. Then each larger one gets the whole machine."""
-    share = free_memory() / thread_count() if client is None else _share_on(client)
-    small = [job for job in jobs if job.memory <= share]
-    if client is not None:
-        for job, outcome in _on_cluster(small, client):
-            tally.add(job.entry.member, outcome)
-    elif len(small) >= max(2, thread_count() // 2):
-        parallel_map(lambda job: tally.add(job.entry.member, job.run(tally.among_others)), small)
-    for job in jobs:
-        if job.entry.member not in tally.outcomes:
-            tally.add(job.entry.member, job.run(tally.alone))
-
-
-def _share_on(client: Any) -> float:
-    """The memory of one thread on the smallest worker."""
-    workers = client.scheduler_info()["workers"].values()
+def _memory_share(client: Any) -> float:
+    """That of one thread: here, or on a cluster's smallest worker."""
+    workers = () if client is None else client.scheduler_info()["workers"].values()
     shares = [(worker["memory_limit"] or free_memory()) / worker["nthreads"] for worker in workers]
     return min(shares, default=free_memory() / thread_count())
 
 
-def _on_cluster(jobs: list[Job], client: Any) -> Iterator[tuple[Job, Outcome]]:
+def _run_on_cluster(jobs: list[Job], client: Any, finish: Callable[[Member, Outcome], None]) -> None:
     from distributed import as_completed
 
-    futures = {client.submit(partial(_run_on_worker, job), pure=False): job for job in jobs}
-    for future in as_completed(futures):
+    members = {client.submit(partial(_run_on_worker, job), pure=False): job.entry.member for job in jobs}
+    for future in as_completed(members):
         try:
             outcome = future.result()
         except Exception as error:  # the workers that tried it died, or lack this package
-            outcome = Outcome.of(futures[future].entry.member, "failed", error=message_of(error))
-        yield futures[future], outcome
+            outcome = Outcome.of(members[future], "failed", error=message_of(error))
+        finish(members[future], outcome)
 
 
 def _run_on_worker(job: Job) -> Outcome:

@@ -17,6 +17,7 @@ from pydantic import Field
 
 from ..core.files import PathLike, replacing
 from .read.checked import checked, read_json
+from .read.kinds import explained
 
 FILE_NAME = "ucm-classes.json"
 PARENTS_SEARCHED = 2  # so that images/train and images/val share the list of their data set
@@ -192,11 +193,9 @@ class ClassList:
 
     @classmethod
     def load(cls, path: PathLike) -> "ClassList":
-        try:
+        with explained(f"Cannot read the classes in {path}."):
             file = checked(_File, read_json(Path(path)), "The list")
             return cls(tuple(tidied(file.classes)), tuple(file.removed))
-        except ValueError as error:
-            raise ValueError(f"Cannot read the classes in {path}. {error}") from error
 
     @classmethod
     def of_folder(cls, folder: Path) -> "ClassList":

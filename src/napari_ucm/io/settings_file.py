@@ -1,13 +1,13 @@
 """The settings file: what the widget saves, and `napari-ucm segment --settings` takes."""
 
 import json
-import os
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from ..core.files import PathLike, replacing
 from ..editing.settings import Settings
+from .read.kinds import explained, path_from
 
 FORMAT, VERSION = "napari-ucm settings", 3
 
@@ -36,9 +36,7 @@ def save_settings(path: PathLike, settings: Settings) -> None:
     """
     values = settings.values()
     if detector := detector_file(settings):
-        detector, folder = detector.resolve(), Path(path).resolve().parent
-        same_drive = detector.anchor == folder.anchor
-        values["detector"] = Path(os.path.relpath(detector, folder) if same_drive else detector).as_posix()
+        values["detector"] = path_from(Path(path).resolve().parent, detector.resolve()).as_posix()
     text = json.dumps({"format": FORMAT, "version": VERSION} | values, indent=2, ensure_ascii=False)
     with replacing(path) as partial:
         partial.write_text(text + "\n", encoding="utf-8")
@@ -60,7 +58,7 @@ def load_settings(path: PathLike) -> Settings:
     ValueError
         For an unknown name, a value of the wrong kind, or a newer version.
     """
-    try:
+    with explained(f"Cannot read the settings in {path}:", RecursionError):
         values = json.loads(Path(path).read_bytes(), object_pairs_hook=_without_repeats)
         if not isinstance(values, dict) or values.pop("format", None) != FORMAT:
             raise ValueError(f'it does not say "format": "{FORMAT}".')
@@ -70,8 +68,6 @@ def load_settings(path: PathLike) -> Settings:
         if version > VERSION:
             raise ValueError(f"it has version {version}, from a newer napari-ucm. Please upgrade.")
         settings = Settings.of(values)
-    except (ValueError, RecursionError) as error:
-        raise ValueError(f"Cannot read the settings in {path}: {error}") from error
     if detector := detector_file(settings):
         return replace(settings, detector=str((Path(path).resolve().parent / detector).resolve()))
     return settings

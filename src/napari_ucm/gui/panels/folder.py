@@ -14,13 +14,10 @@ from qtpy.QtCore import QAbstractTableModel, QModelIndex, Qt, QUrl
 from qtpy.QtGui import QDesktopServices
 from qtpy.QtWidgets import QFileDialog
 
-from ...collection.cards import Card, Outcome
 from ...collection.collection import Collection
-from ...collection.datasets import DATASETS, default_target, export_folder
-from ...collection.imports import import_into, outline_boxes
+from ...collection.datasets import DATASETS, default_target, export_folder, import_into, outline_boxes
 from ...collection.members import Member
-from ...collection.recipe import described
-from ...collection.report import cards_of, in_words, ranked
+from ...collection.report import Card, Outcome, cards_of, described, in_words, ranked
 from ...collection.run import run
 from ...core.progress import Progress
 from ...editing.settings import Settings

@@ -3,8 +3,7 @@
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +15,7 @@ from ...core.runs import Runs, whole
 from ..class_list import FILE_NAME, ClassList
 from ..read.checked import read_json
 from ..read.image_file import require_memory
-from ..read.kinds import OBJECT_SUFFIXES, PICKLED_ENDING, PICKLED_PROBLEM
+from ..read.kinds import OBJECT_SUFFIXES, PICKLED_ENDING, PICKLED_PROBLEM, explained
 from .coco import CocoFile
 from .drawing import Drawing, Placement, Plane
 from .geojson import read_geojson
@@ -32,15 +31,11 @@ ENDINGS = ("", "_cp_masks", "_masks", "_mask", "_labels", " labels", "_label", "
 NO_OBJECTS = re.compile(r"\..*|JPEGImages|ImageSets|.*Visualization")
 
 
-@contextmanager
-def reading(path: Path) -> Iterator[None]:
+def reading(path: Path) -> AbstractContextManager[None]:
     """Name the file in what goes wrong."""
     if not path.exists():
         raise FileNotFoundError(f"There is no file {path}.")
-    try:
-        yield
-    except ValueError as error:
-        raise ValueError(f"Cannot read {path}. {error}") from error
+    return explained(f"Cannot read {path}.")
 
 
 def read_drawing(

@@ -12,6 +12,7 @@ from roifile import ROI_OPTIONS, ROI_SUBTYPE, ROI_TYPE, ImagejRoi
 
 from ...core.arrays import Array
 from ...core.files import PathLike, replacing
+from ..read.kinds import explained
 from .drawing import LONGEST_SIDE, NO_AREA, Drawing, Plane, Rings, as_label, extras_in
 from .outlines import Export, Item, Polygon, Sheet, outlines
 
@@ -84,10 +85,10 @@ def _rings(roi: ImagejRoi) -> list[Array]:
     import shapely
 
     if roi.composite or roi.roitype not in (ROI_TYPE.RECT, ROI_TYPE.OVAL):
-        try:
+        with explained(
+            f"The ROI {roi.name!r} is curved or damaged:", RuntimeError, IndexError, OverflowError
+        ):
             return list(roi.coordinates(multi=True))
-        except (RuntimeError, IndexError, ValueError, OverflowError) as error:
-            raise ValueError(f"The outline of the ROI {roi.name!r} is curved or damaged: {error}") from error
     low, high = np.array([[roi.left, roi.top], [roi.right, roi.bottom]], float)
     if roi.roitype == ROI_TYPE.OVAL:
         angles = np.linspace(0, 2 * np.pi, 4 * ARC_STEPS, endpoint=False)

@@ -13,11 +13,13 @@ from ...core.arrays import Array
 from ...core.files import PathLike, replacing
 from ..read.checked import checked
 from ..read.image_file import require_memory
+from ..read.kinds import explained
 from .drawing import VOID, Bitmap, Coordinate, Drawing, Placement, Rings, Side, as_label, extras_in
 from .outlines import UNNAMED, Polygon, Sheet, dumps, outlines
 
 NO_OBJECT = ("_background_", "__ignore__")
 OWN_HEADER: dict[str, Any] = {"version": "5.5.0", "flags": {}, "imageData": None}
+BAD_PNG = (OSError, SyntaxError, Image.DecompressionBombError)
 LEAST_POINTS = {"polygon": 3, "rectangle": 2, "circle": 2, "mask": 2}
 LEAST_POINTS |= dict.fromkeys(("oriented_rectangle", "rotation", "quadrilateral"), 4)
 
@@ -96,11 +98,9 @@ def _drawn(kind: str, points: list[tuple[float, float]], canvas: Image.Image) ->
 
 
 def _pasted(shape: _Shape) -> Bitmap:
-    try:
+    with explained(f"The mask of a shape {shape.label!r} is not a PNG:", *BAD_PNG):
         with Image.open(io.BytesIO(shape.mask or b""), formats=["PNG"]) as picture:
             mask = np.array(picture.convert("L")) != 0
-    except (OSError, SyntaxError, Image.DecompressionBombError) as error:
-        raise ValueError(f"The mask of a shape {shape.label!r} is not a PNG.") from error
     left, top = shape.points[0]
     return Bitmap((int(top), int(left)), mask)
 

@@ -239,8 +239,8 @@ class Export:
 
         stack, locked, boxes = as_stack(labels), set(frame.locked), {}
         for label, mask in frame.whole_masks.items() if self.format != "png" else ():
-            corner, box = mask.with_value(1).crop(labels.shape, np.uint8)
-            boxes[label] = [0, *np.take(corner, order)][-3:], as_stack(box)
+            start, box = mask.with_value(1).crop(labels.shape, np.uint8)
+            boxes[label] = [0, *np.take(start, order)][-3:], as_stack(box)
         came = defaultdict[Plane, dict[int, list[Original]]](dict)
         for label, each in frame.objects.items():
             for record in (record for record in originals_in(each.imported) if record.format == self.format):

@@ -9,6 +9,7 @@ from pydantic import BaseModel
 from ...core.files import PathLike, replacing
 from ..class_list import LARGEST_ID, ClassList, ObjectClass
 from ..read.checked import checked
+from ..read.kinds import explained
 from .drawing import BOX, Drawing, Rings
 from .outlines import Categories, Export, Sheet, dumps, one_ring, outlines
 
@@ -34,10 +35,8 @@ def read_yolo(path: Path, size: tuple[int, ...] | None, known: ClassList) -> Dra
     lines = [line.split() for line in path.read_text("utf-8-sig").splitlines()]
     is_tracked = any(len(words) > 5 and words[-1].isdigit() and int(words[-1]) > 2 for words in lines)
     for number, words in (line for line in enumerate(lines, 1) if line[1]):
-        try:
+        with explained(f"Line {number} is not numbers with spaces between them:"):
             index, *values = map(float, words)
-        except ValueError as error:
-            raise ValueError(f"Line {number} is not numbers with spaces between them: {error}.") from None
         if not (index.is_integer() and 0 <= index < LARGEST_ID):
             raise ValueError(f"Line {number} starts with {words[0]}, which is not a class number.")
         if (id := int(index) + 1) not in names:
@@ -89,11 +88,9 @@ def _described_near(path: Path) -> tuple[list[ObjectClass], bool]:
     files = (folder / name for folder in path.resolve().parents[:3] for name in NAME_FILES)
     if (file := next(filter(Path.is_file, files), None)) is None:
         return [], False
-    try:
+    with explained(f"Cannot read the class names in {file}:", yaml.YAMLError):
         text = file.read_text("utf-8-sig")
         values = yaml.load(text, yaml.BaseLoader) if ".y" in file.suffix else {"names": text.splitlines()}
-    except (yaml.YAMLError, UnicodeError) as error:
-        raise ValueError(f"Cannot read the class names in {file}: {error}") from error
     about = checked(_Description, values, str(file))
     listed = about.names.items() if isinstance(about.names, dict) else enumerate(about.names)
     classes = [{"name": name.strip(), "id": index + 1} for index, name in listed if name.strip()]

@@ -7,16 +7,16 @@ from typing import Any, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
 
+from .kinds import explained
+
 Model = TypeVar("Model")
 
 _adapter: Any = cache(TypeAdapter)
 
 
 def read_json(path: Path) -> Any:
-    try:
+    with explained("It is not JSON in Unicode:", RecursionError):
         return json.loads(path.read_bytes())
-    except (ValueError, RecursionError) as error:
-        raise ValueError(f"It is not JSON in Unicode: {error}.") from error
 
 
 def checked(model: type[Model], values: Any, subject: str) -> Model:

@@ -1,6 +1,9 @@
 """Which files are images, told by their names alone."""
 
+import os
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Literal
 
@@ -86,3 +89,17 @@ def list_folder(folder: PathLike) -> dict[Path, Kind]:
 
 def list_images(folder: PathLike) -> list[Path]:
     return [path for path, kind in list_folder(folder).items() if kind == "image"]
+
+
+def path_from(folder: Path, path: Path) -> Path:
+    """Relative where possible, so that the two can move together."""
+    return Path(os.path.relpath(path, folder)) if path.anchor == folder.anchor else path
+
+
+@contextmanager
+def explained(start: str, *kinds: type[Exception]) -> Iterator[None]:
+    """A ValueError, or an error of these kinds, becomes a ValueError whose message starts so."""
+    try:
+        yield
+    except (ValueError, *kinds) as error:
+        raise ValueError(f"{start} {error}") from error

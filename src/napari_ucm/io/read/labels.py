@@ -15,7 +15,7 @@ from ...core.files import PathLike
 from ...core.memory import free_memory
 from .image_file import ImageFile
 from .images import labels_of, read_label_file
-from .kinds import OBJECT_SUFFIXES, TRUTH_SUFFIXES, suffix_of
+from .kinds import OBJECT_SUFFIXES, TRUTH_SUFFIXES, explained, suffix_of
 
 
 def read_labels(
@@ -188,10 +188,8 @@ def read_mat(path: PathLike) -> tuple[str, list[Array]]:
         raise ValueError(f"{path} has none of the variables {', '.join(MAT_VARIABLES)}.")
     if variable == "ucm2":
         return variable, [np.ascontiguousarray(found[variable])]
-    try:
+    with explained(f"{path}: `{variable}` does not hold label images.", TypeError):
         images = [as_labels(image, "labels") for image in _images_in(found[variable])]
-    except (ValueError, TypeError) as error:
-        raise ValueError(f"{path}: `{variable}` does not hold label images. {error}") from error
     if not images:
         raise ValueError(f"{path}: `{variable}` is empty.")
     return variable, images
@@ -209,10 +207,9 @@ def _images_in(value: Any) -> list[Array]:
 
 def read_seg(path: PathLike) -> Array:
     """A BSDS300 segmentation. Its segments count from 0 in the file, and from 1 here."""
-    try:
-        return _parse_seg(Path(path).read_text(encoding="latin-1").splitlines())
-    except (ValueError, OverflowError) as error:
-        raise ValueError(f"{path} is not a readable .seg file: {error}") from error
+    text = Path(path).read_text(encoding="latin-1").splitlines()
+    with explained(f"{path} is not a readable .seg file:", OverflowError):
+        return _parse_seg(text)
 
 
 def _parse_seg(text: list[str]) -> Array:

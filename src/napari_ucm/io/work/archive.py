@@ -4,8 +4,8 @@ import io
 import math
 import zipfile
 import zlib
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +19,7 @@ from ...hierarchy.graph import BASIN, BOUNDARY, RegionGraph
 from ...hierarchy.leaves import Leaves, sizes_under
 from ...hierarchy.merging.dendrogram import Dendrogram
 from ...hierarchy.tree import Tree
+from ..read.kinds import explained
 
 LARGE = 1 << 20  # bytes; zip's own compression takes five times as long as Zstandard
 
@@ -95,23 +96,10 @@ def check(condition: Any, what: str) -> None:
         raise ValueError(f"its {what} make no sense")
 
 
-@contextmanager
-def reading(path: Path) -> Iterator[None]:
+def reading(path: Path) -> AbstractContextManager[None]:
     """Whatever a damaged file makes go wrong becomes one message."""
-    try:
-        yield
-    except (
-        zipfile.BadZipFile,
-        zlib.error,
-        EOFError,
-        LookupError,
-        TypeError,
-        ValueError,
-        AttributeError,
-        OverflowError,
-        RuntimeError,
-    ) as error:
-        raise ValueError(f"{path} is not a .ucm file, or is damaged or cut short: {error}") from error
+    kinds = zipfile.BadZipFile, zlib.error, EOFError, LookupError, TypeError, AttributeError, OverflowError
+    return explained(f"{path} is not a .ucm file, or is damaged or cut short:", RuntimeError, *kinds)
 
 
 def write_tree(archive: zipfile.ZipFile, index: int, tree: Tree, path: PathLike) -> dict[str, Any]:
