@@ -14,7 +14,7 @@ from napari_ucm import Settings, read_image, read_labels
 from napari_ucm.image.geometry import Geometry
 from napari_ucm.io.read import image_file
 from napari_ucm.io.read.images import list_scenes
-from napari_ucm.io.read.kinds import IMAGE_SUFFIXES, list_folder, list_images
+from napari_ucm.io.read.kinds import FORMATS, kind_of, list_images
 from napari_ucm.io.write import labels as label_writer
 from napari_ucm.io.write.labels import write_labels
 
@@ -207,7 +207,7 @@ def test_every_file_of_a_folder_has_a_kind(tmp_path):
     }
     for name in kinds:
         (tmp_path / name).touch()
-    assert {path.name: kind for path, kind in list_folder(tmp_path).items()} == kinds
+    assert {path.name: kind_of(path) for path in tmp_path.iterdir()} == kinds
     with pytest.raises(ValueError, match=r"d\.oib: \.oib is not supported"):
         read_image(tmp_path / "d.oib")
 
@@ -292,4 +292,4 @@ def test_a_lazy_slide_is_written_a_row_of_chunks_at_a_time(tmp_path, monkeypatch
 def test_the_manifest_offers_every_format():
     manifest = yaml.safe_load((Path(__file__).parents[2] / "napari.yaml").read_text("utf-8"))
     (reader,) = (one for one in manifest["contributions"]["readers"] if one["command"].endswith("read_image"))
-    assert reader["filename_patterns"] == [f"*{suffix}" for suffix in IMAGE_SUFFIXES]
+    assert reader["filename_patterns"] == [f"*{suffix}" for suffix in FORMATS]

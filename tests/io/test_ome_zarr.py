@@ -8,7 +8,6 @@ import zarr
 
 import napari_ucm as ucm
 from napari_ucm.image.geometry import Geometry
-from napari_ucm.io.ome_zarr import read_ome_zarr
 from napari_ucm.io.read.images import list_scenes, read_image
 from napari_ucm.io.write.labels import write_labels
 
@@ -32,19 +31,17 @@ def test_labels_get_a_pyramid_with_voxel_sizes(tmp_path):
         np.testing.assert_array_equal(zarr.open_array(path / str(level), mode="r")[:], expected)
     file = read_image(path)
     assert (file.axes, file.spacing, file.unit) == ("ZYX", (1.0, 0.5, 0.5), "µm")
-    assert read_ome_zarr(path, level=2).spacing == (2, 2, 2)
-    assert read_ome_zarr(path, level=2).geometry.in_file("YX", (275, 10)) == ((0, 0), (4, 4), (1100, 37))
+    assert read_image(path, level=2).spacing == (2, 2, 2)
+    assert read_image(path, level=2).geometry.in_file("YX", (275, 10)) == ((0, 0), (4, 4), (1100, 37))
 
 
 def test_axes_are_put_in_the_standard_order_and_time_is_never_reduced(tmp_path):
     labels = labels_of((600, 3, 20))
     write_labels(tmp_path / "a.zarr", labels, "XTCY", Geometry({"X": 2.0, "Y": 3.0}))
-    file = read_ome_zarr(tmp_path / "a.zarr")
+    file = read_image(tmp_path / "a.zarr")
     assert (file.axes, file.spacing, file.unit) == ("TYX", (3.0, 2.0), None)
     np.testing.assert_array_equal(file.data, labels.transpose(1, 2, 0))
-    assert (
-        read_ome_zarr(tmp_path / "a.zarr", level=-1 + len(list(tmp_path.glob("a.zarr/?")))).data.shape[0] == 3
-    )
+    assert read_image(tmp_path / "a.zarr", level=-1 + len(list(tmp_path.glob("a.zarr/?")))).data.shape[0] == 3
 
 
 def test_a_cancelled_write_leaves_the_earlier_labels_and_nothing_else(tmp_path):
@@ -56,9 +53,9 @@ def test_a_cancelled_write_leaves_the_earlier_labels_and_nothing_else(tmp_path):
     write_labels(path, np.full((4, 5), 1))
     with pytest.raises(KeyboardInterrupt):
         write_labels(path, np.full((4, 5), 2), progress=cancel)
-    assert (np.asarray(read_ome_zarr(path).data) == 1).all()
+    assert (np.asarray(read_image(path).data) == 1).all()
     write_labels(path, np.full((4, 5), 3))
-    assert (np.asarray(read_ome_zarr(path).data) == 3).all()
+    assert (np.asarray(read_image(path).data) == 3).all()
     assert list(tmp_path.iterdir()) == [path]
 
 
@@ -78,7 +75,7 @@ def test_an_image_is_never_overwritten(tmp_path):
     path = make_image(tmp_path / "a.zarr", "0.3", ["y", "x"], (4, 5))
     with pytest.raises(FileExistsError, match="other than OME-Zarr labels"):
         write_labels(path, np.ones((4, 5), int))
-    np.testing.assert_array_equal(read_ome_zarr(path).data, labels_of((4, 5)))
+    np.testing.assert_array_equal(read_image(path).data, labels_of((4, 5)))
 
 
 def test_version_5_with_own_names_mixed_units_and_a_common_scale(tmp_path):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from napari_ucm.io.read.pairs import pair_files
+from napari_ucm.io.read.kinds import pair_files
 
 
 def paired(tmp_path, results, truths):

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from scipy.io import savemat
 
+from napari_ucm.io.read.kinds import pair_files
 from napari_ucm.io.read.labels import read_mat, read_truth
-from napari_ucm.io.read.pairs import pair_files
 
 SEG = "format ascii cr\r\n# a comment\r\nwidth 3\r\nheight 2\r\ndata\r\n1 1 0 2\r\n0 0 0 1\r\n1 0 2 2\r\n"
 

@@ -23,9 +23,8 @@ from ..hierarchy.tree import Tree
 from ..image.axes import Axes, Frame
 from ..io.read.image_file import ImageFile
 from ..io.read.images import read_image
-from ..io.read.kinds import TRUTH_SUFFIXES
+from ..io.read.kinds import TRUTH_SUFFIXES, Pair, pair_files
 from ..io.read.labels import read_mat, read_truth
-from ..io.read.pairs import Pair, pair_files
 from ..io.work.file import summary_of
 from ..io.write.tables import write_csv
 from ..metrics.boundary import TOLERANCE

@@ -14,9 +14,8 @@ from ..detectors.guess import Guess
 from ..detectors.registry import get_detector
 from ..editing.settings import Settings
 from ..io.class_list import class_file
-from ..io.read.checked import checked, read_json
-from ..io.read.kinds import explained, is_image, list_folder, path_from
-from ..io.read.pairs import labels_by_image, name_of
+from ..io.read.checked import checked, explained, read_json
+from ..io.read.kinds import TRUTH_SUFFIXES, is_image, labels_by_image, name_of, only, path_from, suffix_of
 from ..io.settings_file import detector_file
 from ..io.work.file import summary_of
 from ..measure.columns import check_properties
@@ -120,7 +119,7 @@ class Collection:
         work = self.work_of(member) if self.corrections else None
         is_done = work is not None and self.is_done(member)
         store = None if self.store is None else self.store / member.stem
-        return Entry(member, self.settled[0], work, is_done, _only(self.masks.get(member, [])), store)
+        return Entry(member, self.settled[0], work, is_done, only(self.masks.get(member, [])), store)
 
     def output(self, member: Member, format: str | None = None) -> Path:
         """By default, its labels."""
@@ -190,7 +189,7 @@ class Collection:
             partial.write_bytes(os.fsencode(self.places(member)[0].name))
 
     def truth_of(self, member: Member) -> Path | None:
-        return _only(self.truths.get(member, []))
+        return only(self.truths.get(member, []))
 
     @cached_property
     def masks(self) -> dict[Member, list[Path]]:
@@ -205,8 +204,7 @@ class Collection:
         if place is None or not place.is_dir() or is_image(place):
             return {} if place is None else {member: [place] for member in self.members}
         images = {member.path.resolve() for member in self.members}
-        kinds = list_folder(place).items()
-        files = [path for path, kind in kinds if kind == "image" or path.suffix.lower() in (".mat", ".seg")]
+        files = [path for path in place.iterdir() if is_image(path) or suffix_of(path) in TRUTH_SUFFIXES]
         names = {name for member in self.members for name in (member.stem, name_of(member.path))}
         found = labels_by_image([path for path in files if path.resolve() not in images], names)
         return {one: found.get(one.stem) or found.get(name_of(one.path), []) for one in self.members}
@@ -270,12 +268,6 @@ class Collection:
             values |= {name: tuple(values[name]) for name in ("exports", "properties")}
             values["inputs"] = tuple(map(absolute, values["inputs"]))
             return cls(**values, home=folder, recipe=recipe)
-
-
-def _only(paths: list[Path]) -> Path | None:
-    if len(paths) > 1:
-        raise ValueError(f"{paths[0].parent} has {' and '.join(one.name for one in paths)}. Leave only one.")
-    return paths[0] if paths else None
 
 
 def sibling(folder: Path, role: str) -> Path:

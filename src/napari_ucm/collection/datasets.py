@@ -29,7 +29,7 @@ from ..io.objects.outlines import Categories, Export, objects_only
 from ..io.objects.report import Report, counted
 from ..io.read.images import read_image
 from ..io.read.kinds import is_image, list_images, natural_order
-from ..io.work.file import classes_in_file, rename_in_files, save, summary_of
+from ..io.work.file import rename_in_files, save, summary_of
 from .collection import Collection, done_in, sibling
 from .recipe import Entry, open_work_of
 
@@ -256,7 +256,7 @@ def _class_names(items: Items) -> Iterator[str]:
             names = (item.get("names") or {}).items()
             yield from (str(name) for label, name in names if name and label != item.get("background"))
         elif item.path.suffix == ".ucm":
-            yield from classes_in_file(item.path)
+            yield from summary_of(item.path).classes
 
 
 def _pages(

@@ -76,7 +76,7 @@ class Job:
         return math.inf if self.entry.store else header.pixels * BYTES_A_PIXEL
 
     def run(self, progress: Progress = silent) -> Outcome:
-        """With its card, if that and its rows are up to date: an export that fails leaves it in the tables."""
+        """With its card, if that and its rows are current: an export that fails leaves it in the tables."""
         member, work = self.entry.member, self.entry.work
         outputs = tuple(path for path in self.due or self.wanted if path.parent == self.out)
         notes = (FOLLOWS.format(work.name),) if work and (self.is_corrected or self.entry.is_done) else ()

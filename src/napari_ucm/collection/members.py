@@ -16,8 +16,17 @@ from typing import NamedTuple
 from ..core.files import is_litter
 from ..io.read.image_file import Header
 from ..io.read.images import read_header
-from ..io.read.kinds import FORMATS, is_image, kind_of, natural_order, path_from, stem_of, suffix_of
-from ..io.read.pairs import LABEL_ENDING, name_of
+from ..io.read.kinds import (
+    FORMATS,
+    LABEL_ENDING,
+    is_image,
+    kind_of,
+    name_of,
+    natural_order,
+    path_from,
+    stem_of,
+    suffix_of,
+)
 from .records import intact_record, record_path, recorded_outputs
 
 SIDE_FILES = (

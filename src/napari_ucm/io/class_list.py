@@ -16,8 +16,7 @@ import pydantic
 from pydantic import Field
 
 from ..core.files import PathLike, replacing
-from .read.checked import checked, read_json
-from .read.kinds import explained
+from .read.checked import checked, explained, read_json
 
 FILE_NAME = "ucm-classes.json"
 PARENTS_SEARCHED = 2  # so that images/train and images/val share the list of their data set

@@ -1,4 +1,4 @@
-"""OME-Zarr: read a level of an image, and write multiscale labels."""
+"""Multiscale labels as OME-Zarr."""
 
 from pathlib import Path
 from typing import Any
@@ -8,23 +8,17 @@ import zarr
 
 from ..blockwise.pyramid import Pyramid, pyramid_strides, strided_shape
 from ..blockwise.tasks import run_each
-from ..core.files import PathLike, is_empty, replacing
+from ..core.files import is_empty, replacing
 from ..core.grid import Grid
 from ..core.lazy import READ_PIXELS, as_dask, grouped
 from ..core.progress import Progress, portion
 from ..image.axes import SPACE
 from ..image.geometry import LENGTHS, TIMES, Geometry
 from .read.formats.zarr import about
-from .read.image_file import ImageFile
-from .read.images import read_image
 
-COMPRESSOR: Any = {"id": "blosc", "cname": "zstd", "clevel": 1, "shuffle": 0}
+COMPRESSOR = {"id": "blosc", "cname": "zstd", "clevel": 1, "shuffle": 0}
+STORAGE = {"fill_value": 0, "compressors": COMPRESSOR, "chunk_key_encoding": {"name": "v2", "separator": "/"}}
 CHUNK = {2: (512, 512), 3: (16, 128, 128)}
-
-
-def read_ome_zarr(path: PathLike, level: int = 0) -> ImageFile:
-    """One level of an image, as a Dask array without axes of length 1: `read_image(path, level=level)`."""
-    return read_image(path, level=level)
 
 
 def write_ome_labels(path: Path, labels: Any, letters: str, geometry: Geometry, progress: Progress) -> None:
@@ -36,33 +30,21 @@ def write_ome_labels(path: Path, labels: Any, letters: str, geometry: Geometry, 
     data, letters = data.transpose(order), "".join(letters[axis] for axis in order)
     n_space = sum(letter in SPACE for letter in letters)
     if data.ndim - n_space > 1:
-        raise ValueError(
-            f"OME-Zarr labels have one axis of frames at most, but these have the axes {letters}."
-        )
+        raise ValueError(f"OME-Zarr labels have one axis of frames at most, but these are {letters}.")
 
     space, frames = data.shape[-n_space:], (1,) * (data.ndim - n_space)
     chunk = tuple(map(min, CHUNK[n_space], space))
-    block = frames + tuple(
-        -(-a // b) * b for a, b in zip(grouped(chunk, space, READ_PIXELS), chunk, strict=True)
-    )
+    sides = zip(grouped(chunk, space, READ_PIXELS), chunk, strict=True)
+    block = frames + tuple(-(-side // step) * step for side, step in sides)
     spacing = geometry.spacing(letters) or (1.0,) * n_space
     strides = pyramid_strides(data.shape, [*[None] * len(frames), *spacing])
     if path.exists() and not may_replace(path):
         raise FileExistsError(f"{path} holds something other than OME-Zarr labels. Choose another name.")
     with replacing(path) as folder:
         group = zarr.create_group(folder, zarr_format=2)
-        arrays = [
-            group.create_array(
-                str(level),
-                shape=strided_shape(data.shape, steps),
-                dtype=data.dtype.newbyteorder("<"),
-                chunks=frames + chunk,
-                fill_value=0,
-                compressors=COMPRESSOR,
-                chunk_key_encoding={"name": "v2", "separator": "/"},
-            )
-            for level, steps in enumerate(strides)
-        ]
+        stored: Any = {"dtype": data.dtype.newbyteorder("<"), "chunks": frames + chunk, **STORAGE}
+        shapes = (strided_shape(data.shape, steps) for steps in strides)
+        arrays = [group.create_array(str(level), shape=shape, **stored) for level, shape in enumerate(shapes)]
         grid, pyramid = Grid.regular(data.shape, block), Pyramid(arrays, strides, block)
         blocks = data.rechunk(grid.chunks).to_delayed().reshape(-1, 1).tolist()
         run_each(pyramid.write, map(grid.box, grid), portion(progress, 0, 0.9), "Writing labels", blocks)
@@ -77,25 +59,15 @@ def _metadata(name: str, letters: str, geometry: Geometry, strides: list[tuple[i
     def dimension(letter: str) -> DimSpec:
         measured = "X" if letter in SPACE and letter not in geometry.sizes else letter
         unit = (LENGTHS if letter in SPACE else TIMES).get(geometry.units.get(measured, ""))
-        return DimSpec(
-            name=letter.lower(),
-            scale=geometry.sizes.get(measured, 1.0),
-            unit=unit and unit.name,
-            translation=geometry.origin.get(letter),
-        )
+        size, shift = geometry.sizes.get(measured, 1.0), geometry.origin.get(letter)
+        return DimSpec(name=letter.lower(), scale=size, unit=unit and unit.name, translation=shift)
 
     dimensions = [dimension(letter) for letter in letters]
     finest = v04.Multiscale.from_dims(dimensions, name)
     scale, shift = [one.scale for one in dimensions], finest.datasets[0].coordinateTransformations[1:]
+    scales = (v04.ScaleTransformation(scale=list(np.multiply(scale, steps))) for steps in strides)
     levels = [
-        v04.Dataset(
-            path=str(level),
-            coordinateTransformations=[
-                v04.ScaleTransformation(scale=list(np.multiply(scale, steps))),
-                *shift,
-            ],
-        )
-        for level, steps in enumerate(strides)
+        v04.Dataset(path=str(n), coordinateTransformations=[own, *shift]) for n, own in enumerate(scales)
     ]
     image = finest.model_copy(update={"datasets": levels, "type": "nearest"})
     return {"multiscales": [image.model_dump(exclude_none=True)], "image-label": {"version": image.version}}

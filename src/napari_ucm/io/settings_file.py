@@ -7,7 +7,8 @@ from typing import Any
 
 from ..core.files import PathLike, replacing
 from ..editing.settings import Settings
-from .read.kinds import explained, path_from
+from .read.checked import explained
+from .read.kinds import path_from
 
 FORMAT, VERSION = "napari-ucm settings", 3
 

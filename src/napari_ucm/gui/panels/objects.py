@@ -18,7 +18,7 @@ from ...core.progress import Progress
 from ...editing.result import FrameResult
 from ...io.class_list import FILE_NAME, KEYS, ClassList, ObjectClass, tidy
 from ...io.objects.report import counted
-from ...io.work.file import classes_in_file, rename_in_files
+from ...io.work.file import rename_in_files, summary_of
 from ..layers.owner import Connection
 from ..tools.tool import Keys
 from ..view import View
@@ -347,7 +347,9 @@ class ObjectsPanel(ViewPanel):
             counts = {}
             for done, file in enumerate(files):
                 progress("Counting", done / len(files))
-                counts[file] = sum(number for each, number in classes_in_file(file).items() if each in names)
+                counts[file] = sum(
+                    number for each, number in summary_of(file).classes.items() if each in names
+                )
             return {file: number for file, number in counts.items() if number}
 
         def delete(used: Collection[Path]) -> None:

@@ -17,6 +17,7 @@ from ...core.files import PathLike, replacing
 from ...core.runs import runs
 from ..class_list import LARGEST_ID, ObjectClass, tidy
 from ..read.checked import checked
+from ..read.kinds import listed
 from .drawing import BOX, LONGEST_SIDE, Columns, Coordinate, Drawing, Shape, Side, as_label, extras_in, spread
 from .outlines import UNNAMED, Export, Sheet, Tracing, distinct_ids, dumps, one_ring, outlines
 
@@ -109,7 +110,7 @@ class CocoFile:
         """The entry of this image, or the file's one entry under whatever name."""
         if entry := (image and self.find(image)) or (len(self.images) == 1 and self.images[0]):
             return entry
-        names = ", ".join(entry.file_name for entry in self.images[:3]) + ", …" * (len(self.images) > 3)
+        names = listed([entry.file_name for entry in self.images], 3)
         wanted = f"None of them is {image.name}." if image else "Name one with `image=`."
         raise ValueError(f"It describes {len(self.images):,} images ({names}). {wanted}")
 
@@ -260,8 +261,8 @@ class CocoWriter:
             if only is None or index in only
         ]
         about = self._files[0] if self._files else OWN_HEADER
-        listed = [kind for own in kinds.values() for kind in own]
-        head = dumps(about | {"categories": listed, "images": images})
+        categories = [kind for own in kinds.values() for kind in own]
+        head = dumps(about | {"categories": categories, "images": images})
         with replacing(path) as partial:
             partial.write_bytes(b'%b,"annotations":%b}\n' % (head[:-1], orjson.dumps(lines)))
 

@@ -13,9 +13,9 @@ from ...core.arrays import Array, label_dtype
 from ...core.files import PathLike
 from ...core.runs import Runs, whole
 from ..class_list import FILE_NAME, ClassList
-from ..read.checked import read_json
+from ..read.checked import explained, read_json
 from ..read.image_file import require_memory
-from ..read.kinds import OBJECT_SUFFIXES, PICKLED_ENDING, PICKLED_PROBLEM, explained
+from ..read.kinds import OBJECT_SUFFIXES, PICKLED_ENDING, PICKLED_PROBLEM
 from .coco import CocoFile
 from .drawing import Drawing, Placement, Plane
 from .geojson import read_geojson

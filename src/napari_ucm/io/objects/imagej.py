@@ -12,7 +12,7 @@ from roifile import ROI_OPTIONS, ROI_SUBTYPE, ROI_TYPE, ImagejRoi
 
 from ...core.arrays import Array
 from ...core.files import PathLike, replacing
-from ..read.kinds import explained
+from ..read.checked import explained
 from .drawing import LONGEST_SIDE, NO_AREA, Drawing, Plane, Rings, as_label, extras_in
 from .outlines import Export, Item, Polygon, Sheet, outlines
 

@@ -11,9 +11,8 @@ from pydantic import Base64Bytes, BaseModel
 
 from ...core.arrays import Array
 from ...core.files import PathLike, replacing
-from ..read.checked import checked
+from ..read.checked import checked, explained
 from ..read.image_file import require_memory
-from ..read.kinds import explained
 from .drawing import VOID, Bitmap, Coordinate, Drawing, Placement, Rings, Side, as_label, extras_in
 from .outlines import UNNAMED, Polygon, Sheet, dumps, outlines
 
@@ -99,8 +98,7 @@ def _drawn(kind: str, points: list[tuple[float, float]], canvas: Image.Image) ->
 
 def _pasted(shape: _Shape) -> Bitmap:
     with explained(f"The mask of a shape {shape.label!r} is not a PNG:", *BAD_PNG):
-        with Image.open(io.BytesIO(shape.mask or b""), formats=["PNG"]) as picture:
-            mask = np.array(picture.convert("L")) != 0
+        mask = np.array(Image.open(io.BytesIO(shape.mask or b""), formats=["PNG"]).convert("L")) != 0
     left, top = shape.points[0]
     return Bitmap((int(top), int(left)), mask)
 

@@ -4,6 +4,7 @@ from collections import Counter
 from pathlib import Path
 
 from ..class_list import ClassList
+from ..read.kinds import listed
 
 NAMED = 5  # files and classes that the text lists by name
 
@@ -67,25 +68,20 @@ class Report(list[Path]):
         if not self.images and not self:
             return f"{self.action}."
         named = [f"{count:,} {name or 'without a class'}" for name, count in self.objects.most_common()]
-        kinds = f" ({_listed(named)})" if self.objects.keys() - {None} else ""
+        kinds = f" ({listed(named, NAMED)})" if self.objects.keys() - {None} else ""
         images = f" in {counted(self.images, 'image')}" if self.images > 1 or self else ""
         return f"{self.action}: {counted(self.objects.total(), 'object')}{kinds}{images}."
 
     def _omissions(self) -> list[str]:
-        lines = [
-            f"Left out {counted(count, 'object')} {reason}." for reason, count in (+self.left_out).items()
-        ]
+        lines = [f"Left out {counted(count, 'object')} {why}." for why, count in (+self.left_out).items()]
         for reason in dict.fromkeys(self.skipped.values()):
             names = [path.name for path, own in self.skipped.items() if own == reason]
-            lines.append(f"Left out {counted(len(names), 'file')} {reason}: {_listed(names)}.")
+            lines.append(f"Left out {counted(len(names), 'file')} {reason}: {listed(names, NAMED)}.")
         failures = [f"Left out {path.name}. {error}" for path, error in self.failed.items()]
-        more = [f"{len(failures) - NAMED:,} more could not be read."] * (len(failures) > NAMED)
-        return lines + failures[:NAMED] + more
+        if len(failures) > NAMED:
+            failures[NAMED:] = [f"{len(failures) - NAMED:,} more could not be read."]
+        return lines + failures
 
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
-
-
-def _listed(items: list[str]) -> str:
-    return ", ".join(items[:NAMED]) + f" and {len(items) - NAMED:,} more" * (len(items) > NAMED)

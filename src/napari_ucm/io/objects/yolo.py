@@ -8,8 +8,7 @@ from pydantic import BaseModel
 
 from ...core.files import PathLike, replacing
 from ..class_list import LARGEST_ID, ClassList, ObjectClass
-from ..read.checked import checked
-from ..read.kinds import explained
+from ..read.checked import checked, explained
 from .drawing import BOX, Drawing, Rings
 from .outlines import Categories, Export, Sheet, dumps, one_ring, outlines
 

@@ -87,9 +87,9 @@ class ImageFile:
         axes = Axes.of_array(self.data, settings.axes or self.axes).letters
         return replace(settings, axes=axes, spacing=settings.spacing or self.geometry.spacing(axes))
 
-    def source(self, settings: Settings, unit: str | None = None, mask: Any = None) -> Source:
+    def source(self, settings: Settings, mask: Any = None) -> Source:
         """What the pipeline takes. The user's axes, spacing and unit go before the file's."""
-        unit = unit or (settings.unit if settings.spacing else None)
+        unit = settings.unit if settings.spacing else None
         settings = self.complete(settings)
         return Source(
             self.name,

@@ -19,30 +19,22 @@ from ...core.files import PathLike
 from ...core.grid import Box
 from ...core.lazy import READ_PIXELS, grouped
 from ...core.threads import parallel_map
-from ...image.axes import SPACE, is_alpha, named_letters
-from ...image.geometry import Geometry
+from ...image.axes import is_alpha
 from .image_file import Header, ImageFile, fits_in_memory, require_memory
 from .kinds import PICKLED_ENDING, PICKLED_PROBLEM, is_zarr, kind_of, list_images, suffix_of
-from .scenes import Contents, Level, Scene, open_contents
+from .scenes import Contents, open_contents
 
 
 class _Pixels:
     """It travels to another process as its file's path, and opens that when it is first read."""
 
-    def __init__(
-        self, path: Path, labels: bool, scene: int | None, level: int, shape: tuple[int, ...], dtype: Any
-    ) -> None:
-        self._place, self.shape, self.dtype, self.ndim = (
-            (path, labels, scene, level),
-            shape,
-            dtype,
-            len(shape),
-        )
+    def __init__(self, place: tuple[Path, bool, int | None, int], shape: tuple[int, ...], dtype: Any) -> None:
+        self._place, self.shape, self.dtype, self.ndim = place, shape, dtype, len(shape)
         self._part: Callable[[Box], Array] | None = None
         self._lock = threading.Lock()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _Pixels, (*self._place, self.shape, self.dtype)
+        return _Pixels, (self._place, self.shape, self.dtype)
 
     def _opened(self) -> Callable[[Box], Array]:
         path, labels, scene, number = self._place
@@ -60,9 +52,7 @@ class _Pixels:
         key = key if isinstance(key, tuple) else (key,)
         key += (slice(None),) * (self.ndim - len(key))
         spans = [range(side)[at] for side, at in zip(self.shape, key, strict=True)]
-        ends = [
-            (at, at) if isinstance(at, int) else sorted((at[0], at[-1])) if at else (0, 0) for at in spans
-        ]
+        ends = [(i, i) if isinstance(i, int) else sorted((i[0], i[-1])) if i else (0, 0) for i in spans]
         try:
             block = self._opened()(tuple(slice(first, last + 1) for first, last in ends))
         except OSError:
@@ -72,17 +62,6 @@ class _Pixels:
         within = (0 if isinstance(at, int) else slice(None, None if at else 0, abs(at.step)) for at in spans)
         backwards = (slice(None, None, np.sign(at.step)) for at in spans if isinstance(at, range))
         return np.asarray(block[*within][*backwards], self.dtype)
-
-
-def lazy_pixels(path: Path, labels: bool, scene: int | None, number: int, level: Level, dtype: Any) -> Any:
-    import dask.array
-
-    dtype = np.dtype(dtype).newbyteorder("=")
-    chunks = level.chunks or grouped(
-        (1,) * (len(level.shape) - 1) + level.shape[-1:], level.shape, READ_PIXELS
-    )
-    pixels = _Pixels(path, labels, scene, number, level.shape, dtype)
-    return dask.array.from_array(pixels, chunks, name=False, meta=np.empty((), dtype), fancy=False)
 
 
 def numbered_files(folder: Path) -> tuple[list[Path], str]:
@@ -105,28 +84,25 @@ def numbered_files(folder: Path) -> tuple[list[Path], str]:
     return paths, "T" if is_time else "Z"
 
 
-def _slice(
-    read: Callable[[Path], ImageFile], first: str, shape: tuple[int, ...], dtype: Any, path: Path
-) -> Array:
-    data = np.asarray(read(path).data)
+def _slice(labels: bool, first: str, shape: tuple[int, ...], dtype: Any, path: Path) -> Array:
+    data = np.asarray(_read(path, labels).data)
     if (data.shape, data.dtype) != (shape, dtype):
         raise ValueError(
-            f"{path.name} is {data.dtype} of shape {data.shape}, but {first} is {dtype} of shape {shape}."
+            f"{path.name} is {data.dtype} of shape {data.shape}, but {first} is {dtype} {shape}."
         )
     return data
 
 
-def read_slices(folder: Path, read: Callable[[Path], ImageFile], lazy: bool) -> ImageFile:
+def _read_slices(folder: Path, lazy: bool, labels: bool) -> ImageFile:
     paths, letter = numbered_files(folder)
-    first = read(paths[0])
+    first = _read(paths[0], labels)
     shape, dtype = first.data.shape, first.data.dtype
-    pixels = partial(_slice, read, paths[0].name, shape, dtype)
+    pixels = partial(_slice, labels, paths[0].name, shape, dtype)  # no closure, so that it can be pickled
     if lazy or not fits_in_memory((len(paths), *shape), dtype):
-        import dask.array
+        import dask.array as da
+        from dask import delayed
 
-        stack = dask.array.stack(
-            [dask.array.from_delayed(dask.delayed(pixels)(p), shape, dtype) for p in paths]
-        )
+        stack = da.stack([da.from_delayed(delayed(pixels)(path), shape, dtype) for path in paths])
     else:
         stack = np.empty((len(paths), *shape), dtype)
         stack[0] = first.data
@@ -181,12 +157,12 @@ def read_image(
     >>> file.axes, file.spacing, file.unit
     ('YX', (0.5, 0.5), 'mm')
     """
-    return _read(Path(path).absolute(), scene, level, lazy, labels=False)
+    return _read(Path(path).absolute(), False, scene, level, lazy)
 
 
 def read_label_file(path: PathLike, scene: int | str | None = None) -> ImageFile:
     """A label image with its axes and geometry, and its values as they are stored."""
-    return _read(Path(path).absolute(), scene, 0, lazy=False, labels=True)
+    return _read(Path(path).absolute(), labels=True, scene=scene)
 
 
 def labels_of(file: ImageFile) -> Array:
@@ -221,12 +197,11 @@ def read_header(path: Path, scene: int | str | None = None) -> Header:
         with _naming(path), open_contents(path) as contents:
             names = tuple(contents.names) if len(contents.names) > 1 and not contents.together else ()
             found = contents.get(contents.find(scene))
-            dropped = _dropped(found)
-            shape = tuple(side for axis, side in enumerate(_shown_shape(found, 0)) if axis not in dropped)
+            shape = tuple(side for axis, side in enumerate(found.shape(0)) if axis not in found.dropped)
             pixels = math.inf if path.is_dir() else math.prod(shape)
             stored_as = "" if found.shown else np.dtype(found.dtype).name
-            unit = (found.levels[0].geometry or found.geometry).unit
-            return Header(pixels, found.files or (path,), names, shape, _axes(found), stored_as, unit)
+            unit = found.geometry_of(0).unit
+            return Header(pixels, found.files or (path,), names, shape, found.letters, stored_as, unit)
     except (ValueError, OSError):  # reading it will name the cause
         return Header(0, (path,), names)
 
@@ -253,18 +228,21 @@ def _naming(path: Path) -> Iterator[None]:
         raise ValueError(f"Cannot read {path}: {cause}") from error
 
 
-def _read(path: Path, scene: int | str | None, level: int, lazy: bool, labels: bool) -> ImageFile:
+def _read(path: Path, labels: bool, scene: Any = None, level: int = 0, lazy: bool = False) -> ImageFile:
     with _naming(path):
         if path.is_dir() and not is_zarr(path):
             if scene or level:
                 raise ValueError("a folder of slices has one scene and one level.")
-            file = read_slices(path, partial(_read, scene=None, level=0, lazy=False, labels=labels), lazy)
+            file = _read_slices(path, lazy, labels)
         else:
             with open_contents(path, labels) as contents:
                 file = _read_scene(path, contents, scene, level, lazy, labels)
     if file.data.ndim < 2 or file.data.size == 0 or file.data.dtype.kind not in "biuf":
         raise ValueError(f"Cannot read {path}: {file.data.dtype} of shape {file.data.shape} is no image.")
-    return _with_z_step(file)
+    if len(file.spacing or ()) == 3 and "Z" not in file.geometry.sizes:
+        note = f"The file gives no Z step, so {file.geometry.sizes['X']:g} {file.unit or 'pixel'} was taken."
+        return replace(file, notes=(*file.notes, note))
+    return file
 
 
 def _read_scene(
@@ -280,71 +258,32 @@ def _read_scene(
         data = level.lazy()
     elif level.part and (lazy or not fits_in_memory(level.shape, scene.dtype)):
         require_memory(level.chunks or (), scene.dtype)
-        data = lazy_pixels(path, labels, index, number, level, scene.dtype)
+        import dask.array
+
+        dtype, rows = (
+            np.dtype(scene.dtype).newbyteorder("="),
+            (1,) * (len(level.shape) - 1) + level.shape[-1:],
+        )
+        pixels = _Pixels((path, labels, index, number), level.shape, dtype)
+        chunks = level.chunks or grouped(rows, level.shape, READ_PIXELS)
+        data = dask.array.from_array(pixels, chunks, name=False, meta=np.empty((), dtype), fancy=False)
     else:
         require_memory(level.shape, scene.dtype)
         data = level.read()
         data = data.astype(data.dtype.newbyteorder("="), copy=False)
     data = scene.shown(data) if scene.shown else data
-    if dropped := _dropped(scene):
+    if dropped := scene.dropped:
         data = data[tuple(0 if axis in dropped else slice(None) for axis in range(data.ndim))]
-    axes, notes = _axes(scene), scene.notes
-    axes = axes and axes[: data.ndim]  # a palette may turn out grey
-    if axes and "S" in axes and "C" not in axes and not _is_colour(data, axes.index("S"), scene.has_alpha):
-        axes = axes.replace("S", "C")
+    axes, notes = (scene.letters or "")[: data.ndim], scene.notes  # a palette may turn out grey
+    if "S" in axes and "C" not in axes and (count := data.shape[axis := axes.index("S")]) != 3:
+        is_colour = count == 4 and (scene.has_alpha or is_alpha(data[(slice(None),) * axis + (3,)]))
+        axes = axes if is_colour else axes.replace("S", "C")
     several = len(contents.names) > 1 and index is not None
     if several and wanted is None:
         notes += (f"Scene {index} of {len(contents.names)} was read. The scenes are {contents.listed()}.",)
-    count = data.shape[axes.index("C")] if axes and "C" in axes else 0
-    return ImageFile(
-        data,
-        axes,
-        level.geometry or _level_geometry(scene, number),
-        notes,
-        scene.channels if len(scene.channels) == count and all(scene.channels) else (),
-        scene.colours if len(scene.colours) == count and all(scene.colours) else (),
-        path,
-        index if several else None,
-        len(scene.levels),
+    count = data.shape[axes.index("C")] if "C" in axes else 0
+    names, colours = (
+        own if len(own) == count and all(own) else () for own in (scene.channels, scene.colours)
     )
-
-
-def _dropped(scene: Scene) -> list[int]:
-    """The axes of length 1 to leave out. Y and X stay, or Z and X in a section that has no Y."""
-    kept = "YX" if "Y" in (scene.axes or "") else "ZX"
-    sides = zip(scene.axes or "", scene.levels[0].shape, strict=False)
-    return [
-        axis for axis, (name, side) in enumerate(sides) if scene.squeeze and side == 1 and name not in kept
-    ]
-
-
-def _shown_shape(scene: Scene, level: int) -> tuple[int, ...]:
-    shape = scene.levels[level].shape
-    return scene.shown.shape(shape) if scene.shown else shape
-
-
-def _axes(scene: Scene) -> str | None:
-    dropped = _dropped(scene)
-    return named_letters("".join(name for axis, name in enumerate(scene.axes or "") if axis not in dropped))
-
-
-def _is_colour(data: Any, axis: int, has_alpha: bool) -> bool:
-    count = data.shape[axis]
-    return count == 3 or (count == 4 and (has_alpha or is_alpha(data[(slice(None),) * axis + (3,)])))
-
-
-def _level_geometry(scene: Scene, number: int) -> Geometry:
-    if number == 0:
-        return scene.geometry
-    full, own = (_shown_shape(scene, level) for level in (0, number))
-    space = [axis for axis, letter in enumerate(scene.axes or "") if letter in SPACE]
-    letters, steps = "".join((scene.axes or "")[axis] for axis in space), [full[a] / own[a] for a in space]
-    return scene.geometry.part(letters, [full[axis] for axis in space], [0] * len(space), steps)
-
-
-def _with_z_step(file: ImageFile) -> ImageFile:
-    spacing, sizes = file.spacing, file.geometry.sizes
-    if spacing is None or len(spacing) < 3 or "Z" in sizes:
-        return file
-    note = f"The file gives no Z step, so {sizes['X']:g} {file.unit or 'pixel'} was taken."
-    return replace(file, notes=(*file.notes, note))
+    geometry, index = scene.geometry_of(number), index if several else None
+    return ImageFile(data, axes or None, geometry, notes, names, colours, path, index, len(scene.levels))

@@ -1,11 +1,10 @@
-"""Which files are images, told by their names alone."""
+"""What the names of files say: which are images, and which hold the labels or the truth of another."""
 
 import os
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Container
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal, NamedTuple
 
 from ...core.files import PathLike
 
@@ -25,7 +24,6 @@ FORMATS = {
     **dict.fromkeys((".nii", ".nii.gz"), "nifti"),
     **dict.fromkeys((".nrrd", ".nhdr"), "nrrd"),
 }
-IMAGE_SUFFIXES = tuple(FORMATS)
 UNREADABLE_SUFFIXES = (
     *(".oib", ".oif", ".oir", ".vsi", ".ims", ".dv", ".zvi", ".lof", ".ics", ".ipl", ".mcd", ".sld", ".n5"),
     *(".dm3", ".dm4", ".ser", ".emd", ".dcm", ".mha", ".mhd", ".mrxs", ".vms", ".bif", ".isyntax", ".npz"),
@@ -82,13 +80,8 @@ def natural_order(path: Path) -> tuple[list[str | int], str]:
     return [int(part) if index % 2 else part for index, part in enumerate(parts)], str(path)
 
 
-def list_folder(folder: PathLike) -> dict[Path, Kind]:
-    """All that lies directly in a folder, in natural order."""
-    return {path: kind_of(path) for path in sorted(Path(folder).iterdir(), key=natural_order)}
-
-
 def list_images(folder: PathLike) -> list[Path]:
-    return [path for path, kind in list_folder(folder).items() if kind == "image"]
+    return sorted(filter(is_image, Path(folder).iterdir()), key=natural_order)
 
 
 def path_from(folder: Path, path: Path) -> Path:
@@ -96,10 +89,114 @@ def path_from(folder: Path, path: Path) -> Path:
     return Path(os.path.relpath(path, folder)) if path.anchor == folder.anchor else path
 
 
-@contextmanager
-def explained(start: str, *kinds: type[Exception]) -> Iterator[None]:
-    """A ValueError, or an error of these kinds, becomes a ValueError whose message starts so."""
-    try:
-        yield
-    except (ValueError, *kinds) as error:
-        raise ValueError(f"{start} {error}") from error
+LOSSY_SUFFIXES = (".jpg", ".jpeg")  # in a folder of truths, these are the photos
+# What Cellpose, ilastik and data sets add to an image's name to name its labels.
+LABEL_ENDING = re.compile(
+    r"[_\-. ]((cp_)?masks?|labels?|seg|(simple )?segmentation|gt|truth|instances?)$", re.IGNORECASE
+)
+
+
+class Pair(NamedTuple):
+    """A result and its truths: paths, or what is in memory."""
+
+    name: str
+    result: Any
+    truths: list[Any]
+
+
+def pair_files(results: PathLike, truth: PathLike, hierarchies: bool = True) -> list[Pair]:
+    """Each argument is a folder or one file. `<name>_<person>.seg` files are the truths of `<name>`.
+
+    `a` also pairs with `a_masks`, `a_label` and the like.
+    A saved hierarchy is taken before an image of the same name; without `hierarchies`, it is not taken.
+    """
+    others = (*TRUTH_SUFFIXES, ".ucm") if hierarchies else TRUTH_SUFFIXES
+    found = _by_name(_files(Path(results), "results", others))
+    truth_files = _files(Path(truth), "truth", TRUTH_SUFFIXES, LOSSY_SUFFIXES)
+    truths: dict[str, list[Path]] = {}
+    for name, paths in _by_name(truth_files).items():
+        for path in paths:
+            owner = name.rpartition("_")[0] if suffix_of(path) == ".seg" and name not in found else name
+            truths.setdefault(owner or name, []).append(path)
+    found, truths = _without_endings(found, truths), _without_endings(truths, found)
+    if _is_one(Path(truth)) and _is_one(Path(results)):
+        truths = dict.fromkeys(found, truth_files)
+    elif _is_one(Path(results)):
+        truths = {name: paths for name, paths in truths.items() if name in found}
+    for files, partners, what in (
+        (found, truths, f"truth in {truth}"),
+        (truths, found, f"result in {results}"),
+    ):
+        if alone := [paths[0].name for name, paths in files.items() if name not in partners]:
+            raise FileNotFoundError(f"There is no {what} for {listed(alone)}. Files are paired by name.")
+    pairs = []
+    for name, paths in found.items():
+        result = only([path for path in paths if suffix_of(path) == ".ucm"] or paths)
+        people = all(suffix_of(path) == ".seg" for path in truths[name])
+        pairs.append(Pair(name, result, truths[name] if people else [only(truths[name])]))
+    return pairs
+
+
+def name_of(path: Path) -> str:
+    """What a file is paired by: `a` for `a.ome.tif`, and for the work `a.jpg.ucm`."""
+    if suffix_of(path) == ".ucm" and is_image(path.with_suffix("")):
+        path = path.with_suffix("")
+    stem = stem_of(path)
+    return stem[:-4] if stem.lower().endswith(".ome") else stem
+
+
+def labels_by_image(paths: list[Path], images: Container[str]) -> dict[str, list[Path]]:
+    """Label files or masks, by the name of the image that each belongs to."""
+    return _without_endings(_by_name(paths), images)
+
+
+def _without_endings(files: dict[str, list[Path]], partners: Container[str]) -> dict[str, list[Path]]:
+    """`a_label` goes by `a`, unless it has a partner of its full name."""
+    renamed: dict[str, list[Path]] = {}
+    for name, paths in files.items():
+        # Cellpose keeps each image beside its masks.
+        if any(name + end in files and name + end not in partners for end in ("_masks", "_cp_masks")):
+            continue
+        renamed.setdefault(name if name in partners else LABEL_ENDING.sub("", name), []).extend(paths)
+    return renamed
+
+
+def _is_one(place: Path) -> bool:
+    return not place.is_dir() or is_image(place)
+
+
+def _files(place: Path, role: str, others: tuple[str, ...], skipped: tuple[str, ...] = ()) -> list[Path]:
+    if not place.exists():
+        raise FileNotFoundError(f"There is no {role} folder {place}.")
+    if _is_one(place):
+        return [place]
+    paths = [
+        path
+        for path in place.iterdir()
+        if (is_image(path) and suffix_of(path) not in skipped)
+        or (suffix_of(path) in others and path.is_file() and not path.name.startswith("."))
+    ]
+    if not paths:
+        folders = sorted(path.name for path in place.iterdir() if path.is_dir() and path.name[0] != ".")
+        hint = f" Give one of its folders: {listed(folders)}." if folders else ""
+        raise ValueError(f"The {role} folder {place} has no images and no {', '.join(others)} files.{hint}")
+    return sorted(paths, key=natural_order)
+
+
+def _by_name(paths: list[Path]) -> dict[str, list[Path]]:
+    named: dict[str, list[Path]] = {}
+    for path in paths:
+        named.setdefault(name_of(path), []).append(path)
+    return named
+
+
+def only(paths: list[Path]) -> Path | None:
+    """The file that goes with an image, if there is one."""
+    if len(paths) > 1:
+        names = " and ".join(path.name for path in paths)
+        raise ValueError(f"{paths[0].parent} has {names}, and only one of them can be used.")
+    return paths[0] if paths else None
+
+
+def listed(names: list[str], most: int = 10) -> str:
+    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")

@@ -13,9 +13,10 @@ import numpy as np
 from ...core.arrays import MOST_PIXELS, Array, as_labels
 from ...core.files import PathLike
 from ...core.memory import free_memory
+from .checked import explained
 from .image_file import ImageFile
 from .images import labels_of, read_label_file
-from .kinds import OBJECT_SUFFIXES, TRUTH_SUFFIXES, explained, suffix_of
+from .kinds import OBJECT_SUFFIXES, TRUTH_SUFFIXES, suffix_of
 
 
 def read_labels(
@@ -83,7 +84,7 @@ COMPLEX = 1 << 11
 RESERVED_TYPES = (0, 8, 10, 11)
 
 
-def checked(content: bytes) -> bytes:
+def _inflated(content: bytes) -> bytes:
     """The file with its variables inflated. scipy trusts each size, and reads before zlib's checksum does.
 
     A damaged count of cells makes it fill gigabytes, and a damaged type makes it crash.
@@ -134,10 +135,8 @@ def _check(content: memoryview, order: str, depth: int) -> None:
             if not 0 <= count <= len(rest):
                 raise ValueError(f"it is damaged: it declares {count:,} cells, and holds fewer.")
         elif matlab_class <= LAST_NUMERIC:
-            is_complex = bool(flags_word & COMPLEX)
-            if len(rest) < 2 + is_complex + 2 * (matlab_class == SPARSE) or any(
-                inner in (MATRIX, COMPRESSED) for inner, _ in rest
-            ):
+            parts = 2 + bool(flags_word & COMPLEX) + 2 * (matlab_class == SPARSE)
+            if len(rest) < parts or any(inner in (MATRIX, COMPRESSED) for inner, _ in rest):
                 raise ValueError("it is damaged: an array lacks its numbers.")
         _check(matrix, order, depth + 1)
 
@@ -181,7 +180,7 @@ def read_mat(path: PathLike) -> tuple[str, list[Array]]:
     from scipy.io import loadmat
 
     found = _decoded(
-        path, lambda file: loadmat(io.BytesIO(checked(file.read())), variable_names=MAT_VARIABLES)
+        path, lambda file: loadmat(io.BytesIO(_inflated(file.read())), variable_names=MAT_VARIABLES)
     )
     variable = next((name for name in MAT_VARIABLES if name in found), None)
     if variable is None:

@@ -1,7 +1,5 @@
 """What the reader of a format says about an open file, and how its stored pixels are shown."""
 
-import itertools
-import threading
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
@@ -13,20 +11,15 @@ import numpy as np
 
 from ...core.arrays import Array
 from ...core.grid import Box
+from ...image.axes import SPACE, named_letters
 from ...image.geometry import Geometry
-from .kinds import FORMATS, is_zarr, suffix_of
+from .kinds import FORMATS, is_zarr, listed, suffix_of
 
-# For each EXIF orientation: whether Y and X change places, and which of the new axes then run backwards.
-ORIENTATIONS = {
-    1: (False, ()),
-    2: (False, (1,)),
-    3: (False, (0, 1)),
-    4: (False, (0,)),
-    5: (True, ()),
-    6: (True, (1,)),
-    7: (True, (0, 1)),
-    8: (True, (0,)),
-}
+# For each EXIF orientation, the axes that run backwards. From 5 on, Y and X first change places.
+ORIENTATIONS = {1: (), 2: (1,), 3: (0, 1), 4: (0,), 5: (), 6: (1,), 7: (0, 1), 8: (0,)}
+
+
+LAZY_SIDE = 4096  # pixels along Y and X that are read at a time
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +33,7 @@ class Rendering:
 
     @property
     def swaps(self) -> bool:
-        return ORIENTATIONS[self.orientation][0]
+        return self.orientation >= 5
 
     def shape(self, stored: tuple[int, ...]) -> tuple[int, ...]:
         sides = [3 if axis == self.inks else side for axis, side in enumerate(stored)]
@@ -57,7 +50,7 @@ class Rendering:
             pixels = _looked_up(self.palette, pixels)
         if self.swaps:
             pixels = pixels.swapaxes(self.y, self.y + 1)
-        for axis in ORIENTATIONS[self.orientation][1]:
+        for axis in ORIENTATIONS[self.orientation]:
             pixels = np.flip(pixels, self.y + axis)
         return np.ascontiguousarray(pixels) if isinstance(pixels, np.ndarray) else pixels
 
@@ -67,14 +60,6 @@ def _looked_up(palette: Array, pixels: Any) -> Any:
         return palette.take(pixels, axis=0)
     colour = {"new_axis": pixels.ndim, "chunks": (*pixels.chunks, (3,))} if palette.ndim == 2 else {}
     return pixels.map_blocks(lambda block: palette.take(block, axis=0), dtype=palette.dtype, **colour)
-
-
-# The formats that share a module of io/read/formats. Each other one has a module of its name.
-MODULES = {
-    **dict.fromkeys(("czi", "lif", "nd2"), "microscopes"),
-    **dict.fromkeys(("mrc", "nifti", "nrrd"), "volumes"),
-    **dict.fromkeys(("hdf5", "npy"), "arrays"),
-}
 
 
 class Level(NamedTuple):
@@ -90,6 +75,10 @@ class Level(NamedTuple):
     chunks: tuple[int, ...] | None = None
     lazy: Callable[[], Any] | None = None
     geometry: Geometry | None = None  # if the file gives each level its own
+
+    @classmethod
+    def in_parts(cls, shape: tuple[int, ...], part: Callable[[Box], Array], chunks: Any = None) -> "Level":
+        return cls(shape, lambda: part(tuple(slice(0, side) for side in shape)), part, chunks)
 
 
 @dataclass(frozen=True)
@@ -107,6 +96,29 @@ class Scene:
     squeeze: bool = True  # whether named axes of length 1 are left out
     has_alpha: bool = False  # whether the file says that a fourth sample is alpha
     shown: Rendering | None = None
+
+    @property
+    def dropped(self) -> list[int]:
+        """The axes of length 1 to leave out. Y and X stay, or Z and X in a section that has no Y."""
+        kept = "YX" if "Y" in (self.axes or "") else "ZX"
+        sides = zip(self.axes or "", self.levels[0].shape, strict=False) if self.squeeze else ()
+        return [axis for axis, (name, side) in enumerate(sides) if side == 1 and name not in kept]
+
+    @property
+    def letters(self) -> str | None:
+        return named_letters(
+            "".join(one for axis, one in enumerate(self.axes or "") if axis not in self.dropped)
+        )
+
+    def shape(self, level: int) -> tuple[int, ...]:
+        return self.shown.shape(self.levels[level].shape) if self.shown else self.levels[level].shape
+
+    def geometry_of(self, level: int) -> Geometry:
+        if (own := self.levels[level].geometry) or level == 0:
+            return own or self.geometry
+        space = {axis: letter for axis, letter in enumerate(self.axes or "") if letter in SPACE}
+        full, coarse = (np.take(self.shape(number), list(space)) for number in (0, level))
+        return self.geometry.part("".join(space.values()), list(full), [0] * len(space), full / coarse)
 
 
 class Contents(NamedTuple):
@@ -129,8 +141,7 @@ class Contents(NamedTuple):
             def moved(box: Box) -> Array:
                 return part((*box[:axis], slice(index, index + 1), *box[axis + 1 :]))
 
-            one = Level(shape, lambda: moved(whole_box(shape)), moved, level.chunks)
-            return replace(scene, levels=[one], squeeze=True)
+            return replace(scene, levels=[Level.in_parts(shape, moved, level.chunks)], squeeze=True)
 
         return cls([f"position {index}" for index in range(level.shape[axis])], position, lambda: scene)
 
@@ -155,37 +166,21 @@ class Contents(NamedTuple):
     def get(self, index: int | None) -> Scene:
         return self.together() if index is None and self.together else self.scene(index or 0)
 
-    def listed(self, most: int = 8) -> str:
-        shown = [f"{index} ({name})" if name else str(index) for index, name in enumerate(self.names[:most])]
-        return ", ".join(shown) + (f" and {len(self.names) - most:,} more" if len(self.names) > most else "")
+    def listed(self) -> str:
+        shown = [f"{index} ({name})" if name else str(index) for index, name in enumerate(self.names)]
+        return listed(shown, 8)
+
+
+# The module of io/read/formats that reads each format. All others are plain arrays or volumes.
+MODULES = {"tiff": "tiff", "pictures": "pictures", "zarr": "zarr"}
+MODULES |= dict.fromkeys(("czi", "lif", "nd2"), "microscopes")
 
 
 def open_contents(path: Path, labels: bool = False) -> AbstractContextManager[Contents]:
     """With `labels`, stored values are kept where a palette would show others."""
     name = "zarr" if is_zarr(path) else FORMATS.get(suffix_of(path), "pictures")
-    module = import_module(f"{__package__}.formats.{MODULES.get(name, name)}")
+    module = import_module(f"{__package__}.formats.{MODULES.get(name, 'volumes')}")
     return getattr(module, f"open_{name}")(path, labels)
-
-
-def whole_box(shape: Sequence[int]) -> Box:
-    return tuple(slice(0, side) for side in shape)
-
-
-def by_planes(
-    shape: tuple[int, ...], dtype: Any, leading: int, plane: Callable[[tuple[int, ...]], Array]
-) -> Level:
-    """A level whose library reads one plane at a time, given its place along the first `leading` axes."""
-    lock = threading.Lock()
-
-    def part(box: Box) -> Array:
-        out = np.empty([side.stop - side.start for side in box], dtype)
-        places = itertools.product(*(range(side.start, side.stop) for side in box[:leading]))
-        with lock:
-            for at, place in zip(np.ndindex(out.shape[:leading]), places, strict=True):
-                out[at] = plane(place).reshape(shape[leading:])[box[leading:]]
-        return out
-
-    return Level(shape, lambda: part(whole_box(shape)), part, (1,) * leading + shape[leading:])
 
 
 def mapped(path: Path, dtype: Any, offset: int, shape: tuple[int, ...]) -> Callable[[Box], Array]:
@@ -198,3 +193,9 @@ def mapped(path: Path, dtype: Any, offset: int, shape: tuple[int, ...]) -> Calla
 
 def hex_colour(red: int, green: int, blue: int) -> str:
     return f"#{red:02x}{green:02x}{blue:02x}"
+
+
+def lay(pixels: Array, corner: Array, out: Array) -> None:
+    """Copy the part of a tile that lies in `out`, where it starts at `corner`."""
+    low, high = np.maximum(corner, 0), np.minimum(corner + pixels.shape, out.shape)
+    out[*map(slice, low, high)] = pixels[*map(slice, low - corner, high - corner)]

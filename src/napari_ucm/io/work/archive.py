@@ -2,12 +2,12 @@
 
 import io
 import math
-import zipfile
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
+from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile
 
 import numpy as np
 
@@ -19,20 +19,20 @@ from ...hierarchy.graph import BASIN, BOUNDARY, RegionGraph
 from ...hierarchy.leaves import Leaves, sizes_under
 from ...hierarchy.merging.dendrogram import Dendrogram
 from ...hierarchy.tree import Tree
-from ..read.kinds import explained
+from ..read.checked import explained
 
 LARGE = 1 << 20  # bytes; zip's own compression takes five times as long as Zstandard
 
 
-def write_arrays(archive: zipfile.ZipFile, arrays: Mapping[str, Array | None]) -> None:
+def write_arrays(archive: ZipFile, arrays: Mapping[str, Array | None]) -> None:
     given = {name: array for name, array in arrays.items() if array is not None}
     # Floats hardly shrink, and would take most of the time.
     large = [name for name, array in given.items() if array.nbytes > LARGE and array.dtype.kind != "f"]
     for name, packed in zip(large, parallel_map(lambda name: _packed(given[name]), large), strict=True):
-        archive.writestr(f"{name}.npy.zst", packed, zipfile.ZIP_STORED)
+        archive.writestr(f"{name}.npy.zst", packed, ZIP_STORED)
     for name, array in given.items():
         if name not in large:
-            archive.compression = zipfile.ZIP_STORED if array.dtype.kind == "f" else zipfile.ZIP_DEFLATED
+            archive.compression = ZIP_STORED if array.dtype.kind == "f" else ZIP_DEFLATED
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                 np.save(member, np.ascontiguousarray(array), allow_pickle=False)
 
@@ -44,11 +44,11 @@ def _packed(array: Array) -> Any:
     return zstd_encode(buffer.getvalue(), level=1)
 
 
-def holds(archive: zipfile.ZipFile, name: str) -> bool:
+def holds(archive: ZipFile, name: str) -> bool:
     return f"{name}.npy" in archive.NameToInfo or f"{name}.npy.zst" in archive.NameToInfo
 
 
-def read_array(archive: zipfile.ZipFile, name: str, dtype: Any = None) -> Array:
+def read_array(archive: ZipFile, name: str, dtype: Any = None) -> Array:
     if f"{name}.npy.zst" in archive.NameToInfo:
         from imagecodecs import zstd_decode
 
@@ -62,12 +62,12 @@ def read_array(archive: zipfile.ZipFile, name: str, dtype: Any = None) -> Array:
     return frozen(array)
 
 
-def read_arrays(archive: zipfile.ZipFile, wanted: Sequence[tuple[str, Any]]) -> list[Array]:
+def read_arrays(archive: ZipFile, wanted: Mapping[str, Any]) -> list[Array]:
     """By name and dtype, on all cores."""
-    return parallel_map(lambda one: read_array(archive, *one), wanted)
+    return parallel_map(lambda one: read_array(archive, *one), list(wanted.items()))
 
 
-def read_optional(archive: zipfile.ZipFile, name: str, dtype: Any = None) -> Array | None:
+def read_optional(archive: ZipFile, name: str, dtype: Any = None) -> Array | None:
     return read_array(archive, name, dtype) if holds(archive, name) else None
 
 
@@ -75,9 +75,7 @@ def as_array(runs: Runs) -> Array | None:
     return None if runs.empty else np.stack(runs)
 
 
-def read_runs(
-    archive: zipfile.ZipFile, name: str, pixels: int, least: int = 1, overlapping: bool = False
-) -> Runs:
+def read_runs(archive: ZipFile, name: str, pixels: int, least: int = 1, overlapping: bool = False) -> Runs:
     """If `overlapping`, only the runs of each value are sorted and disjoint."""
     if not holds(archive, name):
         return NO_RUNS
@@ -98,11 +96,11 @@ def check(condition: Any, what: str) -> None:
 
 def reading(path: Path) -> AbstractContextManager[None]:
     """Whatever a damaged file makes go wrong becomes one message."""
-    kinds = zipfile.BadZipFile, zlib.error, EOFError, LookupError, TypeError, AttributeError, OverflowError
+    kinds = BadZipFile, zlib.error, EOFError, LookupError, TypeError, AttributeError, OverflowError
     return explained(f"{path} is not a .ucm file, or is damaged or cut short:", RuntimeError, *kinds)
 
 
-def write_tree(archive: zipfile.ZipFile, index: int, tree: Tree, path: PathLike) -> dict[str, Any]:
+def write_tree(archive: ZipFile, index: int, tree: Tree, path: PathLike) -> dict[str, Any]:
     """Returns what `work.json` says of it."""
     arrays = {
         "leaves": tree.leaves if tree.finest.in_memory else None,
@@ -125,7 +123,7 @@ def write_tree(archive: zipfile.ZipFile, index: int, tree: Tree, path: PathLike)
     }
 
 
-def read_tree(archive: zipfile.ZipFile, index: int, details: Any, shape: tuple[int, ...], path: Path) -> Tree:
+def read_tree(archive: ZipFile, index: int, details: Any, shape: tuple[int, ...], path: Path) -> Tree:
     with reading(path):
         reference = details["store"]
         reference = None if reference is None else {key: str(reference[key]) for key in ("path", "identity")}
@@ -139,32 +137,17 @@ def read_tree(archive: zipfile.ZipFile, index: int, details: Any, shape: tuple[i
         graph = _read_graph(archive, index, float(details["scale"]))
         finest = store or _read_leaves(archive, index, graph)
         check(len(shape) in (2, 3) and finest.shape == shape, "shapes")
-        merges, heights = read_arrays(
-            archive, [(f"{index}/merges", np.int64), (f"{index}/heights", np.float64)]
-        )
+        merges, heights = read_arrays(archive, {f"{index}/merges": np.int64, f"{index}/heights": np.float64})
         check(merges.ndim == 1 and merges.shape == heights.shape, "merges")
         check((merges >= 0).all() and (np.diff(heights) >= 0).all(), "merges")
-        features, ids = (
-            read_optional(archive, f"{index}/features", np.float32),
-            read_optional(archive, f"{index}/ids"),
-        )
-        if features is not None:
-            check(
-                features.ndim == len(shape) + 1 and features.size and np.isfinite(features).all(), "features"
-            )
-        if ids is not None:
+        if (features := read_optional(archive, f"{index}/features", np.float32)) is not None:
+            check(features.ndim == len(shape) + 1 and features.size and np.isfinite(features), "features")
+        if (ids := read_optional(archive, f"{index}/ids")) is not None:
             check_table(ids, graph.n_leaves)
-        return Tree(
-            finest,
-            graph,
-            Dendrogram.from_order(graph, merges, heights),
-            float(details["suggested"]),
-            str(details["merge"]),
-            as_spacing(details["spacing"], len(shape)),
-            features,
-            ids,
-            read_runs(archive, f"{index}/nuclei", math.prod(shape)),
-        )
+        dendrogram, spacing = Dendrogram.from_order(graph, merges, heights), details["spacing"]
+        stated = float(details["suggested"]), str(details["merge"]), as_spacing(spacing, len(shape))
+        nuclei = read_runs(archive, f"{index}/nuclei", math.prod(shape))
+        return Tree(finest, graph, dendrogram, *stated, features, ids, nuclei)
 
 
 def check_table(table: Array, n_leaves: int) -> None:
@@ -172,11 +155,9 @@ def check_table(table: Array, n_leaves: int) -> None:
     check(table >= 0, "labels")
 
 
-def _read_leaves(archive: zipfile.ZipFile, index: int, graph: RegionGraph) -> Leaves:
-    leaves, relief = (
-        read_array(archive, f"{index}/leaves", np.int32),
-        read_optional(archive, f"{index}/relief", np.float32),
-    )
+def _read_leaves(archive: ZipFile, index: int, graph: RegionGraph) -> Leaves:
+    leaves = read_array(archive, f"{index}/leaves", np.int32)
+    relief = read_optional(archive, f"{index}/relief", np.float32)
     check(leaves.min() >= 0 and leaves.max() == graph.n_leaves, "leaves")
     finest = Leaves(leaves, relief)
     sizes = sizes_under(finest, Runs(*np.array([[0], [leaves.size], [1]])), graph.n_leaves + 1)
@@ -185,20 +166,18 @@ def _read_leaves(archive: zipfile.ZipFile, index: int, graph: RegionGraph) -> Le
     return finest
 
 
-def _read_graph(archive: zipfile.ZipFile, index: int, scale: float) -> RegionGraph:
+def _read_graph(archive: ZipFile, index: int, scale: float) -> RegionGraph:
     basins = _read_records(archive, f"{index}/basins", BASIN)
     boundaries = _read_records(archive, f"{index}/boundaries", BOUNDARY)
     low, high = boundaries["low"], boundaries["high"]
-    check(
-        len(basins) and (low > 0) & (low < high) & (high < len(basins)) & (boundaries["area"] > 0),
-        "boundaries",
-    )
+    check(len(basins) and (low > 0) & (low < high) & (high < len(basins)), "boundaries")
+    check(boundaries["area"] > 0, "boundaries")
     return RegionGraph(basins, boundaries, scale)
 
 
-def _read_records(archive: zipfile.ZipFile, name: str, dtype: np.dtype[Any]) -> Array:
+def _read_records(archive: ZipFile, name: str, dtype: np.dtype[Any]) -> Array:
     names = dtype.names or ()
-    columns = read_arrays(archive, [(f"{name}/{column}", dtype[column]) for column in names])
+    columns = read_arrays(archive, {f"{name}/{column}": dtype[column] for column in names})
     records = np.zeros(min(map(len, columns)), dtype)
     for column, values in zip(names, columns, strict=True):
         records[column] = values

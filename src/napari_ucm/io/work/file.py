@@ -4,8 +4,6 @@ import io
 import json
 import math
 import os
-import shutil
-import zipfile
 import zlib
 from collections import Counter
 from collections.abc import Callable
@@ -14,6 +12,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
+from zipfile import ZIP_DEFLATED, ZipFile
 
 import numpy as np
 
@@ -28,6 +27,7 @@ from ...hierarchy.construct import construct
 from ...hierarchy.contours import Contours
 from ...hierarchy.tree import Tree
 from ...image.axes import Frame, FrameLayout
+from ..read.kinds import path_from
 from .archive import check, read_optional, read_tree, reading, write_arrays, write_tree
 from .marks import (
     Row,
@@ -69,21 +69,15 @@ def save(
     if marks_only or (can_resume and not with_trees and saved.annotations.fill == "nothing"):
         frames = []
     with_image &= saved.saves_image or len(frames) < len(saved) or bool(saved.annotations.keep)
-    with (
-        replacing(path) as partial,
-        zipfile.ZipFile(partial, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive,
-    ):
-        image = source.image if isinstance(source.image, np.ndarray) and not marks_only else None
-        write_arrays(
-            archive, {"image": np.asarray(image) if with_image and image is not None else None, "mask": mask}
-        )
-        stated = {"format": FORMAT, "version": VERSION, "shape": saved.shape, "frame_axes": saved.frame_axes}
+    image = source.image if isinstance(source.image, np.ndarray) and not marks_only else None
+    with replacing(path) as partial, ZipFile(partial, "w", ZIP_DEFLATED, compresslevel=1) as archive:
+        write_arrays(archive, {"image": np.asarray(image) if with_image and image is not None else None})
+        write_arrays(archive, {"mask": mask})
+        stated: Any = {"format": FORMAT, "version": VERSION, "shape": saved.shape}
+        stated |= {"frame_axes": saved.frame_axes, "can_resume": can_resume, "frames": {}}
         stated |= source.described() | write_marks(archive, saved)
-        stated |= {
-            "path": _relative(source.path, home or path),
-            "can_resume": can_resume,
-            "frames": (written := {}),
-        }
+        folder = Path(home or path).resolve().parent
+        stated["path"] = source.path and path_from(folder, Path(source.path).resolve()).as_posix()
         stated["digest"] = None if image is None else pixel_digest(image)
         for done, frame in enumerate(frames):
             progress("Saving", done / len(frames))
@@ -93,11 +87,10 @@ def save(
                 if every_frame:
                     raise
                 continue  # a frame that cannot be built must not cost the work on the others
-            written[number_of(frame, saved)] = write_tree(
-                archive, number_of(frame, saved), tree, home or path
-            )
+            number = number_of(frame, saved)
+            stated["frames"][number] = write_tree(archive, number, tree, home or path)
             write_result(archive, saved, frame)
-        archive.writestr(DOCUMENT, json.dumps(stated, default=_plain), zipfile.ZIP_DEFLATED)
+        archive.writestr(DOCUMENT, json.dumps(stated, default=_plain), ZIP_DEFLATED)
     if not marks_only:
         document.annotations.mark_saved(saved.annotations)
 
@@ -118,14 +111,6 @@ def _mask_in_memory(mask: Any) -> Array | None:
     return None
 
 
-def _relative(image: str | None, work: PathLike) -> str | None:
-    """So that the two can move together."""
-    if image is None:
-        return None
-    file, folder = Path(image).resolve(), Path(work).resolve().parent
-    return Path(os.path.relpath(file, folder) if file.anchor == folder.anchor else file).as_posix()
-
-
 @dataclass(frozen=True)
 class _Frames:
     """Unpacks a frame when it is needed, or has it built if it was never visited."""
@@ -138,9 +123,9 @@ class _Frames:
     needs_tree: bool
 
     @cached_property
-    def _archive(self) -> zipfile.ZipFile:
+    def _archive(self) -> ZipFile:
         """Opened once, since that takes a time that grows with the number of frames."""
-        return zipfile.ZipFile(io.BytesIO(self.content))
+        return ZipFile(io.BytesIO(self.content))
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_archive"}
@@ -163,19 +148,16 @@ def read_document(
     path = Path(path)
     content = path.read_bytes()
     with reading(path):
-        archive = zipfile.ZipFile(io.BytesIO(content))
+        archive = ZipFile(io.BytesIO(content))
     stated = _stated(archive, path)
     with reading(path):
         layout = FrameLayout(tuple(map(int, stated["shape"])), tuple(map(int, stated["frame_axes"])))
         check(len(layout.space_shape) in (2, 3) and min(layout.shape) > 0, "shapes")
         details = {frame_numbered(int(number), layout): one for number, one in stated["frames"].items()}
         work = read_marks(archive, stated, layout)
-        source = Source.from_description(
-            stated, read_optional(archive, "image"), read_optional(archive, "mask")
-        )
-        source = replace(
-            source, path=stated.get("path") and os.path.normpath(path.resolve().parent / stated["path"])
-        )
+        image, mask = read_optional(archive, "image"), read_optional(archive, "mask")
+        place = stated.get("path") and os.path.normpath(path.resolve().parent / stated["path"])
+        source = replace(Source.from_description(stated, image, mask), path=place)
     source, build = resume(source, layout)
     can_resume = bool(stated.get("can_resume"))
     needs_tree = work.fill != "nothing"  # objects alone can be shown and exported even if their image is gone
@@ -192,7 +174,7 @@ def read_document(
     return document
 
 
-def _stated(archive: zipfile.ZipFile, path: Path) -> dict[str, Any]:
+def _stated(archive: ZipFile, path: Path) -> dict[str, Any]:
     with reading(path):
         stated = json.loads(archive.read(DOCUMENT))
         if stated["format"] != FORMAT:
@@ -206,10 +188,13 @@ def _stated(archive: zipfile.ZipFile, path: Path) -> dict[str, Any]:
 
 
 class Summary(NamedTuple):
-    """`objects` counts them by class, with "" for none. Version 1 lists no objects, and has no `digest`."""
+    """`objects` counts them by class, with "" for none, and `classes` also counts the seed labels of each.
 
-    name: str
+    Version 1 lists no objects, and has no `digest`.
+    """
+
     objects: Counter[str]
+    classes: Counter[str]
     has_seeds: bool
     has_marks: bool
     digest: int | None
@@ -218,74 +203,45 @@ class Summary(NamedTuple):
 
 def summary_of(path: PathLike) -> Summary:
     """Without reading any array."""
-    with reading(Path(path)):
-        archive = zipfile.ZipFile(path)
+    with reading(path := Path(path)):
+        archive = ZipFile(path)
     with archive:
-        stated, kinds = (
-            _stated(archive, Path(path)),
-            {Path(name).name.split(".")[0] for name in archive.namelist()},
-        )
-    with reading(Path(path)):
-        rows = [Row(*row) for row in stated.get("objects", ())]
-        has_seeds = bool(kinds & {"seeds", "assigned"})
-        objects: Counter[str] = Counter()
+        stated = _stated(archive, path)
+    with reading(path):
+        kinds = {Path(name).name.split(".")[0] for name in archive.namelist()}
+        has_seeds, objects = bool(kinds & {"seeds", "assigned"}), Counter[str]()
+        rows, backgrounds = [Row(*row) for row in stated.get("objects", ())], stated["backgrounds"]
         for row in rows:
-            is_seed_label = row.origin == Origin.ASSIGNED or (
-                stated["version"] == 2 and row.origin != Origin.CORRECTED
+            is_seeded = (
+                row.origin != Origin.CORRECTED if stated["version"] == 2 else row.origin == Origin.ASSIGNED
             )
-            if row.id and not (is_seed_label and row.id in stated["backgrounds"]):
-                objects[row.name or (stated["names"].get(str(row.id), "") if is_seed_label else "")] += 1
+            if row.id and not (is_seeded and row.id in backgrounds):
+                objects[row.name or (stated["names"].get(str(row.id), "") if is_seeded else "")] += 1
                 has_seeds |= row.origin == Origin.ASSIGNED
+        seeds = [name for label, name in stated["names"].items() if int(label) not in backgrounds]
+        classes = Counter(filter(None, [*(row.name for row in rows), *seeds]))
         has_marks = bool(kinds & {*OWN_KINDS, "corrected"}) or any(map(stated.get, NOTES))
-        return Summary(
-            str(stated["name"]), objects, has_seeds, has_marks, stated.get("digest"), stated.get("scene")
-        )
-
-
-NAME = Row._fields.index("name")
-
-
-def classes_in_file(path: Path) -> Counter[str]:
-    """With the number of objects and seed labels that have each."""
-    with reading(path), zipfile.ZipFile(path) as archive:
-        stated = json.loads(archive.read(DOCUMENT))
-        backgrounds = {str(label) for label in stated.get("backgrounds", [stated.get("background")])}
-        seeds = [name for label, name in stated["names"].items() if label not in backgrounds]
-        return Counter(filter(None, [*(row[NAME] for row in stated.get("objects", ())), *seeds]))
-
-
-def rename_in_file(path: Path, old: str, new: str) -> bool:
-    """Returns whether the work had the class."""
-    with reading(path), zipfile.ZipFile(path) as archive:
-        stated = json.loads(archive.read(DOCUMENT))
-        renamed = stated | {
-            "names": {key: new if name == old else name for key, name in stated["names"].items()}
-        }
-        if "objects" in stated:
-            renamed["objects"] = [
-                [*row[:NAME], new, *row[NAME + 1 :]] if row[NAME] == old else row for row in stated["objects"]
-            ]
-    if renamed == stated:
-        return False
-    with replacing(path) as partial, zipfile.ZipFile(path) as archive, zipfile.ZipFile(partial, "w") as copy:
-        for member in archive.infolist():
-            if member.filename == DOCUMENT:
-                copy.writestr(DOCUMENT, json.dumps(renamed), zipfile.ZIP_DEFLATED)
-                continue
-            entry = zipfile.ZipInfo(member.filename, member.date_time)
-            entry.compress_type = member.compress_type
-            with (
-                reading(path),
-                archive.open(member) as source,
-                copy.open(entry, "w", force_zip64=True) as target,
-            ):
-                shutil.copyfileobj(source, target)
-    return True
+        return Summary(objects, classes, has_seeds, has_marks, stated.get("digest"), stated.get("scene"))
 
 
 def rename_in_files(files: list[Path], old: str, new: str, progress: Progress = silent) -> int:
+    """Returns how many of them had the class."""
     changed = 0
-    for done, file in enumerate(files):
+    for done, path in enumerate(files):
         progress("Renaming", done / len(files))
-        changed += file.exists() and rename_in_file(file, old, new)
+        if not path.exists():
+            continue
+        with reading(path), ZipFile(path) as archive:
+            stated = json.loads(archive.read(DOCUMENT))
+            rows = [Row(*row) for row in stated.get("objects", ())]
+            if old not in (*stated["names"].values(), *(row.name for row in rows)):
+                continue
+            stated["names"] = {key: new if name == old else name for key, name in stated["names"].items()}
+            if rows:
+                stated["objects"] = [row._replace(name=new) if row.name == old else row for row in rows]
+            members = [(member, archive.read(member)) for member in archive.infolist()]
+        with replacing(path) as partial, ZipFile(partial, "w") as copy:
+            for member, content in members:
+                copy.writestr(member, json.dumps(stated) if member.filename == DOCUMENT else content)
+        changed += 1
     return changed

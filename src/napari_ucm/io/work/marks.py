@@ -1,10 +1,10 @@
 """The annotations in a `.ucm` file, and the result that they gave."""
 
 import math
-import zipfile
 from contextlib import suppress
 from functools import cache
 from typing import Annotated, Any, NamedTuple
+from zipfile import ZipFile
 
 import numpy as np
 from pydantic import AfterValidator, Field, TypeAdapter
@@ -74,7 +74,7 @@ def _adapter() -> TypeAdapter[_Stated]:
     return TypeAdapter(_Stated)
 
 
-def write_marks(archive: zipfile.ZipFile, document: Document) -> dict[str, Any]:
+def write_marks(archive: ZipFile, document: Document) -> dict[str, Any]:
     """Returns the keys of `work.json`."""
     work, rows, retired = document.annotations, list[Row](), {}
     for frame in sorted({*work.objects, *(frame for frame, _ in work.marks)}):
@@ -96,7 +96,7 @@ def write_marks(archive: zipfile.ZipFile, document: Document) -> dict[str, Any]:
     return _adapter().dump_python(_Stated(**choices, retired=retired)) | {"objects": rows}
 
 
-def read_marks(archive: zipfile.ZipFile, stated: dict[str, Any], layout: FrameLayout) -> Annotations:
+def read_marks(archive: ZipFile, stated: dict[str, Any], layout: FrameLayout) -> Annotations:
     choices = vars(_adapter().validate_python(stated))
     check(not any(math.isnan(choices[name] or 0) for name in ("threshold", "limit")), "levels")
     choices["threshold"] = choices["threshold"] if choices["regions"] is None else None
@@ -112,9 +112,8 @@ def read_marks(archive: zipfile.ZipFile, stated: dict[str, Any], layout: FrameLa
             listed = _rows_of_version_1(archive, number, size, marks, frame)
         elif stated["version"] == 2:
             shelved = marks[frame, "shelved"]
-            marks[frame, "shelved"] = shelved._replace(
-                values=np.array([0, *(r.id for r in rows)])[shelved.values]
-            )
+            ids = np.array([0, *(row.id for row in rows)])
+            marks[frame, "shelved"] = shelved._replace(values=ids[shelved.values])
             seeds = set(marks[frame, "seeds"].values.tolist())
             listed = [(_row_of_version_2(row, work, seeds), pixels) for row, pixels in listed]
         if stated["version"] < 3:
@@ -150,13 +149,13 @@ def frame_numbered(number: int, layout: FrameLayout) -> Frame:
     return tuple(map(int, np.unravel_index(number, layout.frame_shape))) if layout.frame_axes else ()
 
 
-def marked_frames(archive: zipfile.ZipFile, layout: FrameLayout) -> list[tuple[int, Frame]]:
+def marked_frames(archive: ZipFile, layout: FrameLayout) -> list[tuple[int, Frame]]:
     """Those that the file has any array of."""
     numbers = {int(name.partition("/")[0]) for name in archive.namelist() if name.partition("/")[0].isdigit()}
     return [(number, frame_numbered(number, layout)) for number in sorted(numbers)]
 
 
-def write_result(archive: zipfile.ZipFile, document: Document, frame: Frame) -> None:
+def write_result(archive: ZipFile, document: Document, frame: Frame) -> None:
     """So that finished work does not change when an algorithm does."""
     with suppress(ValueError):  # such as a filter on an image that is gone; the marks still get saved
         labellings = {"result": document.result(frame).labelling}
@@ -164,22 +163,19 @@ def write_result(archive: zipfile.ZipFile, document: Document, frame: Frame) -> 
             labellings["seeded"] = document.seeded(frame)
         for name, labelling in labellings.items():
             folder = f"{number_of(frame, document)}/{name}"
-            write_arrays(
-                archive, {f"{folder}/table": labelling.table, f"{folder}/patch": as_array(labelling.patch)}
-            )
+            arrays = {"table": labelling.table, "patch": as_array(labelling.patch)}
+            write_arrays(archive, {f"{folder}/{part}": array for part, array in arrays.items()})
 
 
-def read_result(archive: zipfile.ZipFile, document: Document, frame: Frame) -> None:
-    number = number_of(frame, document)
+def read_result(archive: ZipFile, document: Document, frame: Frame) -> None:
+    number, size = number_of(frame, document), math.prod(document.space_shape)
 
     def labelling(name: str) -> Labelling | None:
         if not holds(archive, f"{number}/{name}/table"):
             return None
         table = read_array(archive, f"{number}/{name}/table")
         check_table(table, len(read_array(archive, f"{number}/basins/floor")) - 1)
-        return Labelling(
-            table, read_runs(archive, f"{number}/{name}/patch", math.prod(document.space_shape), 0)
-        )
+        return Labelling(table, read_runs(archive, f"{number}/{name}/patch", size, 0))
 
     document.restore(frame, labelling("seeded"), labelling("result"))
 
@@ -195,7 +191,7 @@ def upgraded_from_version_1(stated: dict[str, Any]) -> dict[str, Any]:
 
 
 def _rows_of_version_1(
-    archive: zipfile.ZipFile, number: int, size: int, marks: Marks, frame: Frame
+    archive: ZipFile, number: int, size: int, marks: Marks, frame: Frame
 ) -> list[tuple[Row, Runs]]:
     """Work with seed labels showed the seeded labelling, without corrections: so those are shelved."""
     assigned = read_runs(archive, f"{number}/assigned", size)

@@ -13,7 +13,7 @@ from ...measure.result import LabelFrame
 
 MESH_FORMATS = {".ply": "Meshes as PLY", ".obj": "Meshes as OBJ", ".stl": "Meshes as STL"}
 
-Labelled = Iterable[tuple[int, Mesh]]
+Surfaces = Iterable[tuple[int, Mesh]]
 
 
 def write_meshes(path: PathLike, frame: LabelFrame, geometry: Geometry, ids: Iterable[int] | None) -> None:
@@ -26,20 +26,17 @@ def write_meshes(path: PathLike, frame: LabelFrame, geometry: Geometry, ids: Ite
     matrix = affine[:, ["XYZ".index(letter) for letter in frame.pixels.letters]] / regions.spacing
     turn = int(np.sign(np.linalg.det(matrix)))  # a mirror image would turn the faces inside out
     placed = (
-        (label, Mesh(mesh.vertices @ matrix.T + affine[:, 3], mesh.faces[:, ::turn]))
-        for label, mesh in surfaces
+        (label, Mesh(at @ matrix.T + affine[:, 3], faces[:, ::turn])) for label, (at, faces) in surfaces
     )
     plain = " ".join(unit.replace("µ", "u").encode("ascii", "replace").decode().split())
     with replacing(path) as partial, partial.open("wb") as file:
         {".ply": _ply, ".obj": _obj, ".stl": _stl}[suffix](file, placed, f"unit: {plain or 'unknown'}")
 
 
-def _ply(file: BinaryIO, meshes: Labelled, comment: str) -> None:
+def _ply(file: BinaryIO, meshes: Surfaces, comment: str) -> None:
     """Each vertex has its region's label, as a double, which holds every id."""
-    vertex, face = (
-        np.dtype([("at", "<f4", 3), ("label", "<f8")]),
-        np.dtype([("count", "u1"), ("of", "<i4", 3)]),
-    )
+    vertex = np.dtype([("at", "<f4", 3), ("label", "<f8")])
+    face = np.dtype([("count", "u1"), ("of", "<i4", 3)])
     vertices, faces, count = [], [], 0
     for label, mesh in meshes:
         vertices.append(np.empty(len(mesh.vertices), vertex))
@@ -62,7 +59,7 @@ def _ply(file: BinaryIO, meshes: Labelled, comment: str) -> None:
     file.writelines(part.tobytes() for part in (*vertices, *faces))
 
 
-def _obj(file: BinaryIO, meshes: Labelled, comment: str) -> None:
+def _obj(file: BinaryIO, meshes: Surfaces, comment: str) -> None:
     """Each region is an object named by its label."""
     file.write(f"# {comment}\n".encode())
     first = 1
@@ -73,7 +70,7 @@ def _obj(file: BinaryIO, meshes: Labelled, comment: str) -> None:
         first += len(vertices)
 
 
-def _stl(file: BinaryIO, meshes: Labelled, comment: str) -> None:
+def _stl(file: BinaryIO, meshes: Surfaces, comment: str) -> None:
     """The format has no place for labels."""
     triangle = np.dtype([("normal", "<f4", 3), ("corners", "<f4", (3, 3)), ("spare", "<u2")])
     file.write(comment.encode()[:80].ljust(84))

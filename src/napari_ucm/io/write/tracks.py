@@ -48,9 +48,7 @@ def _require_own(path: PathLike, names: str, kind: str) -> None:
     """A folder is replaced as a whole, so it may hold nothing but an earlier export."""
     for each in Path(path).iterdir() if Path(path).is_dir() else ():
         if not (is_litter(each) or re.fullmatch(names, each.name)):
-            raise FileExistsError(
-                f"{path} holds {each.name}, which is no part of {kind}. Choose another folder."
-            )
+            raise FileExistsError(f"{path} holds {each.name}, which is no part of {kind}. Choose another.")
 
 
 def write_geff(path: PathLike, graph: Graph) -> None:
@@ -66,36 +64,24 @@ def write_geff(path: PathLike, graph: Graph) -> None:
     step = graph.times.max() / graph.frames.max() if graph.time_unit == "s" and graph.frames.any() else None
     axes = [Axis(name="t", type="time", unit="frame", scale=step, scaled_unit=step and "second")]
     axes += [Axis(name=letter, type="space", unit=unit) for letter in graph.places]
-    metadata = GeffMetadata(
-        directed=True,
-        axes=axes,
-        node_props_metadata={},
-        edge_props_metadata={},
-        sphere="radius",
-        track_node_props={"tracklet": "track", "lineage": "family"},
-    )
+    roles: Any = {"sphere": "radius", "track_node_props": {"tracklet": "track", "lineage": "family"}}
+    metadata = GeffMetadata(directed=True, axes=axes, node_props_metadata={}, edge_props_metadata={}, **roles)
     columns = {"t": graph.frames, **graph.places, "radius": graph.radii, "index": graph.ids}
     columns |= {"track": graph.tracks, "family": graph.families}
-    properties: Any = {name: {"values": values, "missing": None} for name, values in columns.items()}
+    values: Any = {name: {"values": column, "missing": None} for name, column in columns.items()}
     with replacing(path) as partial:
-        write_arrays(
-            partial, np.arange(len(graph.ids), dtype=np.int64), properties, graph.edges, {}, metadata
-        )
+        write_arrays(partial, np.arange(len(graph.ids), dtype=np.int64), values, graph.edges, {}, metadata)
 
 
 def write_ctc(path: PathLike, tracks: Tracks, result: Result, progress: Progress) -> None:
     """There, a track has no gaps: after one it goes on as its own only daughter."""
     _require_own(path, r"mask\d+\.tif|res_track\.txt", "the challenge's results")
     graph = Graph(tracks, result)
-    goes_on = (graph.tracks == graph.tracks[graph.parents]) & (
-        graph.frames == graph.frames[graph.parents] + 1
-    )
-    starts = ~goes_on | (graph.parents < 0)
+    is_new = (graph.parents < 0) | (graph.tracks != graph.tracks[graph.parents])
+    starts = is_new | (graph.frames != graph.frames[graph.parents] + 1)
     numbers, values = numbered(graph.parents, starts), np.zeros_like(tracks.numbers)
     if starts.sum() >= 2**16:
-        raise ValueError(
-            f"The challenge's format holds 65,535 tracks, not {starts.sum():,}. Use .geff or .csv."
-        )
+        raise ValueError(f"This format holds 65,535 tracks, not {starts.sum():,}. Use .geff or .csv.")
     values[tracks.numbers > 0], lasts = numbers, np.zeros(starts.sum(), int)
     lasts[numbers - 1] = graph.frames
     rows = [numbers[starts], graph.frames[starts], lasts, np.append(numbers, 0)[graph.parents[starts]]]
@@ -114,6 +100,7 @@ _FEATURES = {
     "Edge": {"SPOT_SOURCE_ID": "", "SPOT_TARGET_ID": ""},
     "Track": {"TRACK_ID": "", "TRACK_INDEX": "", "NUMBER_SPOTS": ""},
 }  # with their dimensions; one that has none is a whole number
+_EXTENTS = {"X": ("width", "pixelwidth"), "Y": ("height", "pixelheight"), "Z": ("nslices", "voxeldepth")}
 
 
 def write_trackmate(path: PathLike, graph: Graph, result: Result) -> None:
@@ -151,18 +138,10 @@ def write_trackmate(path: PathLike, graph: Graph, result: Result) -> None:
         for source, target in graph.edges[rows].tolist():
             add(family, "Edge", SPOT_SOURCE_ID=source, SPOT_TARGET_ID=target)
     sides, sizes = dict(zip(result.axes.letters, result.axes.shape, strict=True)), result.geometry.sizes
-    image = {"filename": result.file_name or "", "folder": Path(result.path).parent if result.path else ""}
-    image |= {
-        "width": sides["X"],
-        "height": sides["Y"],
-        "nslices": sides.get("Z", 1),
-        "nframes": len(result.frames),
-    }
-    image |= {
-        "pixelwidth": sizes.get("X", 1),
-        "pixelheight": sizes.get("Y", 1),
-        "voxeldepth": sizes.get("Z", 1),
-    }
+    image: dict[str, object] = {"filename": result.file_name or "", "nframes": len(result.frames)}
+    image["folder"] = Path(result.path).parent if result.path else ""
+    for axis, (side, size) in _EXTENTS.items():
+        image |= {side: sides.get(axis, 1), size: sizes.get(axis, 1)}
     add(add(root, "Settings"), "ImageData", **image, timeinterval=result.time_step or 1)
     indent(root)
     with replacing(path) as partial:

@@ -1,1 +1,1 @@
-"""One module for each format. Each has `contents(path, labels)`, a context manager for its `Contents`."""
+"""The readers. Each `open_FORMAT(path, labels)` is a context manager for a file's `Contents`."""

@@ -1,5 +1,6 @@
 """The files of the makers of microscopes: Zeiss, Nikon and Leica."""
 
+import itertools
 import math
 import threading
 from collections.abc import Callable, Iterator
@@ -14,9 +15,10 @@ from ....core.arrays import Array
 from ....core.grid import Box
 from ....image.axes import SPACE
 from ....image.geometry import Geometry
-from ..scenes import Contents, Level, Scene, by_planes, hex_colour, whole_box
+from ..scenes import LAZY_SIDE, Contents, Level, Scene, hex_colour, lay
 
-LAZY_SIDE = 4096
+LIF_COLOURS = {"Red": "#ff0000", "Green": "#00ff00", "Blue": "#0000ff", "Gray": "#ffffff"}
+LIF_COLOURS |= {"Cyan": "#00ffff", "Magenta": "#ff00ff", "Yellow": "#ffff00"}
 ZSTANDARD = (5, 6)  # CZI's codes of compression
 
 
@@ -32,30 +34,15 @@ class Tile(NamedTuple):
 def _tile(czi: Any, entry: Any) -> Tile:
     """czifile was rewritten for Python 3.12. Before, the scene was an axis S, and the samples an axis 0."""
     if hasattr(entry, "scene_index"):
-        return Tile(
-            entry.scene_index,
-            "".join(entry.dims),
-            entry.start,
-            entry.shape,
-            entry.dtype,
-            lambda: entry.read_segment_data(czi).data(),
-        )
+        place = "".join(entry.dims), entry.start, entry.shape
+        return Tile(entry.scene_index, *place, entry.dtype, lambda: entry.read_segment_data(czi).data())
     if entry.compression in ZSTANDARD:
         raise ValueError("it is compressed with Zstandard, for which czifile needs Python 3.12 or newer.")
     starts = dict(zip(entry.axes, entry.start, strict=True))
-    scene, shape = (
-        starts.pop("S", 0),
-        tuple(n for a, n in zip(entry.axes, entry.shape, strict=True) if a != "S"),
-    )
-    axes = "".join(starts).replace("0", "S")
-    return Tile(
-        scene,
-        axes,
-        tuple(starts.values()),
-        shape,
-        np.dtype(entry.dtype).base,
-        lambda: entry.data_segment().data(resize=False),
-    )
+    shape = tuple(side for axis, side in zip(entry.axes, entry.shape, strict=True) if axis != "S")
+    scene, dtype = starts.pop("S", 0), np.dtype(entry.dtype).base
+    place = "".join(starts).replace("0", "S"), tuple(starts.values()), shape
+    return Tile(scene, *place, dtype, lambda: entry.data_segment().data(resize=False))
 
 
 @contextmanager
@@ -70,9 +57,8 @@ def open_czi(path: Path, labels: bool) -> Iterator[Contents]:
                 scenes.setdefault((tile := _tile(czi, entry)).scene, []).append(tile)
         found = about.iterfind("Metadata/Information/Image/Dimensions/S/Scenes/Scene")
         names, numbers = {one.get("Index"): one.get("Name", "") for one in found}, sorted(scenes)
-        yield Contents(
-            [names.get(str(n), "") for n in numbers], lambda at: _czi_scene(scenes[numbers[at]], about)
-        )
+        titles = [names.get(str(number), "") for number in numbers]
+        yield Contents(titles, lambda index: _czi_scene(scenes[numbers[index]], about))
 
 
 def _czi_scene(tiles: list[Tile], about: ElementTree.Element) -> Scene:
@@ -82,39 +68,30 @@ def _czi_scene(tiles: list[Tile], about: ElementTree.Element) -> Scene:
     starts -= starts.min(axis=0)
     stops = starts + [tile.shape for tile in tiles]
     shape, outer = tuple(stops.max(axis=0).tolist()), [a for a, name in enumerate(axes) if name not in "YXS"]
-    planes = {
-        tuple(start): math.prod(size)
-        for start, size in zip(starts[:, outer].tolist(), (stops - starts)[:, outer].tolist(), strict=True)
-    }
+    sizes = (stops - starts)[:, outer].prod(axis=1).tolist()
+    planes = dict(zip(map(tuple, starts[:, outer].tolist()), sizes, strict=True))
     if (held := sum(planes.values())) < (needed := math.prod(shape[axis] for axis in outer)):
         raise ValueError(f"it is cut short or damaged: it spans {needed:,} planes and holds {held:,}.")
 
     def part(box: Box) -> Array:
         corner, end = np.array([(side.start, side.stop) for side in box]).T
         out = np.zeros(end - corner, dtype)
-        low, high = np.maximum(starts, corner), np.minimum(stops, end)
-        touched = np.flatnonzero((low < high).all(axis=1))
-        bounds = (
-            values[touched].tolist() for values in (low - corner, high - corner, low - starts, high - starts)
-        )
-        for index, to, until, first, last in zip(touched, *bounds, strict=True):
+        for index in np.flatnonzero((np.maximum(starts, corner) < np.minimum(stops, end)).all(axis=1)):
             with lock:
                 pixels = tiles[index].read().reshape(tiles[index].shape)
-            out[*map(slice, to, until)] = pixels[*map(slice, first, last)]
+            lay(pixels, starts[index] - corner, out)
         return out
 
     sides = {"Y": LAZY_SIDE, "X": LAZY_SIDE, "S": 4}
     chunks = tuple(min(side, sides.get(name, 1)) for name, side in zip(axes, shape, strict=True))
-    measures = {
-        axis: (float(about.findtext(f"Metadata/Scaling/Items/Distance[@Id='{axis}']/Value") or 0) * 1e6, "µm")
-        for axis in SPACE
-    }
+    distance = "Metadata/Scaling/Items/Distance[@Id='{}']/Value"
+    measures = {axis: (float(about.findtext(distance.format(axis)) or 0) * 1e6, "µm") for axis in SPACE}
     dimensions = "Metadata/Information/Image/Dimensions"
     step = about.findtext(f"{dimensions}/T/Positions/Interval/Increment")
     shown = about.findall("Metadata/DisplaySetting/Channels/Channel")
     is_mosaic = len(tiles) > len(planes)
     return Scene(
-        [Level(shape, lambda: part(whole_box(shape)), part, chunks)],
+        [Level.in_parts(shape, part, chunks)],
         dtype,
         axes.replace("B", "A"),  # blocks of an acquisition count as frames
         Geometry.stated(measures | {"T": (step, "s")}),
@@ -123,6 +100,23 @@ def _czi_scene(tiles: list[Tile], about: ElementTree.Element) -> Scene:
         ("It is a mosaic. Tiles lie where the file puts them, with 0 where there is none.",) * is_mosaic,
         has_alpha=True,
     )
+
+
+def by_planes(
+    shape: tuple[int, ...], dtype: Any, leading: int, plane: Callable[[tuple[int, ...]], Array]
+) -> Level:
+    """A level whose library reads one plane at a time, given its place along the first `leading` axes."""
+    lock = threading.Lock()
+
+    def part(box: Box) -> Array:
+        out = np.empty([side.stop - side.start for side in box], dtype)
+        places = itertools.product(*(range(side.start, side.stop) for side in box[:leading]))
+        with lock:
+            for at, place in zip(np.ndindex(out.shape[:leading]), places, strict=True):
+                out[at] = plane(place).reshape(shape[leading:])[box[leading:]]
+        return out
+
+    return Level.in_parts(shape, part, (1,) * leading + shape[leading:])
 
 
 @contextmanager
@@ -151,17 +145,6 @@ def open_nd2(path: Path, labels: bool) -> Iterator[Contents]:
         names = tuple(one.channel.name for one in channels)
         colours = tuple(hex_colour(*one.channel.color[:3]) for one in channels)
         yield Contents.of(Scene([level], file.dtype, axes, Geometry.stated(measures), names, colours))
-
-
-LIF_COLOURS = {
-    "Red": "#ff0000",
-    "Green": "#00ff00",
-    "Blue": "#0000ff",
-    "Cyan": "#00ffff",
-    "Magenta": "#ff00ff",
-    "Yellow": "#ffff00",
-    "Gray": "#ffffff",
-}
 
 
 @contextmanager
@@ -194,10 +177,7 @@ def _lif_scene(image: Any, path: Path) -> Scene:
     # A sweep of the emission (λ) or the excitation (Λ) gives channels, or frames if there are channels.
     spare = (letter for letter in "CEH" if letter not in dims)
     letters = "".join(next(spare) if name in ("λ", "Λ") else name if len(name) == 1 else "Q" for name in dims)
-    return Scene(
-        [level._replace(read=image.asarray)],
-        image.dtype,
-        letters.replace("N", "R"),  # the pages of a line scan count as frames
-        Geometry.stated(measures),
-        colours=tuple(LIF_COLOURS.get(table.get("LUTName"), "") for table in tables),
-    )
+    letters = letters.replace("N", "R")  # the pages of a line scan count as frames
+    colours = tuple(LIF_COLOURS.get(table.get("LUTName"), "") for table in tables)
+    levels = [level._replace(read=image.asarray)]
+    return Scene(levels, image.dtype, letters, Geometry.stated(measures), colours=colours)

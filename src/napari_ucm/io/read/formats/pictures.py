@@ -34,15 +34,10 @@ def open_pictures(path: Path, labels: bool) -> Iterator[Contents]:
         level = Level(shape, lambda: _deep_png(path) if is_deep else _frames(picture, count, labels))
         orientation = _exif(picture, path).get(ExifTags.Base.Orientation, 1)
         is_turned = orientation in ORIENTATIONS and orientation > 1 and picture.format != "TIFF"
-        yield Contents.of(
-            Scene(
-                [level],
-                np.uint16 if is_deep else mode.typestr,
-                ("Q" if picture.format == "TIFF" else "T") * len(frames) + "YX" + "S" * len(samples),
-                has_alpha=True,
-                shown=Rendering(len(frames), orientation) if is_turned else None,
-            )
-        )
+        axes = ("Q" if picture.format == "TIFF" else "T") * len(frames) + "YX" + "S" * len(samples)
+        shown = Rendering(len(frames), orientation) if is_turned else None
+        dtype = np.uint16 if is_deep else mode.typestr
+        yield Contents.of(Scene([level], dtype, axes, has_alpha=True, shown=shown))
 
 
 def _open(path: Path) -> PictureFile:

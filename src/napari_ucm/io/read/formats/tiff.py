@@ -1,26 +1,143 @@
-"""TIFF in its dialects: ImageJ, OME, Micro-Manager, Zeiss LSM, slides, and plain."""
+"""TIFF in its dialects, with what each records: ImageJ, OME, Micro-Manager, Zeiss LSM, slides, and plain."""
 
 import itertools
 import math
+import re
 import struct
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Any
+from xml.etree import ElementTree
 
 import numpy as np
 import tifffile
-from tifffile import EXTRASAMPLE, PHOTOMETRIC
+from tifffile import EXTRASAMPLE, PHOTOMETRIC, RESUNIT
 
 from ....core.arrays import Array
 from ....core.grid import Box
-from ..scenes import ORIENTATIONS, Contents, Level, Rendering, Scene, mapped
-from .tiff_metadata import Metadata
+from ....image.axes import SPACE
+from ....image.geometry import Geometry
+from ..scenes import LAZY_SIDE, ORIENTATIONS, Contents, Level, Rendering, Scene, hex_colour, lay, mapped
 
 SLIDES = ("svs", "qpi", "ndpi", "scn", "philips", "bif")  # their scanners skip tiles of bare glass
+
+
+Measures = dict[str, tuple[Any, object]]
+
+MOST_ANISOTROPY = 100  # a guessed Z step that is further than this from the pixel size is no measurement
+LARGEST_PLAIN_PIXEL = 10  # µm; a plain TIFF's coarser resolution is one for printing
+MICROMETRES: dict[int, float] = {
+    RESUNIT.INCH: 25400,
+    RESUNIT.CENTIMETER: 1e4,
+    RESUNIT.MILLIMETER: 1e3,
+    RESUNIT.MICROMETER: 1,
+}
+
+
+class Metadata:
+    """Series go by their number in the file."""
+
+    def __init__(self, tiff: tifffile.TiffFile) -> None:
+        self._tiff = tiff
+
+    @cached_property
+    def _described(self) -> dict[str, Any]:
+        return self._tiff.imagej_metadata or (self._tiff.shaped_metadata or [{}])[0]
+
+    @cached_property
+    def _images(self) -> list[ElementTree.Element]:
+        """OME's, less those without pixels, of which tifffile makes no series."""
+        if not self._tiff.is_ome:
+            return []
+        images = ElementTree.fromstring(self._tiff.ome_metadata or "").findall("{*}Image/{*}Pixels")
+        return [image for image in images if image.find("{*}TiffData") is not None] or images
+
+    def _image(self, number: int) -> ElementTree.Element | None:
+        return self._images[number] if number < len(self._images) else None
+
+    @property
+    def by_tifffile(self) -> bool:
+        return self._tiff.is_shaped or self._tiff.pages.first.software == "tifffile.py"
+
+    @property
+    def names_axes(self) -> bool:
+        return self._tiff.is_ome or self._tiff.is_imagej or "axes" in self._described
+
+    def geometry(self, number: int) -> Geometry:
+        measures = self._measures(number)
+        if not set("ZQIS") & set(self._tiff.series[number].axes):  # its Z step is left over from other images
+            measures.pop("Z", None)
+        stated = Geometry.stated(measures)
+        space = {size for letter, size in stated.sizes.items() if letter in SPACE}
+        in_pixels = stated.unit is None and len(space) == 1 and measures.get("X", (0, None))[1]
+        if in_pixels or not {"Y", "X"} <= stated.sizes.keys():
+            return Geometry.stated({"T": measures.get("T", (None, None))})
+        return stated
+
+    def omitted_z_step(self, geometry: Geometry) -> float | None:
+        """ImageJ leaves out a step of exactly 1, which is also what an uncalibrated stack has."""
+        is_omitted = self._tiff.is_imagej and "X" in geometry.sizes and "Z" not in geometry.sizes
+        return 1.0 if is_omitted and 1 <= 1 / geometry.sizes["X"] <= MOST_ANISOTROPY else None
+
+    def _measures(self, number: int) -> Measures:
+        tiff, page, about = self._tiff, self._tiff.series[number].keyframe, self._described
+        if lsm := tiff.lsm_metadata:
+            sizes: Measures = {axis: (lsm[f"VoxelSize{axis}"] * 1e6, "µm") for axis in SPACE}
+            return sizes | {"T": (lsm.get("TimeIntervall"), "s")}
+        tags = {} if (image := self._image(number)) is None else image.attrib
+        time: Measures = {"T": (tags.get("TimeIncrement"), tags.get("TimeIncrementUnit", "s"))}
+        if "PhysicalSizeX" in tags:
+            stated = {axis: f"PhysicalSize{axis}" for axis in SPACE}
+            return time | {
+                axis: (tags.get(key), tags.get(f"{key}Unit", "µm")) for axis, key in stated.items()
+            }
+        if tiff.is_svs and (found := re.search(r"\|\s*MPP = ([\d.]+)", page.description.replace(",", "."))):
+            return dict.fromkeys("YX", (found[1], "µm"))
+        if "finterval" in about:
+            time = {"T": (about["finterval"], _unescaped(about.get("tunit", "s")))}
+        width, height = (1 / dots if dots else 0 for dots in page.resolution)
+        if tiff.is_imagej or "unit" in about:
+            step = about.get("spacing", 0)
+            lengths = {"Z": abs(step) if isinstance(step, int | float) else 0, "Y": height, "X": width}
+            lengths |= about["sizes"] if isinstance(about.get("sizes"), dict) else {}
+            units = {axis: _unescaped(about.get(f"{axis.lower()}unit", about.get("unit"))) for axis in SPACE}
+            return time | {axis: (lengths[axis], units[axis]) for axis in SPACE}
+        width, height = (size * MICROMETRES.get(page.resolutionunit, 0) for size in (width, height))
+        return time | ({"Y": (height, "µm"), "X": (width, "µm")} if width <= LARGEST_PLAIN_PIXEL else {})
+
+    def channels(self, number: int) -> tuple[tuple[str, ...], tuple[str, ...]]:
+        """Their names and their colours."""
+        tiff, series = self._tiff, self._tiff.series[number]
+        if "C" not in series.axes:
+            return (), ()
+        count = series.shape[series.axes.index("C")]
+        if (image := self._image(number)) is not None:
+            found = image.findall("{*}Channel")
+            codes = [int(one.attrib["Color"]) % 2**32 >> 8 for one in found if "Color" in one.attrib]
+            return tuple(one.get("Name", "") for one in found), tuple(f"#{code:06x}" for code in codes)
+        if lsm := (tiff.lsm_metadata or {}).get("ChannelColors"):
+            return tuple(lsm["ColorNames"]), tuple(hex_colour(*colour[:3]) for colour in lsm["Colors"])
+        if series.kind == "qpi":
+            about = [ElementTree.fromstring(tiff.pages[index].aspage().description) for index in range(count)]
+            colours = [map(int, text.split(",")) for one in about if (text := one.findtext("Color"))]
+            return tuple(one.findtext("Name", "") for one in about), tuple(
+                hex_colour(*rgb) for rgb in colours
+            )
+        names, tables = self._described.get("Labels", ()), self._described.get("LUTs", ())
+        names = names if isinstance(names, list) and series.axes == "CYX" else ()
+        return (
+            tuple(name.partition("\n")[0] for name in names),
+            tuple(hex_colour(*table[:, -1]) for table in tables) if isinstance(tables, list) else (),
+        )
+
+
+def _unescaped(unit: object) -> str:
+    """ImageJ writes µ as \\u00B5."""
+    return re.sub(r"\\u([0-9A-Fa-f]{4})", lambda code: chr(int(code[1], 16)), str(unit or ""))
 
 
 def check_file(tiff: tifffile.TiffFile) -> None:
@@ -33,9 +150,8 @@ def check_file(tiff: tifffile.TiffFile) -> None:
         held = sum(series.size for series in tiff.series) // (page.imagelength * page.imagewidth)
         _require(held, max(declared, about.get("images", 1)), "planes")
     elif tiff.is_shaped:
-        declared = math.prod(
-            tifffile.tifffile.shaped_description_metadata(tiff.pages.first.description)["shape"]
-        )
+        about = tifffile.tifffile.shaped_description_metadata(tiff.pages.first.description)
+        declared = math.prod(about["shape"])
         # A program that crops or converts an image may keep its description.
         if declared % first.keyframe.size == 0:
             _require(first.size, declared, "pixels")
@@ -110,12 +226,8 @@ def _page_part(page: Any, box: Box) -> Array:
     key = page.keyframe
     if key.is_final:
         return _mapped(page, page.dataoffsets[0], key.shaped)(box)
-    tile = (
-        (key.tiledepth, key.tilelength, key.tilewidth)
-        if key.is_tiled
-        else (1, key.rowsperstrip, key.imagewidth)
-    )
-    piece = (1, *tile, key.shaped[-1])
+    tile, strip = (key.tiledepth, key.tilelength, key.tilewidth), (1, key.rowsperstrip, key.imagewidth)
+    piece = (1, *(tile if key.is_tiled else strip), key.shaped[-1])
     counts = [-(-side // step) for side, step in zip(key.shaped, piece, strict=True)]
     touched = [range(at.start // step, -(-at.stop // step)) for at, step in zip(box, piece, strict=True)]
     out = np.zeros(_sides(box), key.dtype)
@@ -126,17 +238,11 @@ def _page_part(page: Any, box: Box) -> Array:
                 file.seek(page.dataoffsets[index])
                 stored = file.read(page.databytecounts[index])
                 pixels = key.decode(stored, index, jpegtables=page.jpegtables, jpegheader=key.jpegheader)[0]
-                _lay(pixels[None], np.multiply(place, piece) - [at.start for at in box], out)
+                lay(pixels[None], np.multiply(place, piece) - [at.start for at in box], out)
     return out
 
 
-def _lay(pixels: Array, corner: Array, out: Array) -> None:
-    low, high = np.maximum(corner, 0), np.minimum(corner + pixels.shape, out.shape)
-    out[*map(slice, low, high)] = pixels[*map(slice, low - corner, high - corner)]
-
-
 PREVIEWS = ("thumbnail", "label", "macro", "overview", "label image", "macro image", "thumbnail image")
-LAZY_SIDE = 4096  # pixels along Y and X that are read at a time
 
 
 @contextmanager
@@ -154,7 +260,10 @@ def open_tiff(path: Path, labels: bool) -> Iterator[Contents]:
             return _scene(path, tiff, metadata, numbers[index], labels)
 
         if len(numbers) == 1:
-            yield Contents.of(scene(0))._replace(**_own_name(tiff.series[numbers[0]]))
+            contents, one = Contents.of(scene(0)), tiff.series[numbers[0]]
+            yield (
+                contents if not one.name or set("PR") & set(one.axes) else contents._replace(names=[one.name])
+            )
             return
         found = [(tiff.series[number], metadata.geometry(number)) for number in numbers]
         kinds = [(one.shape, one.dtype, one.axes, len(one.levels), geometry) for one, geometry in found]
@@ -164,19 +273,14 @@ def open_tiff(path: Path, labels: bool) -> Iterator[Contents]:
         yield Contents([one.name or "" for one, _ in found], scene, cache(stacked) if alike else None)
 
 
-def _own_name(series: Any) -> dict[str, Any]:
-    return {"names": [series.name]} if series.name and not set("PR") & set(series.axes) else {}
-
-
 def _scene(path: Path, tiff: tifffile.TiffFile, metadata: Metadata, number: int, labels: bool) -> Scene:
     series = tiff.series[number]
     files, notes = check_series(tiff, series)
     letters, page = _letters(tiff, series, metadata), series.keyframe
     geometry, shown = metadata.geometry(number), _rendering(tiff, series, labels)
     if shown and shown.swaps and geometry.sizes:
-        geometry = replace(
-            geometry, sizes=geometry.sizes | {"Y": geometry.sizes["X"], "X": geometry.sizes["Y"]}
-        )
+        swapped = {"Y": geometry.sizes["X"], "X": geometry.sizes["Y"]}
+        geometry = replace(geometry, sizes=geometry.sizes | swapped)
     if shown and len(shown.shape(series.shape)) > len(letters):
         letters += "S"
     if "Z" in letters and (step := metadata.omitted_z_step(geometry)):
@@ -210,18 +314,10 @@ def _level(tiff: tifffile.TiffFile, series: Any, is_checked: bool) -> Level:
             check_series(tiff, series)
         return series
 
-    reader = cache(lambda: part_reader(checked()))
-
-    page = series.keyframe
+    reader, page = cache(lambda: part_reader(checked())), series.keyframe
     rows = 0 if page.is_tiled or page.is_final else page.rowsperstrip  # a compressed strip is decoded whole
-    sides = {
-        "Y": max(rows, LAZY_SIDE),
-        "X": page.imagewidth if rows else LAZY_SIDE,
-        "S": page.samplesperpixel,
-    }
-    chunks = tuple(
-        min(side, sides.get(name, 1)) for name, side in zip(series.axes, series.shape, strict=True)
-    )
+    most = {"Y": max(rows, LAZY_SIDE), "X": page.imagewidth if rows else LAZY_SIDE, "S": page.samplesperpixel}
+    chunks = tuple(min(side, most.get(name, 1)) for name, side in zip(series.axes, series.shape, strict=True))
     return Level(series.shape, lambda: checked().asarray(), lambda box: reader()(box), chunks)
 
 

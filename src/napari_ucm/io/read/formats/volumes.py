@@ -1,5 +1,6 @@
-"""The volumes of scanners and electron microscopes: NIfTI, NRRD and MRC."""
+"""Files that hold one plain array each, or a few: NIfTI, NRRD, MRC, HDF5 and numpy's own."""
 
+import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -11,8 +12,11 @@ from numpy.lib.recfunctions import structured_to_unstructured
 
 from ....core.arrays import Array
 from ....core.grid import Box
+from ....core.lazy import READ_PIXELS, grouped
+from ....image.axes import SPACE, letters_for
 from ....image.geometry import Geometry
-from ..scenes import Contents, Level, Scene, mapped, whole_box
+from ..kinds import LABEL_NAMES
+from ..scenes import Contents, Level, Scene, mapped
 
 
 @contextmanager
@@ -22,10 +26,8 @@ def open_nifti(path: Path, labels: bool) -> Iterator[Contents]:
 
     image: Any = nibabel.load(path, mmap=False)
     stored, ndim = image.dataobj, image.ndim
-    if (
-        path.suffix.lower() != ".gz"
-        and stored.offset + np.prod(image.shape, dtype=float) * stored.dtype.itemsize > path.stat().st_size
-    ):
+    end = stored.offset + np.prod(image.shape, dtype=float) * stored.dtype.itemsize
+    if path.suffix.lower() != ".gz" and end > path.stat().st_size:
         raise ValueError("it is cut short: it ends before its pixels do.")
     samples = (len(stored.dtype.names),) if stored.dtype.names else ()
 
@@ -37,17 +39,22 @@ def open_nifti(path: Path, labels: bool) -> Iterator[Contents]:
     zooms = zip("XYZT", image.header.get_zooms(), strict=False)
     measures = {axis: (float(str(size)), time if axis == "T" else length) for axis, size in zooms}
     dtype = part((slice(0, 1),) * len(shape)).dtype  # the header may scale whole numbers
-    level = Level(shape, lambda: part(whole_box(shape)), part)
     axes = "XYZTCQQ"[:ndim][::-1] + "S" * len(samples)
     geometry = Geometry.stated(measures)
     if image.header["sform_code"] or image.header["qform_code"]:
         geometry = geometry.in_world(image.affine[:3])
-    yield Contents.of(Scene([level], dtype, axes, geometry, has_alpha=True))
+    yield Contents.of(Scene([Level.in_parts(shape, part)], dtype, axes, geometry, has_alpha=True))
 
 
-NRRD_AXES = {"time": "T", "RGB-color": "S", "RGBA-color": "S"} | dict.fromkeys(
-    ("domain", "space", "???", "none"), ""
-)
+NRRD_AXES = {
+    "time": "T",
+    "RGB-color": "S",
+    "RGBA-color": "S",
+    "domain": "",
+    "space": "",
+    "???": "",
+    "none": "",
+}
 PLACING_FIELDS = {"data file", "datafile", "line skip", "lineskip", "byte skip", "byteskip"}
 
 
@@ -75,15 +82,11 @@ def open_nrrd(path: Path, labels: bool) -> Iterator[Contents]:
         vectors = [header["space directions"][letters.index(axis)] for axis in "XYZ"]
         geometry = geometry.in_world(np.column_stack([*vectors, header["space origin"]]))
     is_plain = header["encoding"] == "raw" and not PLACING_FIELDS & header.keys()
-    level = Level(
-        shape,
-        lambda: nrrd.read(str(path), index_order="C")[0],
-        mapped(path, dtype, offset, shape) if is_plain else None,
-    )
+    part = mapped(path, dtype, offset, shape) if is_plain else None
+    level = Level(shape, lambda: nrrd.read(str(path), index_order="C")[0], part)
     is_named = len(shape) == 2 or "kinds" in header or not np.isnan(steps).all()
-    yield Contents.of(
-        Scene([level], dtype, "".join(letters[::-1]) if is_named else None, geometry, has_alpha=True)
-    )
+    axes = "".join(letters[::-1]) if is_named else None
+    yield Contents.of(Scene([level], dtype, axes, geometry, has_alpha=True))
 
 
 IMOD_STAMP, IMOD_AT = 1146047817, 152  # a number that marks IMOD's files, and its place; flags follow it
@@ -119,12 +122,57 @@ def open_mrc(path: Path, labels: bool) -> Iterator[Contents]:
         level = Level(shape, lambda: as_meant(mrcfile.read(path)))
     else:
         part = mapped(path, dtype, offset, shape)
-        level = Level(
-            shape,
-            lambda: as_meant(np.fromfile(path, dtype, np.prod(shape), offset=offset).reshape(shape)),
-            lambda box: as_meant(part(box)),
-        )
+        level = Level.in_parts(shape, lambda box: as_meant(part(box)))
     letters = "YX" if len(shape) == 2 else ("T" + axes)[-len(shape) :]
-    yield Contents.of(
-        Scene([level], np.uint8 if is_imod_bytes else dtype, letters, Geometry.stated(measures))
+    yield Contents.of(Scene([level], "u1" if is_imod_bytes else dtype, letters, Geometry.stated(measures)))
+
+
+IMAGE_NAMES = ("raw", "image", "data", "exported_data")
+
+
+@contextmanager
+def open_hdf5(path: Path, labels: bool) -> Iterator[Contents]:
+    """HDF5, with the attributes that ilastik, PlantSeg and Fiji write."""
+    import h5py
+
+    with h5py.File(path, "r") as file:
+        names: list[str] = []
+
+        def note(name: str, item: Any) -> None:
+            if isinstance(item, h5py.Dataset) and item.ndim > 1 and item.dtype.kind in "biuf":
+                names.append(name)
+
+        file.visititems(note)
+        ends = [name.rpartition("/")[2].lower() for name in names]
+        usual = [ends.index(name) for name in (LABEL_NAMES if labels else IMAGE_NAMES) if name in ends]
+        yield Contents(names, lambda index: _hdf5_scene(file[names[index]]), default=usual[0] if usual else 0)
+
+
+def _hdf5_scene(dataset: Any) -> Scene:
+    sizes = np.ravel(dataset.attrs.get("element_size_um", ())).astype(str).astype(float).tolist()[-3:]
+    measures = {axis: (size, "µm") for axis, size in zip(SPACE[3 - len(sizes) :], sizes, strict=True)}
+    letters = letters_for([dimension.label for dimension in dataset.dims])
+    if "axistags" in dataset.attrs:
+        tags = json.loads(dataset.attrs["axistags"])["axes"]
+        units = json.loads(dataset.attrs.get("axis_units", "{}"))
+        letters = letters_for([tag["key"] for tag in tags])
+        sized = (tag for tag in tags if tag.get("resolution"))  # 0 where it is not known
+        measures |= {tag["key"].upper(): (tag["resolution"], units.get(tag["key"])) for tag in sized}
+    elif not letters and sizes and all(side == 1 for side in dataset.shape[: -len(sizes)]):
+        letters = ("TC" + SPACE[3 - len(sizes) :])[-dataset.ndim :]
+    chunks = dataset.chunks and grouped(dataset.chunks, dataset.shape, READ_PIXELS)
+    level = Level(dataset.shape, lambda: dataset[()], dataset.__getitem__, chunks)
+    axes = letters if len(letters) == dataset.ndim else "YX" if dataset.ndim == 2 else None
+    return Scene([level], dataset.dtype, axes, Geometry.stated(measures))
+
+
+@contextmanager
+def open_npy(path: Path, labels: bool) -> Iterator[Contents]:
+    """numpy's own files. Pickled objects are never loaded."""
+    header = np.lib.format.open_memmap(path, "r")
+    level = Level(
+        header.shape,
+        lambda: np.load(path, allow_pickle=False),
+        lambda box: np.array(np.lib.format.open_memmap(path, "r")[box]),
     )
+    yield Contents.of(Scene([level], header.dtype))

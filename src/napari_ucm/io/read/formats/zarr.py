@@ -26,9 +26,8 @@ def open_zarr(path: Path, labels: bool) -> Iterator[Contents]:
     if isinstance(root, zarr.Array):
         names = getattr(root.metadata, "dimension_names", None) or root.attrs.get("_ARRAY_DIMENSIONS")
         letters = letters_for(names) if isinstance(names, list | tuple) else ""
-        yield Contents.of(
-            Scene([_level(root, path)], root.dtype, letters if len(letters) == root.ndim else None)
-        )
+        axes = letters if len(letters) == root.ndim else None
+        yield Contents.of(Scene([_level(root, path)], root.dtype, axes))
         return
     places = _places(root)
     yield Contents(places, lambda index: _scene(root[places[index]] if places[index] else root, path))
@@ -66,16 +65,13 @@ def _scene(group: Any, root: Path) -> Scene:
     if len(axes) != arrays[0].ndim:
         raise ValueError(f"it names {len(axes)} axes for an array of shape {arrays[0].shape}.")
     letters, units = _letters(axes), [axis.get("unit") for axis in axes]
-    scales, shifts = zip(
-        *(_placement([dataset, image], len(axes)) for dataset in image["datasets"]), strict=True
-    )
+    placements = [_placement([dataset, image], len(axes)) for dataset in image["datasets"]]
+    scales, shifts = zip(*placements, strict=True)
 
     def geometry(level: int) -> Geometry:
         stated = Geometry.stated(dict(zip(letters, zip(scales[level], units, strict=True), strict=True)))
         places = zip(letters, shifts[level].tolist(), strict=True)
-        return replace(
-            stated, origin={name: place for name, place in places if place and name in SPACE + "T"}
-        )
+        return replace(stated, origin={name: at for name, at in places if at and name in SPACE + "T"})
 
     def coarser(level: int) -> Geometry | None:
         """Before 0.4, only its shape tells how coarse a level is."""
@@ -85,16 +81,10 @@ def _scene(group: Any, root: Path) -> Scene:
         return replace(part, origin=geometry(level).origin)
 
     channels = own.get("omero", {}).get("channels", ())
-    return Scene(
-        [_level(array, root)._replace(geometry=coarser(level)) for level, array in enumerate(arrays)],
-        arrays[0].dtype,
-        letters,
-        geometry(0),
-        tuple(str(channel.get("label") or "") for channel in channels),
-        tuple(
-            f"#{channel['color'].lower()[-6:]}" for channel in channels if len(channel.get("color", "")) > 5
-        ),
-    )
+    names = tuple(str(channel.get("label") or "") for channel in channels)
+    colours = tuple(f"#{one['color'].lower()[-6:]}" for one in channels if len(one.get("color", "")) > 5)
+    levels = [_level(array, root)._replace(geometry=coarser(level)) for level, array in enumerate(arrays)]
+    return Scene(levels, arrays[0].dtype, letters, geometry(0), names, colours)
 
 
 def _level(array: Any, root: Path) -> Level:
