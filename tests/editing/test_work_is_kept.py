@@ -15,7 +15,8 @@ from napari_ucm.core.runs import Runs
 from napari_ucm.editing import document as documents
 from napari_ucm.editing.document import Trees
 from napari_ucm.hierarchy.merging.rules import MergeRule
-from napari_ucm.io.work.file import save, summary_of
+from napari_ucm.io.work.file import save
+from napari_ucm.io.work.marks import summary_of
 
 MOVIE = np.stack([smooth_noise((24, 26), seed=seed) for seed in range(4)])
 

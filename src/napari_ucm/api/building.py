@@ -1,33 +1,30 @@
-"""From an image or a contour map to a hierarchy."""
+"""From an image, a contour map or labels made elsewhere to a hierarchy."""
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..core.arrays import as_mask, as_spacing
+from ..core.arrays import Array, as_mask, check_shape
 from ..core.files import PathLike
-from ..core.lazy import is_lazy, without_names
+from ..core.lazy import is_lazy
 from ..core.memory import ORIENTED_BYTES, PLAIN_BYTES
 from ..core.progress import Progress, cancellable, silent
 from ..detectors.base import CLOSED_LINES, Detector, is_binary
-from ..detectors.guess import Guess
+from ..detectors.guess import Guess, guess_detector, guess_splitter
 from ..detectors.registry import MISPLACED
-from ..editing.settings import Settings
-from ..editing.source import Source
+from ..hierarchy import votes
 from ..hierarchy.construct import check_contour_map, construct, is_oriented
 from ..hierarchy.contours import Contours
 from ..hierarchy.merging.rules import Merge
-from ..image.axes import Axes, letters_for
 from ..image.image import is_grey, sums_to_one
-from ..io.read.image_file import ImageFile
-from .hierarchy import Hierarchy, Series, hierarchy_or_series
+from ..io.read.image_file import ImageFile, as_array, source_of
+from ..metrics.looks import is_speckled, middle_plane
+from .hierarchy import Hierarchy, hierarchy_or_series
 from .pipeline import (
     BuildOptions,
     as_it_is_now,
@@ -35,10 +32,9 @@ from .pipeline import (
     contours_of,
     default_detector,
     detector_for,
-    open_work,
     segment_source,
-    with_detector,
 )
+from .result import as_result
 
 MOST_CLASSES = 8
 AFFINITY_BYTES = 40  # for each pixel, besides the channels
@@ -151,9 +147,8 @@ def build(
             tree = construct(contours, orient, progress=report, min_depth=min_depth, memory=memory)
     built = Hierarchy.of_tree(tree)
     if file is not None and file.spacing:
-        built.source = replace(
-            built.source, geometry=file.geometry.given(built.document.axes.letters, spacing)
-        )
+        geometry = file.geometry.given(built.document.axes.letters, spacing)
+        built.source = replace(built.source, geometry=geometry)
     return built
 
 
@@ -216,15 +211,10 @@ def detect(
     >>> int(detect(step, "gradient").strength[0].argmax()) in (7, 8)
     True
     """
-    source = source_of(image, detector, mask, axes=axes, channel=channel, spacing=spacing)
+    source = source_of(image, detector, mask, axes=axes, channel=channel, spacing=spacing, options=options)
     if (layout := source.axes).frame_axes:
-        raise ValueError(
-            f"detect takes one frame, but the axes are {layout.letters}. Pick one, or use segment."
-        )
-    if detector is None:
-        named = with_detector(replace(source, settings=replace(source.settings, options=options))).settings
-        detector, options = named.detector, named.options
-    finder, advice = detector_for(source, detector, options), "Use segment, which works block by block."
+        raise ValueError(f"detect takes one frame, not the axes {layout.letters}. Pick one, or use segment.")
+    finder, advice = detector_for(source, detector), "Use segment, which works block by block."
     BuildOptions().require_whole(layout.label_shape, bytes_a_pixel(source, finder), advice)
     return contours_of(source, (), finder)
 
@@ -325,68 +315,93 @@ def segment(
     return hierarchy_or_series(document)
 
 
-def load(path: PathLike, image: ArrayLike | ImageFile | None = None) -> Any:
-    """Read a `.ucm` file. Nothing that it holds is computed again.
+def from_labels(
+    labels: ArrayLike | Sequence[ArrayLike],
+    image: ArrayLike | None = None,
+    detector: Any = None,
+    *,
+    spacing: Sequence[float] | None = None,
+    axes: str | None = None,
+    channel: int | str | None = None,
+    slices: bool = False,
+    progress: Progress = silent,
+    **options: Any,
+) -> Any:
+    """Open a result of another program for proofreading, or let several labellings vote.
+
+    `cut()` is the labels exactly as given, ids and background included. Below the level 0.5 they split along
+    the image's contours, and above it they merge, the weakest boundary first. A region that you do not touch
+    keeps its id.
 
     Parameters
     ----------
-    path : path
-    image : array, optional
-        For a movie that was read lazily, and whose file is not where it was: the frames that were
-        never visited are built from it.
+    labels : array, or list of arrays
+        Whole numbers, with 0 for the background. With several labellings, a boundary's height is about the
+        share of them that draw it, and `cut()` is the majority, with the first one's ids where it can.
+    image : array or ImageFile, optional
+        What was labelled. Without it, regions split at their necks.
+    detector : str, function or Detector, optional
+        Finds the image's contours. By default it is chosen from the pixels.
+    spacing, axes, channel, slices, progress, **options
+        As in `segment`. `axes` are those of the image if there is one.
 
     Returns
     -------
-    Hierarchy, or Series if it has frames, with its `annotations`.
+    Hierarchy, or Series if there are frames or slices.
 
     Examples
     --------
-    >>> import tempfile
-    >>> with tempfile.TemporaryDirectory() as folder:
-    ...     build(np.array([[0, 2, 0, 7, 0]] * 2)).save(f"{folder}/work.ucm")
-    ...     load(f"{folder}/work.ucm").heights.tolist()
-    [2.0, 7.0]
+    >>> tree = from_labels(np.array([[0, 7, 7, 30, 30, 30]] * 2))
+    >>> tree.cut()[0].tolist()
+    [0, 7, 7, 30, 30, 30]
     """
-    return hierarchy_or_series(open_work(path, None if image is None else as_array(image)))
+    labellings = _each_labelling(labels)
+    given = image if image is not None else labels if isinstance(labels, ImageFile) else labellings[0]
+    pixels = as_array(given)
+    axes = axes or (given.axes if isinstance(given, ImageFile) else None)
+    axes = axes or as_result(labellings[0]).axes.of_image(pixels).letters
+    source = source_of(given, axes=axes, channel=channel, slices=slices, spacing=spacing)
+    layout = source.axes
+    if image is None:
+        detector, options = "labels", {}
+    elif detector is None:
+        if is_speckled(middle_plane(labellings[0])) and guess_detector(pixels, layout).detector == "labels":
+            raise ValueError("These look swapped. The labels come first: from_labels(labels, image).")
+        found = guess_splitter(pixels, layout, source.settings.channel)
+        detector, options = found.detector, found.options | options
+    for each in labellings:
+        check_shape(each, layout.label_shape, "array of labels", "first one" if image is None else "image")
+    source = replace(source, settings=replace(source.settings, options=options), labels=tuple(labellings))
+    document = segment_source(source, progress=progress, detector=detector)
+    if not layout.frame_axes:
+        document.source = replace(document.source, image=None if image is None else as_it_is_now(pixels))
+    return hierarchy_or_series(document)
 
 
-def source_of(image: Any, detector: Any = None, mask: Any = None, **settings: Any) -> Source:
-    """An array or an `ImageFile`, with arguments of `segment`, which go before what its file says."""
-    layout = axes_of(image, settings.get("axes"), settings.get("slices", False), detector)
-    if (spacing := settings.get("spacing")) is not None:
-        sizes = as_spacing(layout.frame_spacing(spacing), len(layout.space))
-        settings["spacing"] = tuple(spacing) if len(spacing) > len(sizes) else sizes
-    file = image if isinstance(image, ImageFile) else ImageFile(as_array(image))
-    mask = mask.data if isinstance(mask, ImageFile) else mask
-    return file.source(Settings.of(settings | {"axes": layout.letters}), mask=mask)
+def disagreement(labellings: Sequence[ArrayLike]) -> Array:
+    """Show where several labellings of one 2D or 3D image differ.
+
+    Parameters
+    ----------
+    labellings : list of arrays
+        Their ids need not match.
+
+    Returns
+    -------
+    float32 array
+        For each pixel, the share of the labellings that put it in another region than their majority does.
+
+    Examples
+    --------
+    >>> disagreement([np.array([[1, 1, 1, 2, 2]]), np.array([[5, 5, 6, 6, 6]])])[0].tolist()
+    [0.0, 0.0, 0.5, 0.0, 0.0]
+    """
+    arrays = _each_labelling(labellings)
+    return votes.disagreement(from_labels(arrays).cut(), votes.as_labellings(arrays, arrays[0].shape))
 
 
-def as_array(image: Any) -> Any:
-    """Lazy arrays stay lazy, so that only the parts asked for are read."""
-    if isinstance(image, ImageFile):
-        return image.data
-    if isinstance(image, str | os.PathLike):
-        raise TypeError("Give an image, such as `read_image(path)`. For many files, use `segment_files`.")
-    if isinstance(image, Hierarchy | Series):
-        raise TypeError(
-            "Give an array, not a hierarchy. `cut()` gives its labels, and `remerged` another rule."
-        )
-    if isinstance(image, Contours):
-        raise TypeError("Give an array. To turn Contours into a hierarchy, use `build`.")
-    if hasattr(image, "as_layer_data_tuple"):
-        raise TypeError("Give an array, not a napari layer: use `layer.data`.")
-    image = without_names(image)
-    return image if is_lazy(image) else np.asanyarray(image)
-
-
-def axes_of(image: Any, axes: str | None, slices: bool = False, detector: Any = None) -> Axes:
-    """Those given; or else a file's, or an xarray's if it names them all; or else the default."""
-    shape = as_array(image).shape
-    if isinstance(image, ImageFile):
-        axes = axes or image.axes
-    if axes is None and without_names(image) is not image:
-        with suppress(ValueError):
-            return Axes.of(shape, letters_for(image.dims), slices)
-    if isinstance(detector, str) and detector == "photo":  # its fourth sample is alpha, whatever the values
-        return Axes.of(shape, axes, slices)
-    return Axes.of_array(as_array(image), axes, slices)
+def _each_labelling(labels: Any) -> list[Any]:
+    if isinstance(labels, list | tuple) and not labels:
+        raise ValueError("Give at least one array of labels.")
+    is_several = isinstance(labels, list | tuple) and len(np.shape(labels[0])) >= 2
+    return [as_array(each) for each in (labels if is_several else [labels])]

@@ -25,7 +25,7 @@ from ..io.read.image_file import ImageFile
 from ..io.read.images import read_image
 from ..io.read.kinds import TRUTH_SUFFIXES, Pair, pair_files
 from ..io.read.labels import read_mat, read_truth
-from ..io.work.file import summary_of
+from ..io.work.marks import summary_of
 from ..io.write.tables import write_csv
 from ..metrics.boundary import TOLERANCE
 from ..metrics.dataset import ImageScores, score_contours, score_family, score_hierarchy, score_people
@@ -166,13 +166,9 @@ def _by_name(items: Any) -> dict[Any, Any]:
 
 def _suffix(result: Any) -> str:
     """Work in memory counts as its file would."""
-    return (
-        result.suffix.lower()
-        if isinstance(result, Path)
-        else ".ucm"
-        if document_of(result) is not None
-        else ""
-    )
+    if document_of(result) is not None:
+        return ".ucm"
+    return result.suffix.lower() if isinstance(result, Path) else ""
 
 
 def _has_marks(result: Any) -> bool:
@@ -268,9 +264,8 @@ class _Run:
             try:
                 scored = list(self._score(pair))
             except (ValueError, TypeError) as error:
-                if any(
-                    isinstance(one, Path) and str(one) in str(error) for one in (pair.result, *pair.truths)
-                ):
+                paths = (each for each in (pair.result, *pair.truths) if isinstance(each, Path))
+                if any(str(path) in str(error) for path in paths):
                     raise ValueError(str(error)) from error
                 name = pair.result if isinstance(pair.result, Path) else f"result {pair.name}"
                 raise ValueError(f"Cannot score {name}: {error}") from error
@@ -352,7 +347,5 @@ class _Run:
         strength = values / (255 if values.dtype == np.uint8 and values.max() > 1 else 1)
         white = max(1.0, float(np.fmax.reduce(strength, None)))
         if self.invert is None and np.mean(strength > 0.75 * white) > 0.6:
-            raise ValueError(
-                "it is mostly bright. If its contours are dark, give --invert; else --no-invert."
-            )
+            raise ValueError("it is mostly bright. Give --invert for dark contours, or else --no-invert.")
         return white - strength if self.invert else strength

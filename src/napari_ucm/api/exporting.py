@@ -12,8 +12,8 @@ from ..core.files import PathLike, replacing
 from ..core.lazy import is_lazy
 from ..core.progress import Progress, silent
 from ..io.class_list import ClassList, class_list_for
-from ..io.objects.datasets import write_objects
 from ..io.objects.drawing import Carried
+from ..io.objects.files import write_objects
 from ..io.objects.outlines import OBJECT_FORMATS, Categories, Export, objects_only
 from ..io.objects.report import Report
 from ..io.write.labels import write_labels
@@ -23,7 +23,7 @@ from ..io.write.tracks import write_tracks
 from ..measure.result import LabelFrame, Result
 from ..tracking.tracks import Tracks
 from .result import as_result
-from .tracking import track, tracked
+from .tables import track, tracked
 
 FORMATS = {
     ".tif": "Labels as TIFF",
@@ -113,9 +113,8 @@ def export(
         raise TypeError("Here `regions` is True or False. Set their number first, in `annotations.regions`.")
     labels = tracked(labels, progress)
     if of_tracks and not isinstance(labels, Tracks):
-        labels = track(
-            labels, progress=progress, **{key: about.get(key) for key in ("axes", "spacing", "unit")}
-        )
+        sizes = {name: about.get(name) for name in ("axes", "spacing", "unit")}
+        labels = track(labels, **sizes, progress=progress)
     result = as_result(labels, **about)
     if result.path and Path(result.path).resolve() == path.resolve():
         raise ValueError(f"{path.name} is the image itself. Export under another name.")
@@ -144,9 +143,7 @@ def export(
         came = Carried.of(result.imported).headers
         format, report.images = format or next((name for name in formats if name in came), formats[0]), 1
         categories = Categories(class_list_for(class_list, result.path), result.class_names)
-        job = Export(
-            format, categories, report, bool(split), tolerance, rle and format == "coco", object_type
-        )
+        job = Export(format, categories, report, bool(split), tolerance, rle, object_type)
         write_objects(path, job.sheets(result), job, file_name or result.file_name)
     return report
 

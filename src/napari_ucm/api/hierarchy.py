@@ -5,7 +5,7 @@ from __future__ import annotations
 import weakref
 from collections.abc import Iterator, Sequence
 from dataclasses import fields
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -20,19 +20,19 @@ from ..editing.settings import Settings
 from ..editing.source import Source
 from ..hierarchy.tree import Tree
 from ..image.axes import Axes, Frame, FrameLayout, label_letters
-from ..io.read.image_file import ImageFile
+from ..io.read.image_file import ImageFile, as_array
 from ..io.work.file import save
-
-LEVEL_ADVICE = {
-    "threshold": "Set `annotations.threshold`, or give it to `cut`.",
-    **dict.fromkeys(("regions", "n_regions"), "Set `annotations.regions`, or use `cut(regions=n)`."),
-    "merge": "`remerged(rule)` gives the hierarchy under another rule.",
-}
+from .pipeline import open_work
 
 
 class _OfDocument(Public):
     document: Document
-    _advice = LEVEL_ADVICE
+    only_frame: Frame | None = None  # which frame of a series this is; it shares that series' annotations
+    _advice: ClassVar = {
+        "threshold": "Set `annotations.threshold`, or give it to `cut`.",
+        **dict.fromkeys(("regions", "n_regions"), "Set `annotations.regions`, or use `cut(regions=n)`."),
+        "merge": "`remerged(rule)` gives the hierarchy under another rule.",
+    }
 
     @property
     def annotations(self) -> Annotations:
@@ -47,6 +47,21 @@ class _OfDocument(Public):
     @source.setter
     def source(self, source: Source) -> None:
         self.document.source = source
+
+    def remerged(self, merge: Any) -> Any:
+        """The same leaves under another rule, with a copy of the annotations. No pixel is visited."""
+        return hierarchy_or_series(self._own().remerged(merge))
+
+    def save(self, path: PathLike, progress: Progress = silent, *, every_frame: bool = False) -> None:
+        """Write a `.ucm` file, which `load` and napari open.
+
+        That of a series has the frames built so far, and the image that the others are built from. A lazy
+        image is not written. `every_frame` builds all frames first, so that the file needs none.
+        """
+        save(self._own(), path, progress, every_frame=every_frame)
+
+    def _own(self) -> Document:
+        return self.document.only(self.only_frame) if self.only_frame else self.document
 
 
 class Hierarchy(_OfDocument, Tree):
@@ -72,7 +87,7 @@ class Hierarchy(_OfDocument, Tree):
     def __init__(self, document: Document, frame: Frame = ()) -> None:
         tree = document.tree(frame)
         super().__init__(**{field.name: getattr(tree, field.name) for field in fields(Tree)})
-        self.document, self.frame = document, frame
+        self.document, self.frame, self.only_frame = document, frame, frame or None
 
     @classmethod
     def of_tree(cls, tree: Tree) -> Hierarchy:
@@ -83,19 +98,6 @@ class Hierarchy(_OfDocument, Tree):
     def from_ucm(cls, ucm2: ArrayLike, spacing: Sequence[float] | None = None) -> Hierarchy:
         """The hierarchy of a double-size map (2H+1, 2W+1), such as Berkeley's."""
         return cls.of_tree(Tree.from_ucm(ucm2, spacing))
-
-    @property
-    def only_frame(self) -> Frame | None:
-        """Which frame of a series this is. It shares that series' annotations."""
-        return self.frame or None
-
-    def remerged(self, merge: Any) -> Hierarchy:
-        """The same leaves under another rule, with a copy of the annotations. No pixel is visited."""
-        return hierarchy_of(self.document.only(self.frame).remerged(merge))
-
-    def save(self, path: PathLike) -> None:
-        """Write a `.ucm` file, which `load` and napari open."""
-        save(self.document.only(self.frame) if self.frame else self.document, path)
 
     def propagate(
         self,
@@ -147,7 +149,7 @@ class Series(_OfDocument, FrameLayout):
     """
 
     shape: tuple[int, ...]
-    _internal = ("document", "get", "index", "positions", "runs_by_frame", "stacked")
+    _internal = ("document", "only_frame", "get", "index", "positions", "runs_by_frame", "stacked")
 
     def __init__(self, document: Document) -> None:
         super().__init__(document.shape, document.frame_axes)
@@ -176,17 +178,6 @@ class Series(_OfDocument, FrameLayout):
         """`Hierarchy.cut` of every frame. Labels start from 1 in each, and are not tracked over time."""
         return self.document.stack(lambda frame: self.document.tree(frame).cut(threshold, regions), progress)
 
-    def remerged(self, merge: Any) -> Series:
-        """The same leaves under another rule, with a copy of the annotations."""
-        return Series(self.document.remerged(merge))
-
-    def save(self, path: PathLike, progress: Progress = silent, *, every_frame: bool = False) -> None:
-        """Write a `.ucm` file with the frames built so far, and the image that the others are built from.
-
-        A lazy image is not written. `every_frame` builds all frames first, so that the file needs none.
-        """
-        save(self.document, path, progress, every_frame=every_frame)
-
 
 def hierarchy_of(document: Document, frame: Frame = ()) -> Hierarchy:
     """The same object each time, while anything holds it."""
@@ -197,3 +188,29 @@ def hierarchy_of(document: Document, frame: Frame = ()) -> Hierarchy:
 
 def hierarchy_or_series(document: Document) -> Hierarchy | Series:
     return Series(document) if document.frame_axes else hierarchy_of(document)
+
+
+def load(path: PathLike, image: ArrayLike | ImageFile | None = None) -> Any:
+    """Read a `.ucm` file. Nothing that it holds is computed again.
+
+    Parameters
+    ----------
+    path : path
+    image : array, optional
+        For a movie that was read lazily, and whose file is not where it was: the frames that were
+        never visited are built from it.
+
+    Returns
+    -------
+    Hierarchy, or Series if it has frames, with its `annotations`.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> from napari_ucm import build
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     build(np.array([[0, 2, 0, 7, 0]] * 2)).save(f"{folder}/work.ucm")
+    ...     load(f"{folder}/work.ucm").heights.tolist()
+    [2.0, 7.0]
+    """
+    return hierarchy_or_series(open_work(path, None if image is None else as_array(image)))

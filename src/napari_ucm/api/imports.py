@@ -20,7 +20,6 @@ from ..editing.objects import Object
 from ..editing.picking import Pick
 from ..image.axes import Frame
 from ..io.class_list import ClassList, ObjectClass, class_list_for, tidied
-from ..io.objects.coco import CocoFile
 from ..io.objects.drawing import Carried, Original, Placement, Plane, originals_in
 from ..io.objects.files import read_drawing
 from ..io.objects.report import Report
@@ -74,12 +73,7 @@ class Import:
     """
 
     def __init__(
-        self,
-        document: Document,
-        path: Path,
-        known: ClassList,
-        frame: Frame | None,
-        coco: CocoFile | None = None,
+        self, document: Document, path: Path, known: ClassList, frame: Frame | None, coco: Any = None
     ) -> None:
         source, place, kept = document.source, placement_of(document), []
         image = source.path or source.file_name or source.name

@@ -19,7 +19,7 @@ from ..detectors.learned.fitting import fit_detector
 from ..detectors.learned.labels import DELETED, Marks, check_strokes, walls_as_gaps
 from ..detectors.microscopy import cleaned, without_flat_axis
 from ..image.image import Image
-from .building import as_array, source_of
+from ..io.read.image_file import as_array, source_of
 
 
 def learn(

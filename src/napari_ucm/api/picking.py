@@ -13,7 +13,7 @@ from ..detectors.clicks.models import check_image, check_model, click_model
 from ..detectors.clicks.prompts import Patch, Window
 from ..editing.picking import Pick, clicks_along
 from ..hierarchy.tree import Tree
-from .building import as_array, axes_of
+from ..io.read.image_file import as_array, axes_of
 
 
 class Picker(Public):

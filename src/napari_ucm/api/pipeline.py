@@ -118,11 +118,9 @@ def contours_of(source: Source, frame: Frame, detector: Detector) -> Contours:
 
 
 def _as_given(source: Source, frame: Frame) -> Any:
-    axes = source.axes
-    if source.settings.channel is not None:
-        return np.asarray(axes.channels(source.image, frame, source.settings.channel)[0])
-    positions = {axes.label_letters[axis]: at for axis, at in zip(axes.frame_axes, frame, strict=True)}
-    return source.image[tuple(positions.get(letter, slice(None)) for letter in axes.letters)]
+    if (channel := source.settings.channel) is not None:
+        return np.asarray(source.axes.channels(source.image, frame, channel)[0])
+    return source.axes.frame_of(source.image, frame)[0]
 
 
 PHOTO_DETECTORS = ("photo", "gradient", "canny", "mpb", "gpb")  # seeds start by weighing appearance
@@ -155,7 +153,7 @@ def segment_source(
         mask=None if source.mask is None else as_it_is_now(source.mask),
     )
     can_resume = name is not None and merge is rule and not source.labels
-    segmenter = Segmenter(source, options, detector_for(source, detector, own))
+    segmenter = Segmenter(source, options, detector_for(source, detector))
     trees = Trees(axes.frame_layout, segmenter, can_resume=can_resume)
     if not axes.frame_axes:
         trees = Trees.of(trees.get((), progress), can_resume)  # lets go of the image
@@ -205,10 +203,14 @@ def with_detector(source: Source) -> Source:
     return replace(source, settings=replace(settings, detector=found.detector, options=options))
 
 
-def detector_for(source: Source, detector: Any, options: dict[str, Any]) -> Detector:
-    """With the number of each channel that its options name."""
-    numbers = {key: channel_number(options[key], source.channels) for key in options.keys() & CHANNEL_OPTIONS}
-    return get_detector(detector, **options | numbers)
+def detector_for(source: Source, detector: Any = None) -> Detector:
+    """This one, or else the settings'. It gets their options, with each channel as its number."""
+    settings = (with_detector(source) if detector is None else source).settings
+    named = settings.options.keys() & CHANNEL_OPTIONS
+    numbers = {key: channel_number(settings.options[key], source.channels) for key in named}
+    return get_detector(
+        str(settings.detector) if detector is None else detector, **settings.options | numbers
+    )
 
 
 def settled(detector: Detector, sources: Iterable[Source]) -> Detector:
@@ -278,8 +280,7 @@ class Segmenter:
                 f"It was not segmented before the work was saved. The file does not hold the image{where}. "
                 "Give the image with load(path, image=)."
             )
-        settings = (source if self.given else with_detector(source)).settings
-        detector = self.given or detector_for(source, settings.detector, settings.options)
+        detector = self.given or detector_for(source)
         return settled(detector, [source]) if len(source.axes.frame_layout) > 1 else detector
 
     def __call__(self, frame: Frame, progress: Progress) -> Tree:
@@ -309,6 +310,5 @@ class Segmenter:
 
 
 def _image_of(source: Source, frame: Frame) -> Image:
-    return source.axes.image(
-        source.image, frame, source.settings.channel, source.settings.spacing, source.mask
-    )
+    settings = source.settings
+    return source.axes.image(source.image, frame, settings.channel, settings.spacing, source.mask)

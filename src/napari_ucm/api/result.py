@@ -48,6 +48,7 @@ def as_result(
         image = read_image(image)
     file = image if isinstance(image, ImageFile) else ImageFile(image)
     axes = axes or file.axes
+    image = replace(file, axes=axes) if image is file else image
     result = _result_of(opened(labels), axes, slices)
     if spacing is not None:
         as_spacing(result.axes.frame_spacing(spacing), len(result.axes.space))
@@ -69,7 +70,7 @@ def as_result(
         if nuclei is not None:
             found = replace(found, pieces=Pieces(found.labels(), nuclei[index(found.frame)]))
         if image is not None:
-            channels = _channels(file.data, result.axes, axes, found.frame, file.channels)
+            channels = _channels(image, result.axes, axes, found.frame)
             found = replace(found, pixels=found.pixels._replace(channels=channels))
         if within is not None:
             found = replace(found, within=Overlaps(within[index(found.frame)], "`within` array"))
@@ -148,21 +149,14 @@ def _like_labels(other: Any, result: Result, name: str) -> Any:
     return other
 
 
-def _channels(
-    image: Any, labels: Axes, axes: str | None, frame: Frame, names: Sequence[str]
-) -> list[Channel]:
+def _channels(image: Any, labels: Axes, axes: str | None, frame: Frame) -> list[Channel]:
     if isinstance(image, Mapping):
-        return [
-            Channel("_".join(filter(None, [str(name), channel.name])), channel.values)
-            for name, each in image.items()
-            for channel in _channels(each, labels, axes, frame, ())
-        ]
-    if isinstance(image, ImageFile):
-        return _channels(image.data, labels, image.axes or axes, frame, image.channels)
-    image = readable(image)
-    if image.dtype.kind not in "biuf":
+        named = ((name, one) for name, each in image.items() for one in _channels(each, labels, axes, frame))
+        return [Channel("_".join(filter(None, [str(name), one.name])), one.values) for name, one in named]
+    file = image if isinstance(image, ImageFile) else ImageFile(image)
+    if (image := readable(file.data)).dtype.kind not in "biuf":
         raise TypeError(f"The image must hold real numbers, not {image.dtype}.")
-    return channels_of(image, labels.of_image(image, axes), frame, names)
+    return channels_of(image, labels.of_image(image, file.axes or axes), frame, file.channels)
 
 
 def _by_majority(

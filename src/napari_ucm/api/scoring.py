@@ -1,9 +1,10 @@
-"""Score a result or a whole hierarchy against ground truth, and people against each other."""
+"""Score a result, a whole hierarchy or tracks against ground truth, and people against each other."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,12 +12,20 @@ from numpy.typing import ArrayLike
 
 from ..core.progress import Progress, portion, silent
 from ..hierarchy.tree import Tree
+from ..io.read.kinds import is_zarr
 from ..io.read.labels import read_truth
 from ..metrics.boundary import TOLERANCE
 from ..metrics.scorer import PooledScorer
 from ..metrics.scores import Scores, Sweep, score_agreement, score_labels, sweep_tree
+from ..metrics.tracks import TrackScores, matches, track_scores
 from ..metrics.truth import Truth, each_person
+from ..tracking.lineage import Lineage
+from ..tracking.objects import Objects
+from ..tracking.tracks import Tracks
 from .result import as_label_array, as_result, is_array
+from .tables import movie_of, track
+
+LINEAGE_FILES = ("man_track.txt", "res_track.txt", "tracks.txt")
 
 
 def compare(
@@ -148,3 +157,62 @@ def people_of(truth: Any) -> Any:
         else:
             people.append(as_label_array(each))
     return people
+
+
+def compare_tracks(tracks: Any, truth: Any, lineage: Any = None, progress: Progress = silent) -> TrackScores:
+    """Score tracks against a true lineage, as the Cell Tracking Challenge does.
+
+    Parameters
+    ----------
+    tracks : Tracks, or what `track` takes
+    truth : array, path or Tracks
+        Labels in which a cell keeps its id until it divides; markers will do. Or the challenge's TRA folder.
+    lineage : path, table or mapping, optional
+        Rows of id, first frame, last frame and parent; or the parent of each id. By default, the
+        man_track.txt, res_track.txt or tracks.txt that goes with a file; and else no divisions.
+
+    Returns
+    -------
+    TrackScores
+
+    Examples
+    --------
+    >>> movie = np.zeros((3, 9, 9), int)
+    >>> movie[:, 2:7, 2:7] = 1
+    >>> compare_tracks(track(movie), movie).tra
+    1.0
+    """
+    tracks = tracks if isinstance(tracks, Tracks) else track(tracks, progress=progress)
+    if isinstance(truth, Tracks):
+        truth, lineage = truth.labels(), truth.lineage
+    if isinstance(truth, str | os.PathLike) and lineage is None:
+        is_frames = Path(truth).is_dir() and not is_zarr(Path(truth))
+        lineage = lineage_beside(Path(truth) if is_frames else Path(truth).parent)
+    truth, result = movie_of(truth), tracks.result
+    if truth.axes.shape != result.axes.shape:
+        raise ValueError(f"The truth has shape {truth.axes.shape}, but the movie has {result.axes.shape}.")
+    true_frames: list[Objects] = []
+
+    def pairs() -> Any:
+        for ours, theirs in zip(result.each(progress), truth, strict=True):
+            runs, shape = theirs.pieces.runs(), theirs.pieces.shape
+            true_frames.append(Objects.of(runs, shape, np.ones(len(shape))))
+            yield ours.pieces.runs(), runs
+
+    matched = matches(pairs())
+    return track_scores(tracks.parents, Lineage.given(true_frames, _mothers(lineage)).parents, matched)
+
+
+def lineage_beside(folder: Path) -> Path | None:
+    return next((folder / name for name in LINEAGE_FILES if (folder / name).is_file()), None)
+
+
+def _mothers(lineage: Any) -> Mapping[int, int]:
+    if lineage is None or isinstance(lineage, Mapping):
+        return lineage or {}
+    if isinstance(lineage, str | os.PathLike):
+        lineage = [line.split() for line in Path(lineage).read_text().splitlines() if line.strip()]
+    try:
+        return {int(row[0]): int(row[3]) for row in np.asarray(lineage)}
+    except (ValueError, IndexError, TypeError):
+        raise ValueError("A lineage has rows of four whole numbers: id, first, last, parent.") from None

@@ -1,14 +1,20 @@
-"""Tables and nuclei of a result, or of any labels."""
+"""What is measured from a result, or from any labels: tables, nuclei and tracks."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from ..core.progress import Progress, silent
 from ..editing.result import frame_pixels
 from ..image.axes import Frame
+from ..io.read.image_file import ImageFile
 from ..measure.columns import check_properties
-from .result import as_result, document_of
-from .tracking import tracked
+from ..measure.result import Result
+from ..tracking.linking import TrackSettings
+from ..tracking.tracks import Tracker, Tracks, is_movie
+from .result import as_result, document_of, is_array, opened
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -154,3 +160,78 @@ def nucleus_labels(tree: Any, progress: Progress = silent) -> Any:
 
     only = getattr(tree, "only_frame", None)
     return draw(only) if only else document.stack(draw, progress)
+
+
+def track(
+    movie: Any,
+    *,
+    max_distance: float | None = None,
+    gap: int | None = None,
+    divisions: bool | None = None,
+    mend: bool | None = None,
+    min_length: int | None = None,
+    axes: str | None = None,
+    spacing: Sequence[float] | None = None,
+    unit: str | None = None,
+    progress: Progress = silent,
+) -> Tracks:
+    """Follow each object through a movie. How cells move and change is learned from the movie itself.
+
+    Parameters
+    ----------
+    movie : array, path, Series, Editor or View
+        Labels with time first, whose ids need not agree between frames; a Dask array is read a frame at a
+        time. Work brings its links and unlinks, and its settings for those that are not given here.
+    max_distance : float, optional
+        The longest step between two frames, in the units of `spacing`.
+    gap : int, default 2
+        For how many frames a cell may be missing.
+    divisions : bool, default True
+    mend : bool, default True
+        Find missed cells, part merged ones and join broken ones, where a track gives a reason. This changes
+        only the tracks' copy of a segmentation, and never your own objects or labels from elsewhere.
+    min_length : int, default 1
+        Leave out the tracks that last fewer frames.
+    axes, spacing, unit
+        As in `region_table`.
+    progress : callable, optional
+        As in `build`.
+
+    Returns
+    -------
+    Tracks
+
+    Examples
+    --------
+    >>> movie = np.zeros((3, 20, 40), int)
+    >>> movie[0, 7:13, 14:26], movie[1:, 7:13, 13:19], movie[1:, 7:13, 21:27] = 5, 8, 3
+    >>> track(movie).lineage.values.tolist()
+    [[1, 0, 0, 0], [2, 1, 2, 1], [3, 1, 2, 1]]
+    """
+    given = dict(max_distance=max_distance, gap=gap, divisions=divisions, mend=mend, min_length=min_length)  # noqa: C408
+    chosen: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
+    document = document_of(movie := opened(movie))
+    if document is None or getattr(movie, "only_frame", None) is not None:
+        result = as_result(movie_of(movie, axes), spacing=spacing, unit=unit)
+        return Tracker().track(result, TrackSettings(**chosen), progress=progress)
+    work = document.snapshot()
+    settings = replace(work.annotations.tracking or TrackSettings(), **chosen)
+    result, links = as_result(work, spacing=spacing, unit=unit), work.annotations.links
+    tracker = document.tracker if spacing is None else Tracker()
+    return tracker.track(result, settings, links, lambda time: work.inputs((time,)), progress)
+
+
+def tracked(labels: Any, progress: Progress = silent) -> Any:
+    """The tracks of a movie's work, if its settings ask for them. Anything else stays as it is."""
+    document = document_of(labels)
+    if document is None or document.annotations.tracking is None or getattr(labels, "only_frame", None):
+        return labels
+    return track(labels, progress=progress) if is_movie(document.axes) else labels
+
+
+def movie_of(labels: Any, axes: str | None = None) -> Result:
+    """Labels whose file does not tell time from depth have time first."""
+    if isinstance(labels := opened(labels), ImageFile) and (axes or "T" not in (labels.axes or "")):
+        labels = replace(labels, axes=None)
+    ndim = len(labels.shape) if isinstance(labels, ImageFile) else np.ndim(labels) if is_array(labels) else 0
+    return as_result(labels, axes=axes or {3: "TYX", 4: "TZYX"}.get(ndim))

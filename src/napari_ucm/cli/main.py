@@ -8,8 +8,7 @@ import threading
 
 import typer
 
-from .commands import boxes, evaluate, experiments, export, import_, view
-from .segment import segment
+from .commands import boxes, evaluate, experiments, export, import_, segment, view
 
 START_SECONDS = 2
 

@@ -16,8 +16,8 @@ from ..editing.settings import Settings
 from ..io.class_list import class_file
 from ..io.read.checked import checked, explained, read_json
 from ..io.read.kinds import TRUTH_SUFFIXES, is_image, labels_by_image, name_of, only, path_from, suffix_of
-from ..io.settings_file import detector_file
-from ..io.work.file import summary_of
+from ..io.settings_file import located, portable
+from ..io.work.marks import summary_of
 from ..measure.columns import check_properties
 from .members import Listing, Member, list_members
 from .recipe import Entry, read_recipe, settle
@@ -150,9 +150,8 @@ class Collection:
         present = filter(Path.is_file, dict.fromkeys(self.places(member)))
         found = [path for path in present if self._is_ticked(path) or not intact_record(path)]
         if len(found) > 1:
-            found.sort(
-                key=lambda one: (self._is_ticked(one) or summary_of(one).has_marks, one.stat().st_mtime)
-            )
+            found.sort(key=lambda work: work.stat().st_mtime)
+            found.sort(key=lambda work: self._is_ticked(work) or summary_of(work).has_marks)
         return found[-1] if found else None
 
     def place_of(self, member: Member) -> Path:
@@ -220,9 +219,7 @@ class Collection:
         values |= {name: relative(getattr(self, name), self.out) for name in OUTPUT_PATHS}
         values["out"] = None if self.out == sibling(folder, "results") else relative(self.out)
         values["inputs"] = list(map(relative, self.inputs))
-        values |= {"version": VERSION, "settings": self.recipe.values()}
-        if learned := detector_file(self.recipe):
-            values["settings"]["detector"] = relative(learned)
+        values |= {"version": VERSION, "settings": portable(self.recipe, folder)}
         (folder / FOLDER).mkdir(parents=True, exist_ok=True)
         with replacing(folder / FILE, durable=False) as partial:
             partial.write_text(json.dumps(values, indent=1))
@@ -260,14 +257,12 @@ class Collection:
             if values.pop("version") > VERSION:
                 raise ValueError("it is from a newer napari-ucm. Please upgrade.")
             recipe = Settings.of({"unit": values.pop("unit", None)} | values.pop("settings"))
-            if learned := detector_file(recipe):
-                recipe = replace(recipe, detector=str(absolute(learned)))
             values["out"] = absolute(values["out"]) or sibling(folder, "results")
             values |= {name: absolute(values.get(name)) for name in GIVEN_PATHS}
             values |= {name: absolute(values.get(name), values["out"]) for name in OUTPUT_PATHS}
             values |= {name: tuple(values[name]) for name in ("exports", "properties")}
             values["inputs"] = tuple(map(absolute, values["inputs"]))
-            return cls(**values, home=folder, recipe=recipe)
+            return cls(**values, home=folder, recipe=located(recipe, folder))
 
 
 def sibling(folder: Path, role: str) -> Path:

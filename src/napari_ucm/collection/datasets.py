@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -23,13 +23,13 @@ from ..editing.source import Source
 from ..hierarchy.construct import construct
 from ..hierarchy.contours import Contours
 from ..io.class_list import ClassList, class_file, class_list_for
-from ..io.objects.datasets import Page, write_dataset
-from ..io.objects.files import AnnotationFiles
+from ..io.objects.files import AnnotationFiles, Page, write_dataset
 from ..io.objects.outlines import Categories, Export, objects_only
 from ..io.objects.report import Report, counted
 from ..io.read.images import read_image
 from ..io.read.kinds import is_image, list_images, natural_order
-from ..io.work.file import rename_in_files, save, summary_of
+from ..io.work.file import save
+from ..io.work.marks import rename_in_files, summary_of
 from .collection import Collection, done_in, sibling
 from .recipe import Entry, open_work_of
 
@@ -109,9 +109,7 @@ def export_folder(
         except OSError as error:
             report.notes.append(f"The ids of the classes are not fixed. {error}")
     if regions is not False and report.objects[None] and len(+report.objects) > 1:
-        report.notes.append(
-            "To leave out the regions that nobody picked or gave a class, turn off `regions`."
-        )
+        report.notes.append("To leave out the regions that nobody picked or classed, turn off `regions`.")
     if unseen:
         report.notes.append(f"Left out {counted(unseen, 'image')} without saved work.")
     return report
@@ -153,10 +151,9 @@ def export_coco(
     ...     export_coco(f"{folder}/all.json", items).objects
     Counter({'cat': 2})
     """
+    given: Any = items  # it also takes a list
     options: Any = {"regions": regions, "class_list": class_list, "split": split, "tolerance": tolerance}
-    return export_folder(
-        cast(Any, items), "coco-masks" if rle else "coco", path, progress=progress, **options
-    )
+    return export_folder(given, "coco-masks" if rle else "coco", path, progress=progress, **options)
 
 
 def default_target(folder: Path, format: str) -> Path:
@@ -311,11 +308,8 @@ def _opened(item: _Item, is_folder: bool) -> tuple[Document, Path | None, str] |
     if not document.frame_axes and document.built() is None and document.annotations.fill == "nothing":
         # Imported objects have no tree yet, and need none: one leaf will do.
         document.trees = Trees.of(construct(Contours(np.zeros(document.shape, np.float32))))
-    return (
-        document,
-        image,
-        image.name if image else document.source.file_name or document.source.name or work.stem,
-    )
+    name = document.source.file_name or document.source.name or work.stem
+    return document, image, image.name if image else name
 
 
 def _image_of(work: Path, source: Source) -> Path | None:
@@ -383,7 +377,7 @@ def import_into(collection: Collection, path: Path, overwrite: bool, progress: P
     files = AnnotationFiles(path, [member.path for member in members])
     for done, member in enumerate(members):
         progress("Importing", done / len(members))
-        try:
+        with report.trying(member.path):
             if not (file := files.file_of(image := member.path)):
                 report.skip(image, "without annotations")
             elif not overwrite and (work := collection.work_of(member)) and summary_of(work).has_marks:
@@ -393,8 +387,6 @@ def import_into(collection: Collection, path: Path, overwrite: bool, progress: P
                 document = Document(Trees(source.axes.frame_layout, Segmenter(source)), source)
                 Import(document, file, known, None, files.coco).add_to(document, report)
                 save(document, collection.place_of(member), with_image=False, with_trees=False)
-        except (ValueError, OSError) as error:
-            report.fail(member.path, error)
     if (without := list(report.skipped.values()).count("without annotations")) == len(members):
         raise ValueError(f"{path} has annotations for none of the images, such as {members[0].path.name}.")
     if files.coco and (absent := len(files.coco.images) - len(members) + without) > 0:
@@ -434,7 +426,7 @@ def outline_boxes(work: Any, model: str = "builtin", *, progress: Progress = sil
     known = ClassList.of_folder(collection.class_file.parent)
     for done, member in enumerate(collection.members):
         progress("Outlining", done / len(collection.members))
-        try:
+        with report.trying(member.path):
             if (path := collection.work_of(member)) is None or not boxes_of(open_work(path)):
                 continue
             document, fits = open_work_of(path, file := read_image(member.path, scene=member.scene))
@@ -444,6 +436,4 @@ def outline_boxes(work: Any, model: str = "builtin", *, progress: Progress = sil
             outline_all(document, model, known, report)
             has_trees = document.annotations.fill != "nothing"
             save(document, path, with_image=document.source.image is not file.data, with_trees=has_trees)
-        except (ValueError, OSError) as error:
-            report.fail(member.path, error)
     return report

@@ -1,5 +1,6 @@
 """One image's outputs: which are due, and making them. A job can travel to another machine."""
 
+import hashlib
 import itertools
 import json
 import math
@@ -14,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from ..api.result import as_result
-from ..api.tracking import tracked
+from ..api.tables import tracked
 from ..core.arrays import Array
 from ..core.files import file_identity
 from ..core.memory import free_memory
@@ -28,31 +29,24 @@ from ..image.geometry import LENGTHS
 from ..io.read.images import read_header
 from ..io.read.kinds import path_from
 from ..io.settings_file import detector_file
-from ..io.work.file import save, summary_of
+from ..io.work.file import save
+from ..io.work.marks import summary_of
 from ..io.write.labels import write_labels
 from ..io.write.tables import write_csv
 from .collection import FORMATS, OUTLINE_FORMATS, Collection
 from .members import Member
 from .recipe import Entry, Opened, sized_columns
-from .records import (
-    FOLDER,
-    Record,
-    Stamp,
-    digest,
-    fingerprint,
-    intact_record,
-    is_current,
-    require_replaceable,
-    stamp_of,
-    text_digest,
-    write_output,
-)
-from .report import Card, Outcome, card_of, message_of
+from .records import FOLDER, Record, Stamp, fingerprint, intact_record, record_path, stamp_of, write_output
+from .report import Card, Outcome, Status, card_of, message_of
 
 BYTES_A_PIXEL = 200  # for each channel: room for a detector, the graph of a noisy volume, and the exports
 CARD = ".card"
 FOLLOWS = "It follows the corrections in {}."
 FIRST_RECORDS, FIRST_SETTINGS = "0.2.0", 14  # the release that wrote version 1, and its number of settings
+
+
+def _is_current(output: Path, wanted: Record) -> bool:
+    return (made := intact_record(output)) is not None and made.origin == wanted.origin
 
 
 @dataclass
@@ -84,7 +78,7 @@ class Job:
         if self.due:
             outcome = self._make(outcome, progress)
         parts = parts_of(member, self.out)
-        if not all(path in self.wanted and is_current(path, self.wanted[path]) for path in parts):
+        if not all(path in self.wanted and _is_current(path, self.wanted[path]) for path in parts):
             return outcome
         card = Card(**json.loads(parts[1].read_bytes()))
         return replace(outcome, card=card, notes=(*card.notes, *card.warnings), warnings=tuple(card.warnings))
@@ -119,11 +113,10 @@ class Job:
             except Exception as error:
                 errors[output] = message(error)
         written = tuple(output for output in outcome.outputs if output not in errors)
-        outcome = replace(
-            outcome, notes=(*facts["notes"], *facts["warnings"]), warnings=tuple(facts["warnings"])
-        )
+        notes, warnings = (*facts["notes"], *facts["warnings"]), tuple(facts["warnings"])
         text = " ".join(dict.fromkeys(errors.values()))
-        return replace(outcome, status="failed" if errors else "written", error=text, outputs=written)
+        status: Status = "failed" if errors else "written"
+        return replace(outcome, status=status, error=text, outputs=written, notes=notes, warnings=warnings)
 
     def _facts(self, opened: Opened) -> dict[str, Any]:
         """What its card says that the labels do not show."""
@@ -160,21 +153,19 @@ class Job:
             return table().assign(**dict.fromkeys(left_out, np.nan))
 
         def write(output: Path, staged: Path) -> None:
-            is_lineage = output == self.out / (self.entry.member.stem + FORMATS["lineage"])
+            format = "lineage" if output.name == self.entry.member.stem + FORMATS["lineage"] else None
             if output.suffix in (".tif", ".png", ".zarr"):
                 write_labels(staged, labels(), document.axes.letters, document.source.geometry)
             elif output.suffix == ".ucm":
                 save(document, staged, every_frame=True, home=output)
             elif output.suffix == CARD:
                 staged.write_text(json.dumps(vars(card_of(document, common_rows(), self.truth, **facts))))
-            elif output.suffix == ".csv" and not is_lineage:
+            elif output.suffix == ".csv" and not format:
                 write_csv(staged, table() if output.parent == self.out else common_rows())
             else:
                 from ..api.exporting import export  # with the libraries of the rarer formats
 
-                export(
-                    staged, subject(), class_list=self.class_file, format="lineage" if is_lineage else None
-                )
+                export(staged, subject(), class_list=self.class_file, format=format)
 
         return write
 
@@ -229,7 +220,7 @@ class Planner:
         mask, work = (path and fingerprint(path) for path in (entry.mask, entry.work))
         source, pixels = str(path_from(collection.out, member.path)), " ".join(map(fingerprint, member.files))
         marks = str(work) if is_corrected or entry.is_done else ""
-        record = Record(source, pixels, digest(self._asked, mask), scene=member.scene, corrections=marks)
+        record = Record(source, pixels, _digest(self._asked, mask), scene=member.scene, corrections=marks)
         common = self._release, self._settled, mask, work, entry.is_done
         properties, guess, classes = collection.properties, collection.settled[1], self._class_file
         details: dict[str, Any] = dict.fromkeys(OUTLINE_FORMATS.values(), classes and fingerprint(classes))
@@ -237,14 +228,10 @@ class Planner:
         outputs = [path for path in self._outputs(member, source) if path != entry.work]
         has_parts = collection.table or collection.summary or collection.html or collection.truth
         paths = [*outputs, *parts_of(member, collection.out)] if has_parts else outputs
-        wanted = {path: record._replace(details=digest(common, details.get(path.suffix))) for path in paths}
-        due = {path: stamp_of(path) for path in paths if overwrite or not is_current(path, wanted[path])}
+        wanted = {path: record._replace(details=_digest(common, details.get(path.suffix))) for path in paths}
+        due = {path: stamp_of(path) for path in paths if overwrite or not _is_current(path, wanted[path])}
         for output in (path for path in outputs if path in due and path.exists()):
-            self._require_no_input(output)
-            if not overwrite:
-                has_work = collection.work_of(member) is not None
-                same_settings = {record.settings, *self._in_first_records(mask)}
-                require_replaceable(output, record, same_settings, has_work, self._update)
+            self._require_replaceable(output, record, member, mask)
         return Job(entry, collection.out, properties, classes, truth, guess, is_corrected, wanted, due)
 
     def _outputs(self, member: Member, source: str) -> list[Path]:
@@ -255,14 +242,37 @@ class Planner:
         earlier = [path for path in others if (made := intact_record(path)) and made.source == source]
         return list(dict.fromkeys([*asked, *earlier]))
 
-    def _require_no_input(self, output: Path) -> None:
+    def _require_replaceable(self, output: Path, wanted: Record, member: Member, mask: Any) -> None:
+        """Only what this command would have made is replaced unasked, and never all that is left of marks."""
+        made, option = intact_record(output), "--overwrite"
         if file_identity(output) in self._inputs:
             raise ValueError(f"Its result would replace the input {output}. Choose another output folder.")
-        if output.is_dir() and not (output.suffix == ".geff" and intact_record(output)):
+        if output.is_dir() and not (output.suffix == ".geff" and made):
             from ..io.ome_zarr import may_replace
 
             if output.suffix != ".zarr" or not may_replace(output):
                 raise FileExistsError(f"{output} holds something other than labels. Choose another folder.")
+        if self._overwrite:
+            return
+        if not record_path(output).exists():
+            reason = "nothing says what it was made from"
+        elif made is None:
+            reason = "has been changed since it was made"
+        elif made.corrections and self._collection.work_of(member) is None:
+            reason = "holds corrections whose .ucm file is gone"
+        elif made.input != wanted.input and made.source != wanted.source:
+            reason = f"was made from another image, {made.source}"
+        elif self._update:
+            return
+        elif made.input != wanted.input:
+            reason, option = "was made before the image changed", "--update or --overwrite"
+        elif made.settings in (wanted.settings, *self._in_first_records(mask)):
+            return
+        elif made.corrections and not made.details:
+            return  # in version 1, a corrected image kept the settings that it was first made with
+        else:
+            reason, option = "was made with other settings", "--update or --overwrite"
+        raise FileExistsError(f"{output.name} exists, and {reason}. It was kept; {option} replaces it.")
 
     def _in_first_records(self, mask: Any) -> list[str]:
         """The digests that records of version 1 may have for these settings."""
@@ -270,11 +280,19 @@ class Planner:
         unit = self._collection.recipe.unit
         spellings = [unit, *(LENGTHS[unit].spellings if unit in LENGTHS else ())]
         kinds = itertools.product((FIRST_RECORDS, self._release), spellings)
-        digests = [digest([release, values, spelling], mask) for release, spelling in kinds]
-        return digests + [text_digest(each + repr(self._collection.properties)) for each in digests]
+        digests = [_digest([release, values, spelling], mask) for release, spelling in kinds]
+        return digests + [_digest_of_text(each + repr(self._collection.properties)) for each in digests]
 
 
 def _values(recipe: Settings) -> dict[str, Any]:
     """A learned detector counts by its content."""
     learned = detector_file(recipe)
     return recipe.values() | ({"detector": fingerprint(learned)} if learned else {})
+
+
+def _digest(*values: Any) -> str:
+    return _digest_of_text(json.dumps(values, sort_keys=True))
+
+
+def _digest_of_text(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()

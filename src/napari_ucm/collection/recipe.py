@@ -23,7 +23,8 @@ from ..image.geometry import LENGTHS, converted, is_length
 from ..io.read.image_file import ImageFile, fits_in_memory
 from ..io.read.images import read_image
 from ..io.read.labels import read_labels
-from ..io.work.file import pixel_digest, summary_of
+from ..io.work.file import pixel_digest
+from ..io.work.marks import summary_of
 from ..measure.formulas import inputs_of
 from .members import Member
 from .records import Stamp, stamp_of
@@ -137,10 +138,9 @@ def _same_hierarchy(saved: Source, new: Source) -> bool:
         values = _unsampled(source.settings).naming(new.channels).values()
         return {name: value for name, value in values.items() if name not in (*LEVEL, *FILTERS)}
 
-    has_same_mask = saved.mask is new.mask or (
-        saved.mask is not None and np.array_equal(saved.mask, np.asarray(new.mask) != 0)
-    )
-    return built_by(saved) == built_by(new) and has_same_mask
+    if saved.mask is None or saved.mask is new.mask:
+        return saved.mask is new.mask and built_by(saved) == built_by(new)
+    return built_by(saved) == built_by(new) and np.array_equal(saved.mask, np.asarray(new.mask) != 0)
 
 
 def sized_columns(columns: Sequence[str], recipe: Settings) -> list[str]:
@@ -204,13 +204,11 @@ def recipe_of(settings: Settings, source: Source, file: ImageFile) -> Settings:
 
 def read_recipe(settings: Settings, source: Source) -> Settings:
     """As `recipe_of`, for any image. If its file is gone, its pixel size counts as the file's."""
-    file = (
-        ImageFile(source.image, source.settings.axes, source.geometry)
-        if source.path
-        else ImageFile(source.image)
-    )
-    with suppress(ValueError, OSError):
-        file = read_image(source.path, scene=source.scene, lazy=True) if source.path else file
+    file = ImageFile(source.image)
+    if source.path:
+        file = replace(file, axes=source.settings.axes, geometry=source.geometry)
+        with suppress(ValueError, OSError):
+            file = read_image(source.path, scene=source.scene, lazy=True)
     return recipe_of(settings, source, file)
 
 

@@ -3,10 +3,10 @@
 import hashlib
 import json
 import secrets
-from collections.abc import Callable, Container, Iterator
+from collections.abc import Callable, Iterator
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from ..core.files import is_litter, move_into_place, remove, replacing
 
@@ -30,14 +30,6 @@ class Record(NamedTuple):
     def origin(self) -> tuple[object, ...]:
         """Outputs of the same origin are the same."""
         return self.input, self.scene, self.corrections, self.details
-
-
-def digest(*values: Any) -> str:
-    return text_digest(json.dumps(values, sort_keys=True))
-
-
-def text_digest(text: str) -> str:
-    return hashlib.sha256(text.encode()).hexdigest()
 
 
 def stamp_of(path: Path) -> Stamp:
@@ -112,33 +104,3 @@ def intact_record(output: Path) -> Record | None:
     records = _records(output) if output.exists() else []
     found = fingerprint(output) if records else None
     return next((record for record in records if record.output == found), None)
-
-
-def is_current(output: Path, wanted: Record) -> bool:
-    return (made := intact_record(output)) is not None and made.origin == wanted.origin
-
-
-def require_replaceable(
-    output: Path, wanted: Record, same_settings: Container[str], has_work: bool, update: bool
-) -> None:
-    """Only what this command would have made is replaced unasked, and never all that is left of marks."""
-    if not output.exists():
-        return
-    made, option = intact_record(output), "--overwrite"
-    if not _records(output):
-        reason = "nothing says what it was made from"
-    elif made is None:
-        reason = "has been changed since it was made"
-    elif made.corrections and not has_work:
-        reason = "holds corrections whose .ucm file is gone"
-    elif made.input != wanted.input and made.source != wanted.source:
-        reason = f"was made from another image, {made.source}"
-    elif update:
-        return
-    elif made.input != wanted.input:
-        reason, option = "was made before the image changed", "--update or --overwrite"
-    elif made.settings in same_settings or (made.corrections and not made.details):
-        return  # in version 1, a corrected image kept the settings that it was first made with
-    else:
-        reason, option = "was made with other settings", "--update or --overwrite"
-    raise FileExistsError(f"{output.name} exists, and {reason}. It was kept; {option} replaces it.")

@@ -238,9 +238,8 @@ def mean_scores(cards: Mapping[str, Card]) -> str:
 
 def in_words(outcomes: Sequence[Outcome], out: Path) -> str:
     counts = Counter(outcome.status for outcome in outcomes)
-    lines = [
-        f"{counts['written']} written to {out}, {counts['skipped']} done already, {counts['failed']} failed."
-    ]
+    written, skipped, failed = counts["written"], counts["skipped"], counts["failed"]
+    lines = [f"{written} written to {out}, {skipped} done already, {failed} failed."]
     if guess := next((outcome.guess for outcome in outcomes if outcome.guess), None):
         lines.append(f"It looks like {guess.words}, so the detector is {guess.detector}.")
     for title, names in (

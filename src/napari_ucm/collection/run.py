@@ -14,7 +14,7 @@ from ..core.memory import free_memory
 from ..core.progress import Progress, silent
 from ..core.threads import limit_threads, parallel_map, thread_count
 from ..editing.settings import Settings
-from ..io.settings_file import detector_file
+from ..io.settings_file import located
 from .collection import Collection
 from .job import Job, Planner, parts_of
 from .members import Member
@@ -112,9 +112,7 @@ def segment_files(
     >>> outcome.status, outcome.outputs[0].name
     ('written', 'a.tif')
     """
-    recipe, out = settings or Settings(), Path(out).resolve()
-    if learned := detector_file(recipe):
-        recipe = replace(recipe, detector=str(learned.absolute()))
+    recipe, out = located(settings or Settings(), Path()), Path(out).resolve()
     if table is not None and summary is None:
         summary = summary_beside(Path(table))
     paths = {"mask": mask, "truth": truth, "store": store, "table": table, "summary": summary, "html": html}
@@ -149,9 +147,8 @@ def run(
 
     def tell(step: str = "", done: float = 0) -> None:
         with lock:
-            progress(
-                f"{len(finished)} of {total} files" + (step and f": {step}"), (len(finished) + done) / total
-            )
+            text = f"{len(finished)} of {total} files"
+            progress(f"{text}: {step}" if step else text, (len(finished) + done) / total)
 
     def finish(member: Member, outcome: Outcome) -> None:
         with lock:

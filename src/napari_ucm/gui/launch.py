@@ -9,10 +9,9 @@ import napari
 import numpy as np
 from napari.layers import Image
 
-from ..api.building import as_array
 from ..api.hierarchy import Hierarchy, Series
 from ..editing.document import Document
-from ..io.read.image_file import ImageFile
+from ..io.read.image_file import ImageFile, as_array
 from ..io.read.images import read_image
 from ..io.read.kinds import is_zarr
 from .dock import Dock

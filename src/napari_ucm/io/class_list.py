@@ -75,10 +75,9 @@ class ClassList:
             counts = Counter(getattr(kind, field) for kind in self.classes)
             if twice := [value for value, times in counts.items() if times > 1 and value is not None]:
                 raise ValueError(f"Two classes have the {field} {twice[0]!r}.")
-        gone = (
-            old for old in self.removed if not any(old.name == one.name or old.id == one.id for one in self)
-        )
-        object.__setattr__(self, "removed", tuple(gone))
+        names, ids = {kind.name for kind in self}, {kind.id for kind in self}
+        gone = tuple(old for old in self.removed if old.name not in names and old.id not in ids)
+        object.__setattr__(self, "removed", gone)
 
     def __iter__(self) -> Iterator[ObjectClass]:
         return iter(self.classes)
@@ -88,13 +87,11 @@ class ClassList:
 
     def get(self, name: str | None) -> ObjectClass | None:
         """The class that has this name, or had it."""
-        return self._by_name.get(name)
+        return self._by_name.get(name or "")
 
     @cached_property
-    def _by_name(self) -> dict[str | None, ObjectClass]:
-        return dict(
-            [*((old, kind) for kind in self for old in kind.former), *((kind.name, kind) for kind in self)]
-        )
+    def _by_name(self) -> dict[str, ObjectClass]:
+        return {old: kind for kind in self for old in kind.former} | {kind.name: kind for kind in self}
 
     def current(self, name: str) -> str:
         """Today's name of a class that may have been renamed."""
@@ -131,11 +128,10 @@ class ClassList:
             else:
                 colour = new.colour if new.colour not in colours else None
                 new = replace(new, id=None if new.id in ids else new.id, colour=colour)
-            classes.append(
-                replace(new, key=key, colour=new.colour or (None if plain else next(spare_colours)))
-            )
+            colour = new.colour or (None if plain else next(spare_colours))
+            classes.append(replace(new, key=key, colour=colour))
             ids.add(new.id)
-            colours.add(classes[-1].colour)
+            colours.add(colour)
             keys.add(key)
             names.add(new.name)
         return self._with(classes)
@@ -182,9 +178,8 @@ class ClassList:
 
         def lines(classes: Iterable[ObjectClass]) -> str:
             entries = ({name: value for name, value in vars(kind).items() if value} for kind in classes)
-            return (
-                "[\n" + ",\n".join("  " + json.dumps(entry, ensure_ascii=False) for entry in entries) + "\n]"
-            )
+            rows = ",\n".join("  " + json.dumps(entry, ensure_ascii=False) for entry in entries)
+            return f"[\n{rows}\n]"
 
         removed = f', "removed": {lines(self.removed)}' if self.removed else ""
         with replacing(path) as partial:

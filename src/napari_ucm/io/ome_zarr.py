@@ -65,10 +65,8 @@ def _metadata(name: str, letters: str, geometry: Geometry, strides: list[tuple[i
     dimensions = [dimension(letter) for letter in letters]
     finest = v04.Multiscale.from_dims(dimensions, name)
     scale, shift = [one.scale for one in dimensions], finest.datasets[0].coordinateTransformations[1:]
-    scales = (v04.ScaleTransformation(scale=list(np.multiply(scale, steps))) for steps in strides)
-    levels = [
-        v04.Dataset(path=str(n), coordinateTransformations=[own, *shift]) for n, own in enumerate(scales)
-    ]
+    scales = ([v04.ScaleTransformation(scale=list(np.multiply(scale, steps))), *shift] for steps in strides)
+    levels = [v04.Dataset(path=str(level), coordinateTransformations=own) for level, own in enumerate(scales)]
     image = finest.model_copy(update={"datasets": levels, "type": "nearest"})
     return {"multiscales": [image.model_dump(exclude_none=True)], "image-label": {"version": image.version}}
 

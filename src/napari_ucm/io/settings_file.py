@@ -35,9 +35,7 @@ def save_settings(path: PathLike, settings: Settings) -> None:
     ...     load_settings(f"{folder}/settings.json").min_size
     20
     """
-    values = settings.values()
-    if detector := detector_file(settings):
-        values["detector"] = path_from(Path(path).resolve().parent, detector.resolve()).as_posix()
+    values = portable(settings, Path(path).resolve().parent)
     text = json.dumps({"format": FORMAT, "version": VERSION} | values, indent=2, ensure_ascii=False)
     with replacing(path) as partial:
         partial.write_text(text + "\n", encoding="utf-8")
@@ -68,10 +66,7 @@ def load_settings(path: PathLike) -> Settings:
             raise ValueError(f'it needs "version": {VERSION}.')
         if version > VERSION:
             raise ValueError(f"it has version {version}, from a newer napari-ucm. Please upgrade.")
-        settings = Settings.of(values)
-    if detector := detector_file(settings):
-        return replace(settings, detector=str((Path(path).resolve().parent / detector).resolve()))
-    return settings
+        return located(Settings.of(values), Path(path).resolve().parent)
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -81,3 +76,16 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
             raise ValueError(f"{name!r} is given twice, as {values[name]!r} and as {value!r}.")
         values[name] = value
     return values
+
+
+def portable(settings: Settings, folder: Path) -> dict[str, Any]:
+    """As JSON values for a file in this folder, which can move together with a learned detector."""
+    if learned := detector_file(settings):
+        settings = replace(settings, detector=path_from(folder, learned.resolve()).as_posix())
+    return settings.values()
+
+
+def located(settings: Settings, folder: Path) -> Settings:
+    """With the whole path of a learned detector, which is given from this folder."""
+    learned = detector_file(settings)
+    return replace(settings, detector=str((folder / learned).resolve())) if learned else settings

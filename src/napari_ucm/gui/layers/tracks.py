@@ -5,7 +5,7 @@ from napari.layers import Tracks as TracksLayer
 from napari.utils.colormaps import Colormap
 from psygnal import Signal
 
-from ...api.tracking import track
+from ...api.tables import track
 from ...core.arrays import Array
 from ...core.runs import NO_RUNS
 from ...editing.annotations import Annotations

@@ -23,7 +23,7 @@ from ...core.progress import Progress
 from ...editing.settings import Settings
 from ...io.objects.files import data_set_of
 from ...io.objects.report import Report
-from ...io.work.file import summary_of
+from ...io.work.marks import summary_of
 from ..tools.pick import MODELS
 from ..view import View
 from ..work.folder import Folder

@@ -18,7 +18,7 @@ from ...core.progress import Progress
 from ...editing.result import FrameResult
 from ...io.class_list import FILE_NAME, KEYS, ClassList, ObjectClass, tidy
 from ...io.objects.report import counted
-from ...io.work.file import rename_in_files, summary_of
+from ...io.work.marks import rename_in_files, summary_of
 from ..layers.owner import Connection
 from ..tools.tool import Keys
 from ..view import View

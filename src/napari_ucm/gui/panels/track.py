@@ -13,7 +13,7 @@ from qtpy.QtWidgets import QFileDialog
 
 from ...api.exporting import TRACK_FORMATS, export
 from ...api.result import as_result
-from ...api.tracking import compare_tracks, lineage_beside
+from ...api.scoring import compare_tracks, lineage_beside
 from ...core.progress import Progress
 from ...measure import columns
 from ...tracking.linking import TrackSettings

@@ -207,9 +207,8 @@ class Carried(NamedTuple):
         return json.dumps([self.headers, list(classes), self.records])
 
     def plus(self, later: "Carried") -> "Carried":
-        return Carried(
-            later.headers | self.headers, self.classes + later.classes, self.records + later.records
-        )
+        headers = later.headers | self.headers
+        return Carried(headers, self.classes + later.classes, self.records + later.records)
 
 
 @dataclass
@@ -233,9 +232,8 @@ class Drawing:
     def add(self, values: Any, name: str | None, shapes: Sequence[Shape] = (), **fields: Any) -> None:
         """Without shapes, a record is no object; by default for having no area."""
         record = Original(self.format, len(self.records), values, tidy(name or "") or None)._replace(**fields)
-        self.records.append(
-            (record._replace(reason="" if shapes else record.reason or NO_AREA), list(shapes))
-        )
+        reason = "" if shapes else record.reason or NO_AREA
+        self.records.append((record._replace(reason=reason), list(shapes)))
 
     @property
     def extent(self) -> tuple[int, ...]:

@@ -83,9 +83,8 @@ def read_geojson(values: Any) -> Drawing:
             classes[name] = ObjectClass(name, colour=kind.colour)
         measured = _measurements(about.measurements)
         label = as_label(measured.pop("Label", None))
-        extras = extras_in(
-            entry | (entry.get("properties") or {}) | {"measurements": measured}, COMMON_FIELDS
-        )
+        stated = entry | (entry.get("properties") or {}) | {"measurements": measured}
+        extras = extras_in(stated, COMMON_FIELDS)
         fields = {"label": label, "locked": about.isLocked, "plane": Plane(**vars(geometry.plane))}
         drawing.add([entry, parent], name, _shapes(geometry, subject), extras=extras, **fields)
         if entry.get("nucleusGeometry"):

@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 from zipfile import ZIP_DEFLATED, ZipFile
 
 import numpy as np
@@ -17,8 +18,9 @@ from .drawing import LONGEST_SIDE, NO_AREA, Drawing, Plane, Rings, as_label, ext
 from .outlines import Export, Item, Polygon, Sheet, outlines
 
 AREAS = (ROI_TYPE.POLYGON, ROI_TYPE.RECT, ROI_TYPE.OVAL, ROI_TYPE.FREEHAND, ROI_TYPE.TRACED)
+BAD_OUTLINE = (RuntimeError, IndexError, OverflowError)
 LARGEST_ROI = 2**26  # bytes
-OURS, LABEL, LOCKED = "napari-ucm", "napari-ucm.label", "napari-ucm.locked"  # among a ROI's properties
+OUR_PROPERTIES = OURS, LABEL, LOCKED = "napari-ucm", "napari-ucm.label", "napari-ucm.locked"
 ARC_STEPS = 256  # corners in a quarter of a circle
 # The names that ImageJ and roifile make up: 0012-0345, F01-C2, or a UUID.
 MADE_UP = re.compile(r"[\d\W_]*|F\d+-C\d+|[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
@@ -43,11 +45,9 @@ def read_rois(path: Path, stack_axis: str = "z") -> Drawing:
             shapes = [Rings(rings)]
             drawing.has_planes |= max(roi.position, roi.t_position, roi.z_position) > 0
         (name, label), about = _meaning(roi), roi.properties
-        values, extras = [entry, base64.b64encode(data).decode()], extras_in(about, (OURS, LABEL, LOCKED))
-        fields = {"label": as_label(about.get(LABEL)) or label, "locked": about.get(LOCKED) is True}
-        drawing.add(
-            values, name if shapes else None, shapes, plane=plane, reason=reason, extras=extras, **fields
-        )
+        fields: dict[str, Any] = {"plane": plane, "reason": reason, "locked": about.get(LOCKED) is True}
+        fields |= {"label": as_label(about.get(LABEL)) or label, "extras": extras_in(about, OUR_PROPERTIES)}
+        drawing.add([entry, base64.b64encode(data).decode()], name if shapes else None, shapes, **fields)
     return drawing
 
 
@@ -85,9 +85,7 @@ def _rings(roi: ImagejRoi) -> list[Array]:
     import shapely
 
     if roi.composite or roi.roitype not in (ROI_TYPE.RECT, ROI_TYPE.OVAL):
-        with explained(
-            f"The ROI {roi.name!r} is curved or damaged:", RuntimeError, IndexError, OverflowError
-        ):
+        with explained(f"The ROI {roi.name!r} is curved or damaged:", *BAD_OUTLINE):
             return list(roi.coordinates(multi=True))
     low, high = np.array([[roi.left, roi.top], [roi.right, roi.bottom]], float)
     if roi.roitype == ROI_TYPE.OVAL:

@@ -179,6 +179,7 @@ class Export:
     def __post_init__(self) -> None:
         if not 0 <= self.tolerance < np.inf:
             raise ValueError(f"The tolerance is a number of pixels, 0 or more, and not {self.tolerance}.")
+        self.rle = self.rle and self.format == "coco"
         if self.rle and self.tolerance:
             raise ValueError("A tolerance simplifies polygons, so it does not go with masks.")
         if self.object_type not in OBJECT_TYPES:

@@ -1,6 +1,8 @@
 """What an export or an import did."""
 
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from ..class_list import ClassList
@@ -50,9 +52,14 @@ class Report(list[Path]):
         self.append(path)
         self.skipped[path] = reason
 
-    def fail(self, path: Path, error: Exception) -> None:
-        self.append(path)
-        self.failed[path] = str(error)
+    @contextmanager
+    def trying(self, path: Path) -> Iterator[None]:
+        """A file that cannot be read is noted, and stops nothing."""
+        try:
+            yield
+        except (ValueError, OSError) as error:
+            self.append(path)
+            self.failed[path] = str(error)
 
     def __repr__(self) -> str:
         lines = [self._headline(), *self._omissions()]

@@ -111,9 +111,8 @@ def write_voc(folder: Path, stem: str, sheet: Sheet, categories: Categories) -> 
         colours[0, kind.id] = kind.rgb
     colours[1, 1:VOID_INDEX] = np.random.default_rng(0).integers(64, 256, (VOID_INDEX - 1, 3))
     colours[:, VOID_INDEX] = list(VOID_COLOUR.to_bytes(3))
-    voids = [
-        item.original.values for item in sheet.untouched if item.original and item.original.reason == VOID
-    ]
+    records = (item.original for item in sheet.untouched if item.original)
+    voids = [record.values for record in records if record.reason == VOID]
     for name, table, palette in zip((CLASSES, INSTANCES), (kinds, numbers), colours, strict=True):
         dtype = np.uint8 if max(table, default=0) < VOID_INDEX else np.uint16
         values = np.zeros(sheet.size, dtype)

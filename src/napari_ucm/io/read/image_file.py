@@ -1,16 +1,22 @@
 """What a reader returns: pixels, with all that the file says about them."""
 
 import math
+import os
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from ...core.arrays import as_spacing
+from ...core.lazy import is_lazy, without_names
 from ...core.memory import free_memory
 from ...editing.settings import Settings
 from ...editing.source import Source
-from ...image.axes import CHANNELS, SPACE, Axes, channel_ending
+from ...hierarchy.contours import Contours
+from ...hierarchy.tree import Tree
+from ...image.axes import CHANNELS, SPACE, Axes, FrameLayout, channel_ending, letters_for
 from ...image.geometry import Geometry
 from .kinds import stem_of
 
@@ -144,3 +150,43 @@ def axes_of_labels(shape: tuple[int, ...], axes: str | None, slices: bool = Fals
         raise ValueError(f'Labels of shape {shape} are not 2D or 3D. Name their axes, such as "TZYX".')
     letters = "".join(letter for letter in (axes or SPACE[-len(shape) :]).upper() if letter not in CHANNELS)
     return Axes.of(shape, letters, slices)
+
+
+def source_of(image: Any, detector: Any = None, mask: Any = None, **settings: Any) -> Source:
+    """An array or an `ImageFile`, with arguments of `segment`, which go before what its file says."""
+    layout = axes_of(image, settings.get("axes"), settings.get("slices", False), detector)
+    if (spacing := settings.get("spacing")) is not None:
+        sizes = as_spacing(layout.frame_spacing(spacing), len(layout.space))
+        settings["spacing"] = tuple(spacing) if len(spacing) > len(sizes) else sizes
+    file = image if isinstance(image, ImageFile) else ImageFile(as_array(image))
+    mask = mask.data if isinstance(mask, ImageFile) else mask
+    return file.source(Settings.of(settings | {"axes": layout.letters}), mask=mask)
+
+
+def as_array(image: Any) -> Any:
+    """Lazy arrays stay lazy, so that only the parts asked for are read."""
+    if isinstance(image, ImageFile):
+        return image.data
+    if isinstance(image, str | os.PathLike):
+        raise TypeError("Give an image, such as `read_image(path)`. For many files, use `segment_files`.")
+    if isinstance(image, Tree | FrameLayout):
+        raise TypeError("Give an array, not a hierarchy. Its labels are `cut()`; see also `remerged`.")
+    if isinstance(image, Contours):
+        raise TypeError("Give an array. To turn Contours into a hierarchy, use `build`.")
+    if hasattr(image, "as_layer_data_tuple"):
+        raise TypeError("Give an array, not a napari layer: use `layer.data`.")
+    image = without_names(image)
+    return image if is_lazy(image) else np.asanyarray(image)
+
+
+def axes_of(image: Any, axes: str | None, slices: bool = False, detector: Any = None) -> Axes:
+    """Those given; or else a file's, or an xarray's if it names them all; or else the default."""
+    shape = as_array(image).shape
+    if isinstance(image, ImageFile):
+        axes = axes or image.axes
+    if axes is None and without_names(image) is not image:
+        with suppress(ValueError):
+            return Axes.of(shape, letters_for(image.dims), slices)
+    if isinstance(detector, str) and detector == "photo":  # its fourth sample is alpha, whatever the values
+        return Axes.of(shape, axes, slices)
+    return Axes.of_array(as_array(image), axes, slices)

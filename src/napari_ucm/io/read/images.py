@@ -260,10 +260,8 @@ def _read_scene(
         require_memory(level.chunks or (), scene.dtype)
         import dask.array
 
-        dtype, rows = (
-            np.dtype(scene.dtype).newbyteorder("="),
-            (1,) * (len(level.shape) - 1) + level.shape[-1:],
-        )
+        dtype = np.dtype(scene.dtype).newbyteorder("=")
+        rows = (1,) * (len(level.shape) - 1) + level.shape[-1:]
         pixels = _Pixels((path, labels, index, number), level.shape, dtype)
         chunks = level.chunks or grouped(rows, level.shape, READ_PIXELS)
         data = dask.array.from_array(pixels, chunks, name=False, meta=np.empty((), dtype), fancy=False)
@@ -282,8 +280,7 @@ def _read_scene(
     if several and wanted is None:
         notes += (f"Scene {index} of {len(contents.names)} was read. The scenes are {contents.listed()}.",)
     count = data.shape[axes.index("C")] if "C" in axes else 0
-    names, colours = (
-        own if len(own) == count and all(own) else () for own in (scene.channels, scene.colours)
-    )
+    names = scene.channels if len(scene.channels) == count and all(scene.channels) else ()
+    colours = scene.colours if len(scene.colours) == count and all(scene.colours) else ()
     geometry, index = scene.geometry_of(number), index if several else None
     return ImageFile(data, axes or None, geometry, notes, names, colours, path, index, len(scene.levels))

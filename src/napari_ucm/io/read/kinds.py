@@ -14,11 +14,7 @@ FORMATS = {
     **dict.fromkeys((".svs", ".qptiff", ".ndpi", ".scn"), "tiff"),
     **dict.fromkeys((".png", ".jpg", ".jpeg", ".jfif", ".jp2", ".bmp", ".gif", ".webp", ".avif"), "pictures"),
     **dict.fromkeys((".pgm", ".ppm", ".pbm", ".heic", ".heif"), "pictures"),
-    ".npy": "npy",
-    ".zarr": "zarr",
-    ".czi": "czi",
-    ".nd2": "nd2",
-    ".lif": "lif",
+    **{f".{name}": name for name in ("npy", "zarr", "czi", "nd2", "lif")},
     **dict.fromkeys((".mrc", ".mrcs", ".map", ".rec", ".st", ".mrc.gz", ".map.gz"), "mrc"),
     **dict.fromkeys((".h5", ".hdf5", ".hdf", ".he5"), "hdf5"),
     **dict.fromkeys((".nii", ".nii.gz"), "nifti"),
@@ -89,6 +85,7 @@ def path_from(folder: Path, path: Path) -> Path:
     return Path(os.path.relpath(path, folder)) if path.anchor == folder.anchor else path
 
 
+BY_NAME = "Files are paired by name."
 LOSSY_SUFFIXES = (".jpg", ".jpeg")  # in a folder of truths, these are the photos
 # What Cellpose, ilastik and data sets add to an image's name to name its labels.
 LABEL_ENDING = re.compile(
@@ -123,12 +120,10 @@ def pair_files(results: PathLike, truth: PathLike, hierarchies: bool = True) -> 
         truths = dict.fromkeys(found, truth_files)
     elif _is_one(Path(results)):
         truths = {name: paths for name, paths in truths.items() if name in found}
-    for files, partners, what in (
-        (found, truths, f"truth in {truth}"),
-        (truths, found, f"result in {results}"),
-    ):
-        if alone := [paths[0].name for name, paths in files.items() if name not in partners]:
-            raise FileNotFoundError(f"There is no {what} for {listed(alone)}. Files are paired by name.")
+    if alone := [paths[0].name for name, paths in found.items() if name not in truths]:
+        raise FileNotFoundError(f"There is no truth in {truth} for {listed(alone)}. {BY_NAME}")
+    if alone := [paths[0].name for name, paths in truths.items() if name not in found]:
+        raise FileNotFoundError(f"There is no result in {results} for {listed(alone)}. {BY_NAME}")
     pairs = []
     for name, paths in found.items():
         result = only([path for path in paths if suffix_of(path) == ".ucm"] or paths)
@@ -170,12 +165,8 @@ def _files(place: Path, role: str, others: tuple[str, ...], skipped: tuple[str, 
         raise FileNotFoundError(f"There is no {role} folder {place}.")
     if _is_one(place):
         return [place]
-    paths = [
-        path
-        for path in place.iterdir()
-        if (is_image(path) and suffix_of(path) not in skipped)
-        or (suffix_of(path) in others and path.is_file() and not path.name.startswith("."))
-    ]
+    shown = (path for path in place.iterdir() if suffix_of(path) not in skipped and path.name[0] != ".")
+    paths = [path for path in shown if is_image(path) or (suffix_of(path) in others and path.is_file())]
     if not paths:
         folders = sorted(path.name for path in place.iterdir() if path.is_dir() and path.name[0] != ".")
         hint = f" Give one of its folders: {listed(folders)}." if folders else ""

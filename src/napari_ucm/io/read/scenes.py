@@ -106,9 +106,8 @@ class Scene:
 
     @property
     def letters(self) -> str | None:
-        return named_letters(
-            "".join(one for axis, one in enumerate(self.axes or "") if axis not in self.dropped)
-        )
+        kept = (letter for axis, letter in enumerate(self.axes or "") if axis not in self.dropped)
+        return named_letters("".join(kept))
 
     def shape(self, level: int) -> tuple[int, ...]:
         return self.shown.shape(self.levels[level].shape) if self.shown else self.levels[level].shape

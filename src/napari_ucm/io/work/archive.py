@@ -71,7 +71,7 @@ def read_optional(archive: ZipFile, name: str, dtype: Any = None) -> Array | Non
     return read_array(archive, name, dtype) if holds(archive, name) else None
 
 
-def as_array(runs: Runs) -> Array | None:
+def runs_array(runs: Runs) -> Array | None:
     return None if runs.empty else np.stack(runs)
 
 
@@ -94,7 +94,7 @@ def check(condition: Any, what: str) -> None:
         raise ValueError(f"its {what} make no sense")
 
 
-def reading(path: Path) -> AbstractContextManager[None]:
+def reading_work(path: Path) -> AbstractContextManager[None]:
     """Whatever a damaged file makes go wrong becomes one message."""
     kinds = BadZipFile, zlib.error, EOFError, LookupError, TypeError, AttributeError, OverflowError
     return explained(f"{path} is not a .ucm file, or is damaged or cut short:", RuntimeError, *kinds)
@@ -109,7 +109,7 @@ def write_tree(archive: ZipFile, index: int, tree: Tree, path: PathLike) -> dict
         "relief": tree.relief,
         "features": tree.features,
         "ids": tree.ids,
-        "nuclei": as_array(tree.nuclei),
+        "nuclei": runs_array(tree.nuclei),
     }
     for table, records in (("basins", tree.graph.basins), ("boundaries", tree.graph.boundaries)):
         arrays |= {f"{table}/{column}": records[column] for column in records.dtype.names or ()}
@@ -124,7 +124,7 @@ def write_tree(archive: ZipFile, index: int, tree: Tree, path: PathLike) -> dict
 
 
 def read_tree(archive: ZipFile, index: int, details: Any, shape: tuple[int, ...], path: Path) -> Tree:
-    with reading(path):
+    with reading_work(path):
         reference = details["store"]
         reference = None if reference is None else {key: str(reference[key]) for key in ("path", "identity")}
     store = None
@@ -132,7 +132,7 @@ def read_tree(archive: ZipFile, index: int, details: Any, shape: tuple[int, ...]
         from ...blockwise.store import LeafStore
 
         store = LeafStore.from_reference(reference, path)
-    with reading(path):
+    with reading_work(path):
         check(0 < details["scale"] < np.inf and not np.isnan(details["suggested"]), "levels")
         graph = _read_graph(archive, index, float(details["scale"]))
         finest = store or _read_leaves(archive, index, graph)

@@ -5,13 +5,12 @@ import json
 import math
 import os
 import zlib
-from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 from zipfile import ZIP_DEFLATED, ZipFile
 
 import numpy as np
@@ -19,28 +18,29 @@ import numpy as np
 from ...core.arrays import Array
 from ...core.files import PathLike, replacing
 from ...core.progress import Progress, portion, silent
-from ...editing.annotations import NOTES, OWN_KINDS
 from ...editing.document import Builder, Document, Trees
-from ...editing.objects import Origin
 from ...editing.source import Source
 from ...hierarchy.construct import construct
 from ...hierarchy.contours import Contours
+from ...hierarchy.labelling import Labelling
 from ...hierarchy.tree import Tree
 from ...image.axes import Frame, FrameLayout
 from ..read.kinds import path_from
-from .archive import check, read_optional, read_tree, reading, write_arrays, write_tree
-from .marks import (
-    Row,
-    frame_numbered,
-    number_of,
-    read_marks,
-    read_result,
-    upgraded_from_version_1,
-    write_marks,
-    write_result,
+from .archive import (
+    check,
+    check_table,
+    holds,
+    read_array,
+    read_optional,
+    read_runs,
+    read_tree,
+    reading_work,
+    runs_array,
+    write_arrays,
+    write_tree,
 )
+from .marks import DOCUMENT, FORMAT, VERSION, frame_numbered, number_of, read_marks, read_stated, write_marks
 
-FORMAT, VERSION, DOCUMENT = "napari-ucm", 3, "work.json"
 LARGEST_LAZY_MASK = 2**30  # pixels
 
 
@@ -147,10 +147,10 @@ def read_document(
     """`resume` finds the image if the file has none, and gives the way to build the frames that it lacks."""
     path = Path(path)
     content = path.read_bytes()
-    with reading(path):
+    with reading_work(path):
         archive = ZipFile(io.BytesIO(content))
-    stated = _stated(archive, path)
-    with reading(path):
+    stated = read_stated(archive, path)
+    with reading_work(path):
         layout = FrameLayout(tuple(map(int, stated["shape"])), tuple(map(int, stated["frame_axes"])))
         check(len(layout.space_shape) in (2, 3) and min(layout.shape) > 0, "shapes")
         details = {frame_numbered(int(number), layout): one for number, one in stated["frames"].items()}
@@ -168,80 +168,32 @@ def read_document(
     else:
         trees = Trees.of(frames((), silent), can_resume)
     document = Document(trees, source, work)
-    with reading(path):
+    with reading_work(path):
         for frame in details:
             read_result(archive, document, frame)
     return document
 
 
-def _stated(archive: ZipFile, path: Path) -> dict[str, Any]:
-    with reading(path):
-        stated = json.loads(archive.read(DOCUMENT))
-        if stated["format"] != FORMAT:
-            raise ValueError("it is another program's file")
-        if stated["version"] <= VERSION:
-            return upgraded_from_version_1(stated) if stated["version"] == 1 else stated
-    raise ValueError(
-        f"{path} has format version {stated['version']}, from a newer napari-ucm. "
-        f"This one reads up to version {VERSION}: upgrade to open it."
-    )
+def write_result(archive: ZipFile, document: Document, frame: Frame) -> None:
+    """So that finished work does not change when an algorithm does."""
+    with suppress(ValueError):  # such as a filter on an image that is gone; the marks still get saved
+        labellings = {"result": document.result(frame).labelling}
+        if not document.annotations.get(frame, "seeds").empty:
+            labellings["seeded"] = document.seeded(frame)
+        for name, labelling in labellings.items():
+            folder = f"{number_of(frame, document)}/{name}"
+            arrays = {"table": labelling.table, "patch": runs_array(labelling.patch)}
+            write_arrays(archive, {f"{folder}/{part}": array for part, array in arrays.items()})
 
 
-class Summary(NamedTuple):
-    """`objects` counts them by class, with "" for none, and `classes` also counts the seed labels of each.
+def read_result(archive: ZipFile, document: Document, frame: Frame) -> None:
+    number, size = number_of(frame, document), math.prod(document.space_shape)
 
-    Version 1 lists no objects, and has no `digest`.
-    """
+    def labelling(name: str) -> Labelling | None:
+        if not holds(archive, f"{number}/{name}/table"):
+            return None
+        table = read_array(archive, f"{number}/{name}/table")
+        check_table(table, len(read_array(archive, f"{number}/basins/floor")) - 1)
+        return Labelling(table, read_runs(archive, f"{number}/{name}/patch", size, 0))
 
-    objects: Counter[str]
-    classes: Counter[str]
-    has_seeds: bool
-    has_marks: bool
-    digest: int | None
-    scene: int | None
-
-
-def summary_of(path: PathLike) -> Summary:
-    """Without reading any array."""
-    with reading(path := Path(path)):
-        archive = ZipFile(path)
-    with archive:
-        stated = _stated(archive, path)
-    with reading(path):
-        kinds = {Path(name).name.split(".")[0] for name in archive.namelist()}
-        has_seeds, objects = bool(kinds & {"seeds", "assigned"}), Counter[str]()
-        rows, backgrounds = [Row(*row) for row in stated.get("objects", ())], stated["backgrounds"]
-        for row in rows:
-            is_seeded = (
-                row.origin != Origin.CORRECTED if stated["version"] == 2 else row.origin == Origin.ASSIGNED
-            )
-            if row.id and not (is_seeded and row.id in backgrounds):
-                objects[row.name or (stated["names"].get(str(row.id), "") if is_seeded else "")] += 1
-                has_seeds |= row.origin == Origin.ASSIGNED
-        seeds = [name for label, name in stated["names"].items() if int(label) not in backgrounds]
-        classes = Counter(filter(None, [*(row.name for row in rows), *seeds]))
-        has_marks = bool(kinds & {*OWN_KINDS, "corrected"}) or any(map(stated.get, NOTES))
-        return Summary(objects, classes, has_seeds, has_marks, stated.get("digest"), stated.get("scene"))
-
-
-def rename_in_files(files: list[Path], old: str, new: str, progress: Progress = silent) -> int:
-    """Returns how many of them had the class."""
-    changed = 0
-    for done, path in enumerate(files):
-        progress("Renaming", done / len(files))
-        if not path.exists():
-            continue
-        with reading(path), ZipFile(path) as archive:
-            stated = json.loads(archive.read(DOCUMENT))
-            rows = [Row(*row) for row in stated.get("objects", ())]
-            if old not in (*stated["names"].values(), *(row.name for row in rows)):
-                continue
-            stated["names"] = {key: new if name == old else name for key, name in stated["names"].items()}
-            if rows:
-                stated["objects"] = [row._replace(name=new) if row.name == old else row for row in rows]
-            members = [(member, archive.read(member)) for member in archive.infolist()]
-        with replacing(path) as partial, ZipFile(partial, "w") as copy:
-            for member, content in members:
-                copy.writestr(member, json.dumps(stated) if member.filename == DOCUMENT else content)
-        changed += 1
-    return changed
+    document.restore(frame, labelling("seeded"), labelling("result"))

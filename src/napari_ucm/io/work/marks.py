@@ -1,8 +1,10 @@
-"""The annotations in a `.ucm` file, and the result that they gave."""
+"""What `work.json` in a `.ucm` file says, and the annotations that it describes."""
 
+import json
 import math
-from contextlib import suppress
+from collections import Counter
 from functools import cache
+from pathlib import Path
 from typing import Annotated, Any, NamedTuple
 from zipfile import ZipFile
 
@@ -10,19 +12,32 @@ import numpy as np
 from pydantic import AfterValidator, Field, TypeAdapter
 from pydantic.dataclasses import dataclass
 
+from ...core.files import PathLike, replacing
+from ...core.progress import Progress, silent
 from ...core.runs import NO_RUNS, Runs
-from ...editing.annotations import CHOICES, NO_LABEL, Annotations, Change, Edits, Fill, Kind, Marks
+from ...editing.annotations import (
+    CHOICES,
+    NO_LABEL,
+    NOTES,
+    OWN_KINDS,
+    Annotations,
+    Change,
+    Edits,
+    Fill,
+    Kind,
+    Marks,
+)
 from ...editing.document import ANY_LEAVES, Document, stamp_of
 from ...editing.objects import ERASER, MOST_ID, Object, Origin
 from ...hierarchy.best import Best
-from ...hierarchy.labelling import Labelling
 from ...image.axes import Frame, FrameLayout
 from ...measure.filters import Keep
 from ...measure.formulas import check_columns
 from ...tracking.linking import TrackSettings
 from ...tracking.tracks import Link
-from .archive import as_array, check, check_table, holds, read_array, read_optional, read_runs, write_arrays
+from .archive import check, read_array, read_optional, read_runs, reading_work, runs_array, write_arrays
 
+FORMAT, VERSION, DOCUMENT = "napari-ucm", 3, "work.json"
 Label = Annotated[int, Field(ge=0, le=MOST_ID)]
 
 PLAIN_KINDS: tuple[Kind, ...] = ("seeds", "inherited", "answered", "nuclear", "shelved")  # stored as they are
@@ -88,7 +103,7 @@ def write_marks(archive: ZipFile, document: Document) -> dict[str, Any]:
             masks.append(pixels.with_value(len(rows)))
         retired[number] = [label for label, each in objects.by_id.items() if label > 0 and each.pixels.empty]
         runs = {kind: work.get(frame, kind) for kind in PLAIN_KINDS} | {"objects": Runs.chained(masks)}
-        write_arrays(archive, {f"{number}/{kind}": as_array(each) for kind, each in runs.items()})
+        write_arrays(archive, {f"{number}/{kind}": runs_array(each) for kind, each in runs.items()})
     choices = {name: getattr(work, name) for name in CHOICES}
     choices["names"] = {int(label): str(name) for label, name in work.names.items() if name and label >= 0}
     frames = [frame for frame in work.made_on if frame in work.objects or (frame, "assigned") in work.marks]
@@ -104,7 +119,7 @@ def read_marks(archive: ZipFile, stated: dict[str, Any], layout: FrameLayout) ->
     rows, retired, size = choices.pop("objects"), choices.pop("retired"), math.prod(layout.space_shape)
     work, marks = Annotations(**choices), Marks()
     edits = {(frame_numbered(at, layout), id_): Object(id_) for at in retired for id_ in retired[at] if id_}
-    for number, frame in marked_frames(archive, layout):
+    for number, frame in _marked_frames(archive, layout):
         marks |= {(frame, kind): read_runs(archive, f"{number}/{kind}", size) for kind in PLAIN_KINDS}
         masks = read_runs(archive, f"{number}/objects", size, overlapping=True).by_value()
         listed = [(rows[key - 1], pixels) for key, pixels in masks.items()]
@@ -149,38 +164,13 @@ def frame_numbered(number: int, layout: FrameLayout) -> Frame:
     return tuple(map(int, np.unravel_index(number, layout.frame_shape))) if layout.frame_axes else ()
 
 
-def marked_frames(archive: ZipFile, layout: FrameLayout) -> list[tuple[int, Frame]]:
+def _marked_frames(archive: ZipFile, layout: FrameLayout) -> list[tuple[int, Frame]]:
     """Those that the file has any array of."""
     numbers = {int(name.partition("/")[0]) for name in archive.namelist() if name.partition("/")[0].isdigit()}
     return [(number, frame_numbered(number, layout)) for number in sorted(numbers)]
 
 
-def write_result(archive: ZipFile, document: Document, frame: Frame) -> None:
-    """So that finished work does not change when an algorithm does."""
-    with suppress(ValueError):  # such as a filter on an image that is gone; the marks still get saved
-        labellings = {"result": document.result(frame).labelling}
-        if not document.annotations.get(frame, "seeds").empty:
-            labellings["seeded"] = document.seeded(frame)
-        for name, labelling in labellings.items():
-            folder = f"{number_of(frame, document)}/{name}"
-            arrays = {"table": labelling.table, "patch": as_array(labelling.patch)}
-            write_arrays(archive, {f"{folder}/{part}": array for part, array in arrays.items()})
-
-
-def read_result(archive: ZipFile, document: Document, frame: Frame) -> None:
-    number, size = number_of(frame, document), math.prod(document.space_shape)
-
-    def labelling(name: str) -> Labelling | None:
-        if not holds(archive, f"{number}/{name}/table"):
-            return None
-        table = read_array(archive, f"{number}/{name}/table")
-        check_table(table, len(read_array(archive, f"{number}/basins/floor")) - 1)
-        return Labelling(table, read_runs(archive, f"{number}/{name}/patch", size, 0))
-
-    document.restore(frame, labelling("seeded"), labelling("result"))
-
-
-def upgraded_from_version_1(stated: dict[str, Any]) -> dict[str, Any]:
+def _upgraded_from_version_1(stated: dict[str, Any]) -> dict[str, Any]:
     """`work.json` as it is written now."""
     backgrounds = [] if stated["background"] is None else [stated["background"]]
     settings, spacing = stated["settings"], stated["frames"][0]["spacing"]
@@ -226,3 +216,75 @@ def _keep_earlier_fill(work: Annotations, rows: tuple[Row, ...]) -> None:
     labels = {row.id for row in rows if row.origin == Origin.ASSIGNED} - {0, *work.backgrounds}
     if work.fill is None and (labels or work.has("seeds") or (not rows and work.has("assigned"))):
         work.unseeded = "nothing"
+
+
+def read_stated(archive: ZipFile, path: Path) -> dict[str, Any]:
+    with reading_work(path):
+        stated = json.loads(archive.read(DOCUMENT))
+        if stated["format"] != FORMAT:
+            raise ValueError("it is another program's file")
+        if stated["version"] <= VERSION:
+            return _upgraded_from_version_1(stated) if stated["version"] == 1 else stated
+    raise ValueError(
+        f"{path} has format version {stated['version']}, from a newer napari-ucm. "
+        f"This one reads up to version {VERSION}: upgrade to open it."
+    )
+
+
+class Summary(NamedTuple):
+    """`objects` counts them by class, with "" for none, and `classes` also counts the seed labels of each.
+
+    Version 1 lists no objects, and has no `digest`.
+    """
+
+    objects: Counter[str]
+    classes: Counter[str]
+    has_seeds: bool
+    has_marks: bool
+    digest: int | None
+    scene: int | None
+
+
+def summary_of(path: PathLike) -> Summary:
+    """Without reading any array."""
+    with reading_work(path := Path(path)):
+        archive = ZipFile(path)
+    with archive:
+        stated = read_stated(archive, path)
+    with reading_work(path):
+        kinds = {Path(name).name.split(".")[0] for name in archive.namelist()}
+        has_seeds, objects = bool(kinds & {"seeds", "assigned"}), Counter[str]()
+        rows, backgrounds = [Row(*row) for row in stated.get("objects", ())], stated["backgrounds"]
+        for row in rows:
+            is_drawn_seed = stated["version"] == 2 and row.origin != Origin.CORRECTED
+            is_seeded = row.origin == Origin.ASSIGNED or is_drawn_seed
+            if row.id and not (is_seeded and row.id in backgrounds):
+                objects[row.name or (stated["names"].get(str(row.id), "") if is_seeded else "")] += 1
+                has_seeds |= row.origin == Origin.ASSIGNED
+        seeds = [name for label, name in stated["names"].items() if int(label) not in backgrounds]
+        classes = Counter(filter(None, [*(row.name for row in rows), *seeds]))
+        has_marks = bool(kinds & {*OWN_KINDS, "corrected"}) or any(map(stated.get, NOTES))
+        return Summary(objects, classes, has_seeds, has_marks, stated.get("digest"), stated.get("scene"))
+
+
+def rename_in_files(files: list[Path], old: str, new: str, progress: Progress = silent) -> int:
+    """Returns how many of them had the class."""
+    changed = 0
+    for done, path in enumerate(files):
+        progress("Renaming", done / len(files))
+        if not path.exists():
+            continue
+        with reading_work(path), ZipFile(path) as archive:
+            stated = json.loads(archive.read(DOCUMENT))
+            rows = [Row(*row) for row in stated.get("objects", ())]
+            if old not in (*stated["names"].values(), *(row.name for row in rows)):
+                continue
+            stated["names"] = {key: new if name == old else name for key, name in stated["names"].items()}
+            if rows:
+                stated["objects"] = [row._replace(name=new) if row.name == old else row for row in rows]
+            members = [(member, archive.read(member)) for member in archive.infolist()]
+        with replacing(path) as partial, ZipFile(partial, "w") as copy:
+            for member, content in members:
+                copy.writestr(member, json.dumps(stated) if member.filename == DOCUMENT else content)
+        changed += 1
+    return changed

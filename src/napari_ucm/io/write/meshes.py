@@ -25,9 +25,7 @@ def write_meshes(path: PathLike, frame: LabelFrame, geometry: Geometry, ids: Ite
     surfaces = meshes(regions, ids)
     matrix = affine[:, ["XYZ".index(letter) for letter in frame.pixels.letters]] / regions.spacing
     turn = int(np.sign(np.linalg.det(matrix)))  # a mirror image would turn the faces inside out
-    placed = (
-        (label, Mesh(at @ matrix.T + affine[:, 3], faces[:, ::turn])) for label, (at, faces) in surfaces
-    )
+    placed = ((id, Mesh(at @ matrix.T + affine[:, 3], faces[:, ::turn])) for id, (at, faces) in surfaces)
     plain = " ".join(unit.replace("µ", "u").encode("ascii", "replace").decode().split())
     with replacing(path) as partial, partial.open("wb") as file:
         {".ply": _ply, ".obj": _obj, ".stl": _stl}[suffix](file, placed, f"unit: {plain or 'unknown'}")

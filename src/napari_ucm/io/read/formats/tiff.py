@@ -91,10 +91,8 @@ class Metadata:
         tags = {} if (image := self._image(number)) is None else image.attrib
         time: Measures = {"T": (tags.get("TimeIncrement"), tags.get("TimeIncrementUnit", "s"))}
         if "PhysicalSizeX" in tags:
-            stated = {axis: f"PhysicalSize{axis}" for axis in SPACE}
-            return time | {
-                axis: (tags.get(key), tags.get(f"{key}Unit", "µm")) for axis, key in stated.items()
-            }
+            keys = {axis: f"PhysicalSize{axis}" for axis in SPACE}
+            return time | {axis: (tags.get(key), tags.get(f"{key}Unit", "µm")) for axis, key in keys.items()}
         if tiff.is_svs and (found := re.search(r"\|\s*MPP = ([\d.]+)", page.description.replace(",", "."))):
             return dict.fromkeys("YX", (found[1], "µm"))
         if "finterval" in about:
@@ -124,15 +122,12 @@ class Metadata:
         if series.kind == "qpi":
             about = [ElementTree.fromstring(tiff.pages[index].aspage().description) for index in range(count)]
             colours = [map(int, text.split(",")) for one in about if (text := one.findtext("Color"))]
-            return tuple(one.findtext("Name", "") for one in about), tuple(
-                hex_colour(*rgb) for rgb in colours
-            )
+            titles = tuple(one.findtext("Name", "") for one in about)
+            return titles, tuple(hex_colour(*rgb) for rgb in colours)
         names, tables = self._described.get("Labels", ()), self._described.get("LUTs", ())
         names = names if isinstance(names, list) and series.axes == "CYX" else ()
-        return (
-            tuple(name.partition("\n")[0] for name in names),
-            tuple(hex_colour(*table[:, -1]) for table in tables) if isinstance(tables, list) else (),
-        )
+        shown = tuple(hex_colour(*table[:, -1]) for table in tables) if isinstance(tables, list) else ()
+        return tuple(name.partition("\n")[0] for name in names), shown
 
 
 def _unescaped(unit: object) -> str:
@@ -261,9 +256,8 @@ def open_tiff(path: Path, labels: bool) -> Iterator[Contents]:
 
         if len(numbers) == 1:
             contents, one = Contents.of(scene(0)), tiff.series[numbers[0]]
-            yield (
-                contents if not one.name or set("PR") & set(one.axes) else contents._replace(names=[one.name])
-            )
+            is_named = one.name and not set("PR") & set(one.axes)
+            yield contents._replace(names=[one.name]) if is_named else contents
             return
         found = [(tiff.series[number], metadata.geometry(number)) for number in numbers]
         kinds = [(one.shape, one.dtype, one.axes, len(one.levels), geometry) for one, geometry in found]

@@ -46,15 +46,8 @@ def open_nifti(path: Path, labels: bool) -> Iterator[Contents]:
     yield Contents.of(Scene([Level.in_parts(shape, part)], dtype, axes, geometry, has_alpha=True))
 
 
-NRRD_AXES = {
-    "time": "T",
-    "RGB-color": "S",
-    "RGBA-color": "S",
-    "domain": "",
-    "space": "",
-    "???": "",
-    "none": "",
-}
+NRRD_AXES = {"time": "T", "RGB-color": "S", "RGBA-color": "S"}
+NRRD_AXES |= dict.fromkeys(("domain", "space", "???", "none"), "")
 PLACING_FIELDS = {"data file", "datafile", "line skip", "lineskip", "byte skip", "byteskip"}
 
 
@@ -170,9 +163,5 @@ def _hdf5_scene(dataset: Any) -> Scene:
 def open_npy(path: Path, labels: bool) -> Iterator[Contents]:
     """numpy's own files. Pickled objects are never loaded."""
     header = np.lib.format.open_memmap(path, "r")
-    level = Level(
-        header.shape,
-        lambda: np.load(path, allow_pickle=False),
-        lambda box: np.array(np.lib.format.open_memmap(path, "r")[box]),
-    )
+    level = Level.in_parts(header.shape, lambda box: np.array(np.lib.format.open_memmap(path, "r")[box]))
     yield Contents.of(Scene([level], header.dtype))
