@@ -13,7 +13,9 @@ from scipy.io import savemat
 from skimage import data, feature, filters
 
 import napari_ucm as ucm
+from napari_ucm.api import learning
 from napari_ucm.api.result import as_result
+from napari_ucm.detectors.cells import Cells
 
 RIDGES = np.array([[0, 0.2, 0, 0.7, 0, 0.4, 0]] * 2)
 EDGES = filters.sobel(data.coins()[:120, :150])
@@ -198,3 +200,34 @@ def test_signatures_and_reprs_are_short():
     assert (
         repr(ucm.Editor(ucm.build(RIDGES))) == "<Editor of (2, 7), over 'cut': 0 pixels of seeds, 0 objects>"
     )
+
+
+def test_a_file_goes_into_the_picker_and_into_learn(movie, monkeypatch):
+    frame = replace(movie, data=movie.data[0], axes="CYX")
+    square = frame.data[0] > 0
+    picked = ucm.Picker(frame).click((8, 8))
+    assert picked[square].all()
+    np.testing.assert_array_equal(picked, ucm.Picker(frame.data, axes="CYX").click((8, 8)))
+
+    def fit(images, labels, *_):
+        seen.extend((image.channels, image.spacing, own) for image, own in zip(images, labels, strict=True))
+        return Cells()
+
+    seen, work = [], ucm.from_labels(square.astype(int))
+    monkeypatch.setattr(learning, "fit_detector", fit)
+    assert ucm.learn([frame, frame], [square.astype(int), work], nuclei="GFP").nuclei == 1
+    for channels, spacing, labels in seen:
+        assert (channels.shape, spacing) == ((2, 24, 30), (0.5, 0.5))
+        np.testing.assert_array_equal(labels, square)
+    assert len(seen) == 2
+
+
+def test_work_stands_for_its_result_where_labels_are_opened():
+    editor = ucm.Editor(tree := ucm.build(RIDGES))
+    editor.delete((0, 0))
+    np.testing.assert_array_equal(ucm.from_labels(tree).cut(), editor.labels())
+
+
+def test_detect_hands_a_function_its_options_as_they_are():
+    found = ucm.detect(EDGES, lambda frame, weights: frame * weights.max(), weights=np.array([1, 2]))
+    np.testing.assert_allclose(found.strength, 2 * EDGES)

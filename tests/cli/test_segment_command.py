@@ -1,6 +1,8 @@
 import errno
 import json
 import shutil
+import subprocess
+import sys
 from dataclasses import fields
 from pathlib import Path
 
@@ -360,3 +362,15 @@ def test_an_update_renews_the_exports_of_an_earlier_run(tmp_path):
     ucm.segment_files(tmp_path / "a.tif", tmp_path / "out", ucm.Settings(regions=3), exports=["ucm"])
     ucm.segment_files(tmp_path / "a.tif", tmp_path / "out", ucm.Settings(regions=5), update=True)
     assert ucm.load(tmp_path / "out/a.ucm").annotations.regions == 5
+
+
+def test_a_photo_needs_none_of_the_slow_libraries():
+    Image.fromarray(skimage.data.astronaut()[::2, ::2]).save("a.jpg")
+    program = (
+        "import atexit, sys; atexit.register(lambda: print(*sys.modules));"
+        "from napari_ucm.cli.main import main; main(['segment', 'a.jpg', '-o', 'out'])"
+    )
+    loaded = subprocess.run([sys.executable, "-c", program], capture_output=True, check=True).stdout.split()
+    slow = b"pandas dask shapely skimage scipy.ndimage zarr matplotlib napari pycocotools roifile orjson"
+    assert b"napari_ucm.collection.job" in loaded
+    assert set(slow.split()) & set(loaded) == set()

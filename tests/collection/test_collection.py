@@ -341,3 +341,27 @@ def test_like_images_share_a_size_that_is_no_part_of_the_recipe():
     assert len({detector.adapted(Image.from_channels(each.file.data[None])).scale for each in opened}) == 1
     document, file = opened[0][:2]
     assert recipe_of(document.source.settings, document.source, file).options == {}
+
+
+def test_an_output_is_made_again_when_the_sample_gives_another_size():
+    def add(names, width):
+        for name in names:
+            tifffile.imwrite(f"in/{name}.tif", ucm.generate_tissue((96, 96), width)[0])
+        outcome = run(ucm.Settings("cells"), update=False, exports=["ucm"])["a.tif"]
+        return outcome.status, ucm.load("out/a.ucm").source.settings.options["usual_step"]
+
+    Path("in").mkdir()
+    _, small = add("ab", 14)
+    assert add("c", 14) == ("skipped", small)
+    status, large = add("defg", 30)
+    assert status == "written"
+    assert large > 1.5 * small
+
+
+def test_a_movie_is_scored_frame_by_frame_and_its_objects_are_added_up():
+    truth = np.broadcast_to(np.searchsorted(WALLS, np.arange(40)) + 1, (2, 20, 40)).astype(np.uint8)
+    truth[1, :, :16] = 1
+    write("in/a.tif", np.stack([rooms(), rooms()]), size=None)
+    write("truth/a.tif", truth, size=None)
+    run(replace(RECIPE, axes="TYX"), truth="truth")
+    assert summary()[["regions", "matched", "false", "missed"]].values.tolist() == [[8, 7, 1, 0]]

@@ -34,7 +34,7 @@ from .pipeline import (
     detector_for,
     segment_source,
 )
-from .result import as_result
+from .result import as_label_array, as_result
 
 MOST_CLASSES = 8
 AFFINITY_BYTES = 40  # for each pixel, besides the channels
@@ -211,10 +211,10 @@ def detect(
     >>> int(detect(step, "gradient").strength[0].argmax()) in (7, 8)
     True
     """
-    source = source_of(image, detector, mask, axes=axes, channel=channel, spacing=spacing, options=options)
+    source = source_of(image, detector, mask, axes=axes, channel=channel, spacing=spacing)
     if (layout := source.axes).frame_axes:
         raise ValueError(f"detect takes one frame, not the axes {layout.letters}. Pick one, or use segment.")
-    finder, advice = detector_for(source, detector), "Use segment, which works block by block."
+    finder, advice = detector_for(source, detector, **options), "Use segment, which works block by block."
     BuildOptions().require_whole(layout.label_shape, bytes_a_pixel(source, finder), advice)
     return contours_of(source, (), finder)
 
@@ -335,7 +335,7 @@ def from_labels(
 
     Parameters
     ----------
-    labels : array, or list of arrays
+    labels : array, ImageFile or work; or a list of them
         Whole numbers, with 0 for the background. With several labellings, a boundary's height is about the
         share of them that draw it, and `cut()` is the majority, with the first one's ids where it can.
     image : array or ImageFile, optional
@@ -404,4 +404,4 @@ def _each_labelling(labels: Any) -> list[Any]:
     if isinstance(labels, list | tuple) and not labels:
         raise ValueError("Give at least one array of labels.")
     is_several = isinstance(labels, list | tuple) and len(np.shape(labels[0])) >= 2
-    return [as_array(each) for each in (labels if is_several else [labels])]
+    return [as_array(as_label_array(each)) for each in (labels if is_several else [labels])]

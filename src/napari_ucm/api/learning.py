@@ -18,8 +18,10 @@ from ..detectors.learned import Learned
 from ..detectors.learned.fitting import fit_detector
 from ..detectors.learned.labels import DELETED, Marks, check_strokes, walls_as_gaps
 from ..detectors.microscopy import cleaned, without_flat_axis
+from ..editing.settings import channel_number
 from ..image.image import Image
 from ..io.read.image_file import as_array, source_of
+from .result import as_label_array
 
 
 def learn(
@@ -35,7 +37,7 @@ def learn(
     mask: ArrayLike | Sequence[ArrayLike] | None = None,
     strokes: bool = False,
     deleted: ArrayLike | Sequence[ArrayLike] | None = None,
-    nuclei: int | None = None,
+    nuclei: int | str | None = None,
 ) -> Learned:
     """Fit a detector to labelled images, a few labelled cells, or strokes.
 
@@ -44,7 +46,7 @@ def learn(
 
     Parameters
     ----------
-    images, truths : array, or list of arrays
+    images, truths : array or ImageFile, or a list of them
         2D or 3D images and their labels, which need not cover them. One array is one image; for a
         stack of separate 2D images, pass a list, `axes="TYX"` or `slices=True`.
     ignore : "auto", int or None
@@ -59,7 +61,7 @@ def learn(
         The truths are strokes: 1 inside cells, 2 on boundaries, 3 on the background, and 0 elsewhere.
     deleted : bool array, or list of arrays, optional
         True on false objects, such as dust. They are learned as background, however few they are.
-    nuclei : int, optional
+    nuclei : int or str, optional
         The detector keeps this setting of `cells`.
 
     Returns
@@ -91,7 +93,7 @@ def learn(
     labels: list[Array] = []
     for named, drawing, inside, false in zip(images, truths, cycle(masks), cycle(deletions)):
         source = source_of(named, axes=axes, slices=slices, channel=channel, spacing=spacing)
-        layout, settings, truth = source.axes, source.settings, as_array(drawing)
+        layout, settings, truth = source.axes, source.settings, as_array(as_label_array(drawing))
         for name, array in ("truth", truth), ("array of deleted pixels", false):
             if array is not None and (shape := np.shape(array)) != layout.label_shape:
                 raise ValueError(f"The {name} has shape {shape}, but its image needs {layout.label_shape}.")
@@ -119,9 +121,10 @@ def learn(
         (each > 0) | (each == DELETED) if ignore == "auto" else (each != 0) & (each != ignore)
         for each in labels
     ]
+    stain = channel_number(nuclei, source.channels)
     # On matrices this small, BLAS's threads gain nothing, and they spin while they wait for a busy machine.
     with threadpool_limits(1, "blas"), cancellable(progress) as report:
-        return replace(fit_detector(frames, labels, marked, read, report), nuclei=nuclei)
+        return replace(fit_detector(frames, labels, marked, read, report), nuclei=stain)
 
 
 def _as_list(arrays: Any) -> list[Any]:

@@ -139,12 +139,10 @@ def segment_source(
     A single image is built at once, and of a movie only `frame`. `detector` and the options' `merge` go
     before the settings', and may be objects, which a settings file cannot hold.
     """
-    if detector is None:
-        source = with_detector(source)
-        detector = source.settings.detector
+    detector, given = _chosen(source, detector, {})
     axes, settings, options = source.axes, source.settings, options or BuildOptions()
     merge = options.merge or settings.merge
-    rule, (name, own) = merge if isinstance(merge, str) else None, _recorded(detector, settings.options)
+    rule, (name, own) = merge if isinstance(merge, str) else None, _recorded(detector, given)
     source = replace(
         source,
         settings=replace(settings, detector=name, options=own, axes=axes.letters, merge=rule),
@@ -185,32 +183,29 @@ def open_work(path: PathLike, image: Any = None) -> Document:
     return read_document(path, resume)
 
 
-def default_detector(source: Source) -> Guess:
+def default_detector(source: Source, options: Iterable[str] = ()) -> Guess:
     """The one rule: what the pixels look like; or, if that lacks a setting given, "gradient" or "cells"."""
     guess = guess_detector(source.image, source.axes, source.settings.channel)
     for one in (guess, Guess("gradient", {}, ""), Guess("cells", {}, "")):
-        if source.settings.options.keys() <= {each.name for each in fields(get_detector(one.detector))}:
+        if {*source.settings.options, *options} <= {each.name for each in fields(get_detector(one.detector))}:
             return one
     return guess
 
 
-def with_detector(source: Source) -> Source:
-    """If its settings name none, with the default one."""
-    if (settings := source.settings).detector is not None:
-        return source
-    found = default_detector(source)
-    options = found.options | settings.options
-    return replace(source, settings=replace(settings, detector=found.detector, options=options))
+def _chosen(source: Source, detector: Any, options: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+    """This detector, or else that of the settings, or else the default; and all its options."""
+    options = source.settings.options | options
+    if detector is not None or (detector := source.settings.detector) is not None:
+        return detector, options
+    guess = default_detector(source, options)
+    return guess.detector, guess.options | options
 
 
-def detector_for(source: Source, detector: Any = None) -> Detector:
-    """This one, or else the settings'. It gets their options, with each channel as its number."""
-    settings = (with_detector(source) if detector is None else source).settings
-    named = settings.options.keys() & CHANNEL_OPTIONS
-    numbers = {key: channel_number(settings.options[key], source.channels) for key in named}
-    return get_detector(
-        str(settings.detector) if detector is None else detector, **settings.options | numbers
-    )
+def detector_for(source: Source, detector: Any = None, /, **options: Any) -> Detector:
+    """With the number of each channel that its options name."""
+    detector, options = _chosen(source, detector, options)
+    numbers = {key: channel_number(options[key], source.channels) for key in options.keys() & CHANNEL_OPTIONS}
+    return get_detector(detector, **options | numbers)
 
 
 def settled(detector: Detector, sources: Iterable[Source]) -> Detector:

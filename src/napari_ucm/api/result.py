@@ -12,7 +12,7 @@ from ..editing.document import Document
 from ..editing.result import channels_of, label_frame, readable
 from ..image.axes import Axes, Frame
 from ..image.geometry import Geometry
-from ..io.read.image_file import ImageFile, axes_of_labels
+from ..io.read.image_file import ImageFile, as_array, axes_of_labels
 from ..io.read.images import labels_of, read_image, read_label_file
 from ..io.read.kinds import OBJECT_SUFFIXES, TRUTH_SUFFIXES, suffix_of
 from ..io.read.labels import read_labels
@@ -137,7 +137,7 @@ def _of_document(document: Document) -> Result:
 
 
 def _of_array(labels: Any, axes: str | None, slices: bool) -> Result:
-    array = readable(labels)
+    array = readable(as_array(labels))
     own = axes_of_labels(array.shape, axes, slices)
     layout = own.frame_layout
     return Result(own, lambda frame: LabelFrame(Pieces(array[layout.index(frame)])), array=array)
