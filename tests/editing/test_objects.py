@@ -117,6 +117,17 @@ def test_a_seed_in_one_frame_leaves_the_others(fill, how):
     assert editor.labels()[0, 4, 4] == 1
 
 
+@pytest.mark.parametrize("action", ["lock", "split", "delete"])
+def test_editing_the_only_assigned_region_does_not_bring_the_cut_back(action):
+    editor = editor_of()
+    region = editor.labels() == 1
+    editor.assign(pixel_in(region), 2)
+    editor.lock(2) if action == "lock" else getattr(editor, action)(pixel_in(region))
+    np.testing.assert_array_equal(editor.labels() > 0, region & (action != "delete"))
+    editor.undo(), editor.undo()
+    assert editor.count() == 3
+
+
 def test_mending_a_seeded_region_leaves_it_to_the_seeds():
     editor = editor_of()
     editor.seed(box(0, 0, 2) * 1 + box(25, 30, 2) * 2)

@@ -9,6 +9,7 @@ from oracles import same_partition, smooth_noise
 
 import napari_ucm as ucm
 from napari_ucm.core.runs import Runs
+from napari_ucm.editing.objects import Origin
 
 SHAPES = [(20, 24), (6, 12, 14)]
 ACTIONS = ["level", "split", "merge", "cut", "delete", "paint", "mend", "erase", "lock", "release", "undo"]
@@ -46,18 +47,21 @@ def act(editor, action, one, other, number):
         "lock": lambda: editor.lock(here),
         "release": lambda: editor.release(one),
         "undo": editor.undo,
+        "seed": lambda: editor.seed(box(shape, one, 2) * number),
+        "assign": lambda: editor.assign(one, number),
+        "background": lambda: editor.set_background(number),
+        "number": lambda: editor.paint(box(shape, one), number),
+        "classify": lambda: editor.classify(here, "cell"),
+        "fill": lambda: setattr(editor, "fill", ("cut", "seeds")[number % 2]),
     }[action]()
 
 
 @st.composite
-def scripts(draw):
+def scripts(draw, actions=ACTIONS, most=30):
     shape = draw(st.sampled_from(SHAPES))
     pixels = st.tuples(*(st.integers(0, side - 1) for side in shape))
-    return shape, draw(
-        st.lists(
-            st.tuples(st.sampled_from(ACTIONS), pixels, pixels, st.integers(1, 30)), min_size=8, max_size=20
-        )
-    )
+    step = st.tuples(st.sampled_from(actions), pixels, pixels, st.integers(1, most))
+    return shape, draw(st.lists(step, min_size=8, max_size=20))
 
 
 @given(scripts())
@@ -112,6 +116,51 @@ def test_every_edit_changes_what_it_says_and_nothing_else(tmp_path, script):
     for _ in steps:
         editor.undo()
     np.testing.assert_array_equal(editor.labels(), editor.document.tree().cut(regions=5))
+
+
+@settings(max_examples=150)
+@given(scripts([*ACTIONS, "seed", "assign", "background", "number", "classify", "fill"], most=4))
+def test_seed_labels_regions_and_objects_of_one_number_never_change_each_other(tmp_path, script):
+    shape, steps = script
+    editor = editor_of(shape, regions=4)
+    for action, one, other, number in steps:
+        before, result = editor.labels().astype(int), editor.document.result()
+        own = [label for label, each in result.objects.items() if each.origin != Origin.ASSIGNED]
+        locked, objects = np.isin(before, result.foreground.objects.locked), np.isin(before, own)
+        behind = np.zeros(shape, bool)
+        for mask in result.whole_masks.values():
+            behind.flat[mask.pixels()[0]] = True
+        try:
+            act(editor, action, one, other, number)
+        except ValueError:
+            np.testing.assert_array_equal(editor.labels(), before)
+            continue
+        after = editor.labels().astype(int)
+        assert editor.count() == len(np.setdiff1d(after, [0]))
+        if action == "undo":
+            continue
+        np.testing.assert_array_equal(after[locked], before[locked])
+        if action in ("level", "seed", "background", "fill"):
+            np.testing.assert_array_equal(after * np.isin(after, own), before * objects)
+        elif action == "assign":
+            assert (after[np.isin(after, own)] == before[np.isin(after, own)]).all()
+        elif action in ("lock", "classify"):
+            np.testing.assert_array_equal(after, before)
+        elif action != "release" and editor.document.result().fill == result.fill:
+            concerned = {
+                "split": before == before[one],
+                "cut": np.isin(before, before[after != before][:1]),
+                "merge": np.isin(before, [before[one], before[other]]) | behind,
+                "delete": before == before[one],
+                "mend": box(shape, other),
+            }.get(action, box(shape, one))
+            np.testing.assert_array_equal(after[~concerned], before[~concerned])
+            assert action not in ("split", "cut", "merge") or after[before > 0].all()
+    ucm.Series(editor.document).save(tmp_path / "work.ucm")
+    again = ucm.Editor(ucm.load(tmp_path / "work.ucm"))
+    again.annotations.regions = editor.annotations.regions = 5  # so that the stored result is of no use
+    np.testing.assert_array_equal(again.labels(), editor.labels())
+    assert again.objects.equals(editor.objects)
 
 
 @settings(max_examples=3)

@@ -82,7 +82,7 @@ def test_a_lazy_tree_spreads_seeds_the_same_way():
 @pytest.mark.parametrize(
     ("seeds", "image", "message"),
     [
-        (np.zeros((4, 5)), None, r"\(9, 9\).*\(4, 5\)"),
+        (np.zeros((4, 5)), None, r"\(4, 5\).*\(9, 9\)"),
         (np.full((9, 9), -1), None, "positive"),
         (np.full((9, 9), 0.5), None, "whole numbers"),
         (np.ones((9, 9)), np.zeros((4, 5)), r"\(9, 9\).*\(4, 5\)"),

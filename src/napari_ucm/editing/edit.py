@@ -25,6 +25,7 @@ class Edit:
         self._document, self._frame, self._work = document, frame, document.annotations
         self.objects = self._work.objects_of(frame)
         self._marks, self._edits, self._is_stroke = Marks(), Edits(), stroke
+        self._may_change_fill = bool(frame)  # what fills a frame without seeds is one choice for a whole movie
 
     @cached_property
     def result(self) -> FrameResult:
@@ -40,10 +41,13 @@ class Edit:
         document, frame, work = self._document, self._frame, self._work
         is_new_tree = work.made_on.get(frame) != (stamp := document.stamp(frame))
         inherited = document.inherited(frame) if is_new_tree else NO_RUNS
+        keeps_seeds = not self._may_change_fill and document.fill_of(frame) == "seeds"
         with work.step(self._is_stroke):
             if work.change(self._marks, self._edits) and is_new_tree:
                 patch = work.get(frame, "inherited").with_value(0).covered(inherited)
                 work.change({(frame, "inherited"): patch}, made_on=work.made_on | {frame: stamp})
+            if keeps_seeds and document.fill_of(frame) != "seeds":  # its last seed label became an object
+                work.change(unseeded="nothing")
 
     def require_unlocked(self, labels: Iterable[int]) -> None:
         for label in labels:
@@ -87,7 +91,7 @@ class Edit:
 
     def assign(self, pixels: Runs, label: int) -> None:
         """Give a seed label, or none, to exactly these pixels. Other seeds among them go."""
-        pixels = self._unlocked(pixels)
+        pixels, self._may_change_fill = self._unlocked(pixels), True
         seeds = self._work.get(self._frame, "seeds").inside(pixels)
         self._mark("seeds", seeds.select(seeds.values != label).with_value(0))
         self._mark("assigned", pixels.with_value(label or NO_LABEL))
@@ -167,6 +171,7 @@ class Edit:
 
     def release(self, pixel: Array) -> None:
         """Remove the mark that shows at a pixel."""
+        self._may_change_fill = True
         kinds: list[Kind] = ["assigned", "objects", "shelved"]
         for kind in kinds if self.result.fill == "cut" else kinds[:-1]:
             runs = self._work.get(self._frame, kind)

@@ -76,7 +76,8 @@ def label_minima(slopes: Slopes) -> int:
 
 def follow_descent(leaves: Array) -> None:
     """Replace each pointer by the leaf that it leads to."""
-    map_spans(lambda start, stop: _follow_descent(leaves, start, stop), leaves.size)
+    # Long spans, since a way that leaves its span is followed step by step.
+    map_spans(lambda start, stop: _follow_descent(leaves, start, stop), leaves.size, span=1 << 21)
 
 
 @kernel
