@@ -13,6 +13,7 @@ from skimage.segmentation import clear_border
 
 import napari_ucm as ucm
 from napari_ucm.api.pipeline import BuildOptions, segment_source
+from napari_ucm.api.result import as_result
 from napari_ucm.core.runs import Runs
 from napari_ucm.editing.source import Source
 from napari_ucm.measure import pieces
@@ -111,6 +112,23 @@ def test_nuclei_divide_the_regions_of_a_result():
     table, labels = ucm.region_table(editor, image=image), editor.labels()
     assert table["nucleus_area"].tolist() == [np.count_nonzero(nuclei[labels == i]) for i in table["index"]]
     pd.testing.assert_frame_equal(table, ucm.region_table(labels, image=image, nuclei=nuclei))
+
+
+def test_corrected_nuclei_outlast_a_patch_such_as_a_tracks_mend():
+    editor = ucm.Editor(ucm.from_labels(np.kron([[1, 2]], np.ones((8, 8), int))))
+    editor.paint_nuclei(np.eye(8, 16, dtype=bool))
+    frame = as_result(editor)[()]
+    mended = replace(frame, pieces=frame.pieces.covered(Runs.of_pixels(np.array([15]), 3)))
+    assert mended.table()["nucleus_area"].tolist() == [8, 0, 0]
+
+
+def test_a_filled_hole_is_no_background():
+    labels, image = np.zeros((30, 30), int), np.ones((30, 30))
+    labels[3:27, 3:27], labels[5:25, 5:25], image[3:27, 3:27] = 1, 0, 9
+    editor = ucm.Editor(ucm.from_labels(labels))
+    editor.filter(fill_holes=True)
+    table = ucm.region_table(editor, image, properties=["background_intensity"])
+    assert table["background_intensity"].tolist() == [1]
 
 
 def test_filters_keep_what_the_table_says_and_are_saved_and_undone(tmp_path):

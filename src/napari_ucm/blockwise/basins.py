@@ -271,9 +271,8 @@ def join_own_leaves(
     given: Scratch, inside: Relief, parts: Patchwork, patches: Scratch, path: Path, progress: Progress
 ) -> Patchwork:
     """`own_leaves` of the whole image: a leaf for each of the user's ids in each part of the mask."""
-    run_each(
-        partial(_own_patches, given, inside, parts, patches), patches.unfinished(), progress, "Reading leaves"
-    )
+    task = partial(_own_patches, given, inside, parts, patches)
+    run_each(task, patches.unfinished(), progress, "Reading leaves")
     ids, in_part = zip(*(patches.notes(index, given.dtype, np.int32) for index in patches.files), strict=True)
     ranks, part = numbered(np.concatenate(ids))[1], np.concatenate(in_part)
     numbers = numbered(np.where(part > 0, ranks * (parts.count + 1) + part, 0))[1]

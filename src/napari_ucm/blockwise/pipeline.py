@@ -31,7 +31,7 @@ from .scratch import Scratch
 from .staging import Staged, image_sample, require_disk, stage
 from .store import FORMAT
 from .weighing import ORIENT_HALO, Weigher, joined_boxes
-from .workspace import LeafWriter, workspace
+from .workspace import LeafWriter, Workspace
 
 BLOCK_PIXELS = {2: 1 << 22, 3: 1 << 23}  # in 3D, smaller blocks would be mostly halo
 PLAIN_TASK_BYTES, ORIENTED_TASK_BYTES = 32, 100  # for each pixel of a block and its halo
@@ -102,7 +102,7 @@ def construct_blockwise(
     shape, sides = plan.shape, block_shape(plan, block)
     blocks, ndim = Grid.regular(shape, sides), len(shape)
     threads = min(thread_count(), max(1, int(plan.memory // plan.task_bytes(sides))))
-    with workspace(store) as space, limit_threads(threads):
+    with Workspace(store) as space, limit_threads(threads):
         require_disk(space.path, math.prod(shape) * DISK_BYTES_A_PIXEL)
         staged = stage(plan.arrays, space.input, blocks, plan.halo, portion(progress, 0, 0.1))
         finder = plan.finder.adapted(lambda: image_sample(staged, shape), staged.overview)

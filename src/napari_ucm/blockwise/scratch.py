@@ -146,9 +146,8 @@ class Scratch:
 
     def _unpacked(self, packed: bytes, count: int, table: Array | None) -> Array:
         if not self.labels:
-            imagecodecs.blosc_decode(
-                packed, numthreads=1, out=raw_bytes(values := np.empty(count, self.dtype))
-            )
+            values = np.empty(count, self.dtype)
+            imagecodecs.blosc_decode(packed, numthreads=1, out=raw_bytes(values))
             return values
         runs, labels = np.frombuffer(packed, RUN), np.empty(count + STRIDE, np.int32)
         if len(runs) + runs["more"].sum(dtype=np.int64) != count:

@@ -110,9 +110,8 @@ class Drawing:
         covered = tuple(slice(int(along.min()), int(along.max()) + 1) for along in wanted)
         pixels = tuple(slice(side.start // self.zoom, (side.stop - 1) // self.zoom + 1) for side in covered)
         box = grown(pixels, 1, self.leaves.shape)
-        drawn = self.draw(self.leaves[box])[
-            within(covered, tuple(slice(self.zoom * side.start, None) for side in box))
-        ]
+        drawn_box = tuple(slice(self.zoom * side.start, None) for side in box)
+        drawn = self.draw(self.leaves[box])[within(covered, drawn_box)]
         return drawn[tuple(slice(None, None, part.step) if isinstance(part, slice) else 0 for part in key)]
 
 
@@ -193,12 +192,10 @@ class LeafStore(Leaves):
     def paint(self, table: Array, patch: Runs = NO_RUNS) -> Any:
         """A slice of it reads only the chunks that it needs."""
         labels = lazy_array(Stored(self.levels[0].array, self._owner, table.copy()), self.grid)
+        if patch.empty:
+            return labels
         with_patch = partial(_with_patch, patch, self.grid)
-        return (
-            labels
-            if patch.empty
-            else labels.map_blocks(with_patch, name=f"patched-{labels.name}", meta=labels)
-        )
+        return labels.map_blocks(with_patch, name=f"patched-{labels.name}", meta=labels)
 
     def draw(self, index: BoundaryIndex, values: Array, rim: float, double: bool, dtype: DTypeLike) -> Any:
         """`BoundaryIndex.draw`, block by block."""

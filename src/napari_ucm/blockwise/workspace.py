@@ -5,11 +5,11 @@ times the CPU time on threads, and 1.3 times with the memory settings of Dask's 
 """
 
 import secrets
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 from zipfile import BadZipFile
 
 import locket
@@ -60,19 +60,40 @@ def _packed(values: Array, buffer: Any) -> bytes:
 
 
 CHUNK = {2: (512, 512), 3: (8, 256, 256)}  # thin, because a viewer shows one plane
+GRAPH = "graph.npz"
 NARROWEST_CHUNK = 128  # in an overview; a view would need too many of less
 
 
 class Workspace:
     """Working files are in a hidden folder, and within it under the identity of their input and settings."""
 
-    def __init__(self, path: Path, owner: TemporaryFolder | None) -> None:
-        self.path, self._owner, self._work = path, owner, path / ".work"
+    def __init__(self, store: PathLike | None) -> None:
+        """Its `with` block holds a store, or a temporary one, for one run."""
+        self._owner = TemporaryFolder() if store is None else None
+        self.path = self._owner.path if self._owner else Path(store or "").expanduser().resolve()
+        self._work, self._lock = self.path / ".work", locket.lock_file(self.path / ".lock", timeout=0)
         self.input = self._work / f"input-{secrets.token_hex(6)}"
+
+    def __enter__(self) -> Self:
+        prepare_store(self.path)
+        try:
+            self._lock.acquire()
+        except locket.LockError:
+            busy = f"Another run is writing to the store {self.path}. Wait for it, or choose another."
+            raise OSError(busy) from None
+        for left in [*self._work.glob("input-*"), *self._work.glob("discarded-*")]:  # by a killed run
+            remove(left)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        remove(self.input)
+        if self._owner or is_empty(self._work):  # nothing can resume from a temporary store
+            remove(self._work)
+        self._lock.release()
 
     def finished(self, identity: str) -> tuple[LeafStore, RegionGraph] | None:
         try:
-            with np.load(self.path / identity / "graph.npz") as saved:
+            with np.load(self.path / identity / GRAPH) as saved:
                 basins = saved["basins"].view(BASIN)  # the file does not say that its records are aligned
                 graph = RegionGraph(basins, saved["boundaries"], float(saved["scale"]))
             return LeafStore(self.path, identity), graph
@@ -94,9 +115,7 @@ class Workspace:
         np.save(folder / BOXES, boxes[..., -len(pyramid.block) :])
         move_into_place(strength.values.folder, folder / RELIEF)  # its working files serve as they are
         if self._owner is None:  # a later run with this store then goes straight to merging
-            np.savez(
-                folder / "graph.npz", basins=graph.basins, boundaries=graph.boundaries, scale=graph.scale
-            )
+            np.savez(folder / GRAPH, basins=graph.basins, boundaries=graph.boundaries, scale=graph.scale)
         about: dict[str, Any] = {"levels": len(pyramid.arrays), "block": pyramid.block}
         about |= {"files": count_chunk_files(folder), RELIEF: strength.described()}
         zarr.open_group(folder, mode="r+").attrs[MARK] = {"format": FORMAT, **about}
@@ -150,30 +169,3 @@ def _level(group: Any, level: int, shape: tuple[int, ...], block: tuple[int, ...
     sides = strided_shape(shape, (stride,) * len(shape))
     layout = {"chunks": shards, "serializer": shard_codec(chunks), "compressors": None}
     return group.require_array(str(level), shape=sides, dtype=np.int32, **layout)
-
-
-@contextmanager
-def workspace(store: PathLike | None) -> Iterator[Workspace]:
-    """Hold a store, or a temporary one, for one run."""
-    owner = TemporaryFolder() if store is None else None
-    path = owner.path if owner else Path(store or "").expanduser().resolve()
-    prepare_store(path)
-    lock, space = locket.lock_file(path / ".lock", timeout=0), Workspace(path, owner)
-    try:
-        lock.acquire()
-    except locket.LockError:
-        busy = f"Another run is writing to the store {path}. Wait for it, or choose another."
-        raise OSError(busy) from None
-    try:
-        for left in [*path.glob(".work/input-*"), *path.glob(".work/discarded-*")]:  # by a killed run
-            remove(left)
-        yield space
-    except BaseException:
-        if owner:  # nothing can resume from it, and a traceback would keep it alive
-            remove(path / ".work")
-        raise
-    finally:
-        remove(space.input)
-        if is_empty(path / ".work"):
-            remove(path / ".work")
-        lock.release()

@@ -58,7 +58,7 @@ class _Sliced:
             raise FileNotFoundError(
                 f"Cannot read {folder}: it is gone, or a worker of the cluster cannot see it at that path."
             )
-        return np.asarray(part.astype(np.float32).filled(np.nan) if np.ma.isMaskedArray(part) else part)
+        return np.asarray(np.ma.filled(part.astype("f4"), np.nan) if np.ma.isMaskedArray(part) else part)
 
 
 def _mapped(path: str, dtype: Any, offset: int, shape: tuple[int, ...], fortran: bool) -> _Sliced:

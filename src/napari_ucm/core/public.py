@@ -41,11 +41,9 @@ class Public(metaclass=_Listing):
     def __setattr__(self, name: str, value: Any) -> None:
         if self._is_made and not name.startswith("_") and not self._can_set(name):
             kind, near = type(self).__name__, get_close_matches(name, filter(self._can_set, dir(self)), 1)
-            fault = (
-                f"{kind}.{name} cannot be set." if name in dir(self) else f"{kind} has no {name!r} to set."
-            )
+            fault = f"{kind}.{name} cannot be set" if name in dir(self) else f"{kind} has no {name!r} to set"
             advice = self._advice.get(name) or (f"Did you mean {near[0]!r}?" if near else "")
-            raise AttributeError(f"{fault} {advice}".strip())
+            raise AttributeError(f"{fault}. {advice}".strip())
         object.__setattr__(self, name, value)
 
     def _can_set(self, name: str) -> bool:

@@ -220,12 +220,9 @@ class Annotations:
 
     def removal(self) -> Change:
         """The change that leaves no marks."""
-        marks, objects, _ = self.as_change()
-        return Change(
-            {place: runs.with_value(0) for place, runs in marks.items()},
-            {at: Object(one.id, one.pixels.with_value(0), origin=Origin.NONE) for at, one in objects.items()},
-            {},
-        )
+        marks, old, _ = self.as_change()
+        gone = {at: Object(one.id, one.pixels.with_value(0), origin=Origin.NONE) for at, one in old.items()}
+        return Change({place: runs.with_value(0) for place, runs in marks.items()}, gone, {})
 
     def same_as(self, other: "Annotations", choices: tuple[str, ...] = CHOICES) -> bool:
         """By default, whether a file of the one would be a file of the other."""

@@ -8,6 +8,7 @@ is a strong edge. The colours are first those under the strokes, and then those 
 import math
 
 import numpy as np
+import scipy
 
 from ..core.arrays import Array, check_shape, rim_of, volume_spacing
 from ..core.runs import Runs
@@ -139,10 +140,10 @@ def _describe(tree: Tree, patch_of: Array, image: Image, sizes: Array) -> tuple[
     if image.colour:
         looks[:, 1:] *= CHROMA
     if tree.features is not None:
-        from scipy.ndimage import map_coordinates
-
         places = (centres[:, -len(tree.shape) :] + 0.5) * tree.features.shape[1:] / tree.shape - 0.5
-        sampled = (map_coordinates(plane, places.T, order=1, mode="nearest") for plane in tree.features)
+        sampled = (
+            scipy.ndimage.map_coordinates(plane, places.T, order=1, mode="nearest") for plane in tree.features
+        )
         looks = np.column_stack([looks, *(FEATURES * values for values in sampled)])
     return centres, np.ascontiguousarray(looks)
 

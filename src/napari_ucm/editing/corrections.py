@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+import skimage
 from numpy.typing import ArrayLike
 
 from ..core.arrays import MOST_PIXELS, Array, check_shape, numbered
@@ -87,12 +88,10 @@ def _plane_of(points: Array) -> Array:
 
 def inside_polygon(shape: tuple[int, ...], corners: Array) -> Runs:
     """The pixels whose centres lie in a polygon that was drawn in one plane."""
-    from skimage.draw import polygon
-
     plane = _plane_of(corners)
     if len(corners) < 3 or np.ptp(np.delete(np.rint(corners), plane, axis=1), axis=0).any():
         raise ValueError("A polygon needs three corners or more, all in one plane.")
-    rows, columns = polygon(*corners[:, plane].T, np.take(shape, plane))
+    rows, columns = skimage.draw.polygon(*corners[:, plane].T, np.take(shape, plane))
     points = np.tile(corners[0], (len(rows), 1))
     points[:, plane] = np.stack([rows, columns], axis=1)
     if len(pixels := flat_indices(points, shape)) == 0:

@@ -127,10 +127,7 @@ class Document(FrameLayout):
         super().__init__(trees.layout.shape, trees.layout.frame_axes)
         self.trees, self.source, self.annotations = trees, source or Source(), work or Annotations()
         self.tracker = Tracker()
-        self._seeded: dict[Frame, tuple[Inputs, Labelling]] = {}
-        self._finished: dict[Frame, tuple[Inputs, Labelling]] = {}
-        self._last_result: tuple[Frame, Inputs, FrameResult] | None = None
-        self._last_cut: tuple[Inputs, Array] | None = None
+        self._known: dict[object, tuple[Inputs, Any]] = {}  # each frame's labellings; the last cut and result
         self._last_inherited: tuple[Tree, Runs, Array] | None = None
         self._memo = Memo()  # shared with snapshots
 
@@ -175,21 +172,19 @@ class Document(FrameLayout):
 
     def result(self, frame: Frame = (), seeded: Labelling | None = None) -> FrameResult:
         """`seeded` stands in for what the seeds spread to, while a worker brings that up to date."""
-        work, tree, inputs, last = self.annotations, self.tree(frame), self.inputs(frame), self._last_result
-        if last is not None and last[0] == frame and last[1].matches(inputs):
-            return last[2]
+        work, tree, inputs = self.annotations, self.tree(frame), self.inputs(frame)
+        if (last := self._current(FrameResult, inputs)) is not None:
+            return last
         fill, foreground, nuclei = self.fill_of(frame), Foreground(work, frame), self.nuclei(frame)
         unfiltered = foreground.over(fill, seeded if seeded and fill == "seeds" else self.filling(frame))
-        labelling = _if_current(self._finished.get(frame), inputs) or unfiltered
+        labelling = self._current(("restored", frame), inputs) or unfiltered
         if labelling is unfiltered and (work.keep or work.fill_holes):
-            pieces, pixels = (
-                ResultPieces(labelling, tree, labelling, nuclei),
-                frame_pixels(self.source, frame),
-            )
+            pixels = frame_pixels(self.source, frame)
+            pieces = ResultPieces(labelling, tree, labelling, nuclei)
             labelling = filtered(pieces, pixels, work.keep, work.fill_holes, work.columns)
         result = FrameResult(tree, labelling, unfiltered, fill, foreground, nuclei)
         if seeded is None:
-            self._last_result = frame, inputs, result
+            self._known[FrameResult] = inputs, result
         return result
 
     def nuclei(self, frame: Frame) -> Runs:
@@ -214,15 +209,15 @@ class Document(FrameLayout):
         """
         tree, work = self.tree(frame), self.annotations
         best = work.best if (work.threshold, work.regions) == (None, None) else None
-        marked, last = self._inherited_sizes(frame), self._last_cut
+        marked = self._inherited_sizes(frame)
         inputs = Inputs([tree, marked], [work.threshold, work.regions, best])
-        if last is None or not last[0].matches(inputs):
+        if (table := self._current("cut", inputs)) is None:
             table = tree.table(work.threshold, work.regions) if best is None else best_table(tree, best)
             if marked is not None:
                 table = without_leftovers(table, tree.graph.basins["size"], marked)
-            last = self._last_cut = inputs, frozen(table)
+            self._known["cut"] = inputs, (table := frozen(table))
         shelved = work.get(frame, "shelved")
-        return aside_from(Labelling(last[1]), shelved.values).covered(shelved)
+        return aside_from(Labelling(table), shelved.values).covered(shelved)
 
     def stamp(self, frame: Frame) -> int:
         """Tells the frame's leaves from those of another build."""
@@ -245,7 +240,7 @@ class Document(FrameLayout):
         return (self.annotations.get(frame, "answered").at(pixels) >> axes & 1).astype(bool)
 
     def seeded_at_hand(self, frame: Frame = ()) -> Labelling | None:
-        return _if_current(self._seeded.get(frame), self._seed_inputs(frame))
+        return self._current(("seeded", frame), self._seed_inputs(frame))
 
     def seeded(self, frame: Frame = ()) -> Labelling:
         """What the seeds spread to, with no objects on it."""
@@ -256,14 +251,12 @@ class Document(FrameLayout):
         if self.weighs_appearance and not seeds.empty:
             from .appearance import Appearance
 
-            source = self.source
-            looks = self._memo.kept(
-                Appearance, lambda: Appearance(tree, source.axes.image(source.image, frame)), tree
-            )
+            image = partial(self.source.axes.image, self.source.image, frame)
+            looks = self._memo.kept(Appearance, lambda: Appearance(tree, image()), tree)
             labelling = looks.label(seeds, limit)
         else:
             labelling = nearest_seed(tree, seeds, limit)
-        self._seeded[frame] = inputs, labelling
+        self._known["seeded", frame] = inputs, labelling
         return labelling
 
     def take_seeded_of(self, snapshot: "Document", frame: Frame) -> None:
@@ -274,9 +267,9 @@ class Document(FrameLayout):
     def restore(self, frame: Frame, seeded: Labelling | None, result: Labelling | None) -> None:
         """Use the result that a file stores, and do not compute it again until a mark or a choice changes."""
         if seeded is not None:
-            self._seeded[frame] = self._seed_inputs(frame), seeded
+            self._known["seeded", frame] = self._seed_inputs(frame), seeded
         if result is not None:
-            self._finished[frame] = self.inputs(frame), result
+            self._known["restored", frame] = self.inputs(frame), result
 
     def stack(self, labels_of: Callable[[Frame], Any], progress: Progress = silent) -> Any:
         """Put the labels of every frame together, in the narrowest type that holds them."""
@@ -292,7 +285,7 @@ class Document(FrameLayout):
     def snapshot(self) -> "Document":
         """As it is now, for a worker to finish with even if the user goes on. No pixel is copied."""
         twin = copy.copy(self)
-        twin.annotations, twin._seeded = self.annotations.copy(), dict(self._seeded)
+        twin.annotations, twin._known = self.annotations.copy(), dict(self._known)
         return twin
 
     def only(self, frame: Frame) -> "Document":
@@ -327,6 +320,11 @@ class Document(FrameLayout):
         geometry, mask = replace(source.geometry, layer={}), source.axes.frame_mask(source.mask, frame)
         return replace(source, settings=settings, geometry=geometry, image=image, mask=mask, path=None)
 
+    def _current(self, key: object, inputs: Inputs) -> Any:
+        """What is known under a key, if it was computed from these inputs; or else None."""
+        known = self._known.get(key)
+        return known[1] if known is not None and known[0].matches(inputs) else None
+
     def _seed_inputs(self, frame: Frame) -> Inputs:
         work = self.annotations
         return Inputs([work.get(frame, "seeds")], [work.limit, work.appearance])
@@ -336,7 +334,7 @@ class Document(FrameLayout):
         work = self.annotations
         marks = [work.get(frame, kind) for kind in ("seeds", "assigned", "inherited", "nuclear", "shelved")]
         values = [getattr(work, name) for name in (*SHAPING, "fill", "unseeded")]
-        values += [work.made_on.get(frame), self.source.geometry.sizes]
+        values += [frame, work.made_on.get(frame), self.source.geometry.sizes]
         return Inputs([*marks, work.objects_of(frame)], values)
 
     def _inherited_sizes(self, frame: Frame) -> Array | None:
@@ -351,7 +349,3 @@ class Document(FrameLayout):
 
 def stamp_of(leaf_sizes: Array) -> int:
     return zlib.crc32(np.ascontiguousarray(leaf_sizes, "<i8").data) + 1
-
-
-def _if_current(known: tuple[Inputs, Labelling] | None, inputs: Inputs) -> Labelling | None:
-    return known[1] if known is not None and known[0].matches(inputs) else None

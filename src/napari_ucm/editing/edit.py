@@ -25,7 +25,9 @@ class Edit:
         self._document, self._frame, self._work = document, frame, document.annotations
         self.objects = self._work.objects_of(frame)
         self._marks, self._edits, self._is_stroke = Marks(), Edits(), stroke
-        self._may_change_fill = bool(frame)  # what fills a frame without seeds is one choice for a whole movie
+        self._may_change_fill = bool(
+            frame
+        )  # what fills a frame without seeds is one choice for a whole movie
 
     @cached_property
     def result(self) -> FrameResult:

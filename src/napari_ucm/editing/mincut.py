@@ -15,6 +15,7 @@ from ..core.structures import pop, push
 
 ROOT, ORPHAN = -1, -2  # in place of the arc to a node's parent
 UNROOTED = 2**62
+Pair = tuple[Array, Array]
 
 
 class Network(NamedTuple):
@@ -193,20 +194,13 @@ def nearest_sources(network: Network, lengths: Array, sources: Array) -> tuple[A
     """Each node's distance to the nearest source, and that source; infinity and itself if there is none."""
     nodes, room = len(network.first) - 1, len(network.head) + len(sources) + 1
     distances, nearest = np.full(nodes, np.inf), np.arange(nodes)
-    _search(network, lengths, sources, distances, nearest, (np.empty(room), np.empty(room, np.int64)))
+    _search(network, lengths, sources, (distances, nearest), (np.empty(room), np.empty(room, np.int64)))
     return distances, nearest
 
 
 @kernel
-def _search(
-    network: Network,
-    lengths: Array,
-    sources: Array,
-    distances: Array,
-    nearest: Array,
-    heap: tuple[Array, ...],
-) -> None:
-    (keys, nodes), waiting = heap, ZERO
+def _search(network: Network, lengths: Array, sources: Array, found: Pair, heap: Pair) -> None:
+    (distances, nearest), (keys, nodes), waiting = found, heap, ZERO
     for source in sources:
         distances[source] = 0
         waiting = push(keys, nodes, waiting, distances[source], source)

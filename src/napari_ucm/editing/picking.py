@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
+import scipy
 from PIL import Image as Pillow
 
 from ..core.arrays import Array
@@ -47,11 +48,9 @@ def sharpened(chances: Patch, window: Window, photo: Pillow.Image) -> Array:
 
 def _strip(chances: Array) -> Array:
     """0 or 1, but for a ramp across the outline. Wide doubt must not let the outline wander."""
-    from scipy import ndimage
-
     inside = chances > 0.5
-    at_outline = ndimage.maximum_filter(inside, 3) != ndimage.minimum_filter(inside, 3)
-    blurred = ndimage.gaussian_filter(np.where(at_outline, chances, inside), BLUR)
+    at_outline = scipy.ndimage.maximum_filter(inside, 3) != scipy.ndimage.minimum_filter(inside, 3)
+    blurred = scipy.ndimage.gaussian_filter(np.where(at_outline, chances, inside), BLUR)
     return np.where((blurred > 0.5) == inside, blurred, chances)  # a thin part outlasts the blur
 
 
@@ -109,12 +108,10 @@ class Pick(NamedTuple):
     @classmethod
     def of(cls, mask: Patch | None) -> "Pick":
         """An object that is there already, as if its middle had been clicked."""
-        from scipy import ndimage
-
         if mask is None:
             return cls()
         step = -(-max(mask.window.shape) // 128)
-        depth = ndimage.distance_transform_edt(np.pad(mask.values[::step, ::step], 1))[1:-1, 1:-1]
+        depth = scipy.ndimage.distance_transform_edt(np.pad(mask.values[::step, ::step], 1))[1:-1, 1:-1]
         row, column = np.multiply(np.unravel_index(depth.argmax(), depth.shape), step) + mask.window[:2]
         return cls(Prompts((Click(int(row), int(column), True),) if depth.any() else ()), mask)
 
@@ -167,14 +164,12 @@ def clicks_along(points: Array, positive: bool) -> list[Click]:
 
 def _cleaned(answer: Patch, clicks: Sequence[Click]) -> Patch:
     """Without specks and pinholes, but for those that were clicked."""
-    from scipy import ndimage
-
     window, chances = answer.window, answer.values.copy()
     least = SPECK * np.count_nonzero(chances > 0.5)
     places = np.reshape([click[:2] for click in clicks], (-1, 2)) - window[:2] + 0.5
     cells = (places * chances.shape / window.shape).astype(int).clip(0, np.subtract(chances.shape, 1))
     for is_inside in (True, False):
-        parts, _ = ndimage.label((chances > 0.5) == is_inside, np.ones((3, 3)) if is_inside else None)
+        parts, _ = scipy.ndimage.label((chances > 0.5) == is_inside, np.ones((3, 3)) if is_inside else None)
         is_small = np.bincount(parts.ravel()) < least
         is_small[0] = is_small[parts[tuple(cells.T)]] = False
         chances[is_small[parts]] = not is_inside
@@ -183,10 +178,8 @@ def _cleaned(answer: Patch, clicks: Sequence[Click]) -> Patch:
 
 def _near(change: Patch, chances: Patch, spread: float, positive: bool) -> tuple[Patch, Window]:
     """The chances, asking for nothing beyond the neighbourhood of a change; and a window around that."""
-    from scipy import ndimage
-
     reach = np.clip(spread * math.sqrt(change.values.sum()), FRINGE, FARTHEST * len(change.values))
-    distance = ndimage.distance_transform_edt(~change.values)
+    distance = scipy.ndimage.distance_transform_edt(~change.values)
     values = np.where(distance <= reach, chances.values, np.float32(not positive))
     around = Patch(change.window, distance <= reach + 2).extent()
     return Patch(chances.window, values), around or change.window

@@ -251,17 +251,14 @@ def frame_pixels(source: Source, frame: Frame) -> Pixels:
 
 def _frame_pixels(source: Source, frame: Frame) -> Pixels:
     settings, channels, mask = source.settings, [], None if frame else source.mask
-    letters = "".join(
-        letter for letter in (settings.axes or "").upper() if letter in SPACE[settings.slices :]
-    )
+    named = (settings.axes or "").upper()
+    letters = "".join(letter for letter in named if letter in SPACE[settings.slices :])
     if source.image is not None:
         mask = source.axes.frame_mask(source.mask, frame)
         if settings.detector not in MAP_DETECTORS:
             channels = channels_of(source.image, source.axes, frame, source.channels)
-    spacing, has_nuclei = (
-        source.geometry.spacing(letters or SPACE),
-        settings.options.get("nuclei") is not None,
-    )
+    spacing = source.geometry.spacing(letters or SPACE)
+    has_nuclei = settings.options.get("nuclei") is not None
     return Pixels(channels, spacing, source.geometry.unit, letters, has_nuclei, mask)
 
 

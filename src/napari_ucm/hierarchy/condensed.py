@@ -90,10 +90,8 @@ class Condenser:
         }
         done = []
         for gap in np.argsort(merges)[: np.count_nonzero(merges < len(nodes.children))].tolist():
-            first, node = (
-                max(index for index in growing if index <= gap),
-                nodes.n_leaves + 1 + int(merges[gap]),
-            )
+            first = max(index for index in growing if index <= gap)
+            node = nodes.n_leaves + 1 + int(merges[gap])
             sides, height = (growing[first], growing.pop(gap + 1)), float(nodes.heights[node])
             x = (sides[0].x + sides[1].x) / 2
             for side, top in zip(sides, nodes.children_of(node).tolist(), strict=True):

@@ -3,6 +3,7 @@
 import threading
 
 import numpy as np
+import scipy
 from numpy.typing import ArrayLike, DTypeLike
 
 from ..core.arrays import Array, as_float32, as_volume, frozen, value_range
@@ -101,8 +102,6 @@ def _draw(found: Array, values: Array, height: int, double: bool, out: Array) ->
 
 def leaves_and_heights(ucm2: ArrayLike) -> tuple[Array, RegionGraph, Array]:
     """The leaves, their graph, and the height of each boundary, exactly as the map has it."""
-    from scipy import ndimage
-
     exact = np.asarray(ucm2)
     if exact.ndim not in (2, 3) or any(side < 3 or side % 2 == 0 for side in exact.shape):
         raise ValueError(f"A double-size map has shape (2H+1, 2W+1), but this one has shape {exact.shape}.")
@@ -118,7 +117,7 @@ def leaves_and_heights(ucm2: ArrayLike) -> tuple[Array, RegionGraph, Array]:
     passable = np.zeros(double.shape, bool)
     for cells in (pixels, *cracks):
         passable[cells] = double[cells] == 0
-    labelled, count = ndimage.label(passable)
+    labelled, count = scipy.ndimage.label(passable)
     leaves = frozen(np.ascontiguousarray(labelled[pixels], np.int32))
     elements = np.stack([exact[cells] for cells in cracks], axis=-1).reshape(leaves.size, -1)
     fixed = FixedPoint.fitting(high, leaves.shape, (1.0,) * leaves.ndim)

@@ -198,10 +198,8 @@ def describe_nodes(nodes: Nodes, finest: Leaves, spacing: tuple[float, ...], ima
     ndim, pixels = len(spacing), nodes.pixels
     channels, endings = _channels_of(image, finest.shape)
     places, values = map(nodes.sums, sum_leaves(finest, nodes.n_leaves, channels))
-    starts, stops = (
-        -nodes.sums(-finest.boxes[:, 0], greatest=True),
-        nodes.sums(finest.boxes[:, 1], greatest=True),
-    )
+    starts = -nodes.sums(-finest.boxes[:, 0], greatest=True)
+    stops = nodes.sums(finest.boxes[:, 1], greatest=True)
     starts[0] = stops[0] = 0
     letters = list(enumerate("zyx"[-ndim:]))
     columns = {

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+import scipy
 from numpy.typing import ArrayLike
 
 from ..core.arrays import Array, as_labels, as_volume, check_shape, frozen, numbered, value_range
@@ -104,9 +105,7 @@ def own_leaves(labels: ArrayLike, relief: Array) -> tuple[Array, int]:
     inside = ~np.isnan(relief)
     ids = numbered(labels[inside])[1]
     if not inside.all():
-        from scipy import ndimage
-
-        parts, count = ndimage.label(inside)
+        parts, count = scipy.ndimage.label(inside)
         ids = numbered(ids * (count + 1) + parts[inside])[1]
     leaves = np.zeros(labels.shape, np.int32)
     leaves[inside] = ids + 1

@@ -10,6 +10,7 @@ from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
+import scipy
 from numpy.typing import ArrayLike
 
 from ..core.arrays import Array, as_labels, check_shape, frozen, label_dtype, look_up, numbered
@@ -57,12 +58,12 @@ def outlines(labellings: Sequence[Array], axes: Sequence[int] | None = None) -> 
 
 def shape_contours(labellings: Sequence[Array], spacing: tuple[float, ...]) -> Array:
     """For labels without an image: 1 on their outlines and falling inwards, so a clump splits at its neck."""
-    from scipy import ndimage
-
     rim = outlines(labellings)
     if not rim.any():
         return np.zeros(rim.shape, np.float32)
-    return (1 / (1 + ndimage.distance_transform_edt(~rim, np.divide(spacing, min(spacing))))).astype("f4")
+    return (1 / (1 + scipy.ndimage.distance_transform_edt(~rim, np.divide(spacing, min(spacing))))).astype(
+        "f4"
+    )
 
 
 def with_waists(found: Contours, labels: Array, spacing: tuple[float, ...]) -> Contours:
@@ -70,11 +71,12 @@ def with_waists(found: Contours, labels: Array, spacing: tuple[float, ...]) -> C
 
     Two nuclei that another program joined often look like one to our detector too.
     """
-    from scipy import ndimage
-
     inside, steps = labels > 0, np.divide(spacing, min(spacing))
     ids, objects, sizes = np.unique(labels[inside], return_inverse=True, return_counts=True)
-    depth, deepest = 1 + ndimage.distance_transform_edt(~outlines([labels]), steps)[inside], np.ones(len(ids))
+    depth, deepest = (
+        1 + scipy.ndimage.distance_transform_edt(~outlines([labels]), steps)[inside],
+        np.ones(len(ids)),
+    )
     np.maximum.at(deepest, objects, depth)
     places = [at * step for at, step in zip(np.nonzero(inside), steps, strict=True)]
     places = [at - (np.bincount(objects, at) / sizes)[objects] for at in places]
@@ -114,10 +116,8 @@ def without_slivers(
 
     They lie on the image's own contour, so they would be the first thing that a split peels off.
     """
-    from scipy import ndimage
-
     fine = [axis for axis, size in enumerate(spacing) if size <= 2 * min(spacing)]
-    rim = ndimage.maximum_filter(outlines(labellings, fine), 3, axes=fine)
+    rim = scipy.ndimage.maximum_filter(outlines(labellings, fine), 3, axes=fine)
     has_core = np.zeros(len(graph.basins), bool)
     has_core[leaves[~rim]] = True
     pieces, sizes = _pieces(graph, ballots(leaves, graph.n_leaves, labellings)), graph.basins["size"]

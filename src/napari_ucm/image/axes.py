@@ -241,9 +241,7 @@ class Axes:
     @property
     def colour(self) -> bool:
         """RGB(A) samples, or exactly three channels on the last axis."""
-        sizes = {
-            letter: self.shape[self.letters.index(letter)] for letter in CHANNELS if letter in self.letters
-        }
+        sizes = {name: size for name, size in zip(self.letters, self.shape, strict=True) if name in CHANNELS}
         return sizes in ({"S": 3}, {"S": 4}) or (sizes == {"C": 3} and self.letters[-1] == "C")
 
     def frame_spacing(self, spacing: Sequence[float] | None) -> Sequence[float] | None:
@@ -289,6 +287,5 @@ class Axes:
     ) -> Image:
         """Read one frame. The mask is as in `frame_mask`."""
         channels, colour = self.channels(array, frame, channel), self.colour and channel is None
-        return Image.from_channels(
-            channels, self.frame_spacing(spacing), colour, self.frame_mask(mask, frame)
-        )
+        inside = self.frame_mask(mask, frame)
+        return Image.from_channels(channels, self.frame_spacing(spacing), colour, inside)

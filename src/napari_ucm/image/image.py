@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
+import scipy
 from numpy.typing import ArrayLike
 
 from ..core.arrays import Array, as_float32, as_mask, as_spacing, frozen, value_range
@@ -117,9 +118,7 @@ def limits_of(channels: Array) -> Levels:
 
 def filled_in(channels: Array, missing: Array) -> Array:
     """With each missing pixel at its nearest neighbour's value."""
-    from scipy import ndimage
-
-    nearest = ndimage.distance_transform_edt(missing, return_distances=False, return_indices=True)
+    nearest = scipy.ndimage.distance_transform_edt(missing, return_distances=False, return_indices=True)
     return as_float32(channels[:, *nearest], "image")
 
 

@@ -1,6 +1,7 @@
 """Generated tissue with its ground truth, for samples, tests and benchmarks."""
 
 import numpy as np
+import scipy
 
 from ..core.arrays import Array, as_spacing
 from .filters import gaussian, pixel_sigmas
@@ -39,8 +40,6 @@ def generate_tissue(
     >>> image.shape == labels.shape == (64, 80)
     True
     """
-    from scipy.spatial import KDTree
-
     random = np.random.default_rng(seed)
     sizes = as_spacing(spacing, len(shape))
     steps = np.array(sizes) / min(sizes)
@@ -53,7 +52,7 @@ def generate_tissue(
     centres = (lattice + random.uniform(-0.42, 0.42, lattice.shape)) * cell
     axes = zip(np.indices(shape), steps, strict=True)
     places = np.stack([axis * step + 0.05 * cell * drift(cell / 2) for axis, step in axes], axis=-1)
-    distances, nearest = KDTree(centres).query(places, k=2, workers=-1)
+    distances, nearest = scipy.spatial.KDTree(centres).query(places, k=2, workers=-1)
     walls = np.exp(-0.5 * ((distances[..., 1] - distances[..., 0]) / 2.4) ** 2)
     walls *= np.clip(0.5 + 0.12 * drift(cell / 3), 0.15, 1)
     image = 0.15 + walls + 0.02 * drift(2) + noise * random.standard_normal(shape)

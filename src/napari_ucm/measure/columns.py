@@ -7,6 +7,7 @@ from difflib import get_close_matches
 from typing import Any
 
 import numpy as np
+import skimage
 
 from ..core.arrays import Array
 from ..core.grid import Box, corner_of
@@ -249,13 +250,11 @@ def _slow(regions: Regions, names: Sequence[str], endings: dict[Channel, str]) -
 def _row(
     mask: Array, box: Box, spacing: tuple[float, ...], wanted: list[tuple[str, Channel | None]]
 ) -> list[Any]:
-    from skimage.measure import regionprops
-
     described = {}
     for channel in dict.fromkeys(channel for _, channel in wanted):
         # A NaN beside the region is none of its business.
         values = None if channel is None else np.where(mask, np.asarray(channel.values[box], np.float64), 0)
-        (described[channel],) = regionprops(mask.view(np.uint8), values, spacing=spacing)
+        (described[channel],) = skimage.measure.regionprops(mask.view(np.uint8), values, spacing=spacing)
     return [_value(described[channel], name, box, spacing) for name, channel in wanted]
 
 

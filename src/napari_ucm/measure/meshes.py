@@ -4,6 +4,8 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
+import scipy
+import skimage
 
 from ..core.arrays import Array
 from ..core.grid import Box, corner_of
@@ -22,16 +24,13 @@ class Mesh(NamedTuple):
 
 def surface(mask: Array, box: Box, spacing: tuple[float, ...]) -> Mesh:
     """Marching cubes on a smoothed mask. Every voxel's centre stays on its side, so thin parts survive."""
-    from scipy.ndimage import gaussian_filter
-    from skimage.measure import marching_cubes
-
     inside = np.pad(mask, 1)
-    blurred = gaussian_filter(inside, SMOOTHING, output=np.float32, mode="constant")
+    blurred = scipy.ndimage.gaussian_filter(inside, SMOOTHING, output=np.float32, mode="constant")
     # The mean value on the mask's own faces. At a half, a small or thin region would shrink to nothing.
     turns = [(np.moveaxis(inside, axis, 0), np.moveaxis(blurred, axis, 0)) for axis in range(3)]
     level = np.concatenate([(own[1:] + own[:-1])[side[1:] != side[:-1]] for side, own in turns]).mean() / 2
     field = np.where(inside, (blurred / level).clip(1 + MARGIN), (blurred / level).clip(None, 1 - MARGIN))
-    vertices, faces, _, _ = marching_cubes(field, 1, gradient_direction="ascent")
+    vertices, faces, _, _ = skimage.measure.marching_cubes(field, 1, gradient_direction="ascent")
     return Mesh((vertices + np.subtract(corner_of(box), 1)) * spacing, faces)
 
 

@@ -160,11 +160,9 @@ class ResultPieces(Pieces):
     def occupied(self, box: Box) -> Array:
         """A region that a filter has dropped is still no background."""
         shown = self.read(box) != 0
-        return (
-            shown
-            if self._unfiltered is self.labelling
-            else shown | (self._unfiltered.draw(self.tree, window_of(box)) != 0)
-        )
+        if self._unfiltered is not self.labelling:
+            shown |= self._unfiltered.draw(self.tree, window_of(box)) != 0
+        return shown
 
     def image(self) -> Any:
         return self.labelling.image(self.tree)

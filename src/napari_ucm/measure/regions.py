@@ -7,6 +7,7 @@ from itertools import combinations_with_replacement
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
+import scipy
 
 from ..core.arrays import Array, numbered
 from ..core.grid import Box
@@ -160,14 +161,12 @@ class Regions:
 
     def _background_near(self, row: int) -> tuple[Box, Array]:
         """A box around a region, which grows until it holds enough background, and where that is in it."""
-        from scipy.ndimage import maximum_filter
-
         steps, (starts, stops) = min(self.spacing) / np.array(self.spacing), self.boxes[:, :, row]
         gap = np.rint(BACKGROUND_GAP * steps).astype(int)
         for reach in BACKGROUND_REACHES:
             margin = np.rint(reach * steps).astype(int)
             box = tuple(map(slice, *np.clip([starts - margin, stops + margin], 0, self.shape).tolist()))
-            is_clear = ~maximum_filter(self.pieces.occupied(box), 2 * gap + 1)
+            is_clear = ~scipy.ndimage.maximum_filter(self.pieces.occupied(box), 2 * gap + 1)
             if self.against.mask is not None:
                 is_clear &= np.asarray(self.against.mask[box]) != 0
             if is_clear.sum() >= LEAST_BACKGROUND:

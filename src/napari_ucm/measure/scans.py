@@ -5,6 +5,7 @@ from itertools import combinations_with_replacement
 from typing import Any
 
 import numpy as np
+import scipy
 
 from ..core.arrays import Array, as_labels, frozen, numbered
 from ..core.grid import box_shape, corner_of, within
@@ -27,10 +28,8 @@ def least(groups: Array, rows: Any, count: int) -> Array:
 
 def added_pairs(first: Array, second: Array, weights: Array) -> tuple[Array, Array, Array]:
     """The distinct pairs of numbers from 0 up, in order, and the sum of each one's weights."""
-    from scipy.sparse import coo_array
-
     shape = first.max(initial=0) + 1, second.max(initial=0) + 1
-    pairs = coo_array((weights, (first, second)), shape).tocsr().tocoo()
+    pairs = scipy.sparse.coo_array((weights, (first, second)), shape).tocsr().tocoo()
     return pairs.row, pairs.col, pairs.data
 
 

@@ -11,6 +11,7 @@ from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
+import scipy
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from ..core.arrays import MOST_PIXELS, Array, volume_spacing
@@ -289,13 +290,11 @@ def draw_labels(
     ignored = None if ignore is None else labels == ignore
     if ignored is None or not ignored.any():
         return draw_mask(grid, corners(labels))
-    from scipy.ndimage import distance_transform_edt
-
     sizes, reach = np.divide(spacing, min(spacing)), max(grid.radius, THINNEST_GAP)
-    depth, nearest = distance_transform_edt(ignored, sizes, return_indices=True)
+    depth, nearest = scipy.ndimage.distance_transform_edt(ignored, sizes, return_indices=True)
     lines, excused = grid.thinned(corners(labels[tuple(nearest)])), corners(ignored, np.logical_or)
     if (wide := depth > reach).any():
-        away = distance_transform_edt(~wide, sizes)
+        away = scipy.ndimage.distance_transform_edt(~wide, sizes)
         lines &= ~grid.pack(corners(ignored & (away <= 1.5 * reach + 1), np.logical_or))
         excused |= away <= reach + grid.radius + 1
     return Drawing(lines, grid.pack(excused))

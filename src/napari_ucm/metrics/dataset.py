@@ -51,9 +51,8 @@ def score_hierarchy(
     best_ious = [person.best_ious for person in scorer.level_scores(np.unique(levels.merges))]
     counts = scorer.count_boundaries(below) if boundaries else None
     at_count = levels.at(regions=round(_peoples_count(scorer.overlaps)))
-    return ImageScores(
-        name, levels.thresholds, counts, curves, *_summed_up(scorer.overlaps, best_ious, at_count)
-    )
+    sums = _summed_up(scorer.overlaps, best_ious, at_count)
+    return ImageScores(name, levels.thresholds, counts, curves, *sums)
 
 
 def score_family(

@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+import scipy
 
 from ..core.arrays import Array
 from ..core.jit import ZERO, inlined, kernel
@@ -91,15 +92,13 @@ def score_levels(overlap: Overlap, absorber: Array, n_rows: Array) -> LevelScore
 
 def object_pairs(overlap: Overlap, iou: float) -> tuple[Array, Array]:
     """The rows and the columns of as many pairs as possible with at least this IoU. Label 0 is in none."""
-    from scipy import sparse
-
     if not 0 < iou <= 1:
         raise ValueError(f"The IoU must be above 0 and at most 1, not {iou}.")
     rows, columns, counts, n_rows, truth_sizes = overlap
     sizes = np.bincount(rows, counts, n_rows)
     close = (counts / (sizes[rows] + truth_sizes[columns] - counts) >= iou) & (rows > 0) & (columns > 0)
-    graph = sparse.csr_array((counts[close], (rows[close], columns[close])), (n_rows, len(truth_sizes)))
-    row_of = sparse.csgraph.maximum_bipartite_matching(graph)
+    graph = scipy.sparse.csr_array((counts[close], (rows[close], columns[close])), (n_rows, len(truth_sizes)))
+    row_of = scipy.sparse.csgraph.maximum_bipartite_matching(graph)
     return row_of[row_of >= 0], np.flatnonzero(row_of >= 0)
 
 

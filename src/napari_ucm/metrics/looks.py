@@ -5,6 +5,7 @@ import math
 from typing import Any, Literal
 
 import numpy as np
+import skimage
 
 from ..core.arrays import Array, as_float32, as_labels
 from ..core.grid import box_at
@@ -54,25 +55,19 @@ def role_of_zero(truth: Any) -> Zero:
 
 def is_mask(labels: Any) -> bool:
     """One value on 0, in several separate places."""
-    from skimage.measure import label
-
     plane = middle_plane(labels)
-    return bool(np.isin(plane, (0, plane.max())).all()) and label(plane != 0).max() > 2
+    return bool(np.isin(plane, (0, plane.max())).all()) and skimage.measure.label(plane != 0).max() > 2
 
 
 def is_speckled(plane: Array) -> bool:
     """Many values, each in many places or in no more than a pixel or two: intensities, and not labels."""
-    from skimage.measure import label
-
     values, ranks = np.unique(plane, return_inverse=True)
     most_patches = min(8 * len(values), max(plane.size // 2, 1024))
-    return len(values) > 32 and label(ranks.reshape(plane.shape) + 1).max() > most_patches
+    return len(values) > 32 and skimage.measure.label(ranks.reshape(plane.shape) + 1).max() > most_patches
 
 
 def labels_or_contours(plane: Array) -> Literal["labels", "contours", "either", "blank"]:
     """Contours have fractions, or are speckled, or are thin lines on 0. Thick lines could be either."""
-    from skimage.measure import label
-
     if plane.dtype.kind == "f" and not np.array_equal(plane, np.rint(plane)):
         return "contours"
     if plane.min() == plane.max():
@@ -87,7 +82,7 @@ def labels_or_contours(plane: Array) -> Literal["labels", "contours", "either", 
     if np.count_nonzero(flat) < 0.2 * area:
         return "contours"
     rim = np.count_nonzero(on[1:] != on[:-1]) + np.count_nonzero(on[:, 1:] != on[:, :-1])
-    long_and_narrow = rim**2 > 150 * area * label(on).max() and area < 4 * rim
+    long_and_narrow = rim**2 > 150 * area * skimage.measure.label(on).max() and area < 4 * rim
     return "either" if long_and_narrow else "labels"
 
 

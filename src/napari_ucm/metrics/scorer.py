@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..core.arrays import Array, as_labels, frozen
+from ..core.arrays import Array, as_labels, frozen, numbered
 from ..core.progress import Progress, portion, silent
 from ..core.threads import parallel_map
 from ..hierarchy.merging.dendrogram import Dendrogram
@@ -79,43 +79,43 @@ class Scorer:
         return np.array([self.boundary_counts[level] for level in merges.tolist()]).reshape(-1, 4)
 
     def boundary_errors(self, merges: int) -> BoundaryErrors:
-        errors = match_boundaries(self.truth.grid, self._drawing(merges), self._others())
+        errors = match_boundaries(self.truth.grid, self._drawing(merges), self._others(self.truth.drawings))
         self.boundary_counts[merges] = errors.counts
         return errors
 
     def _drawing(self, merges: int) -> Drawing:
         raise NotImplementedError
 
-    def _others(self) -> list[Drawing]:
-        return self.truth.drawings
+    def _others(self, by_person: list[Any]) -> list[Any]:
+        """Of those whom the result is scored against."""
+        return by_person
 
 
 class LabelScorer(Scorer):
     """A label image has one level."""
 
-    def __init__(self, labels: Any, truth: Truth, progress: Progress = silent) -> None:
-        tables = _count_each(labels, truth, progress)
-        self.labels, self.regions = labels, _count_ids(tables[0][:, 0])
+    def __init__(self, labels: Any, truth: Truth, tables: list[Array]) -> None:
+        """`tables` are its `count_pairs` with each person."""
         super().__init__(truth, [_by_rank(truth.counted(pairs)) for pairs in tables])
+        self.labels, self.regions = labels, len(numbered(tables[0][:, 0])[0])
 
     def _drawing(self, merges: int) -> Drawing:
         return draw_mask(self.truth.grid, corners(as_labels(self.labels, "result")))
 
 
-class PersonScorer(Scorer):
+class PersonScorer(LabelScorer):
     """One person against the rest, where neither has the ignored label."""
 
     def __init__(self, person: int, truth: Truth) -> None:
-        others = truth.people[:person] + truth.people[person + 1 :]
-        tables = [truth.counted(count_pairs(truth.people[person], other), 0) for other in others]
-        self.person, self.regions = person, _count_ids(tables[0][:, 0])
-        super().__init__(truth, [_by_rank(truth.counted(pairs)) for pairs in tables])
+        self.person, own = person, truth.people[person]
+        tables = [truth.counted(count_pairs(own, other), 0) for other in self._others(truth.people)]
+        super().__init__(own, truth, tables)
 
     def _drawing(self, merges: int) -> Drawing:
         return self.truth.drawings[self.person]
 
-    def _others(self) -> list[Drawing]:
-        return self.truth.drawings[: self.person] + self.truth.drawings[self.person + 1 :]
+    def _others(self, by_person: list[Any]) -> list[Any]:
+        return by_person[: self.person] + by_person[self.person + 1 :]
 
 
 class TreeScorer(Scorer):
@@ -123,7 +123,7 @@ class TreeScorer(Scorer):
 
     def __init__(self, tree: Tree, truth: Truth, progress: Progress = silent) -> None:
         self.tree, numbers = tree, tree.dendrogram.number
-        tables = map(truth.counted, _count_each(tree.leaves, truth, progress))
+        tables = map(truth.counted, count_each(tree.leaves, truth, progress))
         overlaps = [Overlap.of(pairs, numbers[pairs[:, 0]], len(numbers)) for pairs in tables]
         super().__init__(truth, overlaps, tree.dendrogram)
 
@@ -189,7 +189,7 @@ def boundary_value(name: str, counts: Array) -> Array:
     return (precision, recall, f_measure(precision, recall))[BOUNDARY_MEASURES.index(name)]
 
 
-def _count_each(result: Any, truth: Truth, progress: Progress) -> list[Array]:
+def count_each(result: Any, truth: Truth, progress: Progress) -> list[Array]:
     each = 1 / len(truth.people)
     return [
         count_pairs(result, person, portion(progress, index * each, (index + 1) * each))
@@ -199,7 +199,3 @@ def _count_each(result: Any, truth: Truth, progress: Progress) -> list[Array]:
 
 def _by_rank(pairs: Array) -> Overlap:
     return Overlap.of(pairs, *ranks(pairs[:, 0]))
-
-
-def _count_ids(ids: Array) -> int:
-    return int(ranks(ids)[0].max()) + (not ids.all())

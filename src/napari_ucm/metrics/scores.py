@@ -15,7 +15,7 @@ from ..hierarchy.tree import Tree
 from .levels import Matches, coarsened, match_objects, score_levels
 from .measures import BOUNDARY_MEASURES, MEASURES, NEITHER, REGION_MEASURES, measure_named
 from .running import FORMULAS
-from .scorer import IdScorer, LabelScorer, PersonScorer, PooledScorer, Scorer, TreeScorer
+from .scorer import IdScorer, LabelScorer, PersonScorer, PooledScorer, Scorer, TreeScorer, count_each
 from .truth import Truth, snapshot
 
 if TYPE_CHECKING:
@@ -97,7 +97,8 @@ class Scores:
 
 def score_labels(labels: Any, truth: Truth, progress: Progress = silent) -> Scores:
     labels = snapshot(labels, "result")
-    scorer = LabelScorer(labels, Truth.of(truth, labels.shape), progress)
+    truth = Truth.of(truth, labels.shape)
+    scorer = LabelScorer(labels, truth, count_each(labels, truth, progress))
     return Scores(scorer, scorer.regions)
 
 

@@ -89,9 +89,8 @@ class Summary:
             lines.append(f"Nearest the people's region count ({ours['regions']:.1f} regions)")
             for name in AT_PEOPLES_COUNT:
                 title, direction = MEASURES[name].title, MEASURES[name].direction
-                lines.append(
-                    f"{title:<{18 - len(direction)}}{direction}{cell(ours[name])}{cell(theirs.get(name), 36)}"
-                )
+                cells = cell(ours[name]) + cell(theirs.get(name), 36)
+                lines.append(f"{title:<{18 - len(direction)}}{direction}{cells}")
         return "\n".join(line.rstrip() for line in (*lines, *self.notes))
 
 
@@ -127,9 +126,8 @@ def summarise(images: Sequence[ImageScores], people: Sequence[ImageScores] = ())
             better = MEASURES[name].better
             level = np.argmax(better * curves[name])
             own = better * np.average((better * each).max(axis=1), weights=weights)
-            figures[name].update(
-                ods=float(curves[name][level]), ois=float(own), threshold=float(thresholds[level])
-            )
+            ods, threshold = float(curves[name][level]), float(thresholds[level])
+            figures[name].update(ods=ods, ois=float(own), threshold=threshold)
     if first.curves:
         figures["covering"]["best"] = float(np.average([one.best_covering for one in images], weights=pixels))
         for name in figures["at_peoples_count"]:

@@ -94,7 +94,7 @@ def _are_daughters(parents: Array) -> Array:
 
 def _families(parents: Array) -> tuple[dict[int, Array], Array]:
     """The daughters of each mother; and by object, its only child or -1, with one more -1 at the end."""
-    daughters, families = _are_daughters(parents), {}
+    daughters, families = _are_daughters(parents), dict[int, Array]()
     for daughter in np.flatnonzero(daughters).tolist():
         mother = int(parents[daughter])
         families[mother] = np.append(families.get(mother, np.zeros(0, int)), daughter)

@@ -29,15 +29,7 @@ from ..metrics.dataset import ImageScores, score_contours, score_family, score_h
 from ..metrics.figures import consistency_figure, precision_recall_figure, save_figure
 from ..metrics.summary import Summary, summarise
 from ..metrics.truth import Truth
-from .rivals import (
-    MOST_REGIONS,
-    as_photo,
-    boruvka_pyramid,
-    cuts_of,
-    felzenszwalb,
-    mean_shift_sizes,
-    nearest_level,
-)
+from . import rivals
 
 # Each rival's family of settings runs from fine to coarse, so that it draws one precision-recall curve.
 MEAN_SHIFT_SIZES = 12.5 * 2 ** np.arange(0, 11.5, 0.5)
@@ -90,21 +82,21 @@ def _thin(contours: Contours) -> Array:
 
 
 def _mean_shift(case: Case) -> ImageScores:
-    return score_hierarchy(mean_shift_sizes(case.image), case.truth, thresholds=MEAN_SHIFT_SIZES)
+    return score_hierarchy(rivals.mean_shift_sizes(case.image), case.truth, thresholds=MEAN_SHIFT_SIZES)
 
 
 def _felzenszwalb(case: Case) -> ImageScores:
     settings = zip(FELZENSZWALB_SCALES, FELZENSZWALB_SIZES, strict=True)
-    family = [felzenszwalb(case.image, scale, min_size=size) for scale, size in settings]
+    family = [rivals.felzenszwalb(case.image, scale, min_size=size) for scale, size in settings]
     return score_family(family, case.truth)
 
 
 def _pyramid(case: Case) -> ImageScores:
-    return score_hierarchy(boruvka_pyramid(case.image), case.truth, thresholds=PYRAMID_LEVELS)
+    return score_hierarchy(rivals.boruvka_pyramid(case.image), case.truth, thresholds=PYRAMID_LEVELS)
 
 
 def _ncuts(case: Case) -> ImageScores:
-    return score_family(cuts_of(case.analysis, NCUTS_REGIONS), case.truth)
+    return score_family(rivals.cuts_of(case.analysis, NCUTS_REGIONS), case.truth)
 
 
 def _on_grey(title: str, segment: Callable[[Case, int], Array]) -> Row:
@@ -115,9 +107,13 @@ def _on_grey(title: str, segment: Callable[[Case, int], Array]) -> Row:
     return Row(title, score)
 
 
+def _ncuts_level(case: Case, regions: int) -> Array:
+    return rivals.cuts_of(case.analysis, [min(regions, rivals.MOST_REGIONS)])[0]
+
+
 def _pyramid_level(case: Case, regions: int) -> Array:
-    tree = boruvka_pyramid(case.image)
-    return tree.cut(nearest_level(tree, regions))
+    tree = rivals.boruvka_pyramid(case.image)
+    return tree.cut(rivals.nearest_level(tree, regions))
 
 
 def _photo(case: Case) -> Contours:
@@ -134,9 +130,7 @@ ROWS = {
     "canny": Row("Canny-owt-ucm", lambda case: get_detector("canny")(case.image)),
     "ncuts": Row("Normalized Cuts", _ncuts),
     "pyramid": Row("Borůvka pyramid", _pyramid),
-    "grey-ncuts": _on_grey(
-        "Normalized Cuts", lambda case, n: cuts_of(case.analysis, [min(n, MOST_REGIONS)])[0]
-    ),
+    "grey-ncuts": _on_grey("Normalized Cuts", _ncuts_level),
     "grey-pyramid": _on_grey("Borůvka pyramid", _pyramid_level),
     "grey-gpb": _on_grey("gPb-owt-ucm", lambda case, n: build(case.analysis.gpb()).cut(regions=n)),
     "grey-photo": _on_grey("photo-owt-ucm", lambda case, n: build(_photo(case)).cut(regions=n)),
@@ -191,15 +185,13 @@ class Report:
             head += " Published figures, for all 100, are in brackets."
         gains = []
         for name, kinds in self._detectors.items():
-            gains.append(
-                [name, *(f"{kinds[kind]['boundary']['ods']:.3f}" for kind in ("contours", "result"))]
-            )
+            scores = (kinds[kind]["boundary"]["ods"] for kind in ("contours", "result"))
+            gains.append([name, *(f"{score:.3f}" for score in scores)])
+        gained = _markdown(("Detector", "Thin contours", "After OWT-UCM"), gains)
         on_grey = self._table(True, HAXHIMUSA_COLUMNS, HAXHIMUSA)
         sections = {
             "Arbeláez et al.": self._table(False, ARBELAEZ_COLUMNS, ARBELAEZ),
-            "Boundary F before and after OWT-UCM": _markdown(
-                ("Detector", "Thin contours", "After OWT-UCM"), gains
-            ),
+            "Boundary F before and after OWT-UCM": gained,
             "Haxhimusa et al.: grey photos at the people's region count": on_grey,
         }
         return "\n\n".join([head, *(f"## {title}\n\n{table}" for title, table in sections.items() if table)])
@@ -233,9 +225,8 @@ class Report:
         return [name for name in self.summaries if name == "people" or name.startswith("grey-") == grey]
 
     def _methods(self, grey: bool) -> dict[str, Summary]:
-        return {
-            ROWS[name].title: self.summaries[name]["result"] for name in self._rows(grey) if name != "people"
-        }
+        names = (name for name in self._rows(grey) if name != "people")
+        return {ROWS[name].title: self.summaries[name]["result"] for name in names}
 
     def _table(self, grey: bool, columns: dict[str, Column], published: Published) -> str:
         known = published if self.part == PUBLISHED_PART else {}
@@ -247,9 +238,8 @@ class Report:
                 for (measure, figure), other in zip(columns.values(), theirs, strict=True)
             ]
 
-        return _markdown(
-            ("Method", *columns), [(ROWS[name].title, *cells(name)) for name in self._rows(grey)]
-        )
+        rows = [(ROWS[name].title, *cells(name)) for name in self._rows(grey)]
+        return _markdown(("Method", *columns), rows)
 
 
 def _markdown(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
@@ -309,9 +299,8 @@ def run_experiments(
     progress("Scoring photos", 0)
     by_photo, report = parallel_map(score, photos), Report(part, {})
     for name, kinds in by_photo[0].items():
-        report.summaries[name] = {
-            kind: summarise([photo[name][kind] for photo in by_photo]) for kind in kinds
-        }
+        each = [photo[name] for photo in by_photo]
+        report.summaries[name] = {kind: summarise([scored[kind] for scored in each]) for kind in kinds}
     report.write(Path(out))
     return report
 
@@ -345,7 +334,7 @@ def _score_photo(photo: Path, truth: Path, names: list[str], kept: Path) -> dict
         if (found := _read_kept(path, stamp)) is None:
             try:
                 if case is None:
-                    image = as_photo(read_image(photo).data)
+                    image = rivals.as_photo(read_image(photo).data)
                     case = Case(image, Truth.of(read_truth(truth), image.shape))
                 found = {kind: replace(one, name=photo.stem) for kind, one in ROWS[name].score(case).items()}
             except ValueError as error:

@@ -7,6 +7,8 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import scipy
+import skimage
 from numpy.typing import ArrayLike
 
 from ..api.hierarchy import Hierarchy
@@ -77,15 +79,14 @@ SEARCH_STEPS = 8
 
 def felzenszwalb(image: Photo, scale: float = 300, sigma: float = 0.8, min_size: int | None = None) -> Array:
     """Labels from 1. A larger `scale`, the paper's k, gives larger regions. `min_size` defaults to it."""
-    from skimage import segmentation
-
     if not 0 < scale < np.inf:
         raise ValueError(f"The scale must be above 0, not {scale}.")
     channels = intensities(as_photo(image)).astype(np.float64) / 255
     if len(channels) != 3:  # so that a grey photo gives the same, however it was saved
         channels = np.repeat(channels.mean(axis=0, keepdims=True), 3, axis=0)
     least = round(scale) if min_size is None else min_size
-    return segmentation.felzenszwalb(np.moveaxis(channels, 0, -1), scale, sigma, least).astype(np.int32) + 1
+    labels = skimage.segmentation.felzenszwalb(np.moveaxis(channels, 0, -1), scale, sigma, least)
+    return labels.astype(np.int32) + 1
 
 
 def felzenszwalb_regions(image: Photo, regions: int) -> Array:
@@ -126,15 +127,14 @@ def cuts_of(analysis: Analysis, counts: Sequence[int]) -> list[Array]:
 
 def _rotation(vectors: Array) -> Array:
     """The (k, k) turn that brings the cells' (k, cells) vectors, at unit length, nearest to the axes."""
-    from scipy import linalg, sparse
-
     rows = (vectors / np.maximum(np.linalg.norm(vectors, axis=0), 1e-300)).T.astype(np.float32)
     cells, count = rows.shape
-    axes = rows[linalg.qr(rows.T, mode="r", pivoting=True)[1][:count]]  # rows far from each other
+    axes = rows[scipy.linalg.qr(rows.T, mode="r", pivoting=True)[1][:count]]  # rows far from each other
     groups = (rows @ axes.T).argmax(axis=1)
     for _ in range(ROUNDS):
-        members = sparse.csc_array((np.ones(cells, np.float32), groups, np.arange(cells + 1)), (count, cells))
-        turned = linalg.polar(members @ rows)[0]
+        entries = np.ones(cells, np.float32), groups, np.arange(cells + 1)
+        members = scipy.sparse.csc_array(entries, (count, cells))
+        turned = scipy.linalg.polar(members @ rows)[0]
         regrouped = (rows @ turned.T).argmax(axis=1)
         if not np.bincount(regrouped, minlength=count).all():
             break

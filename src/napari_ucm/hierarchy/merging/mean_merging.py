@@ -248,11 +248,8 @@ def _sort_into_batches(
     for cluster in range(len(batch_of)):
         batch_of[cluster], before = before // size, before + batch_of[cluster]
     batches = batch_of[-1] + 1
-    starts, stops, counts = (
-        np.zeros(batches, np.int64),
-        np.zeros(batches, np.int64),
-        np.zeros(batches, np.int64),
-    )
+    starts, stops = np.empty(batches, np.int64), np.zeros(batches, np.int64)
+    counts = np.zeros(batches, np.int64)
     for region in range(len(clusters)):
         batch = np.uint32(batch_of[np.uint32(clusters[region])])
         numbers[region] = counts[batch]

@@ -30,14 +30,8 @@ def _flooded(graph: RegionGraph, by_volume: bool) -> Array:
     (order, passes), count = graph.passes(), len(graph.basins)
     heights, ascending = np.empty(len(order)), np.full(len(order), np.inf)
     checkpoint()
-    _flood(
-        passes,
-        copy_records(graph.basins),
-        np.arange(count, dtype=np.int32),
-        np.zeros(count),
-        by_volume,
-        ascending,
-    )
+    lakes, parents = copy_records(graph.basins), np.arange(count, dtype=np.int32)
+    _flood(passes, lakes, parents, np.zeros(count), by_volume, ascending)
     heights[order] = ascending
     checkpoint()
     return heights
