@@ -127,7 +127,7 @@ def test_a_filled_hole_is_no_background():
     labels[3:27, 3:27], labels[5:25, 5:25], image[3:27, 3:27] = 1, 0, 9
     editor = ucm.Editor(ucm.from_labels(labels))
     editor.filter(fill_holes=True)
-    table = ucm.region_table(editor, image, properties=["background_intensity"])
+    table = ucm.region_table(editor, image=image, properties=["background_intensity"])
     assert table["background_intensity"].tolist() == [1]
 
 
