@@ -8,9 +8,11 @@ import numpy as np
 import pandas as pd
 import pytest
 import tifffile
+from napari.components import ViewerModel
 from scipy import ndimage
 from scipy.io import savemat
 from skimage import data, feature, filters
+from windows import settle
 
 import napari_ucm as ucm
 from napari_ucm.api import learning
@@ -231,3 +233,13 @@ def test_work_stands_for_its_result_where_labels_are_opened():
 def test_detect_hands_a_function_its_options_as_they_are():
     found = ucm.detect(EDGES, lambda frame, weights: frame * weights.max(), weights=np.array([1, 2]))
     np.testing.assert_allclose(found.strength, 2 * EDGES)
+
+
+def test_a_file_goes_into_show(movie, qtbot):
+    frame = replace(movie, data=movie.data[0], axes="CYX")
+    view = ucm.show(ucm.build(EDGES[:24, :30]), ViewerModel(), image=frame)
+    table = ucm.region_table(view)
+    view.close()
+    settle()
+    assert (table["area"].sum(), table["unit"][0]) == (180, "µm")
+    assert (table["mean_intensity_DAPI"] * table["pixels"]).sum() == pytest.approx(900 * 64)

@@ -101,6 +101,8 @@ def test_corrections_follow_the_pixels_and_not_the_bytes():
     assert "a.ucm is for other pixels" in run()["a.tif"].warnings[0]
     assert all(rooms_in("out/a.tif"))
     assert "a.ucm is for other pixels" in summary()["warnings"]["a.tif"]
+    (again,) = ucm.segment_files("in", "out", RECIPE)
+    assert (again.status, again.notes) == ("skipped", ())  # and not that it follows the corrections
 
 
 def test_a_level_or_a_filter_in_saved_work_is_no_correction_unless_the_image_is_done():

@@ -61,7 +61,7 @@ def test_real_files_have_their_pixels(data):
     assert set(np.unique(read_labels(data / "formats/palette_labels_2011_000003.png"))) == {0, 1, 2, 3}
     assert read_labels(data / "formats/imagej_labels_TYX_float32.tif").dtype.kind == "i"
     with pytest.raises(ValueError, match=r"\(75, 2, 75, 75\).*name its axes"):
-        read_image(data / "formats/tifffile_ZCYX_16bit_no_axes.tif").complete(Settings())
+        read_image(data / "formats/tifffile_ZCYX_16bit_no_axes.tif").source(Settings())
 
 
 def ome(**sizes):
@@ -95,9 +95,9 @@ def test_dialects_of_tiff(tmp_path, options, expected):
 def test_renaming_axes_keeps_each_size_on_its_axis(tmp_path):
     tifffile.imwrite(tmp_path / "a.tif", STACK, **imagej(unit="um", spacing=3))
     file = read_image(tmp_path / "a.tif")
-    assert file.complete(Settings()) == Settings(axes="ZYX", spacing=(3, 0.25, 0.5))
-    assert file.complete(Settings(axes="tyx")) == Settings(axes="TYX", spacing=(0.25, 0.5))
-    assert file.complete(Settings(spacing=(1, 1, 1))).spacing == (1, 1, 1)
+    assert file.source(Settings()).settings == Settings(axes="ZYX", spacing=(3, 0.25, 0.5))
+    assert file.source(Settings(axes="tyx")).settings == Settings(axes="TYX", spacing=(0.25, 0.5))
+    assert file.source(Settings(spacing=(1, 1, 1))).settings.spacing == (1, 1, 1)
 
 
 def test_four_planes_are_not_taken_for_colour_with_alpha(tmp_path):

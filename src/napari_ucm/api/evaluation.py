@@ -118,7 +118,7 @@ def evaluate(
     is_spread = isinstance(thresholds, int | np.integer)
     as_edited, levels = any(_has_marks(pair.result) for pair in pairs), as_thresholds(thresholds)
     highest = 1 if is_spread else np.inf
-    run = _Run(kind, nms, invert, slices, as_edited, ignore, boundaries, tolerance, levels, highest)
+    run = _Evaluation(kind, nms, invert, slices, as_edited, ignore, boundaries, tolerance, levels, highest)
     scored = run.score_all(pairs, progress)
     notes = [f"The results were read as {kind[:-1]} images."] if kind else []
     if as_edited:
@@ -237,7 +237,7 @@ def _check_shape(shape: tuple[int, ...], truth_shape: tuple[int, ...]) -> None:
 
 
 @dataclass
-class _Run:
+class _Evaluation:
     """The arguments of `evaluate`, and what it finds on the way.
 
     With `as_edited`, work gives its one result and not all of its levels.

@@ -37,11 +37,10 @@ from .collection import FORMATS, OUTLINE_FORMATS, Collection
 from .members import Member
 from .recipe import Entry, Opened, sized_columns
 from .records import FOLDER, Record, Stamp, fingerprint, intact_record, record_path, stamp_of, write_output
-from .report import Card, Outcome, Status, card_of, message_of
+from .report import Card, Outcome, message_of
 
 BYTES_A_PIXEL = 200  # for each channel: room for a detector, the graph of a noisy volume, and the exports
 CARD = ".card"
-FOLLOWS = "It follows the corrections in {}."
 FIRST_RECORDS, FIRST_SETTINGS = "0.2.0", 14  # the release that wrote version 1, and its number of settings
 
 
@@ -71,17 +70,15 @@ class Job:
 
     def run(self, progress: Progress = silent) -> Outcome:
         """With its card, if that and its rows are current: an export that fails leaves it in the tables."""
-        member, work = self.entry.member, self.entry.work
         outputs = tuple(path for path in self.due or self.wanted if path.parent == self.out)
-        notes = (FOLLOWS.format(work.name),) if work and (self.is_corrected or self.entry.is_done) else ()
-        outcome = Outcome.of(member, "skipped", outputs=outputs, notes=notes, guess=self.guess)
+        outcome = Outcome.of(self.entry.member, "skipped", outputs=outputs, guess=self.guess)
         if self.due:
             outcome = self._make(outcome, progress)
-        parts = parts_of(member, self.out)
+        parts = parts_of(self.entry.member, self.out)
         if not all(path in self.wanted and _is_current(path, self.wanted[path]) for path in parts):
             return outcome
         card = Card(**json.loads(parts[1].read_bytes()))
-        return replace(outcome, card=card, notes=(*card.notes, *card.warnings), warnings=tuple(card.warnings))
+        return replace(outcome.noting(card), card=card)
 
     def _make(self, outcome: Outcome, progress: Progress) -> Outcome:
         """One bad file, or one export that cannot be made, stops nothing else. A cancel stops all."""
@@ -102,10 +99,10 @@ class Job:
 
         try:
             opened = self.entry.open(portion(report, 0, 0.9))
-            facts = self._facts(opened)
+            card = self._first_card(opened)
         except Exception as error:
             return Outcome.of(self.entry.member, "failed", error=message(error))
-        write, errors = self._writer(opened.document, facts, portion(report, 0, 0.9)), {}
+        write, errors = self._writer(opened.document, card, portion(report, 0, 0.9)), {}
         for output, seen in self.due.items():
             try:
                 report(f"Writing {output.name}", 0.9)
@@ -113,20 +110,20 @@ class Job:
             except Exception as error:
                 errors[output] = message(error)
         written = tuple(output for output in outcome.outputs if output not in errors)
-        notes, warnings = (*facts["notes"], *facts["warnings"]), tuple(facts["warnings"])
-        text = " ".join(dict.fromkeys(errors.values()))
-        status: Status = "failed" if errors else "written"
-        return replace(outcome, status=status, error=text, outputs=written, notes=notes, warnings=warnings)
+        outcome = replace(
+            outcome.noting(card), outputs=written, error=" ".join(dict.fromkeys(errors.values()))
+        )
+        return replace(outcome, status="failed" if errors else "written")
 
-    def _facts(self, opened: Opened) -> dict[str, Any]:
-        """What its card says that the labels do not show."""
+    def _first_card(self, opened: Opened) -> Card:
+        """With what the labels do not show."""
         source, file, recipe, work = opened.document.source, opened.file, self.entry.recipe, self.entry.work
         notes, warnings, fits = list(file.notes), [], opened.misfit is None
         if not (file.axes or recipe.axes) and file.data.ndim > 2:
             shape, axes = " × ".join(map(str, file.data.shape)), source.settings.axes
             notes.append(f"The file names no axes, so {shape} was taken as {axes}; --axes names others.")
         if work and fits and (self.is_corrected or self.entry.is_done):
-            notes.append(FOLLOWS.format(work.name))
+            notes.append(f"It follows the corrections in {work.name}.")
         elif work and (self.is_corrected or self.entry.is_done):
             warnings.append(f"The work in {work.name} is for other pixels or axes, and was left out.")
         if recipe.unit and source.geometry.unit != recipe.unit:
@@ -134,10 +131,10 @@ class Job:
         own = self.guess and guess_detector(source.image, source.axes, source.settings.channel)
         if own and self.guess and own[:2] != self.guess[:2]:
             warnings.append(f"It looks like {own.words}, but was segmented as {self.guess.words}.")
-        states = {"corrected": self.is_corrected and fits, "done": self.entry.is_done and fits}
-        return {"notes": notes, "warnings": warnings, **states}
+        corrected, done = self.is_corrected and fits, self.entry.is_done and fits
+        return Card(corrected=corrected, done=done, notes=notes, warnings=warnings)
 
-    def _writer(self, document: Document, facts: Any, progress: Progress) -> Callable[[Path, Path], None]:
+    def _writer(self, document: Document, card: Card, progress: Progress) -> Callable[[Path, Path], None]:
         """What the outputs share is computed once, and only if one needs it."""
         subject, recipe = cache(partial(tracked, document, progress)), self.entry.recipe
         table = cache(lambda: as_result(subject()).table(self.properties))
@@ -159,7 +156,7 @@ class Job:
             elif output.suffix == ".ucm":
                 save(document, staged, every_frame=True, home=output)
             elif output.suffix == CARD:
-                staged.write_text(json.dumps(vars(card_of(document, common_rows(), self.truth, **facts))))
+                staged.write_text(json.dumps(vars(card.filled(document, common_rows(), self.truth))))
             elif output.suffix == ".csv" and not format:
                 write_csv(staged, table() if output.parent == self.out else common_rows())
             else:

@@ -19,6 +19,7 @@ from ..detectors.registry import get_detector
 from ..editing.document import Document
 from ..editing.settings import FILTERS, LEVEL, Settings
 from ..editing.source import Source
+from ..image.axes import Axes
 from ..image.geometry import LENGTHS, converted, is_length
 from ..io.read.image_file import ImageFile, fits_in_memory
 from ..io.read.images import read_image
@@ -197,7 +198,7 @@ def recipe_of(settings: Settings, source: Source, file: ImageFile) -> Settings:
         sizes = [converted(size, file.unit, geometry.unit) for size in own]
         spacing = None if np.allclose(sizes, spacing, rtol=1e-5, atol=0) else spacing
     with suppress(ValueError):  # the file may name no axes, and have too many to assume
-        axes = None if file.complete(Settings()).axes == axes else axes
+        axes = None if Axes.of_array(file.data, file.axes).letters == axes else axes
     unit = geometry.unit if spacing or _sized_filters(settings) else None
     return replace(_unsampled(settings).naming(source.channels), axes=axes, spacing=spacing, unit=unit)
 

@@ -7,7 +7,7 @@ import math
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from html import escape
 from importlib.metadata import version
 from importlib.resources import files
@@ -85,6 +85,9 @@ class Outcome:
     def of(cls, member: Member, status: Status, **details: Any) -> "Outcome":
         return cls(member.path, status, scene=member.scene, title=member.title, **details)
 
+    def noting(self, card: "Card") -> "Outcome":
+        return replace(self, notes=(*card.notes, *card.warnings), warnings=tuple(card.warnings))
+
     @property
     def name(self) -> str:
         return self.source.name if self.scene is None else f"{self.source.name}, scene {self.scene}"
@@ -103,11 +106,11 @@ class Card:
     `doubt` is the share of the segmented pixels that change region at a slightly other level.
     """
 
-    count: int
-    pixels: int
-    median_size: float
-    covered: float
-    doubt: float
+    count: int = 0
+    pixels: int = 0
+    median_size: float = 0.0
+    covered: float = 0.0
+    doubt: float = 0.0
     corrected: bool = False
     done: bool = False
     classes: dict[str, int] = field(default_factory=dict)
@@ -118,29 +121,28 @@ class Card:
     picture: str = ""  # a JPEG file in Base64
     shows: str = ""
 
+    def filled(self, document: Document, table: Any, truth: Path | None) -> "Card":
+        """With its figures. Objects are added up over the frames, and the other scores averaged."""
+        frame, sizes = tuple(side // 2 for side in document.frame_shape), table["pixels"]
+        card = replace(self, count=len(table), pixels=math.prod(document.shape))
+        card.median_size = float(sizes.median()) if len(table) else 0.0
+        card.covered, card.doubt = float(sizes.sum()) / card.pixels, doubt_of(document, frame)
+        card.picture, card.shows = _picture(document, frame, card.median_size)
+        card.classes, card.averages = dict(Counter(filter(None, table.get("class", ())))), {}
+        for name, values in table.select_dtypes("number").replace([-np.inf, np.inf], np.nan).items():
+            for kind in () if _NOT_AVERAGED.match(name) else ("mean", "median"):
+                card.averages[f"{name}_{kind}"] = float(values.agg(kind) if values.count() else math.nan)
+        card.averages["unit"] = next(iter(table["unit"]), "")
+        if truth is not None:
+            from ..api.scoring import compare
 
-def card_of(document: Document, table: Any, truth: Path | None, **known: Any) -> Card:
-    """`known` are its other fields. Objects are added up over the frames, and the other scores averaged."""
-    frame, pixels = tuple(side // 2 for side in document.frame_shape), math.prod(document.shape)
-    median = float(table["pixels"].median()) if len(table) else 0.0
-    covered = float(table["pixels"].sum()) / pixels
-    card = Card(len(table), pixels, median, covered, doubt_of(document, frame), **known)
-    card.picture, card.shows = _picture(document, frame, median)
-    card.classes = dict(Counter(filter(None, table.get("class", ()))))
-    for name, values in table.select_dtypes("number").replace([-np.inf, np.inf], np.nan).items():
-        for kind in () if _NOT_AVERAGED.match(name) else ("mean", "median"):
-            card.averages[f"{name}_{kind}"] = float(values.agg(kind)) if values.notna().any() else math.nan
-    card.averages["unit"] = next(iter(table["unit"]), "")
-    if truth is not None:
-        from ..api.scoring import compare
-
-        try:
-            objects = (scores := compare(document, read_truth(truth))).objects()
-            card.scores = {name: scores[name] for name in SCORES} | {"object_f1": float(objects.f1)}
-            card.scores |= {name: int(count) for name, count in objects._asdict().items()}
-        except (ValueError, OSError) as error:
-            card.warnings.append(f"It was not scored against {truth.name}. {error}")
-    return card
+            try:
+                objects = (scores := compare(document, read_truth(truth))).objects()
+                card.scores = {name: scores[name] for name in SCORES} | {"object_f1": float(objects.f1)}
+                card.scores |= {name: int(count) for name, count in objects._asdict().items()}
+            except (ValueError, OSError) as error:
+                card.warnings = [*card.warnings, f"It was not scored against {truth.name}. {error}"]
+        return card
 
 
 def doubt_of(document: Document, frame: Frame = ()) -> float:
@@ -165,13 +167,14 @@ def _picture(document: Document, frame: Frame, median_size: float) -> tuple[str,
     sides = np.array(labels.shape) * result.tree.spacing[-2:]
     height, width = np.maximum(np.rint(sides * SIDE / sides.max()), 1).astype(int).tolist()
     scales = zip((height, width), labels.shape, strict=True)
-    labels_shown = labels[np.ix_(*(((np.arange(new) + 0.5) * old / new).astype(int) for new, old in scales))]
+    shown = labels[np.ix_(*(((np.arange(new) + 0.5) * old / new).astype(int) for new, old in scales))]
     source, pixels = document.source, np.zeros((height, width, 3), np.uint8)
     if source.image is not None:
         channels = np.asarray(source.axes.channels(source.image, frame)[:, *slices(window)], np.float32)
         colours = _colours(channels.reshape(-1, *labels.shape), source.axes.colour, source.settings.channel)
         pixels = np.array(Image.fromarray(colours).resize((width, height), Image.Resampling.BILINEAR))
-    pixels[_edges(labels_shown)] = ON_BRIGHT if np.median(pixels) > BRIGHT else ON_DARK
+    edges = np.diff(shown, axis=0, append=shown[-1:]) | np.diff(shown, axis=1, append=shown[:, -1:])
+    pixels[edges != 0] = ON_BRIGHT if np.median(pixels) > BRIGHT else ON_DARK
     Image.fromarray(pixels).save(file := io.BytesIO(), "JPEG", quality=70, subsampling=0)
 
     shows = [f"frame {', '.join(map(str, frame))}"] if frame else []
@@ -189,13 +192,6 @@ def _colours(channels: Array, colour: bool, chosen: int | None) -> Array:
     channels = ((channels - black) / np.maximum(white - black, 1e-30)).clip(0, 1)
     tints = np.eye(3) if colour else np.ones((1, 3)) if len(channels) == 1 else TINTS[: len(channels)]
     return (255 * np.tensordot(channels, tints, (0, 0)).clip(0, 1)).astype(np.uint8)
-
-
-def _edges(labels: Array) -> Array:
-    edges = np.zeros(labels.shape, bool)
-    edges[:-1] |= labels[:-1] != labels[1:]
-    edges[:, :-1] |= labels[:, :-1] != labels[:, 1:]
-    return edges
 
 
 def cards_of(outcomes: Sequence[Outcome]) -> dict[str, Card]:

@@ -44,7 +44,7 @@ class ObjectClass:
         return tuple(map(round, colorsys.hsv_to_rgb(zlib.crc32(self.name.encode()) / 2**32, 0.8, 230)))
 
 
-class _File(pydantic.BaseModel):
+class _ListFile(pydantic.BaseModel):
     version: Literal[1] = 1
     classes: list[ObjectClass]
     removed: list[ObjectClass] = []
@@ -188,7 +188,7 @@ class ClassList:
     @classmethod
     def load(cls, path: PathLike) -> "ClassList":
         with explained(f"Cannot read the classes in {path}."):
-            file = checked(_File, read_json(Path(path)), "The list")
+            file = checked(_ListFile, read_json(Path(path)), "The list")
             return cls(tuple(tidied(file.classes)), tuple(file.removed))
 
     @classmethod

@@ -39,7 +39,7 @@ class _Category(BaseModel, coerce_numbers_to_str=True):
     name: Annotated[str, Field(min_length=1)]
 
 
-class _File(BaseModel):
+class _Lists(BaseModel):
     images: list[_Image]
     annotations: list[dict[str, Any]]  # checked an image at a time
     categories: list[_Category] = []
@@ -71,7 +71,7 @@ class CocoFile:
     """The images of a file, found by name."""
 
     def __init__(self, values: Any) -> None:
-        file = checked(_File, values, "The COCO file")
+        file = checked(_Lists, values, "The COCO file")
         self.images, self._values = file.images, values
         self._places = {str(image.id): place for place, image in enumerate(file.images)}
         if len(self._places) < len(file.images):
@@ -87,7 +87,8 @@ class CocoFile:
             self._annotations[image_id].append((index, item))
         for image in file.images:
             self._by_stem[tidy(PureWindowsPath(image.file_name).stem)].append(image)
-        self._last = [_last_id(item.get("id") for item in values[key]) for key in LISTS]
+        ids = ([item.get("id") for item in values[key]] for key in LISTS)
+        self._last = [max((id for id in own if isinstance(id, int)), default=0) for own in ids]
         self._is_all_crowds = all(item.get("iscrowd") for item in file.annotations)
 
     def _class(self, name: str, id: Id) -> ObjectClass:
@@ -144,10 +145,6 @@ def _fits_list(id: object) -> bool:
 def _shift_of(ids: Iterable[Id]) -> int:
     """A class list counts from 1, so the categories of a file that counts from 0 are one higher there."""
     return int(0 in ids)
-
-
-def _last_id(ids: Iterable[object]) -> int:
-    return max((id for id in ids if isinstance(id, int)), default=0)
 
 
 def _parts(segmentation: list[list[float]] | _Mask, image: _Image, subject: str) -> list[Shape]:

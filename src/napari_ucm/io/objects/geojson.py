@@ -12,7 +12,7 @@ from ..read.checked import checked
 from .drawing import Coordinate, Drawing, Plane, Rings, Shape, as_label, extras_in
 from .outlines import Export, Item, Sheet, dumps, outlines
 
-Polygon = list[list[Annotated[list[Coordinate], Field(min_length=2, max_length=3)]]]
+Coordinates = list[list[Annotated[list[Coordinate], Field(min_length=2, max_length=3)]]]
 Byte = Annotated[int, Field(ge=0, le=255)]
 
 
@@ -106,7 +106,7 @@ def _shapes(geometry: _Geometry, subject: str) -> list[Shape]:
     polygons = [geometry.coordinates] if geometry.type == "Polygon" else geometry.coordinates
     return [
         Rings(rings)
-        for polygon in checked(list[Polygon], polygons, f"The outline of {subject.lower()}")
+        for polygon in checked(list[Coordinates], polygons, f"The outline of {subject.lower()}")
         if (rings := [np.array([point[:2] for point in ring]) for ring in polygon if ring])
     ]
 

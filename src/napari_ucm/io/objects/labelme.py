@@ -31,7 +31,7 @@ class _Shape(BaseModel, coerce_numbers_to_str=True):
     mask: Base64Bytes | None = None
 
 
-class _File(BaseModel):
+class _LabelmeFile(BaseModel):
     shapes: list[_Shape]
     imageHeight: Side
     imageWidth: Side
@@ -39,7 +39,7 @@ class _File(BaseModel):
 
 def read_labelme(values: Any) -> Drawing:
     """Shapes with the same label and group are one object. Void takes pixels from the shapes before it."""
-    file = checked(_File, values, "The labelme file")
+    file = checked(_LabelmeFile, values, "The labelme file")
     size = file.imageHeight, file.imageWidth
     require_memory(size, np.int32)
     header = values | {"shapes": [], "imageData": None}  # no second copy of the pixels

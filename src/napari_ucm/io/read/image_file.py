@@ -88,26 +88,15 @@ class ImageFile:
         stem = stem_of(self.path) if self.path else ""
         return stem if self.scene is None else f"{stem} scene {self.scene}"
 
-    def complete(self, settings: Settings) -> Settings:
-        """The settings, with this file's axes and spacing where they have None."""
-        axes = Axes.of_array(self.data, settings.axes or self.axes).letters
-        return replace(settings, axes=axes, spacing=settings.spacing or self.geometry.spacing(axes))
-
     def source(self, settings: Settings, mask: Any = None) -> Source:
         """What the pipeline takes. The user's axes, spacing and unit go before the file's."""
-        unit = settings.unit if settings.spacing else None
-        settings = self.complete(settings)
-        return Source(
-            self.name,
-            settings,
-            self.geometry.given(settings.axes or "", settings.spacing, unit),
-            self.data,
-            self.path.name if self.path else None,
-            mask=mask,
-            path=str(self.path) if self.path else None,
-            scene=self.scene,
-            channels=self.channels,
-        )
+        axes = Axes.of_array(self.data, settings.axes or self.axes).letters
+        spacing = settings.spacing or self.geometry.spacing(axes)
+        geometry = self.geometry.given(axes, spacing, settings.unit if settings.spacing else None)
+        known: dict[str, Any] = {"mask": mask, "scene": self.scene, "channels": self.channels}
+        if self.path:
+            known |= {"file_name": self.path.name, "path": str(self.path)}
+        return Source(self.name, replace(settings, axes=axes, spacing=spacing), geometry, self.data, **known)
 
 
 class Header(NamedTuple):

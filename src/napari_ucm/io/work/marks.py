@@ -43,7 +43,7 @@ Label = Annotated[int, Field(ge=0, le=MOST_ID)]
 PLAIN_KINDS: tuple[Kind, ...] = ("seeds", "inherited", "answered", "nuclear", "shelved")  # stored as they are
 
 
-class Row(NamedTuple):
+class ObjectRow(NamedTuple):
     """An object in `work.json`. Id 0 is for pixels that are 0."""
 
     id: Label
@@ -81,7 +81,7 @@ class _Stated:
     links: tuple[Link, ...] = ()
     made_on: dict[int, int] = Field(default_factory=dict)
     retired: dict[int, list[Label]] = Field(default_factory=dict)
-    objects: tuple[Row, ...] = ()
+    objects: tuple[ObjectRow, ...] = ()
 
 
 @cache
@@ -91,15 +91,17 @@ def _adapter() -> TypeAdapter[_Stated]:
 
 def write_marks(archive: ZipFile, document: Document) -> dict[str, Any]:
     """Returns the keys of `work.json`."""
-    work, rows, retired = document.annotations, list[Row](), {}
+    work, rows, retired = document.annotations, list[ObjectRow](), {}
     for frame in sorted({*work.objects, *(frame for frame, _ in work.marks)}):
         number, objects, masks = number_of(frame, document), work.objects_of(frame), []
         for each in objects.in_order():
             origin = Origin.DRAWN if each.id == ERASER else each.origin
-            rows.append(Row(max(each.id, 0), origin, *(getattr(each, name) for name in Row._fields[2:])))
+            rows.append(
+                ObjectRow(max(each.id, 0), origin, *(getattr(each, name) for name in ObjectRow._fields[2:]))
+            )
             masks.append(each.pixels._replace(values=np.full_like(each.pixels.values, len(rows))))
         for label, pixels in work.get(frame, "assigned").by_value().items():
-            rows.append(Row(max(label, 0), Origin.ASSIGNED))
+            rows.append(ObjectRow(max(label, 0), Origin.ASSIGNED))
             masks.append(pixels.with_value(len(rows)))
         retired[number] = [label for label, each in objects.by_id.items() if label > 0 and each.pixels.empty]
         runs = {kind: work.get(frame, kind) for kind in PLAIN_KINDS} | {"objects": Runs.chained(masks)}
@@ -142,7 +144,7 @@ def read_marks(archive: ZipFile, stated: dict[str, Any], layout: FrameLayout) ->
     return work
 
 
-def _add_rows(frame: Frame, listed: list[tuple[Row, Runs]], marks: Marks, edits: Edits) -> None:
+def _add_rows(frame: Frame, listed: list[tuple[ObjectRow, Runs]], marks: Marks, edits: Edits) -> None:
     assigned = []
     for place, (row, pixels) in enumerate(listed, 1):
         check(row.origin != Origin.NONE, "objects")
@@ -182,7 +184,7 @@ def _upgraded_from_version_1(stated: dict[str, Any]) -> dict[str, Any]:
 
 def _rows_of_version_1(
     archive: ZipFile, number: int, size: int, marks: Marks, frame: Frame
-) -> list[tuple[Row, Runs]]:
+) -> list[tuple[ObjectRow, Runs]]:
     """Work with seed labels showed the seeded labelling, without corrections: so those are shelved."""
     assigned = read_runs(archive, f"{number}/assigned", size)
     assigned = assigned.covered(marks[frame, "seeds"]).inside(assigned)  # strokes lay on top
@@ -193,25 +195,25 @@ def _rows_of_version_1(
     if any(name.endswith(("/seeds.npy", "/assigned.npy")) for name in archive.namelist()):
         marks[frame, "shelved"], corrected = corrected, NO_RUNS
     return [
-        (Row(label, origin), pixels)
+        (ObjectRow(label, origin), pixels)
         for origin, runs in ((Origin.CORRECTED, corrected), (Origin.ASSIGNED, assigned))
         for label, pixels in runs.by_value().items()
     ]
 
 
-def _row_of_version_2(row: Row, work: Annotations, seeds: set[int]) -> Row:
+def _row_of_version_2(row: ObjectRow, work: Annotations, seeds: set[int]) -> ObjectRow:
     """There, an object with the number of a seed label was one region with it, and had its meaning."""
     if row.id == 0 or (row.origin == Origin.CORRECTED and (row.id not in seeds or work.fill == "cut")):
         return row
     if row.origin == Origin.CORRECTED:
         return row._replace(origin=Origin.SEEDED)
-    if row.id in work.backgrounds or row == Row(row.id, Origin.ASSIGNED):
-        return Row(row.id, Origin.ASSIGNED)
+    if row.id in work.backgrounds or row == ObjectRow(row.id, Origin.ASSIGNED):
+        return ObjectRow(row.id, Origin.ASSIGNED)
     origin = Origin.SEEDED if row.id in seeds else Origin.DRAWN
     return row._replace(origin=origin, name=row.name or work.names.get(row.id, ""))
 
 
-def _keep_earlier_fill(work: Annotations, rows: tuple[Row, ...]) -> None:
+def _keep_earlier_fill(work: Annotations, rows: tuple[ObjectRow, ...]) -> None:
     """A seed label in any frame made the seeds fill all frames."""
     labels = {row.id for row in rows if row.origin == Origin.ASSIGNED} - {0, *work.backgrounds}
     if work.fill is None and (labels or work.has("seeds") or (not rows and work.has("assigned"))):
@@ -231,7 +233,7 @@ def read_stated(archive: ZipFile, path: Path) -> dict[str, Any]:
     )
 
 
-class Summary(NamedTuple):
+class WorkSummary(NamedTuple):
     """`objects` counts them by class, with "" for none, and `classes` also counts the seed labels of each.
 
     Version 1 lists no objects, and has no `digest`.
@@ -245,7 +247,7 @@ class Summary(NamedTuple):
     scene: int | None
 
 
-def summary_of(path: PathLike) -> Summary:
+def summary_of(path: PathLike) -> WorkSummary:
     """Without reading any array."""
     with reading_work(path := Path(path)):
         archive = ZipFile(path)
@@ -254,7 +256,7 @@ def summary_of(path: PathLike) -> Summary:
     with reading_work(path):
         kinds = {Path(name).name.split(".")[0] for name in archive.namelist()}
         has_seeds, objects = bool(kinds & {"seeds", "assigned"}), Counter[str]()
-        rows, backgrounds = [Row(*row) for row in stated.get("objects", ())], stated["backgrounds"]
+        rows, backgrounds = [ObjectRow(*row) for row in stated.get("objects", ())], stated["backgrounds"]
         for row in rows:
             is_drawn_seed = stated["version"] == 2 and row.origin != Origin.CORRECTED
             is_seeded = row.origin == Origin.ASSIGNED or is_drawn_seed
@@ -264,7 +266,7 @@ def summary_of(path: PathLike) -> Summary:
         seeds = [name for label, name in stated["names"].items() if int(label) not in backgrounds]
         classes = Counter(filter(None, [*(row.name for row in rows), *seeds]))
         has_marks = bool(kinds & {*OWN_KINDS, "corrected"}) or any(map(stated.get, NOTES))
-        return Summary(objects, classes, has_seeds, has_marks, stated.get("digest"), stated.get("scene"))
+        return WorkSummary(objects, classes, has_seeds, has_marks, stated.get("digest"), stated.get("scene"))
 
 
 def rename_in_files(files: list[Path], old: str, new: str, progress: Progress = silent) -> int:
@@ -276,7 +278,7 @@ def rename_in_files(files: list[Path], old: str, new: str, progress: Progress = 
             continue
         with reading_work(path), ZipFile(path) as archive:
             stated = json.loads(archive.read(DOCUMENT))
-            rows = [Row(*row) for row in stated.get("objects", ())]
+            rows = [ObjectRow(*row) for row in stated.get("objects", ())]
             if old not in (*stated["names"].values(), *(row.name for row in rows)):
                 continue
             stated["names"] = {key: new if name == old else name for key, name in stated["names"].items()}

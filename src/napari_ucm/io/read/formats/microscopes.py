@@ -22,7 +22,7 @@ LIF_COLOURS |= {"Cyan": "#00ffff", "Magenta": "#ff00ff", "Yellow": "#ffff00"}
 ZSTANDARD = (5, 6)  # CZI's codes of compression
 
 
-class Tile(NamedTuple):
+class Subblock(NamedTuple):
     scene: int
     axes: str
     start: tuple[int, ...]
@@ -31,18 +31,18 @@ class Tile(NamedTuple):
     read: Callable[[], Array]
 
 
-def _tile(czi: Any, entry: Any) -> Tile:
+def _tile(czi: Any, entry: Any) -> Subblock:
     """czifile was rewritten for Python 3.12. Before, the scene was an axis S, and the samples an axis 0."""
     if hasattr(entry, "scene_index"):
         place = "".join(entry.dims), entry.start, entry.shape
-        return Tile(entry.scene_index, *place, entry.dtype, lambda: entry.read_segment_data(czi).data())
+        return Subblock(entry.scene_index, *place, entry.dtype, lambda: entry.read_segment_data(czi).data())
     if entry.compression in ZSTANDARD:
         raise ValueError("it is compressed with Zstandard, for which czifile needs Python 3.12 or newer.")
     starts = dict(zip(entry.axes, entry.start, strict=True))
     shape = tuple(side for axis, side in zip(entry.axes, entry.shape, strict=True) if axis != "S")
     scene, dtype = starts.pop("S", 0), np.dtype(entry.dtype).base
     place = "".join(starts).replace("0", "S"), tuple(starts.values()), shape
-    return Tile(scene, *place, dtype, lambda: entry.data_segment().data(resize=False))
+    return Subblock(scene, *place, dtype, lambda: entry.data_segment().data(resize=False))
 
 
 @contextmanager
@@ -51,7 +51,7 @@ def open_czi(path: Path, labels: bool) -> Iterator[Contents]:
     import czifile
 
     with czifile.CziFile(str(path)) as czi:
-        about, scenes = ElementTree.fromstring(czi.metadata() or "<none/>"), dict[int, list[Tile]]()
+        about, scenes = ElementTree.fromstring(czi.metadata() or "<none/>"), dict[int, list[Subblock]]()
         for entry in czi.filtered_subblock_directory:
             if entry.stored_shape == entry.shape:  # the others belong to a pyramid
                 scenes.setdefault((tile := _tile(czi, entry)).scene, []).append(tile)
@@ -61,7 +61,7 @@ def open_czi(path: Path, labels: bool) -> Iterator[Contents]:
         yield Contents(titles, lambda index: _czi_scene(scenes[numbers[index]], about))
 
 
-def _czi_scene(tiles: list[Tile], about: ElementTree.Element) -> Scene:
+def _czi_scene(tiles: list[Subblock], about: ElementTree.Element) -> Scene:
     axes, lock = tiles[0].axes, threading.Lock()
     dtype = np.result_type(*{tile.dtype for tile in tiles})
     starts = np.array([tile.start for tile in tiles], np.int64)
