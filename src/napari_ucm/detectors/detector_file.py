@@ -13,7 +13,7 @@ from ..core.arrays import Array
 from ..core.files import PathLike, replacing
 
 FORMAT, SUFFIX = "napari-ucm detector", ".ucmdetector"
-DAMAGE = (ValueError, KeyError, TypeError, IndexError, EOFError, zipfile.BadZipFile, zlib.error)
+DAMAGE = (ValueError, KeyError, TypeError, IndexError, EOFError, OSError, zipfile.BadZipFile, zlib.error)
 
 Header = dict[str, Any]
 Loaded = TypeVar("Loaded")

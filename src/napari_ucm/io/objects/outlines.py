@@ -6,6 +6,7 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import cache
 from itertools import pairwise
 from typing import Any, NamedTuple, TypeVar
 
@@ -238,10 +239,13 @@ class Export:
             name = frame.classes.get(label) or (own and own.name) or None
             return Item(label, self.categories.current(name), label in locked, record)
 
-        stack, locked, boxes = as_stack(labels), set(frame.locked), {}
-        for label, mask in frame.whole_masks.items() if self.format != "png" else ():
-            start, box = mask.with_value(1).crop(labels.shape, np.uint8)
-            boxes[label] = [0, *np.take(start, order)][-3:], as_stack(box)
+        @cache
+        def box_of(label: int) -> tuple[list[int], Array]:
+            start, box = covered[label].with_value(1).crop(labels.shape, np.uint8)
+            return [0, *np.take(start, order)][-3:], as_stack(box)
+
+        stack, locked = as_stack(labels), set(frame.locked)
+        covered = {} if self.format == "png" else frame.whole_masks
         came = defaultdict[Plane, dict[int, list[Original]]](dict)
         for label, each in frame.objects.items():
             for record in (record for record in originals_in(each.imported) if record.format == self.format):
@@ -261,9 +265,11 @@ class Export:
                 if frame.objects[label].intact and records[0].plane == here and not redraw:
                     sheet.untouched += [item(label, record) for record in records]
             written = {each.label or 0 for each in sheet.untouched}
-            parts = [(*find_objects(as_labels(stack[z], "labels"), {0, *written, *boxes}, self.split), place)]
-            for label, (corner, box) in boxes.items():
-                if label not in written and 0 <= z - corner[0] < len(box):
+            shown = find_objects(as_labels(stack[z], "labels"), {0, *written, *covered}, self.split)
+            parts = [(*shown, place)]
+            for label in covered.keys() - written:
+                corner, box = box_of(label)
+                if 0 <= z - corner[0] < len(box):
                     ids, found = find_objects(box[z - corner[0]], {0}, self.split)
                     offset = tuple(np.add(place.offset, np.multiply(corner[1:], place.step)))
                     parts.append((ids, [label] * len(found), place._replace(shape=ids.shape, offset=offset)))

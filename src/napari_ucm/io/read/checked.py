@@ -1,6 +1,7 @@
 """Short messages for what is wrong with a file, such as another tool's JSON that does not fit a model."""
 
 import json
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -11,6 +12,8 @@ from pydantic import TypeAdapter, ValidationError
 
 Model = TypeVar("Model")
 
+# numpy parses a .npy header with `ast`, which in Python 3.11 can fail if two threads use it at once.
+parsing_npy = threading.Lock()
 _adapter: Any = cache(TypeAdapter)
 
 

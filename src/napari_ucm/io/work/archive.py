@@ -19,7 +19,7 @@ from ...hierarchy.graph import BASIN, BOUNDARY, RegionGraph
 from ...hierarchy.leaves import Leaves, sizes_under
 from ...hierarchy.merging.dendrogram import Dendrogram
 from ...hierarchy.tree import Tree
-from ..read.checked import explained
+from ..read.checked import explained, parsing_npy
 
 LARGE = 1 << 20  # bytes; zip's own compression takes five times as long as Zstandard
 
@@ -52,11 +52,11 @@ def read_array(archive: ZipFile, name: str, dtype: Any = None) -> Array:
     if f"{name}.npy.zst" in archive.NameToInfo:
         from imagecodecs import zstd_decode
 
-        member: Any = io.BytesIO(zstd_decode(archive.read(f"{name}.npy.zst")))
+        content = bytes(zstd_decode(archive.read(f"{name}.npy.zst")))
     else:
-        member = archive.open(f"{name}.npy")
-    with member:
-        array = np.lib.format.read_array(member, allow_pickle=False)
+        content = archive.read(f"{name}.npy")
+    with parsing_npy:
+        array = np.lib.format.read_array(io.BytesIO(content), allow_pickle=False)
     if dtype is not None:
         array = np.ascontiguousarray(array.astype(dtype, casting="equiv", copy=False))
     return frozen(array)

@@ -15,6 +15,7 @@ from ....core.grid import Box
 from ....core.lazy import READ_PIXELS, grouped
 from ....image.axes import SPACE, letters_for
 from ....image.geometry import Geometry
+from ..checked import parsing_npy
 from ..kinds import LABEL_NAMES
 from ..scenes import Contents, Level, Scene, mapped
 
@@ -162,6 +163,10 @@ def _hdf5_scene(dataset: Any) -> Scene:
 @contextmanager
 def open_npy(path: Path, labels: bool) -> Iterator[Contents]:
     """numpy's own files. Pickled objects are never loaded."""
-    header = np.lib.format.open_memmap(path, "r")
-    level = Level.in_parts(header.shape, lambda box: np.array(np.lib.format.open_memmap(path, "r")[box]))
+
+    def in_file() -> Array:
+        with parsing_npy:
+            return np.lib.format.open_memmap(path, "r")
+
+    level = Level.in_parts((header := in_file()).shape, lambda box: np.array(in_file()[box]))
     yield Contents.of(Scene([level], header.dtype))
