@@ -75,29 +75,29 @@ def stepping(dock: Any, folder: Path, originals: list[Path], steps: int) -> list
     for number in range(IMAGES):
         (folder / f"{number}.jpg").symlink_to(originals[number % len(originals)])
     listing = seconds(lambda: Collection.open(folder).members, 1, warm=False)
-    dock.files.open_folder(folder)
+    dock.steps.open_folder(folder)
     wait_until(
         lambda: (
-            dock.files.folder is not None
-            and dock.files.folder.collection.home == folder.resolve()
-            and dock.files.folder.index == 0
+            dock.steps.folder is not None
+            and dock.steps.folder.collection.home == folder.resolve()
+            and dock.steps.folder.index == 0
         )
     )
     times, moves = [], []
-    dock.files.moved.connect(note := lambda: moves.append(time.perf_counter()))
+    dock.steps.moved.connect(note := lambda: moves.append(time.perf_counter()))
     dock.view.fill = "nothing"
     for step in range(steps + 1):
         mask = np.zeros(dock.view.document.shape, bool)
         mask[50:200, 50:200] = True
         dock.view.paint(mask, 1)
         dock.view.classify(1, "thing")
-        wait_until(lambda: dock.files.folder.ahead.is_ready)
+        wait_until(lambda: dock.steps.folder.ahead.is_ready)
         dock.viewer.window.screenshot(canvas_only=True, flash=False)  # so that no earlier draw is left
         start = time.perf_counter()
-        dock.files.steps.next.native.click()
+        dock.steps.next.native.click()
         wait_until(lambda step=step: len(moves) > step)
         times.append(1000 * (moves[-1] - start))
-    dock.files.moved.disconnect(note)
+    dock.steps.moved.disconnect(note)
     return [1000 * listing, float(np.median(times[1:])), max(times[1:])]
 
 

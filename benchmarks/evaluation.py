@@ -108,6 +108,7 @@ def slider() -> None:
         if rows:
             panel = ScorePanel(viewer)
             panel.set_view(view)
+            panel.native.show()  # hidden, it would score nothing
         for threshold in thresholds:
             while rows and panel.busy:
                 application.processEvents()

@@ -50,11 +50,11 @@ def main(folder: Path) -> None:
         measure("napari alone: add a labels layer", lambda: viewer.add_labels(np.ones((321, 481), np.uint16)))
         viewer.layers.pop()
         dock.view.close()
-    dock.files.open_folder(folder)
+    dock.steps.open_folder(folder)
     longest_turn(lambda: None)
     longest_turn(dock.toolbar.buttons["seeds"].native.click)
     for _ in range(ROUNDS):
-        measure("Next in a folder, with the brush in hand", dock.files.steps.next.native.click)
+        measure("Next in a folder, with the brush in hand", dock.steps.next.native.click)
     rows = [[name, round(np.median(each)), round(max(each))] for name, each in times.items()]
     print_table(["Milliseconds", "Median", "Longest"], rows)
     viewer.close()

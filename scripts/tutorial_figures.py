@@ -70,7 +70,7 @@ def main() -> None:
     dock.view.delete((0, 0, 0))
     dock.measure.columns.tick("neighbours")
     colour_by(dock, "volume")
-    dock.measure.outputs.add_surfaces()
+    dock.measure.add_surfaces()
     wait()
     viewer.layers[0].visible, viewer.scene.camera.angles = False, (-20, 25, 10)
     picture(viewer, "tutorial-membranes.png")

@@ -18,8 +18,9 @@ from napari_ucm.gui.launch import open_dock
 from napari_ucm.gui.private import window_of
 from napari_ucm.gui.view import views_in
 from napari_ucm.gui.work import autosave
-from napari_ucm.gui.work.autosave import Autosave, AutosaveFile, Fingerprint, fingerprint, left_behind
+from napari_ucm.gui.work.autosave import AutosaveFile, Fingerprint, fingerprint, left_behind
 from napari_ucm.gui.work.recovery import offer_recovery
+from napari_ucm.gui.work.unsaved import Autosave
 
 MAP, MOVIE = smooth_noise((50, 60)), smooth_noise((4, 30, 32))
 
@@ -207,10 +208,10 @@ def test_in_a_folder_each_image_is_offered_its_own_work(window, dock, tmp_path, 
     dock.inputs.detector.value = "gradient"
 
     def step():
-        dock.files.folder.step(1)
+        dock.steps.folder.step(1)
         settle()
 
-    dock.files.open_folder(tmp_path)
+    dock.steps.open_folder(tmp_path)
     settle()
     dock.view.delete((5, 5))
     autosave_now(window)
@@ -220,9 +221,9 @@ def test_in_a_folder_each_image_is_offered_its_own_work(window, dock, tmp_path, 
     dock.view.delete((40, 40))
     expected = dock.view.labels()
     crash(window, autosaves)
-    dock.files.open_folder(tmp_path)
+    dock.steps.open_folder(tmp_path)
     settle()
-    if dock.files.folder.index == 0:
+    if dock.steps.folder.index == 0:
         assert question(window) is None
         step()
     answer(window, "Restore")

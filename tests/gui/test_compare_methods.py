@@ -34,17 +34,17 @@ def press(qtbot, widget, method):
 
 def test_every_rival_is_added_on_the_image_and_scored_beside_ours(qtbot, widget):
     press(qtbot, widget, "All four")
-    assert list(widget.table.row_headers) == ["Ours", *RIVALS]
+    assert [widget.table.rows.index(row, 0).data() for row in range(5)] == ["Ours", *RIVALS]
     for row, (name, (_, layer)) in enumerate(widget.results.items()):
         assert layer in widget.viewer.layers
         assert (tuple(layer.scale), tuple(layer.translate)) == ((2, 2), (5, 7))
         covering = ucm.compare(np.asarray(layer.data), TRUTH).covering
-        assert widget.table.native.item(row, 1).text() == f"{covering:.3f}"
+        assert widget.table.rows.index(row, 2).data() == f"{covering:.3f}"
         assert covering > 0.8, name
     view = ucm.view_of(widget.results["Borůvka pyramid"].layer)
     view.n_regions = 9
     assert np.asarray(view.regions_layer.data).max() == 9
-    widget.table.native.cellClicked.emit(1, 0)
+    widget.table.clicked.emit(widget.table.rows.index(1, 0))
     assert [name for name, result in widget.results.items() if result.layer.visible] == ["Mean Shift"]
 
 
@@ -59,16 +59,16 @@ def test_ours_is_the_live_hierarchy_and_rows_follow_the_layers(qtbot, widget):
     settle(qtbot, widget)
     assert list(widget.scores) == ["Ours"]
     widget.viewer.layers.remove("truth")
-    assert widget.table.native.item(0, 1).text() == "–"
+    assert widget.table.rows.index(0, 2).data() == "–"
     widget.regions.value = 5
-    assert widget.table.native.rowCount() == 0
+    assert widget.table.rows.rowCount() == 0
 
 
 def test_removing_the_image_mid_run_adds_nothing(qtbot, widget):
     widget.method.value = "Mean Shift"
     widget.run()
     widget.viewer.layers.remove("patches")
-    qtbot.waitUntil(lambda: widget._runner._running is None, timeout=600_000)
+    qtbot.waitUntil(lambda: widget.runner._running is None, timeout=600_000)
     assert [layer.name for layer in widget.viewer.layers] == ["truth"]
     assert widget.note.value == "Open a 2D image."
 

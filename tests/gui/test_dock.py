@@ -18,7 +18,7 @@ import napari_ucm as ucm
 from napari_ucm.gui import showing
 from napari_ucm.gui.panels import files_panel, learn_panel
 from napari_ucm.gui.view import views_in
-from napari_ucm.gui.work import unsaved
+from napari_ucm.gui.work import unsaved, work_file
 
 MAP = smooth_noise((50, 60))
 
@@ -158,7 +158,7 @@ def test_an_interrupted_run_leaves_no_result(window, dock, monkeypatch, interrup
     dock.inputs.run.native.click()
     assert dock.status.visible
     if interruption == "cancel":
-        dock.status.cancel.native.click()
+        dock.stop.native.click()
     elif interruption == "delete the image":
         window.layers.clear()
     else:
@@ -176,7 +176,7 @@ def test_layers_that_come_in_one_by_one_are_all_or_none(window, dock, interrupti
         QApplication.processEvents()
     assert dock.status.visible
     if interruption == "cancel":
-        dock.status.cancel.native.click()
+        dock.stop.native.click()
     elif interruption == "delete the image":
         window.layers.remove(image)
     else:
@@ -205,8 +205,8 @@ def test_saved_work_comes_back_live(window, dock, tmp_path, monkeypatch):
     view.split((80, 40))
     settle()
     before = {layer.name: np.array(layer.data) for layer in window.layers}
-    monkeypatch.setattr(unsaved, "choose_file", lambda *_: str(tmp_path / "work.ucm"))
-    dock.files.work.save.native.click()
+    monkeypatch.setattr(work_file, "choose_file", lambda *_: str(tmp_path / "work.ucm"))
+    dock.files.save.native.click()
     settle()
     window.layers.clear()
     window.open(tmp_path / "work.ucm", plugin=None)
@@ -223,7 +223,7 @@ def test_deleting_unsaved_work_asks_first(window, tmp_path, monkeypatch):
     view = ucm.show(ucm.build(MAP), window)
     view.seeds_layer.paint((5, 5), 1)
     window.layers.clear()
-    monkeypatch.setattr(unsaved, "choose_file", lambda *_: str(tmp_path / "rescued.ucm"))
+    monkeypatch.setattr(work_file, "choose_file", lambda *_: str(tmp_path / "rescued.ucm"))
     answer(window, "Save")
     assert ucm.Editor(ucm.load(tmp_path / "rescued.ucm")).seeded().all()
 

@@ -119,8 +119,8 @@ def test_files_are_suggested_beside_the_image_with_their_suffix(window, dock, tm
     dock.inputs.detector.value = "gradient"
     press(dock.inputs.run)
     monkeypatch.setattr(QFileDialog, "exec", lambda _: True)
-    press(dock.files.work.save)
-    press(dock.files.work.export)
+    press(dock.files.save)
+    press(dock.files.export)
     assert sorted(path.relative_to(tmp_path).as_posix() for path in tmp_path.glob("*/*")) == [
         "images/day 1.5.png",
         "images/day 1.5.ucm",
@@ -149,10 +149,10 @@ def test_channels_open_together_in_the_colours_of_their_dyes(window, dock, tmp_p
     window.open(tmp_path / "a.ome.tif", plugin="napari-ucm")
     assert shown() == [("a.ome DAPI", "blue", 97), ("a.ome GFP", "green", 1)]
     dock.inputs.detector.value, dock.inputs.channel.value = "gradient", None
-    dock.files.open_folder(tmp_path)
+    dock.steps.open_folder(tmp_path)
     for step, expected in ((1, [("b.ome GFP", "green", 98), ("b.ome DAPI", "blue", 1)]), (-1, shown())):
         settle()
-        dock.files.folder.step(step)
+        dock.steps.folder.step(step)
         settle()
         assert [(name.removesuffix(" [1]"), *rest) for name, *rest in shown()] == expected
     assert channel_colours(["x", "EGFP", "AF488", "Cy5"], ["#ffffff"] * 4) == [

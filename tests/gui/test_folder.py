@@ -15,16 +15,16 @@ from qtpy.QtWidgets import QApplication, QFileDialog, QMessageBox
 from windows import Mouse, finish_deleting, press, settle
 
 import napari_ucm as ucm
+from napari_ucm.gui import dialogs
 from napari_ucm.gui.launch import open_dock
 from napari_ucm.gui.panels import files_panel, learn_panel
-from napari_ucm.gui.panels import folder as folder_panel
 from napari_ucm.gui.view import views_in
 from napari_ucm.gui.work import unsaved, work_file
 
 
 def open_with_gradient(dock, path):
     dock.inputs.detector.value = "gradient"
-    dock.files.open_folder(path)
+    dock.steps.open_folder(path)
     settle()
 
 
@@ -43,7 +43,7 @@ def test_a_folder_saves_and_restores_each_images_work(window, dock, tmp_path, me
     open_with_gradient(dock, tmp_path)
     dock.view.seeds_layer.paint((5, 5), 3)
     dock.view.threshold, dock.view.annotations.names = 0.25, {3: "cat"}
-    press(dock.files.steps.next)
+    press(dock.steps.next)
     assert (dock.view.threshold, dock.view.annotations.names, dock.view.annotations.marks) == (
         0.25,
         {3: "cat"},
@@ -52,14 +52,14 @@ def test_a_folder_saves_and_restores_each_images_work(window, dock, tmp_path, me
     assert np.array_equal(
         dock.view.regions_layer.data, ucm.segment(iio.imread(tmp_path / "a.tif"), "gradient").cut(0.25)
     )
-    press(dock.files.steps.next)
+    press(dock.steps.next)
     assert "b.png" in messages[-1]
-    assert dock.files.steps.position.value == "2 of 4"
-    press(dock.files.steps.next)
-    assert dock.files.steps.position.value == "4 of 4"
+    assert dock.steps.position.value == "2 of 4"
+    press(dock.steps.next)
+    assert dock.steps.position.value == "4 of 4"
     assert (dock.view.threshold, dock.view.annotations.names) == (0.25, {3: "cat"})
     for _ in range(2):
-        press(dock.files.steps.previous)
+        press(dock.steps.previous)
     assert dock.view.seeds_layer.data[5, 5] == 3
     assert len(views_in(window)) == 1
     assert [path.name for path in tmp_path.glob("*.ucm")] == ["a.png.ucm"]
@@ -69,7 +69,7 @@ def test_a_folder_keeps_the_tool_and_work_that_was_saved_elsewhere(window, dock,
     dock.view.pointer.tool = "assign"
     dock.view.assign((5, 5), 1)
     dock.view.save(folder / "copy.ucm")
-    press(dock.files.steps.next)
+    press(dock.steps.next)
     assert ucm.Editor(ucm.load(folder / "a.png.ucm")).seeded()[5, 5] == 1
     assert dock.view.pointer.tool == "assign"
     assert {layer.name.split()[0] for layer in window.layers} == {"b"}
@@ -86,7 +86,7 @@ def test_each_stack_of_a_folder_has_its_own_voxel_size(dock, tmp_path):
             metadata={"axes": "ZYX", "spacing": depth, "unit": "um"},
         )
     open_with_gradient(dock, tmp_path)
-    press(dock.files.steps.next)
+    press(dock.steps.next)
     assert dock.view.tree.spacing == (3, 1, 1)
 
 
@@ -95,7 +95,7 @@ def test_typed_axes_last_through_a_folder(dock, tmp_path):
         tifffile.imwrite(tmp_path / f"{name}.tif", smooth_noise((5, 20, 20)))
     open_with_gradient(dock, tmp_path)
     dock.inputs.axes.value = "TYX"
-    for control in (dock.inputs.run, dock.files.steps.next, dock.files.steps.next):
+    for control in (dock.inputs.run, dock.steps.next, dock.steps.next):
         press(control)
         assert dock.view.document.frame_axes == (0,)
 
@@ -124,7 +124,7 @@ def test_layers_that_are_used_again_show_only_the_new_image(window, dock, tmp_pa
     for name, image in images.items():
         iio.imwrite(tmp_path / f"{name}.png", image)
     dock.inputs.detector.value = "canny"
-    dock.files.open_folder(tmp_path)
+    dock.steps.open_folder(tmp_path)
     settle()
     dock.view.pointer.tool = "assign"
     shown = []
@@ -138,7 +138,7 @@ def test_layers_that_are_used_again_show_only_the_new_image(window, dock, tmp_pa
         Mouse(window).drag(corner)
         assert np.array_equal(view.regions_layer.data, label * (tree.cut() == tree.cut()[tuple(corner)]))
         shown.append(view.regions_layer)
-        press(dock.files.steps.next)
+        press(dock.steps.next)
     assert [shown.index(layer) for layer in shown] == [0, 0, 2, 2]
     assert [ucm.Editor(ucm.load(tmp_path / f"{name}.png.ucm")).seeded().max() for name in "abc"] == [1, 2, 3]
 
@@ -149,9 +149,9 @@ def test_an_export_is_of_the_image_that_was_shown_when_it_began(dock, folder, mo
         files_panel, "export", lambda *given, **more: gate.wait(100) and ucm.export(*given, **more)
     )
     monkeypatch.setattr(files_panel, "choose_target", lambda *_: str(folder / "out.tif"))
-    dock.files.folder.moved.connect(gate.set)
-    dock.files.work.export.native.click()
-    press(dock.files.steps.next)
+    dock.steps.folder.moved.connect(gate.set)
+    dock.files.export.native.click()
+    press(dock.steps.next)
     assert not np.array_equal(dock.view.tree.cut(), expected)
     assert np.array_equal(tifffile.imread(folder / "out.tif"), expected)
 
@@ -160,9 +160,9 @@ def test_each_image_of_a_folder_adds_an_example_to_learn_from(dock, tmp_path, mo
     monkeypatch.setattr(learn_panel, "user_data_path", lambda *_, **__: tmp_path)
     for seed in range(2):
         tifffile.imwrite(tmp_path / f"{seed}.tif", ucm.generate_tissue((64, 64), seed=seed)[0])
-    dock.files.open_folder(tmp_path)
+    dock.steps.open_folder(tmp_path)
     settle()
-    for control in (dock.learn.learn, dock.files.steps.next, dock.learn.learn):
+    for control in (dock.learn.learn, dock.steps.next, dock.learn.learn):
         dock.learn.truth.value = dock.view.regions_layer
         press(control)
     assert dock.learn.status.value.startswith("Learned from 2 ")
@@ -182,7 +182,7 @@ def test_a_folder_takes_over_from_an_image_that_was_open(window, dock, tmp_path)
     dock.view.threshold = 0.9
     for name in "ab":
         tifffile.imwrite(tmp_path / f"{name}.tif", image := smooth_noise((40, 40)))
-    dock.files.open_folder(tmp_path)
+    dock.steps.open_folder(tmp_path)
     for name in "ab":
         settle()
         assert (dock.inputs.image.value.name, dock.view.document.source.name) == (name, name)
@@ -190,18 +190,18 @@ def test_a_folder_takes_over_from_an_image_that_was_open(window, dock, tmp_path)
             dock.view.regions_layer.data,
             ucm.segment(image, ucm.guess(image).detector, **ucm.guess(image).options).cut(),
         )
-        press(dock.files.steps.next)
+        press(dock.steps.next)
 
 
 def test_a_reopened_dock_carries_on_in_the_folder(window, dock, folder):
-    press(dock.files.steps.next)
+    press(dock.steps.next)
     dock.view.seeds_layer.paint((5, 5), 1)
     window.window.remove_dock_widget("all")
     finish_deleting()
     again = open_dock(window)
     settle()
-    assert again.files.steps.position.value == "2 of 2"
-    press(again.files.steps.previous)
+    assert again.steps.position.value == "2 of 2"
+    press(again.steps.previous)
     assert len(views_in(window)) == 1
     assert ucm.Editor(ucm.load(folder / "b.png.ucm")).seeded()[5, 5] == 1
 
@@ -211,7 +211,7 @@ def test_work_is_saved_after_deleting_the_regions_and_segmenting_anew(window, do
     settle()
     press(dock.inputs.run)
     dock.view.seeds_layer.paint((5, 5), 1)
-    press(dock.files.steps.next)
+    press(dock.steps.next)
     assert ucm.Editor(ucm.load(folder / "a.png.ucm")).seeded()[5, 5] == 1
     assert {layer.name[0] for layer in window.layers} == {"b"}
 
@@ -221,7 +221,7 @@ def test_the_tool_and_the_seed_choices_carry_over_but_half_a_polygon_does_not(wi
     mouse, dock.view.seeds_layer.mode, dock.toolbar.seeds.limit.value = Mouse(window), "polygon", 0.5
     for corner in ((2, 2), (2, 38)):
         mouse.drag(corner)
-    press(dock.files.steps.next)
+    press(dock.steps.next)
     for corner in ((30, 10), (30, 30), (38, 20)):
         mouse.drag(corner)
     mouse.key(Qt.Key.Key_Return)
@@ -231,9 +231,9 @@ def test_the_tool_and_the_seed_choices_carry_over_but_half_a_polygon_does_not(wi
 
 def test_a_correction_tool_keeps_the_regions_in_sight(dock, folder):
     dock.view.seeds_layer.paint((5, 5), 1)
-    press(dock.files.steps.next)
+    press(dock.steps.next)
     dock.view.pointer.tool = "split"
-    press(dock.files.steps.previous)
+    press(dock.steps.previous)
     assert (dock.view.pointer.tool, dock.view.regions_layer.visible) == ("split", True)
 
 
@@ -241,7 +241,7 @@ def test_a_smaller_stack_comes_into_view(window, dock, tmp_path):
     for name, shape in (("a", (30, 60, 60)), ("b", (6, 20, 20))):
         tifffile.imwrite(tmp_path / f"{name}.tif", smooth_noise(shape))
     open_with_gradient(dock, tmp_path)
-    press(dock.files.steps.next)
+    press(dock.steps.next)
     assert window.dims.nsteps == (6, 20, 20)
     assert tuple(window.scene.camera.center[-2:]) == (9.5, 9.5)
 
@@ -249,17 +249,17 @@ def test_a_smaller_stack_comes_into_view(window, dock, tmp_path):
 def test_a_truth_stays_with_its_image(window, dock, folder):
     truth = window.add_labels(dock.view.tree.cut(), name="truth")
     assert dock.scores.truth.chosen == [truth]
-    press(dock.files.steps.next)
+    press(dock.steps.next)
     assert (dock.scores.truth.chosen, dock.scores.model.values) == ([], {})
-    press(dock.files.steps.previous)
+    press(dock.steps.previous)
     assert dock.scores.truth.chosen == [truth]
 
 
 def test_coco_leaves_out_an_image_whose_slider_was_only_moved(dock, folder):
     dock.view.n_regions = 3
-    press(dock.files.steps.next)
+    press(dock.steps.next)
     dock.view.assign((5, 5), 1)
-    press(dock.files.steps.previous)
+    press(dock.steps.previous)
     ucm.export_coco(folder / "all.json", folder)
     assert len(list(folder.glob("*.ucm"))) == 1
     assert [image["file_name"] for image in json.loads((folder / "all.json").read_text())["images"]] == [
@@ -287,15 +287,15 @@ def test_starting_afresh_asks_before_it_replaces_saved_work(
 ):
     asked = answering(monkeypatch, QMessageBox.StandardButton[answer])
     dock.view.seeds_layer.paint((5, 5), 1)
-    press(dock.files.steps.next)
-    press(dock.files.steps.previous)
+    press(dock.steps.next)
+    press(dock.steps.previous)
     window.layers.remove(dock.view.regions_layer)
     settle()
     press(dock.inputs.run)
     dock.view.seeds_layer.paint((9, 9), 2)
-    press(dock.files.steps.next)
+    press(dock.steps.next)
     assert ["other work" in text for text in asked] == [True]
-    assert (seeds_in(folder / "a.png.ucm"), dock.files.steps.position.value) == ([label], position)
+    assert (seeds_in(folder / "a.png.ucm"), dock.steps.position.value) == ([label], position)
 
 
 def test_a_colleagues_newer_work_is_not_replaced_for_a_slider_move(dock, folder):
@@ -304,20 +304,20 @@ def test_a_colleagues_newer_work_is_not_replaced_for_a_slider_move(dock, folder)
     theirs.classify(7, "theirs")
     tree.save(folder / "a.png.ucm")
     dock.view.n_regions = 2
-    press(dock.files.steps.next)
+    press(dock.steps.next)
     assert ucm.load(folder / "a.png.ucm").annotations.names == {7: "theirs"}
 
 
 def test_work_that_was_dropped_on_the_window_is_taken_up(window, dock, folder):
-    press(dock.files.steps.next)
+    press(dock.steps.next)
     dock.view.seeds_layer.paint((5, 5), 1)
-    press(dock.files.steps.previous)
+    press(dock.steps.previous)
     dropped = ucm.view_of(window.open(folder / "b.png.ucm", plugin="napari-ucm")[-1])
     dropped.seeds_layer.paint((20, 20), 2)
-    press(dock.files.steps.next)
+    press(dock.steps.next)
     assert views_in(window) == [dropped] == [dock.view]
     press(dock.inputs.run)
-    press(dock.files.steps.previous)
+    press(dock.steps.previous)
     assert seeds_in(folder / "b.png.ucm") == [1, 2]
     assert ucm.load(folder / "b.png.ucm").source.file_name == "b.png"
     assert {layer.name[0] for layer in window.layers} == {"a"}
@@ -329,10 +329,10 @@ def test_an_image_that_is_open_already_is_where_a_folder_starts(window, dock, tm
     window.open(tmp_path / "b.tif", plugin="napari")
     press(dock.inputs.run)
     dock.view.seeds_layer.paint((5, 5), 4)
-    dock.files.open_folder(tmp_path)
+    dock.steps.open_folder(tmp_path)
     settle()
-    assert dock.files.steps.position.value == "2 of 3"
-    press(dock.files.steps.next)
+    assert dock.steps.position.value == "2 of 3"
+    press(dock.steps.next)
     assert seeds_in(tmp_path / "b.tif.ucm") == [4]
     assert {layer.name[0] for layer in window.layers} == {"c"}
 
@@ -345,22 +345,22 @@ def test_work_under_other_axes_is_saved(window, dock, tmp_path, axes, messages):
     dock.inputs.axes.value = axes
     press(dock.inputs.run)
     dock.view.seeds_layer.paint((3, 3), 5)
-    press(dock.files.steps.next)
+    press(dock.steps.next)
     assert seeds_in(tmp_path / "a.tif.ucm") == [5]
     assert {layer.name[0] for layer in window.layers} == {"b"}
-    press(dock.files.steps.previous)
+    press(dock.steps.previous)
     assert (dock.view.annotations.values("seeds").tolist(), messages) == ([5], [])
 
 
 def test_a_copy_of_the_image_is_the_users_to_delete(window, dock, folder):
     copy = window.add_image(np.ones((40, 40)), metadata=dict(dock.view.image_layer.metadata))
-    press(dock.files.steps.next)
+    press(dock.steps.next)
     assert copy in window.layers
 
 
 def test_a_stack_beside_the_folder_is_no_obstacle(window, dock, folder):
     window.add_image(np.zeros((4, 10, 10)))
-    press(dock.files.steps.next)
+    press(dock.steps.next)
     assert tuple(window.scene.camera.center[-2:]) == (19.5, 19.5)
 
 
@@ -374,11 +374,11 @@ def test_an_image_that_cannot_be_saved_is_left_once_its_work_is_elsewhere(
 
     monkeypatch.setattr(work_file, "save", save)
     dock.view.seeds_layer.paint((5, 5), 1)
-    press(dock.files.steps.next)
-    assert (dock.files.steps.position.value, "elsewhere" in messages[-1]) == ("1 of 2", True)
+    press(dock.steps.next)
+    assert (dock.steps.position.value, "elsewhere" in messages[-1]) == ("1 of 2", True)
     dock.view.save(folder / "rescued.ucm")
-    press(dock.files.steps.next)
-    assert (dock.files.steps.position.value, seeds_in(folder / "rescued.ucm")) == ("2 of 2", [1])
+    press(dock.steps.next)
+    assert (dock.steps.position.value, seeds_in(folder / "rescued.ucm")) == ("2 of 2", [1])
 
 
 def test_a_reopened_dock_knows_that_the_level_has_changed(window, dock, folder):
@@ -387,13 +387,13 @@ def test_a_reopened_dock_knows_that_the_level_has_changed(window, dock, folder):
     finish_deleting()
     again = open_dock(window)
     settle()
-    press(again.files.steps.next)
+    press(again.steps.next)
     assert (again.view.document.source.name, again.view.count()) == ("b", 3)
 
 
 def test_a_mask_and_labels_to_learn_from_stay_behind(window, dock, folder):
     dock.inputs.mask.value = window.add_labels(dock.view.tree.cut())
-    press(dock.files.steps.next)
+    press(dock.steps.next)
     assert (dock.inputs.mask.value, dock.learn.truth.value) == (None, dock.view.regions_layer)
 
 
@@ -406,7 +406,7 @@ def draw_square(view, label=1, name=None):
 
 
 def listed(dock):
-    model = dock.files.steps.files
+    model = dock.steps.list.rows
     ticks = (model.index(row, 0).data(Qt.ItemDataRole.CheckStateRole) for row in range(model.rowCount()))
     return [(tick == Qt.CheckState.Checked, model.index(row, 1).data()) for row, tick in enumerate(ticks)]
 
@@ -416,9 +416,10 @@ def test_done_marks_counts_jumping_and_resuming(window, dock, tmp_path):
     for seed in range(4):
         iio.imwrite(work / f"{seed}.png", (smooth_noise((40, 40), seed=seed) * 255).astype(np.uint8))
     open_with_gradient(dock, work)
-    steps, dock.view.fill = dock.files.steps, "nothing"
+    steps, dock.view.fill = dock.steps, "nothing"
     draw_square(dock.view)
-    steps.files.setData(steps.files.index(1, 0), Qt.CheckState.Checked, Qt.ItemDataRole.CheckStateRole)
+    rows = steps.list.rows
+    rows.setData(rows.index(1, 0), Qt.CheckState.Checked, Qt.ItemDataRole.CheckStateRole)
     settle()
     Mouse(window).key(Qt.Key.Key_PageDown, Qt.KeyboardModifier.ShiftModifier)
     assert (steps.position.value, steps.done.value, dock.view.count()) == ("3 of 4", False, 0)
@@ -438,16 +439,16 @@ def test_done_marks_counts_jumping_and_resuming(window, dock, tmp_path):
 @pytest.mark.parametrize("side", [40, 30])
 def test_a_replaced_image_shows_its_new_pixels_with_a_word_about_the_old_work(dock, folder, messages, side):
     draw_square(dock.view, 500, "cat")
-    press(dock.files.steps.done)
-    press(dock.files.steps.next)
+    press(dock.steps.done)
+    press(dock.steps.next)
     before = (folder / "a.png.ucm").read_bytes()
     iio.imwrite(folder / "a.png", new := (smooth_noise((side, side), seed=5) * 255).astype(np.uint8))
-    press(dock.files.steps.previous)
+    press(dock.steps.previous)
     assert np.array_equal(dock.view.image_layer.data, new)
     assert np.array_equal(dock.view.tree.leaves, ucm.segment(new, "gradient").leaves)
-    assert ("a.png has changed" in messages[-1], dock.files.steps.done.value) == (True, False)
+    assert ("a.png has changed" in messages[-1], dock.steps.done.value) == (True, False)
     assert dock.view.objects["class"].tolist() == ["cat"] * (side == 40)
-    press(dock.files.steps.next)
+    press(dock.steps.next)
     assert (folder / "a.png.ucm").read_bytes() == before
 
 
@@ -455,7 +456,7 @@ def test_a_replaced_image_shows_its_new_pixels_with_a_word_about_the_old_work(do
 def test_the_level_carries_over_unless_a_fixed_count_was_asked_for(dock, folder, fixed):
     dock.view.set_level(regions=4, fixed=fixed)
     level = dock.view.threshold
-    press(dock.files.steps.next)
+    press(dock.steps.next)
     assert dock.view.tree.count(level) != 4
     assert dock.view.count() == (4 if fixed else dock.view.tree.count(level))
 
@@ -467,12 +468,12 @@ def test_a_folder_is_imported_and_exported_beside_itself(dock, folder, tmp_path_
         given, [{"file_name": f"{n}.png", "labels": labels, "names": {1: "<b>cat</b>"}} for n in "ab"]
     )
     monkeypatch.setattr(QFileDialog, "getOpenFileName", lambda *_: (str(given), ""))
-    monkeypatch.setattr(folder_panel, "choose_file", lambda _, __, suggestion, ___: suggestion)
-    press(dock.files.steps.load)
+    monkeypatch.setattr(dialogs, "choose_file", lambda _, __, suggestion, ___: suggestion)
+    press(dock.files.load_all)
     assert np.array_equal(dock.view.regions_layer.data, labels)
     assert listed(dock) == [(False, "1")] * 2
     dock.view.remove(1)
-    press(dock.files.steps.export)
+    press(dock.files.export_all)
     written = json.loads((folder.parent / f"{folder.name}_export/coco.json").read_text())
     assert [image["file_name"] for image in written["images"]] == ["a.png", "b.png"]
     assert [item["image_id"] for item in written["annotations"]] == [2]
@@ -489,11 +490,11 @@ def test_the_boxes_of_a_folder_become_objects_and_a_share_is_set_aside(dock, tmp
     open_with_gradient(dock, tmp_path / "images")
     monkeypatch.setattr(QFileDialog, "getOpenFileName", lambda *_: (str(tmp_path / "labels/a.txt"), ""))
     monkeypatch.setattr(QFileDialog, "getExistingDirectory", lambda _, __, suggestion: suggestion)
-    press(dock.files.steps.load)
+    press(dock.files.load_all)
     assert dock.view.count() == 0
-    press(dock.files.steps.boxes)
+    press(dock.files.boxes)
     assert ((dock.view.labels() > 0) != disc).sum() < 0.1 * disc.sum()
-    dock.files.steps.format.value, dock.files.validation.value = "yolo", 50
-    press(dock.files.steps.export)
+    dock.files.format.value, dock.files.validation.value = "yolo", 50
+    press(dock.files.export_all)
     files = sorted((tmp_path / "images_export/yolo/labels").glob("*/*.txt"))
     assert [(file.parent.name, file.read_text()[:2]) for file in files] == [("train", "3 "), ("val", "3 ")]

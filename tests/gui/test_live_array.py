@@ -15,7 +15,8 @@ def test_reading_and_writing_are_numpys(key):
     def write(window, _, after):
         backing[np.ix_(*window)] = after
 
-    array = LiveArray(tuple(map(range, SHAPE)), int, lambda window: backing[np.ix_(*window)], write)
+    array = LiveArray(tuple(map(range, SHAPE)), int, lambda window: backing[np.ix_(*window)])
+    array.write = write
     assert np.array_equal(array[key], expected[key])
     array[key] = expected[key] = -1
     assert np.array_equal(array, expected)

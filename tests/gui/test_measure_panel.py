@@ -39,7 +39,7 @@ def click_row(table, row, modifier=Qt.KeyboardModifier.NoModifier):
 
 
 def click_title(table, name):
-    header, place = table.horizontalHeader(), table.rows.names.index(name)
+    header, place = table.horizontalHeader(), table.rows.titles.index(name)
     point = QPointF(header.sectionViewportPosition(place) + 15, header.height() / 2).toPoint()
     QTest.mouseClick(header.viewport(), LEFT, pos=point)
 
@@ -93,10 +93,10 @@ def test_the_result_is_linked_filtered_coloured_and_exported(window, dock, tmp_p
     assert "two numbers" in messages[-1]
     ranges.colour.value = True
     measured(panel)
-    shades = np.asarray(panel.colouring.shown.layer.data)
+    shades = np.asarray(panel.ranges.colours.layer.data)
     assert [shades[labels == label].max() for label in (1, 2, 3)] == [0, 1, 254]
 
-    panel.outputs.export_table(tmp_path / "a.csv")
+    panel.export("table", tmp_path / "a.csv")
     settle()
     assert pd.read_csv(tmp_path / "a.csv")["area"].tolist() == [100, 144]
     press(ranges.filters[0][1])
@@ -143,7 +143,7 @@ def test_any_labels_layer_is_measured_frame_by_frame(window, dock, tmp_path):
     type_range(panel.ranges, "31", "")
     press(panel.ranges.delete)
     assert np.unique(layer.data[1]).tolist() == [0, 9]
-    panel.outputs.export_table(tmp_path / "a.csv")
+    panel.export("table", tmp_path / "a.csv")
     settle()
     assert pd.read_csv(tmp_path / "a.csv")["t"].tolist() == [0] * 9 + [1]
 
@@ -181,10 +181,10 @@ def test_the_3d_view_picks_merges_and_deletes_what_is_seen(window, dock, tmp_pat
     np.testing.assert_array_equal(view.labels() > 0, np.isin(labels, [back, 3]))
     assert measured(panel)["volume"].tolist() == [2 * 2 * 6 * 22 * 10]
 
-    panel.outputs.add_surfaces()
+    panel.add_surfaces()
     settle()
     np.testing.assert_allclose(window.layers[-1].extent.world[:, 1:], [[3.5, 3.5], [25.5, 25.5]], atol=0.3)
-    panel.outputs.export_meshes(tmp_path / "a.obj")
+    panel.export("meshes", tmp_path / "a.obj")
     settle()
     assert (tmp_path / "a.obj").read_text().count("o region_") == 1
 
@@ -229,7 +229,7 @@ def test_a_typed_column_is_coloured_and_filtered_by(window, dock, messages):
     panel.ranges.colour.value = True
     assert measured(panel)["index"].tolist() == [2, 3]
     assert view.settings.columns == ("cube = area * mean_intensity",)
-    assert np.asarray(panel.colouring.shown.layer.data)[labels == 3].max() == 254
+    assert np.asarray(panel.ranges.colours.layer.data)[labels == 3].max() == 254
 
     panel.images.tick(window.add_image(10 * image, name="GFP"))
     measured(panel)

@@ -4,7 +4,7 @@ import pytest
 import tifffile
 from napari.utils.shortcuts import default_shortcuts
 from oracles import same_partition
-from qtpy.QtCore import Qt
+from qtpy.QtCore import QPoint, Qt
 from qtpy.QtTest import QTest
 from windows import LEFT, PLAIN, Mouse, click, click_tab, press, settle
 
@@ -354,3 +354,22 @@ def test_the_brush_can_be_seen_and_sized_on_a_wide_photo(window, dock):
     assert abs(width - dock.toolbar.brush_size.value) <= 1
     assert dock.toolbar.brush_size.visible
     assert width * window.scene.camera.zoom > 10
+
+
+def test_one_click_drops_the_cells_at_the_edge(window, dock):
+    cells = np.zeros((40, 60), int)
+    cells[:10, :10], cells[15:25, 20:30] = 1, 2
+    view = ucm.show(ucm.from_labels(cells), window)
+    click(dock.doubts.drop_edge, QPoint(8, 8))
+    assert np.array_equal(view.regions_layer.data, cells * (cells == 2))
+    Mouse(window).key(Qt.Key.Key_Z, CONTROL)
+    assert (np.array_equal(view.regions_layer.data, cells), dock.doubts.drop_edge.value) == (True, False)
+
+
+def test_a_mask_that_napari_opens_as_an_image_can_be_chosen(window, dock, tmp_path):
+    window.add_image(np.random.default_rng(0).random(STRIPES.shape))
+    iio.imwrite(tmp_path / "mask.png", np.uint8(255 * (STRIPES > 2)))
+    (dock.inputs.mask.value,) = window.open(tmp_path / "mask.png", plugin="napari")
+    click(dock.inputs.shows.buttons["contour-map"])
+    click(dock.inputs.run)
+    assert np.array_equal(dock.view.labels() > 0, STRIPES > 2)

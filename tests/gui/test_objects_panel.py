@@ -18,7 +18,7 @@ def panel(dock, tmp_path):
     for seed, name in enumerate(("a.png", "b.png")):
         iio.imwrite(tmp_path / name, (smooth_noise((40, 40), seed=seed) * 255).astype(np.uint8))
     dock.inputs.detector.value = "gradient"
-    dock.files.open_folder(tmp_path)
+    dock.steps.open_folder(tmp_path)
     settle()
     dock.tabs.open("Objects")
     for name in ("dog", "car"):
@@ -35,7 +35,7 @@ def test_objects_are_drawn_reclassified_hidden_locked_and_deleted(window, dock, 
     mouse.drag((30, 5), (30, 15))
     assert (view.count(), view.objects["class"].tolist()) == (2, ["car", "dog"])
     first, second = view.objects["id"]
-    assert np.allclose(view.regions_layer.get_color(second)[:3] * 255, panel.classes.classes.get("dog").rgb)
+    assert np.allclose(view.regions_layer.get_color(second)[:3] * 255, panel.classes.get("dog").rgb)
 
     click_cell(panel.object_table, 0, 0)
     mouse.key(Qt.Key.Key_1)
@@ -46,24 +46,24 @@ def test_objects_are_drawn_reclassified_hidden_locked_and_deleted(window, dock, 
     for row in (1, 0):
         click_cell(panel.object_table, row, 0)
         mouse.key(Qt.Key.Key_Delete)
-    assert (panel.objects.ids.tolist(), "locked" in messages[-1]) == ([second], True)
+    assert (panel.ids, "locked" in messages[-1]) == ([second], True)
 
 
 def test_the_list_is_the_folders_and_a_new_name_reaches_every_photo(dock, panel, tmp_path, messages):
-    for step in (dock.files.steps.next, dock.files.steps.previous):
+    for step in (dock.steps.next, dock.steps.previous):
         dock.view.selected = 1
         panel.class_of.value = "car"
         press(step)
-    panel.classes.setData(panel.classes.index(2, 0), "van")
-    panel.classes.setData(panel.classes.index(2, 2), "7")
+    panel.class_table.rows.setData(panel.class_table.rows.index(2, 0), "van")
+    panel.class_table.rows.setData(panel.class_table.rows.index(2, 2), "7")
     settle()
     assert ClassList.of_folder(tmp_path).ids == {"dog": 1, "van": 7}
     assert ucm.Editor(ucm.load(tmp_path / "b.png.ucm")).objects["class"].tolist() == ["van"]
     assert (dock.view.objects["class"].tolist(), dock.view.current_class) == (["van"], "van")
 
     ClassList.of_folder(tmp_path).added("a colleague's").save(tmp_path / FILE_NAME)
-    press(dock.files.steps.next)
-    assert [kind.name for kind in panel.classes.classes] == ["dog", "van", "a colleague's"]
+    press(dock.steps.next)
+    assert [kind.name for kind in panel.classes] == ["dog", "van", "a colleague's"]
     (tmp_path / FILE_NAME).write_text("{oops")
     QTest.keyClicks(panel.new_class.native, "bus\r")
     assert (FILE_NAME in messages[-1], (tmp_path / FILE_NAME).read_text()) == (True, "{oops")
@@ -72,9 +72,9 @@ def test_the_list_is_the_folders_and_a_new_name_reaches_every_photo(dock, panel,
 def test_an_import_is_shown_with_its_classes(dock, panel, tmp_path, monkeypatch):
     ucm.export(tmp_path / "rois.zip", labels := np.eye(40, dtype=int) * 5, names={5: "fence"})
     monkeypatch.setattr(QFileDialog, "getOpenFileName", lambda *_: (str(tmp_path / "rois.zip"), ""))
-    press(dock.files.work.load)
+    press(dock.files.load)
     assert np.array_equal(dock.view.regions_layer.data, labels)
-    assert (panel.objects.index(0, 1).data(), len(ClassList.of_folder(tmp_path))) == ("fence", 3)
+    assert (panel.object_table.rows.index(0, 1).data(), len(ClassList.of_folder(tmp_path))) == ("fence", 3)
 
 
 def test_keys_work_after_the_first_pick_and_a_page_turn(window, dock, panel, tmp_path):
@@ -83,12 +83,12 @@ def test_keys_work_after_the_first_pick_and_a_page_turn(window, dock, panel, tmp
     mouse.drag((20, 20))
     mouse.type("1")
     assert dock.view.objects["class"].tolist() == ["dog"]
-    click(dock.files.steps.next)  # which is then disabled, and loses the focus
+    click(dock.steps.next)  # which is then disabled, and loses the focus
     mouse.type("2")
     assert dock.view.current_class == "car"
     click(dock.level.regions if dock.level.regions.enabled else dock.level.outlines)
     mouse.key(Qt.Key.Key_PageDown, Qt.KeyboardModifier.ShiftModifier)
-    assert (dock.files.folder.index, dock.files.folder.members[1] in dock.files.folder.done) == (0, True)
+    assert (dock.steps.folder.index, dock.steps.folder.members[1] in dock.steps.folder.done) == (0, True)
     window.layers.selection.active = dock.view.image_layer
     mouse.key(Qt.Key.Key_Escape)
     mouse.drag((20, 20))
@@ -116,7 +116,7 @@ def test_removing_a_class_asks_what_becomes_of_its_objects(window, dock, panel, 
     for image in range(2):
         for left, name in ((0, "dog"), (10, "car"), (20, "cat"))[image:]:
             dock.view.polygon([(0, left), (0, left + 8), (8, left + 8), (8, left)], name=name)
-        press(dock.files.steps.next)
+        press(dock.steps.next)
     before = classes()
     for name, count, choice, expected in (
         ("dog", "1 object in 1 image", "Cancel", before),

@@ -39,12 +39,12 @@ def test_the_widget_works_with_a_napari_that_lacks_every_private_name(window, mo
 
 
 def test_no_other_file_reaches_into_an_object():
-    of_named_tuples, found = {"_replace", "_asdict", "_fields", "_make"}, []
+    not_naparis, found = {"_replace", "_asdict", "_fields", "_make", "_internal"}, []
     for path in set(Path(private.__file__).parent.rglob("*.py")) - {Path(private.__file__)}:
         for node in ast.walk(ast.parse(text := path.read_text(encoding="utf-8"))):
             if isinstance(node, ast.Attribute) and re.match("_[a-z]", node.attr):
                 if (
-                    node.attr not in of_named_tuples
+                    node.attr not in not_naparis
                     and f"self.{node.attr}" not in text
                     and f"def {node.attr}" not in text
                 ):

@@ -85,6 +85,7 @@ class User:
         self.viewer, self.folder, self.random = viewer, folder, np.random.default_rng(seed)
         self.truth, self.marks, self.threshold = viewer.add_labels(TRUTH, name="truth"), Marks(), 0.4
         self.level, self.scores = LevelPanel(Runner(), JobGroup()), ScorePanel(viewer)
+        self.scores.native.show()  # hidden, it would score nothing
         self.tree = self.new_tree()
         self.tree.annotations.threshold = self.threshold
         self.show(self.tree)
@@ -383,7 +384,7 @@ def test_canvas_count_scores_table_export_and_file_agree(model, tmp_path, seed):
             user.check_against_the_model()
             user.check_that_all_agree()
     finally:
-        user.scores.close()
+        user.scores.let_go()
         user.level.unlink()
 
 
@@ -426,8 +427,8 @@ class Hand:
         self.viewer.layers.selection.active = self.one_of([None, *self.viewer.layers])
 
     def choose_step(self):
-        click(self.one_of(self.dock.steps.steps.buttons.values()))
-        click(self.dock.steps.steps.buttons["regions"])
+        click(self.one_of(self.dock.level.steps.buttons.values()))
+        click(self.dock.level.steps.buttons["regions"])
 
     def move_focus(self):
         click(self.dock.level.outlines)

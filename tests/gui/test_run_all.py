@@ -38,10 +38,10 @@ def images(tmp_path):
 @pytest.fixture
 def panel(dock, images):
     dock.use_settings(ucm.Settings("contour-map", threshold=0.1))
-    dock.files.open_folder(images)
+    dock.steps.open_folder(images)
     settle()
     dock.tabs.open("Files")
-    return dock.files.steps
+    return dock.steps
 
 
 def rows(images):
@@ -109,9 +109,9 @@ def test_the_open_image_is_in_the_run_of_its_folder_but_its_pixel_size_is_not(wi
     settle()
     dock.view.delete((1, 1))
     assert (dock.settings().spacing, dock.settings().axes) == (None, None)
-    dock.files.open_folder(images)
+    dock.steps.open_folder(images)
     settle()
-    press(dock.files.steps.run)
+    press(dock.steps.run)
     assert counts(images) == [9, 9, 99, 9, 9]
     assert rows(images)["area"].sum()["a.tif"] == pytest.approx(400)
 
@@ -123,12 +123,12 @@ def test_a_channel_that_is_chosen_in_the_window_goes_by_its_name(dock, tmp_path)
         metadata = {"axes": "CYX", "Channel": {"Name": order}}
         tifffile.imwrite(images / f"{name}.ome.tif", [planes[each] for each in order], metadata=metadata)
     dock.inputs.detector.value = "gradient"
-    dock.files.open_folder(images)
+    dock.steps.open_folder(images)
     settle()
     dock.inputs.channel.value, dock.inputs.detector.value = 1, "contour-map"
     press(dock.inputs.run)
     assert dock.settings().channel == "many"
-    press(dock.files.steps.run)
+    press(dock.steps.run)
     assert counts(images) == [25, 25]
 
 
@@ -140,7 +140,7 @@ def test_scores_against_a_folder_of_truth(panel, images):
     QTest.keyClicks(panel.truth.line_edit.native, str(truth))
     press(panel.run)
     assert "1 of 5 images with a truth: object F1 1.000" in panel.outcome.value
-    assert [panel.files.index(row, 2).data() for row in range(3)] == ["", "1.00", ""]
+    assert [panel.list.rows.index(row, 2).data() for row in range(3)] == ["", "1.00", ""]
 
 
 def test_the_cells_on_screen_are_those_of_the_run(window, dock, tmp_path):
@@ -150,11 +150,11 @@ def test_the_cells_on_screen_are_those_of_the_run(window, dock, tmp_path):
     window.open(images / "0.tif", plugin="napari-ucm")
     dock.use_settings(ucm.Settings("cells"))
     settle()
-    dock.files.open_folder(images)
+    dock.steps.open_folder(images)
     settle()
-    press(dock.files.steps.run)
+    press(dock.steps.run)
     np.testing.assert_array_equal(dock.view.labels(), tifffile.imread(tmp_path / "plate_results/0.tif"))
-    assert dock.files.folder.collection.recipe.options == {}
+    assert dock.steps.folder.collection.recipe.options == {}
 
 
 def test_stop_and_go_on(panel, images, monkeypatch):
@@ -183,9 +183,9 @@ def test_the_results_of_the_command_are_opened_and_corrected(dock, images, tmp_p
     )
     recipe = ucm.Settings("contour-map", regions=4)
     ucm.segment_files(images, tmp_path / "out", recipe, exports=["ucm"], table=tmp_path / "all.csv")
-    dock.files.open_folder(tmp_path / "out")
+    dock.steps.open_folder(tmp_path / "out")
     settle()
     dock.view.delete((1, 1))
-    press(dock.files.steps.table)
+    press(dock.steps.table)
     assert pd.read_csv(opened[0].toLocalFile()).groupby("file").size().tolist() == [3, 4, 4, 4, 4]
     assert not list(images.glob("*.ucm"))

@@ -14,8 +14,8 @@ from windows import settle
 
 import napari_ucm as ucm
 from napari_ucm.gui.panels import scoring
-from napari_ucm.gui.panels.score_displays import COLOURS
 from napari_ucm.gui.panels.scores import ScorePanel
+from napari_ucm.gui.panels.scoring import COLOURS
 from napari_ucm.gui.readers import berkeley_reader
 from napari_ucm.image.tissue import generate_tissue
 from napari_ucm.measure.filters import Keep
@@ -56,7 +56,7 @@ def make_scene(qtbot):
     scenes = []
     yield lambda tree, cells: scenes.append(Scene(qtbot, tree, cells)) or scenes[-1]
     for scene in scenes:
-        scene.panel.close()
+        scene.panel.let_go()
         scene.view.close()
         scene.panel.native.deleteLater()
     settle()

@@ -11,7 +11,7 @@ from napari_ucm.gui.work.tasks import COMPILING, JobGroup, Runner
 
 def test_a_job_says_that_it_is_compiling_while_the_window_goes_on(qtbot):
     runner, steps, results = Runner(), [], []
-    runner.progressed.connect(lambda step: steps.append(step))
+    runner.changed.connect(lambda: steps.append(runner.step) if runner.busy and runner.step else None)
     fresh = numba.njit(lambda x: x + 1)
     for _ in range(2):
         runner.start(lambda _: (fresh(1), threading.current_thread()), results.append)

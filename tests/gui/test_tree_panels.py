@@ -9,7 +9,6 @@ from windows import LEFT, Mouse, click, press, settle
 import napari_ucm as ucm
 from napari_ucm.gui.layers.maps import lines_in
 from napari_ucm.gui.panels.dendrogram import TreePanel
-from napari_ucm.gui.panels.level import BestRow, StepsRow
 
 WALLS = np.zeros((40, 140), np.float32)
 WALLS[:, 20::20] = 1, 0.55, 0.95, 0.02, 0.45, 0.05
@@ -69,8 +68,8 @@ def test_a_window_that_skips_pixels_shows_every_boundary_that_it_crosses():
     assert np.array_equal(lines > 0.5, crossed)
 
 
-def test_one_control_steps_through_the_method(window, view, shown):
-    buttons = shown(StepsRow).steps.buttons
+def test_one_control_steps_through_the_method(window, view, dock):
+    buttons = dock.level.steps.buttons
     for step, names in (("contours", ["contours"]), ("OWT", ["OWT"]), ("regions", ["UCM", "regions"])):
         press(buttons[step])
         assert [layer.name.split()[-1] for layer in window.layers[1:] if layer.visible] == names
@@ -114,12 +113,12 @@ def test_one_key_answers_each_doubt(window, view, dock):
     assert np.array_equal(view.labels(), view.tree.cut(0.5))
 
 
-def test_regions_of_about_a_size(view, shown):
-    panel = shown(BestRow)
-    panel.rule.value = "size"
+def test_regions_of_about_a_size(view, dock):
+    panel = dock.level
+    panel.best.value = "size"
     for size, count in ((5, 7), (10**7, 1)):
         panel.pixels.value = size
         settle()
         assert (view.annotations.best.size, view.n_regions) == (size, count)
     view.threshold = 0.5
-    assert panel.rule.value is None
+    assert panel.best.value is None

@@ -159,7 +159,7 @@ def test_cancel_stops_a_job_at_its_next_checkpoint(window, dock, monkeypatch):
     dock.inputs.run.native.click()
     try:
         assert has_begun.wait(100)
-        press(dock.status.cancel)
+        press(dock.stop)
     finally:
         may_end.set()
     assert (dock.view, dock.inputs.run.visible) == (None, True)

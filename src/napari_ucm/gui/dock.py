@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from magicgui.widgets import Container, ProgressBar
-from qtpy.QtWidgets import QSizePolicy
+from qtpy.QtWidgets import QTabWidget
 
 from ..collection.recipe import read_recipe
 from ..editing.document import Document
@@ -15,14 +15,15 @@ from ..tracking.tracks import is_movie
 from .keyboard import Keyboard
 from .layers.geometry import frame_in_view, unwrapped
 from .layers.live import set_visible
-from .layers.owner import Connection, Connections
+from .layers.owner import Connections
 from .layers.sources import layer_source
-from .panels.controls import Column, Fold, Scroll, Tabs, ViewPanel, button, column, row, when_destroyed
+from .panels import controls as ui
 from .panels.dendrogram import TreePanel
 from .panels.doubts import DoubtPanel
 from .panels.files_panel import FilesPanel
+from .panels.folder import FolderPanel
 from .panels.learn_panel import LearnPanel
-from .panels.level import BestRow, LevelPanel, StepsRow
+from .panels.level import LevelPanel
 from .panels.measure.panel import MeasurePanel
 from .panels.objects import ObjectsPanel
 from .panels.scores import ScorePanel
@@ -30,7 +31,7 @@ from .panels.setup import InputPanel
 from .panels.toolbar import ToolBar
 from .panels.track import TrackPanel
 from .private import keep_context_current, window_of
-from .showing import adding_layers, is_same_work, new_view, prepared, show_rebuilt
+from .showing import adding_layers, is_same_work, open_view, prepared, show_rebuilt
 from .tools.pointer import is_drawable
 from .tools.tool import Keys
 from .view import View, find_view, views_in
@@ -40,18 +41,22 @@ from .work.warm_up import rehearse
 from .work.work_file import file_of
 
 
-class Status(Column):
-    """Progress and cancel. While something runs, they take the place of the set-up's title."""
+class Tabs(QTabWidget):
+    """They take the room that is left. A list or a plot fills its page."""
 
-    def __init__(self, cancel: Any) -> None:
-        self.bar = ProgressBar(max=100)
-        self.cancel = button("Cancel", "Stop at the next step. Nothing that you had is changed.", cancel)
-        super().__init__(row(self.bar, self.cancel))
+    def __init__(self, pages: dict[str, ui.Column]) -> None:
+        super().__init__()
+        self.titles = list(pages)
+        self.setStyleSheet("QTabBar::tab { padding: 3px 5px; }")
+        self.setSizePolicy(ui.Policy.Preferred, ui.Policy.Ignored)
+        self.setMinimumHeight(100)
+        for title, page in pages.items():
+            page.margins = (2, 6, 2, 2)
+            page.native.layout().addStretch(0)
+            self.addTab(ui.Scroll(page), title)
 
-    def report(self, step: str, share: float) -> None:
-        # magicgui's own setter would run the event loop, inside whichever call reports.
-        self.bar.native.setValue(round(self.bar.native.maximum() * min(max(share, 0), 1)))
-        self.bar.native.setFormat(f"{step}…")
+    def open(self, title: str) -> None:
+        self.setCurrentIndex(self.titles.index(title))
 
 
 class Dock(Container):
@@ -60,78 +65,59 @@ class Dock(Container):
     def __init__(self, napari_viewer: Any) -> None:
         rehearse()
         super().__init__(labels=False)
-        self.viewer, self.runner = unwrapped(napari_viewer), Runner()
-        self.jobs = JobGroup()
+        self.viewer = viewer = unwrapped(napari_viewer)
+        self.runner, self.jobs = runner, jobs = Runner(), JobGroup()
         self.view: View | None = None
         self._folder: object = None  # the one that was last arrived in
-        self.inputs, self.status = InputPanel(self.viewer, self.segment), Status(self.cancel)
-        self.level, self.toolbar = LevelPanel(self.runner, self.jobs), ToolBar(self.viewer)
-        self.scores = ScorePanel(self.viewer)
-        self.learn = LearnPanel(self.viewer, self.runner, self.inputs, self.segment)
-        self.measure = MeasurePanel(self.viewer, self.jobs)
-        self.files = FilesPanel(
-            self.viewer,
-            self.runner,
-            self.jobs,
-            self.settings,
-            self._folder_settings,
-            self.measure.batch_properties,
-            self.use_settings,
-        )
-        self.files.moved.connect(self._follow_folder)
-        self.steps, self.best, self.doubts, self.dendrogram = StepsRow(), BestRow(), DoubtPanel(), TreePanel()
-        self.objects = ObjectsPanel(self.jobs)
-        self.objects.files_changed.connect(self.files.steps.refresh_list)
-        self.track = TrackPanel(self.jobs)
-        self._panels: list[ViewPanel] = [self.level, self.objects, self.toolbar, self.steps, self.best]
-        self._panels += [self.doubts, self.dendrogram, self.measure, self.track]
+        self.inputs, self.level = InputPanel(viewer, self.segment), LevelPanel(runner, jobs)
+        self.toolbar, self.doubts, self.dendrogram = ToolBar(viewer), DoubtPanel(), TreePanel()
+        self.learn, self.objects = LearnPanel(viewer, runner, self.inputs, self.segment), ObjectsPanel(jobs)
+        self.measure, self.track = MeasurePanel(viewer, jobs), TrackPanel(jobs)
+        self.scores = ScorePanel(viewer)
+        self.steps = FolderPanel(viewer, runner, self._folder_settings, self.measure.measuring)
+        self.files = FilesPanel(self.steps, jobs, self.settings, self.use_settings)
+        self.steps.moved.connect(self._follow_folder)
+        self.objects.files_changed.connect(self.steps.show_list)
+        self._panels: list[ui.Panel] = [self.level, self.objects, self.toolbar, self.doubts, self.dendrogram]
+        self._panels += [self.measure, self.track, self.scores, self.steps, self.files]
         self._lay_out()
         keep_context_current(self.viewer)
         window = window_of(self.viewer)
         self._keyboard = None if window is None else Keyboard(self.native, window, self.keys, self._pan)
-        layers, self._view_links = self.viewer.layers, Connections()
-        self._links = Connections(
-            (layers.selection.events.active, self._follow_selection),
-            (layers.events.inserted, self._follow_selection),
-            *self._progress_of(self.runner, self.jobs),
-        )
-        when_destroyed(self, self._let_go)
+        layers, self._links, self._view_links = viewer.layers, Connections(), Connections()
+        self._links.on(self._follow_selection, layers.selection.events.active, layers.events.inserted)
+        self._links.on(self._show_busy, runner.changed, jobs.changed)
+        ui.when_destroyed(self, self._let_go)
         self.native_parent_changed.connect(self._stop_if_undocked)
         self.set_view(next(reversed(views_in(self.viewer)), None))
-        self._show_busy()
         if self.view is not None and (folder := file_of(self.view).folder) is not None and folder.is_dir():
-            self.files.open_folder(folder)  # the dock was closed in the middle of it
+            self.steps.open_folder(folder)  # the dock was closed in the middle of it
         offer_recovery(self.viewer)
 
     def _lay_out(self) -> None:
         """Only the top and the tabs' pages scroll, so the tool bar is always in view."""
-        self.setup, correct = Fold("Set-up", self.inputs), column(self.doubts, self.dendrogram, self.learn)
+        self.setup, self.progress = ui.Fold("Set-up", self.inputs), ProgressBar(max=100)
+        self.stop = ui.button("Cancel", "Stop at the next step. Your work stays as it is.", self.cancel)
+        self.status = ui.row(self.progress, self.stop)  # in place of the set-up's title, while something runs
         self.setup[0].append(self.status)
-        self.setup.header.native.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
-        self.level.details.append(self.best)
+        self.setup.header.native.setSizePolicy(ui.Policy.Ignored, ui.Policy.Fixed)
+        correct = ui.Column(self.doubts, self.dendrogram, self.learn)
         correct.native.layout().setStretch(1, 1)
-        self._pages = {
-            "Correct": correct,
-            "Objects": self.objects,
-            "Measure": self.measure,
-            "Track": self.track,
-            "Scores": self.scores,
-            "Files": self.files,
-        }
-        self._top = column(self.files.stepper, self.setup, self.steps, self.level)
-        self.tabs = Tabs(self._pages)
-        self.files.stepper.visible, self.margins = False, (6, 4, 6, 4)
+        pages = {"Correct": correct, "Objects": self.objects, "Measure": self.measure, "Track": self.track}
+        self._pages = pages | {"Scores": self.scores, "Files": self.files}
+        self._top, self.tabs = ui.Column(self.steps.stepper, self.setup, self.level), Tabs(self._pages)
+        self.margins = (6, 4, 6, 4)
         self.append(self.toolbar)
-        self.native.layout().insertWidget(0, Scroll(self._top.native))
+        self.native.layout().insertWidget(0, ui.Scroll(self._top))
         self.native.layout().addWidget(self.tabs, 1)
         self.native.layout().setSpacing(6)
         self.native.setMinimumWidth(364)  # with room for a scroll bar
-        self.native.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Expanding)
+        self.native.setSizePolicy(ui.Policy.Preferred, ui.Policy.Expanding)
 
     def keys(self) -> Keys:
         """What each key does now. Later panels come before earlier ones."""
         if self.view is None or not self.view.is_ready or is_drawable(self.viewer.layers.selection.active):
-            return {}
+            return self.steps.keys()
         return {name: action for panel in self._panels for name, action in panel.keys().items()}
 
     def _pan(self, is_held: bool) -> None:
@@ -146,17 +132,14 @@ class Dock(Container):
         self._view_links.clear()
         self.view = view
         if view is not None:
-            self._view_links.add(
-                (view.closed, self._view_closed), *self._progress_of(view.builder, view.tracking.runner)
-            )
+            self._view_links.on(self._view_closed, view.closed)
+            self._view_links.on(self._show_busy, *(runner.changed for runner in view.runners))
             if with_source and not self.runner.busy:
                 self._show_source(view)
         for panel in self._panels:
             panel.set_view(view)
-        self.scores.set_view(view)
-        self.files.set_view(view)
-        self.tabs.offer("Track", view is not None and is_movie(view.document.axes))
-        self.steps.visible = self.level.visible = self.toolbar.visible = view is not None
+        self.tabs.setTabVisible(self.tabs.titles.index("Track"), bool(view and is_movie(view.document.axes)))
+        self.level.visible = self.toolbar.visible = view is not None
         self.setup.title = (view is not None and self.inputs.summary) or "Set-up"
         self.setup.open(is_open)
         self._show_busy()
@@ -205,31 +188,29 @@ class Dock(Container):
                 return
             if same is not None and not same.is_closed:
                 same.close_for(document)
-            yield from adding_layers(view := new_view(document, self.viewer, layer))
+            yield from adding_layers(view := open_view(document, self.viewer, layer))
             for old in () if view.is_closed else earlier:
                 if old.document.source.corner is not None and not old.annotations.marks:
                     old.close()
                 set_visible([each for each in old.layers if each is not layer], False)
 
-        self.status.report("Starting", 0)
         self.runner.start(lambda progress: prepared(source, frame, progress), show)
 
     def cancel(self) -> None:
-        self.jobs.cancel()
-        self.runner.cancel()
-        if self.view is not None:
-            self.view.builder.cancel()
-            self.view.tracking.runner.cancel()
-            self.level.set_view(self.view)
+        for runner in self._runners():
+            runner.cancel()
+        self.level.set_view(self.view)
 
-    def _progress_of(self, *runners: Runner | JobGroup) -> Iterator[Connection]:
-        for runner in runners:
-            yield from ((runner.progressed, self.status.report), (runner.busy_changed, self._show_busy))
+    def _runners(self) -> list[Runner]:
+        return [self.runner, *self.jobs.runners, *(self.view.runners if self.view else ())]
 
     def _show_busy(self) -> None:
-        own = () if self.view is None else (self.view.builder, self.view.tracking.runner)
-        busy = self.runner.busy or self.jobs.busy or any(runner.busy for runner in own)
-        self.status.visible, self.setup.header.visible = busy, not busy
+        working = next((runner for runner in self._runners() if runner.busy), None)
+        self.status.visible, self.setup.header.visible = working is not None, working is None
+        if working is not None:
+            bar = self.progress.native  # magicgui's own setter would run the event loop, inside this call
+            bar.setValue(round(bar.maximum() * min(max(working.share, 0), 1)))
+            bar.setFormat(f"{working.step or 'Starting'}…")
 
     def _follow_selection(self) -> None:
         active = self.viewer.layers.selection.active
@@ -244,7 +225,7 @@ class Dock(Container):
             self.runner.cancel()
 
     def _follow_folder(self) -> None:
-        folder = self.files.folder
+        folder = self.steps.folder
         if folder is not None and folder.view is not None and not folder.view.is_closed:
             if folder is not self._folder and folder.view.document.source.settings.detector == "photo":
                 self.tabs.open("Objects")
@@ -269,6 +250,3 @@ class Dock(Container):
         self._links.clear()
         self._view_links.clear()
         self.runner.cancel()
-        self.files.steps.stop()
-        for panel in (*self._panels, self.files.work):
-            panel.unlink()

@@ -3,26 +3,19 @@
 from collections.abc import Callable
 from typing import Any
 
+from qtpy import QtWidgets
 from qtpy.QtCore import QEvent, QObject, Qt
 from qtpy.QtGui import QKeySequence
-from qtpy.QtWidgets import (
-    QAbstractItemView,
-    QAbstractSpinBox,
-    QApplication,
-    QLineEdit,
-    QListView,
-    QOpenGLWidget,
-    QPlainTextEdit,
-    QTextEdit,
-    QWidget,
-)
+from qtpy.QtWidgets import QAbstractItemView, QAbstractSpinBox, QApplication, QOpenGLWidget, QWidget
 
-from .panels.controls import reported
 from .tools.tool import Keys
+from .work.tasks import reported
 
 Modifier = Qt.KeyboardModifier
-TEXT_FIELDS = QLineEdit, QTextEdit, QPlainTextEdit
+TEXT_FIELDS = QtWidgets.QLineEdit, QtWidgets.QTextEdit, QtWidgets.QPlainTextEdit
 FOR_NUMBERS = {*"0123456789.,-", "Del", "Backspace", "Enter"}
+PREFIXES = {"Ctrl+": Modifier.ControlModifier, "Alt+": Modifier.AltModifier, "Shift+": Modifier.ShiftModifier}
+TABS = Qt.Key.Key_Tab, Qt.Key.Key_Backtab
 PAGE_KEYS = "PgUp", "PgDown", "Shift+PgDown"
 
 
@@ -32,24 +25,18 @@ def key_name(event: Any) -> str:
     is_command = bool(held & Modifier.ControlModifier) != bool(held & Modifier.AltModifier)
     if text.strip() and text.isprintable() and not is_command:
         return str(text.upper())
-    prefixes = {
-        "Ctrl+": Modifier.ControlModifier,
-        "Alt+": Modifier.AltModifier,
-        "Shift+": Modifier.ShiftModifier,
-    }
     name = QKeySequence(event.key()).toString().replace("Return", "Enter")
-    return "".join(prefix for prefix, modifier in prefixes.items() if held & modifier) + str(name)
+    return "".join(prefix for prefix, modifier in PREFIXES.items() if held & modifier) + str(name)
 
 
 class Keyboard(QObject):
     """It sees each key before the widget with the focus does, and leaves it those that it needs.
 
     napari gives a key to the active layer, and only if no widget has taken it on the way.
+    `pan` is told whether Space is held.
     """
 
-    def __init__(
-        self, dock: QWidget, window: QWidget, keys: Callable[[], Keys], pan: Callable[[bool], None]
-    ) -> None:
+    def __init__(self, dock: QWidget, window: QWidget, keys: Callable[[], Keys], pan: Any) -> None:
         super().__init__(dock)
         self._keys, self._pan, self._canvas = keys, pan, window.findChild(QOpenGLWidget)
         self._is_tabbing = False
@@ -65,19 +52,14 @@ class Keyboard(QObject):
         self._canvas.setFocus()
 
     def _focus_moved(self, old: QWidget | None, new: QWidget | None) -> None:
-        if new is None or not self._is_in_window(new):
+        if new is None or new.window() not in (self._canvas.window(), self.parent().window()):  # it may float
             return
         new.installEventFilter(self)
         # When a widget is hidden or disabled, Qt gives its focus to the next one, which nobody asked for.
-        is_handed_on = (
-            old is not None and old.window() is new.window() and not (old.isVisible() and old.isEnabled())
-        )
+        is_handed_on = old and old.window() is new.window() and not (old.isVisible() and old.isEnabled())
         is_chosen = self._is_tabbing or QApplication.mouseButtons() != Qt.MouseButton.NoButton
         if is_handed_on or (isinstance(new, QAbstractSpinBox) and not is_chosen):
             self.release_focus()
-
-    def _is_in_window(self, widget: QWidget) -> bool:
-        return widget.window() in (self._canvas.window(), self.parent().window())  # the dock may float
 
     def eventFilter(self, widget: Any, event: Any) -> bool:
         kind = event.type()
@@ -89,10 +71,7 @@ class Keyboard(QObject):
         elif kind in (QEvent.Type.KeyPress, QEvent.Type.KeyRelease) and self.parent().isVisible():
             if event.key() == Qt.Key.Key_Space and widget is self._canvas and not event.isAutoRepeat():
                 self._pan(kind == QEvent.Type.KeyPress)
-            self._is_tabbing = kind == QEvent.Type.KeyPress and event.key() in (
-                Qt.Key.Key_Tab,
-                Qt.Key.Key_Backtab,
-            )
+            self._is_tabbing = kind == QEvent.Type.KeyPress and event.key() in TABS
             is_first = widget is self._canvas or widget.window().focusWidget() in (widget, None)
             return kind == QEvent.Type.KeyPress and is_first and self._pressed(widget, event)
         return False
@@ -108,12 +87,8 @@ class Keyboard(QObject):
             if name == "Enter":
                 self.release_focus()  # which also takes the number
             return name == "Enter"
-        if isinstance(widget, QListView) and name in ("Del", "Backspace"):  # napari's list of layers
+        if isinstance(widget, QtWidgets.QListView) and name in ("Del", "Backspace"):  # the list of layers
             return False
-        if name in PAGE_KEYS and widget is not self._canvas:  # a slider or a list would take them
-            self.release_focus()
-            QApplication.sendEvent(self._canvas, event)
-            return True
         if (action := self._keys().get(name)) is None:
             return False
         self.release_focus()

@@ -3,10 +3,11 @@
 import gc
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import napari
 import numpy as np
+from napari.components import ViewerModel
 from napari.layers import Image
 
 from ..api.hierarchy import Hierarchy, Series
@@ -18,14 +19,11 @@ from .dock import Dock
 from .layers.geometry import unwrapped
 from .layers.images import image_levels, layers_of_file
 from .layers.sources import moved_with
-from .showing import add_view, new_view, open_view
+from .showing import add_view, open_view
 from .view import View, find_view
 
-if TYPE_CHECKING:
-    from napari.components import ViewerModel
 
-
-def show(tree: Hierarchy | Series, viewer: "ViewerModel | None" = None, *, image: Any = None) -> View:
+def show(tree: Hierarchy | Series, viewer: ViewerModel | None = None, *, image: Any = None) -> View:
     """Add a hierarchy's live layers to a viewer, and open the widget.
 
     Parameters
@@ -61,14 +59,12 @@ def show(tree: Hierarchy | Series, viewer: "ViewerModel | None" = None, *, image
         _give_image(document, as_array(image) if layer is None else image_levels(layer)[0], layer, file)
     viewer = unwrapped(viewer or napari.current_viewer() or napari.Viewer())
     layer = layer or _layer_showing(document.source.image, viewer)
-    if layer is None:
-        view = add_view(open_view(document, viewer))
-    else:
+    if layer is not None:
         if layer not in viewer.layers:
             viewer.add_layer(layer)
         if image is not None or not document.source.geometry.sizes:
             document.source = moved_with(document.source, layer)
-        view = add_view(new_view(document, viewer, layer))
+    view = add_view(open_view(document, viewer, layer))
     open_dock(viewer)
     return view
 
@@ -87,7 +83,7 @@ def _give_image(document: Document, image: Any, layer: Image | None, file: Image
     )
 
 
-def _layer_showing(image: Any, viewer: "ViewerModel") -> Image | None:
+def _layer_showing(image: Any, viewer: ViewerModel) -> Image | None:
     """One with the same pixels, that no other work lies on."""
     for layer in reversed(viewer.layers) if image is not None else ():
         if isinstance(layer, Image) and find_view(layer) is None:
@@ -98,7 +94,7 @@ def _layer_showing(image: Any, viewer: "ViewerModel") -> Image | None:
     return None
 
 
-def open_dock(viewer: "ViewerModel") -> Any:
+def open_dock(viewer: ViewerModel) -> Any:
     """The window's dock, opened if need be. This works even where plugins are switched off."""
     if not hasattr(viewer, "window"):
         return None
@@ -125,7 +121,7 @@ def open_viewer(path: Path | None) -> napari.Viewer:
         for text in file.notes:
             napari.utils.notifications.show_info(text)
     elif is_folder:
-        dock.files.open_folder(path)
+        dock.steps.open_folder(path)
     else:
         viewer.open(path, plugin="napari-ucm")
     return viewer

@@ -82,11 +82,8 @@ def read_work(name: str) -> list[Any]:
 
 def berkeley_reader(path: str | list[str]) -> Callable[[str | list[str]], list[Any]] | None:
     """None for a .mat file with other variables, so that another plugin can open it."""
-    return (
-        read_berkeley
-        if all(file.suffix.lower() == ".seg" or mat_variable(file) for file in _files(path))
-        else None
-    )
+    is_ours = all(file.suffix.lower() == ".seg" or mat_variable(file) for file in _files(path))
+    return read_berkeley if is_ours else None
 
 
 def read_berkeley(path: str | list[str]) -> list[Any]:
@@ -106,19 +103,11 @@ def _layers_of(path: Path) -> list[Any]:
     if variable == "ucm2":
         return live_layers(Hierarchy.from_ucm(arrays[0]).document, path.stem)
     role, metadata = ("truth", {TRUTH_OF: path.stem}) if variable == "groundTruth" else ("result", {})
-    # Only the top one is shown, since they would hide each other.
-    return [
-        (
-            labels,
-            {
-                "name": f"{path.stem} {role} {number}",
-                "metadata": dict(metadata),
-                "visible": number == len(arrays),
-            },
-            "labels",
-        )
-        for number, labels in enumerate(arrays, 1)
-    ]
+    layers = []
+    for number, labels in enumerate(arrays, 1):  # only the top one is shown, since they would hide each other
+        options = {"name": f"{path.stem} {role} {number}", "metadata": dict(metadata)}
+        layers.append((labels, options | {"visible": number == len(arrays)}, "labels"))
+    return layers
 
 
 MOST_SCENES = 12  # of a file with more, such as a plate, only the first is opened
@@ -141,9 +130,7 @@ def image_reader(path: str | list[str]) -> Callable[[Any], list[Any]] | None:
 def read_scenes(path: str) -> list[Any]:
     """Every scene, with all but the usual one hidden."""
     first, names = read_image(path), list_scenes(path)
-    others = (
-        [scene for scene in range(len(names)) if scene != first.scene] if len(names) <= MOST_SCENES else []
-    )
+    others = [scene for scene in range(len(names)) if scene != first.scene and len(names) <= MOST_SCENES]
     layers = []
     for scene in others:
         if names[scene].rpartition("/")[2].lower() in LABEL_NAMES:
@@ -154,7 +141,12 @@ def read_scenes(path: str) -> list[Any]:
     for note in first.notes:
         if not (others and note.startswith("Scene ")):
             show_info(note)
-    return ([_labels_layer(first)] if _is_label_store(Path(path)) else _image_layers(first)) + hidden
+    if is_zarr(Path(path)):
+        from ..io.ome_zarr import holds_labels
+
+        if holds_labels(Path(path)):
+            return [_labels_layer(first), *hidden]
+    return _image_layers(first) + hidden
 
 
 def _image_layers(file: ImageFile) -> list[Any]:
@@ -166,11 +158,3 @@ def _labels_layer(file: ImageFile) -> Any:
     kept = ("name", "scale", "translate", "units", "axis_labels", "multiscale", "metadata")
     labels = data if file.data.dtype.kind in "iu" else labels_of(file)
     return labels, {key: options[key] for key in kept if key in options}, "labels"
-
-
-def _is_label_store(path: Path) -> bool:
-    if not is_zarr(path):
-        return False
-    from ..io.ome_zarr import holds_labels
-
-    return holds_labels(path)

@@ -14,13 +14,8 @@ def photo() -> LayerData:
 
 
 def microscopy() -> LayerData:
-    return [
-        (
-            data.immunohistochemistry(),
-            {"name": "stained section", "rgb": True, "metadata": {"detector": "gradient"}},
-            "image",
-        )
-    ]
+    options = {"name": "stained section", "rgb": True, "metadata": {"detector": "gradient"}}
+    return [(data.immunohistochemistry(), options, "image")]
 
 
 def _tissue(shape: tuple[int, ...], spacing: tuple[float, ...]) -> LayerData:

@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import replace
 from operator import attrgetter
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+from napari.components import ViewerModel
 from napari.layers import Image, Layer
 
 from ..api.pipeline import segment_source
@@ -27,21 +28,13 @@ from .work.unsaved import guard
 from .work.warm_up import warm_display
 from .work.work_file import file_of
 
-if TYPE_CHECKING:
-    from napari.components import ViewerModel
-
-
 _KIND = attrgetter("rgb", "ndim", "multiscale", "dtype")  # what an image layer cannot change
 
 
 def prepared(source: Source, frame: Frame | None, progress: Progress) -> Document:
     """For a worker: segment, with one frame ready to be shown."""
-    axes = source.axes
-    if (
-        not isinstance(source.image, np.ndarray)
-        and math.prod(axes.shape) <= READ_WHOLE
-        and not axes.frame_axes
-    ):
+    axes, is_lazy = source.axes, not isinstance(source.image, np.ndarray)
+    if is_lazy and math.prod(axes.shape) <= READ_WHOLE and not axes.frame_axes:
         progress("Reading", 0)
         source = replace(source, image=np.asarray(source.image))
     frame = frame or (0,) * len(axes.frame_axes)
@@ -57,23 +50,19 @@ def made_ready(document: Document, frame: Frame, progress: Progress) -> Document
     return document
 
 
-def new_view(document: Document, viewer: "ViewerModel", image_layer: Layer | None) -> View:
-    """A view whose unsaved work is looked after. Its layers are still to be added."""
-    view = View(document, viewer, image_layer)
-    file_of(view)
-    guard(view)
-    return view
-
-
 def _image_layers(document: Document) -> list[Image]:
     return [] if document.source.image is None else layers_of_source(document.source)
 
 
-def open_view(document: Document, viewer: "ViewerModel") -> View:
-    """A view whose `layers` start with the image's channels, if the document has brought an image."""
-    images = _image_layers(document)
-    view = new_view(document, viewer, next(iter(images), None))
+def open_view(document: Document, viewer: ViewerModel, image_layer: Layer | None = None) -> View:
+    """A view whose unsaved work is looked after. Its `layers` are still to be added.
+
+    Without an image layer to lie on, they start with the channels of the document's image, if it has one.
+    """
+    images = _image_layers(document) if image_layer is None else []
+    view = View(document, viewer, next(iter(images), image_layer))
     view.layers[:0] = images
+    guard(view)
     return view
 
 
@@ -103,16 +92,10 @@ def reuse_view(view: View, document: Document) -> bool:
     shown = [layer for layer in view.layers if not is_result(layer)] or [view.image_layer]
     if any(layer not in view.viewer.layers or layer.source.path for layer in shown):  # it keeps its file
         return False
-    if (
-        view.annotations.unsaved
-        or document.frame_axes != view.document.frame_axes
-        or not view.can_show(document)
-    ):
+    old = view.document
+    if old.annotations.unsaved or document.frame_axes != old.frame_axes or not view.can_show(document):
         return False
-    images, has_same_channels = (
-        _image_layers(document),
-        document.source.channels == view.document.source.channels,
-    )
+    images, has_same_channels = _image_layers(document), document.source.channels == old.source.channels
     if list(map(_KIND, images)) != list(map(_KIND, shown)):
         return False
     view.image_layer = None  # or the old work would follow the layer to its new place
@@ -128,10 +111,8 @@ def reuse_view(view: View, document: Document) -> bool:
     view.image_layer = shown[0]
     for layer, image in zip(shown, images, strict=True):
         layer.data = image.data
-        layer.contrast_limits_range, layer.contrast_limits = (
-            image.contrast_limits_range,
-            image.contrast_limits,
-        )
+        layer.contrast_limits_range = image.contrast_limits_range
+        layer.contrast_limits = image.contrast_limits
     file_of(view).forget()
     return True
 
@@ -145,9 +126,7 @@ def bring_into_view(view: View) -> None:
     own = [layer for layer in (view.image_layer, view.regions_layer) if layer is not None]
     # napari is slow with a choice of layers, and fails if they all have fewer axes than the viewer.
     has_others = any(layer not in (*own, *view.layers) for layer in view.viewer.layers)
-    view.viewer.reset_view(
-        layers=own if has_others and max(layer.ndim for layer in own) == dims.ndim else None
-    )
+    view.viewer.reset_view(layers=own if has_others and max(each.ndim for each in own) == dims.ndim else None)
 
 
 def is_same_work(document: Document, source: Source) -> bool:
@@ -157,9 +136,8 @@ def is_same_work(document: Document, source: Source) -> bool:
         return False
     if document.source.corner is not None or source.corner is not None:
         return (document.source.corner, document.shape) == (source.corner, source.axes.label_shape)
-    return len(document.shape) == len(source.axes.label_shape) and (
-        document.shape == source.axes.label_shape or old.axes == new.axes
-    )
+    shape = source.axes.label_shape
+    return document.shape == shape or (len(document.shape) == len(shape) and old.axes == new.axes)
 
 
 def show_rebuilt(view: View, document: Document) -> None:

@@ -1,12 +1,12 @@
 """A document drawn in a viewer. The widget and the console drive the same object."""
 
-from __future__ import annotations
-
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
+from napari.components import ViewerModel
 from napari.layers import Labels, Layer
 from numpy.typing import ArrayLike
 from qtpy.QtCore import QTimer
@@ -25,25 +25,22 @@ from ..image.axes import Frame
 from ..io.objects.report import Report
 from ..io.work.file import save
 from .layers.colours import colormap_for, label_colours
-from .layers.geometry import transform_events, unwrapped
+from .layers.geometry import place, transform_events, unwrapped
 from .layers.live import fit_same_layers
 from .layers.maps import MapLayers
 from .layers.overlay import Overlay
-from .layers.owner import LayerOwner, owner_of
-from .layers.results import OPACITY, Features, KeptLayer, ResultLayer, kept_options
+from .layers.owner import OWNER, LayerOwner, owner_of
+from .layers.results import OPACITY, KeptLayer, ResultLayer, kept_options
 from .layers.sources import moved_with
 from .layers.tracks import TrackLayers
-from .private import keep_context_current
+from .private import forget_extent, keep_context_current
 from .tools.pointer import Pointer
 from .tools.seeds import Seeding
 from .work.tasks import Runner
 from .work.warm_up import warm_editing
 
-if TYPE_CHECKING:
-    from napari.components import ViewerModel
 
-
-class View(LayerOwner, Editor):
+class View(LayerOwner):
     """A hierarchy shown in a viewer. Get one from `show` or `view_of`.
 
     It has every call of an `Editor`, and the layers are up to date when one returns.
@@ -60,32 +57,31 @@ class View(LayerOwner, Editor):
 
     maps: MapLayers
     seeding: Seeding
-    only_frame = None
     _internal: ClassVar = {
         *Editor._internal,
-        *set(dir(LayerOwner)) - {"annotations", "frame", "threshold", "selected"},
+        *vars(LayerOwner).keys() - {"frame", "threshold", "selected"},
         *("add_kept", "can_show", "close_for", "replace_document", "show_document", "snapshot"),
-        *("set_colours", "take_kept_edits", "only_frame", "drawing", "overlay", "pointer", "tracking"),
+        *("set_colours", "take_kept_edits", "runners", "drawing", "overlay", "pointer", "tracking"),
     }
     _advice: ClassVar = {"regions": "To cut into that many, set `n_regions`.", "merge": "The rule is `rule`."}
 
     def __init__(self, document: Document, viewer: ViewerModel, image_layer: Layer | None = None) -> None:
         """Makes `layers`, but leaves it to the caller to add them."""
-        super().__init__(Editor(document), viewer, image_layer)
+        super().__init__(document, viewer, image_layer)
         self.builder, self._warmer = Runner(), Runner()
         self._kept: list[KeptLayer] = []
         self._undrawn: set[str] = set()
         self._frame_shown: Frame | None = None
         self.maps, self.drawing = MapLayers(self), ResultLayer(self, self._result_drawn)
         self.regions_layer = self.drawing.layer
-        self.overlay, self._features = Overlay(self), Features(self)
-        self.tracking = TrackLayers(self)
+        self.overlay, self.tracking = Overlay(self), TrackLayers(self)
+        self.runners = self.builder, self.tracking.runner  # those whose progress the dock shows
         self.seeding, self.pointer = Seeding(self), Pointer(self)
-        self.links.add((self.viewer.dims.events.point, self._follow_frame))
-        self.links.add((self.viewer.layers.events.removed, self._layer_removed))
+        self.links.on(self._follow_frame, self.viewer.dims.events.point)
+        self.links.on(self._layer_removed, self.viewer.layers.events.removed)
         if image_layer is not None:
-            self._claim_image()
-            self.links.add(*((event, self._follow_image) for event in transform_events(image_layer)))
+            setattr(image_layer, OWNER, self)
+            self.links.on(self._follow_image, *transform_events(image_layer))
         self.annotations.watch(self._work_changed)
         self._show_tree()
         keep_context_current(self.viewer)
@@ -134,8 +130,7 @@ class View(LayerOwner, Editor):
         tree, work = self.document.tree(self.frame), self.annotations
         nodes = tree.best_cut(score, cover)
         chosen = (work.best.nodes if work.best else {}) | {fingerprint(tree): tuple(nodes.tolist())}
-        with work.at_once():
-            work.threshold, work.regions, work.best = None, None, Best("nodes", nodes=chosen)
+        self.set_level(best=Best("nodes", nodes=chosen))
         return nodes
 
     @property
@@ -181,12 +176,12 @@ class View(LayerOwner, Editor):
     def labels(self, progress: Progress = silent) -> Any:
         """The result of every frame, with what was painted on kept layers."""
         self.take_kept_edits()
-        return self.editor.labels(progress)
+        return super().labels(progress)
 
     def count(self, frame: Frame | int | None = None) -> int:
         """The number of labels in the result of a frame."""
         self.take_kept_edits()
-        return self.editor.count(frame)
+        return super().count(frame)
 
     def snapshot(self) -> Document:
         """The work as it is now, for a worker."""
@@ -229,15 +224,13 @@ class View(LayerOwner, Editor):
         """Remove the layers. If there is unsaved work, the window offers to save it."""
         if not self.is_closed:
             self._detach()
-            self._remove_layers(keep_image=False)
+            self._remove_layers(self.layers)
 
     def replace_tree(self, tree: Face | Document) -> None:
         """Show another hierarchy of the same pixels, keeping the work."""
         document = Editor(tree).document
-        if document.shape != self.document.shape:
-            raise ValueError(
-                f"The work is for shape {self.document.shape}, but the new hierarchy has {document.shape}."
-            )
+        if (old := self.document.shape) != document.shape:
+            raise ValueError(f"The work is for shape {old}, but the new hierarchy has {document.shape}.")
         if document.source.image is None:  # made by `build` or `segment`, which know nothing of layers
             settings = document.source.settings
             settings = replace(self.document.source.settings, slices=settings.slices, merge=settings.merge)
@@ -252,9 +245,7 @@ class View(LayerOwner, Editor):
         document.take_work_of(old)
         for name, value in choices.items():
             setattr(document.annotations, name, value)
-        self._switch(
-            document, reallocate=(document.shape, document.frame_axes) != (old.shape, old.frame_axes)
-        )
+        self._switch(document, (document.shape, document.frame_axes) != (old.shape, old.frame_axes))
 
     def close_for(self, document: Document) -> None:
         """Close, and let a document that these layers cannot show go on with the work."""
@@ -273,7 +264,8 @@ class View(LayerOwner, Editor):
         self.seeding.drop_unfinished_stroke()
         self.count_is_fixed = document.annotations.regions is not None
         self._switch(document, reallocate=True)
-        self._rename_layers()
+        for layer, role in self.roles.items():
+            layer.name = self.layer_options(role)["name"]
 
     def redraw(self) -> None:
         self._work_changed(set())
@@ -344,7 +336,7 @@ class View(LayerOwner, Editor):
         elif event.value is self.regions_layer:
             # napari may be part way through removing several layers, so the others must stay for now.
             self._detach()
-            QTimer.singleShot(0, partial(self._remove_layers, keep_image=True))
+            QTimer.singleShot(0, partial(self._remove_layers, self.roles))
         for kept in [kept for kept in self._kept if kept.layer is event.value]:
             kept.take_edits()
             kept.close()
@@ -355,14 +347,28 @@ class View(LayerOwner, Editor):
         self.take_kept_edits()
         self.annotations.unwatch(self._work_changed)
         self.links.clear()
-        self.builder.cancel()
         self.drawing.forget()
-        parts: list[Any] = [self.pointer, self.tracking, self.seeding, self._features, *self._kept]
-        for part in parts:
-            part.close()
-        self._kept.clear()
-        self._disown_layers()
+        for runner in self.runners:
+            runner.cancel()
+        self.pointer.close()
+        self.seeding.follow(None)
+        while self._kept:
+            self._kept.pop().close()
+        for layer in (self.image_layer, *self.layers):
+            if owner_of(layer) is self:
+                delattr(layer, OWNER)
         self.closed.emit()
+
+    def _place_layers(self) -> None:
+        for layer in self.roles:
+            place(layer, self.geometry)
+            forget_extent(layer)
+
+    def _remove_layers(self, going: Iterable[Layer]) -> None:
+        if shown := [layer for layer in going if layer in self.viewer.layers]:
+            with self.viewer.layers.batched_update():  # or napari collects garbage after each
+                for layer in shown:
+                    self.viewer.layers.remove(layer)
 
 
 def find_view(layer: Layer | None) -> View | None:

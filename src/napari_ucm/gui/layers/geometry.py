@@ -3,6 +3,7 @@
 import itertools
 import math
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -59,6 +60,7 @@ def edit_events(layer: Layer) -> list[Any]:
 
 
 Transforms = dict[str, Any]  # keyword arguments of a layer
+PLACEMENT = "scale", "translate", "rotate", "shear"
 
 
 def unwrapped(proxy: Any) -> Any:
@@ -68,9 +70,7 @@ def unwrapped(proxy: Any) -> Any:
 
 def geometry_of(layer: Layer, axes: Sequence[int] | None = None) -> Transforms:
     """Of all the layer's axes, or of some of them in the order given."""
-    transforms = {
-        name: getattr(layer, name) for name in ("scale", "translate", "rotate", "shear", "axis_labels")
-    }
+    transforms = {name: getattr(layer, name) for name in (*PLACEMENT, "axis_labels")}
     transforms |= {"affine": layer.affine.affine_matrix, "units": list(map(str, layer.units))}
     return of_axes(transforms, range(layer.ndim) if axes is None else axes)
 
@@ -95,9 +95,7 @@ def of_axes(transforms: Transforms, axes: Sequence[int]) -> Transforms:
 
 
 def transform_events(layer: Layer) -> list[Any]:
-    return [
-        getattr(layer.events, name) for name in ("scale", "translate", "rotate", "shear", "affine", "units")
-    ]
+    return [getattr(layer.events, name) for name in (*PLACEMENT, "affine", "units")]
 
 
 def place(layer: Layer, geometry: Transforms) -> None:
@@ -112,14 +110,9 @@ def place(layer: Layer, geometry: Transforms) -> None:
 
 def resampled(geometry: Transforms, corner: Any, factors: Any = 1) -> Transforms:
     """For an array that starts at `corner` of the old one, and whose pixels are `factors` larger."""
-    placed = CompositeAffine(
-        **{key: geometry[key] for key in ("scale", "translate", "rotate", "shear") if key in geometry},
-        ndim=len(corner),
-    )
-    return geometry | {
-        "translate": np.asarray(placed(corner), float).tolist(),
-        "scale": (placed.scale * factors).tolist(),
-    }
+    placed = CompositeAffine(**{key: geometry[key] for key in PLACEMENT if key in geometry}, ndim=len(corner))
+    translate = np.asarray(placed(corner), float).tolist()
+    return geometry | {"translate": translate, "scale": (placed.scale * factors).tolist()}
 
 
 MOST_AT_ONCE = 2**26  # pixels; more are resampled lazily
@@ -202,33 +195,26 @@ def _reach(matrix: Array, box: Box) -> tuple[Array, Array]:
 def _resampled(data: Any, to_data: Array, shape: tuple[int, ...], leading: int) -> Any:
     from scipy import ndimage
 
-    space = slice(leading, leading + len(shape))
+    nearest = partial(ndimage.affine_transform, order=0, mode="grid-constant")
+    space, whole_axes = slice(leading, leading + len(shape)), [slice(None)] * leading
     before, sides, after = data.shape[:leading], data.shape[space], data.shape[space.stop :]
     everything = tuple(slice(0, side) for side in shape)
     low, high = _reach(to_data, everything)
     is_shift = np.abs((to_data[:-1, :-1] - np.eye(len(shape))) * shape).max() < NEAR
     if is_shift and (low >= 0).all() and (high <= sides).all():
-        return (
-            data if tuple(sides) == shape else data[*[slice(None)] * leading, *map(slice, low, low + shape)]
-        )
+        return data if tuple(sides) == shape else data[*whole_axes, *map(slice, low, low + shape)]
 
     def block(box: Box) -> Array:
         first, last = (np.clip(bound, 0, sides) for bound in _reach(to_data, box))
         out = np.zeros((*before, *(side.stop - side.start for side in box), *after), data.dtype)
         if (first >= last).any():
             return out
-        values = np.asarray(data[*[slice(None)] * leading, *map(slice, first, last)])
+        values = np.asarray(data[*whole_axes, *map(slice, first, last)])
         values = values.astype(np.float32) if values.dtype == np.float16 else values
         shift = to_data[:-1] @ [*(side.start for side in box), 1] - first
         for one, other in itertools.product(np.ndindex(before), np.ndindex(after)):
-            out[*one, ..., *other] = ndimage.affine_transform(
-                values[*one, ..., *other],
-                to_data[:-1, :-1],
-                shift,
-                out.shape[space],
-                order=0,
-                mode="grid-constant",
-            )
+            source, target = values[*one, ..., *other], out[*one, ..., *other]
+            target[...] = nearest(source, to_data[:-1, :-1], shift, target.shape)
         return out
 
     if math.prod(shape) <= MOST_AT_ONCE:
@@ -262,6 +248,5 @@ def look_at(
     if zoom:
         scale = np.abs(layer.scale[space])[-2:]
         reach = (scale * (np.subtract(last, first)[-2:] + 1)).max()
-        viewer.scene.camera.zoom = min(
-            SHARE_OF_CANVAS * min(viewer.canvas.size) / reach, MOST_ZOOM / scale.min()
-        )
+        filling = SHARE_OF_CANVAS * min(viewer.canvas.size) / reach
+        viewer.scene.camera.zoom = min(filling, MOST_ZOOM / scale.min())

@@ -3,7 +3,6 @@
 A layer that shows one channel of a file stands for all of them: its axes and levels are the whole stack's.
 """
 
-import math
 import re
 from collections.abc import Sequence
 from contextlib import suppress
@@ -38,16 +37,8 @@ DYES = {  # by their names, and by the wavelengths that excite them
     "red": r"rfp|cherry|tomato|scarlet|tritc|rhodamine|cy3|red\b|555|56[18]|594",
     "gray": r"bright.?field|phase|trans|\b(bf|dic|gr[ae]y)\b",
 }
-NAMED_COLOURS = {
-    "#ffffff": "gray",
-    "#ff0000": "red",
-    "#00ff00": "green",
-    "#0000ff": "blue",
-    "#00ffff": "cyan",
-    "#ff00ff": "magenta",
-    "#ffff00": "yellow",
-    "#000000": "gray",
-}
+NAMED_COLOURS = {"#ffffff": "gray", "#000000": "gray", "#ff0000": "red", "#00ff00": "green"}
+NAMED_COLOURS |= {"#0000ff": "blue", "#00ffff": "cyan", "#ff00ff": "magenta", "#ffff00": "yellow"}
 
 
 class Origin(NamedTuple):
@@ -80,6 +71,12 @@ def stack_of(layer: Layer) -> Stack | None:
     return stack if isinstance(stack, Stack) and stack.shown is finest(layer) else None
 
 
+def is_one_image(layer: Layer, other: Layer | None) -> bool:
+    """Whether two layers are the same, or show channels of one file."""
+    one, two = stack_of(layer), None if other is None else stack_of(other)
+    return layer is other or (one is not None and two is not None and one.levels[0] is two.levels[0])
+
+
 def origin_of(layer: Layer) -> Origin | None:
     origin = layer.metadata.get(ORIGIN_KEY)
     return origin if isinstance(origin, Origin) else None
@@ -93,14 +90,11 @@ def path_of(layer: Layer) -> Path | None:
 
 def layers_of_source(source: Source) -> list[Image]:
     """One for each channel. Each stands for the whole image."""
-    origin, colours = (source.geometry, source.channels, source.scene), tuple[str, ...]()
-    if source.path and "C" in source.axes.letters:
+    colours, letters = tuple[str, ...](), source.axes.letters
+    if source.path and "C" in letters:
         with suppress(ValueError, OSError):
             colours = read_image(source.path, scene=source.scene, lazy=True).colours
-    layers = _layer_data(
-        [source.image], source.axes.letters, source.name or "image", source.path, colours, *origin
-    )
-    return [Image(data, **options) for data, options in layers]
+    return [Image(data, **options) for data, options in _layer_data(source, [source.image], letters, colours)]
 
 
 def layers_of_file(file: ImageFile) -> list[Image]:
@@ -115,28 +109,22 @@ def layer_data_of(file: ImageFile) -> list[tuple[Any, dict[str, Any]]]:
         letters = ("Q" * len(shape) + SPACE[1:] + ending)[-len(shape) :]
     else:
         letters = Axes.of_array(file.data, file.axes).letters
-    origin = file.geometry, file.channels, file.scene
-    layers = _layer_data(_levels(file), letters, file.name, str(file.path), file.colours, *origin)
+    coarser = range(1, file.levels if file.path else 1)
+    levels = [read_image(file.path or "", scene=file.scene, level=at, lazy=True).data for at in coarser]
+    layers = _layer_data(file, [file.data, *levels], letters, file.colours)
     for _, options in layers if file.axes is None and len(layers[0][1]["scale"]) > 2 else ():
         del options["axis_labels"], options["metadata"][AXES_KEY]  # the widget then says what it assumes
     return layers
 
 
-def _layer_data(
-    stored: list[Any],
-    letters: str,
-    name: str,
-    path: str | None,
-    colours: Sequence[str],
-    geometry: Geometry,
-    channels: tuple[str, ...],
-    scene: int | None,
-) -> list[tuple[Any, dict[str, Any]]]:
+def _layer_data(of: Source | ImageFile, stored: list[Any], letters: str, colours: Sequence[str]) -> list[Any]:
+    name, channels, path = of.name or "image", of.channels, of.path and str(of.path)
     order = sorted(range(len(letters)), key=lambda axis: {"C": -1, "S": 1}.get(letters[axis], 0))
     is_as_stored = order == sorted(order) and "C" not in letters
     levels = stored if is_as_stored else [readable(level).transpose(order) for level in stored]
-    transforms = geometry.layer_options("".join(letter for letter in letters if letter not in CHANNELS))
-    metadata = {PATH_KEY: path, AXES_KEY: letters, ORIGIN_KEY: Origin(geometry, transforms, channels, scene)}
+    transforms = of.geometry.layer_options("".join(letter for letter in letters if letter not in CHANNELS))
+    origin = Origin(of.geometry, transforms, channels, of.scene)
+    metadata = {PATH_KEY: path, AXES_KEY: letters, ORIGIN_KEY: origin}
     options = transforms | {"rgb": "S" in letters, "multiscale": len(levels) > 1, "name": name}
 
     def layer(own: list[Any], channel: int | None, look: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
@@ -147,16 +135,12 @@ def _layer_data(
         return [layer(levels, None, {})]
     count = len(levels[0])
     names = channels if len(channels) == count else [f"channel {at}" for at in range(count)]
-    looks = [
-        {
-            "name": f"{name} {names[at]}",
-            "colormap": colour,
-            "blending": "additive" if at else "translucent_no_depth",
-            "visible": count <= len(COLOURS) or at < 3,
-        }
-        for at, colour in enumerate(channel_colours(names, colours))
-    ]
-    return [layer([level[at] for level in levels], at, look) for at, look in enumerate(looks)]
+    layers = []
+    for at, colour in enumerate(channel_colours(names, colours)):
+        look = {"name": f"{name} {names[at]}", "colormap": colour, "visible": count <= len(COLOURS) or at < 3}
+        look["blending"] = "additive" if at else "translucent_no_depth"
+        layers.append(layer([level[at] for level in levels], at, look))
+    return layers
 
 
 def channel_colours(names: Sequence[str], given: Sequence[str]) -> list[str]:
@@ -169,13 +153,6 @@ def channel_colours(names: Sequence[str], given: Sequence[str]) -> list[str]:
         colours.append(next((colour for colour in fitting if colour not in colours), None))
     spare = chain((colour for colour in COLOURS if colour not in colours), cycle(COLOURS))
     return [colour or next(spare) for colour in colours]
-
-
-def _levels(file: ImageFile) -> list[Any]:
-    if file.path is None or file.levels == 1:
-        return [file.data]
-    coarser = (read_image(file.path, scene=file.scene, level=at, lazy=True) for at in range(1, file.levels))
-    return [file.data, *(level.data for level in coarser)]
 
 
 def _path(layer: Layer) -> Path | None:
@@ -243,9 +220,7 @@ def is_rgb(layer: Layer) -> bool:
 def _is_picture(layer: Layer) -> bool:
     """Whether it holds the colours of a PNG or the like, which napari takes for planes if it is small."""
     path, shape = path_of(layer), levels_of(layer)[0].shape
-    return bool(
-        path and FORMATS.get(suffix_of(path)) == "pictures" and len(shape) == 3 and shape[-1] in (3, 4)
-    )
+    return bool(path and FORMATS.get(suffix_of(path)) == "pictures" and shape[2:] in ((3,), (4,)))
 
 
 def _samples(layer: Layer) -> str:
@@ -292,11 +267,8 @@ def assumed_axes(layer: Layer, oriented: bool = False) -> str | None:
 
 def channel_names(layer: Layer, letters: str) -> list[str]:
     axes = Axes.of(image_levels(layer)[0].shape, letters)
-    count = (
-        math.prod(axes.shape) // max(math.prod(axes.label_shape), 1)
-        if axes.letters != axes.label_letters
-        else 0
-    )
+    sides = [side for side, letter in zip(axes.shape, axes.letters, strict=True) if letter in CHANNELS]
+    count = int(np.prod(sides)) if sides else 0
     known = known_channels(layer, axes)
     return list(known or (("red", "green", "blue") if axes.colour else map(str, range(count))))
 
@@ -309,13 +281,9 @@ def known_channels(layer: Layer, axes: Axes) -> tuple[str, ...]:
 def label_axes(layer: Layer, axes: Axes) -> list[int]:
     """Which of the layer's axes a labelling has."""
     if stack := stack_of(layer):
-        if [letter in CHANNELS for letter in axes.letters] != [
-            letter in CHANNELS for letter in stack.letters
-        ]:
+        if [one in CHANNELS for one in axes.letters] != [one in CHANNELS for one in stack.letters]:
             raise ValueError(f"The layer's channels lie as in {stack.letters}, unlike {axes.letters}.")
         return list(range(layer.ndim - len(axes.label_letters), layer.ndim))
     if is_rgb(layer) and axes.letters[-1] not in CHANNELS:
-        raise ValueError(
-            f"The layer shows its last axis as colour, so the axes end in S or C, unlike {axes.letters}."
-        )
+        raise ValueError(f"The layer is in colour, so the axes end in S or C, unlike {axes.letters}.")
     return [axis for axis, letter in enumerate(axes.letters) if letter not in CHANNELS]

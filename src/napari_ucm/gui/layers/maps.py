@@ -1,6 +1,5 @@
 """The steps between an image and its regions: contours, OWT and UCM. Each gets a layer when first shown."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -14,7 +13,7 @@ from ...editing.document import Document
 from ...hierarchy.tree import Tree
 from ...hierarchy.votes import as_labellings, disagreement
 from ...image.axes import Frame
-from .live import LiveArray, insert_quietly, live_data, set_visible
+from .live import live_data, redraw, set_visible
 from .owner import LayerOwner
 
 
@@ -60,9 +59,8 @@ def _distances(tree: Tree, leaves: Array) -> Array:
     for axis in range(leaves.ndim):
         along, drawn = leaves.swapaxes(0, axis), out.swapaxes(0, axis)[:-1]
         differs = (along[1:] != along[:-1]) & (along[1:] > 0) & (along[:-1] > 0)
-        heights = tree.dendrogram.heights_of(
-            tree.dendrogram.joining_merges(along[1:][differs], along[:-1][differs])
-        )
+        merges = tree.dendrogram.joining_merges(along[1:][differs], along[:-1][differs])
+        heights = tree.dendrogram.heights_of(merges)
         drawn[differs] = np.maximum(drawn[differs], np.where(heights < np.inf, heights, 0))
     return out
 
@@ -105,16 +103,6 @@ def _disagreement(document: Document, frame: Frame, tree: Tree) -> Array:
     return np.asarray(tree.memo[disagreement])
 
 
-class _Lines(LiveArray):
-    """Slices are for the screen, where lines are widened so that none breaks. As an array it is exact."""
-
-    def __init__(self, shown: LiveArray, exact: LiveArray) -> None:
-        vars(self).update(vars(shown), _exact=exact)
-
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
-        return np.asarray(self._exact, dtype)
-
-
 class MapLayers:
     """`step` says which is in view. For a contour map, the UCM is there from the start, with the regions."""
 
@@ -127,7 +115,6 @@ class MapLayers:
         for role in self._lasting:
             self._make(role)
         view.zoom_settled.connect(self._follow_zoom)
-        view.storage_changed.connect(self._reallocate)
         view.level_changed.connect(self._follow_level)
 
     @property
@@ -141,14 +128,15 @@ class MapLayers:
             raise ValueError(f"There is no step {step!r}. Choose from: {', '.join(STEPS)}.")
         view, self._step = self._view, step
         roles = self._lasting if step == "regions" else [step]
-        if (
-            step == "contours"
-            and view.document.source.settings.detector == "contour-map"
-            and view.image_layer
-        ):
+        if step == "contours" and view.image_layer and view.document.settings.detector == "contour-map":
             roles = []  # the image is that map
         for role in roles:
-            self._reveal(role)
+            if role not in self.layers:
+                self._make(role)
+                if view.is_ready:
+                    self.update(view.document.tree(view.frame))
+                    self._follow_level()
+            view.reveal(self.layers[role], 0)
         for role, layer in self.layers.items():
             set_visible([layer], role in roles)
         set_visible([layer for layer in (view.regions_layer, view.overlay.layer) if layer], step == "regions")
@@ -167,36 +155,22 @@ class MapLayers:
     def _make(self, role: str) -> None:
         view = self._view
         options = {"colormap": COLORMAPS[role], "contrast_limits": (0, 1), **view.layer_options(role)}
-        self.layers[role] = Image(self._data(role), rgb=False, cache=False, **options)
-        view.adopt(self.layers[role], role)
-
-    def _reveal(self, role: str) -> None:
-        """Just under the regions, and without taking the selection from them."""
-        view, layers = self._view, self._view.viewer.layers
-        if role not in self.layers:
-            self._make(role)
-            if view.is_ready:
-                self.update(view.document.tree(view.frame))
-                self._follow_level()
-        if self.layers[role] not in layers and view.regions_layer in layers:
-            insert_quietly(layers, layers.index(view.regions_layer), self.layers[role])
+        layer = Image(self._data(role), rgb=False, cache=False, **options)
+        self.layers[role] = view.adopt(layer, role, lambda: self._data(role))
 
     def _data(self, role: str) -> Any:
-        def live(draw: Callable[[Frame, Tree, Window], Array]) -> Any:
-            return live_data(self._view, np.float32, draw)
+        """On the screen, lines are widened so that none breaks. As an array, they are exact."""
+
+        def exact(frame: Frame, tree: Tree, window: Window) -> Array:
+            if role == "disagreement":
+                return _disagreement(self._view.document, frame, tree)[slices(window)]
+            return contours_in(tree, window) if role == "contours" else lines_in(tree, window, role == "UCM")
 
         def widened(_: Frame, tree: Tree, window: Window) -> Array:
             self._width = self._line_width()
             return thickened(lines_in(tree, window, role == "UCM", flat=True), window, self._width)
 
-        if role == "contours":
-            return live(lambda _, tree, window: contours_in(tree, window))
-        if role == "disagreement":
-            return live(
-                lambda frame, tree, window: _disagreement(self._view.document, frame, tree)[slices(window)]
-            )
-        shown, exact = live(widened), live(lambda _, tree, window: lines_in(tree, window, role == "UCM"))
-        return list(map(_Lines, shown, exact)) if isinstance(shown, list) else _Lines(shown, exact)
+        return live_data(self._view, np.float32, widened if role in ("OWT", "UCM") else exact, exact)
 
     def _line_width(self) -> int:
         """The image's pixels to one of the screen's."""
@@ -215,9 +189,5 @@ class MapLayers:
 
     def _follow_zoom(self) -> None:
         if self._line_width() != self._width:
-            for role in self.layers.keys() & {"OWT", "UCM"}:
-                self.layers[role].refresh(extent=False, thumbnail=False)
-
-    def _reallocate(self) -> None:
-        for role, layer in self.layers.items():
-            layer.data = self._data(role)
+            redraw(self.layers.get("OWT"))
+            redraw(self.layers.get("UCM"))

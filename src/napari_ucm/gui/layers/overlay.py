@@ -2,6 +2,7 @@
 
 import math
 from bisect import bisect_left
+from functools import partial
 
 import numpy as np
 from napari.layers import Labels
@@ -14,7 +15,7 @@ from ...hierarchy.labelling import Labelling
 from ...hierarchy.leaves import BOX_COST, box_around
 from ...hierarchy.tree import Tree
 from ...image.axes import Frame
-from .live import insert_quietly, live_data, outlines, read_only_labels
+from .live import live_data, outlines, read_only_labels, redraw
 from .owner import LayerOwner
 
 # Nothing; inside and around a highlight; around an object; around the selection; an imported box.
@@ -34,11 +35,9 @@ class Overlay:
         self._objects: tuple[Runs, Window, int, Array] | None = None
         self._drawn_thickness = 1
         self._imported, self._boxes = "", list[Box]()
-        view.links.add(
-            (view.zoom_settled, self._follow_zoom),
-            (view.storage_changed, self._reallocate),
-            (view.selected_changed, self.refresh),
-        )
+        view.links.on(self._follow_zoom, view.zoom_settled)
+        view.links.on(self._forget, view.storage_changed)
+        view.links.on(self.refresh, view.selected_changed)
 
     @property
     def thickness(self) -> int:
@@ -50,50 +49,42 @@ class Overlay:
         if labelling is not None:
             self._highlight = self._view.document.tree(self._view.frame), labelling
             self.refresh()
-        elif self._highlight is not None and self.layer is not None:
+        elif self._highlight is not None:
             self._highlight = None  # napari may be removing this very layer, so it is not put back
-            self.layer.refresh(extent=False, thumbnail=False)
+            redraw(self.layer)
 
     def follow_result(self) -> None:
         """The slider leaves the objects as they are, so most of its steps draw nothing here."""
         view = self._view
-        self._follow_boxes()
+        if (imported := view.annotations.imported) != self._imported:
+            self._imported = imported
+            self._boxes = [box.window.slices for box in boxes_of(view.document) if not box.label]
+            self.refresh()
         drawn, window = self._objects[:2] if self._objects else (NO_RUNS, whole(view.document.space_shape))
         if view.selected or not drawn.same_as(view.drawing.objects(view.frame, window)):
-            self.refresh()
-
-    def _follow_boxes(self) -> None:
-        if (imported := self._view.annotations.imported) != self._imported:
-            self._imported = imported
-            self._boxes = [box.window.slices for box in boxes_of(self._view.document) if not box.label]
             self.refresh()
 
     def refresh(self) -> None:
         view = self._view
         if self._highlight is not None or view.selected or self._boxes or view.annotations.has("objects"):
             self.add()
-        if self.layer is not None:
-            self.layer.refresh(extent=False, thumbnail=False)
+        redraw(self.layer)
 
     def add(self) -> None:
         """Just above the result, and without taking the selection from it."""
-        view, layers = self._view, self._view.viewer.layers
+        view, new_data = self._view, partial(live_data, self._view, np.uint8, self._draw)
         if self.layer is None:
-            data, options = live_data(view, np.uint8, self._draw), view.layer_options("outlines")
-            self.layer = read_only_labels(data, opacity=1, colormap=np.array(COLOURS), **options)
-            view.adopt(self.layer, "outlines")
-        if self.layer not in layers and view.regions_layer in layers:
-            insert_quietly(layers, layers.index(view.regions_layer) + 1, self.layer)
+            options = {"opacity": 1, "colormap": np.array(COLOURS), **view.layer_options("outlines")}
+            self.layer = view.adopt(read_only_labels(new_data(), **options), "outlines", new_data)
+        view.reveal(self.layer, 1)
 
-    def _reallocate(self) -> None:
+    def _forget(self) -> None:
         self._highlight = self._objects = None
         self._imported, self._boxes = "", []
-        if self.layer is not None:
-            self.layer.data = live_data(self._view, np.uint8, self._draw)
 
     def _follow_zoom(self) -> None:
         if self.layer is not None and self.thickness != self._drawn_thickness:
-            self.layer.refresh(extent=False, thumbnail=False)
+            redraw(self.layer)
 
     def _draw(self, frame: Frame, tree: Tree, window: Window) -> Array:
         view, thickness = self._view, self.thickness
@@ -105,9 +96,8 @@ class Overlay:
             area = out[_part_of(window, [box], 0)]
             area[:thickness] = area[-thickness:] = area[:, :thickness] = area[:, -thickness:] = BOX
         if view.selected and frame == view.frame and view.shown is not None:
-            part, selected = _cropped(
-                view.shown.labelling.selection([view.selected]), tree, window, thickness
-            )
+            selection = view.shown.labelling.selection([view.selected])
+            part, selected = _cropped(selection, tree, window, thickness)
             np.copyto(out[part], SELECTED, where=outlines(selected, thickness).view(bool))
         if self._highlight is not None and self._highlight[0] is tree:
             part, lit = _cropped(self._highlight[1], tree, window, thickness)
@@ -120,15 +110,13 @@ class Overlay:
         if known is None or known[1:3] != (window, thickness):
             known = NO_RUNS, window, thickness, np.zeros(tuple(map(len, window)), np.uint8)
         drawn, out = known[0], known[3]
-        changed = [
-            runs.box(tree.shape) for runs in (_new(objects, drawn), _new(drawn, objects)) if not runs.empty
-        ]
+        differences = _new(objects, drawn), _new(drawn, objects)
+        changed = [runs.box(tree.shape) for runs in differences if not runs.empty]
         if changed:
             part, around = _part_of(window, changed, thickness), _part_of(window, changed, 2 * thickness)
             labels = np.zeros(box_shape(around), np.uint8)
-            objects._replace(values=objects.values % 255 + 1).draw(
-                tree.shape, _inside(window, around), labels
-            )
+            narrow = objects._replace(values=objects.values % 255 + 1)
+            narrow.draw(tree.shape, _inside(window, around), labels)
             out[part] = (outlines(labels, thickness)[within(part, around)] > 0) * np.uint8(OBJECT)
         self._objects = objects, window, thickness, out
         return out
@@ -139,20 +127,15 @@ def _new(runs: Runs, others: Runs) -> Runs:
     if others.empty:
         return runs
     near = others.select(np.searchsorted(others.starts, runs.starts).clip(max=len(others.starts) - 1))
-    return runs.select(
-        (near.starts != runs.starts) | (near.stops != runs.stops) | (near.values != runs.values)
-    )
+    differs = (near.starts != runs.starts) | (near.stops != runs.stops) | (near.values != runs.values)
+    return runs.select(differs)
 
 
 def _part_of(window: Window, boxes: list[Box], halo: int) -> Box:
     """Where some boxes of the frame lie in an array of the window, with a halo."""
-    sides = (
-        slice(
-            bisect_left(span, min(side.start for side in axis)),
-            bisect_left(span, max(side.stop for side in axis)),
-        )
-        for span, *axis in zip(window, *boxes, strict=True)
-    )
+    starts = np.min([[side.start for side in box] for box in boxes], axis=0).tolist()
+    stops = np.max([[side.stop for side in box] for box in boxes], axis=0).tolist()
+    sides = map(slice, map(bisect_left, window, starts), map(bisect_left, window, stops))
     return grown(tuple(sides), halo, tuple(map(len, window)))
 
 

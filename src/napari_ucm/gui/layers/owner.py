@@ -5,23 +5,22 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import numpy as np
+from napari.components import ViewerModel
 from napari.layers import Image, Labels, Layer
 from psygnal import Signal
 
 from ...core.arrays import Array
-from ...editing.annotations import Annotations
+from ...editing.corrections import flat_indices
 from ...editing.document import Document
 from ...editing.editor import Editor
 from ...editing.result import FrameResult
-from ...editing.settings import Settings
+from ...editing.settings import LEVEL, Settings
+from ...hierarchy.labelling import Labelling
 from ...image.axes import Frame
-from ..private import forget_extent
-from ..work.tasks import debounced
-from .geometry import frame_in_view, place, unwrapped
+from ..work.tasks import Delay
+from .geometry import frame_in_view, unwrapped
 
 if TYPE_CHECKING:
-    from napari.components import ViewerModel
-
     from ..tools.pointer import Pointer
     from ..tools.seeds import Seeding
     from .overlay import Overlay
@@ -29,35 +28,33 @@ if TYPE_CHECKING:
     from .tracks import TrackLayers
 
 Part = TypeVar("Part")
-_OWNER = "_ucm_view"  # not in `metadata`, which is copied and handed to writers
-
-
-Connection = tuple[Any, Callable[..., object]]  # a signal or one of napari's events, and its slot
+AID_KEY = "made by a panel"  # in the metadata of a layer that shows errors or values
+OWNER = "_ucm_view"  # not in `metadata`, which is copied and handed to writers
 
 
 class Connections:
-    """Connections that are undone together."""
+    """Connections to signals, and to napari's events, that are undone together."""
 
-    def __init__(self, *links: Connection) -> None:
-        self._links: list[Connection] = []
-        self.add(*links)
+    def __init__(self) -> None:
+        self._links: list[tuple[Any, Callable[..., object]]] = []
 
-    def add(self, *links: Connection) -> None:
-        for signal, slot in links:
+    def on(self, slot: Callable[..., object], *signals: Any) -> None:
+        for signal in signals:
             signal.connect(slot)
-        self._links += links
-
-    def replace(self, *links: Connection) -> None:
-        for signal, slot in self._links:
-            signal.disconnect(slot)
-        self._links = []
-        self.add(*links)
+            self._links.append((signal, slot))
 
     def clear(self) -> None:
-        self.replace()
+        while self._links:
+            signal, slot = self._links.pop()
+            signal.disconnect(slot)
 
 
-class LayerOwner:
+def list_events(viewer: Any) -> list[Any]:
+    """A layer comes, goes or gets another name."""
+    return [viewer.layers.events.inserted, viewer.layers.events.removed, viewer.layers.events.renamed]
+
+
+class LayerOwner(Editor):
     """The part of a `View` that its layers and tools work with: the document, what is in view, and signals.
 
     `layers` are those that go when it is closed. `image_layer` may be the user's own, and then stays.
@@ -81,36 +78,29 @@ class LayerOwner:
     zoom_settled = Signal()
     closed = Signal()
 
-    def __init__(self, editor: Editor, viewer: "ViewerModel", image_layer: Layer | None) -> None:
-        self.editor, self.viewer, self.image_layer = editor, unwrapped(viewer), image_layer
-        self.layers: list[Layer] = []
-        self.is_closed, self.count_is_fixed = False, editor.annotations.regions is not None
+    def __init__(self, document: Document, viewer: ViewerModel, image_layer: Layer | None) -> None:
+        super().__init__(document)
+        self.viewer, self.image_layer, self.layers = unwrapped(viewer), image_layer, list[Layer]()
+        self.is_closed, self.count_is_fixed = False, self.annotations.regions is not None
         self.current_class: str | None = None
         self.shown: FrameResult | None = None
-        self._roles: dict[Layer, str] = {}
+        self.roles: dict[Layer, str] = {}  # of the layers that it computes
         self._selected: int | None = None
         self._is_holding = False
         self._parts: dict[Any, Any] = {}
-        self._after_zoom = debounced(lambda: None if self.is_closed else self.zoom_settled.emit(), 150)
-        self.links = Connections((self.viewer.scene.camera.events.zoom, self._zoomed))  # until it is closed
+        self._after_zoom = self.delay(self.zoom_settled.emit, 150)
+        self.links = Connections()  # until it is closed
+        self.links.on(self._after_zoom.restart, self.viewer.scene.camera.events.zoom)
+
+    def delay(self, function: Callable[[], object], milliseconds: int) -> Delay:
+        """One that does nothing once the view is closed."""
+        return Delay(lambda: None if self.is_closed else function(), milliseconds)
 
     def part(self, make: Callable[[Any], Part]) -> Part:
         """What `make(self)` gave when it was first asked for: the state that others keep about this view."""
         if make not in self._parts:
             self._parts[make] = make(self)
         return cast("Part", self._parts[make])
-
-    @property
-    def document(self) -> Document:
-        return self.editor.document
-
-    @document.setter
-    def document(self, document: Document) -> None:
-        self.editor.document = document
-
-    @property
-    def annotations(self) -> Annotations:
-        return self.document.annotations
 
     @property
     def frame(self) -> Frame:
@@ -141,13 +131,13 @@ class LayerOwner:
     def threshold(self, threshold: float | None) -> None:
         self.set_level(threshold=threshold)
 
-    def set_level(
-        self, threshold: float | None = None, regions: int | None = None, fixed: bool = False
-    ) -> None:
-        level = Settings.of({"threshold": threshold, "regions": regions})  # refuses a bad value
-        self.count_is_fixed, work = fixed, self.annotations
-        with work.at_once():
-            work.threshold, work.regions, work.best = level.threshold, level.regions, None
+    def set_level(self, fixed: bool = False, **level: Any) -> None:
+        """By a `threshold`, a count of `regions` that may be `fixed` for all images, or the `best` nodes."""
+        checked = Settings(**level)  # refuses a bad value
+        self.count_is_fixed = fixed
+        with self.annotations.at_once():
+            for name in LEVEL:
+                setattr(self.annotations, name, getattr(checked, name))
 
     @property
     def selected(self) -> int | None:
@@ -168,10 +158,14 @@ class LayerOwner:
         """Positions in the labels of all frames, without the frame."""
         return np.delete(points, self.document.frame_axes, axis=-1)
 
+    def labels_at(self, points: Array, labelling: Labelling | None = None) -> Array:
+        """Those of the result, by default. Points outside the image are left out."""
+        tree = self.document.tree(self.frame)
+        labelling = self.result.labelling if labelling is None else labelling
+        return labelling.at(tree, flat_indices(self.in_frame(points), tree.shape))
+
     def label_at(self, pixel: tuple[int, ...]) -> int:
-        result = self.result
-        flat = np.ravel_multi_index(tuple(self.in_frame(np.array(pixel))), result.tree.shape)
-        return int(result.labelling.at(result.tree, np.array([flat]))[0])
+        return int(self.labels_at(np.array([pixel]))[0])
 
     @contextmanager
     def holding_redraws(self) -> Iterator[None]:
@@ -194,58 +188,49 @@ class LayerOwner:
     def layer_options(self, role: str) -> dict[str, Any]:
         return {"name": f"{self.document.source.name} {role}".strip(), **self.geometry}
 
-    def adopt(self, layer: Layer, role: str) -> None:
-        """Make a layer one of ours: `view_of` finds it, and its undo keys drive the shared history."""
-        setattr(layer, _OWNER, self)
-        if isinstance(layer, Labels):
-            layer.undo, layer.redo = self.editor.undo, self.editor.redo
-        self.layers.append(layer)
-        self._roles[layer] = role
+    def adopt(self, layer: Layer, role: str, new_data: Callable[[], Any] | None = None) -> Any:
+        """Make a layer one of ours: `view_of` finds it, and its undo keys drive the shared history.
 
-    def reveal(self, layer: Layer) -> Layer:
-        """Add one of our layers to the viewer, or put it back there."""
-        if layer not in self.viewer.layers and self.regions_layer in self.viewer.layers:
-            self.viewer.add_layer(layer)
+        `new_data` gives its array for another image.
+        """
+        setattr(layer, OWNER, self)
+        if isinstance(layer, Labels):
+            layer.undo, layer.redo = self.undo, self.redo
+        if new_data is not None:
+            self.storage_changed.connect(lambda: setattr(layer, "data", new_data()))
+        self.layers.append(layer)
+        self.roles[layer] = role
         return layer
 
-    def _zoomed(self) -> None:
-        self._after_zoom.start()
+    def reveal(self, layer: Layer, offset: int | None = None) -> None:
+        """Put one of our layers in the viewer, at the top or this far from the regions."""
+        layers = self.viewer.layers
+        if layer not in layers and self.regions_layer in layers:
+            at = len(layers) if offset is None else layers.index(self.regions_layer) + offset
+            insert_quietly(layers, at, layer)
 
-    def _claim_image(self) -> None:
-        setattr(self.image_layer, _OWNER, self)
 
-    def _rename_layers(self) -> None:
-        for layer, role in self._roles.items():
-            layer.name = self.layer_options(role)["name"]
-
-    def _place_layers(self) -> None:
-        for layer in self._roles:
-            place(layer, self.geometry)
-            forget_extent(layer)
-
-    def _remove_layers(self, keep_image: bool) -> None:
-        going = self._roles if keep_image else self.layers
-        if shown := [layer for layer in going if layer in self.viewer.layers]:
-            with self.viewer.layers.batched_update():  # or napari collects garbage after each
-                for layer in shown:
-                    self.viewer.layers.remove(layer)
-
-    def _disown_layers(self) -> None:
-        for layer in (self.image_layer, *self.layers):
-            if owner_of(layer) is self:
-                delattr(layer, _OWNER)
+def insert_quietly(layers: Any, index: int, layer: Layer) -> None:
+    """The active layer stays so, since the user may be painting on it."""
+    active = layers.selection.active
+    layers.insert(index, layer)
+    layers.selection.active = active
 
 
 def owner_of(layer: Layer | None) -> Any:
-    return getattr(unwrapped(layer), _OWNER, None)
+    return getattr(unwrapped(layer), OWNER, None)
 
 
 def is_result(layer: Layer) -> bool:
-    """Whether a view computes this layer, so that it is no input for another."""
+    """Whether a view or a panel computes this layer, so that it is no input for another."""
     owner = owner_of(layer)
-    return owner is not None and unwrapped(layer) in owner._roles
+    return AID_KEY in layer.metadata or (owner is not None and unwrapped(layer) in owner.roles)
 
 
 def may_hold_labels(layer: Layer) -> bool:
     """Among the user's layers. napari opens most label files as images, and some of those in colour."""
     return isinstance(layer, Labels | Image) and not is_result(layer)
+
+
+def is_users_image(layer: Layer) -> bool:
+    return isinstance(layer, Image) and not is_result(layer)

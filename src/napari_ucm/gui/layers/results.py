@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,44 +18,47 @@ from ...editing.result import Foreground
 from ...hierarchy.labelling import Labelling
 from ...image.axes import Frame
 from ..private import use_status
-from ..work.tasks import Runner, debounced, report_error
-from .colours import label_colours
+from ..work.tasks import Runner, report_error
 from .geometry import edit_events
 from .live import LiveLabels
 from .owner import Connections, LayerOwner
 
 OPACITY = 0.45
+MEASURED_LIVE = 2**24  # pixels; larger frames are measured when kept or exported
 
 
-class ResultLayer:
-    """`drawn` is called after each drawing, and told whether that is up to date."""
+class ResultLayer(LiveLabels):
+    """`drawn` is called after each drawing, and told whether that is up to date.
+
+    The layer's table of features is that of the frame in view, and is filled once the slider rests.
+    """
 
     def __init__(self, view: LayerOwner, drawn: Callable[[bool], None]) -> None:
-        self._view, self._drawn, self._solver = view, drawn, Runner()
+        self._drawn, self._solver, self._measurer, self._has_table = drawn, Runner(), Runner(), False
         self._frame: Frame = ()
-        self._live = LiveLabels(view, self.labelling, "regions", opacity=OPACITY, colormap=label_colours())
-        self.layer = self._live.layer
+        self._after_rest = view.delay(self._measure, 400)
+        super().__init__(view, self.labelling, "regions", OPACITY)
+        view.links.on(self._drop_table, view.result_changed)
+        use_status(self.layer, self._describe)
 
     def forget(self) -> None:
         """Another tree or frame is in view."""
         self._solver.cancel()
+        self._measurer.cancel()
         self._view.shown = None
 
     def labelling(self, frame: Frame) -> Labelling:
         """The result without its hidden objects."""
-        result = (
-            self._view.shown
-            if self._view.shown is not None and frame == self._frame
-            else self._view.document.result(frame)
-        )
+        shown = self._view.shown if frame == self._frame else None
+        result = self._view.document.result(frame) if shown is None else shown
         return result.labelling.without(result.foreground.objects.hidden)
 
     def objects(self, frame: Frame, window: Window) -> Runs:
         """The pixels of the objects that are drawn, with their ids; at least those in this window."""
         objects = Foreground(self._view.annotations, frame).runs.near(self._view.document.space_shape, window)
-        return (
-            objects if objects.empty else objects.select(self.labelling(frame).patch.at(objects.starts) > 0)
-        )
+        if objects.empty:
+            return objects
+        return objects.select(self.labelling(frame).patch.at(objects.starts) > 0)
 
     def update(self) -> None:
         """The nearest seed is quick enough for the brush. Weighing appearance runs in the background."""
@@ -81,27 +85,10 @@ class ResultLayer:
         except ValueError as error:  # such as a filter on an image that is gone
             report_error(error)
             return
-        self._live.update()
+        super().update()
         self._drawn(outdated_seeds is None)
 
-
-MEASURED_LIVE = 2**24  # pixels; larger frames are measured when kept or exported
-
-
-class Features:
-    """The table is that of the frame in view, and is filled once the slider rests."""
-
-    def __init__(self, view: LayerOwner) -> None:
-        self._view, self._runner = view, Runner()
-        self._later, self._is_filled = debounced(self._measure, 400), False
-        view.links.add((view.result_changed, self._outdated))
-        use_status(view.regions_layer, self.describe)
-
-    def close(self) -> None:
-        self._later.stop()
-        self._runner.cancel()
-
-    def describe(self, label: int) -> list[str]:
+    def _describe(self, label: int) -> list[str]:
         words, result = [f"id {label}"], self._view.shown
         if result is None:
             return words
@@ -111,22 +98,21 @@ class Features:
             words.append("locked object" if result.foreground.objects.get(label).locked else "object")
         return words
 
-    def _outdated(self) -> None:
-        self._runner.cancel()
-        if self._is_filled:
-            self._view.regions_layer.features, self._is_filled = {}, False
-        self._later.start()
+    def _drop_table(self) -> None:
+        self._measurer.cancel()
+        if self._has_table:
+            self.layer.features, self._has_table = {}, False
+        self._after_rest.start()
 
     def _measure(self) -> None:
         view = self._view
         if view.is_ready and math.prod(view.document.space_shape) <= MEASURED_LIVE:
             document, frame = view.document.snapshot(), view.frame
-            self._runner.start(lambda _: as_result(document).only(frame).table(), self._show)
+            self._measurer.start(lambda _: as_result(document).only(frame).table(), self._show_table)
 
-    def _show(self, table: Any) -> None:
-        self._view.regions_layer.features, self._is_filled = table, True
-        # The thumbnail, which is skipped while sliding.
-        self._view.regions_layer.refresh(extent=False, data_displayed=False)
+    def _show_table(self, table: Any) -> None:
+        self.layer.features, self._has_table = table, True
+        self.layer.refresh(extent=False, data_displayed=False)  # the thumbnail, skipped while sliding
 
 
 def kept_options(document: Document, progress: Progress = silent) -> dict[str, Any]:
@@ -143,8 +129,9 @@ class KeptLayer:
     def __init__(self, view: LayerOwner, layer: Labels) -> None:
         self._view, self._work, self.layer = view, view.annotations, layer
         self._known, self._measurer = np.array(layer.data), Runner()
-        self._later = debounced(self._take_edits_or_tell, 0)  # `paint` fires before the array is written
-        self._links = Connections(*((event, self._edited) for event in edit_events(layer)))
+        self._later = view.delay(self._take_edits_or_tell, 0)  # `paint` fires before the array is written
+        self._links = Connections()
+        self._links.on(self._later.restart, *edit_events(layer))
 
     def close(self) -> None:
         self._later.stop()
@@ -165,12 +152,9 @@ class KeptLayer:
         if edits:
             with self._work.step():
                 for frame, runs in edits.items():
-                    self._view.editor.put(frame, runs)
+                    self._view.put(frame, runs)
                 self._known = np.array(data)
             self._measure()
-
-    def _edited(self) -> None:
-        self._later.start()
 
     def _take_edits_or_tell(self) -> None:
         try:
@@ -185,7 +169,5 @@ class KeptLayer:
             source, names = document.source, document.result().classes
             described: dict[str, Any] = {"image": source.image, "axes": source.settings.axes, "names": names}
             described |= {"spacing": source.settings.spacing, "unit": source.geometry.unit}
-            self._measurer.start(
-                lambda _: region_table(labels, **described),
-                lambda table: setattr(self.layer, "features", table),
-            )
+            show = partial(setattr, self.layer, "features")
+            self._measurer.start(lambda _: region_table(labels, **described), show)

@@ -14,23 +14,8 @@ from ...editing.source import Source
 from ...image.axes import CHANNELS, SPACE, Axes, label_letters
 from ...image.geometry import Geometry, unit_symbol, world_matrix
 from ...measure.result import Result
+from . import images
 from .geometry import Transforms, finest, geometry_of, levels_of, of_axes, on_grid, resampled
-from .images import (
-    TYPED_KEY,
-    described_by,
-    image_levels,
-    in_stack,
-    is_rgb,
-    known_channels,
-    label_axes,
-    layers_of_file,
-    layers_of_source,
-    misread,
-    named_axes,
-    origin_of,
-    path_of,
-    stack_of,
-)
 
 READ_WHOLE = 2**26  # pixels; a lazy layer no larger than this is simply loaded
 
@@ -42,26 +27,24 @@ def default_level(layer: Layer) -> int:
 
 
 def usable_layer(viewer: Any, layer: Image, letters: str) -> Image:
-    """The layer, or a corrected copy in its place if it was misread or its results could not lie on it."""
-    if file := misread(layer):
-        copies = layers_of_file(file)
+    """The layer, or a corrected copy in its place if it was misread or results could not lie on it."""
+    if file := images.misread(layer):
+        copies = images.layers_of_file(file)
         if len(copies) == 1:
             copies[0].name = f"{layer.name} as in the file"
     else:
-        axes = Axes.of(image_levels(layer)[0].shape, letters)
-        if label_axes(layer, axes) == list(range(layer.ndim - len(axes.label_letters), layer.ndim)):
+        axes = Axes.of(images.image_levels(layer)[0].shape, letters)
+        if images.label_axes(layer, axes) == list(range(layer.ndim - len(axes.label_letters), layer.ndim)):
             return layer
         if layer.multiscale:
-            raise ValueError(
-                "A multiscale layer needs its channel axis first. Split its channels into layers."
-            )
+            raise ValueError("A multiscale layer needs its channel axis first. Split it into layers.")
         source = layer_source(layer, Settings(axes=letters))
         geometry = source.geometry
         if (spacing := geometry.spacing(letters)) and set(geometry.layer["scale"]) == {1}:  # the file's
             sizes = iter(spacing)
             scale = [next(sizes) if letter in SPACE else 1.0 for letter in axes.label_letters]
             source = replace(source, geometry=replace(geometry, layer=geometry.layer | {"scale": scale}))
-        copies = layers_of_source(replace(source, name=layer.name))
+        copies = images.layers_of_source(replace(source, name=layer.name))
     layer.visible = False
     for copy in copies:
         viewer.add_layer(copy)
@@ -70,12 +53,12 @@ def usable_layer(viewer: Any, layer: Image, letters: str) -> Image:
 
 def layer_geometry(layer: Layer, letters: str) -> Geometry:
     """Of the finest level: what the layer's transforms say, and what its file says where they do not."""
-    axes = Axes.of(image_levels(layer)[0].shape, letters)
-    transforms = geometry_of(layer, label_axes(layer, axes))
+    axes = Axes.of(images.image_levels(layer)[0].shape, letters)
+    transforms = geometry_of(layer, images.label_axes(layer, axes))
     own = Geometry.of_layer(axes.label_letters, transforms)
-    origin, file = origin_of(layer), described_by(layer)
+    origin, file = images.origin_of(layer), images.described_by(layer)
     known = origin.geometry if origin else file.geometry if file else Geometry()
-    is_typed = layer.metadata.get(TYPED_KEY, False)
+    is_typed = layer.metadata.get(images.TYPED_KEY, False)
     is_renamed = not own.sizes.keys() <= {*known.sizes, "Z"}
     if origin and not (is_typed or is_renamed) and _is_as_made(origin.transforms, transforms):
         return replace(known, layer=transforms)
@@ -108,33 +91,35 @@ def layer_source(
     labels: Sequence[Layer] = (),
 ) -> Source:
     """Read from layers on the main thread, so that a worker touches none."""
-    levels = image_levels(layer)
+    levels = images.image_levels(layer)
     full, data = Axes.of(levels[0].shape, settings.axes), levels[level]
     axes = Axes.of(data.shape, full.letters, settings.slices)
-    whole = _with_spacing(layer_geometry(layer, axes.letters), axes.letters, settings.spacing, settings.unit)
+    whole, spacing = layer_geometry(layer, axes.letters), settings.spacing
+    # Loaded settings give a voxel size to a layer that has none.
+    if "X" not in whole.sizes and spacing and len(spacing) <= sum(letter in SPACE for letter in axes.letters):
+        whole = replace(whole.given(axes.letters, spacing, settings.unit), layer=whole.layer)
     factors, corner = np.divide(full.label_shape, axes.label_shape), np.zeros(len(axes.label_shape), int)
     if crop:
         window = _visible_window(layer, levels_of(layer)[level].shape)
-        spans = dict(zip(axes.label_letters, (window[axis] for axis in label_axes(layer, axes)), strict=True))
+        spans = dict(
+            zip(axes.label_letters, (window[axis] for axis in images.label_axes(layer, axes)), strict=True)
+        )
         corner = np.array([span.start for span in spans.values()])
         data = data[*(spans.get(letter, slice(None)) for letter in axes.letters)]
     part = replace(axes, shape=tuple(data.shape))
     geometry = whole if part.shape == full.shape else _part(whole, full, corner * factors, factors)
 
     def placed(other: Layer, may_be_one_frame: bool = False) -> Any:
-        stored, made = levels_of(other)[0], origin_of(other)
+        stored, made = levels_of(other)[0], images.origin_of(other)
         if made and (turned := made.geometry.turned(stored, whole)) is not stored:
             return turned[..., *map(slice, corner[-3:], (corner + part.label_shape)[-3:])]
         grids = [(geometry.layer, part.label_shape), (whole.layer, full.label_shape)]
         if may_be_one_frame and other.ndim == len(part.space):
             kept = [axis for axis, letter in enumerate(part.label_letters) if letter in part.space]
-            grids = [
-                (of_axes(transforms, kept), tuple(np.take(shape, kept).tolist()))
-                for transforms, shape in grids
-            ]
+            grids = [(of_axes(where, kept), tuple(shape[axis] for axis in kept)) for where, shape in grids]
         return on_grid(other, *grids[0], whole=grids[1])
 
-    path, origin = path_of(layer), origin_of(layer)
+    path, origin = images.path_of(layer), images.origin_of(layer)
     return Source(
         f"{layer.name} crop" if crop else layer.name,
         replace(settings, axes=axes.letters, spacing=geometry.spacing(axes.letters)),
@@ -145,18 +130,9 @@ def layer_source(
         None if mask_layer is None else placed(mask_layer, may_be_one_frame=True),
         str(path) if path and not geometry.full_shape else None,
         origin.scene if origin else None,
-        known_channels(layer, axes),
+        images.known_channels(layer, axes),
         tuple(map(placed, labels)),
     )
-
-
-def _with_spacing(
-    geometry: Geometry, letters: str, spacing: tuple[float, ...] | None, unit: str | None
-) -> Geometry:
-    """Loaded settings give a voxel size to a layer that has none."""
-    if "X" in geometry.sizes or spacing is None or len(spacing) > sum(letter in SPACE for letter in letters):
-        return geometry
-    return replace(geometry.given(letters, spacing, unit), layer=geometry.layer)
 
 
 def _part(whole: Geometry, full: Axes, start: Any, factors: Any) -> Geometry:
@@ -170,9 +146,11 @@ def moved_with(source: Source, layer: Layer) -> Source:
     if not letters or len(letters) > layer.ndim:
         return source
     # Channels come first in a layer that results lie on, whatever their place in the source.
-    shape, stack = image_levels(layer)[0].shape, stack_of(layer)
-    leading = CHANNELS[: len(shape) - len(letters) - is_rgb(layer)]
-    full = Axes.of(shape, in_stack(stack, letters) if stack else leading + letters + "S" * is_rgb(layer))
+    shape, stack = images.image_levels(layer)[0].shape, images.stack_of(layer)
+    leading = CHANNELS[: len(shape) - len(letters) - images.is_rgb(layer)]
+    full = Axes.of(
+        shape, images.in_stack(stack, letters) if stack else leading + letters + "S" * images.is_rgb(layer)
+    )
     geometry = layer_geometry(layer, full.letters)
     if source.image is not None and source.axes.label_shape != full.label_shape:
         offset, step, _ = map(np.array, source.geometry.in_file(letters, full.label_shape))
@@ -189,15 +167,14 @@ def _visible_window(layer: Layer, shape: tuple[int, ...]) -> list[slice]:
     window, shown = [slice(0, side) for side in shape], levels_of(layer)[layer.data_level].shape
     for axis, (first, last) in enumerate(layer.corner_pixels.T):
         if last > first:
-            window[axis] = slice(
-                first * shape[axis] // shown[axis], -(-(last + 1) * shape[axis] // shown[axis])
-            )
+            start, stop = first * shape[axis], (last + 1) * shape[axis]
+            window[axis] = slice(start // shown[axis], -(-stop // shown[axis]))
     return window
 
 
 def layer_result(layer: Layer, axes: Axes | None = None) -> Result:
     """Of any labels layer. Where it names no axes, the last three are space."""
-    letters = named_axes(layer) or label_letters(layer.ndim, range(max(layer.ndim - 3, 0)))
+    letters = images.named_axes(layer) or label_letters(layer.ndim, range(max(layer.ndim - 3, 0)))
     letters = axes.letters if axes else letters.replace("C", "Q")
     geometry = layer_geometry(layer, letters)
     return as_result(finest(layer), axes=letters, slices=bool(axes and axes.slices), geometry=geometry)

@@ -13,10 +13,10 @@ from ...editing.document import Document
 from ...hierarchy.labelling import Labelling
 from ...image.axes import Frame
 from ...tracking.tracks import Position, Tracks, is_movie
-from ..work.tasks import Runner, debounced
+from ..work.tasks import Runner
 from .colours import N_COLOURS, colormap_for, label_colours
 from .geometry import look_at
-from .live import LiveLabels, insert_quietly, set_visible
+from .live import LiveLabels
 from .owner import LayerOwner
 
 
@@ -38,18 +38,10 @@ class TrackLayers:
         self.hues: Array = np.zeros(1, int)  # by track: its place among the label colours
         self._asked: tuple[Document, object, Annotations] | None = None
         self._frame, self._has_coloured = view.frame, False
-        self._soon, self._later = debounced(self.start, 20), debounced(self._draw_trails, 300)
-        self._links = [(each, self._follow_work) for each in (view.marks_changed, view.result_changed)]
-        self._links += [(view.result_changed, self._draw), (view.selected_changed, self._follow_selection)]
-        for signal, slot in self._links:
-            signal.connect(slot)
-
-    def close(self) -> None:
-        for signal, slot in self._links:
-            signal.disconnect(slot)
-        self._soon.stop()
-        self._later.stop()
-        self.runner.cancel()
+        self._soon, self._later = view.delay(self.start, 20), view.delay(self._draw_trails, 300)
+        view.links.on(self._follow_work, view.marks_changed, view.result_changed)
+        view.links.on(self._draw, view.result_changed)
+        view.links.on(self._follow_selection, view.selected_changed)
 
     @property
     def current(self) -> Tracks | None:
@@ -64,7 +56,7 @@ class TrackLayers:
         """Follow the cell at a pixel, even one that only mending has found."""
         self._set_cell(-1 if self.tracks is None else self.tracks.object_at(position))
 
-    def go_to(self, cell: int, centre: bool = True) -> None:
+    def go_to(self, cell: int) -> None:
         """Show an object's frame, and select it."""
         view, tracks = self._view, self.tracks
         if tracks is not None:
@@ -72,8 +64,7 @@ class TrackLayers:
             layer, point = view.regions_layer, list(view.viewer.dims.point)
             point[-layer.ndim] = layer.data_to_world((time, *pixel))[0]
             view.viewer.dims.point = point
-            if centre:
-                look_at(view.viewer, layer, view.document, pixel, pixel, zoom=False)
+            look_at(view.viewer, layer, view.document, pixel, pixel, zoom=False)
             self._set_cell(cell)
             self._select()
 
@@ -122,9 +113,9 @@ class TrackLayers:
             view.regions_layer.colormap = colormap_for(None, None)
         self._has_coloured = tracks is not None and self.is_coloured
         if self.mends is None and tracks is not None and tracks.n_mended:
-            self.mends = LiveLabels(view, self._mended, "mended", opacity=1, colormap=label_colours())
+            self.mends = LiveLabels(view, self._mended, "mended", opacity=1)
             self.mends.layer.contour = max(2, round(max(view.document.shape[-2:]) / 600))
-            insert_quietly(view.viewer.layers, len(view.viewer.layers), self.mends.layer)
+            view.reveal(self.mends.layer)
         if self.mends is not None and view.is_ready:
             self.mends.update()
         if is_new_frame and tracks is not None and self.cell >= 0:
@@ -157,14 +148,12 @@ class TrackLayers:
         if layer is None:
             colours = {"colour": Colormap(label_colours()[1:], interpolation="zero")}
             options = {"tail_length": 12, "blending": "translucent", **view.layer_options("tracks")}
-            layer = self.trails = TracksLayer(data, graph=mothers, colormaps_dict=colours, **options)
-            view.adopt(layer, "tracks")
+            layer = TracksLayer(data, graph=mothers, colormaps_dict=colours, **options)
+            self.trails = view.adopt(layer, "tracks")
         else:
             layer.color_by, layer.data, layer.graph = "track_id", data, mothers
         layer.features, layer.color_by = features, "colour"
-        if layer not in view.viewer.layers:
-            insert_quietly(view.viewer.layers, len(view.viewer.layers), layer)
-            set_visible([layer], True)
+        view.reveal(layer)
 
     def _follow_selection(self) -> None:
         view, tracks = self._view, self.tracks

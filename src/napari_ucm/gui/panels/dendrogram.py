@@ -12,10 +12,9 @@ from qtpy.QtWidgets import QHBoxLayout, QWidget
 from ...hierarchy.condensed import Branch, Condenser
 from ...hierarchy.doubts import doubt_at
 from ...hierarchy.tree import Tree
-from ..layers.owner import Connection
 from ..view import View
-from ..work.tasks import Runner, debounced
-from .controls import ViewPanel, button, note, row
+from ..work.tasks import Delay
+from . import controls as ui
 from .doubts import look_at_leaves, make_objects, selection
 
 AXIS = 36  # screen pixels, for the heights at the left
@@ -26,7 +25,6 @@ LEVEL_COLOUR, MARK_COLOUR = QColor("#0a84ff"), QColor("#ffd60a")
 
 class DendrogramPlot(QWidget):
     hovered, clicked, level_dragged = Signal(int), Signal(int), Signal(float)
-    appeared = Signal()
 
     def __init__(self, title: str) -> None:
         super().__init__()
@@ -38,11 +36,10 @@ class DendrogramPlot(QWidget):
         self.setMouseTracking(True)
         self.setMinimumHeight(80)
 
-    def show_branches(
-        self, condenser: Condenser | None, branches: list[Branch], usual_level: float = 0
-    ) -> None:
+    def show_branches(self, condenser: Condenser | None, branches: list[Branch], level: float = 0) -> None:
+        """`level` is the suggested one."""
         self._condenser, self.branches, self.colours = condenser, branches, []
-        share = usual_level / condenser.highest if condenser else 0
+        share = level / condenser.highest if condenser else 0
         self._power = math.log(LOWEST_LEVEL) / math.log(share) if 0 < share < LOWEST_LEVEL else 1.0
         self.update()
 
@@ -83,9 +80,6 @@ class DendrogramPlot(QWidget):
 
     def mouseReleaseEvent(self, event: Any) -> None:
         self._dragging = False
-
-    def showEvent(self, event: Any) -> None:
-        self.appeared.emit()
 
     def leaveEvent(self, event: Any) -> None:
         self.hovered.emit(0)
@@ -148,46 +142,37 @@ TOP_BRANCHES, NEAR_BRANCHES = 48, 16
 HINT = "Hover or click a branch, or the image. Drag the blue line."
 
 
-class TreePanel(ViewPanel):
+class TreePanel(ui.Panel):
     """`chosen` is the node that was clicked, here or on the canvas. The lower plot then stays on it."""
 
     def __init__(self) -> None:
-        self._runner, self.chosen, self._centre = Runner(), 0, 0
+        self.chosen = self._centre = 0
         self._shown: tuple[Tree, Condenser] | None = None
-        self._soon = debounced(self._show_level, 150)
+        self._soon = Delay(self._show_level, 150)  # painting at each step would slow the slider
         self.top, self.near = DendrogramPlot(""), DendrogramPlot("At the cursor")
-        self.about = note(HINT)
-        self.split = button(
-            "Split", "Make two objects of the chosen node, at its main boundary.", self._split
-        )
-        self.pin = button(
-            "Pin", "Make the chosen node an object, which the level no longer changes.", self._pin
-        )
-        super().__init__(row(self.about, self.split, self.pin))
-        self[0].native.layout().setStretch(0, 1)
+        self.about = ui.Note(HINT)
+        self.split = ui.button("Split", "Make two objects of the chosen node.", self._split)
+        self.pin = ui.button("Pin", "Make the chosen node an object, at any level.", self._pin)
+        super().__init__(ui.row(self.about, self.split, self.pin))
         self.native.layout().insertLayout(0, plots := QHBoxLayout(), 1)
         for plot, share in ((self.top, 3), (self.near, 2)):
             plots.addWidget(plot, share)
             plot.hovered.connect(self._plot_hovered)
             plot.clicked.connect(self._plot_clicked)
             plot.level_dragged.connect(self._level_dragged)
-        self.top.appeared.connect(self._show_tree)
 
-    def links(self, view: View) -> list[Connection]:
-        return [
-            (view.tree_changed, self._show_tree),
-            (view.result_changed, self._show_level_soon),
-            (view.pointer.hovered, self._canvas_hovered),
-            (view.selected_changed, self._canvas_clicked),
-        ]
+    def bind(self, view: View) -> None:
+        self.follow(self.appeared, view.tree_changed)
+        self.follow(self._soon.keep_up, view.result_changed)
+        self.follow(self._canvas_hovered, view.pointer.hovered)
+        self.follow(self._canvas_clicked, view.selected_changed)
 
     def unlink(self) -> None:
-        self._runner.cancel()
         self._soon.stop()
         self._shown = None
         super().unlink()
 
-    def _show_tree(self) -> None:
+    def appeared(self) -> None:
         """Only while the panel is in view, since it costs a pass over the nodes."""
         view = self._view
         tree = None if view is None else view.document.built(view.frame)
@@ -198,7 +183,7 @@ class TreePanel(ViewPanel):
         self._choose(0)
         for plot in (self.top, self.near):
             plot.show_branches(None, [])
-        if tree is None or not tree.n_leaves or not self.top.isVisible():
+        if tree is None or not tree.n_leaves or not self.native.isVisible():
             return
 
         def prepare(_: object) -> Condenser:
@@ -210,17 +195,12 @@ class TreePanel(ViewPanel):
             self.top.show_branches(condenser, condenser.top(TOP_BRANCHES), tree.suggested)
             self._show_level()
 
-        self._runner.start(prepare, show)
+        self.runner.start(prepare, show)
 
     def _current(self) -> tuple[Tree, Condenser] | None:
         view = self._view
         is_current = view is not None and self._shown and view.document.built(view.frame) is self._shown[0]
-        return self._shown if is_current and self.top.isVisible() else None
-
-    def _show_level_soon(self) -> None:
-        """Painting the plots at each step would slow the slider and every edit."""
-        if not self._soon.isActive():
-            self._soon.start()
+        return self._shown if is_current and self.native.isVisible() else None
 
     def _show_level(self) -> None:
         """Below the level, a branch has the colour of its region on the canvas."""
@@ -263,10 +243,9 @@ class TreePanel(ViewPanel):
         self._choose(node)
         self._light(current[0], node)
         if node:
-            tree = current[0]
             if self.top.underMouse() or not self.near.branches:
                 self._centre_on(node)
-            look_at_leaves(self.view, tree.branches.leaves_of(node), zoom=False)
+            look_at_leaves(self.view, current[0].branches.leaves_of(node), zoom=False)
 
     def _level_dragged(self, level: float) -> None:
         if self._current() is not None:
@@ -274,7 +253,7 @@ class TreePanel(ViewPanel):
             self._show_level()
 
     def _light(self, tree: Tree, node: int) -> None:
-        self.view.pointer.highlight(selection(tree, tree.branches.leaves_of(node)) if node else None)
+        self.view.overlay.highlight(selection(tree, tree.branches.leaves_of(node)) if node else None)
 
     def _centre_on(self, node: int) -> None:
         if (current := self._current()) is not None and node != self._centre:

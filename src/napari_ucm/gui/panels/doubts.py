@@ -1,7 +1,6 @@
 """Proofreading, one question at a time: are these one region, or two?"""
 
 import numpy as np
-from magicgui.widgets import CheckBox
 
 from ...core.arrays import Array
 from ...core.runs import Runs
@@ -14,13 +13,12 @@ from ...hierarchy.tree import Tree
 from ...measure.filters import Keep
 from ..layers.geometry import look_at
 from ..layers.live import set_visible
-from ..layers.owner import Connection
 from ..tools.tool import Keys
 from ..view import View
-from ..work.tasks import Runner
-from .controls import ViewPanel, button, note, quietly, reported, row
+from . import controls as ui
 
 AWAY_FROM_EDGE = Keep("touches_edge", high=0)
+QUESTIONS = "Is the yellow part a region of its own?", "Yellow and blue are two regions. Are they one?"
 
 
 def selection(tree: Tree, leaves: Array) -> Labelling:
@@ -32,7 +30,7 @@ def selection(tree: Tree, leaves: Array) -> Labelling:
 def make_objects(view: View, *parts: Runs) -> None:
     """As one undo step. A part that is most of a region keeps its id, and all take that region's class."""
     result, (ids, sizes) = view.result, view.result.labelling.sizes(view.result.tree)
-    new_ids, objects, names = view.editor.free_ids(view.frame, len(parts)).tolist(), [], dict[int, str]()
+    new_ids, objects, names = view.free_ids(view.frame, len(parts)).tolist(), [], dict[int, str]()
     for part, label in zip(parts, new_ids, strict=True):
         under = result.labelling.at(result.tree, part.starts)
         found, places = np.unique(under, return_inverse=True)
@@ -42,49 +40,36 @@ def make_objects(view: View, *parts: Runs) -> None:
             label = old if whole.outside(Runs.together(parts)).empty else label
         objects.append(part.with_value(label))
         names |= {label: result.classes[old]} if old in result.classes else {}
-    view.editor.put(view.frame, Runs.together(objects), names, take=True)
+    view.put(view.frame, Runs.together(objects), names, take=True)
 
 
 def look_at_leaves(view: View, leaves: Array, pixel: Array | None = None, zoom: bool = True) -> None:
-    first, last = zip(
-        *((side.start, side.stop - 1) for side in box_around(view.result.tree.finest, leaves)), strict=True
-    )
+    box = box_around(view.result.tree.finest, leaves)
+    first, last = [side.start for side in box], [side.stop - 1 for side in box]
     look_at(view.viewer, view.regions_layer, view.document, first, last, pixel, zoom)
 
 
-class DoubtPanel(ViewPanel):
+class DoubtPanel(ui.Panel):
     def __init__(self) -> None:
-        self._runner = Runner()
         self.doubt: Doubt | None = None
         self._about: FrameResult | None = None
-        self.next = button(
-            "Next doubt", "Go to the boundary or region that is most worth a look.", self._find
-        )
-        self.yes = button("Yes (Y)", "", lambda: self._answer(True))
-        self.no = button("No (N)", "Leave it as it is.", lambda: self._answer(False))
-        self.undo = button(
-            "Undo", "Ctrl+Z. One history covers pixels, classes and filters.", lambda: self.view.undo()
-        )
-        self.redo = button("Redo", "Ctrl+Shift+Z", lambda: self.view.redo())
-        self.clear_all = button(
-            "Clear", "Release all objects that are not locked.", lambda: self.view.clear("objects")
-        )
-        self.question = note()
-        self.drop_edge = CheckBox(
-            text="Drop the regions at the edge", tooltip="A filter, which Measure lists too."
-        )
-        self._buttons = row(self.next, self.yes, self.no, self.undo, self.redo, self.clear_all)
-        super().__init__(self._buttons, self.question, self.drop_edge)
-        self.drop_edge.changed.connect(reported(self._drop_edge))
+        self.next = ui.button("Next doubt", "Go to the boundary that is most worth a look.", self._find)
+        self.yes = ui.button("Yes (Y)", "", lambda: self._answer(True))
+        self.no = ui.button("No (N)", "Leave it as it is.", lambda: self._answer(False))
+        self.undo = ui.button("Undo", "Ctrl+Z, for pixels, classes and filters.", lambda: self.view.undo())
+        self.redo = ui.button("Redo", "Ctrl+Shift+Z", lambda: self.view.redo())
+        self.release = ui.button("Clear", "Release all unlocked objects.", lambda: self.view.clear("objects"))
+        self.question = ui.Note()
+        self.drop_edge = ui.check("Drop the regions at the edge", "A filter, as in Measure.", self._drop_edge)
+        buttons = ui.row(self.next, self.yes, self.no, self.undo, self.redo, self.release)
+        super().__init__(buttons, self.question, self.drop_edge)
         self._say("")
 
-    def links(self, view: View) -> list[Connection]:
+    def bind(self, view: View) -> None:
         self._say("")
-        return [
-            (view.result_changed, self._drop_if_outdated),
-            (view.pointer.tool_changed, self._stop),
-            (view.marks_changed, self._show_marks),
-        ]
+        self.follow(self._drop_if_outdated, view.result_changed)
+        self.follow(self._stop, view.pointer.tool_changed)
+        self.follow(self._show_marks, view.marks_changed)
 
     def keys(self) -> Keys:
         if self.doubt is None or not self.native.isVisible():
@@ -99,14 +84,11 @@ class DoubtPanel(ViewPanel):
     def _show_marks(self) -> None:
         work = self.view.annotations
         self.undo.enabled, self.redo.enabled = bool(work.done), bool(work.undone)
-        self.clear_all.enabled = work.has("objects", "shelved")
-        with quietly(self.drop_edge):
-            self.drop_edge.value = any(
-                keep.column == AWAY_FROM_EDGE.column and keep.high == 0 for keep in work.keep
-            )
+        self.release.enabled = work.has("objects", "shelved")
+        highs = [keep.high for keep in work.keep if keep.column == AWAY_FROM_EDGE.column]
+        ui.put(self.drop_edge, 0 in highs)
 
     def unlink(self) -> None:
-        self._runner.cancel()
         self._let_go()
         super().unlink()
 
@@ -122,7 +104,7 @@ class DoubtPanel(ViewPanel):
         def find(_: object) -> Doubt | None:
             return next_doubt(tree, labels_by_leaf(tree, result.labelling.without(locked)), level, answered)
 
-        self._runner.start(find, lambda doubt: self._ask(result, doubt))
+        self.runner.start(find, lambda doubt: self._ask(result, doubt))
 
     def _ask(self, result: FrameResult, doubt: Doubt | None) -> None:
         view, tree = self.view, result.tree
@@ -139,14 +121,10 @@ class DoubtPanel(ViewPanel):
         look_at_leaves(view, small, np.array(np.unravel_index(pixels[0], tree.shape)))
         set_visible([view.regions_layer], True)
         view.selected = int(labels_by_leaf(tree, result.labelling)[large[0]]) or None
-        view.pointer.highlight(selection(tree, small))
+        view.overlay.highlight(selection(tree, small))
         view.pointer.take_keys()
         self.yes.tooltip = "Join them." if doubt.join else "Split it off."
-        self._say(
-            "Yellow and blue are two regions. Are they one?"
-            if doubt.join
-            else "Is the yellow part a region of its own?"
-        )
+        self._say(QUESTIONS[doubt.join])
 
     def _answer(self, is_yes: bool) -> None:
         view, doubt, result = self.view, self.doubt, self._about
@@ -155,12 +133,11 @@ class DoubtPanel(ViewPanel):
         tree = result.tree
         with view.annotations.step():
             if is_yes:
-                both = result.pixels_of(
-                    labels_by_leaf(tree, result.labelling)[[doubt.one[0], doubt.other[0]]]
-                )
+                sides = labels_by_leaf(tree, result.labelling)[[doubt.one[0], doubt.other[0]]]
+                both = result.pixels_of(sides)
                 part = both.inside(selection(tree, doubt.other).runs(tree))
                 make_objects(view, *([both] if doubt.join else [both.outside(part), part]))
-            view.editor.answer(view.frame, doubt.boundaries)
+            view.answer(view.frame, doubt.boundaries)
         self._let_go()
         self._find()
 
@@ -175,10 +152,10 @@ class DoubtPanel(ViewPanel):
     def _let_go(self) -> None:
         view, asked, self.doubt, self._about = self._view, self.doubt is not None, None, None
         if asked and view is not None and not view.is_closed:
-            view.pointer.highlight(None)
+            view.overlay.highlight(None)
             view.selected = None
 
     def _say(self, text: str) -> None:
-        self.question.value, self.question.visible = text, bool(text)
+        self.question.say(text)
         self.yes.visible = self.no.visible = self.doubt is not None
         self.next.visible = self.doubt is None

@@ -3,47 +3,67 @@
 import shutil
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import Any
 
-from magicgui.widgets import CheckBox, Container, FloatSpinBox
 from napari.utils.notifications import show_info, show_warning
-from qtpy.QtWidgets import QFileDialog
 
 from ...api.exporting import FORMATS, export
 from ...api.imports import Import
-from ...collection.collection import sibling
+from ...collection.collection import Collection, sibling
+from ...collection.datasets import DATASETS, default_target, export_folder, import_into, outline_boxes
 from ...core.files import replacing
-from ...editing.settings import Settings
+from ...core.progress import Progress
+from ...io.objects.files import data_set_of
 from ...io.objects.report import Report
 from ...io.settings_file import detector_file, load_settings, save_settings
+from ..dialogs import choose_existing, choose_file, choose_target
+from ..tools.pick import MODELS
 from ..view import View
 from ..work.classes import classes_of
-from ..work.folder import Folder
-from ..work.tasks import JobGroup, Runner
-from ..work.unsaved import beside, choose_file, choose_work_file
-from ..work.work_file import file_of
-from .controls import Fold, ViewPanel, button, form, note, row
-from .folder import FolderPanel, choose_target
+from ..work.tasks import JobGroup
+from ..work.work_file import beside, choose_work_file, file_of
+from . import controls as ui
+from .folder import FolderPanel, GetSettings
 
 IMPORTS = "Annotations (*.json *.geojson *.txt *.zip *.roi *.png *.tif *.tiff)"
 
 
-class SavePanel(ViewPanel):
-    def __init__(
-        self, jobs: JobGroup, options: Callable[[], dict[str, Any]], tell: Callable[[Report], None]
-    ) -> None:
-        self._jobs, self._options, self._tell = jobs, options, tell
-        self.save = button(
-            "Save work…",
-            "One .ucm file with the image, hierarchy, seeds and objects. Drop it on napari to carry on.",
-            self._save,
-        )
-        self.load = button(
-            "Import…", "Objects from COCO, labelme, YOLO, QuPath, ImageJ or a label image.", self._import
-        )
-        self.export = button("Export…", f"{', '.join(FORMATS.values())}.", self._export)
-        super().__init__(row(self.save, self.load, self.export))
+class FilesPanel(ui.Panel):
+    """`settings` gives those of the dock, and `use` sets them."""
+
+    needs_view = False
+
+    def __init__(self, steps: FolderPanel, jobs: JobGroup, settings: GetSettings, use: ui.Action) -> None:
+        self.steps, self._jobs, self._settings, self._use, self.report = steps, jobs, settings, use, ui.Note()
+        tip = "One .ucm file with the image, hierarchy, seeds and objects. Drop it on napari to carry on."
+        self.save = ui.button("Save work…", tip, self._save)
+        self.load = ui.button("Import…", "From COCO, labelme, YOLO, QuPath, ImageJ or labels.", self._import)
+        self.export = ui.button("Export…", f"{', '.join(FORMATS.values())}.", self._export)
+        tip = "Any file of a COCO, labelme, YOLO, VOC, GeoJSON or ImageJ set. Images that have work keep it."
+        self.load_all = ui.button("Import all…", tip, self._import_all)
+        tip = "Turn every imported box of the folder into its object, with the Pick tool's model."
+        self.boxes = ui.button("Outline boxes", tip, self._outline_boxes)
+        self.format = ui.choice([(title, name) for name, title in DATASETS.items()])
+        self.export_all = ui.button("Export all…", "All work and results, as one set.", self._export_all)
+        steps.details.extend([ui.row(self.load_all, self.boxes), ui.row(self.format, self.export_all)])
+        self.tolerance = ui.number("How far an exported outline may move.", suffix=" px", max=100, step=0.5)
+        tip = "Export all sets this share of the images aside, always the same."
+        self.validation = ui.number(tip, suffix=" %", max=90, step=5.0)
+        tip = "Also take the regions of the cut that nobody picked or gave a class."
+        self.regions = ui.check("Export all: regions too", tip, value=True)
+        self.only_done = ui.check("Export all: only done images")
+        self.save_settings = ui.button("Save…", "For napari-ucm segment --settings FILE", self._save_settings)
+        self.load_settings = ui.button("Load…", "Set the controls from a settings file.", self._load_settings)
+        files = ui.row(self.save_settings, self.load_settings)
+        options = ui.form({"Simplify": self.tolerance, "Validation": self.validation, "Settings": files})
+        more = ui.Fold("Options", options, self.regions, self.only_done)
+        super().__init__(ui.row(self.save, self.load, self.export), steps, self.report, more)
+        self.report.say("")
+
+    def set_view(self, view: View | None) -> None:
+        super().set_view(view)
+        self[0].enabled = view is not None
 
     def _save(self) -> None:
         if path := choose_work_file(self.native, view := self.view):
@@ -52,115 +72,78 @@ class SavePanel(ViewPanel):
 
     def _import(self) -> None:
         view, document, classes = self.view, self.view.document, classes_of(self.view)
-        path = QFileDialog.getOpenFileName(self.native, "Import objects", beside(view, ""), IMPORTS)[0]
-        frame, known = view.frame, classes.list
+        path = choose_existing(self.native, "Import objects", IMPORTS, str(Path(beside(view)).parent))
+        frame, known = view.frame, classes.listed
 
         def add(objects: Import) -> None:
             if view.is_closed or view.document is not document:
-                show_warning(f"{Path(path).name} was not imported, since its image is no longer shown.")
+                show_warning("Nothing was imported, since that image is no longer shown.")
                 return
             classes.change(lambda listed: listed.including(objects.classes))
             self._tell(objects.add_to(document))
 
         if path:
-            self._jobs.start(lambda _: Import(document, Path(path), known, frame), add)
+            self._jobs.start(lambda _: Import(document, path, known, frame), add)
 
     def _export(self) -> None:
         view = self.view
-        suggestion = Path(beside(view, f"{view.document.source.name} labels".strip()))
+        suggestion = Path(beside(view, "labels"))
         if len(suggestion.parts) > 1:
             suggestion = sibling(suggestion.parent, "export") / suggestion.name
         if not (path := choose_target(self.native, "Export", suggestion, FORMATS)):
             return
         work = view.tree if Path(path).suffix.lower() == ".mat" else view.snapshot()
-        options = {"class_list": classes_of(view).list, "tolerance": self._options()["tolerance"]}
+        options = {"class_list": classes_of(view).listed, "tolerance": self.tolerance.value}
         self._jobs.start(lambda progress: export(path, work, **options, progress=progress), self._tell)
 
+    def _import_all(self) -> None:
+        start = str(self.steps.opened.collection.home.parent)
+        if path := choose_existing(self.native, "Import", start=start):
+            self._change_work(lambda images, told: import_into(images, data_set_of(path), False, told))
 
-class FilesPanel(Container):
-    def __init__(
-        self,
-        viewer: Any,
-        runner: Runner,
-        jobs: JobGroup,
-        settings: Callable[[], Settings],
-        folder_settings: Callable[[], Settings],
-        properties: Callable[[], tuple[str, ...]],
-        use_settings: Callable[[Settings], None],
-    ) -> None:
-        self._settings, self._use_settings = settings, use_settings
-        self.work = SavePanel(jobs, self._options, self._tell)
-        self.steps = FolderPanel(viewer, runner, jobs, folder_settings, properties, self._options, self._tell)
-        self.stepper, self.moved, self.open_folder = (
-            self.steps.stepper,
-            self.steps.moved,
-            self.steps.open_folder,
-        )
-        self.report = note()
-        self.tolerance = FloatSpinBox(
-            label="Simplify",
-            max=100,
-            step=0.5,
-            tooltip="How many pixels an exported outline may move. 0 is exact.",
-        )
-        self.tolerance.native.setSuffix(" px")
-        self.validation = FloatSpinBox(
-            label="Validation",
-            max=90,
-            step=5,
-            tooltip="Export all sets this share of the images aside, always the same.",
-        )
-        self.validation.native.setSuffix(" %")
-        self.regions = CheckBox(
-            text="Export all: regions too",
-            value=True,
-            tooltip="Also take the regions of the cut that nobody picked or gave a class.",
-        )
-        self.only_done = CheckBox(text="Export all: only done images")
-        self.save_settings = button(
-            "Save…", "For a batch: napari-ucm segment FILES --settings FILE", self._save_settings
-        )
-        self.load_settings = button("Load…", "Set the controls from a settings file.", self._load_settings)
-        more = Fold(
-            "Options",
-            form(
-                self.tolerance, self.validation, row(self.save_settings, self.load_settings, label="Settings")
-            ),
-            self.regions,
-            self.only_done,
-        )
-        super().__init__(widgets=[self.work, self.steps, self.report, more], labels=False)
-        self.margins = (0, 0, 0, 0)
-        self.report.visible = False
+    def _outline_boxes(self) -> None:
+        self._change_work(lambda images, progress: outline_boxes(images.home, MODELS.name, progress=progress))
 
-    @property
-    def folder(self) -> Folder | None:
-        return self.steps.folder
+    def _change_work(self, job: Callable[[Collection, Progress], Report]) -> None:
+        """Save the image in view, let a job change the saved work of any, and show the image anew."""
+        folder = self.steps.opened
 
-    def set_view(self, view: View | None) -> None:
-        self.work.set_view(view)
-        self.steps.set_view(view)
+        def changed(report: Report) -> None:
+            self.steps.show_outcomes([])
+            self._tell(report)
+            folder.reopen()
 
-    def _options(self) -> dict[str, Any]:
-        chosen = {name: getattr(self, name).value for name in ("tolerance", "regions", "only_done")}
-        return chosen | {"validation": self.validation.value / 100}
+        folder.save(lambda: folder.runner.start(partial(job, folder.collection), changed))
+
+    def _export_all(self) -> None:
+        folder, home, format = self.steps.opened, self.steps.opened.collection.home, self.format.value
+        options = {name: getattr(self, name).value for name in ("tolerance", "regions", "only_done")}
+        options["validation"], target = self.validation.value / 100, default_target(home, format)
+
+        def start() -> None:
+            folder.change()
+            write = partial(export_folder, home, format, path, **options)
+            self._jobs.start(lambda progress: write(progress=progress), self._tell)
+
+        filters = {".json": "COCO JSON"} if target.suffix else None
+        if path := choose_target(self.native, "Export the folder", target, filters):
+            folder.save(start)
 
     def _tell(self, report: Report) -> None:
         """It stays in the panel, since a notification is gone before a long one is read."""
-        self.report.value, self.report.visible = str(report), True
+        self.report.say(str(report))
         (show_warning if report.failed else show_info)(str(report))
 
     def _save_settings(self) -> None:
         settings = self._settings()
         if path := choose_file(self.native, "Save settings", "settings", {".json": "Settings"}):
-            if learned := detector_file(settings):  # a copy travels with the settings
-                beside = Path(path).with_name(learned.name)
-                if not beside.exists():
-                    with replacing(beside) as partial:
-                        shutil.copyfile(learned, partial)
-                    settings = replace(settings, detector=str(beside))
+            learned = detector_file(settings)  # a copy travels with the settings
+            if learned and not (copy := Path(path).with_name(learned.name)).exists():
+                with replacing(copy) as unfinished:
+                    shutil.copyfile(learned, unfinished)
+                settings = replace(settings, detector=str(copy))
             save_settings(path, settings)
 
     def _load_settings(self) -> None:
-        if path := QFileDialog.getOpenFileName(self.native, "Load settings", "", "Settings (*.json)")[0]:
-            self._use_settings(load_settings(path))
+        if path := choose_existing(self.native, "Load settings", "Settings (*.json)"):
+            self._use(load_settings(path))

@@ -7,10 +7,8 @@ from typing import Any, NamedTuple
 from weakref import ref
 
 import numpy as np
-from magicgui.widgets import ComboBox, Container
 from napari.layers import Labels
 from platformdirs import user_data_path
-from qtpy.QtWidgets import QFileDialog
 
 from ...core.arrays import Array, check_shape
 from ...core.files import replacing
@@ -19,12 +17,12 @@ from ...core.runs import whole
 from ...detectors.registry import LEARNED_SUFFIX
 from ...editing.result import Foreground
 from ...image.axes import Axes
+from ..dialogs import choose_existing, choose_file
 from ..layers.geometry import level_like
 from ..layers.images import path_of
 from ..view import View, find_view
 from ..work.tasks import Runner
-from ..work.unsaved import choose_file
-from .controls import LayerChoice, button, form, narrow, note, row
+from . import controls as ui
 from .setup import InputPanel
 
 HELP = "Label or correct the image above, wholly or in part, then learn. Repeat on other images to add them."
@@ -44,43 +42,23 @@ class Example(NamedTuple):
     deleted: Array | None
 
 
-class LearnPanel(Container):
+class LearnPanel(ui.Column):
     def __init__(self, viewer: Any, runner: Runner, inputs: InputPanel, run: Callable[[], None]) -> None:
         self._runner, self._inputs, self._run = runner, inputs, run
         self._examples: dict[tuple[object, ...], list[Example]] = {}
-        self.truth = LayerChoice(
-            viewer,
-            lambda layer: isinstance(layer, Labels),
-            label="Labels",
-            tooltip="The right regions for the image above.",
+        tip = "The right regions for the image above."
+        self.truth = ui.LayerChoice(viewer, lambda layer: isinstance(layer, Labels), tip)
+        self.reading = ui.choice(
+            list(READINGS),
+            "Corrections are the objects that you made; what you deleted is background.\n"
+            "Strokes are label 1 inside cells, 2 on their boundaries, and 3 on the background.",
         )
-        self.reading = narrow(
-            ComboBox(
-                choices=list(READINGS),
-                label="They are",
-                tooltip="Corrections are the objects that you made; what you deleted is background.\n"
-                "Strokes are label 1 inside cells, 2 on their boundaries, and 3 on the background.",
-            )
-        )
-        self.learn = button(
-            "Learn from labels",
-            "Fit a detector to all examples so far, and segment the image with it.",
-            self._learn,
-        )
-        self.forget = button("Forget", "Start again with no examples.", self._forget)
-        self.save = button("Save detector…", "For later, or for a batch.", self._save)
-        self.load = button("Load detector…", "Use a detector that was saved before.", self._load)
-        self.status = note(HELP)
-        super().__init__(
-            widgets=[
-                form(self.truth, self.reading),
-                row(self.learn, self.forget),
-                self.status,
-                row(self.save, self.load),
-            ],
-            labels=False,
-        )
-        self.margins = (0, 0, 0, 0)
+        self.learn = ui.button("Learn from labels", "Fit a detector to them, and segment.", self._learn)
+        self.forget = ui.button("Forget", "Start again with no examples.", self._forget)
+        self.save = ui.button("Save detector…", "For later, or for a batch.", self._save)
+        self.load = ui.button("Load detector…", "Use a detector that was saved before.", self._load)
+        self.status, form = ui.Note(HELP), ui.form({"Labels": self.truth, "They are": self.reading})
+        super().__init__(form, ui.row(self.learn, self.forget), self.status, ui.row(self.save, self.load))
 
     def take(self, layer: Any) -> None:
         """Labels that the user opens, keeps or paints teach more than a result does."""
@@ -107,12 +85,8 @@ class LearnPanel(Container):
         if reading == CORRECTIONS and not corrected:
             raise ValueError("Choose the result's layer under Labels, and correct some of its regions first.")
         origin = reading, ref(layer), path_of(layer)  # a folder's images take turns in one layer
-        earlier = [
-            each
-            for other, some in self._examples.items()
-            if other != origin and other[0] == reading
-            for each in some
-        ]
+        others = (some for other, some in self._examples.items() if other != origin and other[0] == reading)
+        earlier = [example for some in others for example in some]
 
         def examples() -> Iterator[Example]:
             for frame in corrected or frames:
@@ -140,20 +114,15 @@ class LearnPanel(Container):
                 deleted=deleted,
                 **READINGS[reading],
             )
-            path = (
-                user_data_path("napari-ucm", ensure_exists=True)
-                / f"{time.strftime('%Y-%m-%d %H.%M.%S')}{LEARNED_SUFFIX}"
-            )
-            detector.save(path)
+            name = f"{time.strftime('%Y-%m-%d %H.%M.%S')}{LEARNED_SUFFIX}"
+            detector.save(path := user_data_path("napari-ucm", ensure_exists=True) / name)
             before, after = detector.model.shipped_score, detector.model.score
             return str(path), added, f"Agreement with labels held back: {before:.2f} before, {after:.2f} now."
 
         def use(result: tuple[str, list[Example], str]) -> None:
             path, self._examples[origin], scores = result
             count = len(earlier) + len(self._examples[origin])
-            self.status.value = (
-                f"Learned from {count} labelled image(s). {scores} Correct more, and learn again."
-            )
+            self.status.value = f"Learned from {count} labelled image(s). {scores} Correct, and learn again."
             self._inputs.offer_learned(path)
             if self._inputs.image.value is layer:
                 self._run()
@@ -168,18 +137,14 @@ class LearnPanel(Container):
         learned = self._inputs.detector.value
         if not learned.endswith(LEARNED_SUFFIX):
             raise ValueError('Learn a detector first, or choose one under "Shows".')
-        if path := choose_file(
-            self.native, "Save detector", "detector", {LEARNED_SUFFIX: "Learned detector"}
-        ):
+        if path := choose_file(self.native, "Save detector", "detector", {LEARNED_SUFFIX: "Detector"}):
             with replacing(path) as partial:
                 shutil.copyfile(learned, partial)
             self._inputs.offer_learned(path)
 
     def _load(self) -> None:
-        if path := QFileDialog.getOpenFileName(
-            self.native, "Load detector", "", f"Learned detector (*{LEARNED_SUFFIX})"
-        )[0]:
-            self._inputs.offer_learned(path)
+        if path := choose_existing(self.native, "Load detector", f"Detector (*{LEARNED_SUFFIX})"):
+            self._inputs.offer_learned(str(path))
 
 
 def _corrections(view: View) -> dict[tuple[int, ...], Array]:

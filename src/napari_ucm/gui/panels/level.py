@@ -4,8 +4,7 @@ import math
 from typing import Any
 
 import numpy as np
-from magicgui.widgets import CheckBox, FloatSpinBox, Label, Slider, SpinBox
-from qtpy.QtWidgets import QAbstractSpinBox
+from magicgui.widgets import Slider
 
 from ...editing.document import Document
 from ...hierarchy.best import Best, best_table
@@ -13,11 +12,10 @@ from ...hierarchy.merging.rules import RULES
 from ...hierarchy.tree import Tree
 from ...image.axes import Frame
 from ..layers.live import set_visible
-from ..layers.owner import Connection
 from ..layers.results import kept_options
 from ..view import View
 from ..work.tasks import JobGroup, Runner
-from .controls import Fold, Toggles, ViewPanel, button, choice, column, form, quietly, row
+from . import controls as ui
 
 STEPS = {
     "contours": ("Contours", "1. How strongly each pixel looks like a boundary."),
@@ -25,89 +23,7 @@ STEPS = {
     "UCM": ("UCM", "3. Each boundary at the level where its regions merge. Those below the level fade."),
     "regions": ("Regions", "4. The result at the level."),
 }
-
-
-class StepsRow(ViewPanel):
-    def __init__(self) -> None:
-        self.steps = Toggles(STEPS, lambda step: setattr(self.view.maps, "step", step))
-        super().__init__(self.steps.row)
-
-    def links(self, view: View) -> list[Connection]:
-        return [
-            (view.maps.step_changed, self._show),
-            (view.regions_layer.events.visible, self._follow_regions),
-        ]
-
-    def _show(self) -> None:
-        self.steps.show(self.view.maps.step)
-
-    def _follow_regions(self) -> None:
-        """A tool or a new build has brought the regions back."""
-        maps = self.view.maps
-        if self.view.regions_layer.visible and maps.step == "contours":
-            maps.step = "regions"
-        elif self.view.regions_layer.visible:
-            self.steps.show("regions")
-
-
-BEST_RULES = [
-    ("One level for all", None),
-    ("Most stable regions", "stable"),
-    ("Regions of about this size", "size"),
-]
-
-
-class BestRow(ViewPanel):
-    def __init__(self) -> None:
-        self._runner = Runner()
-        self.rule = choice(
-            BEST_RULES,
-            "Most stable: the regions that last over the widest range of levels.\n"
-            "About this size: it starts at the size of the selected region, or of a typical one.",
-        )
-        self.pixels = SpinBox(min=1, max=2**31 - 1, value=1, tooltip="In pixels.")
-        self.pixels.native.setKeyboardTracking(False)
-        self.pixels.max_width = 110
-        super().__init__(form(row(self.rule, self.pixels, label="Choose")))
-        self.rule.changed.connect(self._rule_chosen)
-        self.pixels.changed.connect(self._apply)
-
-    def links(self, view: View) -> list[Connection]:
-        return [(view.level_changed, self._show)]
-
-    def _show(self) -> None:
-        best = self.view.annotations.best
-        with quietly(self.rule, self.pixels):
-            self.rule.value = None if best is None or best.rule == "nodes" else best.rule
-            self.pixels.visible = best is not None and best.rule == "size"
-            if best is not None and best.size:
-                self.pixels.value = min(max(round(best.size), 1), self.pixels.max)
-
-    def _rule_chosen(self, rule: str | None) -> None:
-        view = self.view
-        if rule == "size" and view.is_ready:
-            ids, sizes = view.result.labelling.sizes(view.result.tree)
-            sizes = sizes[ids == view.selected] if view.selected else sizes
-            with quietly(self.pixels):  # weighted by size, or specks would decide
-                self.pixels.value = (
-                    int(np.exp(np.average(np.log(sizes), weights=sizes)) + 0.5) if len(sizes) else 1
-                )
-        self._apply()
-
-    def _apply(self) -> None:
-        view, rule = self.view, self.rule.value
-        if not view.is_ready:
-            return
-        best = rule and Best(rule, self.pixels.value if rule == "size" else None)
-        tree, work = view.document.tree(view.frame), view.annotations
-
-        def use(_: object) -> None:
-            with work.at_once():
-                work.threshold, work.regions, work.best = None, None, best
-
-        self._runner.start(lambda _: best and best_table(tree, best), use)  # the first may have to compile
-
-
+BEST_RULES = [("One level for all", None), ("Most stable regions", "stable"), ("About this size", "size")]
 FILLS = [("Filled by the cut", "cut"), ("Filled by the seeds", "seeds"), ("Objects only", "nothing")]
 MOST_TRIALS = 24  # of cuts, to find one that gives a count with the objects and the filters
 TRAVEL = 1000
@@ -121,9 +37,8 @@ def _share(tree: Tree, regions: int) -> float:
 
 
 def _regions_at(tree: Tree, share: float) -> int:
-    return tree.dendrogram.n_parts + round(
-        EASE * math.expm1((1 - share) * math.log1p(len(tree.heights) / EASE))
-    )
+    span = math.log1p(len(tree.heights) / EASE)
+    return tree.dendrogram.n_parts + round(EASE * math.expm1((1 - share) * span))
 
 
 def _cut_for(document: Document, frame: Frame, count: int) -> int:
@@ -138,72 +53,95 @@ def _cut_for(document: Document, frame: Frame, count: int) -> int:
     return min(reversed(misses), key=lambda trial: abs(misses[trial]))
 
 
-class LevelPanel(ViewPanel):
-    def __init__(self, runner: Runner, jobs: JobGroup) -> None:
-        self._jobs, self._is_hidden_by_keep = jobs, False
-        self._runner, self._sliding, self._own_rules = runner, False, dict[str, None]()
-        self.slider = Slider(
-            max=TRAVEL, readout=False, tooltip="Left for many small regions, right for a few large ones."
-        )
-        self.threshold = FloatSpinBox(
-            min=0, max=1e30, step=0.001, tooltip="Regions that merge at or below this height are joined."
-        )
-        self.regions = SpinBox(min=0, max=2**31 - 1, step=1, tooltip="The number of regions in the result.")
-        for box, width in ((self.threshold, 100), (self.regions, 64)):
-            box.native.setKeyboardTracking(False)
-            box.native.setStyleSheet(
-                f"QAbstractSpinBox {{ min-width: {width}px; max-width: {width}px; padding: 1px; }}"
-            )
-        self.regions.native.setButtonSymbols(QAbstractSpinBox.ButtonSymbols.NoButtons)
-        self.fill = choice(FILLS, "What the result is, around the objects that you have made.")
-        self.rule = choice(
-            lambda _: list(self._own_rules | RULES), "The order of merging. The watershed is kept."
-        )
-        self.outlines = CheckBox(text="Outlines", tooltip="Show the regions as outlines, not fills.")
-        self.fixed = CheckBox(
-            text="Same count in every image",
-            tooltip="In other frames, a folder or a batch. Otherwise the level carries over.",
-        )
-        self.keep = button("Keep as a layer", "Add the result as an ordinary labels layer.", self._keep)
-        self.details = column(form(row(self.threshold, Label(value="Merge"), self.rule, label="Level")))
-        self.more = Fold("Level", self.details, row(self.fixed, self.keep), beside=[self.fill, self.outlines])
-        super().__init__(row(self.slider, self.regions, Label(value="regions")), self.more)
+class LevelPanel(ui.Panel):
+    """`builder` is the runner whose job a new build replaces."""
+
+    def __init__(self, builder: Runner, jobs: JobGroup) -> None:
+        self._builder, self._jobs, self._own_rules = builder, jobs, dict[str, None]()
+        self._is_sliding = self._is_hidden_by_keep = False
+        self.steps = ui.Toggles(STEPS, self.setter("maps.step"))
+        self.slider = Slider(max=TRAVEL, readout=False, tooltip="Left for many regions, right for a few.")
         self.slider.changed.connect(self._slid)
-        self.threshold.changed.connect(lambda value: self._set("threshold", value))
-        self.regions.changed.connect(self._count_typed)
-        self.fixed.changed.connect(lambda _: self._count_typed(self.regions.value))
-        self.fill.changed.connect(lambda value: self._set("fill", value))
-        self.outlines.changed.connect(lambda value: self._set("outlines", value))
-        self.rule.changed.connect(self._remerge)
+        tip = "Regions that merge at or below this height are joined."
+        self.threshold = ui.number(tip, self.setter("threshold"), max=1e30, step=0.001)
+        self.regions = ui.number("The number of regions in the result.", self._count_typed)
+        self.regions.native.setButtonSymbols(self.regions.native.ButtonSymbols.NoButtons)
+        self.pixels = ui.number("In pixels.", self._use_best, min=1)
+        for box, width in ((self.threshold, 100), (self.regions, 64), (self.pixels, 100)):
+            style = f"min-width: {width}px; max-width: {width}px; padding: 1px;"
+            box.native.setStyleSheet(f"QAbstractSpinBox {{ {style} }}")
+        self.fill = ui.choice(FILLS, "What the result is, around your objects.", self.setter("fill"))
+        tip = "The order of merging. The watershed is kept."
+        self.rule = ui.choice(lambda _: list(self._own_rules | RULES), tip, self._remerge)
+        self.best = ui.choice(
+            BEST_RULES,
+            "Most stable: the regions that last over the widest range of levels.\n"
+            "About this size: it starts at the size of the selected region, or of a typical one.",
+            self._best_chosen,
+        )
+        self.outlines = ui.check("Outlines", "Show the regions as outlines.", self.setter("outlines"))
+        tip = "In other frames, a folder or a batch. Otherwise the level carries over."
+        self.fixed = ui.check("Same count in every image", tip, self._count_typed)
+        self.keep = ui.button("Keep as a layer", "Add the result as an ordinary labels layer.", self._keep)
+        level, best = ui.row(self.threshold, "Merge", self.rule), ui.row(self.best, self.pixels)
+        more = ui.form({"Level": level, "Choose": best}), ui.row(self.fixed, self.keep)
+        self.more = ui.Fold("Level", *more, beside=[self.fill, self.outlines])
+        super().__init__(self.steps.row, ui.row(self.slider, self.regions, "regions"), self.more)
 
-    def links(self, view: View) -> list[Connection]:
+    def bind(self, view: View) -> None:
         self._own_rules.clear()
-        return [
-            (view.tree_changed, self._show_tree),
-            (view.level_changed, self._show_level),
-            (view.result_changed, self._show_result),
-            (view.pointer.tool_changed, self._show_result),
-            (view.regions_layer.events.contour, self._show_style),
-        ]
+        self.follow(self._show_style, view.maps.step_changed, view.regions_layer.events.contour)
+        self.follow(self._follow_regions, view.regions_layer.events.visible)
+        self.follow(self._show_tree, view.tree_changed)
+        self.follow(self._show_level, view.level_changed)
+        self.follow(self._show_result, view.result_changed, view.pointer.tool_changed)
 
-    def _set(self, name: str, value: Any) -> None:
-        if self.view.is_ready:
-            setattr(self.view, name, value)
+    def setter(self, name: str) -> ui.Action:
+        """Nothing is set while the frame in view is being built."""
+        set_now = super().setter(name)
+        return lambda value: set_now(value) if self.view.is_ready else None
+
+    def _show_style(self) -> None:
+        self.steps.show(self.view.maps.step)
+        ui.put(self.outlines, self.view.outlines)
+
+    def _follow_regions(self) -> None:
+        """A tool or a new build has brought the regions back."""
+        maps = self.view.maps
+        if self.view.regions_layer.visible and maps.step == "contours":
+            maps.step = "regions"
+        elif self.view.regions_layer.visible:
+            self.steps.show("regions")
 
     def _slid(self, position: int) -> None:
         view = self.view
         if view.is_ready:
             if self._is_hidden_by_keep:
                 set_visible([view.regions_layer], True)
-            tree, self._sliding, self._is_hidden_by_keep = view.document.tree(view.frame), True, False
+            tree, self._is_sliding, self._is_hidden_by_keep = view.document.tree(view.frame), True, False
             try:
                 self._cut_into(_regions_at(tree, position / TRAVEL), exactly=False)
             finally:
-                self._sliding = False
+                self._is_sliding = False
 
-    def _count_typed(self, count: int) -> None:
+    def _count_typed(self) -> None:
         if self.view.is_ready:
-            self._cut_into(_cut_for(self.view.snapshot(), self.view.frame, count), exactly=True)
+            self._cut_into(_cut_for(self.view.snapshot(), self.view.frame, self.regions.value), exactly=True)
+
+    def _best_chosen(self, rule: str | None) -> None:
+        view = self.view
+        if rule == "size" and view.is_ready:
+            ids, sizes = view.result.labelling.sizes(view.result.tree)
+            sizes = sizes[ids == view.selected] if view.selected else sizes
+            typical = np.exp(np.average(np.log(sizes), weights=sizes)) if len(sizes) else 1  # not of specks
+            ui.put(self.pixels, int(typical + 0.5))
+        self._use_best()
+
+    def _use_best(self) -> None:
+        view, rule = self.view, self.best.value
+        if view.is_ready:  # the first may have to compile
+            best, tree = rule and Best(rule, self.pixels.value if rule == "size" else None), view.result.tree
+            self.runner.start(lambda _: best and best_table(tree, best), lambda _: view.set_level(best=best))
 
     def _cut_into(self, regions: int, exactly: bool) -> None:
         """Among equal heights, no level gives some counts."""
@@ -212,41 +150,39 @@ class LevelPanel(ViewPanel):
         if self.fixed.value or (exactly and tree.count(threshold) != regions):
             view.set_level(regions=regions, fixed=self.fixed.value)
         else:
-            view.set_level(threshold)
+            view.threshold = threshold
 
     def _show_tree(self) -> None:
         view = self.view
         if view.is_ready:
             tree, self._own_rules[view.rule] = view.document.tree(view.frame), None
-            with quietly(self.rule, self.threshold):
-                self.rule.reset_choices()
-                self.rule.value = view.rule
+            ui.refill(self.rule, view.rule)
+            with ui.quietly(self.threshold):
                 magnitude = math.floor(math.log10(tree.suggested or tree.heights.max(initial=0) or 1))
                 self.threshold.step = 10.0 ** (magnitude - 1)
                 self.threshold.native.setDecimals(max(0, 3 - magnitude))
 
     def _show_level(self) -> None:
-        view, work = self.view, self.view.annotations
+        view, work, best = self.view, self.view.annotations, self.view.annotations.best
+        ui.put(self.best, None if best is None or best.rule == "nodes" else best.rule)
+        self.pixels.visible = self.best.value == "size"
+        if best is not None and best.size:
+            ui.put(self.pixels, min(max(round(best.size), 1), self.pixels.max))
         if view.is_ready:
             tree = view.document.tree(view.frame)
-            with quietly(self.slider, self.threshold, self.fixed):
+            with ui.quietly(self.slider, self.threshold, self.fixed):
                 self.threshold.native.setValue(view.threshold)
                 self.fixed.value = view.count_is_fixed and work.regions is not None
-                if not self._sliding:  # among equal heights, the handle would jump from under the mouse
+                if not self._is_sliding:  # among equal heights, the handle would jump from under the mouse
                     self.slider.value = round(TRAVEL * _share(tree, tree.count(work.threshold, work.regions)))
 
     def _show_result(self) -> None:
         view = self.view
-        with quietly(self.regions, self.fill):
-            self.fill.value = view.fill
-            if view.shown is not None:
-                self.regions.value = view.shown.count
+        ui.put(self.fill, view.fill)
+        if view.shown is not None:
+            ui.put(self.regions, view.shown.count)
         self.regions.enabled = self.fixed.enabled = view.fill == "cut"
         self.slider.enabled = self.threshold.enabled = view.fill == "cut" or view.pointer.tool == "assign"
-
-    def _show_style(self) -> None:
-        with quietly(self.outlines):
-            self.outlines.value = self.view.outlines
 
     def _remerge(self, rule: str) -> None:
         view, frame, snapshot = self.view, self.view.frame, self.view.snapshot()
@@ -261,7 +197,7 @@ class LevelPanel(ViewPanel):
             if view.shows(snapshot):
                 view.replace_document(remerged, threshold=None, regions=None, limit=None)
 
-        self._runner.start(remerge, use)
+        self._builder.start(remerge, use)
 
     def _keep(self) -> None:
         view, snapshot = self.view, self.view.snapshot()

@@ -1,51 +1,44 @@
-"""What shows scores: the plot, the table, the menu of truths and the layer of errors."""
+"""What shows scores: the plot, the table, and the menu of truths."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 import pyqtgraph as pg
-from magicgui.widgets import Table
-from napari.layers import Labels, Layer
-from napari.utils.colormaps import CyclicLabelColormap
+from napari.layers import Layer
 from psygnal import Signal
 from qtpy.QtCore import Qt
-from qtpy.QtWidgets import (
-    QAbstractItemView,
-    QHeaderView,
-    QSizePolicy,
-    QStyledItemDelegate,
-)
 
 from ...core.arrays import Array
-from ...core.runs import Window, slices, whole
-from ...image.axes import Frame
-from ...metrics.figures import FALSE, MERGED, MISSED, SPLIT, iso_f
+from ...metrics.figures import iso_f
 from ...metrics.measures import HIGHER, LOWER, MEASURES
-from ..layers.geometry import geometry_of
-from ..layers.live import LiveArray, insert_quietly, read_frames, read_only_labels, remove_later, set_visible
+from ..layers.geometry import TRUTH_OF
+from ..layers.owner import may_hold_labels
 from .controls import TickMenu
-from .scoring import Curve, LiveScores
+from .displays import CURVE, MARK, Cell, Listing, Plot
+from .scoring import Curve
 
-CURVE, MARK = "#3d9be9", "#f28e2b"  # both read well on dark and on light
 AXIS_TITLES = {"boundary_precision": "Precision", "boundary_recall": "Recall"}
+ARROWS = {HIGHER: "↑", LOWER: "↓"}
+COLUMNS = (
+    ("covering", "pri", "object_f1", "boundary_f", "boundary_precision", "boundary_recall", "regions"),
+    ("vi", "vi_split", "vi_merge", "rand_error", "gce", "lce", "size_variation"),
+)
+TRUTH_NAME = re.compile(r"truth|(?<![a-z])gt(?![a-z])", re.IGNORECASE)
 
 
-class ScorePlot(pg.PlotWidget):
+class ScorePlot(Plot):
     """Plots one measure against the threshold, or the second of two against the first."""
 
     picked = Signal(float)
 
     def __init__(self) -> None:
-        super().__init__(enableMenu=False, background=None)
+        super().__init__(90)
         self._curve: Curve | None = None
         self._measures: tuple[str, ...] = ()
         self._logarithmic, self._points = False, np.empty((2, 0))
-        self.setMinimumSize(160, 90)
-        self.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Ignored)
-        self.setMouseEnabled(False, False)
         self.setCursor(Qt.CursorShape.CrossCursor)
-        self.hideButtons()
         lines = np.hstack([np.column_stack([iso_f(f), [np.nan] * 2]) for f in np.arange(1, 10) / 10])
         self._iso_f = pg.PlotCurveItem(*lines, connect="finite", pen=pg.mkPen(128, 128, 128, 60))
         self._line = pg.PlotCurveItem(pen=pg.mkPen(CURVE, width=2), antialias=True)
@@ -55,22 +48,21 @@ class ScorePlot(pg.PlotWidget):
         self._mark = pg.ScatterPlotItem(size=9, pen=None, brush=MARK)
         for item in (self._iso_f, self._people_line, self._line, self._level, self._people, self._mark):
             self.addItem(item, ignoreBounds=True)
-        self._message = pg.TextItem(anchor=(0.5, 0.5))
-        self._message.setParentItem(self.getViewBox())
-        self.getViewBox().sigResized.connect(self._centre_message)
-        for side in ("left", "bottom"):
-            self.getAxis(side).enableAutoSIPrefix(False)
+        self.message = pg.TextItem(anchor=(0.5, 0.5))  # inside, so that no control moves when work starts
+        self.message.setParentItem(self.getViewBox())
+        self.getViewBox().sigResized.connect(lambda box: self.message.setPos(box.rect().center()))
+        self.setToolTip("Orange is the current result. Click or drag to move the slider there.")
 
-    def set_text_colour(self, colour: str) -> None:
-        for side in ("left", "bottom"):
-            self.getAxis(side).setPen(colour)
-            self.getAxis(side).setTextPen(colour)
+    def set_ink(self, colour: Any) -> None:
+        super().set_ink(colour)
         self._people.setBrush(colour)
-        self._message.setColor(colour)
+        self.message.setColor(colour)
         self._people_line.setPen(pg.mkPen(colour, style=Qt.PenStyle.DashLine))
         self._people_line.label.setColor(colour)
 
     def show_curve(self, measures: tuple[str, ...], curve: Curve | None) -> None:
+        if measures == self._measures and curve is self._curve:
+            return
         self._measures, self._curve, self._logarithmic = measures, curve, False
         for side, name in zip(("bottom", "left"), measures, strict=False):
             self.setLabel(side, AXIS_TITLES.get(name, MEASURES[name].title))
@@ -86,17 +78,14 @@ class ScorePlot(pg.PlotWidget):
         self._line.setData(*self._points)
         is_precision_recall = measures[0] == "boundary_recall" and len(measures) == 2
         self._iso_f.setVisible(is_precision_recall)
-        self._people.setData(
-            pos=[[people[name] for name in measures]] if people and len(measures) == 2 else []
-        )
+        self._people.setData(pos=[list(map(people.get, measures))] if people and len(measures) == 2 else [])
         self._people_line.setVisible(bool(people) and len(measures) == 1)
         self._people_line.setValue(people.get(measures[0], 0))
         x, y = np.array([[0, 1], [0, 1]]) if curve is None or is_precision_recall else self._points
         # VI climbs to many bits at both ends, which would flatten the valley that matters.
-        top = max(
-            min(y.max(), max(1, 3 * y.min())) if len(measures) == 1 else y.max(), people.get(measures[-1], 0)
-        )
-        self.setRange(xRange=(x.min(), x.max()), yRange=(0, top or 1), padding=0.04)
+        top = min(y.max(), max(1, 3 * y.min())) if len(measures) == 1 else y.max()
+        top = max(top, people.get(measures[-1], 0)) or 1
+        self.setRange(xRange=(x.min(), x.max()), yRange=(0, top), padding=0.04)
 
     def mark(self, threshold: float | None, values: dict[str, float]) -> None:
         """The slider's level, and the result's own scores."""
@@ -109,13 +98,6 @@ class ScorePlot(pg.PlotWidget):
             point.insert(0, x)
         self._mark.setData(pos=[point] if len(point) == 2 and None not in point else [])
 
-    def say(self, text: str) -> None:
-        """In the middle of the plot, so that no control moves when work starts or ends."""
-        self._message.setText(text)
-
-    def _centre_message(self, box: Any) -> None:
-        self._message.setPos(box.rect().center())
-
     def _x_of(self, thresholds: Array) -> Array:
         if not self._logarithmic or self._curve is None:
             return thresholds
@@ -123,143 +105,66 @@ class ScorePlot(pg.PlotWidget):
         return np.log10(np.maximum(thresholds, plotted[plotted > 0][0]))
 
     def mousePressEvent(self, event: Any) -> None:
-        if self._curve is None or not event.buttons() & Qt.MouseButton.LeftButton:
-            return
-        box = self.getViewBox()
-        at = box.mapSceneToView(self.mapToScene(event.position().toPoint()))
-        pixels_away = (self._points.T - (at.x(), at.y())) / box.viewPixelSize()
-        nearest = np.linalg.norm(pixels_away[:, : len(self._measures)], axis=1).argmin()
-        self.picked.emit(float(self._curve.levels.thresholds[nearest]))
+        if self._curve is not None and event.buttons() & Qt.MouseButton.LeftButton:
+            away = self.offsets(event, self._points.T)[:, : len(self._measures)]
+            self.picked.emit(float(self._curve.levels.thresholds[np.linalg.norm(away, axis=1).argmin()]))
 
     mouseMoveEvent = mousePressEvent
 
-    def wheelEvent(self, event: Any) -> None:
-        event.ignore()  # so that the dock scrolls
 
+class ScoreTable(Listing):
+    """Two columns of measures, each with an arrow that points to better. A click calls `plot` with one."""
 
-ARROWS = {HIGHER: "↑", LOWER: "↓"}
-COLUMNS = (
-    ("covering", "pri", "object_f1", "boundary_f", "boundary_precision", "boundary_recall", "regions"),
-    ("vi", "vi_split", "vi_merge", "rand_error", "gce", "lce", "size_variation"),
-)
+    def __init__(self, plot: Callable[[str], object]) -> None:
+        super().__init__({"left": None, "its value": 52, "right": None, "value": 52}, len(COLUMNS[0]), 2)
+        self.horizontalHeader().hide()
+        self.setMaximumHeight(self.minimumHeight())
+        self.setSelectionMode(self.SelectionMode.NoSelection)
+        self.clicked.connect(lambda index: plot(COLUMNS[index.column() // 2][index.row()]))
+
+    def show_values(self, values: dict[str, float], pending: bool) -> None:
+        self._values, self._missing = values, "…" if pending else "–"
+        self.show_rows(len(COLUMNS[0]), lambda row: self._pair(0, row) + self._pair(1, row))
+
+    def text_of(self, name: str) -> str:
+        form = "d" if name == "regions" else ".3f"
+        return format(self._values[name], form) if name in self._values else self._missing
+
+    def _pair(self, side: int, row: int) -> list[Cell]:
+        title, tip = "   Regions", ""
+        if measure := MEASURES.get(name := COLUMNS[side][row]):
+            better = f" {measure.direction.title()} is better." if measure.better else ""
+            title = f"{ARROWS.get(measure.better, '  ')} {measure.title}"
+            tip = f"{measure.meaning}{better} Click to plot it."
+        return [Cell(title, tip), Cell(self.text_of(name), tip)]
 
 
 class TruthMenu(TickMenu):
-    """Ticks any number of layers, in the height of one row."""
+    """Ticks any number of the user's layers, but for those that are `barred`, in the height of one row."""
 
-    def __init__(self) -> None:
-        self._layers: list[Layer] = []
+    def __init__(self, viewer: Any, barred: Callable[[Layer], bool]) -> None:
+        self._layers, self._barred, self._is_users_choice = viewer.layers, barred, False
         super().__init__(
-            lambda: [(layer.name, layer) for layer in reversed(self._layers)],  # as in the layer list
-            tooltip="Tick the layers that hold ground truth, one for each person.",
+            lambda: [(layer.name, layer) for layer in reversed(self._offered())],  # as in the layer list
+            "Tick the layers that hold ground truth, one for each person.",
         )
-        self.ticked.connect(lambda: self.offer(self._layers, self.chosen))
+        self.ticked.connect(lambda: setattr(self, "_is_users_choice", True))
 
-    def offer(self, layers: Sequence[Layer], chosen: Sequence[Layer]) -> None:
-        self._layers, self.chosen = list(layers), [layer for layer in layers if layer in chosen]
-        names, self.enabled = [layer.name for layer in self.chosen], bool(layers)
-        more = f" and {len(names) - 1} more" if len(names) > 1 else ""
-        self.text = (names[0] + more).replace("&", "&&") if names else "Choose…"
+    def choose(self, layers: Sequence[Layer]) -> None:
+        self.chosen, self._is_users_choice = list(layers), bool(layers)
 
+    def update(self, suits: Callable[[Layer], bool]) -> None:
+        """Until the user ticks others, the truth is the top layer named so, with its image's people."""
+        offered = self._offered()
+        self.chosen = [layer for layer in offered if layer in self.chosen]
+        self._is_users_choice &= bool(self.chosen)
+        named = [one for one in offered if TRUTH_OF in one.metadata or TRUTH_NAME.search(one.name)]
+        if not self._is_users_choice and (named := list(filter(suits, named))):
+            image = named[-1].metadata.get(TRUTH_OF)
+            people = [one for one in named if image and one.metadata.get(TRUTH_OF) == image]
+            self.chosen = people or named[-1:]
+        more, self.enabled = f" and {len(self.chosen) - 1} more" if self.chosen[1:] else "", bool(offered)
+        self.text = (self.chosen[0].name + more).replace("&", "&&") if self.chosen else "Choose…"
 
-class ScoreTable(Table):
-    """Two columns of measures, each with an arrow that points to better."""
-
-    clicked = Signal(str)
-
-    def __init__(self) -> None:
-        super().__init__([[""] * 4] * len(COLUMNS[0]), name="scores")
-        table = self.native
-        for header in (table.horizontalHeader(), table.verticalHeader()):
-            header.hide()
-            header.setMinimumSectionSize(8)
-            header.setSectionResizeMode(QHeaderView.ResizeMode.Stretch)
-        for column in (1, 3):
-            table.horizontalHeader().setSectionResizeMode(column, QHeaderView.ResizeMode.Fixed)
-            table.setColumnWidth(column, table.fontMetrics().horizontalAdvance("0000000"))
-        table.setFixedHeight(len(COLUMNS[0]) * (table.fontMetrics().height() + 2) + 4)
-        table.setItemDelegate(QStyledItemDelegate(table))  # magicgui's would show 0.076 as 7.600e-02
-        table.setShowGrid(False)
-        table.setWordWrap(False)
-        table.setEditTriggers(QAbstractItemView.EditTrigger.NoEditTriggers)
-        table.setSelectionMode(QAbstractItemView.SelectionMode.NoSelection)
-        table.setFocusPolicy(Qt.FocusPolicy.NoFocus)
-        table.cellClicked.connect(lambda row, column: self.clicked.emit(COLUMNS[column // 2][row]))
-        self._cells: dict[str, Any] = {}
-        for side, names in enumerate(COLUMNS):
-            for row, name in enumerate(names):
-                title, self._cells[name] = table.item(row, 2 * side), table.item(row, 2 * side + 1)
-                title.setText("   Regions")
-                if measure := MEASURES.get(name):
-                    title.setText(f"{ARROWS.get(measure.better, '  ')} {measure.title}")
-                    better = f" {measure.direction.title()} is better." if measure.better else ""
-                    for cell in (title, self._cells[name]):
-                        cell.setToolTip(f"{measure.meaning}{better} Click to plot it.")
-
-    def show_values(self, values: dict[str, float], pending: bool) -> None:
-        for name, cell in self._cells.items():
-            form = "d" if name == "regions" else ".3f"
-            cell.setText(format(values[name], form) if name in values else "…" if pending else "–")
-
-    def text_of(self, name: str) -> str:
-        return self._cells[name].text()
-
-
-COLOURS = {1: "#00c8ff", 2: "#ff3b30", 3: "#ffd60a"}  # they differ in brightness too, for the colour-blind
-VEIL = "#000000b8"  # over what is right, so that no region's colour is taken for an error
-LEGENDS = {
-    "regions": {SPLIT: "split off", MERGED: "merged in", SPLIT + MERGED: "both"},
-    "boundaries": {MISSED: "missed", FALSE: "false"},
-}
-
-
-def legend(kind: str) -> str:
-    return " &nbsp; ".join(
-        f'<font color="{COLOURS[label]}">■</font> {name}' for label, name in LEGENDS[kind].items()
-    )
-
-
-class ErrorLayer:
-    """Lies on the result while the model has a picture of it. Frames other than the one scored are blank."""
-
-    def __init__(self, model: LiveScores) -> None:
-        self._model = model
-        self.layer: Labels | None = None
-        self._made_for: tuple[Any, ...] = ()
-        self._was_blank = True
-        model.picture_changed.connect(self._update)
-
-    def _update(self) -> None:
-        model = self._model
-        layout = None if model.result is None or model.pictured is None else model.scored.axes.frame_layout
-        wanted = () if layout is None else (model.result, layout.shape, layout.frame_axes)
-        if wanted != self._made_for:
-            old, self.layer, self._made_for = self.layer, None, wanted
-            if old is not None:
-                remove_later(model.viewer.layers, old)
-        if self.layer is not None:
-            if self._was_blank and model.picture is not None:
-                set_visible([self.layer], True)  # a folder's next image hides it
-            self.layer.refresh(extent=False)
-        elif model.picture is not None:
-            self._add()
-        self._was_blank = model.picture is None
-
-    def _add(self) -> None:
-        model, layout = self._model, self._model.scored.axes.frame_layout
-
-        def draw(frame: Frame, window: Window) -> Array:
-            is_current = self.layer is not None and self.layer.data is data and frame == model.frame
-            if model.picture is None or not is_current:
-                return np.zeros(tuple(map(len, window)), np.uint8)
-            return model.picture[slices(window)]
-
-        data = LiveArray(
-            whole(layout.shape), np.uint8, lambda window: read_frames(layout, window, np.uint8, draw)
-        )
-        # A direct colormap would freeze the window while napari compiles it. This one cycles 0 to its end.
-        colours = CyclicLabelColormap(colors=["transparent", *COLOURS.values(), VEIL], background_value=255)
-        self.layer = read_only_labels(
-            data, name="errors", colormap=colours, opacity=0.85, **geometry_of(model.result)
-        )
-        insert_quietly(model.viewer.layers, len(model.viewer.layers), self.layer)
+    def _offered(self) -> list[Layer]:
+        return [layer for layer in self._layers if may_hold_labels(layer) and not self._barred(layer)]

@@ -1,6 +1,5 @@
 """The Scores tab: a result against ground truth, live."""
 
-import re
 from collections import Counter
 from functools import partial
 from pathlib import Path
@@ -8,35 +7,34 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
-from magicgui.widgets import CheckBox, Label
+from magicgui.widgets import Label
 from napari.layers import Labels, Layer
 from napari.utils.notifications import show_info
-from napari.utils.theme import get_theme
-from qtpy.QtCore import QEvent, QObject
 
+from ...api.tracking import compare_tracks, lineage_beside
 from ...core.arrays import Array
 from ...core.files import PathLike
 from ...core.progress import Progress
 from ...core.runs import Runs
+from ...metrics.figures import FALSE, MERGED, MISSED, SPLIT
 from ...metrics.measures import MEASURES
-from ..layers.geometry import TRUTH_OF, look_at, unwrapped
+from ..dialogs import choose_existing, choose_file
+from ..layers.geometry import finest, look_at
+from ..layers.images import path_of
 from ..layers.live import set_visible
-from ..layers.owner import Connections, may_hold_labels
+from ..layers.owner import list_events, may_hold_labels
 from ..tools.tool import pixels_lit
 from ..view import View, find_view
-from ..work.tasks import Runner
-from ..work.unsaved import choose_file
-from .controls import Column, button, choice, note, row, when_destroyed
-from .score_displays import ErrorLayer, ScorePlot, ScoreTable, TruthMenu, legend
-from .scoring import LiveScores, object_of_kind, score_table
-from .track import TrackScoreRow
+from . import controls as ui
+from .score_displays import ScorePlot, ScoreTable, TruthMenu
+from .scoring import COLOURS, LiveScores, object_of_kind, score_table
 
 PLOTS = {
     "Split against merge VI": ("vi_split", "vi_merge"),
     "Precision and recall": ("boundary_recall", "boundary_precision"),
     **{f"{measure.title} by threshold": (name,) for name, measure in MEASURES.items()},
 }
-BEST_OF_PAIR = {"vi_split": "vi", "boundary_recall": "boundary_f"}
+BEST_OF_PAIR = {("vi_split", "vi_merge"): "vi", ("boundary_recall", "boundary_precision"): "boundary_f"}
 ZERO_LOOKS = {
     "membranes": "looks like membranes",
     "unlabelled": "unlabelled or background",
@@ -47,217 +45,146 @@ OBJECTS = {
     "false": "Objects of the result that match none of the truth. Click to go to the next.",
     "missed": "Objects of the truth that none matches. Click to go to the next.",
 }
-TRUTH_NAME = re.compile(r"truth|(?<![a-z])gt(?![a-z])", re.IGNORECASE)
+LEGENDS = {
+    "regions": {SPLIT: "split off", MERGED: "merged in", SPLIT + MERGED: "both"},
+    "boundaries": {MISSED: "missed", FALSE: "false"},
+}
 
 
-class ScorePanel(Column):
+class ScorePanel(ui.Panel):
     """Scores a labels layer against ground truth. `model.values` holds what the table shows."""
 
+    needs_view = False
+
     def __init__(self, viewer: Any) -> None:
-        super().__init__()
-        self.viewer, self.model = unwrapped(viewer), LiveScores(unwrapped(viewer))
-        self._view: View | None = None
-        self._errors, self._runner = ErrorLayer(self.model), Runner()
-        self._user_chose_truth = self._is_closed = False
-        self._step, self._turns = "", Counter[str]()
-        self._image: Path | None = None
-        self._truth_of: WeakKeyDictionary[Layer, Path | None] = WeakKeyDictionary()
+        self.viewer, self._turns = viewer, Counter[str]()
+        self._view = self._image = None
+        self.model = LiveScores(viewer, lambda: self.native.isVisible() or bool(self.model.pictured))
+        self._image_of: WeakKeyDictionary[Layer, Path | None] = WeakKeyDictionary()
         self._chosen: tuple[Any, ...] = ()
-        self._build()
-
-        self.truth.ticked.connect(self._truth_ticked)
-        self.result.changed.connect(self._choose)
-        self.ignore_zero.changed.connect(self.model.set_ignore_zero)
-        self.table.clicked.connect(self._plot_measure)
-        self.plotted.changed.connect(self.model.set_plotted)
-        self.plot.picked.connect(self._move_slider)
-        self.errors.changed.connect(self._picture_errors)
-        for runner in (*self.model.runners, self._runner):
-            runner.progressed.connect(self._show_progress)
-            runner.busy_changed.connect(self._show_idle)
-        events = self.viewer.layers.events
-        self._links = Connections(
-            (self.model.changed, self._show),
-            (self.model.curve_changed, self._show_curve),
-            (events.inserted, self._layer_added),
-            (events.removed, self._layer_removed),
-            (events.renamed, self._layer_renamed),
-            (self.viewer.events.theme, self._follow_theme),
-        )
-        self._watcher = _Visibility(self)
-        when_destroyed(self, self.close)
-        self._follow_theme()
-        self._show_curve()
-        self._layers_changed()
-
-    def _build(self) -> None:
-        self.truth, self.table, self.plot = TruthMenu(), ScoreTable(), ScorePlot()
-        self.result = choice(self._result_choices, "The labels layer to score.")
-        self.ignore_zero = CheckBox(
-            text="Ignore 0",
-            tooltip="Leave out the pixels where the truth is 0: right for membranes and unlabelled areas.\n"
+        self.truth = TruthMenu(viewer, lambda layer: layer is (self._view and self._view.image_layer))
+        self.result = ui.choice(self._result_choices, "The labels layer to score.", self._choose)
+        self.ignore_zero = ui.check(
+            "Ignore 0",
+            "Leave out the pixels where the truth is 0: right for membranes and unlabelled areas.\n"
             "Untick it if 0 is background or an ordinary region.",
+            self._ignore_zero,
         )
-        self.plotted = choice(list(PLOTS.items()), "What to plot.", value=("vi",))
-        self.best = button("Go to best", "", self.go_to_best)
-        self.errors = choice(
+        self.table, self.plot = ScoreTable(self._plot_measure), ScorePlot()
+        self.objects = {kind: ui.button(kind, OBJECTS[kind], partial(self.go_to, kind)) for kind in OBJECTS}
+        self.plotted = ui.choice(list(PLOTS.items()), "What to plot.", self._plot, value=("vi",))
+        self.best = ui.button("Go to best", "Move the slider to this plot's best level.", self.go_to_best)
+        self.errors = ui.choice(
             [("No error layer", ""), ("Region errors", "regions"), ("Boundary errors", "boundaries")],
             "A layer that shows wrongly split and merged regions, or missed and false boundaries.",
+            self._picture_errors,
         )
-        self.export_button = button(
-            "Export CSV…", "Save these scores, and those of up to 99 levels.", self._ask_export
+        self.save = ui.button("Export CSV…", "Save these scores, and those of up to 99 levels.", self._save)
+        self.note, self._legend, self.tracks = ui.Note(), Label(visible=False), TrackScoreRow(self.truth)
+        super().__init__(
+            ui.row("Truth", self.truth, "Result", self.result),
+            self.ignore_zero,
+            self.note,
+            self.table,
+            ui.row(*self.objects.values()),
+            ui.row(self.plotted, self.best),
+            self.plot,
+            ui.row(self.errors, self.save),
+            self._legend,
+            self.tracks,
         )
-        self.objects = {
-            kind: button(kind, tip, partial(self.go_to_next, kind)) for kind, tip in OBJECTS.items()
-        }
-        self.tracks = TrackScoreRow(self.truth)
-        self.note, self._legend = note(), Label(name="legend")
-        self.plot.setToolTip("Orange is the current result. Click or drag to move the slider there.")
-        self.extend(
-            [
-                row(Label(value="Truth"), self.truth, Label(value="Result"), self.result),
-                self.ignore_zero,
-                self.note,
-                self.table,
-                row(*self.objects.values()),
-                row(self.plotted, self.best),
-                row(self.errors, self.export_button),
-                self._legend,
-                self.tracks,
-            ]
-        )
-        for place in (1, 3):
-            self[0].native.layout().setStretch(place, 1)
-        self._legend.visible = False
-        self.native.layout().insertWidget(6, self.plot, 1)
+        self.truth.ticked.connect(self._follow_layers)
+        self.plot.picked.connect(self._move_slider)
+        self.lasting.on(self._show, self.model.changed)
+        self.lasting.on(self._list_changed, *list_events(viewer))
+        self.lasting.on(self._show_state, *(runner.changed for runner in (*self.model.runners, self.runner)))
+        self._follow_layers()
 
     @property
     def busy(self) -> bool:
-        return self.model.busy or self._runner.busy
+        return self.model.busy or self.runner.busy
 
     def set_view(self, view: View | None) -> None:
         """Score this view's regions from now on."""
-        if view is not self._view and not self._is_closed:
-            self._view = view
+        if view is not self._view:
+            super().set_view(view)
             self.tracks.set_view(view)
-            self._layers_changed(prefer=None if view is None else view.regions_layer)
+            self._follow_layers(view and view.regions_layer)
 
-    def set_image(self, image: Path) -> None:
-        """In a folder, each truth stays with the image that it was last used for."""
+    def set_image(self, image: Any) -> None:
+        """In a folder, each truth stays with the path of the image that it was last used for."""
         if self._image not in (None, image):
-            self._truth_of.update(dict.fromkeys(self.truth.chosen, self._image))
-            self.truth.offer(
-                self._truth_choices(), [layer for layer, of in self._truth_of.items() if of == image]
-            )
-            self._user_chose_truth = bool(self.truth.chosen)
+            self._image_of.update(dict.fromkeys(self.truth.chosen, self._image))
+            self.truth.choose([layer for layer, of in self._image_of.items() if of == image])
         self._image = image
-        self._layers_changed()
+        self._follow_layers()
+
+    def appeared(self) -> None:
+        self.model.reload()
+
+    def let_go(self) -> None:
+        super().let_go()
+        self.model.choose([], None, None)
 
     def go_to_best(self) -> None:
         """Move the slider to the level that is best in the plotted measure."""
-        levels = None if self.model.loaded is None else self.model.loaded.levels
-        if levels is not None:
-            measure = self._best_measure()
+        if self.model.loaded and (levels := self.model.loaded.levels) is not None:
+            measure = self._best_measure
 
             def found(threshold: float) -> None:
-                if self.model.loaded is not None and self.model.loaded.levels is levels:
+                if self.model.loaded and self.model.loaded.levels is levels:
                     self._move_slider(threshold)
 
-            self._runner.start(lambda progress: levels.best(measure, progress).threshold, found)
+            self.runner.start(lambda progress: levels.best(measure, progress).threshold, found)
 
-    def go_to_next(self, kind: str) -> None:
+    def go_to(self, kind: str) -> None:
         """Centre the canvas on the next "matched", "false" or "missed" object, and light it up."""
         model, loaded, scores, turn = self.model, self.model.loaded, self.model.scores, self._turns[kind]
 
         def show(pixels: Array) -> None:
-            layout, middle = model.scored.axes.frame_layout, pixels[:, pixels.shape[1] // 2]
-            look_at(self.viewer, model.result, layout, pixels.min(axis=1), pixels.max(axis=1), middle)
-            if (view := model.view) is not None:
-                flat = np.ravel_multi_index(tuple(pixels), layout.space_shape)
-                view.pointer.highlight(pixels_lit(view, Runs.of_pixels(flat, 1)))
+            if scores is model.scores and (subject := model.subject):
+                layout, middle = subject.axes.frame_layout, pixels[:, pixels.shape[1] // 2]
+                look_at(self.viewer, subject.layer, layout, pixels.min(axis=1), pixels.max(axis=1), middle)
+                if (view := model.view) is not None:
+                    flat = np.ravel_multi_index(tuple(pixels), layout.space_shape)
+                    view.overlay.highlight(pixels_lit(view, Runs.of_pixels(flat, 1)))
 
         if loaded is not None and scores is not None:
             self._turns[kind] += 1
-            self._runner.start(
-                lambda _: object_of_kind(kind, turn, loaded, scores),
-                lambda pixels: show(pixels) if scores is model.scores else None,
-            )
+            self.runner.start(lambda _: object_of_kind(kind, turn, loaded, scores), show)
 
     def export(self, path: PathLike) -> None:
         """Write the current scores and those of the levels as CSV, in the background."""
+        from ...io.write.tables import write_csv
+
         model, loaded, scores = self.model, self.model.loaded, self.model.scores
-        if loaded is None or scores is None or model.result is None:
+        if loaded is None or scores is None or model.subject is None:
             raise ValueError("There are no scores yet. Choose a truth and a result first.")
-        about = {"result": model.result.name, "truth": "; ".join(layer.name for layer in model.truths)}
+        about = {"result": model.subject.layer.name, "truth": "; ".join(layer.name for layer in model.truths)}
         about |= {"frame": " ".join(map(str, model.frame))} if model.frame else {}
 
         def write(progress: Progress) -> None:
-            from ...io.write.tables import write_csv
-
             write_csv(path, score_table(loaded, scores, about, progress))
 
-        self._runner.start(write, lambda _: show_info("The scores are saved."))
-        self._show_idle()
-
-    def close(self) -> None:
-        """Stop following the viewer. It touches no widget, since those may be gone already."""
-        self._is_closed, self._view = True, None
-        self._links.clear()
-        self._runner.cancel()
-        self.model.close()
-
-    def _truth_choices(self) -> list[Layer]:
-        own = self._errors.layer, self._view and self._view.image_layer
-        return [layer for layer in self.viewer.layers if may_hold_labels(layer) and layer not in own]
+        self.runner.start(write, lambda _: show_info("The scores are saved."))
 
     def _result_choices(self, _: Any) -> list[tuple[str, Labels]]:
-        def is_aid(layer: Labels) -> bool:
-            view = find_view(layer)
-            return layer is self._errors.layer or (
-                view is not None and layer not in (view.regions_layer, view.image_layer)
-            )
-
         layers = (layer for layer in reversed(self.viewer.layers) if isinstance(layer, Labels))
-        return [(layer.name, layer) for layer in layers if not is_aid(layer)]
+        live = [view.regions_layer for view in map(find_view, self.viewer.layers) if view is not None]
+        return [(layer.name, layer) for layer in layers if may_hold_labels(layer) or layer in live]
 
-    def _layer_added(self, event: Any) -> None:
-        self._layers_changed(
-            prefer=event.value if self._view and event.value is self._view.regions_layer else None
-        )
-
-    def _layer_removed(self, event: Any) -> None:
-        if event.value is self._errors.layer:
+    def _list_changed(self, event: Any) -> None:
+        if event.type == "removed" and event.value is self.model.errors.layer:
             self.errors.value = ""
-        self._layers_changed()
+        is_new_result = event.type == "inserted" and event.value is (self._view and self._view.regions_layer)
+        self._follow_layers(event.value if is_new_result else None)
 
-    def _layer_renamed(self) -> None:
-        self.truth.offer(self._truth_choices(), self.truth.chosen)
-        self._layers_changed()
-
-    def _layers_changed(self, prefer: Labels | None = None) -> None:
-        """Until the user ticks others, the truth is the top layer named so, with its image's people."""
-        offered, chosen = self._truth_choices(), self.truth.chosen
-        self._user_chose_truth &= any(layer in offered for layer in chosen)
-        named = [layer for layer in offered if TRUTH_OF in layer.metadata or TRUTH_NAME.search(layer.name)]
-        named = [layer for layer in named if self._truth_of.get(layer, self._image) == self._image]
-        if named and not self._user_chose_truth:
-            image = named[-1].metadata.get(TRUTH_OF)
-            chosen = (
-                [layer for layer in named if layer.metadata.get(TRUTH_OF) == image] if image else named[-1:]
-            )
-        self.truth.offer(offered, chosen)
-        with self.result.changed.blocked():
-            self.result.reset_choices()
-            choices = self.result.choices
-            candidates = [prefer, self.model.result, self._view and self._view.regions_layer, *choices]
-            usable = [layer for layer in candidates if layer in choices and layer not in self.truth.chosen]
-            if usable:
-                self.result.value = usable[0]
+    def _follow_layers(self, prefer: Labels | None = None) -> None:
+        self.truth.update(lambda layer: self._image_of.get(layer, self._image) == self._image)
+        last, others = self.model.subject and self.model.subject.layer, self._result_choices(None)
+        wanted = [prefer, last, self._view and self._view.regions_layer, *(layer for _, layer in others)]
+        ui.refill(self.result, *(layer for layer in wanted if layer not in self.truth.chosen))
         self._choose()
-
-    def _truth_ticked(self) -> None:
-        self._user_chose_truth = True
-        self._layers_changed()
 
     def _choose(self) -> None:
         self.tracks.score()
@@ -270,86 +197,96 @@ class ScorePanel(Column):
             self.model.choose([layer for layer in truths if layer is not result], result, self._view)
         self._show()
 
+    def _ignore_zero(self, is_ignored: bool) -> None:
+        self.model.ignores_zero = is_ignored
+        self.model.restart()
+
     def _plot_measure(self, name: str) -> None:
         if name in MEASURES:
             self.plotted.value = (name,)
 
+    def _plot(self, measures: tuple[str, ...]) -> None:
+        self.model.plotted = measures
+        self.model.finish()
+
+    @property
     def _best_measure(self) -> str:
-        measures = self.model.plotted
-        return measures[0] if len(measures) == 1 else BEST_OF_PAIR[measures[0]]
+        return BEST_OF_PAIR.get(self.plotted.value, self.plotted.value[0])
 
     def _move_slider(self, threshold: float) -> None:
         if self.model.view is not None and self.model.view.is_ready:
             self.model.view.threshold = threshold
 
     def _picture_errors(self, kind: str) -> None:
-        self._legend.value, self._legend.visible = legend(kind) if kind else "", bool(kind)
-        self.model.set_pictured(kind or None)
+        keys = (f'<font color="{COLOURS[at]}">■</font> {name}' for at, name in LEGENDS.get(kind, {}).items())
+        self._legend.value, self._legend.visible = " &nbsp; ".join(keys), bool(kind)
+        self.model.pictured = kind
+        self.model.errors.blank() if kind else self.model.errors.remove()
+        self.model.reload() if self.model.scores is None else self.model.finish()
 
-    def _ask_export(self) -> None:
+    def _save(self) -> None:
         if path := choose_file(self.native, "Export scores", "scores", {".csv": "Table"}):
             self.export(path)
 
-    def _follow_theme(self) -> None:
-        self.plot.set_text_colour(get_theme(self.viewer.theme).text.as_hex())
-
     def _show(self) -> None:
         model, loaded, view = self.model, self.model.loaded, self.model.view
-        self.table.show_values(
-            model.values, pending=model.scores is not None and not (loaded and loaded.is_large)
-        )
+        self.table.show_values(model.values, model.scores is not None and not (loaded and loaded.is_large))
+        self.plot.show_curve(model.plotted, model.curve)
         self.plot.mark(view.threshold if view is not None and view.is_ready else None, model.values)
         for kind, control in self.objects.items():
             control.text = f"{model.values.get(kind, '–')} {kind}"
             control.enabled = bool(model.values.get(kind))
         has_zero = loaded is not None and loaded.zero != "absent"
-        self.ignore_zero.visible = has_zero or model.ignore_zero is not None
+        self.ignore_zero.visible = has_zero or model.ignores_zero is not None
         if loaded is not None and has_zero and model.scores is not None:
             self.ignore_zero.text = f"Ignore 0 ({ZERO_LOOKS[loaded.zero]})"
-            with self.ignore_zero.changed.blocked():
-                self.ignore_zero.value = loaded.truth.ignore is not None
-        self._show_idle()
+            ui.put(self.ignore_zero, loaded.truth.ignore is not None)
+        self._show_state()
 
-    def _show_curve(self) -> None:
-        self.plot.show_curve(self.model.plotted, self.model.curve)
-        title = MEASURES[self._best_measure()].title
-        self.best.tooltip = f"Move the slider to the level with the best {title}."
-        self._show()
-
-    def _show_progress(self, step: str, done: float) -> None:
-        self._step = f"{step}… {done:.0%}"
-        self._show_idle()
-
-    def _show_idle(self) -> None:
-        if self._is_closed:
-            return
-        model, free = self.model, not self._runner.busy
-        self._step = self._step if self.busy else ""
-        self.export_button.enabled = free and model.scores is not None
-        self.best.enabled = free and model.curve is not None and bool(MEASURES[self._best_measure()].better)
+    def _show_state(self) -> None:
+        model, free = self.model, not self.runner.busy
+        working = (each for each in (self.runner, *model.runners) if each.busy and each.step)
+        step = next((f"{each.step}… {each.share:.0%}" for each in working), "")
+        self.save.enabled = free and model.scores is not None
+        self.best.enabled = free and model.curve is not None and bool(MEASURES[self._best_measure].better)
         idle = "Plots need a hierarchy of this image." if model.view is None else ""
-        self.plot.say((self._step if model.curve is None or not free else "") or idle)
-        self.note.value = self._note()
-        self.note.visible = bool(self.note.value)
-
-    def _note(self) -> str:
-        model = self.model
+        self.plot.message.setText((step if model.curve is None or not free else "") or idle)
         if not self.truth.chosen:
-            return "Choose the ground truth: a layer of labels that you opened or painted."
-        if model.result is None:
-            return "Build a hierarchy, or add another labels layer, to have a result to score."
-        return model.problem
+            self.note.say("Choose the ground truth: a layer of labels that you opened or painted.")
+        elif model.subject is None:
+            self.note.say("Build a hierarchy, or add another labels layer, to have a result to score.")
+        else:
+            self.note.say(model.problem)
 
 
-class _Visibility(QObject):
-    """Pauses the scores while their tab is hidden in an open window, unless the error layer needs them."""
+class TrackScoreRow(ui.Panel):
+    """It shows while there are tracks and a truth of the movie's shape."""
 
-    def __init__(self, panel: ScorePanel) -> None:
-        super().__init__(panel.native)
-        self._model = panel.model
-        panel.native.installEventFilter(self)
+    def __init__(self, truth: TruthMenu) -> None:
+        self._truth, self.text = truth, ui.Note()
+        self.lineage: Path | None = None
+        choose = ui.button("Lineage…", "Rows of id, first frame, last frame and parent.", self._choose)
+        super().__init__(ui.row(self.text, choose))
 
-    def eventFilter(self, widget: Any, event: QEvent) -> bool:
-        if event.type() in (QEvent.Type.Show, QEvent.Type.Hide):
-            self._model.set_paused(event.type() == QEvent.Type.Hide and self._model.pictured is None)
-        return False
+    def bind(self, view: View) -> None:
+        self.lineage = None
+        self.follow(self.score, view.tracking.changed)
+
+    def score(self) -> None:
+        view, chosen, tracks = self._view, self._truth.chosen, self._view and self._view.tracking.tracks
+        fits = view and tracks and chosen and finest(chosen[0]).shape == view.document.shape
+        self.visible = bool(fits)
+        self.runner.cancel()
+        if fits:
+            truth, path = finest(chosen[0]), path_of(chosen[0])
+            lineage = self.lineage or (lineage_beside(path.parent) if path else None)
+            work = partial(compare_tracks, tracks, truth, lineage)
+            self.runner.start(work, partial(self._show, lineage), lambda error: self.text.say(str(error)))
+
+    def _show(self, lineage: Path | None, scores: Any) -> None:
+        divisions = f"division F1 {scores.division_f1:.2f}" if lineage else "no lineage"
+        self.text.say(f"TRA {scores.tra:.3f}, LNK {scores.lnk:.3f}, {divisions}")
+
+    def _choose(self) -> None:
+        self.lineage = choose_existing(self.native, "The true lineage", "Lineages (*.txt)") or self.lineage
+        self.score()

@@ -6,9 +6,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, cast
 
-from magicgui.widgets import CheckBox, FloatSpinBox, LineEdit, SpinBox
-from napari.layers import Image
-
 from ...detectors.base import Detector
 from ...detectors.guess import GUESSES, Guess, guess_detector
 from ...detectors.registry import DETECTORS, get_detector
@@ -16,17 +13,17 @@ from ...editing.settings import Settings
 from ...editing.source import Source
 from ...image.axes import Axes
 from ..layers.images import assumed_axes, channel_names, image_levels, named_axes, own_channel, path_of
-from ..layers.owner import is_result, may_hold_labels
+from ..layers.owner import is_users_image, may_hold_labels
 from ..layers.sources import default_level, layer_source, usable_layer
-from ..tools.size import CellSize
+from ..tools.regions import CellSize
 from ..view import find_view, views_in
-from .controls import Column, Fold, LayerChoice, Toggles, button, choice, form, note, quietly, row
+from . import controls as ui
 from .setup_fields import PIXEL, DetectorOptions, LabelsInput, VoxelSize, for_labels, starts_from_labels
 
 SHOWS = {"contour-map": "Contour map", "cells": "Cells, particles", "photo": "Photo", "labels": "Labels"}
 
 
-class InputPanel(Column):
+class InputPanel(ui.Column):
     """It starts on what the pixels suggest, until the user chooses. The image changes only when asked to."""
 
     def __init__(self, viewer: Any, run: Callable[[], None]) -> None:
@@ -36,82 +33,46 @@ class InputPanel(Column):
         self._loaded = Settings()  # what was loaded before there was an image to apply it to
         self.is_users_choice, self._shown = False, ""
         self._make_controls(viewer, run)
-        self._axes_row = row(self.axes, self.slices, label="Axes")
-        self.more = Fold(
-            "Options",
-            form(self.detector),
-            self.detector_options.more,
-            form(self.channel, self.mask, self.min_size, self.min_depth),
-            self.crop,
-        )
-        top = form(self.image, self._axes_row, self.level, self.voxel_size)
+        self._axes_row = ui.row(self.axes, self.slices)
+        limits = {"Min. size": self.min_size, "Depth": self.min_depth}
+        parts = ui.form({"Channel": self.channel, "Mask": self.mask, **limits})
+        more = ui.form({"Detector": self.detector}), self.detector_options.more, parts, self.crop
+        self.more = ui.Fold("Options", *more)
+        top = {"Image": self.image, "Axes": self._axes_row, "Pyramid": self.level}
+        top["Voxel size"] = self.voxel_size
         middle = [self.shows.row, self.assumption, self.existing, self.detector_options.main, self.same_mask]
-        super().__init__(top, *middle, self.cell_size, self.more, self.run)
-        self.image.changed.connect(self._image_changed)
-        self.detector.changed.connect(self._choose)
+        super().__init__(ui.form(top), *middle, self.cell_size, self.more, self.run)
         self.detector.native.showPopup = self._list_detectors
         self.detector.native.activated.connect(lambda _: self._choose(self.detector.value))  # the same again
-        self.detector_options.edited.connect(lambda: self._choose(self.detector.value, redraw=False))
-        for control in (self.axes, self.slices, self.channel):
-            control.changed.connect(self._layout_changed)
-        self.mask.changed.connect(self._show_state)
         self.mask.native.activated.connect(lambda _: setattr(self.same_mask, "value", False))
         self.existing.layer.changed.connect(self._show_state)
         self.take(viewer.layers.selection.active)
         self._image_changed()
 
     def _make_controls(self, viewer: Any, run: Callable[[], None]) -> None:
-        self.image = LayerChoice(
-            viewer,
-            lambda layer: isinstance(layer, Image) and not is_result(layer),
-            follows_data=True,
-            label="Image",
-            tooltip="The layer to segment.",
-        )
-        self.shows = Toggles(
-            {name: (text, DETECTORS[name].summary) for name, text in SHOWS.items()}, self._choose
-        )
-        self.detector = choice(self._detector_choices, label="Detector")
-        self.detector_options = DetectorOptions()
-        self.existing, self.voxel_size = LabelsInput(viewer), VoxelSize(viewer)
-        self.axes = LineEdit(
-            label="Axes", tooltip="A letter for each axis: Z, Y, X space; T time; C channels; S for RGB."
-        )
-        self.slices = CheckBox(text="Slice by slice", tooltip="Give each Z slice a hierarchy of its own.")
-        self.level = choice(self._level_choices, "The resolution to segment at.", label="Pyramid")
-        self.channel = choice(self._channel_choices, "Use all, or one alone.", label="Channel")
-        self.mask = LayerChoice(
-            viewer,
-            may_hold_labels,
-            optional=True,
-            label="Mask",
-            tooltip="Segment only where this layer is not 0.",
-        )
-        self.same_mask = CheckBox(
-            text="Keep this work's mask", value=True, tooltip="The work on this image was made inside a mask."
-        )
-        self.min_size = SpinBox(
-            label="Min. size", max=10**9, tooltip="No region has fewer pixels. 0 leaves it to the detector."
-        )
-        self.min_depth = FloatSpinBox(
-            label="Depth",
-            max=10**9,
-            step=0.01,
-            tooltip="Basins less deep are filled first, to save memory. For a detector, try 0.02 to 0.05.",
-        )
+        self.image = ui.LayerChoice(viewer, is_users_image, "The layer to segment.", self._image_changed)
+        self.image.follow_data()
+        tips = {name: (text, DETECTORS[name].summary) for name, text in SHOWS.items()}
+        self.shows = ui.Toggles(tips, self._choose)
+        self.detector = ui.choice(self._detector_choices, action=self._choose)
+        self.detector_options = DetectorOptions(self._options_edited)
+        self.existing, self.voxel_size, self.assumption = LabelsInput(viewer), VoxelSize(viewer), ui.Note()
+        self.axes = ui.line("Z, Y, X: space. T: time. C: channels. S: RGB.", action=self._layout_changed)
+        self.slices = ui.check("Slice by slice", "Give each Z slice its own hierarchy.", self._layout_changed)
+        self.level = ui.choice(self._level_choices, "The resolution to segment at.")
+        self.channel = ui.choice(self._channel_choices, "Use all, or one alone.", self._layout_changed)
+        tip = "Segment only where this layer is not 0."
+        self.mask = ui.LayerChoice(viewer, may_hold_labels, tip, self._show_state, none="None")
+        self.same_mask = ui.check("Keep this work's mask", "This work was made inside a mask.", value=True)
+        self.min_size = ui.number("No region has fewer pixels. 0 leaves it to the detector.")
+        tip = "Basins less deep are filled first, to save memory. For a detector, try 0.02 to 0.05."
+        self.min_depth = ui.number(tip, step=0.01)
         self.min_depth.native.setDecimals(4)
-        self.crop = CheckBox(
-            text="Try on the visible part only",
-            tooltip="Zoom in first. The result is added beside any earlier one.",
-        )
-        self.assumption = note()
-        self.cell_size = button(
-            "Set the size by a drag…",
-            "If cells come out in pieces or in clumps: drag across one typical cell, to segment at its size.",
-            lambda: self._ask_for_size(run),
-        )
-        self.run = button("Segment", "Find the contours and build their hierarchy. Your marks are kept.", run)
-        self.run.native.setStyleSheet("QPushButton:enabled { background-color: #0a74d6; color: white; }")
+        self.crop = ui.check("Try on the visible part only", "Zoom in first. Earlier results stay.")
+        tip = "If cells come out in pieces or clumps: drag across a typical one, to segment at its size."
+        self.cell_size = ui.button("Set the size by a drag…", tip, lambda: self._ask_for_size(run))
+        self.run = ui.button("Segment", "Find the contours and their hierarchy. Your marks are kept.", run)
+        self.run.native.setStyleSheet(f"QPushButton:enabled {{ {ui.BLUE} }}")
 
     @property
     def summary(self) -> str:
@@ -184,10 +145,8 @@ class InputPanel(Column):
         if settings.axes is None:
             shape = image_levels(layer)[0].shape
             raise ValueError(f'Name the axes of this layer of shape {shape}, such as "TZYX" or "ZCYX".')
-        if (
-            layer is self.image.value
-            and (usable := usable_layer(self._viewer, layer, settings.axes)) is not layer
-        ):
+        usable = usable_layer(self._viewer, layer, settings.axes) if layer is self.image.value else layer
+        if usable is not layer:
             self.take(usable)
             settings = replace(settings, axes=self._letters)
             self.show_settings(settings)
@@ -218,27 +177,23 @@ class InputPanel(Column):
             return source
         work = self._work()
         if (work.shape, work.source.corner) != (source.axes.label_shape, source.corner):
-            raise ValueError(
-                "This work's mask is for another resolution or crop. Choose a mask, or untick it."
-            )
+            raise ValueError("This work's mask is for another resolution or crop. Choose one, or untick it.")
         return replace(source, mask=work.source.mask)
 
-    def _choose(self, detector: str, redraw: bool = True) -> None:
+    def _choose(self, detector: str) -> None:
         self.is_users_choice = True
-        if redraw:
-            guessed = self._guess.options if self._guess and self._guess.detector == detector else {}
-            self._show_detector(
-                detector, self.detector_options.values if detector == self._shown else guessed
-            )
+        guessed = self._guess.options if self._guess and self._guess.detector == detector else {}
+        self._show_detector(detector, self.detector_options.values if detector == self._shown else guessed)
+
+    def _options_edited(self) -> None:
+        self.is_users_choice = True
         self._show_state()
 
     def _show_detector(self, detector: str, options: dict[str, Any]) -> None:
         self._shown = detector
-        with quietly(self.detector):
-            if detector not in self.detector.choices:
-                self._learned += [] if detector in DETECTORS else [detector]
-                self.detector.reset_choices()
-            self.detector.value = detector
+        if detector not in (*DETECTORS, *self._learned):
+            self._learned.append(detector)
+        ui.refill(self.detector, detector)
         if detector == "labels" and self._guess != GUESSES["labels"]:
             self.existing.suggest(but=self.mask.value)
         self._suggest_axes()
@@ -260,8 +215,7 @@ class InputPanel(Column):
 
     def _list_detectors(self) -> None:
         """The console may have added one."""
-        with quietly(self.detector):
-            self.detector.reset_choices()
+        ui.refill(self.detector)
         type(self.detector.native).showPopup(self.detector.native)
 
     def _detector_choices(self, _: Any) -> list[tuple[str, str]]:
@@ -280,26 +234,24 @@ class InputPanel(Column):
         layer, has_channels = self.image.value, self.detector.value in ("oriented-map", "affinities")
         suggested = "" if layer is None else named_axes(layer) or assumed_axes(layer, has_channels) or ""
         if suggested != self._suggested_axes:
-            with quietly(self.axes, self.channel):
-                self._suggested_axes = self.axes.value = suggested
-                self.channel.reset_choices()
+            self._suggested_axes = suggested
+            ui.put(self.axes, suggested)
+            ui.refill(self.channel)
 
     def _image_changed(self) -> None:
         layer, self._suggested_axes, self.same_mask.value = self.image.value, None, True
-        with quietly(self.slices, self.channel):
-            self.level.reset_choices()
-            self._suggest_axes()
-            if layer is not None:
-                self.level.value = default_level(layer)
-                self.slices.value &= layer.ndim > 2
-                wanted = own_channel(layer) if self._loaded.channel is None else self._loaded.channel
-                self.channel.value = wanted if wanted in self.channel.choices else None
+        self.level.reset_choices()
+        self._suggest_axes()
+        if layer is not None:
+            self.level.value = default_level(layer)
+            ui.put(self.slices, self.slices.value and layer.ndim > 2)
+            wanted = own_channel(layer) if self._loaded.channel is None else self._loaded.channel
+            ui.refill(self.channel, wanted, None)
         self._layout_changed(is_new=True)
 
-    def _layout_changed(self, _: object = None, is_new: bool = False) -> None:
+    def _layout_changed(self, *, is_new: bool = False) -> None:
         layer, axes, self._guess = self.image.value, self._axes(), None
-        with quietly(self.channel):
-            self.channel.reset_choices()
+        ui.refill(self.channel)
         self.voxel_size.show_layer(layer, None if axes is None else axes.letters)
         hint, work = None if layer is None else layer.metadata.get("detector"), self._work()
         is_known = is_new and work is not None and work.source.image is layer.data and work.settings.detector
@@ -318,13 +270,9 @@ class InputPanel(Column):
     def _show_state(self) -> None:
         layer, detector, guess = self.image.value, self.detector.value, self._guess
         self.shows.show(detector)
-        self.detector.tooltip = (
-            DETECTORS[detector].summary if detector in DETECTORS else "Fitted to your labels."
-        )
+        self.detector.tooltip = DETECTORS[detector].summary if detector in DETECTORS else "From your labels."
         self.existing.visible, self.same_mask.visible = detector == "labels", self._has_earlier_mask
-        self.run.enabled = layer is not None or (
-            detector == "labels" and self.existing.layer.value is not None
-        )
+        self.run.enabled = bool(layer or (detector == "labels" and self.existing.layer.value))
         self.level.visible = layer is not None and layer.multiscale
         self._axes_row.visible = layer is not None and len(image_levels(layer)[0].shape) - layer.rgb > 2
         self.cell_size.visible = detector in ("cells", "objects") or detector in self._learned
@@ -334,21 +282,13 @@ class InputPanel(Column):
             said.append(f"Detector: {self.detector.current_choice}.")
         elif guess is not None and guess.detector == detector and not self.is_users_choice:
             said.append(f"It looks like {guess.words}.")
-        if (
-            guess == GUESSES["classes"]
-            and detector == guess.detector
-            and "boundary" not in self.detector_options.values
-        ):
+        is_classes = guess == GUESSES["classes"] and detector == GUESSES["classes"].detector
+        if is_classes and "boundary" not in self.detector_options.values:
             said.append("Which channel is the boundary?")
-        if (
-            layer is not None
-            and layer.ndim > 2
-            and self._letters == self._suggested_axes
-            and not named_axes(layer)
-        ):
+        if layer and layer.ndim > 2 and self._letters == self._suggested_axes and not named_axes(layer):
             assumed = f"The layer names no axes, so it is taken as {self._letters}. For a movie, write TYX."
             said.append(assumed if self._letters else "Name the axes, such as TZYX or ZCYX.")
-        self.assumption.value, self.assumption.visible = " ".join(said), bool(said)
+        self.assumption.say(" ".join(said))
         self.native.layout().invalidate()  # Qt keeps the old height of a layout that has wrapped text
 
 

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import MISSING, Field, fields, replace
 from functools import partial
@@ -11,13 +11,11 @@ from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 from weakref import WeakSet
 
 import numpy as np
-from magicgui.widgets import CheckBox, ComboBox, Container, LineEdit, Widget, create_widget
+from magicgui.widgets import CheckBox, ComboBox, LineEdit, Widget
 from napari.layers import Labels, Layer
 from napari.utils.notifications import show_warning
-from psygnal import Signal
 
 from ...core.arrays import as_spacing
-from ...detectors.base import Detector
 from ...detectors.guess import guess_splitter
 from ...editing.document import Document
 from ...editing.source import Source
@@ -30,7 +28,7 @@ from ..layers.images import TYPED_KEY, image_levels, label_axes
 from ..layers.live import set_visible
 from ..layers.owner import Connections, is_result, may_hold_labels
 from ..layers.sources import layer_geometry
-from .controls import Column, LayerChoice, column, form, narrow, quietly, row, when_destroyed
+from . import controls as ui
 
 AUTOMATIC = "Automatic"
 LARGEST = 10**6
@@ -42,44 +40,31 @@ class DetectorOptions:
     Switches and channels go in `main`, which is in view, and the others in `more`.
     """
 
-    edited = Signal()
-
-    def __init__(self) -> None:
-        self.values: dict[str, Any] = {}
-        self.controls: dict[str, Widget] = {}
-        self.main, self.more = column(), column()
+    def __init__(self, edited: Callable[[], None] = lambda: None) -> None:
+        self._edited, self.values, self.controls = edited, dict[str, Any](), dict[str, Widget]()
+        self.main, self.more = ui.Column(), ui.Column()
         self._shown: object = None
 
-    def show(
-        self,
-        detector: type[Detector] | None,
-        values: dict[str, Any],
-        channels: Sequence[str],
-        is_colour: bool,
-    ) -> None:
+    def show(self, detector: Any, values: dict[str, Any], channels: list[str], is_colour: bool) -> None:
+        """`detector` is a class, or None."""
         self.values = dict(values)
         if self._shown == (detector, tuple(channels), is_colour, self.values):
             return
         self._shown, self.controls = (detector, tuple(channels), is_colour, dict(values)), {}
-        main, more = list[Widget](), list[Widget]()
+        main, more = dict[str, Widget](), dict[str, Widget]()
         for setting in fields(detector) if detector else ():
             is_channel = setting.metadata.get("channel")
             if setting.metadata.get("internal") or not setting.repr or (is_channel and len(channels) < 2):
                 continue
             value = values.get(setting.name, None if setting.default is MISSING else setting.default)
-            control = _control(setting, get_type_hints(detector)[setting.name], value, channels)
+            title = setting.metadata.get("label", setting.name.replace("_", " ").capitalize())
+            control = _control(setting, title, get_type_hints(detector)[setting.name], value, channels)
             control.changed.connect(partial(self._changed, setting.name))
             self.controls[setting.name] = control
-            (main if isinstance(control, CheckBox) or (is_channel and not is_colour) else more).append(
-                control
-            )
-        for container, controls in ((self.main, main), (self.more, more)):
-            for old in list(container):
-                container.remove(old)
-                old.native.deleteLater()
-            if controls:
-                container.append(form(*controls))
-            container.visible = bool(controls)
+            is_main = isinstance(control, CheckBox) or (is_channel and not is_colour)
+            (main if is_main else more)[title] = control
+        for column, controls in ((self.main, main), (self.more, more)):
+            column.refill([ui.form(controls)] if controls else [])
 
     def _changed(self, name: str, value: Any) -> None:
         control, self._shown = self.controls[name], None
@@ -90,43 +75,35 @@ class DetectorOptions:
         self.values = {key: each for key, each in self.values.items() if key != name}
         if value is not None:
             self.values[name] = value
-        self.edited.emit()
+        self._edited()
 
 
-def _control(setting: Field[Any], hint: Any, value: Any, channels: Sequence[str]) -> Widget:
+def _control(setting: Field[Any], title: str, hint: Any, value: Any, channels: Sequence[str]) -> Widget:
     kinds = get_args(hint) if get_origin(hint) in (Union, UnionType) else (hint,)
     kind, optional, about = kinds[0], NoneType in kinds, setting.metadata
-    title = about.get("label", setting.name.replace("_", " ").capitalize())
+    tip = about.get("help", "")
     if about.get("channel"):
-        value = channels.index(value) if value in channels else value
-        control = _choice([("None", None), *((name, index) for index, name in enumerate(channels))], value)
-    elif kind is bool and not optional:
-        control, title = CheckBox(text=title, value=bool(value)), " "
-    elif kind is bool or get_origin(kind) is Literal:
-        named = (
-            [("Yes", True), ("No", False)] if kind is bool else [(str(one), one) for one in get_args(kind)]
-        )
-        control = _choice([(AUTOMATIC, None)] * optional + named, value)
-    elif kind in (int, float):
+        choices = [("None", None), *((name, index) for index, name in enumerate(channels))]
+        return _choice(choices, channels.index(value) if value in channels else value, tip)
+    if kind is bool and not optional:
+        return ui.check(title, tip, value=bool(value))
+    if kind is bool or get_origin(kind) is Literal:
+        named = [(str(one), one) for one in get_args(kind)] or [("Yes", True), ("No", False)]
+        return _choice([(AUTOMATIC, None)] * optional + named, value, tip)
+    if kind in (int, float):
         least = about.get("min", 0 if optional or (value or 0) >= 0 else -LARGEST)
         limits = {"min": min(least, value or least), "max": max(about.get("max", LARGEST), value or 0)}
-        control = create_widget(kind(least if value is None else value), kind, options=limits)
-        control.native.setSpecialValueText(AUTOMATIC if optional else "")
-    else:
-        control = LineEdit(
-            value="" if value is None else value if kind is str else json.dumps(value, default=str)
-        )
-        control.native.setPlaceholderText(AUTOMATIC)
-    control.native.setToolTip(about.get("help", ""))
-    if not isinstance(control, CheckBox):
-        control.label = title
+        control = ui.number(tip, zero=AUTOMATIC if optional else "", step=kind(1), **limits)
+        control.value, control.step = kind(least if value is None else value), None  # steps suit the value
+        return control
+    control = ui.line(tip, AUTOMATIC)
+    control.value = "" if value is None else value if kind is str else json.dumps(value, default=str)
     return control
 
 
-def _choice(choices: list[tuple[str, Any]], value: Any) -> ComboBox:
+def _choice(choices: list[tuple[str, Any]], value: Any, tooltip: str) -> ComboBox:
     """`choices` is a function, since magicgui asks for them again whenever the control gets a new parent."""
-    control = narrow(ComboBox(choices=lambda _: choices))
-    control.native.setCurrentIndex(next((at for at, (_, one) in enumerate(choices) if one == value), 0))
+    ui.refill(control := ui.choice(lambda _: choices, tooltip), value)
     return control
 
 
@@ -138,26 +115,16 @@ def _parsed(text: str) -> Any:
         return text.strip() or None
 
 
-class LabelsInput(Column):
+class LabelsInput(ui.Column):
     def __init__(self, viewer: Any) -> None:
         self._hidden: WeakSet[Any] = WeakSet()
-        self.layer = LayerChoice(
-            viewer,
-            may_hold_labels,
-            optional="The image itself",
-            label="Labels",
-            tooltip="The result to proofread. It starts exactly as it is, ids and background included.",
-        )
-        self.along_image = CheckBox(
-            text="Split along the image",
-            value=True,
-            tooltip="Regions split and merge by the image's contours. Otherwise they split at their necks.",
-        )
-        self.vote = CheckBox(
-            text="Let all vote",
-            tooltip="Start from the majority of all visible labels layers, and show where they disagree.",
-        )
-        super().__init__(form(self.layer), row(self.along_image, self.vote))
+        tip = "The result to proofread. It starts exactly as it is, ids and background included."
+        self.layer = ui.LayerChoice(viewer, may_hold_labels, tip, none="The image itself")
+        tip = "Regions split and merge by the image's contours. Otherwise they split at their necks."
+        self.along_image = ui.check("Split along the image", tip, value=True)
+        tip = "Start from the majority of all visible labels layers, and show where they disagree."
+        self.vote = ui.check("Let all vote", tip)
+        super().__init__(ui.form({"Labels": self.layer}), ui.row(self.along_image, self.vote))
 
     def suggest(self, but: Any) -> None:
         """Unless one is chosen already, the topmost layer whose pixels look like labels."""
@@ -187,12 +154,11 @@ def starts_from_labels(document: Document) -> bool:
 def for_labels(source: Source, along_image: bool) -> Source:
     """At the level where they are as given, whatever that of earlier work on the image was."""
     settings = replace(source.settings, threshold=MAJORITY, regions=None, best=None)
+    first = (0,) * len(source.axes.frame_axes)
     if along_image:
         found = guess_splitter(source.image, source.axes, settings.channel)
         settings = replace(settings, detector=found.detector, options=found.options)
-    elif not source.labels and is_speckled(
-        middle_plane(source.axes.channels(source.image, (0,) * len(source.axes.frame_axes)))
-    ):
+    elif not source.labels and is_speckled(middle_plane(source.axes.channels(source.image, first))):
         raise ValueError("This image holds intensities, not labels. Choose the layer with the labels.")
     return replace(source, settings=settings)
 
@@ -200,25 +166,23 @@ def for_labels(source: Source, along_image: bool) -> Source:
 PIXEL = "pixel"
 
 
-class VoxelSize(Container):
+class VoxelSize(ui.Column):
     """What is typed becomes the scale and the units of the layer, and of the layers that lie on it."""
 
     def __init__(self, viewer: Any) -> None:
         self._viewer, self._letters, self._shown = viewer, "", ""
         self._layer: Layer | None = None
         self.sizes, self.unit = LineEdit(), ComboBox(choices=[PIXEL, *LENGTHS])
-        super().__init__(
-            widgets=[self.sizes, self.unit], layout="horizontal", labels=False, label="Voxel size"
-        )
-        self.margins = (0, 0, 0, 0)
+        super().__init__(ui.row(self.sizes, self.unit))
         self.sizes.native.editingFinished.connect(self._typed)
         self.unit.changed.connect(self.apply)
         self._links = Connections()
-        when_destroyed(self, self._links.clear)
+        ui.when_destroyed(self, self._links.clear)
 
     def show_layer(self, layer: Layer | None, letters: str | None) -> None:
         self._layer, self._letters = layer if letters else None, letters or ""
-        self._links.replace(*((event, self._show) for event in (transform_events(layer) if layer else ())))
+        self._links.clear()
+        self._links.on(self._show, *(transform_events(layer) if layer else ()))
         self._show()
 
     @property
@@ -233,9 +197,8 @@ class VoxelSize(Container):
         if geometry is not None:
             sizes = geometry.spacing(self._letters) or (1.0,) * len(self._space)
             self.sizes.tooltip = f"Along {' × '.join(self._space)}. Tables and exports are in this unit."
-            with quietly(self.sizes, self.unit):
-                self._shown = self.sizes.value = " × ".join(f"{size:.6g}" for size in sizes)
-                self.unit.value = geometry.unit if geometry.unit in LENGTHS else PIXEL
+            self._shown = self.sizes.value = " × ".join(f"{size:.6g}" for size in sizes)
+            ui.put(self.unit, geometry.unit if geometry.unit in LENGTHS else PIXEL)
             self.sizes.native.setCursorPosition(0)
 
     def _typed(self) -> None:
@@ -248,9 +211,7 @@ class VoxelSize(Container):
         try:
             sizes = parsed_sizes(self.sizes.value, len(self._space))
         except ValueError:
-            show_warning(
-                f"The voxel size is one positive number, or one for each of {', '.join(self._space)}."
-            )
+            show_warning(f"The voxel size is a positive number, or one for each of {', '.join(self._space)}.")
         else:
             wanted, unit = dict(zip(self._space, sizes, strict=True)), self.unit.value
             for layer, letters in self._lying_together(self._layer):
@@ -288,6 +249,5 @@ def _calibrate(layer: Layer, letters: str, sizes: dict[str, float], unit: str) -
     now = np.linalg.norm(world_matrix(geometry_of(layer), layer.ndim)[:-1, :-1], axis=0)
     layer.metadata[TYPED_KEY] = True
     layer.units = [unit if letter in sizes else own for letter, own in zip(letters, layer.units, strict=True)]
-    layer.scale = (
-        layer.scale / now * [sizes.get(letter, size) for letter, size in zip(letters, now, strict=True)]
-    )
+    wanted = [sizes.get(letter, size) for letter, size in zip(letters, now, strict=True)]
+    layer.scale = layer.scale / now * wanted

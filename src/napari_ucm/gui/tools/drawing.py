@@ -1,6 +1,5 @@
 """The tools that draw exact pixels: the brush, the eraser and the polygon."""
 
-from functools import partial
 from itertools import pairwise
 from typing import ClassVar
 
@@ -47,9 +46,7 @@ class Brush(Tool):
     """A stroke that reaches the selected object is made again from its start, for that object alone."""
 
     title, key, drags = "Brush", "B", True
-    help = (
-        "Extends the selected object, or the region that you start in. Empty ground or Shift: a new object."
-    )
+    help = "Extends the selected object, or the region you start in. Empty ground or Shift: a new object."
 
     def __init__(self, view: LayerOwner) -> None:
         super().__init__(view)
@@ -61,8 +58,7 @@ class Brush(Tool):
         self._last_step: object = None
 
     def keys(self) -> Keys:
-        deselect = partial(setattr, self.view, "selected", None)
-        return {"]": lambda: self.wheel(1), "[": lambda: self.wheel(-1), "Enter": deselect}
+        return {"]": lambda: self.wheel(1), "[": lambda: self.wheel(-1), "Enter": self.deselect}
 
     def stop(self) -> None:
         self._label = None
@@ -101,21 +97,21 @@ class Brush(Tool):
         self.stop()
 
     def _begin(self, start: Array, modifiers: set[str]) -> None:
-        view, under = self.view, int(self.labels_at(start).max(initial=0))
+        view, under = self.view, int(self.view.labels_at(start).max(initial=0))
         if under and "Shift" not in modifiers:
             if self._target == self._mended:  # two neighbours are being mended in turn
                 self._target = None
             self._label, self._names = under, {}
             self._mended = self._mended if under == view.selected else under
         else:
-            self._label = int(view.editor.free_ids(view.frame)[0])
+            self._label = int(view.free_ids(view.frame)[0])
             self._names = {self._label: view.current_class} if view.current_class else {}
 
     def _reaches(self, path: Array) -> bool:
-        return self._target in self.labels_at(line_through(path))
+        return self._target in self.view.labels_at(line_through(path))
 
     def _put(self, pixels: Runs) -> None:
-        self.view.editor.put(self.view.frame, pixels.with_value(self._label or 0), self._names, stroke=True)
+        self.view.put(self.view.frame, pixels.with_value(self._label or 0), self._names, stroke=True)
 
     def _pixels(self, path: Array) -> Runs:
         view, points, pixels = self.view, self.view.in_frame(path), NO_RUNS
@@ -140,16 +136,14 @@ class Eraser(Brush):
         if not self._label:
             super()._put(pixels)
         elif self._label in self.view.result.ids:  # or all of it is erased already
-            self.view.editor.trim(self.view.frame, self._label, pixels, stroke=True)
+            self.view.trim(self.view.frame, self._label, pixels, stroke=True)
 
 
 class Polygon(Tool):
     """`mode` is one of `MODES`. Nothing changes until the polygon is closed."""
 
     title, key, drags = "Polygon", "G", True
-    help = (
-        "Click the corners, or drag them. Enter or the first corner closes it. Right-click: one corner back."
-    )
+    help = "Click the corners, or drag them. Enter or the first corner closes it. Right-click: one back."
     MODES: ClassVar = {"new": "New object", "add": "Add to selected", "cut": "Cut from selected"}
 
     def __init__(self, view: LayerOwner) -> None:
@@ -159,10 +153,9 @@ class Polygon(Tool):
 
     def keys(self) -> Keys:
         if not self.corners:
-            return {"Enter": partial(setattr, self.view, "selected", None)}
-        return {"Enter": self._close, "Esc": self.stop} | dict.fromkeys(
-            ("Backspace", "Del", "Ctrl+Z"), self._back
-        )
+            return {"Enter": self.deselect}
+        back = dict.fromkeys(("Backspace", "Del", "Ctrl+Z"), self._back)
+        return {"Enter": self._close, "Esc": self.stop, **back}
 
     def stop(self) -> None:
         self.corners = []
@@ -217,8 +210,6 @@ class Polygon(Tool):
     def make(self, corners: Array) -> None:
         view, label = self.view, None if self.mode == "new" else self.view.selected
         if self.mode != "new" and label is None:
-            raise ValueError(
-                "No object is selected. Choose one in the Objects tab, or make this a new object."
-            )
-        label = view.editor.polygon(corners, label, self.mode == "cut", view.current_class)
+            raise ValueError("No object is selected. Choose one in the Objects tab, or make a new one.")
+        label = view.polygon(corners, label, self.mode == "cut", view.current_class)
         view.selected = label if label in view.result.ids else None

@@ -13,6 +13,7 @@ from psygnal import Signal
 from ...api.imports import ImportedBox, boxes_of, outlined, replace_boxes
 from ...core.arrays import Array
 from ...core.grid import box_shape
+from ...core.runs import NO_RUNS, Runs
 from ...detectors.clicks.models import ClickModel, check_image, check_model, click_model, preparing_notice
 from ...detectors.clicks.prompts import Window
 from ...editing.document import Document
@@ -21,7 +22,7 @@ from ...hierarchy.labelling import Labelling
 from ...image.axes import Frame
 from ...io.class_list import class_list_for
 from ..layers.owner import LayerOwner
-from ..work.tasks import Runner, report_error, submit
+from ..work.tasks import Runner, report_error, reported, submit
 from .tool import Keys, Pixel, Tool, line_lit, pixels_lit
 
 
@@ -41,29 +42,23 @@ class PickModels:
     announced = Signal(str)  # what the tool is waiting for, or ""
 
     def __init__(self) -> None:
-        self._name, self.is_in_use = "builtin", False
+        self.name, self.is_in_use = "builtin", False
         self.next_document: Callable[[], Document | None] = lambda: None
 
-    @property
-    def name(self) -> str:
-        return self._name
-
-    @name.setter
-    def name(self, name: str) -> None:
+    def choose(self, name: str) -> None:
         check_model(name)
-        self._name = name
+        self.name = name
         self.changed.emit()
 
     def prepared(self, document: Document, frame: Frame) -> ClickModel:
         """Waits until the model can answer at once, so call it from a worker."""
         check_document(document)
-        tree, source, name = document.tree(frame), document.source, self._name
+        tree, source, name = document.tree(frame), document.source, self.name
+        channel = source.settings.channel
         slot: Prepared = tree.memo.setdefault(Prepared, Prepared())
         with slot.lock:
             if slot.model is None or slot.name != name:
-                model = click_model(
-                    name, source.axes.image(source.image, frame, source.settings.channel), tree
-                )
+                model = click_model(name, source.axes.image(source.image, frame, channel), tree)
                 warm_up(model)
                 slot.name, slot.model = name, model
             return slot.model
@@ -108,7 +103,7 @@ class PickTool(Tool):
         super().__init__(view)
         self._preparer, self._previewer = Runner(), Runner()
         self._model: ClickModel | None = None
-        self._session = PickSession(view.editor, view.frame)
+        self._session = PickSession(view, view.frame)
         self._waiting: list[Callable[[ClickModel], None]] = []  # gestures made before the model was ready
         self._over_fill = False  # Shift was held when the object was started
         self._prepared_for: tuple[object, ...] | None = None
@@ -131,20 +126,18 @@ class PickTool(Tool):
         if pixel is None or model is None or self._label is not None:
             self._light(None)
         elif box := self._box_at(point := view.in_frame(np.array(pixel))):
-            self._previewer.start(
-                lambda _: outlined([box], view.document, model),
-                lambda found: view.overlay.highlight(pixels_lit(view, found[0][1]) if found else None),
-                cancel=False,
-            )
+            self._preview(lambda: next((each[1] for each in outlined([box], view.document, model)), NO_RUNS))
         elif owner := session.owner(point):
             self._light(view.result.labelling.selection([owner]))
         else:
             clicks, taken = clicks_along(point[None], True), session.taken(None)
-            self._previewer.start(
-                lambda _: session.runs(Pick().clicked(model, clicks, taken)),
-                lambda runs: view.overlay.highlight(pixels_lit(view, runs)),
-                cancel=False,
-            )
+            self._preview(lambda: session.runs(Pick().clicked(model, clicks, taken)))
+
+    def _preview(self, find: Callable[[], Runs]) -> None:
+        def show(pixels: Runs) -> None:
+            self.view.overlay.highlight(pixels_lit(self.view, pixels))
+
+        self._previewer.start(lambda _: find(), show, cancel=False)
 
     def click(self, pixel: Pixel, button: int, modifiers: set[str]) -> None:
         self._stroke(np.array([pixel]), button == 1 and "Alt" not in modifiers, modifiers)
@@ -232,12 +225,11 @@ class PickTool(Tool):
 
     def _prepare(self) -> None:
         view, document, frame = self.view, self.view.document, self.view.frame
-        if not view.is_ready or self._prepared_for == (
-            wanted := (document, document.tree(frame), MODELS.name)
-        ):
+        wanted = document, document.built(frame), MODELS.name
+        if not view.is_ready or self._prepared_for == wanted:
             return
         self.stop()
-        self._prepared_for, self._session = wanted, PickSession(view.editor, frame)
+        self._prepared_for, self._session = wanted, PickSession(view, frame)
         MODELS.announced.emit(preparing_notice(MODELS.name))
         self._preparer.start(lambda _: MODELS.prepared(document, frame), self._ready, self._failed)
 
@@ -246,10 +238,7 @@ class PickTool(Tool):
         MODELS.announced.emit("")
         MODELS.prepare_next()
         for action in waiting:
-            try:
-                action(model)
-            except ValueError as error:
-                report_error(error)
+            reported(action)(model)
         self.hover(self.view.pointer.pixel)
 
     def _failed(self, error: Exception) -> None:

@@ -1,6 +1,7 @@
 """Sends the mouse and the keys to the tool that is on."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,16 +9,14 @@ from napari.layers import Labels, Layer, Points, Shapes
 from psygnal import Signal
 
 from ...core.arrays import Array
-from ...hierarchy.labelling import Labelling
 from ..layers.live import set_visible
 from ..layers.owner import LayerOwner, is_result
 from ..work.tasks import report_error
 from .drawing import Brush, Eraser, Polygon
 from .nuclei import NUCLEUS_TOOLS, NucleiLayer
 from .pick import PickTool
-from .regions import Cut, Delete, Divide, Link, Merge, Release, Select, Split, Unlink
+from .regions import CellSize, Cut, Delete, Divide, Link, Merge, Release, Select, Split, Unlink
 from .seeds import Assign, Seeds
-from .size import CellSize
 from .tool import Pixel, Tool
 
 
@@ -42,42 +41,24 @@ def first_visible(layer: Any, event: Any, labels_at: Callable[[Array], Array]) -
     if not len(pixels):
         return None
     labels = labels_at(pixels)
-    hits = np.flatnonzero(
-        (labels != 0) & ((labels == layer.selected_label) | (not layer.show_selected_label))
-    )
+    is_shown = labels == layer.selected_label if layer.show_selected_label else True
+    hits = np.flatnonzero((labels != 0) & is_shown)
     return tuple(pixels[hits[0]].tolist()) if len(hits) else None
 
 
 def pixels_on_line(start: Array, step: Array, shape: tuple[int, ...]) -> tuple[Array, Array]:
     """Every pixel that the line `start + t * step` passes through, in order, and a `t` inside each."""
     moving = np.flatnonzero(np.abs(step) > 1e-9 * np.abs(step).max())
-    crossings = np.unique(
-        np.concatenate([(np.arange(shape[a] + 1) - 0.5 - start[a]) / step[a] for a in moving])
-    )
+    crossings = np.unique(np.hstack([(np.arange(shape[a] + 1) - 0.5 - start[a]) / step[a] for a in moving]))
     times = (crossings[:-1] + crossings[1:]) / 2
     pixels = np.floor(start + times[:, None] * step + 0.5).astype(np.int64)
     inside = ((pixels >= 0) & (pixels < shape)).all(axis=1)
     return pixels[inside], times[inside]
 
 
-TOOLS: dict[str | None, type[Tool]] = {
-    None: Select,
-    "split": Split,
-    "merge": Merge,
-    "cut": Cut,
-    "delete": Delete,
-    "release": Release,
-    "pick": PickTool,
-    "brush": Brush,
-    "erase": Eraser,
-    "polygon": Polygon,
-    "seeds": Seeds,
-    "assign": Assign,
-    "size": CellSize,
-    "link": Link,
-    "divide": Divide,
-    "unlink": Unlink,
-}
+_TITLED = Split, Merge, Cut, Delete, Release, PickTool, Brush, Eraser, Polygon, Seeds, Link, Divide, Unlink
+TOOLS: dict[str | None, type[Tool]] = {None: Select, "assign": Assign, "size": CellSize}
+TOOLS.update((tool.title.lower(), tool) for tool in _TITLED)  # in the order of the tool bar
 ZOOMS = "double_click_to_zoom", "drag_to_zoom"  # napari's, which two quick clicks or Alt would set off
 CLICK_SLACK = 4  # screen pixels that a click may move
 
@@ -117,9 +98,8 @@ class Pointer:
     @tool.setter
     def tool(self, name: Any) -> None:
         if name not in self.tools:
-            raise ValueError(
-                f"There is no tool {name!r}. Choose from: {', '.join(filter(None, self.tools))}."
-            )
+            names = ", ".join(filter(None, self.tools))
+            raise ValueError(f"There is no tool {name!r}. Choose from: {names}.")
         view, old = self._view, self.active
         self.active, self._name = self.tools[name](view), name
         old.stop()
@@ -150,9 +130,6 @@ class Pointer:
     def brush_size(self, size: Any) -> None:
         self._brush_size = size
         self.tool_changed.emit()
-
-    def highlight(self, labelling: Labelling | None) -> None:
-        self._view.overlay.highlight(labelling)
 
     def listen(self, is_in_view: Callable[[], bool] | None) -> None:
         """Take the mouse whenever the tool bar is in view; or, with None, no more."""
@@ -204,9 +181,7 @@ class Pointer:
     @property
     def _has_mouse(self) -> bool:
         active = self._view.viewer.layers.selection.active
-        is_naparis = (
-            active is not None and active.mode != "pan_zoom" and active is not self._view.seeding.layer
-        )
+        is_naparis = active not in (None, self._view.seeding.layer) and active.mode != "pan_zoom"
         is_in_view = self._is_in_view is not None and self._is_in_view()
         return is_in_view and self._view.is_ready and not self.is_panning and not is_naparis
 
@@ -236,14 +211,8 @@ class Pointer:
         if not view.is_ready or view.shown is None:
             return None
         if view.viewer.dims.ndisplay == 3 and len(view.document.space_shape) == 3:
-            shown, tree = view.drawing.labelling(view.frame), view.shown.tree
-            return first_visible(
-                view.regions_layer,
-                event,
-                lambda pixels: shown.at(
-                    tree, np.ravel_multi_index(tuple(view.in_frame(pixels).T), tree.shape)
-                ),
-            )
+            labelling = view.drawing.labelling(view.frame)
+            return first_visible(view.regions_layer, event, partial(view.labels_at, labelling=labelling))
         pixel = np.floor(self._point(event) + 0.5).astype(int)
         return tuple(pixel.tolist()) if ((pixel >= 0) & (pixel < view.document.shape)).all() else None
 

@@ -1,6 +1,7 @@
-"""The tools that work on whole regions."""
+"""The tools that work on whole regions: to edit, measure and link them."""
 
 import numpy as np
+from psygnal import Signal
 
 from ...core.arrays import Array
 from ...core.runs import NO_RUNS
@@ -29,7 +30,7 @@ class Split(Tool):
 
     def click(self, pixel: Pixel, button: int, modifiers: set[str]) -> None:
         if button == 1:
-            self.view.editor.split(pixel)
+            self.view.split(pixel)
             self.select(pixel)
 
 
@@ -39,7 +40,7 @@ class Delete(Tool):
 
     def click(self, pixel: Pixel, button: int, modifiers: set[str]) -> None:
         if button == 1:
-            self.view.editor.delete(pixel)
+            self.view.delete(pixel)
             self.view.selected = None
 
 
@@ -57,7 +58,7 @@ class Release(Tool):
 
     def click(self, pixel: Pixel, button: int, modifiers: set[str]) -> None:
         if button == 1:
-            self.view.editor.release(pixel)
+            self.view.release(pixel)
             self.select(pixel)
 
 
@@ -85,7 +86,7 @@ class Merge(Tool):
         if button == 1 and first is None:
             self._first = pixel
         elif button == 1 and first is not None:
-            self.view.editor.merge([first, pixel])
+            self.view.merge([first, pixel])
             self.select(pixel)
 
     def drag(self, path: Array, modifiers: set[str]) -> None:
@@ -94,7 +95,7 @@ class Merge(Tool):
 
     def release(self, path: Array, modifiers: set[str]) -> None:
         self._first = None
-        self.view.editor.merge(line_through(path))
+        self.view.merge(line_through(path))
         self.select_along(path)
 
     @property
@@ -104,7 +105,7 @@ class Merge(Tool):
         return first if first is not None and tuple(first[axis] for axis in axes) == self.view.frame else None
 
     def _regions_at(self, points: Array) -> Labelling:
-        return self.view.result.labelling.selection(np.setdiff1d(self.labels_at(points), [0]))
+        return self.view.result.labelling.selection(np.setdiff1d(self.view.labels_at(points), [0]))
 
 
 class Cut(Tool):
@@ -115,8 +116,25 @@ class Cut(Tool):
         self.view.overlay.highlight(line_lit(self.view, path))
 
     def release(self, path: Array, modifiers: set[str]) -> None:
-        self.view.editor.split_along(path)
+        self.view.split_along(path)
         self.select_along(path)
+
+
+class CellSize(Tool):
+    title, drags = "Cell size", True
+    help = "Drag across one typical cell, from edge to edge. Esc cancels."
+    measured = Signal(float)  # in pixels of the finest axis
+
+    def hover(self, pixel: object) -> None:
+        """The regions are of the wrong size, so none is lit."""
+
+    def drag(self, path: Array, modifiers: set[str]) -> None:
+        self.view.overlay.highlight(line_lit(self.view, path[[0, -1]]))
+
+    def release(self, path: Array, modifiers: set[str]) -> None:
+        (start, end), spacing = self.view.in_frame(path[[0, -1]]), np.array(self.view.result.tree.spacing)
+        self.view.pointer.tool = None
+        self.measured.emit(float(np.linalg.norm((end - start) * spacing) / spacing.min()))
 
 
 class Link(Tool):
@@ -162,7 +180,7 @@ class Link(Tool):
 
     def mark(self, *pixels: Pixel) -> None:
         for other in pixels[1:]:
-            self.view.editor.link(pixels[0], other)
+            self.view.link(pixels[0], other)
 
 
 class Divide(Link):
@@ -180,4 +198,4 @@ class Unlink(Link):
     help = "Click a cell to cut it from its past. It then starts a track."
 
     def mark(self, *pixels: Pixel) -> None:
-        self.view.editor.unlink(*pixels)
+        self.view.unlink(*pixels)

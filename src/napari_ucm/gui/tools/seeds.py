@@ -17,7 +17,7 @@ from ..layers.geometry import edit_events, on_grid, require_labels, resampled
 from ..layers.live import LARGEST_PLANE, LiveArray, light_labels, read_frames, set_visible
 from ..layers.owner import Connections, LayerOwner
 from ..private import SparseColormap, drop_unfinished_polygon
-from ..work.tasks import debounced, report_error
+from ..work.tasks import reported
 from .tool import Keys, Pixel, Tool
 
 
@@ -29,7 +29,7 @@ class SeedLink:
         self._marks: dict[Frame, Runs] = {}
         self._point_labels: list[int] = []
         self._slice = view.viewer.dims.point
-        self._later = debounced(self._take_changes, 0)
+        self._later = view.delay(reported(self._take_changes), 0)
 
     def follow(self, layer: Layer | None) -> None:
         self._point_labels = []
@@ -38,7 +38,8 @@ class SeedLink:
             events = [layer.events.data, layer.events.features]
         else:
             events = [] if layer is None else edit_events(layer)
-        self._links.replace(*((event, self._changed) for event in events))
+        self._links.clear()
+        self._links.on(self._changed, *events)
         self.layer, self._marks, self._slice = layer, {}, self._view.viewer.dims.point
         self._apply(marks)
 
@@ -48,11 +49,8 @@ class SeedLink:
             self._later.start()  # `paint` fires before the array is written
 
     def _take_changes(self) -> None:
-        try:
-            if self.layer is not None:
-                self._apply(self._marks_of(self.layer))
-        except ValueError as error:
-            report_error(error)
+        if self.layer is not None:
+            self._apply(self._marks_of(self.layer))
 
     def _apply(self, marks: dict[Frame, Runs]) -> None:
         patches: dict[Frame, Runs] = {}
@@ -62,22 +60,17 @@ class SeedLink:
                 patches[frame] = old.with_value(0).covered(new)
         self._marks = marks
         if patches:
-            self._view.annotations.end_step()
-            self._view.editor.extend_seeds(patches)
-            self._view.annotations.end_step()
+            with self._view.annotations.step():
+                self._view.extend_seeds(patches)
 
     def _marks_of(self, layer: Layer) -> dict[Frame, Runs]:
         document = self._view.document
         if not isinstance(layer, Points):
             labels = on_grid(require_labels(layer), self._view.geometry, document.shape)
-            marks = {
-                frame: Runs.of_array(seed_values(labels[document.index(frame)])) for frame in document.frames
-            }
+            marks = {at: Runs.of_array(seed_values(labels[document.index(at)])) for at in document.frames}
             return {frame: runs for frame, runs in marks.items() if not runs.empty}
         if layer.ndim < len(document.shape):
-            raise ValueError(
-                f"The points have {layer.ndim} coordinates, but the image has shape {document.shape}."
-            )
+            raise ValueError(f"The points have {layer.ndim} axes, but the image has shape {document.shape}.")
         places = [self._view.regions_layer.world_to_data(layer.data_to_world(point)) for point in layer.data]
         pixels = np.floor(np.reshape(places, (-1, len(document.shape))) + 0.5).astype(np.int64)
         inside = ((pixels >= 0) & (pixels < document.shape)).all(axis=1)
@@ -121,11 +114,11 @@ class Seeding:
     label_changed = Signal()
 
     def __init__(self, view: LayerOwner) -> None:
-        self._view, self._link = view, SeedLink(view)
+        self._view, self.link = view, SeedLink(view)
         self.layer: Labels | None = None  # until it is needed
         self._label: int | None = None
         self._is_writing = False
-        self._later = debounced(self._catch_up, 0)
+        self._later = view.delay(self._catch_up, 0)
 
     @property
     def label(self) -> int:
@@ -149,18 +142,11 @@ class Seeding:
         return colour_of(self.label) if self.layer is None else self.layer.colormap.map(self.label)
 
     @property
-    def followed(self) -> Layer | None:
-        return self._link.layer
-
-    @property
     def seeds_layer(self) -> Labels:
         if self.layer is None:
-            layer = light_labels(
-                np.zeros((1,) * len(self._view.document.shape), np.uint32),
-                opacity=0.9,
-                colormap=SparseColormap(colors=label_colours()),
-                **self._view.layer_options("seeds"),
-            )
+            style = {"opacity": 0.9, "colormap": SparseColormap(colors=label_colours())}
+            empty = np.zeros((1,) * len(self._view.document.shape), np.uint32)
+            layer = light_labels(empty, **style, **self._view.layer_options("seeds"))
             layer.selected_label, self.layer = self.label, layer
             self._place_seeds()
             layer.brush_size = max(3, max(layer.data.shape[-2:]) // 80)
@@ -173,7 +159,8 @@ class Seeding:
             layer.events.mode.connect(self._follow_mode)
             self._view.adopt(layer, "seeds")
             self._view.storage_changed.connect(self._place_seeds)
-        return self._view.reveal(self.layer)
+        self._view.reveal(self.layer)
+        return self.layer
 
     def new_label(self) -> None:
         self.label = self._view.annotations.free_label()
@@ -184,7 +171,7 @@ class Seeding:
         if layer.data.shape != view.document.shape:
             self._place_seeds()
         if view.annotations.has("seeds") and view.document.fill_of(view.frame) != "seeds":
-            view.editor.fill_by_seeds()
+            view.fill_by_seeds()
         view.viewer.layers.selection.active = layer
         set_visible([layer], True)
         if layer.mode == "pan_zoom":
@@ -212,13 +199,9 @@ class Seeding:
 
         Each point is a seed of its own, unless the layer has a feature named "label".
         """
-        self._link.follow(layer)
+        self.link.follow(layer)
         if layer is not None:
             self.new_label()  # a stroke with one of that layer's labels would pass for its cell
-
-    def close(self) -> None:
-        self.follow(None)
-        self._later.stop()
 
     def _follow_mode(self, event: Any) -> None:
         """The layer's own buttons take up the Seeds tool, and put it down."""
@@ -243,16 +226,14 @@ class Seeding:
         assert layer is not None
         extent = list(whole(view.document.shape))
         if math.prod(view.document.shape[-2:]) > LARGEST_PLANE:
-            centre = view.regions_layer.world_to_data(
-                (0,) * layer.ndim + tuple(view.viewer.scene.camera.center)
-            )
+            middle, half = (0,) * layer.ndim + tuple(view.viewer.scene.camera.center), PAINTABLE_SIDE // 2
+            centre = view.regions_layer.world_to_data(middle)
             for axis in (-2, -1):
-                start = max(
-                    0, min(round(centre[axis]), len(extent[axis]) - PAINTABLE_SIDE // 2) - PAINTABLE_SIDE // 2
-                )
+                start = max(0, min(round(centre[axis]), len(extent[axis]) - half) - half)
                 extent[axis] = extent[axis][start : start + PAINTABLE_SIDE]
             layer.translate = resampled(view.geometry, [span.start for span in extent])["translate"]
-        layer.data = self._array = LiveArray(tuple(extent), np.uint32, self._read, self._write)
+        self._array = LiveArray(tuple(extent), np.uint32, self._read)
+        self._array.write, layer.data = self._write, self._array
 
     def _data_replaced(self) -> None:
         if self.layer is not None and not isinstance(replacement := self.layer.data, LiveArray):
@@ -276,7 +257,7 @@ class Seeding:
         changed = np.nonzero(before != after)
         positions = np.stack([span.start + span.step * at for span, at in zip(window, changed, strict=True)])
         with self._view.holding_redraws():
-            self._view.editor.extend_seeds(self._view.document.runs_by_frame(positions, after[changed]))
+            self._view.extend_seeds(self._view.document.runs_by_frame(positions, after[changed]))
         self._later.start()
 
 
@@ -284,9 +265,7 @@ class Seeds(Tool):
     """napari's own brush does the painting, on the seeds layer."""
 
     title, key = "Seeds", "K"
-    help = (
-        "Give each thing a stroke of its own label, and the background too. M: new label. E: erase. P: paint."
-    )
+    help = "Give each thing a stroke of its own label, the background too. M: new label. E: erase. P: paint."
 
     def keys(self) -> Keys:
         layer = self.view.seeding.seeds_layer
@@ -318,22 +297,17 @@ class Assign(Tool):
         view.seeding.label = view.seeding.label  # it stays, though the first click takes it
 
     def keys(self) -> Keys:
-        return {
-            GROW_KEY: lambda: self.wheel(1),
-            SHRINK_KEY: lambda: self.wheel(-1),
-            "M": self.view.seeding.new_label,
-        }
+        resize: Keys = {GROW_KEY: lambda: self.wheel(1), SHRINK_KEY: lambda: self.wheel(-1)}
+        return resize | {"M": self.view.seeding.new_label}
 
     def hover(self, pixel: Pixel | None) -> None:
-        editor = self.view.editor
-        self.view.overlay.highlight(
-            None if pixel is None else editor.region_around(pixel, self.steps, of_cut=True)
-        )
+        lit = None if pixel is None else self.view.region_around(pixel, self.steps, of_cut=True)
+        self.view.overlay.highlight(lit)
 
     def click(self, pixel: Pixel, button: int, modifiers: set[str]) -> None:
         if button == 1:
             steps, self.steps = self.steps, 0  # the next region starts afresh
-            self.view.editor.assign(pixel, self.view.seeding.label, steps)
+            self.view.assign(pixel, self.view.seeding.label, steps)
 
     def wheel(self, steps: int) -> None:
         view, pixel = self.view, self.view.pointer.pixel

@@ -48,7 +48,7 @@ class Tool:
 
     def hover(self, pixel: Pixel | None) -> None:
         """Also called when the result has changed under the cursor. By default, lights up the region."""
-        self.view.overlay.highlight(None if pixel is None else self.view.editor.region_around(pixel))
+        self.view.overlay.highlight(None if pixel is None else self.view.region_around(pixel))
 
     def click(self, pixel: Pixel, button: int, modifiers: set[str]) -> None:
         """A press and a release without a drag between them. Button 1 is the left one, and 2 the right."""
@@ -66,15 +66,13 @@ class Tool:
         self.view.selected = self.view.label_at(pixel) or None
         self.view.tracking.pick(pixel)
 
+    def deselect(self) -> None:
+        self.view.selected = None
+
     def select_along(self, path: Array) -> None:
         """The region that holds most of a path."""
-        labels, counts = np.unique(self.labels_at(line_through(path)), return_counts=True)
+        labels, counts = np.unique(self.view.labels_at(line_through(path)), return_counts=True)
         self.view.selected = int(labels[(counts * (labels > 0)).argmax()]) or None
-
-    def labels_at(self, points: Array) -> Array:
-        """Points outside the image are left out."""
-        result = self.view.result
-        return result.labelling.at(result.tree, flat_indices(self.view.in_frame(points), result.tree.shape))
 
 
 def line_lit(view: LayerOwner, path: Array) -> Labelling:

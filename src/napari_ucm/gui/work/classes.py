@@ -8,13 +8,14 @@ from pathlib import Path
 from psygnal import Signal
 
 from ...api.pipeline import open_work
+from ...collection.datasets import list_work
 from ...editing.annotations import Annotations, Edits
 from ...editing.objects import ERASER, Object, Origin
 from ...io.class_list import ClassList, class_file
 from ...io.work.archive import holds
 from ...io.work.file import save
 from ..view import View
-from .tasks import report_error
+from .tasks import reported, reporting
 from .work_file import file_of
 
 
@@ -33,24 +34,24 @@ class Classes:
         return file_of(self._view).folder or (Path(image).parent if image else None)
 
     @property
-    def list(self) -> ClassList:
+    def listed(self) -> ClassList:
         """As the file is now, since a colleague may have changed it; and then the work's other classes."""
-        try:
-            self._read()
-        except (ValueError, OSError) as error:
-            report_error(error)
+        reported(self._read)()
         return self._listed.including(self._view.annotations.classes())
+
+    def other_files(self) -> list[Path]:
+        """The folder's saved work. That in view is changed in memory, and saved as ever."""
+        files, own = [] if self.folder is None else list_work(self.folder), file_of(self._view).path
+        return [file for file in files if not (own and file.resolve() == Path(own).resolve())]
 
     def change(self, edit: Callable[[ClassList], ClassList]) -> None:
         """It fixes the ids. If the file cannot be written, the change holds while the image is open."""
-        before, folder = self.list, self.folder
+        before, folder = self.listed, self.folder
         self._listed = edit(before.fixed()).fixed()
-        try:
-            if folder is not None and self._listed != before:
+        if folder is not None and self._listed != before:
+            with reporting():
                 ClassList.of_folder(folder)  # a list with a typing error in it is not ours to replace
                 self._listed.save(class_file(folder))
-        except (ValueError, OSError) as error:
-            report_error(error)
         self.changed.emit()
 
     def _read(self) -> None:

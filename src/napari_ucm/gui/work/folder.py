@@ -21,13 +21,13 @@ from ...editing.settings import Settings
 from ...io.read.image_file import ImageFile
 from ...io.read.images import read_image
 from ...io.work.file import save
-from ..layers.images import path_of
+from ..layers.images import is_one_image, path_of
 from ..layers.live import set_visible
 from ..layers.sources import READ_WHOLE
 from ..showing import adding_layers, bring_into_view, made_ready, open_view, reuse_view
 from ..tools.pick import prepare_ahead
 from ..view import View, find_view, views_in
-from .tasks import Runner, report_error
+from .tasks import Runner, report_error, reporting
 from .unsaved import Button, ask_to_save
 from .work_file import file_of
 
@@ -39,14 +39,14 @@ class Folder:
     """
 
     moved = Signal()
-    saved = Signal(int)  # this image's work or its tick
+    saved = Signal()  # an image's work or its tick
     recipe_changed = Signal()
 
     def __init__(self, collection: Collection, viewer: Any, runner: Runner) -> None:
         self.collection, self.members, self.index = collection, list(collection.members), -1
         self.done = set(filter(collection.is_done, self.members))
         self.view: View | None = None
-        self.ahead, self._viewer, self._runner = _Ahead(), viewer, runner
+        self.ahead, self._viewer, self.runner = _Ahead(), viewer, runner
         self._file = ImageFile(None)
         self._chosen = Settings()  # on the image in view, when the recipe last took that in
         self._refused: dict[Member, Settings] = {}
@@ -76,7 +76,7 @@ class Folder:
         self.jump(index)
 
     def jump(self, index: int) -> None:
-        if not self._runner.busy and index != self.index:
+        if not self.runner.busy and 0 <= index != self.index:
             self._go(self.members[index])
 
     def sort(self, key: Callable[[Member], Any]) -> None:
@@ -92,10 +92,8 @@ class Folder:
         views = self._whole_views(self.member)
         if not views or not views[0].document.trees.can_resume:
             return
-        recipe, chosen = (
-            self.collection.recipe,
-            recipe_of(views[0].settings, views[0].document.source, self._file),
-        )
+        recipe, view = self.collection.recipe, views[0]
+        chosen = recipe_of(view.settings, view.document.source, self._file)
         changed, self._chosen = with_changes(recipe, self._chosen, chosen, self.member in self.done), chosen
         if changed != recipe:
             self.change(recipe=changed)
@@ -112,12 +110,10 @@ class Folder:
         member, collection = self.members[index], self.collection
 
         def tick(_: object = None) -> None:
-            try:
+            with reporting():
                 self.collection.set_done(member, is_done)
                 (self.done.add if is_done else self.done.discard)(member)
-            except (OSError, ValueError) as error:
-                report_error(error)
-            self.saved.emit(index)
+            self.saved.emit()
             if then is not None:
                 then()
             elif index == self.index and not is_done:
@@ -135,8 +131,8 @@ class Folder:
             tick()
         elif index == self.index:
             self.save(tick, always=True)
-        elif not self._runner.busy:
-            self._runner.start(save_unseen, tick)
+        elif not self.runner.busy:
+            self.runner.start(save_unseen, tick)
 
     def save(self, then: Callable[[], Any], always: bool = False) -> Any:
         """Save the recipe and the marks in view. Returns what `then` does, if that need not wait."""
@@ -154,7 +150,7 @@ class Folder:
 
         def saved(_: None) -> object:
             self.change()
-            self.saved.emit(index)
+            self.saved.emit()
             return then()
 
         def failed(error: Exception) -> object:
@@ -175,13 +171,13 @@ class Folder:
         elif not is_own and self.collection.work_of(self.members[index]) is None:
             answer = Button.Discard  # the recipe holds all that has changed
         if answer == Button.Save:
-            self._runner.start(file.saver(path), saved, failed)
+            self.runner.start(file.saver(path), saved, failed)
         return leave_unsaved() if answer == Button.Discard else None
 
     def follow_sample(self) -> None:
         """Open the image in view again if it has no marks, and was segmented without the folder's sample."""
         view, options = self._view_of(self.member), self.collection.settled[0].options
-        if view is None or view.annotations.has_marks or self.member in self.done or self._runner.busy:
+        if view is None or view.annotations.has_marks or self.member in self.done or self.runner.busy:
             return
         own = view.document.source.settings.options
         if view.document.trees.can_resume and any(own.get(name) != options.get(name) for name in SAMPLED):
@@ -211,9 +207,9 @@ class Folder:
             collection = self.collection
             if afresh or (view := self._view_of(member)) is None:
                 work = self.ahead.take(collection, member)
-                self._runner.start(work, lambda opened: self._enter(member, opened), unreadable)
+                self.runner.start(work, lambda opened: self._enter(member, opened), unreadable)
             else:
-                self._runner.start(
+                self.runner.start(
                     lambda _: (read_image(member.path, scene=member.scene), collection.settled[0]),
                     lambda found: self._take_up(view, member, *found),
                     unreadable,
@@ -226,12 +222,8 @@ class Folder:
         scene = view.document.source.scene or 0
         for known in (file_of(view).path, None if view.image_layer is None else path_of(view.image_layer)):
             for member in self._by_name.get(Path(known).name, ()) if known else ():
-                place = Path(known or "").parent.resolve() / Path(known or "").name
-                own = [
-                    path.parent.resolve() / path.name
-                    for path in (member.path, *self.collection.places(member))
-                ]
-                if place in own and scene == (member.scene or 0):
+                own = map(_place, (member.path, *self.collection.places(member)))
+                if _place(Path(known or "")) in own and scene == (member.scene or 0):
                     return member
         return None
 
@@ -252,14 +244,16 @@ class Folder:
         return view.annotations.unsaved or not file_of(view).is_up_to_date(place)
 
     def _close_image(self, spared: View | None = None) -> None:
-        """A view with marks that are still unsaved asks for itself."""
-        images = {view.image_layer for view in (self.view, self._view_of(self.member)) if view is not None}
-        for view in self._views_of(self.member):
+        """With the layers of all its channels. A view with marks that are still unsaved asks for itself."""
+        views, layers = self._views_of(self.member), self._viewer.layers
+        images = {view.image_layer for view in (self.view, *views) if view is not None}
+        for view in views:
             if view is not spared:
                 view.close()
-        for layer in images - {None, spared and spared.image_layer}:
-            if layer in self._viewer.layers:
-                self._viewer.layers.remove(layer)
+        for layer in list(layers):
+            is_spared = spared is not None and is_one_image(layer, spared.image_layer)
+            if not is_spared and any(is_one_image(layer, image) for image in images):
+                layers.remove(layer)
 
     def _hide_all_but(self, view: View | None) -> None:
         """Other layers, such as a kept cut, are the user's to delete."""
@@ -275,9 +269,7 @@ class Folder:
             resume = _habits_of(self._view_of(self.member))
             self._close_image()
             self._hide_all_but(view)
-            set_visible(
-                [layer for layer in (view.image_layer, view.regions_layer) if layer is not None], True
-            )
+            set_visible(filter(None, (view.image_layer, view.regions_layer)), True)
             bring_into_view(view)
             resume(view)
         self._arrive(view, member, file, recipe)
@@ -288,10 +280,8 @@ class Folder:
             yield from self.save(lambda: self._enter(member, opened)) or ()
             return
         old, work = opened.misfit, collection.place_of(member)
-        shows_old_marks = old is not None and (old.shape, old.frame_axes) == (
-            document.shape,
-            document.frame_axes,
-        )
+        grid = document.shape, document.frame_axes
+        shows_old_marks = old is not None and (old.shape, old.frame_axes) == grid
         if old is not None and shows_old_marks:
             document.take_work_of(old)
         elif (before := last or self.view) is not None and collection.work_of(member) is None:
@@ -330,6 +320,11 @@ class Folder:
         self.moved.emit()
 
 
+def _place(path: Path) -> Path:
+    """The same for any way to its folder. The file itself may be a link."""
+    return path.parent.resolve() / path.name
+
+
 def _without_level(recipe: Settings) -> Settings:
     return replace(recipe, threshold=None, regions=None, best=None)
 
@@ -345,9 +340,8 @@ def _carry_over(last: Document, document: Document) -> None:
 
 def _habits_of(last: View | None) -> Callable[[View], None]:
     """A call that makes another view go on with this one's tool, class and style."""
-    outlines, tool, kind = (
-        (last.outlines, last.pointer.tool, last.current_class) if last else (False, None, None)
-    )
+    outlines, kind = (last.outlines, last.current_class) if last else (False, None)
+    tool = None if last is None else last.pointer.tool
 
     def resume(view: View) -> None:
         view.selected, view.current_class = None, kind or view.current_class

@@ -1,11 +1,11 @@
 """Offering the work that a crash has left, when the widget opens."""
 
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from napari.utils.notifications import show_info
-from qtpy.QtCore import QTimer
 from qtpy.QtWidgets import QWidget
 
 from ...api.pipeline import open_work
@@ -13,18 +13,9 @@ from ...core.progress import Progress
 from ...editing.document import Document
 from ..private import window_of
 from ..showing import add_view, open_view, prepared
-from .autosave import (
-    UNREAD,
-    Autosave,
-    AutosaveFile,
-    Note,
-    ask,
-    autosave_folder,
-    fingerprint,
-    left_behind,
-    question_on,
-)
-from .tasks import Runner, report_error
+from .autosave import UNREAD, AutosaveFile, Note, autosave_folder, fingerprint, left_behind
+from .tasks import Delay, Runner, report_error, reported
+from .unsaved import Autosave, offer, question_on
 from .work_file import file_of
 
 AGAIN = "Segment or show the same image again to get it back."
@@ -36,14 +27,12 @@ def offer_recovery(viewer: Any) -> None:
         return
 
     def look() -> None:
-        found = [pair for pair in left_behind(autosave_folder()) if question_on(window, pair[0]) is None]
-        _offer(viewer, window, sorted(found, key=lambda pair: not _can_open(pair[1])))
+        found = [file for file in left_behind(autosave_folder()) if question_on(window, file) is None]
+        _offer(viewer, window, sorted(found, key=lambda file: not _can_open(file.note)))
 
-    timer = QTimer(window)  # once the window is on screen, and never if it has gone
-    timer.setSingleShot(True)
-    timer.timeout.connect(look)
-    timer.timeout.connect(timer.deleteLater)
-    timer.start(0)
+    timer = Delay(look, 0)  # once the window is on screen
+    timer.setParent(window)  # and never if it has gone
+    timer.start()
 
 
 def _can_open(note: Note) -> bool:
@@ -54,20 +43,18 @@ def _has_work_file(note: Note) -> bool:
     return note.work_file is not None and Path(note.work_file).is_file()
 
 
-def _offer(viewer: Any, window: QWidget, found: list[tuple[AutosaveFile, Note]]) -> None:
-    if not found:
-        return
-    (file, note), *others = found
-
+def _offer(viewer: Any, window: QWidget, found: list[AutosaveFile]) -> None:
     def restore() -> None:
-        _restore(viewer, window, file, note)
-        _offer(viewer, window, others)
+        _restore(viewer, window, found[0], note)
+        go_on()
 
-    text = f"There is unsaved work on {note.name or 'an image'}, from {note.when}."
-    if _can_open(note):
-        ask(window, file, text, restore, lambda: _offer(viewer, window, others))
-    else:
-        ask(window, file, f"{text} {AGAIN}", None, lambda: _offer(viewer, window, others))
+    if found:
+        note, go_on = found[0].note, partial(_offer, viewer, window, found[1:])
+        text = f"There is unsaved work on {note.name or 'an image'}, from {note.when}."
+        if _can_open(note):
+            offer(window, found[0], text, restore, go_on)
+        else:
+            offer(window, found[0], f"{text} {AGAIN}", None, go_on)
 
 
 def _restore(viewer: Any, window: QWidget, file: AutosaveFile, note: Note) -> None:
@@ -95,7 +82,7 @@ def _restore(viewer: Any, window: QWidget, file: AutosaveFile, note: Note) -> No
         report_error(error)
 
     show_info(f"Opening {note.name}…")
-    Runner().start(lambda progress: _opened(file, note, progress), show, failed)
+    Runner().start(lambda progress: _opened(file, note, progress), reported(show), failed)
 
 
 def _opened(file: AutosaveFile, note: Note, progress: Progress) -> tuple[Document, bool]:

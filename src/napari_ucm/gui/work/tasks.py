@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -14,6 +15,8 @@ from superqt import ensure_main_thread
 
 from ...core.progress import Progress
 
+Work = Callable[[Progress], Any]
+Then = Callable[[Any], object]  # it gets the outcome, or the error
 COMPILING = "Compiling (first use only)"
 
 # Qt's pool has a thread for each core, so on a small machine a save would wait for a build.
@@ -57,17 +60,35 @@ def _post(function: Callable[[], object]) -> None:
         ensure_main_thread(function)()
 
 
-def report_error(error: Exception) -> None:
-    """Bad input gets its message. Anything else is our fault, and gets napari's traceback."""
+def message_of(error: Exception) -> str:
+    """Bad input has a message. Anything else is our fault, and is raised to get napari's traceback."""
     if not isinstance(error, ValueError | OSError | MemoryError):
         raise error
-    show_error(str(error) or "There is not enough memory.")
+    return str(error) or "There is not enough memory."
+
+
+def report_error(error: Exception) -> None:
+    show_error(message_of(error))
+
+
+@contextmanager
+def reporting() -> Iterator[None]:
+    """Bad input in the block becomes a message."""
+    try:
+        yield
+    except (ValueError, OSError) as error:
+        report_error(error)
+
+
+def reported(action: Callable[..., object]) -> Callable[..., Any]:
+    """For Qt to call. Bad input becomes a message."""
+    return reporting()(action)
 
 
 class _Job(NamedTuple):
-    work: Callable[[Progress], Any]
-    done: Callable[[Any], object]
-    failed: Callable[[Exception], object]
+    work: Work
+    done: Then
+    failed: Then
     dropped: threading.Event
 
 
@@ -78,7 +99,7 @@ class _CompileListener(event.Listener):
     def on_start(self, _: Any) -> None:
         thread = threading.current_thread()
         if thread is self._thread or thread.name.startswith("napari-ucm"):
-            self._notify()
+            _post(self._notify)
 
     def on_end(self, _: Any) -> None:
         pass
@@ -87,14 +108,14 @@ class _CompileListener(event.Listener):
 class Runner:
     """Runs one job at a time. Of those started meanwhile, only the latest runs next.
 
-    `done`, `failed` and the signals are called on the main thread, and never for a cancelled job. If
+    `done`, `failed` and the signal are called on the main thread, and never for a cancelled job. If
     `done` is a generator, the window gets a turn at each `yield`, and cancelling closes it there.
     """
 
-    progressed = Signal(str, float)
-    busy_changed = Signal(bool)
+    changed = Signal()  # whether it is `busy`, or its job's `step` and `share`
 
     def __init__(self) -> None:
+        self.step, self.share = "", 0.0
         self._running: _Job | None = None
         self._waiting: _Job | None = None
 
@@ -102,13 +123,7 @@ class Runner:
     def busy(self) -> bool:
         return self._waiting is not None or (self._running is not None and not self._running.dropped.is_set())
 
-    def start(
-        self,
-        work: Callable[[Progress], Any],
-        done: Callable[[Any], object],
-        failed: Callable[[Exception], object] = report_error,
-        cancel: bool = True,
-    ) -> None:
+    def start(self, work: Work, done: Then, failed: Then = report_error, cancel: bool = True) -> None:
         """Run `work(progress)`, then `done(result)`. With `cancel=False`, a running job finishes first."""
         if cancel and self._running is not None:
             self._running.dropped.set()
@@ -119,36 +134,35 @@ class Runner:
         self._waiting = None
         if self._running is not None:
             self._running.dropped.set()
-        self.busy_changed.emit(False)
+        self.changed.emit()
 
     def _advance(self) -> None:
         if self._running is None and self._waiting is not None:
             self._running, self._waiting = self._waiting, None
+            self.step, self.share = "", 0.0
             submit(partial(self._run, self._running))
-        self.busy_changed.emit(self.busy)
+        self.changed.emit()
 
     def _run(self, job: _Job) -> None:
-        share = 0.0
+        def show(step: str, share: float | None = None) -> None:
+            if not job.dropped.is_set():
+                self.step, self.share = step, self.share if share is None else share
+                self.changed.emit()
 
-        def announce(step: str) -> None:
-            _post(lambda: None if job.dropped.is_set() else self.progressed.emit(step, share))
-
-        def progress(step: str, done: float) -> None:
-            nonlocal share
+        def progress(step: str, share: float) -> None:
             if job.dropped.is_set() or _is_exiting():
                 raise Cancelled
-            share = done
-            announce(step)
+            _post(partial(show, step, share))
 
-        outcome: tuple[Callable[[Any], object], Any]
+        outcome: tuple[Then, Any]
         try:
-            with event.install_listener("numba:compile", _CompileListener(lambda: announce(COMPILING))):
+            with event.install_listener("numba:compile", _CompileListener(partial(show, COMPILING))):
                 outcome = job.done, job.work(progress)
         except Exception as error:
             outcome = job.failed, error
         _post(lambda: in_turns(self._finish(job, *outcome)))
 
-    def _finish(self, job: _Job, callback: Callable[[Any], object], value: Any) -> Iterator[None]:
+    def _finish(self, job: _Job, callback: Then, value: Any) -> Iterator[None]:
         self._running = None
         try:
             steps = None if job.dropped.is_set() else callback(value)
@@ -172,11 +186,11 @@ def in_turns(steps: Iterator[None]) -> None:
         break
 
 
-def waited_for(work: Callable[[Progress], Any], done: Callable[[Any], object]) -> None:
+def waited_for(work: Work, done: Then) -> None:
     """`Runner.start` for a caller that must have the outcome. The window goes on working meanwhile."""
     runner, loop, errors = Runner(), QtCore.QEventLoop(), list[Exception]()
     runner.start(work, done, errors.append)
-    runner.busy_changed.connect(lambda is_busy: None if is_busy else loop.quit())
+    runner.changed.connect(lambda: None if runner.busy else loop.quit())
     loop.exec()
     runner.cancel()  # if the application has quit
     if errors:
@@ -186,32 +200,29 @@ def waited_for(work: Callable[[Progress], Any], done: Callable[[Any], object]) -
 class JobGroup:
     """Jobs that each run to their end, whatever is started after them: saving, exporting, keeping."""
 
-    progressed = Signal(str, float)
-    busy_changed = Signal(bool)
+    changed = Signal()  # any of the `runners`
 
     def __init__(self) -> None:
-        self._runners: list[Runner] = []
+        self.runners: list[Runner] = []
 
-    @property
-    def busy(self) -> bool:
-        return any(runner.busy for runner in self._runners)
-
-    def start(self, work: Callable[[Progress], Any], done: Callable[[Any], object]) -> None:
-        runner = Runner()
-        self._runners = [*(other for other in self._runners if other.busy), runner]
-        runner.progressed.connect(self.progressed.emit)
-        runner.busy_changed.connect(self.busy_changed.emit)
+    def start(self, work: Work, done: Then) -> None:
+        self.runners = [*(other for other in self.runners if other.busy), runner := Runner()]
+        runner.changed.connect(self.changed.emit)
         runner.start(work, done)
 
-    def cancel(self) -> None:
-        for runner in self._runners:
-            runner.cancel()
 
+class Delay(QtCore.QTimer):
+    """It calls `function` once, a while after it is started. Any signal may start it."""
 
-def debounced(function: Callable[[], object], milliseconds: int) -> QtCore.QTimer:
-    """A timer whose `start()` calls `function` once things have been quiet for a while."""
-    timer = QtCore.QTimer()
-    timer.setSingleShot(True)
-    timer.setInterval(milliseconds)
-    timer.timeout.connect(function)
-    return timer
+    def __init__(self, function: Callable[[], object], milliseconds: int) -> None:
+        super().__init__(singleShot=True, interval=milliseconds)
+        self.timeout.connect(function)
+
+    def restart(self) -> None:
+        """The call waits until things have been quiet."""
+        self.start()
+
+    def keep_up(self) -> None:
+        """A call that is waiting is not put off."""
+        if not self.isActive():
+            self.start()

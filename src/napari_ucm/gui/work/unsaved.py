@@ -1,68 +1,210 @@
-"""Asking before unsaved work is lost."""
+"""Looking after unsaved work: a copy every few seconds, and a question before it is lost."""
 
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 from weakref import ref
 
-from qtpy.QtCore import QEvent, QObject, Qt
-from qtpy.QtWidgets import QFileDialog, QMessageBox, QWidget
+from napari.utils.notifications import show_warning
+from qtpy.QtCore import QEvent, QObject, QTimer
+from qtpy.QtWidgets import QMessageBox, QWidget
+from superqt import ensure_main_thread
 
 from ...core.progress import silent
-from ..layers.images import path_of
+from ...editing.annotations import Annotations
+from ...editing.document import Document, Trees
+from ..dialogs import ask, message_box
 from ..private import window_of
 from ..view import View, views_in
-from .autosave import Autosave
-from .tasks import report_error
-from .work_file import file_of
+from .autosave import UNREAD, AutosaveFile, Fingerprint, autosave_folder, fingerprint, left_behind, take_marks
+from .tasks import Runner, report_error, submit
+from .work_file import choose_work_file, file_of, is_same_state
 
 Button = QMessageBox.StandardButton
+INTERVAL = 2000  # ms
+
+_writer = ThreadPoolExecutor(1, "ucm-autosave")  # one thread, so that a removal cannot overtake a write
 
 
-def choose_file(parent: QWidget | None, title: str, suggestion: str, filters: dict[str, str]) -> str | None:
-    """Ask where to save, given descriptions by suffix. Qt adds the suffix before it asks to overwrite."""
-    suffixes = {f"{description} (*{suffix})": suffix for suffix, description in filters.items()}
-    if Path(suggestion).suffix not in ("", *filters):  # Qt would take a dot in the name for a suffix
-        suggestion += next(iter(filters))
-    dialog = QFileDialog(parent, title, suggestion, ";;".join(suffixes))
-    dialog.setAcceptMode(QFileDialog.AcceptMode.AcceptSave)
-    dialog.setDefaultSuffix(next(iter(filters)))
-    dialog.filterSelected.connect(lambda name: dialog.setDefaultSuffix(suffixes[name]))
-    chosen = dialog.selectedFiles()[0] if dialog.exec() else None
-    dialog.deleteLater()
-    return chosen
+def guard(view: View) -> None:
+    """Autosave the work, and ask about it when the view goes or a person closes the window."""
+    file_of(view)  # from now on it hears of saves
+    if (window := window_of(view.viewer)) is not None:
+        Autosave(view, window)
+        if window.findChild(_CloseGuard) is None:
+            _CloseGuard(view.viewer, window)
 
 
-def beside(view: View, name: str) -> str:
-    """A name in the folder of the view's saved work or image, if it has one."""
-    known = file_of(view).path or (view.image_layer is not None and path_of(view.image_layer))
-    return str(Path(known).parent / name) if known else name
+class Autosave(QTimer):
+    """Looks at a view's work every few seconds. Its file goes when the work is saved or discarded.
+
+    It belongs to the window, and outlives its view for as long as the user has not answered about the work.
+    """
+
+    def __init__(self, view: View, window: QWidget) -> None:
+        super().__init__(window)
+        self.view, self._folder, self._finder = view, autosave_folder(), Runner()
+        self._is_writing = self._has_failed = False
+        self._written: Document | None = None
+        self._asked_about: Annotations | None = None
+        self._file: AutosaveFile | None = None  # this and the next belong to the writer's thread
+        self._known: tuple[ref[Trees], Fingerprint] | None = None
+        self.timeout.connect(self.update)
+        view.saved.connect(self.update)
+        view.tree_changed.connect(self._look_for_earlier_work)
+        view.closed.connect(lambda: self._offer_to_save())
+        self.start(INTERVAL)
+        self._look_for_earlier_work()
+
+    def update(self) -> None:
+        now, written = self.view.document, self._written
+        is_written = written is not None and written.source is now.source and is_same_state(written, now)
+        if not now.annotations.unsaved:
+            if written is not None:
+                self._written = None
+                submit(self._use, _writer)
+            if self.view.is_closed:
+                self._finish()
+        elif not self._is_writing and (self._has_failed or not is_written):
+            self._written, self._is_writing = now.snapshot(), True
+            submit(partial(self._write, self._written, file_of(self.view).path), _writer)
+
+    def discard(self) -> None:
+        """The user lets the work go. If it changes after all, it is kept again."""
+        self._written = self.view.document.snapshot()
+        submit(self._use, _writer)
+
+    def restore(self, file: AutosaveFile) -> None:
+        """As one undo step. The file, which the caller has claimed, becomes this view's own."""
+        try:
+            take_marks(self.view.document, earlier := file.marks())
+        except (ValueError, OSError):
+            file.release()
+            raise
+        self._written = earlier
+        submit(partial(self._use, file), _writer)
+        self.update()
+
+    def _finish(self) -> None:
+        if self.isActive():
+            self.discard()
+            self.stop()
+            self._finder.cancel()
+            self.view.saved.disconnect(self.update)
+            self.deleteLater()
+
+    def _offer_to_save(self) -> None:
+        """For work whose layers are already gone. It does not block, since a script may have removed them."""
+
+        def answered(answer: int) -> None:
+            has_failed = answer == Button.Save.value and not _saved(self.view)
+            self._offer_to_save() if has_failed else self._finish()
+
+        if self.view.annotations.unsaved and self.parent().isVisible():
+            box = _question(self.view, Button.Save | Button.Discard)
+            box.finished.connect(answered)
+            box.open()
+        else:
+            self._finish()
+
+    def _look_for_earlier_work(self) -> None:
+        """Once for each image: in a folder, one view shows many."""
+
+        def find(document: Document, _: object) -> list[AutosaveFile]:
+            with suppress(ValueError, OSError):  # an image that cannot be read is reported elsewhere
+                if any(self._folder.glob("[!.]*.ucm")):
+                    return left_behind(self._folder, fingerprint(document))
+            return []
+
+        if (work := self.view.annotations) is not self._asked_about:
+            self._asked_about = work
+            self._finder.start(partial(find, self.view.document.snapshot()), partial(self._offer, work))
+
+    def _offer(self, work: Annotations, found: list[AutosaveFile]) -> None:
+        def is_shown() -> bool:
+            return self.view.annotations is work and not self.view.is_closed
+
+        def restore() -> None:
+            self.restore(found[0]) if is_shown() else found[0].release()
+
+        if found and is_shown():
+            text = f"There is unsaved work on this image, from {found[0].note.when}."
+            if work.has_marks:
+                text += " It would replace the marks that you see. Undo brings those back."
+            offer(self.parent(), found[0], text, restore, lambda: self._offer(work, found[1:]))
+
+    def _write(self, document: Document, work_file: Any) -> None:
+        try:
+            file, key = self._file, self._fingerprint(document)
+            if file is None or file.sample != key.sample:
+                file = AutosaveFile.new(self._folder, key.sample)
+            file.write(document, work_file, key.whole)
+            self._use(file)
+        except (ValueError, OSError) as error:
+            if not self._has_failed:
+                ensure_main_thread(show_warning)(f"Your marks could not be autosaved. {error}")
+            self._has_failed = True
+        finally:
+            self._is_writing = False
+
+    def _fingerprint(self, document: Document) -> Fingerprint:
+        if self._known is None or self._known[0]() is not document.trees:
+            try:
+                self._known = ref(document.trees), fingerprint(document)
+            except (ValueError, OSError):  # the image's file has moved, but the marks can still be kept
+                return UNREAD
+        return self._known[1]
+
+    def _use(self, file: AutosaveFile | None = None) -> None:
+        """Remove the earlier one."""
+        if self._file is not None and self._file is not file:
+            self._file.remove()
+        self._file, self._has_failed = file, False
 
 
-def choose_work_file(parent: QWidget, view: View) -> str | None:
-    suggestion = str(file_of(view).path or beside(view, view.document.source.name or "work"))
-    return choose_file(parent, "Save work", suggestion, {".ucm": "Saved work"})
+def offer(window: QWidget, file: AutosaveFile, text: str, restore: Any, go_on: Callable[[], None]) -> None:
+    """Restore (if there is such a call), Discard and `go_on`, or Later. It replaces an open question."""
+
+    def claiming(action: Callable[[], None]) -> Callable[[], None]:
+        return lambda: action() if file.claim() else show_warning("Another napari has taken up that work.")
+
+    def discard() -> None:
+        file.remove()
+        go_on()
+
+    if window.isVisible():
+        if (earlier := question_on(window, file)) is not None:
+            earlier.close()
+        answers = {"Restore": claiming(restore)} if restore else {}
+        others = {"Discard": claiming(discard), "Later": None}
+        box = ask(window, "Unsaved work", text, answers | others, "Restore" if restore else "Later")
+        box.setObjectName(file.path.name)
+
+
+def question_on(window: QWidget, file: AutosaveFile) -> QMessageBox | None:
+    return next((box for box in window.findChildren(QMessageBox, file.path.name) if box.isVisible()), None)
 
 
 def ask_to_save(view: View) -> QMessageBox.StandardButton:
-    return Button(
-        _question(window_of(view.viewer), view, Button.Save | Button.Discard | Button.Cancel).exec()
-    )
+    return Button(_question(view, Button.Save | Button.Discard | Button.Cancel).exec())
 
 
-def _question(window: QWidget | None, view: View, buttons: Any) -> QMessageBox:
+def _question(view: View, buttons: Any) -> QMessageBox:
     text = f"Save your work on {view.document.source.name or 'this hierarchy'}"
     path = file_of(view).path
     text += f" to {Path(path).name}?" if path else "?"
     if path and file_of(view).holds_other_work(path):
         text += "\n\nThat file holds other work, which would be replaced."
-    box = QMessageBox(QMessageBox.Icon.Question, "Unsaved work", text, buttons, window)
-    box.setTextFormat(Qt.TextFormat.PlainText)
-    box.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+    box = message_box(window_of(view.viewer), "Unsaved work", text)
+    box.setStandardButtons(buttons)
     return box
 
 
-def _saved(window: QWidget, view: View) -> bool:
-    path = file_of(view).path or choose_work_file(window, view)
+def _saved(view: View) -> bool:
+    path = file_of(view).path or choose_work_file(window_of(view.viewer), view)
     try:
         if path:
             file_of(view).saver(path)(silent)
@@ -72,23 +214,6 @@ def _saved(window: QWidget, view: View) -> bool:
         report_error(error)
         return False
     return bool(path)
-
-
-def _offer_to_save(view: View, window: QWidget, autosave: Autosave) -> None:
-    """For work whose layers are already gone. It does not block, since a script may have removed them."""
-    if not view.annotations.unsaved or not window.isVisible():
-        autosave.finish()
-        return
-
-    def answered(answer: int) -> None:
-        if answer == Button.Save.value and not _saved(window, view):
-            _offer_to_save(view, window, autosave)
-        else:
-            autosave.finish()
-
-    box = _question(window, view, Button.Save | Button.Discard)
-    box.finished.connect(answered)
-    box.open()
 
 
 class _CloseGuard(QObject):
@@ -105,19 +230,9 @@ class _CloseGuard(QObject):
             view.take_kept_edits()
             if view.annotations.unsaved:
                 answer = ask_to_save(view)
-                if answer != Button.Discard and not (answer == Button.Save and _saved(window, view)):
+                if answer != Button.Discard and not (answer == Button.Save and _saved(view)):
                     event.ignore()
                     return True
         for autosave in window.findChildren(Autosave):
             autosave.discard()
         return False
-
-
-def guard(view: View) -> None:
-    """Autosave the work, and ask about it when the view goes or a person closes the window."""
-    if (window := window_of(view.viewer)) is None:
-        return
-    autosave = Autosave(view, window)
-    view.closed.connect(lambda: _offer_to_save(view, window, autosave))
-    if window.findChild(_CloseGuard) is None:
-        _CloseGuard(view.viewer, window)

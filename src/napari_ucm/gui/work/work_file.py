@@ -10,11 +10,24 @@ from ...core.files import PathLike
 from ...core.progress import Progress
 from ...editing.document import Document
 from ...io.work.file import save
+from ..dialogs import choose_file
+from ..layers.images import path_of
 from ..view import View
 
 
 def file_of(view: View) -> "WorkFile":
     return view.part(WorkFile)
+
+
+def beside(view: View, what: str = "") -> str:
+    """A name for a file of the view's, in the folder of its saved work or its image if it has one."""
+    known = file_of(view).path or (view.image_layer is not None and path_of(view.image_layer))
+    name = f"{view.document.source.name} {what}".strip() or "work"
+    return str(Path(known).parent / name) if known else name
+
+
+def choose_work_file(parent: Any, view: View) -> str | None:
+    return choose_file(parent, "Save work", str(file_of(view).path or beside(view)), {".ucm": "Saved work"})
 
 
 class WorkFile:
@@ -64,14 +77,16 @@ class WorkFile:
         self._latest = Path(path).resolve(), self.view.snapshot()
 
     def is_up_to_date(self, path: PathLike) -> bool:
-        if self._latest is None or self._latest[0] != Path(path).resolve():
-            return False
-        then, now = self._latest[1], self.view.snapshot()
-        return then.trees is now.trees and then.annotations.same_as(now.annotations)
+        latest, place = self._latest, Path(path).resolve()
+        return latest is not None and latest[0] == place and is_same_state(latest[1], self.view.snapshot())
 
     def holds_other_work(self, path: PathLike) -> bool:
         """Such as another person's, or that of a second view of the same image."""
         return Path(path).exists() and _version(path) not in self._versions
+
+
+def is_same_state(then: Document, now: Document) -> bool:
+    return then.trees is now.trees and then.annotations.same_as(now.annotations)
 
 
 def _version(path: PathLike) -> tuple[Any, ...]:

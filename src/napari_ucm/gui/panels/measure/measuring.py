@@ -1,154 +1,26 @@
-"""What the Measure tab measures, against which layers, and the table of the frame in view."""
+"""The table of the frame in view, measured against the layers that the user has chosen."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from napari.layers import Image, Labels
 from psygnal import Signal
 
-from ....api.result import as_result
 from ....core.arrays import Array
 from ....core.progress import Progress, cancellable
-from ....editing.annotations import Annotations
-from ....editing.result import frame_pixels, readable
-from ....image.axes import Axes, Frame
+from ....editing.result import readable
+from ....image.axes import Frame
 from ....measure import columns
 from ....measure.formulas import Formula, by_name, check_columns, parse_formula
 from ....measure.result import LabelFrame, Result
 from ....measure.scans import Channel, Overlaps
-from ...layers.geometry import edit_events, frame_in_view, geometry_of, on_grid, transform_events
-from ...layers.images import assumed_axes, channel_names, named_axes, own_channel, stack_of
-from ...layers.sources import layer_result
-from ...view import View
-from ...work.tasks import Runner, debounced
-from ...work.unsaved import beside
-
-if TYPE_CHECKING:
-    import pandas as pd
-
-
-class Subject:
-    """A labels layer in the viewer.
-
-    After its `events` the table may be out of date, and after `grid_events` other layers may lie elsewhere
-    on it. `work` has the filters and formulas, of which a plain layer has none.
-    """
-
-    def __init__(self, viewer: Any, layer: Labels) -> None:
-        self.viewer, self.layer, self.selection_event = viewer, layer, layer.events.selected_label
-        self.events = [*edit_events(layer), *transform_events(layer), viewer.dims.events.point]
-        self.grid_events = [layer.events.data, *transform_events(layer)]
-
-    @property
-    def axes(self) -> Axes:
-        return self.result().axes
-
-    @property
-    def frame(self) -> Frame:
-        return frame_in_view(self.viewer, self.layer, self.axes.frame_layout)
-
-    @property
-    def place(self) -> dict[int, int]:
-        return dict(zip(self.axes.frame_axes, self.frame, strict=True))
-
-    @property
-    def is_ready(self) -> bool:
-        return True
-
-    @property
-    def work(self) -> Annotations:
-        return Annotations()
-
-    @property
-    def layers(self) -> Sequence[Any]:
-        """Those that show the regions."""
-        return [self.layer]
-
-    def file_name(self, what: str) -> str:
-        return f"{self.layer.name} {what}"
-
-    @property
-    def selected(self) -> int | None:
-        return int(self.layer.selected_label)
-
-    @selected.setter
-    def selected(self, label: int | None) -> None:
-        if label is not None:
-            self.layer.selected_label = label
-
-    def result(self, unfiltered: bool = False) -> Result:
-        """As it is now, for a worker."""
-        return layer_result(self.layer)
-
-    def delete(self, ids: Array) -> None:
-        """In the frame in view, as one undo step."""
-        if not (self.layer.editable and isinstance(self.layer.data, np.ndarray)):
-            raise ValueError("Only a layer that is in memory and can be painted on can lose regions.")
-        index = self.axes.frame_layout.index(self.frame)
-        within = iter(np.nonzero(np.isin(self.layer.data[index], ids)))
-        places = [next(within) if isinstance(at, slice) else at for at in index]
-        self.layer.data_setitem(tuple(np.array(np.broadcast_arrays(*places))), 0)
-
-
-class ResultSubject(Subject):
-    def __init__(self, view: View) -> None:
-        super().__init__(view.viewer, view.regions_layer)
-        self.view, self.selection_event = view, view.selected_changed
-        self.events = [view.result_changed, view.tracking.changed]
-        self.grid_events = [view.storage_changed, *transform_events(self.layer)]
-
-    @property
-    def axes(self) -> Axes:
-        return self.view.document.axes
-
-    @property
-    def is_ready(self) -> bool:
-        return self.view.is_ready and self.view.shown is not None
-
-    @property
-    def work(self) -> Annotations:
-        return self.view.annotations
-
-    @property
-    def has_image(self) -> bool:
-        """One with intensities, unlike a contour map."""
-        return bool(frame_pixels(self.view.document.source, self.view.frame).channels)
-
-    @property
-    def layers(self) -> Sequence[Any]:
-        return [
-            layer
-            for layer in self.view.layers
-            if layer is not self.view.image_layer and isinstance(layer, Labels)
-        ]
-
-    def file_name(self, what: str) -> str:
-        return beside(self.view, f"{self.view.document.source.name} {what}".strip())
-
-    @property
-    def selected(self) -> int | None:
-        return self.view.selected
-
-    @selected.setter
-    def selected(self, label: int | None) -> None:
-        self.view.selected = label
-
-    def result(self, unfiltered: bool = False) -> Result:
-        document = self.view.document.snapshot()
-        if unfiltered:
-            document.annotations.keep = ()
-        return as_result((not unfiltered and self.view.tracking.current) or document)
-
-    def delete(self, ids: Array) -> None:
-        self.view.editor.remove(ids.tolist(), self.view.frame)
-
-
-def is_one_image(layer: Image, other: Image | None) -> bool:
-    """Whether two layers are the same, or show channels of one file."""
-    one, two = stack_of(layer), None if other is None else stack_of(other)
-    return layer is other or (one is not None and two is not None and one.levels[0] is two.levels[0])
+from ...layers.geometry import edit_events, geometry_of, on_grid, transform_events
+from ...layers.images import assumed_axes, channel_names, named_axes, own_channel
+from ...layers.owner import Connections
+from ...work.tasks import Delay, Runner, message_of
+from ..subject import Subject
 
 
 class OtherLayers:
@@ -200,7 +72,7 @@ def _names(layer: Image, count: int) -> list[str]:
 
 
 class Measured(NamedTuple):
-    table: "pd.DataFrame"
+    table: Any  # a DataFrame
     offered: list[str]  # the columns that can be plotted
     column: str
     values: Array  # of that column, also for the regions that filters drop
@@ -208,12 +80,9 @@ class Measured(NamedTuple):
     spacing: tuple[float, ...]
 
     def centre_of(self, label: int) -> Array:
-        """In the layer's pixels."""
+        """In the frame's pixels."""
         row = self.table.iloc[self.table["index"].searchsorted(label)]
-        centre = (row.filter(regex="^centroid_[zyx]$").to_numpy(float) / self.spacing).tolist()
-        for axis, position in sorted(self.place.items()):
-            centre.insert(axis, position)
-        return np.array(centre)
+        return np.rint(row.filter(regex="^centroid_[zyx]$").to_numpy(float) / self.spacing)
 
 
 def possible(names: Sequence[str], found: LabelFrame) -> list[str]:
@@ -234,32 +103,31 @@ class Measuring:
         self._is_wanted, self._runner = is_wanted, Runner()
         self._layers: tuple[bool, Sequence[Image], Labels | None] = False, (), None
         self._others: OtherLayers | None = None
-        self._watched: list[tuple[Any, Callable[[], None]]] = []
-        self._later = debounced(self._measure, 30)
+        self._links, self._later = Connections(), Delay(self._measure, 30)
 
-    def follow(
-        self, subject: Subject | None, own: bool, images: Sequence[Image], within: Labels | None
-    ) -> None:
+    def follow(self, subject: Subject | None, own: bool, images: Sequence[Image], within: Any) -> None:
         """The arguments after `subject` are those of `OtherLayers`."""
         self.stop()
         self.subject, self._layers = subject, (own, images, within)
         if subject is not None:
-            moves = [*subject.grid_events, *(edit_events(within) if within is not None else ())]
+            moves = [*subject.moves, *(edit_events(within) if within is not None else ())]
             for layer in images:
                 moves += [layer.events.data, layer.events.name, *transform_events(layer)]
-            self._watched = [(event, self._layers_changed) for event in moves]
-            self._watched += [(event, self.update) for event in subject.events]
-        for event, slot in self._watched:
-            event.connect(slot)
+            self._links.on(self._layers_changed, *moves)
+            self._links.on(self.update, *subject.events)
         self._show(None)
-        self._layers_changed()
+        self.update()
 
     def stop(self) -> None:
         self._later.stop()
         self._runner.cancel()
-        for event, slot in self._watched:
-            event.disconnect(slot)
-        self._watched, self.subject, self._others = [], None, None
+        self._links.clear()
+        self.subject = self._others = None
+
+    def require_subject(self) -> Subject:
+        if self.subject is None:
+            raise ValueError("Segment an image first, or choose a labels layer to measure.")
+        return self.subject
 
     def ask_for(self, more: Sequence[str]) -> None:
         """A slow property that is no longer wanted stops at once."""
@@ -268,8 +136,7 @@ class Measuring:
         self.update()
 
     def update(self) -> None:
-        if not self._later.isActive():  # so that the table keeps up while the slider moves
-            self._later.start()
+        self._later.keep_up()
 
     @property
     def properties(self) -> list[str]:
@@ -286,31 +153,29 @@ class Measuring:
 
     def set_column(self, name: str, expression: str | None) -> None:
         """As `Editor.set_column`. It becomes part of the work if that can measure it by itself."""
-        subject, others = self.subject, {key: str(each) for key, each in self.formulas.items() if key != name}
+        others = {key: str(each) for key, each in self.formulas.items() if key != name}
+        view = self.require_subject().view
         own = [text for text in self.own_columns if text in others.values()]
         if expression is not None:
             formula = parse_formula(f"{name} = {expression}")
-            if isinstance(subject, ResultSubject) and not any(map(self.is_foreign, formula.operands)):
-                subject.view.set_column(name, expression)
+            if view is not None and not any(map(self.is_foreign, formula.operands)):
+                view.set_column(name, expression)
             else:
                 own.append(check_columns([*others.values(), str(formula)])[-1])
-        elif isinstance(subject, ResultSubject) and name in by_name(subject.work.columns):
-            subject.view.set_column(name, None)
+        elif view is not None and name in by_name(view.annotations.columns):
+            view.set_column(name, None)
         self.own_columns = tuple(own)
         self.update()
 
     def is_foreign(self, column: str) -> bool:
         """Whether it comes from other layers, of which a result knows nothing."""
-        return column in by_name(self.own_columns) or (
-            self._others is not None and self._others.makes(column)
-        )
+        return column in by_name(self.own_columns) or bool(self._others and self._others.makes(column))
 
     def result(self, unfiltered: bool = False) -> Result:
         """As it is now, for a worker."""
-        if self.subject is None:
-            raise ValueError("Segment an image first, or choose a labels layer to measure.")
-        others = self._others = self._others or OtherLayers(self.subject, *self._layers)
-        return self.subject.result(unfiltered).changed(others.added_to).with_columns(self.own_columns)
+        subject = self.require_subject()
+        others = self._others = self._others or OtherLayers(subject, *self._layers)
+        return subject.result(unfiltered).changed(others.added_to).with_columns(self.own_columns)
 
     def _layers_changed(self) -> None:
         self._others = None
@@ -318,7 +183,7 @@ class Measuring:
 
     def _measure(self) -> None:
         subject = self.subject
-        if subject is None or not subject.is_ready or not self._is_wanted():
+        if subject is None or (subject.view and subject.view.shown is None) or not self._is_wanted():
             self._runner.cancel()
             if self.measured is not None:
                 self._show(None)
@@ -345,9 +210,7 @@ class Measuring:
         self._runner.start(work, self._show, self._failed, cancel=False)
 
     def _failed(self, error: Exception) -> None:
-        if not isinstance(error, ValueError | OSError | MemoryError):
-            raise error
-        self._show(None, str(error) or "There is not enough memory.")
+        self._show(None, message_of(error))
 
     def _show(self, measured: Measured | None, problem: str = "") -> None:
         self.measured, self.problem = measured, problem

@@ -2,40 +2,44 @@
 
 import re
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 from magicgui.widgets import LineEdit
-from napari.layers import Image, Labels
-from napari.utils.theme import get_theme
+from napari.layers import Labels, Surface
+from napari.utils.notifications import show_info
 from qtpy.QtCore import QStringListModel, Qt
 from qtpy.QtWidgets import QCompleter
 
 from ....core.arrays import Array
+from ....core.files import PathLike
+from ....core.progress import Progress, cancellable
+from ....editing.result import frame_pixels
+from ....io.write.meshes import MESH_FORMATS, write_meshes
 from ....measure import columns
-from ....measure.filters import Keep
 from ....measure.formulas import parse_formula
-from ...layers.colours import is_value_layer
-from ...layers.geometry import unwrapped
-from ...layers.owner import is_result
+from ....measure.meshes import meshes
+from ....measure.regions import Regions
+from ....measure.result import Result
+from ...dialogs import choose_file
+from ...layers.colours import palette
+from ...layers.geometry import geometry_of
+from ...layers.images import is_one_image
+from ...layers.live import set_visible
+from ...layers.owner import is_result, is_users_image
 from ...view import View
-from ...work.tasks import JobGroup, report_error
-from ..controls import (
-    Fold,
-    LayerChoice,
-    TickMenu,
-    ViewPanel,
-    button,
-    form,
-    quietly,
-    reported,
-    row,
-    when_destroyed,
-)
-from .measuring import Measuring, ResultSubject, Subject, is_one_image
-from .outputs import Outputs
-from .ranges import Colouring, Ranges, Removable
+from ...work.tasks import JobGroup, reported
+from ...work.work_file import beside
+from .. import controls as ui
+from ..subject import Subject
+from .measuring import Measuring, possible
+from .ranges import Ranges, Removable
 from .table import TableWindow
+
+OWN_IMAGE = "Its own image"
+MOST_SURFACES = 5000
+_UNLISTED = (*columns.DEFAULT, "volume", "index", "label", "num_pixels", "intensity_mean")
 
 
 class FormulaEdit(LineEdit):
@@ -44,9 +48,7 @@ class FormulaEdit(LineEdit):
     value: Any
 
     def __init__(self, add: Callable[[str], None]) -> None:
-        super().__init__(
-            tooltip="Type a name and an expression, and press Enter. Use + - * / **, sqrt, log, min, max."
-        )
+        super().__init__(tooltip="Type a name and an expression, then Enter. + - * / ** sqrt log min max")
         self._add, self._names = add, QStringListModel(self.native)
         self.completer = QCompleter(self._names, self.native)
         self.completer.setWidget(self.native)
@@ -83,119 +85,132 @@ class FormulaEdit(LineEdit):
             self.value = ""
 
 
-OWN_IMAGE = "Its own image"
-_UNLISTED = (*columns.DEFAULT, "volume", "index", "label", "num_pixels", "intensity_mean")
-
-
-class MeasurePanel(ViewPanel):
+class MeasurePanel(ui.Panel):
     """It measures only while the tab, the table or the colours are in view."""
 
+    needs_view = False
+
     def __init__(self, viewer: Any, jobs: JobGroup) -> None:
-        self._viewer = viewer = unwrapped(viewer)
-        self.measuring, self.colouring = Measuring(self._is_wanted), Colouring(viewer)
-        self.window = TableWindow(viewer)
-        self.outputs = outputs = Outputs(
-            self.measuring, self.colouring, jobs, lambda: self.window.table.chosen
-        )
-        self.subject = LayerChoice(viewer, _is_users_labels, "The result", tooltip="The regions to measure.")
-        self.images = TickMenu(
-            self._image_options, [OWN_IMAGE], tooltip="The images that intensities come from."
-        )
-        self.columns = TickMenu(
-            self._column_options, ["touches_edge"], text="Columns", tooltip="Tick more columns."
-        )
-        self.show_table = button(
-            "Table", "Show a row for each region, under the canvas.", self._open_table, True
-        )
-        self.ranges = Ranges(
-            self._delete_outside, lambda name: self._filter([k for k in self._keep if k.column != name])
-        )
-        self.formula = FormulaEdit(self._add_column)
+        self._viewer, self._jobs, self._images = viewer, jobs, dict[Any, str]()
+        self.measuring, self.window = Measuring(self._is_wanted), TableWindow(viewer, self._table_toggled)
+        layers = partial(ui.LayerChoice, viewer, _is_users_labels, action=self._follow_choices)
+        self.subject = layers("The regions to measure.", none="The result")
+        self.within = layers("Tell which object of this layer holds each region.", none="None")
+        self.images = ui.TickMenu(self._image_options, "The images that intensities come from.", OWN_IMAGE)
+        self.columns = ui.TickMenu(self._column_options, "Tick more columns.", "touches_edge")
+        self.columns.text, self.measuring.more = "Columns", self.columns.chosen
+        self.show_table = ui.button("Table", "Show a row for each region.", self._open_table, checkable=True)
+        self.ranges, self.formula = Ranges(viewer, self.measuring), FormulaEdit(self._add_column)
         self.formulas = Removable("column", lambda name: self.measuring.set_column(name, None))
-        self.within = LayerChoice(
-            viewer,
-            _is_users_labels,
-            True,
-            label="Inside",
-            tooltip="Tell which object of this layer holds each region.",
-        )
-        self.more = Fold(
-            "Parents, contacts and 3D",
-            form(self.within),
-            row(outputs.neighbours, outputs.surfaces, outputs.meshes),
-        )
-        super().__init__(
-            row(self.subject, self.images),
-            row(self.columns, self.show_table, outputs.table),
-            self.formula,
-            self.formulas,
-            self.ranges,
-            self.more,
-        )
-        self[0].native.layout().setStretch(0, 1)
-        self[0].native.layout().setStretch(1, 1)
-        self.native.layout().setStretch(4, 1000)
-        self.native.layout().addStretch(1)
-        self._images: dict[Any, str] = {}
-        self.measuring.more = self.columns.chosen
+        table = self._saving("Export…", "Write this table, for all frames.", "table")
+        contacts = self._saving("Contacts…", "Write who touches whom, and by how much.", "neighbours")
+        self.meshes = self._saving("Meshes…", "Write the selected rows or all, in real units.", "meshes")
+        self.surfaces = ui.button("Surfaces", "Show the selected rows or all, in 3D.", self.add_surfaces)
+        more = ui.form({"Inside": self.within}), ui.row(contacts, self.surfaces, self.meshes)
+        self.more = ui.Fold("Parents, contacts and 3D", *more)
+        top = ui.row(self.subject, self.images), ui.row(self.columns, self.show_table, table)
+        super().__init__(*top, self.formula, self.formulas, self.ranges, self.more)
+        self.native.layout().setStretch(4, 1)
         self.measuring.changed.connect(self._show)
-        for signal in (self.subject.changed, self.images.ticked, self.within.changed):
-            signal.connect(self._follow_choices)
+        self.images.ticked.connect(self._follow_choices)
         self.columns.ticked.connect(lambda: self.measuring.ask_for(self.columns.chosen))
-        self.ranges.column.changed.connect(self._column_chosen)
-        self.ranges.colour.changed.connect(self._show)
-        self.ranges.histogram.shown.connect(self.measuring.update)
-        self.ranges.range_chosen.connect(self._range_chosen)
-        self.ranges.fill_holes.changed.connect(lambda _: self._filter(self._keep))
-        self.window.visibility_changed.connect(self._table_toggled)
-        viewer.layers.events.removed.connect(self._layer_removed)
-        when_destroyed(self, self._let_go)
+        self.lasting.on(self._layer_removed, viewer.layers.events.removed)
         self.set_view(None)
 
     def set_view(self, view: View | None) -> None:
         is_new = view is None or view is not self._view
         super().set_view(view)
-        self.enabled = True
         if is_new:
             self._follow_choices()
 
-    def links(self, view: View) -> list[tuple[Any, Callable[[], None]]]:
-        return [(view.marks_changed, self._work_changed), (view.tree_changed, self._follow_image)]
+    def bind(self, view: View) -> None:
+        self.follow(self._show_marks, view.marks_changed)
+        self.follow(self._follow_image, view.tree_changed)
 
-    def batch_properties(self) -> tuple[str, ...]:
-        return tuple(self.measuring.properties)
+    def appeared(self) -> None:
+        self.measuring.update()
 
-    def _work_changed(self) -> None:
-        if self._is_wanted():  # a hidden tab must not slow the slider
-            self._show_filters()
+    def let_go(self) -> None:
+        super().let_go()
+        self.measuring.stop()
+        self.window.close()
+        self.ranges.stop_colouring()
+
+    def export(self, what: str, path: PathLike) -> None:
+        """The "table" or the "neighbours" of all frames, or the "meshes" of the one in view."""
+        from ....io.write.tables import write_csv
+
+        result, frame = self.measuring.result(), self.measuring.require_subject().frame
+        names, ids = self.measuring.properties, self.window.table.chosen
+
+        def write(progress: Progress) -> str:
+            if what == "meshes":
+                with cancellable(progress) as report:
+                    report("Making surfaces", 0)
+                    write_meshes(path, found := result[frame], result.geometry, ids or None)
+                return f"{len(ids or found.ids):,} meshes"
+            if what == "table":
+                table = result.table(possible(names, result[frame]), progress)
+            else:
+                table = Result.neighbours(result, progress)
+            write_csv(path, table)
+            return f"{len(table):,} rows"
+
+        self._jobs.start(write, lambda written: show_info(f"Wrote {written} to {path}"))
+
+    def add_surfaces(self) -> None:
+        """An ordinary layer, in the colours that the regions have now. It takes the labels' place in view."""
+        subject, ids = self.measuring.require_subject(), self.window.table.chosen
+        result = self.measuring.result()
+        frame, place, labels, by_value = subject.frame, subject.place, subject.layer, self.ranges.colours
+
+        def show(data: list[Array]) -> None:
+            if labels not in self._viewer.layers:
+                return
+            found, places = np.unique(data[2], return_inverse=True)
+            colours = palette()[by_value.shades_at(found)] if by_value.layer else labels.colormap.map(found)
+            options = {"name": f"{labels.name} surfaces", "shading": "smooth", **geometry_of(labels)}
+            covered = [each for each in subject.view.layers if is_result(each)] if subject.view else [labels]
+            set_visible([each for each in (*covered, by_value.layer) if isinstance(each, Labels)], False)
+            self._viewer.dims.ndisplay = 3
+            self._viewer.add_layer(Surface(tuple(data), vertex_colors=colours[places, :3], **options))
+
+        self._jobs.start(lambda progress: _surfaces(result[frame].regions(), ids, place, progress), show)
+
+    def _saving(self, text: str, tooltip: str, what: str) -> Any:
+        def ask() -> None:
+            subject = self.measuring.require_subject()
+            formats = MESH_FORMATS if what == "meshes" else {".csv": "Table"}
+            name = beside(subject.view, what) if subject.view else f"{subject.layer.name} {what}"
+            if path := choose_file(self.native, f"Export {what}", name, formats):
+                self.export(what, path)
+
+        return ui.button(text, tooltip, ask)
 
     def _is_wanted(self) -> bool:
         return self.native.isVisible() or self.window.is_open or self.ranges.colour.value
 
     def _subject(self) -> Subject | None:
-        if self.subject.value is not None:
-            return Subject(self._viewer, self.subject.value)
-        return None if self._view is None else ResultSubject(self._view)
+        layer = self.subject.value or (self._view and self._view.regions_layer)
+        return None if layer is None else Subject(self._viewer, layer)
 
     def _image_options(self) -> list[tuple[str, Any]]:
-        layers = [
-            each for each in reversed(self._viewer.layers) if isinstance(each, Image) and not is_result(each)
-        ]
-        if not isinstance(subject := self._subject(), ResultSubject) or not subject.has_image:
+        layers = list(filter(is_users_image, reversed(self._viewer.layers)))
+        view = None if self.subject.value else self._view
+        if view is None or not frame_pixels(view.document.source, view.frame).channels:  # as of a contour map
             return [(layer.name, layer) for layer in layers]
-        others = [layer for layer in layers if not is_one_image(layer, subject.view.image_layer)]
+        others = [layer for layer in layers if not is_one_image(layer, view.image_layer)]
         return [(OWN_IMAGE, OWN_IMAGE), *((layer.name, layer) for layer in others)]
 
     def _column_options(self) -> list[tuple[str, str]]:
         ndim = 2 if (subject := self._subject()) is None else len(subject.axes.space)
-        return [
-            (name, name) for name in columns.PROPERTIES if name not in _UNLISTED and columns.fits(name, ndim)
-        ]
+        names = [name for name in columns.PROPERTIES if name not in _UNLISTED and columns.fits(name, ndim)]
+        return [(name, name) for name in names]
 
     def _ticked_images(self) -> dict[Any, str]:
         return {thing: title for title, thing in self._image_options() if thing in self.images.chosen}
 
-    def _follow_choices(self, *_: object) -> None:
+    def _follow_choices(self) -> None:
         subject, self._images = self._subject(), self._ticked_images()
         self.images.text = ", ".join(self._images.values()).replace("&", "&&") or "No image"
         layers = [thing for thing in self._images if thing is not OWN_IMAGE]
@@ -210,94 +225,26 @@ class MeasurePanel(ViewPanel):
     def _layer_removed(self, event: Any) -> None:
         if event.value in self.images.chosen:
             self.images.tick(event.value, False)
-        elif self.colouring.shown is not None and event.value is self.colouring.shown.layer:
+        elif event.value is self.ranges.colours.layer:
             self.ranges.colour.value = False
-
-    def _column_chosen(self, column: str) -> None:
-        self.measuring.column = column
-        self.ranges.show_ends((None, None))
-        self.measuring.update()
 
     def _add_column(self, text: str) -> None:
         formula = parse_formula(text)
         self.measuring.set_column(formula.name, formula.expression)
-        self._column_chosen(formula.name)
+        self.ranges.plot(formula.name)
 
-    def _show(self, *_: object) -> None:
-        subject, measured, limits = self.measuring.subject, self.measuring.measured, None
-        self.window.show(measured)
-        if subject is None or not self.ranges.colour.value:
-            self.colouring.stop()
-        elif measured is None:
-            self.colouring.blank(subject.layer)
-        else:
-            limits = self.colouring.show(subject.layer, measured)
-        self.ranges.histogram.set_text_colour(get_theme(self._viewer.theme).text.as_hex())
-        self.ranges.show_column(measured, self.measuring.column, limits)
-        self.formula.offer([] if measured is None else measured.offered)
-        is_solid = subject is not None and len(subject.axes.space) == 3
-        self.outputs.surfaces.enabled = self.outputs.meshes.enabled = is_solid
-        self._show_filters()
+    def _show(self) -> None:
+        subject = self.measuring.subject
+        self.window.show(self.measuring.measured)
+        self.ranges.show_column()
+        self.formula.offer(self.ranges.offered)
+        self.surfaces.enabled = self.meshes.enabled = subject is not None and len(subject.axes.space) == 3
+        self._show_marks()
 
-    @property
-    def _keep(self) -> Sequence[Keep]:
-        return self.measuring.subject.work.keep if self.measuring.subject else ()
-
-    @property
-    def _is_live(self) -> bool:
-        """Whether the plotted column is one that the result itself can be filtered by."""
-        is_foreign = self.measuring.is_foreign(self.ranges.column.value or "")
-        return isinstance(self.measuring.subject, ResultSubject) and not is_foreign
-
-    def _show_filters(self) -> None:
-        ranges, keep = self.ranges, self._keep
-        measured, subject = self.measuring.measured, self.measuring.subject
-        ranges.show_filters(keep)
-        self.formulas.show_lines({name: str(each) for name, each in self.measuring.formulas.items()})
-        with quietly(ranges.fill_holes):
-            ranges.fill_holes.value = subject is not None and subject.work.fill_holes
-        ranges.fill_holes.visible = self._is_live
-        ranges.delete.visible = subject is not None and not self._is_live
-        if self._is_live and not ranges.is_dragging:
-            own = [(each.low, each.high) for each in keep if each.column == ranges.column.value]
-            ranges.show_ends(own[0] if own else (None, None))
-        if measured is None:
-            waiting = "Measuring…" if subject else "Segment an image, or choose a labels layer."
-            ranges.status.value = self.measuring.problem or waiting
-        else:
-            count, others = len(measured.table), 0 if self._is_live else len(self._outside())
-            text = f"{count:,} of {len(measured.values):,} regions kept" if keep else f"{count:,} regions"
-            ranges.status.value = f"{text}, {others:,} outside the range" if others else text
-
-    def _range_chosen(self, goes_on: bool) -> None:
-        column, ends = self.ranges.column.value, self.ranges.ends
-        if column is None or not self._is_live:
-            self._show_filters()
-            return
-        keep = list(self._keep)
-        place = next((place for place, each in enumerate(keep) if each.column == column), len(keep))
-        keep[place : place + 1] = [Keep(column, *ends)] if ends != (None, None) else []
-        self._filter(keep, stroke=True)
-        if not goes_on:
-            self.view.annotations.end_step()
-
-    def _filter(self, keep: Sequence[Keep], stroke: bool = False) -> None:
-        try:
-            self.view.editor.filter(keep, self.ranges.fill_holes.value, stroke)
-        except ValueError as error:
-            report_error(error)
-            self._show_filters()
-
-    def _outside(self) -> Array:
-        if (measured := self.measuring.measured) is None or self.ranges.ends == (None, None):
-            return np.empty(0, np.int64)
-        passes = Keep("index", *self.ranges.ends).passes(measured.table[measured.column].to_numpy())
-        return measured.table["index"].to_numpy()[~passes]
-
-    def _delete_outside(self) -> None:
-        if self.measuring.subject is None or not len(ids := self._outside()):
-            raise ValueError("No region is outside the range. Drag the ends of the histogram first.")
-        self.measuring.subject.delete(ids)
+    def _show_marks(self) -> None:
+        if self._is_wanted():  # a hidden tab must not slow the slider
+            self.ranges.show_filters()
+            self.formulas.show_lines({name: str(each) for name, each in self.measuring.formulas.items()})
 
     def _open_table(self) -> None:
         self.window.open(self.show_table.native.isChecked())
@@ -306,13 +253,23 @@ class MeasurePanel(ViewPanel):
         self.show_table.native.setChecked(self.window.is_open)
         self.measuring.update()
 
-    def _let_go(self) -> None:
-        """The Qt widgets are gone, so only Python objects may be touched."""
-        self.measuring.stop()
-        self._viewer.layers.events.removed.disconnect(self._layer_removed)
-        self.window.close()
-        self.colouring.stop()
-
 
 def _is_users_labels(layer: Any) -> bool:
-    return isinstance(layer, Labels) and not is_result(layer) and not is_value_layer(layer)
+    return isinstance(layer, Labels) and not is_result(layer)
+
+
+def _surfaces(regions: Regions, ids: Sequence[int], place: dict[int, int], progress: Progress) -> list[Array]:
+    """Vertices in the layer's own pixels, faces, and each vertex's label."""
+    chosen = ids or regions.ids.tolist()
+    if not 0 < len(chosen) <= MOST_SURFACES:
+        raise ValueError(f"Select from 1 to {MOST_SURFACES:,} rows of the table, not {len(chosen):,}.")
+    parts, count = [], 0
+    for done, (label, mesh) in enumerate(meshes(regions, chosen)):
+        progress("Making surfaces", done / len(chosen))
+        owners = np.full(len(mesh.vertices), label)
+        parts.append((mesh.vertices / regions.spacing, mesh.faces + count, owners))
+        count += len(mesh.vertices)
+    vertices, faces, labels = map(np.concatenate, zip(*parts, strict=True))
+    for axis, position in sorted(place.items()):
+        vertices = np.insert(vertices, axis, position, axis=1)
+    return [vertices, faces, labels]

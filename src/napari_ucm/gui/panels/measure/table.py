@@ -1,36 +1,26 @@
 """The sortable table of regions, and its link with the canvas."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
-from psygnal import Signal
-from qtpy import QtCore
-from qtpy.QtCore import (
-    QAbstractTableModel,
-    QItemSelection,
-    QItemSelectionModel,
-    QModelIndex,
-    QSize,
-    Qt,
-)
+from qtpy.QtCore import QItemSelection, QItemSelectionModel, QModelIndex, QSize, Qt, Signal
 from qtpy.QtGui import QGuiApplication, QKeySequence
-from qtpy.QtWidgets import QAbstractItemView, QHeaderView, QTableView
+from qtpy.QtWidgets import QHeaderView
 
 from ....core.arrays import Array
 from ....core.runs import runs
-from ...layers.colours import SHADES, ValueLayer
+from ...layers.colours import SHADES, palette
+from ...layers.geometry import look_at
+from ...layers.owner import Connections
 from ...private import window_of
 from ...tools.pointer import CLICK_SLACK
-from .measuring import Measured, ResultSubject, Subject
-
-if TYPE_CHECKING:
-    import pandas as pd
-
+from ..displays import Role, Table, TableModel
+from ..subject import Aid, Subject
+from .measuring import Measured
 
 _RIGHT = Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter
-_ROOT = QModelIndex()
 
 
 def text_of(value: Any) -> str:
@@ -42,53 +32,31 @@ def text_of(value: Any) -> str:
     return "" if np.isnan(value) else f"{value:.0f}" if 1e4 <= abs(float(value)) < 1e12 else f"{value:.5g}"
 
 
-class RegionModel(QAbstractTableModel):
+class RegionModel(TableModel):
     """Shows the rows `order` of a table whose column `index` is ascending."""
 
-    def __init__(self, parent: Any) -> None:
-        super().__init__(parent)
-        self.names: list[str] = []
-        self.columns: list[Array] = []
-        self.ids: Array = np.empty(0, np.int64)
-        self.order: Array = np.empty(0, np.int64)
+    def __init__(self) -> None:
+        super().__init__()
         self.sorted_by, self.descending = "index", False
+        self.show({})
 
-    def show(self, table: "pd.DataFrame | None") -> None:
-        self.beginResetModel()
-        columns = {} if table is None else {str(name): values.to_numpy() for name, values in table.items()}
-        self.names, self.columns = list(columns), list(columns.values())
-        self.ids = columns.get("index", self.ids[:0])
-        self._put_in_order()
-        self.endResetModel()
-
-    def sort_by(self, name: str, descending: bool) -> None:
-        self.beginResetModel()
-        self.sorted_by, self.descending = name, descending
-        self._put_in_order()
-        self.endResetModel()
-
-    def _put_in_order(self) -> None:
+    def show(self, columns: dict[str, Array]) -> None:
         """Equal values keep the order of their ids, and missing ones come last."""
-        values = self.columns[self.names.index(self.sorted_by)] if self.sorted_by in self.names else self.ids
+        self.beginResetModel()
+        self.columns, self.titles = columns, list(columns)
+        self.ids = columns.get("index", np.empty(0, np.int64))
+        values = columns.get(self.sorted_by, self.ids)
         if values.dtype.kind not in "if":
             values = np.unique(values, return_inverse=True)[1]
         self.order = np.argsort(-values if self.descending else values, kind="stable")
+        self.count = len(values)
+        self.endResetModel()
 
-    def rowCount(self, parent: QModelIndex = _ROOT) -> int:
-        return 0 if parent.isValid() else len(self.order)
-
-    def columnCount(self, parent: QModelIndex = _ROOT) -> int:
-        return 0 if parent.isValid() else len(self.names)
-
-    def data(self, index: QModelIndex, role: int = Qt.ItemDataRole.DisplayRole) -> Any:
-        values = self.columns[index.column()]
-        if role == Qt.ItemDataRole.DisplayRole:
+    def data(self, index: QModelIndex, role: int = Role.DisplayRole) -> Any:
+        values = self.columns[self.titles[index.column()]]
+        if role == Role.DisplayRole:
             return text_of(values[self.order[index.row()]])
-        return _RIGHT if role == Qt.ItemDataRole.TextAlignmentRole and values.dtype.kind != "O" else None
-
-    def headerData(self, section: int, orientation: Any, role: int = Qt.ItemDataRole.DisplayRole) -> Any:
-        named = orientation == Qt.Orientation.Horizontal and role == Qt.ItemDataRole.DisplayRole
-        return self.names[section] if named and section < len(self.names) else None
+        return _RIGHT if role == Role.TextAlignmentRole and values.dtype.kind != "O" else None
 
 
 class _Header(QHeaderView):
@@ -104,23 +72,17 @@ class _Header(QHeaderView):
         super().setSelectionModel(QItemSelectionModel(model.model(), self))
 
 
-class RegionTable(QTableView):
+class RegionTable(Table):
     """The selection is kept by id, so it outlasts sorting and new values."""
 
-    picked = QtCore.Signal()  # by the user
+    picked = Signal()  # by the user
 
     def __init__(self) -> None:
-        super().__init__()
-        self.rows, self._chosen, self._is_showing = RegionModel(self), np.empty(0, np.int64), False
+        self.rows, self._chosen, self._is_showing = RegionModel(), np.empty(0, np.int64), False
+        super().__init__(self.rows)
         self.setHorizontalHeader(_Header(self))
-        self.setModel(self.rows)
-        self.setSelectionBehavior(QAbstractItemView.SelectionBehavior.SelectRows)
         self.setMinimumHeight(130)
-        self.setWordWrap(False)
         self.setTabKeyNavigation(False)
-        self.verticalHeader().hide()
-        self.verticalHeader().setSectionResizeMode(QHeaderView.ResizeMode.Fixed)
-        self.verticalHeader().setDefaultSectionSize(self.fontMetrics().height() + 6)
         self.horizontalHeader().sortIndicatorChanged.connect(self._sort)
         self.selectionModel().selectionChanged.connect(self._selection_changed)
 
@@ -132,15 +94,14 @@ class RegionTable(QTableView):
         """The ids of the selected rows."""
         return np.intersect1d(self._chosen, self.rows.ids).tolist()
 
-    def show_table(self, table: "pd.DataFrame | None") -> None:
-        names, header = self.rows.names, self.horizontalHeader()
-        self.rows.show(table)
-        if self.rows.names != names:
-            for place, name in enumerate(self.rows.names):
+    def show_table(self, table: Any) -> None:
+        """A DataFrame, or None."""
+        before, header = self.rows.titles, self.horizontalHeader()
+        self.rows.show({} if table is None else {str(name): each.to_numpy() for name, each in table.items()})
+        if (titles := self.rows.titles) != before:
+            for place, name in enumerate(titles):
                 self.setColumnWidth(place, self.fontMetrics().horizontalAdvance(name.ljust(5, "0")) + 40)
-            place = (
-                self.rows.names.index(self.rows.sorted_by) if self.rows.sorted_by in self.rows.names else -1
-            )
+            place = titles.index(self.rows.sorted_by) if self.rows.sorted_by in titles else -1
             header.blockSignals(True)
             header.setSortIndicator(place, header.sortIndicatorOrder())
             header.blockSignals(False)
@@ -158,12 +119,9 @@ class RegionTable(QTableView):
         marked, selection = np.isin(self.rows.ids[self.rows.order], self._chosen), QItemSelection()
         if marked.any():
             starts, lengths = runs(marked)
-            for start, length in zip(
-                *(each[marked[starts]].tolist() for each in (starts, lengths)), strict=True
-            ):
-                selection.select(
-                    self.rows.index(start, 0), self.rows.index(start + length - 1, len(self.rows.names) - 1)
-                )
+            last = len(self.rows.titles) - 1
+            for start, length in np.column_stack([starts, lengths])[marked[starts]].tolist():
+                selection.select(self.rows.index(start, 0), self.rows.index(start + length - 1, last))
         self._is_showing = True
         self.selectionModel().select(selection, QItemSelectionModel.SelectionFlag.ClearAndSelect)
         self._is_showing = False
@@ -182,8 +140,10 @@ class RegionTable(QTableView):
             self.picked.emit()
 
     def _sort(self, place: int, order: Any) -> None:
-        if 0 <= place < len(self.rows.names):
-            self.rows.sort_by(self.rows.names[place], order == Qt.SortOrder.DescendingOrder)
+        if 0 <= place < len(self.rows.titles):
+            self.rows.sorted_by = self.rows.titles[place]
+            self.rows.descending = order == Qt.SortOrder.DescendingOrder
+            self.rows.show(self.rows.columns)
             self._show_chosen()
 
     def keyPressEvent(self, event: Any) -> None:
@@ -194,26 +154,21 @@ class RegionTable(QTableView):
         from ....io.write.tables import delimited
 
         rows = self._selected_rows()
-        columns = zip(self.rows.names, self.rows.columns, strict=True)
-        QGuiApplication.clipboard().setText(
-            delimited(pd.DataFrame({name: of[rows] for name, of in columns}), "\t")
-        )
+        table = pd.DataFrame({name: values[rows] for name, values in self.rows.columns.items()})
+        QGuiApplication.clipboard().setText(delimited(table, "\t"))
         return None
 
 
 class TableWindow:
     """A dock under the canvas. A row selects its region, and a click on a region finds its row."""
 
-    visibility_changed = Signal()
-
-    def __init__(self, viewer: Any) -> None:
-        self._viewer, self.table = viewer, RegionTable()
-        self.is_open = False
+    def __init__(self, viewer: Any, opened_or_closed: Callable[[], None]) -> None:
+        self._viewer, self.table, self._links = viewer, RegionTable(), Connections()
+        self._opened_or_closed, self.is_open, self._is_picking = opened_or_closed, False, False
         self._dock: Any = None
         self._subject: Subject | None = None
         self._measured: Measured | None = None
-        self._outline: ValueLayer | None = None
-        self._is_picking = False
+        self._outline = Aid(viewer, "selected", above=True, contour=2, colormap=palette(), opacity=1)
         self.table.picked.connect(self._rows_picked)
 
     def open(self, is_open: bool) -> None:
@@ -223,24 +178,17 @@ class TableWindow:
             window.setCorner(Qt.Corner.BottomLeftCorner, Qt.DockWidgetArea.LeftDockWidgetArea)
             window.setCorner(Qt.Corner.BottomRightCorner, Qt.DockWidgetArea.RightDockWidgetArea)
             self._dock = self._viewer.window.add_dock_widget(self.table, name="Regions", area="bottom")
-            self._dock.destroyed.connect(self._dock_gone)
+            self._dock.destroyed.connect(lambda: setattr(self, "_dock", None))
             self._dock.toggleViewAction().toggled.connect(self._toggled)
         if self._dock is not None:
             self._dock.setVisible(is_open)
-        self._set_open(is_open)
+        if not is_open:
+            self._outline.remove()
+        self._opened_or_closed()
 
     def _toggled(self, is_shown: bool) -> None:
         if is_shown != self.is_open and self._dock is not None:
-            self._set_open(is_shown)
-
-    def _set_open(self, is_open: bool) -> None:
-        self.is_open = is_open
-        if not is_open:
-            self._remove_outline()
-        self.visibility_changed.emit()
-
-    def _dock_gone(self) -> None:
-        self._dock = None
+            self.open(is_shown)
 
     def close(self) -> None:
         self.follow(None)
@@ -253,15 +201,15 @@ class TableWindow:
         old, self._subject = self._subject, subject
         if old is not None and subject is not None and old.layer is subject.layer:
             return
-        if old is not None:
-            old.selection_event.disconnect(self._region_selected)
-            if self._clicked in old.layer.mouse_drag_callbacks:
-                old.layer.mouse_drag_callbacks.remove(self._clicked)
-        self._remove_outline()
-        if subject is not None:
-            subject.selection_event.connect(self._region_selected)
-            if not isinstance(subject, ResultSubject):  # whose pointer selects already
-                subject.layer.mouse_drag_callbacks.append(self._clicked)
+        if old is not None and self._clicked in old.layer.mouse_drag_callbacks:
+            old.layer.mouse_drag_callbacks.remove(self._clicked)
+        self._links.clear()
+        self._outline.remove()
+        if subject is not None and subject.view is not None:  # whose pointer selects already
+            self._links.on(self._region_selected, subject.view.selected_changed)
+        elif subject is not None:
+            self._links.on(self._region_selected, subject.layer.events.selected_label)
+            subject.layer.mouse_drag_callbacks.append(self._clicked)
 
     def show(self, measured: Measured | None) -> None:
         old, self._measured = self._measured, measured
@@ -270,14 +218,15 @@ class TableWindow:
         self.table.show_table(None if measured is None else measured.table)
         if measured is None or old is None or old.place != measured.place:
             self.table.choose([])
-        if isinstance(self._subject, ResultSubject) and not self.table.chosen:
+        if self._subject and self._subject.view and not self.table.chosen:
             self._region_selected()
         elif self.table.chosen:
             self._mark()
 
     def _region_selected(self) -> None:
-        if self._subject is not None and not self._is_picking:
-            self.table.choose([label] if (label := self._subject.selected) else [])
+        if (subject := self._subject) is not None and not self._is_picking:
+            label = subject.view.selected if subject.view else subject.layer.selected_label
+            self.table.choose([label] if label else [])
             self._mark()
 
     def _clicked(self, layer: Any, event: Any) -> Iterator[None]:
@@ -287,12 +236,8 @@ class TableWindow:
             moved |= bool(np.abs(event.pos - pressed_at).max() > CLICK_SLACK)
             yield
         if self.is_open and not moved and layer.mode == "pan_zoom":
-            found = layer.get_value(
-                event.position,
-                view_direction=event.view_direction,
-                dims_displayed=event.dims_displayed,
-                world=True,
-            )
+            ray = {"view_direction": event.view_direction, "dims_displayed": event.dims_displayed}
+            found = layer.get_value(event.position, world=True, **ray)
             if label := found[1] if isinstance(found, tuple) else found:  # a pyramid gives its level too
                 layer.selected_label = int(label)
                 self._region_selected()
@@ -303,7 +248,10 @@ class TableWindow:
             return
         self._is_picking = True
         try:
-            subject.selected = chosen[0] if chosen else None
+            if subject.view is not None:
+                subject.view.selected = chosen[0] if chosen else None
+            elif chosen:
+                subject.layer.selected_label = chosen[0]
         finally:
             self._is_picking = False
         self._mark()
@@ -313,31 +261,17 @@ class TableWindow:
     def _mark(self) -> None:
         """Outline the chosen regions."""
         subject, chosen = self._subject, np.array(self.table.chosen, np.int64)
-        if isinstance(subject, ResultSubject):
-            view = subject.view
+        if subject is not None and (view := subject.view) is not None:
             if view.shown is not None and view.pointer.tool is None:
-                view.pointer.highlight(view.shown.labelling.selection(chosen) if len(chosen) > 1 else None)
+                view.overlay.highlight(view.shown.labelling.selection(chosen) if len(chosen) > 1 else None)
         elif subject is not None and self._measured is not None and self.is_open:
-            if self._outline is None or not self._outline.fits(self._viewer):
-                self._remove_outline()
-                self._outline = ValueLayer(subject.layer, "selected", opacity=1)
-                self._outline.layer.contour = 2
-                self._outline.add_to(self._viewer, above=True)
-            self._outline.show(chosen, np.full(len(chosen), SHADES, np.uint8), self._measured.place)
+            shades = np.full(len(chosen), SHADES, np.uint8)
+            self._outline.show_shades(subject.layer, self._measured.place, chosen, shades)
 
-    def _remove_outline(self) -> None:
-        if self._outline is not None:
-            self._outline.remove_from(self._viewer)
-            self._outline = None
-
-    def _bring_into_view(self, subject: Subject, centre: Any) -> None:
-        """Go to the region's slice, and pan if it is off the canvas."""
-        dims, camera, layer = self._viewer.dims, self._viewer.scene.camera, subject.layer
-        world = np.array(dims.point)
-        world[-layer.ndim :] = layer.data_to_world(np.rint(centre))
-        for axis in dims.not_displayed:
-            dims.set_point(axis, world[axis])
-        shown = world[list(dims.displayed)]
-        reach = np.abs(shown - camera.center[-len(shown) :]) * camera.zoom
-        if dims.ndisplay == 2 and (2 * reach > self._viewer.canvas.size).any():
-            camera.center = tuple(shown)
+    def _bring_into_view(self, subject: Subject, centre: Array) -> None:
+        """Go to the region's slice, and pan only if it is off the canvas."""
+        camera, before = self._viewer.scene.camera, self._viewer.scene.camera.center
+        look_at(self._viewer, subject.layer, subject.axes.frame_layout, centre, centre, zoom=False)
+        reach = np.abs(np.subtract(camera.center, before))[-2:] * camera.zoom
+        if self._viewer.dims.ndisplay == 3 or (2 * reach <= self._viewer.canvas.size).all():
+            camera.center = before
