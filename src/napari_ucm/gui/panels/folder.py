@@ -17,7 +17,7 @@ from ...collection.collection import Collection
 from ...collection.report import Card, Outcome, cards_of, described, in_words, ranked
 from ...collection.run import run
 from ...editing.settings import Settings
-from ...io.work.file import summary_of
+from ...io.work.marks import summary_of
 from ..tools.tool import Keys
 from ..view import View
 from ..work.folder import Folder

@@ -14,7 +14,7 @@ from qtpy.QtWidgets import QColorDialog, QInputDialog, QMenu
 from ...core.progress import Progress
 from ...io.class_list import FILE_NAME, KEYS, ClassList, tidy
 from ...io.objects.report import counted
-from ...io.work.file import classes_in_file, rename_in_files
+from ...io.work.marks import rename_in_files, summary_of
 from ..dialogs import ask, choose_existing, choose_file
 from ..tools.tool import Keys
 from ..view import View
@@ -165,9 +165,7 @@ class ObjectsPanel(ui.Panel):
             counts = {}
             for done, file in enumerate(files):
                 progress("Counting", done / len(files))
-                counts[file] = sum(
-                    number for each, number in summary_of(file).classes.items() if each in names
-                )
+                counts[file] = sum(n for each, n in summary_of(file).classes.items() if each in names)
             return {file: number for file, number in counts.items() if number}
 
         def delete(used: dict[Path, int], progress: Progress) -> int:

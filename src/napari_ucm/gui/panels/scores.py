@@ -11,7 +11,7 @@ from magicgui.widgets import Label
 from napari.layers import Labels, Layer
 from napari.utils.notifications import show_info
 
-from ...api.tracking import compare_tracks, lineage_beside
+from ...api.scoring import compare_tracks, lineage_beside
 from ...core.arrays import Array
 from ...core.files import PathLike
 from ...core.progress import Progress
