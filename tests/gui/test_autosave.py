@@ -20,7 +20,7 @@ from napari_ucm.gui.view import views_in
 from napari_ucm.gui.work import autosave
 from napari_ucm.gui.work.autosave import AutosaveFile, Fingerprint, fingerprint, left_behind
 from napari_ucm.gui.work.recovery import offer_recovery
-from napari_ucm.gui.work.unsaved import Autosave
+from napari_ucm.gui.work.work_file import Autosave
 
 MAP, MOVIE = smooth_noise((50, 60)), smooth_noise((4, 30, 32))
 

@@ -18,7 +18,7 @@ import napari_ucm as ucm
 from napari_ucm.gui import showing
 from napari_ucm.gui.panels import files_panel, learn_panel
 from napari_ucm.gui.view import views_in
-from napari_ucm.gui.work import unsaved, work_file
+from napari_ucm.gui.work import work_file
 
 MAP = smooth_noise((50, 60))
 
@@ -277,7 +277,7 @@ def test_each_sample_segments_with_one_click(window, dock, sample):
     window.open_sample("napari-ucm", sample)
     press(dock.inputs.run)
     assert 5 < dock.view.n_regions < 2000
-    assert unsaved.window_of(window).height() <= 768
+    assert work_file.window_of(window).height() <= 768
 
 
 def test_rebuilding_frees_the_old_hierarchies(window, dock):

@@ -19,7 +19,7 @@ from napari_ucm.gui import dialogs
 from napari_ucm.gui.launch import open_dock
 from napari_ucm.gui.panels import files_panel, learn_panel
 from napari_ucm.gui.view import views_in
-from napari_ucm.gui.work import unsaved, work_file
+from napari_ucm.gui.work import work_file
 
 
 def open_with_gradient(dock, path):
@@ -102,8 +102,8 @@ def test_typed_axes_last_through_a_folder(dock, tmp_path):
 
 def test_closing_the_window_saves_beside_the_image(window, dock, folder):
     dock.view.seeds_layer.paint((5, 5), 1)
-    main, loop, stayed = unsaved.window_of(window), QEventLoop(), []
-    guard = main.findChild(unsaved._CloseGuard)
+    main, loop, stayed = work_file.window_of(window), QEventLoop(), []
+    guard = main.findChild(work_file._CloseGuard)
 
     def close():
         for answer in (QMessageBox.StandardButton.Cancel, QMessageBox.StandardButton.Save):

@@ -200,7 +200,7 @@ def test_the_table_sorts_and_keeps_its_selection(qtbot, column):
     table.choose([9, 12])
     table.sortByColumn(list(frame).index(column), Qt.SortOrder.DescendingOrder)
     expected = frame.sort_values(column, ascending=False, kind="stable")["index"].tolist()
-    assert table.rows.ids[table.rows.order].tolist() == expected
+    assert table.ids[table.order].tolist() == expected
     assert {expected[index.row()] for index in table.selectionModel().selectedRows()} == {9, 12}
     table.selectAll()
     QTest.keyClick(table, Qt.Key.Key_C, Qt.KeyboardModifier.ControlModifier)

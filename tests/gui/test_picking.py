@@ -118,7 +118,7 @@ def test_a_missed_cell_is_added_and_its_neighbour_keeps_its_pixels(model):
     view = ucm.show(ucm.from_labels(ndimage.label(found)[0], image), model)
     before = view.labels()
     view.pointer.tool = "pick"
-    view.pointer.active.click((100, 136), 1, set())  # before the model is ready
+    view.pointer.active.click((100, 136), set())  # before the model is ready
     settle()
     assert iou(view.labels() == view.selected, missed) > 0.75
     assert np.array_equal(view.labels()[found], before[found])
@@ -130,7 +130,7 @@ def test_each_frame_is_picked_in_its_own_image(model):
     view = picking(model, ucm.segment(movie, "photo", axes="TYXS"))
     model.dims.set_point(0, 1)
     settle()
-    view.pointer.active.click((1, 130, 80), 1, set())
+    view.pointer.active.click((1, 130, 80), set())
     assert iou(view.labels()[1] == view.selected, BROWN[::-1]) > 0.85
     assert len(view.objects) == 1
 

@@ -179,7 +179,7 @@ def test_stop_and_go_on(panel, images, monkeypatch):
 def test_the_results_of_the_command_are_opened_and_corrected(dock, images, tmp_path, monkeypatch):
     opened = []
     monkeypatch.setattr(
-        "napari_ucm.gui.panels.folder.QDesktopServices.openUrl", lambda url: not opened.append(url)
+        "napari_ucm.gui.panels.files_panel.QDesktopServices.openUrl", lambda url: not opened.append(url)
     )
     recipe = ucm.Settings("contour-map", regions=4)
     ucm.segment_files(images, tmp_path / "out", recipe, exports=["ucm"], table=tmp_path / "all.csv")

@@ -20,8 +20,7 @@ from .layers.sources import layer_source
 from .panels import controls as ui
 from .panels.dendrogram import TreePanel
 from .panels.doubts import DoubtPanel
-from .panels.files_panel import FilesPanel
-from .panels.folder import FolderPanel
+from .panels.files_panel import FilesPanel, FolderPanel
 from .panels.learn_panel import LearnPanel
 from .panels.level import LevelPanel
 from .panels.measure.panel import MeasurePanel

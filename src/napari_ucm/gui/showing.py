@@ -24,9 +24,8 @@ from .layers.maps import prepare_maps
 from .layers.owner import is_result
 from .layers.sources import READ_WHOLE
 from .view import View
-from .work.unsaved import guard
 from .work.warm_up import warm_display
-from .work.work_file import file_of
+from .work.work_file import file_of, guard
 
 _KIND = attrgetter("rgb", "ndim", "multiscale", "dtype")  # what an image layer cannot change
 

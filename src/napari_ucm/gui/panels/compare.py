@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
-from napari.layers import Image, Labels, Layer
+from napari.layers import Image, Labels
 
 from ... import baselines
 from ...api.building import segment
@@ -55,14 +55,15 @@ class CompareMethods(ui.Panel):
         self.viewer = viewer = unwrapped(napari_viewer)
         self.results, self.scores = dict[str, Rival](), dict[str, dict[str, float]]()
         self._scorer, self._problem, self.note = Runner(), "", ui.Note()
-        self.image = ui.LayerChoice(viewer, _is_photo, "A 2D image.", self._image_changed)
+        self.image = ui.LayerChoice(viewer, lambda one: is_users_image(one) and one.ndim == 2, "A 2D image.")
+        self.image.changed.connect(self._image_changed)
         self.image.follow_data()
         self.truth = TruthMenu(viewer, lambda layer: layer is self.image.value or hasattr(layer, _MADE_HERE))
         self.method = ui.choice([ALL, *RIVALS])
         tip = "Every method is asked for this many. Felzenszwalb can only come near it."
         self.regions = ui.number(tip, self._start_over, min=1, max=MOST_REGIONS)
         self.ignore_zero = ui.check("Ignore the truth's 0", action=self._score)
-        self.run_button = ui.button("Compare", RUN_HELP, self._run_or_cancel)
+        self.run_button = ui.button("Compare", RUN_HELP, self.run)
         titles = [f"{title} {ARROWS[MEASURES[measure].better]}" for measure, title in COLUMNS.items()]
         self.table = Listing({"Method": None} | dict.fromkeys(["Count", *titles], 50), len(RIVALS) + 2)
         self.table.setMinimumWidth(360)
@@ -84,12 +85,12 @@ class CompareMethods(ui.Panel):
         super().let_go()
         self._scorer.cancel()
 
-    def _run_or_cancel(self) -> None:
-        self.runner.cancel() if self.runner.busy else self.run()
-
     def run(self) -> None:
-        """Run the chosen rival and ours, in the background."""
+        """Run the chosen rival and ours, in the background; or cancel that."""
         layer, regions = self.image.value, self.regions.value
+        if self.runner.busy:
+            self.runner.cancel()
+            return
         if layer is None:
             raise ValueError("Open a 2D image first.")
         data, view = finest(layer), find_view(layer)
@@ -136,7 +137,8 @@ class CompareMethods(ui.Panel):
                 layer.visible = layer is self.results[name].layer
 
     def _score(self) -> None:
-        self._offer_truths()
+        name = self.image.value and self.image.value.name
+        self.truth.update(lambda layer: layer.metadata.get(TRUTH_OF, name) == name)
         results, truths, image = dict(self.results), self.truth.chosen, self.image.value
         ignore, self._problem = 0 if self.ignore_zero.value else None, ""
 
@@ -187,16 +189,5 @@ class CompareMethods(ui.Panel):
         self._start_over()
 
     def _layers_changed(self) -> None:
-        before = list(self.results), self.truth.chosen
         self.results = {name: one for name, one in self.results.items() if one.layer in self.viewer.layers}
-        self._offer_truths()
-        if before != (list(self.results), self.truth.chosen):
-            self._score()
-
-    def _offer_truths(self) -> None:
-        name = self.image.value and self.image.value.name
-        self.truth.update(lambda layer: layer.metadata.get(TRUTH_OF, name) == name)
-
-
-def _is_photo(layer: Layer) -> bool:
-    return is_users_image(layer) and layer.ndim == 2
+        self._score()

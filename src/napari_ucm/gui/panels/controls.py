@@ -1,8 +1,7 @@
 """The controls that panels are made of. Most take a tooltip, and the action that a change calls."""
 
 import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 from weakref import WeakMethod
@@ -40,24 +39,15 @@ def when_destroyed(widget: Widget, method: Callable[[], None]) -> None:
     widget.native.destroyed.connect(call)
 
 
-@contextmanager
-def quietly(*widgets: Widget) -> Iterator[None]:
-    """Show the model's state without it being taken for the user's choice."""
-    with ExitStack() as stack:
-        for widget in widgets:
-            stack.enter_context(widget.changed.blocked())
-        yield
-
-
 def put(widget: Widget, value: Any) -> None:
-    """Give a control its value, and do not call its action."""
-    with quietly(widget):
+    """Give a control its value, without it being taken for the user's choice."""
+    with widget.changed.blocked():
         widget.value = value
 
 
 def refill(combo: ComboBox, *wanted: Any) -> None:
     """Quietly ask for its choices again, and take the first of these values that is among them."""
-    with quietly(combo):
+    with combo.changed.blocked():
         combo.reset_choices()
         for value in [value for value in wanted if value in combo.choices][:1]:
             combo.value = value

@@ -1,6 +1,7 @@
 """The top of the tree, and the part around the cursor. Hovering and clicking go both ways with the canvas."""
 
 import math
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -31,26 +32,27 @@ class DendrogramPlot(QWidget):
         self.title, self.branches, self.colours = title, list[Branch](), list[QColor]()
         self.level: float | None = None
         self.hovered_node = self.chosen_node = 0
-        self._condenser: Condenser | None = None
-        self._power, self._dragging = 1.0, False
+        self.condenser: Condenser | None = None
+        self._highest, self._power, self._dragging = 1.0, 1.0, False
         self.setMouseTracking(True)
         self.setMinimumHeight(80)
 
     def show_branches(self, condenser: Condenser | None, branches: list[Branch], level: float = 0) -> None:
         """`level` is the suggested one."""
-        self._condenser, self.branches, self.colours = condenser, branches, []
-        share = level / condenser.highest if condenser else 0
+        self.condenser, self.branches, self.colours = condenser, branches, []
+        self._highest = condenser.highest if condenser else 1.0
+        share = level / self._highest
         self._power = math.log(LOWEST_LEVEL) / math.log(share) if 0 < share < LOWEST_LEVEL else 1.0
         self.update()
 
     def point(self, x: float, height: float) -> QPointF:
-        share = min(max(height / (self._condenser.highest if self._condenser else 1), 0), 1) ** self._power
+        share = min(max(height / self._highest, 0), 1) ** self._power
         wide, tall = self.width() - AXIS - 2 * MARGIN, self.height() - 2 * MARGIN
         return QPointF(AXIS + MARGIN + x * wide, MARGIN + (1 - share) * tall)
 
     def height_at(self, y: float) -> float:
         share = min(max(1 - (y - MARGIN) / (self.height() - 2 * MARGIN), 0), 1)
-        return share ** (1 / self._power) * (self._condenser.highest if self._condenser else 1)
+        return share ** (1 / self._power) * self._highest
 
     def node_at(self, position: QPointF) -> int:
         def distance(branch: Branch) -> float:
@@ -58,9 +60,9 @@ class DendrogramPlot(QWidget):
             return math.hypot(position.x() - low.x(), max(high.y() - position.y(), position.y() - low.y(), 0))
 
         nearest = min(self.branches, key=distance, default=None)
-        if nearest is None or self._condenser is None or distance(nearest) > REACH:
+        if nearest is None or self.condenser is None or distance(nearest) > REACH:
             return 0
-        return self._condenser.node_on(nearest, self.height_at(position.y()))
+        return self.condenser.node_on(nearest, self.height_at(position.y()))
 
     def _is_on_level(self, position: QPointF) -> bool:
         return self.level is not None and abs(self.point(0, self.level).y() - position.y()) < REACH - 1
@@ -121,12 +123,12 @@ class DendrogramPlot(QWidget):
 
     def place_of(self, node: int) -> QPointF | None:
         """The middle of a node's life on its branch; or, if it is not drawn, where it joins one that is."""
-        if self._condenser is None or not self.branches:
+        if self.condenser is None or not self.branches:
             return None
-        nodes = self._condenser.nodes
-        node = self._condenser.drawn_above(node, self.branches)
+        nodes = self.condenser.nodes
+        node = self.condenser.drawn_above(node, self.branches)
         for branch in self.branches:
-            if branch.bottom <= node <= branch.top and self._condenser.holds(node, branch.leaf):
+            if branch.bottom <= node <= branch.top and self.condenser.holds(node, branch.leaf):
                 return self.point(branch.x, float(nodes.heights[node] + nodes.lifetimes[node] / 2))
         return None
 
@@ -147,12 +149,12 @@ class TreePanel(ui.Panel):
 
     def __init__(self) -> None:
         self.chosen = self._centre = 0
-        self._shown: tuple[Tree, Condenser] | None = None
+        self._shown: Tree | None = None
         self._soon = Delay(self._show_level, 150)  # painting at each step would slow the slider
         self.top, self.near = DendrogramPlot(""), DendrogramPlot("At the cursor")
         self.about = ui.Note(HINT)
-        self.split = ui.button("Split", "Make two objects of the chosen node.", self._split)
-        self.pin = ui.button("Pin", "Make the chosen node an object, at any level.", self._pin)
+        self.split = ui.button("Split", "Make two objects of it.", partial(self._make_objects, True))
+        self.pin = ui.button("Pin", "Make the chosen node an object.", partial(self._make_objects, False))
         super().__init__(ui.row(self.about, self.split, self.pin))
         self.native.layout().insertLayout(0, plots := QHBoxLayout(), 1)
         for plot, share in ((self.top, 3), (self.near, 2)):
@@ -168,7 +170,6 @@ class TreePanel(ui.Panel):
         self.follow(self._canvas_clicked, view.selected_changed)
 
     def unlink(self) -> None:
-        self._soon.stop()
         self._shown = None
         super().unlink()
 
@@ -176,7 +177,7 @@ class TreePanel(ui.Panel):
         """Only while the panel is in view, since it costs a pass over the nodes."""
         view = self._view
         tree = None if view is None else view.document.built(view.frame)
-        if self._shown is not None and self._shown[0] is tree:
+        if self._shown is not None and self._shown is tree:
             self._show_level()
             return
         self._shown, self._centre = None, 0
@@ -191,20 +192,21 @@ class TreePanel(ui.Panel):
             return condenser
 
         def show(condenser: Condenser) -> None:
-            self._shown = tree, condenser
+            self._shown = tree
             self.top.show_branches(condenser, condenser.top(TOP_BRANCHES), tree.suggested)
             self._show_level()
 
         self.runner.start(prepare, show)
 
-    def _current(self) -> tuple[Tree, Condenser] | None:
-        view = self._view
-        is_current = view is not None and self._shown and view.document.built(view.frame) is self._shown[0]
+    @property
+    def _tree(self) -> Tree | None:
+        """The one that is plotted, while it and the plots are in view."""
+        is_current = self._view is not None and self._view.document.built(self._view.frame) is self._shown
         return self._shown if is_current and self.native.isVisible() else None
 
     def _show_level(self) -> None:
         """Below the level, a branch has the colour of its region on the canvas."""
-        if self._current() is None or (view := self.view).shown is None:
+        if self._tree is None or (view := self.view).shown is None:
             return
         for plot in (self.top, self.near):
             labels = view.shown.labelling.table[[branch.leaf for branch in plot.branches]]
@@ -215,9 +217,9 @@ class TreePanel(ui.Panel):
 
     def _node_at_cursor(self) -> int:
         view, pixel = self.view, self.view.pointer.pixel
-        if (current := self._current()) is None or pixel is None:
+        if (tree := self._tree) is None or pixel is None:
             return 0
-        return current[0].node_at(view.in_frame(np.array(pixel)), view.threshold)
+        return tree.node_at(view.in_frame(np.array(pixel)), view.threshold)
 
     def _canvas_hovered(self) -> None:
         node = self._node_at_cursor()
@@ -233,22 +235,22 @@ class TreePanel(ui.Panel):
             self._centre_on(self.chosen)
 
     def _plot_hovered(self, node: int) -> None:
-        if (current := self._current()) is not None and node != self.top.hovered_node:
+        if (tree := self._tree) is not None and node != self.top.hovered_node:
             self._mark(node)
-            self._light(current[0], node or self.chosen)
+            self._light(tree, node or self.chosen)
 
     def _plot_clicked(self, node: int) -> None:
-        if (current := self._current()) is None:
+        if (tree := self._tree) is None:
             return
         self._choose(node)
-        self._light(current[0], node)
+        self._light(tree, node)
         if node:
             if self.top.underMouse() or not self.near.branches:
                 self._centre_on(node)
-            look_at_leaves(self.view, current[0].branches.leaves_of(node), zoom=False)
+            look_at_leaves(self.view, tree.branches.leaves_of(node), zoom=False)
 
     def _level_dragged(self, level: float) -> None:
-        if self._current() is not None:
+        if self._tree is not None:
             self.view.threshold = level
             self._show_level()
 
@@ -256,9 +258,9 @@ class TreePanel(ui.Panel):
         self.view.overlay.highlight(selection(tree, tree.branches.leaves_of(node)) if node else None)
 
     def _centre_on(self, node: int) -> None:
-        if (current := self._current()) is not None and node != self._centre:
+        if (tree := self._tree) and (condenser := self.top.condenser) and node != self._centre:
             self._centre = node
-            self.near.show_branches(current[1], current[1].around(node, NEAR_BRANCHES), current[0].suggested)
+            self.near.show_branches(condenser, condenser.around(node, NEAR_BRANCHES), tree.suggested)
             self._show_level()
 
     def _mark(self, node: int) -> None:
@@ -266,7 +268,7 @@ class TreePanel(ui.Panel):
             plot.hovered_node = node
             plot.update()
         if (node := node or self.chosen) and self._shown is not None:
-            nodes = self._shown[0].branches
+            nodes = self._shown.branches
             low, high = nodes.heights[node], nodes.heights[node] + nodes.lifetimes[node]
             self.about.value = f"Node {node}: {nodes.pixels[node]:,} pixels, from {low:.3g} to {high:.3g}"
         else:
@@ -275,19 +277,17 @@ class TreePanel(ui.Panel):
     def _choose(self, node: int) -> None:
         self.chosen = self.top.chosen_node = self.near.chosen_node = node
         self.pin.enabled = node > 0
-        self.split.enabled = self._shown is not None and node > self._shown[0].n_leaves
+        self.split.enabled = self._shown is not None and node > self._shown.n_leaves
         self._mark(0)
 
-    def _pin(self) -> None:
-        if (current := self._current()) is not None and self.chosen:
-            self._make(current[0], current[0].branches.leaves_of(self.chosen))
-
-    def _split(self) -> None:
-        if (current := self._current()) is not None and self.chosen > current[0].n_leaves:
-            tree, merge = current[0], current[1].weightiest_merge(self.chosen)
-            halves = doubt_at(tree, tree.selection(self.chosen), tree.dendrogram.boundaries[merge])
-            self._make(tree, halves.one, halves.other)
-
-    def _make(self, tree: Tree, *parts: Any) -> None:
+    def _make_objects(self, splits: bool) -> None:
+        """Of the chosen node, or of its two sides at its main boundary."""
+        if (tree := self._tree) is None or (condenser := self.top.condenser) is None:
+            return
+        parts = [tree.branches.leaves_of(self.chosen)]
+        if splits:
+            boundary = tree.dendrogram.boundaries[condenser.weightiest_merge(self.chosen)]
+            halves = doubt_at(tree, tree.selection(self.chosen), boundary)
+            parts = [halves.one, halves.other]
         make_objects(self.view, *(selection(tree, leaves).runs(tree) for leaves in parts))
         self._light(tree, 0)

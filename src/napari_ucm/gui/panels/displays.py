@@ -2,14 +2,14 @@
 
 import html
 from collections.abc import Callable, Mapping, Sequence
-from functools import cache
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyqtgraph as pg
 from qtpy.QtCore import QAbstractTableModel, QEvent, QModelIndex, QSize, Qt
 from qtpy.QtGui import QColor
-from qtpy.QtWidgets import QHeaderView, QTableView
+from qtpy.QtWidgets import QTableView
 
 from ...core.arrays import Array
 from ..work.tasks import reported
@@ -20,11 +20,23 @@ NO_PARENT = QModelIndex()
 CURVE, MARK = "#3d9be9", "#f28e2b"  # both read well on dark and on light
 
 
-class TableModel(QAbstractTableModel):
-    """It has `count` rows, and a column for each of its `titles`."""
+class Cell(NamedTuple):
+    """If the user may change it, `edit` gets the new tick, or else the text that was typed."""
+
+    text: str = ""
+    tip: str = ""
+    edit: Callable[[Any], object] | None = None
+    tick: bool | None = None
+    rgb: Sequence[int] | None = None
+    is_number: bool = False
+
+
+class _Cells(QAbstractTableModel):
+    """It has `count` rows of `cells`, and a column for each of its `titles`."""
 
     count = 0
     titles: Sequence[str] = ()
+    cells: Callable[[int], Sequence[Cell]]
 
     def rowCount(self, parent: QModelIndex = NO_PARENT) -> int:
         return 0 if parent.isValid() else self.count
@@ -35,20 +47,6 @@ class TableModel(QAbstractTableModel):
     def headerData(self, section: int, orientation: Qt.Orientation, role: int = Role.DisplayRole) -> Any:
         is_title = orientation == Qt.Orientation.Horizontal and role == Role.DisplayRole
         return self.titles[section] if is_title and section < len(self.titles) else None
-
-
-class Cell(NamedTuple):
-    """If the user may change it, `edit` gets the new tick, or else the text that was typed."""
-
-    text: str = ""
-    tip: str = ""
-    edit: Callable[[Any], object] | None = None
-    tick: bool | None = None
-    rgb: Sequence[int] | None = None
-
-
-class _Cells(TableModel):
-    cells: Callable[[int], Sequence[Cell]]
 
     def flags(self, index: QModelIndex) -> Qt.ItemFlag:
         if not index.isValid() or (cell := self.cells(index.row())[index.column()]).edit is None:
@@ -64,6 +62,8 @@ class _Cells(TableModel):
             return QColor(*cell.rgb)
         if role == Role.ToolTipRole and cell.tip:
             return f"<span>{html.escape(cell.tip)}</span>"  # Qt would read a name as markup
+        if role == Role.TextAlignmentRole and cell.is_number:
+            return Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter
         return cell.text if role in (Role.DisplayRole, Role.EditRole) else None
 
     def setData(self, index: QModelIndex, value: Any, role: int = Role.EditRole) -> bool:
@@ -72,53 +72,46 @@ class _Cells(TableModel):
         return True
 
 
-class Table(QTableView):
-    """Rows of one height, so that Qt measures none."""
+class Listing(QTableView):
+    """At least `rows` high, with its titles. A width of None stretches.
 
-    def __init__(self, model: TableModel, padding: int = 6) -> None:
-        super().__init__()
-        model.setParent(self)
-        self.setModel(model)
-        self.setSelectionBehavior(self.SelectionBehavior.SelectRows)
-        self.setWordWrap(False)
-        side, self.row_height = self.verticalHeader(), self.fontMetrics().height() + padding
-        side.hide()
-        side.setMinimumSectionSize(self.row_height)
-        side.setDefaultSectionSize(self.row_height)
-        side.setSectionResizeMode(QHeaderView.ResizeMode.Fixed)
-
-
-class Listing(Table):
-    """At least `rows` high, with its titles. A width of None stretches. Only the rows in view are made."""
+    Only the rows in view are made. All have one height, so that Qt measures none.
+    """
 
     def __init__(self, widths: Mapping[str, int | None], rows: int, padding: int = 6) -> None:
-        self.rows = _Cells()
+        super().__init__()
+        self.rows = _Cells(self)
         self.rows.titles = list(widths)
-        super().__init__(self.rows, padding)
+        self.setModel(self.rows)
+        self.setSelectionBehavior(self.SelectionBehavior.SelectRows)
+        self.setWordWrap(False)
+        side, height = self.verticalHeader(), self.fontMetrics().height() + padding
+        side.hide()
+        side.setMinimumSectionSize(height)
+        side.setDefaultSectionSize(height)
+        side.setSectionResizeMode(side.ResizeMode.Fixed)
         self.setSelectionMode(self.SelectionMode.SingleSelection)
         self.setFocusPolicy(Qt.FocusPolicy.NoFocus)  # keys stay with the canvas
         self.setShowGrid(False)
         self.setTextElideMode(Qt.TextElideMode.ElideMiddle)
         self.setStyleSheet("QHeaderView::section { padding: 1px 4px; }")
-        self.setMinimumHeight(rows * self.row_height + 4)
+        self.setMinimumHeight(rows * height + 4)
         self.setSizePolicy(Policy.Expanding, Policy.Ignored)
         top = self.horizontalHeader()
         top.setDefaultAlignment(Qt.AlignmentFlag.AlignLeft | Qt.AlignmentFlag.AlignVCenter)
         top.setHighlightSections(False)
-        top.setFixedHeight(self.row_height)
+        top.setFixedHeight(height)
         for column, width in enumerate(widths.values()):
             top.setSectionResizeMode(column, top.ResizeMode.Fixed if width else top.ResizeMode.Stretch)
             top.resizeSection(column, width or 0)
 
-    def show_rows(self, count: int, cells: Callable[[int], Sequence[Cell]]) -> None:
-        """With as many rows as before there is no reset, which would close the editor of a cell."""
-        if is_reset := count != self.rows.count:
+    def show_rows(self, count: int, cells: Callable[[int], Sequence[Cell]], titles: Any = None) -> None:
+        """With the same rows and columns as before there is no reset, which would close a cell's editor."""
+        if is_reset := count != self.rows.count or titles is not None:
             self.rows.beginResetModel()
-        self.rows.count, self.rows.cells = count, cache(cells)
-        if is_reset:
-            self.rows.endResetModel()
-        elif count:
-            self.viewport().update()
+        self.rows.count, self.rows.cells = count, lru_cache(256)(cells)
+        self.rows.titles = self.rows.titles if titles is None else titles
+        self.rows.endResetModel() if is_reset else self.viewport().update()
 
     def select(self, row: int) -> None:
         """None, if it is negative."""

@@ -96,11 +96,6 @@ class LevelPanel(ui.Panel):
         self.follow(self._show_level, view.level_changed)
         self.follow(self._show_result, view.result_changed, view.pointer.tool_changed)
 
-    def setter(self, name: str) -> ui.Action:
-        """Nothing is set while the frame in view is being built."""
-        set_now = super().setter(name)
-        return lambda value: set_now(value) if self.view.is_ready else None
-
     def _show_style(self) -> None:
         self.steps.show(self.view.maps.step)
         ui.put(self.outlines, self.view.outlines)
@@ -157,7 +152,7 @@ class LevelPanel(ui.Panel):
         if view.is_ready:
             tree, self._own_rules[view.rule] = view.document.tree(view.frame), None
             ui.refill(self.rule, view.rule)
-            with ui.quietly(self.threshold):
+            with self.threshold.changed.blocked():
                 magnitude = math.floor(math.log10(tree.suggested or tree.heights.max(initial=0) or 1))
                 self.threshold.step = 10.0 ** (magnitude - 1)
                 self.threshold.native.setDecimals(max(0, 3 - magnitude))
@@ -170,11 +165,11 @@ class LevelPanel(ui.Panel):
             ui.put(self.pixels, min(max(round(best.size), 1), self.pixels.max))
         if view.is_ready:
             tree = view.document.tree(view.frame)
-            with ui.quietly(self.slider, self.threshold, self.fixed):
+            with self.threshold.changed.blocked():
                 self.threshold.native.setValue(view.threshold)
-                self.fixed.value = view.count_is_fixed and work.regions is not None
-                if not self._is_sliding:  # among equal heights, the handle would jump from under the mouse
-                    self.slider.value = round(TRAVEL * _share(tree, tree.count(work.threshold, work.regions)))
+            ui.put(self.fixed, view.count_is_fixed and work.regions is not None)
+            if not self._is_sliding:  # among equal heights, the handle would jump from under the mouse
+                ui.put(self.slider, round(TRAVEL * _share(tree, tree.count(work.threshold, work.regions))))
 
     def _show_result(self) -> None:
         view = self.view

@@ -1,5 +1,6 @@
 """The Objects tab: the class list, and the objects of the frame in view."""
 
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -35,6 +36,8 @@ class ObjectsPanel(ui.Panel):
     def __init__(self, jobs: JobGroup) -> None:
         self._jobs, self.classes, self.ids, self._names = jobs, ClassList(), list[int](), dict[int, str]()
         self.class_of = ui.choice(self._class_choices, "The selected object's class.", self._classify)
+        edits = View.bring_to_front, View.send_to_back, View.remove
+        self._to_front, self._to_back, self._remove = (partial(self._to_selected, edit) for edit in edits)
         self._selection = ui.row(
             self.class_of,
             ui.button("Front", "Bring it in front of the objects that it overlaps (F).", self._to_front),
@@ -68,11 +71,11 @@ class ObjectsPanel(ui.Panel):
         if view is None:
             self.object_table.show_rows(0, lambda _: [])
 
-    @property
-    def _selected(self) -> int:
+    def _to_selected(self, edit: Callable[..., None], *more: Any) -> None:
+        """Call a method of the view, such as `remove`, for the selected object."""
         if self.view.selected is None:
             raise ValueError("Select an object first, in the list or with a click on it.")
-        return self.view.selected
+        edit(self.view, self.view.selected, *more, self.view.frame)
 
     def choose_class(self, name: str | None) -> None:
         """For the next object, so a tool that draws is done with the selected one."""
@@ -89,7 +92,7 @@ class ObjectsPanel(ui.Panel):
 
     def _classify(self, name: str | None) -> None:
         try:
-            self.view.classify(self._selected, name, self.view.frame)
+            self._to_selected(View.classify, name)
         finally:
             self._show_selection()
 
@@ -103,15 +106,6 @@ class ObjectsPanel(ui.Panel):
     def _object_clicked(self, index: Any) -> None:
         self.view.selected = self.ids[index.row()]
         self.view.pointer.take_keys()
-
-    def _remove(self) -> None:
-        self.view.remove(self._selected, self.view.frame)
-
-    def _to_front(self) -> None:
-        self.view.bring_to_front(self._selected, self.view.frame)
-
-    def _to_back(self) -> None:
-        self.view.send_to_back(self._selected, self.view.frame)
 
     def _add_class(self) -> None:
         if name := tidy(self.new_class.value):
@@ -154,7 +148,7 @@ class ObjectsPanel(ui.Panel):
     def _recolour(self, name: str) -> None:
         kind = self.classes.get(name)
         if kind and (colour := QColorDialog.getColor(QColor(*kind.rgb), self.native)).isValid():
-            classes_of(self.view).change(lambda classes: classes.changed(name, colour=colour.name()))
+            self._edit_class(name, "colour", colour.name())
 
     def remove_class(self, name: str) -> None:
         """If any of the folder's images uses it, the user says what becomes of its objects."""

@@ -328,7 +328,8 @@ class LiveScores:
             self._traced, self.curve = (loaded.levels, self.plotted), None
             self._tracer.cancel()
             if loaded.levels is not None:
-                self._tracer.start(partial(trace_curve, *self._traced), self._show_curve, self._report)
+                trace = partial(trace_curve, loaded.levels, self.plotted)
+                self._tracer.start(trace, self._show_curve, self._report)
         steps = [REGION_MEASURES, Matches._fields]
         if not loaded.is_large or self.plotted[0] in BOUNDARY_MEASURES or kind == "boundaries":
             steps.append(BOUNDARY_MEASURES)

@@ -15,7 +15,7 @@ from ...image.axes import Axes
 from ..layers.images import assumed_axes, channel_names, image_levels, named_axes, own_channel, path_of
 from ..layers.owner import is_users_image, may_hold_labels
 from ..layers.sources import default_level, layer_source, usable_layer
-from ..tools.regions import CellSize
+from ..tools.tool import CellSize
 from ..view import find_view, views_in
 from . import controls as ui
 from .setup_fields import PIXEL, DetectorOptions, LabelsInput, VoxelSize, for_labels, starts_from_labels

@@ -91,6 +91,7 @@ class TrackPanel(ui.Panel):
     def __init__(self, jobs: JobGroup) -> None:
         self._jobs, self._seen, self._shown = jobs, set[Position](), tuple[object, ...]()
         self._tables: tuple[Tracks | None, dict[tuple[int, str], Any]] = None, {}
+        self._offered = ["area"]
         self.on = ui.button("Track", "Follow the cells, through every edit.", self._switch, checkable=True)
         self.next = ui.button("Next doubt (N)", "Go to the link that is likeliest wrong.", self._next_doubt)
         self.export = ui.button("Export…", f"{', '.join(EXPORTS.values())}.", self._export)
@@ -103,7 +104,7 @@ class TrackPanel(ui.Panel):
             "mend": ui.check("Mend", "Find, part and join cells where a track gives a reason.", changed),
         }
         self.coloured = ui.check("Colour by track", "", lambda is_on: self.view.tracking.colour(is_on), True)
-        self.column = ui.choice(["area"], "The column to plot over time.", self._show_cell)
+        self.column = ui.choice(lambda _: self._offered, "The column to plot over time.", self._show_cell)
         step, gap, length, *switches = self.controls.values()
         rows = ui.row("Step", step, "Gap", gap), ui.row("Length", length, self.coloured), ui.row(*switches)
         self.fold = ui.Fold("Settings", *rows, beside=[self.column])
@@ -203,13 +204,11 @@ class TrackPanel(ui.Panel):
                 track: plotted[points[:, 2].astype(int)] for track, points in lines.items()
             }
 
-        self.runner.start(measure, lambda measured: self._show_plot(*measured))
+        self.runner.start(measure, self._show_plot)
 
-    def _show_plot(self, offered: list[str], lines: dict[int, Any]) -> None:
-        chosen = self.column.value
-        with ui.quietly(self.column):
-            self.column.choices = offered
-            self.column.value = chosen if chosen in offered else "volume" if "volume" in offered else "pixels"
+    def _show_plot(self, measured: tuple[list[str], dict[int, Any]]) -> None:
+        self._offered, lines = measured
+        ui.refill(self.column, self.column.value, "volume", "pixels")
         self.plot.show_lines(self.view, lines)
 
     def _export(self) -> None:

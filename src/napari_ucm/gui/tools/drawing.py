@@ -47,15 +47,10 @@ class Brush(Tool):
 
     title, key, drags = "Brush", "B", True
     help = "Extends the selected object, or the region you start in. Empty ground or Shift: a new object."
-
-    def __init__(self, view: LayerOwner) -> None:
-        super().__init__(view)
-        self._label: int | None = None  # while a stroke is under way
-        self._names: dict[int, str] = {}
-        self._target: int | None = None  # the selected object
-        self._mended: int | None = None  # selected only because the last stroke started in it
-        self._is_confined = False  # the stroke has reached it
-        self._last_step: object = None
+    _label: int | None = None  # while a stroke is under way
+    _target: int | None = None  # the selected object
+    _mended: int | None = None  # selected only because the last stroke started in it
+    _is_confined = False  # the stroke has reached it
 
     def keys(self) -> Keys:
         return {"]": lambda: self.wheel(1), "[": lambda: self.wheel(-1), "Enter": self.deselect}
@@ -78,6 +73,7 @@ class Brush(Tool):
         if len(path) == 1 or self._label is None:
             work.end_step()
             self._target, self._is_confined = None if "Shift" in modifiers else view.selected, False
+            self._names: dict[int, str] = {}
             self._last_step = work.done[-1] if work.done else None
             self._begin(path[:1], modifiers)
             view.overlay.highlight(None)
@@ -88,8 +84,8 @@ class Brush(Tool):
                 self._label, self._names, self._is_confined, recent = self._target, {}, True, path
             self._put(self._pixels(recent))
 
-    def click(self, pixel: Pixel, button: int, modifiers: set[str]) -> None:
-        self.release(np.array([pixel]), modifiers) if button == 1 else self.select(pixel)
+    def click(self, pixel: Pixel, modifiers: set[str]) -> None:
+        self.release(np.array([pixel]), modifiers)
 
     def release(self, path: Array, modifiers: set[str]) -> None:
         if self._label and self._label in self.view.result.ids:
@@ -101,7 +97,7 @@ class Brush(Tool):
         if under and "Shift" not in modifiers:
             if self._target == self._mended:  # two neighbours are being mended in turn
                 self._target = None
-            self._label, self._names = under, {}
+            self._label = under
             self._mended = self._mended if under == view.selected else under
         else:
             self._label = int(view.free_ids(view.frame)[0])
@@ -187,11 +183,12 @@ class Polygon(Tool):
             self._is_closing = self._held == 0 and len(self.corners) > 2
         self.hover(None)
 
-    def click(self, pixel: Pixel, button: int, modifiers: set[str]) -> None:
-        if button != 1:
-            self._back() if self.corners else self.select(pixel)
-        elif self._is_closing:
+    def click(self, pixel: Pixel, modifiers: set[str]) -> None:
+        if self._is_closing:
             self._close()
+
+    def right_click(self, pixel: Pixel) -> None:
+        self._back() if self.corners else self.select(pixel)
 
     def _is_in_view(self, point: Array) -> bool:
         """False once the user has gone to another frame or slice."""

@@ -8,8 +8,7 @@ from ...editing.corrections import inside_polygon
 from ..layers.live import LiveLabels, set_visible
 from ..layers.owner import LayerOwner
 from .drawing import Brush, Polygon
-from .regions import Delete, Select
-from .tool import Pixel, Tool
+from .tool import Delete, Pixel, Select, Tool
 
 
 def has_nuclei(view: LayerOwner) -> bool:
@@ -55,9 +54,9 @@ class NucleusPolygon(Polygon):
 class NucleusDelete(Delete):
     help = "Click a cell to delete its nucleus. The cell stays."
 
-    def click(self, pixel: Pixel, button: int, modifiers: set[str]) -> None:
+    def click(self, pixel: Pixel, modifiers: set[str]) -> None:
         view = self.view
-        if button == 1 and (label := view.label_at(pixel)):
+        if label := view.label_at(pixel):
             view.put_nuclei(view.frame, view.result.pixels_of([label]).inside(view.result.nuclei), False)
 
 

@@ -139,8 +139,11 @@ class PickTool(Tool):
 
         self._previewer.start(lambda _: find(), show, cancel=False)
 
-    def click(self, pixel: Pixel, button: int, modifiers: set[str]) -> None:
-        self._stroke(np.array([pixel]), button == 1 and "Alt" not in modifiers, modifiers)
+    def click(self, pixel: Pixel, modifiers: set[str]) -> None:
+        self._stroke(np.array([pixel]), "Alt" not in modifiers, modifiers)
+
+    def right_click(self, pixel: Pixel) -> None:
+        self.click(pixel, {"Alt"})
 
     def drag(self, path: Array, modifiers: set[str]) -> None:
         """A box for a new object; a stroke for the selected one."""

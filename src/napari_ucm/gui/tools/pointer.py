@@ -15,9 +15,8 @@ from ..work.tasks import report_error
 from .drawing import Brush, Eraser, Polygon
 from .nuclei import NUCLEUS_TOOLS, NucleiLayer
 from .pick import PickTool
-from .regions import CellSize, Cut, Delete, Divide, Link, Merge, Release, Select, Split, Unlink
 from .seeds import Assign, Seeds
-from .tool import Pixel, Tool
+from .tool import CellSize, Cut, Delete, Divide, Link, Merge, Pixel, Release, Select, Split, Tool, Unlink
 
 
 def first_visible(layer: Any, event: Any, labels_at: Callable[[Array], Array]) -> tuple[int, ...] | None:
@@ -281,7 +280,7 @@ class Pointer:
         if view.viewer.dims.ndisplay == 3 and not tool.works_in_3d:
             report_error(ValueError(f"{tool.title} works in the 2D view."))
         elif pixel is not None:
-            self._try(lambda: tool.click(pixel, button, modifiers))
+            self._try(lambda: tool.click(pixel, modifiers) if button == 1 else tool.right_click(pixel))
         elif self._name is None:
             view.selected = None
 

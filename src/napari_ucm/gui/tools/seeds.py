@@ -304,10 +304,9 @@ class Assign(Tool):
         lit = None if pixel is None else self.view.region_around(pixel, self.steps, of_cut=True)
         self.view.overlay.highlight(lit)
 
-    def click(self, pixel: Pixel, button: int, modifiers: set[str]) -> None:
-        if button == 1:
-            steps, self.steps = self.steps, 0  # the next region starts afresh
-            self.view.assign(pixel, self.view.seeding.label, steps)
+    def click(self, pixel: Pixel, modifiers: set[str]) -> None:
+        steps, self.steps = self.steps, 0  # the next region starts afresh
+        self.view.assign(pixel, self.view.seeding.label, steps)
 
     def wheel(self, steps: int) -> None:
         view, pixel = self.view, self.view.pointer.pixel

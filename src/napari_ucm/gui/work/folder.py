@@ -28,8 +28,7 @@ from ..showing import adding_layers, bring_into_view, made_ready, open_view, reu
 from ..tools.pick import prepare_ahead
 from ..view import View, find_view, views_in
 from .tasks import Runner, report_error, reporting
-from .unsaved import Button, ask_to_save
-from .work_file import file_of
+from .work_file import Button, ask_to_save, file_of
 
 
 class Folder:

@@ -15,8 +15,7 @@ from ..private import window_of
 from ..showing import add_view, open_view, prepared
 from .autosave import UNREAD, AutosaveFile, Note, autosave_folder, fingerprint, left_behind
 from .tasks import Delay, Runner, report_error, reported
-from .unsaved import Autosave, offer, question_on
-from .work_file import file_of
+from .work_file import Autosave, file_of, offer, question_on
 
 AGAIN = "Segment or show the same image again to get it back."
 

@@ -124,10 +124,8 @@ class Measuring:
         self._links.clear()
         self.subject = self._others = None
 
-    def require_subject(self) -> Subject:
-        if self.subject is None:
-            raise ValueError("Segment an image first, or choose a labels layer to measure.")
-        return self.subject
+    def update(self) -> None:
+        self._later.keep_up()
 
     def ask_for(self, more: Sequence[str]) -> None:
         """A slow property that is no longer wanted stops at once."""
@@ -135,8 +133,10 @@ class Measuring:
         self.more = list(more)
         self.update()
 
-    def update(self) -> None:
-        self._later.keep_up()
+    def require_subject(self) -> Subject:
+        if self.subject is None:
+            raise ValueError("Segment an image first, or choose a labels layer to measure.")
+        return self.subject
 
     @property
     def properties(self) -> list[str]:

@@ -99,7 +99,8 @@ class MeasurePanel(ui.Panel):
         self.images = ui.TickMenu(self._image_options, "The images that intensities come from.", OWN_IMAGE)
         self.columns = ui.TickMenu(self._column_options, "Tick more columns.", "touches_edge")
         self.columns.text, self.measuring.more = "Columns", self.columns.chosen
-        self.show_table = ui.button("Table", "Show a row for each region.", self._open_table, checkable=True)
+        tip = "Show a row for each region, under the canvas."
+        self.show_table = ui.button("Table", tip, lambda: self.window.open(not self.window.is_open), True)
         self.ranges, self.formula = Ranges(viewer, self.measuring), FormulaEdit(self._add_column)
         self.formulas = Removable("column", lambda name: self.measuring.set_column(name, None))
         table = self._saving("Export…", "Write this table, for all frames.", "table")
@@ -245,9 +246,6 @@ class MeasurePanel(ui.Panel):
         if self._is_wanted():  # a hidden tab must not slow the slider
             self.ranges.show_filters()
             self.formulas.show_lines({name: str(each) for name, each in self.measuring.formulas.items()})
-
-    def _open_table(self) -> None:
-        self.window.open(self.show_table.native.isChecked())
 
     def _table_toggled(self) -> None:
         self.show_table.native.setChecked(self.window.is_open)

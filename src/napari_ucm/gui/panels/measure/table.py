@@ -5,7 +5,7 @@ from contextlib import suppress
 from typing import Any
 
 import numpy as np
-from qtpy.QtCore import QItemSelection, QItemSelectionModel, QModelIndex, QSize, Qt, Signal
+from qtpy.QtCore import QItemSelection, QItemSelectionModel, QSize, Qt, Signal
 from qtpy.QtGui import QGuiApplication, QKeySequence
 from qtpy.QtWidgets import QHeaderView
 
@@ -16,11 +16,10 @@ from ...layers.geometry import look_at
 from ...layers.owner import Connections
 from ...private import window_of
 from ...tools.pointer import CLICK_SLACK
-from ..displays import Role, Table, TableModel
+from ..controls import Policy
+from ..displays import Cell, Listing
 from ..subject import Aid, Subject
 from .measuring import Measured
-
-_RIGHT = Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter
 
 
 def text_of(value: Any) -> str:
@@ -30,33 +29,6 @@ def text_of(value: Any) -> str:
     if not isinstance(value, float | np.floating):
         return str(value)
     return "" if np.isnan(value) else f"{value:.0f}" if 1e4 <= abs(float(value)) < 1e12 else f"{value:.5g}"
-
-
-class RegionModel(TableModel):
-    """Shows the rows `order` of a table whose column `index` is ascending."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.sorted_by, self.descending = "index", False
-        self.show({})
-
-    def show(self, columns: dict[str, Array]) -> None:
-        """Equal values keep the order of their ids, and missing ones come last."""
-        self.beginResetModel()
-        self.columns, self.titles = columns, list(columns)
-        self.ids = columns.get("index", np.empty(0, np.int64))
-        values = columns.get(self.sorted_by, self.ids)
-        if values.dtype.kind not in "if":
-            values = np.unique(values, return_inverse=True)[1]
-        self.order = np.argsort(-values if self.descending else values, kind="stable")
-        self.count = len(values)
-        self.endResetModel()
-
-    def data(self, index: QModelIndex, role: int = Role.DisplayRole) -> Any:
-        values = self.columns[self.titles[index.column()]]
-        if role == Role.DisplayRole:
-            return text_of(values[self.order[index.row()]])
-        return _RIGHT if role == Role.TextAlignmentRole and values.dtype.kind != "O" else None
 
 
 class _Header(QHeaderView):
@@ -72,16 +44,21 @@ class _Header(QHeaderView):
         super().setSelectionModel(QItemSelectionModel(model.model(), self))
 
 
-class RegionTable(Table):
-    """The selection is kept by id, so it outlasts sorting and new values."""
+class RegionTable(Listing):
+    """Shows the rows `order` of a table whose `ids` ascend. The selection is kept by id, so it lasts."""
 
     picked = Signal()  # by the user
 
     def __init__(self) -> None:
-        self.rows, self._chosen, self._is_showing = RegionModel(), np.empty(0, np.int64), False
-        super().__init__(self.rows)
+        super().__init__({}, 6)
+        self.columns: dict[str, Array] = {}
+        self.ids = self.order = self._chosen = np.empty(0, np.int64)
+        self._sorted_by, self._is_showing = "index", False
         self.setHorizontalHeader(_Header(self))
-        self.setMinimumHeight(130)
+        self.setSelectionMode(self.SelectionMode.ExtendedSelection)
+        self.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
+        self.setSizePolicy(Policy.Expanding, Policy.Expanding)
+        self.setShowGrid(True)
         self.setTabKeyNavigation(False)
         self.horizontalHeader().sortIndicatorChanged.connect(self._sort)
         self.selectionModel().selectionChanged.connect(self._selection_changed)
@@ -92,20 +69,19 @@ class RegionTable(Table):
     @property
     def chosen(self) -> list[int]:
         """The ids of the selected rows."""
-        return np.intersect1d(self._chosen, self.rows.ids).tolist()
+        return np.intersect1d(self._chosen, self.ids).tolist()
 
     def show_table(self, table: Any) -> None:
         """A DataFrame, or None."""
-        before, header = self.rows.titles, self.horizontalHeader()
-        self.rows.show({} if table is None else {str(name): each.to_numpy() for name, each in table.items()})
-        if (titles := self.rows.titles) != before:
+        before, header = list(self.columns), self.horizontalHeader()
+        self.columns = {} if table is None else {str(name): each.to_numpy() for name, each in table.items()}
+        self.ids, titles = self.columns.get("index", self.ids[:0]), list(self.columns)
+        self._sort()
+        if titles != before:
             for place, name in enumerate(titles):
                 self.setColumnWidth(place, self.fontMetrics().horizontalAdvance(name.ljust(5, "0")) + 40)
-            place = titles.index(self.rows.sorted_by) if self.rows.sorted_by in titles else -1
-            header.blockSignals(True)
+            place = titles.index(self._sorted_by) if self._sorted_by in titles else -1
             header.setSortIndicator(place, header.sortIndicatorOrder())
-            header.blockSignals(False)
-        self._show_chosen()
 
     def choose(self, ids: Sequence[int]) -> None:
         """Select these regions, and bring the first into view."""
@@ -116,7 +92,7 @@ class RegionTable(Table):
             self.scrollTo(current)
 
     def _show_chosen(self) -> Array:
-        marked, selection = np.isin(self.rows.ids[self.rows.order], self._chosen), QItemSelection()
+        marked, selection = np.isin(self.ids[self.order], self._chosen), QItemSelection()
         if marked.any():
             starts, lengths = runs(marked)
             last = len(self.rows.titles) - 1
@@ -129,22 +105,31 @@ class RegionTable(Table):
 
     def _selected_rows(self) -> Array:
         """Places in the unsorted table, in the order shown."""
-        marked = np.zeros(len(self.rows.order), bool)
+        marked = np.zeros(len(self.order), bool)
         for span in self.selectionModel().selection():
             marked[span.top() : span.bottom() + 1] = True
-        return self.rows.order[marked]
+        return self.order[marked]
 
     def _selection_changed(self) -> None:
         if not self._is_showing:
-            self._chosen = self.rows.ids[self._selected_rows()]
+            self._chosen = self.ids[self._selected_rows()]
             self.picked.emit()
 
-    def _sort(self, place: int, order: Any) -> None:
-        if 0 <= place < len(self.rows.titles):
-            self.rows.sorted_by = self.rows.titles[place]
-            self.rows.descending = order == Qt.SortOrder.DescendingOrder
-            self.rows.show(self.rows.columns)
-            self._show_chosen()
+    def _sort(self, place: int = -1) -> None:
+        """Equal values keep the order of their ids, and missing ones come last."""
+        titles, columns = list(self.columns), list(self.columns.values())
+        self._sorted_by = titles[place] if 0 <= place < len(titles) else self._sorted_by
+        values = self.columns.get(self._sorted_by, self.ids)
+        if values.dtype.kind not in "if":
+            values = np.unique(values, return_inverse=True)[1]
+        is_descending = self.horizontalHeader().sortIndicatorOrder() == Qt.SortOrder.DescendingOrder
+        self.order = order = np.argsort(-values if is_descending else values, kind="stable")
+
+        def cells(row: int) -> list[Cell]:
+            return [Cell(text_of(each[order[row]]), is_number=each.dtype.kind != "O") for each in columns]
+
+        self.show_rows(len(order), cells, titles)
+        self._show_chosen()
 
     def keyPressEvent(self, event: Any) -> None:
         if not event.matches(QKeySequence.StandardKey.Copy):
@@ -154,7 +139,7 @@ class RegionTable(Table):
         from ....io.write.tables import delimited
 
         rows = self._selected_rows()
-        table = pd.DataFrame({name: values[rows] for name, values in self.rows.columns.items()})
+        table = pd.DataFrame({name: values[rows] for name, values in self.columns.items()})
         QGuiApplication.clipboard().setText(delimited(table, "\t"))
         return None
 
