@@ -16,10 +16,10 @@ from windows import answer, press, question, settle
 import napari_ucm as ucm
 from napari_ucm.gui.launch import open_dock
 from napari_ucm.gui.private import window_of
+from napari_ucm.gui.showing import offer_recovery
 from napari_ucm.gui.view import views_in
 from napari_ucm.gui.work import autosave
 from napari_ucm.gui.work.autosave import AutosaveFile, Fingerprint, fingerprint, left_behind
-from napari_ucm.gui.work.recovery import offer_recovery
 from napari_ucm.gui.work.work_file import Autosave
 
 MAP, MOVIE = smooth_noise((50, 60)), smooth_noise((4, 30, 32))

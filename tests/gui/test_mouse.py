@@ -9,7 +9,7 @@ from qtpy.QtTest import QTest
 from windows import LEFT, PLAIN, Mouse, click, click_tab, press, settle
 
 import napari_ucm as ucm
-from napari_ucm.gui.layers.overlay import OBJECT, SELECTED
+from napari_ucm.gui.layers.results import OBJECT, SELECTED
 from napari_ucm.gui.tools.seeds import GROW_KEY, SHRINK_KEY
 
 CONTROL, SHIFT = Qt.KeyboardModifier.ControlModifier, Qt.KeyboardModifier.ShiftModifier

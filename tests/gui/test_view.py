@@ -12,7 +12,7 @@ from windows import settle
 
 import napari_ucm as ucm
 from napari_ucm.gui.layers import live
-from napari_ucm.gui.layers.overlay import OBJECT, SELECTED
+from napari_ucm.gui.layers.results import OBJECT, SELECTED
 from napari_ucm.gui.tools import seeds as seeding
 
 MAP = smooth_noise((60, 70))

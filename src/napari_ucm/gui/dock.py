@@ -30,11 +30,10 @@ from .panels.setup import InputPanel
 from .panels.toolbar import ToolBar
 from .panels.track import TrackPanel
 from .private import keep_context_current, window_of
-from .showing import adding_layers, is_same_work, open_view, prepared, show_rebuilt
+from .showing import adding_layers, is_same_work, offer_recovery, open_view, prepared, show_rebuilt
 from .tools.pointer import is_drawable
 from .tools.tool import Keys
 from .view import View, find_view, views_in
-from .work.recovery import offer_recovery
 from .work.tasks import JobGroup, Runner
 from .work.warm_up import rehearse
 from .work.work_file import file_of
@@ -78,7 +77,7 @@ class Dock(Container):
         self.steps.moved.connect(self._follow_folder)
         self.objects.files_changed.connect(self.steps.show_list)
         self._panels: list[ui.Panel] = [self.level, self.objects, self.toolbar, self.doubts, self.dendrogram]
-        self._panels += [self.measure, self.track, self.scores, self.steps, self.files]
+        self._panels += [self.toolbar.seeds, self.measure, self.track, self.scores, self.steps, self.files]
         self._lay_out()
         keep_context_current(self.viewer)
         window = window_of(self.viewer)

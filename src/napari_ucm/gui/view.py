@@ -19,18 +19,17 @@ from ..core.progress import Progress, silent
 from ..editing.annotations import Annotations
 from ..editing.document import Document
 from ..editing.editor import Editor, Face
-from ..editing.settings import LEVEL, Settings
+from ..editing.settings import Settings
 from ..hierarchy.best import Best, fingerprint
 from ..image.axes import Frame
 from ..io.objects.report import Report
 from ..io.work.file import save
-from .layers.colours import colormap_for, label_colours
+from .layers.colours import label_colours
 from .layers.geometry import place, transform_events, unwrapped
 from .layers.live import fit_same_layers
 from .layers.maps import MapLayers
-from .layers.overlay import Overlay
 from .layers.owner import OWNER, LayerOwner, owner_of
-from .layers.results import OPACITY, KeptLayer, ResultLayer, kept_options
+from .layers.results import OPACITY, KeptLayer, Overlay, ResultLayer, kept_options
 from .layers.sources import moved_with
 from .layers.tracks import TrackLayers
 from .private import forget_extent, keep_context_current
@@ -61,7 +60,7 @@ class View(LayerOwner):
         *Editor._internal,
         *vars(LayerOwner).keys() - {"frame", "threshold", "selected"},
         *("add_kept", "can_show", "close_for", "replace_document", "show_document", "snapshot"),
-        *("set_colours", "take_kept_edits", "runners", "drawing", "overlay", "pointer", "tracking"),
+        *("take_kept_edits", "runners", "drawing", "overlay", "pointer", "tracking"),
     }
     _advice: ClassVar = {"regions": "To cut into that many, set `n_regions`.", "merge": "The rule is `rule`."}
 
@@ -69,10 +68,9 @@ class View(LayerOwner):
         """Makes `layers`, but leaves it to the caller to add them."""
         super().__init__(document, viewer, image_layer)
         self.builder, self._warmer = Runner(), Runner()
-        self._kept: list[KeptLayer] = []
-        self._undrawn: set[str] = set()
+        self._kept: dict[Layer, KeptLayer] = {}
         self._frame_shown: Frame | None = None
-        self.maps, self.drawing = MapLayers(self), ResultLayer(self, self._result_drawn)
+        self.maps, self.drawing = MapLayers(self), ResultLayer(self)
         self.regions_layer = self.drawing.layer
         self.overlay, self.tracking = Overlay(self), TrackLayers(self)
         self.runners = self.builder, self.tracking.runner  # those whose progress the dock shows
@@ -82,7 +80,7 @@ class View(LayerOwner):
         if image_layer is not None:
             setattr(image_layer, OWNER, self)
             self.links.on(self._follow_image, *transform_events(image_layer))
-        self.annotations.watch(self._work_changed)
+        self.annotations.watch(self.redraw)
         self._show_tree()
         keep_context_current(self.viewer)
 
@@ -169,10 +167,6 @@ class View(LayerOwner):
         """The layer to paint seeds on, added when first asked for."""
         return self.seeding.seeds_layer
 
-    def set_colours(self, ids: Array | None = None, colours: Array | None = None) -> None:
-        """An RGBA colour for each of some ids, and grey for the others. No arguments bring back the usual."""
-        self.regions_layer.colormap = colormap_for(ids, colours)
-
     def labels(self, progress: Progress = silent) -> Any:
         """The result of every frame, with what was painted on kept layers."""
         self.take_kept_edits()
@@ -190,7 +184,7 @@ class View(LayerOwner):
 
     def take_kept_edits(self) -> None:
         """A script may write into a kept layer's array, of which napari tells nobody."""
-        for kept in self._kept:
+        for kept in self._kept.values():
             kept.take_edits()
 
     def keep(self) -> Labels:
@@ -199,7 +193,7 @@ class View(LayerOwner):
 
     def add_kept(self, options: dict[str, Any]) -> Labels:
         layer = Labels(**self.layer_options("labels"), **options, opacity=OPACITY, colormap=label_colours())
-        self._kept.append(KeptLayer(self, layer))
+        self._kept[layer] = KeptLayer(self, layer)
         return self.viewer.add_layer(layer)
 
     def export(self, path: PathLike, **options: Any) -> Report:
@@ -241,7 +235,7 @@ class View(LayerOwner):
         """Keep the work, with some choices changed, on another tree of the same image at any resolution."""
         self.take_kept_edits()
         old = self.document
-        old.annotations.unwatch(self._work_changed)
+        old.annotations.unwatch(self.redraw)
         document.take_work_of(old)
         for name, value in choices.items():
             setattr(document.annotations, name, value)
@@ -251,7 +245,7 @@ class View(LayerOwner):
         """Close, and let a document that these layers cannot show go on with the work."""
         self.take_kept_edits()
         document.take_work_of(self.document)
-        self.annotations.unwatch(self._work_changed)
+        self.annotations.unwatch(self.redraw)
         self.document.annotations = Annotations()
         self.close()
 
@@ -267,35 +261,11 @@ class View(LayerOwner):
         for layer, role in self.roles.items():
             layer.name = self.layer_options(role)["name"]
 
-    def redraw(self) -> None:
-        self._work_changed(set())
-
-    def _work_changed(self, changed: set[str]) -> None:
-        self._undrawn = changed = changed | self._undrawn
-        if self._is_holding or not changed or self.is_closed:
-            return
-        self._undrawn = set()
-        if self.is_ready:
-            self.drawing.update()
-        if changed - set(LEVEL):
-            self.seeding.follow_marks("seeds" in changed)
-        self.marks_changed.emit()
-        if changed & set(LEVEL):
-            self.level_changed.emit()
-
-    def _result_drawn(self, is_current: bool) -> None:
-        label, shown = self._selected, self.shown
-        if label is not None and shown is not None and label not in shown.ids and label not in shown.objects:
-            self.selected = None
-        self.overlay.follow_result()
-        if is_current:
-            self.result_changed.emit()
-
     def _switch(self, document: Document, reallocate: bool) -> None:
-        self.annotations.unwatch(self._work_changed)
+        self.annotations.unwatch(self.redraw)
         self.drawing.forget()
         self.document = document
-        document.annotations.watch(self._work_changed)
+        document.annotations.watch(self.redraw)
         if reallocate:
             self.storage_changed.emit()
         self._place_layers()
@@ -318,7 +288,7 @@ class View(LayerOwner):
         self.tree_changed.emit()
         self.level_changed.emit()
 
-    def _follow_frame(self, _: Any = None) -> None:
+    def _follow_frame(self) -> None:
         if self.frame != self._frame_shown:
             self._show_tree()
 
@@ -330,22 +300,19 @@ class View(LayerOwner):
             if self.is_ready:
                 self.drawing.update()
 
-    def _layer_removed(self, event: Any = None) -> None:
+    def _layer_removed(self, event: Any) -> None:
         if event.value is self.image_layer:
             self.image_layer = None
         elif event.value is self.regions_layer:
             # napari may be part way through removing several layers, so the others must stay for now.
             self._detach()
             QTimer.singleShot(0, partial(self._remove_layers, self.roles))
-        for kept in [kept for kept in self._kept if kept.layer is event.value]:
-            kept.take_edits()
+        elif (kept := self._kept.pop(event.value, None)) is not None:
             kept.close()
-            self._kept.remove(kept)
 
     def _detach(self) -> None:
         self.is_closed = True
-        self.take_kept_edits()
-        self.annotations.unwatch(self._work_changed)
+        self.annotations.unwatch(self.redraw)
         self.links.clear()
         self.drawing.forget()
         for runner in self.runners:
@@ -353,7 +320,7 @@ class View(LayerOwner):
         self.pointer.close()
         self.seeding.follow(None)
         while self._kept:
-            self._kept.pop().close()
+            self._kept.popitem()[1].close()
         for layer in (self.image_layer, *self.layers):
             if owner_of(layer) is self:
                 delattr(layer, OWNER)

@@ -1,6 +1,6 @@
 """What the layers and tools of a view share, and finding the view from one of its layers."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
@@ -23,8 +23,7 @@ from .geometry import frame_in_view, unwrapped
 if TYPE_CHECKING:
     from ..tools.pointer import Pointer
     from ..tools.seeds import Seeding
-    from .overlay import Overlay
-    from .results import ResultLayer
+    from .results import Overlay, ResultLayer
     from .tracks import TrackLayers
 
 Part = TypeVar("Part")
@@ -86,7 +85,7 @@ class LayerOwner(Editor):
         self.shown: FrameResult | None = None
         self.roles: dict[Layer, str] = {}  # of the layers that it computes
         self._selected: int | None = None
-        self._is_holding = False
+        self._is_holding, self._undrawn = False, set[str]()
         self._parts: dict[Any, Any] = {}
         self._after_zoom = self.delay(self.zoom_settled.emit, 150)
         self.links = Connections()  # until it is closed
@@ -131,13 +130,12 @@ class LayerOwner(Editor):
     def threshold(self, threshold: float | None) -> None:
         self.set_level(threshold=threshold)
 
-    def set_level(self, fixed: bool = False, **level: Any) -> None:
+    def set_level(self, fixed: bool = False, best: Any = None, **level: float | None) -> None:
         """By a `threshold`, a count of `regions` that may be `fixed` for all images, or the `best` nodes."""
-        checked = Settings(**level)  # refuses a bad value
+        checked, work = Settings.of(level), self.annotations  # refuses a bad value
         self.count_is_fixed = fixed
-        with self.annotations.at_once():
-            for name in LEVEL:
-                setattr(self.annotations, name, getattr(checked, name))
+        with work.at_once():
+            work.threshold, work.regions, work.best = checked.threshold, checked.regions, best
 
     @property
     def selected(self) -> int | None:
@@ -176,9 +174,19 @@ class LayerOwner(Editor):
         finally:
             self._is_holding = False
 
-    def redraw(self) -> None:
-        """Draw the changes that were held back."""
-        raise NotImplementedError
+    def redraw(self, changed: Iterable[str] = ()) -> None:
+        """Draw these changes of the annotations, and those that were held back."""
+        self._undrawn = changed = {*changed, *self._undrawn}
+        if self._is_holding or not changed or self.is_closed:
+            return
+        self._undrawn = set()
+        if self.is_ready:
+            self.drawing.update()
+        if changed - set(LEVEL):
+            self.seeding.follow_marks("seeds" in changed)
+        self.marks_changed.emit()
+        if changed & set(LEVEL):
+            self.level_changed.emit()
 
     @property
     def geometry(self) -> dict[str, Any]:
@@ -234,3 +242,7 @@ def may_hold_labels(layer: Layer) -> bool:
 
 def is_users_image(layer: Layer) -> bool:
     return isinstance(layer, Image) and not is_result(layer)
+
+
+def is_users_labels(layer: Layer) -> bool:
+    return isinstance(layer, Labels) and not is_result(layer)

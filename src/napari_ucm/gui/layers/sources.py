@@ -101,9 +101,9 @@ def layer_source(
     factors, corner = np.divide(full.label_shape, axes.label_shape), np.zeros(len(axes.label_shape), int)
     if crop:
         window = _visible_window(layer, levels_of(layer)[level].shape)
-        spans = dict(
-            zip(axes.label_letters, (window[axis] for axis in images.label_axes(layer, axes)), strict=True)
-        )
+        spans = {
+            axes.label_letters[at]: window[axis] for at, axis in enumerate(images.label_axes(layer, axes))
+        }
         corner = np.array([span.start for span in spans.values()])
         data = data[*(spans.get(letter, slice(None)) for letter in axes.letters)]
     part = replace(axes, shape=tuple(data.shape))
@@ -148,9 +148,8 @@ def moved_with(source: Source, layer: Layer) -> Source:
     # Channels come first in a layer that results lie on, whatever their place in the source.
     shape, stack = images.image_levels(layer)[0].shape, images.stack_of(layer)
     leading = CHANNELS[: len(shape) - len(letters) - images.is_rgb(layer)]
-    full = Axes.of(
-        shape, images.in_stack(stack, letters) if stack else leading + letters + "S" * images.is_rgb(layer)
-    )
+    samples = "S" * images.is_rgb(layer)
+    full = Axes.of(shape, images.in_stack(stack, letters) if stack else leading + letters + samples)
     geometry = layer_geometry(layer, full.letters)
     if source.image is not None and source.axes.label_shape != full.label_shape:
         offset, step, _ = map(np.array, source.geometry.in_file(letters, full.label_shape))

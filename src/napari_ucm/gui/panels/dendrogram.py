@@ -25,6 +25,8 @@ LEVEL_COLOUR, MARK_COLOUR = QColor("#0a84ff"), QColor("#ffd60a")
 
 
 class DendrogramPlot(QWidget):
+    """It tells of the node under the mouse, or 0; and of the level while that is dragged."""
+
     hovered, clicked, level_dragged = Signal(int), Signal(int), Signal(float)
 
     def __init__(self, title: str) -> None:

@@ -13,7 +13,6 @@ from qtpy.QtWidgets import QTableView
 
 from ...core.arrays import Array
 from ..work.tasks import reported
-from .controls import Policy
 
 Role = Qt.ItemDataRole
 NO_PARENT = QModelIndex()
@@ -96,7 +95,6 @@ class Listing(QTableView):
         self.setTextElideMode(Qt.TextElideMode.ElideMiddle)
         self.setStyleSheet("QHeaderView::section { padding: 1px 4px; }")
         self.setMinimumHeight(rows * height + 4)
-        self.setSizePolicy(Policy.Expanding, Policy.Ignored)
         top = self.horizontalHeader()
         top.setDefaultAlignment(Qt.AlignmentFlag.AlignLeft | Qt.AlignmentFlag.AlignVCenter)
         top.setHighlightSections(False)
@@ -104,6 +102,9 @@ class Listing(QTableView):
         for column, width in enumerate(widths.values()):
             top.setSectionResizeMode(column, top.ResizeMode.Fixed if width else top.ResizeMode.Stretch)
             top.resizeSection(column, width or 0)
+
+    def sizeHint(self) -> QSize:
+        return self.minimumSize()
 
     def show_rows(self, count: int, cells: Callable[[int], Sequence[Cell]], titles: Any = None) -> None:
         """With the same rows and columns as before there is no reset, which would close a cell's editor."""

@@ -63,9 +63,7 @@ class FolderPanel(ui.Panel):
         self._batch = Runner()  # its own, so that the user can go on working beside a long run
         self._cards, self._warnings = dict[str, Card](), dict[str, list[str]]()  # of the latest run, by title
         self._watching = Delay(self._take_recipe, QUIET_MILLISECONDS)
-        self.previous = ui.button(
-            "◀", "Save, and open the image before (Page Up).", lambda: self.opened.step(-1)
-        )
+        self.previous = ui.button("◀", "Save, and go one back (Page Up).", lambda: self.opened.step(-1))
         self.next = ui.button("▶", "Save, and open the next image (Page Down).", lambda: self.opened.step(1))
         tip = "It keeps its outlines. Shift+Page Down ticks it and goes to the next to do."
         self.done, self.position = ui.check("Done", tip, self._set_done), Label()
@@ -75,7 +73,7 @@ class FolderPanel(ui.Panel):
         self.stepper = ui.row(self.previous, self.position, self.done, self.next, self.run)
         self.open = ui.button("Open a folder…", FOLDER_HELP, self._choose_folder)
         self.tally, self.outcome = ui.Note(FOLDER_HELP), ui.Note()
-        self.list = Listing({"Done, and image": None, "Count": 64, "F1": 44}, 6)
+        self.list = Listing({"Done, and image": None, "Count": 64, "F1": 44}, 5)
         self.list.selectionModel().currentRowChanged.connect(lambda index: self.opened.jump(index.row()))
         tip = "Page in the order of the latest report."
         self.unusual_first = ui.check("Unusual and least sure images first", tip, self._sort)
@@ -87,7 +85,9 @@ class FolderPanel(ui.Panel):
         self.report = ui.button("Report", "Open the report in your browser.", partial(self._open, "html"))
         outputs = ui.row(self.table, self.summary, self.report)
         places = {"Results": self.results, "Truth": self.truth}
-        self.details = ui.Column(outputs, self.outcome, self.list, self.unusual_first, ui.form(places))
+        self.sets = ui.Column()  # for the controls of data sets
+        parts = outputs, self.outcome, self.list, self.unusual_first, self.sets, ui.form(places)
+        self.details = ui.Column(*parts)
         super().__init__(self.open, self.details, self.tally)
         self.details.visible = self.stepper.visible = False
         self.lasting.on(self._show_progress, self._batch.changed)
@@ -294,7 +294,7 @@ class FilesPanel(ui.Panel):
         self.boxes = ui.button("Outline boxes", tip, self._outline_boxes)
         self.format = ui.choice([(title, name) for name, title in DATASETS.items()])
         self.export_all = ui.button("Export all…", "All work and results, as one set.", self._export_all)
-        steps.details.extend([ui.row(self.load_all, self.boxes), ui.row(self.format, self.export_all)])
+        steps.sets.extend([ui.row(self.load_all, self.boxes), ui.row(self.format, self.export_all)])
         self.tolerance = ui.number("How far an exported outline may move.", suffix=" px", max=100, step=0.5)
         tip = "Export all sets this share of the images aside, always the same."
         self.validation = ui.number(tip, suffix=" %", max=90, step=5.0)

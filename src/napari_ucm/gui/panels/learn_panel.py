@@ -25,7 +25,7 @@ from ..work.tasks import Runner
 from . import controls as ui
 from .setup import InputPanel
 
-HELP = "Label or correct the image above, wholly or in part, then learn. Repeat on other images to add them."
+HELP = "Label or correct the image, wholly or in part, then fit a detector. Repeat on others to add them."
 CORRECTIONS = "My corrections alone"
 READINGS: dict[str, dict[str, Any]] = {  # what the labels are, and the arguments of `learn` for that
     "Cells: all, or a few": {},
@@ -53,12 +53,13 @@ class LearnPanel(ui.Column):
             "Corrections are the objects that you made; what you deleted is background.\n"
             "Strokes are label 1 inside cells, 2 on their boundaries, and 3 on the background.",
         )
-        self.learn = ui.button("Learn from labels", "Fit a detector to them, and segment.", self._learn)
+        self.learn = ui.button("Learn", HELP, self._learn)
         self.forget = ui.button("Forget", "Start again with no examples.", self._forget)
-        self.save = ui.button("Save detector…", "For later, or for a batch.", self._save)
-        self.load = ui.button("Load detector…", "Use a detector that was saved before.", self._load)
-        self.status, form = ui.Note(HELP), ui.form({"Labels": self.truth, "They are": self.reading})
-        super().__init__(form, ui.row(self.learn, self.forget), self.status, ui.row(self.save, self.load))
+        self.save = ui.button("Save…", "Save the learned detector, for later or for a batch.", self._save)
+        self.load = ui.button("Load…", "Use a detector that was saved before.", self._load)
+        self.status, labels = ui.Note(), ui.row("Learn from", self.truth, self.reading)
+        super().__init__(labels, ui.row(self.learn, self.forget, self.save, self.load), self.status)
+        self._forget()
 
     def take(self, layer: Any) -> None:
         """Labels that the user opens, keeps or paints teach more than a result does."""
@@ -83,7 +84,9 @@ class LearnPanel(ui.Column):
         is_result = view is not None and (reading == CORRECTIONS or self.truth.value is view.regions_layer)
         corrected = _corrections(view) if view is not None and is_result else {}
         if reading == CORRECTIONS and not corrected:
-            raise ValueError("Choose the result's layer under Labels, and correct some of its regions first.")
+            raise ValueError(
+                "Choose the result's layer to learn from, and correct some of its regions first."
+            )
         origin = reading, ref(layer), path_of(layer)  # a folder's images take turns in one layer
         others = (some for other, some in self._examples.items() if other != origin and other[0] == reading)
         earlier = [example for some in others for example in some]
@@ -122,7 +125,7 @@ class LearnPanel(ui.Column):
         def use(result: tuple[str, list[Example], str]) -> None:
             path, self._examples[origin], scores = result
             count = len(earlier) + len(self._examples[origin])
-            self.status.value = f"Learned from {count} labelled image(s). {scores} Correct, and learn again."
+            self.status.say(f"Learned from {count} labelled image(s). {scores} Correct, and learn again.")
             self._inputs.offer_learned(path)
             if self._inputs.image.value is layer:
                 self._run()
@@ -131,7 +134,7 @@ class LearnPanel(ui.Column):
 
     def _forget(self) -> None:
         self._examples.clear()
-        self.status.value = HELP
+        self.status.say("")
 
     def _save(self) -> None:
         learned = self._inputs.detector.value

@@ -23,7 +23,7 @@ STEPS = {
     "UCM": ("UCM", "3. Each boundary at the level where its regions merge. Those below the level fade."),
     "regions": ("Regions", "4. The result at the level."),
 }
-BEST_RULES = [("One level for all", None), ("Most stable regions", "stable"), ("About this size", "size")]
+BEST = {"One level for all": None, "Most stable regions": "stable", "Regions of about this size": "size"}
 FILLS = [("Filled by the cut", "cut"), ("Filled by the seeds", "seeds"), ("Objects only", "nothing")]
 MOST_TRIALS = 24  # of cuts, to find one that gives a count with the objects and the filters
 TRAVEL = 1000
@@ -74,7 +74,7 @@ class LevelPanel(ui.Panel):
         tip = "The order of merging. The watershed is kept."
         self.rule = ui.choice(lambda _: list(self._own_rules | RULES), tip, self._remerge)
         self.best = ui.choice(
-            BEST_RULES,
+            list(BEST.items()),
             "Most stable: the regions that last over the widest range of levels.\n"
             "About this size: it starts at the size of the selected region, or of a typical one.",
             self._best_chosen,

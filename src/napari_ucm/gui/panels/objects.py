@@ -17,6 +17,7 @@ from ...io.class_list import FILE_NAME, KEYS, ClassList, tidy
 from ...io.objects.report import counted
 from ...io.work.marks import rename_in_files, summary_of
 from ..dialogs import ask, choose_existing, choose_file
+from ..layers.colours import colormap_for
 from ..tools.tool import Keys
 from ..view import View
 from ..work.classes import classes_of, count_in, delete_in_file, delete_objects
@@ -240,7 +241,7 @@ class ObjectsPanel(ui.Panel):
         if colours != classes_of(view).colours and not is_empty:
             classes_of(view).colours = colours
             rgba = np.array([(*rgb, 255) for rgb in colours.values()]) / 255
-            view.set_colours(np.array(list(colours)), rgba) if colours else view.set_colours()
+            view.regions_layer.colormap = colormap_for(np.array(list(colours)) if colours else None, rgba)
 
     def _show_selection(self) -> None:
         names, name, label = self._class_names, self.view.current_class, self.view.selected

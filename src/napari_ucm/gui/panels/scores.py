@@ -22,9 +22,9 @@ from ..dialogs import choose_existing, choose_file
 from ..layers.geometry import finest, look_at
 from ..layers.images import path_of
 from ..layers.live import set_visible
-from ..layers.owner import list_events, may_hold_labels
+from ..layers.owner import is_users_labels, list_events
 from ..tools.tool import pixels_lit
-from ..view import View, find_view
+from ..view import View
 from . import controls as ui
 from .score_displays import ScorePlot, ScoreTable, TruthMenu
 from .scoring import COLOURS, LiveScores, object_of_kind, score_table
@@ -63,7 +63,7 @@ class ScorePanel(ui.Panel):
         self._image_of: WeakKeyDictionary[Layer, Path | None] = WeakKeyDictionary()
         self._chosen: tuple[Any, ...] = ()
         self.truth = TruthMenu(viewer, lambda layer: layer is (self._view and self._view.image_layer))
-        self.result = ui.choice(self._result_choices, "The labels layer to score.", self._choose)
+        self.result = ui.LayerChoice(viewer, is_users_labels, "What to score.", self._choose, "The result")
         self.ignore_zero = ui.check(
             "Ignore 0",
             "Leave out the pixels where the truth is 0: right for membranes and unlabelled areas.\n"
@@ -93,12 +93,12 @@ class ScorePanel(ui.Panel):
             self._legend,
             self.tracks,
         )
-        self.truth.ticked.connect(self._follow_layers)
+        self.truth.ticked.connect(self._choose)
         self.plot.picked.connect(self._move_slider)
         self.lasting.on(self._show, self.model.changed)
         self.lasting.on(self._list_changed, *list_events(viewer))
         self.lasting.on(self._show_state, *(runner.changed for runner in (*self.model.runners, self.runner)))
-        self._follow_layers()
+        self._choose()
 
     @property
     def busy(self) -> bool:
@@ -109,7 +109,7 @@ class ScorePanel(ui.Panel):
         if view is not self._view:
             super().set_view(view)
             self.tracks.set_view(view)
-            self._follow_layers(view and view.regions_layer)
+            self._choose()
 
     def set_image(self, image: Any) -> None:
         """In a folder, each truth stays with the path of the image that it was last used for."""
@@ -117,7 +117,7 @@ class ScorePanel(ui.Panel):
             self._image_of.update(dict.fromkeys(self.truth.chosen, self._image))
             self.truth.choose([layer for layer, of in self._image_of.items() if of == image])
         self._image = image
-        self._follow_layers()
+        self._choose()
 
     def appeared(self) -> None:
         self.model.reload()
@@ -168,33 +168,23 @@ class ScorePanel(ui.Panel):
 
         self.runner.start(write, lambda _: show_info("The scores are saved."))
 
-    def _result_choices(self, _: Any) -> list[tuple[str, Labels]]:
-        layers = (layer for layer in reversed(self.viewer.layers) if isinstance(layer, Labels))
-        live = [view.regions_layer for view in map(find_view, self.viewer.layers) if view is not None]
-        return [(layer.name, layer) for layer in layers if may_hold_labels(layer) or layer in live]
-
     def _list_changed(self, event: Any) -> None:
         if event.type == "removed" and event.value is self.model.errors.layer:
             self.errors.value = ""
-        is_new_result = event.type == "inserted" and event.value is (self._view and self._view.regions_layer)
-        self._follow_layers(event.value if is_new_result else None)
-
-    def _follow_layers(self, prefer: Labels | None = None) -> None:
-        self.truth.update(lambda layer: self._image_of.get(layer, self._image) == self._image)
-        last, others = self.model.subject and self.model.subject.layer, self._result_choices(None)
-        wanted = [prefer, last, self._view and self._view.regions_layer, *(layer for _, layer in others)]
-        ui.refill(self.result, *(layer for layer in wanted if layer not in self.truth.chosen))
         self._choose()
 
     def _choose(self) -> None:
+        """Unless the user has chosen other labels, the result is the view's, or else the top labels layer."""
+        self.truth.update(lambda layer: self._image_of.get(layer, self._image) == self._image)
         self.tracks.score()
-        truths, result = self.truth.chosen, self.result.value
-        result = None if truths == [result] else result
-        if (truths, result, self._view) != self._chosen:
-            self._chosen = list(truths), result, self._view
+        truths, layers, view = self.truth.chosen, self.viewer.layers, self._view
+        wanted = self.result.value, view and view.regions_layer, *filter(is_users_labels, reversed(layers))
+        result = next((one for one in wanted if one and one in layers and one not in truths), None)
+        if (truths, result, view) != self._chosen:
+            self._chosen = list(truths), result, view
             if result is not None:  # an image layer is opaque, and would hide the result
                 set_visible([layer for layer in truths if not isinstance(layer, Labels)], False)
-            self.model.choose([layer for layer in truths if layer is not result], result, self._view)
+            self.model.choose(truths, result, view)
         self._show()
 
     def _ignore_zero(self, is_ignored: bool) -> None:

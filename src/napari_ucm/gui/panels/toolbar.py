@@ -9,8 +9,7 @@ from qtpy.QtCore import Qt
 
 from ...detectors.clicks.models import TITLES
 from ..layers.owner import may_hold_labels
-from ..tools.drawing import Polygon
-from ..tools.nuclei import has_nuclei
+from ..tools.drawing import Polygon, has_nuclei
 from ..tools.pick import MODELS
 from ..tools.pointer import TOOLS, is_drawable
 from ..tools.tool import Keys
@@ -52,10 +51,6 @@ class ToolBar(ui.Panel):
         }
         rows = (each.row for each in (self.target, *self._rows))
         super().__init__(*rows, self.hint, *dict.fromkeys(self.options_of.values()))
-
-    def set_view(self, view: View | None) -> None:
-        super().set_view(view)
-        self.seeds.set_view(view)
 
     def bind(self, view: View) -> None:
         view.pointer.listen(self.native.isVisible)
@@ -165,9 +160,8 @@ class SeedOptions(ui.Panel):
     def bind(self, view: View) -> None:
         ui.refill(self.source, view.seeding.link.layer, None)
         self.follow(self._show_choices, view.tree_changed)
-        self.follow(
-            self._show_label, view.seeding.label_changed, view.marks_changed, view.pointer.tool_changed
-        )
+        changes = view.seeding.label_changed, view.marks_changed, view.pointer.tool_changed
+        self.follow(self._show_label, *changes)
 
     def _rename(self, name: str) -> None:
         """The letters of one name are one undo step, which ends when the box is left."""

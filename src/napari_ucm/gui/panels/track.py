@@ -55,7 +55,7 @@ class TimePlot(Plot):
             line, mother = points[:, :2], tracks.graph.mothers[track - 1]
             if forks and mother in lines:
                 line = np.vstack([end := lines[mother][-1, :2], (end[0], line[0, 1]), line])
-            width = 3 if cell >= 0 and track == tracks.graph.tracks[cell] else 1
+            width = 4 if cell >= 0 and track == tracks.graph.tracks[cell] else 2
             pen = pg.mkPen(*(label_colours()[view.tracking.hues[track]][:3] * 255).astype(int), width=width)
             self.addItem(pg.PlotCurveItem(*line.T, pen=pen, connect="finite"))
         self.addItem(self.now, ignoreBounds=True)
@@ -200,9 +200,7 @@ class TrackPanel(ui.Panel):
             more = [each for each in more if found.pixels.channels or not columns.needs_image(each)]
             more = [each for each in more if each not in (*columns.DEFAULT, "volume", *own)]
             plotted = np.column_stack([graph.times, values, np.arange(len(values))])
-            return [*own, *more], {
-                track: plotted[points[:, 2].astype(int)] for track, points in lines.items()
-            }
+            return [*own, *more], {track: plotted[rows[:, 2].astype(int)] for track, rows in lines.items()}
 
         self.runner.start(measure, self._show_plot)
 

@@ -1,4 +1,7 @@
-"""The tools that draw exact pixels: the brush, the eraser and the polygon."""
+"""The tools that draw exact pixels: the brush, the eraser and the polygon, for cells and for their nuclei.
+
+A nucleus has the id of the cell that it lies in, so its tools only say which pixels are nuclei.
+"""
 
 from itertools import pairwise
 from typing import ClassVar
@@ -7,9 +10,10 @@ import numpy as np
 
 from ...core.arrays import Array
 from ...core.runs import NO_RUNS, Runs
-from ...editing.corrections import line_through
+from ...editing.corrections import inside_polygon, line_through
+from ..layers.live import LiveLabels, set_visible
 from ..layers.owner import LayerOwner
-from .tool import Keys, Pixel, Tool, line_lit, pixels_lit
+from .tool import Delete, Keys, Pixel, Select, Tool, line_lit, pixels_lit
 
 CORNER_REACH = 8  # screen pixels from which a press takes hold of a corner
 SIZE_FACTOR = 1.25  # of a step of the wheel or a key
@@ -210,3 +214,56 @@ class Polygon(Tool):
             raise ValueError("No object is selected. Choose one in the Objects tab, or make a new one.")
         label = view.polygon(corners, label, self.mode == "cut", view.current_class)
         view.selected = label if label in view.result.ids else None
+
+
+def has_nuclei(view: LayerOwner) -> bool:
+    is_asked_for = view.document.source.settings.options.get("nuclei") is not None
+    return is_asked_for or (view.is_ready and not view.document.tree(view.frame).nuclei.empty)
+
+
+class NucleiLayer(LiveLabels):
+    def __init__(self, view: LayerOwner) -> None:
+        super().__init__(view, lambda frame: view.document.result(frame).nucleus_labelling, "nuclei", 0.7)
+        view.links.on(self.update, view.result_changed, self.layer.events.visible)
+
+    def show(self, is_shown: bool) -> None:
+        if is_shown and self.layer not in self._view.viewer.layers:
+            self._view.reveal(self.layer, 1)
+            self.update()
+        set_visible([self.layer], is_shown)
+
+    def update(self) -> None:
+        if self.layer.visible and self._view.is_ready:
+            super().update()
+
+
+class NucleusBrush(Brush):
+    help, adds = "Pixels that you pass over become the nucleus of the cell that they lie in.", True
+
+    def drag(self, path: Array, modifiers: set[str]) -> None:
+        self.view.put_nuclei(self.view.frame, self._pixels(path[-2:]), self.adds, stroke=True)
+
+
+class NucleusEraser(NucleusBrush):
+    title, help, adds = "Erase", "Pixels that you pass over become cytoplasm.", False
+
+
+class NucleusPolygon(Polygon):
+    help = "Click the corners of a nucleus, or of a part to cut from one. Enter closes it."
+
+    def make(self, corners: Array) -> None:
+        pixels = inside_polygon(self.view.document.space_shape, self.view.in_frame(corners))
+        self.view.put_nuclei(self.view.frame, pixels, self.mode != "cut")
+
+
+class NucleusDelete(Delete):
+    help = "Click a cell to delete its nucleus. The cell stays."
+
+    def click(self, pixel: Pixel, modifiers: set[str]) -> None:
+        view = self.view
+        if label := view.label_at(pixel):
+            view.put_nuclei(view.frame, view.result.pixels_of([label]).inside(view.result.nuclei), False)
+
+
+NUCLEUS_TOOLS: dict[str | None, type[Tool]] = {None: Select, "delete": NucleusDelete, "brush": NucleusBrush}
+NUCLEUS_TOOLS |= {"erase": NucleusEraser, "polygon": NucleusPolygon}

@@ -12,8 +12,7 @@ from ...core.arrays import Array
 from ..layers.live import set_visible
 from ..layers.owner import LayerOwner, is_result
 from ..work.tasks import report_error
-from .drawing import Brush, Eraser, Polygon
-from .nuclei import NUCLEUS_TOOLS, NucleiLayer
+from .drawing import NUCLEUS_TOOLS, Brush, Eraser, NucleiLayer, Polygon
 from .pick import PickTool
 from .seeds import Assign, Seeds
 from .tool import CellSize, Cut, Delete, Divide, Link, Merge, Pixel, Release, Select, Split, Tool, Unlink

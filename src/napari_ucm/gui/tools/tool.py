@@ -152,6 +152,9 @@ class Merge(Tool):
     def stop(self) -> None:
         self._first = None
 
+    def right_click(self, pixel: Pixel) -> None:
+        self.stop()
+
     def hover(self, pixel: Pixel | None) -> None:
         pixels = [each for each in (self._waiting, pixel) if each is not None]
         self.view.overlay.highlight(self._regions_at(np.array(pixels)) if pixels else None)

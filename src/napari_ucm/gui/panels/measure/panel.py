@@ -27,7 +27,7 @@ from ...layers.colours import palette
 from ...layers.geometry import geometry_of
 from ...layers.images import is_one_image
 from ...layers.live import set_visible
-from ...layers.owner import is_result, is_users_image
+from ...layers.owner import is_result, is_users_image, is_users_labels
 from ...view import View
 from ...work.tasks import JobGroup, reported
 from ...work.work_file import beside
@@ -93,7 +93,7 @@ class MeasurePanel(ui.Panel):
     def __init__(self, viewer: Any, jobs: JobGroup) -> None:
         self._viewer, self._jobs, self._images = viewer, jobs, dict[Any, str]()
         self.measuring, self.window = Measuring(self._is_wanted), TableWindow(viewer, self._table_toggled)
-        layers = partial(ui.LayerChoice, viewer, _is_users_labels, action=self._follow_choices)
+        layers = partial(ui.LayerChoice, viewer, is_users_labels, action=self._follow_choices)
         self.subject = layers("The regions to measure.", none="The result")
         self.within = layers("Tell which object of this layer holds each region.", none="None")
         self.images = ui.TickMenu(self._image_options, "The images that intensities come from.", OWN_IMAGE)
@@ -250,10 +250,6 @@ class MeasurePanel(ui.Panel):
     def _table_toggled(self) -> None:
         self.show_table.native.setChecked(self.window.is_open)
         self.measuring.update()
-
-
-def _is_users_labels(layer: Any) -> bool:
-    return isinstance(layer, Labels) and not is_result(layer)
 
 
 def _surfaces(regions: Regions, ids: Sequence[int], place: dict[int, int], progress: Progress) -> list[Array]:

@@ -16,7 +16,6 @@ from ...layers.geometry import look_at
 from ...layers.owner import Connections
 from ...private import window_of
 from ...tools.pointer import CLICK_SLACK
-from ..controls import Policy
 from ..displays import Cell, Listing
 from ..subject import Aid, Subject
 from .measuring import Measured
@@ -57,7 +56,6 @@ class RegionTable(Listing):
         self.setHorizontalHeader(_Header(self))
         self.setSelectionMode(self.SelectionMode.ExtendedSelection)
         self.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
-        self.setSizePolicy(Policy.Expanding, Policy.Expanding)
         self.setShowGrid(True)
         self.setTabKeyNavigation(False)
         self.horizontalHeader().sortIndicatorChanged.connect(self._sort)
