@@ -174,7 +174,7 @@ def form(controls: Mapping[str, Widget]) -> Container:
     container = _tight(Container(widgets=list(controls.values())))
     for control in controls.values():
         if label := control.native.parentWidget().findChild(QtWidgets.QLabel):
-            label.setFixedWidth(label.fontMetrics().horizontalAdvance("Voxel size") + 10)
+            label.setFixedWidth(label.fontMetrics().horizontalAdvance("Learn from") + 8)
     return container
 
 

@@ -57,7 +57,7 @@ class LearnPanel(ui.Column):
         self.forget = ui.button("Forget", "Start again with no examples.", self._forget)
         self.save = ui.button("Save…", "Save the learned detector, for later or for a batch.", self._save)
         self.load = ui.button("Load…", "Use a detector that was saved before.", self._load)
-        self.status, labels = ui.Note(), ui.row("Learn from", self.truth, self.reading)
+        self.status, labels = ui.Note(), ui.form({"Learn from": self.truth, "They are": self.reading})
         super().__init__(labels, ui.row(self.learn, self.forget, self.save, self.load), self.status)
         self._forget()
 
