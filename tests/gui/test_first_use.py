@@ -173,3 +173,12 @@ def test_labels_are_the_masks_beside_an_image_whatever_napari_made_of_the_two(wi
     click(dock.inputs.shows.buttons["labels"])
     click(dock.inputs.run)
     assert np.array_equal(dock.view.labels(), masks)
+
+
+def test_the_plots_axes_can_be_read_in_both_themes(window, dock):
+    for theme in ("light", "dark"):
+        window.theme = theme
+        dock.tabs.open("Measure")
+        settle()
+        ink = dock.measure.ranges.histogram.getAxis("bottom").textPen().color()
+        assert (ink.lightness() < 100, ink.lightness() > 200) == (theme == "light", theme == "dark")

@@ -498,3 +498,14 @@ def test_the_boxes_of_a_folder_become_objects_and_a_share_is_set_aside(dock, tmp
     press(dock.files.export_all)
     files = sorted((tmp_path / "images_export/yolo/labels").glob("*/*.txt"))
     assert [(file.parent.name, file.read_text()[:2]) for file in files] == [("train", "3 "), ("val", "3 ")]
+
+
+def test_a_click_selects_in_a_resumed_folder(window, dock, folder):
+    dock.view.seeds_layer.paint((5, 5), 1)
+    dock.view.fill = "cut"
+    press(dock.steps.done)
+    window.layers.clear()
+    open_with_gradient(dock, folder)
+    Mouse(window).drag((30, 30))
+    assert dock.view.annotations.has("seeds")
+    assert dock.view.selected == dock.view.labels()[30, 30] > 0
