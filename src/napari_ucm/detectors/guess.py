@@ -169,7 +169,7 @@ def _texture(grey: Array) -> list[float]:
 MOST_SIDE = 1024
 KINDS = "contours", "dark contours", "cells", "photo"  # the outputs of the network in training/guess.py
 FEWEST_LABELS = 3
-SOLID_LEVELS = {"contours": 0.25, "dark contours": 0.95}  # of the range: above it, objects are sought
+FLAT_SHARE = 0.2  # of the pixels: at least so many have one value after a mask or clipping
 
 
 class Guess(NamedTuple):
@@ -228,7 +228,7 @@ def kind_of(plane: Array, colour: bool, may_be_photo: bool) -> str:
     if len(values) == 1 and _is_labelling(values[0]):
         return "labels"
     kind = choose(features(values / np.abs(values).max()), len(values) == 1, may_be_photo, _layers())
-    return "cells" if kind in SOLID_LEVELS and _has_solid_objects(values[0], SOLID_LEVELS[kind]) else kind
+    return "cells" if kind == "contours" and _shows_clipped_nuclei(values[0]) else kind
 
 
 def choose(values: Array, may_be_contours: bool, may_be_photo: bool, layers: list[Array]) -> str:
@@ -239,24 +239,23 @@ def choose(values: Array, may_be_contours: bool, may_be_photo: bool, layers: lis
     return KINDS[int(np.argmax(np.where(allowed, values, -np.inf)))]
 
 
-def _has_solid_objects(plane: Array, level: float) -> bool:
-    """Nuclei in a masked or clipped image are compact, and unlike outlines, bright in the middle."""
+def _shows_clipped_nuclei(plane: Array) -> bool:
+    """Their ground is of one value. Unlike outlines, they are compact and bright inside."""
+    plane = plane - plane.min()
+    if np.mean(plane == 0) < FLAT_SHARE:
+        return False
     from scipy import ndimage
 
-    low, high = np.percentile(plane, (0, 99.9))
-    filled = ndimage.binary_opening(
-        ndimage.binary_fill_holes(plane > low + level * (high - low)), iterations=2
-    )
+    bright = plane > np.percentile(plane, 99.9) / 4
+    filled = ndimage.binary_opening(ndimage.binary_fill_holes(bright), iterations=2)
     if not 0 < filled.mean() < 0.4:
         return False
     parts, depth = ndimage.label(filled)[0], ndimage.distance_transform_cdt(filled)
     sizes, deepest = np.bincount(parts.ravel()), ndimage.maximum(depth, parts, np.arange(parts.max() + 1))
     middles = filled & (depth > 0.7 * deepest[parts])
     is_compact = sizes[1:][sizes[1:] < 25 * deepest[1:] ** 2].sum() > filled.sum() / 2
-    is_most = (plane - low)[filled].sum() > (0.9 - level) * (plane - low)[
-        plane > low + level * (high - low)
-    ].sum()
-    return bool(is_compact and is_most and plane[middles].mean() - low > 0.99 * (plane[filled].mean() - low))
+    is_most = plane[filled].sum() > 0.65 * plane[bright].sum()
+    return bool(is_compact and is_most and plane[middles].mean() > 0.99 * plane[filled].mean())
 
 
 def _is_labelling(plane: Array) -> bool:
