@@ -128,6 +128,16 @@ def test_editing_the_only_assigned_region_does_not_bring_the_cut_back(action):
     assert editor.count() == 3
 
 
+def test_nor_does_it_in_a_frame_of_a_movie(tmp_path):
+    editor = ucm.Editor(series := ucm.segment([[[0, 5, 0, 5, 0]] * 3] * 2, "contour-map", axes="TYX"))
+    before = editor.labels()
+    editor.assign((1, 0, 0), 2)
+    editor.lock(2, frame=1)
+    series.save(tmp_path / "movie.ucm")
+    for labels in (editor.labels(), ucm.Editor(ucm.load(tmp_path / "movie.ucm")).labels()):
+        np.testing.assert_array_equal(labels, [before[0], 2 * (before[1] == before[1, 0, 0])])
+
+
 def test_mending_a_seeded_region_leaves_it_to_the_seeds():
     editor = editor_of()
     editor.seed(box(0, 0, 2) * 1 + box(25, 30, 2) * 2)

@@ -23,6 +23,7 @@ from .settings import FILTERS, LEVEL, Settings
 Kind = Literal[
     "seeds",  # seed labels, which spread
     "assigned",  # seed labels on exactly these pixels, over the objects; or NO_LABEL
+    "unassigned",  # 1 where the frame's last seed label was, until an edit took it away
     "objects",  # the id of the object in front, which follows from `Annotations.objects`
     "inherited",  # 1 where a mark was made on another tree than the last edit was
     "answered",  # boundaries that are not in doubt: a bit for each axis along which one starts at the pixel

@@ -160,7 +160,8 @@ class Document(FrameLayout):
         """The user's choice; or else the seeds, in a frame that has seeds or regions with a seed label."""
         work = self.annotations
         labels = set(distinct(work.get(frame, "assigned").values.clip(0)).tolist()) - {0, *work.backgrounds}
-        return work.fill or ("seeds" if labels or not work.get(frame, "seeds").empty else work.unseeded)
+        unseeded = "nothing" if (frame, "unassigned") in work.marks else work.unseeded
+        return work.fill or ("seeds" if labels or not work.get(frame, "seeds").empty else unseeded)
 
     @property
     def has_image(self) -> bool:
@@ -334,6 +335,7 @@ class Document(FrameLayout):
         work = self.annotations
         marks = [work.get(frame, kind) for kind in ("seeds", "assigned", "inherited", "nuclear", "shelved")]
         values = [getattr(work, name) for name in (*SHAPING, "fill", "unseeded")]
+        values += [(frame, "unassigned") in work.marks]
         values += [frame, work.made_on.get(frame), self.source.geometry.sizes]
         return Inputs([*marks, work.objects_of(frame)], values)
 

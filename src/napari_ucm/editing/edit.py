@@ -25,9 +25,7 @@ class Edit:
         self._document, self._frame, self._work = document, frame, document.annotations
         self.objects = self._work.objects_of(frame)
         self._marks, self._edits, self._is_stroke = Marks(), Edits(), stroke
-        self._may_change_fill = bool(
-            frame
-        )  # what fills a frame without seeds is one choice for a whole movie
+        self._may_change_fill = False
 
     @cached_property
     def result(self) -> FrameResult:
@@ -44,12 +42,13 @@ class Edit:
         is_new_tree = work.made_on.get(frame) != (stamp := document.stamp(frame))
         inherited = document.inherited(frame) if is_new_tree else NO_RUNS
         keeps_seeds = not self._may_change_fill and document.fill_of(frame) == "seeds"
+        assigned = work.get(frame, "assigned")
         with work.step(self._is_stroke):
             if work.change(self._marks, self._edits) and is_new_tree:
                 patch = work.get(frame, "inherited").with_value(0).covered(inherited)
                 work.change({(frame, "inherited"): patch}, made_on=work.made_on | {frame: stamp})
             if keeps_seeds and document.fill_of(frame) != "seeds":  # its last seed label became an object
-                work.change(unseeded="nothing")
+                work.change({(frame, "unassigned"): assigned.with_value(1)})
 
     def require_unlocked(self, labels: Iterable[int]) -> None:
         for label in labels:

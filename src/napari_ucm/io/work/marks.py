@@ -40,7 +40,14 @@ from .archive import check, read_array, read_optional, read_runs, reading_work, 
 FORMAT, VERSION, DOCUMENT = "napari-ucm", 3, "work.json"
 Label = Annotated[int, Field(ge=0, le=MOST_ID)]
 
-PLAIN_KINDS: tuple[Kind, ...] = ("seeds", "inherited", "answered", "nuclear", "shelved")  # stored as they are
+PLAIN_KINDS: tuple[Kind, ...] = (
+    "seeds",
+    "inherited",
+    "unassigned",
+    "answered",
+    "nuclear",
+    "shelved",
+)  # stored as they are
 
 
 class ObjectRow(NamedTuple):
