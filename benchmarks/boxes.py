@@ -15,9 +15,9 @@ from timing import print_table
 
 import napari_ucm as ucm
 from napari_ucm.detectors.clicks.models import Sam2
-from napari_ucm.detectors.clicks.prompts import Prompts, Window
+from napari_ucm.detectors.clicks.prompts import Prompts, Rect
 
-Method = Callable[[Window], np.ndarray]
+Method = Callable[[Rect], np.ndarray]
 
 
 def builtin(image: np.ndarray) -> Method:
@@ -37,7 +37,7 @@ def grabcut(image: np.ndarray) -> Method:
 
     padded = np.pad(image, [(1, 1), (1, 1), (0, 0)], "edge")  # it needs some background, whatever the box
 
-    def cut(box: Window) -> np.ndarray:
+    def cut(box: Rect) -> np.ndarray:
         mask, corners = np.zeros(padded.shape[:2], np.uint8), (box.left + 1, box.top + 1, *box.shape[::-1])
         cv2.setRNGSeed(0)
         cv2.grabCut(padded, mask, corners, np.zeros((1, 65)), np.zeros((1, 65)), 5, cv2.GC_INIT_WITH_RECT)
@@ -47,7 +47,7 @@ def grabcut(image: np.ndarray) -> Method:
 
 
 def box(image: np.ndarray) -> Method:
-    def fill(box: Window) -> np.ndarray:
+    def fill(box: Rect) -> np.ndarray:
         mask = np.zeros(image.shape[:2], bool)
         mask[box.slices] = True
         return mask
@@ -68,7 +68,7 @@ def main() -> None:
         for image, truths in scenes:
             method = methods[name](image)
             for truth in (truth > 0 for truth in truths):
-                mask = method(Window.holding(np.argwhere(truth)))
+                mask = method(Rect.holding(np.argwhere(truth)))
                 ious.append((mask & truth).sum() / (mask | truth).sum())
         error = np.std(ious) / np.sqrt(len(ious))
         rows.append(

@@ -5,8 +5,8 @@ import pytest
 from oracles import smooth_noise
 from scipy import ndimage
 
+from napari_ucm.core.grid import Grid, grown
 from napari_ucm.detectors.network import Network, fit_network, sigmoid
-from napari_ucm.detectors.runner import tiles
 from napari_ucm.detectors.walls.scale_space import blur, noise_level
 from napari_ucm.image.filters import resampled
 
@@ -40,7 +40,8 @@ def test_a_network_learns_known_probabilities_from_features_of_any_offset():
 @pytest.mark.parametrize("shape", [(1, 700), (1000, 257), (256, 3000)])
 def test_tiles_cover_each_pixel_once_and_start_on_the_stride(shape):
     covered = np.zeros(shape, int)
-    for inner, outer in tiles(shape, longest=256, halo=64, stride=32):
+    for inner in Grid.even(shape, longest=256, halo=64, stride=32).boxes():
+        outer = grown(inner, 64, shape)
         covered[inner] += 1
         for kept, seen, length in zip(inner, outer, shape, strict=True):
             assert seen == slice(max(kept.start - 64, 0), min(kept.stop + 64, length))

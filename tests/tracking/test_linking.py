@@ -8,7 +8,7 @@ from colonies import discs, dividing, shuffled, wandering
 import napari_ucm as ucm
 from napari_ucm.core.runs import Runs
 from napari_ucm.tracking.matching import Divisions, chances
-from napari_ucm.tracking.objects import Objects
+from napari_ucm.tracking.objects import Detections
 
 
 def rows(movie, **settings):
@@ -19,7 +19,7 @@ def rows(movie, **settings):
 def test_moments_are_those_of_the_pixels(shape):
     labels = np.random.default_rng(0).choice([0, 3, 3, 3, 90], shape)
     spacing = np.array([2.5, 1, 1.5])[-len(shape) :]
-    objects = Objects.of(Runs.of_array(labels), shape, spacing)
+    objects = Detections.of(Runs.of_array(labels), shape, spacing)
     for row, label in enumerate([3, 90]):
         points = np.argwhere(labels == label) * spacing
         assert objects.centres[row] == pytest.approx(points.mean(axis=0))

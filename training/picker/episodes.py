@@ -9,7 +9,7 @@ import numpy as np
 from PIL import Image
 
 from napari_ucm.detectors.clicks.builtin import RGB, SIDE, Guide, planes
-from napari_ucm.detectors.clicks.prompts import Click, Patch, Prompts, Window
+from napari_ucm.detectors.clicks.prompts import Click, Patch, Prompts, Rect
 
 SHARES = {"coco": 0.27, "teacher": 0.52, "bsds": 0.13, "cells": 0.08}
 LEVEL = 0.47
@@ -39,7 +39,7 @@ def targets_of(photo: Image.Image, guide: Guide, masks: np.ndarray, known: np.nd
         weight = (
             min(mask.sum(), 15_000) ** 0.35 * (0.12 if part else 1) * (0.25 if rim_share(mask) > 0.15 else 1)
         )
-        if window := Patch(Window(0, 0, *mask.shape), mask).extent():
+        if window := Patch(Rect(0, 0, *mask.shape), mask).extent():
             found.append(Target(photo, guide, Patch(window, mask[window.slices].copy()), weight))
     return found
 
@@ -77,31 +77,31 @@ class Episode:
                 target.mask.window,
                 rng.normal([-1, -1, 1, 1], 1.2) * 0.03 * np.tile(target.mask.window.shape, 2),
             )
-            self.prompts = Prompts(box=Window(*box.round().astype(int).tolist()))
+            self.prompts = Prompts(box=Rect(*box.round().astype(int).tolist()))
             self.window = self.around(self.prompts.box, 1.4)
         else:
             self.click()
             self.window = self.first_window()
 
-    def around(self, window: Window, factor: float) -> Window:
+    def around(self, window: Rect, factor: float) -> Rect:
         shift = self.rng.normal(0, 0.03, 2) * window.shape
-        moved = Window(*np.add(window, np.tile(shift, 2)).round().astype(int).tolist())
+        moved = Rect(*np.add(window, np.tile(shift, 2)).round().astype(int).tolist())
         factor = max(1, factor * self.rng.uniform(0.87, 1.2))
-        return Window.around([window, moved]).grown(factor, 40 if self.kind != "cells" else 24, self.shape)
+        return Rect.around([window, moved]).grown(factor, 40 if self.kind != "cells" else 24, self.shape)
 
-    def first_window(self) -> Window:
+    def first_window(self) -> Rect:
         click, guide = self.prompts.clicks[0], self.target.guide
         if self.kind == "cells" or self.rng.random() < 0.25:
             side = max(self.target.mask.window.shape) * np.exp(self.rng.uniform(0.2, 1.8))
             return click.window.grown(1, max(side, 24), self.shape)
         region = (guide.distances_from(*click[:2]) <= LEVEL)[guide.leaves[::4, ::4]]
-        extent = Patch(Window(0, 0, *self.shape), region).extent() or click.window
+        extent = Patch(Rect(0, 0, *self.shape), region).extent() or click.window
         least = max(self.shape) * self.rng.uniform(0.3, 0.7)
-        return Window.around([extent, click.window]).grown(self.rng.uniform(1.5, 2.5), least, self.shape)
+        return Rect.around([extent, click.window]).grown(self.rng.uniform(1.5, 2.5), least, self.shape)
 
     def click(self) -> None:
         """In the deepest error: at its very middle, as the benchmark does, or near it, as people do."""
-        seen = Window.around([self.target.mask.window, *([self.before.window] if self.before else [])])
+        seen = Rect.around([self.target.mask.window, *([self.before.window] if self.before else [])])
         shape = tuple(max(1, round(side * min(1, SIDE / max(seen.shape)))) for side in seen.shape)
         truth = self.target.mask.seen_through(seen, shape) > 0.5
         mask = self.before.seen_through(seen, shape) > 0.5 if self.before else np.zeros_like(truth)
@@ -141,7 +141,7 @@ class Episode:
         windows = [click.window for click in self.prompts.clicks if click.positive]
         windows += [click.window for click in self.prompts.clicks[-1:]]
         self.window = self.around(
-            Window.around(filter(None, [self.before.extent(), self.prompts.box, *windows])), 1.4
+            Rect.around(filter(None, [self.before.extent(), self.prompts.box, *windows])), 1.4
         )
         if not self.looks and iou > 0.75 and self.rng.random() < 0.15:
             side = max(40, max(self.window.shape) * self.rng.uniform(0.25, 0.6))

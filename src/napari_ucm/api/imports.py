@@ -13,7 +13,7 @@ from ..core.files import PathLike
 from ..core.progress import checkpoint
 from ..core.runs import Runs
 from ..detectors.clicks.models import ClickModel, check_image, click_model
-from ..detectors.clicks.prompts import Window
+from ..detectors.clicks.prompts import Rect
 from ..editing.document import Document
 from ..editing.editor import Editor
 from ..editing.objects import Object
@@ -156,7 +156,7 @@ def _placed(runs: Runs, plane: Plane, document: Document, frame: Frame | None) -
 class ImportedBox(NamedTuple):
     """An imported box. `label` is that of the object which fills it, if its format draws it so."""
 
-    window: Window
+    window: Rect
     record: Original
     label: int | None = None
 
@@ -179,8 +179,8 @@ def boxes_of(document: Document) -> list[ImportedBox]:
         if record.box:
             corners = np.reshape(record.box, (2, 2))[:, ::-1]
             start, stop = np.rint((corners - place.offset) / place.step).astype(int)
-            window = Window(*start.tolist(), *np.maximum(stop, start + 1).tolist())
-            if inside := window.within(Window(0, 0, *place.shape)):
+            window = Rect(*start.tolist(), *np.maximum(stop, start + 1).tolist())
+            if inside := window.within(Rect(0, 0, *place.shape)):
                 boxes.append(ImportedBox(inside, record, label))
     return sorted(boxes, key=lambda box: -math.prod(box.window.shape))
 

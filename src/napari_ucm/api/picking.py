@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from ..core.arrays import Array, as_mask
 from ..core.public import Public
 from ..detectors.clicks.models import check_image, check_model, click_model
-from ..detectors.clicks.prompts import Patch, Window
+from ..detectors.clicks.prompts import Patch, Rect
 from ..editing.picking import Pick, clicks_along
 from ..hierarchy.tree import Tree
 from ..io.read.image_file import as_array, axes_of
@@ -61,7 +61,7 @@ class Picker(Public):
             raise ValueError(f"The tree has shape {tree.shape}, but the image has {self.shape}.")
         frame = layout.image(as_array(image))
         self._model, self._inside = click_model(model, frame, tree), frame.mask
-        self._whole = Window(0, 0, *self.shape)
+        self._whole = Rect(0, 0, *self.shape)
         self.reset()
 
     def __repr__(self) -> str:
@@ -126,7 +126,7 @@ class Picker(Public):
         corners = np.ravel(corner if opposite is None else [*np.ravel(corner), *opposite])
         if len(corners) != 4:
             raise ValueError("Give a box as two opposite corners, each (row, column).")
-        box = Window.holding(self._positions(corners.reshape(2, 2))).within(self._whole)
+        box = Rect.holding(self._positions(corners.reshape(2, 2))).within(self._whole)
         if box is None:
             raise ValueError(f"The box {corners.tolist()} lies outside the image, of shape {self.shape}.")
         self._steps.append(Pick.boxed(self._model, box, self._taken))
@@ -152,7 +152,7 @@ class Picker(Public):
         self._avoid = None if avoid is None else as_mask(avoid, self.shape).copy()
         self._steps = [Pick.of(start)]
 
-    def _taken(self, window: Window) -> Array:
+    def _taken(self, window: Rect) -> Array:
         taken = np.zeros(window.shape, bool)
         if self._avoid is not None:
             taken |= self._avoid[window.slices]

@@ -20,7 +20,7 @@ from ..metrics.scores import Scores, Sweep, score_agreement, score_labels, sweep
 from ..metrics.tracks import TrackScores, matches, track_scores
 from ..metrics.truth import Truth, each_person
 from ..tracking.lineage import Lineage
-from ..tracking.objects import Objects
+from ..tracking.objects import Detections
 from ..tracking.tracks import Tracks
 from .result import as_label_array, as_result, is_array
 from .tables import movie_of, track
@@ -191,12 +191,12 @@ def compare_tracks(tracks: Any, truth: Any, lineage: Any = None, progress: Progr
     truth, result = movie_of(truth), tracks.result
     if truth.axes.shape != result.axes.shape:
         raise ValueError(f"The truth has shape {truth.axes.shape}, but the movie has {result.axes.shape}.")
-    true_frames: list[Objects] = []
+    true_frames: list[Detections] = []
 
     def pairs() -> Any:
         for ours, theirs in zip(result.each(progress), truth, strict=True):
             runs, shape = theirs.pieces.runs(), theirs.pieces.shape
-            true_frames.append(Objects.of(runs, shape, np.ones(len(shape))))
+            true_frames.append(Detections.of(runs, shape, np.ones(len(shape))))
             yield ours.pieces.runs(), runs
 
     matched = matches(pairs())

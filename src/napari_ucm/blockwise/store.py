@@ -74,7 +74,7 @@ class Stored:
         return leaves if self._table is None else look_up(self._table, leaves)
 
 
-class Level(Stored):
+class StoredLevel(Stored):
     """Leaves at one resolution. The last window is remembered, since each step of a slider asks for it."""
 
     _last: tuple[Any, Array] | None = None
@@ -90,7 +90,7 @@ class Level(Stored):
 
 
 @dataclass(eq=False)
-class Drawing:
+class StoredMap:
     """A map of boundaries, sliced like an array. `draw` makes it from leaves, `zoom` times as large."""
 
     leaves: Stored
@@ -115,7 +115,7 @@ class Drawing:
         return drawn[tuple(slice(None, None, part.step) if isinstance(part, slice) else 0 for part in key)]
 
 
-def lazy_array(source: Stored | Drawing, grid: Grid) -> Any:
+def lazy_array(source: Stored | StoredMap, grid: Grid) -> Any:
     meta = np.empty((0,) * source.ndim, source.dtype)
     return da.from_array(source, grid.chunks, name=False, fancy=False, meta=meta)
 
@@ -134,7 +134,7 @@ class LeafStore(Leaves):
     Attributes
     ----------
     array : Dask array
-    levels : list of Level
+    levels : list of StoredLevel
         Full resolution first, then every second pixel along each axis, and so on.
     """
 
@@ -160,7 +160,7 @@ class LeafStore(Leaves):
         if (lost := about["files"] - count_chunk_files(self.folder)) > 0:
             raise ValueError(f"The store {self.path} is incomplete: it has lost {lost:,} of its files.")
         self._map = Relief.from_description(self.folder / RELIEF, about[RELIEF]) if RELIEF in about else None
-        self.levels = [Level(group[str(level)], owner) for level in range(about["levels"])]
+        self.levels = [StoredLevel(group[str(level)], owner) for level in range(about["levels"])]
         self.grid = Grid.regular(self.levels[0].shape, about["block"])
         self.shape = self.levels[0].shape
         self.tiles = Grid.regular(self.shape, self.levels[0].chunks)
@@ -202,7 +202,7 @@ class LeafStore(Leaves):
         edges = [(*(2 * at for at in along[:-1]), 2 * along[-1] + 1) for along in self.grid.edges]
         grid = Grid(tuple(edges)) if double else self.grid
         draw = partial(index.draw, values=values, rim=rim, double=double, dtype=dtype)
-        return lazy_array(Drawing(self._stored, draw, 1 + double, grid.shape, np.dtype(dtype)), grid)
+        return lazy_array(StoredMap(self._stored, draw, 1 + double, grid.shape, np.dtype(dtype)), grid)
 
     def at(self, pixels: Array) -> Array:
         """The leaves of some pixels, reading only their chunks."""

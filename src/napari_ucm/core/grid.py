@@ -5,6 +5,7 @@ import itertools
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
@@ -40,6 +41,10 @@ def box_at(corner: Iterable[int], shape: Iterable[int]) -> Box:
     return tuple(slice(start, start + side) for start, side in zip(corner, shape, strict=True))
 
 
+def whole_box(shape: Iterable[int]) -> Box:
+    return tuple(slice(0, side) for side in shape)
+
+
 def corner_of(box: Box) -> Index:
     return tuple(side.start for side in box)
 
@@ -61,6 +66,24 @@ class Grid:
         return cls(tuple((*range(0, n, step), n) for n, step in zip(shape, block, strict=True)))
 
     @classmethod
+    def even(cls, shape: Sequence[int], longest: int, halo: int = 0, stride: int = 1) -> "Grid":
+        """The fewest blocks of about equal size, no side of which is over `longest` with its halos.
+
+        `longest` and `halo` are multiples of a network's `stride`. So is every block's corner, and the
+        network then treats a pixel alike whichever block holds it.
+        """
+
+        def edges_along(length: int) -> tuple[int, ...]:
+            strides, count = math.ceil(length / stride), 1
+            while True:
+                edges = tuple(min(strides * index // count * stride, length) for index in range(count + 1))
+                if all(min(b + halo, length) - max(a - halo, 0) <= longest for a, b in pairwise(edges)):
+                    return edges
+                count += 1
+
+        return cls(tuple(map(edges_along, shape)))
+
+    @classmethod
     def of_chunks(cls, chunks: Sequence[Sequence[int]]) -> "Grid":
         """From a Dask array's chunks."""
         return cls(tuple((0, *itertools.accumulate(sizes)) for sizes in chunks))
@@ -75,7 +98,7 @@ class Grid:
 
     @property
     def chunks(self) -> tuple[tuple[int, ...], ...]:
-        return tuple(tuple(b - a for a, b in itertools.pairwise(edges)) for edges in self.edges)
+        return tuple(tuple(b - a for a, b in pairwise(edges)) for edges in self.edges)
 
     def __len__(self) -> int:
         return math.prod(self.counts)
@@ -85,6 +108,9 @@ class Grid:
 
     def box(self, index: Index) -> Box:
         return tuple(slice(edges[at], edges[at + 1]) for edges, at in zip(self.edges, index, strict=True))
+
+    def boxes(self) -> list[Box]:
+        return [self.box(index) for index in self]
 
     def number(self, index: Index) -> int:
         """A block's place in raster order."""

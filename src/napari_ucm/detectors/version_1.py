@@ -23,10 +23,10 @@ from .walls.scale_space import blur, local_shapes
 from .walls.scored_merging import FEATURES, Units, scored_heights
 
 SOFTNESS = 3.5  # divides the log-odds, so that a faint boundary still stands above the ground
-Exposure = tuple[tuple[float, float], ...]  # by channel: its middle and its range
+Ranges = tuple[tuple[float, float], ...]  # by channel: its middle and its range
 
 
-def measure_exposure(image: Image) -> Exposure:
+def measure_exposure(image: Image) -> Ranges:
     stride = image.channels[0].size // 300_000 | 1
     values = image.channels.reshape(len(image.channels), -1)[:, ::stride]
     if image.mask is not None and (inside := image.mask.ravel()[::stride]).any():
@@ -66,7 +66,7 @@ class Lens(NamedTuple):
     def _shapes(self) -> int:
         return 5 if len(self.spacing) == 2 else 7
 
-    def features(self, channels: Array, exposure: Exposure) -> Array:
+    def features(self, channels: Array, exposure: Ranges) -> Array:
         """(features, pixels). The last rows are left for `add_map`."""
         out, row = np.zeros((self.count(len(channels)), channels[0].size), np.float32), 0
         for channel, (middle, spread) in zip(channels, exposure, strict=True):
@@ -122,7 +122,7 @@ def _bridges(likely: Array, spacing: Sequence[float], length: float) -> tuple[Ar
 
 
 def predict(
-    stages: Sequence[Sequence[Network]], lens: Lens, channels: Array, exposure: Exposure
+    stages: Sequence[Sequence[Network]], lens: Lens, channels: Array, exposure: Ranges
 ) -> list[Array]:
     """By stage, (outputs, *space): from 0 to 1, the boundaries, and the background if that was learned."""
     features, maps = lens.features(channels, exposure), []
@@ -188,7 +188,7 @@ class Learned(Microscopy):
         default=None,
         metadata={"help": "The width of a typical region, in pixels. Set it for another magnification."},
     )
-    exposure: Exposure | None = field(default=None, metadata={"internal": True})
+    exposure: Ranges | None = field(default=None, metadata={"internal": True})
 
     def padding_of(self, image: Image) -> tuple[float, ...]:
         return padding_values(image)

@@ -12,7 +12,7 @@ from ..core.arrays import Array
 from ..core.jit import kernel
 from ..core.runs import NO_RUNS, Runs, window_of
 from ..detectors.clicks.models import ClickModel
-from ..detectors.clicks.prompts import Click, Patch, Prompts, Window, change_at
+from ..detectors.clicks.prompts import Click, Patch, Prompts, Rect, change_at
 from ..hierarchy.partitions import flood
 from ..image.axes import Frame
 from .edit import Edit
@@ -27,7 +27,7 @@ PULL = 0.25  # toward the coarse outline, against the image's edges; holds it wh
 HALF_EDGE = 60.0  # the step in grey levels that counts half as much as the strongest
 
 
-def sharpened(chances: Patch, window: Window, photo: Pillow.Image) -> Array:
+def sharpened(chances: Patch, window: Rect, photo: Pillow.Image) -> Array:
     """The mask within `window`. It is enlarged in steps, and each redraws a strip by a seeded watershed."""
     zooms = np.divide(chances.window.shape, chances.values.shape)
     if zooms.max() <= LEAST_ZOOM:
@@ -90,7 +90,7 @@ def _survey(soft: Array, rgb: Array, area: Array, relief: Array) -> list[int]:
     return shore
 
 
-Taken = Callable[[Window], Array]  # true where a window's pixels belong to something else
+Taken = Callable[[Rect], Array]  # true where a window's pixels belong to something else
 
 STROKE_STEP, MOST_STROKE_CLICKS = 12, 6  # pixels between the clicks of a stroke, if it is short
 
@@ -131,13 +131,13 @@ class Pick(NamedTuple):
             changed[click.window.slices_in(reach)] = True
         if taken and positive:
             changed &= ~taken(reach)
-        window = Window.around([reach, self.mask.window] if self.mask else [reach])
+        window = Rect.around([reach, self.mask.window] if self.mask else [reach])
         mask = self.mask.pixels(window) if self.mask else np.zeros(window.shape, bool)
         mask[reach.slices_in(window)][changed] = positive
         return Pick(prompts, Patch(window, mask).trimmed(), answer)
 
     @classmethod
-    def boxed(cls, model: ClickModel, box: Window, taken: Taken | None = None) -> "Pick":
+    def boxed(cls, model: ClickModel, box: Rect, taken: Taken | None = None) -> "Pick":
         """The object that fills a box."""
         prompts = Prompts(box=box)
         answer = _cleaned(model.answer(prompts, None, None), ())
@@ -149,7 +149,7 @@ class Pick(NamedTuple):
 def warm_up(model: ClickModel) -> None:
     """Wait for what the model prepares, and load the kernels that a click needs."""
     model.answer(Prompts((Click(0, 0, True),)), None, None)
-    window = Window(0, 0, 16, 16)
+    window = Rect(0, 0, 16, 16)
     photo = model.photo.resize(window.shape, box=(0, 0, 1, 1))
     sharpened(Patch(window, np.eye(2, dtype=np.float32)), window, photo)
 
@@ -176,7 +176,7 @@ def _cleaned(answer: Patch, clicks: Sequence[Click]) -> Patch:
     return Patch(window, chances)
 
 
-def _near(change: Patch, chances: Patch, spread: float, positive: bool) -> tuple[Patch, Window]:
+def _near(change: Patch, chances: Patch, spread: float, positive: bool) -> tuple[Patch, Rect]:
     """The chances, asking for nothing beyond the neighbourhood of a change; and a window around that."""
     reach = np.clip(spread * math.sqrt(change.values.sum()), FRINGE, FARTHEST * len(change.values))
     distance = scipy.ndimage.distance_transform_edt(~change.values)
@@ -198,7 +198,7 @@ class PickSession:
 
     def owner(self, pixel: Array, over_fill: bool = False) -> int | None:
         """The object at a pixel, which no pick of another may touch."""
-        return int(self._owners(over_fill)(Window.holding(pixel[None]))[0, 0]) or None
+        return int(self._owners(over_fill)(Rect.holding(pixel[None]))[0, 0]) or None
 
     def taken(self, label: int | None, over_fill: bool = False) -> Taken:
         """The pixels of the other objects as they are now. It can be called on any thread."""
@@ -238,7 +238,7 @@ class PickSession:
             if runs.same_as(pixels):
                 return pick
         (top, left), mask = pixels.crop(self.document.space_shape, np.uint8)
-        return Pick.of(Patch(Window(top, left, top + len(mask), left + mask.shape[1]), mask > 0).trimmed())
+        return Pick.of(Patch(Rect(top, left, top + len(mask), left + mask.shape[1]), mask > 0).trimmed())
 
     @property
     def _fill_holds_objects(self) -> bool:
@@ -247,7 +247,7 @@ class PickSession:
         found_outside = self.document.source.mask is None and result.tree.has_background
         return result.fill != "nothing" and bool(found_outside or not result.unfiltered.table[1:].all())
 
-    def _owners(self, over_fill: bool) -> Callable[[Window], Array]:
+    def _owners(self, over_fill: bool) -> Callable[[Rect], Array]:
         result = self.document.result(self.frame)
         labelling = result.labelling
         if over_fill or not self._fill_holds_objects:

@@ -253,7 +253,7 @@ TOLERANCE = 0.0075  # of the diagonal
 THINNEST_GAP = 2.0  # pixels; an ignored line up to twice as wide is a boundary, however small the image
 
 
-class Drawing(NamedTuple):
+class BoundaryBits(NamedTuple):
     """Bitmaps of one side's boundary, and of where the other side's may go unmatched at no cost."""
 
     lines: Array
@@ -278,14 +278,14 @@ def corners(labels: Array, combine: np.ufunc = np.not_equal) -> Array:
     return out
 
 
-def draw_mask(grid: BitGrid, mask: Array) -> Drawing:
+def draw_mask(grid: BitGrid, mask: Array) -> BoundaryBits:
     lines = grid.thinned(mask)
-    return Drawing(lines, np.zeros_like(lines))
+    return BoundaryBits(lines, np.zeros_like(lines))
 
 
 def draw_labels(
     grid: BitGrid, labels: Array, spacing: tuple[float, ...], ignore: int | None = None
-) -> Drawing:
+) -> BoundaryBits:
     """A thin ignored line between two regions is a boundary along its middle. Wider areas are unknown."""
     ignored = None if ignore is None else labels == ignore
     if ignored is None or not ignored.any():
@@ -297,10 +297,10 @@ def draw_labels(
         away = scipy.ndimage.distance_transform_edt(~wide, sizes)
         lines &= ~grid.pack(corners(ignored & (away <= 1.5 * reach + 1), np.logical_or))
         excused |= away <= reach + grid.radius + 1
-    return Drawing(lines, grid.pack(excused))
+    return BoundaryBits(lines, grid.pack(excused))
 
 
-def match_boundaries(grid: BitGrid, result: Drawing, people: Sequence[Drawing]) -> BoundaryErrors:
+def match_boundaries(grid: BitGrid, result: BoundaryBits, people: Sequence[BoundaryBits]) -> BoundaryErrors:
     left = [unmatched(grid, result.lines, person.lines) for person in people]
     spare = reduce(np.bitwise_and, [ours for ours, _ in left])
     false = spare & ~reduce(np.bitwise_and, [person.excused for person in people])

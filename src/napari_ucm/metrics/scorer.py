@@ -12,8 +12,8 @@ from ..core.threads import parallel_map
 from ..hierarchy.merging.dendrogram import Dendrogram
 from ..hierarchy.tree import Tree
 from .boundary import (
+    BoundaryBits,
     BoundaryErrors,
-    Drawing,
     corners,
     draw_mask,
     f_measure,
@@ -83,7 +83,7 @@ class Scorer:
         self.boundary_counts[merges] = errors.counts
         return errors
 
-    def _drawing(self, merges: int) -> Drawing:
+    def _drawing(self, merges: int) -> BoundaryBits:
         raise NotImplementedError
 
     def _others(self, by_person: list[Any]) -> list[Any]:
@@ -99,7 +99,7 @@ class LabelScorer(Scorer):
         super().__init__(truth, [_by_rank(truth.counted(pairs)) for pairs in tables])
         self.labels, self.regions = labels, len(numbered(tables[0][:, 0])[0])
 
-    def _drawing(self, merges: int) -> Drawing:
+    def _drawing(self, merges: int) -> BoundaryBits:
         return draw_mask(self.truth.grid, corners(as_labels(self.labels, "result")))
 
 
@@ -111,7 +111,7 @@ class PersonScorer(LabelScorer):
         tables = [truth.counted(count_pairs(own, other), 0) for other in self._others(truth.people)]
         super().__init__(own, truth, tables)
 
-    def _drawing(self, merges: int) -> Drawing:
+    def _drawing(self, merges: int) -> BoundaryBits:
         return self.truth.drawings[self.person]
 
     def _others(self, by_person: list[Any]) -> list[Any]:
@@ -132,7 +132,7 @@ class TreeScorer(Scorer):
         """By pixel: the first level at which it is on no boundary. The mask's edge stays."""
         return np.asarray(self.tree.draw(self.tree.boundary_merges + 1, self.n_merges + 1, dtype=np.int32))
 
-    def _drawing(self, merges: int) -> Drawing:
+    def _drawing(self, merges: int) -> BoundaryBits:
         return draw_mask(self.truth.grid, self._lifetimes > merges)
 
 
@@ -167,7 +167,7 @@ class IdScorer(TreeScorer):
     def overlaps_after(self, merges: int) -> list[Overlap]:
         return self._level(merges).overlaps
 
-    def _drawing(self, merges: int) -> Drawing:
+    def _drawing(self, merges: int) -> BoundaryBits:
         return draw_mask(self.truth.grid, corners(self.tree.cut(regions=self.tree.n_leaves - merges)))
 
 

@@ -11,7 +11,7 @@ from ..core.arrays import Array, as_labels, as_spacing, frozen
 from ..core.lazy import is_lazy
 from ..core.memory import free_memory
 from ..core.threads import parallel_map
-from .boundary import TOLERANCE, BitGrid, Drawing, draw_labels
+from .boundary import TOLERANCE, BitGrid, BoundaryBits, draw_labels
 
 BOUNDARY_BYTES = 64  # a pixel, at the peak
 
@@ -69,7 +69,7 @@ class Truth:
         return BitGrid(self.shape, self.spacing, self.tolerance)
 
     @cached_property
-    def drawings(self) -> list[Drawing]:
+    def drawings(self) -> list[BoundaryBits]:
         draw = partial(draw_labels, self.grid, spacing=self.spacing, ignore=self.ignore)
         return parallel_map(lambda labels: draw(as_labels(labels, "truth")), self.people)
 

@@ -172,7 +172,7 @@ OWT_UCM = "-owt-ucm"
 
 
 @dataclass(frozen=True, repr=False)
-class Report:
+class Experiments:
     """`summaries[row]["result"]`, and `["contours"]` for a detector's thin edges. Prints as Markdown."""
 
     part: str
@@ -261,7 +261,7 @@ def run_experiments(
     redo: Sequence[str] = (),
     limit: int | None = None,
     progress: Progress = silent,
-) -> Report:
+) -> Experiments:
     """Score each method on each photo, and write the papers' tables and figures to `out`.
 
     Scores are kept as they come, so a second call does only what is missing, or was made from other
@@ -297,7 +297,7 @@ def run_experiments(
         return scored
 
     progress("Scoring photos", 0)
-    by_photo, report = parallel_map(score, photos), Report(part, {})
+    by_photo, report = parallel_map(score, photos), Experiments(part, {})
     for name, kinds in by_photo[0].items():
         each = [photo[name] for photo in by_photo]
         report.summaries[name] = {kind: summarise([scored[kind] for scored in each]) for kind in kinds}

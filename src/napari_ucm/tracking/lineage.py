@@ -11,9 +11,9 @@ import numpy as np
 from ..core.arrays import Array
 from ..core.jit import kernel
 from ..core.progress import Progress, silent
-from .linking import Step, TrackSettings, leaps, link, survey
+from .linking import TrackSettings, Transition, leaps, link, survey
 from .matching import chosen
-from .objects import Objects
+from .objects import Detections
 
 Value = TypeVar("Value")
 Node = tuple[int, int]  # a time and a row of its objects
@@ -44,14 +44,14 @@ class Lineage:
     objects whose future the user has settled, and those whose past.
     """
 
-    frames: Sequence[Objects]
+    frames: Sequence[Detections]
     parents: Array
     sure: Array
-    steps: Sequence[Step] = ()
+    steps: Sequence[Transition] = ()
     pinned: tuple[Array, Array] = (np.zeros(0, int),) * 2
 
     @classmethod
-    def given(cls, frames: Sequence[Objects], mothers: Mapping[int, int]) -> "Lineage":
+    def given(cls, frames: Sequence[Detections], mothers: Mapping[int, int]) -> "Lineage":
         """Of labels in which a cell keeps its id until it divides. `mothers` goes from id to id."""
         parents: list[int] = []
         latest: dict[int, int] = {}
@@ -73,7 +73,7 @@ class Lineage:
         return slice(self.offsets[time], self.offsets[time + 1])
 
     def column(self, name: str) -> Array:
-        """An attribute of `Objects`, for all frames."""
+        """An attribute of `Detections`, for all frames."""
         return np.concatenate([getattr(frame, name) for frame in self.frames])
 
     @cached_property
@@ -84,11 +84,11 @@ class Lineage:
     @cached_property
     def tracks(self) -> Array:
         """From 1, in order of appearance. A division starts two new tracks."""
-        return numbered(self.parents, (self.parents < 0) | (self.children[self.parents] > 1))
+        return numbered_chains(self.parents, (self.parents < 0) | (self.children[self.parents] > 1))
 
     @cached_property
     def families(self) -> Array:
-        return numbered(self.parents, self.parents < 0)
+        return numbered_chains(self.parents, self.parents < 0)
 
     @cached_property
     def ends(self) -> tuple[Array, Array]:
@@ -128,7 +128,7 @@ class Lineage:
         return list(zip(order.tolist(), names.tolist(), strict=True))
 
 
-def numbered(parents: Array, starts: Array) -> Array:
+def numbered_chains(parents: Array, starts: Array) -> Array:
     """Count the objects that start something, and hand each number down to the objects that follow."""
     numbers = np.cumsum(starts) * starts
     _inherit(parents, numbers)
@@ -143,7 +143,7 @@ def _inherit(parents: Array, numbers: Array) -> None:
 
 
 def follow(
-    frames: Sequence[Objects],
+    frames: Sequence[Detections],
     settings: TrackSettings,
     pins: Pins | None = None,
     memory: Memory | None = None,
@@ -167,10 +167,10 @@ def follow(
         parents[targets], sure[targets] = sources, found[1][rows]
         has_past[targets] = has_future[sources] = True
 
-    steps: list[Step] = []
+    steps: list[Transition] = []
     for old, new in pairwise(frames):
         memory.doing = "Linking", 0.6 * len(steps) / len(frames)
-        steps.append(Step(old, new, memory.get((old, new, limit), partial(survey, old, new, limit))))
+        steps.append(Transition(old, new, memory.get((old, new, limit), partial(survey, old, new, limit))))
     padded = [None, *steps, None]
     for time in range(len(steps)):
         memory.doing = "Linking", 0.6 + 0.4 * time / len(frames)
@@ -194,7 +194,7 @@ def follow(
     return Lineage(frames, parents, sure, steps, marked)
 
 
-def _bridges(steps: list[Step], ended: Array, taken: Array, limit: float | None) -> tuple[Array, Array]:
+def _bridges(steps: list[Transition], ended: Array, taken: Array, limit: float | None) -> tuple[Array, Array]:
     rows = np.flatnonzero(ended)
     near, odds = leaps(steps, rows, limit)
     sources, sure = chosen(near, odds * ~taken[near], len(taken))

@@ -14,7 +14,7 @@ import numpy as np
 
 from ..core.arrays import Array
 from .matching import LEAST_ODDS, NO_DIVISIONS, Divisions, chances, chosen
-from .objects import Objects, form_of, squares
+from .objects import Detections, form_of, squares
 
 CANDIDATES = 8
 DAUGHTERS = np.triu_indices(6, 1)  # pairs among the nearest candidates
@@ -52,7 +52,7 @@ class Noise(NamedTuple):
     growth: float = 0.0
 
 
-class Survey(NamedTuple):
+class Motion(NamedTuple):
     """`flow` is the motion that a source shares with others, and `leaving` the rest. `arriving` is that by
     target. `goes_on` and `has_past` are chances, and `growing` and `grown` the change in log size."""
 
@@ -69,12 +69,12 @@ class Survey(NamedTuple):
     near: Array | None = None  # the candidates, if the flow is too slight to change them
 
 
-class Step(NamedTuple):
+class Transition(NamedTuple):
     """Two frames and their survey."""
 
-    old: Objects
-    new: Objects
-    survey: Survey
+    old: Detections
+    new: Detections
+    survey: Motion
 
 
 def student(squared: Array, scale: Array | float, ndim: int) -> Array:
@@ -91,7 +91,9 @@ MEAN_LOG_SQUARE = {1: -0.901, 2: 0.485, 3: 1.099}  # of that distribution at sca
 class Pairs:
     """Some sources, each with the targets that are nearest to where it is expected."""
 
-    def __init__(self, old: Objects, new: Objects, rows: Array, near: Array, limit: float | None) -> None:
+    def __init__(
+        self, old: Detections, new: Detections, rows: Array, near: Array, limit: float | None
+    ) -> None:
         self.old, self.new, self.rows, self.limit = old, new, rows, limit
         self.near = near = near.astype(np.int64, copy=False)
         self.moves = new.centres.take(near, 0) - old.centres[rows, None]
@@ -128,19 +130,19 @@ class Pairs:
         return density * np.exp(-np.minimum(squared / reach, 50)) * self.allowed
 
 
-def loose(objects: Objects, moves: Array, step: float, rows: Array | slice = slice(None)) -> Array:
+def loose(objects: Detections, moves: Array, step: float, rows: Array | slice = slice(None)) -> Array:
     """The chance that an object has no partner in the frame that these moves take it to."""
     inside = objects.margins_at(objects.centres[rows] + moves) / (step + 0.2 * objects.radius)
     speck = np.maximum(1 - objects.radii[rows] / (0.6 * objects.radius), 0)
     return LOOSE_RATE + 0.5 * np.exp(-np.maximum(inside, 0)) + 0.2 * speck
 
 
-def survey(old: Objects, new: Objects, limit: float | None) -> Survey:
+def survey(old: Detections, new: Detections, limit: float | None) -> Motion:
     """Start from a still stage. If that explains little, try the shift that most objects agree on."""
     if not (len(old) and len(new)):
         still, sources, targets = np.zeros_like(old.centres), np.zeros(len(old)), np.zeros(len(new))
         arriving = np.zeros_like(new.centres)
-        return Survey(usual_noise(old), 0, still, still, arriving, sources, targets, sources, targets, 0)
+        return Motion(usual_noise(old), 0, still, still, arriving, sources, targets, sources, targets, 0)
     found = _survey_from(old, new, np.zeros(old.ndim), limit)
     unsettled = found.noise.step > 0.12 * old.room or found.links < 0.7 * min(len(old), len(new))
     if unsettled and min(len(old), len(new)) >= 3:
@@ -149,11 +151,11 @@ def survey(old: Objects, new: Objects, limit: float | None) -> Survey:
     return found
 
 
-def usual_noise(objects: Objects) -> Noise:
+def usual_noise(objects: Detections) -> Noise:
     return Noise(0.5 * objects.radius, 0.1, 0.07)
 
 
-def _survey_from(old: Objects, new: Objects, shift: Array, limit: float | None) -> Survey:
+def _survey_from(old: Detections, new: Detections, shift: Array, limit: float | None) -> Motion:
     """Expectation maximisation: match by the noise, and measure the noise on the matches."""
     flow, usual = np.broadcast_to(shift, old.centres.shape), usual_noise(old)
     pairs = Pairs(old, new, np.arange(len(old)), new.nearest(old.centres + shift, CANDIDATES), limit)
@@ -175,7 +177,7 @@ def _survey_from(old: Objects, new: Objects, shift: Array, limit: float | None) 
     def by_target(values: Array | float) -> Array:
         return np.bincount(pairs.near.ravel(), (links * values).ravel(), len(new))
 
-    return Survey(
+    return Motion(
         noise,
         float(links.sum()),
         flow,
@@ -190,7 +192,7 @@ def _survey_from(old: Objects, new: Objects, shift: Array, limit: float | None) 
     )
 
 
-def _shared_motion(old: Objects, moves: Array, weights: Array, shift: Array) -> Array:
+def _shared_motion(old: Detections, moves: Array, weights: Array, shift: Array) -> Array:
     """What all the others' motion, and then the neighbours', tells of each object's own."""
     weight, moved = weights.sum(axis=1)[:, None], np.einsum("nk,nki->ni", weights, moves - shift)
     drift = (moved.sum(axis=0) - moved) / (weight.sum() - weight + 0.1)
@@ -223,7 +225,7 @@ def _noise_of(pairs: Pairs, errors: Array, links: Array, last: Noise, usual: Noi
     )
 
 
-def _common_shift(old: Objects, new: Objects) -> Array:
+def _common_shift(old: Detections, new: Detections) -> Array:
     """Like objects vote for the shift between them, on a grid of a fraction of their distance apart."""
     rows = np.arange(0, len(old), -(-len(old) // 64))
     near = new.nearest(old.centres[rows], 96)
@@ -243,7 +245,7 @@ def _common_shift(old: Objects, new: Objects) -> Array:
 
 
 def link(
-    steps: list[Step | None], settings: TrackSettings, pinned: tuple[Array, Array]
+    steps: list[Transition | None], settings: TrackSettings, pinned: tuple[Array, Array]
 ) -> tuple[Array, Array]:
     """For the middle one of three steps, by target: its source or -1, and the chance that this is right.
 
@@ -283,13 +285,13 @@ def link(
     return chosen(pairs.near, odds, len(new), divisions)
 
 
-def _pooled(surveys: list[Survey]) -> Noise:
+def _pooled(surveys: list[Motion]) -> Noise:
     weights = np.array([each.links + 1e-9 for each in surveys])
     scales = np.exp(weights @ np.log([each.noise[:3] for each in surveys]) / weights.sum())
     return surveys[0].noise._replace(step=scales[0], size=scales[1], form=scales[2])
 
 
-def _errors(pairs: Pairs, steps: list[Step | None], noise: Noise) -> tuple[Array, Array]:
+def _errors(pairs: Pairs, steps: list[Transition | None], noise: Noise) -> tuple[Array, Array]:
     """Each target's offset from its expected place, and its variance. Cells keep their course and pace."""
     before, step, after = steps
     assert step is not None
@@ -312,7 +314,7 @@ def _errors(pairs: Pairs, steps: list[Step | None], noise: Noise) -> tuple[Array
     return errors, spread / weight
 
 
-def _halvings(pairs: Pairs, own: Survey, noise: Noise, mothers: Array, daughters: Array) -> Divisions:
+def _halvings(pairs: Pairs, own: Motion, noise: Noise, mothers: Array, daughters: Array) -> Divisions:
     """Two like cells about their mother. A body is cut in two, but a nucleus's halves leap apart."""
     old, new, near = pairs.old, pairs.new, pairs.near
     one, other = (columns[DAUGHTERS[1] < near.shape[1]] for columns in DAUGHTERS)
@@ -392,7 +394,7 @@ def _in_order(kinds: list[Divisions]) -> Divisions:
     return Divisions(*(part[order] for part in options))
 
 
-def carried(steps: list[Step], rows: Array) -> Array:
+def carried(steps: list[Transition], rows: Array) -> Array:
     """How far the flow takes some sources of the first step, by the end of the last."""
     places, flow = steps[0].old.centres[rows], steps[0].survey.flow[rows]
     for step in steps[1:]:
@@ -401,7 +403,7 @@ def carried(steps: list[Step], rows: Array) -> Array:
     return flow
 
 
-def leaps(steps: list[Step], rows: Array, limit: float | None) -> tuple[Array, Array]:
+def leaps(steps: list[Transition], rows: Array, limit: float | None) -> tuple[Array, Array]:
     """The candidates and odds of links over several steps, from sources that were missed in between."""
     old, new, count = steps[0].old, steps[-1].new, len(steps)
     flow, noise = carried(steps, rows), _pooled([each.survey for each in steps])

@@ -16,7 +16,7 @@ from ..core.arrays import Array
 from ..core.grid import Box, box_shape
 from ..core.runs import NO_RUNS, Runs, window_of
 from .lineage import Lineage, Memory
-from .objects import Objects, squares
+from .objects import Detections, squares
 
 ESTABLISHED = 3  # frames that a track must last to be believed
 LONGEST = 12  # frames beyond which a track is believed no more firmly
@@ -42,10 +42,10 @@ class Evidence(Protocol):
 
 
 @dataclass(frozen=True, eq=False)
-class Sheet:
+class MendedFrame:
     """A frame's objects after the `patch` of its mends. `mends` says by id what was done."""
 
-    objects: Objects
+    objects: Detections
     is_mendable: bool = True
     patch: Runs = NO_RUNS
     mends: Mapping[int, str] = field(default_factory=dict)
@@ -54,7 +54,7 @@ class Sheet:
 class Guest(NamedTuple):
     """An object of an earlier frame, at the pixel where it is expected now."""
 
-    objects: Objects
+    objects: Detections
     row: int
     time: int
     place: tuple[int, ...]
@@ -91,16 +91,18 @@ def _pixel(place: Array) -> tuple[int, ...]:
 class Mender:
     """Collects the mends of one frame."""
 
-    def __init__(self, sheet: Sheet, time: int, read: Callable[[int], Evidence]) -> None:
+    def __init__(self, sheet: MendedFrame, time: int, read: Callable[[int], Evidence]) -> None:
         self.objects, self.time, self.read, self.evidence = sheet.objects, time, read, read(time)
         self.sheet, self.patch, self.mends = sheet, sheet.patch, dict(sheet.mends)
         self.top = int(sheet.objects.ids.max(initial=0))
 
-    def finished(self) -> Sheet:
+    def finished(self) -> MendedFrame:
         if self.patch is self.sheet.patch:
             return self.sheet
         runs = self.evidence.runs().covered(self.patch)
-        return Sheet(Objects.of(runs, self.objects.shape, self.objects.spacing), True, self.patch, self.mends)
+        return MendedFrame(
+            Detections.of(runs, self.objects.shape, self.objects.spacing), True, self.patch, self.mends
+        )
 
     def labels(self, box: Box) -> Array:
         labels = self.evidence.labels(box).astype(np.int64)
@@ -224,12 +226,12 @@ def _by_leaf(leaves: Array, choices: Array) -> Array:
 
 
 def followed(
-    sheets: Sequence[Sheet],
+    sheets: Sequence[MendedFrame],
     lineage: Lineage,
     read: Callable[[int], Evidence],
     memory: Memory,
     way: int,
-) -> list[Sheet]:
+) -> list[MendedFrame]:
     """Follow the interrupted tracks through the movie, forwards (`way` is 1) or backwards (-1)."""
     times, parents = lineage.times, lineage.parents
     adjacent = np.flatnonzero((parents >= 0) & (times - times[parents] == 1))
@@ -269,21 +271,21 @@ def followed(
     return mended
 
 
-def _guest(objects: Objects, row: int, time: int, age: int, drift: Array | float = 0) -> Guest:
+def _guest(objects: Detections, row: int, time: int, age: int, drift: Array | float = 0) -> Guest:
     place = _pixel(objects.centres[row] / objects.spacing + drift)
     return Guest(objects, row, time, place, int(age), PATIENCE * int(age))
 
 
 def _received(
-    sheet: Sheet,
+    sheet: MendedFrame,
     time: int,
     read: Callable[[int], Evidence],
     guests: list[Guest],
-    old: Objects,
+    old: Detections,
     last: int,
     facts: tuple[Array, Array, Array, Array],
     reach: float,
-) -> tuple[Sheet, list[Guest], list[int]]:
+) -> tuple[MendedFrame, list[Guest], list[int]]:
     """One frame's mends, the guests that go on, and the rows that were parted among them."""
     (pasts, ages, lasts, drift), mender = facts, Mender(sheet, time, read)
     hosts, going, parted = defaultdict(list), [], []
@@ -306,8 +308,8 @@ def _received(
 
 
 def joined(
-    sheets: Sequence[Sheet], lineage: Lineage, read: Callable[[int], Evidence], memory: Memory
-) -> list[Sheet]:
+    sheets: Sequence[MendedFrame], lineage: Lineage, read: Callable[[int], Evidence], memory: Memory
+) -> list[MendedFrame]:
     """Give a piece that lasts a frame or two back to the cell that is whole before and after."""
     (first, final), times, parents = lineage.ends, lineage.times, lineage.parents
     following, sizes = np.full(len(times) + 1, -1), lineage.column("pixels")
@@ -336,7 +338,7 @@ def joined(
                     joins[int(times[pair[0]])].append(tuple(pair - lineage.offsets[times[pair[0]]]))
                 break
 
-    def step(time: int) -> Sheet:
+    def step(time: int) -> MendedFrame:
         mender, used = Mender(sheets[time], time, read), set[int]()
         for pair in joins[time]:
             if used.isdisjoint(pair):

@@ -18,7 +18,7 @@ NEIGHBOURS = 6
 
 
 @dataclass(frozen=True, eq=False)
-class Objects:
+class Detections:
     """Arrays are by row, and rows ascend by id. Lengths are in the units of `spacing`, the finest being 1.
 
     `anchors` holds a flat index of one pixel of each object, near its centre.
@@ -33,7 +33,7 @@ class Objects:
     spacing: Array
 
     @classmethod
-    def of(cls, runs: Runs, shape: tuple[int, ...], spacing: Array) -> "Objects":
+    def of(cls, runs: Runs, shape: tuple[int, ...], spacing: Array) -> "Detections":
         ids, ndim = distinct(runs.values), len(shape)
         rows = runs._replace(values=np.searchsorted(ids, runs.values)).for_kernels()
         sums, anchors = np.zeros((len(ids), 4, 4)), np.zeros(len(ids), np.int64)
@@ -48,7 +48,7 @@ class Objects:
     def __len__(self) -> int:
         return len(self.ids)
 
-    def same_as(self, other: "Objects") -> bool:
+    def same_as(self, other: "Detections") -> bool:
         parts = ("ids", "pixels", "centres", "moments")
         return all(np.array_equal(getattr(self, part), getattr(other, part)) for part in parts)
 

@@ -16,8 +16,8 @@ from ..measure.pieces import ResultPieces
 from ..measure.result import LabelFrame, Result
 from .lineage import Lineage, Memory, Node, Pins, follow
 from .linking import TrackSettings
-from .mending import Sheet, followed, joined
-from .objects import Objects, squares
+from .mending import MendedFrame, followed, joined
+from .objects import Detections, squares
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -73,7 +73,7 @@ class Tracks:
 
     settings: TrackSettings
     _source: Result
-    sheets: Sequence[Sheet]
+    sheets: Sequence[MendedFrame]
     graph: Lineage
     _chosen: Array | None = None
 
@@ -221,7 +221,7 @@ class Tracks:
         return time, *map(int, np.unravel_index(anchor, objects.shape))
 
 
-def _row_at(result: Result, sheets: Sequence[Sheet], position: Position) -> int:
+def _row_at(result: Result, sheets: Sequence[MendedFrame], position: Position) -> int:
     (time, *pixel), sheet = position, sheets[position[0]]
     box = tuple(slice(at, at + 1) for at in pixel)
     label = result[time,].pieces.read(box).astype(np.int64)
@@ -234,7 +234,7 @@ class Tracker:
 
     def __init__(self) -> None:
         self.latest: Tracks | None = None
-        self._state: tuple[Memory, dict[int, tuple[Any, Sheet]]] = Memory(), {}
+        self._state: tuple[Memory, dict[int, tuple[Any, MendedFrame]]] = Memory(), {}
 
     def __reduce__(self) -> tuple[type, tuple[()]]:
         return Tracker, ()
@@ -266,9 +266,11 @@ class Tracker:
             if sheet is None or inputs is None or not inputs.matches(old_inputs):
                 progress(f"Tracking frame {time + 1} of {count}", 0.8 * time / count)
                 frame = result[time,]
-                objects = Objects.of(_runs_of(frame), axes.frame_layout.space_shape, sizes / sizes.min())
+                objects = Detections.of(_runs_of(frame), axes.frame_layout.space_shape, sizes / sizes.min())
                 is_same = sheet is not None and sheet.objects.same_as(objects)
-                sheet = Sheet(sheet.objects if sheet and is_same else objects, frame.settled is not None)
+                sheet = MendedFrame(
+                    sheet.objects if sheet and is_same else objects, frame.settled is not None
+                )
             described[time] = inputs, sheet
         sheets = [sheet for _, sheet in described.values()]
 

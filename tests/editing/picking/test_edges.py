@@ -3,7 +3,7 @@ import pytest
 from PIL import Image
 from scipy import ndimage
 
-from napari_ucm.detectors.clicks.prompts import Patch, Window
+from napari_ucm.detectors.clicks.prompts import Patch, Rect
 from napari_ucm.editing.picking import sharpened
 
 
@@ -14,7 +14,7 @@ def disc(side, teeth=0.0, radius=0.6):
 
 def coarse(mask):
     small = Image.fromarray(mask.astype(np.float32)).resize((128, 128), Image.Resampling.BOX)
-    return Patch(Window(0, 0, *mask.shape), np.asarray(small))
+    return Patch(Rect(0, 0, *mask.shape), np.asarray(small))
 
 
 def astray(mask, truth, pixels):

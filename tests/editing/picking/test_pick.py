@@ -6,10 +6,10 @@ from hypothesis import strategies as st
 from PIL import Image
 from scipy import ndimage
 
-from napari_ucm.detectors.clicks.prompts import Click, Patch, Window
+from napari_ucm.detectors.clicks.prompts import Click, Patch, Rect
 from napari_ucm.editing.picking import Pick, clicks_along
 
-WHOLE = Window(0, 0, 100, 120)
+WHOLE = Rect(0, 0, 100, 120)
 
 
 class Stubborn:
@@ -25,7 +25,7 @@ class Stubborn:
 def boxes(*windows):
     mask = np.zeros(WHOLE.shape, bool)
     for window in windows:
-        mask[Window(*window).slices] = True
+        mask[Rect(*window).slices] = True
     return mask
 
 
@@ -46,7 +46,7 @@ def test_a_dab_adds_the_leg_and_not_the_grass_that_the_model_also_wants():
 def test_a_change_does_not_creep_along_the_outline():
     body, leg = (10, 10, 40, 110), (40, 10, 70, 20)
     mended = after(boxes(body), boxes((9, 9, 41, 111), leg), Click(60, 15, True))
-    assert mended[Window(*leg).slices].all()
+    assert mended[Rect(*leg).slices].all()
     assert np.array_equal(mended[:, 60:], boxes(body)[:, 60:])
 
 
@@ -77,6 +77,6 @@ def test_specks_and_pinholes_go_unless_they_are_clicked():
     body, limb, hole = (10, 10, 70, 70), (80, 10, 90, 30), (20, 20, 30, 30)
     clean = boxes(body, limb) & ~boxes(hole)
     model = Stubborn(clean ^ boxes((50, 50, 53, 53), (75, 90, 78, 93)))
-    pick = Pick.boxed(model, Window(5, 5, 95, 100))
+    pick = Pick.boxed(model, Rect(5, 5, 95, 100))
     assert np.array_equal(pixels(pick), clean)
     assert not pixels(pick.clicked(model, [Click(51, 51, False)]))[50:53, 50:53].any()

@@ -9,14 +9,13 @@ from typing import ClassVar, NamedTuple, Self
 import numpy as np
 
 from ...core.arrays import Array
-from ...core.grid import box_shape
+from ...core.grid import Box, Grid, box_shape, grown
 from ...core.threads import parallel_map, thread_count
 from ...hierarchy.contours import Contours
 from ...image.filters import pixel_sigmas
 from ...image.image import Image
 from ..base import INTERNAL
 from ..microscopy import Microscopy
-from ..runner import Tile, tiles
 from .exposure import Exposure
 from .network import STRIDE, USUAL_SIZE, CellNetwork, Maps, Predictor, Target, plane_maps, volume_maps
 from .parting import Style, as_contours, contour_maps, fused
@@ -181,20 +180,21 @@ class NetworkDetector(Microscopy):
     ) -> None:
         main, survey = self._chosen()
         shape, predict = channels.shape[1:], self.predictor(sections=channels.ndim == 4)
-        lattice = Lattice.over(shape, spacing, step, corner)
+        lattice, halo = Lattice.over(shape, spacing, step, corner), TILES[len(shape)][1]
 
-        def fill(tile: Tile) -> None:
-            pixels, sides = lattice.pixels_of(tile.inner, shape), box_shape(tile.outer)
+        def fill(tile: Box) -> None:
+            outer = grown(tile, halo, lattice.shape)
+            pixels, sides = lattice.pixels_of(tile, shape), box_shape(outer)
             if 0 in box_shape(pixels):
                 return
-            seen = lattice.sample(channels, survey.exposure, tile.outer)
+            seen = lattice.sample(channels, survey.exposure, outer)
             if len(shape) == 3:
                 maps = volume_maps(predict, seen, sides)
             else:
                 maps = plane_maps(predict, seen, survey.views if step == main else 1).cropped(sides)
-            found[:, *pixels] = lattice.restore(self.drawn(maps, seen), tile.outer, pixels)
+            found[:, *pixels] = lattice.restore(self.drawn(maps, seen), outer, pixels)
 
-        parts = tiles(lattice.shape, self.tile_side(lattice.shape), TILES[len(shape)][1], STRIDE)
+        parts = Grid.even(lattice.shape, self.tile_side(lattice.shape), halo, STRIDE).boxes()
         for batch in [parts] if len(shape) == 2 else [[part] for part in parts]:  # a volume's are large
             parallel_map(fill, batch)
 

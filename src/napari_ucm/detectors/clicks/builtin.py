@@ -11,7 +11,7 @@ from ...hierarchy.merging.dendrogram import Dendrogram
 from ...hierarchy.tree import Tree
 from ..photo.detector import LEVEL
 from ..runner import run
-from .prompts import Click, Patch, Prompts, Window, change_at
+from .prompts import Click, Patch, Prompts, Rect, change_at
 
 SIDE = 128
 DOT, HALO = 2.5, 14.0  # the sigmas with which a click is drawn
@@ -36,7 +36,7 @@ class Guide(NamedTuple):
 
 
 def planes(
-    photo: Pillow.Image, guide: Guide | None, prompts: Prompts, before: Patch | None, window: Window
+    photo: Pillow.Image, guide: Guide | None, prompts: Prompts, before: Patch | None, window: Rect
 ) -> Array:
     """(PLANES, SIDE, SIDE): the window of the photo, the mask so far, the prompts and the hierarchy."""
     out = np.zeros((PLANES, SIDE, SIDE), np.float32)
@@ -64,7 +64,7 @@ def _bell(centre: float, sigma: float) -> Array:
     return (np.exp(-0.5 * np.minimum(distance, 4) ** 2) * (distance < 4)).astype(np.float32)
 
 
-def _draw_guide(guide: Guide, prompts: Prompts, window: Window, out: Array) -> None:
+def _draw_guide(guide: Guide, prompts: Prompts, window: Rect, out: Array) -> None:
     leaves = guide.leaves[np.ix_(*window.centres(SIDE))]
     for contours, turned in ((out[CONTOURS], leaves), (out[CONTOURS].T, leaves.T)):
         crack = turned[:-1] != turned[1:]
@@ -113,16 +113,16 @@ class Builtin:
             answer = self.look(prompts, answer, window)
         return answer
 
-    def look(self, prompts: Prompts, before: Patch | None, window: Window) -> Patch:
+    def look(self, prompts: Prompts, before: Patch | None, window: Rect) -> Patch:
         seen = planes(self.photo, self.guide, prompts, before, window)
         return Patch(window, run(NETWORK, {"planes": seen[None]}, ["chances"])[0][0, 0])
 
-    def _window(self, prompts: Prompts, mask: Patch | None) -> Window:
+    def _window(self, prompts: Prompts, mask: Patch | None) -> Rect:
         clicks = [click for click in prompts.clicks if click.positive or click in prompts.newest]
         held = [prompts.box, mask and mask.extent(), *(click.window for click in clicks)]
-        return Window.around(filter(None, held)).grown(MARGIN, LEAST_SIDE, self.shape)
+        return Rect.around(filter(None, held)).grown(MARGIN, LEAST_SIDE, self.shape)
 
-    def _close_up(self, prompts: Prompts, mask: Patch, answer: Patch) -> Window | None:
+    def _close_up(self, prompts: Prompts, mask: Patch, answer: Patch) -> Rect | None:
         """A window for a touch-up that is too small to see well beside the whole object."""
         side = max(answer.window.shape)
         if side < CLOSE_ZOOM * SIDE:
@@ -131,19 +131,19 @@ class Builtin:
         window = change.grown(CLOSE_MARGIN, CLOSE_UP[0] * side, self.shape)
         return window if max(window.shape) < CLOSE_UP[1] * side else None
 
-    def _first_window(self, clicks: tuple[Click, ...]) -> Window:
+    def _first_window(self, clicks: tuple[Click, ...]) -> Rect:
         held = [click.window for click in clicks]
         side = self.usual_side
         if self.guide is not None:
             step = -(-max(self.shape) // 256)
             region = (self.guide.distances_from(*clicks[0][:2]) <= LEVEL)[self.guide.leaves[::step, ::step]]
-            held.append(Patch(Window(0, 0, *self.shape), region).extent() or held[0])
+            held.append(Patch(Rect(0, 0, *self.shape), region).extent() or held[0])
             side = max(held[-1].shape)
         least = min(FIRST_SHARE * max(self.shape), MOST_FIRST_MARGIN * side / (1 if self.guide else 2))
-        return Window.around(held).grown(FIRST_MARGIN, max(least, LEAST_SIDE), self.shape)
+        return Rect.around(held).grown(FIRST_MARGIN, max(least, LEAST_SIDE), self.shape)
 
 
-def _overlap(one: Window, other: Window) -> float:
+def _overlap(one: Rect, other: Rect) -> float:
     """The share of the window around both that lies in both."""
     shared = one.within(other)
-    return 0 if shared is None else float(np.prod(shared.shape) / np.prod(Window.around([one, other]).shape))
+    return 0 if shared is None else float(np.prod(shared.shape) / np.prod(Rect.around([one, other]).shape))

@@ -17,7 +17,7 @@ from ...hierarchy.tree import Tree
 from ...image.image import Image
 from ..photo.detector import Photo
 from .builtin import Builtin
-from .prompts import Patch, Prompts, Window
+from .prompts import Patch, Prompts, Rect
 
 WEIGHTS = "facebook/sam2.1-hiera-tiny"
 DOWNLOAD_NOTICE = f"Downloading SAM 2.1 ({WEIGHTS}, 156 MB) from Hugging Face. This happens once."
@@ -42,7 +42,7 @@ class Sam2:
     """The image is encoded in the background, and the first answer waits for that."""
 
     def __init__(self, photo: Pillow.Image) -> None:
-        self.photo, self.whole = photo, Window(0, 0, photo.height, photo.width)
+        self.photo, self.whole = photo, Rect(0, 0, photo.height, photo.width)
         self.encoded = _encoder(os.getpid()).submit(_encode, photo)
 
     def answer(self, prompts: Prompts, mask: Patch | None, earlier: Patch | None) -> Patch:

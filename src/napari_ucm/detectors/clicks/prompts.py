@@ -11,7 +11,7 @@ from ...core.arrays import Array
 MOST_STRETCH = 2  # of a window's long side over its short one
 
 
-class Window(NamedTuple):
+class Rect(NamedTuple):
     """Rows `top` to `bottom` and columns `left` to `right`, the latter ends left out."""
 
     top: int
@@ -20,12 +20,12 @@ class Window(NamedTuple):
     right: int
 
     @classmethod
-    def around(cls, windows: Iterable["Window"]) -> "Window":
+    def around(cls, windows: Iterable["Rect"]) -> "Rect":
         tops, lefts, bottoms, rights = zip(*windows, strict=True)
         return cls(min(tops), min(lefts), max(bottoms), max(rights))
 
     @classmethod
-    def holding(cls, pixels: Array) -> "Window":
+    def holding(cls, pixels: Array) -> "Rect":
         """Around some rows of (row, column)."""
         return cls(*pixels.min(axis=0).tolist(), *(pixels.max(axis=0) + 1).tolist())
 
@@ -37,25 +37,25 @@ class Window(NamedTuple):
     def slices(self) -> tuple[slice, slice]:
         return slice(self.top, self.bottom), slice(self.left, self.right)
 
-    def grown(self, factor: float, least: float, shape: tuple[int, ...]) -> "Window":
+    def grown(self, factor: float, least: float, shape: tuple[int, ...]) -> "Rect":
         """With sides `factor` times as long and at least `least`, as far as an image of `shape` goes."""
         least = max(least, factor * max(self.shape) / MOST_STRETCH)
         down, across = (round((max(factor * side, least) - side) / 2) for side in self.shape)
-        return Window(
+        return Rect(
             max(self.top - down, 0),
             max(self.left - across, 0),
             min(self.bottom + down, shape[0]),
             min(self.right + across, shape[1]),
         )
 
-    def within(self, other: "Window") -> "Window | None":
+    def within(self, other: "Rect") -> "Rect | None":
         """The part that lies in `other`, if any."""
-        shared = Window(*np.maximum(self[:2], other[:2]).tolist(), *np.minimum(self[2:], other[2:]).tolist())
+        shared = Rect(*np.maximum(self[:2], other[:2]).tolist(), *np.minimum(self[2:], other[2:]).tolist())
         return shared if min(shared.shape) > 0 else None
 
-    def slices_in(self, outer: "Window") -> tuple[slice, slice]:
+    def slices_in(self, outer: "Rect") -> tuple[slice, slice]:
         """Where this window is in an array that covers `outer`."""
-        return Window(*np.subtract(self, outer[:2] * 2).tolist()).slices
+        return Rect(*np.subtract(self, outer[:2] * 2).tolist()).slices
 
     def centres(self, side: int) -> tuple[Array, Array]:
         """The image's rows and columns under a grid of `side` by `side`."""
@@ -70,13 +70,13 @@ class Click(NamedTuple):
     positive: bool
 
     @property
-    def window(self) -> Window:
-        return Window(self.row, self.column, self.row + 1, self.column + 1)
+    def window(self) -> Rect:
+        return Rect(self.row, self.column, self.row + 1, self.column + 1)
 
 
 class Prompts(NamedTuple):
     clicks: tuple[Click, ...] = ()
-    box: Window | None = None
+    box: Rect | None = None
     added: int = 1  # how many of the clicks came in the last step
 
     @property
@@ -87,10 +87,10 @@ class Prompts(NamedTuple):
 class Patch(NamedTuple):
     """Values from 0 to 1 that are stretched over a window, at any resolution. Outside it they are 0."""
 
-    window: Window
+    window: Rect
     values: Array
 
-    def seen_through(self, window: Window, shape: tuple[int, int]) -> Array:
+    def seen_through(self, window: Rect, shape: tuple[int, int]) -> Array:
         """Resampled, as float32 of `shape`."""
         down, across = np.divide(self.values.shape, self.window.shape)
         top, left, bottom, right = np.subtract(window, self.window[:2] * 2) * (down, across, down, across)
@@ -105,7 +105,7 @@ class Patch(NamedTuple):
         )
         return np.asarray(seen, np.float32) / 255
 
-    def pixels(self, window: Window) -> Array:
+    def pixels(self, window: Rect) -> Array:
         """A new array for `window`, from a patch that has one value for each pixel."""
         out = np.zeros(window.shape, self.values.dtype)
         if shared := self.window.within(window):
@@ -117,7 +117,7 @@ class Patch(NamedTuple):
         window = self.extent()
         return window and Patch(window, self.pixels(window))
 
-    def extent(self) -> Window | None:
+    def extent(self) -> Rect | None:
         """The window around the values above a half, if there are any."""
         inside = self.values if self.values.dtype == bool else self.values > 0.5
         rows, columns = np.flatnonzero(inside.any(axis=1)), np.flatnonzero(inside.any(axis=0))
@@ -126,7 +126,7 @@ class Patch(NamedTuple):
         steps = np.divide(self.window.shape, inside.shape)
         start = np.floor(steps * (rows[0], columns[0])) + self.window[:2]
         stop = np.ceil(steps * (rows[-1] + 1, columns[-1] + 1) - 1e-6) + self.window[:2]
-        return Window(*map(int, (*start, *stop)))
+        return Rect(*map(int, (*start, *stop)))
 
 
 # In the model's own pixels.

@@ -25,7 +25,7 @@ from .detector import Learned, Model
 from .head import OUTPUTS, Features, corrected, folded
 from .labels import Kind, Marks, agreement, cuts, variation
 from .setups import Lesson, Trial, best_setup
-from .windows import Window
+from .windows import Excerpt
 
 SQUARE = 3.5 * USUAL_SIZE  # the side of a square of the chessboard that splits the labels in two
 HELD = 0.25  # the weight of an unmarked place against a marked one, at most
@@ -66,7 +66,7 @@ def chessboard(marks: Marks) -> Array:
 
 
 def examples_of(
-    window: Window, step: float, exposure: Exposure, target: Target, view: int, count: int
+    window: Excerpt, step: float, exposure: Exposure, target: Target, view: int, count: int
 ) -> Examples:
     """View 0 is the window as it is."""
     random = np.random.default_rng([view, window.frame])

@@ -18,7 +18,7 @@ from ..cells.sizing import LEAST_STEP, Prober, search
 from .detector import Setup
 from .head import Features
 from .labels import Kind, Marks, agreement, cuts, strays
-from .windows import Window, choose_windows
+from .windows import Excerpt, choose_windows
 
 ZOOMS = (0.72, 1.4)  # tried around the labels' own size
 FEW_STRAYS = 0.4  # for each labelled cell: with no more unlabelled ones than this, the labels are complete
@@ -27,7 +27,7 @@ FEW_CELLS = 10
 
 class Lesson(NamedTuple):
     images: Sequence[Image]
-    windows: list[Window]
+    windows: list[Excerpt]
     step: float  # at which the labelled cells have the usual size
     searched_step: float  # that `cells` finds by itself
     tissue: bool
@@ -153,7 +153,7 @@ def best_setup(lesson: Lesson, margin: float) -> tuple[Lesson, Trial, float]:
     return lesson, best._replace(style=style), shipped.score(lesson.tissue)
 
 
-def _sizes(window: Window) -> Array:
+def _sizes(window: Excerpt) -> Array:
     """In pixels of the frame's finest axis."""
     cells = window.marks.cells
     if cells.max() > cells.size / 8:  # an image, not labels: measuring each would take minutes

@@ -9,12 +9,11 @@ import numpy as np
 from scipy import ndimage
 
 from ...core.arrays import Array
-from ...core.grid import Box, box_shape, grown
+from ...core.grid import Box, Grid, box_at, box_shape, corner_of, grown, whole_box
 from ...image.image import Image
 from ..cells.detector import coarse_axis
 from ..cells.exposure import Exposure
 from ..cells.sizing import Lattice
-from ..runner import tiles
 from .labels import DELETED, Kind, Marks
 
 MOST_PIXELS = 3 * 320**2  # in all windows, as the network sees them
@@ -22,7 +21,7 @@ SIDE, MARGIN = 448, 48
 MOST_SECTIONS = 16  # along one axis of a volume
 
 
-class Window(NamedTuple):
+class Excerpt(NamedTuple):
     frame: int
     channels: Array
     spacing: tuple[float, ...]  # in pixels of the frame's finest axis
@@ -35,7 +34,7 @@ class Window(NamedTuple):
     def seen(self, step: float, exposure: Exposure) -> tuple[Array, Marks]:
         """The network's input, and the marks on the same grid. Its mirrored padding is unlabelled."""
         lattice = self.lattice(step)
-        plane = lattice.sample(self.channels, exposure, tuple(slice(0, side) for side in lattice.shape))
+        plane = lattice.sample(self.channels, exposure, whole_box(lattice.shape))
         places = [
             np.minimum((np.arange(side) + 0.5) * each, length - 1).astype(int)
             for side, each, length in zip(lattice.shape, lattice.steps, self.marks.kinds.shape, strict=True)
@@ -50,7 +49,7 @@ def choose_windows(
     drawn: Sequence[Array],
     step: float,
     read: Callable[[Array], Marks],
-) -> list[Window]:
+) -> list[Excerpt]:
     """Deletions come first. Then the images take turns to give their window with most outlines.
 
     `drawn` is True on their labels.
@@ -60,7 +59,7 @@ def choose_windows(
         boxes = [(frame, *each) for each in _boxes(image, truth, drawn[frame], step)]
         queues.append(sorted(boxes, key=lambda each: -np.count_nonzero(np.diff(truth[each[1]].squeeze()))))
     turns = filter(None, chain(*zip_longest(*queues)))
-    windows: list[Window] = []
+    windows: list[Excerpt] = []
     left = float(MOST_PIXELS)
     for frame, box, axes in sorted(turns, key=lambda each: DELETED not in truths[each[0]][each[1]]):
         image, shape = images[frame], [box_shape(box)[axis] for axis in axes]
@@ -72,7 +71,7 @@ def choose_windows(
             )
         spacing = tuple(image.spacing[axis] / min(image.spacing) for axis in axes)
         section = image.ndim == 3 and coarse_axis(image.shape, image.spacing, step) is None
-        window = Window(frame, image.channels[:, *box].reshape(-1, *shape), spacing, marks, section)
+        window = Excerpt(frame, image.channels[:, *box].reshape(-1, *shape), spacing, marks, section)
         left -= max(math.prod(window.lattice(step).shape), 96**2)
         if windows and left < 0:
             break
@@ -86,19 +85,17 @@ def _boxes(image: Image, truth: Array, drawn: Array, step: float) -> Iterator[tu
         steps = step * min(image.spacing) / np.array(image.spacing)
         bounds = ndimage.find_objects(drawn[plane].view(np.uint8))[0]
         bounds = grown(bounds, np.ceil(MARGIN * steps).astype(int).tolist(), drawn[plane].shape)
-        for tile in tiles(box_shape(bounds), math.ceil(SIDE * steps[axes].max()), 0, 1):
-            starts = (a.start + b.start for a, b in zip(plane, bounds, strict=True))
-            box = tuple(
-                slice(at + side.start, at + side.stop) for at, side in zip(starts, tile.inner, strict=True)
-            )
+        corner = np.add(corner_of(plane), corner_of(bounds))
+        for tile in Grid.even(box_shape(bounds), math.ceil(SIDE * steps[axes].max())).boxes():
+            box = box_at((corner + corner_of(tile)).tolist(), box_shape(tile))
             if drawn[box].any():
                 yield box, axes
 
 
 def _planes(image: Image, truth: Array, drawn: Array, step: float) -> Iterator[tuple[Box, list[int]]]:
-    whole = [slice(0, side) for side in truth.shape]
+    whole = whole_box(truth.shape)
     if truth.ndim == 2:
-        yield from [(tuple(whole), [0, 1])] if drawn.any() else []
+        yield from [(whole, [0, 1])] if drawn.any() else []
         return
     flat = drawn_axis(truth, drawn)
     flat = coarse_axis(image.shape, image.spacing, step) if flat is None else flat

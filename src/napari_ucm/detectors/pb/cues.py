@@ -4,14 +4,14 @@ For each bin, a running sum along the rows turns a half disc into one tap for ea
 sums are 16-bit integers, which may wrap: their differences are still exact.
 """
 
-import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import cache
 
 import numpy as np
 
 from ...core.arrays import Array, frozen
+from ...core.grid import Grid, grown, within
 from ...core.jit import kernel
 from ...core.threads import map_slabs, map_spans, parallel_map
 from ...image.image import Image, Levels
@@ -236,21 +236,12 @@ def lab(channels: Array, colour: bool, levels: Levels) -> Array:
 def weighted_cues(image: Image, levels: Levels, textons: Array, weights: Array) -> Array:
     """(N, H, W, 8): the sum of the cues at each angle, under each of (N, 12) sets of weights."""
     out = np.empty((len(weights), *image.shape, len(ANGLES)), np.float32)
-    for (rows, read_rows, kept_rows), (columns, read_columns, kept_columns) in itertools.product(
-        *map(_tiles, image.shape)
-    ):
-        channels = lab(image.channels[:, read_rows, read_columns], image.colour, levels)
+    for tile in Grid.even(image.shape, TILE).boxes():
+        outer = grown(tile, REACH, image.shape)
+        channels = lab(image.channels[:, *outer], image.colour, levels)
         sums = _tile_sums(channels, textons, weights.astype(np.float32))
-        out[:, rows, columns] = np.moveaxis(sums[..., kept_rows, kept_columns], 1, -1)
+        out[:, *tile] = np.moveaxis(sums[:, :, *within(tile, outer)], 1, -1)
     return out
-
-
-def _tiles(side: int) -> Iterator[tuple[slice, slice, slice]]:
-    """Along one axis: each tile, what it reads, and where it lies in that."""
-    count = -(-side // TILE)
-    for start, stop in itertools.pairwise(side * index // count for index in range(count + 1)):
-        first = max(start - REACH, 0)
-        yield slice(start, stop), slice(first, stop + REACH), slice(start - first, stop - first)
 
 
 def _tile_sums(channels: Array, textons: Array, weights: Array) -> Array:

@@ -22,7 +22,7 @@ WIDTH = 2.1  # of a wall, for each σ of the ridge filter that responds most
 LEVEL = 0.8  # of the probability that a boundary is a wall; at even odds, new tissues are cut too finely
 
 
-class Exposure(NamedTuple):
+class Brightness(NamedTuple):
     """What the whole image says about its brightness."""
 
     smoothing: float  # σ, in pixels of the finest axis
@@ -40,7 +40,7 @@ class BrightWalls(Microscopy):
         default=None,
         metadata={"help": "The width of a wall, in pixels. Raise it if cells break into pieces."},
     )
-    exposure: Exposure | None = field(default=None, metadata=INTERNAL)
+    exposure: Brightness | None = field(default=None, metadata=INTERNAL)
 
     def measured(self, image: Image) -> Self:
         if self.scale and self.exposure:
@@ -57,7 +57,7 @@ class BrightWalls(Microscopy):
         low, high = map(float, np.percentile(_enhanced(tiles, FLAT, width, smoothing), (3, 90)))
         high = high if high > low else low + 1
         left = noise / (2 * math.sqrt(math.pi) * smoothing) / (high - low)
-        return replace(self, scale=width, exposure=Exposure(smoothing, low, high, min(left, 1), glare))
+        return replace(self, scale=width, exposure=Brightness(smoothing, low, high, min(left, 1), glare))
 
     def reach(self, spacing: tuple[float, ...]) -> tuple[int, ...]:
         width, exposure = self._settled()
@@ -82,7 +82,7 @@ class BrightWalls(Microscopy):
         weigh = partial(scored_heights, _merging(), units)
         return Contours(out, merge=MergeRule("cells", weigh, LEVEL))
 
-    def _settled(self) -> tuple[float, Exposure]:
+    def _settled(self) -> tuple[float, Brightness]:
         if self.scale is None or self.exposure is None:
             raise ValueError("Call `adapted` first.")
         return self.scale, self.exposure

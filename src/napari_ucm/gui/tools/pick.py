@@ -15,7 +15,7 @@ from ...core.arrays import Array
 from ...core.grid import box_shape
 from ...core.runs import NO_RUNS, Runs
 from ...detectors.clicks.models import ClickModel, check_image, check_model, click_model, preparing_notice
-from ...detectors.clicks.prompts import Window
+from ...detectors.clicks.prompts import Rect
 from ...editing.document import Document
 from ...editing.picking import Pick, PickSession, Step, clicks_along, warm_up
 from ...hierarchy.labelling import Labelling
@@ -161,7 +161,7 @@ class PickTool(Tool):
         def act(model: ClickModel) -> None:
             if self._label is not None:
                 self._stroke(path, "Alt" not in modifiers, modifiers)
-            elif min((box := Window.holding(points[[0, -1]])).shape) > 1:
+            elif min((box := Rect.holding(points[[0, -1]])).shape) > 1:
                 self._over_fill = "Shift" in modifiers
                 self._take(lambda _, taken: Pick.boxed(model, box, taken), None)
 
@@ -198,7 +198,7 @@ class PickTool(Tool):
 
     def _box_at(self, point: Array) -> ImportedBox | None:
         """The smallest imported box around a pixel, unless a smaller object lies there."""
-        pixel, document = Window.holding(point[None]), self.view.document
+        pixel, document = Rect.holding(point[None]), self.view.document
         if not (boxes := [box for box in boxes_of(document) if box.window.within(pixel)]):
             return None
         box, owner = boxes[-1], self._session.owner(point)

@@ -12,7 +12,7 @@ from ...core.files import PathLike, is_litter, replacing
 from ...core.progress import Progress
 from ...image.geometry import LENGTHS
 from ...measure.result import Result
-from ...tracking.lineage import numbered
+from ...tracking.lineage import numbered_chains
 from ...tracking.tracks import Tracks
 from .labels import write_tiff
 from .tables import write_csv
@@ -24,7 +24,7 @@ class Graph:
     def __init__(self, tracks: Tracks, result: Result) -> None:
         lineage, kept = tracks.graph, tracks.numbers > 0
         self.parents, self.frames, self.tracks = tracks.parents, lineage.times[kept], tracks.numbers[kept]
-        self.families = numbered(self.parents, self.parents < 0)
+        self.families = numbered_chains(self.parents, self.parents < 0)
         self.ids, self.times = lineage.column("ids")[kept], self.frames * float(result.time_step or 1)
         self.places = dict(zip(result.axes.space.lower(), tracks.places(result)[kept].T, strict=True))
         self.radii = lineage.column("radii")[kept] * min(result.geometry.spacing(result.axes.space) or [1])
@@ -79,7 +79,7 @@ def write_ctc(path: PathLike, tracks: Tracks, result: Result, progress: Progress
     graph = Graph(tracks, result)
     is_new = (graph.parents < 0) | (graph.tracks != graph.tracks[graph.parents])
     starts = is_new | (graph.frames != graph.frames[graph.parents] + 1)
-    numbers, values = numbered(graph.parents, starts), np.zeros_like(tracks.numbers)
+    numbers, values = numbered_chains(graph.parents, starts), np.zeros_like(tracks.numbers)
     if starts.sum() >= 2**16:
         raise ValueError(f"This format holds 65,535 tracks, not {starts.sum():,}. Use .geff or .csv.")
     values[tracks.numbers > 0], lasts = numbers, np.zeros(starts.sum(), int)
