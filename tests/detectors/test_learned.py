@@ -9,7 +9,7 @@ from skimage.segmentation import find_boundaries
 import napari_ucm as ucm
 from napari_ucm.detectors.cells.network import CellNetwork, cell_fields
 from napari_ucm.detectors.learned import fitting, load_detector, windows
-from napari_ucm.detectors.learned.head import CLOSE, FAR, OUTPUTS, Features
+from napari_ucm.detectors.learned.detector import CLOSE, FAR, OUTPUTS, Features
 from napari_ucm.detectors.learned.labels import Kind, Marks, walls_as_gaps
 from napari_ucm.detectors.network import Network
 from napari_ucm.image.image import Image

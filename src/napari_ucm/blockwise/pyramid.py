@@ -66,7 +66,7 @@ class Pyramid:
         for done, level in enumerate(range(self.direct, len(self.arrays))):
             grid = Grid.regular(self.arrays[level].shape, self.block)
             share = portion(progress, 1 - 4**-done, 1 - 4 ** (-done - 1))
-            run_each(partial(self._shrink, level), map(grid.box, grid), share, "Writing overviews")
+            run_each(partial(self._shrink, level), grid.boxes(), share, "Writing overviews")
 
     def _shrink(self, level: int, box: Box) -> None:
         steps = [coarse // fine for fine, coarse in zip(*self.strides[level - 1 : level + 1], strict=True)]

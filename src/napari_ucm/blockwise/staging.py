@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..core.arrays import Array, value_range
-from ..core.grid import Box, Grid, Index, box_at, box_shape
+from ..core.grid import Box, Grid, Index, box_at, box_shape, whole_box
 from ..core.lazy import grouped
 from ..core.memory import size_text
 from ..core.progress import Progress
@@ -157,7 +157,7 @@ def image_sample(staged: Staged, shape: tuple[int, ...]) -> Parts:
     """
     extremes, arrays = value_range(staged.extremes["image"], "image"), staged.arrays.items()
     if math.prod(shape) <= SAMPLE_PIXELS:
-        return {name: array.read(box_at([0] * len(shape), shape)) for name, array in arrays}
+        return {name: array.read(whole_box(shape)) for name, array in arrays}
     files, points = staged.arrays["image"].files, _spread(TILES, len(shape) + 1)
     weights = np.cumsum(staged.variances if staged.variances.any() else np.ones(len(files)))
     chosen = np.unravel_index(np.searchsorted(weights, points[:, 0] * weights[-1]), files.counts)

@@ -20,7 +20,7 @@ from ..editing.document import Document
 from ..editing.settings import FILTERS, LEVEL, Settings
 from ..editing.source import Source
 from ..image.axes import Axes
-from ..image.geometry import LENGTHS, converted, is_length
+from ..image.geometry import LENGTHS, converted
 from ..io.read.image_file import ImageFile, fits_in_memory
 from ..io.read.images import read_image
 from ..io.read.labels import read_labels
@@ -193,7 +193,7 @@ def recipe_of(settings: Settings, source: Source, file: ImageFile) -> Settings:
     if spacing is not None:  # that of the full resolution
         letters = [letter for letter in axes or "" if letter in "ZYX"]
         spacing = tuple(size / geometry.step.get(at, 1) for size, at in zip(spacing, letters, strict=True))
-    is_comparable = geometry.unit == file.unit or (is_length(geometry.unit) and is_length(file.unit))
+    is_comparable = geometry.unit == file.unit or (geometry.unit in LENGTHS and file.unit in LENGTHS)
     if spacing and is_comparable and (own := file.geometry.spacing(axes or "")):
         sizes = [converted(size, file.unit, geometry.unit) for size in own]
         spacing = None if np.allclose(sizes, spacing, rtol=1e-5, atol=0) else spacing

@@ -37,6 +37,15 @@ def replacing(path: PathLike, *, durable: bool = True) -> Iterator[Path]:
         remove(partial)
 
 
+def write_file(path: PathLike, content: str | bytes, *, durable: bool = True) -> None:
+    """As by `replacing`. Text is written as UTF-8."""
+    with replacing(path, durable=durable) as partial:
+        if isinstance(content, str):
+            partial.write_text(content, "utf-8")
+        else:
+            partial.write_bytes(content)
+
+
 def move_into_place(finished: Path, target: Path) -> None:
     """Rename a file or folder. No system swaps folders everywhere, so the old one first steps aside."""
     if not (finished.is_dir() and target.is_dir()):

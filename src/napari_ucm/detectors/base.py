@@ -77,14 +77,9 @@ class Detector(ABC):
                 "Choose another one, or segment a stack slice by slice."
             )
         found = self._checked(self.adapted(image).contours(image), image)
-        mask = (
-            found.mask
-            if image.mask is None
-            else image.mask
-            if found.mask is None
-            else found.mask & image.mask
-        )
-        return replace(found, mask=mask, spacing=image.spacing)
+        if image.mask is not None:
+            found = replace(found, mask=image.mask if found.mask is None else found.mask & image.mask)
+        return replace(found, spacing=image.spacing)
 
     def _checked(self, found: Any, image: Image) -> Contours:
         """A user's detector may return a plain map, which is taken as `build` takes one."""

@@ -31,37 +31,22 @@ class Canny(Gradient):
     def contours(self, image: Image) -> Contours:
         slopes = [slope[0] if image.colour else slope.mean(axis=0) for slope in self.slopes(image)]
         step = np.sqrt(sum(np.square(slope) for slope in slopes))
-        thin = suppress_non_maxima(
-            step, [slope / size for slope, size in zip(slopes, image.spacing, strict=True)]
-        )
+        normal = [slope / size for slope, size in zip(slopes, image.spacing, strict=True)]
+        strength = bounded(highest_surviving_threshold(suppress_non_maxima(step, normal)), self.gain)
         # Thin edges have gaps that would drain whole regions, so the watershed runs on the gradient.
-        return Contours(
-            bounded(highest_surviving_threshold(thin), self.gain),
-            tensor=outer_products(slopes),
-            relief=step,
-            merge=merging(image, self.gain),
-        )
+        return Contours(strength, tensor=outer_products(slopes), relief=step, merge=merging(image, self.gain))
 
 
 def highest_surviving_threshold(thin: Array) -> Array:
     """Hysteresis at all thresholds at once, with edges connected through corners too."""
     padded = np.pad(thin, 1)
     strides = np.array(padded.strides) // padded.itemsize
-    steps = (
-        np.array([offset for offset in itertools.product((-1, 0, 1), repeat=thin.ndim) if any(offset)])
-        @ strides
-    )
+    offsets = [offset for offset in itertools.product((-1, 0, 1), repeat=thin.ndim) if any(offset)]
     edges = np.flatnonzero(padded)
     survives = np.zeros_like(padded)
     strongest_first = edges[np.argsort(-padded.flat[edges], kind="stable")]
-    _flood(
-        padded.reshape(-1),
-        steps,
-        strongest_first,
-        np.empty(len(edges) + 1),
-        np.empty(len(edges) + 1, np.int64),
-        survives.reshape(-1),
-    )
+    keys, pixels = np.empty(len(edges) + 1), np.empty(len(edges) + 1, np.int64)
+    _flood(padded.reshape(-1), offsets @ strides, strongest_first, keys, pixels, survives.reshape(-1))
     return survives[(slice(1, -1),) * thin.ndim]
 
 

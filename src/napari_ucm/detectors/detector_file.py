@@ -11,6 +11,7 @@ import numpy as np
 
 from ..core.arrays import Array
 from ..core.files import PathLike, replacing
+from ..image.image import Image
 
 FORMAT, SUFFIX = "napari-ucm detector", ".ucmdetector"
 DAMAGE = (ValueError, KeyError, TypeError, IndexError, EOFError, OSError, zipfile.BadZipFile, zlib.error)
@@ -41,3 +42,13 @@ def read(path: PathLike, readers: Mapping[int, Callable[[Header, dict[str, Array
             return readers[header["version"]](header, arrays)
         except DAMAGE as error:
             raise ValueError(f"Cannot read {path} as a learned detector: {error}.") from error
+
+
+def check_like_training(image: Image, ndim: int, channels: int, spare: int = 0) -> None:
+    """`spare` of the image's channels are not for the detector itself."""
+    if (image.ndim, len(image.channels) - spare) != (ndim, channels):
+        advice = " Segment the stack slice by slice." if image.ndim > ndim else ""
+        raise ValueError(
+            f"This detector learned from {ndim}D images with {channels} channel(s), "
+            f"but this one is {image.ndim}D with {len(image.channels)}.{advice}"
+        )

@@ -52,8 +52,7 @@ class Gradient(Detector):
     def contours(self, image: Image) -> Contours:
         def strength_and_tensor(planes: slice) -> Array:
             slopes = self.slopes(image, planes)
-            step = np.sqrt(sum(np.square(slope).sum(axis=0) for slope in slopes))
-            return np.concatenate([bounded(step, self.gain)[None], outer_products(slopes).sum(axis=1)])
+            return np.concatenate([steepness(slopes, self.gain)[None], outer_products(slopes).sum(axis=1)])
 
         out = np.empty((3 * image.ndim - 2, *image.shape), np.float32)
         map_slabs(strength_and_tensor, image.shape, self.reach(image.spacing)[0], out)
@@ -66,9 +65,13 @@ def merging(image: Image, gain: float) -> MergeRule:
 
 
 def _photo_level(gain: float, dendrogram: Dendrogram) -> float:
-    return max(
-        otsu_level(dendrogram), min(gain * PHOTO_LEVEL, 0.6 * float(dendrogram.heights.max(initial=0)))
-    )
+    least = min(gain * PHOTO_LEVEL, 0.6 * float(dendrogram.heights.max(initial=0)))
+    return max(otsu_level(dendrogram), least)
+
+
+def steepness(slopes: list[Array], gain: float = 1) -> Array:
+    """Over all axes and channels, from 0 to 1."""
+    return bounded(np.sqrt(sum(np.square(slope).sum(axis=0) for slope in slopes)), gain)
 
 
 def bounded(step: Array, gain: float = 1) -> Array:

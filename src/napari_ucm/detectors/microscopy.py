@@ -14,7 +14,7 @@ from scipy import ndimage
 from ..core.arrays import Array, frozen, rim_of
 from ..hierarchy.contours import Contours
 from ..image.image import Image, Levels, filled_in, limits_of
-from .base import Detector
+from .base import INTERNAL, Detector
 
 PADDED_RIM = 0.1  # the least share of the image's outermost pixels that padding covers
 PADDING_GAP = 0.05  # of the range of the rest; padding that is nearer to it does no harm
@@ -35,8 +35,8 @@ class Cleaned(Image):
 class Microscopy(Detector):
     """`padding` lists the values that pad the image, as after registration. All are clipped to `limits`."""
 
-    padding: tuple[float, ...] | None = field(default=None, kw_only=True, metadata={"internal": True})
-    limits: Levels | None = field(default=None, kw_only=True, metadata={"internal": True})
+    padding: tuple[float, ...] | None = field(default=None, kw_only=True, metadata=INTERNAL)
+    limits: Levels | None = field(default=None, kw_only=True, metadata=INTERNAL)
 
     @abstractmethod
     def measured(self, image: Image) -> Self:
@@ -124,12 +124,9 @@ def any_padding(image: Image) -> tuple[float, ...]:
 
 def _frame_values(image: Image) -> tuple[float, ...]:
     """Whole rows or columns of the least value are padding, however near the background is to that value."""
-    first = image.channels[0]
-    rim = rim_of(first)
-    if (
-        np.mean(rim == (value := rim.min())) < PADDED_RIM
-        or not (inside := (image.channels != value).any(axis=0)).any()
-    ):
+    rim = rim_of(image.channels[0])
+    value = rim.min()
+    if np.mean(rim == value) < PADDED_RIM or not (inside := (image.channels != value).any(axis=0)).any():
         return ()
     box = inside[ndimage.find_objects(inside.view(np.uint8))[0]]
     framed = min(inside.size / 2, LEAST_FIELD) <= box.size < inside.size

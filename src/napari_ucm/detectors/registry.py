@@ -177,8 +177,6 @@ def get_detector(detector: str | Detector | Callable[..., Any], **options: Any) 
         )
     for setting in fields(detector):
         takes_text = not set(get_args(setting.type) or [setting.type]) <= {bool, int, float, type(None)}
-        if (
-            isinstance(value := options.get(setting.name), str) and not takes_text
-        ):  # "off" would count as true
+        if isinstance(value := options.get(setting.name), str) and not takes_text:  # "off" would be true
             raise ValueError(f"The setting {setting.name} is of the wrong kind: {value!r} is text.")
     return replace(detector, **options) if options else detector

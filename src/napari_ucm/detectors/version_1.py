@@ -1,7 +1,7 @@
 """Running `.ucmdetector` files of version 1, which hold small networks on filters of the image."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial, reduce
 from itertools import chain
@@ -16,10 +16,11 @@ from ..hierarchy.contours import Contours
 from ..hierarchy.merging.rules import RULES, MergeRule
 from ..image.filters import gradient, pixel_sigmas
 from ..image.image import Image
-from .detector_file import Header, write
+from .base import INTERNAL
+from .detector_file import Header, check_like_training, write
 from .microscopy import Microscopy, padding_values
 from .network import Network, sigmoid
-from .walls.scale_space import blur, local_shapes
+from .walls.scale_space import bending, blur, derivatives
 from .walls.scored_merging import FEATURES, Units, scored_heights
 
 SOFTNESS = 3.5  # divides the log-odds, so that a faint boundary still stands above the ground
@@ -56,15 +57,10 @@ class Lens(NamedTuple):
         return tuple(int(pixels) + 2 for pixels in pixel_sigmas(3 * self.sigmas[-1], self.spacing))
 
     def count(self, channels: int) -> int:
-        return channels * (1 + self._shapes * (len(self.sigmas) + 1) + len(self.spacing)) + self.count_of_map
-
-    @property
-    def count_of_map(self) -> int:
-        return 1 + self._shapes * len(self.map_sigmas) + len(self.spacing) + 4
-
-    @property
-    def _shapes(self) -> int:
-        return 5 if len(self.spacing) == 2 else 7
+        """The features of the image's channels, and those of the last stage's map."""
+        shapes, slopes = 5 if len(self.spacing) == 2 else 7, len(self.spacing)
+        of_channel = 1 + shapes * (len(self.sigmas) + 1) + slopes
+        return channels * of_channel + 1 + shapes * len(self.map_sigmas) + slopes + 4
 
     def features(self, channels: Array, exposure: Ranges) -> Array:
         """(features, pixels). The last rows are left for `add_map`."""
@@ -95,8 +91,21 @@ class Lens(NamedTuple):
         for row, feature in enumerate(maps, 1):
             features[-row] = feature.ravel()
 
-    def strengths(self, log_odds: Array) -> Array:
-        return sigmoid(blur(log_odds, self.width / 50, self.spacing) / SOFTNESS)
+
+def local_shapes(values: Array, spacing: Sequence[float], sigmas: Sequence[float]) -> Iterator[Array]:
+    """At each σ in turn, five measures that do not change when the image turns; in 3D, two more on z."""
+    for already, sigma in zip((0, *sigmas), sigmas, strict=False):
+        values = blur(values, sigma, spacing, already)
+        slopes, hessian = derivatives(values, spacing, sigma)
+        mean, spread = bending(hessian)
+        steepness = sum(slope * slope for slope in slopes)
+        uphill = sum(
+            slope * sum(map(np.multiply, row, slopes)) for slope, row in zip(slopes, hessian, strict=True)
+        )
+        along_slope = (uphill - mean * steepness) / (steepness + 1e-9)
+        yield from (values, np.sqrt(steepness), mean, spread, along_slope)
+        if len(spacing) == 3:
+            yield from (np.abs(slopes[0]), hessian[0][0])
 
 
 def _bridges(likely: Array, spacing: Sequence[float], length: float) -> tuple[Array, Array]:
@@ -121,28 +130,6 @@ def _bridges(likely: Array, spacing: Sequence[float], length: float) -> tuple[Ar
     return most, least
 
 
-def predict(
-    stages: Sequence[Sequence[Network]], lens: Lens, channels: Array, exposure: Ranges
-) -> list[Array]:
-    """By stage, (outputs, *space): from 0 to 1, the boundaries, and the background if that was learned."""
-    features, maps = lens.features(channels, exposure), []
-    for networks in stages:
-        log_odds = np.mean([network(features) for network in networks], axis=0).reshape(
-            -1, *channels.shape[1:]
-        )
-        maps.append(lens.strengths(log_odds))
-        if networks is not stages[-1]:
-            lens.add_map(features, log_odds[0])
-    return maps
-
-
-def blended(maps: Sequence[Array], shares: Sequence[float]) -> Array:
-    """The boundaries of all stages in these shares, and the last one's background."""
-    out = maps[-1].copy()
-    out[0] = sum(share * each[0] for share, each in zip(shares, maps, strict=True))
-    return out
-
-
 LEARNED_RULE = "learned"
 TILES = {2: 1100, 3: 130}  # the longest side; the features of a pixel take about 300 bytes
 
@@ -164,31 +151,31 @@ class Model:
     def __repr__(self) -> str:
         return f"<{self.ndim}D model: {self.rule} rule at {self.level:.3g}, held-out VI {self.vi:.3g}>"
 
-
-def merging_units(lens: Lens) -> Units:
-    return Units(lens.width / 8, lens.spacing, 0)
-
-
-def learned_rule(network: Network, units: Units) -> MergeRule:
-    return MergeRule(LEARNED_RULE, partial(scored_heights, network, units))
-
-
-def contours_from(maps: Array, rule: str | MergeRule) -> Contours:
-    mask = None if len(maps) == 1 else maps[1] < 0.5
-    return Contours(maps[0], mask=mask, merge=rule)
+    def predict(self, lens: Lens, channels: Array, exposure: Ranges) -> Array:
+        """(outputs, *space) from 0 to 1: the boundaries of all stages, and the last one's background."""
+        features, boundaries = lens.features(channels, exposure), []
+        for networks, share in zip(self.stages, self.shares, strict=True):
+            log_odds = np.mean([network(features) for network in networks], axis=0)
+            log_odds = log_odds.reshape(-1, *channels.shape[1:])
+            maps = sigmoid(blur(log_odds, lens.width / 50, lens.spacing) / SOFTNESS)
+            boundaries.append(share * maps[0])
+            if networks is not self.stages[-1]:
+                lens.add_map(features, log_odds[0])
+        maps[0] = sum(boundaries)
+        return maps
 
 
 @dataclass(frozen=True)
 class Learned(Microscopy):
     """`scale` is the width of a typical region in pixels of the finest axis; by default, as in the labels."""
 
-    model: Model = field(metadata={"internal": True})
-    contents: tuple[Header, dict[str, Array]] = field(compare=False, repr=False, metadata={"internal": True})
+    model: Model = field(metadata=INTERNAL)
+    contents: tuple[Header, dict[str, Array]] = field(compare=False, repr=False, metadata=INTERNAL)
     scale: float | None = field(
         default=None,
         metadata={"help": "The width of a typical region, in pixels. Set it for another magnification."},
     )
-    exposure: Ranges | None = field(default=None, metadata={"internal": True})
+    exposure: Ranges | None = field(default=None, metadata=INTERNAL)
 
     def padding_of(self, image: Image) -> tuple[float, ...]:
         return padding_values(image)
@@ -198,17 +185,9 @@ class Learned(Microscopy):
         return self.model.ndim == 2
 
     def measured(self, image: Image) -> Self:
-        model = self.model
-        if (image.ndim, len(image.channels)) != (model.ndim, model.channels):
-            raise ValueError(
-                f"This detector learned from {model.ndim}D images with {model.channels} channel(s), "
-                f"but this one is {image.ndim}D with {len(image.channels)}."
-                + " Segment the stack slice by slice."
-                * (image.ndim > model.ndim)
-            )
-        return replace(
-            self, scale=self.scale or model.width, exposure=self.exposure or measure_exposure(image)
-        )
+        check_like_training(image, self.model.ndim, self.model.channels)
+        exposure = self.exposure or measure_exposure(image)
+        return replace(self, scale=self.scale or self.model.width, exposure=exposure)
 
     def reach(self, spacing: tuple[float, ...]) -> tuple[int, ...]:
         return Lens(self.scale or self.model.width, spacing).reach
@@ -217,17 +196,16 @@ class Learned(Microscopy):
         model, exposure = self.model, self.exposure or measure_exposure(image)
         lens = Lens(self.scale or model.width, image.spacing)
         maps = np.empty((len(model.stages[-1][0].layers[-1]), *image.shape), np.float32)
-        grid = Grid.regular(
-            image.shape, [math.ceil(n / math.ceil(n / TILES[image.ndim])) for n in image.shape]
-        )
-        for box in map(grid.box, grid):
+        sides = [math.ceil(n / math.ceil(n / TILES[image.ndim])) for n in image.shape]
+        for box in Grid.regular(image.shape, sides).boxes():
             outer = grown(box, lens.reach, image.shape)
-            by_stage = predict(model.stages, lens, image.channels[:, *outer], exposure)
-            maps[:, *box] = blended(by_stage, model.shares)[:, *within(box, outer)]
-        rule = (
-            RULES[model.rule] if model.merging is None else learned_rule(model.merging, merging_units(lens))
-        )
-        return contours_from(maps, rule._replace(level=model.level))
+            maps[:, *box] = model.predict(lens, image.channels[:, *outer], exposure)[:, *within(box, outer)]
+        if model.merging is None:
+            rule = RULES[model.rule]._replace(level=model.level)
+        else:
+            weigh = partial(scored_heights, model.merging, Units(lens.width / 8, lens.spacing, 0))
+            rule = MergeRule(LEARNED_RULE, weigh, model.level)
+        return Contours(maps[0], mask=None if len(maps) == 1 else maps[1] < 0.5, merge=rule)
 
     def save(self, path: PathLike) -> None:
         """Write a `.ucmdetector` file, whose path then serves as a detector's name."""

@@ -1,14 +1,15 @@
-"""Separable filters and non-maximum suppression on float32 arrays. Edges are mirrored."""
+"""Separable filters, resampling and non-maximum suppression on float32 arrays. Edges are mirrored."""
 
 import math
 from collections.abc import Sequence
 from functools import lru_cache
 
 import numpy as np
+import scipy
 
 from ..core.arrays import Array, as_float32, as_volume, frozen
 from ..core.jit import inlined, kernel
-from ..core.threads import map_spans
+from ..core.threads import map_spans, parallel_map
 
 CENTRAL_DIFFERENCE = frozen(np.array([-0.5, 0, 0.5], np.float32))
 
@@ -78,6 +79,36 @@ def resampled(array: Array, axis: int, positions: Array, width: float = 1) -> Ar
     out = np.zeros((len(source), len(positions), inner), np.float32)
     map_spans(lambda a, b: _resample(source[a:b], taps, weights, out[a:b]), len(out), out[0].size)
     return out.reshape(*array.shape[:axis], len(positions), *array.shape[axis:][1:])
+
+
+def resized(
+    planes: Array, shape: tuple[int, ...], extent: tuple[float, float] | None = None, smooth: bool = False
+) -> Array:
+    """Resample each plane, or its top left `extent`, with antialiasing; bicubic if `smooth`."""
+    from PIL import Image as Pillow
+
+    out = np.empty((len(planes), *shape), np.float32)
+    method = Pillow.Resampling.BICUBIC if smooth else Pillow.Resampling.BILINEAR
+    box = None if extent is None else (0, 0, extent[1], extent[0])
+
+    def resize(index: int) -> None:
+        out[index] = np.asarray(Pillow.fromarray(planes[index]).resize((shape[1], shape[0]), method, box))
+
+    parallel_map(resize, range(len(planes)))
+    return out
+
+
+def rescaled(planes: Array, shape: tuple[int, ...]) -> Array:
+    """Bilinear, as `resized` is, without Pillow's copies of a large photo."""
+    for axis in (2, 1):
+        step = planes.shape[axis] / shape[axis - 1]
+        planes = resampled(planes, axis, (np.arange(shape[axis - 1]) + 0.5) * step - 0.5, step)
+    return planes
+
+
+def near_outline(labels: Array, width: int = 3) -> Array:
+    """Where a square of this width holds more than one label."""
+    return scipy.ndimage.maximum_filter(labels, width) != scipy.ndimage.minimum_filter(labels, width)
 
 
 @kernel

@@ -54,14 +54,6 @@ def unit_symbol(unit: object) -> str | None:
     return _SYMBOLS.get(spelling, _SYMBOLS.get(spelling.removesuffix("s"), text))
 
 
-def is_length(unit: str | None) -> bool:
-    return unit in LENGTHS
-
-
-def is_time(unit: str | None) -> bool:
-    return unit in TIMES
-
-
 def converted(value: float, unit: str | None, wanted: str | None) -> float:
     """Unchanged unless both units are known, and measure the same thing."""
     for kind in (LENGTHS, TIMES):
@@ -222,7 +214,7 @@ class Geometry:
 
     def in_unit(self, unit: str | None) -> "Geometry":
         """With its lengths in another unit, if both are known. `layer` stays as it is."""
-        if unit == self.unit or not (is_length(self.unit) and unit and is_length(unit)):
+        if unit == self.unit or self.unit not in LENGTHS or unit not in LENGTHS:
             return self
         even = self._in_one_unit()
         sizes, origin = (
@@ -281,7 +273,7 @@ class Geometry:
         return {
             "scale": [even.sizes.get(letter, 1.0) for letter in letters],
             "translate": [even.origin.get(letter, 0.0) for letter in letters],
-            "units": [unit if is_length(unit) or is_time(unit) else "pixel" for unit in units],
+            "units": [unit if unit in UNITS else "pixel" for unit in units],
             "axis_labels": list(letters),
         }
 

@@ -15,7 +15,7 @@ from typing import Annotated, Any, Literal
 import pydantic
 from pydantic import Field
 
-from ..core.files import PathLike, replacing
+from ..core.files import PathLike, write_file
 from .read.checked import checked, explained, read_json
 
 FILE_NAME = "ucm-classes.json"
@@ -182,8 +182,7 @@ class ClassList:
             return f"[\n{rows}\n]"
 
         removed = f', "removed": {lines(self.removed)}' if self.removed else ""
-        with replacing(path) as partial:
-            partial.write_text(f'{{"version": 1, "classes": {lines(self)}{removed}}}\n', "utf-8")
+        write_file(path, f'{{"version": 1, "classes": {lines(self)}{removed}}}\n')
 
     @classmethod
     def load(cls, path: PathLike) -> "ClassList":

@@ -47,7 +47,7 @@ def write_ome_labels(path: Path, labels: Any, letters: str, geometry: Geometry, 
         arrays = [group.create_array(str(level), shape=shape, **stored) for level, shape in enumerate(shapes)]
         grid, pyramid = Grid.regular(data.shape, block), Pyramid(arrays, strides, block)
         blocks = data.rechunk(grid.chunks).to_delayed().reshape(-1, 1).tolist()
-        run_each(pyramid.write, map(grid.box, grid), portion(progress, 0, 0.9), "Writing labels", blocks)
+        run_each(pyramid.write, grid.boxes(), portion(progress, 0, 0.9), "Writing labels", blocks)
         pyramid.finish(portion(progress, 0.9, 1))
         group.attrs.update(_metadata(path.name.split(".")[0], letters, geometry, strides))
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ..core.files import PathLike, replacing
+from ..core.files import PathLike, write_file
 from ..editing.settings import Settings
 from .read.checked import explained
 from .read.kinds import path_from
@@ -37,8 +37,7 @@ def save_settings(path: PathLike, settings: Settings) -> None:
     """
     values = portable(settings, Path(path).resolve().parent)
     text = json.dumps({"format": FORMAT, "version": VERSION} | values, indent=2, ensure_ascii=False)
-    with replacing(path) as partial:
-        partial.write_text(text + "\n", encoding="utf-8")
+    write_file(path, text + "\n")
 
 
 def load_settings(path: PathLike) -> Settings:

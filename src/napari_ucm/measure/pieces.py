@@ -88,8 +88,7 @@ class Pieces:
     def runs(self) -> Runs:
         """The pixels that are not 0."""
         grid = self.grid if is_lazy(self._labels) else Grid.regular(self.shape, self.shape)
-        boxes = map(grid.box, grid)
-        return Runs.together(Runs.of_box(self.read(box), corner_of(box), self.shape) for box in boxes)
+        return Runs.together(Runs.of_box(self.read(box), corner_of(box), self.shape) for box in grid.boxes())
 
     def without(self, labels: ArrayLike) -> "Pieces":
         """With 0 in place of these labels. What was scanned holds for both."""
@@ -102,7 +101,7 @@ class Pieces:
 
     def scan(self, scans: Sequence[Scan], halo: int = 0) -> list[Scanned]:
         """Visit the pixels once for all the scans that are not known yet."""
-        boxes = [box for index in self.grid if 0 not in box_shape(box := self.grid.box(index))]
+        boxes = [box for box in self.grid.boxes() if 0 not in box_shape(box)]
         return parallel_map(lambda own: self._scan_tile(own, halo, scans), boxes)
 
     def _scan_tile(self, own: Box, halo: int, scans: Sequence[Scan]) -> Scanned:

@@ -16,7 +16,7 @@ from ..core.progress import Progress, cancellable, silent
 from ..core.runs import Runs
 from ..hierarchy.tree import Tree
 from ..image.axes import Axes, Frame
-from ..image.geometry import Geometry, converted, is_time
+from ..image.geometry import TIMES, Geometry, converted
 from .columns import DEFAULT, column, measure, needs_image, scans_for
 from .formulas import as_texts, by_name, check_columns
 from .pieces import Pieces, Scan
@@ -212,7 +212,7 @@ class Result:
     @property
     def time_unit(self) -> str:
         """Seconds, whatever unit the file has, so that the tables of several files agree."""
-        return "s" if is_time(self.geometry.time_unit) else self.geometry.time_unit or ""
+        return "s" if self.geometry.time_unit in TIMES else self.geometry.time_unit or ""
 
     def only(self, frame: Frame) -> "Result":
         """One frame, as a single image."""

@@ -14,7 +14,7 @@ import numpy as np
 
 from ..api.building import build
 from ..core.arrays import Array
-from ..core.files import PathLike, replacing
+from ..core.files import PathLike, write_file
 from ..core.progress import Progress, silent
 from ..core.threads import parallel_map
 from ..detectors.pb.detectors import Analysis, thinned
@@ -198,11 +198,9 @@ class Experiments:
 
     def write(self, folder: Path) -> None:
         """`tables.md`, `results.json` and the figures that there are rows for."""
-        with replacing(folder / "tables.md") as file:
-            file.write_text(f"{self!r}\n", "utf-8")
-        with replacing(folder / "results.json") as file:
-            results = {"version": 1, "part": self.part, "rows": self.summaries}
-            file.write_text(json.dumps(results, default=Summary.to_dict))
+        write_file(folder / "tables.md", f"{self!r}\n")
+        results = {"version": 1, "part": self.part, "rows": self.summaries}
+        write_file(folder / "results.json", json.dumps(results, default=Summary.to_dict))
         before_and_after: dict[str, Summary] = {}
         for name, kinds in self._detectors.items():
             before_and_after |= {name + OWT_UCM: kinds["result"], name: kinds["contours"]}
@@ -340,8 +338,7 @@ def _score_photo(photo: Path, truth: Path, names: list[str], kept: Path) -> dict
             except ValueError as error:
                 raise ValueError(f"Cannot score {name} on {photo.name}: {error}") from error
             scores = {"stamp": stamp, "scores": {kind: vars(one) for kind, one in found.items()}}
-            with replacing(path) as file:
-                file.write_text(json.dumps(scores, default=lambda array: array.tolist()))
+            write_file(path, json.dumps(scores, default=lambda array: array.tolist()))
         scored[name] = found
     return scored
 

@@ -175,13 +175,9 @@ def follow(
     for time in range(len(steps)):
         memory.doing = "Linking", 0.6 + 0.4 * time / len(frames)
         pinned = has_future[spans[time]], has_past[spans[time + 1]]
-        key = (
-            *frames[max(time - 1, 0) : time + 3],
-            min(time, 1),
-            settings,
-            *(each.tobytes() for each in pinned),
-        )
-        found = memory.get(key, partial(link, padded[time : time + 3], settings, pinned))
+        around = frames[max(time - 1, 0) : time + 3]
+        key = (*around, min(time, 1), settings, pinned[0].tobytes(), pinned[1].tobytes())
+        found = memory.get(key, partial(link, steps[time], padded[time], padded[time + 2], settings, pinned))
         sure[spans[time + 1]] = np.where(pinned[1], 1, found[1])
         settle(time, time + 1, found)
     for count in range(2, min(settings.gap + 2, len(frames))):

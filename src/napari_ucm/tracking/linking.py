@@ -231,9 +231,8 @@ def _common_shift(old: Detections, new: Detections) -> Array:
     near = new.nearest(old.centres[rows], 96)
     shifts = (new.centres[near] - old.centres[rows, None]).reshape(-1, old.ndim)
     bending = squares((new.forms[near] - old.forms[rows, None]).reshape(*near.shape, -1))
-    votes = (
-        1 / (1 + ((new.log_sizes[near] - old.log_sizes[rows, None]) / 0.15) ** 2 + bending / 0.02)
-    ).ravel()
+    swelling = new.log_sizes[near] - old.log_sizes[rows, None]
+    votes = 1 / (1 + (swelling / 0.15) ** 2 + bending / 0.02).ravel()
     votes /= 1 + squares(shifts) / (20 * old.room) ** 2  # of equal shifts, the shortest
     side, peaks = min(0.4 * old.room, 2 * old.radius), []
     for offset in (0, 1 / 3, 2 / 3):
@@ -245,21 +244,20 @@ def _common_shift(old: Detections, new: Detections) -> Array:
 
 
 def link(
-    steps: list[Transition | None], settings: TrackSettings, pinned: tuple[Array, Array]
+    step: Transition,
+    before: Transition | None,
+    after: Transition | None,
+    settings: TrackSettings,
+    pinned: tuple[Array, Array],
 ) -> tuple[Array, Array]:
-    """For the middle one of three steps, by target: its source or -1, and the chance that this is right.
-
-    The `pinned` sources and targets are left alone.
-    """
-    before, step, after = steps
-    assert step is not None
+    """By target: its source or -1, and the chance that this is right. The `pinned` are left alone."""
     old, new, own = step
     if not (len(old) and len(new)):
         return np.full(len(new), -1), np.full(len(new), 0.5)
     noise = _pooled([own, own, *(each.survey for each in (before, after) if each)])
     near = new.nearest(old.centres + own.flow, CANDIDATES) if own.near is None else own.near
     pairs = Pairs(old, new, np.arange(len(old)), near, settings.max_distance)
-    errors, variance = _errors(pairs, steps, noise)
+    errors, variance = _errors(pairs, own, before, after, noise)
     drift = own.flow.mean(axis=0)
     ends = loose(old, own.flow, noise.step)
     starts = loose(new, -drift, noise.step)
@@ -291,16 +289,12 @@ def _pooled(surveys: list[Motion]) -> Noise:
     return surveys[0].noise._replace(step=scales[0], size=scales[1], form=scales[2])
 
 
-def _errors(pairs: Pairs, steps: list[Transition | None], noise: Noise) -> tuple[Array, Array]:
+def _errors(
+    pairs: Pairs, own: Motion, before: Transition | None, after: Transition | None, noise: Noise
+) -> tuple[Array, Array]:
     """Each target's offset from its expected place, and its variance. Cells keep their course and pace."""
-    before, step, after = steps
-    assert step is not None
-    own, near = step.survey, pairs.near
-    errors, spread, weight = (
-        pairs.moves - own.flow[:, None],
-        np.full(near.shape, noise.step**2),
-        np.ones(near.shape),
-    )
+    errors, near = pairs.moves - own.flow[:, None], pairs.near
+    spread, weight = np.full(near.shape, noise.step**2), np.ones(near.shape)
     if before:
         course, known = before.survey.arriving, before.survey.has_past[:, None]
         errors -= _slope(course, own.leaving, own.goes_on[:, None]) * course[:, None]
@@ -354,9 +348,8 @@ def _halvings(pairs: Pairs, own: Motion, noise: Noise, mothers: Array, daughters
     leap *= alike * sizes_seen**2 + 20 * new.are_markers
     unlike = squares((new.forms[first] - new.forms[second]).reshape(-1, old.ndim**2))
     leap *= 0.3 + 0.7 * student(unlike, math.hypot(noise.form, 0.08), 2) * forms_seen
-    leap *= (
-        np.minimum(new.radius**2 / (new.radii[first] * new.radii[second]), 1.7) ** 2
-    )  # the young are small
+    smallness = new.radius**2 / (new.radii[first] * new.radii[second])
+    leap *= np.minimum(smallness, 1.7) ** 2  # the young are small
     leap *= np.exp(-2 * np.einsum("nij,nij->n", old.forms[rows], spanned) / length**2)  # across the plate
 
     directions = math.pi * (old.ndim - 1) * np.maximum(length, 1) ** old.ndim

@@ -7,14 +7,15 @@ cell that the image shows in the background, or as part of a region that is too 
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import partial
-from typing import NamedTuple, Protocol
+from functools import cached_property, partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..core.arrays import Array
-from ..core.grid import Box, box_shape
+from ..core.grid import Box, box_at, box_shape, corner_of, grown
 from ..core.runs import NO_RUNS, Runs, window_of
+from ..measure.result import LabelFrame
 from .lineage import Lineage, Memory
 from .objects import Detections, squares
 
@@ -25,20 +26,36 @@ LEAST_CONTRAST = 0.4  # of a missed cell, against that which it had when it was 
 RING = 2.2  # the squared radius of a cell's surroundings, in its own
 
 
-class Evidence(Protocol):
-    """The pixels of one frame."""
+class Evidence:
+    """What mending reads of a frame."""
 
-    def runs(self) -> Runs: ...
+    def __init__(self, frame: LabelFrame) -> None:
+        self.frame, self.runs, self.labels = frame, frame.pieces.runs, frame.pieces.read
 
-    def labels(self, box: Box) -> Array: ...
-
-    def leaves(self, box: Box) -> Array: ...
+    def leaves(self, box: Box) -> Array:
+        assert self.frame.tree is not None
+        return self.frame.tree.finest.read(window_of(box))
 
     def settled(self, box: Box) -> Array:
         """Where nothing may change."""
+        assert self.frame.settled is not None
+        settled = self.frame.settled(box)
+        mask = self.frame.pixels.mask
+        return settled if mask is None else settled | (np.asarray(mask[box]) == 0)
+
+    @cached_property
+    def _channels(self) -> list[Any]:
+        """A file may decode a whole frame for each box, so one of a usual size is read once."""
+        channels = [each.values for each in self.frame.pixels.channels]
+        return [np.asarray(each) if each.nbytes < 2**24 else each for each in channels]
 
     def image(self, box: Box) -> Array:
         """Channels first; there may be none."""
+        channels = [np.asarray(each[box], float) for each in self._channels]
+        return np.nan_to_num(np.reshape(channels, (len(channels), *box_shape(box))), posinf=0, neginf=0)
+
+
+Reader = Callable[[int], Evidence]  # by time
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,10 +86,8 @@ class Guest(NamedTuple):
     def box(self, margin: float) -> Box:
         objects = self.objects
         reach = np.sqrt((objects.ndim + 2) * np.diag(objects.moments[self.row])) + margin
-        sides = zip(
-            self.place, np.ceil(reach / objects.spacing).astype(int).tolist(), objects.shape, strict=True
-        )
-        return tuple(slice(max(at - far, 0), min(at + far + 1, side)) for at, far, side in sides)
+        halo = np.ceil(reach / objects.spacing).astype(int).tolist()
+        return grown(box_at(self.place, [1] * objects.ndim), halo, objects.shape)
 
     def depth(self, offsets: Array) -> Array:
         """The squared distance from the centre of its ellipse, which is 1 on the outline."""
@@ -91,7 +106,7 @@ def _pixel(place: Array) -> tuple[int, ...]:
 class Mender:
     """Collects the mends of one frame."""
 
-    def __init__(self, sheet: MendedFrame, time: int, read: Callable[[int], Evidence]) -> None:
+    def __init__(self, sheet: MendedFrame, time: int, read: Reader) -> None:
         self.objects, self.time, self.read, self.evidence = sheet.objects, time, read, read(time)
         self.sheet, self.patch, self.mends = sheet, sheet.patch, dict(sheet.mends)
         self.top = int(sheet.objects.ids.max(initial=0))
@@ -100,9 +115,8 @@ class Mender:
         if self.patch is self.sheet.patch:
             return self.sheet
         runs = self.evidence.runs().covered(self.patch)
-        return MendedFrame(
-            Detections.of(runs, self.objects.shape, self.objects.spacing), True, self.patch, self.mends
-        )
+        objects = Detections.of(runs, self.objects.shape, self.objects.spacing)
+        return MendedFrame(objects, True, self.patch, self.mends)
 
     def labels(self, box: Box) -> Array:
         labels = self.evidence.labels(box).astype(np.int64)
@@ -113,7 +127,7 @@ class Mender:
         """Returns the mask's centre."""
         if label is None:
             label = self.top = self.top + 1
-        corner = [side.start for side in box]
+        corner = corner_of(box)
         self.patch = self.patch.covered(Runs.of_box(mask * label, corner, self.objects.shape))
         self.mends[label] = mend
         return _pixel(np.argwhere(mask).mean(axis=0) + corner)
@@ -226,11 +240,7 @@ def _by_leaf(leaves: Array, choices: Array) -> Array:
 
 
 def followed(
-    sheets: Sequence[MendedFrame],
-    lineage: Lineage,
-    read: Callable[[int], Evidence],
-    memory: Memory,
-    way: int,
+    sheets: Sequence[MendedFrame], lineage: Lineage, read: Reader, memory: Memory, way: int
 ) -> list[MendedFrame]:
     """Follow the interrupted tracks through the movie, forwards (`way` is 1) or backwards (-1)."""
     times, parents = lineage.times, lineage.parents
@@ -279,7 +289,7 @@ def _guest(objects: Detections, row: int, time: int, age: int, drift: Array | fl
 def _received(
     sheet: MendedFrame,
     time: int,
-    read: Callable[[int], Evidence],
+    read: Reader,
     guests: list[Guest],
     old: Detections,
     last: int,
@@ -308,7 +318,7 @@ def _received(
 
 
 def joined(
-    sheets: Sequence[MendedFrame], lineage: Lineage, read: Callable[[int], Evidence], memory: Memory
+    sheets: Sequence[MendedFrame], lineage: Lineage, read: Reader, memory: Memory
 ) -> list[MendedFrame]:
     """Give a piece that lasts a frame or two back to the cell that is whole before and after."""
     (first, final), times, parents = lineage.ends, lineage.times, lineage.parents
@@ -329,11 +339,8 @@ def joined(
             if min(*whole, pairs[-1][0]) < 0 or any(times[one] != times[two] for one, two in pairs):
                 continue
             lasting = lengths[lineage.tracks[whole] - 1].min() > ESTABLISHED + len(pairs)
-            if (
-                lasting
-                and is_single[whole].all()
-                and all(sizes[whole].min() > sizes[one] + 0.4 * sizes[two] for one, two in pairs)
-            ):
+            has_room = all(sizes[whole].min() > sizes[one] + 0.4 * sizes[two] for one, two in pairs)
+            if lasting and has_room and is_single[whole].all():
                 for pair in pairs:
                     joins[int(times[pair[0]])].append(tuple(pair - lineage.offsets[times[pair[0]]]))
                 break

@@ -8,15 +8,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..core.arrays import Array, label_dtype
-from ..core.grid import Box, box_shape
+from ..core.grid import Box
 from ..core.progress import Progress, portion, silent
-from ..core.runs import Runs, window_of
+from ..core.runs import Runs, whole, window_of
 from ..image.axes import Axes
 from ..measure.pieces import ResultPieces
 from ..measure.result import LabelFrame, Result
 from .lineage import Lineage, Memory, Node, Pins, follow
 from .linking import TrackSettings
-from .mending import MendedFrame, followed, joined
+from .mending import Evidence, MendedFrame, followed, joined
 from .objects import Detections, squares
 
 if TYPE_CHECKING:
@@ -33,33 +33,6 @@ def is_movie(axes: Axes) -> bool:
 
 def anchor_of(position: Position, shape: tuple[int, ...]) -> Anchor:
     return float(position[0]), *((at + 0.5) / side for at, side in zip(position[1:], shape, strict=True))
-
-
-class FrameEvidence:
-    """What mending reads of a frame."""
-
-    def __init__(self, frame: LabelFrame) -> None:
-        self.frame, self.runs, self.labels = frame, frame.pieces.runs, frame.pieces.read
-
-    def leaves(self, box: Box) -> Array:
-        assert self.frame.tree is not None
-        return self.frame.tree.finest.read(window_of(box))
-
-    def settled(self, box: Box) -> Array:
-        assert self.frame.settled is not None
-        settled = self.frame.settled(box)
-        mask = self.frame.pixels.mask
-        return settled if mask is None else settled | (np.asarray(mask[box]) == 0)
-
-    @cached_property
-    def _channels(self) -> list[Any]:
-        """A file may decode a whole frame for each box, so one of a usual size is read once."""
-        channels = [each.values for each in self.frame.pixels.channels]
-        return [np.asarray(each) if each.nbytes < 2**24 else each for each in channels]
-
-    def image(self, box: Box) -> Array:
-        channels = [np.asarray(each[box], float) for each in self._channels]
-        return np.nan_to_num(np.reshape(channels, (len(channels), *box_shape(box))), posinf=0, neginf=0)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -169,9 +142,8 @@ class Tracks:
 
         graph, places = self.graph, self.places(result)
         elapsed = (graph.times - graph.times[graph.parents]) * (result.time_step or 1)
-        speeds = np.sqrt(squares(places - places[graph.parents])) / np.where(
-            graph.parents < 0, np.nan, elapsed
-        )
+        steps = np.sqrt(squares(places - places[graph.parents]))
+        speeds = steps / np.where(graph.parents < 0, np.nan, elapsed)
         is_mended = self.n_mended > 0
 
         def change(frame: LabelFrame) -> LabelFrame:
@@ -197,7 +169,7 @@ class Tracks:
         def paint(labels: Array) -> Array:
             runs, out = Runs.of_array(labels), np.zeros(labels.shape, dtype)
             runs = runs._replace(values=table[np.searchsorted(ids, runs.values, "right")])
-            runs.draw(labels.shape, tuple(map(range, labels.shape)), out)
+            runs.draw(labels.shape, whole(labels.shape), out)
             return out
 
         labels = frame.labels() if box is None else frame.pieces.read(box)
@@ -256,11 +228,8 @@ class Tracker:
             )
         sizes = np.array(result.geometry.spacing(axes.space) or (1.0,) * len(axes.space))
         limit = settings.max_distance and settings.max_distance / sizes.min()
-        scaled, memory, described = (
-            replace(settings, max_distance=limit),
-            Memory(earlier, portion(progress, 0.8, 1)),
-            {},
-        )
+        scaled, memory = replace(settings, max_distance=limit), Memory(earlier, portion(progress, 0.8, 1))
+        described = {}
         for time in range(count := len(result.frames)):
             inputs, (old_inputs, sheet) = inputs_of(time), known.get(time, (None, None))
             if sheet is None or inputs is None or not inputs.matches(old_inputs):
@@ -282,10 +251,9 @@ class Tracker:
             return time, memory.get((sheets[time], position), partial(_row_at, result, sheets, position))
 
         def linked() -> Lineage:
-            pins = _pins(links, node_at)
-            return follow([sheet.objects for sheet in sheets], scaled, pins, memory)
+            return follow([sheet.objects for sheet in sheets], scaled, _pins(links, node_at), memory)
 
-        lineage, read = linked(), lru_cache(8)(lambda time: FrameEvidence(result[time,]))
+        lineage, read = linked(), lru_cache(8)(lambda time: Evidence(result[time,]))
         if settings.mend and any(sheet.is_mendable for sheet in sheets):
             for mend in (partial(followed, way=1), partial(followed, way=-1), joined):
                 sheets, before = mend(sheets, lineage, read, memory), sheets

@@ -27,11 +27,6 @@ MEAN, DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 SUREST = 1e-5  # a chance is taken as no nearer to 0 or 1 than this
 
 
-def require_extra() -> None:
-    if not (find_spec("torch") and find_spec("transformers")):
-        raise ImportError('SAM 2.1 needs the sam extra: pip install "napari-ucm[sam]"')
-
-
 def needs_download() -> bool:
     from huggingface_hub import try_to_load_from_cache
 
@@ -121,8 +116,8 @@ class ClickModel(Protocol):
 def check_model(name: str) -> None:
     if name not in TITLES:
         raise ValueError(f"There is no model {name!r}. Choose from: {', '.join(TITLES)}.")
-    if name == "sam2":
-        require_extra()
+    if name == "sam2" and not (find_spec("torch") and find_spec("transformers")):
+        raise ImportError('SAM 2.1 needs the sam extra: pip install "napari-ucm[sam]"')
 
 
 def check_image(shape: tuple[int, ...]) -> None:

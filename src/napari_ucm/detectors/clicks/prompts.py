@@ -94,14 +94,10 @@ class Patch(NamedTuple):
         """Resampled, as float32 of `shape`."""
         down, across = np.divide(self.values.shape, self.window.shape)
         top, left, bottom, right = np.subtract(window, self.window[:2] * 2) * (down, across, down, across)
-        values = (
-            self.values.view(np.uint8) * np.uint8(255) if self.values.dtype == bool else self.values * 255
-        )
-        seen = Pillow.fromarray(values).transform(
-            (shape[1], shape[0]),
-            Pillow.Transform.EXTENT,
-            (left, top, right, bottom),
-            Pillow.Resampling.BILINEAR,
+        grey = self.values.view(np.uint8) * np.uint8(255) if self.values.dtype == bool else self.values * 255
+        extent, size = (left, top, right, bottom), (shape[1], shape[0])
+        seen = Pillow.fromarray(grey).transform(
+            size, Pillow.Transform.EXTENT, extent, Pillow.Resampling.BILINEAR
         )
         return np.asarray(seen, np.float32) / 255
 

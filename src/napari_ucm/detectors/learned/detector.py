@@ -1,4 +1,4 @@
-"""The detector that `learn` returns."""
+"""The detector that `learn` returns: the cell network, and a head whose answer is added to the network's."""
 
 import math
 import zlib
@@ -8,21 +8,81 @@ from functools import cache, partial
 from pathlib import Path
 from typing import ClassVar, NamedTuple, Self, get_args
 
+import numpy as np
+
 from ...core.arrays import Array
 from ...core.files import PathLike
+from ...image.filters import resampled
 from ...image.image import Image
 from .. import version_1
+from ..base import INTERNAL
 from ..cells.cells import CellDetector
 from ..cells.detector import BARE_CHANCE, TILES, Survey
 from ..cells.exposure import Exposure
-from ..cells.network import FIRST_MODEL, MODEL, USUAL_SIZE, CellNetwork, Predictor, Target
+from ..cells.network import FIRST_MODEL, MODEL, USUAL_SIZE, CellNetwork, Maps, Predictor, Target
 from ..cells.parting import Style
 from ..cells.sizing import FEW_CELLS, LEAST_STEP, Lattice, Prober, Sizing, search
-from ..detector_file import Header, read, write
+from ..detector_file import Header, check_like_training, read, write
 from ..network import Network
-from .head import CLOSE, FAR, OUTPUTS, predict
 
+OUTPUTS = 11  # for each square of four pixels: foreground and boundary in each, the direction, and the depth
+CLOSE, FAR = OUTPUTS + 12 + 32, 48 + 96 + 64
 SAME_SIZE = 0.2  # an image's cells must seem to differ by more than this logarithm for the scale to follow
+
+
+class Features(NamedTuple):
+    """What the head sees of a plane."""
+
+    maps: Maps
+    close: Array  # (CLOSE, y/2, x/2), of which the first are the cell network's own outputs
+    far: Array  # (FAR, y/4, x/4)
+
+    @classmethod
+    def of(cls, plane: Array, network: CellNetwork) -> "Features":
+        names = ("fine", "coarse", "half", "quarter", "eighth", "early")
+        fine, coarse, half, quarter, eighth, early = (each[0] for each in network(plane[None], names))
+        pixels = folded(np.broadcast_to(plane, (3, *plane.shape[1:])))
+        close = np.concatenate([folded(fine), coarse[:3], pixels, half])
+        return cls(Maps(fine, coarse), close, np.concatenate([quarter, _doubled(eighth), early]))
+
+    def at(self, places: Array) -> Array:
+        """(places, CLOSE + FAR), for flat indices on the grid of `close`."""
+        far = _doubled(np.ascontiguousarray(np.moveaxis(self.far, 0, -1)), axes=(0, 1))
+        return np.hstack([self.close.reshape(CLOSE, -1).take(places, axis=1).T, far.reshape(-1, FAR)[places]])
+
+    def corrections(self, head: Network) -> Array:
+        """(OUTPUTS, y/2, x/2). The far features are weighed before they are enlarged, which costs less."""
+        first, *rest = head.layers
+        near = Network((np.column_stack([first[:, :CLOSE], np.zeros(len(first), np.float32)]),))
+        hidden = near(self.close.reshape(CLOSE, -1))
+        far = Network((first[:, CLOSE:],))(self.far.reshape(FAR, -1))
+        hidden += _doubled(far.reshape(-1, *self.far.shape[1:])).reshape(hidden.shape)
+        return Network(tuple(rest))(np.maximum(hidden, 0, out=hidden)).reshape(OUTPUTS, *self.close.shape[1:])
+
+
+def corrected(maps: Maps, corrections: Array) -> Maps:
+    _, height, width = corrections.shape
+    fine = corrections[:8].reshape(2, 2, 2, height, width).transpose(0, 3, 1, 4, 2).reshape(maps.fine.shape)
+    return Maps(maps.fine + fine, np.concatenate([maps.coarse[:3] + corrections[8:], maps.coarse[3:]]))
+
+
+def predict(head: Network, network: CellNetwork, planes: Array) -> list[Array]:
+    """The cell network's answer, with the head's corrections."""
+    features = (Features.of(plane, network) for plane in planes)
+    answers = [corrected(each.maps, each.corrections(head)) for each in features]
+    return [np.stack(maps) for maps in zip(*answers, strict=True)]
+
+
+def folded(maps: Array) -> Array:
+    """(C, y, x) as (4 C, y/2, x/2)."""
+    count, height, width = len(maps), maps.shape[1] // 2, maps.shape[2] // 2
+    return maps.reshape(count, height, 2, width, 2).transpose(0, 2, 4, 1, 3).reshape(-1, height, width)
+
+
+def _doubled(maps: Array, axes: tuple[int, int] = (2, 1)) -> Array:
+    for axis in axes:
+        maps = resampled(maps, axis, np.arange(2 * maps.shape[axis]) / 2 - 0.25)
+    return maps
 
 
 class Setup(NamedTuple):
@@ -73,7 +133,7 @@ class Model:
 class Learned(CellDetector):
     """`scale` is the diameter of a typical cell; by default it is found, starting from `model.width`."""
 
-    model: Model = field(kw_only=True, metadata={"internal": True})
+    model: Model = field(kw_only=True, metadata=INTERNAL)
 
     version: ClassVar[int] = 3  # of its file
 
@@ -97,16 +157,9 @@ class Learned(CellDetector):
         return super().fuses and self.model.head is None and self.model.setup.apparent is None
 
     def exposure_of(self, image: Image) -> Exposure:
-        model, count = self.model, len(image.channels)
-        beside = (
-            self.nuclei == model.channels == count - 1
-        )  # the nuclei, beside the one channel that was chosen
-        if (image.ndim, count - beside) != (model.ndim, model.channels):
-            advice = " Segment the stack slice by slice." if image.ndim > model.ndim else ""
-            raise ValueError(
-                f"This detector learned from {model.ndim}D images with {model.channels} channel(s), "
-                f"but this one is {image.ndim}D with {count}.{advice}"
-            )
+        model = self.model
+        has_extra_nuclei = self.nuclei == model.channels == len(image.channels) - 1
+        check_like_training(image, model.ndim, model.channels, spare=has_extra_nuclei)
         return model.setup.exposure(image, by_percentiles=self.version == 2)
 
     def predictor(self, sections: bool) -> Predictor:

@@ -14,15 +14,14 @@ from scipy import ndimage
 from ...core.arrays import Array
 from ...core.progress import Progress
 from ...core.threads import parallel_map
-from ...image.filters import gaussian
+from ...image.filters import gaussian, near_outline
 from ...image.image import Image
 from ..cells.exposure import Exposure
 from ..cells.network import USUAL_SIZE, CellNetwork, Maps, Target, cell_fields
 from ..cells.parting import Style
 from ..cells.sizing import Prober
 from ..network import Network, fit_network, sigmoid
-from .detector import Learned, Model
-from .head import OUTPUTS, Features, corrected, folded
+from .detector import OUTPUTS, Features, Learned, Model, corrected, folded
 from .labels import Kind, Marks, agreement, cuts, variation
 from .setups import Lesson, Trial, best_setup
 from .windows import Excerpt
@@ -71,18 +70,18 @@ def examples_of(
     """View 0 is the window as it is."""
     random = np.random.default_rng([view, window.frame])
     plane, marks = window.seen(step * np.exp(random.uniform(-0.22, 0.22) if view else 0), exposure)
-    arrays = [_altered(plane, view, random), *marks, chessboard(marks)]
-    arrays = [np.rot90(each.swapaxes(-1, -2) if view & 4 else each, view * 3, (-2, -1)) for each in arrays]
-    features, marks = Features.of(arrays[0], CellNetwork(target, window.section)), Marks(*arrays[1:3])
-    wanted, weights = _wanted(marks, features.close[:OUTPUTS])
+    plane, kinds, cells, board = (
+        np.rot90(each.swapaxes(-1, -2) if view & 4 else each, view * 3, (-2, -1))
+        for each in (_altered(plane, view, random), *marks, chessboard(marks))
+    )
+    features = Features.of(plane, CellNetwork(target, window.section))
+    wanted, weights = _wanted(Marks(kinds, cells), features.close[:OUTPUTS])
     if not weights.any():
         weights, count = weights + 1, 0
-    places = np.sort(
-        random.choice(weights.size, min(count, 2 * int(np.count_nonzero(weights))), p=weights / weights.sum())
-    )
-    return Examples(
-        features.at(places), wanted.reshape(OUTPUTS, -1).T[places], arrays[3][::2, ::2].ravel()[places]
-    )
+    count = min(count, 2 * int(np.count_nonzero(weights)))
+    places = np.sort(random.choice(weights.size, count, p=weights / weights.sum()))
+    halves = board[::2, ::2].ravel()
+    return Examples(features.at(places), wanted.reshape(OUTPUTS, -1).T[places], halves[places])
 
 
 def _altered(plane: Array, view: int, random: np.random.Generator) -> Array:
@@ -102,16 +101,15 @@ def _wanted(marks: Marks, own: Array) -> tuple[Array, Array]:
     """The right outputs, and how often to draw each place. Where unmarked, the network's `own` stand."""
     drawn, background = marks.of_kind(Kind.CELL, Kind.WALL), marks.of_kind(Kind.BACKGROUND)
     cells = marks.cells * drawn
-    rim = ndimage.maximum_filter(cells, 3) != ndimage.minimum_filter(cells, 3)
+    rim = near_outline(cells)
     wanted = np.full((5, *cells.shape), np.nan, np.float32)
     known = drawn | background
     wanted[0, known], wanted[1, known | rim] = drawn[known], rim[known | rim]
     wanted[2:, known] = cell_fields(cells)[0][known].T
     inside, boundary = marks.kinds == Kind.INSIDE_STROKE, marks.kinds == Kind.BOUNDARY_STROKE
     wanted[0, inside], wanted[1, inside], wanted[1, boundary], wanted[4, boundary] = 1, 0, 1, 0
-    wanted = np.concatenate(
-        [folded(wanted[:2]), folded(wanted[2:]).reshape(3, 4, *own.shape[1:]).mean(axis=1)]
-    )
+    coarse = folded(wanted[2:]).reshape(3, 4, *own.shape[1:]).mean(axis=1)
+    wanted = np.concatenate([folded(wanted[:2]), coarse])
 
     marked = ~np.isnan(wanted[:8]).all(axis=0)
     said = _said(own)
@@ -165,13 +163,12 @@ def fit_detector(
     progress("Collecting examples", 0.3)
     views = int(np.clip(VIEW_PIXELS / sum(marks.kinds.size for marks in trial.marks), 4, MOST_VIEWS))
     jobs = [(window, view) for window in lesson.windows for view in range(views)]
-    parts = parallel_map(
-        lambda job: examples_of(
-            job[0], step, exposures[job[0].frame], setup.target, job[1], EXAMPLES // len(jobs)
-        ),
-        jobs,
-    )
-    examples = Examples(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def collect(job: tuple[Excerpt, int]) -> Examples:
+        window, view = job
+        return examples_of(window, step, exposures[window.frame], setup.target, view, EXAMPLES // len(jobs))
+
+    examples = Examples(*map(np.concatenate, zip(*parallel_map(collect, jobs), strict=True)))
 
     progress("Learning", 0.55)
     everything = np.arange(len(examples.half))
@@ -183,7 +180,7 @@ def fit_detector(
     progress("Checking on labels that it has not seen", 0.8)
     options = {0.0: trial.maps}
     if heads:
-        held_out = parallel_map(partial(_held_out, heads[1:], lesson, trial), range(len(trial.maps)))
+        held_out = parallel_map(partial(_held_out, heads[1:], trial), range(len(trial.maps)))
         options |= {share: [corrected(maps, share * each) for maps, each in held_out] for share in SHARES}
         if any(map(_shows_deleted, trial.results, trial.marks)):  # the other half may have none to learn from
             options = {1.0: options[1.0]}
@@ -192,13 +189,9 @@ def fit_detector(
     choice = max(parallel_map(lambda share: choose(share, options[share]), list(options)))
     head = Network((*heads[0].layers[:-1], heads[0].layers[-1] * choice.share)) if choice.share else None
     if not trial.searched:
-        probes = (
-            Prober(images[frame], exposure, CellNetwork(setup.target))(step)
-            for frame, exposure in exposures.items()
-        )
-        setup = setup._replace(
-            apparent=USUAL_SIZE * float(np.median([probe.wanted for probe in probes])) / step
-        )
+        network = CellNetwork(setup.target)
+        wanted = [Prober(images[frame], each, network)(step).wanted for frame, each in exposures.items()]
+        setup = setup._replace(apparent=USUAL_SIZE * float(np.median(wanted)) / step)
     scores = choice.vi, choice.score, shipped_score
     return Learned(model=Model(images[0].ndim, len(images[0].channels), setup, choice.style, head, *scores))
 
@@ -208,11 +201,9 @@ def _shows_deleted(result: Array, marks: Marks) -> bool:
     return bool((2 * on_deleted > np.bincount(result.ravel()))[1:].any())
 
 
-def _held_out(heads: Sequence[Network], lesson: Lesson, trial: Trial, window: int) -> tuple[Maps, Array]:
+def _held_out(heads: Sequence[Network], trial: Trial, window: int) -> tuple[Maps, Array]:
     """The network's maps, and at each place the correction by the head that did not learn from it."""
-    features = Features.of(
-        trial.planes[window], CellNetwork(trial.setup.target, lesson.windows[window].section)
-    )
+    features = trial.features(window)
     on, off = (features.corrections(head) for head in heads)
     return features.maps, np.where(chessboard(trial.marks[window])[::2, ::2], off, on)
 
@@ -228,14 +219,12 @@ def _best_style(lesson: Lesson, trial: Trial, margin: float, share: float, maps:
         merits = scores - margin * (cost + 12 * np.abs(shifts))
         best = int(merits.argmax())
         style = style._replace(level=round(style.level + shifts[best], 3))
-        return Choice(
-            merits[best], float(scores[best]), share, style, float(variation(results[best], trial.marks))
-        )
+        vi = float(variation(results[best], trial.marks))
+        return Choice(merits[best], float(scores[best]), share, style, vi)
 
     style, cost = trial.style, 1.5 * share**2
-    styles = [
-        style._replace(parting=0 if style.parting else 0.4, level=style.level - 0.05 * bool(style.parting))
-    ]
+    unparted = style._replace(parting=0, level=style.level - 0.05)
+    styles = [unparted if style.parting else style._replace(parting=0.4)]
     if style.background:
         styles += [style._replace(least_chance=chance) for chance in (0.1, 0.5)]
     if style.background and not any(marks.of_kind(Kind.BACKGROUND).any() for marks in trial.marks):

@@ -9,6 +9,7 @@ from scipy import ndimage, sparse
 from skimage.measure import label
 
 from ...core.arrays import Array
+from ...image.filters import near_outline
 from ...metrics.looks import role_of_zero
 from ..cells.network import Maps
 from ..cells.parting import Style, contour_maps, cut_at
@@ -39,9 +40,8 @@ class Marks(NamedTuple):
     @classmethod
     def of_labels(cls, truth: Array, ignore: int | str | None) -> "Marks":
         """For one plane."""
-        kinds = np.where(truth == 0, Kind.OPEN if ignore == "auto" else Kind.BACKGROUND, Kind.CELL).astype(
-            np.uint8
-        )
+        zero = Kind.OPEN if ignore == "auto" else Kind.BACKGROUND
+        kinds = np.where(truth == 0, zero, Kind.CELL).astype(np.uint8)
         if ignore is not None:
             kinds[truth < 0 if ignore == "auto" else truth == ignore] = Kind.UNLABELLED
         kinds[truth == DELETED] = Kind.DELETED
@@ -107,10 +107,8 @@ def agreement(results: Sequence[Array], marks: Sequence[Marks], tissue: bool) ->
         right, count = np.sum([_strokes(*pair) for pair in zip(results, marks, strict=True)], axis=0)
         return float(np.mean(right[count > 0] / count[count > 0]))
     matches, objects = np.sum([_matches(*pair) for pair in zip(results, marks, strict=True)], axis=0)
-    return float(
-        2 * matches / max(objects, 1)
-        - (VI_WEIGHT * np.log1p(variation(results, marks) / 0.1) if tissue else 0)
-    )
+    penalty = VI_WEIGHT * np.log1p(variation(results, marks) / 0.1) if tissue else 0
+    return float(2 * matches / max(objects, 1) - penalty)
 
 
 def variation(results: Sequence[Array], marks: Sequence[Marks]) -> float:
@@ -118,9 +116,8 @@ def variation(results: Sequence[Array], marks: Sequence[Marks]) -> float:
     total, pixels = 0.0, 0
     for result, each in zip(results, marks, strict=True):
         table = _overlaps(result, each, each.of_kind(Kind.CELL, Kind.INSIDE_STROKE, Kind.BACKGROUND))
-        total += (
-            table.data * np.log2(table.sum(1)[table.row] * table.sum(0)[table.col] / table.data**2)
-        ).sum()
+        found, true = table.sum(1)[table.row], table.sum(0)[table.col]
+        total += (table.data * np.log2(found * true / table.data**2)).sum()
         pixels += table.sum()
     return total / max(pixels, 1)
 
@@ -150,10 +147,12 @@ def _matches(result: Array, marks: Marks) -> tuple[float, int]:
 
 def _strokes(result: Array, marks: Marks) -> tuple[list[float], list[int]]:
     """For each kind of stroke: the pixels that are right, and all its pixels."""
-    inside, boundary, background = map(
-        marks.of_kind, (Kind.INSIDE_STROKE, Kind.BOUNDARY_STROKE, Kind.BACKGROUND)
-    )
+    inside, boundary = marks.of_kind(Kind.INSIDE_STROKE), marks.of_kind(Kind.BOUNDARY_STROKE)
+    background = marks.of_kind(Kind.BACKGROUND)
     table = _overlaps(result, marks, inside & (result > 0))
-    near_outline = ndimage.maximum_filter(result, 5) != ndimage.minimum_filter(result, 5)
-    right = [table.max(axis=0).sum(), near_outline[boundary].sum(), (result[background] == 0).sum()]
+    right = [
+        table.max(axis=0).sum(),
+        near_outline(result, 5)[boundary].sum(),
+        (result[background] == 0).sum(),
+    ]
     return right, [inside.sum(), boundary.sum(), background.sum()]

@@ -15,8 +15,7 @@ from ..cells.network import USUAL_SIZE, CellNetwork, Maps, cell_fields, typical_
 from ..cells.parting import Style
 from ..cells.presets import WALLS
 from ..cells.sizing import LEAST_STEP, Prober, search
-from .detector import Setup
-from .head import Features
+from .detector import Features, Setup
 from .labels import Kind, Marks, agreement, cuts, strays
 from .windows import Excerpt, choose_windows
 
@@ -44,10 +43,8 @@ class Lesson(NamedTuple):
         exposures = [Exposure.of(image) for image in images]
         if any(exposure.blank for exposure in exposures):
             raise ValueError("A labelled image is of one value all over, so there is nothing to learn from.")
-        steps = [
-            search(Prober(*pair, CellNetwork("cells"))).step
-            for pair in zip(images[:3], exposures, strict=False)
-        ]
+        probers = (Prober(*pair, CellNetwork("cells")) for pair in zip(images[:3], exposures, strict=False))
+        steps = [search(prober).step for prober in probers]
         step = searched = max(float(np.median(steps)), LEAST_STEP)
         windows = choose_windows(images, truths, drawn, max(step, 1.5), read)
         if not any(window.marks.cells.any() for window in windows):
@@ -60,22 +57,12 @@ class Lesson(NamedTuple):
             step = max(size / USUAL_SIZE, LEAST_STEP)
         windows = choose_windows(images, truths, drawn, step, read)
         has_zero = any(window.marks.of_kind(Kind.BACKGROUND, Kind.OPEN).any() for window in windows)
-        walled = [
-            each.marks.with_walls(step * USUAL_SIZE / min(each.spacing)) if sizes else None
-            for each in windows
-        ]
-        windows = [
-            window._replace(marks=marks or window.marks)
-            for window, marks in zip(windows, walled, strict=True)
-        ]
-        return cls(
-            images,
-            windows,
-            step,
-            searched,
-            2 * sum(marks is not None for marks in walled) > len(walled),
-            has_zero,
-        )
+        walled = 0
+        for at, window in enumerate(windows if sizes else []):
+            if marks := window.marks.with_walls(step * USUAL_SIZE / min(window.spacing)):
+                windows[at] = window._replace(marks=marks)
+                walled += 1
+        return cls(images, windows, step, searched, 2 * walled > len(windows), has_zero)
 
     @property
     def cells(self) -> int:
@@ -88,6 +75,7 @@ class Trial(NamedTuple):
     setup: Setup
     searched: bool  # whether the network found that size by itself
     style: Style
+    networks: list[CellNetwork]
     planes: list[Array]
     marks: list[Marks]
     maps: list[Maps]
@@ -99,18 +87,18 @@ class Trial(NamedTuple):
         exposures = {window.frame: setup.exposure(lesson.images[window.frame]) for window in lesson.windows}
         seen = [window.seen(setup.width / USUAL_SIZE, exposures[window.frame]) for window in lesson.windows]
         planes, marks = map(list, zip(*seen, strict=True))
-        answers = (
-            CellNetwork(setup.target, each.section)(planes[at][None])
-            for at, each in enumerate(lesson.windows)
-        )
+        networks = [CellNetwork(setup.target, window.section) for window in lesson.windows]
+        answers = (network(plane[None]) for network, plane in zip(networks, planes, strict=True))
         maps = [Maps(fine[0], coarse[0]) for fine, coarse in answers]
         results = [cuts(*pair, style, [style.level])[0] for pair in zip(maps, planes, strict=True)]
-        return cls(setup, searched, style, planes, marks, maps, results)
+        return cls(setup, searched, style, networks, planes, marks, maps, results)
 
     def settled(self, zeros: Sequence[Kind]) -> "Trial":
-        return self._replace(
-            marks=[marks.settled(zero) for marks, zero in zip(self.marks, zeros, strict=True)]
-        )
+        marks = [marks.settled(zero) for marks, zero in zip(self.marks, zeros, strict=True)]
+        return self._replace(marks=marks)
+
+    def features(self, window: int) -> Features:
+        return Features.of(self.planes[window], self.networks[window])
 
     def score(self, tissue: bool) -> float:
         return agreement(self.results, self.marks, tissue)
@@ -180,23 +168,20 @@ def _is_complete(lesson: Lesson, trial: Trial, windows: list[int]) -> bool:
     if sum(strays(*pair).sum() for pair in pairs) <= FEW_STRAYS * labelled:
         # A network that misses the few labelled cells would miss the others too.
         return bool(labelled >= FEW_CELLS or np.count_nonzero(drawn) > len(drawn) / 2)
-    return bool(labelled >= FEW_CELLS) and _strays_differ(lesson, trial, windows)
+    return bool(labelled >= FEW_CELLS) and _strays_differ(trial, windows)
 
 
-def _strays_differ(lesson: Lesson, trial: Trial, windows: list[int]) -> bool:
+def _strays_differ(trial: Trial, windows: list[int]) -> bool:
     """Whether they lie among the labelled cells, and those resemble each other more than any of them."""
     looks, is_labelled, among = [], [], []
     for at in windows:
-        window, marks, result = lesson.windows[at], trial.marks[at], trial.results[at]
+        marks, result = trial.marks[at], trial.results[at]
         stray = strays(result, marks)[result] & (marks.cells == 0)
         among.append(ndimage.distance_transform_edt(marks.cells == 0)[stray] < 2.5 * USUAL_SIZE)
         regions = np.where(stray, result + marks.cells.max(), marks.cells)[2::4, 2::4].ravel()
         sizes = np.bincount(regions)
         present = np.flatnonzero(sizes[1:]) + 1
-        sums = [
-            np.bincount(regions, each.ravel())
-            for each in Features.of(trial.planes[at], CellNetwork(trial.setup.target, window.section)).far
-        ]
+        sums = [np.bincount(regions, each.ravel()) for each in trial.features(at).far]
         looks.append((np.array(sums)[:, present] / sizes[present]).T)
         is_labelled.append(present <= marks.cells.max())
     look, labelled = np.concatenate(looks), np.concatenate(is_labelled)

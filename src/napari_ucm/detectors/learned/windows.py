@@ -66,9 +66,8 @@ def choose_windows(
         marks = read(truths[frame][box].reshape(shape))
         if image.mask is not None:
             inside = image.mask[box].reshape(shape)
-            marks = Marks(
-                np.where(inside, marks.kinds, Kind.UNLABELLED).astype(np.uint8), marks.cells * inside
-            )
+            kinds = np.where(inside, marks.kinds, Kind.UNLABELLED).astype(np.uint8)
+            marks = Marks(kinds, marks.cells * inside)
         spacing = tuple(image.spacing[axis] / min(image.spacing) for axis in axes)
         section = image.ndim == 3 and coarse_axis(image.shape, image.spacing, step) is None
         window = Excerpt(frame, image.channels[:, *box].reshape(-1, *shape), spacing, marks, section)

@@ -8,18 +8,16 @@ from importlib.resources import files
 from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
-import PIL.Image
 
 from ...core.arrays import Array
 from ...hierarchy.contours import Contours
 from ...hierarchy.graph import RegionGraph
 from ...hierarchy.merging.mean_merging import mean_heights
 from ...hierarchy.merging.rules import MergeRule
-from ...image.filters import suppress_non_maxima
+from ...image.filters import resized, suppress_non_maxima
 from ...image.image import Image, Levels
 from ..base import Detector
 from . import cues
-from .cues import find_textons, sample_patches
 from .spectrum import VECTORS, PixelGraph, spectral_signal
 from .taps import ANGLES
 
@@ -76,12 +74,9 @@ class Mpb(Detector):
 
     def adapted(self, image: Image) -> Self:
         levels = self.levels or image.levels()
-        textons = self.textons or tuple(
-            map(
-                tuple,
-                find_textons(cues.lab(sample_patches(image.channels), image.colour, levels)[0]).tolist(),
-            )
-        )
+        if not (textons := self.textons):
+            patches = cues.lab(cues.sample_patches(image.channels), image.colour, levels)[0]
+            textons = tuple(map(tuple, cues.find_textons(patches).tolist()))
         colour = cues.is_coloured(image) if self.colour is None else self.colour
         return replace(self, levels=levels, colour=colour, textons=textons)
 
@@ -139,7 +134,7 @@ class Analysis:
         else:
             stack = self.detector.weighted_cues(self.image, local[None])[0]
             for angle in range(len(ANGLES)):
-                stack[..., angle] += resized(spectral[..., angle], self.image.shape)
+                stack[..., angle] += resized(spectral[None, ..., angle], self.image.shape)[0]
         return as_contours(stack, self.numbers.gpb_calibration.rule())
 
 
@@ -168,15 +163,9 @@ def spb(graph: PixelGraph) -> Array:
     return np.sqrt(spectral_signal(values[1:], graph.at_pixels(vectors[1:])), order="C")
 
 
-def resized(plane: Array, shape: tuple[int, ...]) -> Array:
-    """Interpolated linearly when it grows, and averaged when it shrinks."""
-    picture = PIL.Image.fromarray(np.ascontiguousarray(plane))
-    return np.asarray(picture.resize((shape[1], shape[0]), PIL.Image.Resampling.BILINEAR))
-
-
 def _reduced(image: Image) -> Image:
     factor = min(math.sqrt(SPECTRAL_PIXELS / math.prod(image.shape)), SPECTRAL_SIDE / max(image.shape))
     if factor >= 1:
         return image
     shape = tuple(max(1, int(side * factor)) for side in image.shape)
-    return Image(np.stack([resized(plane, shape) for plane in image.channels]), image.spacing, image.colour)
+    return Image(resized(image.channels, shape), image.spacing, image.colour)

@@ -2,13 +2,12 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
-from PIL import Image as Pillow
 
 from ...core.arrays import Array, frozen
 from ...core.threads import map_slabs, parallel_map
@@ -16,10 +15,10 @@ from ...hierarchy.contours import Contours
 from ...hierarchy.merging.rules import RULES
 from ...hierarchy.partitions import flood
 from ...hierarchy.watershed import watershed
-from ...image.filters import resampled
+from ...image.filters import near_outline, rescaled, resized
 from ...image.image import Image, Levels
 from ..base import Detector
-from ..gradient import Gradient, bounded
+from ..gradient import Gradient, steepness
 from ..runner import run
 
 MODEL = Path(__file__).with_name("network.onnx")
@@ -32,29 +31,6 @@ class Prediction(NamedTuple):
     contours: Array  # how likely a person is to draw a boundary at each pixel, and near it
     tangent: Array  # (cos 2a, sin 2a), shorter where the angle is unsure
     embedding: Array  # near for places that people would put in one region
-
-
-def resized(
-    planes: Array, shape: tuple[int, ...], extent: tuple[float, float] | None = None, smooth: bool = False
-) -> Array:
-    """Resample each plane, or its top left `extent`, with antialiasing; bicubic if `smooth`."""
-    out = np.empty((len(planes), *shape), np.float32)
-    method = Pillow.Resampling.BICUBIC if smooth else Pillow.Resampling.BILINEAR
-    box = None if extent is None else (0, 0, extent[1], extent[0])
-
-    def resize(index: int) -> None:
-        out[index] = np.asarray(Pillow.fromarray(planes[index]).resize((shape[1], shape[0]), method, box))
-
-    parallel_map(resize, range(len(planes)))
-    return out
-
-
-def rescaled(planes: Array, shape: tuple[int, ...]) -> Array:
-    """Bilinear, as `resized` is, without Pillow's copies of a large photo."""
-    for axis in (2, 1):
-        step = planes.shape[axis] / shape[axis - 1]
-        planes = resampled(planes, axis, (np.arange(shape[axis - 1]) + 0.5) * step - 0.5, step)
-    return planes
 
 
 def predict(rgb: Array) -> Prediction:
@@ -72,11 +48,7 @@ GRADIENT_SHARE = 0.1
 def ground_of(rgb: Array) -> Array:
     """What the photo's gradient adds to the map to flood, or leaves on flat ground would be rectangles."""
     photo = Image(frozen(np.ascontiguousarray(rgb, np.float32)), (1.0, 1.0), colour=True)
-    return GRADIENT_SHARE * _steepness(Gradient(levels=(0, 1)).slopes(photo))
-
-
-def _steepness(slopes: list[Array]) -> Array:
-    return bounded(np.sqrt(sum(np.square(slope).sum(axis=0) for slope in slopes)))
+    return GRADIENT_SHARE * steepness(Gradient(levels=(0, 1)).slopes(photo))
 
 
 def follow_edges(relief: Array, strength: Array, image: Image, levels: Levels) -> Array:
@@ -89,7 +61,7 @@ def follow_edges(relief: Array, strength: Array, image: Image, levels: Levels) -
         ((np.arange(full) + 0.5) * small / full).astype(np.intp)
         for small, full in zip(leaves.shape, image.shape, strict=True)
     )
-    unsure = ndimage.maximum_filter(leaves, 3) != ndimage.minimum_filter(leaves, 3)
+    unsure = near_outline(leaves)
     thin = np.bincount(leaves[~unsure], minlength=leaves.max() + 1)[leaves] == 0
     unsure &= ~(thin & (relief == ndimage.minimum_filter(relief, 3)))  # a thin leaf keeps its floor
     wide_cores = np.where(unsure, 0, leaves).take(columns, axis=1)
@@ -105,14 +77,9 @@ def follow_edges(relief: Array, strength: Array, image: Image, levels: Levels) -
         area[:, 1:] |= band[:, :-1]
         area[:, :-1] |= band[:, 1:]
         shore = np.flatnonzero(area & ~band)
-        pixels, reached = flood(
-            area,
-            _steepness(edges.slopes(image, planes)) + CONTOUR_PULL * strength[planes],
-            shore,
-            labels.flat[shore],
-            int(np.count_nonzero(area)),
-            top=1 + CONTOUR_PULL,
-        )
+        heights = steepness(edges.slopes(image, planes)) + CONTOUR_PULL * strength[planes]
+        most = int(np.count_nonzero(area))
+        pixels, reached = flood(area, heights, shore, labels.flat[shore], most, top=1 + CONTOUR_PULL)
         labels.flat[pixels] = reached
         return labels
 
@@ -163,25 +130,20 @@ class Photo(Detector):
         strength = at.clip(0, 1) ** (1 - NEAR_SHARE) * near.clip(0, 1) ** NEAR_SHARE
         cos, sin = np.stack([cos, sin]) / np.maximum(np.hypot(cos, sin), SURE_TANGENT)
         maps = np.stack([strength, 1 + cos, -sin, 1 - cos])
-        rule = RULES["mean"]._replace(level=LEVEL)
         relief = np.maximum(at, FAINTEST) + ground
-        found = Contours(
+        leaves, smallest = None, SMALLEST_LEAF
+        if shape != image.shape:
+            maps, smallest = rescaled(maps, image.shape), round(SMALLEST_LEAF * scale**2)
+            leaves = follow_edges(relief, maps[0], image, levels) if scale >= 1 else None
+        return Contours(
             maps[0],
             tensor=maps[1:],
-            relief=relief,
-            merge=rule,
-            min_size=SMALLEST_LEAF,
+            relief=relief if shape == image.shape else None,
+            merge=RULES["mean"]._replace(level=LEVEL),
+            min_size=smallest,
+            leaves=leaves,
             features=_leading_components(np.mean(embeddings, axis=0)),
         )
-        if shape == image.shape:
-            return found
-        maps = rescaled(maps, image.shape)
-        found = replace(
-            found, strength=maps[0], tensor=maps[1:], relief=None, min_size=round(SMALLEST_LEAF * scale**2)
-        )
-        if scale < 1:
-            return found
-        return replace(found, leaves=follow_edges(relief, maps[0], image, levels))
 
 
 def _scale_to_fit(shape: tuple[int, ...], pixels: int) -> float:
@@ -195,11 +157,9 @@ def _one_pass(rgb: Array, zoom: float, mirrored: bool) -> tuple[Array, Array]:
     height, width = (max(1, round(side * zoom)) for side in shape)
     seen = rgb[..., flip] if zoom == 1 else resized(rgb[..., flip], (height, width), smooth=True)
     prediction = predict(seen.clip(0, 1))
-    contours = (
-        prediction.contours[:, :height, :width]
-        if zoom == 1
-        else resized(prediction.contours, shape, (height, width), smooth=True)
-    )
+    contours = prediction.contours[:, :height, :width]
+    if zoom != 1:
+        contours = resized(prediction.contours, shape, (height, width), smooth=True)
     tangent = resized(prediction.tangent, shape, (height / 2, width / 2))
     tangent[1] *= flip.step
     embedding = resized(prediction.embedding, tuple(-(-side // 8) for side in shape), (height / 8, width / 8))

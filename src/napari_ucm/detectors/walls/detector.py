@@ -9,16 +9,19 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from ...core.arrays import Array
+from ...core.threads import map_slabs
 from ...hierarchy.contours import Contours
 from ...hierarchy.merging.rules import MergeRule
 from ...image.image import Image
 from ..base import INTERNAL
 from ..microscopy import Microscopy, glare_of, mended
 from ..network import Network
-from .scale_space import FLAT, bending, blur, blur_reach, busiest_tiles, derivatives, in_slabs, noise_level
+from .scale_space import FLAT, bending, blur, blur_reach, busiest_tiles, derivatives, noise_level
 from .scored_merging import Units, scored_heights
 
 WIDTH = 2.1  # of a wall, for each σ of the ridge filter that responds most
+NOISE_POWER = 0.04  # the ridge filter's mean squared response to unit noise, at σ = 1
+NARROW_BIAS, VOTE_SHARPNESS = 1.5, 6  # powers: the first favours thin walls, the second the strongest σ
 LEVEL = 0.8  # of the probability that a boundary is a wall; at even odds, new tissues are cut too finely
 
 
@@ -61,25 +64,26 @@ class BrightWalls(Microscopy):
 
     def reach(self, spacing: tuple[float, ...]) -> tuple[int, ...]:
         width, exposure = self._settled()
-        return tuple(
-            (
-                blur_reach(_sigmas(width, exposure.smoothing), spacing) + 1 + 3 * (exposure.glare < np.inf)
-            ).tolist()
-        )
+        margin = 4 if exposure.glare < np.inf else 1  # for the derivatives, and for mending hot pixels
+        return tuple((blur_reach(_sigmas(width, exposure.smoothing), spacing) + margin).tolist())
 
     def units(self, spacing: tuple[float, ...]) -> Units:
         width, exposure = self._settled()
         return Units(width, spacing, exposure.noise)
 
     def contours(self, image: Image) -> Contours:
-        (width, (smoothing, low, high, _, glare)), units = self._settled(), self.units(image.spacing)
+        width, (smoothing, low, high, _, glare) = self._settled()
 
         def strength(planes: slice) -> Array:
             values = _enhanced(mended(self._grey(image, planes), glare), image.spacing, width, smoothing)
             return _squeezed((values - np.float32(low)) / np.float32(high - low))
 
-        out = in_slabs(strength, image.shape, self.reach(image.spacing)[0], np.empty(image.shape, np.float32))
-        weigh = partial(scored_heights, _merging(), units)
+        halo = self.reach(image.spacing)[0]
+        if image.shape[0] < 10 * halo:  # halos would be much of the work; each filter uses all cores itself
+            out = strength(slice(None))
+        else:
+            out = map_slabs(strength, image.shape, halo, np.empty(image.shape, np.float32))
+        weigh = partial(scored_heights, _merging(), self.units(image.spacing))
         return Contours(out, merge=MergeRule("cells", weigh, LEVEL))
 
     def _settled(self) -> tuple[float, Brightness]:
@@ -107,14 +111,12 @@ def measure_walls(tiles: Array, noise: float, width: float | None = None) -> tup
         tiles = blur(tiles, sigma, FLAT, sigmas[index - 1] if index else 0)
         slopes, hessian = derivatives(tiles, FLAT, sigma)
         mean, spread = bending(hessian)
-        lines = np.maximum(
-            2 * np.minimum(-mean, spread) - 0.5 * np.hypot(*slopes), 0
-        )  # neither blobs nor steps
+        lines = np.maximum(2 * np.minimum(-mean, spread) - 0.5 * np.hypot(*slopes), 0)  # no blobs, no steps
         powers[index] = np.square(lines, dtype=np.float64).mean()
     if not powers.any():
         return width or WIDTH, 0.0
-    powers = np.maximum(powers - 0.04 * (noise / sigmas) ** 2, 0.001 * powers)
-    votes = (powers / powers.max() / sigmas**1.5) ** 6
+    powers = np.maximum(powers - NOISE_POWER * (noise / sigmas) ** 2, 0.001 * powers)
+    votes = (powers / powers.max() / sigmas**NARROW_BIAS) ** VOTE_SHARPNESS
     contrast = math.sqrt(np.average(powers, weights=votes))
     return width or round(WIDTH * math.exp(np.average(np.log(sigmas), weights=votes)), 2), contrast
 

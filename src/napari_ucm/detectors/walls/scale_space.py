@@ -1,16 +1,16 @@
-"""Wide blurs, curvature and samples, which the microscopy detectors share."""
+"""Wide blurs, curvature and samples of an image."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import reduce
 
 import numpy as np
 
 from ...core.arrays import Array
-from ...core.threads import map_slabs
-from ...image.filters import correlate, gaussian_radius, pixel_sigmas
+from ...image.filters import CENTRAL_DIFFERENCE, correlate, gaussian_radius, pixel_sigmas
 
 FLAT = (1.0, 1.0)  # the spacing of tiles
+SECOND_DIFFERENCE = np.array([1, -2, 1], np.float32)
 LARGEST_STEP = 4  # from one blur to the next
 
 
@@ -52,11 +52,11 @@ def derivatives(
 ) -> tuple[list[Array], list[list[Array]]]:
     """The gradient and the Hessian along the last axes, for steps of `unit` pixels of the finest axis."""
     gains, axes = pixel_sigmas(unit, spacing), range(-len(spacing), 0)
-    first = [np.array([-0.5, 0, 0.5], np.float32) * np.float32(gain) for gain in gains]
+    first = [CENTRAL_DIFFERENCE * np.float32(gain) for gain in gains]
     slopes = [correlate(smooth, first[axis], axis) for axis in axes]
     hessian = [[smooth] * len(spacing) for _ in axes]
     for axis in axes:
-        hessian[axis][axis] = correlate(smooth, np.array([1, -2, 1], np.float32) * gains[axis] ** 2, axis)
+        hessian[axis][axis] = correlate(smooth, SECOND_DIFFERENCE * gains[axis] ** 2, axis)
         for other in range(axis + 1, 0):
             hessian[axis][other] = hessian[other][axis] = correlate(slopes[axis], first[other], other)
     return slopes, hessian
@@ -77,42 +77,14 @@ def bending(hessian: list[list[Array]]) -> tuple[Array, Array]:
     return mean, np.sqrt(squares * np.float32(1 - 1 / ndim))
 
 
-def local_shapes(values: Array, spacing: Sequence[float], sigmas: Sequence[float]) -> Iterator[Array]:
-    """At each σ in turn, five measures that do not change when the image turns; in 3D, two more on z."""
-    for already, sigma in zip((0, *sigmas), sigmas, strict=False):
-        values = blur(values, sigma, spacing, already)
-        slopes, hessian = derivatives(values, spacing, sigma)
-        mean, spread = bending(hessian)
-        steepness = sum(slope * slope for slope in slopes)
-        uphill = sum(
-            slope * sum(map(np.multiply, row, slopes)) for slope, row in zip(slopes, hessian, strict=True)
-        )
-        yield from (
-            values,
-            np.sqrt(steepness),
-            mean,
-            spread,
-            (uphill - mean * steepness) / (steepness + 1e-9),
-        )
-        if len(spacing) == 3:
-            yield from (np.abs(slopes[0]), hessian[0][0])
-
-
-def in_slabs(function: Callable[[slice], Array], shape: tuple[int, ...], halo: int, out: Array) -> Array:
-    """`map_slabs`, unless the halos would be much of the work. Each filter then uses all cores itself."""
-    return function(slice(None)) if shape[0] < 10 * halo else map_slabs(function, shape, halo, out)
-
-
 def busiest_tiles(
     values: Array, spacing: Sequence[float], mask: Array | None, side: int, count: int
 ) -> Array:
     """(n, height, width): 2D tiles across the two finest axes, from the parts with most to see."""
     if values.ndim == 3:
         coarsest = int(np.argmin(values.shape) if min(values.shape) < 4 else np.argmax(spacing))
-        values, mask = (
-            np.moveaxis(values, coarsest, 0),
-            None if mask is None else np.moveaxis(mask, coarsest, 0),
-        )
+        values = np.moveaxis(values, coarsest, 0)
+        mask = None if mask is None else np.moveaxis(mask, coarsest, 0)
     planes = values.reshape(-1, *values.shape[-2:])
     sides = (1, *(length if length < 1.5 * side else side for length in planes.shape[1:]))
     starts = [
@@ -127,14 +99,11 @@ def busiest_tiles(
         busy *= [mask.reshape(planes.shape)[window][::4, ::4].mean() ** 4 for window in windows]
     ranked = np.argsort(-busy, kind="stable")[: np.count_nonzero(busy >= 0.5 * busy.max())]
     wanted = min(len(ranked), max(1, round(count * side**2 / math.prod(sides))))
-    return np.stack(
-        [planes[windows[ranked[int(i)]]] for i in (np.arange(wanted) + 0.5) * len(ranked) / wanted]
-    )
+    chosen = ranked[((np.arange(wanted) + 0.5) * len(ranked) / wanted).astype(int)]
+    return np.stack([planes[windows[index]] for index in chosen])
 
 
 def noise_level(tiles: Array) -> float:
     """The σ of the noise from pixel to pixel, by a filter that is blind to lines along the axes."""
-    second = np.array([1, -2, 1], np.float32)
-    return (
-        float(np.abs(correlate(correlate(tiles, second, -1), second, -2)).mean()) / 6 * math.sqrt(math.pi / 2)
-    )
+    rough = correlate(correlate(tiles, SECOND_DIFFERENCE, -1), SECOND_DIFFERENCE, -2)
+    return float(np.abs(rough).mean()) / 6 * math.sqrt(math.pi / 2)

@@ -13,7 +13,7 @@ from pycocotools import mask as coco_mask
 from pydantic import BaseModel, Field
 
 from ...core.arrays import Array
-from ...core.files import PathLike, replacing
+from ...core.files import PathLike, write_file
 from ...core.runs import runs
 from ..class_list import LARGEST_ID, ObjectClass, tidy
 from ..read.checked import checked
@@ -260,8 +260,7 @@ class CocoWriter:
         about = self._files[0] if self._files else OWN_HEADER
         categories = [kind for own in kinds.values() for kind in own]
         head = dumps(about | {"categories": categories, "images": images})
-        with replacing(path) as partial:
-            partial.write_bytes(b'%b,"annotations":%b}\n' % (head[:-1], orjson.dumps(lines)))
+        write_file(path, b'%b,"annotations":%b}\n' % (head[:-1], orjson.dumps(lines)))
 
     def _kinds(self) -> dict[str, list[dict[str, Any]]]:
         """The categories of each class: as they came, unless the class list gives another id.

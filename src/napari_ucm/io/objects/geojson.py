@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import BaseModel, Field
 
-from ...core.files import PathLike, replacing
+from ...core.files import PathLike, write_file
 from ..class_list import ObjectClass
 from ..read.checked import checked
 from .drawing import Coordinate, Drawing, Plane, Rings, Shape, as_label, extras_in
@@ -130,8 +130,7 @@ def write_geojson(path: PathLike, sheets: Iterable[Sheet], export: Export) -> No
         siblings.append(feature)
         by_order[order] = feature
     head = dumps(header or {"type": "FeatureCollection"})[:-1]
-    with replacing(path) as partial:
-        partial.write_bytes(b'%b,"features":[\n%b\n]}\n' % (head, b",\n".join([*map(dumps, top), *new])))
+    write_file(path, b'%b,"features":[\n%b\n]}\n' % (head, b",\n".join([*map(dumps, top), *new])))
 
 
 def _feature(item: Item, polygons: Any, position: dict[str, int], export: Export) -> dict[str, Any]:

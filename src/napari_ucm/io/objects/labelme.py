@@ -10,7 +10,7 @@ from PIL import Image, ImageDraw
 from pydantic import Base64Bytes, BaseModel
 
 from ...core.arrays import Array
-from ...core.files import PathLike, replacing
+from ...core.files import PathLike, write_file
 from ..read.checked import checked, explained
 from ..read.image_file import require_memory
 from .drawing import VOID, Bitmap, Coordinate, Drawing, Placement, Rings, Side, as_label, extras_in
@@ -132,8 +132,7 @@ def write_labelme(path: PathLike, sheet: Sheet, image_name: str) -> None:
         shapes += [((place, sheet.depths.get(item.label or 0, -1)), shape | part) for part in parts]
     listed = [shape for _, shape in sorted(shapes, key=lambda pair: pair[0])]
     about = {"shapes": listed, "imagePath": image_name, "imageHeight": height, "imageWidth": width}
-    with replacing(path, durable=False) as partial:
-        partial.write_bytes(dumps((sheet.header or OWN_HEADER) | about))
+    write_file(path, dumps((sheet.header or OWN_HEADER) | about), durable=False)
 
 
 def _overlap(part: dict[str, Any], void: Bitmap | None, canvas: Image.Image) -> bool:

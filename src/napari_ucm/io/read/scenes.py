@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...core.arrays import Array
-from ...core.grid import Box
+from ...core.grid import Box, whole_box
 from ...image.axes import SPACE, named_letters
 from ...image.geometry import Geometry
 from .kinds import FORMATS, is_zarr, listed, suffix_of
@@ -78,7 +78,7 @@ class Level(NamedTuple):
 
     @classmethod
     def in_parts(cls, shape: tuple[int, ...], part: Callable[[Box], Array], chunks: Any = None) -> "Level":
-        return cls(shape, lambda: part(tuple(slice(0, side) for side in shape)), part, chunks)
+        return cls(shape, lambda: part(whole_box(shape)), part, chunks)
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from ...core.files import PathLike, replacing
 from ...core.lazy import as_dask, is_lazy
 from ...core.progress import Progress, silent
 from ...image.axes import SPACE
-from ...image.geometry import Geometry, is_length, is_time
+from ...image.geometry import LENGTHS, TIMES, Geometry
 from ..read.image_file import axes_of_labels
 
 LARGEST_WHOLE_PLANE, TILE = 2**26, 512  # pixels; a larger plane of a lazy array is written in tiles
@@ -53,11 +53,11 @@ def write_tiff(path: Path, labels: Any, axes: str, geometry: Geometry) -> None:
 
 def _ome_fields(sizes: dict[str, float], geometry: Geometry) -> dict[str, Any]:
     """OME allows only the units that it lists."""
-    unit = {"inch": "in"}.get(geometry.unit or "", geometry.unit) if is_length(geometry.unit) else "pixel"
+    unit = {"inch": "in"}.get(geometry.unit, geometry.unit) if geometry.unit in LENGTHS else "pixel"
     fields: dict[str, Any] = {}
     for axis in sizes.keys() & set(SPACE):
         fields |= {f"PhysicalSize{axis}": sizes[axis], f"PhysicalSize{axis}Unit": unit}
-    if "T" in sizes and is_time(geometry.time_unit):
+    if "T" in sizes and geometry.time_unit in TIMES:
         fields |= {"TimeIncrement": sizes["T"], "TimeIncrementUnit": geometry.time_unit}
     return fields
 

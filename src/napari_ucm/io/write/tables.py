@@ -3,7 +3,7 @@
 import re
 from typing import TYPE_CHECKING
 
-from ...core.files import PathLike, replacing
+from ...core.files import PathLike, write_file
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -23,6 +23,5 @@ def delimited(table: "pd.DataFrame", separator: str = ",") -> str:
 
 def write_csv(path: PathLike, table: "pd.DataFrame") -> None:
     text = delimited(table)
-    with replacing(path) as partial:
-        # Excel needs the byte order mark to read anything but ASCII.
-        partial.write_bytes(text.encode("ascii" if text.isascii() else "utf-8-sig"))
+    # Excel needs the byte order mark to read anything but ASCII.
+    write_file(path, text.encode("ascii" if text.isascii() else "utf-8-sig"))

@@ -12,7 +12,7 @@ from xml.etree import ElementTree
 import numpy as np
 
 from ....core.arrays import Array
-from ....core.grid import Box
+from ....core.grid import Box, box_shape
 from ....image.axes import SPACE
 from ....image.geometry import Geometry
 from ..scenes import LAZY_SIDE, Contents, Level, Scene, hex_colour, lay
@@ -109,7 +109,7 @@ def by_planes(
     lock = threading.Lock()
 
     def part(box: Box) -> Array:
-        out = np.empty([side.stop - side.start for side in box], dtype)
+        out = np.empty(box_shape(box), dtype)
         places = itertools.product(*(range(side.start, side.stop) for side in box[:leading]))
         with lock:
             for at, place in zip(np.ndindex(out.shape[:leading]), places, strict=True):

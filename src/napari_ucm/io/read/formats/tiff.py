@@ -18,7 +18,7 @@ import tifffile
 from tifffile import EXTRASAMPLE, PHOTOMETRIC, RESUNIT
 
 from ....core.arrays import Array
-from ....core.grid import Box
+from ....core.grid import Box, box_shape, corner_of
 from ....image.axes import SPACE
 from ....image.geometry import Geometry
 from ..scenes import LAZY_SIDE, ORIENTATIONS, Contents, Level, Rendering, Scene, hex_colour, lay, mapped
@@ -203,13 +203,9 @@ def part_reader(series: Any) -> Callable[[Box], Array]:
         numbers = np.arange(math.prod(shape[:leading])).reshape(shape[:leading])[box[:leading]]
         with lock:
             pages = [series[number] for number in np.ravel(numbers).tolist()]
-        return np.stack([_page_part(page, within) for page in pages]).reshape(_sides(box))
+        return np.stack([_page_part(page, within) for page in pages]).reshape(box_shape(box))
 
     return part
-
-
-def _sides(box: Box) -> list[int]:
-    return [side.stop - side.start for side in box]
 
 
 def _mapped(page: Any, offset: int, shape: tuple[int, ...]) -> Callable[[Box], Array]:
@@ -225,7 +221,7 @@ def _page_part(page: Any, box: Box) -> Array:
     piece = (1, *(tile if key.is_tiled else strip), key.shaped[-1])
     counts = [-(-side // step) for side, step in zip(key.shaped, piece, strict=True)]
     touched = [range(at.start // step, -(-at.stop // step)) for at, step in zip(box, piece, strict=True)]
-    out = np.zeros(_sides(box), key.dtype)
+    out = np.zeros(box_shape(box), key.dtype)
     with Path(page.parent.filehandle.path).open("rb") as file:
         for place in itertools.product(*touched):
             index = int(np.ravel_multi_index(place, counts))
@@ -233,7 +229,7 @@ def _page_part(page: Any, box: Box) -> Array:
                 file.seek(page.dataoffsets[index])
                 stored = file.read(page.databytecounts[index])
                 pixels = key.decode(stored, index, jpegtables=page.jpegtables, jpegheader=key.jpegheader)[0]
-                lay(pixels[None], np.multiply(place, piece) - [at.start for at in box], out)
+                lay(pixels[None], np.multiply(place, piece) - corner_of(box), out)
     return out
 
 
