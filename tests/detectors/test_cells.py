@@ -120,10 +120,10 @@ def test_the_thread_count_changes_nothing():
 
 
 def test_a_cancelled_job_stops_between_tiles(monkeypatch):
-    passes, run = [], network.run
+    passes, run = [], network.run_onnx
     monkeypatch.setitem(tiled.TILES, 2, (160, 64))
     monkeypatch.setattr(
-        network, "run", lambda *given, **named: passes.append(run(*given, **named)) or passes[-1]
+        network, "run_onnx", lambda *given, **named: passes.append(run(*given, **named)) or passes[-1]
     )
 
     def progress(step, done):

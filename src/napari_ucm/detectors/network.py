@@ -1,16 +1,45 @@
-"""A small fully connected network in numpy, which scores pixels or boundaries, and its fitting."""
+"""Networks: running a shipped ONNX one, and scoring with and fitting a small fully connected one."""
 
 import math
+import os
+import threading
 from collections.abc import Callable, Mapping, Sequence
+from functools import cache
 from itertools import pairwise
-from typing import NamedTuple
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..core.arrays import Array, frozen
 from ..core.jit import inlined, kernel
 from ..core.progress import checkpoint
-from ..core.threads import map_spans
+from ..core.threads import map_spans, thread_count
+
+_loading = threading.Lock()
+
+
+def run_onnx(model: Path, inputs: Mapping[str, Array], outputs: Sequence[str]) -> list[Array]:
+    """One pass, on as many threads as the caller may use. A cancelled job stops before it."""
+    checkpoint()
+    with _loading:  # or each thread's first pass would load a session of its own
+        session = _session(model, thread_count(), os.getpid())
+    results: list[Array] = session.run(list(outputs), dict(inputs))
+    return results
+
+
+@cache
+def _session(model: Path, threads: int, process: int) -> Any:
+    """Keyed by process, because a forked child inherits a session but not its threads."""
+    import onnxruntime
+
+    onnxruntime.disable_telemetry_events()
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads, options.log_severity_level = threads, 3
+    options.enable_mem_pattern = False  # it would keep a block of memory for each shape of input
+    options.add_session_config_entry("session.force_spinning_stop", "1")  # our own threads run next
+    return onnxruntime.InferenceSession(model.read_bytes(), options, providers=["CPUExecutionProvider"])
+
 
 BATCH = 256
 
@@ -40,9 +69,8 @@ class Network(NamedTuple):
     def from_arrays(cls, arrays: Mapping[str, Array], name: str) -> "Network":
         depth = sum(key.startswith(f"{name}.") for key in arrays)
         layers = tuple(arrays[f"{name}.{index}"].astype(np.float32) for index in range(max(depth, 1)))
-        if not all(layer.ndim == 2 and np.isfinite(layer).all() for layer in layers) or any(
-            len(one) + 1 != other.shape[1] for one, other in pairwise(layers)
-        ):
+        are_matrices = all(layer.ndim == 2 and np.isfinite(layer).all() for layer in layers)
+        if not are_matrices or any(len(one) + 1 != other.shape[1] for one, other in pairwise(layers)):
             raise ValueError(f"the layers of {name} do not fit together")
         return cls(layers)
 
@@ -50,9 +78,8 @@ class Network(NamedTuple):
 def _padded(layer: Array) -> Array:
     """With zeros, up to multiples of 4 outputs and inputs. The bias stays last."""
     weights = np.pad(layer[:, :-1], [(0, -len(layer) % 4), (0, -(layer.shape[1] - 1) % 4)])
-    return np.column_stack([weights, np.pad(layer[:, -1], (0, -len(layer) % 4))]).astype(
-        np.float32, order="C"
-    )
+    biases = np.pad(layer[:, -1], (0, -len(layer) % 4))
+    return np.column_stack([weights, biases]).astype(np.float32, order="C")
 
 
 @kernel
@@ -138,9 +165,8 @@ def fit_network(
         _backpropagate(layers, inputs, batch, error, layer_slopes)
         mean += 0.1 * (slopes - mean)
         power += max(0.01, 1 / (step + 1)) * (slopes * slopes - power)
-        values -= (
-            RATE * min((step + 1) / 30, 1 - step / steps) * (mean / (np.sqrt(power) + 1e-3) + DECAY * values)
-        )
+        rate = RATE * min((step + 1) / 30, 1 - step / steps)  # it warms up, and then falls to 0
+        values -= rate * (mean / (np.sqrt(power) + 1e-3) + DECAY * values)
         if step % 100 == 0:
             checkpoint()
             for state in (values, mean, power):  # arithmetic on subnormal numbers is very slow

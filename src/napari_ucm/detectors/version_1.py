@@ -135,7 +135,7 @@ TILES = {2: 1100, 3: 130}  # the longest side; the features of a pixel take abou
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Model:
+class StagedModel:
     """All that was fitted."""
 
     ndim: int
@@ -166,10 +166,10 @@ class Model:
 
 
 @dataclass(frozen=True)
-class Learned(Microscopy):
+class Version1(Microscopy):
     """`scale` is the width of a typical region in pixels of the finest axis; by default, as in the labels."""
 
-    model: Model = field(metadata=INTERNAL)
+    model: StagedModel = field(metadata=INTERNAL)
     contents: tuple[Header, dict[str, Array]] = field(compare=False, repr=False, metadata=INTERNAL)
     scale: float | None = field(
         default=None,
@@ -212,7 +212,7 @@ class Learned(Microscopy):
         write(path, *self.contents)
 
 
-def from_contents(header: Header, arrays: dict[str, Array]) -> Learned:
+def from_contents(header: Header, arrays: dict[str, Array]) -> Version1:
     stages = tuple(
         tuple(Network.from_arrays(arrays, f"pixels{number}-{member}") for member in range(count))
         for number, count in enumerate(header["stages"])
@@ -227,4 +227,6 @@ def from_contents(header: Header, arrays: dict[str, Array]) -> Learned:
         raise ValueError("its networks do not fit its header")
     if rule not in RULES if merging is None else merging.inputs != FEATURES:
         raise ValueError(f"its merge rule {rule!r} is unknown")
-    return Learned(Model(ndim, channels, width, stages, shares, rule, level, merging, vi), (header, arrays))
+    return Version1(
+        StagedModel(ndim, channels, width, stages, shares, rule, level, merging, vi), (header, arrays)
+    )

@@ -61,9 +61,8 @@ def shape_contours(labellings: Sequence[Array], spacing: tuple[float, ...]) -> A
     rim = outlines(labellings)
     if not rim.any():
         return np.zeros(rim.shape, np.float32)
-    return (1 / (1 + scipy.ndimage.distance_transform_edt(~rim, np.divide(spacing, min(spacing))))).astype(
-        "f4"
-    )
+    depth = scipy.ndimage.distance_transform_edt(~rim, np.divide(spacing, min(spacing)))
+    return (1 / (1 + depth)).astype(np.float32)
 
 
 def with_waists(found: Contours, labels: Array, spacing: tuple[float, ...]) -> Contours:
@@ -73,10 +72,8 @@ def with_waists(found: Contours, labels: Array, spacing: tuple[float, ...]) -> C
     """
     inside, steps = labels > 0, np.divide(spacing, min(spacing))
     ids, objects, sizes = np.unique(labels[inside], return_inverse=True, return_counts=True)
-    depth, deepest = (
-        1 + scipy.ndimage.distance_transform_edt(~outlines([labels]), steps)[inside],
-        np.ones(len(ids)),
-    )
+    depth = 1 + scipy.ndimage.distance_transform_edt(~outlines([labels]), steps)[inside]
+    deepest = np.ones(len(ids))
     np.maximum.at(deepest, objects, depth)
     places = [at * step for at, step in zip(np.nonzero(inside), steps, strict=True)]
     places = [at - (np.bincount(objects, at) / sizes)[objects] for at in places]

@@ -95,6 +95,18 @@ class Guest(NamedTuple):
         return np.einsum("...i,...i", offsets @ np.linalg.inv(moments), offsets) / (self.objects.ndim + 2)
 
 
+class Context(NamedTuple):
+    """What the tracks say of a frame, when they are followed into it from the frame at time `last`."""
+
+    old: Detections  # that frame's
+    last: int
+    reach: int  # how far from its place a guest is looked for
+    drift: Array
+    pasts: Array  # by row: the row in `old` that it follows, or -1
+    ages: Array  # by row of `old`: the frames that its track has lasted
+    lasts: Array  # by row: the frames that its track will last
+
+
 def _grid(box: Box) -> Array:
     return np.moveaxis(np.mgrid[box], 0, -1)
 
@@ -271,10 +283,10 @@ def followed(
         if guests:
             here = lineage.at(time)
             pasts = np.where(np.isin(before[here] - start, parted), -1, before[here] - start).clip(-1)
-            facts = pasts, ages[lineage.at(last)], lasts[here], drift
             reach = round(3 * survey.noise.step + 0.5 * old.radius)
-            key = (sheets[time], old, way, reach, *guests, *(each.tobytes() for each in facts))
-            step = partial(_received, sheets[time], time, read, guests, old, last, facts, reach)
+            arrays = drift, pasts, ages[lineage.at(last)], lasts[here]
+            key = (sheets[time], old, way, reach, *guests, *(each.tobytes() for each in arrays))
+            step = partial(_received, sheets[time], time, read, guests, Context(old, last, reach, *arrays))
             mended[time], guests, parted = memory.get(key, step)
         else:
             parted = []
@@ -287,17 +299,11 @@ def _guest(objects: Detections, row: int, time: int, age: int, drift: Array | fl
 
 
 def _received(
-    sheet: MendedFrame,
-    time: int,
-    read: Reader,
-    guests: list[Guest],
-    old: Detections,
-    last: int,
-    facts: tuple[Array, Array, Array, Array],
-    reach: float,
+    sheet: MendedFrame, time: int, read: Reader, guests: list[Guest], context: Context
 ) -> tuple[MendedFrame, list[Guest], list[int]]:
     """One frame's mends, the guests that go on, and the rows that were parted among them."""
-    (pasts, ages, lasts, drift), mender = facts, Mender(sheet, time, read)
+    old, last, reach, drift, pasts, ages, lasts = context
+    mender = Mender(sheet, time, read)
     hosts, going, parted = defaultdict(list), [], []
     for guest in guests:
         if min(box_shape(guest.box(0))) > 0:

@@ -12,7 +12,7 @@ from ...core.arrays import Array
 from ...core.jit import kernel
 from ...core.threads import parallel_map
 from ...image.filters import resampled
-from ..runner import run
+from ..network import run_onnx
 
 MODEL = Path(__file__).with_name("network.onnx")
 FIRST_MODEL = MODEL.with_name("first_network.onnx")  # for `.ucmdetector` files of version 2
@@ -52,7 +52,7 @@ class CellNetwork:
         """For planes (n, 1 or 3, y, x) with sides in whole strides."""
         chosen = np.array([[*(name == self.target for name in get_args(Target)), self.sections]], np.float32)
         image = np.ascontiguousarray(np.broadcast_to(planes, (len(planes), 3, *planes.shape[2:])), np.float32)
-        fine, coarse, *features = run(self.weights, {"image": image, "target": chosen}, names)
+        fine, coarse, *features = run_onnx(self.weights, {"image": image, "target": chosen}, names)
         lacking = 5 - coarse.shape[1]  # the first weights give no verdict
         return [fine, np.pad(coarse, [(0, 0), (0, lacking), (0, 0), (0, 0)]), *features]
 

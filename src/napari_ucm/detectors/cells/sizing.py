@@ -133,9 +133,9 @@ class Prober:
             windows.append(lattice.sample(self._planes[:, plane], self._exposure, box))
         fine, coarse = self.network(np.stack(windows))
         inside = sigmoid(fine[:, 0, : sides[0] : 2, : sides[1] : 2])
-        box = np.s_[..., : inside.shape[1], : inside.shape[2]]
+        crop = np.s_[..., : inside.shape[1], : inside.shape[2]]
         return _summary(
-            step, inside, np.moveaxis(coarse, 1, 0)[box], np.stack(windows, axis=1)[..., ::2, ::2][box]
+            step, inside, np.moveaxis(coarse, 1, 0)[crop], np.stack(windows, axis=1)[..., ::2, ::2][crop]
         )
 
 

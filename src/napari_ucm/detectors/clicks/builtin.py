@@ -9,8 +9,8 @@ from PIL import Image as Pillow
 from ...core.arrays import Array
 from ...hierarchy.merging.dendrogram import Dendrogram
 from ...hierarchy.tree import Tree
+from ..network import run_onnx
 from ..photo.detector import LEVEL
-from ..runner import run
 from .prompts import Click, Patch, Prompts, Rect, change_at
 
 SIDE = 128
@@ -115,7 +115,7 @@ class Builtin:
 
     def look(self, prompts: Prompts, before: Patch | None, window: Rect) -> Patch:
         seen = planes(self.photo, self.guide, prompts, before, window)
-        return Patch(window, run(NETWORK, {"planes": seen[None]}, ["chances"])[0][0, 0])
+        return Patch(window, run_onnx(NETWORK, {"planes": seen[None]}, ["chances"])[0][0, 0])
 
     def _window(self, prompts: Prompts, mask: Patch | None) -> Rect:
         clicks = [click for click in prompts.clicks if click.positive or click in prompts.newest]

@@ -112,8 +112,6 @@ class Model:
     score: float  # higher is better, and 1 is full agreement
     shipped_score: float  # that of `cells`
 
-    rule = "mean"
-
     @property
     def width(self) -> float:
         return self.setup.width
@@ -222,7 +220,7 @@ class Version2(Learned):
         return replace(self, scale=scale, survey=Survey(exposure, min(max(400_000 // pixels, 1), 4), bare))
 
 
-def load_detector(path: PathLike) -> Learned | version_1.Learned:
+def load_detector(path: PathLike) -> Learned | version_1.Version1:
     """Read a `.ucmdetector` file of any version."""
     return read(path, {1: version_1.from_contents, 2: _from_contents, 3: _from_contents})
 
@@ -232,7 +230,7 @@ def _fingerprint(weights: Path) -> int:
     return zlib.crc32(weights.read_bytes())
 
 
-def _from_contents(header: Header, arrays: dict[str, Array]) -> Learned | version_1.Learned:
+def _from_contents(header: Header, arrays: dict[str, Array]) -> Learned | version_1.Version1:
     head = Network.from_arrays(arrays, "head") if arrays else None
     kind, weights = (Version2, FIRST_MODEL) if header["version"] == 2 else (Learned, MODEL)
     if head and header["network"] != _fingerprint(weights):

@@ -19,7 +19,7 @@ from ...image.filters import near_outline, rescaled, resized
 from ...image.image import Image, Levels
 from ..base import Detector
 from ..gradient import Gradient, steepness
-from ..runner import run
+from ..network import run_onnx
 
 MODEL = Path(__file__).with_name("network.onnx")
 STRIDE = 32  # the network's input sides divide by this
@@ -36,7 +36,7 @@ class Prediction(NamedTuple):
 def predict(rgb: Array) -> Prediction:
     """For (3, H, W) from 0 to 1."""
     padding = [(0, 0), *((0, -side % STRIDE) for side in rgb.shape[1:])]
-    outputs = run(MODEL, {"rgb": np.pad(rgb, padding, "symmetric")[None]}, Prediction._fields)
+    outputs = run_onnx(MODEL, {"rgb": np.pad(rgb, padding, "symmetric")[None]}, Prediction._fields)
     return Prediction(*(output[0] for output in outputs))
 
 
