@@ -22,7 +22,7 @@ from skimage import data
 from timing import print_table
 
 import napari_ucm as ucm
-from napari_ucm.collection.report import doubt_of
+from napari_ucm.collection.outcomes import doubt_of
 
 LIBRARIES = "import numba, onnxruntime, PIL.Image, tifffile"
 COMMAND = "from napari_ucm.cli.main import main; main()"

@@ -24,10 +24,10 @@ from .api.tables import region_table as region_table
 from .api.tables import track as track
 from .collection.datasets import export_coco as export_coco
 from .collection.datasets import export_folder as export_folder
-from .collection.datasets import import_folder as import_folder
-from .collection.datasets import outline_boxes as outline_boxes
-from .collection.datasets import rename_class as rename_class
 from .collection.run import segment_files as segment_files
+from .collection.work import import_folder as import_folder
+from .collection.work import outline_boxes as outline_boxes
+from .collection.work import rename_class as rename_class
 from .core.threads import limit_threads as limit_threads
 from .detectors.base import Detector as Detector
 from .detectors.registry import DETECTORS as DETECTORS

@@ -155,7 +155,7 @@ def test_the_window_and_a_run_get_the_same_detector_from_options_alone():
     write("in/a.tif", np.stack([rooms(), rooms()]))
     recipe = ucm.Settings(options={"nuclei": 1}, axes="CYX")
     collection = Collection.open(Path("in"), recipe)
-    opened = collection.entry(collection.members[0]).open().document.source.settings
+    opened = collection.spec_of(collection.members[0]).open().document.source.settings
     run(recipe, exports=["ucm"])
     saved = ucm.load("out/a.ucm").document.source.settings
     assert (opened.detector, opened.options["nuclei"]) == ("cells", 1)
@@ -264,7 +264,7 @@ class Lab:
         home = Path(self.random.choice(["in", "out"]) if Path("out").exists() else "in").resolve()
         collection = Collection((Path("in"),), Path("out").resolve(), home, self.recipe)
         member = collection.members["abc".index(name)]
-        editor = ucm.Editor(collection.entry(member).open().document)
+        editor = ucm.Editor(collection.spec_of(member).open().document)
         if is_done is None and editor.labels()[9, column := self.random.choice([2, 10, 21, 34])]:
             editor.delete((9, column))
             self.deleted[name].add(column)
@@ -338,7 +338,7 @@ def test_like_images_share_a_size_that_is_no_part_of_the_recipe():
     for name, width in ("a", 21), ("b", 23), ("c", 26):
         tifffile.imwrite(f"in/{name}.tif", ucm.generate_tissue((96, 96), width)[0])
     collection = Collection.open(Path("in"), ucm.Settings("cells"))
-    opened = [collection.entry(member).open() for member in collection.members]
+    opened = [collection.spec_of(member).open() for member in collection.members]
     detector = Cells(**opened[0].document.source.settings.options)
     assert len({detector.adapted(Image.from_channels(each.file.data[None])).scale for each in opened}) == 1
     document, file = opened[0][:2]

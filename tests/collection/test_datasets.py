@@ -10,7 +10,8 @@ import napari_ucm as ucm
 from napari_ucm.api.imports import import_objects
 from napari_ucm.api.pipeline import segment_source
 from napari_ucm.cli.main import main
-from napari_ucm.collection.datasets import export_coco, export_folder, import_folder, rename_class
+from napari_ucm.collection.datasets import export_coco, export_folder
+from napari_ucm.collection.work import import_folder, rename_class
 from napari_ucm.core.runs import Runs
 from napari_ucm.image.geometry import Geometry
 from napari_ucm.io.class_list import FILE_NAME, ClassList

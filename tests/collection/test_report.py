@@ -16,7 +16,7 @@ from skimage.measure import regionprops_table
 
 import napari_ucm as ucm
 from napari_ucm.collection.collection import Collection
-from napari_ucm.collection.report import Card, ranked
+from napari_ucm.collection.outcomes import Card, ranked
 
 SETTINGS = ucm.Settings("gradient", regions=5)
 

@@ -159,7 +159,7 @@ def test_the_cells_on_screen_are_those_of_the_run(window, dock, tmp_path):
 
 def test_stop_and_go_on(panel, images, monkeypatch):
     def run_slowly(job, progress, run=Job.run):
-        if job.entry.member.stem >= "c":
+        if job.spec.member.stem >= "c":
             waiting.set()
             assert cancelled.wait(60)
         return run(job, progress)

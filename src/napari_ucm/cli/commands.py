@@ -20,6 +20,9 @@ import napari_ucm as ucm
 
 from ..core.progress import Progress
 
+if TYPE_CHECKING:
+    from ..collection.outcomes import Outcome
+
 LOG_SECONDS = 5  # between lines of progress, where there is no terminal for a bar
 console = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
 
@@ -161,9 +164,6 @@ def boxes(
     _reported(ucm.outline_boxes, folder, model)
 
 
-if TYPE_CHECKING:
-    from ..collection.report import Outcome
-
 DETECTORS = (
     "cells, photo, contour-map, labels, bright-walls, dark-walls, objects, gradient, canny, mpb, gpb, "
     "oriented-map, affinities, or a learned detector's file. Default: judged from a sample of the images."
@@ -246,7 +246,7 @@ def segment(
 
     Run it again to resume. The exit status is 1 if any file failed.
     """
-    from ..collection.report import in_words
+    from ..collection.outcomes import in_words
     from ..collection.run import summary_beside
     from ..core.threads import thread_count
     from ..measure.formulas import by_name

@@ -19,8 +19,8 @@ from ..io.read.kinds import TRUTH_SUFFIXES, is_image, labels_by_image, name_of, 
 from ..io.settings_file import located, portable
 from ..io.work.marks import summary_of
 from ..measure.columns import check_properties
-from .members import Listing, Member, list_members
-from .recipe import Entry, read_recipe, settle
+from .members import Member, MemberList, list_members
+from .recipe import ImageSpec, read_recipe, settle
 from .records import FOLDER, intact_record
 
 FILE, VERSION = f"{FOLDER}/batch.json", 2
@@ -97,7 +97,7 @@ class Collection:
         return other
 
     @cached_property
-    def listing(self) -> Listing:
+    def listing(self) -> MemberList:
         listing = list_members(self.inputs, self.out, self.scene, self.stacks, self.mask)
         if not listing.members:
             places = ", ".join(map(str, listing.empty)) or "the files given"
@@ -113,13 +113,13 @@ class Collection:
     def settled(self) -> tuple[Settings, Guess | None]:
         return settle(self.recipe, self.members)
 
-    def entry(self, member: Member) -> Entry:
+    def spec_of(self, member: Member) -> ImageSpec:
         if self.mask is not None and not self.masks[member]:
             raise ValueError(f"{self.mask} needs one mask named {name_of(member.path)}, but has none.")
         work = self.work_of(member) if self.corrections else None
         is_done = work is not None and self.is_done(member)
         store = None if self.store is None else self.store / member.stem
-        return Entry(member, self.settled[0], work, is_done, only(self.masks.get(member, [])), store)
+        return ImageSpec(member, self.settled[0], work, is_done, only(self.masks.get(member, [])), store)
 
     def output(self, member: Member, format: str | None = None) -> Path:
         """By default, its labels."""
@@ -187,9 +187,6 @@ class Collection:
         with replacing(self.home / LAST_FILE, durable=False) as partial:
             partial.write_bytes(os.fsencode(self.places(member)[0].name))
 
-    def truth_of(self, member: Member) -> Path | None:
-        return only(self.truths.get(member, []))
-
     @cached_property
     def masks(self) -> dict[Member, list[Path]]:
         return self._paired(self.mask)
@@ -224,9 +221,14 @@ class Collection:
         with replacing(folder / FILE, durable=False) as partial:
             partial.write_text(json.dumps(values, indent=1))
 
-    @staticmethod
-    def is_saved_for(folder: Path) -> bool:
-        return any((place / FILE).is_file() for place in (folder, sibling(folder, "results")))
+    @classmethod
+    def saved_for(cls, folder: Path) -> "Collection | None":
+        """None if the folder was never run or given a recipe, or if its images are gone."""
+        is_saved = any((place / FILE).is_file() for place in (folder, sibling(folder, "results")))
+        with suppress(FileNotFoundError):
+            if is_saved and (collection := cls.open(folder)).members:
+                return collection
+        return None
 
     @classmethod
     def open(cls, folder: Path, recipe: Settings | None = None) -> "Collection":

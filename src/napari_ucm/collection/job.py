@@ -27,7 +27,7 @@ from ..editing.settings import Settings
 from ..image.axes import Frame
 from ..image.geometry import LENGTHS
 from ..io.read.images import read_header
-from ..io.read.kinds import path_from
+from ..io.read.kinds import only, path_from
 from ..io.settings_file import detector_file
 from ..io.work.file import save
 from ..io.work.marks import summary_of
@@ -35,9 +35,9 @@ from ..io.write.labels import write_labels
 from ..io.write.tables import write_csv
 from .collection import FORMATS, OUTLINE_FORMATS, Collection
 from .members import Member
-from .recipe import Entry, Opened, sized_columns
+from .outcomes import Card, Outcome, error_text
+from .recipe import ImageSpec, Opened, sized_columns
 from .records import FOLDER, Record, Stamp, fingerprint, intact_record, record_path, stamp_of, write_output
-from .report import Card, Outcome, message_of
 
 BYTES_A_PIXEL = 200  # for each channel: room for a detector, the graph of a noisy volume, and the exports
 CARD = ".card"
@@ -52,7 +52,7 @@ def _is_current(output: Path, wanted: Record) -> bool:
 class Job:
     """`wanted` has the record of each output. Those that are `due` come with what was there at the start."""
 
-    entry: Entry
+    spec: ImageSpec
     out: Path
     properties: tuple[str, ...]
     class_file: Path | None
@@ -65,16 +65,16 @@ class Job:
     @property
     def memory(self) -> float:
         """The bytes that it may need; infinite if it works in blocks."""
-        header = self.entry.member.header or read_header(self.entry.member.path)
-        return math.inf if self.entry.store else header.pixels * BYTES_A_PIXEL
+        header = self.spec.member.header or read_header(self.spec.member.path)
+        return math.inf if self.spec.store else header.pixels * BYTES_A_PIXEL
 
     def run(self, progress: Progress = silent) -> Outcome:
         """With its card, if that and its rows are current: an export that fails leaves it in the tables."""
         outputs = tuple(path for path in self.due or self.wanted if path.parent == self.out)
-        outcome = Outcome.of(self.entry.member, "skipped", outputs=outputs, guess=self.guess)
+        outcome = Outcome.of(self.spec.member, "skipped", outputs=outputs, guess=self.guess)
         if self.due:
             outcome = self._make(outcome, progress)
-        parts = parts_of(self.entry.member, self.out)
+        parts = parts_of(self.spec.member, self.out)
         if not all(path in self.wanted and _is_current(path, self.wanted[path]) for path in parts):
             return outcome
         card = Card(**json.loads(parts[1].read_bytes()))
@@ -95,13 +95,13 @@ class Job:
             if cancels:
                 raise cancels[0]
             # The hidden folder that an output is first written in means nothing to the user.
-            return re.sub(rf"{re.escape(FOLDER)}.[^/\\]+\.unfinished.\w+.", "", message_of(error))
+            return re.sub(rf"{re.escape(FOLDER)}.[^/\\]+\.unfinished.\w+.", "", error_text(error))
 
         try:
-            opened = self.entry.open(portion(report, 0, 0.9))
+            opened = self.spec.open(portion(report, 0, 0.9))
             card = self._first_card(opened)
         except Exception as error:
-            return Outcome.of(self.entry.member, "failed", error=message(error))
+            return Outcome.of(self.spec.member, "failed", error=message(error))
         write, errors = self._writer(opened.document, card, portion(report, 0, 0.9)), {}
         for output, seen in self.due.items():
             try:
@@ -117,26 +117,26 @@ class Job:
 
     def _first_card(self, opened: Opened) -> Card:
         """With what the labels do not show."""
-        source, file, recipe, work = opened.document.source, opened.file, self.entry.recipe, self.entry.work
+        source, file, recipe, work = opened.document.source, opened.file, self.spec.recipe, self.spec.work
         notes, warnings, fits = list(file.notes), [], opened.misfit is None
         if not (file.axes or recipe.axes) and file.data.ndim > 2:
             shape, axes = " × ".join(map(str, file.data.shape)), source.settings.axes
             notes.append(f"The file names no axes, so {shape} was taken as {axes}; --axes names others.")
-        if work and fits and (self.is_corrected or self.entry.is_done):
+        if work and fits and (self.is_corrected or self.spec.is_done):
             notes.append(f"It follows the corrections in {work.name}.")
-        elif work and (self.is_corrected or self.entry.is_done):
+        elif work and (self.is_corrected or self.spec.is_done):
             warnings.append(f"The work in {work.name} is for other pixels or axes, and was left out.")
         if recipe.unit and source.geometry.unit != recipe.unit:
             warnings.append(f"It gives no pixel size, so its sizes are not among those in {recipe.unit}.")
         own = self.guess and guess_detector(source.image, source.axes, source.settings.channel)
         if own and self.guess and own[:2] != self.guess[:2]:
             warnings.append(f"It looks like {own.words}, but was segmented as {self.guess.words}.")
-        corrected, done = self.is_corrected and fits, self.entry.is_done and fits
+        corrected, done = self.is_corrected and fits, self.spec.is_done and fits
         return Card(corrected=corrected, done=done, notes=notes, warnings=warnings)
 
     def _writer(self, document: Document, card: Card, progress: Progress) -> Callable[[Path, Path], None]:
         """What the outputs share is computed once, and only if one needs it."""
-        subject, recipe = cache(partial(tracked, document, progress)), self.entry.recipe
+        subject, recipe = cache(partial(tracked, document, progress)), self.spec.recipe
         table = cache(lambda: as_result(subject()).table(self.properties))
 
         @cache
@@ -150,7 +150,7 @@ class Job:
             return table().assign(**dict.fromkeys(left_out, np.nan))
 
         def write(output: Path, staged: Path) -> None:
-            format = "lineage" if output.name == self.entry.member.stem + FORMATS["lineage"] else None
+            format = "lineage" if output.name == self.spec.member.stem + FORMATS["lineage"] else None
             if output.suffix in (".tif", ".png", ".zarr"):
                 write_labels(staged, labels(), document.axes.letters, document.source.geometry)
             elif output.suffix == ".ucm":
@@ -210,26 +210,26 @@ class Planner:
 
     def plan(self, member: Member) -> Job:
         collection, overwrite = self._collection, self._overwrite
-        entry, truth = collection.entry(member), collection.truth_of(member)
-        if overwrite and "ucm" in collection.exports and entry.work == collection.output(member, "ucm"):
-            entry = entry._replace(work=None, is_done=False)
-        is_corrected = entry.work is not None and summary_of(entry.work).has_marks
-        mask, work = (path and fingerprint(path) for path in (entry.mask, entry.work))
+        spec, truth = collection.spec_of(member), only(collection.truths.get(member, []))
+        if overwrite and "ucm" in collection.exports and spec.work == collection.output(member, "ucm"):
+            spec = spec._replace(work=None, is_done=False)
+        is_corrected = spec.work is not None and summary_of(spec.work).has_marks
+        mask, work = (path and fingerprint(path) for path in (spec.mask, spec.work))
         source, pixels = str(path_from(collection.out, member.path)), " ".join(map(fingerprint, member.files))
-        marks = str(work) if is_corrected or entry.is_done else ""
+        marks = str(work) if is_corrected or spec.is_done else ""
         record = Record(source, pixels, _digest(self._asked, mask), scene=member.scene, corrections=marks)
-        common = self._release, self._settled, mask, work, entry.is_done
+        common = self._release, self._settled, mask, work, spec.is_done
         properties, guess, classes = collection.properties, collection.settled[1], self._class_file
         details: dict[str, Any] = dict.fromkeys(OUTLINE_FORMATS.values(), classes and fingerprint(classes))
         details |= {".csv": properties, CARD: (properties, truth and fingerprint(truth), guess)}
-        outputs = [path for path in self._outputs(member, source) if path != entry.work]
+        outputs = [path for path in self._outputs(member, source) if path != spec.work]
         has_parts = collection.table or collection.summary or collection.html or collection.truth
         paths = [*outputs, *parts_of(member, collection.out)] if has_parts else outputs
         wanted = {path: record._replace(details=_digest(common, details.get(path.suffix))) for path in paths}
         due = {path: stamp_of(path) for path in paths if overwrite or not _is_current(path, wanted[path])}
         for output in (path for path in outputs if path in due and path.exists()):
             self._require_replaceable(output, record, member, mask)
-        return Job(entry, collection.out, properties, classes, truth, guess, is_corrected, wanted, due)
+        return Job(spec, collection.out, properties, classes, truth, guess, is_corrected, wanted, due)
 
     def _outputs(self, member: Member, source: str) -> list[Path]:
         """With the exports of an earlier run, which would lie stale beside new labels."""

@@ -58,7 +58,7 @@ class Member(NamedTuple):
 
 
 @dataclass
-class Listing:
+class MemberList:
     """What files, folders and patterns lead to. `ignored` holds the reason for each file that is left out."""
 
     members: list[Member] = field(default_factory=list)
@@ -68,9 +68,9 @@ class Listing:
 
 def list_members(
     inputs: Iterable[Path], out: Path, scene: int | str | None, stacks: bool, mask: Path | None
-) -> Listing:
+) -> MemberList:
     """With `stacks`, a folder is itself one image."""
-    listing, found = Listing(), dict[Path, Path]()
+    listing, found = MemberList(), dict[Path, Path]()
     real = cache(Path.resolve)
 
     def place(path: Path) -> Path:

@@ -34,6 +34,7 @@ SAMPLE = 7  # images that are looked at to judge what suits them all
 SAMPLED = ("usual_step", "usual_contrast")  # options that come from the sample, and not from the user
 READING = ("detector", "options", "axes", "channel", "slices", "spacing")  # the settings that sway them
 MIXED_UNIT = "µm"  # for files whose units differ
+CHANGED = "whose image has changed since the work was saved"  # why a report leaves some work out
 _SIZED = re.compile(r"area|volume|centroid|perimeter|axis_|diameter|moments|inertia|speed")
 
 
@@ -53,7 +54,7 @@ class Opened(NamedTuple):
         return self
 
 
-class Entry(NamedTuple):
+class ImageSpec(NamedTuple):
     """All that one image's result comes from. It is small, so that it can travel to another machine.
 
     `work` is the `.ucm` file with its marks, if it has one.

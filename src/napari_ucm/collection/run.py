@@ -18,7 +18,8 @@ from ..io.settings_file import located
 from .collection import Collection
 from .job import Job, Planner, parts_of
 from .members import Member
-from .report import Outcome, join_tables, message_of, write_report, write_summary
+from .outcomes import Outcome, error_text
+from .report import join_tables, write_report, write_summary
 
 
 def _unheard(outcome: Outcome) -> None:
@@ -161,7 +162,7 @@ def run(
         try:
             job = planner.plan(member)
         except (ValueError, OSError) as error:
-            return Outcome.of(member, "failed", error=message_of(error))
+            return Outcome.of(member, "failed", error=error_text(error))
         return job if job.due else job.run(silent)
 
     connection: AbstractContextManager[Any] = nullcontext()
@@ -184,10 +185,10 @@ def run(
             _run_on_cluster(small, client, finish)
         elif len(small) >= max(2, thread_count() // 2):
             # The steps of several files would flicker, but each must hear of a cancel.
-            parallel_map(lambda job: finish(job.entry.member, job.run(lambda *_: tell())), small)
+            parallel_map(lambda job: finish(job.spec.member, job.run(lambda *_: tell())), small)
         for job in jobs:
-            if job.entry.member not in finished:
-                finish(job.entry.member, job.run(tell))
+            if job.spec.member not in finished:
+                finish(job.spec.member, job.run(tell))
 
     progress("Writing the tables", 1)
     outcomes = {member: finished[member] for member in listing.members}
@@ -211,18 +212,18 @@ def _memory_share(client: Any) -> float:
 def _run_on_cluster(jobs: list[Job], client: Any, finish: Callable[[Member, Outcome], None]) -> None:
     from distributed import as_completed
 
-    members = {client.submit(partial(_run_on_worker, job), pure=False): job.entry.member for job in jobs}
+    members = {client.submit(partial(_run_on_worker, job), pure=False): job.spec.member for job in jobs}
     for future in as_completed(members):
         try:
             outcome = future.result()
         except Exception as error:  # the workers that tried it died, or lack this package
-            outcome = Outcome.of(members[future], "failed", error=message_of(error))
+            outcome = Outcome.of(members[future], "failed", error=error_text(error))
         finish(members[future], outcome)
 
 
 def _run_on_worker(job: Job) -> Outcome:
     if not job.out.is_dir():
         error = f"A worker cannot see {job.out}. Use a file system that all workers share."
-        return Outcome.of(job.entry.member, "failed", error=error)
+        return Outcome.of(job.spec.member, "failed", error=error)
     with limit_threads(1):
         return job.run()

@@ -29,7 +29,7 @@ from .layers.owner import is_result
 from .layers.sources import READ_WHOLE
 from .private import window_of
 from .view import View
-from .work.autosave import UNREAD, AutosaveFile, Note, autosave_folder, fingerprint, left_behind
+from .work.autosave import UNREAD, AutosaveFile, AutosaveInfo, autosave_folder, fingerprint, left_behind
 from .work.tasks import Delay, Runner, report_error, reported
 from .work.warm_up import warm_display
 from .work.work_file import Autosave, file_of, guard, offer, question_on
@@ -169,44 +169,44 @@ def offer_recovery(viewer: Any) -> None:
 
     def look() -> None:
         found = [file for file in left_behind(autosave_folder()) if question_on(window, file) is None]
-        _offer(viewer, window, sorted(found, key=lambda file: not _can_open(file.note)))
+        _offer(viewer, window, sorted(found, key=lambda file: not _can_open(file.info)))
 
     timer = Delay(look, 0)  # once the window is on screen
     timer.setParent(window)  # and never if it has gone
     timer.start()
 
 
-def _can_open(note: Note) -> bool:
-    return note.can_rebuild or _has_work_file(note)
+def _can_open(info: AutosaveInfo) -> bool:
+    return info.can_rebuild or _has_work_file(info)
 
 
-def _has_work_file(note: Note) -> bool:
-    return note.work_file is not None and Path(note.work_file).is_file()
+def _has_work_file(info: AutosaveInfo) -> bool:
+    return info.work_file is not None and Path(info.work_file).is_file()
 
 
 def _offer(viewer: Any, window: QWidget, found: list[AutosaveFile]) -> None:
     def restore() -> None:
-        _restore(viewer, window, found[0], note)
+        _restore(viewer, window, found[0], info)
         go_on()
 
     if found:
-        note, go_on = found[0].note, partial(_offer, viewer, window, found[1:])
-        text = f"There is unsaved work on {note.name or 'an image'}, from {note.when}."
-        if _can_open(note):
+        info, go_on = found[0].info, partial(_offer, viewer, window, found[1:])
+        text = f"There is unsaved work on {info.name or 'an image'}, from {info.when}."
+        if _can_open(info):
             offer(window, found[0], text, restore, go_on)
         else:
             offer(window, found[0], f"{text} {AGAIN}", None, go_on)
 
 
-def _restore(viewer: Any, window: QWidget, file: AutosaveFile, note: Note) -> None:
+def _restore(viewer: Any, window: QWidget, file: AutosaveFile, info: AutosaveInfo) -> None:
     def show(opened: tuple[Document, bool]) -> None:
         if not is_open():
             file.release()
             return
         view = add_view(open_view(opened[0], viewer))
         if opened[1]:
-            file_of(view).mark_saved(note.work_file or "")
-        file_of(view).path = note.work_file
+            file_of(view).mark_saved(info.work_file or "")
+        file_of(view).path = info.work_file
         next(one for one in window.findChildren(Autosave) if one.view is view).restore(file)
         marked = min((frame for frame, _ in view.annotations.marks), default=view.frame)
         for axis, at in zip(view.document.frame_axes, marked, strict=True):
@@ -222,19 +222,19 @@ def _restore(viewer: Any, window: QWidget, file: AutosaveFile, note: Note) -> No
         file.release()
         report_error(error)
 
-    show_info(f"Opening {note.name}…")
-    Runner().start(lambda progress: _opened(file, note, progress), reported(show), failed)
+    show_info(f"Opening {info.name}…")
+    Runner().start(lambda progress: _opened(file, info, progress), reported(show), failed)
 
 
-def _opened(file: AutosaveFile, note: Note, progress: Progress) -> tuple[Document, bool]:
+def _opened(file: AutosaveFile, info: AutosaveInfo, progress: Progress) -> tuple[Document, bool]:
     """A document of the pixels that the marks were made on, and whether it is that of the saved work."""
 
     def fits(document: Document) -> bool:
         return file.sample == UNREAD.sample or file.is_for(fingerprint(document))
 
-    if note.can_rebuild and (earlier := open_work(file.path)).source.image is not None and fits(earlier):
+    if info.can_rebuild and (earlier := open_work(file.path)).source.image is not None and fits(earlier):
         marked = min((frame for frame, _ in earlier.annotations.marks), default=None)
         return prepared(earlier.source, marked, progress), False
-    if _has_work_file(note) and fits(saved := open_work(note.work_file or "")):
+    if _has_work_file(info) and fits(saved := open_work(info.work_file or "")):
         return saved, True
-    raise ValueError(f"The image of the work on {note.name} has moved or changed. {AGAIN}")
+    raise ValueError(f"The image of the work on {info.name} has moved or changed. {AGAIN}")

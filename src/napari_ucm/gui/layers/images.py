@@ -41,7 +41,7 @@ NAMED_COLOURS = {"#ffffff": "gray", "#000000": "gray", "#ff0000": "red", "#00ff0
 NAMED_COLOURS |= {"#0000ff": "blue", "#00ffff": "cyan", "#ff00ff": "magenta", "#ffff00": "yellow"}
 
 
-class Origin(NamedTuple):
+class LayerOrigin(NamedTuple):
     """What a layer's pixels were when it was made. `transforms` are those that it was given."""
 
     geometry: Geometry
@@ -77,9 +77,9 @@ def is_one_image(layer: Layer, other: Layer | None) -> bool:
     return layer is other or (one is not None and two is not None and one.levels[0] is two.levels[0])
 
 
-def origin_of(layer: Layer) -> Origin | None:
+def origin_of(layer: Layer) -> LayerOrigin | None:
     origin = layer.metadata.get(ORIGIN_KEY)
-    return origin if isinstance(origin, Origin) else None
+    return origin if isinstance(origin, LayerOrigin) else None
 
 
 def path_of(layer: Layer) -> Path | None:
@@ -123,7 +123,7 @@ def _layer_data(of: Source | ImageFile, stored: list[Any], letters: str, colours
     is_as_stored = order == sorted(order) and "C" not in letters
     levels = stored if is_as_stored else [readable(level).transpose(order) for level in stored]
     transforms = of.geometry.layer_options("".join(letter for letter in letters if letter not in CHANNELS))
-    origin = Origin(of.geometry, transforms, channels, of.scene)
+    origin = LayerOrigin(of.geometry, transforms, channels, of.scene)
     metadata = {PATH_KEY: path, AXES_KEY: letters, ORIGIN_KEY: origin}
     options = transforms | {"rgb": "S" in letters, "multiscale": len(levels) > 1, "name": name}
 

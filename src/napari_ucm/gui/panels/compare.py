@@ -24,7 +24,7 @@ from ..view import find_view
 from ..work.tasks import Runner
 from ..work.warm_up import warm_display
 from . import controls as ui
-from .displays import Cell, Listing
+from .displays import Cell, ListTable
 from .score_displays import ARROWS, TruthMenu
 
 Method = Callable[[Array, int], Array | Hierarchy]
@@ -65,7 +65,7 @@ class CompareMethods(ui.Panel):
         self.ignore_zero = ui.check("Ignore the truth's 0", action=self._score)
         self.run_button = ui.button("Compare", RUN_HELP, self.run)
         titles = [f"{title} {ARROWS[MEASURES[measure].better]}" for measure, title in COLUMNS.items()]
-        self.table = Listing({"Method": None} | dict.fromkeys(["Count", *titles], 50), len(RIVALS) + 2)
+        self.table = ListTable({"Method": None} | dict.fromkeys(["Count", *titles], 50), len(RIVALS) + 2)
         self.table.setMinimumWidth(360)
         form = {"Image": self.image, "Truth": self.truth, "Rival": self.method, "Regions": self.regions}
         super().__init__(ui.form(form), self.ignore_zero, self.run_button, self.note, self.table)

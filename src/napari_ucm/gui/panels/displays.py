@@ -71,7 +71,7 @@ class _Cells(QAbstractTableModel):
         return True
 
 
-class Listing(QTableView):
+class ListTable(QTableView):
     """At least `rows` high, with its titles. A width of None stretches.
 
     Only the rows in view are made. All have one height, so that Qt measures none.

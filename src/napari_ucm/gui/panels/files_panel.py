@@ -17,9 +17,11 @@ from qtpy.QtWidgets import QFileDialog
 from ...api.exporting import FORMATS, export
 from ...api.imports import Import
 from ...collection.collection import Collection, sibling
-from ...collection.datasets import DATASETS, default_target, export_folder, import_into, outline_boxes
-from ...collection.report import Card, Outcome, cards_of, described, in_words, ranked
+from ...collection.datasets import DATASETS, default_target, export_folder
+from ...collection.outcomes import Card, Outcome, cards_of, in_words, ranked
+from ...collection.report import described
 from ...collection.run import run
+from ...collection.work import import_into, outline_boxes
 from ...core.files import replacing
 from ...core.progress import Progress
 from ...editing.settings import Settings
@@ -36,7 +38,7 @@ from ..work.folder import Folder
 from ..work.tasks import Delay, JobGroup, Runner, report_error, reported
 from ..work.work_file import beside, choose_work_file, file_of
 from . import controls as ui
-from .displays import Cell, Listing
+from .displays import Cell, ListTable
 from .measure.measuring import Measuring
 
 FOLDER_HELP = "Page through a folder with one recipe, and run it on all images. Marks are saved beside each."
@@ -73,7 +75,7 @@ class FolderPanel(ui.Panel):
         self.stepper = ui.row(self.previous, self.position, self.done, self.next, self.run)
         self.open = ui.button("Open a folder…", FOLDER_HELP, self._choose_folder)
         self.tally, self.outcome = ui.Note(FOLDER_HELP), ui.Note()
-        self.list = Listing({"Done, and image": None, "Count": 64, "F1": 44}, 5)
+        self.list = ListTable({"Done, and image": None, "Count": 64, "F1": 44}, 5)
         self.list.selectionModel().currentRowChanged.connect(lambda index: self.opened.jump(index.row()))
         tip = "Page in the order of the latest report."
         self.unusual_first = ui.check("Unusual and least sure images first", tip, self._sort)

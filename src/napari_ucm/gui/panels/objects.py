@@ -23,7 +23,7 @@ from ..view import View
 from ..work.classes import classes_of, count_in, delete_in_file, delete_objects
 from ..work.tasks import JobGroup, reported
 from . import controls as ui
-from .displays import Cell, Listing
+from .displays import Cell, ListTable
 
 RENAME_TIP = "Double-click to rename it in all of the folder's work."
 KEY_TIP = "This key chooses the class, and gives it to the selected object. Double-click to change it."
@@ -49,8 +49,8 @@ class ObjectsPanel(ui.Panel):
         self.by_class = ui.check("Class colours", "Colour objects by their class.", self._show_objects, True)
         self.more = ui.button("⋯", "More for the chosen class, and for the list.", self._show_menu)
         self.more.native.setFixedWidth(28)
-        self.class_table = Listing({"Class": None, "Key": 44, "Id": 44}, 4)
-        self.object_table = Listing({"Object": 56, "Class": None, "Show": 44, "Lock": 44}, 3)
+        self.class_table = ListTable({"Class": None, "Key": 44, "Id": 44}, 4)
+        self.object_table = ListTable({"Object": 56, "Class": None, "Show": 44, "Lock": 44}, 3)
         adding = ui.row(self.new_class, self.by_class, self.more)
         super().__init__(self.class_table, adding, self._selection, self.object_table)
         self.new_class.native.returnPressed.connect(reported(self._add_class))

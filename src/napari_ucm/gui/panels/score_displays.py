@@ -16,7 +16,7 @@ from ...metrics.measures import HIGHER, LOWER, MEASURES
 from ..layers.geometry import TRUTH_OF
 from ..layers.owner import may_hold_labels
 from .controls import TickMenu
-from .displays import CURVE, MARK, Cell, Listing, Plot
+from .displays import CURVE, MARK, Cell, ListTable, Plot
 from .scoring import Curve
 
 AXIS_TITLES = {"boundary_precision": "Precision", "boundary_recall": "Recall"}
@@ -112,7 +112,7 @@ class ScorePlot(Plot):
     mouseMoveEvent = mousePressEvent
 
 
-class ScoreTable(Listing):
+class ScoreTable(ListTable):
     """Two columns of measures, each with an arrow that points to better. A click calls `plot` with one."""
 
     def __init__(self, plot: Callable[[str], object]) -> None:

@@ -25,7 +25,7 @@ from ...editing.regridding import regridded
 from ...editing.settings import LEVEL
 from ...io.work.file import pixel_digest, read_document, save
 
-NOTE = "autosave.json"
+INFO_FILE = "autosave.json"
 SAMPLED_SIDE, SAMPLED_PLANES = 128, 4
 READ_WHOLE = 2**28  # bytes
 
@@ -71,7 +71,7 @@ def fingerprint(document: Document) -> Fingerprint:
     return Fingerprint(digest.hexdigest(), whole)
 
 
-class Note(NamedTuple):
+class AutosaveInfo(NamedTuple):
     """`can_rebuild` if the file's settings and the image's file give the tree again."""
 
     name: str
@@ -117,11 +117,11 @@ class AutosaveFile:
         is_whole_file = source.path is not None and source.corner is None and source.mask is None
         can_rebuild = is_whole_file and document.trees.can_resume
         path = None if work_file is None else str(Path(work_file).resolve())
-        note = Note(source.name, can_rebuild, path, datetime.now().timestamp(), whole)
+        info = AutosaveInfo(source.name, can_rebuild, path, datetime.now().timestamp(), whole)
         with replacing(self.path) as partial:
             save(document, partial, marks_only=True)
             with zipfile.ZipFile(partial, "a") as archive:
-                archive.writestr(NOTE, json.dumps(note._asdict()))
+                archive.writestr(INFO_FILE, json.dumps(info._asdict()))
 
     def marks(self) -> Document:
         """With no image and no trees."""
@@ -132,12 +132,12 @@ class AutosaveFile:
         return read_document(self.path, lambda source, _: (source, no_tree))
 
     @cached_property
-    def note(self) -> Note:
+    def info(self) -> AutosaveInfo:
         with zipfile.ZipFile(self.path) as archive:
-            return Note(**json.loads(archive.read(NOTE)))
+            return AutosaveInfo(**json.loads(archive.read(INFO_FILE)))
 
     def is_for(self, pixels: Fingerprint) -> bool:
-        return pixels.fits(Fingerprint(self.sample, self.note.whole))
+        return pixels.fits(Fingerprint(self.sample, self.info.whole))
 
 
 def left_behind(folder: Path, pixels: Fingerprint | None = None) -> list[AutosaveFile]:
@@ -147,10 +147,10 @@ def left_behind(folder: Path, pixels: Fingerprint | None = None) -> list[Autosav
     for file in map(AutosaveFile, folder.glob("[!.]*-*.ucm")):
         if file.claim():
             with suppress(OSError, ValueError, LookupError, TypeError, zipfile.BadZipFile):  # not ours
-                if file.note and (pixels is None or file.is_for(pixels)):
+                if file.info and (pixels is None or file.is_for(pixels)):
                     found.append(file)
             file.release()
-    return sorted(found, key=lambda file: -file.note.time)
+    return sorted(found, key=lambda file: -file.info.time)
 
 
 def _remove_unfinished(folder: Path) -> None:

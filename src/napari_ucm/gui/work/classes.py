@@ -8,7 +8,7 @@ from pathlib import Path
 from psygnal import Signal
 
 from ...api.pipeline import open_work
-from ...collection.datasets import list_work
+from ...collection.work import list_work
 from ...editing.annotations import Annotations, Edits
 from ...editing.objects import ERASER, Object, Origin
 from ...io.class_list import ClassList, class_file

@@ -121,7 +121,7 @@ class Folder:
                     self.reopen()
 
         def save_unseen(progress: Progress) -> None:
-            opened = collection.entry(member).open(progress)
+            opened = collection.spec_of(member).open(progress)
             if opened.misfit is not None:
                 raise ValueError(f"{member.title} has changed since its work was saved. Look at it first.")
             save(opened.document, collection.place_of(member), progress, with_image=False, with_trees=False)
@@ -354,7 +354,7 @@ def _habits_of(last: View | None) -> Callable[[View], None]:
 
 
 def _opened(collection: Collection, member: Member, progress: Progress) -> Opened:
-    opened = collection.entry(member).open(progress, READ_WHOLE)
+    opened = collection.spec_of(member).open(progress, READ_WHOLE)
     made_ready(opened.document, opened.document.frames[0], progress)
     return opened
 

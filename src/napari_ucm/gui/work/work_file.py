@@ -214,7 +214,7 @@ class Autosave(QTimer):
             self.restore(found[0]) if is_shown() else found[0].release()
 
         if found and is_shown():
-            text = f"There is unsaved work on this image, from {found[0].note.when}."
+            text = f"There is unsaved work on this image, from {found[0].info.when}."
             if work.has_marks:
                 text += " It would replace the marks that you see. Undo brings those back."
             offer(self.parent(), found[0], text, restore, lambda: self._offer(work, found[1:]))

@@ -16,7 +16,7 @@ from ...layers.geometry import look_at
 from ...layers.owner import Connections
 from ...private import window_of
 from ...tools.pointer import CLICK_SLACK
-from ..displays import Cell, Listing
+from ..displays import Cell, ListTable
 from ..subject import Aid, Subject
 from .measuring import Measured
 
@@ -43,7 +43,7 @@ class _Header(QHeaderView):
         super().setSelectionModel(QItemSelectionModel(model.model(), self))
 
 
-class RegionTable(Listing):
+class RegionTable(ListTable):
     """Shows the rows `order` of a table whose `ids` ascend. The selection is kept by id, so it lasts."""
 
     picked = Signal()  # by the user
