@@ -129,7 +129,7 @@ def build(
         orient = strength.ndim == 2 if orient is None else orient
     check_contour_map(shape := np.shape(contours.strength))
     file = contour_map if isinstance(contour_map, ImageFile) else None
-    spacing = (file and file.spacing) or contours.spacing if spacing is None else tuple(np.ravel(spacing))
+    spacing = tuple(np.ravel(spacing)) if spacing is not None else (file and file.spacing) or contours.spacing
     own: dict[str, Any] = {"spacing": spacing, "leaves": contours.leaves if leaves is None else leaves}
     pixel_bytes = ORIENTED_BYTES[len(shape)] if is_oriented(contours, orient) else PLAIN_BYTES
     if options.wants_blocks(shape, pixel_bytes, is_lazy(contours.strength)):
@@ -193,17 +193,9 @@ def detect(
     mask: ArrayLike | None = None,
     **options: Any,
 ) -> Contours:
-    """Find the contours of one 2D or 3D image.
+    """Find the contours of one 2D or 3D image, for `build`. Their `strength` is the contour map.
 
-    Parameters
-    ----------
-    image, detector, axes, channel, spacing, mask, **options
-        As in `segment`.
-
-    Returns
-    -------
-    Contours
-        For `build`. Its `strength` is the contour map.
+    The arguments are as in `segment`.
 
     Examples
     --------
@@ -228,10 +220,7 @@ def guess(
 ) -> Guess:
     """Judge from its pixels what an image shows, as `segment`, the widget and the command do.
 
-    Parameters
-    ----------
-    image, axes, channel, slices
-        As in `segment`. One plane is looked at.
+    The arguments are as in `segment`. One plane is looked at.
 
     Returns
     -------
@@ -302,7 +291,7 @@ def segment(
     >>> int(segment(data.coins(), "cells").cut().max())
     24
     """
-    for name in options.keys() & {"threshold", "regions"}:
+    if name := next((name for name in ("threshold", "regions") if name in options), None):
         raise ValueError(f"segment has no argument {name!r}. {MISPLACED[name]}")
     how = BuildOptions(merge, min_size, min_depth, store, blockwise, block, memory)
     named = {"channel": channel, "slices": slices, "min_size": min_size, "min_depth": min_depth}

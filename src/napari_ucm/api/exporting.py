@@ -56,7 +56,7 @@ def export(
     progress: Progress = silent,
     **about: Any,
 ) -> Report:
-    """Write labels in the format that the suffix names; the file is whole or untouched.
+    """Write labels in the format that the suffix names, whole or not at all, and return a `Report`.
 
     .tif, .png and .zarr hold the labels, with 0 for the background, and .csv the `region_table`. .json
     (COCO), .txt (YOLO), .geojson (QuPath) and .zip (ImageJ) list objects with their holes, in the
@@ -91,11 +91,6 @@ def export(
         `names`, `classes`, `background`, `image`, `axes`, `spacing`, `unit` and `slices`, as in
         `region_table`. `origin` is where an OME-Zarr's first pixel lies in `unit`: {"Y": 120, "X": 80}.
         `geometry` is the image's, as `read_image` gives it; `spacing`, `unit` and `origin` overrule it.
-
-    Returns
-    -------
-    Report
-        What was written and left out.
 
     Examples
     --------
@@ -141,7 +136,8 @@ def export(
         if format not in (None, *formats):
             raise ValueError(f"A {suffix} file has the format {' or '.join(formats)}, not {format!r}.")
         came = Carried.of(result.imported).headers
-        format, report.images = format or next((name for name in formats if name in came), formats[0]), 1
+        format = format or next((name for name in formats if name in came), formats[0])
+        report.images = 1
         categories = Categories(class_list_for(class_list, result.path), result.class_names)
         job = Export(format, categories, report, bool(split), tolerance, rle, object_type)
         write_objects(path, job.sheets(result), job, file_name or result.file_name)

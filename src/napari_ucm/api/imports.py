@@ -23,14 +23,13 @@ from ..io.class_list import ClassList, ObjectClass, class_list_for, tidied
 from ..io.objects.drawing import Carried, Original, Placement, Plane, originals_in
 from ..io.objects.files import read_drawing
 from ..io.objects.report import Report
-from .result import document_of
 
 
 def import_objects(tree: Any, path: PathLike, *, class_list: ClassList | PathLike | None = None) -> Report:
     """Add the objects of a file to a hierarchy's work, with their classes, as one undo step.
 
     They lie on top of what is there, but for locked objects. If there were no marks before, they become the
-    whole result: the fill is set to "nothing".
+    whole result: the fill is set to "nothing". It returns a `Report`, with the `classes` that the file lists.
 
     Parameters
     ----------
@@ -41,11 +40,6 @@ def import_objects(tree: Any, path: PathLike, *, class_list: ClassList | PathLik
         the one with the name of the hierarchy's file is taken.
     class_list : ClassList or path, optional
         Names the classes that the file only numbers. By default, the list of the image's folder.
-
-    Returns
-    -------
-    Report
-        What was read and left out. Its `classes` are those that the file lists.
 
     Examples
     --------
@@ -60,10 +54,9 @@ def import_objects(tree: Any, path: PathLike, *, class_list: ClassList | PathLik
     >>> Editor(tree).labels().tolist()
     [[1, 0, 1, 2]]
     """
-    if (document := document_of(tree)) is None:
-        raise TypeError(f"Give what build, segment or load returned, not {type(tree).__name__}.")
+    document = (editor := Editor(tree)).document
     known = class_list_for(class_list, document.source.path)
-    return Import(document, Path(path), known, getattr(tree, "only_frame", None)).add_to(document)
+    return Import(document, Path(path), known, editor.only_frame).add_to(document)
 
 
 class Import:

@@ -20,6 +20,7 @@ class Picker(Public):
     """Outline one object at a time in a 2D image, by clicks or a box.
 
     The first click finds an object. Each later one only adds or only removes, and only around itself.
+    `click`, `stroke`, `box` and `undo` each return the `mask` that they leave. Positions are (row, column).
 
     Parameters
     ----------
@@ -74,35 +75,11 @@ class Picker(Public):
         return np.zeros(self.shape, bool) if mask is None else mask.pixels(self._whole)
 
     def click(self, pixel: Sequence[float], positive: bool = True) -> Array:
-        """Say that a pixel belongs to the object, or that it does not.
-
-        Parameters
-        ----------
-        pixel : (row, column)
-        positive : bool
-            Whether to add to the object, or to remove from it.
-
-        Returns
-        -------
-        bool array
-            The object so far.
-        """
+        """Add to the object around a pixel; or, if `positive` is False, remove from it."""
         return self.stroke([pixel], positive)
 
     def stroke(self, pixels: ArrayLike, positive: bool = True) -> Array:
-        """`click` along the line through some (row, column) positions, as one step.
-
-        Parameters
-        ----------
-        pixels : (n, 2) array
-        positive : bool
-            Add to the object, or else remove from it.
-
-        Returns
-        -------
-        bool array
-            The object so far.
-        """
+        """`click` along the line through an (n, 2) array of positions, as one step."""
         points = self._positions(pixels)
         if len(outside := points[((points < 0) | (points >= self.shape)).any(axis=1)]):
             raise ValueError(f"There is no pixel {tuple(outside[0].tolist())} in an image of {self.shape}.")
@@ -112,16 +89,8 @@ class Picker(Public):
     def box(self, corner: ArrayLike, opposite: Sequence[float] | None = None) -> Array:
         """Start the object afresh, as the one that fills a box.
 
-        Parameters
-        ----------
-        corner, opposite : (row, column)
-            Two opposite corners, both inside the box; or give (top, left, bottom, right) alone. What lies
-            beyond the image is cut off.
-
-        Returns
-        -------
-        bool array
-            The object.
+        Give two opposite corners, both inside the box; or (top, left, bottom, right) alone. What lies beyond
+        the image is cut off.
         """
         corners = np.ravel(corner if opposite is None else [*np.ravel(corner), *opposite])
         if len(corners) != 4:
@@ -133,7 +102,7 @@ class Picker(Public):
         return self.mask
 
     def undo(self) -> Array:
-        """Take back the last click, stroke or box, if there is one. Returns the object as it was before."""
+        """Take back the last click, stroke or box, if there is one."""
         if len(self._steps) > 1:
             self._steps.pop()
         return self.mask

@@ -22,15 +22,15 @@ def write_preview(path: Path | None, folder: Path) -> tuple[Path, Path]:
 
     file = ImageFile(data.astronaut()) if path is None else read_image(path)
     document = segment_source(file.source(Settings()), BuildOptions(blockwise=False))
-    series, axes = Series(document), document.source.axes
+    axes, first = document.source.axes, document.frames[0]
     folder.mkdir(parents=True, exist_ok=True)
     stem = "astronaut" if path is None else file.name
     names = (stem if number == 1 else f"{stem}-{number}" for number in itertools.count(1))
     pairs = ((folder / f"{name}-labels.tif", folder / f"{name}-steps.png") for name in names)
     labels_path, figure_path = next(pair for pair in pairs if not any(map(Path.exists, pair)))
-    write_labels(labels_path, series.cut(), axes.letters, file.geometry)
+    write_labels(labels_path, Series(document).cut(), axes.letters, file.geometry)
 
-    tree, image = series.get(series.frames[0]), axes.image(file.data, series.frames[0])
+    tree, image = document.tree(first), axes.image(file.data, first)
     plane: tuple[Any, ...] = (len(tree.leaves) // 2,) * (image.ndim - 2)
     black, white = image.levels()
     channels = (np.moveaxis(image.channels, 0, -1)[plane] - black) / (white - black)

@@ -94,7 +94,6 @@ def sweep(
     thresholds : int or array, optional
         Some levels, or a number of them to space evenly. By default, all that a threshold can reach; or about
         100 for a tree from `from_labels` that has a background, or a label in parts.
-    progress : callable, optional
 
     Returns
     -------
@@ -124,16 +123,8 @@ def agreement(
 ) -> Scores:
     """How well people agree: each is scored against the rest. `regions` is their mean count.
 
-    Parameters
-    ----------
-    truths : list of arrays, or path
-        Two or more labellings of one image.
-    ignore, spacing, tolerance
-        As in `compare`.
-
-    Returns
-    -------
-    Scores
+    `truths` are two or more labellings of one image, as a list or a file. The other arguments and the
+    `Scores` are as in `compare`.
 
     Examples
     --------
@@ -170,10 +161,6 @@ def compare_tracks(tracks: Any, truth: Any, lineage: Any = None, progress: Progr
     lineage : path, table or mapping, optional
         Rows of id, first frame, last frame and parent; or the parent of each id. By default, the
         man_track.txt, res_track.txt or tracks.txt that goes with a file; and else no divisions.
-
-    Returns
-    -------
-    TrackScores
 
     Examples
     --------

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..core.progress import Progress, silent
+from ..editing.editor import Editor
 from ..editing.result import frame_pixels
 from ..image.axes import Frame
 from ..io.read.image_file import ImageFile
@@ -107,11 +108,8 @@ def region_table(
 def neighbour_table(labels: Any, **about: Any) -> "pd.DataFrame":
     """Who touches whom, and by how much: a row for each two regions that share a side of a pixel.
 
-    Parameters
-    ----------
-    labels, **about
-        As in `region_table`: `background`, `axes`, `spacing`, `unit` and `slices`. The background is
-        nobody's neighbour.
+    It takes `labels`, `background`, `axes`, `spacing`, `unit` and `slices` as `region_table` does. The
+    background is nobody's neighbour.
 
     Returns
     -------
@@ -130,16 +128,8 @@ def neighbour_table(labels: Any, **about: Any) -> "pd.DataFrame":
 def nucleus_labels(tree: Any, progress: Progress = silent) -> Any:
     """The nuclei of a result that was segmented with `nuclei=`, each with the id of its cell.
 
-    Parameters
-    ----------
-    tree : Hierarchy, Series, Editor or View
-    progress : callable, optional
-        As in `build`.
-
-    Returns
-    -------
-    array
-        The result where there is a nucleus, and 0 elsewhere. So it follows every edit and filter.
+    `tree` is a Hierarchy, Series, Editor or View. The array is its result where there is a nucleus, and 0
+    elsewhere, so it follows every edit and filter. `progress` is as in `build`.
 
     Examples
     --------
@@ -149,8 +139,7 @@ def nucleus_labels(tree: Any, progress: Progress = silent) -> Any:
     >>> nucleus_labels(tree).tolist()
     [[1, 0, 0, 0, 0], [0, 0, 0, 0, 2]]
     """
-    if (document := document_of(tree)) is None:
-        raise TypeError(f"Give what segment or load returned, not {type(tree).__name__}.")
+    document = (editor := Editor(tree)).document
 
     def draw(frame: Frame) -> Any:
         result = document.result(frame)
@@ -158,8 +147,7 @@ def nucleus_labels(tree: Any, progress: Progress = silent) -> Any:
             raise ValueError("This result has no nuclei. Name their channel with `nuclei=` when segmenting.")
         return result.nucleus_labelling.image(result.tree)
 
-    only = getattr(tree, "only_frame", None)
-    return draw(only) if only else document.stack(draw, progress)
+    return draw(editor.only_frame) if editor.only_frame else document.stack(draw, progress)
 
 
 def track(
@@ -192,14 +180,8 @@ def track(
         only the tracks' copy of a segmentation, and never your own objects or labels from elsewhere.
     min_length : int, default 1
         Leave out the tracks that last fewer frames.
-    axes, spacing, unit
-        As in `region_table`.
-    progress : callable, optional
-        As in `build`.
-
-    Returns
-    -------
-    Tracks
+    axes, spacing, unit, progress
+        As in `region_table` and `build`.
 
     Examples
     --------

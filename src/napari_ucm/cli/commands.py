@@ -179,7 +179,7 @@ def _panel(title: str) -> Callable[..., Any]:
 
     def option(text: str, metavar: str | None = None, *names: str, default: Any = None, **more: Any) -> Any:
         more |= {"help": text, "metavar": metavar, "rich_help_panel": title, "show_default": False}
-        return typer.Option(default, *names, **more)
+        return Option(default, *names, **more)
 
     return option
 
@@ -189,8 +189,8 @@ output, large = _panel("Output"), _panel("Large jobs")
 
 
 def segment(
-    context: typer.Context,
-    files: list[Path] = typer.Argument(help="Images, folders, and patterns such as 'plate/**/*.tif'."),
+    context: Context,
+    files: list[Path] = Argument(help="Images, folders, and patterns such as 'plate/**/*.tif'."),
     out: Path = output("The folder for the results.", "DIR", "--out", "-o", default=...),
     settings: Path | None = setting("A file saved by the widget. Other options change it.", "FILE"),
     detector: str | None = setting(DETECTORS, "NAME"),

@@ -55,7 +55,7 @@ def export_folder(
     """Write the images of a folder that have work, or were run, as one data set. It is whole or untouched.
 
     Each gives the objects of its result, as `export` does. One with no objects is written only if it is
-    marked as done or was in an imported set, which makes it a negative example.
+    marked as done or was in an imported set, which makes it a negative example. It returns a `Report`.
 
     Parameters
     ----------
@@ -75,11 +75,6 @@ def export_folder(
     validation : float
         The share of the images to set aside, such as 0.2. They are the same ones each time.
 
-    Returns
-    -------
-    Report
-        What was written and left out.
-
     Examples
     --------
     >>> print(export_folder("photos", "yolo", tolerance=1))  # doctest: +SKIP
@@ -93,8 +88,8 @@ def export_folder(
         (out := default_target(Path(folder), format)).parent.mkdir(exist_ok=True)
     own_file = classes if class_list is None and classes and classes.exists() else None
     listed, report = class_list_for(own_file or class_list, None), Report(f"Wrote {out}")
-    categories, (format, _, rle) = Categories(listed, _class_names(items)), format.partition("-")
-    export = Export(format, categories, report, bool(split), tolerance, bool(rle))
+    categories, rle = Categories(listed, _class_names(items)), format == "coco-masks"
+    export = Export("coco" if rle else format, categories, report, bool(split), tolerance, rle)
     pages = _pages(items, export, is_folder, regions is not False, only_done, progress)
     write_dataset(Path(out), pages, export, validation)
     if own_file and categories.classes != listed:
@@ -113,29 +108,19 @@ def export_coco(
     path: PathLike,
     items: PathLike | Iterable[PathLike | Mapping[str, Any]],
     *,
-    regions: bool | None = True,
-    class_list: ClassList | PathLike | None = None,
-    split: bool | None = None,
     rle: bool = False,
-    tolerance: float = 0,
-    progress: Progress = silent,
+    **options: Any,
 ) -> Report:
-    """One COCO file for many images, with classes of the same name as one category.
+    """`export_folder` to one COCO file, with classes of the same name as one category.
 
     Parameters
     ----------
     path : path
     items : path or list
-        A folder of saved work, as in `export_folder`; or exactly these images. In a list, an item is a
-        `.ucm` file, or a mapping with `file_name` and `labels`, and if need be `names`, `classes` and
-        `background`.
-    regions, class_list, split, rle, tolerance
-        As in `export_folder` and `export`.
-
-    Returns
-    -------
-    Report
-        What was written, and as a list, the files that were left out.
+        A folder of saved work; or exactly these images. In a list, an item is a `.ucm` file, or a mapping
+        with `file_name` and `labels`, and if need be `names`, `classes` and `background`.
+    rle, **options
+        As in `export` and `export_folder`: `regions`, `class_list`, `split`, `tolerance` and `progress`.
 
     Examples
     --------
@@ -146,8 +131,7 @@ def export_coco(
     Counter({'cat': 2})
     """
     given: Any = items  # it also takes a list
-    options: Any = {"regions": regions, "class_list": class_list, "split": split, "tolerance": tolerance}
-    return export_folder(given, "coco-masks" if rle else "coco", path, progress=progress, **options)
+    return export_folder(given, "coco-masks" if rle else "coco", path, **options)
 
 
 def default_target(folder: Path, format: str) -> Path:

@@ -97,9 +97,9 @@ def list_members(
         found.pop(place(mask), None)
     seen: set[Path] = set()  # an image that spans several files goes by the first
     for path in found.values():
-        for member in [] if path in seen else _scenes_of(path, scene):
-            listing.members.append(member)
-            seen.update(member.files)
+        if path not in seen:
+            listing.members += (scenes := _scenes_of(path, scene))
+            seen.update(*(member.files for member in scenes))
     listing.members = _named(listing.members, out)
     return listing
 

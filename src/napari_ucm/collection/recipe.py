@@ -219,7 +219,8 @@ def with_changes(recipe: Settings, before: Settings, after: Settings, is_done: b
     before = _unsampled(before)
     changed = {name for name, value in vars(after).items() if value != getattr(before, name)}
     for together in (LEVEL, ("detector", "options")):
-        changed |= set(together) if changed & set(together) else set()
+        if changed.intersection(together):
+            changed.update(together)
     if is_done:
         changed &= {*FILTERS, "spacing", "unit"}
     if "spacing" in changed or (changed & set(FILTERS) and after.unit):

@@ -101,8 +101,7 @@ def segment_files(
     Returns
     -------
     list of Outcome
-        With `source`, `scene`, `status`, `outputs`, `notes` and `error`. The status is "written",
-        "skipped", "failed", or "ignored" for a file that was not taken for an image.
+        One for each image, and for each file that was not taken for one.
 
     Examples
     --------

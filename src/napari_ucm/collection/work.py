@@ -32,7 +32,8 @@ def import_folder(
 ) -> Report:
     """Save the objects of a data set as the work of a folder's images, and add its classes to their list.
 
-    No image is segmented until it is opened. A file that cannot be read is named, and the rest are done.
+    No image is segmented until it is opened. A file that cannot be read is named in the `Report`, and the
+    rest are done.
 
     Parameters
     ----------
@@ -44,10 +45,6 @@ def import_folder(
         The folder's recipe: how each image will be segmented.
     overwrite : bool
         Replace work that has marks. By default such an image is left out.
-
-    Returns
-    -------
-    Report
 
     Examples
     --------
@@ -108,10 +105,6 @@ def outline_boxes(work: Any, model: str = "builtin", *, progress: Progress = sil
     model : {"builtin", "sam2"}
         As in `Picker`.
 
-    Returns
-    -------
-    Report
-
     Examples
     --------
     >>> print(outline_boxes("photos"))  # doctest: +SKIP
@@ -142,16 +135,8 @@ def outline_boxes(work: Any, model: str = "builtin", *, progress: Progress = sil
 def rename_class(folder: PathLike, old: str, new: str, progress: Progress = silent) -> int:
     """Rename a class in a folder's class list and in all its saved work. Its id, colour and key stay.
 
-    Parameters
-    ----------
-    folder : path
-    old, new : str
-        If `new` is the name of another class, the two become that one.
-
-    Returns
-    -------
-    int
-        The number of `.ucm` files that had the class.
+    If `new` is the name of another class, the two become that one. It returns the number of `.ucm` files
+    that had the class.
 
     Examples
     --------

@@ -24,7 +24,7 @@ from .view import View, find_view
 
 
 def show(tree: Hierarchy | Series, viewer: ViewerModel | None = None, *, image: Any = None) -> View:
-    """Add a hierarchy's live layers to a viewer, and open the widget.
+    """Add a hierarchy's live layers to a viewer, open the widget, and return their `View`.
 
     Parameters
     ----------
@@ -36,10 +36,6 @@ def show(tree: Hierarchy | Series, viewer: ViewerModel | None = None, *, image: 
         Shown underneath, and used for intensities. By default, the image that the hierarchy was made from,
         if it kept one. It gets a layer unless the viewer shows it already.
 
-    Returns
-    -------
-    View
-
     Examples
     --------
     ::
@@ -49,7 +45,8 @@ def show(tree: Hierarchy | Series, viewer: ViewerModel | None = None, *, image: 
     """
     if not isinstance(tree, Hierarchy | Series):
         hint = " For labels, use show(from_labels(labels)); for an image, show(segment(image))."
-        raise TypeError(f"show takes a hierarchy, not {type(tree).__name__}.{hint * hasattr(tree, 'shape')}")
+        hint = hint if hasattr(tree, "shape") else ""
+        raise TypeError(f"show takes a hierarchy, not {type(tree).__name__}.{hint}")
     if viewer is not None and not hasattr(viewer, "layers"):
         raise TypeError("The second argument of show is a viewer. Give the image as show(tree, image=image).")
     document = tree.document

@@ -98,9 +98,6 @@ class View(LayerOwner):
         """The hierarchies of all frames."""
         return Series(self.document)
 
-    def _frames_in_use(self) -> list[Frame]:
-        return [self.frame]
-
     @property
     def n_regions(self) -> int:
         """The number of regions in the result. Setting it cuts every frame into that many."""
@@ -113,17 +110,8 @@ class View(LayerOwner):
     def best_cut(self, score: ArrayLike, cover: bool = False) -> Array:
         """Show the nodes that `tree.best_cut` chooses in the frame in view, until the level is set again.
 
-        Edits and filters apply on top, as on any cut, and the choice is saved with the work.
-
-        Parameters
-        ----------
-        score, cover
-            As in `Hierarchy.best_cut`.
-
-        Returns
-        -------
-        array of int
-            The nodes.
+        Edits and filters apply on top, as on any cut, and the choice is saved with the work. The arguments
+        and the nodes that it returns are those of `Hierarchy.best_cut`.
         """
         tree, work = self.document.tree(self.frame), self.annotations
         nodes = tree.best_cut(score, cover)
@@ -197,15 +185,7 @@ class View(LayerOwner):
         return self.viewer.add_layer(layer)
 
     def export(self, path: PathLike, **options: Any) -> Report:
-        """Write the result.
-
-        Parameters
-        ----------
-        path : path
-            Its suffix names the format. A .mat file holds the hierarchy in view.
-        **options
-            As in `export`.
-        """
+        """Write the result, as `export` does with these options. A .mat file holds the hierarchy in view."""
         return export(path, self.tree if Path(path).suffix.lower() == ".mat" else self.snapshot(), **options)
 
     def save(self, path: PathLike) -> None:
@@ -348,17 +328,7 @@ def views_in(viewer: ViewerModel) -> list[View]:
 
 
 def view_of(layer: Layer) -> View:
-    """The view that a layer belongs to, or that was last made from it.
-
-    Parameters
-    ----------
-    layer : napari layer
-        A result's layer, or the image that was segmented.
-
-    Returns
-    -------
-    View
-    """
+    """The `View` that a result's layer belongs to, or that was last made from an image layer."""
     if not isinstance(unwrapped(layer), Layer):
         raise TypeError(f"view_of takes a layer, such as viewer.layers[-1], not {type(layer).__name__}.")
     if (view := find_view(layer)) is None:

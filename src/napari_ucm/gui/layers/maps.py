@@ -82,8 +82,8 @@ def lasting_roles(document: Document) -> list[str]:
     """The layers that go with the regions. `build` names no detector."""
     source = document.source
     if source.labels:
-        return ["disagreement"] * (len(source.labels) > 1)
-    return ["UCM"] * (source.settings.detector in (None, *GIVEN_MAPS) and not document.is_stored)
+        return ["disagreement"] if len(source.labels) > 1 else []
+    return ["UCM"] if source.settings.detector in (None, *GIVEN_MAPS) and not document.is_stored else []
 
 
 def prepare_maps(document: Document, frame: Frame) -> None:

@@ -63,7 +63,9 @@ def layer_geometry(layer: Layer, letters: str) -> Geometry:
     if origin and not (is_typed or is_renamed) and _is_as_made(origin.transforms, transforms):
         return replace(known, layer=transforms)
     is_the_files = not own.unit and math.isclose(own.sizes.get("X", 0), known.sizes.get("X", 0), rel_tol=1e-3)
-    lacking = "T" * ("T" not in own.sizes) + SPACE * (not is_typed and (is_the_files or "X" not in own.sizes))
+    lacking = "" if "T" in own.sizes else "T"  # the axes whose sizes come from the file
+    if not is_typed and (is_the_files or "X" not in own.sizes):
+        lacking += SPACE
     return replace(
         known,
         sizes={letter: size for letter, size in known.sizes.items() if letter in lacking} | own.sizes,
@@ -147,8 +149,8 @@ def moved_with(source: Source, layer: Layer) -> Source:
         return source
     # Channels come first in a layer that results lie on, whatever their place in the source.
     shape, stack = images.image_levels(layer)[0].shape, images.stack_of(layer)
-    leading = CHANNELS[: len(shape) - len(letters) - images.is_rgb(layer)]
-    samples = "S" * images.is_rgb(layer)
+    samples = "S" if images.is_rgb(layer) else ""
+    leading = CHANNELS[: len(shape) - len(letters) - len(samples)]
     full = Axes.of(shape, images.in_stack(stack, letters) if stack else leading + letters + samples)
     geometry = layer_geometry(layer, full.letters)
     if source.image is not None and source.axes.label_shape != full.label_shape:

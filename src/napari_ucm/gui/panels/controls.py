@@ -49,8 +49,8 @@ def refill(combo: ComboBox, *wanted: Any) -> None:
     """Quietly ask for its choices again, and take the first of these values that is among them."""
     with combo.changed.blocked():
         combo.reset_choices()
-        for value in [value for value in wanted if value in combo.choices][:1]:
-            combo.value = value
+        if offered := [value for value in wanted if value in combo.choices]:
+            combo.value = offered[0]
 
 
 def _wired(widget: Widget, action: Action | None) -> Any:
@@ -252,7 +252,7 @@ class TickMenu(PushButton):
         self.native.setStyleSheet("QPushButton { text-align: left; padding-left: 10px; }")
 
     def tick(self, thing: Any, on: bool = True) -> None:
-        self.chosen = [other for other in self.chosen if other != thing] + [thing] * on
+        self.chosen = [other for other in self.chosen if other != thing] + ([thing] if on else [])
         self.ticked.emit()
 
     def _fill(self) -> None:

@@ -112,7 +112,10 @@ class ListTable(QTableView):
             self.rows.beginResetModel()
         self.rows.count, self.rows.cells = count, lru_cache(256)(cells)
         self.rows.titles = self.rows.titles if titles is None else titles
-        self.rows.endResetModel() if is_reset else self.viewport().update()
+        if is_reset:
+            self.rows.endResetModel()
+        else:
+            self.viewport().update()
 
     def select(self, row: int) -> None:
         """None, if it is negative."""

@@ -119,7 +119,10 @@ class FolderPanel(ui.Panel):
             return Folder(Collection.open(path, recipe), self._viewer, self._builder)
 
         start = partial(self._builder.start, read, switch)
-        start() if self.folder is None else self.folder.save(start)
+        if self.folder is None:
+            start()
+        else:
+            self.folder.save(start)
 
     def bind(self, view: View) -> None:
         self.follow(self._watching.restart, view.marks_changed, view.result_changed)
@@ -159,7 +162,10 @@ class FolderPanel(ui.Panel):
     def _finish(self) -> None:
         def go_on() -> None:
             index = self.opened.next_to_do()
-            show_info("Every image is done.") if index is None else self.opened.jump(index)
+            if index is None:
+                show_info("Every image is done.")
+            else:
+                self.opened.jump(index)
 
         self._set_done(True, go_on)
 

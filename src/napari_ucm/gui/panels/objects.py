@@ -89,7 +89,10 @@ class ObjectsPanel(ui.Panel):
     def _key_pressed(self, key: str) -> None:
         if kind := next((kind for kind in self.classes if kind.key == key), None):
             self.view.current_class = kind.name
-            self._classify(kind.name) if self.view.selected else self._show_selection()
+            if self.view.selected:
+                self._classify(kind.name)
+            else:
+                self._show_selection()
 
     def _classify(self, name: str | None) -> None:
         try:

@@ -163,7 +163,8 @@ class TruthMenu(TickMenu):
             image = named[-1].metadata.get(TRUTH_OF)
             people = [one for one in named if image and one.metadata.get(TRUTH_OF) == image]
             self.chosen = people or named[-1:]
-        more, self.enabled = f" and {len(self.chosen) - 1} more" if self.chosen[1:] else "", bool(offered)
+        self.enabled = bool(offered)
+        more = f" and {len(self.chosen) - 1} more" if len(self.chosen) > 1 else ""
         self.text = (self.chosen[0].name + more).replace("&", "&&") if self.chosen else "Choose…"
 
     def _offered(self) -> list[Layer]:

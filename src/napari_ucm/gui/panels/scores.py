@@ -211,8 +211,14 @@ class ScorePanel(ui.Panel):
         keys = (f'<font color="{COLOURS[at]}">■</font> {name}' for at, name in LEGENDS.get(kind, {}).items())
         self._legend.value, self._legend.visible = " &nbsp; ".join(keys), bool(kind)
         self.model.pictured = kind
-        self.model.errors.blank() if kind else self.model.errors.remove()
-        self.model.reload() if self.model.scores is None else self.model.finish()
+        if kind:
+            self.model.errors.blank()
+        else:
+            self.model.errors.remove()
+        if self.model.scores is None:
+            self.model.reload()
+        else:
+            self.model.finish()
 
     def _save(self) -> None:
         if path := choose_file(self.native, "Export scores", "scores", {".csv": "Table"}):

@@ -315,7 +315,8 @@ class LiveScores:
         return True
 
     def _show_scores(self, scores: Scores, quick: tuple[str, ...]) -> None:
-        self.scores, self.values = scores, scores.to_dict(quick + BOUNDARY_MEASURES * scores.has_boundaries)
+        measures = quick + BOUNDARY_MEASURES if scores.has_boundaries else quick
+        self.scores, self.values = scores, scores.to_dict(measures)
         self.finish()
 
     def finish(self) -> None:

@@ -89,7 +89,7 @@ def _control(setting: Field[Any], title: str, hint: Any, value: Any, channels: S
         return ui.check(title, tip, value=bool(value))
     if kind is bool or get_origin(kind) is Literal:
         named = [(str(one), one) for one in get_args(kind)] or [("Yes", True), ("No", False)]
-        return _choice([(AUTOMATIC, None)] * optional + named, value, tip)
+        return _choice([(AUTOMATIC, None), *named] if optional else named, value, tip)
     if kind in (int, float):
         least = about.get("min", 0 if optional or (value or 0) >= 0 else -LARGEST)
         limits = {"min": min(least, value or least), "max": max(about.get("max", LARGEST), value or 0)}

@@ -192,7 +192,10 @@ class Polygon(Tool):
             self._close()
 
     def right_click(self, pixel: Pixel) -> None:
-        self._back() if self.corners else self.select(pixel)
+        if self.corners:
+            self._back()
+        else:
+            self.select(pixel)
 
     def _is_in_view(self, point: Array) -> bool:
         """False once the user has gone to another frame or slice."""
@@ -202,7 +205,10 @@ class Polygon(Tool):
 
     def _back(self) -> None:
         self.corners.pop()
-        self.hover(self.view.pointer.pixel) if self.corners else self.stop()
+        if self.corners:
+            self.hover(self.view.pointer.pixel)
+        else:
+            self.stop()
 
     def _close(self) -> None:
         self.make(np.array(self.corners))

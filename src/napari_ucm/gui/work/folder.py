@@ -111,7 +111,7 @@ class Folder:
         def tick(_: object = None) -> None:
             with reporting():
                 self.collection.set_done(member, is_done)
-                (self.done.add if is_done else self.done.discard)(member)
+                self.done = self.done | {member} if is_done else self.done - {member}
             self.saved.emit()
             if then is not None:
                 then()
@@ -265,7 +265,7 @@ class Folder:
             self._go(member)
             return
         if self.index >= 0:
-            resume = _habits_of(self._view_of(self.member))
+            resume = _tool_restorer(self._view_of(self.member))
             self._close_image()
             self._hide_all_but(view)
             set_visible(filter(None, (view.image_layer, view.regions_layer)), True)
@@ -286,7 +286,8 @@ class Folder:
         elif (before := last or self.view) is not None and collection.work_of(member) is None:
             _carry_over(before.document, document)
         opened.following(collection.recipe)
-        resume, onward = _habits_of(last), -1 if self.members.index(member) == self.index - 1 else 1
+        resume = _tool_restorer(last)
+        onward = -1 if self.members.index(member) == self.index - 1 else 1
         self._close_image(spared=last)
         self._hide_all_but(last)
         if last is not None and reuse_view(last, document):
@@ -297,7 +298,10 @@ class Folder:
             if view.is_closed:
                 return
         # Old work that is not shown is another's, and is not replaced without a question.
-        file_of(view).mark_saved(work) if old is None or shows_old_marks else file_of(view).pass_over(work)
+        if old is None or shows_old_marks:
+            file_of(view).mark_saved(work)
+        else:
+            file_of(view).pass_over(work)
         bring_into_view(view)
         resume(view)
         self._arrive(view, member, opened.file, recipe_of(view.settings, document.source, opened.file))
@@ -337,7 +341,7 @@ def _carry_over(last: Document, document: Document) -> None:
         work.limit, work.appearance = old.limit, old.appearance
 
 
-def _habits_of(last: View | None) -> Callable[[View], None]:
+def _tool_restorer(last: View | None) -> Callable[[View], None]:
     """A call that makes another view go on with this one's tool, class and style."""
     outlines, kind = (last.outlines, last.current_class) if last else (False, None)
     tool = None if last is None else last.pointer.tool

@@ -184,7 +184,10 @@ class Autosave(QTimer):
 
         def answered(answer: int) -> None:
             has_failed = answer == Button.Save.value and not _saved(self.view)
-            self._offer_to_save() if has_failed else self._finish()
+            if has_failed:
+                self._offer_to_save()
+            else:
+                self._finish()
 
         if self.view.annotations.unsaved and self.parent().isVisible():
             box = _question(self.view, Button.Save | Button.Discard)
@@ -211,7 +214,10 @@ class Autosave(QTimer):
             return self.view.annotations is work and not self.view.is_closed
 
         def restore() -> None:
-            self.restore(found[0]) if is_shown() else found[0].release()
+            if is_shown():
+                self.restore(found[0])
+            else:
+                found[0].release()
 
         if found and is_shown():
             text = f"There is unsaved work on this image, from {found[0].info.when}."

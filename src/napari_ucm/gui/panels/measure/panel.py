@@ -21,7 +21,6 @@ from ....measure import columns
 from ....measure.formulas import parse_formula
 from ....measure.meshes import meshes
 from ....measure.regions import Regions
-from ....measure.result import Result
 from ...dialogs import choose_file
 from ...layers.colours import palette
 from ...layers.geometry import geometry_of
@@ -153,7 +152,7 @@ class MeasurePanel(ui.Panel):
             if what == "table":
                 table = result.table(possible(names, result[frame]), progress)
             else:
-                table = Result.neighbours(result, progress)
+                table = result.neighbours(progress)
             write_csv(path, table)
             return f"{len(table):,} rows"
 

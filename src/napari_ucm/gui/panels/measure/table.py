@@ -131,7 +131,8 @@ class RegionTable(ListTable):
 
     def keyPressEvent(self, event: Any) -> None:
         if not event.matches(QKeySequence.StandardKey.Copy):
-            return super().keyPressEvent(event)
+            super().keyPressEvent(event)
+            return
         import pandas as pd
 
         from ....io.write.tables import delimited
@@ -139,7 +140,6 @@ class RegionTable(ListTable):
         rows = self._selected_rows()
         table = pd.DataFrame({name: values[rows] for name, values in self.columns.items()})
         QGuiApplication.clipboard().setText(delimited(table, "\t"))
-        return None
 
 
 class TableWindow:
