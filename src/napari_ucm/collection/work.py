@@ -140,8 +140,13 @@ def rename_class(folder: PathLike, old: str, new: str, progress: Progress = sile
 
     Examples
     --------
-    >>> rename_class("photos", "car", "vehicle")  # doctest: +SKIP
-    8
+    >>> import tempfile
+    >>> from napari_ucm import Editor, build
+    >>> Editor(tree := build([[0, 7, 0]] * 2)).classify(1, "car")
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     tree.save(f"{folder}/a.ucm")
+    ...     rename_class(folder, "car", "vehicle")
+    1
     """
     folder, files = Path(folder), list_work(Path(folder))
     if (path := class_file(folder)).exists():
