@@ -371,6 +371,8 @@ def test_a_photo_needs_none_of_the_slow_libraries():
         "from napari_ucm.cli.main import main; main(['segment', 'a.jpg', '-o', 'out'])"
     )
     loaded = subprocess.run([sys.executable, "-c", program], capture_output=True, check=True).stdout.split()
-    slow = b"pandas dask shapely skimage scipy.ndimage zarr matplotlib napari pycocotools roifile orjson"
+    slow = b"pandas dask shapely scipy.ndimage zarr matplotlib napari pycocotools roifile orjson"
     assert b"napari_ucm.collection.job" in loaded
     assert set(slow.split()) & set(loaded) == set()
+    # `skimage` itself is a stub that loads each of its packages on first use.
+    assert [name for name in loaded if name.startswith(b"skimage.") and name[8:9] != b"_"] == []
