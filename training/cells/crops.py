@@ -11,7 +11,7 @@ from shapes import SIDE
 from targets import USUAL_SIZE, Example, example
 
 CROP = 192
-GENERATED_SHARE, EMPTY_SHARE = 0.22, 0.025
+GENERATED_SHARE, EMPTY_SHARE = 0.18, 0.025
 FAR_SHARE = 0.3  # of the crops are far from the usual size, so that the network can tell how far
 POOL = 200  # generated examples at hand; one is replaced in every second batch
 OFFSETS = np.mgrid[:CROP, :CROP].astype(np.float32) - (CROP - 1) / 2
