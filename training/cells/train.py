@@ -21,6 +21,8 @@ from torch import Tensor
 from torch.nn import functional as F
 
 BATCH = 12
+# Batches take turns to be cut up, or the network would misjudge small images and thin stacks.
+PIECES = [(1, 1), (2, 2), (1, 1), (3, 1), (1, 1), (1, 2), (1, 1)]
 # By the start of a kernel's name; the others have 0.005.
 RATES = {"conv1": 0.001, "layer": 0.002, "judge": 0.015}
 
@@ -66,6 +68,11 @@ def losses(fine: Tensor, coarse: Tensor, fine_truth: Tensor, coarse_truth: Tenso
     return torch.stack([*entropy, 0.7 * dice, 2.5 * direction, 4 * depth, 0.9 * sizing, 0.5 * judging])
 
 
+def in_pieces(batch: Tensor, rows: int, columns: int) -> Tensor:
+    parted = batch.unflatten(3, (columns, -1)).unflatten(2, (rows, -1))
+    return parted.permute(0, 2, 4, 1, 3, 5).flatten(0, 2)
+
+
 def train(data: Path, folder: Path, start: Path, minutes: float) -> CellNetwork:
     began = time.time()
     torch.set_num_threads(1)
@@ -92,8 +99,11 @@ def train(data: Path, folder: Path, start: Path, minutes: float) -> CellNetwork:
         done = (time.time() - began) / 60 / minutes
         rate = min(1, (step + 1) / 60) * min(1, max(1 - done, 0) / 0.75)
         image, target, *truth = map(torch.from_numpy, crops.batch(BATCH))
+        rows, columns = PIECES[step % len(PIECES)]
+        image, *truth = (in_pieces(each, rows, columns) for each in (image.permute(0, 3, 1, 2), *truth))
+        image = image.contiguous(memory_format=torch.channels_last)
         with torch.autocast("cpu", torch.bfloat16):  # twice as fast on a processor that has it
-            fine, coarse, *_ = network(image.permute(0, 3, 1, 2), target)
+            fine, coarse, *_ = network(image, target.repeat_interleave(rows * columns, 0))
         parts = losses(fine.float(), coarse.float(), *truth)
         network.zero_grad()
         parts.sum().backward()
