@@ -18,7 +18,7 @@ UNROOTED = 2**62
 Pair = tuple[Array, Array]
 
 
-class Network(NamedTuple):
+class FlowNetwork(NamedTuple):
     """An undirected graph as arcs sorted by the node that they leave."""
 
     first: Array  # by node, and one more
@@ -29,7 +29,7 @@ class Network(NamedTuple):
     highs: Array
 
     @classmethod
-    def of(cls, lows: Array, highs: Array, nodes: int) -> "Network":
+    def of(cls, lows: Array, highs: Array, nodes: int) -> "FlowNetwork":
         tails = np.concatenate([lows, highs]).astype(np.int64)
         order = np.sort(tails << 32 | np.arange(len(tails))) & 0xFFFFFFFF
         place = np.empty_like(order)
@@ -51,7 +51,7 @@ class _Search(NamedTuple):
     orphans: Array
 
 
-def minimum_cut(network: Network, capacities: Array, leans: Array) -> Array:
+def minimum_cut(network: FlowNetwork, capacities: Array, leans: Array) -> Array:
     """The set of nodes that gains most: the sum of their `leans`, less the `capacities` of the edges cut."""
     residual, sides = capacities[network.edge].astype(np.float64), np.sign(leans).astype(np.int64)
     integers = np.full((5, len(leans) + 1), ROOT, np.int64)
@@ -60,7 +60,7 @@ def minimum_cut(network: Network, capacities: Array, leans: Array) -> Array:
     return search.side > 0
 
 
-def expand_labels(network: Network, capacities: Array, costs: Array) -> Array:
+def expand_labels(network: FlowNetwork, capacities: Array, costs: Array) -> Array:
     """A label for each node, such that its `costs` (labels, nodes) and the edges cut add up to little.
 
     Each label in turn takes over what it can (Boykov, Veksler and Zabih, 2001). Exact for two labels.
@@ -81,7 +81,7 @@ def expand_labels(network: Network, capacities: Array, costs: Array) -> Array:
 
 
 @inlined
-def _outward(network: Network, arc: int, side: int) -> int:
+def _outward(network: FlowNetwork, arc: int, side: int) -> int:
     """The arc that carries flow when a tree of this side grows along `arc`."""
     return arc if side > 0 else network.reverse[arc]
 
@@ -95,7 +95,7 @@ def _activate(search: _Search, node: int, end: int) -> int:
 
 
 @inlined
-def _push(network: Network, search: _Search, bridge: int) -> int:
+def _push(network: FlowNetwork, search: _Search, bridge: int) -> int:
     """Saturate the path through an arc from the positive tree to the negative. Returns the orphans' count."""
     flow, orphans = search.residual[bridge], 0
     ends = network.head[network.reverse[bridge]], network.head[bridge]
@@ -127,7 +127,7 @@ def _push(network: Network, search: _Search, bridge: int) -> int:
 
 
 @inlined
-def _depth(network: Network, search: _Search, node: int, now: int) -> int:
+def _depth(network: FlowNetwork, search: _Search, node: int, now: int) -> int:
     """The steps from a node to its root, or UNROOTED if an orphan is on the way."""
     at, steps = node, 0
     while search.checked[at] != now and search.parent[at] >= 0:
@@ -142,7 +142,7 @@ def _depth(network: Network, search: _Search, node: int, now: int) -> int:
 
 
 @inlined
-def _adopt(network: Network, search: _Search, orphans: int, now: int, end: int) -> int:
+def _adopt(network: FlowNetwork, search: _Search, orphans: int, now: int, end: int) -> int:
     first = 0
     while first != orphans:
         node, first = search.orphans[first], (first + 1) % len(search.orphans)
@@ -169,7 +169,7 @@ def _adopt(network: Network, search: _Search, orphans: int, now: int, end: int) 
 
 
 @kernel
-def _maximum_flow(network: Network, search: _Search) -> None:
+def _maximum_flow(network: FlowNetwork, search: _Search) -> None:
     start, end, pushes = 0, ZERO, ZERO
     for node in range(len(search.side)):
         end = _activate(search, node, end)
@@ -190,7 +190,7 @@ def _maximum_flow(network: Network, search: _Search) -> None:
             arc += 1
 
 
-def nearest_sources(network: Network, lengths: Array, sources: Array) -> tuple[Array, Array]:
+def nearest_sources(network: FlowNetwork, lengths: Array, sources: Array) -> tuple[Array, Array]:
     """Each node's distance to the nearest source, and that source; infinity and itself if there is none."""
     nodes, room = len(network.first) - 1, len(network.head) + len(sources) + 1
     distances, nearest = np.full(nodes, np.inf), np.arange(nodes)
@@ -199,7 +199,7 @@ def nearest_sources(network: Network, lengths: Array, sources: Array) -> tuple[A
 
 
 @kernel
-def _search(network: Network, lengths: Array, sources: Array, found: Pair, heap: Pair) -> None:
+def _search(network: FlowNetwork, lengths: Array, sources: Array, found: Pair, heap: Pair) -> None:
     (distances, nearest), (keys, nodes), waiting = found, heap, ZERO
     for source in sources:
         distances[source] = 0
