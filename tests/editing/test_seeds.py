@@ -12,7 +12,7 @@ from skimage.measure import label
 
 import napari_ucm as ucm
 from napari_ucm.editing import appearance
-from napari_ucm.editing.mincut import Network, minimum_cut
+from napari_ucm.editing.mincut import FlowNetwork, minimum_cut
 
 
 def scatter(shape, seed, count=5):
@@ -104,7 +104,7 @@ def test_the_minimum_cut_is_the_best_of_all_subsets(seed):
         return chosen @ leans - (chosen[..., lows] != chosen[..., highs]) @ capacities
 
     best = gain(np.array(list(itertools.product([False, True], repeat=10)))).max()
-    assert gain(minimum_cut(Network.of(lows, highs, 10), capacities, leans)) == best
+    assert gain(minimum_cut(FlowNetwork.of(lows, highs, 10), capacities, leans)) == best
 
 
 @given(small_maps(masked=True), st.integers(0, 999), st.sampled_from([2, 6, appearance.MOST_PATCHES]))

@@ -19,7 +19,7 @@ from ..hierarchy.nodes import sum_leaves
 from ..hierarchy.partitions import absorb_small
 from ..hierarchy.tree import Tree
 from ..image.image import Image
-from .mincut import Network, expand_labels, nearest_sources
+from .mincut import FlowNetwork, expand_labels, nearest_sources
 from .seeds import nearest_seed
 
 CHROMA = 1.9  # against lightness, which shading changes
@@ -43,7 +43,7 @@ class Appearance:
         check_shape(image.channels[0], tree.shape, "image to weigh", "hierarchy")
         graph, self._patch_of = _patches(tree)
         self._tree, self._boundaries, ndim = tree, graph.boundaries, len(tree.shape)
-        self._network = Network.of(graph.boundaries["low"], graph.boundaries["high"], len(graph.basins))
+        self._network = FlowNetwork.of(graph.boundaries["low"], graph.boundaries["high"], len(graph.basins))
         sizes, pixels = np.maximum(graph.basins["size"], 1), math.prod(tree.shape)
         centres, looks = _describe(tree, self._patch_of, image, sizes)
         self._areas, self._weights = sizes / pixels, np.sqrt(sizes)
