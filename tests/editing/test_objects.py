@@ -325,3 +325,19 @@ def test_a_polygon_makes_an_object_adds_to_it_and_cuts_from_it_alone(depth):
     assert editor.document.result().classes == {high: "cup"}
     with pytest.raises(ValueError, match="three corners"):
         editor.polygon(square(0, 0)[:2])
+
+
+@pytest.mark.parametrize("is_under_lock", [False, True])
+@pytest.mark.parametrize("how", ["paint", "polygon"])
+def test_mending_a_covered_object_takes_no_pixel_from_another(how, is_under_lock):
+    editor, masks = editor_of(), {1: box(4, 4), 2: box(8, 8), 3: box(0, 0, 6)}
+    editor.fill, added = "nothing", box(10, 10, 4)
+    editor.add((), [Object(n, Runs.of_array(mask), intact=True) for n, mask in masks.items()])
+    editor.lock(3, is_under_lock)
+    before, square = editor.labels(), np.array([(10, 10), (10, 14), (14, 14), (14, 10)]) - 0.5
+    editor.paint(added, 1) if how == "paint" else editor.polygon(square, 1)
+    masks[1] = masks[1] | added
+    for label, each in editor.document.result().objects.items():
+        np.testing.assert_array_equal(mask_of(each.pixels), masks[label])
+        assert each.intact == (label != 1)
+    np.testing.assert_array_equal(editor.labels(), before if is_under_lock else np.where(masks[1], 1, before))

@@ -254,16 +254,10 @@ class User:
             others = {
                 id: each for id, each in marks.objects.items() if id != label and (each.mask & free).any()
             }
-            if (
-                any(each.place >= own.place for each in others.values())
-                and (marks.front[own.mask] == label).all()
-            ):
+            is_under_lock = marks.locked & set(marks.front[own.mask])
+            if any(each.place >= own.place for each in others.values()) and not is_under_lock:
                 own = own._replace(place=marks.front_place)
-            losers = [
-                id
-                for id, each in others.items()
-                if each.place >= own.place or (each.is_region and own.is_region)
-            ]
+            losers = [id for id, each in others.items() if each.is_region and own.is_region]
             after = (
                 marks.without(free, losers).unassigned(free).having(label, own._replace(mask=own.mask | free))
             )

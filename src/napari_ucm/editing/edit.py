@@ -224,15 +224,16 @@ class Edit:
         return pixels.outside(front.select(np.isin(front.values, self.objects.locked)))
 
     def _cover(self, each: Object, pixels: Runs, take: bool) -> None:
-        """What is painted shows. The object comes forward for that, unless it would be uncovered elsewhere.
+        """The object comes in front of those that it is painted over, unless a locked one covers it.
 
-        Those that stay in front of it lose the pixels, and regions of the cut never overlap each other.
+        They keep their masks, but regions of the cut never overlap each other.
         """
         others = [other for other in self.objects.touching(pixels) if other.id > 0 and other.id != each.id]
-        if any(other.place >= each.place for other in others) and not self.objects.is_covered(each.id):
+        is_behind = any(other.place >= each.place for other in others)
+        if is_behind and set(self.objects.locked).isdisjoint(self.objects.front.inside(each.pixels).values):
             each = each._replace(place=self.objects.front_place)
         for other in others:
-            if other.place >= each.place or other.origin == each.origin == Origin.CORRECTED:
+            if other.origin == each.origin == Origin.CORRECTED:
                 self._take(other, pixels)
             elif take:
                 self._take(other, self._shown_part(other.id, pixels))
