@@ -226,3 +226,30 @@ def test_only_a_file_without_planes_goes_to_the_frame_at_hand(tmp_path):
     for name in ("first.zip", "plane.zip"):
         import_objects(series[2], tmp_path / name)
     assert np.array_equal(ucm.Editor(series).labels(), labels)
+
+
+def test_an_object_without_a_class_is_named_and_leaves_no_class_behind(tmp_path):
+    annotate(tmp_path / "in/a.png", "car", "car")
+    annotate(tmp_path / "in/b.png", "car")
+    ClassList().including(["car"]).save(tmp_path / "in" / FILE_NAME)
+    for names, notes in ((["car", "object"], ["Objects without a class are in b.png."]), (["car"], [])):
+        assert export_folder(tmp_path / "in", "yolo", tmp_path / "out").notes == notes
+        assert list(yaml.safe_load((tmp_path / "out/data.yaml").read_text())["names"].values()) == names
+        assert ClassList.of_folder(tmp_path / "in").ids == {"car": 1}
+        annotate(tmp_path / "in/b.png", "car", "car")
+
+
+@pytest.mark.parametrize("present", ["a", "ab"])
+def test_an_import_names_the_images_that_the_folder_lacks(tmp_path, present):
+    export_coco(tmp_path / "set.json", [{"file_name": f"{name}.png", "labels": OBJECTS} for name in "ayz"])
+    (tmp_path / "rois").mkdir()
+    for name in "az":
+        ucm.export(tmp_path / f"rois/{name}_rois.zip", OBJECTS)
+    for name in present:
+        photo(tmp_path / f"in/{name}.png")
+    for given, note in (
+        ("set.json", "Left out 2 images with 4 annotations, which no image here matches: y.png, z.png."),
+        ("rois", "Left out 1 file, which no image here matches: z_rois.zip."),
+    ):
+        report = import_folder(tmp_path / "in", tmp_path / given, overwrite=True)
+        assert (report.images, report.notes) == (1, [note])

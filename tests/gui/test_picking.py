@@ -164,9 +164,29 @@ def test_one_click_turns_an_imported_box_into_its_object(window, messages, tmp_p
     ucm.import_objects(view, tmp_path / "a.txt")
     assert np.asarray(view.overlay.layer.data)[159, [80, 220]].all()
     mouse.drag((150, 80))  # between the legs
+    assert view.selected == 1
+    mouse.drag((20, 20))  # adds to it
+    assert (len(view.objects), view.labels()[20, 20]) == (1, 1)
+    view.undo()
+    mouse.key(Qt.Key.Key_Return)
     mouse.drag((70, 220))
     assert view.objects["class"].tolist() == ["cow", "goat"]
     assert min(iou(view.labels() == 1, BROWN), iou(view.labels() == 2, GREY)) > 0.85
-    view.undo()
+    view.export(tmp_path / "b.txt")
+    assert [len(line.split()) > 5 for line in (tmp_path / "b.txt").read_text().splitlines()] == [True, True]
+    mouse.key(Qt.Key.Key_Delete)  # its box comes back
+    view.export(tmp_path / "b.txt")
+    assert (tmp_path / "b.txt").read_text().splitlines(keepends=True)[1:] == lines[1:]
     view.pointer.tool = None
     assert (np.asarray(view.overlay.layer.data)[159, [80, 220]] > 0).tolist() == [False, True]
+
+
+def test_a_pick_leaves_the_whole_mask_of_an_object_in_front(model):
+    view, bar = picking(model, ucm.segment(PHOTO, "photo")), np.zeros(SHAPE, bool)
+    lame, bar[90:135, 40:70], view.fill = BROWN & (np.arange(200) < 100)[:, None], True, "nothing"
+    view.paint(lame, 1)
+    view.paint(bar, 2)
+    view.selected = 1
+    view.pointer.active.click((145, 54), set())
+    assert view.labels()[145, 54] == 1
+    assert np.array_equal(view.labels() == 2, bar)

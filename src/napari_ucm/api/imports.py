@@ -20,7 +20,7 @@ from ..editing.objects import Object
 from ..editing.picking import Pick
 from ..image.axes import Frame
 from ..io.class_list import ClassList, ObjectClass, class_list_for, tidied
-from ..io.objects.drawing import Carried, Original, Placement, Plane, originals_in
+from ..io.objects.drawing import Carried, Original, Placement, Plane, originals_in, without_outlined
 from ..io.objects.files import read_drawing
 from ..io.objects.report import Report
 
@@ -162,7 +162,8 @@ def boxes_of(document: Document) -> list[ImportedBox]:
     work = document.annotations
     if len(document.shape) != 2 or not work.imported:
         return []
-    found: list[tuple[Original, int | None]] = [(own, None) for own in Carried.of(work.imported).records]
+    carried = Carried.of(without_outlined(work.imported, work.objects_of(()).imported))
+    found: list[tuple[Original, int | None]] = [(own, None) for own in carried.records]
     for each in work.objects_of(()).in_order():
         is_labelme = each.imported.startswith('[["labelme"')  # the one format whose boxes are objects
         if is_labelme and each.intact and not each.locked and len(own := originals_in(each.imported)) == 1:
@@ -189,21 +190,19 @@ def outlined(boxes: list[ImportedBox], document: Document, model: ClickModel) ->
 
 
 def replace_boxes(document: Document, outlines: Outlines, known: ClassList) -> list[Object]:
-    """As one undo step. Each object keeps the class and the record of its box."""
+    """As one undo step. Each object has the class and the record of its box, and stands for it."""
     work, editor, objects = document.annotations, Editor(document), []
-    carried, present = Carried.of(work.imported), work.objects_of(())
+    present = work.objects_of(())
     least = work.free_label() if editor.fill == "nothing" else max(work.free_label(), editor.free_ids()[0])
     with work.step():
         for label, (box, pixels) in enumerate(outlines, int(least)):
             if box.label:
                 editor.trim((), box.label, present.get(box.label).pixels.outside(pixels), False)
                 objects.append(present.get(box.label))
-            elif box.record in carried.records:
-                carried.records.remove(box.record)
+            else:
                 text = json.dumps([box.record._replace(label=label, reason="", box=None)])
                 objects.append(Object(label, pixels, known.current(box.record.name or ""), imported=text))
         editor.add((), (each for each in objects if each.id not in present.by_id))
-        work.change(imported=carried.text())
     return objects
 
 

@@ -12,6 +12,7 @@ from ..editing.document import Document
 from ..editing.result import channels_of, label_frame, readable
 from ..image.axes import Axes, Frame
 from ..image.geometry import Geometry
+from ..io.objects.drawing import without_outlined
 from ..io.read.image_file import ImageFile, as_array, axes_of_labels
 from ..io.read.images import labels_of, read_image, read_label_file
 from ..io.read.kinds import OBJECT_SUFFIXES, TRUTH_SUFFIXES, suffix_of
@@ -122,7 +123,7 @@ def opened(labels: Any) -> Any:
 
 
 def _of_document(document: Document) -> Result:
-    source = document.source
+    source, work = document.source, document.annotations
 
     def read(frame: Frame) -> LabelFrame:
         result = document.result(frame)
@@ -133,7 +134,7 @@ def _of_document(document: Document) -> Result:
 
     names = tuple(document.annotations.classes())
     whole = Result(document.axes, read, source.geometry, names, source.name, source.file_name, source.path)
-    return replace(whole, imported=document.annotations.imported)
+    return replace(whole, imported=without_outlined(work.imported, work.objects_of(()).imported))
 
 
 def _of_array(labels: Any, axes: str | None, slices: bool) -> Result:

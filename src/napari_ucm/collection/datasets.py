@@ -20,10 +20,10 @@ from ..hierarchy.construct import construct
 from ..hierarchy.contours import Contours
 from ..io.class_list import ClassList, class_file, class_list_for
 from ..io.objects.files import Page, write_dataset
-from ..io.objects.outlines import Categories, Export, objects_only
-from ..io.objects.report import Report, counted
+from ..io.objects.outlines import UNNAMED, Categories, Export, objects_only
+from ..io.objects.report import NAMED, Report, counted
 from ..io.read.images import read_image
-from ..io.read.kinds import is_image, list_images, natural_order
+from ..io.read.kinds import is_image, list_images, listed, natural_order
 from ..io.work.marks import summary_of
 from .collection import Collection, done_in, sibling
 from .recipe import CHANGED, ImageSpec, open_work_of
@@ -87,18 +87,17 @@ def export_folder(
     if out is None:
         (out := default_target(Path(folder), format)).parent.mkdir(exist_ok=True)
     own_file = classes if class_list is None and classes and classes.exists() else None
-    listed, report = class_list_for(own_file or class_list, None), Report(f"Wrote {out}")
-    categories, rle = Categories(listed, _class_names(items)), format == "coco-masks"
+    known, report = class_list_for(own_file or class_list, None), Report(f"Wrote {out}")
+    categories, rle = Categories(known, names := list(_class_names(items))), format == "coco-masks"
     export = Export("coco" if rle else format, categories, report, bool(split), tolerance, rle)
     pages = _pages(items, export, is_folder, regions is not False, only_done, progress)
     write_dataset(Path(out), pages, export, validation)
-    if own_file and categories.classes != listed:
+    own = (kind for kind in categories.classes if kind.name != UNNAMED or UNNAMED in (*names, *known.ids))
+    if own_file and (fixed := ClassList(tuple(own), known.removed)) != known:
         try:
-            categories.classes.save(own_file)
+            fixed.save(own_file)
         except OSError as error:
             report.notes.append(f"The ids of the classes are not fixed. {error}")
-    if regions is not False and report.objects[None] and len(+report.objects) > 1:
-        report.notes.append("To leave out the regions that nobody picked or classed, turn off `regions`.")
     if unseen:
         report.notes.append(f"Left out {counted(unseen, 'image')} without saved work.")
     return report
@@ -199,6 +198,7 @@ def _pages(
     names = [item.path.name.removesuffix(".ucm").casefold() for item in items if isinstance(item, _Item)]
     stems = Counter(stem for name in names for stem in {name, Path(name).stem})
     report, taken = export.report, set[str]()
+    unclassed: dict[str, bool] = {}  # the images that have objects without a class: whether the cut fills one
     for done, item in enumerate(items):
         progress("Exporting", done / len(items))
         if isinstance(item, Mapping):
@@ -210,18 +210,24 @@ def _pages(
         if isinstance(opened, str):
             report.skip(item.path, opened)
             continue
-        (document, image, name), count = opened, report.objects.total()
+        (document, image, name), count, nameless = opened, report.objects.total(), report.objects[None]
         result = as_result(document) if regions else objects_only(as_result(document), report)
         sheets = list(export.sheets(result))
         if is_folder and report.objects.total() == count and not (result.imported or item.is_done):
             report.skip(item.path, "without objects or a done mark")
             continue
         report.images += 1
+        if report.objects[None] > nameless:
+            unclassed[name] = "cut" in map(document.fill_of, document.frames)
         stem = Path(name).stem if stems[Path(name).stem.casefold()] < 2 else name
         if stem.casefold() in taken:  # such as a second scene of one file
             stem = item.spec.member.stem if item.spec else item.path.name
         taken.add(stem.casefold())
         yield Page(stem, name, sheets, image, document.source.scene)
+    if unclassed and any(name != UNNAMED for name in export.categories.ids):
+        report.notes.append(f"Objects without a class are in {listed(list(unclassed), NAMED)}.")
+        if regions and any(unclassed.values()):
+            report.notes.append("To leave out the regions that nobody picked or classed, turn off `regions`.")
 
 
 def _opened(item: _Item, is_folder: bool) -> tuple[Document, Path | None, str] | str:

@@ -13,7 +13,7 @@ from ..editing.document import Document, Trees
 from ..editing.settings import Settings
 from ..io.class_list import ClassList, class_file, class_list_for
 from ..io.objects.files import AnnotationFiles
-from ..io.objects.report import Report, counted
+from ..io.objects.report import Report
 from ..io.read.images import read_image
 from ..io.read.kinds import is_image, natural_order
 from ..io.work.file import save
@@ -84,10 +84,9 @@ def import_into(collection: Collection, path: Path, overwrite: bool, progress: P
                 document = Document(Trees(source.axes.frame_layout, Segmenter(source)), source)
                 Import(document, file, known, None, files.coco).add_to(document, report)
                 save(document, collection.place_of(member), with_image=False, with_trees=False)
-    if (without := list(report.skipped.values()).count("without annotations")) == len(members):
+    if list(report.skipped.values()).count("without annotations") == len(members):
         raise ValueError(f"{path} has annotations for none of the images, such as {members[0].path.name}.")
-    if files.coco and (absent := len(files.coco.images) - len(members) + without) > 0:
-        report.notes.append(f"Left out {counted(absent, 'image')} of the file that the folder lacks.")
+    report.notes += files.notes()
     if (classes := known.including(report.classes)) != known:
         classes.save(collection.class_file)
     return report

@@ -103,6 +103,11 @@ class Objects:
         return list(dict.fromkeys(names))
 
     @cached_property
+    def imported(self) -> set[str]:
+        """The records of those that have pixels."""
+        return {each.imported for each in self.by_id.values() if each.imported and not each.pixels.empty}
+
+    @cached_property
     def front_place(self) -> int:
         """For an object to go in front of all these."""
         return max((each.place for each in self.by_id.values()), default=0) + 1

@@ -197,7 +197,7 @@ class Overlay:
         self._highlight: tuple[Tree, Labelling] | None = None
         self._objects: tuple[Runs, Window, int, Array] | None = None
         self._drawn_thickness = 1
-        self._imported, self._boxes = "", list[Box]()
+        self._imported, self._boxes = ("", set[str]()), list[Box]()
         view.links.on(self._follow_zoom, view.zoom_settled)
         view.links.on(self._forget, view.storage_changed)
         view.links.on(self.refresh, view.selected_changed)
@@ -218,8 +218,8 @@ class Overlay:
 
     def follow_result(self) -> None:
         """The slider leaves the objects as they are, so most of its steps draw nothing here."""
-        view = self._view
-        if (imported := view.annotations.imported) != self._imported:
+        view, work = self._view, self._view.annotations
+        if (imported := (work.imported, work.objects_of(()).imported)) != self._imported:
             self._imported = imported
             self._boxes = [box.window.slices for box in boxes_of(view.document) if not box.label]
             self.refresh()
@@ -243,7 +243,7 @@ class Overlay:
 
     def _forget(self) -> None:
         self._highlight = self._objects = None
-        self._imported, self._boxes = "", []
+        self._imported, self._boxes = ("", set()), []
 
     def _follow_zoom(self) -> None:
         if self.layer is not None and self.thickness != self._drawn_thickness:
@@ -258,7 +258,8 @@ class Overlay:
         for box in self._boxes:
             area = out[_part_of(window, [box], 0)]
             area[:thickness] = area[-thickness:] = area[:, :thickness] = area[:, -thickness:] = BOX
-        if view.selected and frame == view.frame and view.shown is not None:
+        # napari draws a new frame before the view hears of it.
+        if view.selected and frame == view.frame and view.shown is not None and view.shown.tree is tree:
             selection = view.shown.labelling.selection([view.selected])
             part, selected = _cropped(selection, tree, window, thickness)
             np.copyto(out[part], SELECTED, where=outlines(selected, thickness).view(bool))

@@ -182,7 +182,9 @@ class PickTool(Tool):
             if label is None and positive and (box := self._box_at(points[0])):
                 if not (found := outlined([box], document, model)):
                     raise ValueError("Nothing was found in this box. Draw the object with the brush.")
-                replace_boxes(document, found, class_list_for(None, document.source.path))
+                (made,) = replace_boxes(document, found, class_list_for(None, document.source.path))
+                self.view.selected = made.id
+                self._light(None)
                 return
             self._over_fill = "Shift" in modifiers or (self._over_fill and label is not None)
             owner = session.owner(points[0], self._over_fill)

@@ -107,6 +107,9 @@ class CocoFile:
             raise ValueError(f"Both {entries[0].file_name} and {entries[1].file_name} could be {image}.")
         return entries[0] if entries else None
 
+    def count_in(self, image: _Image) -> int:
+        return len(self._annotations.get(str(image.id), ()))
+
     def only(self, image: Path | None) -> _Image:
         """The entry of this image, or the file's one entry under whatever name."""
         if entry := (image and self.find(image)) or (len(self.images) == 1 and self.images[0]):

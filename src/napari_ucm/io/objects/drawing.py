@@ -3,7 +3,7 @@
 import itertools
 import json
 import math
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Annotated, Any, NamedTuple
 
@@ -209,6 +209,15 @@ class Carried(NamedTuple):
     def plus(self, later: "Carried") -> "Carried":
         headers = later.headers | self.headers
         return Carried(headers, self.classes + later.classes, self.records + later.records)
+
+
+def without_outlined(carried: str, objects: Iterable[str]) -> str:
+    """The text of `Carried`, less each box for which one of these objects' records stands."""
+    whole = Carried.of(carried)
+    if not any(record.box for record in whole.records):
+        return carried
+    outlined = {repr(record[:3]) for text in objects for record in originals_in(text)}
+    return whole._replace(records=[own for own in whole.records if repr(own[:3]) not in outlined]).text()
 
 
 @dataclass

@@ -7,7 +7,7 @@ import re
 import shutil
 from collections import defaultdict
 from collections.abc import Iterable
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -23,13 +23,14 @@ from ..class_list import FILE_NAME, ClassList
 from ..read.checked import explained, read_json
 from ..read.image_file import require_memory
 from ..read.images import read_header, read_image
-from ..read.kinds import OBJECT_SUFFIXES, PICKLED_ENDING, PICKLED_PROBLEM
+from ..read.kinds import OBJECT_SUFFIXES, PICKLED_ENDING, PICKLED_PROBLEM, listed
 from .coco import CocoFile, CocoWriter
 from .drawing import Drawing, Placement, Plane
 from .geojson import read_geojson, write_geojson
 from .imagej import read_rois, write_rois
 from .labelme import read_labelme, write_labelme
 from .outlines import OBJECT_FORMATS, Export, Sheet
+from .report import NAMED, counted
 from .voc import CLASSES, INSTANCES, read_label_image, write_voc
 from .yolo import NAME_FILES, read_yolo, write_description, write_yolo
 
@@ -125,8 +126,12 @@ class AnnotationFiles:
         self._path = path
         self.coco: CocoFile | None = None
         self._by_stem, self._stems = defaultdict[str, list[Path]](list), {image.stem for image in images}
+        self._asked: set[object] = set()  # stems, or the ids of COCO's images
         if len(images) == 1 and path.is_file():
             self._by_stem[images[0].name] = [path]
+            with suppress(ValueError, OSError), reading(path):  # the import of that image reports it
+                coco = CocoFile(values) if (values := _coco_values(path)) else None
+                self.coco = coco if coco and len(coco.images) > 1 else None
         elif path.is_dir():
             self._index({image.resolve() for image in images})
         else:
@@ -147,9 +152,11 @@ class AnnotationFiles:
     def file_of(self, image: Path) -> Path | None:
         """A stem that is another image's own is left to that one."""
         if self.coco:
-            return self._path if self.coco.find(image) else None
+            self._asked.add((entry := self.coco.find(image)) and entry.id)
+            return self._path if entry else None
         stems = (image.name, f"{image.stem}_{image.suffix[1:]}", *(image.stem + ending for ending in ENDINGS))
-        own = (stem for stem in stems if stem in (image.stem, image.name) or stem not in self._stems)
+        own = [stem for stem in stems if stem in (image.stem, image.name) or stem not in self._stems]
+        self._asked.update(own)
         files = next(filter(None, map(self._by_stem.get, own)), [])
         if any(file.parent.name == INSTANCES for file in files):
             files = [file for file in files if file.parent.name != CLASSES]  # it is read with the instances
@@ -160,6 +167,18 @@ class AnnotationFiles:
         if len(files) > 1:
             raise ValueError(f"Both {files[0]} and {files[1]} could be its objects. Give the folder of one.")
         return files[0] if files else None
+
+    def notes(self) -> list[str]:
+        """On the annotations that `file_of` gave to no image."""
+        if self.coco:
+            entries = [entry for entry in self.coco.images if entry.id not in self._asked]
+            names, count = [entry.file_name for entry in entries], sum(map(self.coco.count_in, entries))
+            what = f"{counted(len(names), 'image')} with {counted(count, 'annotation')}"
+        else:
+            files = (self._by_stem[stem][0] for stem in sorted(self._by_stem.keys() - self._asked))
+            names = [file.name for file in files if not file.name.startswith((".", "ucm-"))]
+            what = counted(len(names), "file")
+        return [f"Left out {what}, which no image here matches: {listed(names, NAMED)}."] if names else []
 
 
 CONTENTS = ".ucm-export.json"  # lists what was written, which is all that a later export may replace
