@@ -509,3 +509,20 @@ def test_a_click_selects_in_a_resumed_folder(window, dock, folder):
     Mouse(window).drag((30, 30))
     assert dock.view.annotations.has("seeds")
     assert dock.view.selected == dock.view.labels()[30, 30] > 0
+
+
+def test_an_open_polygon_is_finished_when_the_page_or_the_tool_changes(window, dock, folder):
+    mouse = Mouse(window)
+    for corners, leave, count in (
+        ([(2, 2), (2, 12)], lambda: mouse.type("b"), 0),
+        ([(2, 2), (2, 12), (12, 2)], lambda: mouse.type("b"), 1),
+        ([(20, 20), (20, 35), (35, 20)], lambda: None, 1),
+    ):
+        mouse.type("g")
+        for corner in corners:
+            mouse.drag(corner)
+        leave()
+        assert len(dock.view.objects) == count
+    mouse.key(Qt.Key.Key_PageDown, Qt.KeyboardModifier.ShiftModifier)
+    assert (dock.steps.position.value, len(dock.view.objects)) == ("2 of 2", 0)
+    assert len(ucm.Editor(ucm.load(folder / "a.png.ucm")).objects) == 2

@@ -1,9 +1,11 @@
 import numpy as np
 import pandas as pd
+import pyqtgraph as pg
 import pytest
 from colonies import discs, dividing, photographed, segmented
 from qtpy.QtCore import Qt
 from windows import Mouse, press, settle
+from windows import click as click_on
 
 import napari_ucm as ucm
 
@@ -93,3 +95,67 @@ def test_mends_are_shown_apart_and_a_doubt_is_visited_without_them(dock):
     assert dock.track.status.value.endswith("ends in frame 4.")
     press(dock.track.on)
     assert view.tracking.tracks is None
+
+
+def test_the_arrows_change_the_frame_after_any_option_and_the_hint_counts_the_steps(dock):
+    view, mouse, bar = shown(dock, ucm.from_labels(dividing(), axes="TYX")), Mouse(dock.viewer), dock.toolbar
+    places, options = set(), [bar.buttons["polygon"], *bar.polygon.buttons.values(), bar.buttons["link"]]
+    for button in [*options, *map(bar.linking.buttons.get, ("unlink", "link", "divide"))]:
+        dock.viewer.dims.set_point(0, 2)
+        click_on(button)
+        places.add((bar.hint.native.height(), bar.hint.native.y()))
+        for key, frame in ((Qt.Key.Key_Right, 3), (Qt.Key.Key_Left, 2)):
+            mouse.key(key)
+            rest(dock)
+            assert view.frame == (frame,)
+    assert len(places) == 1
+    for step, pixel in enumerate(((2, 30, 32), (3, 37, 33), (3, 23, 33)), 1):
+        assert bar.hint.value.startswith(f"Step {step} of 3")
+        click(dock, *pixel)
+    assert (bar.hint.value, len(view.annotations.links)) == ("Step 1 of 3: click the mother.", 2)
+
+
+def test_a_polygon_goes_to_its_own_frame_and_object_when_the_frame_changes(dock):
+    view, mouse = ucm.show(ucm.from_labels(dividing(), axes="TYX"), dock.viewer), Mouse(dock.viewer)
+    click(dock, 0, 30, 30)
+    mouse.type("g")
+    press(dock.toolbar.polygon.buttons["add"])
+    for corner in ((30, 30), (55, 10), (55, 50)):
+        mouse.drag(corner)
+    mouse.key(Qt.Key.Key_Right)
+    assert (view.labels()[:2, 50, 30].tolist(), view.frame, view.selected) == ([1, 0], (1,), None)
+
+
+def test_doubts_are_counted_and_those_that_are_fine_stay_away(dock, tmp_path):
+    movie = dividing()
+    movie[4:][movie[4:] == 2] = 0
+    movie[1, 45:53, 50:58] = 9
+    view, mouse = shown(dock, ucm.from_labels(movie, axes="TYX")), Mouse(dock.viewer)
+    before = view.tracking.tracks
+    mouse.type("n")
+    assert dock.track.status.value.startswith(f"1 of {len(before.graph.doubts())}: track")
+    for _ in range(5):  # a start, two ends and two daughters
+        mouse.type("y")
+        rest(dock)
+    assert (dock.track.status.value, dock.track.fine.enabled) == ("No doubt is left.", False)
+    view.save(tmp_path / "a.ucm")
+    after = ucm.track(ucm.load(tmp_path / "a.ucm"))
+    assert (after.graph.doubts(), after.lineage.equals(before.lineage)) == ([], True)
+
+    click(dock, 1, 49, 54)
+    for plot in (dock.track.tree, dock.track.plot):
+        (dot,) = (each for each in plot.getPlotItem().items if isinstance(each, pg.ScatterPlotItem))
+        assert dot.getData()[0].tolist() == [1]
+    assert min(plot.legible(np.array([0, 0, 0.7]))) > 100
+
+
+def test_the_selected_cell_is_still_followed_when_undo_takes_its_pixels(dock):
+    view = shown(dock, ucm.from_labels(dividing(), axes="TYX"))
+    added = np.zeros(view.document.shape, bool)
+    added[0, 2:24, 15:45] = True
+    view.paint(added, 1)
+    click(dock, 0, 30, 30)
+    assert not dividing()[view.tracking.tracks.position_of(view.tracking.cell)]
+    view.undo()
+    rest(dock)
+    assert view.tracking.cell == view.tracking.tracks.object_at((0, 30, 30)) >= 0

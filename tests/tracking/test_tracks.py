@@ -40,6 +40,9 @@ def test_filters_keep_the_numbers():
     assert tracks.lineage.values.tolist() == [[2, 0, 4, 0], [3, 2, 4, 0], [4, 2, 4, 0]]
     assert (tracks.labels() == movie * (movie != 1)).all()
     assert set(ucm.region_table(tracks.select([1, 2])).track) == {2}
+    assert (tracks.summary(), ucm.track(movie).summary()) == ("3 tracks, 0 divisions", "4 tracks, 1 division")
+    mother = ucm.track(movie).select([1])
+    assert (mother.summary(), mother.table().daughters.tolist()) == ("1 track, 0 divisions", [0])
 
 
 def test_links_bind_and_are_undone_and_saved(tmp_path):
@@ -63,6 +66,7 @@ def test_an_unlinked_cell_starts_a_track_until_it_is_linked_again():
     editor = editor_of(PAIR)
     editor.unlink((2, 44, 30))
     assert ucm.track(editor).lineage.values.tolist() == [[1, 0, 3, 0], [2, 0, 1, 0], [3, 2, 3, 0]]
+    assert ucm.track(editor).graph.doubts() == []
     editor.link((1, 44, 31), (2, 45, 29))
     assert (ucm.track(editor).labels() == PAIR).all()
 

@@ -61,7 +61,7 @@ class Editor(Public):
 
     _internal: ClassVar[Iterable[str]] = (
         *("add", "answer", "extend_seeds", "fill_by_seeds", "free_ids", "put", "region_around", "trim"),
-        "put_nuclei",
+        *("put_nuclei", "accept_end"),
     )
     _advice: ClassVar[Mapping[str, str]] = {
         "threshold": "Set `annotations.threshold`.",
@@ -188,7 +188,8 @@ class Editor(Public):
     def paint(self, mask: ArrayLike, label: int) -> None:
         """Give exactly these pixels a label; nothing spreads, and locked objects keep theirs.
 
-        An object that is painted over keeps its whole mask, behind the new one.
+        An object that is painted over keeps its whole mask. The painted one comes in front of it, unless a
+        locked object covers the painted one.
 
         Parameters
         ----------
@@ -441,6 +442,11 @@ class Editor(Public):
         """
         self._set_past(self._anchor(pixel), None)
 
+    def accept_end(self, pixel: Sequence[int]) -> None:
+        """Note that it is no longer in doubt that a track ends with the object at a pixel."""
+        anchor = self._anchor(pixel)
+        self.annotations.change(links=(*self.annotations.links, (anchor, anchor)))
+
     def _anchor(self, pixel: Sequence[int]) -> Anchor:
         document = self.document
         if len(self._places.layout.frame_axes) != 1:
@@ -453,7 +459,7 @@ class Editor(Public):
         return anchor_of(position, document.space_shape)
 
     def _set_past(self, anchor: Anchor, past: Anchor | None) -> None:
-        others = [link for link in self.annotations.links if link[1] != anchor]
+        others = [link for link in self.annotations.links if link[1] != anchor or link[0] == anchor]
         self.annotations.change(links=(*others, (past, anchor)))
 
     def undo(self) -> None:

@@ -13,6 +13,7 @@ from .work.tasks import reported
 
 Modifier = Qt.KeyboardModifier
 TEXT_FIELDS = QtWidgets.QLineEdit, QtWidgets.QTextEdit, QtWidgets.QPlainTextEdit
+NEED_ARROWS = QtWidgets.QAbstractSlider, QAbstractSpinBox
 FOR_NUMBERS = {*"0123456789.,-", "Del", "Backspace", "Enter"}
 PREFIXES = {"Ctrl+": Modifier.ControlModifier, "Alt+": Modifier.AltModifier, "Shift+": Modifier.ShiftModifier}
 TABS = Qt.Key.Key_Tab, Qt.Key.Key_Backtab
@@ -89,6 +90,10 @@ class Keyboard(QObject):
             return name == "Enter"
         if isinstance(widget, QtWidgets.QListView) and name in ("Del", "Backspace"):  # the list of layers
             return False
+        if is_docked and name in ("Left", "Right") and not isinstance(widget, NEED_ARROWS):
+            self.release_focus()  # they change the frame, also after a click on a button or a tab
+            QApplication.sendEvent(self._canvas, event)
+            return True
         if (action := self._keys().get(name)) is None:
             return False
         self.release_focus()

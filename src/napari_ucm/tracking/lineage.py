@@ -1,6 +1,6 @@
 """The links of a whole movie, and the tracks that they make."""
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import pairwise
@@ -13,11 +13,12 @@ from ..core.jit import kernel
 from ..core.progress import Progress, silent
 from .linking import TrackSettings, Transition, leaps, link, survey
 from .matching import chosen
-from .objects import Detections
+from .objects import Detections, squares
 
 Value = TypeVar("Value")
 Node = tuple[int, int]  # a time and a row of its objects
 Pins = dict[Node, Node | None]  # the past that the user gave an object, or None for none
+CUT_REACH = 4  # radii from an unlinked object, within which a track's end is taken for its former past
 
 
 class Memory:
@@ -41,7 +42,7 @@ class Lineage:
     """Objects are numbered through the movie, frame after frame, and arrays are by that number.
 
     `parents` holds each object's past or -1, and `sure` the chance that this is right. `pinned` lists the
-    objects whose future the user has settled, and those whose past.
+    objects whose future the user has settled, and those whose past. `real_ends` are no longer in doubt.
     """
 
     frames: Sequence[Detections]
@@ -49,6 +50,7 @@ class Lineage:
     sure: Array
     steps: Sequence[Transition] = ()
     pinned: tuple[Array, Array] = (np.zeros(0, int),) * 2
+    real_ends: Sequence[int] = ()
 
     @classmethod
     def given(cls, frames: Sequence[Detections], mothers: Mapping[int, int]) -> "Lineage":
@@ -121,11 +123,20 @@ class Lineage:
             "is back from a gap": (linked & (times - times[parents] > 1)) * (0.2 + wrong),
         }
         scores = np.array(list(reasons.values()))
-        scores[1, self.pinned[0]] = 0
+        scores[1, [*self.pinned[0], *self.real_ends, *self._cut_ends()]] = 0
         scores[np.ix_(np.arange(len(scores)) != 1, self.pinned[1])] = 0
         order = np.argsort(-scores.max(axis=0), kind="stable")[: np.count_nonzero(scores.max(axis=0) > 0.02)]
         names = np.array(list(reasons))[scores[:, order].argmax(axis=0)]
         return list(zip(order.tolist(), names.tolist(), strict=True))
+
+    def _cut_ends(self) -> Iterator[int]:
+        """Those that the user made by unlinking: the nearest end in the frame before each such start."""
+        centres, radii, marked = self.column("centres"), self.column("radii"), self.pinned[1]
+        for start in marked[self.parents[marked] < 0]:
+            ends = np.flatnonzero((self.times == self.times[start] - 1) & (self.children == 0))
+            distances = np.sqrt(squares(centres[ends] - centres[start]))
+            if distances.min(initial=np.inf) < CUT_REACH * radii[start]:
+                yield ends[distances.argmin()]
 
 
 def numbered_chains(parents: Array, starts: Array) -> Array:

@@ -24,7 +24,8 @@ if TYPE_CHECKING:
 
 Position = tuple[int, ...]  # the time, and then a pixel of that frame
 Anchor = tuple[float, ...]  # a position in shares of the frame's sides, which holds at any resolution
-Link = tuple[Anchor | None, Anchor]  # an object's past, or None for none; and the object
+# An object's past, or None for none; and the object. A link to itself says that its track really ends there.
+Link = tuple[Anchor | None, Anchor]
 
 
 def is_movie(axes: Axes) -> bool:
@@ -55,8 +56,8 @@ class Tracks:
 
     def summary(self) -> str:
         """The counts, in a line."""
-        kept, mended = self.numbers > 0, self.n_mended
-        counts = [(self._kept.sum(), "track"), ((self.graph.children[kept] > 1).sum(), "division")]
+        mended = self.n_mended
+        counts = [(self._kept.sum(), "track"), (np.count_nonzero(self._daughters), "division")]
         words = [f"{count:,} {noun}{'s' * int(count != 1)}" for count, noun in counts]
         return ", ".join([*words, f"{mended:,} mended"] if mended else words)
 
@@ -86,6 +87,11 @@ class Tracks:
     def _mothers(self) -> Array:
         return np.append(0, self.graph.mothers * self._kept[self.graph.mothers])
 
+    @cached_property
+    def _daughters(self) -> Array:
+        """How many each track has, if neither it nor they are filtered out."""
+        return np.bincount(self._mothers[self._kept], minlength=len(self._kept)) * self._kept
+
     def select(self, tracks: Iterable[int]) -> "Tracks":
         """Only these tracks, under the same numbers. Choose them by the columns of `table`."""
         return replace(self, _chosen=np.intersect1d(list(tracks), np.flatnonzero(self._kept)))
@@ -112,7 +118,7 @@ class Tracks:
         steps[graph.ends[0]] = 0
         table["frames"] = np.bincount(graph.tracks)[tracks]
         table["duration"] = (table["last"] - table["first"]) * (self._source.time_step or 1)
-        table["daughters"] = graph.children[last]
+        table["daughters"] = self._daughters[tracks]
         table["distance"] = np.bincount(graph.tracks, steps)[tracks]
         table["displacement"] = np.sqrt(squares(places[last] - places[first]))
         table["mean_speed"] = table.distance / table.duration
@@ -258,6 +264,8 @@ class Tracker:
             for mend in (partial(followed, way=1), partial(followed, way=-1), joined):
                 sheets, before = mend(sheets, lineage, read, memory), sheets
                 lineage = lineage if sheets == before else linked()
+        ends = [node_at(anchor) for past, anchor in links if past == anchor]
+        lineage = replace(lineage, real_ends=[lineage.offsets[time] + row for time, row in ends if row >= 0])
         self._state, self.latest = (memory, described), Tracks(settings, result, sheets, lineage)
         return self.latest
 

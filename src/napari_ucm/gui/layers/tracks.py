@@ -97,6 +97,8 @@ class TrackLayers:
             starts = tracks.graph.column("anchors")[first] * 31 + tracks.graph.times[first] * 577
             self.hues = np.append(0, starts % N_COLOURS + 1)
         self._draw()
+        if self.cell < 0:  # the edit took its pixel away, or made the selected object
+            self._follow_selection()
         self._later.start()
         self.changed.emit()
         self.cell_changed.emit()
@@ -159,8 +161,7 @@ class TrackLayers:
         view, tracks = self._view, self.tracks
         if tracks is not None and self._frame == view.frame and view.selected is not None:
             row = tracks.graph.frames[view.frame[0]].row(view.selected)
-            if row >= 0:
-                self._set_cell(int(tracks.graph.offsets[view.frame[0]] + row))
+            self._set_cell(int(tracks.graph.offsets[view.frame[0]] + row) if row >= 0 else -1)
 
     def _select(self) -> None:
         view, tracks = self._view, self.tracks

@@ -22,6 +22,7 @@ TARGETS = {
 }
 LINKING = ("link", "divide", "unlink")
 BUTTON_OF: dict[str | None, str] = {"assign": "seeds", "divide": "link", "unlink": "link"}
+HINT_WIDTH = 352  # in the narrowest dock
 FIRST_ROW = 6  # buttons; the tools that change regions come before those that make objects
 
 
@@ -35,7 +36,6 @@ class ToolBar(ui.Panel):
         self.buttons = self._rows[0].buttons | self._rows[1].buttons
         self.target, self.hint = ui.Toggles(TARGETS, self.setter("pointer.on_nuclei")), ui.Note()
         self.hint.native.setAlignment(Qt.AlignmentFlag.AlignTop)
-        self.hint.min_height = 2 * self.hint.native.fontMetrics().lineSpacing()  # so that the tabs hold still
         tip = "The diameter, in pixels. Keys: [ and ]"
         self.brush_size = ui.number(tip, self.setter("pointer.brush_size"), min=1, max=2000)
         self.pick, self.seeds = PickOptions(), SeedOptions(viewer)
@@ -56,6 +56,15 @@ class ToolBar(ui.Panel):
         view.pointer.listen(self.native.isVisible)
         chosen = view.viewer.layers.selection.events.active
         self.follow(self._show, view.pointer.tool_changed, view.tree_changed, view.tracking.changed, chosen)
+
+    def appeared(self) -> None:
+        """The hint gets the height of the longest, in the theme's font, so that all below it holds still."""
+        label, shown, heights = self.hint.native, self.hint.value, []
+        for tool in TOOLS.values():
+            label.setText(tool.help)
+            heights.append(label.heightForWidth(HINT_WIDTH))
+        label.setFixedHeight(max(heights))
+        label.setText(shown)
 
     def unlink(self) -> None:
         if self._view is not None:
@@ -97,7 +106,7 @@ class ToolBar(ui.Panel):
             control.enabled = name in pointer.tools
         self.target.row.visible = pointer.on_nuclei or has_nuclei(view)
         self.target.show(pointer.on_nuclei)
-        self.hint.value = pointer.active.help
+        self.hint.value = pointer.active.hint
         if is_drawable(active):
             self.hint.value = f"napari has the keys while {active.name} is active. Click a tool for ours."
         for options in self.options_of.values():

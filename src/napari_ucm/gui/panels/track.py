@@ -31,6 +31,7 @@ EXPORTS = {
     **TRACK_FORMATS,
     ".ctc": "Cell Tracking Challenge folder",
 }
+LUMA = 0.299, 0.587, 0.114
 NOT_PLOTTED = ("index", "t", "time", "track", "parent")
 
 
@@ -56,10 +57,18 @@ class TimePlot(Plot):
             if forks and mother in lines:
                 line = np.vstack([end := lines[mother][-1, :2], (end[0], line[0, 1]), line])
             width = 4 if cell >= 0 and track == tracks.graph.tracks[cell] else 2
-            pen = pg.mkPen(*(label_colours()[view.tracking.hues[track]][:3] * 255).astype(int), width=width)
-            self.addItem(pg.PlotCurveItem(*line.T, pen=pen, connect="finite"))
+            colour = self.legible(label_colours()[view.tracking.hues[track]][:3])
+            self.addItem(pg.PlotCurveItem(*line.T, pen=pg.mkPen(colour, width=width), connect="finite"))
+            if len(points) == 1:
+                self.addItem(pg.ScatterPlotItem(pos=points[:, :2], pen=None, brush=colour, size=width + 5))
         self.addItem(self.now, ignoreBounds=True)
         self.setXRange(0, len(view.document) - 1)
+
+    def legible(self, rgb: Any) -> tuple[int, ...]:
+        """A colour that is far from the text's in brightness, and so near the background's, moves to it."""
+        ink = np.array(self.palette().text().color().getRgbF()[:3])
+        share = np.clip(abs((ink - rgb) @ LUMA) - 0.35, 0, 0.5)
+        return tuple(round(255 * part) for part in rgb + share * (ink - rgb))
 
     def mousePressEvent(self, event: Any) -> None:
         far = np.hypot(*self.offsets(event, self._points[:, :2]).T)
@@ -92,8 +101,11 @@ class TrackPanel(ui.Panel):
         self._jobs, self._seen, self._shown = jobs, set[Position](), tuple[object, ...]()
         self._tables: tuple[Tracks | None, dict[tuple[int, str], Any]] = None, {}
         self._offered = ["area"]
+        self._doubt: tuple[Tracks, int, str] | None = None  # the one that the status names
+        self._wants_next = False  # as soon as the tracks have caught up
         self.on = ui.button("Track", "Follow the cells, through every edit.", self._switch, checkable=True)
         self.next = ui.button("Next doubt (N)", "Go to the link that is likeliest wrong.", self._next_doubt)
+        self.fine = ui.button("Fine (Y)", "This is right as it is. Keep it, and ask no more.", self._accept)
         self.export = ui.button("Export…", f"{', '.join(EXPORTS.values())}.", self._export)
         changed, self.status, self.tree, self.plot = self._change_settings, ui.Note(), TimePlot(), TimePlot()
         self.controls = {
@@ -108,7 +120,7 @@ class TrackPanel(ui.Panel):
         step, gap, length, *switches = self.controls.values()
         rows = ui.row("Step", step, "Gap", gap), ui.row("Length", length, self.coloured), ui.row(*switches)
         self.fold = ui.Fold("Settings", *rows, beside=[self.column])
-        buttons = ui.row(self.on, self.next, self.export)
+        buttons = ui.row(self.on, self.next, self.fine, self.export)
         super().__init__(buttons, self.status, self.fold, self.tree, self.plot)
         self.tree.getAxis("left").setTicks([])
         self.tree.hideAxis("bottom")
@@ -116,12 +128,14 @@ class TrackPanel(ui.Panel):
             plot.picked.connect(lambda cell: self.view.tracking.go_to(cell))
 
     def bind(self, view: View) -> None:
-        self._seen, self._shown, tracking = set(), (), view.tracking
+        self._seen, self._shown, self._wants_next, tracking = set(), (), False, view.tracking
         self.follow(self._show_settings, view.marks_changed, tracking.changed)
+        self.follow(self._go_on, tracking.changed)
         self.follow(self._show_cell, tracking.cell_changed, view.tree_changed)
 
     def keys(self) -> Keys:
-        return {"N": self._next_doubt} if self.native.isVisible() and self.view.tracking.tracks else {}
+        is_on = self.native.isVisible() and self.view.tracking.tracks
+        return {"N": self._next_doubt, "Y": self._accept} if is_on else {}
 
     def _settings(self) -> TrackSettings:
         values: Any = {name: control.value for name, control in self.controls.items()}
@@ -149,20 +163,47 @@ class TrackPanel(ui.Panel):
                 ui.put(control, getattr(settings or TrackSettings(), name) or 0)
             ui.put(self.coloured, view.tracking.is_coloured)
         self.controls["max_distance"].native.setSuffix(f" {view.document.source.geometry.unit or 'px'}")
-        self.status.value = f"{tracks.summary()}. Click a cell." if tracks else ""
+        self._say(f"{tracks.summary()}. Click a cell." if tracks else "")
+
+    def _say(self, text: str, doubt: tuple[Tracks, int, str] | None = None) -> None:
+        self.status.value, self._doubt, self.fine.enabled = text, doubt, doubt is not None
 
     def _next_doubt(self) -> None:
-        tracking = self.view.tracking
-        if (tracks := tracking.current) is None:
+        self._wants_next = True
+        if self.view.tracking.current is not None:
+            self._go_on()
+
+    def _go_on(self) -> None:
+        tracking, is_wanted, self._wants_next = self.view.tracking, self._wants_next, False
+        if not is_wanted or (tracks := tracking.tracks) is None:
             return
-        for cell, reason in tracks.graph.doubts():
-            if tracks.numbers[cell] and (position := tracks.position_of(cell)) not in self._seen:
+        doubts = [(cell, reason) for cell, reason in tracks.graph.doubts() if tracks.numbers[cell]]
+        for place, (cell, reason) in enumerate(doubts, 1):
+            if (position := tracks.position_of(cell)) not in self._seen:
                 self._seen.add(position)
                 tracking.go_to(cell)
-                self.status.value = f"Track {tracks.numbers[cell]} {reason} in frame {position[0]}."
+                about = f"track {tracks.numbers[cell]} {reason} in frame {position[0]}"
+                self._say(f"{place:,} of {len(doubts):,}: {about}.", (tracks, cell, reason))
                 return
         self._seen.clear()
-        self.status.value = "No doubt is left."
+        self._say(f"{len(doubts):,} passed over. N starts again." if doubts else "No doubt is left.")
+
+    def _accept(self) -> None:
+        """Sisters are linked together, since one link of the user's would undo their division."""
+        if self._doubt is None:
+            return
+        view, (tracks, cell, reason) = self.view, self._doubt
+        position, past = tracks.position_of(cell), tracks.graph.parents[cell]
+        with view.annotations.step():
+            if reason == "ends":
+                view.accept_end(position)
+            elif past < 0:
+                view.unlink(position)
+            else:
+                for each in np.flatnonzero(tracks.graph.parents == past).tolist():
+                    view.link(tracks.position_of(past), tracks.position_of(each))
+        self._seen.discard(position)  # it may be in doubt for another reason too
+        self._next_doubt()
 
     def _show_cell(self) -> None:
         view = self.view

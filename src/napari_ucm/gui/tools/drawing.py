@@ -150,6 +150,8 @@ class Polygon(Tool):
         super().__init__(view)
         self.mode, self.corners = "new", list[Array]()
         self._held, self._is_closing = 0, False  # the corner under the button, and whether that is the first
+        self._frame, self._target = view.frame, view.selected  # at the last corner
+        view.viewer.dims.events.point.connect(self._follow_plane)
 
     def keys(self) -> Keys:
         if not self.corners:
@@ -157,15 +159,19 @@ class Polygon(Tool):
         back = dict.fromkeys(("Backspace", "Del", "Ctrl+Z"), self._back)
         return {"Enter": self._close, "Esc": self.stop, **back}
 
+    def finish(self) -> None:
+        corners = self.corners
+        self.stop()
+        if len(corners) > 2:
+            self.make(np.array(corners))
+
     def stop(self) -> None:
         self.corners = []
         self.view.overlay.highlight(None)
 
     def hover(self, pixel: Pixel | None) -> None:
         view = self.view
-        if self.corners and not self._is_in_view(self.corners[0]):
-            self.stop()
-        if self.corners:
+        if self.corners and self._is_in_view(self.corners[0]):
             path = [*self.corners, *([] if pixel is None else [pixel]), self.corners[0]]
             lit, size = line_lit(view, np.array(path)), 5 * view.overlay.thickness
             for corner in view.in_frame(np.array(self.corners)):
@@ -178,6 +184,7 @@ class Polygon(Tool):
             self.corners[self._held : self._held + 1] = [path[-1]] if self.corners else []
         else:
             view, point = self.view, path[0]
+            self._frame, self._target = view.frame, view.selected
             scale = view.regions_layer.scale * view.viewer.scene.camera.zoom
             distances = [np.linalg.norm((corner - point) * scale) for corner in self.corners]
             if min(distances, default=np.inf) > CORNER_REACH:
@@ -197,6 +204,10 @@ class Polygon(Tool):
         else:
             self.select(pixel)
 
+    def _follow_plane(self) -> None:
+        if self.corners and not self._is_in_view(self.corners[0]):
+            self.view.pointer.finish()
+
     def _is_in_view(self, point: Array) -> bool:
         """False once the user has gone to another frame or slice."""
         dims, layer = self.view.viewer.dims, self.view.regions_layer
@@ -215,11 +226,12 @@ class Polygon(Tool):
         self.stop()
 
     def make(self, corners: Array) -> None:
-        view, label = self.view, None if self.mode == "new" else self.view.selected
+        view, is_shown = self.view, self.view.frame == self._frame
+        label = None if self.mode == "new" else view.selected if is_shown else self._target
         if self.mode != "new" and label is None:
             raise ValueError("No object is selected. Choose one in the Objects tab, or make a new one.")
         label = view.polygon(corners, label, self.mode == "cut", view.current_class)
-        view.selected = label if label in view.result.ids else None
+        view.selected = label if is_shown and label in view.result.ids else None
 
 
 def has_nuclei(view: LayerOwner) -> bool:
@@ -259,7 +271,7 @@ class NucleusPolygon(Polygon):
 
     def make(self, corners: Array) -> None:
         pixels = inside_polygon(self.view.document.space_shape, self.view.in_frame(corners))
-        self.view.put_nuclei(self.view.frame, pixels, self.mode != "cut")
+        self.view.put_nuclei(self._frame, pixels, self.mode != "cut")
 
 
 class NucleusDelete(Delete):

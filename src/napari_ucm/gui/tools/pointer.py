@@ -72,7 +72,7 @@ class Pointer:
     Choosing a layer that the user can draw on puts the tool down, since napari's own tools are wanted then.
     """
 
-    tool_changed = Signal()  # also its brush size
+    tool_changed = Signal()  # also its brush size, or its hint
     hovered = Signal()  # `pixel` has changed
 
     def __init__(self, view: LayerOwner) -> None:
@@ -98,6 +98,7 @@ class Pointer:
         if name not in self.tools:
             names = ", ".join(filter(None, self.tools))
             raise ValueError(f"There is no tool {name!r}. Choose from: {names}.")
+        self.finish()
         view, old = self._view, self.active
         self.active, self._name = self.tools[name](view), name
         old.stop()
@@ -151,6 +152,10 @@ class Pointer:
         view, layers = self._view, self._view.viewer.layers
         if is_drawable(layers.selection.active) and view.regions_layer in layers:
             layers.selection.active = view.regions_layer
+
+    def finish(self) -> None:
+        if not self._view.is_closed:
+            self._try(self.active.finish)
 
     def close(self) -> None:
         self.tool = None

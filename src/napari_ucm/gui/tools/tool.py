@@ -45,6 +45,14 @@ class Tool:
         """The tool is taken up, or a mouse button goes down with it."""
         self.view.overlay.add()
 
+    @property
+    def hint(self) -> str:
+        """What to do next."""
+        return self.help
+
+    def finish(self) -> None:
+        """The user leaves the tool or the image, so what is complete enough to be an edit becomes one."""
+
     def stop(self) -> None:
         """The tool is put down, or the view turns to another image."""
 
@@ -220,19 +228,28 @@ class Link(Tool):
 
     title, key, works_in_3d = "Link", "L", True
     help = "Click a cell, go to another frame, and click it there."
-    clicks = 2
+    steps: Sequence[str] = "click a cell.", "go to another frame, and click it there."
     _pixels: Sequence[Pixel] = ()
 
     @classmethod
     def suits(cls, view: LayerOwner) -> bool:
         return view.annotations.tracking is not None and is_movie(view.document.axes)
 
+    @property
+    def hint(self) -> str:
+        done = len(self._pixels)
+        return f"Step {done + 1} of {len(self.steps)}: {self.steps[done]}" if self.steps[1:] else self.help
+
     def keys(self) -> Keys:
         return {"Esc": self.stop} if self._pixels else {}
 
     def stop(self) -> None:
-        self._pixels = []
+        self._keep([])
         self.view.overlay.highlight(None)
+
+    def _keep(self, pixels: Sequence[Pixel]) -> None:
+        self._pixels = pixels
+        self.view.pointer.tool_changed.emit()
 
     def hover(self, pixel: Pixel | None) -> None:
         tracks = self.view.tracking.tracks
@@ -247,9 +264,9 @@ class Link(Tool):
         self.select(pixel)
         if view.tracking.cell < 0:
             return
-        pixels = self._pixels = [*pixels, pixel] if pixels and pixel[0] != pixels[0][0] else [pixel]
-        if len(pixels) == self.clicks:
-            self._pixels = []
+        pixels = [*pixels, pixel] if pixels and pixel[0] != pixels[0][0] else [pixel]
+        self._keep(pixels if len(pixels) < len(self.steps) else [])
+        if not self._pixels:
             with view.annotations.step():
                 self.mark(*pixels)
 
@@ -259,7 +276,8 @@ class Link(Tool):
 
 
 class Divide(Link):
-    title, key, clicks = "Divide", "", 3
+    title, key = "Divide", ""
+    steps = "click the mother.", "go to the next frame, and click one daughter.", "click the other daughter."
     help = "Click the mother, go to the next frame, and click both daughters."
 
     def mark(self, *pixels: Pixel) -> None:
@@ -269,7 +287,7 @@ class Divide(Link):
 
 
 class Unlink(Link):
-    title, key, clicks = "Unlink", "", 1
+    title, key, steps = "Unlink", "", ("click a cell.",)
     help = "Click a cell to cut it from its past. It then starts a track."
 
     def mark(self, *pixels: Pixel) -> None:

@@ -137,6 +137,8 @@ class Folder:
         """Save the recipe and the marks in view. Returns what `then` does, if that need not wait."""
         self.take_recipe()
         view, index = self._view_of(self.member), self.index
+        if view is not None:
+            view.pointer.finish()
         if view is None or not (always or self._has_changed(view)):
             return then()
         file, document = file_of(view), view.document
