@@ -56,6 +56,12 @@ def act(editor, action, one, other, number):
     }[action]()
 
 
+def whole_mask(result, label):
+    mask = np.zeros(result.tree.shape, bool)
+    mask.flat[result.foreground.objects.get(label).pixels.pixels()[0]] = True
+    return mask
+
+
 @st.composite
 def scripts(draw, actions=ACTIONS, most=30):
     shape = draw(st.sampled_from(SHAPES))
@@ -74,7 +80,7 @@ def test_every_edit_changes_what_it_says_and_nothing_else(tmp_path, script):
         for label, mask in editor.document.result().whole_masks.items():
             behind.flat[mask.pixels()[0]] |= before.flat[mask.pixels()[0]] != label
         locked = np.isin(before, objects["id"][objects["locked"]])
-        region = before == before[one]
+        region, result = before == before[one], editor.document.result()
         try:
             act(editor, action, one, other, number)
         except ValueError:
@@ -105,7 +111,15 @@ def test_every_edit_changes_what_it_says_and_nothing_else(tmp_path, script):
             label = {"mend": before[one], "erase": 0}.get(action, after[painted].max(initial=0))
             assert action != "paint" or not painted.any() or label not in before
             is_kept = behind & np.isin(after, objects["id"][objects["locked"]])
+            own = whole_mask(result, label)
+            if (own & locked).any():  # it keeps its place, so objects may hide what is painted
+                painted &= (after == label) | ~np.isin(before, objects["id"])
+            elif (after[own] == label).all():  # it may have come to the front
+                painted |= own
             np.testing.assert_array_equal(after[~is_kept], np.where(painted, label, before)[~is_kept])
+            for each in result.objects.values() if label else ():
+                if each.origin == Origin.DRAWN and each.id != label:
+                    assert editor.document.result().objects[each.id].same_as(each)
         elif action == "lock":
             np.testing.assert_array_equal(after, before)
     ucm.Series(editor.document).save(tmp_path / "work.ucm")
@@ -152,7 +166,8 @@ def test_seed_labels_regions_and_objects_of_one_number_never_change_each_other(t
                 "cut": np.isin(before, before[after != before][:1]),
                 "merge": np.isin(before, [before[one], before[other]]) | behind,
                 "delete": before == before[one],
-                "mend": box(shape, other),
+                "mend": box(shape, other) | whole_mask(result, before[one]),
+                "number": box(shape, one) | whole_mask(result, number),
             }.get(action, box(shape, one))
             np.testing.assert_array_equal(after[~concerned], before[~concerned])
             assert action not in ("split", "cut", "merge") or after[before > 0].all()
