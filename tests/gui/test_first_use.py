@@ -8,13 +8,15 @@ import numpy as np
 import pytest
 import tifffile
 from napari.utils.colormaps import CyclicLabelColormap, DirectLabelColormap
+from napari.utils.notifications import show_info
 from oracles import smooth_noise
 from qtpy.QtCore import Qt
 from qtpy.QtTest import QTest
-from qtpy.QtWidgets import QFileDialog, QScrollArea
-from windows import Mouse, click, press, settle
+from qtpy.QtWidgets import QDialog, QFileDialog, QScrollArea
+from windows import Mouse, click, finish_deleting, press, settle
 
 import napari_ucm as ucm
+from napari_ucm.gui.launch import open_viewer
 from napari_ucm.gui.layers.colours import colour_of, label_colours
 from napari_ucm.gui.layers.images import channel_colours
 from napari_ucm.gui.private import SparseColormap
@@ -182,3 +184,71 @@ def test_the_plots_axes_can_be_read_in_both_themes(window, dock):
         settle()
         ink = dock.measure.ranges.histogram.getAxis("bottom").textPen().color()
         assert (ink.lightness() < 100, ink.lightness() > 200) == (theme == "light", theme == "dark")
+
+
+def test_segment_stays_in_view_and_in_its_place_on_a_small_screen(window, dock):
+    window.window.resize(1280, 700)
+    window.add_image(smooth_noise((6, 30, 30)), name="a stack of an ovule from the third of May")
+    run, places = dock.inputs.run.native, set()
+    for step in (
+        dock.inputs.shows.buttons["cells"],
+        dock.inputs.more.header,
+        dock.inputs.shows.buttons["photo"],
+    ):
+        press(step)
+        assert run.visibleRegion().boundingRect() == run.rect()
+        places.add(run.mapTo(dock.native, run.rect().center()).y())
+    assert len(places) == 1
+    dock.inputs.voxel_size.sizes.value = "0.25 0.1625 0.1625"
+    dock.inputs.voxel_size.unit.value, dock.inputs.detector.value = "µm", "gradient"
+    sizes, title = dock.inputs.voxel_size.sizes.native, dock.setup.header.native
+    assert sizes.width() > sizes.fontMetrics().horizontalAdvance(sizes.text()) + 8
+    press(dock.inputs.run)
+    assert title.text().endswith("0.25 × 0.1625 µm")
+    assert title.width() >= title.sizeHint().width()
+
+
+@pytest.mark.parametrize("is_segmented", [False, True])
+def test_a_voxel_size_and_a_unit_leave_the_picture_as_it_is(window, dock, is_segmented):
+    def picture():
+        settle()
+        return window.screenshot(canvas_only=True, flash=False).astype(int)
+
+    window.add_image(smooth_noise((12, 40, 40)))
+    if is_segmented:
+        dock.use_settings(ucm.Settings("gradient"))
+        settle()
+    window.dims.set_point(0, 3)
+    window.scene.camera.center, window.scene.camera.zoom = (15, 25), 20
+    before, control = picture(), dock.inputs.voxel_size
+    for sizes, unit in (("0.25 0.125 0.125", "pixel"), ("0.25 0.125 0.125", "µm"), ("250 125 125", "nm")):
+        control.sizes.value, control.unit.value = sizes, unit
+        control.apply()
+        assert window.dims.current_step[0] == 3
+        assert np.abs(picture() - before).mean() < 1
+
+
+def test_a_long_message_is_unfolded(window, dock, qtbot):
+    show_info("There is no such column, and the point comes at the end. " * 3)
+    (box,) = [box for box in window.window._qt_window.findChildren(QDialog) if box.isVisible()]
+    qtbot.waitUntil(lambda: box.geom_anim.state() == box.geom_anim.State.Stopped)
+    settle()
+    assert box.message.height() >= 3 * box.message.fontMetrics().height()
+    assert box.parent().rect().contains(box.geometry())
+    box.close()
+
+
+def test_the_first_launch_shows_the_whole_image(qtbot, qtlog, tmp_path):
+    tifffile.imwrite(tmp_path / "a.tif", smooth_noise((40, 120)))
+    viewer = open_viewer(tmp_path / "a.tif")
+    try:
+        settle()
+        assert 0.8 < 120 * viewer.scene.camera.zoom / viewer.canvas.size[1] <= 1
+        view = ucm.show(ucm.build(viewer.layers[0].data), viewer, image=viewer.layers[0])
+        top = viewer.add_labels(view.labels())
+        view.selected = 1  # its outline goes in under the top layer
+        assert list(viewer.layers)[-3:] == [view.regions_layer, view.overlay.layer, top]
+        assert not [record for record in qtlog.records if "dataChanged" in record.message]
+    finally:
+        viewer.close()
+        finish_deleting()

@@ -526,3 +526,12 @@ def test_an_open_polygon_is_finished_when_the_page_or_the_tool_changes(window, d
     mouse.key(Qt.Key.Key_PageDown, Qt.KeyboardModifier.ShiftModifier)
     assert (dock.steps.position.value, len(dock.view.objects)) == ("2 of 2", 0)
     assert len(ucm.Editor(ucm.load(folder / "a.png.ucm")).objects) == 2
+
+
+def test_a_folder_keeps_its_ticked_columns(dock, tmp_path):
+    tifffile.imwrite(tmp_path / "a.tif", smooth_noise((20, 20)))
+    open_with_gradient(dock, tmp_path)
+    dock.measure.columns.tick("perimeter")
+    dock.measure.tick_columns([])  # as in a new window
+    open_with_gradient(dock, tmp_path)
+    assert dock.measure.columns.chosen == ["touches_edge", "perimeter"]

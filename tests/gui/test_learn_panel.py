@@ -58,4 +58,5 @@ def test_a_drag_across_a_cell_sets_the_size_and_segments_again(window, dock):
     Mouse(window).drag((10, 10), (12, 30), (19, 22))
     settle()
     assert dock.view.settings.options["scale"] == pytest.approx(30, abs=1)
+    assert f"Size: {dock.view.settings.options['scale']} pixels" in dock.inputs.cell_size.text
     assert dock.view.pointer.tool is None

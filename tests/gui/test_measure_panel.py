@@ -225,6 +225,7 @@ def test_a_typed_column_is_coloured_and_filtered_by(window, dock, messages):
     enter("")
     assert measured(panel)["cube"].tolist() == [side**3 for side in range(4, 13)]
     assert panel.ranges.column.value == "cube"
+    assert panel.window.table.rows.titles[:3] == ["index", "cube", "pixels"]
     type_range(panel.ranges, "125", "216")
     panel.ranges.colour.value = True
     assert measured(panel)["index"].tolist() == [2, 3]
@@ -241,3 +242,48 @@ def test_a_typed_column_is_coloured_and_filtered_by(window, dock, messages):
     assert (len(table), {"cube", "ratio"} & set(table)) == (9, set())
     enter("bad = aera")
     assert "Did you mean area" in messages[-1]
+
+
+def test_meshes_are_of_all_regions_unless_the_box_is_ticked(window, dock, tmp_path):
+    labels = np.zeros((12, 20, 30), np.int32)
+    labels[3:9, 4:16, 4:14], labels[3:9, 4:16, 16:26] = 1, 2
+    view = ucm.show(
+        ucm.from_labels(labels),
+        window,
+        image=window.add_image(np.zeros(labels.shape), blending="translucent"),
+    )
+    panel = open_tab(dock)
+    measured(panel)
+    view.selected = 2
+    for is_ticked, count in ((False, 2), (True, 1)):
+        panel.only_selected.value = is_ticked
+        panel.export("meshes", tmp_path / "a.obj")
+        panel.add_surfaces()
+        settle()
+        assert (tmp_path / "a.obj").read_text().count("o region_") == count
+        assert len(np.unique(window.layers[-1].vertex_values)) == count
+    assert [layer for layer in window.layers if layer.visible] == [view.image_layer, window.layers[-1]]
+    window.dims.ndisplay = 2
+    assert (view.regions_layer.visible, window.layers[-1].visible) == (True, False)
+    view.selected = None
+    with pytest.raises(ValueError, match="No row is selected"):
+        panel.add_surfaces()
+
+    window.dims.ndisplay = 3  # the cells lie inside a black image
+    settle()
+    picture = window.screenshot(canvas_only=True, flash=False)[..., :3]
+    assert np.mean(np.ptp(picture, axis=-1) > 20) > 0.1
+
+
+def test_ticked_columns_are_saved_with_the_work(window, dock, tmp_path):
+    view = ucm.show(ucm.from_labels(squares()[0]), window)
+    panel = open_tab(dock)
+    panel.columns.tick("perimeter")
+    view.save(tmp_path / "a.ucm")
+    panel.columns.tick("perimeter", False)
+    view.close()
+    ucm.show(ucm.load(tmp_path / "a.ucm"), window)
+    assert panel.columns.chosen == ["touches_edge", "perimeter"]
+    panel.export("table", tmp_path / "a.csv")
+    settle()
+    assert "perimeter" in pd.read_csv(tmp_path / "a.csv")

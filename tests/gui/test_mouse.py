@@ -373,3 +373,16 @@ def test_a_mask_that_napari_opens_as_an_image_can_be_chosen(window, dock, tmp_pa
     click(dock.inputs.shows.buttons["contour-map"])
     click(dock.inputs.run)
     assert np.array_equal(dock.view.labels() > 0, STRIPES > 2)
+
+
+def test_delete_takes_only_the_nucleus_that_is_clicked(window, dock, messages):
+    nuclei = np.zeros(STRIPES.shape, int)
+    nuclei[5:15, 5:15] = nuclei[25:35, 5:15] = 1
+    view = ucm.show(ucm.build(ucm.Contours(np.zeros(STRIPES.shape), leaves=STRIPES, nuclei=nuclei)), window)
+    click(dock.toolbar.target.buttons[True])
+    (mouse := Mouse(window)).type("d")
+    mouse.drag((20, 10))
+    assert "has 2 nuclei" in messages[-1]
+    mouse.drag((30, 10))
+    nuclei[25:] = 0
+    assert np.array_equal(window.layers["nuclei"].data, view.labels() * nuclei)

@@ -280,3 +280,27 @@ def test_a_destroyed_panel_lets_go_of_the_viewer(qtbot):
     qtbot.waitUntil(lambda: "errors" not in viewer.layers, timeout=30_000)
     viewer.layers["truth"].paint((5, 5), 9)
     assert not panel.busy
+
+
+def test_false_objects_are_counted_off_and_framed(scene):
+    scene.view.n_regions = 80
+    count, button = scene.settled()["false"], scene.panel.objects["false"]
+    for turn in (1, 2):
+        scene.panel.go_to("false")
+        scene.settled()
+        assert button.text == f"{turn} of {count} false"
+    lit = np.asarray(scene.view.overlay.layer.data) > 0
+    frame = lit[ndimage.find_objects(lit * 1)[0]]
+    assert np.concatenate([frame[0], frame[-1], frame[:, 0], frame[:, -1]]).all()
+    assert not frame.all()
+    scene.view.n_regions = 70
+    count = scene.settled()["false"]
+    assert button.text == f"{count} false"
+
+
+def test_go_to_best_waits_for_the_cut(scene):
+    for fill in ("seeds", "cut"):
+        scene.view.seeds_layer.paint((10, 10), 1)
+        scene.view.fill = fill
+        scene.settled()
+        assert scene.panel.best.enabled == (fill == "cut")

@@ -43,7 +43,7 @@ NOTES = ("imported", "links")  # marks that are not pixels; each is one value th
 WORK = (*NOTES, "names", "backgrounds", *FILTERS)  # all but pixels that counts as unsaved work
 # What each frame's result depends on.
 SHAPING = ("names", "backgrounds", "keep", "fill_holes", "columns", *LEVEL, "limit", "appearance")
-CHOICES = tuple(dict.fromkeys([*WORK, *SHAPING, "fill", "unseeded", "made_on"]))
+CHOICES = tuple(dict.fromkeys([*WORK, *SHAPING, "fill", "unseeded", "made_on", "properties"]))
 RIVALS = {"threshold": "regions", "regions": "threshold"}  # setting one clears the other
 
 
@@ -100,6 +100,8 @@ class Annotations:
         How seeds spread, as in `propagate`.
     keep, fill_holes, columns
         The filters and the formulas, as in `Settings`.
+    properties : tuple of str or None
+        The columns that are ticked in the Measure tab, unless they are the usual ones.
     imported : str
         What another tool's file held beside the objects, for an export to write again.
     tracking, links
@@ -120,6 +122,7 @@ class Annotations:
     keep: tuple[Keep, ...] = ()
     fill_holes: bool = False
     columns: tuple[str, ...] = ()
+    properties: tuple[str, ...] | None = None
     imported: str = ""
     tracking: TrackSettings | None = None
     links: tuple[Link, ...] = ()

@@ -5,6 +5,8 @@ from dataclasses import replace
 from typing import Any
 
 from magicgui.widgets import Container, ProgressBar
+from napari.utils.notifications import notification_manager
+from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QTabWidget
 
 from ..collection.recipe import read_recipe
@@ -29,7 +31,7 @@ from .panels.scores import ScorePanel
 from .panels.setup import InputPanel
 from .panels.toolbar import ToolBar
 from .panels.track import TrackPanel
-from .private import keep_context_current, window_of
+from .private import keep_context_current, unfold_messages, window_of
 from .showing import adding_layers, is_same_work, offer_recovery, open_view, prepared, show_rebuilt
 from .tools.pointer import is_drawable
 from .tools.tool import Keys
@@ -37,6 +39,8 @@ from .view import View, find_view, views_in
 from .work.tasks import JobGroup, Runner
 from .work.warm_up import rehearse
 from .work.work_file import file_of
+
+WIDTH = 364  # with room for a scroll bar
 
 
 class Tabs(QTabWidget):
@@ -75,6 +79,7 @@ class Dock(Container):
         self.steps = FolderPanel(viewer, runner, self._folder_settings, self.measure.measuring)
         self.files = FilesPanel(self.steps, jobs, self.settings, self.use_settings)
         self.steps.moved.connect(self._follow_folder)
+        self.measure.columns.ticked.connect(self._keep_columns)
         self.objects.files_changed.connect(self.steps.show_list)
         self._panels: list[ui.Panel] = [self.level, self.objects, self.toolbar, self.doubts, self.dendrogram]
         self._panels += [self.toolbar.seeds, self.measure, self.track, self.scores, self.steps, self.files]
@@ -85,6 +90,7 @@ class Dock(Container):
         layers, self._links, self._view_links = viewer.layers, Connections(), Connections()
         self._links.on(self._follow_selection, layers.selection.events.active, layers.events.inserted)
         self._links.on(self._show_busy, runner.changed, jobs.changed)
+        self._links.on(self._unfold_messages, notification_manager.notification_ready)
         ui.when_destroyed(self, self._let_go)
         self.native_parent_changed.connect(self._stop_if_undocked)
         self.set_view(next(reversed(views_in(self.viewer)), None))
@@ -93,30 +99,46 @@ class Dock(Container):
         offer_recovery(self.viewer)
 
     def _lay_out(self) -> None:
-        """Only the top and the tabs' pages scroll, so the tool bar is always in view."""
+        """Only the set-up, the level and the tabs' pages scroll, so Segment and the tools stay in view."""
         self.setup, self.progress = ui.Fold("Set-up", self.inputs), ProgressBar(max=100)
         self.stop = ui.button("Cancel", "Stop at the next step. Your work stays as it is.", self.cancel)
         self.status = ui.row(self.progress, self.stop)  # in place of the set-up's title, while something runs
-        self.setup[0].append(self.status)
+        title = self.setup.pop(0)
+        title.extend([self.status, self.inputs.run])
+        self.inputs.run.native.setFixedWidth(96)
+        self.setup.toggled.connect(self._show_setup)
         self.setup.header.native.setSizePolicy(ui.Policy.Ignored, ui.Policy.Fixed)
         correct = ui.Column(self.doubts, self.dendrogram, self.learn)
         correct.native.layout().setStretch(1, 1)
         pages = {"Correct": correct, "Objects": self.objects, "Measure": self.measure, "Track": self.track}
         self._pages = pages | {"Scores": self.scores, "Files": self.files}
-        self._top, self.tabs = ui.Column(self.steps.stepper, self.setup, self.level), Tabs(self._pages)
+        self._top, self.tabs = ui.Column(self.setup, self.level), Tabs(self._pages)
         self.margins = (6, 4, 6, 4)
-        self.append(self.toolbar)
-        self.native.layout().insertWidget(0, ui.Scroll(self._top))
+        self.extend([ui.Column(self.steps.stepper, title), self.toolbar])
+        self.native.layout().insertWidget(1, ui.Scroll(self._top))
         self.native.layout().addWidget(self.tabs, 1)
         self.native.layout().setSpacing(6)
-        self.native.setMinimumWidth(364)  # with room for a scroll bar
+        self.native.setMinimumWidth(WIDTH)
         self.native.setSizePolicy(ui.Policy.Preferred, ui.Policy.Expanding)
+
+    def _show_setup(self, is_open: bool) -> None:
+        """Closed, its title sums it up, on two lines if need be."""
+        self.setup.visible = self.inputs.run.visible = is_open
+        if not is_open and self.view is not None and (summary := self.inputs.summary):
+            font, room = self.setup.header.native.fontMetrics(), WIDTH - 40
+            lines = summary.rsplit(" · ", 1) if font.horizontalAdvance(summary) > room else [summary]
+            lines = [font.elidedText(line, Qt.TextElideMode.ElideMiddle, room) for line in lines]
+            self.setup.header.text = "▸ " + "\n   ".join(lines).replace("&", "&&")
 
     def keys(self) -> Keys:
         """What each key does now. Later panels come before earlier ones."""
         if self.view is None or not self.view.is_ready or is_drawable(self.viewer.layers.selection.active):
             return self.steps.keys()
         return {name: action for panel in self._panels for name, action in panel.keys().items()}
+
+    def _unfold_messages(self) -> None:
+        if (window := window_of(self.viewer)) is not None:
+            unfold_messages(window)
 
     def _pan(self, is_held: bool) -> None:
         if self.view is not None:
@@ -138,7 +160,6 @@ class Dock(Container):
             panel.set_view(view)
         self.tabs.setTabVisible(self.tabs.titles.index("Track"), bool(view and is_movie(view.document.axes)))
         self.level.visible = self.toolbar.visible = view is not None
-        self.setup.title = (view is not None and self.inputs.summary) or "Set-up"
         self.setup.open(is_open)
         self._show_busy()
 
@@ -227,12 +248,18 @@ class Dock(Container):
         if folder is not None and folder.view is not None and not folder.view.is_closed:
             if folder is not self._folder and folder.view.document.source.settings.detector == "photo":
                 self.tabs.open("Objects")
+            if folder is not self._folder and folder.collection.properties:
+                self.measure.tick_columns(folder.collection.properties)
             self._folder = folder
             self.set_view(folder.view)
             self._show_source(folder.view)
             self.inputs.mask.value = None  # it was another image's
             self.learn.move_to(folder.view)
             self.scores.set_image(folder.members[folder.index].path)
+
+    def _keep_columns(self) -> None:
+        if self.steps.folder is not None:
+            self.steps.folder.change(properties=tuple(self.measure.measuring.properties))
 
     def _show_source(self, view: View) -> None:
         if view.image_layer is not None:

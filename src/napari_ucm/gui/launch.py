@@ -9,6 +9,7 @@ import napari
 import numpy as np
 from napari.components import ViewerModel
 from napari.layers import Image
+from qtpy.QtWidgets import QApplication
 
 from ..api.hierarchy import Hierarchy, Series
 from ..editing.document import Document
@@ -121,6 +122,8 @@ def open_viewer(path: Path | None) -> napari.Viewer:
         dock.steps.open_folder(path)
     else:
         viewer.open(path, plugin="napari-ucm")
+    QApplication.processEvents()  # only now do the docks take their width from the canvas
+    viewer.reset_view()
     return viewer
 
 

@@ -11,7 +11,8 @@ import numpy as np
 from napari.layers import Labels, Layer
 from napari.utils.colormaps import CyclicLabelColormap
 from qtpy.QtCore import QObject
-from qtpy.QtWidgets import QOpenGLWidget, QWidget
+from qtpy.QtWidgets import QDialog, QOpenGLWidget, QWidget
+from superqt import ensure_main_thread
 
 from ..core.arrays import Array
 
@@ -44,6 +45,21 @@ def keep_context_current(viewer: Any) -> None:
     window = window_of(viewer)
     if window is not None and window.findChild(_ContextKeeper) is None:
         _ContextKeeper(viewer, window)
+
+
+@ensure_main_thread
+def unfold_messages(window: QWidget) -> None:
+    """napari shows only the first line of a notification, and for four seconds however long it is."""
+    for box in window.findChildren(QDialog):
+        with suppress(AttributeError):  # another kind of dialog
+            text = box.message.text()
+            is_long = box.message.fontMetrics().horizontalAdvance(text) > box.message.width()
+            if is_long and not box.property("expanded"):
+                box.geom_anim.stop()
+                box.move_to_bottom_right()
+                box.message.setMinimumHeight(box.message.sizeHint().height())
+                box.expand()
+                box.timer.setInterval(max(box.timer.interval(), 80 * len(text)))
 
 
 def defer_overlays(layer: Labels) -> None:

@@ -81,6 +81,8 @@ class View(LayerOwner):
         self.links.on(self._layer_removed, self.viewer.layers.events.removed)
         if image_layer is not None:
             setattr(image_layer, OWNER, self)
+            if image_layer.blending == "translucent" and len(document.space_shape) == 3:
+                image_layer.blending = "translucent_no_depth"  # or in 3D it hides the regions inside it
             self.links.on(self._follow_image, *transform_events(image_layer))
         self.annotations.watch(self.redraw)
         self._show_tree()

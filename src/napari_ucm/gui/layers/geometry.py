@@ -2,7 +2,8 @@
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
@@ -233,6 +234,22 @@ def frame_in_view(viewer: Any, layer: Any, layout: FrameLayout) -> Frame:
     """The frame of labels whose axes are the last ones of this layer."""
     point = layer.world_to_data((0,) * layer.ndim + tuple(viewer.dims.point))[-len(layout.shape) :]
     return tuple(int(np.clip(round(point[axis]), 0, layout.shape[axis] - 1)) for axis in layout.frame_axes)
+
+
+@contextmanager
+def keeping_in_view(viewer: Any, layer: Layer) -> Iterator[None]:
+    """The same slice and part of a layer stay on the canvas, however the block scales it."""
+    dims, camera, shown = viewer.dims, viewer.scene.camera, list(viewer.dims.displayed)
+    points, across = np.array([dims.point] * 2, float), max(shown[-1] - dims.ndim, -layer.ndim)
+    points[1, shown] = camera.center[-len(shown) :]
+    pixels, zoom = list(map(layer.world_to_data, points)), camera.zoom * layer.extent.step[across]
+    yield
+    points[:, -layer.ndim :] = list(map(layer.data_to_world, pixels))
+    dims.point, camera.center = tuple(points[0]), tuple(points[1, shown])
+    camera.zoom = zoom / layer.extent.step[across]
+    dims.events.point(value=dims.point)  # napari slices in the old units until it hears of a move
+    for each in viewer.layers:
+        each.refresh(extent=False)
 
 
 def look_at(

@@ -155,7 +155,7 @@ class MapLayers:
     def _make(self, role: str) -> None:
         view = self._view
         options = {"colormap": COLORMAPS[role], "contrast_limits": (0, 1), **view.layer_options(role)}
-        layer = Image(self._data(role), rgb=False, cache=False, **options)
+        layer = Image(self._data(role), rgb=False, cache=False, blending="translucent_no_depth", **options)
         self.layers[role] = view.adopt(layer, role, lambda: self._data(role))
 
     def _data(self, role: str) -> Any:

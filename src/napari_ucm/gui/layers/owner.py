@@ -221,7 +221,9 @@ class LayerOwner(Editor):
 def insert_quietly(layers: Any, index: int, layer: Layer) -> None:
     """The active layer stays so, since the user may be painting on it."""
     active = layers.selection.active
-    layers.insert(index, layer)
+    layers.append(layer)  # inserted lower down, it makes napari give Qt a row that is not there yet
+    if index < len(layers) - 1:
+        layers.move(len(layers) - 1, index)
     layers.selection.active = active
 
 

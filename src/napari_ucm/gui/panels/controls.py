@@ -174,7 +174,7 @@ def form(controls: Mapping[str, Widget]) -> Container:
     container = _tight(Container(widgets=list(controls.values())))
     for control in controls.values():
         if label := control.native.parentWidget().findChild(QtWidgets.QLabel):
-            label.setFixedWidth(label.fontMetrics().horizontalAdvance("Learn from") + 8)
+            label.setFixedWidth(label.fontMetrics().horizontalAdvance("Learn from") + 14)
     return container
 
 
@@ -200,6 +200,8 @@ class Column(Container):
 class Fold(Column):
     """Controls that appear when their title is clicked. The title may share its line with others."""
 
+    toggled = Signal(bool)
+
     def __init__(self, title: str, *widgets: Widget, beside: Sequence[Widget] = ()) -> None:
         self.title, self.is_open, self.content = title, False, Column(*widgets)
         self.header = button("", "Show or hide these controls.", lambda: self.open(not self.is_open))
@@ -210,6 +212,7 @@ class Fold(Column):
     def open(self, is_open: bool) -> None:
         self.is_open = self.content.visible = is_open
         self.header.text = f"{'▾' if is_open else '▸'} {self.title.replace('&', '&&')}"
+        self.toggled.emit(is_open)
 
 
 class Toggles:
@@ -285,7 +288,7 @@ class Scroll(QtWidgets.QScrollArea):
         return QSize(0, 0)
 
     def event(self, event: Any) -> bool:
-        if event.type() == QEvent.Type.LayoutRequest:
+        if event.type() in (QEvent.Type.LayoutRequest, QEvent.Type.Resize):
             self.updateGeometry()
         return bool(super().event(event))
 

@@ -1,6 +1,5 @@
 """The Scores tab: a result against ground truth, live."""
 
-from collections import Counter
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -25,6 +24,7 @@ from ..layers.live import set_visible
 from ..layers.owner import is_users_labels, list_events
 from ..tools.tool import pixels_lit
 from ..view import View
+from ..work.work_file import beside
 from . import controls as ui
 from .score_displays import ScorePlot, ScoreTable, TruthMenu
 from .scoring import COLOURS, LiveScores, object_of_kind, score_table
@@ -57,7 +57,10 @@ class ScorePanel(ui.Panel):
     needs_view = False
 
     def __init__(self, viewer: Any) -> None:
-        self.viewer, self._turns = viewer, Counter[str]()
+        self.viewer = viewer
+        self._visited: dict[
+            tuple[str, Any], int
+        ] = {}  # the last object's number, by its kind and their count
         self._view = self._image = None
         self.model = LiveScores(viewer, lambda: self.native.isVisible() or bool(self.model.pictured))
         self._image_of: WeakKeyDictionary[Layer, Path | None] = WeakKeyDictionary()
@@ -73,7 +76,9 @@ class ScorePanel(ui.Panel):
         self.table, self.plot = ScoreTable(self._plot_measure), ScorePlot()
         self.objects = {kind: ui.button(kind, OBJECTS[kind], partial(self.go_to, kind)) for kind in OBJECTS}
         self.plotted = ui.choice(list(PLOTS.items()), "What to plot.", self._plot, value=("vi",))
-        self.best = ui.button("Go to best", "Move the slider to this plot's best level.", self.go_to_best)
+        self.best = ui.button(
+            "Go to best", "Move the slider to the best level, if the cut fills the result.", self.go_to_best
+        )
         self.errors = ui.choice(
             [("No error layer", ""), ("Region errors", "regions"), ("Boundary errors", "boundaries")],
             "A layer that shows wrongly split and merged regions, or missed and false boundaries.",
@@ -85,13 +90,13 @@ class ScorePanel(ui.Panel):
             ui.row("Truth", self.truth, "Result", self.result),
             self.ignore_zero,
             self.note,
+            self.tracks,
             self.table,
             ui.row(*self.objects.values()),
             ui.row(self.plotted, self.best),
             self.plot,
             ui.row(self.errors, self.save),
             self._legend,
-            self.tracks,
         )
         self.truth.ticked.connect(self._choose)
         self.plot.picked.connect(self._move_slider)
@@ -139,19 +144,25 @@ class ScorePanel(ui.Panel):
 
     def go_to(self, kind: str) -> None:
         """Centre the canvas on the next "matched", "false" or "missed" object, and light it up."""
-        model, loaded, scores, turn = self.model, self.model.loaded, self.model.scores, self._turns[kind]
+        model, loaded, scores = self.model, self.model.loaded, self.model.scores
+        turn = self._visited_of(kind) % int(model.values.get(kind) or 1)
 
         def show(pixels: Array) -> None:
             if scores is model.scores and (subject := model.subject):
                 layout, middle = subject.axes.frame_layout, pixels[:, pixels.shape[1] // 2]
                 look_at(self.viewer, subject.layer, layout, pixels.min(axis=1), pixels.max(axis=1), middle)
                 if (view := model.view) is not None:
-                    flat = np.ravel_multi_index(tuple(pixels), layout.space_shape)
-                    view.overlay.highlight(pixels_lit(view, Runs.of_pixels(flat, 1)))
+                    lit = _framed(pixels, layout.space_shape, view.overlay.thickness)
+                    view.overlay.highlight(pixels_lit(view, lit))
 
         if loaded is not None and scores is not None:
-            self._turns[kind] += 1
+            self._visited = {(kind, model.values.get(kind)): turn + 1}
             self.runner.start(lambda _: object_of_kind(kind, turn, loaded, scores), show)
+            self._show()
+
+    def _visited_of(self, kind: str) -> int:
+        """Which of these objects the canvas was last sent to, from 1; or 0 for none."""
+        return self._visited.get((kind, self.model.values.get(kind)), 0)
 
     def export(self, path: PathLike) -> None:
         """Write the current scores and those of the levels as CSV, in the background."""
@@ -230,7 +241,8 @@ class ScorePanel(ui.Panel):
         self.plot.show_curve(model.plotted, model.curve)
         self.plot.mark(view.threshold if view is not None and view.is_ready else None, model.values)
         for kind, control in self.objects.items():
-            control.text = f"{model.values.get(kind, '–')} {kind}"
+            which = f"{self._visited_of(kind)} of " if self._visited_of(kind) else ""
+            control.text = f"{which}{model.values.get(kind, '–')} {kind}"
             control.enabled = bool(model.values.get(kind))
         has_zero = loaded is not None and loaded.zero != "absent"
         self.ignore_zero.visible = has_zero or model.ignores_zero is not None
@@ -244,7 +256,8 @@ class ScorePanel(ui.Panel):
         working = (each for each in (self.runner, *model.runners) if each.busy and each.step)
         step = next((f"{each.step}… {each.share:.0%}" for each in working), "")
         self.save.enabled = free and model.scores is not None
-        self.best.enabled = free and model.curve is not None and bool(MEASURES[self._best_measure].better)
+        has_best = model.curve is not None and bool(MEASURES[self._best_measure].better)
+        self.best.enabled = free and has_best and model.view is not None and model.view.fill == "cut"
         idle = "Plots need a hierarchy of this image." if model.view is None else ""
         self.plot.message.setText((step if model.curve is None or not free else "") or idle)
         if not self.truth.chosen:
@@ -253,6 +266,16 @@ class ScorePanel(ui.Panel):
             self.note.say("Build a hierarchy, or add another labels layer, to have a result to score.")
         else:
             self.note.say(model.problem)
+
+
+def _framed(pixels: Array, shape: tuple[int, ...], thickness: int) -> Runs:
+    """An object's (axes, n) pixels with a frame around them, by which even a speck is found."""
+    low, high, margin = pixels.min(axis=1), pixels.max(axis=1) + 1, 4 + 8 * thickness
+    low[-2:], high[-2:] = np.maximum(low[-2:] - margin, 0), np.minimum(high[-2:] + margin, shape[-2:])
+    lit = np.ones(high - low, np.uint8)
+    lit[..., thickness:-thickness, thickness:-thickness] = 0
+    lit[tuple(pixels - low[:, None])] = 1
+    return Runs.of_box(lit, low, shape)
 
 
 class TrackScoreRow(ui.Panel):
@@ -284,5 +307,7 @@ class TrackScoreRow(ui.Panel):
         self.text.say(f"TRA {scores.tra:.3f}, LNK {scores.lnk:.3f}, {divisions}")
 
     def _choose(self) -> None:
-        self.lineage = choose_existing(self.native, "The true lineage", "Lineages (*.txt)") or self.lineage
+        near = Path(self.lineage or path_of(self._truth.chosen[0]) or beside(self.view)).parent
+        chosen = choose_existing(self.native, "The true lineage", "Lineages (*.txt)", str(near))
+        self.lineage = chosen or self.lineage
         self.score()

@@ -24,7 +24,10 @@ SHOWS = {"contour-map": "Contour map", "cells": "Cells, particles", "photo": "Ph
 
 
 class InputPanel(ui.Column):
-    """It starts on what the pixels suggest, until the user chooses. The image changes only when asked to."""
+    """It starts on what the pixels suggest, until the user chooses. The image changes only when asked to.
+
+    The dock places the `run` button, where it never scrolls away.
+    """
 
     def __init__(self, viewer: Any, run: Callable[[], None]) -> None:
         self._viewer, self._learned = viewer, list[str]()
@@ -41,7 +44,7 @@ class InputPanel(ui.Column):
         top = {"Image": self.image, "Axes": self._axes_row, "Pyramid": self.level}
         top["Voxel size"] = self.voxel_size
         middle = [self.shows.row, self.assumption, self.existing, self.detector_options.main, self.same_mask]
-        super().__init__(ui.form(top), *middle, self.cell_size, self.more, self.run)
+        super().__init__(ui.form(top), *middle, self.cell_size, self.more)
         self.detector.native.showPopup = self._list_detectors
         self.detector.native.activated.connect(lambda _: self._choose(self.detector.value))  # the same again
         self.mask.native.activated.connect(lambda _: setattr(self.same_mask, "value", False))
@@ -70,7 +73,7 @@ class InputPanel(ui.Column):
         self.min_depth.native.setDecimals(4)
         self.crop = ui.check("Try on the visible part only", "Zoom in first. Earlier results stay.")
         tip = "If cells come out in pieces or clumps: drag across a typical one, to segment at its size."
-        self.cell_size = ui.button("Set the size by a drag…", tip, lambda: self._ask_for_size(run))
+        self.cell_size = ui.button("", tip, lambda: self._ask_for_size(run))
         self.run = ui.button("Segment", "Find the contours and their hierarchy. Your marks are kept.", run)
         self.run.native.setStyleSheet(f"QPushButton:enabled {{ {ui.BLUE} }}")
 
@@ -276,6 +279,8 @@ class InputPanel(ui.Column):
         self.level.visible = layer is not None and layer.multiscale
         self._axes_row.visible = layer is not None and len(image_levels(layer)[0].shape) - layer.rgb > 2
         self.cell_size.visible = detector in ("cells", "objects") or detector in self._learned
+        size = self.detector_options.values.get("scale")
+        self.cell_size.text = f"Size: {size} pixels. Set it by a drag…" if size else "Set the size by a drag…"
         self.slices.visible = "Z" in self._letters
         said = ["Open an image, or try File ▸ Open Sample ▸ napari-ucm."] if layer is None else []
         if detector not in SHOWS:

@@ -23,7 +23,7 @@ from ...hierarchy.votes import MAJORITY
 from ...image.axes import SPACE, Axes
 from ...image.geometry import LENGTHS, world_matrix
 from ...metrics.looks import is_speckled, middle_plane
-from ..layers.geometry import geometry_of, looks_like_labels, transform_events
+from ..layers.geometry import geometry_of, keeping_in_view, looks_like_labels, transform_events
 from ..layers.images import TYPED_KEY, image_levels, label_axes
 from ..layers.live import set_visible
 from ..layers.owner import Connections, is_result, may_hold_labels
@@ -174,6 +174,7 @@ class VoxelSize(ui.Column):
         self._layer: Layer | None = None
         self.sizes, self.unit = LineEdit(), ComboBox(choices=[PIXEL, *LENGTHS])
         super().__init__(ui.row(self.sizes, self.unit))
+        self.unit.native.setFixedWidth(76)  # which leaves room for three sizes
         self.sizes.native.editingFinished.connect(self._typed)
         self.unit.changed.connect(self.apply)
         self._links = Connections()
@@ -214,8 +215,9 @@ class VoxelSize(ui.Column):
             show_warning(f"The voxel size is a positive number, or one for each of {', '.join(self._space)}.")
         else:
             wanted, unit = dict(zip(self._space, sizes, strict=True)), self.unit.value
-            for layer, letters in self._lying_together(self._layer):
-                _calibrate(layer, letters, wanted, unit)
+            with keeping_in_view(self._viewer, self._layer):
+                for layer, letters in self._lying_together(self._layer):
+                    _calibrate(layer, letters, wanted, unit)
         self._show()
 
     def _lying_together(self, image: Layer) -> list[tuple[Layer, str]]:

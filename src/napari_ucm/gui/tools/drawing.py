@@ -10,7 +10,7 @@ import numpy as np
 
 from ...core.arrays import Array
 from ...core.runs import NO_RUNS, Runs
-from ...editing.corrections import inside_polygon, line_through
+from ...editing.corrections import flat_indices, inside_polygon, line_through
 from ..layers.live import LiveLabels, set_visible
 from ..layers.owner import LayerOwner
 from .tool import Delete, Keys, Pixel, Select, Tool, line_lit, pixels_lit
@@ -275,12 +275,21 @@ class NucleusPolygon(Polygon):
 
 
 class NucleusDelete(Delete):
-    help = "Click a cell to delete its nucleus. The cell stays."
+    help = "Click a nucleus to delete it. The cell and its other nuclei stay."
 
     def click(self, pixel: Pixel, modifiers: set[str]) -> None:
-        view = self.view
-        if label := view.label_at(pixel):
-            view.put_nuclei(view.frame, view.result.pixels_of([label]).inside(view.result.nuclei), False)
+        from scipy import ndimage
+
+        view, shape, label = self.view, self.view.document.space_shape, self.view.label_at(pixel)
+        if not label or (nuclei := view.result.pixels_of([label]).inside(view.result.nuclei)).empty:
+            return
+        corner, mask = nuclei.crop(shape)
+        pieces, count = ndimage.label(mask)
+        nuclei = Runs.of_box(pieces, corner, shape)
+        clicked = 1 if count == 1 else nuclei.at(flat_indices(view.in_frame(np.array([pixel])), shape))[0]
+        if not clicked:
+            raise ValueError(f"This cell has {count} nuclei. Click the one to delete.")
+        view.put_nuclei(view.frame, nuclei.select(nuclei.values == clicked), False)
 
 
 NUCLEUS_TOOLS: dict[str | None, type[Tool]] = {None: Select, "delete": NucleusDelete, "brush": NucleusBrush}

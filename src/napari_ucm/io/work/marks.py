@@ -82,6 +82,7 @@ class _Stated:
     keep: tuple[Keep, ...] = ()
     fill_holes: bool = False
     columns: Annotated[tuple[str, ...], AfterValidator(check_columns)] = ()
+    properties: tuple[str, ...] | None = None
     unseeded: Fill = "cut"
     imported: str = ""
     tracking: TrackSettings | None = None

@@ -194,6 +194,7 @@ class Measuring:
             self._failed(error)
             return
         frame, place, wanted, chosen = subject.frame, subject.place, self.properties, self.column
+        first = ["index", *self.formulas]
 
         def work(progress: Progress) -> Measured:
             with cancellable(progress):
@@ -205,6 +206,7 @@ class Measuring:
                 column = chosen if chosen in offered else offered[1]
                 values = (table if before is None else before[frame].table(names))[column].to_numpy()
             spacing = (found.pixels.spacing or (1.0,) * 3)[-len(found.pieces.shape) :]
+            table = table[sorted(table, key=lambda name: name not in first)]
             return Measured(table, offered, column, values, place, spacing)
 
         self._runner.start(work, self._show, self._failed, cancel=False)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 from magicgui.widgets import LineEdit
-from napari.layers import Labels, Surface
+from napari.layers import Labels, Layer, Surface
 from napari.utils.notifications import show_info
 from qtpy.QtCore import QStringListModel, Qt
 from qtpy.QtWidgets import QCompleter
@@ -29,7 +29,7 @@ from ...layers.live import set_visible
 from ...layers.owner import is_result, is_users_image, is_users_labels
 from ...view import View
 from ...work.tasks import JobGroup, reported
-from ...work.work_file import beside
+from ...work.work_file import beside, file_of
 from .. import controls as ui
 from ..subject import Subject
 from .measuring import Measuring, possible
@@ -38,6 +38,7 @@ from .table import TableWindow
 
 OWN_IMAGE = "Its own image"
 MOST_SURFACES = 5000
+USUAL_COLUMNS = ("touches_edge",)
 _UNLISTED = (*columns.DEFAULT, "volume", "index", "label", "num_pixels", "intensity_mean")
 
 
@@ -91,12 +92,14 @@ class MeasurePanel(ui.Panel):
 
     def __init__(self, viewer: Any, jobs: JobGroup) -> None:
         self._viewer, self._jobs, self._images = viewer, jobs, dict[Any, str]()
+        self._surface: Surface | None = None
+        self._covered: list[Layer] = []  # hidden for the sake of that surface
         self.measuring, self.window = Measuring(self._is_wanted), TableWindow(viewer, self._table_toggled)
         layers = partial(ui.LayerChoice, viewer, is_users_labels, action=self._follow_choices)
         self.subject = layers("The regions to measure.", none="The result")
         self.within = layers("Tell which object of this layer holds each region.", none="None")
         self.images = ui.TickMenu(self._image_options, "The images that intensities come from.", OWN_IMAGE)
-        self.columns = ui.TickMenu(self._column_options, "Tick more columns.", "touches_edge")
+        self.columns = ui.TickMenu(self._column_options, "Tick more columns.", *USUAL_COLUMNS)
         self.columns.text, self.measuring.more = "Columns", self.columns.chosen
         tip = "Show a row for each region, under the canvas."
         self.show_table = ui.button("Table", tip, lambda: self.window.open(not self.window.is_open), True)
@@ -104,17 +107,25 @@ class MeasurePanel(ui.Panel):
         self.formulas = Removable("column", lambda name: self.measuring.set_column(name, None))
         table = self._saving("Export…", "Write this table, for all frames.", "table")
         contacts = self._saving("Contacts…", "Write who touches whom, and by how much.", "neighbours")
-        self.meshes = self._saving("Meshes…", "Write the selected rows or all, in real units.", "meshes")
-        self.surfaces = ui.button("Surfaces", "Show the selected rows or all, in 3D.", self.add_surfaces)
-        more = ui.form({"Inside": self.within}), ui.row(contacts, self.surfaces, self.meshes)
+        self.meshes = self._saving("Meshes…", "Write a mesh of each region, in real units.", "meshes")
+        self.surfaces = ui.button("Surfaces", "Show the regions as surfaces, in 3D.", self.add_surfaces)
+        self.only_selected = ui.check(
+            "Selected rows only", "For Surfaces and Meshes. Otherwise, all regions."
+        )
+        more = (
+            ui.form({"Inside": self.within}),
+            self.only_selected,
+            ui.row(contacts, self.surfaces, self.meshes),
+        )
         self.more = ui.Fold("Parents, contacts and 3D", *more)
         top = ui.row(self.subject, self.images), ui.row(self.columns, self.show_table, table)
         super().__init__(*top, self.formula, self.formulas, self.ranges, self.more)
         self.native.layout().setStretch(4, 1)
         self.measuring.changed.connect(self._show)
         self.images.ticked.connect(self._follow_choices)
-        self.columns.ticked.connect(lambda: self.measuring.ask_for(self.columns.chosen))
+        self.columns.ticked.connect(self._columns_ticked)
         self.lasting.on(self._layer_removed, viewer.layers.events.removed)
+        self.lasting.on(self._uncover, viewer.dims.events.ndisplay)
         self.set_view(None)
 
     def set_view(self, view: View | None) -> None:
@@ -124,8 +135,14 @@ class MeasurePanel(ui.Panel):
             self._follow_choices()
 
     def bind(self, view: View) -> None:
+        self.follow(self._follow_columns, view.marks_changed)
         self.follow(self._show_marks, view.marks_changed)
         self.follow(self._follow_image, view.tree_changed)
+
+    def tick_columns(self, names: Sequence[str]) -> None:
+        self.columns.chosen = [name for name in names if name in columns.PROPERTIES]
+        if self.columns.chosen != self.measuring.more:
+            self.measuring.ask_for(self.columns.chosen)
 
     def appeared(self) -> None:
         self.measuring.update()
@@ -141,7 +158,7 @@ class MeasurePanel(ui.Panel):
         from ....io.write.tables import write_csv
 
         result, frame = self.measuring.result(), self.measuring.require_subject().frame
-        names, ids = self.measuring.properties, self.window.table.chosen
+        names, ids = self.measuring.properties, self._meshed_ids() if what == "meshes" else []
 
         def write(progress: Progress) -> str:
             if what == "meshes":
@@ -160,7 +177,7 @@ class MeasurePanel(ui.Panel):
 
     def add_surfaces(self) -> None:
         """An ordinary layer, in the colours that the regions have now. It takes the labels' place in view."""
-        subject, ids = self.measuring.require_subject(), self.window.table.chosen
+        subject, ids = self.measuring.require_subject(), self._meshed_ids()
         result = self.measuring.result()
         frame, place, labels, by_value = subject.frame, subject.place, subject.layer, self.ranges.colours
 
@@ -171,11 +188,42 @@ class MeasurePanel(ui.Panel):
             colours = palette()[by_value.shades_at(found)] if by_value.layer else labels.colormap.map(found)
             options = {"name": f"{labels.name} surfaces", "shading": "smooth", **geometry_of(labels)}
             covered = [each for each in subject.view.layers if is_result(each)] if subject.view else [labels]
-            set_visible([each for each in (*covered, by_value.layer) if isinstance(each, Labels)], False)
+            self._uncover()
             self._viewer.dims.ndisplay = 3
-            self._viewer.add_layer(Surface(tuple(data), vertex_colors=colours[places, :3], **options))
+            self._covered = [
+                one for one in (*covered, by_value.layer) if isinstance(one, Labels) and one.visible
+            ]
+            set_visible(self._covered, False)
+            self._surface = Surface(tuple(data), vertex_colors=colours[places, :3], **options)
+            self._viewer.add_layer(self._surface)
 
         self._jobs.start(lambda progress: _surfaces(result[frame].regions(), ids, place, progress), show)
+
+    def _uncover(self) -> None:
+        """The labels take the place of their surfaces again."""
+        if self._surface is not None:
+            set_visible([self._surface], False)
+            set_visible(self._covered, True)
+            self._surface, self._covered = None, []
+
+    def _meshed_ids(self) -> list[int]:
+        """An empty list stands for all. Most edits select a region, so a selection alone means nothing."""
+        if self.only_selected.value and not self.window.table.chosen:
+            raise ValueError('No row is selected. Select some, or untick "Selected rows only".')
+        return self.window.table.chosen if self.only_selected.value else []
+
+    def _columns_ticked(self) -> None:
+        self.measuring.ask_for(self.columns.chosen)
+        if self._view is not None and file_of(self._view).folder is None:
+            self._view.annotations.properties = tuple(self.columns.chosen)
+
+    def _follow_columns(self) -> None:
+        """Work has its own ticks, or takes those that are there. A folder has one set for all images."""
+        if file_of(self.view).folder is None:
+            if (saved := self.view.annotations.properties) is not None:
+                self.tick_columns(saved)
+            elif tuple(self.columns.chosen) != USUAL_COLUMNS:
+                self._columns_ticked()
 
     def _saving(self, text: str, tooltip: str, what: str) -> Any:
         def ask() -> None:
@@ -227,6 +275,8 @@ class MeasurePanel(ui.Panel):
             self.images.tick(event.value, False)
         elif event.value is self.ranges.colours.layer:
             self.ranges.colour.value = False
+        elif event.value is self._surface:
+            self._uncover()
 
     def _add_column(self, text: str) -> None:
         formula = parse_formula(text)
@@ -239,6 +289,7 @@ class MeasurePanel(ui.Panel):
         self.ranges.show_column()
         self.formula.offer(self.ranges.offered)
         self.surfaces.enabled = self.meshes.enabled = subject is not None and len(subject.axes.space) == 3
+        self.only_selected.visible = self.meshes.enabled
         self._show_marks()
 
     def _show_marks(self) -> None:
@@ -255,7 +306,9 @@ def _surfaces(regions: Regions, ids: Sequence[int], place: dict[int, int], progr
     """Vertices in the layer's own pixels, faces, and each vertex's label."""
     chosen = ids or regions.ids.tolist()
     if not 0 < len(chosen) <= MOST_SURFACES:
-        raise ValueError(f"Select from 1 to {MOST_SURFACES:,} rows of the table, not {len(chosen):,}.")
+        raise ValueError(
+            f"Surfaces shows 1 to {MOST_SURFACES:,} regions, not {len(chosen):,}. Use selected rows."
+        )
     parts, count = [], 0
     for done, (label, mesh) in enumerate(meshes(regions, chosen)):
         progress("Making surfaces", done / len(chosen))
