@@ -6,6 +6,7 @@ from napari.utils.shortcuts import default_shortcuts
 from oracles import same_partition
 from qtpy.QtCore import QPoint, Qt
 from qtpy.QtTest import QTest
+from scipy import ndimage
 from windows import LEFT, PLAIN, Mouse, click, click_tab, press, settle
 
 import napari_ucm as ucm
@@ -306,7 +307,8 @@ def test_a_truth_that_napari_opens_as_an_image_is_scored(window, view, dock, tmp
     for kind, columns in (("missed", [5]), ("false", [75, 65, 75])):
         for column in columns:
             click(dock.scores.objects[kind])
-            lit = np.nonzero(np.isin(view.overlay.layer.data, (1, 2)))[1]
+            framed = np.isin(view.overlay.layer.data, (1, 2))
+            lit = np.nonzero(ndimage.binary_opening(framed, np.ones((3, 3))))[1]  # without the thin frame
             assert abs(lit.mean() - column) <= 1
             assert lit.min() <= window.scene.camera.center[-1] <= lit.max()
     dock.toolbar.seeds.source.value = window.layers["truth"]
