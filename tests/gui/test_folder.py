@@ -346,9 +346,11 @@ def test_work_under_other_axes_is_saved(window, dock, tmp_path, axes, messages):
     press(dock.inputs.run)
     dock.view.seeds_layer.paint((3, 3), 5)
     press(dock.steps.next)
+    settle(lambda: dock.runner.busy)  # each of the many layers takes a turn
     assert seeds_in(tmp_path / "a.tif.ucm") == [5]
     assert {layer.name[0] for layer in window.layers} == {"b"}
     press(dock.steps.previous)
+    settle(lambda: dock.runner.busy)
     assert (dock.view.annotations.values("seeds").tolist(), messages) == ([5], [])
 
 
