@@ -196,3 +196,40 @@ def test_the_frames_of_a_movie_share_a_size_and_an_empty_one_stays_empty():
     labels = ucm.segment(np.stack(frames), "cells", axes="TYX").cut()
     assert np.array_equal(labels[0], ucm.segment(frames[0], detector).cut())
     assert not labels[-1].any()
+
+
+def test_large_cells_are_not_given_up_for_their_organelles():
+    image, truth = balls((500, 500), 50, noise=0.03)
+    spots = ndimage.gaussian_filter(np.random.default_rng(0).standard_normal(image.shape), 3)
+    assert f1(image + 1.5 * (truth > 0) * ndimage.gaussian_filter(1.0 * (spots > 0.13), 1), truth) > 0.9
+
+
+def test_large_and_small_cells_in_one_field():
+    (small, few), (large, others) = balls((400, 200), 7), balls((400, 400), 40)
+    truth = np.hstack([few, (others + few.max()) * (others > 0)])
+    labels = ucm.segment(np.hstack([small, large]), "cells").cut()
+    for half in (np.s_[:, :200], np.s_[:, 200:]):
+        assert ucm.compare(labels[half], truth[half]).object_f1 > 0.9
+
+
+def test_dim_nuclei_beside_bright_ones():
+    truth = balls((200, 200), 10)[1]
+    light = np.where(np.arange(200) < 100, 2000, 100) * (truth > 0)
+    assert f1(np.random.default_rng(0).poisson(ndimage.gaussian_filter(light + 20.0, 1)), truth) > 0.9
+
+
+def test_small_bright_spots(data):
+    movie, truth = (iio.imread(data / f"movies/spots_faketracks/{kind}.tif") for kind in ("image", "labels"))
+    labels = ucm.segment(movie[10:20], "cells", axes="TYX").cut()
+    middles = ndimage.minimum_filter(truth[10:20], (1, 5, 5)) > 0
+    assert np.mean(labels[middles] > 0) > 0.8
+    assert np.mean(labels > 0) < 3 * np.mean(truth[10:20] > 0)
+
+
+@pytest.mark.parametrize(
+    ("path", "detector", "least"),
+    [("dsb2018_nuclei/{}_05.tif", "objects", 0.6), ("cells_unseen/epcam_dab_nuclei/{}_00.*", "cells", 0.5)],
+)
+def test_nuclei_within_cells_and_glands(data, path, detector, least):
+    image, truth = (iio.imread(next(data.glob(path.format(kind)))) for kind in ("image", "labels"))
+    assert f1(image, truth, detector) > least

@@ -19,18 +19,17 @@ from ...image.filters import gaussian, resampled
 from ..network import sigmoid
 from .network import USUAL_SIZE, Maps
 
-GAIN = np.float32(0.88)  # so that the best level is a half
+GAIN = np.float32(0.88)  # of the strength, so that good levels are near a half
 SMALLEST_LEAF = 4  # pixels across, as the network sees it
 DRIFTS, SPEED = 24, 1.3  # steps, and their greatest length, at half resolution
 APART = 0.5  # of the cells' size: neighbours that end up this far apart have fully parted
 # The log-odds that a region is a cell, fitted by logistic regression: from its mean foreground, the mean
 # length of its directions, the logarithm of how much narrower than usual it is, and a constant.
 CELL_ODDS = (6.2, 4.6, 0.7, -7.0)
-# Likewise that it matches a true cell, at any magnification: from the first two, the verdict, and a constant.
-MATCH_ODDS = (1.3, 6.0, 0.2, -4.2)
 # An object from another magnification must be this likely, or else likelier than those it would replace.
 ALONE, FINER_MARGIN, COARSER_MARGIN = 0.7, 0.05, 0.2
 NARROWEST = 12  # pixels at that magnification; what is narrower there is taken for a speck
+WIDEST = 48  # likewise; the wider an object is beyond this, the less it is believed
 EMPTY = 0.4  # the chance that background is right, where another magnification sees an object
 RIVALRY = 0.3  # objects compete if they share this much of the smaller
 FAINT = 0.45  # the share of its strength that an outline keeps inside a larger object
@@ -43,25 +42,25 @@ class Style(NamedTuple):
     least_chance: float = 0.27  # a region that is less likely to be a cell becomes background
     darkness: float = 0  # the weight of the image in the relief, which draws outlines into dark walls
     background: bool = True  # or else every pixel gets a cell
-    level: float = 0.5
+    level: float = 0.56
 
 
 def contour_maps(maps: Maps, seen: Array, style: Style, contrast: Array | None = None) -> Array:
-    """The strength, the relief, a map that is positive inside cells, and the log-odds of a match.
+    """The strength, the relief, a map that is positive inside cells, and the log-odds of a cell.
 
     They are on the grid of `maps.fine`. A cell whose mean `contrast` is negative becomes background.
     """
     inside, boundary = sigmoid(maps.fine)
-    directions, (depth, log_size, verdict) = maps.coarse[:-3], maps.coarse[-3:]
+    directions, (depth, log_size, _) = maps.coarse[:-3], maps.coarse[-3:]
     size = np.exp(log_size.clip(-1, 1)) * (USUAL_SIZE / 2)
     parting = np.minimum(_spread(drifted(directions)) / (APART * size), 1)
-    smooth = np.stack([parting, sigmoid(depth), np.sqrt(np.square(directions).sum(axis=0)), verdict])
+    smooth = np.stack([parting, sigmoid(depth), np.sqrt(np.square(directions).sum(axis=0))])
     for axis, side in enumerate(inside.shape, 1):
         smooth = resampled(smooth, axis, np.arange(side) / 2 - 0.25)
-    parting, depth, pointing, verdict = smooth
+    parting, depth, pointing = smooth
     strength = (style.parting * parting + (1 - style.parting) * boundary) * GAIN
-    match = MATCH_ODDS[0] * inside + MATCH_ODDS[1] * pointing + MATCH_ODDS[2] * verdict + MATCH_ODDS[3]
-    found = np.stack([strength, boundary + parting + (1 - depth), inside - 0.5, match])
+    odds = CELL_ODDS[0] * inside + CELL_ODDS[1] * pointing + CELL_ODDS[3]
+    found = np.stack([strength, boundary + parting + (1 - depth), inside - 0.5, odds])
     if style.darkness:
         grey = seen[0][tuple(map(slice, inside.shape))]
         found[1] += style.darkness * (4 - gaussian(grey, [0.7] * grey.ndim))
@@ -73,10 +72,7 @@ def contour_maps(maps: Maps, seen: Array, style: Style, contrast: Array | None =
             return np.bincount(regions.ravel(), values.ravel()) / sizes
 
         narrow = np.minimum(np.log(sizes ** (1 / inside.ndim) / (0.85 * USUAL_SIZE)), 0)
-        odds = (
-            CELL_ODDS[0] * mean(inside) + CELL_ODDS[1] * mean(pointing) + CELL_ODDS[2] * narrow + CELL_ODDS[3]
-        )
-        doubtful = sigmoid(odds) < style.least_chance
+        doubtful = sigmoid(mean(odds) + CELL_ODDS[2] * narrow) < style.least_chance
         if contrast is not None:
             doubtful |= mean(contrast) < 0
         doubtful[0] = False
@@ -112,6 +108,7 @@ def fused(readings: Iterator[tuple[float, Array]], style: Style) -> Array:
         labels = np.asarray(construct(as_contours(found, style, [step] * (found.ndim - 1))).cut(), np.int32)
         found[2, labels == 0], sizes = -0.5, np.maximum(np.bincount(labels.ravel()), 1)
         chances = sigmoid(np.bincount(labels.ravel(), found[3].ravel()) / sizes)
+        chances *= np.minimum(WIDEST * step / np.sqrt(sizes), 1)
         return labels, chances * ((step == home) | (sizes > (NARROWEST * step) ** 2))
 
     home, found = next(readings)

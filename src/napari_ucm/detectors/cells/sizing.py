@@ -16,7 +16,7 @@ from ...image.image import Image
 from ..microscopy import mended
 from ..network import sigmoid
 from .exposure import Exposure
-from .network import STRIDE, USUAL_SIZE, CellNetwork
+from .network import FIRST_MODEL, STRIDE, USUAL_SIZE, CellNetwork
 
 
 class Lattice(NamedTuple):
@@ -79,7 +79,8 @@ FIRST_STEPS = (0.7, 1.4)
 SHARPNESS, OVERSIZE = 8, 1.22  # chosen for F1; the network overlooks small cells, and so overrates the size
 RARITY = 0.3  # of very large cells; seen from afar, a gland or a cluster looks like one
 FEW_CELLS = 0.8
-RIVAL_RATIO, RIVAL_MERIT = 2.8, 0.7  # its least ratio to the best step, and share of the best merit
+RIVAL_RATIO, RIVAL_MERIT = 2.8, 0.5  # its least ratio to the best step, and share of the best merit
+GRAIN = 3.3  # pixels; what looks smaller than this is noise
 LEAST_STEP, LARGEST_CELL = 0.25, 700
 
 
@@ -161,8 +162,12 @@ def search(prober: Prober, expected: float | None = None) -> Sizing:
     It also counts for more if it agrees with an `expected` step.
     """
     probes = parallel_map(prober, FIRST_STEPS)
-    if probes[0].wanted < probes[0].step:
-        probes.insert(0, prober(probes[0].step / 2))
+    is_first_model = prober.network.weights == FIRST_MODEL  # its detector files must give what they gave
+    is_unsure = max(probe.verdict for probe in probes) < 0.5 and not is_first_model
+    if probes[0].wanted < probes[0].step or is_unsure:
+        finest = prober(probes[0].step / 2)
+        if finest.wanted * USUAL_SIZE > GRAIN or is_first_model:
+            probes.insert(0, finest)
     # Large cells need a wider view, which costs little, since the whole image soon fits in one probe.
     while (step := 2 * probes[-1].step) * USUAL_SIZE < min(0.7 * min(prober.shape), LARGEST_CELL):
         probes.append(prober(step))
