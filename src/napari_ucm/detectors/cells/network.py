@@ -18,6 +18,7 @@ MODEL = Path(__file__).with_name("network.onnx")
 FIRST_MODEL = MODEL.with_name("first_network.onnx")  # for `.ucmdetector` files of version 2
 STRIDE = 32  # the sides of the network's input divide by this
 USUAL_SIZE = 24.0  # of a cell as the network likes to see it, in pixels
+SECTION_BIAS = 0.8  # log-odds of foreground; without it, nuclei in a volume come out a quarter too small
 BATCH_PIXELS = 1 << 17  # small planes go through the network together
 
 Target = Literal["cells", "nuclei", "walls"]
@@ -53,6 +54,8 @@ class CellNetwork:
         chosen = np.array([[*(name == self.target for name in get_args(Target)), self.sections]], np.float32)
         image = np.ascontiguousarray(np.broadcast_to(planes, (len(planes), 3, *planes.shape[2:])), np.float32)
         fine, coarse, *features = run_onnx(self.weights, {"image": image, "target": chosen}, names)
+        if self.sections and self.weights == MODEL:
+            fine[:, 0] += SECTION_BIAS
         lacking = 5 - coarse.shape[1]  # the first weights give no verdict
         return [fine, np.pad(coarse, [(0, 0), (0, lacking), (0, 0), (0, 0)]), *features]
 

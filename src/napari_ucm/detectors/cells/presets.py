@@ -14,7 +14,7 @@ from .network import USUAL_SIZE, Maps, Target
 from .parting import Style, contour_maps
 
 WALL_WIDTH = 2.4  # around a cell of the usual size, as the network sees it
-WALLS = Style(parting=0, darkness=4, background=False, level=0.58)
+WALLS = Style(parting=0, darkness=4, background=False, level=0.52)
 
 
 @dataclass(frozen=True)
