@@ -7,6 +7,7 @@ from scipy import ndimage
 from skimage.segmentation import find_boundaries
 
 import napari_ucm as ucm
+from napari_ucm.api.learning import taught_by
 from napari_ucm.detectors.cells.network import CellNetwork, cell_fields
 from napari_ucm.detectors.learned import fitting, load_detector, windows
 from napari_ucm.detectors.learned.detector import CLOSE, FAR, OUTPUTS, Features
@@ -14,6 +15,7 @@ from napari_ucm.detectors.learned.labels import Kind, Marks, walls_as_gaps
 from napari_ucm.detectors.network import Network
 from napari_ucm.image.image import Image
 from napari_ucm.image.tissue import generate_tissue
+from napari_ucm.io.read.image_file import ImageFile
 
 SAVED = Path(__file__).with_name("version_1.ucmdetector")
 SIZES_V1 = [655, 685, 18, 457, 26, 317, 323, 377]  # of the first regions, from the release that wrote it
@@ -213,6 +215,34 @@ def test_a_learned_detector_keeps_the_channel_of_nuclei(tmp_path):
         )
         table = ucm.region_table(ucm.segment(image, path, axes="CYX", channel=channel))
         assert table["nucleus_area"].sum() == pytest.approx(cores.sum(), rel=0.4)
+
+
+def test_channels_are_found_by_their_names(tmp_path):
+    walls, cells = generate_tissue((100, 100), 30, seed=1)
+    planes = {"actin": walls, "DAPI": ndimage.gaussian_filter(1.0 * (cell_fields(cells)[0][..., 2] > 0.6), 1)}
+
+    def named(*names):
+        return ImageFile(np.stack([planes.get(name, walls.T) for name in names]), "CYX", channels=names)
+
+    first, turned, path = named("actin", "DAPI"), named("DAPI", "actin"), tmp_path / "a.ucmdetector"
+    ucm.learn([first, turned], [cells] * 2, nuclei=1).save(path)
+    assert (load_detector(path).model.names, load_detector(path).nuclei) == (("actin", "DAPI"), "DAPI")
+    for options in {}, {"nuclei": None, "blockwise": True}:
+        expected = np.asarray(ucm.segment(first.data, path, axes="CYX", **options).cut())
+        assert expected.max() > 3
+        for image in turned, named("GFP", "DAPI", "actin"):
+            assert np.array_equal(ucm.segment(image, path, **options).cut(), expected)
+    with pytest.raises(ValueError, match=r"needs the channels actin, DAPI\. There is no channel 'actin'"):
+        ucm.segment(named("GFP", "DAPI"), path)
+
+
+@pytest.mark.parametrize(("ignore", "taught"), [("auto", -1), (-5, -5), (None, 1)])
+def test_what_a_filter_dropped_is_not_taught_as_background(ignore, taught):
+    labels = np.zeros((12, 12), int)
+    labels[:4, :4], labels[6:10, 6:10] = 1, 2
+    editor = ucm.Editor(ucm.from_labels(labels))
+    editor.filter([ucm.Keep("touches_edge", 0, 0)])
+    assert np.array_equal(taught_by(editor.document.result(), ignore), np.where(labels == 1, taught, labels))
 
 
 def test_a_head_for_another_network_is_refused(detector, tmp_path):

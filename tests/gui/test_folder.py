@@ -17,7 +17,7 @@ from windows import Mouse, finish_deleting, press, settle
 import napari_ucm as ucm
 from napari_ucm.gui import dialogs
 from napari_ucm.gui.launch import open_dock
-from napari_ucm.gui.panels import files_panel, learn_panel
+from napari_ucm.gui.panels import files_panel
 from napari_ucm.gui.view import views_in
 from napari_ucm.gui.work import work_file
 
@@ -154,18 +154,6 @@ def test_an_export_is_of_the_image_that_was_shown_when_it_began(dock, folder, mo
     press(dock.steps.next)
     assert not np.array_equal(dock.view.tree.cut(), expected)
     assert np.array_equal(tifffile.imread(folder / "out.tif"), expected)
-
-
-def test_each_image_of_a_folder_adds_an_example_to_learn_from(dock, tmp_path, monkeypatch):
-    monkeypatch.setattr(learn_panel, "user_data_path", lambda *_, **__: tmp_path)
-    for seed in range(2):
-        tifffile.imwrite(tmp_path / f"{seed}.tif", ucm.generate_tissue((64, 64), seed=seed)[0])
-    dock.steps.open_folder(tmp_path)
-    settle()
-    for control in (dock.learn.learn, dock.steps.next, dock.learn.learn):
-        dock.learn.truth.value = dock.view.regions_layer
-        press(control)
-    assert dock.learn.status.value.startswith("Learned from 2 ")
 
 
 def test_a_unit_that_napari_does_not_know_is_no_obstacle(dock, tmp_path):

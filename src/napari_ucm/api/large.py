@@ -67,11 +67,16 @@ def build_large(
 
 
 def segment_large(
-    source: Source, frame: Frame, detector: Detector, options: BuildOptions, progress: Progress
+    source: Source,
+    frame: Frame,
+    detector: Detector,
+    options: BuildOptions,
+    progress: Progress,
+    chosen: list[int],
 ) -> Tree | None:
-    """None if the detector needs the whole image."""
+    """None if the detector needs the whole image. It gets the `chosen` channels, if there are any."""
     layout, channel, mask = source.axes, source.settings.channel, source.mask
-    arrays = {"image": layout.channels(_real(source.image, "image"), frame, channel)}
+    arrays = {"image": layout.channels(_real(source.image, "image"), frame, channel)[chosen or slice(None)]}
     shape = arrays["image"].shape[1:]
     if mask is not None:
         mask = as_dask(mask)

@@ -18,9 +18,12 @@ from ..detectors.learned import Learned
 from ..detectors.learned.fitting import fit_detector
 from ..detectors.learned.labels import DELETED, Marks, check_strokes, walls_as_gaps
 from ..detectors.microscopy import cleaned, without_flat_axis
+from ..editing.document import Document
+from ..editing.result import FrameResult
 from ..editing.settings import channel_number
 from ..image.image import Image
 from ..io.read.image_file import as_array, source_of
+from .pipeline import channels_named, image_of, names_in
 from .result import as_label_array
 
 
@@ -48,7 +51,8 @@ def learn(
     ----------
     images, truths : array or ImageFile, or a list of them
         2D or 3D images and their labels, which need not cover them. One array is one image; for a
-        stack of separate 2D images, pass a list, `axes="TYX"` or `slices=True`.
+        stack of separate 2D images, pass a list, `axes="TYX"` or `slices=True`. Channels that have
+        names are matched by them, here and wherever the detector is used.
     ignore : "auto", int or None
         The label of unlabelled pixels. With "auto", negative labels are unlabelled, and 0 is background
         unless it holds more cells like the labelled ones. With any other value but 0, label 0 is
@@ -91,16 +95,25 @@ def learn(
     unlabelled = 0 if strokes or ignore == "auto" else ignore
     frames: list[Image] = []
     labels: list[Array] = []
+    names: tuple[str, ...] = ()  # of the channels, in the order of the first image that has any
+    stain = None
     for named, drawing, inside, false in zip(images, truths, cycle(masks), cycle(deletions)):
         source = source_of(named, axes=axes, slices=slices, channel=channel, spacing=spacing)
         layout, settings, truth = source.axes, source.settings, as_array(as_label_array(drawing))
+        own, source = names_in(source), replace(source, mask=inside)
+        names = names or (own if settings.channel is None else own[settings.channel :][:1])
+        stain = channel_number(nuclei, source.channels) if stain is None else stain
+        stain = own[stain] if isinstance(stain, int) and 0 <= stain < len(own) else stain
+        work = getattr(drawing, "document", drawing)
+        is_work = isinstance(work, Document) and work.frame_axes == layout.frame_layout.frame_axes
         for name, array in ("truth", truth), ("array of deleted pixels", false):
             if array is not None and (shape := np.shape(array)) != layout.label_shape:
                 raise ValueError(f"The {name} has shape {shape}, but its image needs {layout.label_shape}.")
         for frame in layout.frame_layout.frames:
             drawn = as_labels(layout.of_labels.channels(truth, frame)[0], "truth")
             if drawn.min() != drawn.max():  # so the unlabelled frames of a long movie are never read
-                image = layout.image(source.image, frame, settings.channel, settings.spacing, inside)
+                image = image_of(source, frame, channels_named(source, names))
+                drawn = taught_by(work.result(frame), ignore) if is_work and not strokes else drawn
                 frames.append(cleaned(without_flat_axis(image)))
                 drawn = drawn.reshape(frames[-1].shape)
                 if strokes:
@@ -121,10 +134,17 @@ def learn(
         (each > 0) | (each == DELETED) if ignore == "auto" else (each != 0) & (each != ignore)
         for each in labels
     ]
-    stain = channel_number(nuclei, source.channels)
     # On matrices this small, BLAS's threads gain nothing, and they spin while they wait for a busy machine.
     with threadpool_limits(1, "blas"), cancellable(progress) as report:
-        return replace(fit_detector(frames, labels, marked, read, report), nuclei=stain)
+        model = fit_detector(frames, labels, marked, read, report).model
+    return Learned(model=replace(model, names=names if len(names) == model.channels else ()), nuclei=stain)
+
+
+def taught_by(result: FrameResult, ignore: int | str | None) -> Array:
+    """Its labels. What a filter dropped is no background: it is unlabelled, or else a cell."""
+    shown, whole = (np.asarray(each.image(result.tree)) for each in (result.labelling, result.unfiltered))
+    dropped = whole if ignore is None else np.int64(-1 if ignore == "auto" else ignore)
+    return np.where((shown == 0) & (whole != 0), dropped, shown)
 
 
 def _as_list(arrays: Any) -> list[Any]:

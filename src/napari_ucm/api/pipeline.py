@@ -32,8 +32,10 @@ from ..hierarchy.tree import Tree
 from ..hierarchy.votes import as_labellings, shape_contours, with_waists
 from ..image.axes import Frame, FrameLayout
 from ..image.image import Image
+from ..io.read.checked import explained
 from ..io.read.images import read_image
 from ..io.read.kinds import is_image
+from ..io.settings_file import with_detector_near
 from ..io.work.file import read_document
 
 PIXEL_SHARE = 0.5  # of the memory; the rest is left for the graph
@@ -94,13 +96,14 @@ class BuildOptions:
 
 
 def contours_of(source: Source, frame: Frame, detector: Detector) -> Contours:
-    axes, settings = source.axes, source.settings
-    image = _image_of(source, frame)
-    if settings.channel is not None and (nuclei := getattr(detector, "nuclei", None)) is not None:
-        stained = axes.image(source.image, frame, nuclei).channels  # beside the one channel of the cells
-        both = [image.channels] if nuclei == settings.channel else [image.channels, stained]
-        image = replace(image, channels=frozen(np.concatenate(both)))
-        detector = get_detector(detector, nuclei=len(both) - 1)
+    axes, chosen = source.axes, channels_named(source, learned_names(detector))
+    image = image_of(source, frame, chosen)
+    chosen = chosen if source.settings.channel is None else [source.settings.channel]
+    if chosen and (nuclei := getattr(detector, "nuclei", None)) is not None:
+        if nuclei not in chosen:
+            stained = axes.image(source.image, frame, nuclei).channels  # beside the channels of the cells
+            image = replace(image, channels=frozen(np.concatenate([image.channels, stained])))
+        detector = get_detector(detector, nuclei=[*chosen, nuclei].index(nuclei))
     if isinstance(detector, Function):
         detector = replace(detector, frame=_as_given(source, frame))
     if not source.labels:
@@ -115,6 +118,25 @@ def contours_of(source: Source, frame: Frame, detector: Detector) -> Contours:
             found = with_waists(found, labels[0], image.spacing)
     # The labels say what is background, and the detector's idea of it must not hide any of them.
     return replace(found, labels=labels, mask=None if source.mask is None else image.mask, leaves=None)
+
+
+def learned_names(detector: Detector) -> tuple[str, ...]:
+    return getattr(getattr(detector, "model", None), "names", ())
+
+
+def names_in(source: Source) -> tuple[str, ...]:
+    """Those of its channels, if each has one of its own."""
+    count = math.prod(source.axes.shape) // max(math.prod(source.axes.label_shape), 1)
+    is_named = len(set(source.channels) - {""}) == len(source.channels) == count
+    return source.channels if is_named and not source.axes.colour else ()
+
+
+def channels_named(source: Source, names: Sequence[str]) -> list[int]:
+    """Where a learned detector's channels are. Empty if the image has no names, or one channel is chosen."""
+    if source.settings.channel is not None or not (names and names_in(source)):
+        return []
+    with explained(f"This detector needs the channels {', '.join(names)}."):
+        return [channel_number(name, source.channels) for name in names]
 
 
 def _as_given(source: Source, frame: Frame) -> Any:
@@ -170,6 +192,7 @@ def open_work(path: PathLike, image: Any = None) -> Document:
         raise ValueError("load opens .ucm files. For an image use read_image, and for labels read_labels.")
 
     def resume(source: Source, layout: FrameLayout) -> tuple[Source, Builder]:
+        source = replace(source, settings=with_detector_near(source.settings, Path(path).resolve().parent))
         if image is not None:
             source = replace(source, image=image)
             if source.axes.label_shape != layout.shape:
@@ -205,7 +228,10 @@ def detector_for(source: Source, detector: Any = None, /, **options: Any) -> Det
     """With the number of each channel that its options name."""
     detector, options = _chosen(source, detector, options)
     numbers = {key: channel_number(options[key], source.channels) for key in options.keys() & CHANNEL_OPTIONS}
-    return get_detector(detector, **options | numbers)
+    found = get_detector(detector, **options | numbers)
+    if isinstance(stain := getattr(found, "nuclei", None), str):  # the detector's own, as a learned one has
+        found = get_detector(found, nuclei=channel_number(stain, source.channels or learned_names(found)))
+    return found
 
 
 def settled(detector: Detector, sources: Iterable[Source]) -> Detector:
@@ -217,7 +243,7 @@ def settled(detector: Detector, sources: Iterable[Source]) -> Detector:
             frames = dict.fromkeys(tuple(int(at * n) for n in layout.frame_shape) for at in SAMPLED_AT)
             for frame in frames if math.prod(layout.space_shape) <= LARGEST_SAMPLED else ():
                 with suppress(ValueError, OSError):  # a bad frame is named when its turn comes
-                    yield _image_of(source, frame)
+                    yield image_of(source, frame, channels_named(source, learned_names(detector)))
 
     return detector.settled(sample())
 
@@ -290,7 +316,8 @@ class Segmenter:
         if not source.labels and options.wants_blocks(shape, size, is_lazy(source.image) and not frame):
             from .large import segment_large
 
-            if (tree := segment_large(source, frame, detector, options, progress)) is not None:
+            chosen = channels_named(source, learned_names(detector))
+            if (tree := segment_large(source, frame, detector, options, progress, chosen)) is not None:
                 return tree
             advice = "This detector needs the whole image: choose another one, or a coarser level."
         options.require_whole(shape, size, advice)
@@ -304,6 +331,8 @@ class Segmenter:
         return construct(contours, progress=rest, min_depth=options.min_depth, memory=options.memory)
 
 
-def _image_of(source: Source, frame: Frame) -> Image:
+def image_of(source: Source, frame: Frame, chosen: Sequence[int] = ()) -> Image:
+    """With the `chosen` channels in that order, if there are any."""
     settings = source.settings
-    return source.axes.image(source.image, frame, settings.channel, settings.spacing, source.mask)
+    image = source.axes.image(source.image, frame, settings.channel, settings.spacing, source.mask)
+    return replace(image, channels=frozen(image.channels[list(chosen)])) if chosen else image

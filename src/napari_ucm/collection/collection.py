@@ -16,12 +16,12 @@ from ..editing.settings import Settings
 from ..io.class_list import class_file
 from ..io.read.checked import checked, explained, read_json
 from ..io.read.kinds import TRUTH_SUFFIXES, is_image, labels_by_image, name_of, only, path_from, suffix_of
-from ..io.settings_file import located, portable
+from ..io.settings_file import FOLDER, copy_detector, located, portable, with_detector_near
 from ..io.work.marks import summary_of
 from ..measure.columns import check_properties
 from .members import Member, MemberList, list_members
 from .recipe import ImageSpec, read_recipe, settle
-from .records import FOLDER, intact_record
+from .records import intact_record
 
 FILE, VERSION = f"{FOLDER}/batch.json", 2
 DONE_FILE, LAST_FILE = "ucm-done.json", ".ucm-last"
@@ -218,6 +218,7 @@ class Collection:
         values["inputs"] = list(map(relative, self.inputs))
         values |= {"version": VERSION, "settings": portable(self.recipe, folder)}
         (folder / FOLDER).mkdir(parents=True, exist_ok=True)
+        copy_detector(self.recipe, folder / FOLDER, overwrite=True)
         with replacing(folder / FILE, durable=False) as partial:
             partial.write_text(json.dumps(values, indent=1))
 
@@ -264,7 +265,7 @@ class Collection:
             values |= {name: absolute(values.get(name), values["out"]) for name in OUTPUT_PATHS}
             values |= {name: tuple(values[name]) for name in ("exports", "properties")}
             values["inputs"] = tuple(map(absolute, values["inputs"]))
-            return cls(**values, home=folder, recipe=located(recipe, folder))
+            return cls(**values, home=folder, recipe=with_detector_near(located(recipe, folder), folder))
 
 
 def sibling(folder: Path, role: str) -> Path:

@@ -28,7 +28,7 @@ from ..image.axes import Frame
 from ..image.geometry import LENGTHS
 from ..io.read.images import read_header
 from ..io.read.kinds import only, path_from
-from ..io.settings_file import detector_file
+from ..io.settings_file import FOLDER, detector_file
 from ..io.work.file import save
 from ..io.work.marks import summary_of
 from ..io.write.labels import write_labels
@@ -37,7 +37,7 @@ from .collection import FORMATS, OUTLINE_FORMATS, Collection
 from .members import Member
 from .outcomes import Card, Outcome, error_text
 from .recipe import ImageSpec, Opened, sized_columns
-from .records import FOLDER, Record, Stamp, fingerprint, intact_record, record_path, stamp_of, write_output
+from .records import Record, Stamp, fingerprint, intact_record, record_path, stamp_of, write_output
 
 BYTES_A_PIXEL = 200  # for each channel: room for a detector, the graph of a noisy volume, and the exports
 CARD = ".card"

@@ -214,6 +214,13 @@ def read_recipe(settings: Settings, source: Source) -> Settings:
     return recipe_of(settings, source, file)
 
 
+def with_detector(recipe: Settings, detector: str) -> Settings:
+    """For `cells` or a learned one. The nuclei stay, and the size and the level are left to it."""
+    options = {name: value for name, value in recipe.options.items() if name in ("nuclei", "max_distance")}
+    level: dict[str, Any] = dict.fromkeys(LEVEL)
+    return replace(recipe, detector=detector, options=options, merge=None, **level)
+
+
 def with_changes(recipe: Settings, before: Settings, after: Settings, is_done: bool) -> Settings:
     """The recipe, with what the user changed on one image. The outlines of one that is done are its own."""
     before = _unsampled(before)

@@ -9,8 +9,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ..core.files import is_litter, move_into_place, remove, replacing
+from ..io.settings_file import FOLDER
 
-FOLDER, VERSION = ".napari-ucm", 2
+VERSION = 2
 LARGEST_HASHED = 1 << 28  # bytes; a larger file, or a folder, is told by its sizes and times
 Stamp = tuple[int, ...] | None  # tells cheaply whether a file has been written to
 

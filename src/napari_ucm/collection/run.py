@@ -3,7 +3,7 @@
 import os
 import threading
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -199,6 +199,19 @@ def run(
     if collection.html is not None:
         write_report(collection.html, collection, [*others, *outcomes.values()])
     return [*others, *outcomes.values()]
+
+
+def current_outcomes(collection: Collection, progress: Progress = silent) -> list[Outcome] | None:
+    """Those of the last run, or None if any of its results is out of date. Nothing is written."""
+    planner, outcomes = Planner(collection, overwrite=False, update=True), []
+    for member in collection.members:
+        progress("Checking files", 0)
+        with suppress(ValueError, OSError):  # a run would name it, and change nothing
+            job = planner.plan(member)
+            if job.due and any(path.exists() for path in job.wanted):
+                return None
+            outcomes += [] if job.due else [job.run()]
+    return outcomes
 
 
 def _memory_share(client: Any) -> float:

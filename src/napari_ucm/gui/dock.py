@@ -251,10 +251,10 @@ class Dock(Container):
             if folder is not self._folder and folder.collection.properties:
                 self.measure.tick_columns(folder.collection.properties)
             self._folder = folder
+            self._show_source(folder.view)  # first, since the set-up's title is made from it
             self.set_view(folder.view)
-            self._show_source(folder.view)
             self.inputs.mask.value = None  # it was another image's
-            self.learn.move_to(folder.view)
+            self.learn.move_to(folder, folder.view)
             self.scores.set_image(folder.members[folder.index].path)
 
     def _keep_columns(self) -> None:

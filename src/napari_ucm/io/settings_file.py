@@ -1,22 +1,45 @@
 """The settings file: what the widget saves, and `napari-ucm segment --settings` takes."""
 
 import json
+import shutil
 from dataclasses import replace
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import Any
 
-from ..core.files import PathLike, write_file
+from ..core.files import PathLike, replacing, write_file
 from ..editing.settings import Settings
 from .read.checked import explained
 from .read.kinds import path_from
 
 FORMAT, VERSION = "napari-ucm settings", 3
+FOLDER = ".napari-ucm"  # in a folder of images or results: its recipe, its learned detectors and its records
 
 
 def detector_file(settings: Settings) -> Path | None:
     """The file of a learned detector. A built-in detector's name has no suffix."""
     path = Path(settings.detector or "")
     return path if path.suffix else None
+
+
+def copy_detector(settings: Settings, folder: Path, overwrite: bool = False) -> Settings:
+    """Copy a learned detector into a folder, to travel with it. Returns the settings that use the copy."""
+    if not (learned := detector_file(settings)) or not learned.is_file():
+        return settings
+    if not (copy := folder / learned.name).exists() or (
+        overwrite and copy.read_bytes() != learned.read_bytes()
+    ):
+        with replacing(copy) as unfinished:
+            shutil.copyfile(learned, unfinished)
+    return replace(settings, detector=str(copy)) if copy.read_bytes() == learned.read_bytes() else settings
+
+
+def with_detector_near(settings: Settings, folder: Path) -> Settings:
+    """If a learned detector is not where it was, with its copy in this folder."""
+    if (learned := detector_file(settings)) and not learned.is_file():
+        name = PureWindowsPath(learned).name  # it may have been written on any system
+        for copy in filter(Path.is_file, (folder / FOLDER / name, folder / name)):
+            return replace(settings, detector=str(copy))
+    return settings
 
 
 def save_settings(path: PathLike, settings: Settings) -> None:

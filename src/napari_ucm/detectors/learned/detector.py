@@ -111,6 +111,7 @@ class Model:
     vi: float
     score: float  # higher is better, and 1 is full agreement
     shipped_score: float  # that of `cells`
+    names: tuple[str, ...] = ()  # of the channels, if they had any
 
     @property
     def width(self) -> float:
@@ -187,7 +188,7 @@ class Learned(CellDetector):
         """
         model = self.model
         header = {name: getattr(model, name) for name in ("ndim", "channels", "vi", "score", "shipped_score")}
-        header |= {"setup": model.setup._asdict(), "style": model.style._asdict()}
+        header |= {"setup": model.setup._asdict(), "style": model.style._asdict(), "names": model.names}
         arrays = {} if model.head is None else model.head.arrays("head")
         header |= {"version": self.version, "network": _fingerprint(self.network().weights)}
         write(path, {**header, "nuclei": self.nuclei, "max_distance": self.max_distance}, arrays)
@@ -238,7 +239,9 @@ def _from_contents(header: Header, arrays: dict[str, Array]) -> Learned | versio
     setup, style = Setup(**header["setup"]), Style(**header["style"])
     setup = setup._replace(groups=tuple(tuple(map(int, group)) for group in setup.groups))
     ndim, channels = int(header["ndim"]), int(header["channels"])
+    names = tuple(map(str, header.get("names", ())))
     fits = [
+        len(set(names)) in (0, channels),
         head is None or (head.inputs, len(head.layers[-1])) == (CLOSE + FAR, OUTPUTS),
         ndim in (2, 3) and setup.target in get_args(Target) and len(setup.groups) in (1, 3),
         all(0 <= channel < channels for group in setup.groups for channel in group),
@@ -249,4 +252,5 @@ def _from_contents(header: Header, arrays: dict[str, Array]) -> Learned | versio
         raise ValueError("its settings do not fit together")
     scores = (float(header[name]) for name in ("vi", "score", "shipped_score"))
     model = Model(ndim, channels, setup, style, head, *scores)
+    model = replace(model, names=names)
     return kind(model=model, nuclei=header.get("nuclei"), max_distance=header.get("max_distance"))

@@ -1,6 +1,5 @@
 """The Files tab: saving, importing and exporting, and a folder with its stepper, list and results."""
 
-import shutil
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -20,14 +19,13 @@ from ...collection.collection import Collection, sibling
 from ...collection.datasets import DATASETS, default_target, export_folder
 from ...collection.outcomes import Card, Outcome, cards_of, in_words, ranked
 from ...collection.report import described
-from ...collection.run import run
+from ...collection.run import current_outcomes, run
 from ...collection.work import import_into, outline_boxes
-from ...core.files import replacing
 from ...core.progress import Progress
 from ...editing.settings import Settings
 from ...io.objects.files import data_set_of
 from ...io.objects.report import Report
-from ...io.settings_file import detector_file, load_settings, save_settings
+from ...io.settings_file import copy_detector, load_settings, save_settings
 from ...io.work.marks import summary_of
 from ..dialogs import choose_existing, choose_file, choose_target
 from ..tools.pick import MODELS
@@ -44,6 +42,7 @@ from .measure.measuring import Measuring
 FOLDER_HELP = "Page through a folder with one recipe, and run it on all images. Marks are saved beside each."
 OUTPUTS = {"table": "all-regions.csv", "summary": "summary.csv", "html": "report.html"}
 NAMED_FAILURES = 3
+UPDATE = "Run all brings the results up to date."
 GetSettings = Callable[[], Settings]
 QUIET_MILLISECONDS = 400  # after a change on screen, before the recipe is saved
 
@@ -63,6 +62,7 @@ class FolderPanel(ui.Panel):
         self._ran: Settings | None = None  # the recipe of the outputs, while they follow the corrections
         self._may_update = False  # replace results of other settings; not before the user asks for a run
         self._batch = Runner()  # its own, so that the user can go on working beside a long run
+        self._checker = Runner()  # looks at the results of an earlier sitting
         self._cards, self._warnings = dict[str, Card](), dict[str, list[str]]()  # of the latest run, by title
         self._watching = Delay(self._take_recipe, QUIET_MILLISECONDS)
         self.previous = ui.button("◀", "Save, and go one back (Page Up).", lambda: self.opened.step(-1))
@@ -108,15 +108,27 @@ class FolderPanel(ui.Panel):
             self.results.line_edit.value = str(collection.out)
             self.truth.line_edit.value = str(collection.truth or "")
             self.details.visible = self.stepper.visible = True
-            self.show_outcomes([])
+            self.show_outcomes([], folder.warning)
+            self._checker.cancel()
+            if collection.table and collection.table.exists() and not folder.warning:
+                self._checker.start(
+                    partial(current_outcomes, collection), partial(checked, collection.recipe)
+                )
             folder.moved.connect(self._show_position)
             folder.moved.connect(self.moved.emit)
             folder.saved.connect(self._saved)
             self.lasting.on(self._show_tally, folder.recipe_changed)
             folder.start()
 
+        def checked(ran: Settings, outcomes: list[Outcome] | None) -> None:
+            self._ran = ran if outcomes else self._ran
+            stale = f"The recipe or the marks have changed. {UPDATE}" if outcomes is None else ""
+            self.show_outcomes(outcomes or [], stale)
+
         def read(_: object) -> Folder:
-            return Folder(Collection.open(path, recipe), self._viewer, self._builder)
+            folder = Folder(Collection.open(path, recipe), self._viewer, self._builder)
+            _ = folder.collection.settled  # once, for both the first image and the checker
+            return folder
 
         start = partial(self._builder.start, read, switch)
         if self.folder is None:
@@ -135,6 +147,7 @@ class FolderPanel(ui.Panel):
         super().let_go()
         self._watching.stop()
         self._batch.cancel()
+        self._checker.cancel()
         if self.folder is not None:
             self.folder.ahead.cancel()
             self.folder.take_recipe()
@@ -170,7 +183,7 @@ class FolderPanel(ui.Panel):
         self._set_done(True, go_on)
 
     def _set_done(self, is_done: bool, then: Callable[[], None] | None = None) -> None:
-        if self.opened.index >= 0 and not self._builder.busy:
+        if self.opened.index >= 0 and self.opened.is_free():
             self.opened.set_done(self.opened.index, is_done, then)
         self._show_tally()
 
@@ -187,7 +200,7 @@ class FolderPanel(ui.Panel):
         tally = f"{collection.home.name}: {len(folder.done):,} of {len(folder.members):,} done"
         self.tally.value = f"{tally}\n{recipe}"
         if self._cards and self._ran != collection.recipe:
-            self.show_outcomes([], "The recipe has changed. Run all brings the results up to date.")
+            self.show_outcomes([], f"The recipe has changed. {UPDATE}")
         ui.put(self.done, folder.member in folder.done)
 
     def _saved(self) -> None:
@@ -241,6 +254,7 @@ class FolderPanel(ui.Panel):
                 folder.follow_sample()
             then(outcomes)
 
+        self._checker.cancel()
         self._batch.start(partial(run, collection, update=self._may_update), done)
 
     def _show_progress(self) -> None:
@@ -263,7 +277,7 @@ class FolderPanel(ui.Panel):
             self.opened.jump(0)
 
     def _cells(self, folder: Folder, row: int) -> list[Cell]:
-        """What the latest run found in the image, or else what its saved work holds."""
+        """What the latest run found in the image, or else the objects of its work, if they are the whole result."""
         member = folder.members[row]
         title, count, score, tip = member.title, "", "", "No saved work"
         try:
@@ -274,7 +288,8 @@ class FolderPanel(ui.Panel):
             elif (work := folder.collection.work_of(member)) is not None:
                 objects = (summary := summary_of(work)).objects
                 parts = [f"{number} {name or 'without a class'}" for name, number in objects.most_common()]
-                count = "seeds" if summary.has_seeds and not parts else str(objects.total())
+                count = "seeds" if summary.has_seeds and not parts else "edited" if summary.has_marks else ""
+                count = str(objects.total()) if summary.is_objects_only else count
                 tip = ", ".join(parts) or "No objects"
         except (OSError, ValueError) as error:
             count, tip = "?", str(error)
@@ -302,19 +317,20 @@ class FilesPanel(ui.Panel):
         self.boxes = ui.button("Outline boxes", tip, self._outline_boxes)
         self.format = ui.choice([(title, name) for name, title in DATASETS.items()])
         self.export_all = ui.button("Export all…", "All work and results, as one set.", self._export_all)
-        steps.sets.extend([ui.row(self.load_all, self.boxes), ui.row(self.format, self.export_all)])
         self.tolerance = ui.number("How far an exported outline may move.", suffix=" px", max=100, step=0.5)
         tip = "Export all sets this share of the images aside, always the same."
         self.validation = ui.number(tip, suffix=" %", max=90, step=5.0)
         tip = "Also take the regions of the cut that nobody picked or gave a class."
         self.regions = ui.check("Export all: regions too", tip, value=True)
-        self.only_done = ui.check("Export all: only done images")
+        self.only_done = ui.check("Only done", "Export all leaves out the images that are not done.")
+        steps.sets.extend([ui.row(self.load_all, self.boxes), ui.row(self.format, self.export_all)])
+        steps.sets.append(ui.row("Validation", self.validation, self.only_done))
         self.save_settings = ui.button("Save…", "For napari-ucm segment --settings FILE", self._save_settings)
         self.load_settings = ui.button("Load…", "Set the controls from a settings file.", self._load_settings)
         files = ui.row(self.save_settings, self.load_settings)
-        options = ui.form({"Simplify": self.tolerance, "Validation": self.validation, "Settings": files})
-        more = ui.Fold("Options", options, self.regions, self.only_done)
-        super().__init__(ui.row(self.save, self.load, self.export), steps, self.report, more)
+        options = ui.form({"Simplify": self.tolerance, "Settings": files})
+        more = ui.Fold("Options", options, self.regions)
+        super().__init__(ui.row(self.save, self.load, self.export), self.report, steps, more)
         self.report.say("")
 
     def set_view(self, view: View | None) -> None:
@@ -324,6 +340,7 @@ class FilesPanel(ui.Panel):
     def _save(self) -> None:
         if path := choose_work_file(self.native, view := self.view):
             file_of(view).path = path
+            copy_detector(view.settings, Path(path).parent)
             self._jobs.start(file_of(view).saver(path), lambda _: show_info(f"Wrote {Path(path).name}"))
 
     def _import(self) -> None:
@@ -393,12 +410,7 @@ class FilesPanel(ui.Panel):
     def _save_settings(self) -> None:
         settings = self._settings()
         if path := choose_file(self.native, "Save settings", "settings", {".json": "Settings"}):
-            learned = detector_file(settings)  # a copy travels with the settings
-            if learned and not (copy := Path(path).with_name(learned.name)).exists():
-                with replacing(copy) as unfinished:
-                    shutil.copyfile(learned, unfinished)
-                settings = replace(settings, detector=str(copy))
-            save_settings(path, settings)
+            save_settings(path, copy_detector(settings, Path(path).parent))
 
     def _load_settings(self) -> None:
         if path := choose_existing(self.native, "Load settings", "Settings (*.json)"):

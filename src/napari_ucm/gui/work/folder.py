@@ -13,13 +13,15 @@ from psygnal import Signal
 
 from ...collection.collection import Collection
 from ...collection.members import Member
-from ...collection.recipe import SAMPLED, Opened, recipe_of, with_changes
+from ...collection.recipe import SAMPLED, Opened, recipe_of, with_changes, with_detector
 from ...collection.records import intact_record, stamp_of
 from ...core.progress import Progress
+from ...detectors.registry import get_detector
 from ...editing.document import Document
 from ...editing.settings import Settings
 from ...io.read.image_file import ImageFile
 from ...io.read.images import read_image
+from ...io.settings_file import detector_file
 from ...io.work.file import save
 from ..layers.images import is_one_image, path_of
 from ..layers.live import set_visible
@@ -43,6 +45,16 @@ class Folder:
 
     def __init__(self, collection: Collection, viewer: Any, runner: Runner) -> None:
         self.collection, self.members, self.index = collection, list(collection.members), -1
+        self.warning, self._is_paging = "", False
+        try:
+            if learned := detector_file(collection.recipe):
+                get_detector(str(learned))
+        except (ValueError, OSError) as error:
+            cause = f"{learned} is missing." if isinstance(error, FileNotFoundError) else error
+            self.warning = (
+                f"Cells stands in for the learned detector, until you load or choose another. {cause}"
+            )
+            self.collection = collection.changed(recipe=with_detector(collection.recipe, "cells"))
         self.done = set(filter(collection.is_done, self.members))
         self.view: View | None = None
         self.ahead, self._viewer, self.runner = _Ahead(), viewer, runner
@@ -60,6 +72,9 @@ class Folder:
 
     def start(self) -> None:
         """At an image that is open already, or else where the user stopped."""
+        self.runner.changed.connect(self._follow_runner)
+        if self.warning:
+            show_warning(self.warning)
         shown = filter(None, map(self._member_of, reversed(views_in(self._viewer))))
         self._go(next(shown, None) or self.collection.last())
 
@@ -75,8 +90,20 @@ class Folder:
         self.jump(index)
 
     def jump(self, index: int) -> None:
-        if not self.runner.busy and 0 <= index != self.index:
+        if 0 <= index != self.index and self.is_free():
             self._go(self.members[index])
+
+    def is_free(self) -> bool:
+        """If not, the user is told; but not for a key that is held while the pages turn."""
+        if self.runner.busy and not self._is_paging:
+            show_info("Wait until this step has finished, or press Cancel.")
+        return not self.runner.busy
+
+    def _follow_runner(self) -> None:
+        self._is_paging &= self.runner.busy
+
+    def shows(self, view: View | None) -> bool:
+        return view in self._views_of(self.member)
 
     def sort(self, key: Callable[[Member], Any]) -> None:
         member, self.members = self.member, sorted(self.collection.members, key=key)
@@ -130,7 +157,7 @@ class Folder:
             tick()
         elif index == self.index:
             self.save(tick, always=True)
-        elif not self.runner.busy:
+        elif self.is_free():
             self.runner.start(save_unseen, tick)
 
     def save(self, then: Callable[[], Any], always: bool = False) -> Any:
@@ -217,6 +244,7 @@ class Folder:
                 )
 
         self.save(open_next)
+        self._is_paging = self.runner.busy
 
     def _member_of(self, view: View) -> Member | None:
         """Two links to one image are two images, each with its own work."""

@@ -253,6 +253,7 @@ class WorkSummary(NamedTuple):
     has_marks: bool
     digest: int | None
     scene: int | None
+    is_objects_only: bool  # no region lies between them
 
 
 def summary_of(path: PathLike) -> WorkSummary:
@@ -274,7 +275,11 @@ def summary_of(path: PathLike) -> WorkSummary:
         seeds = [name for label, name in stated["names"].items() if int(label) not in backgrounds]
         classes = Counter(filter(None, [*(row.name for row in rows), *seeds]))
         has_marks = bool(kinds & {*OWN_KINDS, "corrected"}) or any(map(stated.get, NOTES))
-        return WorkSummary(objects, classes, has_seeds, has_marks, stated.get("digest"), stated.get("scene"))
+        is_objects_only = (
+            stated.get("fill") or ("seeds" if has_seeds else stated.get("unseeded"))
+        ) == "nothing"
+        digest, scene = stated.get("digest"), stated.get("scene")
+        return WorkSummary(objects, classes, has_seeds, has_marks, digest, scene, is_objects_only)
 
 
 def rename_in_files(files: list[Path], old: str, new: str, progress: Progress = silent) -> int:
