@@ -205,6 +205,17 @@ def test_one_deleted_object_teaches_background():
         assert found_share(detector, *with_dust(seed)[:2]) == 1
 
 
+@pytest.mark.parametrize(("score", "has_head"), [(0.9, True), (0.5, False)])
+def test_a_deletion_brings_the_head_in_unless_that_harms_the_other_cells(score, has_head, monkeypatch):
+    def judged(lesson, trial, margin, share, maps):
+        return fitting.Choice(-share, score if share else 0.9, share, trial.style, 0)
+
+    monkeypatch.setattr(fitting, "_best_style", judged)
+    monkeypatch.setattr(fitting, "_shows_deleted", lambda *_: True)
+    image, nuclei, ring = with_dust(0)
+    assert (ucm.learn(image, nuclei, deleted=ring).model.head is not None) == has_head
+
+
 def test_a_learned_detector_keeps_the_channel_of_nuclei(tmp_path):
     walls, cells = generate_tissue((100, 100), 30, seed=1)
     cores = cell_fields(cells)[0][..., 2] > 0.6
@@ -231,7 +242,7 @@ def test_channels_are_found_by_their_names(tmp_path):
         expected = np.asarray(ucm.segment(first.data, path, axes="CYX", **options).cut())
         assert expected.max() > 3
         for image in turned, named("GFP", "DAPI", "actin"):
-            assert np.array_equal(ucm.segment(image, path, **options).cut(), expected)
+            assert np.array_equal(np.asarray(ucm.segment(image, path, **options).cut()), expected)
     with pytest.raises(ValueError, match=r"needs the channels actin, DAPI\. There is no channel 'actin'"):
         ucm.segment(named("GFP", "DAPI"), path)
 

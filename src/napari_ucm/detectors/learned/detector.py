@@ -250,7 +250,6 @@ def _from_contents(header: Header, arrays: dict[str, Array]) -> Learned | versio
     ]
     if not all(fits):
         raise ValueError("its settings do not fit together")
-    scores = (float(header[name]) for name in ("vi", "score", "shipped_score"))
-    model = Model(ndim, channels, setup, style, head, *scores)
-    model = replace(model, names=names)
+    vi, score, shipped_score = (float(header[name]) for name in ("vi", "score", "shipped_score"))
+    model = Model(ndim, channels, setup, style, head, vi, score, shipped_score, names)
     return kind(model=model, nuclei=header.get("nuclei"), max_distance=header.get("max_distance"))

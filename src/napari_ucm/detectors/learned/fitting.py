@@ -182,11 +182,13 @@ def fit_detector(
     if heads:
         held_out = parallel_map(partial(_held_out, heads[1:], trial), range(len(trial.maps)))
         options |= {share: [corrected(maps, share * each) for maps, each in held_out] for share in SHARES}
-        if any(map(_shows_deleted, trial.results, trial.marks)):  # the other half may have none to learn from
-            options = {1.0: options[1.0]}
     partly = not lesson.tissue and any(marks.of_kind(Kind.UNLABELLED).mean() > 0.3 for marks in trial.marks)
     choose = partial(_best_style, lesson, trial, margin * (1.5 if partly else 1))  # false cells go unseen
-    choice = max(parallel_map(lambda share: choose(share, options[share]), list(options)))
+    choices = parallel_map(lambda share: choose(share, options[share]), list(options))
+    choice, in_full = max(choices), choices[-1]
+    # A gain on a deletion may not show, since the other half may have none to learn from. A harm does.
+    if in_full.score > choice.score - margin and any(map(_shows_deleted, trial.results, trial.marks)):
+        choice = in_full
     head = Network((*heads[0].layers[:-1], heads[0].layers[-1] * choice.share)) if choice.share else None
     if not trial.searched:
         network = CellNetwork(setup.target)

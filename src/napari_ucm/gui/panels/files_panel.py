@@ -277,7 +277,7 @@ class FolderPanel(ui.Panel):
             self.opened.jump(0)
 
     def _cells(self, folder: Folder, row: int) -> list[Cell]:
-        """What the latest run found in the image, or else the objects of its work, if they are the whole result."""
+        """What the latest run found in the image, or else its objects, if they are the whole result."""
         member = folder.members[row]
         title, count, score, tip = member.title, "", "", "No saved work"
         try:

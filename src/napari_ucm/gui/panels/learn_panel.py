@@ -114,7 +114,7 @@ class LearnPanel(ui.Column):
         remembered = [example for some in others for example in some]
 
         def examples(progress: Progress) -> tuple[list[Example], list[Example]]:
-            """Of this image, and of others. A folder's results are read from its marks, and not remembered."""
+            """Of this image, and of others. A folder's results are read anew, and not remembered."""
             if work is None:
                 planes = ((at, axes.of_labels.channels(truth, at)[0]) for at in axes.frame_layout.frames)
                 drawn = ((at, labels) for at, plane in planes if (labels := np.array(plane)).any())
