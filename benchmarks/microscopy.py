@@ -6,6 +6,7 @@ The parts are the names in PARTS. Without any, all but `all_peers` run.
 """
 
 import sys
+from contextlib import suppress
 
 import numpy as np
 from microscopy_peers import PEERS, otsu_and_distance
@@ -95,6 +96,22 @@ def empty() -> None:
     print(f"Objects were found in {np.count_nonzero(counts)} of {len(counts)} empty fields.\n")
 
 
+def parting() -> None:
+    """Two touching nuclei get one label, and Split must give both back. Up to two pairs an image."""
+    parted = []
+    for case in cases("dsb2018_nuclei"):
+        whole = np.bincount(case.truth.ravel()) > 60
+        sides = np.sort([case.truth[:, 1:].ravel(), case.truth[:, :-1].ravel()], axis=0)
+        pairs = np.unique(sides[:, (sides[0] > 0) & (sides[0] != sides[1]) & whole[sides].all(0)], axis=1)
+        for one, other in pairs.T[:2]:
+            editor = ucm.Editor(ucm.from_labels(np.where(case.truth == other, one, case.truth), case.image))
+            pair = np.isin(case.truth, (one, other))
+            with suppress(ValueError):  # a refusal counts as a failure
+                editor.split(np.argwhere(pair)[0])
+            parted.append(case._replace(truth=case.truth * pair).f1(editor.labels() * pair) == 1)
+    print(f"Split parted {sum(parted)} of {len(parted)} pairs.\n")
+
+
 def split(name: str) -> tuple[list[Case], list[Case]]:
     """To tune or learn on, and to score: three images and the held-out ones, or the halves of a volume."""
     found = cases(name)
@@ -145,7 +162,7 @@ def learn() -> None:
     print_table(["ISBI slice 12", "VI", "VI of the best cut"], rows)
 
 
-PARTS = (unseen, unseen_learned, held_out, never_seen, volumes, empty, walls, learn, all_peers)
+PARTS = (unseen, unseen_learned, held_out, never_seen, volumes, empty, parting, walls, learn, all_peers)
 
 if __name__ == "__main__":
     parts = {part.__name__: part for part in PARTS}

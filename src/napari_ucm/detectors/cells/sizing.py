@@ -164,9 +164,11 @@ def search(prober: Prober, expected: float | None = None) -> Sizing:
     probes = parallel_map(prober, FIRST_STEPS)
     is_first_model = prober.network.weights == FIRST_MODEL  # its detector files must give what they gave
     is_unsure = max(probe.verdict for probe in probes) < 0.5 and not is_first_model
+    is_grainy = False
     if probes[0].wanted < probes[0].step or is_unsure:
         finest = prober(probes[0].step / 2)
-        if finest.wanted * USUAL_SIZE > GRAIN or is_first_model:
+        is_grainy = finest.wanted * USUAL_SIZE < GRAIN and not is_first_model
+        if not is_grainy:
             probes.insert(0, finest)
     # Large cells need a wider view, which costs little, since the whole image soon fits in one probe.
     while (step := 2 * probes[-1].step) * USUAL_SIZE < min(0.7 * min(prober.shape), LARGEST_CELL):
@@ -186,4 +188,5 @@ def search(prober: Prober, expected: float | None = None) -> Sizing:
     rivals = merits * (np.abs(sizes - math.log(step)) > math.log(RIVAL_RATIO)) * (cells > 1)
     rivals *= np.minimum(contrasts / (contrasts[merits.argmax()] + 1e-9), 1)  # faint ones are debris or halos
     rival = math.exp(sizes[rivals.argmax()]) if rivals.max() > RIVAL_MERIT * merits.max() else None
-    return Sizing(step, bool((cells * sureness).max() < FEW_CELLS), rival)
+    bare = bool((cells * sureness).max() < FEW_CELLS)
+    return Sizing(max(step, 1) if bare and is_grainy else step, bare, rival)
