@@ -20,4 +20,5 @@ if __name__ == "__main__":
     os.chdir(environment.ROOT)
     screen = ["xvfb-run", "--auto-servernum", "--server-args=-screen 0 1920x1200x24"] if headless else []
     workers = ["--numprocesses=auto", "--maxprocesses=4"]  # each one compiles the kernels for itself
+    workers.append("--dist=loadgroup")  # see tests/conftest.py
     environment.become([*screen, environment.PYTHON, "-m", "pytest", *workers, *sys.argv[1:]])

@@ -18,6 +18,14 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Windows on one screen take the focus from each other, so one process gets all that open any."""
+    for item in items:
+        if item.path.parent.name == "gui" or "qapp" in item.fixturenames:
+            item.add_marker("xdist_group")
+
+
 @pytest.fixture(scope="session")
 def data():
     """The folder of real data sets."""

@@ -17,7 +17,8 @@ from windows import settle
 import napari_ucm as ucm
 from napari_ucm.api import learning
 from napari_ucm.api.result import as_result
-from napari_ucm.detectors.cells import Cells
+from napari_ucm.detectors.cells.parting import Style
+from napari_ucm.detectors.learned.detector import Learned, Model, Setup
 
 RIDGES = np.array([[0, 0.2, 0, 0.7, 0, 0.4, 0]] * 2)
 EDGES = filters.sobel(data.coins()[:120, :150])
@@ -213,7 +214,8 @@ def test_a_file_goes_into_the_picker_and_into_learn(movie, monkeypatch):
 
     def fit(images, labels, *_):
         seen.extend((image.channels, image.spacing, own) for image, own in zip(images, labels, strict=True))
-        return Cells()
+        setup = Setup("cells", False, ((0,), (1,), ()), 24, None)
+        return Learned(model=Model(2, 2, setup, Style(), None, 0, 1, 1))
 
     seen, work = [], ucm.from_labels(square.astype(int))
     monkeypatch.setattr(learning, "fit_detector", fit)

@@ -34,14 +34,15 @@ def test_nuclei_count_the_cells_and_bodies_bound_them(drawn):
 
 
 @pytest.mark.parametrize("outlines_agree", [True, False])
-def test_packed_nuclei_get_rims_only_where_the_outlines_miss_them(outlines_agree):
+def test_packed_nuclei_share_the_bodies_among_them(outlines_agree):
     bodies = np.arange(1, 5).repeat(24)[None].repeat(24, axis=0)
     nuclei = bodies * np.tile(np.pad(np.ones((18, 18), int), 3), 4)
     (cells,) = cells_from_nuclei(
         given(bodies if outlines_agree else (bodies + 1) // 2), given(nuclei), None, None
     ).labels
-    near = ndimage.distance_transform_edt(nuclei == 0) < 3.1
-    np.testing.assert_array_equal(cells, bodies * (outlines_agree | near))
+    assert cells.all()
+    np.testing.assert_array_equal(cells[nuclei > 0], nuclei[nuclei > 0])
+    assert not outlines_agree or np.array_equal(cells, bodies)
 
 
 def test_no_cell_reaches_beyond_the_greatest_distance(drawn):

@@ -416,7 +416,7 @@ def test_done_marks_counts_jumping_and_resuming(window, dock, tmp_path):
     steps.list.selectRow(3)
     settle()
     press(steps.done)
-    assert listed(dock) == [(True, "1"), (True, "0"), (False, ""), (True, "0")]
+    assert listed(dock) == [(True, "1"), (True, ""), (False, ""), (True, "0")]  # no run has counted 1.png
     dock.view.close()
     open_with_gradient(dock, work)
     assert (steps.position.value, steps.done.value, steps.tally.value.splitlines()[0]) == (

@@ -128,7 +128,7 @@ def test_a_learned_detector_moves_with_its_folder_which_also_opens_without_it(do
     assert ucm.load(moved / "0.tif.ucm").source.settings.detector == str(learned)
     press(dock.steps.next)
     assert dock.view.settings.detector == str(learned)
-    assert "Learned" in dock.setup.title
+    assert "Learned" in dock.setup.header.text
     learned.unlink()
     reopen(dock, moved)
     assert (dock.view.settings.detector, dock.inputs.run.enabled) == ("cells", True)

@@ -20,8 +20,6 @@ from ...measure.scans import added_pairs
 RIM = 0.15  # of a typical nucleus's diameter: the cytoplasm where no outline shows
 SHARED = 0.25  # a body with this share under other bodies' nuclei is divided among them
 SMALLEST_UNSTAINED = 0.25  # of a typical cell; a smaller body without a nucleus is debris
-PACKED = 0.5  # the share of the bodies that nuclei fill in dense tissue
-UNPAIRED = 0.2  # with more nuclei than this lacking a body of their own, the outlines there are guesses
 
 
 def cells_from_nuclei(
@@ -37,8 +35,6 @@ def cells_from_nuclei(
     cells = _divided(outlines, cores, homes, bodies.relief)
     if cores.any():
         checkpoint()
-        if _outlines_are_guesses(outlines, cores, homes):
-            cells *= cells > cores.max()
         cells = np.where(cells > 0, cells, expand_labels(cores, max(RIM * _diameter(cores, steps), 1), steps))
     if mask is not None:
         cells *= mask
@@ -79,13 +75,6 @@ def _divided(bodies: Array, nuclei: Array, homes: Array, relief: Array) -> Array
     cells = (is_unstained * (nuclei.max() + np.cumsum(is_unstained))).astype(np.int32)[bodies]
     cells.ravel()[pixels], cells.ravel()[in_nuclei] = labels, owners
     return cells
-
-
-def _outlines_are_guesses(bodies: Array, nuclei: Array, homes: Array) -> bool:
-    """As in dense tissue with a faint membrane stain. A rim around each nucleus is then nearer the truth."""
-    is_paired = (homes > 0) & (np.bincount(homes)[homes] == 1)
-    is_packed = np.count_nonzero(nuclei[bodies > 0]) > PACKED * np.count_nonzero(bodies)
-    return bool(is_packed and 1 - is_paired[1:].mean() > UNPAIRED)
 
 
 def _diameter(nuclei: Array, steps: Array) -> float:

@@ -95,7 +95,7 @@ def walls_as_gaps(truth: Array, ignore: int) -> Array:
 
 
 OVERLAPS = (0.35, 0.75)  # a match counts for nothing up to the first IoU, and in full from the second
-VI_WEIGHT = 0.15  # of its logarithm, in a tissue, where large cells matter more than specks
+VI_WEIGHT = 0.3  # of its logarithm, in a tissue, where large cells matter more than specks
 
 
 def cuts(maps: Maps, seen: Array, style: Style, levels: Sequence[float]) -> list[Array]:

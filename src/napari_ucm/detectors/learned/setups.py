@@ -22,6 +22,7 @@ from .windows import Excerpt, choose_windows
 ZOOMS = (0.72, 1.4)  # tried around the labels' own size
 FEW_STRAYS = 0.4  # for each labelled cell: with no more unlabelled ones than this, the labels are complete
 FEW_CELLS = 10
+WALLS_LEAD = 0.03  # in agreement
 
 
 class Lesson(NamedTuple):
@@ -124,10 +125,14 @@ def best_setup(lesson: Lesson, margin: float) -> tuple[Lesson, Trial, float]:
     ]
     lesson, shipped = lesson._replace(windows=windows), shipped.settled(zeros)
 
+    def fit(trial: Trial) -> float:
+        """Small excerpts of a tissue hide that its largest cells fall apart, unless walls are sought."""
+        return trial.score(lesson.tissue) - WALLS_LEAD * (lesson.tissue and trial.setup.target != "walls")
+
     def merit(trial: Trial) -> float:
         """Cells that lie apart are weak evidence that the image has no background."""
         doubt = 0 if trial.setup.target == "cells" or lesson.tissue else 1 if trial.style.background else 4
-        return trial.score(lesson.tissue) - margin * doubt
+        return fit(trial) - margin * doubt
 
     best = max((trial.settled(zeros) for trial in trials), key=merit)
     zoomed = parallel_map(
@@ -135,7 +140,7 @@ def best_setup(lesson: Lesson, margin: float) -> tuple[Lesson, Trial, float]:
     )
     close = abs(math.log(lesson.searched_step / lesson.step)) < 0.3
     costs = [(shipped, 0 if close else 2), (best, 1), *((trial, 3) for trial in zoomed)]
-    best = max(costs, key=lambda pair: pair[0].score(lesson.tissue) - margin * pair[1])[0]
+    best = max(costs, key=lambda pair: fit(pair[0]) - margin * pair[1])[0]
     background = any(marks.of_kind(Kind.BACKGROUND).any() for marks in best.marks)
     style = best.style._replace(background=background or (best.style.background and not filled))
     return lesson, best._replace(style=style), shipped.score(lesson.tissue)
