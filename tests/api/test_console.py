@@ -219,7 +219,7 @@ def test_a_file_goes_into_the_picker_and_into_learn(movie, monkeypatch):
 
     seen, work = [], ucm.from_labels(square.astype(int))
     monkeypatch.setattr(learning, "fit_detector", fit)
-    assert ucm.learn([frame, frame], [square.astype(int), work], nuclei="GFP").nuclei == 1
+    assert ucm.learn([frame, frame], [square.astype(int), work], nuclei="GFP").nuclei == "GFP"
     for channels, spacing, labels in seen:
         assert (channels.shape, spacing) == ((2, 24, 30), (0.5, 0.5))
         np.testing.assert_array_equal(labels, square)
