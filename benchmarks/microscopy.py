@@ -46,14 +46,12 @@ def held_out() -> None:
 
 
 def never_seen() -> None:
-    """Sets of which no image was trained on."""
+    """Nuclei of a familiar kind, of which no image was trained on."""
     nuclei = cases("dsb2018_nuclei")
     rows = [[f"dsb2018_nuclei, {name}", mean_f1(name, nuclei)] for name in ("cells", "objects")]
     usual = np.mean([case.f1(otsu_and_distance(case.image)) for case in nuclei])
     rows.append(["dsb2018_nuclei, Otsu and a distance watershed", float(usual)])
-    print_table(
-        ["", "F1"], [*rows, ["epicure_epithelium_2d", mean_f1("cells", cases("epicure_epithelium_2d"))]]
-    )
+    print_table(["", "F1"], rows)
 
 
 def unseen_sets() -> dict[str, list[Case]]:
