@@ -1,3 +1,4 @@
+import gc
 import subprocess
 import sys
 import threading
@@ -6,7 +7,7 @@ import numba
 from windows import settle
 
 from napari_ucm.core import jit
-from napari_ucm.gui.work.tasks import COMPILING, JobGroup, Runner
+from napari_ucm.gui.work.tasks import COMPILING, Delay, JobGroup, Runner
 
 
 def test_a_job_says_that_it_is_compiling_while_the_window_goes_on(qtbot):
@@ -56,7 +57,7 @@ def test_jobs_do_not_displace_each_other(qtbot):
 def test_python_exits_in_the_middle_of_a_job():
     script = """
 import time
-from napari_ucm.gui.work.tasks import Runner
+from napari_ucm.gui.work.tasks import Delay, Runner
 from qtpy.QtCore import QCoreApplication
 
 def endless(progress):
@@ -69,3 +70,20 @@ Runner().start(endless, print)
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, timeout=300)
     assert (done.returncode, done.stdout, done.stderr) == (0, "", "")
+
+
+def test_a_delay_that_a_worker_collects_never_calls(qtbot):
+    """Qt deletes the timer only later, and calling a collected function would crash."""
+    calls = []
+
+    def abandon():
+        cycle = []
+        cycle.append(Delay(lambda: calls.append(len(cycle)), 0))
+        cycle[0].start()
+
+    gc.collect()
+    abandon()
+    (worker := threading.Thread(target=gc.collect)).start()
+    worker.join()
+    settle()
+    assert calls == []

@@ -216,7 +216,12 @@ class Delay(QtCore.QTimer):
 
     def __init__(self, function: Callable[[], object], milliseconds: int) -> None:
         super().__init__(singleShot=True, interval=milliseconds)
-        self.timeout.connect(function)
+        # Qt holds a method weakly. A function it would still call after a worker had collected it, and crash.
+        self._function = function
+        self.timeout.connect(self._call)
+
+    def _call(self) -> None:
+        self._function()
 
     def restart(self) -> None:
         """The call waits until things have been quiet."""
