@@ -34,6 +34,13 @@ def test_a_field_that_is_mostly_empty():
     assert f1(ucm.segment(image, "objects").cut(), truth) == 1
 
 
+@pytest.mark.parametrize("count", [1, 2])
+def test_sharp_bright_objects_amid_mere_noise_are_no_dirt(count):
+    truth = nuclei(256, count)[1]
+    image = np.random.default_rng(0).poisson(100 + 400 * (truth > 0))
+    assert f1(ucm.segment(image, "cells").cut(), truth) == 1
+
+
 @pytest.mark.parametrize(("reach", "value"), [(1, 65535), (7, 3000)])
 def test_a_hot_pixel_or_a_bright_speck_hides_no_nucleus(reach, value):
     image, truth = nuclei()

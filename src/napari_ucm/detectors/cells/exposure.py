@@ -32,13 +32,14 @@ class Exposure(NamedTuple):
         places = places if flat.shape[1] > 3 * SAMPLES else np.arange(flat.shape[1])
         if image.mask is not None and (inside := image.mask.ravel()[places]).any():
             places = places[inside]
-        glare = np.array([glare_of(channel) for channel in flat[:, places].astype(np.float64)])
-        if (clean := (flat[:, places] <= glare[:, None]).all(axis=0)).any():
-            places = places[clean]
         values = flat[:, places].astype(np.float64)
         # Diagonal neighbours, since a camera's noise runs along its rows and columns.
-        beside = flat.take(places + image.shape[-1] + 1, axis=1, mode="wrap").clip(max=glare[:, None])
-        noise = np.sqrt(np.pi) / 2 * np.abs(values - beside).mean(axis=1) + 1e-300
+        beside = flat.take(places + image.shape[-1] + 1, axis=1, mode="wrap").astype(np.float64)
+        glare = np.array(list(map(glare_of, values) if by_percentiles else map(_glare, values, beside)))
+        if (clean := (values <= glare[:, None]).all(axis=0)).any():
+            values, beside = values[:, clean], beside[:, clean]
+        beside = beside.clip(max=glare[:, None])
+        noise = np.array(list(map(_noise, values, beside)))
         black, white = np.percentile(values, PERCENTILES, axis=1)
         if not by_percentiles:
             white = np.maximum(white, list(map(_sparse_peak, values, beside, noise)))
@@ -85,6 +86,21 @@ class Exposure(NamedTuple):
                 black, white = self.black[channel], self.white[channel]
                 values += ((channels[channel] - black) / (white - black)).clip(-1, 4) / len(group)
         return out
+
+
+def _noise(values: Array, beside: Array) -> float:
+    return float(np.sqrt(np.pi) / 2 * np.abs(values - beside).mean() + 1e-300)
+
+
+def _glare(values: Array, beside: Array) -> float:
+    """Sharp, bright objects are no dirt if there is nothing else but noise."""
+    glare = glare_of(values)
+    if np.count_nonzero(np.minimum(values, beside) > glare) < FEWEST_CLEAR:
+        return glare
+    rest = np.compress(np.maximum(values, beside) <= glare, [values, beside], axis=1)
+    one, other = rest
+    has_objects = rest.size == 0 or np.isfinite(_sparse_peak(one, other, _noise(one, other)))
+    return glare if has_objects or _correlation(one, other, rest.min(), glare) > NOISE else np.inf
 
 
 def _sparse_peak(values: Array, beside: Array, noise: float) -> float:
