@@ -105,6 +105,33 @@ def test_corrections_follow_the_pixels_and_not_the_bytes():
     assert (again.status, again.notes) == ("skipped", ())  # and not that it follows the corrections
 
 
+def test_marks_that_were_left_out_may_be_deleted():
+    write("in/a.tif")
+    mend("in/a.tif", "in/a.tif.ucm")
+    write("in/a.tif", rooms((200, 150, 250)))
+    assert "other pixels" in run()["a.tif"].warnings[0]
+    Path("in/a.tif.ucm").unlink()
+    assert run()["a.tif"].status == "written"
+
+
+def test_a_run_that_is_refused_changes_nothing():
+    write("in/a.tif")
+    run()
+    before = {path: path.read_bytes() for path in Path("out").rglob("*") if path.is_file()}
+    assert "other settings" in run(replace(RECIPE, regions=2), update=False)["a.tif"].error
+    assert before == {path: path.read_bytes() for path in Path("out").rglob("*") if path.is_file()}
+
+
+def test_frames_are_not_mixed_with_seconds():
+    Path("in").mkdir()
+    for name, step in (("in/timed.tif", {"finterval": 30}), ("in/bare.tif", {})):
+        tifffile.imwrite(name, np.stack([rooms()] * 2), imagej=True, metadata={"axes": "TYX", **step})
+    assert "no time step" in run(replace(RECIPE, tracking=ucm.TrackSettings()))["bare.tif"].warnings[0]
+    assert table("time")["timed.tif"] == [0] * 4 + [30] * 4
+    assert np.isnan(table("time")["bare.tif"] + table("speed")["bare.tif"]).all()
+    assert summary()["time_unit"]["timed.tif"] == "s"
+
+
 def test_a_level_or_a_filter_in_saved_work_is_no_correction_unless_the_image_is_done():
     write("in/a.tif")
     run(exports=["ucm"])

@@ -137,3 +137,9 @@ def test_split_parts_two_nuclei_under_one_label_even_where_the_image_shows_no_se
     editor = ucm.Editor(ucm.from_labels(joined * 7, image, "cells", scale=4 * radius))
     editor.split((30, 40))
     assert ucm.compare(editor.labels(), joined * (1 + (along > 0)), ignore=0).covering > 0.8
+
+
+def test_files_and_work_vote_too(tmp_path):
+    ucm.export(path := tmp_path / "a.tif", [[1, 1, 1, 2, 2]])
+    other = ucm.from_labels(np.array([[5, 5, 6, 6, 6]]))
+    assert ucm.disagreement([path, other]).tolist() == [[0, 0, 0.5, 0, 0]]

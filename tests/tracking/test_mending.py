@@ -80,3 +80,26 @@ def test_mends_after_edits_are_those_of_a_new_run():
         each.delete((4, 30, 43))
         each.unlink((8, 32, 75))
     assert (ucm.track(editor).labels() == ucm.track(fresh).labels()).all()
+
+
+@pytest.mark.parametrize(
+    ("fault", "keep"),
+    [("found", ucm.Keep("mean_intensity", 100)), ("parted", ucm.Keep("centroid_x", 33))],
+)
+def test_a_mend_that_a_filter_would_drop_is_not_made(fault, keep):
+    seen, image = faulty(fault), photographed(TRUTH)
+    image[seen == 0] *= 0.7
+    editor = ucm.Editor(segmented(seen, image))
+    assert ucm.track(editor).n_mended > 0
+    editor.filter([keep])
+    table = ucm.region_table(ucm.track(editor))
+    assert table[keep.column].min() >= keep.low
+    assert table.pixels.sum() == np.count_nonzero(editor.labels())
+
+
+@pytest.mark.parametrize("settings", [{"divisions": False}, {"max_distance": 5}])
+def test_a_round_mother_stays_whole_when_her_division_is_ruled_out(settings):
+    early = [{1: (30, 40, 11)}] * 5
+    movie = discs(early + [{2: (30, 30 - t, 8), 3: (30, 50 + t, 8)} for t in range(5)])
+    tracks = ucm.track(segmented(movie, photographed(movie)), **settings)
+    assert ucm.region_table(tracks).groupby("t").size().tolist() == [1] * 5 + [2] * 5

@@ -124,3 +124,17 @@ def test_the_command_tracks_movies_and_leaves_other_images_alone(tmp_path):
     ran = CliRunner().invoke(app, [*map(str, words[:1]), str(folder / "a.tif"), *map(str, words[2:])])
     assert ran.exit_code == 0, ran.output
     assert len(pd.read_csv(tmp_path / "o/a.tracks.csv")) == tifffile.imread(tmp_path / "o/a.tif").max() == 3
+
+
+def test_a_saved_file_brings_its_tracks_and_a_unit_converts_all(tmp_path):
+    about = {"resolution": (2, 2), "metadata": {"axes": "TYX", "unit": "um"}}
+    tifffile.imwrite(tmp_path / "a.tif", PAIR, imagej=True, **about)
+    series = ucm.from_labels(ucm.read_image(tmp_path / "a.tif"))
+    series.annotations.tracking = ucm.TrackSettings(max_distance=3)
+    series.save(path := tmp_path / "a.ucm")
+    table = ucm.region_table(path, unit="nm")
+    assert table.area.tolist() == pytest.approx(table.pixels * 500**2)
+    assert table.speed.max() == pytest.approx(1000)
+    assert ucm.track(path, unit="nm").table().distance.tolist() == pytest.approx([3000, 0])
+    with pytest.raises(ValueError, match="not to furlong"):
+        ucm.region_table(path, unit="furlong")

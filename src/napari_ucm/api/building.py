@@ -34,7 +34,7 @@ from .pipeline import (
     detector_for,
     segment_source,
 )
-from .result import as_label_array, as_result
+from .result import as_label_array, as_result, is_array
 
 MOST_CLASSES = 8
 AFFINITY_BYTES = 40  # for each pixel, besides the channels
@@ -392,5 +392,5 @@ def disagreement(labellings: Sequence[ArrayLike]) -> Array:
 def _each_labelling(labels: Any) -> list[Any]:
     if isinstance(labels, list | tuple) and not labels:
         raise ValueError("Give at least one array of labels.")
-    is_several = isinstance(labels, list | tuple) and len(np.shape(labels[0])) >= 2
+    is_several = isinstance(labels, list | tuple) and (not is_array(labels[0]) or np.ndim(labels[0]) >= 2)
     return [as_array(as_label_array(each)) for each in (labels if is_several else [labels])]

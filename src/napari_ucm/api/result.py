@@ -3,6 +3,7 @@
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +18,8 @@ from ..io.read.image_file import ImageFile, as_array, axes_of_labels
 from ..io.read.images import labels_of, read_image, read_label_file
 from ..io.read.kinds import OBJECT_SUFFIXES, TRUTH_SUFFIXES, suffix_of
 from ..io.read.labels import read_labels
-from ..measure.pieces import Pieces
+from ..measure.filters import rejected
+from ..measure.pieces import Pieces, ResultPieces
 from ..measure.result import LabelFrame, Result
 from ..measure.scans import Channel, Overlaps
 from ..tracking.tracks import Tracks
@@ -130,7 +132,11 @@ def _of_document(document: Document) -> Result:
         is_from_labels = not document.trees.can_resume and result.tree.ids is not None
         is_given = is_from_labels or source.settings.detector == "labels"
         found = label_frame(result, source, frame, document.annotations.columns)
-        return found if is_given or result.fill != "cut" else replace(found, settled=result.settled)
+        if is_given or result.fill != "cut":
+            return found
+        assert isinstance(found.pieces, ResultPieces)
+        judge = partial(rejected, found.pieces, found.pixels, work.keep, work.columns)
+        return replace(found, settled=result.settled, rejected=judge if work.keep else None)
 
     names = tuple(document.annotations.classes())
     whole = Result(document.axes, read, source.geometry, names, source.name, source.file_name, source.path)

@@ -10,6 +10,7 @@ from ..core.progress import Progress, silent
 from ..editing.editor import Editor
 from ..editing.result import frame_pixels
 from ..image.axes import Frame
+from ..image.geometry import converted
 from ..io.read.image_file import ImageFile
 from ..measure.columns import check_properties
 from ..measure.result import Result
@@ -68,7 +69,7 @@ def region_table(
     axes : str, optional
         Those of the image, or of the labels, such as "TCYX".
     spacing, unit : optional
-        The pixel size along the axes Z, Y and X.
+        The pixel size along the axes Z, Y and X. `unit` alone converts the size that the labels bring.
     slices : bool
         Measure each Z slice of an array by itself.
 
@@ -122,7 +123,7 @@ def neighbour_table(labels: Any, **about: Any) -> "pd.DataFrame":
     >>> neighbour_table([[1, 2, 0, 3], [1, 2, 2, 3]], spacing=(5, 1)).values.tolist()
     [[1, 2, 10.0, ''], [2, 3, 5.0, '']]
     """
-    return as_result(labels, **about).neighbours()
+    return as_result(tracked(labels), **about).neighbours()
 
 
 def nucleus_labels(tree: Any, progress: Progress = silent) -> Any:
@@ -197,15 +198,17 @@ def track(
         result = as_result(movie_of(movie, axes), spacing=spacing, unit=unit)
         return Tracker().track(result, TrackSettings(**chosen), progress=progress)
     work = document.snapshot()
-    settings = replace(work.annotations.tracking or TrackSettings(), **chosen)
     result, links = as_result(work, spacing=spacing, unit=unit), work.annotations.links
-    tracker = document.tracker if spacing is None else Tracker()
+    own = work.annotations.tracking or TrackSettings()
+    step = own.max_distance and converted(own.max_distance, work.source.geometry.unit, result.geometry.unit)
+    settings = replace(replace(own, max_distance=step), **chosen)
+    tracker = document.tracker if spacing is None and unit is None else Tracker()
     return tracker.track(result, settings, links, lambda time: work.inputs((time,)), progress)
 
 
 def tracked(labels: Any, progress: Progress = silent) -> Any:
-    """The tracks of a movie's work, if its settings ask for them. Anything else stays as it is."""
-    document = document_of(labels)
+    """The tracks of a movie's work, if its settings ask for them. Anything else is only opened."""
+    document = document_of(labels := opened(labels))
     if document is None or document.annotations.tracking is None or getattr(labels, "only_frame", None):
         return labels
     return track(labels, progress=progress) if is_movie(document.axes) else labels

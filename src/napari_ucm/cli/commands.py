@@ -284,6 +284,8 @@ def _print(outcome: "Outcome") -> None:
     result = [f"FAILED. {outcome.error}"] if outcome.error else []
     if outcome.status in ("skipped", "ignored"):
         result.append("done already" if outcome.status == "skipped" else "ignored")
+    elif not (outcome.outputs or outcome.error):
+        result.append("wrote its rows")
     elif outcome.outputs:
         result.append(f"wrote {', '.join(path.name for path in outcome.outputs)}")
     text = f"{outcome.name}: " + "\n  ".join([*result, *outcome.notes])

@@ -36,7 +36,7 @@ from ..io.write.tables import write_csv
 from .collection import FORMATS, OUTLINE_FORMATS, Collection
 from .members import Member
 from .outcomes import Card, Outcome, error_text
-from .recipe import ImageSpec, Opened, sized_columns
+from .recipe import TIMED, ImageSpec, Opened, sized_columns
 from .records import Record, Stamp, fingerprint, intact_record, record_path, stamp_of, write_output
 
 BYTES_A_PIXEL = 200  # for each channel: room for a detector, the graph of a noisy volume, and the exports
@@ -59,6 +59,7 @@ class Job:
     truth: Path | None
     guess: Guess | None
     is_corrected: bool
+    in_seconds: bool  # whether any movie of the collection gives its time step
     wanted: dict[Path, Record]
     due: dict[Path, Stamp]
 
@@ -106,7 +107,8 @@ class Job:
         for output, seen in self.due.items():
             try:
                 report(f"Writing {output.name}", 0.9)
-                write_output(output, self.wanted[output], seen, partial(write, output))
+                record = self.wanted[output]._replace(misfit=opened.misfit is not None)
+                write_output(output, record, seen, partial(write, output))
             except Exception as error:
                 errors[output] = message(error)
         written = tuple(output for output in outcome.outputs if output not in errors)
@@ -127,12 +129,17 @@ class Job:
         elif work and (self.is_corrected or self.spec.is_done):
             warnings.append(f"The work in {work.name} is for other pixels or axes, and was left out.")
         if recipe.unit and source.geometry.unit != recipe.unit:
-            warnings.append(f"It gives no pixel size, so its sizes are not among those in {recipe.unit}.")
+            warnings.append(f"It gives no pixel size in {recipe.unit}, so its sizes stay empty.")
+        if self._lacks_time(opened.document):
+            warnings.append("It gives no time step, so its times and speeds stay empty.")
         own = self.guess and guess_detector(source.image, source.axes, source.settings.channel)
         if own and self.guess and own[:2] != self.guess[:2]:
             warnings.append(f"It looks like {own.words}, but was segmented as {self.guess.words}.")
         corrected, done = self.is_corrected and fits, self.spec.is_done and fits
         return Card(corrected=corrected, done=done, notes=notes, warnings=warnings)
+
+    def _lacks_time(self, document: Document) -> bool:
+        return self.in_seconds and "T" in document.axes.letters and not document.source.geometry.time_step
 
     def _writer(self, document: Document, card: Card, progress: Progress) -> Callable[[Path, Path], None]:
         """What the outputs share is computed once, and only if one needs it."""
@@ -144,9 +151,10 @@ class Job:
             return _all_frames(document, progress) if subject() is document else subject().labels(progress)
 
         def common_rows() -> Any:
-            """Sizes in pixels are left out of a column that has others in a unit."""
+            """Pixels and frames are left out of a column that has others in a unit."""
             is_in_unit = recipe.unit in (None, document.source.geometry.unit)
-            left_out = () if is_in_unit else sized_columns(table().columns, recipe)
+            left_out = [] if is_in_unit else sized_columns(table().columns, recipe)
+            left_out += sized_columns(table().columns, recipe, TIMED) if self._lacks_time(document) else []
             return table().assign(**dict.fromkeys(left_out, np.nan))
 
         def write(output: Path, staged: Path) -> None:
@@ -207,6 +215,8 @@ class Planner:
         self._inputs = {file_identity(path) for path in files if path.exists()}
         self._class_file = collection.class_file if collection.class_file.exists() else None
         self._release = version("napari-ucm")
+        headers = [each.header for each in collection.members if each.header]
+        self._in_seconds = any(header.time_step for header in headers if "T" in (header.axes or ""))
 
     def plan(self, member: Member) -> Job:
         collection, overwrite = self._collection, self._overwrite
@@ -220,8 +230,9 @@ class Planner:
         record = Record(source, pixels, _digest(self._asked, mask), scene=member.scene, corrections=marks)
         common = self._release, self._settled, mask, work, spec.is_done
         properties, guess, classes = collection.properties, collection.settled[1], self._class_file
+        rows = properties, self._in_seconds
         details: dict[str, Any] = dict.fromkeys(OUTLINE_FORMATS.values(), classes and fingerprint(classes))
-        details |= {".csv": properties, CARD: (properties, truth and fingerprint(truth), guess)}
+        details |= {".csv": rows, CARD: (rows, truth and fingerprint(truth), guess)}
         outputs = [path for path in self._outputs(member, source) if path != spec.work]
         has_parts = collection.table or collection.summary or collection.html or collection.truth
         paths = [*outputs, *parts_of(member, collection.out)] if has_parts else outputs
@@ -229,7 +240,8 @@ class Planner:
         due = {path: stamp_of(path) for path in paths if overwrite or not _is_current(path, wanted[path])}
         for output in (path for path in outputs if path in due and path.exists()):
             self._require_replaceable(output, record, member, mask)
-        return Job(spec, collection.out, properties, classes, truth, guess, is_corrected, wanted, due)
+        about = properties, classes, truth, guess, is_corrected, self._in_seconds
+        return Job(spec, collection.out, *about, wanted, due)
 
     def _outputs(self, member: Member, source: str) -> list[Path]:
         """With the exports of an earlier run, which would lie stale beside new labels."""
@@ -255,7 +267,7 @@ class Planner:
             reason = "nothing says what it was made from"
         elif made is None:
             reason = "has been changed since it was made"
-        elif made.corrections and self._collection.work_of(member) is None:
+        elif made.corrections and not made.misfit and self._collection.work_of(member) is None:
             reason = "holds corrections whose .ucm file is gone"
         elif made.input != wanted.input and made.source != wanted.source:
             reason = f"was made from another image, {made.source}"

@@ -119,7 +119,9 @@ class Card:
         for name, values in table.select_dtypes("number").replace([-np.inf, np.inf], np.nan).items():
             for kind in () if _NOT_AVERAGED.match(name) else ("mean", "median"):
                 card.averages[f"{name}_{kind}"] = float(values.agg(kind) if values.count() else math.nan)
-        card.averages["unit"] = next(iter(table["unit"]), "")
+        card.averages |= {
+            name: next(iter(table[name]), "") for name in ("unit", "time_unit") if name in table
+        }
         if truth is not None:
             from ..api.scoring import compare
 

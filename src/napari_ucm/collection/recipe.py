@@ -36,6 +36,7 @@ READING = ("detector", "options", "axes", "channel", "slices", "spacing")  # the
 MIXED_UNIT = "µm"  # for files whose units differ
 CHANGED = "whose image has changed since the work was saved"  # why a report leaves some work out
 _SIZED = re.compile(r"area|volume|centroid|perimeter|axis_|diameter|moments|inertia|speed")
+TIMED = re.compile(r"^(time|speed)$")
 
 
 class Opened(NamedTuple):
@@ -145,9 +146,9 @@ def _same_hierarchy(saved: Source, new: Source) -> bool:
     return built_by(saved) == built_by(new) and np.array_equal(saved.mask, np.asarray(new.mask) != 0)
 
 
-def sized_columns(columns: Sequence[str], recipe: Settings) -> list[str]:
-    """Those whose values depend on the size of a pixel."""
-    return [name for name in columns if any(map(_SIZED.search, inputs_of(name, recipe.columns)))]
+def sized_columns(columns: Sequence[str], recipe: Settings, inputs: re.Pattern[str] = _SIZED) -> list[str]:
+    """Those whose values depend on the size of a pixel, or on other such inputs."""
+    return [name for name in columns if any(map(inputs.search, inputs_of(name, recipe.columns)))]
 
 
 def _sized_filters(recipe: Settings) -> list[str]:

@@ -17,7 +17,7 @@ Stamp = tuple[int, ...] | None  # tells cheaply whether a file has been written 
 
 
 class Record(NamedTuple):
-    """But for `source` and `scene`, these are digests."""
+    """But for `source`, the texts are digests."""
 
     source: str  # the image's path, from the output folder
     input: str
@@ -26,6 +26,7 @@ class Record(NamedTuple):
     scene: int | None = None
     corrections: str = ""  # the image's marks, if it has any
     details: str = ""  # all else that the output depends on; version 1 has none
+    misfit: bool = False  # the marks were for other pixels, so the output holds none
 
     @property
     def origin(self) -> tuple[object, ...]:

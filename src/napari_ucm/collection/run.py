@@ -144,6 +144,7 @@ def run(
     others = [Outcome(path, "failed", error="No image was found there.") for path in listing.empty]
     others += [Outcome(path, "ignored", notes=(reason,)) for path, reason in listing.ignored.items()]
     finished, total, lock = dict[Member, Outcome](), len(listing.members), threading.RLock()
+    kept: list[Member] = []  # whose earlier results may not be replaced
 
     def tell(step: str = "", done: float = 0) -> None:
         with lock:
@@ -161,6 +162,7 @@ def run(
         try:
             job = planner.plan(member)
         except (ValueError, OSError) as error:
+            kept.extend([member] * isinstance(error, FileExistsError))
             return Outcome.of(member, "failed", error=error_text(error))
         return job if job.due else job.run(silent)
 
@@ -170,10 +172,11 @@ def run(
 
         connection = connected(scheduler)
     with connection as client:
-        collection.save(collection.out)
         for outcome in others:
             report(outcome)
         plans = parallel_map(plan, listing.members)
+        if len(kept) < total:
+            collection.save(collection.out)
         for member, planned in zip(listing.members, plans, strict=True):
             if isinstance(planned, Outcome):
                 finish(member, planned)
@@ -191,6 +194,8 @@ def run(
 
     progress("Writing the tables", 1)
     outcomes = {member: finished[member] for member in listing.members}
+    if len(kept) == total:  # their recipe and their tables stay too
+        return [*others, *outcomes.values()]
     if collection.table is not None:
         rows = {member: parts_of(member, collection.out)[0] for member in outcomes if outcomes[member].card}
         join_tables(collection.table, rows)

@@ -195,10 +195,14 @@ class Geometry:
     ) -> "Geometry":
         """With what the user gives in place of what was known. Two sizes for three axes leave out Z.
 
-        The known unit and origin hold only while the pixel's width stays the same.
+        The known unit and origin hold only while the pixel's width stays the same. A unit alone converts.
         """
         space = [letter for letter in letters.upper() if letter in SPACE]
         known, unit = self.spacing(letters), unit_symbol(unit)
+        if spacing is None and self.unit in LENGTHS and unit not in (None, self.unit):
+            if unit not in LENGTHS:
+                raise ValueError(f"Sizes in {self.unit} convert to {', '.join(LENGTHS)}, and not to {unit}.")
+            return replace(self.in_unit(unit), layer={}).given(letters, origin=origin)
         if spacing is not None:
             if len(spacing) == 2:
                 space = [letter for letter in space if letter != "Z"]

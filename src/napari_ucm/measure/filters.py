@@ -164,6 +164,13 @@ def filtered(
             return pieces.labelling
 
 
+def rejected(
+    pieces: ResultPieces, pixels: Pixels, keep: Sequence[Keep], columns: Sequence[str], patch: Runs
+) -> Array:
+    """The labels that would fail some range, if a patch were laid on the result."""
+    return _Judged(patched := pieces.covered(patch), pixels).outside(keep, columns, patched)
+
+
 class _Judged:
     """What is known of a labelling. The last few are kept, so dragging a range measures nothing anew."""
 

@@ -54,6 +54,8 @@ class LabelFrame:
         More columns for the table, each as NAME = EXPRESSION.
     settled : callable, optional
         Gives, for a box, the pixels that the user has decided. Without it, all are.
+    rejected : callable, optional
+        Gives, for a patch of labels, the ids that the user's filters would then leave out.
     frame, position
         Which frame this is: as (3,), and by axis as {"t": 3}.
     time : float, optional
@@ -72,6 +74,7 @@ class LabelFrame:
     whole_masks: Mapping[int, Runs] = field(default_factory=dict)
     columns: tuple[str, ...] = ()
     settled: Callable[[Box], Array] | None = None
+    rejected: Callable[[Runs], Array] | None = None
     frame: Frame = ()
     position: Mapping[str, int] = field(default_factory=dict)
     time: float | None = None

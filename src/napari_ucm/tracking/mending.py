@@ -23,6 +23,7 @@ ESTABLISHED = 3  # frames that a track must last to be believed
 LONGEST = 12  # frames beyond which a track is believed no more firmly
 PATIENCE = 12  # frames that a track may go on unseen, for each one in which it was seen
 LEAST_CONTRAST = 0.4  # of a missed cell, against that which it had when it was seen
+ROUNDER = 0.1  # of a region: how much more of it one ellipse covers than two, if it is one cell
 RING = 2.2  # the squared radius of a cell's surroundings, in its own
 
 
@@ -122,10 +123,18 @@ class Mender:
         self.objects, self.time, self.read, self.evidence = sheet.objects, time, read, read(time)
         self.sheet, self.patch, self.mends = sheet, sheet.patch, dict(sheet.mends)
         self.top = int(sheet.objects.ids.max(initial=0))
+        self.made: list[list[int]] = []  # the labels of each mend
 
     def finished(self) -> MendedFrame:
+        """Without the mends that the user's filters would leave out, in whole or in part."""
         if self.patch is self.sheet.patch:
             return self.sheet
+        failed = set(rejected(self.patch).tolist()) if (rejected := self.evidence.frame.rejected) else set()
+        if undone := [label for labels in self.made if failed.intersection(labels) for label in labels]:
+            earlier = self.sheet
+            self.patch = earlier.patch.covered(self.patch.select(~np.isin(self.patch.values, undone)))
+            self.mends = {label: mend for label, mend in self.mends.items() if label not in undone}
+            self.mends |= {label: mend for label, mend in earlier.mends.items() if label in undone}
         runs = self.evidence.runs().covered(self.patch)
         objects = Detections.of(runs, self.objects.shape, self.objects.spacing)
         return MendedFrame(objects, True, self.patch, self.mends)
@@ -173,11 +182,16 @@ class Mender:
             if not _fair(shares, sizes):
                 return []
             centres = np.array([points[shares == each].mean(axis=0) for each in range(len(guests))])
+        if guests[0].time > self.time:  # followed backwards, they may be its daughters
+            whole = guests[0]._replace(objects=self.objects, row=row).depth(points - points.mean(axis=0))
+            if np.mean(whole <= 1) > np.mean(np.min(depths, axis=0) <= 1) + ROUNDER:
+                return []
         snapped = _by_leaf(self.evidence.leaves(box)[mask], shares)
         if _fair(snapped, sizes) and (snapped == shares).mean() > 0.8:
             shares = snapped
         parts = np.full(mask.shape, -1)
         parts[mask] = shares
+        self.made.append([label, *range(self.top + 1, self.top + len(guests))])
         return [
             guest._replace(place=self.paint(box, parts == each, "parted", None if each else label))
             for each, guest in enumerate(guests)
@@ -211,6 +225,7 @@ class Mender:
         # The flank of a bright neighbour, or noise, is no brighter than much of what is around it.
         if np.median(values[mask]) < max(np.quantile(outside, 0.75), np.median(outside) + LEAST_CONTRAST):
             return []
+        self.made.append([self.top + 1])
         return [guest._replace(place=self.paint(box, mask, "found"), contrast=(channel, contrast))]
 
     def _contrast(self, guest: Guest) -> tuple[int, float]:
@@ -238,6 +253,7 @@ class Mender:
         if (binary_dilation(mask, iterations=2) & whole).any():
             self.paint(box, mask, "joined", label)
             self.mends.pop(other, None)
+            self.made.append([label])
 
 
 def _fair(shares: Array, sizes: Array) -> bool:

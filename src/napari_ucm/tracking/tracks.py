@@ -228,9 +228,10 @@ class Tracker:
         """`inputs_of` gives what a frame was made from, which `matches` for as long as it stays the same."""
         axes, (earlier, known) = result.axes, self._state
         if len(axes.frame_axes) != 1:
+            advice = "Track each by itself" if axes.frame_axes else 'Name time as T, as in axes="TYX"'
             raise ValueError(
                 f"Tracking needs a movie, but these labels have the axes {axes.letters}"
-                f'{", in slices" * axes.slices}. Name time as T, as in axes="TYX".'
+                f"{', in slices' * axes.slices}. {advice}."
             )
         sizes = np.array(result.geometry.spacing(axes.space) or (1.0,) * len(axes.space))
         limit = settings.max_distance and settings.max_distance / sizes.min()

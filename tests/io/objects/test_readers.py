@@ -101,6 +101,9 @@ def test_a_coco_file_of_many_images_goes_by_the_end_of_the_path(tmp_path):
     values["images"] = [values["images"][0] | {"file_name": "val\\a.jpg"}, values["images"][0] | {"id": 8}]
     path = saved(tmp_path / "a.json", values)
     assert read_object_labels(path, image="x/val/a.jpg").sum() == 4
+    assert not read_object_labels(path, image="x/a.jpg").any()  # all of the other's name fits
+    values["images"][1]["file_name"] = "train/a.jpg"
+    saved(path, values)
     for image, message in ((None, "Name one"), ("b.jpg", "None of them is b.jpg"), ("x/a.jpg", "could be")):
         with pytest.raises(ValueError, match=message):
             read_object_labels(path, image=image)

@@ -322,6 +322,19 @@ def test_labelme_keeps_flags_points_void_and_order(tmp_path):
     assert contents(out)["shapes"][:3] == [shapes[index] for index in (2, 1, 3)]
 
 
+@pytest.mark.parametrize(("name", "groups"), [("lion", [1, 1, 1]), ("dog", [2, 1, 1])])
+def test_a_labelme_object_keeps_its_group_unless_its_new_class_would_join_two(tmp_path, name, groups):
+    shapes = [
+        {"label": "cat", "points": corners(1, 1, 8, 8), "shape_type": "polygon", "group_id": 1},
+        {"label": "nose", "points": [[4, 4]], "shape_type": "point", "group_id": 1},
+        {"label": "dog", "points": corners(12, 1, 20, 8), "shape_type": "polygon", "group_id": 1},
+    ]
+    editor = imported(saved(tmp_path / "a.json", {"shapes": shapes, "imageHeight": 20, "imageWidth": 30}))
+    editor.classify(1, name)
+    ucm.export(out := tmp_path / "b.json", editor)
+    assert [shape["group_id"] for shape in contents(out)["shapes"]] == groups
+
+
 def feature(left, top, right, bottom, **properties):
     ring = corners(left, top, right, bottom)
     geometry = {"type": "Polygon", "coordinates": [[*ring, ring[0]]]}

@@ -100,7 +100,7 @@ class CocoFile:
         def likeness(entry: _Image) -> list[bool]:
             parts = PureWindowsPath(entry.file_name).parts  # takes both kinds of slash
             alike = [one == other for one, other in zip(parts[::-1], image.parts[::-1], strict=False)]
-            return (alike + [False] * len(image.parts))[: len(image.parts)]
+            return [*(alike + [False] * len(image.parts))[: len(image.parts)], all(alike)]
 
         entries = sorted(self._by_stem.get(tidy(image.stem), []), key=likeness, reverse=True)
         if len(entries) > 1 and likeness(entries[0]) == likeness(entries[1]):

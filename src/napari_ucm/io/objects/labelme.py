@@ -3,6 +3,7 @@
 import base64
 import io
 import math
+from collections import defaultdict
 from typing import Any
 
 import numpy as np
@@ -111,6 +112,10 @@ def write_labelme(path: PathLike, sheet: Sheet, image_name: str) -> None:
     voids = [_bitmap(checked(_Shape, own.values, "A void"), canvas) for own in records if own.reason == VOID]
     groups = (as_label(record.values.get("group_id")) or 0 for record in records)
     last_group, shapes = max(groups, default=0), []
+    members = defaultdict[object, set[int | None]](set)
+    for item, _ in entries:
+        if (own := item.original) and not own.reason and own.values.get("group_id") is not None:
+            members[item.name, own.values["group_id"]].add(item.label)
     # The objects take the places that they had in the file, in their present order.
     lasts = {item.label: item.order for item, _ in entries}
     ranked = sorted(lasts.keys() & sheet.depths, key=lambda label: sheet.depths[label or 0])
@@ -124,7 +129,9 @@ def write_labelme(path: PathLike, sheet: Sheet, image_name: str) -> None:
         if record and (record.reason or place == lasts[item.label]):
             place = record.order
         parts = [{}] if polygons is None else _parts(polygons, sheet.size)
-        is_regrouped = shape.get("group_id") is not None and record and item.name != record.name
+        # Under its new name, it must not fall together with another object of the same group.
+        is_renamed = record and item.name != record.name
+        is_regrouped = is_renamed and len(members.get((item.name, shape.get("group_id")), ())) > 1
         if is_regrouped or (len(parts) > 1 and shape.get("group_id") is None):
             shape["group_id"] = last_group + (item.label or 0)
         if polygons is not None and any(_overlap(part, void, canvas) for part in parts for void in voids):

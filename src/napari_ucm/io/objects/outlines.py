@@ -190,7 +190,7 @@ class Export:
         """Take in what imports brought. Returns the header, and the records that this format writes back."""
         self.categories.adopt(carried := Carried.of(result.imported))
         lost = (record.reason for record in carried.records if record.format != self.format)
-        self.report.left_out.update(f"{reason}, which this format cannot hold" for reason in lost)
+        self.report.left_out.update(f"{reason}, which go back only to their own format" for reason in lost)
         return carried.headers.get(self.format), [own for own in carried.records if own.format == self.format]
 
     def note_losses(self, frame: LabelFrame) -> None:

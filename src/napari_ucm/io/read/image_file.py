@@ -113,6 +113,7 @@ class Header(NamedTuple):
     axes: str | None = None
     stored_as: str = ""
     unit: str | None = None
+    time_step: float | None = None
 
 
 def fits_in_memory(shape: tuple[int, ...], dtype: Any) -> bool:

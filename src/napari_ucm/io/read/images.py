@@ -193,15 +193,16 @@ def read_header(path: Path, scene: int | str | None = None) -> Header:
     try:
         if path.is_dir() and not is_zarr(path):
             file = read_image(path, lazy=True)
-            return Header(file.data.size, (path,), (), file.data.shape, file.axes, unit=file.unit)
+            units = file.unit, file.geometry.time_step
+            return Header(file.data.size, (path,), (), file.data.shape, file.axes, "", *units)
         with _naming(path), open_contents(path) as contents:
             names = tuple(contents.names) if len(contents.names) > 1 and not contents.together else ()
             found = contents.get(contents.find(scene))
             shape = tuple(side for axis, side in enumerate(found.shape(0)) if axis not in found.dropped)
             pixels = math.inf if path.is_dir() else math.prod(shape)
             stored_as = "" if found.shown else np.dtype(found.dtype).name
-            unit = found.geometry_of(0).unit
-            return Header(pixels, found.files or (path,), names, shape, found.letters, stored_as, unit)
+            units = (geometry := found.geometry_of(0)).unit, geometry.time_step
+            return Header(pixels, found.files or (path,), names, shape, found.letters, stored_as, *units)
     except (ValueError, OSError):  # reading it will name the cause
         return Header(0, (path,), names)
 
