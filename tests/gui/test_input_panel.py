@@ -3,12 +3,14 @@ from typing import Literal
 
 import numpy as np
 import pytest
+import tifffile
 from scipy import ndimage
 from skimage import data as samples
 from windows import press, settle
 
 import napari_ucm as ucm
 from napari_ucm.gui.panels.setup_fields import DetectorOptions
+from napari_ucm.gui.readers import read_scenes
 from napari_ucm.metrics.boundary import corners
 
 IMAGE, CELLS = ucm.generate_tissue((120, 150), seed=1)
@@ -114,3 +116,19 @@ def test_controls_come_from_the_types_of_a_detectors_fields(qtbot):
     assert options.values == {"secret": 4, "bias": 0.5, "mode": "near", "steps": [3, 4]}
     bias.value = 0
     assert "bias" not in options.values
+
+
+def test_cells_from_the_nuclei_of_the_chosen_layer_are_sought_in_all_channels(dock, tmp_path):
+    away = np.hypot(*(np.mgrid[:120, :120] % 40 - 20))
+    pixels = np.random.default_rng(0).poisson([2 + 200 * (away < 7), 2 + 100 * (away < 15)]).astype(np.uint16)
+    about = {"axes": "CYX", "Channel": {"Name": ["DAPI", "GFP"]}}
+    tifffile.imwrite(path := tmp_path / "a.ome.tif", pixels, metadata=about)
+    for data, options, _ in read_scenes(str(path)):
+        dock.viewer.add_image(data, **options)
+    dock.inputs.take(dock.viewer.layers[0])
+    dock.inputs.detector.value = "cells"
+    assert dock.inputs.summary.startswith("a.ome.tif · DAPI")
+    dock.inputs.detector_options.controls["nuclei"].value = 0
+    press(dock.inputs.run)
+    settle()
+    assert ucm.compare(dock.view, ndimage.label(away < 15)[0]).object_f1 == 1

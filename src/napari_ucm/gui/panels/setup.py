@@ -83,6 +83,8 @@ class InputPanel(ui.Column):
         size, layer = self.voxel_size, self.image.value
         name = layer and (path.name if (path := path_of(layer)) else layer.name)
         words = [] if layer is None else [name, SHOWS.get(self.detector.value, self.detector.current_choice)]
+        if layer is not None and self.channel.value is not None:
+            words.insert(1, self.channel.current_choice)
         if layer is not None and size.unit.value != PIXEL:
             words.append(f"{' × '.join(dict.fromkeys(size.sizes.value.split(' × ')))} {size.unit.value}")
         return " · ".join(words)
@@ -188,8 +190,10 @@ class InputPanel(ui.Column):
         guessed = self._guess.options if self._guess and self._guess.detector == detector else {}
         self._show_detector(detector, self.detector_options.values if detector == self._shown else guessed)
 
-    def _options_edited(self) -> None:
+    def _options_edited(self, name: str) -> None:
         self.is_users_choice = True
+        if name == "nuclei" and self.channel.value == self.detector_options.values.get(name):
+            self.channel.value = None  # the stain of the nuclei alone would show no cytoplasm
         self._show_state()
 
     def _show_detector(self, detector: str, options: dict[str, Any]) -> None:

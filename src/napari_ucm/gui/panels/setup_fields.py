@@ -40,7 +40,7 @@ class DetectorOptions:
     Switches and channels go in `main`, which is in view, and the others in `more`.
     """
 
-    def __init__(self, edited: Callable[[], None] = lambda: None) -> None:
+    def __init__(self, edited: Callable[[str], None] = lambda name: None) -> None:
         self._edited, self.values, self.controls = edited, dict[str, Any](), dict[str, Widget]()
         self.main, self.more = ui.Column(), ui.Column()
         self._shown: object = None
@@ -75,7 +75,7 @@ class DetectorOptions:
         self.values = {key: each for key, each in self.values.items() if key != name}
         if value is not None:
             self.values[name] = value
-        self._edited()
+        self._edited(name)
 
 
 def _control(setting: Field[Any], title: str, hint: Any, value: Any, channels: Sequence[str]) -> Widget:
