@@ -18,7 +18,7 @@ SHOWN = [  # the title, the set, and which of its held-out images
     ("Stained nuclei", "cells/dsb2018_more", None),
     ("Fibroblasts, phase contrast", "cells/usiigaci_phase", 0),
     ("Axons, scanning EM", "cells/axons_sem", 0),
-    ("Epithelium", "epicure_epithelium_2d", 0),
+    ("Corneal endothelium", "cells_unseen/cornea_specular", 0),
     ("Yeast in a trap", "cells/yeast_traps", 0),
     ("Multiplexed tissue: a failure", "cells/codex_tissue", 0),
 ]

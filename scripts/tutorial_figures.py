@@ -1,4 +1,4 @@
-"""Do the nucleus and membrane tutorials in a real window, and take their pictures."""
+"""Do the tutorials on cells, volumes, movies and photos in a real window, and take their pictures."""
 
 import contextlib
 import re
@@ -9,6 +9,7 @@ from typing import Any
 import napari
 from PIL import Image
 from qtpy.QtTest import QTest
+from skimage import data
 
 import napari_ucm as ucm
 from napari_ucm.gui.launch import open_dock
@@ -24,58 +25,82 @@ def wait() -> None:
         quiet = 0 if is_working() else quiet + 1
 
 
-def start(viewer: Any, dock: Any, page: str, file: str) -> None:
-    """Write the page's images, and open one."""
+def start(dock: Any, page: str, file: str, detector: str, **options: int) -> None:
+    """Write the page's images, and segment one."""
     exec(re.findall(r"^```python\n(.*?)^```", (DOCS / page).read_text("utf-8"), re.M | re.S)[0], {})
-    viewer.layers.clear()
-    viewer.open(file, plugin="napari-ucm")
-    dock.tabs.open("Measure")
-    dock.measure.window.open(True)
+    dock.viewer.open(file, plugin="napari-ucm")
+    wait()
+    dock.inputs.detector.value = detector
+    for name, value in options.items():
+        dock.inputs.detector_options.controls[name].value = value
+    dock.segment()
     wait()
 
 
 def colour_by(dock: Any, column: str) -> None:
+    dock.tabs.open("Measure")
+    dock.measure.window.open(True)
     wait()
     dock.measure.ranges.column.value, dock.measure.ranges.colour.value = column, True
     wait()
 
 
-def picture(viewer: Any, name: str) -> None:
-    viewer.fit_to_view()
-    wait()
-    shot = Image.fromarray(viewer.window.screenshot(flash=False)).convert("RGB")
-    shot.quantize(255, Image.Quantize.FASTOCTREE).save(DOCS / "images" / name, optimize=True)
-
-
-def main() -> None:
-    viewer = napari.Viewer()
-    viewer.window.resize(1366, 768)
-    dock = open_dock(viewer)
-
-    start(viewer, dock, "cells.md", "wells/well_10.ome.tif")
-    dock.inputs.detector.value = "cells"
-    dock.inputs.detector_options.controls["nuclei"].value = 1
-    dock.segment()
-    wait()
-    dock.view.filter([ucm.Keep("touches_edge", high=0)])
+def cells(dock: Any) -> None:
+    start(dock, "cells.md", "wells/3.ome.tif", "cells", nuclei=0)
     colour_by(dock, "nucleus_mean_intensity_GFP")
     dock.view.pointer.on_nuclei = True
     dock.view.selected = dock.view.result.ids[0]
-    picture(viewer, "tutorial-nuclei.png")
 
-    start(viewer, dock, "volumes.md", "organ.ome.tif")
-    dock.inputs.detector.value = "bright-walls"
-    dock.segment()
-    wait()
+
+def volumes(dock: Any) -> None:
+    start(dock, "volumes.md", "organ.ome.tif", "bright-walls")
     dock.view.delete((0, 0, 0))
     dock.measure.columns.tick("neighbours")
     colour_by(dock, "volume")
     dock.measure.add_surfaces()
     wait()
-    viewer.layers[0].visible, viewer.scene.camera.angles = False, (-20, 25, 10)
-    picture(viewer, "tutorial-membranes.png")
-    dock.view.undo()  # so that closing does not ask to save
-    viewer.close()
+    dock.viewer.layers[0].visible, dock.viewer.scene.camera.angles = False, (-20, 25, 10)
+
+
+def movies(dock: Any) -> None:
+    start(dock, "movies.md", "movie.tif", "cells")
+    dock.tabs.open("Track")
+    dock.track.on.native.click()
+    wait()
+    tracking = dock.view.tracking
+    tracking.go_to(int(tracking.tracks.numbers.argmax()) + 8)
+    wait()
+    dock.track.column.value = "mean_intensity"
+
+
+def photos(dock: Any) -> None:
+    dock.viewer.add_image(photo := data.astronaut(), name="astronaut")
+    wait()
+    dock.segment()
+    wait()
+    view, picker = dock.view, ucm.Picker(photo)
+    view.fill = "nothing"
+    person = (330, 130), (130, 225), (60, 225), (260, 230), (460, 60), (470, 200), (300, 310)
+    clicks = {"person": person, "helmet": ((440, 390), (385, 470))}
+    for label, (name, points) in enumerate(clicks.items(), 1):
+        picker.reset()
+        view.paint([picker.click(point) for point in points][-1], label)
+        view.classify(label, name)
+    dock.tabs.open("Objects")
+    view.pointer.tool, view.selected = "pick", 2
+
+
+def main() -> None:
+    for job in (cells, volumes, movies, photos):
+        viewer = napari.Viewer()
+        viewer.window.resize(1366, 768)
+        job(dock := open_dock(viewer))
+        viewer.fit_to_view()
+        wait()
+        shot = Image.fromarray(viewer.window.screenshot(flash=False)).convert("RGB")
+        shot.save(DOCS / "images" / f"tutorial-{job.__name__}.webp", quality=88)
+        dock.view.save("work.ucm")  # so that closing does not ask to
+        viewer.close()
 
 
 if __name__ == "__main__":
