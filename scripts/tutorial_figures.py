@@ -84,7 +84,9 @@ def photos(dock: Any) -> None:
     clicks = {"person": person, "helmet": ((440, 390), (385, 470))}
     for label, (name, points) in enumerate(clicks.items(), 1):
         picker.reset()
-        view.paint([picker.click(point) for point in points][-1], label)
+        for point in points:
+            picker.click(point)
+        view.paint(picker.click((290, 20), positive=False), label)  # not the flag
         view.classify(label, name)
     dock.tabs.open("Objects")
     view.pointer.tool, view.selected = "pick", 2

@@ -189,3 +189,18 @@ def test_the_results_of_the_command_are_opened_and_corrected(dock, images, tmp_p
     press(dock.steps.table)
     assert pd.read_csv(opened[0].toLocalFile()).groupby("file").size().tolist() == [3, 4, 4, 4, 4]
     assert not list(images.glob("*.ucm"))
+
+
+def test_the_colours_of_a_column_stay_in_view_as_the_pages_turn(dock, panel):
+    dock.tabs.open("Measure")
+    dock.measure.measuring.set_column("odd", "sqrt(centroid_x - 5)")  # missing in the first column of cells
+    dock.measure.ranges.plot("odd")
+    dock.measure.ranges.colour.value = True
+    for _ in range(2):
+        settle(lambda: dock.measure.ranges.colours.layer is None)
+        press(panel.next)
+        QTest.qWait(100)
+        settle()
+        layer = dock.measure.ranges.colours.layer
+        assert layer.visible
+        assert np.asarray(layer.data)[2, [2, 57]].all()

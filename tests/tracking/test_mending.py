@@ -103,3 +103,11 @@ def test_a_round_mother_stays_whole_when_her_division_is_ruled_out(settings):
     movie = discs(early + [{2: (30, 30 - t, 8), 3: (30, 50 + t, 8)} for t in range(5)])
     tracks = ucm.track(segmented(movie, photographed(movie)), **settings)
     assert ucm.region_table(tracks).groupby("t").size().tolist() == [1] * 5 + [2] * 5
+
+
+def test_a_found_cell_can_be_deleted():
+    editor = ucm.Editor(segmented(faulty("found"), photographed(TRUTH)))
+    editor.annotations.tracking = ucm.TrackSettings()
+    assert ucm.track(editor).labels()[5, 32, 75]
+    editor.delete((5, 32, 75))
+    assert not ucm.track(editor).labels()[5, :, 60:].any()

@@ -138,3 +138,15 @@ def test_a_saved_file_brings_its_tracks_and_a_unit_converts_all(tmp_path):
     assert ucm.track(path, unit="nm").table().distance.tolist() == pytest.approx([3000, 0])
     with pytest.raises(ValueError, match="not to furlong"):
         ucm.region_table(path, unit="furlong")
+
+
+@pytest.mark.parametrize("label", [0, 9])
+def test_a_correction_stays_with_its_cell_when_the_clicked_pixel_is_painted_over(label):
+    editor, spot = editor_of(PAIR), np.zeros(PAIR.shape, bool)
+    editor.unlink((2, 44, 26))
+    spot[2, 43:46, 24:28] = True
+    editor.paint(spot, label)
+    for _ in range(2):
+        labels = ucm.track(editor).labels()
+        assert labels[1, 44, 30] != labels[2, 44, 30] == labels[3, 44, 30]
+        editor.undo()

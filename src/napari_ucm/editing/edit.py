@@ -10,6 +10,7 @@ from ..core.arrays import Array
 from ..core.runs import NO_RUNS, Runs
 from ..hierarchy.leaves import sizes_under
 from ..image.axes import Frame
+from ..tracking.tracks import Anchor, anchor_of, anchored_at
 from .annotations import NO_LABEL, Annotations, Edits, Kind, Marks
 from .corrections import children_of, flat_indices, sides_of
 from .document import Document
@@ -26,6 +27,7 @@ class Edit:
         self.objects = self._work.objects_of(frame)
         self._marks, self._edits, self._is_stroke = Marks(), Edits(), stroke
         self._may_change_fill = False
+        self._linked: dict[Anchor, int] = {}  # the labels under the user's links, whose pixels are taken
 
     @cached_property
     def result(self) -> FrameResult:
@@ -49,6 +51,29 @@ class Edit:
                 work.change({(frame, "inherited"): patch}, made_on=work.made_on | {frame: stamp})
             if keeps_seeds and document.fill_of(frame) != "seeds":  # its last seed label became an object
                 work.change({(frame, "unassigned"): assigned.with_value(1)})
+            if self._linked:
+                self._move_links()
+
+    def _note_links(self, pixels: Runs) -> None:
+        shape = self._document.space_shape
+        for anchor in (each for link in self._work.links for each in link if each):
+            if (position := anchored_at(anchor, shape)) and position[:1] == self._frame:
+                at = flat_indices(np.array([position[1:]]), shape)
+                if pixels.with_value(1).at(at)[0] and (
+                    label := self.result.labelling.at(self.result.tree, at)[0]
+                ):
+                    self._linked[anchor] = int(label)
+
+    def _move_links(self) -> None:
+        """A link stays with its object, when that loses the pixel that was clicked."""
+        result, moved = self._document.result(self._frame), {}
+        for anchor, label in self._linked.items():
+            if not (left := result.pixels_of([label])).empty:
+                points = np.transpose(np.unravel_index(left.pixels()[0], result.tree.shape))
+                middle = points[np.square(points - points.mean(axis=0)).sum(axis=1).argmin()]
+                moved[anchor] = anchor_of((*self._frame, *middle.tolist()), result.tree.shape)
+        links = ((past and moved.get(past, past), moved.get(own, own)) for past, own in self._work.links)
+        self._work.change(links=tuple(links))
 
     def require_unlocked(self, labels: Iterable[int]) -> None:
         for label in labels:
@@ -74,6 +99,7 @@ class Edit:
         """These pixels show the ids that they hold; 0 erases. With `take`, their old objects lose them."""
         self.require_unlocked(np.unique(pixels.values).tolist())
         result, pixels = self.result, self._unlocked(pixels)
+        self._note_links(pixels)
         self._unassign(pixels)
         for label, part in pixels.by_value().items():
             if label == 0:
@@ -102,6 +128,7 @@ class Edit:
         self.require_unlocked(labels)
         shown = self.result.pixels_of(labels)
         self._unassign(shown := shown if pixels is None else shown.inside(pixels))
+        self._note_links(shown)
         for each in map(self.objects.get, labels):
             self._take(each, each.pixels if pixels is None else pixels)
         if erase:

@@ -158,7 +158,13 @@ class Editor(Public):
     def delete(self, pixel: Sequence[int]) -> None:
         """The region at a pixel becomes 0, until it is released or painted on. Objects behind it show."""
         frame, at = self._places.pixel(pixel)
-        self.remove(self.document.result(frame).label_at(at), frame)
+        result, tracks = self.document.result(frame), self.document.tracker.latest
+        is_bare = self.annotations.tracking and not result.labelling.at(result.tree, at)[0]
+        position = (*frame, *map(int, np.unravel_index(at[0], result.tree.shape)))
+        if is_bare and tracks and (found := tracks.object_at(position)) >= 0:  # only mending has found it
+            self.put(frame, tracks.pixels_of(found).with_value(0))
+        else:
+            self.remove(result.label_at(at), frame)
 
     def remove(self, label: int | Sequence[int], frame: Frame | int | None = None) -> None:
         """`delete`, by one id or several. `frame` is as in `classify`."""

@@ -90,7 +90,8 @@ class Keyboard(QObject):
             return name == "Enter"
         if isinstance(widget, QtWidgets.QListView) and name in ("Del", "Backspace"):  # the list of layers
             return False
-        if is_docked and name in ("Left", "Right") and not isinstance(widget, NEED_ARROWS):
+        is_passive = is_docked or isinstance(widget, QtWidgets.QAbstractButton)
+        if is_passive and name in ("Left", "Right") and not isinstance(widget, NEED_ARROWS):
             self.release_focus()  # they change the frame, also after a click on a button or a tab
             QApplication.sendEvent(self._canvas, event)
             return True

@@ -36,6 +36,14 @@ def anchor_of(position: Position, shape: tuple[int, ...]) -> Anchor:
     return float(position[0]), *((at + 0.5) / side for at, side in zip(position[1:], shape, strict=True))
 
 
+def anchored_at(anchor: Anchor, shape: tuple[int, ...]) -> Position | None:
+    """None if it does not fit a frame of this shape."""
+    shares = anchor[1:]
+    if len(shares) != len(shape) or not 0 <= min(shares) <= max(shares) < 1:
+        return None
+    return int(anchor[0]), *(int(share * side) for share, side in zip(shares, shape, strict=True))
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Tracks:
     """The objects of a movie, followed through time. It stands for them wherever labels are taken.
@@ -251,10 +259,9 @@ class Tracker:
         sheets = [sheet for _, sheet in described.values()]
 
         def node_at(anchor: Anchor) -> Node:
-            time, shares, shape = int(anchor[0]), anchor[1:], axes.frame_layout.space_shape
-            if not (0 <= time < count and len(shares) == len(shape) and 0 <= min(shares) <= max(shares) < 1):
+            time, position = int(anchor[0]), anchored_at(anchor, axes.frame_layout.space_shape)
+            if position is None or not 0 <= time < count:
                 return time, -1
-            position = time, *(int(share * side) for share, side in zip(shares, shape, strict=True))
             return time, memory.get((sheets[time], position), partial(_row_at, result, sheets, position))
 
         def linked() -> Lineage:

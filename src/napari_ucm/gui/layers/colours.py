@@ -43,8 +43,10 @@ SHADES = 254
 
 @cache
 def palette() -> Array:
-    """By shade, with 0 for none."""
-    return np.vstack([np.zeros(4), ensure_colormap("viridis").map(np.linspace(0, 1, SHADES))])
+    """By shade, with 0 for none, and grey as the last for a value that is missing."""
+    return np.vstack(
+        [np.zeros(4), ensure_colormap("viridis").map(np.linspace(0, 1, SHADES)), (0.6, 0.6, 0.6, 1)]
+    )
 
 
 def colour_limits(values: Array) -> tuple[float, float]:
@@ -59,4 +61,4 @@ def colour_limits(values: Array) -> tuple[float, float]:
 def shades_of(values: Array, limits: tuple[float, float]) -> Array:
     low, high = limits
     share = ((values.astype(np.float64) - low) / (high - low or 1)).clip(0, 1)
-    return np.nan_to_num(1 + np.rint(share * (SHADES - 1))).astype(np.uint8)
+    return np.nan_to_num(1 + np.rint(share * (SHADES - 1)), nan=SHADES + 1).astype(np.uint8)

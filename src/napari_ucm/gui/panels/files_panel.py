@@ -313,7 +313,7 @@ class FilesPanel(ui.Panel):
         self.export = ui.button("Export…", f"{', '.join(FORMATS.values())}.", self._export)
         tip = "Any file of a COCO, labelme, YOLO, VOC, GeoJSON or ImageJ set. Images that have work keep it."
         self.load_all = ui.button("Import all…", tip, self._import_all)
-        tip = "Turn every imported box of the folder into its object, with the Pick tool's model."
+        tip = "Turn every imported box of the folder into its object, with Pick's model. It has no undo."
         self.boxes = ui.button("Outline boxes", tip, self._outline_boxes)
         self.format = ui.choice([(title, name) for name, title in DATASETS.items()])
         self.export_all = ui.button("Export all…", "All work and results, as one set.", self._export_all)

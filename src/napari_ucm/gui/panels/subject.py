@@ -14,7 +14,7 @@ from ...editing.annotations import Annotations
 from ...image.axes import Axes, Frame
 from ...measure.result import Result
 from ..layers.geometry import edit_events, frame_in_view, geometry_of, levels_of, place, transform_events
-from ..layers.live import LiveArray, read_only_labels, redraw, remove_later, set_visible
+from ..layers.live import LiveArray, read_only_labels, redraw, remove_later
 from ..layers.owner import AID_KEY, insert_quietly
 from ..layers.sources import layer_result
 from ..view import find_view
@@ -122,7 +122,7 @@ class Aid:
             remove_later(self._layers, layer)
 
     def _show(self, labels: Labels, frame: dict[int, int], draw: Any, levels: list[Any]) -> None:
-        shapes, was_blank = [tuple(level.shape) for level in levels], self._draw is None
+        shapes = [tuple(level.shape) for level in levels]
         if (labels, shapes) != (self.labels, self._shapes) or self.layer not in self._layers:
             self.remove()
             self.labels, self._shapes = labels, shapes
@@ -131,8 +131,6 @@ class Aid:
             self.layer.contour = self._contour
             at = len(self._layers) if self._above else self._layers.index(labels)
             insert_quietly(self._layers, at, self.layer)
-        elif was_blank:
-            set_visible([self.layer], True)  # a folder's next image hides it
         self._frame, self._draw = frame, draw
         place(self.layer, geometry_of(labels))
         redraw(self.layer)

@@ -25,6 +25,7 @@ from ...io.settings_file import detector_file
 from ...io.work.file import save
 from ..layers.images import is_one_image, path_of
 from ..layers.live import set_visible
+from ..layers.owner import AID_KEY
 from ..layers.sources import READ_WHOLE
 from ..showing import adding_layers, bring_into_view, made_ready, open_view, reuse_view
 from ..tools.pick import prepare_ahead
@@ -287,7 +288,10 @@ class Folder:
     def _hide_all_but(self, view: View | None) -> None:
         """Other layers, such as a kept cut, are the user's to delete."""
         own = [] if view is None else [view.image_layer, *view.layers]
-        set_visible([layer for layer in self._viewer.layers if layer not in own], False)
+        others = (layer for layer in self._viewer.layers if layer not in own)
+        set_visible(
+            [layer for layer in others if AID_KEY not in layer.metadata], False
+        )  # panels renew theirs
 
     def _take_up(self, view: View, member: Member, file: ImageFile, recipe: Settings) -> None:
         """What is on screen counts, so its choices become the recipe's."""

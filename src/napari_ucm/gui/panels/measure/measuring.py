@@ -168,8 +168,10 @@ class Measuring:
         self.update()
 
     def is_foreign(self, column: str) -> bool:
-        """Whether it comes from other layers, of which a result knows nothing."""
-        return column in by_name(self.own_columns) or bool(self._others and self._others.makes(column))
+        """Whether it comes from other layers or from tracks, of which a result knows nothing."""
+        return column in (*by_name(self.own_columns), "time", "speed") or bool(
+            self._others and self._others.makes(column)
+        )
 
     def result(self, unfiltered: bool = False) -> Result:
         """As it is now, for a worker."""
