@@ -166,3 +166,11 @@ def test_lists_in_memory_score_as_their_files_do(folders, tissues):
     assert ucm.evaluate([corners(truths[0]) * 0.5], truths[:1], thresholds=3).boundary["ods"] == 1
     with pytest.raises(ValueError, match="2 results and 1 truths"):
         ucm.evaluate(trees, truths[:1])
+
+
+def test_filtered_work_is_scored_as_it_stands(tmp_path):
+    editor = ucm.Editor(tree := ucm.from_labels(np.array([[1, 1, 1, 2, 3, 3, 3]] * 4)))
+    editor.filter(ucm.Keep("pixels", 5))
+    tree.save(path := tmp_path / "a.ucm")
+    for work in (tree, path):
+        assert "as it stands" in ucm.evaluate([work], [editor.labels()]).notes[0]

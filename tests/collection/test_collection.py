@@ -394,3 +394,27 @@ def test_a_movie_is_scored_frame_by_frame_and_its_objects_are_added_up():
     write("truth/a.tif", truth, size=None)
     run(replace(RECIPE, axes="TYX"), truth="truth")
     assert summary()[["regions", "matched", "false", "missed"]].values.tolist() == [[8, 7, 1, 0]]
+
+
+def test_a_corrected_image_loses_the_mask_of_an_earlier_run():
+    write("in/a.tif")
+    write("mask.tif", (np.indices((20, 40))[1] < 28).astype(np.uint8))
+    run(mask="mask.tif", exports=["ucm"])
+    ucm.Editor(tree := ucm.load("out/a.ucm")).delete((9, 2))
+    tree.save("out/a.ucm")
+    run()
+    assert [bool(label) for label in rooms_in("out/a.tif")] == [False, True, True, True]
+
+
+def test_a_detector_that_was_learned_again_under_its_name_is_not_mixed_with_the_earlier():
+    image, truth = ucm.generate_tissue((64, 64))
+    detector = ucm.learn(image, truth)
+    detector.save("d.ucmdetector")
+    series = ucm.segment(np.stack([image] * 2), "d.ucmdetector", axes="TYX")
+    first = series[0].cut()
+    series.save("a.ucm")
+    assert np.array_equal(ucm.load("a.ucm")[1].cut(), first)
+    replace(detector, model=replace(detector.model, score=0.5)).save("d.ucmdetector")
+    assert np.array_equal(ucm.load("a.ucm")[0].cut(), first)
+    with pytest.raises(ValueError, match="is gone or has changed"):
+        ucm.load("a.ucm")[1].cut()

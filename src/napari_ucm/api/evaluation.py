@@ -77,7 +77,7 @@ def evaluate(
     results : folder, file, list or dict
         Saved hierarchies, `ucm2` or `segs` .mat files, contour images or label images. Each frame of a
         movie counts as an image, and with `slices` so does each plane of a stack. In memory: hierarchies,
-        label arrays or contour arrays. If any work has edits, each piece of work is scored as it stands.
+        label arrays or contour arrays. If any work has edits or filters, each is scored as it stands.
     truth : folder, file, list or dict
         BSDS .mat files, `<name>_<person>.seg` files, or label images. In memory: for each result, an array or
         a list of several people's.
@@ -116,7 +116,7 @@ def evaluate(
         path.parent.mkdir(parents=True, exist_ok=True)
 
     is_spread = isinstance(thresholds, int | np.integer)
-    as_edited, levels = any(_has_marks(pair.result) for pair in pairs), as_thresholds(thresholds)
+    as_edited, levels = any(_is_edited(pair.result) for pair in pairs), as_thresholds(thresholds)
     highest = 1 if is_spread else np.inf
     run = _Evaluation(kind, nms, invert, slices, as_edited, ignore, boundaries, tolerance, levels, highest)
     scored = run.score_all(pairs, progress)
@@ -171,10 +171,11 @@ def _suffix(result: Any) -> str:
     return result.suffix.lower() if isinstance(result, Path) else ""
 
 
-def _has_marks(result: Any) -> bool:
+def _is_edited(result: Any) -> bool:
     if (document := document_of(result)) is not None:
-        return document.annotations.has_marks
-    return _suffix(result) == ".ucm" and summary_of(result).has_marks
+        work = document.annotations
+        return work.has_marks or bool(work.keep) or work.fill_holes
+    return _suffix(result) == ".ucm" and ((saved := summary_of(result)).has_marks or saved.is_filtered)
 
 
 def _guess_kind(results: Sequence[Any]) -> Kind | None:

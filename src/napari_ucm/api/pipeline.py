@@ -35,7 +35,7 @@ from ..image.image import Image
 from ..io.read.checked import explained
 from ..io.read.images import read_image
 from ..io.read.kinds import is_image
-from ..io.settings_file import with_detector_near
+from ..io.settings_file import detector_digest, with_detector_near
 from ..io.work.file import read_document
 
 PIXEL_SHARE = 0.5  # of the memory; the rest is left for the graph
@@ -172,6 +172,7 @@ def segment_source(
         labels=tuple(map(as_it_is_now, source.labels)),
         mask=None if source.mask is None else as_it_is_now(source.mask),
     )
+    source = replace(source, detector_digest=detector_digest(source.settings))
     can_resume = name is not None and merge is rule and not source.labels
     segmenter = Segmenter(source, options, detector_for(source, detector))
     trees = Trees(axes.frame_layout, segmenter, can_resume=can_resume)
@@ -300,6 +301,11 @@ class Segmenter:
             raise ValueError(
                 f"It was not segmented before the work was saved. The file does not hold the image{where}. "
                 "Give the image with load(path, image=)."
+            )
+        if not self.given and source.detector_digest not in (None, detector_digest(source.settings)):
+            raise ValueError(
+                f"It was not segmented before the work was saved, and {source.settings.detector} "
+                "is gone or has changed. Put that detector back, or segment again: your marks are kept."
             )
         detector = self.given or detector_for(source)
         return settled(detector, [source]) if len(source.axes.frame_layout) > 1 else detector

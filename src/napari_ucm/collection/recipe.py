@@ -24,6 +24,7 @@ from ..image.geometry import LENGTHS, converted
 from ..io.read.image_file import ImageFile, fits_in_memory
 from ..io.read.images import read_image
 from ..io.read.labels import read_labels
+from ..io.settings_file import detector_digest
 from ..io.work.file import pixel_digest
 from ..io.work.marks import summary_of
 from ..measure.formulas import inputs_of
@@ -86,14 +87,17 @@ class ImageSpec(NamedTuple):
         keeps_outlines = self.is_done or is_own or (not needs_tree and saved.annotations.fill == "nothing")
         if not is_for_file or not (keeps_outlines or saved.shape == source.axes.label_shape):
             return Opened(segment_source(source, limits, progress), file, saved)
-        if source.mask is None:
+        if source.mask is None and not saved.source.mask_is_shared:
             source = replace(source, mask=saved.source.mask)
         if keeps_outlines or _same_hierarchy(saved.source, source):
             document, own = saved, replace(saved.source.settings, unit=self.recipe.unit)
             document.source = replace(saved.source, settings=own)
             if saved.source.image is file.data:
                 own = replace(own, spacing=self.recipe.spacing)
-                document.source = file.source(own, mask=saved.source.mask)
+                made_with = {
+                    name: getattr(saved.source, name) for name in ("mask_is_shared", "detector_digest")
+                }
+                document.source = replace(file.source(own, mask=saved.source.mask), **made_with)
         else:
             document = segment_source(source, limits, progress)
             document.take_work_of(saved)
@@ -110,7 +114,7 @@ class ImageSpec(NamedTuple):
                 f"{file.path and file.path.name} gives no pixel size, so {filtered[0]} cannot be filtered in "
                 f"{recipe.unit}. Filter by pixels, or give the size."
             )
-        return source
+        return replace(source, mask_is_shared=mask is not None)
 
 
 def open_work_of(work: Path, file: ImageFile) -> tuple[Document, bool]:
@@ -141,7 +145,9 @@ def _same_hierarchy(saved: Source, new: Source) -> bool:
         values = _unsampled(source.settings).naming(new.channels).values()
         return {name: value for name, value in values.items() if name not in (*LEVEL, *FILTERS)}
 
-    if saved.mask is None or saved.mask is new.mask:
+    if saved.detector_digest not in (None, detector_digest(new.settings)):
+        return False
+    if saved.mask is None or new.mask is None or saved.mask is new.mask:
         return saved.mask is new.mask and built_by(saved) == built_by(new)
     return built_by(saved) == built_by(new) and np.array_equal(saved.mask, np.asarray(new.mask) != 0)
 

@@ -336,6 +336,8 @@ class Editor(Public):
         frame : int or tuple of int, optional
             In a movie, the frame that the id belongs to.
         """
+        if not isinstance(name, str | None):
+            raise TypeError(f'A class is a name, such as "cell", and not {name!r}.')
         work, name, at = self.annotations, (name or "").strip(), self._places.frame(frame)
         seed = self.document.result(at).seed_labels.get(label)
         if seed is None or not work.objects_of(at).get(label).pixels.empty:
@@ -352,7 +354,7 @@ class Editor(Public):
         self._describe(label, frame, hidden=bool(hidden))
 
     def rename_class(self, old: str, new: str) -> None:
-        """Give a class another name, in every frame."""
+        """Give this work's objects of a class another name. `ucm.rename_class` also renames boxes."""
         work = self.annotations
         named = {at: each for at, each in work.as_change().objects.items() if each.name == old}
         work.change(
@@ -376,7 +378,9 @@ class Editor(Public):
         stroke : bool
             Extend the open undo step, as while a range is dragged.
         """
-        self._choose(stroke, keep=tuple(keep), fill_holes=bool(fill_holes))
+        self._choose(
+            stroke, keep=(keep,) if isinstance(keep, Keep) else tuple(keep), fill_holes=bool(fill_holes)
+        )
 
     def set_column(self, name: str, expression: str | None) -> None:
         """Add a column to the region table, which can be filtered by like any other; or change one.

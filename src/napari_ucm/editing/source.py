@@ -19,6 +19,8 @@ class Source:
     `corner` is where the image starts in its layer, if it is a crop that the user is trying settings on.
     `path` is the image's file, and `scene` the image in it. `channels` are their names, if they have any.
     `labels` are existing labellings of the image to start from, which are not saved.
+    `mask_is_shared` says that the mask came with a folder's run, and is not this image's own.
+    `detector_digest` tells the file of a learned detector from a later one of its name.
     """
 
     name: str = ""
@@ -32,6 +34,8 @@ class Source:
     scene: int | None = None
     channels: tuple[str, ...] = ()
     labels: tuple[Any, ...] = ()
+    mask_is_shared: bool = False
+    detector_digest: int | None = None
 
     def __post_init__(self) -> None:
         settings, geometry, spacing = self.settings, self.geometry, self.settings.spacing
@@ -62,6 +66,8 @@ class Source:
             "geometry": self.geometry.described(),
             "scene": self.scene,
             "channels": list(self.channels),
+            "mask_is_shared": self.mask_is_shared,
+            "detector_digest": self.detector_digest,
         }
 
     @classmethod
@@ -76,6 +82,8 @@ class Source:
             mask=mask,
             scene=None if values.get("scene") is None else int(values["scene"]),
             channels=tuple(map(str, values.get("channels", ()))),
+            mask_is_shared=bool(values.get("mask_is_shared")),
+            detector_digest=values.get("detector_digest"),
         )
 
 

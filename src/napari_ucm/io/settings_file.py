@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import zlib
 from dataclasses import replace
 from pathlib import Path, PureWindowsPath
 from typing import Any
@@ -19,6 +20,11 @@ def detector_file(settings: Settings) -> Path | None:
     """The file of a learned detector. A built-in detector's name has no suffix."""
     path = Path(settings.detector or "")
     return path if path.suffix else None
+
+
+def detector_digest(settings: Settings) -> int | None:
+    learned = detector_file(settings)
+    return zlib.crc32(learned.read_bytes()) if learned and learned.is_file() else None
 
 
 def copy_detector(settings: Settings, folder: Path, overwrite: bool = False) -> Settings:

@@ -88,7 +88,7 @@ def parse_formula(text: str) -> Formula:
     name, _, expression = (part.strip() for part in text.partition("="))
     if not name.isidentifier() or not 0 < len(expression) <= LONGEST:
         raise ValueError(f"A column is NAME = EXPRESSION, such as size = sqrt(area), not {text[:LONGEST]!r}.")
-    if len(name) == 1 or name in RESERVED or is_property_column(name):  # one letter is an axis
+    if len(name) == 1 or name in (*RESERVED, "mended") or is_property_column(name):  # one letter is an axis
         raise ValueError(f"The table may have a column {name!r} of its own. Give yours another name.")
     operands: list[str] = []
 

@@ -477,3 +477,13 @@ def test_a_trainer_reads_the_pictures_of_a_yolo_set_and_the_split_holds_still(tm
     ucm.export_folder(tmp_path / "in", "coco", tmp_path / "all.json", validation=0.4)
     for part, stems in parts.items():
         assert [image["file_name"][0] for image in contents(tmp_path / f"all_{part}.json")["images"]] == stems
+
+
+def test_an_export_says_when_it_loses_the_order(tmp_path):
+    editor = blank()
+    editor.paint(square((2, 15), (2, 15)), 1)
+    editor.paint(square((10, 17), (10, 17)), 2)
+    assert not ucm.export(tmp_path / "a.json", editor).dropped
+    editor.bring_to_front(1)
+    assert ucm.export(tmp_path / "a.json", editor).dropped == {"which object is in front"}
+    assert not ucm.export(tmp_path / "a.json", editor, format="labelme").dropped

@@ -203,6 +203,8 @@ class Export:
             dropped.add("locks")
         if frame.whole_masks and format.suffix == ".png":
             dropped.add("the parts of objects that others cover")
+        elif frame.whole_masks and self.format != "labelme" and _has_larger_in_front(frame):
+            dropped.add("which object is in front")
 
     def sheets(self, result: Result) -> Iterator[Sheet]:
         """The planes of a result, if the format can hold them."""
@@ -277,6 +279,17 @@ class Export:
                 items = [item(label, originals.pop(label, [None])[-1]) for label in found]
                 sheet.tracings.append(Tracing(ids, items, own_place, self.tolerance))
             yield sheet
+
+
+def _has_larger_in_front(frame: LabelFrame) -> bool:
+    """An import would put the smaller there."""
+    sizes = {label: each.pixels.lengths.sum() for label, each in frame.objects.items()}
+    shown = frame.pieces.runs()
+    return any(
+        sizes.get(other, 0) > sizes[label]
+        for label, mask in frame.whole_masks.items()
+        for other in set(shown.inside(mask).values.tolist())
+    )
 
 
 def objects_only(result: Result, report: Report) -> Result:

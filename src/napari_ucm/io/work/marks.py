@@ -254,6 +254,7 @@ class WorkSummary(NamedTuple):
     digest: int | None
     scene: int | None
     is_objects_only: bool  # no region lies between them
+    is_filtered: bool
 
 
 def summary_of(path: PathLike) -> WorkSummary:
@@ -279,7 +280,10 @@ def summary_of(path: PathLike) -> WorkSummary:
             stated.get("fill") or ("seeds" if has_seeds else stated.get("unseeded"))
         ) == "nothing"
         digest, scene = stated.get("digest"), stated.get("scene")
-        return WorkSummary(objects, classes, has_seeds, has_marks, digest, scene, is_objects_only)
+        is_filtered = bool(stated.get("keep") or stated.get("fill_holes"))
+        return WorkSummary(
+            objects, classes, has_seeds, has_marks, digest, scene, is_objects_only, is_filtered
+        )
 
 
 def rename_in_files(files: list[Path], old: str, new: str, progress: Progress = silent) -> int:
