@@ -9,6 +9,9 @@ from ...image.image import Image
 from .detector import NetworkDetector
 from .from_nuclei import cells_from_nuclei
 from .network import Target
+from .parting import Style
+
+NUCLEUS_CHANCE = 0.6  # a false nucleus cuts a cell in two, while a missed one leaves its cell whole
 
 
 @dataclass(frozen=True)
@@ -52,7 +55,7 @@ class CellDetector(NetworkDetector):
             )
         stain = Image(image.channels[self.nuclei][None], image.spacing, mask=image.mask)
         bodies = super().__call__(image)
-        return cells_from_nuclei(bodies, Cells(target="nuclei")(stain), image.mask, self.max_distance)
+        return cells_from_nuclei(bodies, _LikelyNuclei(target="nuclei")(stain), image.mask, self.max_distance)
 
 
 @dataclass(frozen=True)
@@ -73,3 +76,10 @@ class Cells(CellDetector):
     @property
     def network_target(self) -> Target:
         return self.target
+
+
+class _LikelyNuclei(Cells):
+    @property
+    def style(self) -> Style:
+        usual = super().style
+        return usual._replace(least_chance=max(usual.least_chance, NUCLEUS_CHANCE))
