@@ -7,6 +7,7 @@ import zipfile
 from dataclasses import replace
 from pathlib import Path
 
+import dask.array as da
 import numpy as np
 import pandas as pd
 import pytest
@@ -15,7 +16,7 @@ from kills import states_of
 
 import napari_ucm as ucm
 from napari_ucm.collection.collection import Collection
-from napari_ucm.collection.recipe import recipe_of
+from napari_ucm.collection.recipe import open_work_of, recipe_of
 from napari_ucm.collection.run import run as run_collection
 from napari_ucm.detectors.cells import Cells
 from napari_ucm.image.image import Image
@@ -418,3 +419,12 @@ def test_a_detector_that_was_learned_again_under_its_name_is_not_mixed_with_the_
     assert np.array_equal(ucm.load("a.ucm")[0].cut(), first)
     with pytest.raises(ValueError, match="is gone or has changed"):
         ucm.load("a.ucm")[1].cut()
+
+
+def test_work_on_a_lazy_image_is_not_taken_for_another_image_of_its_shape():
+    write("in/a.tif")
+    file = ucm.read_image("in/a.tif")
+    ucm.segment(replace(file, data=da.from_array(file.data)), "contour-map").save("a.ucm")
+    assert open_work_of(Path("a.ucm"), file)[1]
+    write("in/a.tif", rooms()[:, ::-1])
+    assert not open_work_of(Path("a.ucm"), ucm.read_image("in/a.tif"))[1]

@@ -36,7 +36,7 @@ from ..io.read.checked import explained
 from ..io.read.images import read_image
 from ..io.read.kinds import is_image
 from ..io.settings_file import detector_digest, with_detector_near
-from ..io.work.file import read_document
+from ..io.work.file import read_document, sample_digest
 
 PIXEL_SHARE = 0.5  # of the memory; the rest is left for the graph
 
@@ -172,7 +172,8 @@ def segment_source(
         labels=tuple(map(as_it_is_now, source.labels)),
         mask=None if source.mask is None else as_it_is_now(source.mask),
     )
-    source = replace(source, detector_digest=detector_digest(source.settings))
+    sample = sample_digest(source.image) if source.path and is_lazy(source.image) else None
+    source = replace(source, detector_digest=detector_digest(source.settings), sample_digest=sample)
     can_resume = name is not None and merge is rule and not source.labels
     segmenter = Segmenter(source, options, detector_for(source, detector))
     trees = Trees(axes.frame_layout, segmenter, can_resume=can_resume)

@@ -25,7 +25,7 @@ from ..io.read.image_file import ImageFile, fits_in_memory
 from ..io.read.images import read_image
 from ..io.read.labels import read_labels
 from ..io.settings_file import detector_digest
-from ..io.work.file import pixel_digest
+from ..io.work.file import pixel_digest, sample_digest
 from ..io.work.marks import summary_of
 from ..measure.formulas import inputs_of
 from .members import Member
@@ -34,6 +34,7 @@ from .records import Stamp, stamp_of
 SAMPLE = 7  # images that are looked at to judge what suits them all
 SAMPLED = ("usual_step", "usual_contrast")  # options that come from the sample, and not from the user
 READING = ("detector", "options", "axes", "channel", "slices", "spacing")  # the settings that sway them
+MADE_WITH = ("mask_is_shared", "detector_digest", "sample_digest")  # what saved work keeps of its source
 MIXED_UNIT = "µm"  # for files whose units differ
 CHANGED = "whose image has changed since the work was saved"  # why a report leaves some work out
 _SIZED = re.compile(r"area|volume|centroid|perimeter|axis_|diameter|moments|inertia|speed")
@@ -94,9 +95,7 @@ class ImageSpec(NamedTuple):
             document.source = replace(saved.source, settings=own)
             if saved.source.image is file.data:
                 own = replace(own, spacing=self.recipe.spacing)
-                made_with = {
-                    name: getattr(saved.source, name) for name in ("mask_is_shared", "detector_digest")
-                }
+                made_with = {name: getattr(saved.source, name) for name in MADE_WITH}
                 document.source = replace(file.source(own, mask=saved.source.mask), **made_with)
         else:
             document = segment_source(source, limits, progress)
@@ -128,9 +127,9 @@ def open_work_of(work: Path, file: ImageFile) -> tuple[Document, bool]:
     is_derived = isinstance(held, np.ndarray) and (held.shape != file.data.shape or not saved.source.path)
     if is_derived:  # a crop, a coarser level, or an array that was made from the file
         return saved, file.path is not None and file.path.stat().st_mtime <= work.stat().st_mtime
-    if can_compare:
+    if can_compare or ((sample := saved.source.sample_digest) and sample != sample_digest(file.data)):
         return saved, False
-    try:  # only the shape can tell
+    try:  # only the shape is left to tell
         return open_work(work, file.data), True
     except ValueError:
         return saved, False

@@ -20,7 +20,8 @@ class Source:
     `path` is the image's file, and `scene` the image in it. `channels` are their names, if they have any.
     `labels` are existing labellings of the image to start from, which are not saved.
     `mask_is_shared` says that the mask came with a folder's run, and is not this image's own.
-    `detector_digest` tells the file of a learned detector from a later one of its name.
+    `detector_digest` tells the file of a learned detector from a later one of its name, and
+    `sample_digest` that of a lazy image.
     """
 
     name: str = ""
@@ -36,6 +37,7 @@ class Source:
     labels: tuple[Any, ...] = ()
     mask_is_shared: bool = False
     detector_digest: int | None = None
+    sample_digest: int | None = None
 
     def __post_init__(self) -> None:
         settings, geometry, spacing = self.settings, self.geometry, self.settings.spacing
@@ -68,6 +70,7 @@ class Source:
             "channels": list(self.channels),
             "mask_is_shared": self.mask_is_shared,
             "detector_digest": self.detector_digest,
+            "sample_digest": self.sample_digest,
         }
 
     @classmethod
@@ -84,6 +87,7 @@ class Source:
             channels=tuple(map(str, values.get("channels", ()))),
             mask_is_shared=bool(values.get("mask_is_shared")),
             detector_digest=values.get("detector_digest"),
+            sample_digest=values.get("sample_digest"),
         )
 
 

@@ -23,10 +23,9 @@ from ...editing.annotations import CHOICES
 from ...editing.document import Document
 from ...editing.regridding import regridded
 from ...editing.settings import LEVEL
-from ...io.work.file import pixel_digest, read_document, save
+from ...io.work.file import pixel_digest, read_document, sampled_pixels, save
 
 INFO_FILE = "autosave.json"
-SAMPLED_SIDE, SAMPLED_PLANES = 128, 4
 READ_WHOLE = 2**28  # bytes
 
 
@@ -57,16 +56,10 @@ def fingerprint(document: Document) -> Fingerprint:
     settings, pixels = document.source.settings, document.source.image
     if pixels is None:
         pixels = document.tree(min(document.trees.visited)).leaves
-    shape = tuple(map(int, pixels.shape))
     about = document.shape, settings.channel, settings.options.get("target")
     digest = hashlib.blake2b(json.dumps(about, default=int).encode(), digest_size=12)
-    longest = np.argsort(shape, kind="stable")[-2:]
-    sides = [SAMPLED_SIDE if axis in longest else SAMPLED_PLANES for axis in range(len(shape))]
-    for quarters in (1, 2, 3):
-        starts = [max(length - side, 0) * quarters // 4 for length, side in zip(shape, sides, strict=True)]
-        box = tuple(slice(start, start + side) for start, side in zip(starts, sides, strict=True))
-        digest.update(np.asarray(pixels[box]).astype(np.float64).tobytes())
-    is_huge = math.prod(shape) * pixels.dtype.itemsize > READ_WHOLE
+    digest.update(sampled_pixels(pixels))
+    is_huge = math.prod(pixels.shape) * pixels.dtype.itemsize > READ_WHOLE
     whole = document.source.file_name if is_huge else str(pixel_digest(np.asarray(pixels)))
     return Fingerprint(digest.hexdigest(), whole)
 

@@ -42,6 +42,7 @@ from .archive import (
 from .marks import DOCUMENT, FORMAT, VERSION, frame_numbered, number_of, read_marks, read_stated, write_marks
 
 LARGEST_LAZY_MASK = 2**30  # pixels
+SAMPLED_SIDE, SAMPLED_PLANES = 128, 4
 
 
 def save(
@@ -98,6 +99,21 @@ def save(
 def pixel_digest(image: Array) -> int:
     """Tells whether an image is still the one that work was saved for."""
     return zlib.crc32(np.ascontiguousarray(image).view(np.uint8).data, zlib.crc32(repr(image.shape).encode()))
+
+
+def sample_digest(image: Any) -> int:
+    return zlib.crc32(sampled_pixels(image))
+
+
+def sampled_pixels(image: Any) -> bytes:
+    """Three small boxes, by which to know an image that is too large to read whole."""
+    shape, boxes = tuple(map(int, image.shape)), []
+    longest = np.argsort(shape, kind="stable")[-2:]
+    sides = [SAMPLED_SIDE if axis in longest else SAMPLED_PLANES for axis in range(len(shape))]
+    for quarters in (1, 2, 3):
+        starts = [max(length - side, 0) * quarters // 4 for length, side in zip(shape, sides, strict=True)]
+        boxes.append(tuple(slice(start, start + side) for start, side in zip(starts, sides, strict=True)))
+    return b"".join(np.asarray(image[box]).astype(np.float64).tobytes() for box in boxes)
 
 
 def _plain(value: Any) -> Any:
