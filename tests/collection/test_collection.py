@@ -428,3 +428,17 @@ def test_work_on_a_lazy_image_is_not_taken_for_another_image_of_its_shape():
     assert open_work_of(Path("a.ucm"), file)[1]
     write("in/a.tif", rooms()[:, ::-1])
     assert not open_work_of(Path("a.ucm"), ucm.read_image("in/a.tif"))[1]
+
+
+@pytest.mark.parametrize("options", [{}, {"store": "leaves.zarr"}])
+def test_work_measures_its_image_only_while_that_is_unchanged(options):
+    write("in/a.tif")
+    tree = ucm.segment(ucm.read_image("in/a.tif"), "gradient", **options)
+    with pytest.raises(ValueError, match="an image's name"):
+        tree.save("in/a.tif")
+    tree.save("a.ucm")
+    assert ucm.region_table("a.ucm").mean_intensity.equals(ucm.region_table(tree).mean_intensity)
+    write("in/a.tif", rooms()[:, ::-1])
+    for _ in range(2):
+        assert "mean_intensity" not in ucm.region_table("a.ucm")
+        ucm.load("a.ucm").save("a.ucm")

@@ -12,6 +12,7 @@ from windows import LEFT, PLAIN, Mouse, click, click_tab, press, settle
 import napari_ucm as ucm
 from napari_ucm.gui.layers.results import OBJECT, SELECTED
 from napari_ucm.gui.tools.seeds import GROW_KEY, SHRINK_KEY
+from napari_ucm.gui.work.classes import classes_of
 
 CONTROL, SHIFT = Qt.KeyboardModifier.ControlModifier, Qt.KeyboardModifier.ShiftModifier
 STRIPES = np.arange(80)[None].repeat(60, 0) // 20 + 1
@@ -344,6 +345,11 @@ def test_nuclei_are_corrected_with_the_same_tools(window, dock, tmp_path):
     assert view.n_regions == 3  # the filter has seen it
     mouse.key(Qt.Key.Key_Z, CONTROL)
     assert view.n_regions == 4
+    view.pointer.tool = None
+    mouse.drag((25, 10))
+    mouse.key(Qt.Key.Key_Delete)
+    assert np.array_equal(view.labels(), cells)
+    assert np.array_equal(window.layers["nuclei"].data, cells * (nuclei > 1))
 
 
 def test_the_brush_can_be_seen_and_sized_on_a_wide_photo(window, dock):
@@ -388,3 +394,19 @@ def test_delete_takes_only_the_nucleus_that_is_clicked(window, dock, messages):
     mouse.drag((30, 10))
     nuclei[25:] = 0
     assert np.array_equal(window.layers["nuclei"].data, view.labels() * nuclei)
+
+
+def test_keys_while_a_polygon_is_drawn_leave_the_selected_object_alone(window, view, dock):
+    mouse, view.fill = Mouse(window), "nothing"
+    classes_of(view).change(lambda classes: classes.added("cup"))
+    view.paint(STRIPES == 4, 7)
+    view.selected = 7
+    mouse.type("g")
+    mouse.drag((5, 5))
+    for _ in range(2):
+        mouse.key(Qt.Key.Key_Backspace)
+    for corner in ((5, 5), (5, 40), (40, 40)):
+        mouse.drag(corner)
+    mouse.type("1")
+    mouse.key(Qt.Key.Key_Return)
+    assert {id: each.name for id, each in view.result.objects.items()} == {7: "", view.selected: "cup"}

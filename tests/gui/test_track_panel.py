@@ -159,3 +159,28 @@ def test_the_selected_cell_is_still_followed_when_undo_takes_its_pixels(dock):
     view.undo()
     rest(dock)
     assert view.tracking.cell == view.tracking.tracks.object_at((0, 30, 30)) >= 0
+
+
+def test_a_found_cell_is_brushed_and_deleted_like_any_other(dock):
+    truth = discs([{1: (30, 30, 7), 2: (30, 70, 7)}] * 8)
+    seen = truth.copy()
+    seen[4:6][seen[4:6] == 1] = 0
+    view, mouse = shown(dock, segmented(seen, photographed(truth))), Mouse(dock.viewer)
+    found = view.tracking.tracks.labels()[4] == view.tracking.tracks.labels()[4, 30, 30]
+    click(dock, 5, 30, 30)
+    mouse.key(Qt.Key.Key_Delete)
+    rest(dock)
+    assert not view.tracking.tracks.labels()[5, 30, 30]
+    dock.viewer.dims.set_point(0, 4)
+    rest(dock)
+    mouse.type("b")
+    mouse.drag((30, 30), (30, 36), (30, 42))
+    assert set(view.labels()[4][found]) == {view.label_at((4, 30, 42))}
+
+
+def test_a_second_link_replaces_the_first(dock):
+    view = shown(dock, ucm.from_labels(discs([{1: (30, 30, 7), 2: (30, 70, 7)}] * 4), axes="TYX"))
+    Mouse(dock.viewer).key(Qt.Key.Key_L)
+    for pixel in ((1, 30, 30), (2, 30, 70), (1, 32, 30), (2, 30, 30)):
+        click(dock, *pixel)
+    assert view.tracking.tracks.summary() == "2 tracks, 0 divisions"

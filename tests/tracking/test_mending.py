@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from colonies import discs, photographed, segmented
 
@@ -111,3 +112,28 @@ def test_a_found_cell_can_be_deleted():
     assert ucm.track(editor).labels()[5, 32, 75]
     editor.delete((5, 32, 75))
     assert not ucm.track(editor).labels()[5, :, 60:].any()
+
+
+def test_a_found_cell_that_no_track_claims_is_dropped():
+    truth = discs([{1: (30, 20 + 3 * t, 7), 2: (30, 85, 7)} for t in range(8)])
+    seen = truth.copy()
+    seen[6:][seen[6:] == 1] = 0
+    editor = ucm.Editor(segmented(seen, photographed(truth)))
+    assert ucm.track(editor).n_mended == 2
+    editor.unlink((6, 30, 38))
+    assert np.array_equal(ucm.track(editor).labels() > 0, seen > 0)
+
+
+def test_scores_and_outlines_of_tracked_work_have_its_tracks(tmp_path):
+    movie = TRUTH * np.arange(1, 12, dtype=np.uint16)[:, None, None]
+    movie[4, :5, :5] = 200
+    series = ucm.from_labels(movie, axes="TYX")
+    series.annotations.change(tracking=ucm.TrackSettings(min_length=3))
+    series.save(tmp_path / "a.ucm")
+    expected = ucm.track(series).labels()
+    assert ucm.compare(series, TRUTH).object_f1 == 1
+    ucm.export_folder(tmp_path / "a.ucm", "geojson", tmp_path / "out")
+    (written,) = (tmp_path / "out").glob("*.geojson")
+    assert np.array_equal(ucm.read_labels(written, shape=movie.shape), expected)
+    ucm.export(tmp_path / "a.csv", series, format="lineage", spacing=(2, 2), unit="nm")
+    assert pd.read_csv(tmp_path / "a.csv").displacement.max() == pytest.approx(20, abs=0.2)

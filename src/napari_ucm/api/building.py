@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from ..core.arrays import Array, as_mask, check_shape
 from ..core.files import PathLike
 from ..core.lazy import is_lazy
-from ..core.memory import ORIENTED_BYTES, PLAIN_BYTES
+from ..core.memory import ORIENTED_BYTES, PLAIN_BYTES, SURELY_FREE
 from ..core.progress import Progress, cancellable, silent
 from ..detectors.base import CLOSED_LINES, Detector, is_binary
 from ..detectors.guess import Guess, guess_detector, guess_splitter
@@ -299,7 +299,10 @@ def segment(
     document = segment_source(source, how, progress, detector=detector)
     document.annotations.appearance = False
     if not document.frame_axes:  # the pipeline copies only what frames are still to be built from
-        kept = None if document.is_stored else as_it_is_now(source.image)
+        is_large = (
+            document.is_stored and type(source.image) is np.ndarray and source.image.nbytes > SURELY_FREE
+        )
+        kept = None if is_large else as_it_is_now(source.image)
         document.source, document.saves_image = replace(document.source, image=kept), False
     return hierarchy_or_series(document)
 

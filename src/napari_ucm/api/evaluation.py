@@ -36,6 +36,7 @@ from ..metrics.summary import Summary, summarise
 from ..metrics.truth import Truth
 from .result import as_result, document_of
 from .scoring import people_of
+from .tables import tracked
 
 Kind = Literal["labels", "contours"]
 
@@ -174,7 +175,7 @@ def _suffix(result: Any) -> str:
 def _is_edited(result: Any) -> bool:
     if (document := document_of(result)) is not None:
         work = document.annotations
-        return work.has_marks or bool(work.keep) or work.fill_holes
+        return work.has_marks or bool(work.keep) or work.fill_holes or work.tracking is not None
     return _suffix(result) == ".ucm" and ((saved := summary_of(result)).has_marks or saved.is_filtered)
 
 
@@ -333,6 +334,7 @@ class _Evaluation:
                 thin = crests(plane) if self.nms and found.tree is None else found.contours
                 yield found._replace(frame=frame, in_truth=index, contours=thin)
         else:
+            given = tracked(given) if self.as_edited else given
             result = as_result(given, axes="TZYX" if len(shape) == 4 else None, slices=self.slices)
             _check_shape(result.axes.shape, shape)
             for each in result:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import weakref
 from collections.abc import Iterator, Sequence
 from dataclasses import fields
+from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
@@ -21,6 +22,7 @@ from ..editing.source import Source
 from ..hierarchy.tree import Tree
 from ..image.axes import Axes, Frame, FrameLayout, label_letters
 from ..io.read.image_file import ImageFile, as_array
+from ..io.read.kinds import is_image
 from ..io.work.file import save
 from .pipeline import open_work
 
@@ -58,6 +60,8 @@ class _OfDocument(Public):
         That of a series has the frames built so far, and the image that the others are built from. A lazy
         image is not written. `every_frame` builds all frames first, so that the file needs none.
         """
+        if Path(path).suffix.lower() != ".ucm" and is_image(Path(path)):
+            raise ValueError(f"{Path(path).name} is an image's name. End it with .ucm, or use `export`.")
         save(self._own(), path, progress, every_frame=every_frame)
 
     def _own(self) -> Document:

@@ -33,10 +33,12 @@ from ..hierarchy.votes import as_labellings, shape_contours, with_waists
 from ..image.axes import Frame, FrameLayout
 from ..image.image import Image
 from ..io.read.checked import explained
+from ..io.read.image_file import fits_in_memory
 from ..io.read.images import read_image
 from ..io.read.kinds import is_image
 from ..io.settings_file import detector_digest, with_detector_near
-from ..io.work.file import read_document, sample_digest
+from ..io.work.file import pixel_digest, read_document, sample_digest
+from ..io.work.marks import summary_of
 
 PIXEL_SHARE = 0.5  # of the memory; the rest is left for the graph
 
@@ -172,7 +174,7 @@ def segment_source(
         labels=tuple(map(as_it_is_now, source.labels)),
         mask=None if source.mask is None else as_it_is_now(source.mask),
     )
-    sample = sample_digest(source.image) if source.path and is_lazy(source.image) else None
+    sample = sample_digest(source.image) if source.path else None
     source = replace(source, detector_digest=detector_digest(source.settings), sample_digest=sample)
     can_resume = name is not None and merge is rule and not source.labels
     segmenter = Segmenter(source, options, detector_for(source, detector))
@@ -202,10 +204,17 @@ def open_work(path: PathLike, image: Any = None) -> Document:
         elif source.image is None and source.path is not None:
             with suppress(ValueError, OSError):  # the work opens without it; a frame that needs it says so
                 found = replace(source, image=read_image(source.path, scene=source.scene, lazy=True).data)
-                source = found if found.axes.label_shape == layout.shape else source
+                if found.axes.label_shape == layout.shape and _is_unchanged(found, summary_of(path).digest):
+                    source = replace(found, sample_digest=source.sample_digest or sample_digest(found.image))
         return source, Segmenter(source)
 
     return read_document(path, resume)
+
+
+def _is_unchanged(source: Source, digest: int | None) -> bool:
+    if digest is not None and fits_in_memory(source.image.shape, source.image.dtype):
+        return pixel_digest(np.asarray(source.image)) == digest
+    return source.sample_digest in (None, sample_digest(source.image))
 
 
 def default_detector(source: Source, options: Iterable[str] = ()) -> Guess:

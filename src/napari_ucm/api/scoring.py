@@ -23,7 +23,7 @@ from ..tracking.lineage import Lineage
 from ..tracking.objects import Detections
 from ..tracking.tracks import Tracks
 from .result import as_label_array, as_result, is_array
-from .tables import movie_of, track
+from .tables import movie_of, track, tracked
 
 LINEAGE_FILES = ("man_track.txt", "res_track.txt", "tracks.txt")
 
@@ -60,7 +60,7 @@ def compare(
     truth = people_of(truth)
     if is_array(labels):  # of any number of axes, none of which counts frames
         return score_labels(labels, Truth.of(truth, np.shape(labels), ignore, spacing, tolerance), progress)
-    result = as_result(labels, spacing=spacing)
+    result = as_result(tracked(labels, progress), spacing=spacing)
     whole, layout = Truth.of(truth, result.axes.shape, ignore, None, tolerance), result.axes.frame_layout
     scores = []
     for done, frame in enumerate(result):

@@ -247,6 +247,7 @@ def segment(
     Run it again to resume. The exit status is 1 if any file failed.
     """
     from ..collection.outcomes import in_words
+    from ..collection.records import stamp_of
     from ..collection.run import summary_beside
     from ..core.threads import thread_count
     from ..measure.formulas import by_name
@@ -270,10 +271,13 @@ def segment(
     arguments |= {"labels": format, "html": report, "scene": _number_or_name(scene), "report": _print}
     arguments["exports"] = [name.strip(".").lower() for name in _listed(export)]
     arguments["properties"] = _listed(measure)
+    tables = {
+        path: stamp_of(path) for path in (table, summary or (table and summary_beside(table)), report) if path
+    }
     with progress_bar() as progress, ucm.limit_threads(threads or thread_count()):
         outcomes = ucm.segment_files(files, out, ucm.Settings.of(values), **arguments, progress=progress)
-    written = (path for path in (table, summary or (table and summary_beside(table)), report) if path)
-    text = "\n".join([in_words(outcomes, out), *(f"Wrote {path}" for path in written)])
+    said = [f"{'Did not write' if stamp_of(path) == was else 'Wrote'} {path}" for path, was in tables.items()]
+    text = "\n".join([in_words(outcomes, out), *said])
     encoding = sys.stdout.encoding or "utf-8"  # a log file on Windows cannot hold every name
     print(text.encode(encoding, "backslashreplace").decode(encoding))
     if any(outcome.error for outcome in outcomes):

@@ -12,6 +12,7 @@ import numpy as np
 
 from ..api.pipeline import open_work
 from ..api.result import as_result
+from ..api.tables import tracked
 from ..core.files import PathLike
 from ..core.progress import Progress, silent
 from ..editing.document import Document, Trees
@@ -211,7 +212,8 @@ def _pages(
             report.skip(item.path, opened)
             continue
         (document, image, name), count, nameless = opened, report.objects.total(), report.objects[None]
-        result = as_result(document) if regions else objects_only(as_result(document), report)
+        result = as_result(tracked(document))
+        result = result if regions else objects_only(result, report)
         sheets = list(export.sheets(result))
         if is_folder and report.objects.total() == count and not (result.imported or item.is_done):
             report.skip(item.path, "without objects or a done mark")

@@ -120,7 +120,7 @@ class FrameResult:
 
     @cached_property
     def objects(self) -> dict[int, Object]:
-        """By id, from back to front: also those that are wholly covered, but none that a filter drops."""
+        """By id, from back to front: also those that are wholly covered, unless a filter drops the cover."""
         foreground, shown = self.foreground, set(self.object_ids.tolist())
         dropped = set(distinct(foreground.runs.values).tolist()) - shown
         objects = {}
@@ -130,7 +130,20 @@ class FrameResult:
         for each in foreground.objects.in_order():
             if each.id in shown or (each.id > 0 and not each.pixels.outside(foreground.assigned).empty):
                 objects[each.id] = each
+        if dropped:
+            gone = foreground.runs.select(among(foreground.runs.values, list(dropped - {0})))
+            dropped |= {
+                id for id in objects.keys() - shown - dropped if not objects[id].pixels.inside(gone).empty
+            }
         return {label: each for label, each in objects.items() if label not in dropped}
+
+    @cached_property
+    def filled_holes(self) -> dict[int, Runs]:
+        """By id, the pixels that the filters give to objects."""
+        if self.labelling is self.unfiltered:
+            return {}
+        gained = self.labelling.patch.nonzero().outside(self.foreground.runs.nonzero())
+        return gained.select(among(gained.values, self.object_ids)).by_value()
 
     @cached_property
     def whole_masks(self) -> dict[int, Runs]:
@@ -231,6 +244,11 @@ MAP_DETECTORS = ("contour-map", "oriented-map", "affinities", "labels")  # their
 
 def label_frame(result: FrameResult, source: Source, frame: Frame, columns: tuple[str, ...]) -> LabelFrame:
     picked = [label for label, each in result.objects.items() if each.origin != Origin.CORRECTED]
+    objects, masks = dict(result.objects), dict(result.whole_masks)
+    for label, holes in result.filled_holes.items():
+        objects[label] = objects[label]._replace(pixels=objects[label].pixels.covered(holes), intact=False)
+        if label in masks:
+            masks[label] = masks[label].covered(holes)
     return LabelFrame(
         ResultPieces(result.labelling, result.tree, result.unfiltered, result.nuclei),
         frame_pixels(source, frame),
@@ -239,8 +257,8 @@ def label_frame(result: FrameResult, source: Source, frame: Frame, columns: tupl
         picked=picked if result.fill == "cut" else None,
         tree=result.tree,
         columns=columns,
-        objects=result.objects,
-        whole_masks=result.whole_masks,
+        objects=objects,
+        whole_masks=masks,
     )
 
 

@@ -21,7 +21,7 @@ class Source:
     `labels` are existing labellings of the image to start from, which are not saved.
     `mask_is_shared` says that the mask came with a folder's run, and is not this image's own.
     `detector_digest` tells the file of a learned detector from a later one of its name, and
-    `sample_digest` that of a lazy image.
+    `sample_digest` that of the image.
     """
 
     name: str = ""

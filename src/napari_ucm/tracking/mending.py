@@ -381,3 +381,31 @@ def joined(
         else sheet
         for time, sheet in enumerate(sheets)
     ]
+
+
+def without_strays(
+    sheets: Sequence[MendedFrame], lineage: Lineage, read: Reader, memory: Memory
+) -> list[MendedFrame]:
+    """Take back the found cells of tracks that were never seen: no track has claimed them after all."""
+    found = {
+        int(lineage.offsets[time] + sheet.objects.row(label)): label
+        for time, sheet in enumerate(sheets)
+        for label, mend in sheet.mends.items()
+        if mend == "found"
+    }
+    seen, strays = np.bincount(lineage.tracks), defaultdict(list)
+    np.subtract.at(seen, lineage.tracks[list(found)], 1)
+    for each, label in found.items():
+        if not seen[lineage.tracks[each]]:
+            strays[int(lineage.times[each])].append(label)
+
+    def step(time: int) -> MendedFrame:
+        mender = Mender(sheets[time], time, read)
+        mender.patch = mender.patch.select(~np.isin(mender.patch.values, strays[time]))
+        mender.mends = {label: mend for label, mend in mender.mends.items() if label not in strays[time]}
+        return mender.finished()
+
+    return [
+        memory.get((sheet, "strays", *strays[time]), partial(step, time)) if time in strays else sheet
+        for time, sheet in enumerate(sheets)
+    ]

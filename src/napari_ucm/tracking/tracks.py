@@ -16,7 +16,7 @@ from ..measure.pieces import ResultPieces
 from ..measure.result import LabelFrame, Result
 from .lineage import Lineage, Memory, Node, Pins, follow
 from .linking import TrackSettings
-from .mending import Evidence, MendedFrame, followed, joined
+from .mending import Evidence, MendedFrame, followed, joined, without_strays
 from .objects import Detections, squares
 
 if TYPE_CHECKING:
@@ -119,19 +119,23 @@ class Tracks:
         `distance` is along its path, and `displacement` from its first place to its last. Lengths are in
         `unit`. Times are in seconds if the file gives them, and else in frames.
         """
+        return self.table_in(self._source)
+
+    def table_in(self, result: Result) -> "pd.DataFrame":
+        """`table`, in the units that `result` has by now."""
         table, graph = self.lineage, self.graph
-        tracks, places = table.track.to_numpy(), self.places(self._source)
+        tracks, places = table.track.to_numpy(), self.places(result)
         first, last = np.array(graph.ends)[:, tracks - 1]
         steps = np.sqrt(squares(places - places[graph.parents]))
         steps[graph.ends[0]] = 0
         table["frames"] = np.bincount(graph.tracks)[tracks]
-        table["duration"] = (table["last"] - table["first"]) * (self._source.time_step or 1)
+        table["duration"] = (table["last"] - table["first"]) * (result.time_step or 1)
         table["daughters"] = self._daughters[tracks]
         table["distance"] = np.bincount(graph.tracks, steps)[tracks]
         table["displacement"] = np.sqrt(squares(places[last] - places[first]))
         table["mean_speed"] = table.distance / table.duration
-        time_unit = self._source.time_unit if self._source.time_step else "frame"
-        return table.assign(unit=self._source[0,].unit, time_unit=time_unit)
+        time_unit = result.time_unit if result.time_step else "frame"
+        return table.assign(unit=result[0,].unit, time_unit=time_unit)
 
     def places(self, result: Result) -> Array:
         """The centre of each object of the `graph`, by a result's voxel size."""
@@ -272,6 +276,9 @@ class Tracker:
             for mend in (partial(followed, way=1), partial(followed, way=-1), joined):
                 sheets, before = mend(sheets, lineage, read, memory), sheets
                 lineage = lineage if sheets == before else linked()
+            while (fewer := without_strays(sheets, lineage, read, memory)) != sheets:
+                sheets = fewer
+                lineage = linked()
         ends = [node_at(anchor) for past, anchor in links if past == anchor]
         lineage = replace(lineage, real_ends=[lineage.offsets[time] + row for time, row in ends if row >= 0])
         self._state, self.latest = (memory, described), Tracks(settings, result, sheets, lineage)

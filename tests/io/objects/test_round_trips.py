@@ -487,3 +487,44 @@ def test_an_export_says_when_it_loses_the_order(tmp_path):
     editor.bring_to_front(1)
     assert ucm.export(tmp_path / "a.json", editor).dropped == {"which object is in front"}
     assert not ucm.export(tmp_path / "a.json", editor, format="labelme").dropped
+
+
+def labelme_with(path, *shapes):
+    keys = "label", "points", "group_id", "flags"
+    listed = [dict(zip(keys, shape, strict=False)) for shape in shapes]
+    return imported(saved(path, {"shapes": listed, "imageHeight": SHAPE[0], "imageWidth": SHAPE[1]}))
+
+
+def test_a_labelme_void_keeps_its_hole_in_another_order(tmp_path):
+    shapes = (
+        ("ring", corners(1, 1, 17, 17)),
+        ("_background_", corners(5, 5, 13, 13)),
+        ("core", corners(7, 7, 10, 10)),
+    )
+    editor = labelme_with(tmp_path / "a.json", *shapes)
+    editor.bring_to_front(1)
+    ucm.export(tmp_path / "b.json", editor)
+    assert sorted(np.bincount(ucm.read_labels(tmp_path / "b.json").ravel())[1:]) == [4**2, 17**2 - 9**2]
+
+
+def test_a_mended_labelme_group_keeps_the_flags_of_all_its_shapes(tmp_path):
+    shapes = (
+        ("cat", corners(1, 1, 5, 5), 1, {"hidden": True}),
+        ("cat", corners(9, 9, 14, 14), 1, {"hidden": False}),
+    )
+    editor = labelme_with(tmp_path / "a.json", *shapes)
+    editor.paint(square((13, 17), (13, 17)), 1)
+    ucm.export(tmp_path / "b.json", editor)
+    assert [shape["flags"] for shape in contents(tmp_path / "b.json")["shapes"]] == [{"hidden": True}] * 2
+
+
+def test_filters_reach_imported_and_covered_objects(tmp_path):
+    editor = blank()
+    editor.paint(square((2, 12), (2, 12)) & ~square((5, 8), (5, 8)), 1)
+    editor.paint(square((15, 17), (15, 17)), 2)
+    editor.polygon(np.array(corners(13.5, 13.5, 17.5, 17.5)))
+    ucm.export(tmp_path / "a.json", editor)
+    (editor := imported(tmp_path / "a.json")).bring_to_front(int(editor.labels()[14, 14]))
+    editor.filter(ucm.Keep("pixels", 50), fill_holes=True)
+    ucm.export(tmp_path / "b.json", editor)
+    assert np.array_equal(ucm.read_labels(tmp_path / "b.json") > 0, square((2, 12), (2, 12)))

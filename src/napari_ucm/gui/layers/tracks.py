@@ -1,5 +1,7 @@
 """A movie's tracks, kept up with its edits: colours that stay with a cell, its mends, and its trail."""
 
+from typing import Any
+
 import numpy as np
 from napari.layers import Tracks as TracksLayer
 from napari.utils.colormaps import Colormap
@@ -7,7 +9,7 @@ from psygnal import Signal
 
 from ...api.tables import track
 from ...core.arrays import Array
-from ...core.runs import NO_RUNS
+from ...core.runs import NO_RUNS, Runs
 from ...editing.annotations import Annotations
 from ...editing.document import Document
 from ...hierarchy.labelling import Labelling
@@ -55,6 +57,19 @@ class TrackLayers:
     def pick(self, position: Position) -> None:
         """Follow the cell at a pixel, even one that only mending has found."""
         self._set_cell(-1 if self.tracks is None else self.tracks.object_at(position))
+
+    def found_at(self, point: Any) -> Runs:
+        """The pixels of the cell there, if only mending has found it."""
+        tracks, position = self.tracks, tuple(np.rint(point).astype(int).tolist())
+        is_inside = all(0 <= at < side for at, side in zip(position, self._view.document.shape, strict=True))
+        if (
+            tracks is None
+            or not is_inside
+            or position[:1] != self._view.frame
+            or self._view.label_at(position)
+        ):
+            return NO_RUNS
+        return NO_RUNS if (cell := tracks.object_at(position)) < 0 else tracks.pixels_of(cell)
 
     def go_to(self, cell: int) -> None:
         """Show an object's frame, and select it."""
@@ -153,6 +168,8 @@ class TrackLayers:
             layer = TracksLayer(data, graph=mothers, colormaps_dict=colours, **options)
             self.trails = view.adopt(layer, "tracks")
         else:
+            if layer.graph and not mothers and layer in view.viewer.layers:
+                view.viewer.layers.remove(layer)  # or napari would go on drawing the last divisions
             layer.color_by, layer.data, layer.graph = "track_id", data, mothers
         layer.features, layer.color_by = features, "colour"
         view.reveal(layer)

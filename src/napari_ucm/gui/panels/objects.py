@@ -18,6 +18,7 @@ from ...io.objects.report import counted
 from ...io.work.marks import rename_in_files, summary_of
 from ..dialogs import ask, choose_existing, choose_file
 from ..layers.colours import colormap_for
+from ..tools.drawing import Polygon
 from ..tools.tool import Keys
 from ..view import View
 from ..work.classes import classes_of, count_in, delete_in_file, delete_objects
@@ -64,7 +65,7 @@ class ObjectsPanel(ui.Panel):
     def keys(self) -> Keys:
         """A digit that no class has is taken too: on an image layer, napari would start to move the image."""
         keys: Keys = {key: partial(self._key_pressed, key) for key in KEYS}
-        keys |= dict.fromkeys(("Del", "Backspace"), self._remove)
+        keys |= dict.fromkeys(("Del", "Backspace"), self._delete)
         return keys | {"F": self._to_front, "H": self._to_back}
 
     def set_view(self, view: View | None) -> None:
@@ -78,6 +79,21 @@ class ObjectsPanel(ui.Panel):
             raise ValueError("Select an object first, in the list or with a click on it.")
         edit(self.view, self.view.selected, *more, self.view.frame)
 
+    def _delete(self) -> None:
+        """The selected object, or its nuclei while the tools work on those; or else a found cell."""
+        view, tracks, cell = self.view, self.view.tracking.tracks, self.view.tracking.cell
+        if view.selected and view.pointer.on_nuclei:
+            view.put_nuclei(view.frame, view.result.pixels_of([view.selected]), False)
+        elif (
+            tracks
+            and cell >= 0
+            and not view.selected
+            and not view.tracking.found_at(at := tracks.position_of(cell)).empty
+        ):
+            view.delete(at)
+        else:
+            self._remove()
+
     def choose_class(self, name: str | None) -> None:
         """For the next object, so a tool that draws is done with the selected one."""
         view = self.view
@@ -88,7 +104,9 @@ class ObjectsPanel(ui.Panel):
 
     def _key_pressed(self, key: str) -> None:
         if kind := next((kind for kind in self.classes if kind.key == key), None):
-            self.view.current_class = kind.name
+            self.view.current_class, tool = kind.name, self.view.pointer.active
+            if isinstance(tool, Polygon) and tool.corners and tool.mode == "new":
+                self.view.selected = None  # the class is for the object that is being drawn
             if self.view.selected:
                 self._classify(kind.name)
             else:

@@ -106,6 +106,8 @@ class Brush(Tool):
         else:
             self._label = int(view.free_ids(view.frame)[0])
             self._names = {self._label: view.current_class} if view.current_class else {}
+            if "Shift" not in modifiers and not (found := view.tracking.found_at(start[0])).empty:
+                self._put(found)
 
     def _reaches(self, path: Array) -> bool:
         return self._target in self.view.labels_at(line_through(path))
@@ -155,7 +157,7 @@ class Polygon(Tool):
 
     def keys(self) -> Keys:
         if not self.corners:
-            return {"Enter": self.deselect}
+            return {"Enter": self.deselect, "Backspace": self.stop}  # one too many must not delete an object
         back = dict.fromkeys(("Backspace", "Del", "Ctrl+Z"), self._back)
         return {"Enter": self._close, "Esc": self.stop, **back}
 

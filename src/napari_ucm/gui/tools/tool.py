@@ -10,7 +10,7 @@ from ...core.arrays import Array
 from ...core.runs import NO_RUNS, Runs
 from ...editing.corrections import flat_indices, line_through
 from ...hierarchy.labelling import Labelling
-from ...tracking.tracks import is_movie
+from ...tracking.tracks import Anchor, anchored_at, is_movie
 from ..layers.owner import LayerOwner
 
 Pixel = tuple[int, ...]
@@ -271,6 +271,14 @@ class Link(Tool):
                 self.mark(*pixels)
 
     def mark(self, *pixels: Pixel) -> None:
+        """The cell's earlier links of the user's go, or a second one would make a division."""
+        work, tracks, shape = self.view.annotations, self.view.tracking.tracks, self.view.document.space_shape
+
+        def is_replaced(past: Anchor | None, later: Anchor) -> bool:
+            position = past and past != later and past[0] == min(pixels)[0] and anchored_at(past, shape)
+            return bool(position and tracks and tracks.object_at(position) == tracks.object_at(min(pixels)))
+
+        work.change(links=tuple(link for link in work.links if not is_replaced(*link)))
         for other in pixels[1:]:
             self.view.link(pixels[0], other)
 

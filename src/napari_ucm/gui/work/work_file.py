@@ -316,6 +316,7 @@ class _CloseGuard(QObject):
             return False
         is_by_script = not event.spontaneous() and window.thread().loopLevel() == 0  # nobody can answer
         for view in () if is_by_script else views_in(self._viewer()):
+            view.pointer.finish()
             view.take_kept_edits()
             if view.annotations.unsaved:
                 answer = ask_to_save(view)

@@ -4,6 +4,7 @@ import base64
 import io
 import math
 from collections import defaultdict
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -109,7 +110,7 @@ def write_labelme(path: PathLike, sheet: Sheet, image_name: str) -> None:
     (height, width), entries = sheet.size, sheet.each(outlines)
     canvas = Image.new("L", (width, height))
     records = [item.original for item, _ in entries if item.original]
-    voids = [_bitmap(checked(_Shape, own.values, "A void"), canvas) for own in records if own.reason == VOID]
+    voids = {own.order: _bitmap_of(own.values, canvas) for own in records if own.reason == VOID}
     groups = (as_label(record.values.get("group_id")) or 0 for record in records)
     last_group, shapes = max(groups, default=0), []
     members = defaultdict[object, set[int | None]](set)
@@ -120,6 +121,8 @@ def write_labelme(path: PathLike, sheet: Sheet, image_name: str) -> None:
     lasts = {item.label: item.order for item, _ in entries}
     ranked = sorted(lasts.keys() & sheet.depths, key=lambda label: sheet.depths[label or 0])
     places = dict(zip(ranked, sorted(lasts[label] for label in ranked), strict=True))
+    # Void cuts the shapes before it. If one moves past it, it goes first, and they are written as cut.
+    passes_void = any((places[label] < at) != (lasts[label] < at) for label in places for at in voids)
     for item, polygons in entries:
         record = item.original
         shape = dict(record.values) if record else {"group_id": None, "description": "", "flags": {}}
@@ -129,12 +132,17 @@ def write_labelme(path: PathLike, sheet: Sheet, image_name: str) -> None:
         if record and (record.reason or place == lasts[item.label]):
             place = record.order
         parts = [{}] if polygons is None else _parts(polygons, sheet.size)
+        if passes_void and record and record.reason == VOID:
+            place = -math.inf
+        elif passes_void and record and not record.reason and polygons is None:
+            parts = _less_voids(record.values, [voids[at] for at in voids if at > record.order], canvas)
         # Under its new name, it must not fall together with another object of the same group.
         is_renamed = record and item.name != record.name
         is_regrouped = is_renamed and len(members.get((item.name, shape.get("group_id")), ())) > 1
         if is_regrouped or (len(parts) > 1 and shape.get("group_id") is None):
             shape["group_id"] = last_group + (item.label or 0)
-        if polygons is not None and any(_overlap(part, void, canvas) for part in parts for void in voids):
+        is_over_void = (_overlap(part, void, canvas) for part in parts for void in voids.values())
+        if polygons is not None and not passes_void and any(is_over_void):
             place = math.inf  # painted over void, which must not take it back
         shapes += [((place, sheet.depths.get(item.label or 0, -1)), shape | part) for part in parts]
     listed = [shape for _, shape in sorted(shapes, key=lambda pair: pair[0])]
@@ -142,19 +150,36 @@ def write_labelme(path: PathLike, sheet: Sheet, image_name: str) -> None:
     write_file(path, dumps((sheet.header or OWN_HEADER) | about), durable=False)
 
 
+def _bitmap_of(values: dict[str, Any], canvas: Image.Image) -> Bitmap | None:
+    return _bitmap(checked(_Shape, values | {"label": ""}, "A shape"), canvas)
+
+
 def _overlap(part: dict[str, Any], void: Bitmap | None, canvas: Image.Image) -> bool:
-    own = _bitmap(checked(_Shape, part | {"label": ""}, "A shape"), canvas)
+    own = _bitmap_of(part, canvas)
     return bool(own and void and (_within(void, own) & own.mask).any())
+
+
+def _less_voids(
+    part: dict[str, Any], voids: list[Bitmap | None], canvas: Image.Image
+) -> list[dict[str, Any]]:
+    cutting, own = [void for void in voids if void and _overlap(part, void, canvas)], _bitmap_of(part, canvas)
+    if not (cutting and own):
+        return [{}]
+    return [_as_mask(own.corner, own.mask & ~np.any([_within(void, own) for void in cutting], axis=0))]
 
 
 def _parts(polygons: list[Polygon], size: tuple[int, ...]) -> list[dict[str, Any]]:
     if all(len(rings) == 1 for rings in polygons):
         return [{"points": _centres(ring), "shape_type": "polygon", "mask": None} for (ring,) in polygons]
     runs = Rings([ring for rings in polygons for ring in rings]).runs(Placement.whole(size))
-    (top, left), mask = runs.crop(size, np.uint8)
-    Image.fromarray(mask).save(png := io.BytesIO(), "PNG")
+    return [_as_mask(*runs.crop(size, np.uint8))]
+
+
+def _as_mask(corner: Sequence[int], mask: Array) -> dict[str, Any]:
+    top, left = corner
+    Image.fromarray(mask.astype(np.uint8)).save(png := io.BytesIO(), "PNG")
     corners = [[left, top], [left + mask.shape[1] - 1, top + mask.shape[0] - 1]]
-    return [{"points": corners, "shape_type": "mask", "mask": base64.b64encode(png.getvalue()).decode()}]
+    return {"points": corners, "shape_type": "mask", "mask": base64.b64encode(png.getvalue()).decode()}
 
 
 def _centres(ring: Array) -> list[list[float]]:

@@ -239,7 +239,7 @@ class Export:
         def item(label: int, record: Original | None) -> Item:
             own = frame.objects.get(label)
             name = frame.classes.get(label) or (own and own.name) or None
-            return Item(label, self.categories.current(name), label in locked, record)
+            return Item(tracks.get(label, label), self.categories.current(name), label in locked, record)
 
         @cache
         def box_of(label: int) -> tuple[list[int], Array]:
@@ -248,13 +248,14 @@ class Export:
 
         stack, locked = as_stack(labels), set(frame.locked)
         covered = {} if self.format == "png" else frame.whole_masks
+        tracks = frame.known["track"].to_dict() if frame.known is not None and "track" in frame.known else {}
         came = defaultdict[Plane, dict[int, list[Original]]](dict)
         for label, each in frame.objects.items():
             for record in (record for record in originals_in(each.imported) if record.format == self.format):
                 came[record.plane if "Z" in letters else Plane()].setdefault(label, []).append(record)
         depths = {label: depth for depth, label in enumerate(frame.objects)}
         place = Placement(stack.shape[1:], *geometry.in_file("YX", stack.shape[1:]))
-        redraw = self.split or self.rle or self.tolerance or self.format == "png"
+        redraw = self.split or self.rle or self.tolerance or self.format == "png" or tracks
         for z in range(len(stack)):
             checkpoint()
             position = {
@@ -276,9 +277,18 @@ class Export:
                     offset = tuple(np.add(place.offset, np.multiply(corner[1:], place.step)))
                     parts.append((ids, [label] * len(found), place._replace(shape=ids.shape, offset=offset)))
             for ids, found, own_place in parts:
-                items = [item(label, originals.pop(label, [None])[-1]) for label in found]
+                items = [item(label, _as_one(originals.pop(label, []))) for label in found]
                 sheet.tracings.append(Tracing(ids, items, own_place, self.tolerance))
             yield sheet
+
+
+def _as_one(records: list[Original]) -> Original | None:
+    """The last of an object's records. A labelme group's keeps the flags that any of its shapes has set."""
+    if len(records) < 2 or records[-1].format != "labelme":
+        return records[-1] if records else None
+    flags = [flag for record in records for flag in (record.values.get("flags") or {}).items()]
+    joined = dict(sorted(flags, key=lambda flag: bool(flag[1])))
+    return records[-1]._replace(values=records[-1].values | {"flags": joined})
 
 
 def _has_larger_in_front(frame: LabelFrame) -> bool:

@@ -280,7 +280,7 @@ def summary_of(path: PathLike) -> WorkSummary:
             stated.get("fill") or ("seeds" if has_seeds else stated.get("unseeded"))
         ) == "nothing"
         digest, scene = stated.get("digest"), stated.get("scene")
-        is_filtered = bool(stated.get("keep") or stated.get("fill_holes"))
+        is_filtered = any(map(stated.get, ("keep", "fill_holes", "tracking")))
         return WorkSummary(
             objects, classes, has_seeds, has_marks, digest, scene, is_objects_only, is_filtered
         )

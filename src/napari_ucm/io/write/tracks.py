@@ -37,7 +37,7 @@ def write_tracks(path: PathLike, format: str, tracks: Tracks, result: Result, pr
     if format == "ctc":
         write_ctc(path, tracks, result, progress)
     elif format == "lineage":
-        write_csv(path, tracks.table())
+        write_csv(path, tracks.table_in(result))
     elif format == ".geff":
         write_geff(path, Graph(tracks, result))
     else:
