@@ -26,7 +26,7 @@ PEERS = ("laptrack", "btrack", "motile", "ultrack")
 SEGMENTED = (*REAL[:4], "rods_cellsium", "nuclei3d_simulated", "nuclei-1", "phase-1")
 
 
-def segmented(movie: Movie) -> "ucm.Series":
+def segmented(movie: Movie) -> ucm.Series:
     return ucm.segment(movie.image, "cells", axes="T" + "ZYX"[-len(movie.spacing) :], spacing=movie.spacing)
 
 
@@ -140,7 +140,7 @@ def images(folder: Path) -> None:
     )
 
 
-def doubt_gain(tracks: "ucm.Tracks", movie: Movie) -> tuple[int, int, int, float]:
+def doubt_gain(tracks: ucm.Tracks, movie: Movie) -> tuple[int, int, int, float]:
     """Visit as many doubts as there are objects at a wrong link, and at least ten."""
     from napari_ucm.core.runs import Runs
     from napari_ucm.metrics.tracks import matches

@@ -4,74 +4,66 @@
 An extra, such as `sam`, can be named in the same way.
 """
 
-from __future__ import annotations  # an older Python must get as far as the message below
-
 import hashlib
 import importlib.util
 import os
 import shutil
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 from typing import NoReturn
 
 import system_packages
 
-if sys.version_info < (3, 11):  # noqa: UP036
-    sys.exit(f"napari-ucm needs Python 3.11 or newer, but this is {sys.version.split()[0]}.")
-
 ROOT = Path(__file__).resolve().parent.parent
 VENV = ROOT / ".venv"
 PROGRAMS = VENV / ("Scripts" if os.name == "nt" else "bin")
 PYTHON = PROGRAMS / ("python.exe" if os.name == "nt" else "python")
-TESTED_TORCH = "torch==2.13.0"
 
 
 def prepare(*groups: str) -> None:
     """Install the checkout, editable, with Qt and these groups or extras, unless that is done already."""
-    import tomllib
-
-    project, manifest = ((ROOT / name).read_text("utf-8") for name in ("pyproject.toml", "napari.yaml"))
+    version, project, manifest = (
+        (ROOT / name).read_text("utf-8").strip()
+        for name in (".python-version", "pyproject.toml", "napari.yaml")
+    )
     state = hashlib.sha256(f"{ROOT}{project}{manifest}".encode()).hexdigest()
     record = VENV / "installed.txt"
     done = record.read_text().split() if record.exists() and PYTHON.exists() else []
-    if {state, *groups} <= set(done):
+    if {version, state, *groups} <= set(done):
         return
     print(f"Installing napari-ucm in {VENV}. The first time takes a few minutes.", file=sys.stderr)
+    uv = find_uv()
+    if version not in done:  # uv fetches that Python if the machine has none
+        check([uv, "venv", "--clear", "--python", version, VENV])
+        done = []
     tables = tomllib.loads(project)
     packages = tables["project"]["optional-dependencies"] | tables["dependency-groups"]
     wanted = [package for group in groups for package in packages[group]]
-    install = [find_uv(), "pip", "install", "--python", PYTHON]
-    if "sam" in groups:
-        # By pip, whose settings can point to a small CPU build. uv would fetch gigabytes of CUDA.
-        check([*install, "pip"], index_of_pip())
-        check([PYTHON, "-m", "pip", "install", "--quiet", "--no-compile", "--no-deps", TESTED_TORCH])
-        wanted.append(TESTED_TORCH)
-    check([*install, "--reinstall-package", "napari-ucm", "--editable", ".[pyqt6]", *wanted], index_of_pip())
-    record.write_text("\n".join([*(done if state in done else [state]), *groups]))
+    install = [uv, "pip", "install", "--python", PYTHON, "--reinstall-package", "napari-ucm"]
+    check([*install, "--editable", ".[pyqt6]", *wanted], index_of_pip())
+    record.write_text("\n".join([*(done if state in done else [version, state]), *groups]))
 
 
 def find_uv() -> str:
-    """Make the environment, and return the system's uv or else one installed there."""
-    uv = shutil.which("uv")
-    if uv:
-        if not PYTHON.exists():
-            check([uv, "venv", "--allow-existing", "--python", sys.executable, VENV])
+    """The system's uv, or else one in a small environment beside the checkout's."""
+    programs = ROOT / ".venv-uv" / PROGRAMS.name
+    if uv := shutil.which("uv") or shutil.which("uv", path=programs):
         return uv
-    if not PYTHON.exists() or not shutil.which("uv", path=PROGRAMS):
-        # Debian and Ubuntu leave this part of Python out.
-        venv = system_packages.Need(f"python3.{sys.version_info.minor}-venv", "python3-pip", "python-pip")
-        if importlib.util.find_spec("ensurepip") is None and not system_packages.install([venv]):
-            sys.exit(1)
-        check([sys.executable, "-m", "venv", VENV])
-        check([PYTHON, "-m", "pip", "install", "--quiet", "--disable-pip-version-check", "uv"])
-    return shutil.which("uv", path=PROGRAMS)
+    # Debian and Ubuntu leave this part of Python out.
+    venv = system_packages.Need(f"python3.{sys.version_info.minor}-venv", "python3-pip", "python-pip")
+    if importlib.util.find_spec("ensurepip") is None and not system_packages.install([venv]):
+        sys.exit(1)
+    check([sys.executable, "-m", "venv", programs.parent])
+    check([programs / PYTHON.name, "-m", "pip", "install", "--quiet", "--disable-pip-version-check", "uv"])
+    return shutil.which("uv", path=programs)
 
 
 def index_of_pip() -> dict[str, str]:
     """uv does not read pip's settings, which is where an institute's mirror is usually named."""
     asked = subprocess.run(
-        [PYTHON, "-m", "pip", "config", "get", "global.index-url"], capture_output=True, text=True
+        [sys.executable, "-m", "pip", "config", "get", "global.index-url"], capture_output=True, text=True
     )
     index = os.environ.get("PIP_INDEX_URL") or asked.stdout.strip()
     return {"UV_DEFAULT_INDEX": index} if index and "UV_INDEX_URL" not in os.environ else {}

@@ -1,7 +1,5 @@
 """What Qt needs from a Linux system. macOS and Windows have it all."""
 
-from __future__ import annotations
-
 import ctypes
 import os
 import shlex

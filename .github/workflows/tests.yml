@@ -24,7 +24,7 @@ jobs:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
         with:
-          python-version: "3.13"
+          python-version-file: .python-version
       - name: Give Windows an OpenGL that napari can draw with
         if: runner.os == 'Windows'
         uses: pyvista/setup-headless-display-action@v4
@@ -37,7 +37,7 @@ jobs:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
         with:
-          python-version: "3.11"
+          python-version-file: .python-version
       - run: python scripts/environment.py test lint
       - run: .venv/bin/ruff check && .venv/bin/ruff format --check
       - run: .venv/bin/mypy

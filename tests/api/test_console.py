@@ -1,6 +1,8 @@
 """A slip raises at once, a file goes wherever an image does, and help shows the public calls."""
 
+import importlib
 import inspect
+import pkgutil
 import pydoc
 from dataclasses import dataclass, replace
 
@@ -194,6 +196,23 @@ def test_help_lists_each_public_member_and_says_what_it_is(name):
     ] == []
     assert not {"document", "snapshot", "put", "dendrogram", "adopt"} & set(dir(kind))
     assert "numpy._typing" not in text
+
+
+def test_every_signature_can_be_inspected():
+    """An annotation that names what only a type checker imports would raise NameError."""
+    names = [each.name for each in pkgutil.walk_packages(ucm.__path__, "napari_ucm.")]
+    things = [
+        each
+        for name in names
+        if not name.endswith("__main__")
+        for each in vars(importlib.import_module(name)).values()
+        if getattr(each, "__module__", None) == name
+    ]
+    things += [member for kind in things if inspect.isclass(kind) for member in vars(kind).values()]
+    annotated = [
+        inspect.get_annotations(each) for each in things if inspect.isfunction(each) or inspect.isclass(each)
+    ]
+    assert sum(map(bool, annotated)) > 1000
 
 
 def test_signatures_and_reprs_are_short():

@@ -28,7 +28,7 @@ def test_it_shows_the_labelling_that_it_showed_then_and_again_after_saving(name,
             np.testing.assert_array_equal(editor.labels(), seeded * (seeded != tree.annotations.background))
         else:
             frames = (np.reshape(labels, (-1, 24, 28)) for labels in (editor.labels(), regions))
-            assert all(map(same_partition, *frames))
+            assert all(map(same_partition, *frames, strict=True))
 
 
 def test_classes_and_hidden_corrections_and_the_voxel_size_come_along():

@@ -26,8 +26,6 @@ VOLUME = np.random.default_rng(0).integers(0, 4000, (5, 6, 7)).astype(np.int16)
 
 
 def czi_scene(path):
-    if not hasattr(czifile, "CziImage"):
-        return czifile.imread(str(path)).squeeze()[1]
     return czifile.imread(path, scene=1).squeeze()
 
 

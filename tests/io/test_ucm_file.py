@@ -1,11 +1,7 @@
-import ast
 import io
 import json
 import shutil
-import threading
-import time
 import zipfile
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import dask.array as da
@@ -143,18 +139,3 @@ def test_any_altered_value_gives_a_working_tree_or_a_clear_error(tmp_path, data)
         assert "odd.ucm" in str(error)  # noqa: PT017
     else:
         assert editor.regions().shape == editor.seeded().shape == editor.document.tree().ucm().shape == (2, 7)
-
-
-def test_no_two_threads_parse_a_header_at_once(tmp_path, monkeypatch):
-    def parse(text, real=ast.literal_eval):
-        assert alone.acquire(blocking=False)
-        time.sleep(0.001)  # lets another thread in
-        alone.release()
-        return real(text)
-
-    alone, tree = threading.Lock(), ucm.build(np.random.default_rng(0).random((8, 9)))
-    tree.save(tmp_path / "a.ucm")
-    monkeypatch.setattr(ast, "literal_eval", parse)
-    with ThreadPoolExecutor(4) as pool:
-        for loaded in pool.map(ucm.load, [tmp_path / "a.ucm"] * 4):
-            np.testing.assert_array_equal(loaded.heights, tree.heights)

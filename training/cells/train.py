@@ -62,7 +62,7 @@ def losses(fine: Tensor, coarse: Tensor, fine_truth: Tensor, coarse_truth: Tenso
     sizing = (F.smooth_l1_loss(coarse[:, 3], size, reduction="none", beta=0.2) * inside * centred).mean()
     drawn = F.avg_pool2d(fine[:, 0].detach(), 2) > 0
     maps = coarse[:, :2].detach().numpy(), drawn.numpy(), coarse_truth[:, 5].numpy()
-    true = ((torch.from_numpy(np.stack(list(map(matches, *maps)))) - 0.55) * 12).sigmoid()
+    true = ((torch.from_numpy(np.stack(list(map(matches, *maps, strict=True)))) - 0.55) * 12).sigmoid()
     judged = drawn * centred * (-coarse[:, 3].detach()).exp().clamp(0.4, 2.5)
     judging = F.binary_cross_entropy_with_logits(coarse[:, 4], true, judged)
     return torch.stack([*entropy, 0.7 * dice, 2.5 * direction, 4 * depth, 0.9 * sizing, 0.5 * judging])

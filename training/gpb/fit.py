@@ -42,7 +42,7 @@ class Photo:
     drawn: np.ndarray  # by pixel: the share of people who drew a boundary near it
 
     @classmethod
-    def load(cls, path: Path, truth: Path, cache: Path) -> "Photo":
+    def load(cls, path: Path, truth: Path, cache: Path) -> Photo:
         if not cache.exists():
             pixels = read_image(path).data
             image = Axes.of(pixels.shape).image(pixels)

@@ -27,7 +27,7 @@ class Lesson(NamedTuple):
     weight: float = 1.0
 
     @classmethod
-    def of(cls, graph: RegionGraph, units: Units, leaves: Array, truth: Array) -> "Lesson":
+    def of(cls, graph: RegionGraph, units: Units, leaves: Array, truth: Array) -> Lesson:
         """`truth` counts from 1, with 0 for unlabelled."""
         known = (truth > 0) & (leaves > 0)
         table = sparse.csr_array((np.ones(known.sum()), (leaves[known], truth[known]))).tocoo()

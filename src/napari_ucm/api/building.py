@@ -1,7 +1,5 @@
 """From an image, a contour map or labels made elsewhere to a hierarchy."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any

@@ -1,7 +1,5 @@
 """The Berkeley benchmark on many results, in a folder or in memory."""
 
-from __future__ import annotations
-
 import itertools
 import math
 import os

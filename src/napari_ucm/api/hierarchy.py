@@ -1,7 +1,5 @@
 """`Hierarchy` and `Series`: a document as users hold it."""
 
-from __future__ import annotations
-
 import weakref
 from collections.abc import Iterator, Sequence
 from dataclasses import fields

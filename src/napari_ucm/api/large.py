@@ -1,7 +1,5 @@
 """Prepare what `build` and `segment` were given for the blockwise path. Importing this loads Dask."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
@@ -30,7 +28,7 @@ if TYPE_CHECKING:
 
 def build_large(
     contours: Contours,
-    options: BuildOptions,
+    options: "BuildOptions",
     progress: Progress,
     orient: bool | None = None,
     mask: Any = None,
@@ -70,7 +68,7 @@ def segment_large(
     source: Source,
     frame: Frame,
     detector: Detector,
-    options: BuildOptions,
+    options: "BuildOptions",
     progress: Progress,
     chosen: list[int],
 ) -> Tree | None:
@@ -110,7 +108,7 @@ def _inside(block: Any) -> Any:
 
 
 def _construct(
-    arrays: Any, finder: Finder, options: BuildOptions, progress: Progress, orient: Any = None, **own: Any
+    arrays: Any, finder: Finder, options: "BuildOptions", progress: Progress, orient: Any = None, **own: Any
 ) -> Tree | None:
     """Try a few tiles first, so that what cannot work is refused before the image is read.
 

@@ -1,7 +1,5 @@
 """A detector from the user's own labels."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial

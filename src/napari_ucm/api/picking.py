@@ -1,7 +1,5 @@
 """`Picker`: an object from a few clicks."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

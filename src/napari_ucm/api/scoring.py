@@ -1,7 +1,5 @@
 """Score a result, a whole hierarchy or tracks against ground truth, and people against each other."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -201,5 +199,5 @@ def _mothers(lineage: Any) -> Mapping[int, int]:
         lineage = [line.split() for line in Path(lineage).read_text().splitlines() if line.strip()]
     try:
         return {int(row[0]): int(row[3]) for row in np.asarray(lineage)}
-    except (ValueError, IndexError, TypeError):
+    except ValueError, IndexError, TypeError:
         raise ValueError("A lineage has rows of four whole numbers: id, first, last, parent.") from None

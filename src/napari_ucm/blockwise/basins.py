@@ -51,7 +51,7 @@ class Notes(NamedTuple):
     contacts: Array
 
     @classmethod
-    def read(cls, patches: Scratch, index: Index) -> "Notes":
+    def read(cls, patches: Scratch, index: Index) -> Notes:
         return cls(*patches.notes(index, np.int64, EXIT, CONTACT))
 
 
@@ -214,11 +214,11 @@ class Patchwork:
     count: int
 
     @classmethod
-    def numbered(cls, patches: Scratch, tables: list[Array], path: Path) -> "Patchwork":
+    def numbered(cls, patches: Scratch, tables: list[Array], path: Path) -> Patchwork:
         write_parts(path, [table.astype(np.int32, copy=False) for table in tables])
         return cls(patches, path, max(int(table.max()) for table in tables))
 
-    def renumbered(self, new_numbers: Array, path: Path) -> "Patchwork":
+    def renumbered(self, new_numbers: Array, path: Path) -> Patchwork:
         return self.numbered(self.patches, [new_numbers[self.table(at)] for at in self.patches.files], path)
 
     def table(self, index: Index) -> Array:

@@ -87,7 +87,7 @@ def block_shape(plan: Plan, asked: Sequence[int] | int | None) -> tuple[int, ...
             raise ValueError(
                 f"The block must be {ndim} positive whole numbers, one for each axis, not {asked}."
             )
-        return tuple(map(min, sides, shape))
+        return tuple(map(min, sides, shape, strict=True))
     chunk = math.prod(next(iter(plan.arrays.values())).chunksize[-ndim:])
     around_halo = math.prod(4 * pixels for pixels in plan.reach)
     pixels = min(max(chunk, math.prod(shape) // 8, around_halo, FEWEST_PIXELS), BLOCK_PIXELS[ndim])

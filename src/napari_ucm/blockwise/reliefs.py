@@ -109,7 +109,7 @@ class Relief:
     strongest: float
 
     @classmethod
-    def of(cls, values: Scratch, extremes: Array, all_masked: bool = False) -> "Relief":
+    def of(cls, values: Scratch, extremes: Array, all_masked: bool = False) -> Relief:
         return cls(values, np.float32(0), 0.0) if all_masked else cls(values, *shift_and_strongest(extremes))
 
     def described(self) -> dict[str, Any]:
@@ -120,7 +120,7 @@ class Relief:
         return layout | numbers
 
     @classmethod
-    def from_description(cls, folder: Path, about: dict[str, Any]) -> "Relief":
+    def from_description(cls, folder: Path, about: dict[str, Any]) -> Relief:
         files, blocks = (Grid(tuple(map(tuple, about[name]))) for name in ("files", "blocks"))
         if (dtype := np.dtype(about["dtype"])).kind not in "biuf":
             raise ValueError(f"The contour map in {folder} is damaged: it does not hold numbers.")

@@ -142,7 +142,7 @@ def trial_tiles(arrays: dict[str, Any], shape: Sequence[int], most: int = TILES)
 
     boxes = _tiles_at(_spread(most, len(shape)) * shape, shape, TRIAL_PIXELS)
     chunk = next(iter(arrays.values())).chunksize[-len(shape) :]
-    boxes = boxes[: max(3, TRIAL_READ_PIXELS // math.prod(map(max, chunk, box_shape(boxes[0]))))]
+    boxes = boxes[: max(3, TRIAL_READ_PIXELS // math.prod(map(max, chunk, box_shape(boxes[0]), strict=True)))]
     return dask.compute([{name: array[..., *box] for name, array in arrays.items()} for box in boxes])[0]
 
 

@@ -220,7 +220,7 @@ class LeafStore(Leaves):
         return {"path": Path(location).as_posix(), "identity": self.identity}
 
     @classmethod
-    def from_reference(cls, reference: dict[str, str], ucm_path: PathLike) -> "LeafStore":
+    def from_reference(cls, reference: dict[str, str], ucm_path: PathLike) -> LeafStore:
         return cls(Path(ucm_path).resolve().parent / reference["path"], reference["identity"])
 
     def _copy_to(self, path: Path) -> None:

@@ -16,7 +16,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 from ..core.progress import Progress, silent
 from ..core.threads import limit_threads, thread_count
@@ -83,8 +83,6 @@ def connected(address: str | None, timeout: float = CONNECT_SECONDS) -> Iterator
         yield client
 
 
-Value = TypeVar("Value")
-
 LONGEST_WAIT = 60  # seconds, for cancelled tasks to end
 
 
@@ -101,7 +99,7 @@ def current_client() -> Any:
     return getattr(get_scheduler(), "__self__", None)
 
 
-def run_each(
+def run_each[Value](
     function: Callable[..., Value],
     items: Iterable[Any],
     progress: Progress = silent,
@@ -129,7 +127,7 @@ def run_each(
     return run(tasks, name, lambda: progress(step, next(finished) / len(tasks))) if tasks else []
 
 
-def _alone(function: Callable[..., Value], *arguments: Any) -> Value:
+def _alone[Value](function: Callable[..., Value], *arguments: Any) -> Value:
     with limit_threads(1), keeping_freed_memory():  # the other cores have tasks of their own
         return function(*arguments)
 

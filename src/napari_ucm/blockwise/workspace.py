@@ -97,7 +97,7 @@ class Workspace:
                 basins = saved["basins"].view(BASIN)  # the file does not say that its records are aligned
                 graph = RegionGraph(basins, saved["boundaries"], float(saved["scale"]))
             return LeafStore(self.path, identity), graph
-        except (OSError, ValueError, EOFError, BadZipFile):  # not there, or damaged: it is made again
+        except OSError, ValueError, EOFError, BadZipFile:  # not there, or damaged: it is made again
             return None
 
     def resume(self, identity: str) -> Path:
@@ -109,7 +109,7 @@ class Workspace:
         return self._work / identity
 
     def publish(
-        self, identity: str, writer: "LeafWriter", graph: RegionGraph, boxes: Array, strength: Relief
+        self, identity: str, writer: LeafWriter, graph: RegionGraph, boxes: Array, strength: Relief
     ) -> LeafStore:
         folder, pyramid = writer.folder, writer.pyramid
         np.save(folder / BOXES, boxes[..., -len(pyramid.block) :])

@@ -90,7 +90,7 @@ class Collection:
         if self.truth is not None and not any(self.truths.values()):
             raise ValueError(f"{self.truth} has labels for no image, such as {self.members[0].path.name}.")
 
-    def changed(self, **values: Any) -> "Collection":
+    def changed(self, **values: Any) -> Collection:
         """With the same images, which are not listed again."""
         other = replace(self, **values)
         vars(other)["listing"] = self.listing
@@ -223,7 +223,7 @@ class Collection:
             partial.write_text(json.dumps(values, indent=1))
 
     @classmethod
-    def saved_for(cls, folder: Path) -> "Collection | None":
+    def saved_for(cls, folder: Path) -> Collection | None:
         """None if the folder was never run or given a recipe, or if its images are gone."""
         is_saved = any((place / FILE).is_file() for place in (folder, sibling(folder, "results")))
         with suppress(FileNotFoundError):
@@ -232,7 +232,7 @@ class Collection:
         return None
 
     @classmethod
-    def open(cls, folder: Path, recipe: Settings | None = None) -> "Collection":
+    def open(cls, folder: Path, recipe: Settings | None = None) -> Collection:
         """A folder of images, or the results of a run, with the recipe that was last used there.
 
         Where none was, it takes that of its saved work, or else `recipe`.
@@ -251,7 +251,7 @@ class Collection:
         return new.changed(recipe=recipe or Settings())
 
     @classmethod
-    def _load(cls, folder: Path) -> "Collection":
+    def _load(cls, folder: Path) -> Collection:
         def absolute(path: Any, start: Path = folder) -> Any:
             return path and Path(os.path.normpath(start / path))
 

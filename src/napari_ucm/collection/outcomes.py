@@ -66,13 +66,13 @@ class Outcome:
     guess: Guess | None = None
     warnings: tuple[str, ...] = ()
     title: str = ""
-    card: "Card | None" = field(default=None, repr=False)
+    card: Card | None = field(default=None, repr=False)
 
     @classmethod
-    def of(cls, member: Member, status: Status, **details: Any) -> "Outcome":
+    def of(cls, member: Member, status: Status, **details: Any) -> Outcome:
         return cls(member.path, status, scene=member.scene, title=member.title, **details)
 
-    def noting(self, card: "Card") -> "Outcome":
+    def noting(self, card: Card) -> Outcome:
         return replace(self, notes=(*card.notes, *card.warnings), warnings=tuple(card.warnings))
 
     @property
@@ -108,7 +108,7 @@ class Card:
     picture: str = ""  # a JPEG file in Base64
     shows: str = ""
 
-    def filled(self, document: Document, table: Any, truth: Path | None) -> "Card":
+    def filled(self, document: Document, table: Any, truth: Path | None) -> Card:
         """With its figures. Objects are added up over the frames, and the other scores averaged."""
         frame, sizes = tuple(side // 2 for side in document.frame_shape), table["pixels"]
         card = replace(self, count=len(table), pixels=math.prod(document.shape))

@@ -49,7 +49,7 @@ class Opened(NamedTuple):
     misfit: Document | None = None
     keeps_outlines: bool = False
 
-    def following(self, recipe: Settings) -> "Opened":
+    def following(self, recipe: Settings) -> Opened:
         """Give the document the recipe's filters; and its level, unless it keeps its outlines."""
         for name in FILTERS if self.keeps_outlines else (*LEVEL, *FILTERS):
             setattr(self.document.annotations, name, getattr(recipe, name))

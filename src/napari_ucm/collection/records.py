@@ -92,7 +92,7 @@ def _records(output: Path) -> list[Record]:
             return []
         replaced = values.pop("replaces", None)
         return [Record(**each) for each in (values, replaced) if each]
-    except (OSError, ValueError, LookupError, TypeError, AttributeError):
+    except OSError, ValueError, LookupError, TypeError, AttributeError:
         return []
 
 

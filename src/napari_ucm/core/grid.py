@@ -62,11 +62,11 @@ class Grid:
     edges: tuple[tuple[int, ...], ...]
 
     @classmethod
-    def regular(cls, shape: Sequence[int], block: Sequence[int]) -> "Grid":
+    def regular(cls, shape: Sequence[int], block: Sequence[int]) -> Grid:
         return cls(tuple((*range(0, n, step), n) for n, step in zip(shape, block, strict=True)))
 
     @classmethod
-    def even(cls, shape: Sequence[int], longest: int, halo: int = 0, stride: int = 1) -> "Grid":
+    def even(cls, shape: Sequence[int], longest: int, halo: int = 0, stride: int = 1) -> Grid:
         """The fewest blocks of about equal size, no side of which is over `longest` with its halos.
 
         `longest` and `halo` are multiples of a network's `stride`. So is every block's corner, and the
@@ -84,7 +84,7 @@ class Grid:
         return cls(tuple(map(edges_along, shape)))
 
     @classmethod
-    def of_chunks(cls, chunks: Sequence[Sequence[int]]) -> "Grid":
+    def of_chunks(cls, chunks: Sequence[Sequence[int]]) -> Grid:
         """From a Dask array's chunks."""
         return cls(tuple((0, *itertools.accumulate(sizes)) for sizes in chunks))
 

@@ -6,12 +6,10 @@ numba's `workqueue` layer a second one aborts the process. Kernels release the G
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numpy as np
 from numba import njit
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 # A counter that starts at a literal 0 makes numba compile each helper that takes it twice.
 ZERO = cast(int, np.int64(0))
@@ -19,7 +17,7 @@ ZERO = cast(int, np.int64(0))
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 
-def kernel(function: Function) -> Function:
+def kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile on first call, and cache on disk."""
     try:
         return cast(Function, njit(cache=True, **_OPTIONS)(function))
@@ -36,7 +34,7 @@ def awaits_caching(function: Any) -> bool:
     return not any(index.stat().st_mtime >= source.stat().st_mtime for index in indices)
 
 
-def inlined(function: Function) -> Function:
+def inlined[Function: Callable[..., Any]](function: Function) -> Function:
     """A part of a kernel: callable from compiled code only. It must neither allocate nor return an array.
 
     That lets it do without numba's reference counts, which are atomic and would dominate small helpers.

@@ -86,6 +86,6 @@ class Memo(dict[Any, Any]):
     def kept(self, key: object, compute: Callable[[], Any], *sources: object) -> Any:
         """What `compute` gave for a key. It is called again only once a source is another object."""
         known = self.get(key)
-        if known is None or any(map(operator.is_not, known[0], sources)):
+        if known is None or any(map(operator.is_not, known[0], sources, strict=True)):
             known = self[key] = sources, compute()
         return known[1]

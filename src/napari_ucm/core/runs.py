@@ -48,7 +48,7 @@ class Runs(NamedTuple):
     values: Array
 
     @classmethod
-    def of_pixels(cls, pixels: Array, values: Array | int) -> "Runs":
+    def of_pixels(cls, pixels: Array, values: Array | int) -> Runs:
         """From distinct flat indices."""
         pixels, values = pixels.astype(np.int64, copy=False), np.broadcast_to(values, pixels.shape)
         if (pixels[1:] < pixels[:-1]).any():
@@ -57,14 +57,14 @@ class Runs(NamedTuple):
         return cls(pixels, pixels + 1, values).joined()
 
     @classmethod
-    def of_array(cls, labels: Array) -> "Runs":
+    def of_array(cls, labels: Array) -> Runs:
         """The non-zero pixels."""
         flat = np.ravel(labels)
         starts, lengths = runs(flat)
         return cls(starts, starts + lengths, flat[starts].astype(np.int64)).nonzero()
 
     @classmethod
-    def of_box(cls, labels: Array, corner: Iterable[int], shape: tuple[int, ...]) -> "Runs":
+    def of_box(cls, labels: Array, corner: Iterable[int], shape: tuple[int, ...]) -> Runs:
         """The non-zero pixels of an array that starts at `corner` of a frame of this shape."""
         if labels.shape == shape:
             return cls.of_array(labels)
@@ -75,19 +75,19 @@ class Runs(NamedTuple):
         return cls(starts, starts + local.stops - local.starts, local.values).joined()
 
     @classmethod
-    def together(cls, parts: Iterable["Runs"]) -> "Runs":
+    def together(cls, parts: Iterable[Runs]) -> Runs:
         """Of runs that share no pixel."""
         if len(parts := list(parts)) == 1:
             return parts[0]
         return cls.chained(parts)._sorted().joined()
 
     @classmethod
-    def chained(cls, parts: Iterable["Runs"]) -> "Runs":
+    def chained(cls, parts: Iterable[Runs]) -> Runs:
         """One after another, so neither sorted nor disjoint."""
         return cls(*map(np.concatenate, zip(NO_RUNS, *parts, strict=True)))
 
     @classmethod
-    def stacked(cls, parts: Iterable["Runs"]) -> "Runs":
+    def stacked(cls, parts: Iterable[Runs]) -> Runs:
         """Each laid on top of those before it."""
         parts = [part for part in parts if not part.empty]
         if len(parts) > FEW_PARTS:
@@ -107,16 +107,16 @@ class Runs(NamedTuple):
     def empty(self) -> bool:
         return len(self.starts) == 0
 
-    def select(self, which: Array | slice) -> "Runs":
+    def select(self, which: Array | slice) -> Runs:
         return Runs(self.starts[which], self.stops[which], self.values[which])
 
-    def nonzero(self) -> "Runs":
+    def nonzero(self) -> Runs:
         return self if self.values.all() else self.select(np.flatnonzero(self.values))
 
-    def with_value(self, value: int) -> "Runs":
+    def with_value(self, value: int) -> Runs:
         return self._replace(values=np.full_like(self.values, value)).joined()
 
-    def by_value(self) -> dict[int, "Runs"]:
+    def by_value(self) -> dict[int, Runs]:
         if self.empty or self.values.min() == self.values.max():
             return {} if self.empty else {int(self.values[0]): self}
         grouped = self.select(np.argsort(self.values, kind="stable"))
@@ -124,10 +124,10 @@ class Runs(NamedTuple):
         groups = zip(grouped.values[starts].tolist(), starts.tolist(), lengths.tolist(), strict=True)
         return {value: grouped.select(slice(start, start + length)) for value, start, length in groups}
 
-    def same_as(self, other: "Runs") -> bool:
-        return self is other or all(map(np.array_equal, self, other))
+    def same_as(self, other: Runs) -> bool:
+        return self is other or all(map(np.array_equal, self, other, strict=True))
 
-    def is_cut_as(self, other: "Runs") -> bool:
+    def is_cut_as(self, other: Runs) -> bool:
         """Whether the two start and stop at the same places."""
         return np.array_equal(self.starts, other.starts) and np.array_equal(self.stops, other.stops)
 
@@ -143,26 +143,26 @@ class Runs(NamedTuple):
         run = np.searchsorted(self.starts, pixels, side="right") - 1
         return np.where((run >= 0) & (pixels < self.stops[run]), self.values[run], elsewhere)
 
-    def under(self, patch: "Runs") -> "Runs":
+    def under(self, patch: Runs) -> Runs:
         """The patch that restores what `patch` would cover."""
         near = self.select(self._span(patch))
         if near.empty:
             return patch.with_value(0)
         return near._combined(patch, ours=DROP, both=OURS, theirs=ZEROED)
 
-    def inside(self, other: "Runs") -> "Runs":
+    def inside(self, other: Runs) -> Runs:
         """Only the pixels that `other` has too."""
         near = self.select(self._span(other))
         if near.empty or near.is_cut_as(other):
             return near
         return near._combined(other.select(other._span(near)), ours=DROP, both=OURS, theirs=DROP)
 
-    def outside(self, other: "Runs") -> "Runs":
+    def outside(self, other: Runs) -> Runs:
         """Only the pixels that `other` lacks."""
         near = other.select(other._span(self))
         return self if near.empty else self._combined(near, ours=OURS, both=DROP, theirs=DROP)
 
-    def near(self, shape: tuple[int, ...], window: Window) -> "Runs":
+    def near(self, shape: tuple[int, ...], window: Window) -> Runs:
         """The runs from a window's first pixel to its last."""
         if not all(window):
             return NO_RUNS
@@ -185,7 +185,7 @@ class Runs(NamedTuple):
         self.draw(shape, window, out)
         return tuple(axis.start for axis in window), out
 
-    def covered(self, patch: "Runs") -> "Runs":
+    def covered(self, patch: Runs) -> Runs:
         """With `patch` laid on top, zeros included. Only the runs near the patch are searched."""
         if patch.empty or self.empty:
             return self if patch.empty else patch
@@ -199,26 +199,26 @@ class Runs(NamedTuple):
             axes = np.array([(0, 1)] * (3 - len(shape)) + [(axis.start, axis.step) for axis in window])
             _draw(self.for_kernels(), shape[-2], shape[-1], axes, as_volume(out))
 
-    def _span(self, patch: "Runs") -> slice:
+    def _span(self, patch: Runs) -> slice:
         if patch.empty or self.empty:
             return slice(0, 0)
         first = np.searchsorted(self.stops, patch.starts[0])
         return slice(first, np.searchsorted(self.starts, patch.stops[-1], "right"))
 
-    def _combined(self, other: "Runs", ours: int, both: int, theirs: int) -> "Runs":
+    def _combined(self, other: Runs, ours: int, both: int, theirs: int) -> Runs:
         """Given what becomes of the pixels that only we have, that both have, and that only `other` has."""
         out = np.empty((3, 2 * (len(self.starts) + len(other.starts))), np.int64)
         count = _combine(self.for_kernels(), other.for_kernels(), np.array([DROP, ours, theirs, both]), out)
         return Runs(*out[:, :count].copy())
 
-    def for_kernels(self) -> "Runs":
+    def for_kernels(self) -> Runs:
         """In the one type and layout that kernels are compiled for."""
         return Runs(*(frozen(np.ascontiguousarray(part, np.int64)) for part in self))
 
-    def _sorted(self) -> "Runs":
+    def _sorted(self) -> Runs:
         return self.select(np.argsort(self.starts, kind="stable"))
 
-    def joined(self) -> "Runs":
+    def joined(self) -> Runs:
         """With neighbours of one value as one run."""
         breaks = np.ones(len(self.starts) + 1, bool)
         breaks[1:-1] = (self.starts[1:] != self.stops[:-1]) | (self.values[1:] != self.values[:-1])

@@ -8,12 +8,9 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
 from itertools import pairwise
-from typing import Any, TypeVar
+from typing import Any
 
 import numba
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 SMALLEST_SPAN = 1 << 15  # pixels; below this, waking a thread costs more than it saves
 CACHED_SPAN = 1 << 17  # pixels whose few arrays stay in a core's own cache
@@ -50,7 +47,7 @@ def _pool(process: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(os.cpu_count(), thread_name_prefix="napari-ucm")
 
 
-def parallel_map(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+def parallel_map[Item, Result](function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
     """`map` on all cores, in order. Calls nested inside `function` stay on their thread.
 
     The caller works too, so a slider step never waits for a pool that a long build occupies.
@@ -87,7 +84,7 @@ def spans(length: int, pixels_each: int, span: int) -> list[tuple[int, int]]:
     return list(pairwise(length * index // count for index in range(count + 1)))
 
 
-def map_spans(
+def map_spans[Result](
     function: Callable[[int, int], Result], length: int, pixels_each: int = 1, span: int = CACHED_SPAN
 ) -> list[Result]:
     """Call `function(start, stop)` on each of the `spans`."""

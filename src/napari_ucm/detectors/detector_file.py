@@ -5,7 +5,7 @@ import zipfile
 import zlib
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -17,7 +17,6 @@ FORMAT, SUFFIX = "napari-ucm detector", ".ucmdetector"
 DAMAGE = (ValueError, KeyError, TypeError, IndexError, EOFError, OSError, zipfile.BadZipFile, zlib.error)
 
 Header = dict[str, Any]
-Loaded = TypeVar("Loaded")
 
 
 def write(path: PathLike, header: Header, arrays: Mapping[str, Array]) -> None:
@@ -28,7 +27,9 @@ def write(path: PathLike, header: Header, arrays: Mapping[str, Array]) -> None:
         np.savez_compressed(file, **entries)
 
 
-def read(path: PathLike, readers: Mapping[int, Callable[[Header, dict[str, Array]], Loaded]]) -> Loaded:
+def read[Loaded](
+    path: PathLike, readers: Mapping[int, Callable[[Header, dict[str, Array]], Loaded]]
+) -> Loaded:
     """With the reader for the file's version."""
     with Path(path).open("rb") as file:
         try:

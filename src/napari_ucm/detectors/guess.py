@@ -67,7 +67,7 @@ def _mean(values: list[Array]) -> Array:
 
 
 def _blurred(values: list[Array]) -> Array:
-    return reduce(np.add, map(np.multiply, values, BLUR / BLUR.sum()))
+    return reduce(np.add, map(np.multiply, values, BLUR / BLUR.sum(), strict=True))
 
 
 def _log(value: float) -> float:

@@ -66,7 +66,7 @@ class Network(NamedTuple):
         return {f"{name}.{index}": layer for index, layer in enumerate(self.layers)}
 
     @classmethod
-    def from_arrays(cls, arrays: Mapping[str, Array], name: str) -> "Network":
+    def from_arrays(cls, arrays: Mapping[str, Array], name: str) -> Network:
         depth = sum(key.startswith(f"{name}.") for key in arrays)
         layers = tuple(arrays[f"{name}.{index}"].astype(np.float32) for index in range(max(depth, 1)))
         are_matrices = all(layer.ndim == 2 and np.isfinite(layer).all() for layer in layers)

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import field, fields, make_dataclass, replace
 from importlib import import_module
 from importlib.metadata import entry_points
-from typing import Any, NamedTuple, TypeVar, get_args
+from typing import Any, NamedTuple, get_args
 
 from .base import INTERNAL, Detector, Function
 
@@ -21,8 +21,6 @@ MISPLACED = {
     "channel_axis": 'Name the axes instead, such as axes="CYX".',
     "diameter": "Its size is set with `scale`.",
 }
-
-Made = TypeVar("Made", bound=Callable[..., Any])
 
 
 class Entry(NamedTuple):
@@ -102,7 +100,7 @@ def installed_detectors() -> dict[str, Entry]:
 DETECTORS |= installed_detectors()
 
 
-def add_detector(detector: Made, name: str | None = None) -> Made:
+def add_detector[Made: Callable[..., Any]](detector: Made, name: str | None = None) -> Made:
     """Offer a function or a `Detector` class under a name, in the widget and wherever a name is taken.
 
     It lasts as long as this Python process. Adding a name again replaces it.

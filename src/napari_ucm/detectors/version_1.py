@@ -100,7 +100,8 @@ def local_shapes(values: Array, spacing: Sequence[float], sigmas: Sequence[float
         mean, spread = bending(hessian)
         steepness = sum(slope * slope for slope in slopes)
         uphill = sum(
-            slope * sum(map(np.multiply, row, slopes)) for slope, row in zip(slopes, hessian, strict=True)
+            slope * sum(map(np.multiply, row, slopes, strict=True))
+            for slope, row in zip(slopes, hessian, strict=True)
         )
         along_slope = (uphill - mean * steepness) / (steepness + 1e-9)
         yield from (values, np.sqrt(steepness), mean, spread, along_slope)

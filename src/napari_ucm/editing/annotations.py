@@ -67,7 +67,7 @@ class Change(NamedTuple):
     objects: Edits
     choices: dict[str, Any]
 
-    def followed_by(self, later: "Change") -> "Change":
+    def followed_by(self, later: Change) -> Change:
         marks = {place: self.marks.get(place, NO_RUNS).covered(patch) for place, patch in later.marks.items()}
         objects = self.objects | later.objects
         for place in self.objects.keys() & later.objects.keys():
@@ -201,13 +201,13 @@ class Annotations:
     def free_label(self) -> int:
         return int(self.used_labels().max(initial=0)) + 1
 
-    def copy(self) -> "Annotations":
+    def copy(self) -> Annotations:
         """With no history. Runs and objects never change, so none is copied."""
         twin = replace(self, marks=dict(self.marks), objects=dict(self.objects), names=dict(self.names))
         twin._saved = self._saved
         return twin
 
-    def only(self, frame: Frame) -> "Annotations":
+    def only(self, frame: Frame) -> Annotations:
         """A copy of one frame's work, as that of a single image."""
         twin = self.copy()
         twin.tracking, twin.links = None, ()
@@ -228,7 +228,7 @@ class Annotations:
         gone = {at: Object(one.id, one.pixels.with_value(0), origin=Origin.NONE) for at, one in old.items()}
         return Change({place: runs.with_value(0) for place, runs in marks.items()}, gone, {})
 
-    def same_as(self, other: "Annotations", choices: tuple[str, ...] = CHOICES) -> bool:
+    def same_as(self, other: Annotations, choices: tuple[str, ...] = CHOICES) -> bool:
         """By default, whether a file of the one would be a file of the other."""
         return self._is_at(other.marks, other.objects, {name: getattr(other, name) for name in choices})
 
@@ -236,7 +236,7 @@ class Annotations:
     def unsaved(self) -> bool:
         return not self._is_at(*self._saved)
 
-    def mark_saved(self, state: "Annotations | None" = None) -> None:
+    def mark_saved(self, state: Annotations | None = None) -> None:
         """Note that this work, or an earlier `copy` of it, is in a file."""
         state = self if state is None else state
         choices = {name: getattr(state, name) for name in WORK} | {"names": dict(state.names)}

@@ -54,7 +54,7 @@ class Trees:
         self._origin: Trees | None = None
 
     @classmethod
-    def of(cls, tree: Tree, can_resume: bool = True) -> "Trees":
+    def of(cls, tree: Tree, can_resume: bool = True) -> Trees:
         """A single image has the one frame `()`."""
         trees = cls(FrameLayout(tree.shape, ()), _never, [()], can_resume)
         trees._kept[()] = tree
@@ -84,7 +84,7 @@ class Trees:
                 self._kept.popitem(last=False)
         return tree
 
-    def remerged(self, merge: str | MergeRule) -> "Trees":
+    def remerged(self, merge: str | MergeRule) -> Trees:
         can_resume = self.can_resume and isinstance(merge, str)
         if not self.layout.frame_axes:
             return Trees.of(self.get(()).remerged(merge), can_resume)
@@ -111,8 +111,10 @@ class Inputs:
     def __init__(self, things: Sequence[object], values: Sequence[Any]) -> None:
         self._things, self._values = things, [dict(each) if type(each) is dict else each for each in values]
 
-    def matches(self, other: "Inputs") -> bool:
-        return self._values == other._values and all(map(operator.is_, self._things, other._things))
+    def matches(self, other: Inputs) -> bool:
+        return self._values == other._values and all(
+            map(operator.is_, self._things, other._things, strict=True)
+        )
 
 
 class Document(FrameLayout):
@@ -260,7 +262,7 @@ class Document(FrameLayout):
         self._known["seeded", frame] = inputs, labelling
         return labelling
 
-    def take_seeded_of(self, snapshot: "Document", frame: Frame) -> None:
+    def take_seeded_of(self, snapshot: Document, frame: Frame) -> None:
         """Keep what a worker spread the seeds to, if they are still the same."""
         if snapshot._seed_inputs(frame).matches(self._seed_inputs(frame)):
             self.restore(frame, snapshot.seeded(frame), None)
@@ -283,13 +285,13 @@ class Document(FrameLayout):
 
         return self.stacked(draw(*each) for each in enumerate(self.frames))
 
-    def snapshot(self) -> "Document":
+    def snapshot(self) -> Document:
         """As it is now, for a worker to finish with even if the user goes on. No pixel is copied."""
         twin = copy.copy(self)
         twin.annotations, twin._known = self.annotations.copy(), dict(self._known)
         return twin
 
-    def only(self, frame: Frame) -> "Document":
+    def only(self, frame: Frame) -> Document:
         """A snapshot of one frame, as a single image."""
         if not self.frame_axes:
             return self.snapshot()
@@ -298,7 +300,7 @@ class Document(FrameLayout):
         single.restore((), self.seeded_at_hand(frame), self.result(frame).labelling)
         return single
 
-    def remerged(self, merge: str | MergeRule) -> "Document":
+    def remerged(self, merge: str | MergeRule) -> Document:
         """The same leaves under another rule, with a copy of the work."""
         settings = replace(self.source.settings, merge=merge if isinstance(merge, str) else None)
         source = replace(self.source, settings=settings)
@@ -306,7 +308,7 @@ class Document(FrameLayout):
         twin.saves_image = self.saves_image
         return twin
 
-    def take_work_of(self, other: "Document") -> None:
+    def take_work_of(self, other: Document) -> None:
         """Go on with the work and the history of a document of the same image, on any grid."""
         same_grid = (other.shape, other.frame_axes) == (self.shape, self.frame_axes)
         self.annotations = other.annotations if same_grid else regridded(other.annotations, other, self)

@@ -1,7 +1,5 @@
 """Everything that a user can do to a document, without any window."""
 
-from __future__ import annotations
-
 import operator
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol
@@ -113,7 +111,7 @@ class Editor(Public):
         return self.document.result(self._places.frame(frame)).count
 
     @property
-    def objects(self) -> pd.DataFrame:
+    def objects(self) -> "pd.DataFrame":
         """A row for each object in the result: `id`, `class` and `locked`; and in a series, `frame`."""
         import pandas as pd
 

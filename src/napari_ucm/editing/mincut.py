@@ -29,7 +29,7 @@ class FlowNetwork(NamedTuple):
     highs: Array
 
     @classmethod
-    def of(cls, lows: Array, highs: Array, nodes: int) -> "FlowNetwork":
+    def of(cls, lows: Array, highs: Array, nodes: int) -> FlowNetwork:
         tails = np.concatenate([lows, highs]).astype(np.int64)
         order = np.sort(tails << 32 | np.arange(len(tails))) & 0xFFFFFFFF
         place = np.empty_like(order)

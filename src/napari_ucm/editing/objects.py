@@ -57,13 +57,13 @@ class Object(NamedTuple):
         """Sorts objects from back to front."""
         return self.id > 0, self.place, self.id
 
-    def same_as(self, other: "Object") -> bool:
+    def same_as(self, other: Object) -> bool:
         return self is other or (self[2:] == other[2:] and self.pixels.same_as(other.pixels))
 
-    def after(self, edit: "Object") -> "Object":
+    def after(self, edit: Object) -> Object:
         return edit._replace(pixels=self.pixels.covered(edit.pixels).nonzero())
 
-    def before(self, edit: "Object") -> "Object":
+    def before(self, edit: Object) -> Object:
         """The edit that takes `edit` back."""
         return self._replace(pixels=self.pixels.under(edit.pixels))
 
@@ -130,13 +130,13 @@ class Objects:
     def is_covered(self, label: int) -> bool:
         return bool((self.front.inside(self.get(label).pixels).values != label).any())
 
-    def same_as(self, other: "Objects") -> bool:
+    def same_as(self, other: Objects) -> bool:
         ours, theirs = self.by_id, other.by_id
         return self is other or (
             ours.keys() == theirs.keys() and all(each.same_as(theirs[label]) for label, each in ours.items())
         )
 
-    def edited(self, edits: list[Object]) -> "Objects":
+    def edited(self, edits: list[Object]) -> Objects:
         """Only the pixels that the edits concern are looked at."""
         by_id, concerned = dict(self.by_id), []
         for edit in edits:

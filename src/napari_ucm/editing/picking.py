@@ -106,7 +106,7 @@ class Pick(NamedTuple):
     answer: Patch | None = None  # the model's last
 
     @classmethod
-    def of(cls, mask: Patch | None) -> "Pick":
+    def of(cls, mask: Patch | None) -> Pick:
         """An object that is there already, as if its middle had been clicked."""
         if mask is None:
             return cls()
@@ -115,7 +115,7 @@ class Pick(NamedTuple):
         row, column = np.multiply(np.unravel_index(depth.argmax(), depth.shape), step) + mask.window[:2]
         return cls(Prompts((Click(int(row), int(column), True),) if depth.any() else ()), mask)
 
-    def clicked(self, model: ClickModel, clicks: Sequence[Click], taken: Taken | None = None) -> "Pick":
+    def clicked(self, model: ClickModel, clicks: Sequence[Click], taken: Taken | None = None) -> Pick:
         """After one click, or several of one sign. They only add, or only remove, and only around them."""
         positive = clicks[0].positive
         places = {click[:2] for click in clicks}
@@ -137,7 +137,7 @@ class Pick(NamedTuple):
         return Pick(prompts, Patch(window, mask).trimmed(), answer)
 
     @classmethod
-    def boxed(cls, model: ClickModel, box: Rect, taken: Taken | None = None) -> "Pick":
+    def boxed(cls, model: ClickModel, box: Rect, taken: Taken | None = None) -> Pick:
         """The object that fills a box."""
         prompts = Prompts(box=box)
         answer = _cleaned(model.answer(prompts, None, None), ())

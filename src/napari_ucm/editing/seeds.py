@@ -31,7 +31,7 @@ class Bridges(NamedTuple):
     elements: Array  # by merge: an element of that boundary
 
     @classmethod
-    def of(cls, tree: Tree) -> "Bridges":
+    def of(cls, tree: Tree) -> Bridges:
         merges, boundaries = len(tree.heights), tree.graph.boundaries
         first, spans = np.zeros(tree.n_leaves + 1, np.int32), np.empty((merges, 3), np.int32)
         _lay_out(tree.dendrogram.absorber, first, np.ones_like(first), spans)

@@ -140,7 +140,7 @@ class Settings:
         return self
 
     @classmethod
-    def of(cls, values: dict[str, Any]) -> "Settings":
+    def of(cls, values: dict[str, Any]) -> Settings:
         """From plain values, where None is the default. A wrong one raises a short ValueError."""
         try:
             return _adapter().validate_python({name: v for name, v in values.items() if v is not None})
@@ -151,7 +151,7 @@ class Settings:
         """As JSON holds them."""
         return _adapter().dump_python(self, mode="json")
 
-    def naming(self, channels: Sequence[str]) -> "Settings":
+    def naming(self, channels: Sequence[str]) -> Settings:
         """With each channel by its name among these, so that it is found wherever a file stores it."""
         names = {number: name for number, name in enumerate(channels) if name and channels.count(name) == 1}
         chosen = {key: names.get(one, one) for key, one in self.options.items() if key in CHANNEL_OPTIONS}

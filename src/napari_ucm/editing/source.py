@@ -74,7 +74,7 @@ class Source:
         }
 
     @classmethod
-    def from_description(cls, values: dict[str, Any], image: Any = None, mask: Any = None) -> "Source":
+    def from_description(cls, values: dict[str, Any], image: Any = None, mask: Any = None) -> Source:
         settings = Settings.of(values["settings"])
         return cls(
             str(values["name"]),

@@ -1,7 +1,5 @@
 """A document drawn in a viewer. The widget and the console drive the same object."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial

@@ -35,7 +35,7 @@ class Affinities(NamedTuple):
     cuts: Array  # (*shape, ndim): one minus the affinity to the next pixel along each axis
 
     @classmethod
-    def of(cls, affinities: ArrayLike, offsets: ArrayLike) -> "Affinities":
+    def of(cls, affinities: ArrayLike, offsets: ArrayLike) -> Affinities:
         values, steps = as_float32(affinities, "array of affinities"), np.asarray(offsets)
         ndim = values.ndim - 1
         if ndim not in (2, 3) or steps.shape != (len(values), ndim) or (steps != np.rint(steps)).any():

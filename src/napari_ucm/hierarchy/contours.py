@@ -67,13 +67,13 @@ class Contours:
     nuclei: Array | None = None
 
     @classmethod
-    def from_affinities(cls, affinities: ArrayLike, offsets: ArrayLike) -> "Contours":
+    def from_affinities(cls, affinities: ArrayLike, offsets: ArrayLike) -> Contours:
         """From `(C, *space)` values from 0 to 1: [c, p] is high if p and p + `offsets[c]` belong together."""
         links = Affinities.of(affinities, offsets)
         return cls(links.strength(), affinities=links)
 
     @classmethod
-    def from_stack(cls, stack: ArrayLike, angles: ArrayLike) -> "Contours":
+    def from_stack(cls, stack: ArrayLike, angles: ArrayLike) -> Contours:
         """From (H, W, K) strengths at K angles. Negative values are shifted to start at 0."""
         stack, angles = as_float32(stack, "oriented contour map"), np.asarray(angles, np.float64)
         if stack.ndim != 3 or angles.shape != stack.shape[-1:]:

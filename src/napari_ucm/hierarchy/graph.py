@@ -49,7 +49,7 @@ class FixedPoint(NamedTuple):
     areas: Array
 
     @classmethod
-    def fitting(cls, strongest: float, shape: tuple[int, ...], spacing: tuple[float, ...]) -> "FixedPoint":
+    def fitting(cls, strongest: float, shape: tuple[int, ...], spacing: tuple[float, ...]) -> FixedPoint:
         """The finest steps at which the sum over every possible element fits int64."""
         # No element crosses an axis of length 1, so its size has no say, and the areas are a plane's.
         sizes = {axis: size for axis, size in enumerate(spacing) if shape[axis] > 1} or {0: 1.0}
@@ -88,12 +88,12 @@ class RegionGraph:
         order = stable_order(self.boundaries["lowest"])
         return order, Passes(*(self.boundaries[name][order] for name in ("low", "high", "lowest")))
 
-    def within(self, groups: Array) -> "RegionGraph":
+    def within(self, groups: Array) -> RegionGraph:
         """With only the boundaries between leaves of one group."""
         inner = groups[self.boundaries["low"]] == groups[self.boundaries["high"]]
         return replace(self, boundaries=self.boundaries[inner])
 
-    def contracted(self, groups: Array) -> "RegionGraph":
+    def contracted(self, groups: Array) -> RegionGraph:
         """The graph after each leaf becomes leaf `groups[leaf]`, numbered from 1 without gaps."""
         count = int(groups.max()) + 1
         basins = empty_basins(count)

@@ -26,7 +26,7 @@ def begin() -> None:
     compile_elsewhere(__name__, merge_in_order)
 
 
-def compile_elsewhere(module: str, last_kernel: Callable[..., object]) -> "subprocess.Popen[bytes] | None":
+def compile_elsewhere(module: str, last_kernel: Callable[..., object]) -> subprocess.Popen[bytes] | None:
     """Run a module in a second process, once, unless the last kernel that it compiles is in the cache."""
     return _helper(module, last_kernel) if thread_count() > 1 else None
 
@@ -43,7 +43,7 @@ def finish() -> None:
 
 
 @cache
-def _helper(module: str, last_kernel: Callable[..., object]) -> "subprocess.Popen[bytes] | None":
+def _helper(module: str, last_kernel: Callable[..., object]) -> subprocess.Popen[bytes] | None:
     # In a frozen program, the executable is no Python.
     if getattr(sys, "frozen", False) or not awaits_caching(last_kernel):
         return None

@@ -21,15 +21,15 @@ class Labelling(NamedTuple):
     def dtype(self) -> np.dtype[Any]:
         return np.promote_types(self.table.dtype, label_dtype(int(self.patch.values.max(initial=0))))
 
-    def covered(self, patch: Runs) -> "Labelling":
+    def covered(self, patch: Runs) -> Labelling:
         return Labelling(self.table, self.patch.covered(patch))
 
-    def selection(self, labels: ArrayLike) -> "Labelling":
+    def selection(self, labels: ArrayLike) -> Labelling:
         """1 where the label is one of these, and 0 elsewhere."""
         patch = self.patch._replace(values=among(self.patch.values, labels) * 1)
         return Labelling(among(self.table, labels).view(np.uint8), patch)
 
-    def without(self, labels: ArrayLike) -> "Labelling":
+    def without(self, labels: ArrayLike) -> Labelling:
         """With 0 in place of these labels."""
         if np.size(labels) == 0:
             return self

@@ -78,7 +78,7 @@ def grow_boxes(boxes: Array, leaves: Array, corner: tuple[int, ...]) -> None:
 
 def box_around(leaves: Leaves, chosen: Array) -> Box:
     starts, stops = np.ascontiguousarray(np.moveaxis(leaves.boxes.take(chosen, 0), 0, -1))
-    return tuple(map(slice, starts.min(axis=1).tolist(), stops.max(axis=1).tolist()))
+    return tuple(map(slice, starts.min(axis=1).tolist(), stops.max(axis=1).tolist(), strict=True))
 
 
 def runs_of_leaves(leaves: Leaves, table: Array) -> Runs:

@@ -30,7 +30,7 @@ class Field(NamedTuple):
     spacing: Array
 
     @classmethod
-    def of(cls, contours: Contours, strength: Array, spacing: tuple[float, ...]) -> "Field":
+    def of(cls, contours: Contours, strength: Array, spacing: tuple[float, ...]) -> Field:
         """Use the contours' own directions, or else estimate those of the ridges of `strength`."""
         stack = tensor = frozen(np.empty((0, 0), np.float32))
         angles = np.empty(0) if contours.angles is None else contours.angles

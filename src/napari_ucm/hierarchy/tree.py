@@ -1,7 +1,5 @@
 """The `Tree`: leaves, the graph between them, and the order in which they merge."""
 
-from __future__ import annotations
-
 import operator
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -214,7 +212,7 @@ class Tree:
         """The pixels of a node, as a bool array; lazy if the leaves are."""
         return self.paint(self.selection(node)) > 0
 
-    def nodes(self, image: ArrayLike | None = None) -> pd.DataFrame:
+    def nodes(self, image: ArrayLike | None = None) -> "pd.DataFrame":
         """Describe every region that some cut has, in one pass over the pixels.
 
         Parameters

@@ -153,7 +153,7 @@ class Axes:
     slices: bool = False
 
     @classmethod
-    def of(cls, shape: Sequence[int], axes: str | None = None, slices: bool = False) -> "Axes":
+    def of(cls, shape: Sequence[int], axes: str | None = None, slices: bool = False) -> Axes:
         """Without names, a last axis of 3 or 4 is colour, one of 2 is channels, and all others are space."""
         shape = tuple(shape)
         if axes is None:
@@ -179,7 +179,7 @@ class Axes:
         return cls(letters, shape, slices)
 
     @classmethod
-    def of_array(cls, array: Any, axes: str | None = None, slices: bool = False) -> "Axes":
+    def of_array(cls, array: Any, axes: str | None = None, slices: bool = False) -> Axes:
         """As `of`, but four unnamed samples are channels unless the last is alpha."""
         found = cls.of(array.shape, axes, slices)
         if axes is None and found.letters[-1] == "S" and found.shape[-1] == 4 and not is_alpha(array[..., 3]):
@@ -205,10 +205,10 @@ class Axes:
         return tuple(axis for axis, letter in enumerate(self.label_letters) if letter not in self.space)
 
     @property
-    def of_labels(self) -> "Axes":
+    def of_labels(self) -> Axes:
         return Axes(self.label_letters, self.label_shape, self.slices)
 
-    def of_image(self, image: Any, *likely: str | None) -> "Axes":
+    def of_image(self, image: Any, *likely: str | None) -> Axes:
         """Those of an image that these labels lie on: their own, or the first of `likely` that fits.
 
         Otherwise an axis that the labels lack, last or first, holds channels.

@@ -112,7 +112,7 @@ class Geometry:
     world: dict[str, list[float]] = field(default_factory=dict)
 
     @classmethod
-    def stated(cls, measures: Mapping[str, tuple[Any, object]]) -> "Geometry":
+    def stated(cls, measures: Mapping[str, tuple[Any, object]]) -> Geometry:
         """From the size and unit that a file or a layer gives for each axis, less those that say nothing."""
         sizes = {
             letter: float(size)
@@ -169,7 +169,7 @@ class Geometry:
 
     def part(
         self, letters: str, shape: Sequence[int], start: Sequence[float], step: Sequence[float]
-    ) -> "Geometry":
+    ) -> Geometry:
         """For an array whose first pixel starts at `start` of these pixels, with pixels `step` times larger.
 
         `shape` is that of these pixels. `layer` is left to the caller.
@@ -192,7 +192,7 @@ class Geometry:
         spacing: Sequence[float] | None = None,
         unit: str | None = None,
         origin: Mapping[str, float] | None = None,
-    ) -> "Geometry":
+    ) -> Geometry:
         """With what the user gives in place of what was known. Two sizes for three axes leave out Z.
 
         The known unit and origin hold only while the pixel's width stays the same. A unit alone converts.
@@ -216,7 +216,7 @@ class Geometry:
         units = {letter: own for letter in sizes if (own := self.time_unit if letter == "T" else unit)}
         return replace(self, sizes=sizes, units=units, origin=dict(origin or {}), layer={})
 
-    def in_unit(self, unit: str | None) -> "Geometry":
+    def in_unit(self, unit: str | None) -> Geometry:
         """With its lengths in another unit, if both are known. `layer` stays as it is."""
         if unit == self.unit or self.unit not in LENGTHS or unit not in LENGTHS:
             return self
@@ -230,7 +230,7 @@ class Geometry:
         world = self.world and self.world | {"shift": shift}
         return replace(even, sizes=sizes, origin=origin, units=units, world=world)
 
-    def in_world(self, affine: Array) -> "Geometry":
+    def in_world(self, affine: Array) -> Geometry:
         """Given the 3 × 4 matrix from a voxel's (x, y, z, 1) to the file's own space."""
         if not (np.isfinite(affine).all() and np.linalg.det(affine[:, :3])):
             return self
@@ -245,7 +245,7 @@ class Geometry:
             world[:3] = np.transpose([self.world[key] for key in (*"XYZ", "shift")])
         return world @ own
 
-    def turned(self, array: Any, onto: "Geometry") -> Any:
+    def turned(self, array: Any, onto: Geometry) -> Any:
         """An array that ends in ZYX, with its axes as `onto` has them, if both fill the same space.
 
         Otherwise it stays as it is, since many programs save a mask with a made-up affine.
@@ -262,7 +262,7 @@ class Geometry:
         moved = array.transpose(*range(first), *(first + np.abs(turn).argmax(axis=1)).tolist())
         return moved[..., *(slice(None, None, int(sign)) for sign in turn.sum(axis=1))]
 
-    def _in_one_unit(self) -> "Geometry":
+    def _in_one_unit(self) -> Geometry:
         space = "".join(letter for letter in self.sizes if letter in SPACE)
         sizes = self.sizes | dict(zip(space, self.spacing(space) or (), strict=False))
         units = self.units | (dict.fromkeys(space, self.unit) if self.unit else {})
@@ -282,7 +282,7 @@ class Geometry:
         }
 
     @classmethod
-    def of_layer(cls, letters: str, options: Mapping[str, Any]) -> "Geometry":
+    def of_layer(cls, letters: str, options: Mapping[str, Any]) -> Geometry:
         """From a layer's transforms. A pixel's size is the length of its side after all of them."""
         count = len(letters)
         matrix = world_matrix(options, count)
@@ -298,7 +298,7 @@ class Geometry:
         return {name: values for name, values in asdict(self).items() if values}
 
     @classmethod
-    def from_description(cls, values: Mapping[str, Any]) -> "Geometry":
+    def from_description(cls, values: Mapping[str, Any]) -> Geometry:
         return _adapter().validate_python(values)
 
 

@@ -60,7 +60,7 @@ class Image:
         spacing: Sequence[float] | None = None,
         colour: bool = False,
         mask: ArrayLike | None = None,
-    ) -> "Image":
+    ) -> Image:
         """NaN pixels leave the mask, and take their nearest neighbour's value so that they make no edge."""
         values = as_float32(channels, "image")
         inside = None if mask is None else as_mask(mask, values.shape[1:])

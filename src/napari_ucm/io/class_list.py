@@ -105,12 +105,12 @@ class ClassList:
         last = max((kind.id or 0 for kind in (*self, *self.removed)), default=0)
         return fixed | {name: id for id, name in enumerate(rest, last + 1)}
 
-    def fixed(self) -> "ClassList":
+    def fixed(self) -> ClassList:
         """A copy in which every class keeps its present id, whatever is added later."""
         ids = self.ids
         return self._with(replace(kind, id=ids[kind.name]) for kind in self)
 
-    def including(self, others: Iterable[str | ObjectClass], plain: bool = False) -> "ClassList":
+    def including(self, others: Iterable[str | ObjectClass], plain: bool = False) -> ClassList:
         """With the new ones added. Each keeps its id, colour and key if they are free.
 
         Unless `plain`, it gets the colour and the key that it lacks.
@@ -136,11 +136,11 @@ class ClassList:
             names.add(new.name)
         return self._with(classes)
 
-    def added(self, name: str) -> "ClassList":
+    def added(self, name: str) -> ClassList:
         """With a class of this name, even if another class once had it."""
         return self._without_former(name).including([name])
 
-    def changed(self, name: str, /, **fields: Any) -> "ClassList":
+    def changed(self, name: str, /, **fields: Any) -> ClassList:
         """With another `id`, `colour` or `key` for a class. A key is taken from the class that had it."""
         key = fields.get("key")
         return self._with(
@@ -150,7 +150,7 @@ class ClassList:
             for kind in self
         )
 
-    def renamed(self, old: str, new: str) -> "ClassList":
+    def renamed(self, old: str, new: str) -> ClassList:
         """The id, colour and key stay. If the new name is another class's, the two become that one."""
         if (kind := self.get(old)) is None or kind.name == new:
             return self
@@ -160,15 +160,15 @@ class ClassList:
             return others.without(kind.name).changed(new, former=(*joined.former, *former))
         return others.changed(kind.name, name=new, former=former)
 
-    def without(self, name: str) -> "ClassList":
+    def without(self, name: str) -> ClassList:
         """A copy that lacks this class."""
         gone = (replace(kind, key=None, former=()) for kind in self if kind.name == name and kind.id)
         return ClassList(tuple(kind for kind in self if kind.name != name), (*self.removed, *gone))
 
-    def _with(self, classes: Iterable[ObjectClass]) -> "ClassList":
+    def _with(self, classes: Iterable[ObjectClass]) -> ClassList:
         return ClassList(tuple(classes), self.removed)
 
-    def _without_former(self, name: str) -> "ClassList":
+    def _without_former(self, name: str) -> ClassList:
         return self._with(
             replace(kind, former=tuple(old for old in kind.former if old != name)) for kind in self
         )
@@ -185,13 +185,13 @@ class ClassList:
         write_file(path, f'{{"version": 1, "classes": {lines(self)}{removed}}}\n')
 
     @classmethod
-    def load(cls, path: PathLike) -> "ClassList":
+    def load(cls, path: PathLike) -> ClassList:
         with explained(f"Cannot read the classes in {path}."):
             file = checked(_ListFile, read_json(Path(path)), "The list")
             return cls(tuple(tidied(file.classes)), tuple(file.removed))
 
     @classmethod
-    def of_folder(cls, folder: Path) -> "ClassList":
+    def of_folder(cls, folder: Path) -> ClassList:
         path = class_file(folder)
         return cls.load(path) if path.exists() else cls()
 

@@ -33,7 +33,7 @@ def write_ome_labels(path: Path, labels: Any, letters: str, geometry: Geometry, 
         raise ValueError(f"OME-Zarr labels have one axis of frames at most, but these are {letters}.")
 
     space, frames = data.shape[-n_space:], (1,) * (data.ndim - n_space)
-    chunk = tuple(map(min, CHUNK[n_space], space))
+    chunk = tuple(map(min, CHUNK[n_space], space, strict=True))
     sides = zip(grouped(chunk, space, READ_PIXELS), chunk, strict=True)
     block = frames + tuple(-(-side // step) * step for side, step in sides)
     spacing = geometry.spacing(letters) or (1.0,) * n_space
@@ -78,5 +78,5 @@ def may_replace(path: Path) -> bool:
 def holds_labels(path: Path) -> bool:
     try:
         return "image-label" in about(zarr.open_group(path, mode="r"))
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return False

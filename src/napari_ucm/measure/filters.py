@@ -109,7 +109,7 @@ class Keep:
             raise ValueError(f"The range of {self.column} is empty: {self.low:g} is above {self.high:g}.")
 
     @classmethod
-    def parse(cls, text: str) -> "Keep":
+    def parse(cls, text: str) -> Keep:
         """From COLUMN=VALUE or COLUMN=LOW:HIGH, in which either end may be left out."""
         name, _, ends = text.rpartition("=")
         try:
@@ -180,7 +180,7 @@ class _Judged:
         self._holes: Runs | None = None
 
     @classmethod
-    def of(cls, pieces: ResultPieces, pixels: Pixels) -> "_Judged":
+    def of(cls, pieces: ResultPieces, pixels: Pixels) -> _Judged:
         recent = pieces.tree.memo.get(cls, ())
         found = next((each for each in recent if each._is(pieces, pixels)), None) or cls(pieces, pixels)
         pieces.tree.memo[cls] = (found, *(each for each in recent if each is not found))[:REMEMBERED]

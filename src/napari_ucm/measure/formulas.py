@@ -100,7 +100,7 @@ def parse_formula(text: str) -> Formula:
         parsed = ast.parse(_NAME.sub(numbered, expression), mode="eval").body
         formula = Formula(name, expression, tuple(operands), parsed)
         formula.values(lambda _: np.ones(1))
-    except (SyntaxError, ValueError, IndexError):
+    except SyntaxError, ValueError, IndexError:
         raise ValueError(
             f"Cannot read {expression!r}. It may have columns, numbers, + - * / **, a comparison, brackets "
             f"and {', '.join(FUNCTIONS)}. Put a column with spaces or signs in `backticks`."

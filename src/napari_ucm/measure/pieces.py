@@ -90,7 +90,7 @@ class Pieces:
         grid = self.grid if is_lazy(self._labels) else Grid.regular(self.shape, self.shape)
         return Runs.together(Runs.of_box(self.read(box), corner_of(box), self.shape) for box in grid.boxes())
 
-    def without(self, labels: ArrayLike) -> "Pieces":
+    def without(self, labels: ArrayLike) -> Pieces:
         """With 0 in place of these labels. What was scanned holds for both."""
         twin = copy.copy(self)
         twin._dropped = np.append(self._dropped, labels)
@@ -169,13 +169,13 @@ class ResultPieces(Pieces):
     def ids(self) -> Array:
         return self.labelling.ids(self.tree)
 
-    def without(self, labels: ArrayLike) -> "ResultPieces":
+    def without(self, labels: ArrayLike) -> ResultPieces:
         return ResultPieces(self.labelling.without(labels), self.tree, self._unfiltered, self.nuclei)
 
     def runs(self) -> Runs:
         return self.labelling.runs(self.tree)
 
-    def covered(self, patch: Runs) -> "ResultPieces":
+    def covered(self, patch: Runs) -> ResultPieces:
         return ResultPieces(self.labelling.covered(patch), self.tree, self._unfiltered, self.nuclei)
 
     def _patch_in(self, box: Box) -> Runs:

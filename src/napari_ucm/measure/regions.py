@@ -165,7 +165,9 @@ class Regions:
         gap = np.rint(BACKGROUND_GAP * steps).astype(int)
         for reach in BACKGROUND_REACHES:
             margin = np.rint(reach * steps).astype(int)
-            box = tuple(map(slice, *np.clip([starts - margin, stops + margin], 0, self.shape).tolist()))
+            box = tuple(
+                map(slice, *np.clip([starts - margin, stops + margin], 0, self.shape).tolist(), strict=True)
+            )
             is_clear = ~scipy.ndimage.maximum_filter(self.pieces.occupied(box), 2 * gap + 1)
             if self.against.mask is not None:
                 is_clear &= np.asarray(self.against.mask[box]) != 0

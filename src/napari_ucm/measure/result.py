@@ -99,7 +99,7 @@ class LabelFrame:
     def unit(self) -> str:
         return (self.pixels.unit or "") if self.pixels.spacing else "pixel"
 
-    def without(self, ids: ArrayLike) -> "LabelFrame":
+    def without(self, ids: ArrayLike) -> LabelFrame:
         """With 0 in place of these labels."""
         if not (gone := set(np.ravel(ids).tolist())):
             return self
@@ -217,16 +217,16 @@ class Result:
         """Seconds, whatever unit the file has, so that the tables of several files agree."""
         return "s" if self.geometry.time_unit in TIMES else self.geometry.time_unit or ""
 
-    def only(self, frame: Frame) -> "Result":
+    def only(self, frame: Frame) -> Result:
         """One frame, as a single image."""
         axes, read = Axes(self.axes.space, self.axes.frame_layout.space_shape), self.read
         return replace(self, axes=axes, read=lambda _: read(frame), array=None)
 
-    def changed(self, change: Callable[[LabelFrame], LabelFrame]) -> "Result":
+    def changed(self, change: Callable[[LabelFrame], LabelFrame]) -> Result:
         """Each frame passes through `change` when it is read."""
         return replace(self, read=lambda frame: change(self[frame]), array=None)
 
-    def with_columns(self, columns: Mapping[str, str] | Iterable[str]) -> "Result":
+    def with_columns(self, columns: Mapping[str, str] | Iterable[str]) -> Result:
         """More formulas for the table. One replaces an earlier one of its name."""
         added = by_name(as_texts(columns))
 
@@ -257,7 +257,7 @@ class Result:
         """A row for each two regions that touch, in each frame."""
         return self._joined(LabelFrame.neighbours, progress)
 
-    def _joined(self, table_of: Callable[[LabelFrame], "pd.DataFrame"], progress: Progress) -> "pd.DataFrame":
+    def _joined(self, table_of: "Callable[[LabelFrame], pd.DataFrame]", progress: Progress) -> "pd.DataFrame":
         """Only some frames may have classes, or nuclei."""
         import pandas as pd
 

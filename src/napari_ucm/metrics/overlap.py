@@ -27,7 +27,7 @@ class Overlap(NamedTuple):
     truth_sizes: Array  # by column
 
     @classmethod
-    def of(cls, pairs: Array, rows: Array, n_rows: int) -> "Overlap":
+    def of(cls, pairs: Array, rows: Array, n_rows: int) -> Overlap:
         """From `count_pairs`, and the row of each pair."""
         columns, n_columns = ranks(pairs[:, 1])
         order = stable_order(columns)

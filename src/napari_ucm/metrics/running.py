@@ -46,7 +46,7 @@ class Sums(NamedTuple):
     has_background: bool
 
     @classmethod
-    def of(cls, overlap: Overlap, absorber: Array, n_merges: int) -> "Sums":
+    def of(cls, overlap: Overlap, absorber: Array, n_merges: int) -> Sums:
         """After 0, 1, ... `n_merges` merges. `absorber` is as in `Dendrogram`."""
         steps, regions = np.zeros((n_merges + 1, 8)), np.zeros(overlap.n_rows, REGION)
         _sum_leaves(overlap, regions, steps[0])
@@ -58,7 +58,7 @@ class Sums(NamedTuple):
         objects = int(np.count_nonzero(overlap.truth_sizes[1:]))
         return cls(steps.T, overlap.pixels, information, squares, objects, not overlap.rows.all())
 
-    def after(self, merges: Array) -> "Sums":
+    def after(self, merges: Array) -> Sums:
         return self._replace(at=self.at[:, merges])
 
     def vi_split(self) -> Array:

@@ -1,7 +1,5 @@
 """What `compare` and `sweep` return: the `Scores` of one result, and a `Sweep` over all levels of a tree."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any
@@ -76,7 +74,7 @@ class Scores:
         level = {} if self.threshold is None else {"threshold": self.threshold}
         return level | {"regions": self.regions} | {name: self[name] for name in measures}
 
-    def to_table(self, measures: Iterable[str] = MEASURES) -> pd.DataFrame:
+    def to_table(self, measures: Iterable[str] = MEASURES) -> "pd.DataFrame":
         """One row, so that `pandas.concat` puts many results together."""
         import pandas as pd
 
@@ -221,7 +219,7 @@ class Sweep:
             level = max(level + 1, int(np.searchsorted(gains, gains[level] + most - value - 1e-9)))
         return best
 
-    def to_table(self, measures: Iterable[str] = REGION_MEASURES) -> pd.DataFrame:
+    def to_table(self, measures: Iterable[str] = REGION_MEASURES) -> "pd.DataFrame":
         """A row for each level. For the boundary measures, take `sampled()` first."""
         import pandas as pd
 

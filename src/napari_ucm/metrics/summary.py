@@ -42,7 +42,7 @@ class Summary:
     images: Sequence[ImageScores]
     figures: dict[str, Figures]
     curves: dict[str, Array]
-    people: "Summary | None" = None
+    people: Summary | None = None
     notes: tuple[str, ...] = ()
 
     def __getitem__(self, name: str) -> Figures:

@@ -47,7 +47,7 @@ class Truth:
         ignore: int | None = None,
         spacing: Sequence[float] | None = None,
         tolerance: float = TOLERANCE,
-    ) -> "Truth":
+    ) -> Truth:
         """For a result of this shape. A `Truth` keeps its own settings."""
         if not isinstance(truth, Truth):
             people = each_person(truth)

@@ -53,7 +53,7 @@ class Case:
         return Analysis(self.image)
 
     @cached_property
-    def grey(self) -> "Case":
+    def grey(self) -> Case:
         if not self.image.colour:
             return self
         luma = np.einsum("c,cyx->yx", LUMA, self.image.channels).clip(*self.image.levels())
@@ -244,7 +244,7 @@ def _markdown(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
     """Padded, so that it also reads well in a terminal. Empty without rows."""
     widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
     lines = [header, ["-" * width for width in widths], *rows] if rows else []
-    return "\n".join(f"| {' | '.join(map(str.ljust, line, widths))} |" for line in lines)
+    return "\n".join(f"| {' | '.join(map(str.ljust, line, widths, strict=True))} |" for line in lines)
 
 
 FORMAT_VERSION = 1
@@ -349,7 +349,7 @@ def _read_kept(path: Path, stamp: dict[str, Any]) -> Scored | None:
         kept = json.loads(path.read_bytes())
         scores = {kind: _from_plain(one) for kind, one in kept["scores"].items()}
         return scores if kept["stamp"] == stamp else None
-    except (FileNotFoundError, ValueError, KeyError, TypeError):
+    except FileNotFoundError, ValueError, KeyError, TypeError:
         return None
 
 

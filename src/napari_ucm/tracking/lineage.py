@@ -4,7 +4,7 @@ from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import pairwise
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -15,7 +15,6 @@ from .linking import TrackSettings, Transition, leaps, link, survey
 from .matching import chosen
 from .objects import Detections, squares
 
-Value = TypeVar("Value")
 Node = tuple[int, int]  # a time and a row of its objects
 Pins = dict[Node, Node | None]  # the past that the user gave an object, or None for none
 CUT_REACH = 4  # radii from an unlinked object, within which a track's end is taken for its former past
@@ -24,12 +23,12 @@ CUT_REACH = 4  # radii from an unlinked object, within which a track's end is ta
 class Memory:
     """Values that were computed for one state of a movie. The next state takes over those that it needs."""
 
-    def __init__(self, earlier: "Memory | None" = None, progress: Progress = silent) -> None:
+    def __init__(self, earlier: Memory | None = None, progress: Progress = silent) -> None:
         self.doing, self._progress = ("Linking", 0.0), progress  # reported only when there is work to do
         self._values: dict[Hashable, Any] = {}
         self._earlier = earlier._values if earlier else {}
 
-    def get(self, key: Hashable, compute: Callable[[], Value]) -> Value:
+    def get[Value](self, key: Hashable, compute: Callable[[], Value]) -> Value:
         if key not in self._values:
             if key not in self._earlier:
                 self._progress(*self.doing)
@@ -53,7 +52,7 @@ class Lineage:
     real_ends: Sequence[int] = ()
 
     @classmethod
-    def given(cls, frames: Sequence[Detections], mothers: Mapping[int, int]) -> "Lineage":
+    def given(cls, frames: Sequence[Detections], mothers: Mapping[int, int]) -> Lineage:
         """Of labels in which a cell keeps its id until it divides. `mothers` goes from id to id."""
         parents: list[int] = []
         latest: dict[int, int] = {}

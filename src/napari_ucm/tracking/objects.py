@@ -33,7 +33,7 @@ class Detections:
     spacing: Array
 
     @classmethod
-    def of(cls, runs: Runs, shape: tuple[int, ...], spacing: Array) -> "Detections":
+    def of(cls, runs: Runs, shape: tuple[int, ...], spacing: Array) -> Detections:
         ids, ndim = distinct(runs.values), len(shape)
         rows = runs._replace(values=np.searchsorted(ids, runs.values)).for_kernels()
         sums, anchors = np.zeros((len(ids), 4, 4)), np.zeros(len(ids), np.int64)
@@ -48,7 +48,7 @@ class Detections:
     def __len__(self) -> int:
         return len(self.ids)
 
-    def same_as(self, other: "Detections") -> bool:
+    def same_as(self, other: Detections) -> bool:
         parts = ("ids", "pixels", "centres", "moments")
         return all(np.array_equal(getattr(self, part), getattr(other, part)) for part in parts)
 

@@ -100,7 +100,7 @@ class Tracks:
         """How many each track has, if neither it nor they are filtered out."""
         return np.bincount(self._mothers[self._kept], minlength=len(self._kept)) * self._kept
 
-    def select(self, tracks: Iterable[int]) -> "Tracks":
+    def select(self, tracks: Iterable[int]) -> Tracks:
         """Only these tracks, under the same numbers. Choose them by the columns of `table`."""
         return replace(self, _chosen=np.intersect1d(list(tracks), np.flatnonzero(self._kept)))
 

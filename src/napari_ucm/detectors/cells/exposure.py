@@ -25,7 +25,7 @@ class Exposure(NamedTuple):
     contrast: float  # the range from black to white over the noise, in the clearest channel
 
     @classmethod
-    def of(cls, image: Image, by_percentiles: bool = False) -> "Exposure":
+    def of(cls, image: Image, by_percentiles: bool = False) -> Exposure:
         """Unless `by_percentiles` alone, a few objects on an empty field count too, and noise does not."""
         flat = image.channels.reshape(len(image.channels), -1)
         places = np.random.default_rng(0).integers(flat.shape[1], size=SAMPLES)
@@ -35,15 +35,19 @@ class Exposure(NamedTuple):
         values = flat[:, places].astype(np.float64)
         # Diagonal neighbours, since a camera's noise runs along its rows and columns.
         beside = flat.take(places + image.shape[-1] + 1, axis=1, mode="wrap").astype(np.float64)
-        glare = np.array(list(map(glare_of, values) if by_percentiles else map(_glare, values, beside)))
+        glare = np.array(
+            list(map(glare_of, values) if by_percentiles else map(_glare, values, beside, strict=True))
+        )
         if (clean := (values <= glare[:, None]).all(axis=0)).any():
             values, beside = values[:, clean], beside[:, clean]
         beside = beside.clip(max=glare[:, None])
-        noise = np.array(list(map(_noise, values, beside)))
+        noise = np.array(list(map(_noise, values, beside, strict=True)))
         black, white = np.percentile(values, PERCENTILES, axis=1)
         if not by_percentiles:
-            white = np.maximum(white, list(map(_sparse_peak, values, beside, noise)))
-            black = np.minimum(black, np.negative(list(map(_sparse_peak, -values, -beside, noise))))
+            white = np.maximum(white, list(map(_sparse_peak, values, beside, noise, strict=True)))
+            black = np.minimum(
+                black, np.negative(list(map(_sparse_peak, -values, -beside, noise, strict=True)))
+            )
         white = np.where(white > black, white, flat.max(axis=1))
         live = np.flatnonzero(white > black).tolist()
         if not by_percentiles and len(live) > 1:
@@ -61,20 +65,20 @@ class Exposure(NamedTuple):
     def blank(self) -> bool:
         return not self.groups
 
-    def at_least(self, contrast: float) -> "Exposure":
+    def at_least(self, contrast: float) -> Exposure:
         """Stretched no further than an image of this contrast would be."""
         if self.blank or self.contrast >= contrast:
             return self
         white = self.black + np.subtract(self.white, self.black) * contrast / self.contrast
         return self._replace(white=tuple(white.tolist()))
 
-    def inverted(self) -> "Exposure":
+    def inverted(self) -> Exposure:
         return self._replace(black=self.white, white=self.black)
 
-    def grey(self) -> "Exposure":
+    def grey(self) -> Exposure:
         return self._replace(groups=(sum(self.groups, ()),)) if self.groups else self
 
-    def regrouped(self, groups: tuple[tuple[int, ...], ...]) -> "Exposure":
+    def regrouped(self, groups: tuple[tuple[int, ...], ...]) -> Exposure:
         """With these groups, less the channels that show nothing."""
         live = tuple(tuple(at for at in group if self.white[at] != self.black[at]) for group in groups)
         return self._replace(groups=live if any(live) else ())

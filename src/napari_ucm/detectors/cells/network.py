@@ -32,7 +32,7 @@ class Maps(NamedTuple):
         Array  # at half resolution: the direction to the centre by axis, log-odds of depth, log size, verdict
     )
 
-    def cropped(self, shape: Sequence[int]) -> "Maps":
+    def cropped(self, shape: Sequence[int]) -> Maps:
         halves = (slice(-(-side // 2)) for side in shape)
         return Maps(self.fine[:, *map(slice, shape)], self.coarse[:, *halves])
 

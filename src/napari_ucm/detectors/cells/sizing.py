@@ -29,7 +29,7 @@ class Lattice(NamedTuple):
     @classmethod
     def over(
         cls, shape: Sequence[int], spacing: Sequence[float], step: float, corner: Sequence[int] | None = None
-    ) -> "Lattice":
+    ) -> Lattice:
         steps = pixel_sigmas(step, spacing)
         origin = [-(at % (each * STRIDE)) for at, each in zip(corner or [0] * len(shape), steps, strict=True)]
         sides = (math.ceil((side - at) / each) for side, at, each in zip(shape, origin, steps, strict=True))
@@ -130,7 +130,7 @@ class Prober:
         for plane in np.argsort(-busy.max(axis=(1, 2)), kind="stable")[:count]:
             centre = np.divide(np.unravel_index(busy[plane].argmax(), busy.shape[1:]), lattice.steps)
             corner = np.clip(centre * self._stride - sides / 2, 0, lattice.shape - sides).astype(int)
-            box = tuple(map(slice, corner.tolist(), (corner + sides).tolist()))
+            box = tuple(map(slice, corner.tolist(), (corner + sides).tolist(), strict=True))
             windows.append(lattice.sample(self._planes[:, plane], self._exposure, box))
         fine, coarse = self.network(np.stack(windows))
         inside = sigmoid(fine[:, 0, : sides[0] : 2, : sides[1] : 2])

@@ -20,12 +20,12 @@ class Rect(NamedTuple):
     right: int
 
     @classmethod
-    def around(cls, windows: Iterable["Rect"]) -> "Rect":
+    def around(cls, windows: Iterable[Rect]) -> Rect:
         tops, lefts, bottoms, rights = zip(*windows, strict=True)
         return cls(min(tops), min(lefts), max(bottoms), max(rights))
 
     @classmethod
-    def holding(cls, pixels: Array) -> "Rect":
+    def holding(cls, pixels: Array) -> Rect:
         """Around some rows of (row, column)."""
         return cls(*pixels.min(axis=0).tolist(), *(pixels.max(axis=0) + 1).tolist())
 
@@ -37,7 +37,7 @@ class Rect(NamedTuple):
     def slices(self) -> tuple[slice, slice]:
         return slice(self.top, self.bottom), slice(self.left, self.right)
 
-    def grown(self, factor: float, least: float, shape: tuple[int, ...]) -> "Rect":
+    def grown(self, factor: float, least: float, shape: tuple[int, ...]) -> Rect:
         """With sides `factor` times as long and at least `least`, as far as an image of `shape` goes."""
         least = max(least, factor * max(self.shape) / MOST_STRETCH)
         down, across = (round((max(factor * side, least) - side) / 2) for side in self.shape)
@@ -48,12 +48,12 @@ class Rect(NamedTuple):
             min(self.right + across, shape[1]),
         )
 
-    def within(self, other: "Rect") -> "Rect | None":
+    def within(self, other: Rect) -> Rect | None:
         """The part that lies in `other`, if any."""
         shared = Rect(*np.maximum(self[:2], other[:2]).tolist(), *np.minimum(self[2:], other[2:]).tolist())
         return shared if min(shared.shape) > 0 else None
 
-    def slices_in(self, outer: "Rect") -> tuple[slice, slice]:
+    def slices_in(self, outer: Rect) -> tuple[slice, slice]:
         """Where this window is in an array that covers `outer`."""
         return Rect(*np.subtract(self, outer[:2] * 2).tolist()).slices
 
@@ -108,7 +108,7 @@ class Patch(NamedTuple):
             out[shared.slices_in(window)] = self.values[shared.slices_in(self.window)]
         return out
 
-    def trimmed(self) -> "Patch | None":
+    def trimmed(self) -> Patch | None:
         """The same mask without its empty margins."""
         window = self.extent()
         return window and Patch(window, self.pixels(window))

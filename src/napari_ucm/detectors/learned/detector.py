@@ -38,7 +38,7 @@ class Features(NamedTuple):
     far: Array  # (FAR, y/4, x/4)
 
     @classmethod
-    def of(cls, plane: Array, network: CellNetwork) -> "Features":
+    def of(cls, plane: Array, network: CellNetwork) -> Features:
         names = ("fine", "coarse", "half", "quarter", "eighth", "early")
         fine, coarse, half, quarter, eighth, early = (each[0] for each in network(plane[None], names))
         pixels = folded(np.broadcast_to(plane, (3, *plane.shape[1:])))

@@ -187,7 +187,9 @@ def fit_detector(
     choices = parallel_map(lambda share: choose(share, options[share]), list(options))
     choice, in_full = max(choices), choices[-1]
     # A gain on a deletion may not show, since the other half may have none to learn from. A harm does.
-    if in_full.score > choice.score - margin and any(map(_shows_deleted, trial.results, trial.marks)):
+    if in_full.score > choice.score - margin and any(
+        map(_shows_deleted, trial.results, trial.marks, strict=True)
+    ):
         choice = in_full
     head = Network((*heads[0].layers[:-1], heads[0].layers[-1] * choice.share)) if choice.share else None
     if not trial.searched:

@@ -38,7 +38,7 @@ class Marks(NamedTuple):
     cells: Array  # from 1; a wall belongs to the nearest, and each stroke inside has a number of its own
 
     @classmethod
-    def of_labels(cls, truth: Array, ignore: int | str | None) -> "Marks":
+    def of_labels(cls, truth: Array, ignore: int | str | None) -> Marks:
         """For one plane."""
         zero = Kind.OPEN if ignore == "auto" else Kind.BACKGROUND
         kinds = np.where(truth == 0, zero, Kind.CELL).astype(np.uint8)
@@ -49,16 +49,16 @@ class Marks(NamedTuple):
         return cls(kinds, label(ids * (kinds == Kind.CELL), connectivity=1 + (ids.max() > 3)))
 
     @classmethod
-    def of_strokes(cls, strokes: Array) -> "Marks":
+    def of_strokes(cls, strokes: Array) -> Marks:
         return cls(np.array(list(STROKES.values()), np.uint8)[strokes], label(strokes == 1))
 
     def of_kind(self, *kinds: Kind) -> Array:
         return np.isin(self.kinds, (*kinds, Kind.DELETED) if Kind.BACKGROUND in kinds else kinds)
 
-    def settled(self, kind: Kind) -> "Marks":
+    def settled(self, kind: Kind) -> Marks:
         return self._replace(kinds=np.where(self.kinds == Kind.OPEN, kind, self.kinds).astype(np.uint8))
 
-    def with_walls(self, size: float) -> "Marks | None":
+    def with_walls(self, size: float) -> Marks | None:
         """With the thin gaps between cells as walls, if the cells form a tissue. `size` is in pixels."""
         drawn, reach = self.cells > 0, max(GAP * size, 2)
         if drawn.all() or not drawn.any():

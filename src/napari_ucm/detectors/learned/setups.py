@@ -40,7 +40,7 @@ class Lesson(NamedTuple):
         truths: Sequence[Array],
         drawn: Sequence[Array],
         read: Callable[[Array], Marks],
-    ) -> "Lesson":
+    ) -> Lesson:
         exposures = [Exposure.of(image) for image in images]
         if any(exposure.blank for exposure in exposures):
             raise ValueError("A labelled image is of one value all over, so there is nothing to learn from.")
@@ -83,7 +83,7 @@ class Trial(NamedTuple):
     results: list[Array]
 
     @classmethod
-    def run(cls, lesson: Lesson, setup: Setup, searched: bool = False) -> "Trial":
+    def run(cls, lesson: Lesson, setup: Setup, searched: bool = False) -> Trial:
         style = WALLS if setup.target == "walls" else Style()
         exposures = {window.frame: setup.exposure(lesson.images[window.frame]) for window in lesson.windows}
         seen = [window.seen(setup.width / USUAL_SIZE, exposures[window.frame]) for window in lesson.windows]
@@ -94,7 +94,7 @@ class Trial(NamedTuple):
         results = [cuts(*pair, style, [style.level])[0] for pair in zip(maps, planes, strict=True)]
         return cls(setup, searched, style, networks, planes, marks, maps, results)
 
-    def settled(self, zeros: Sequence[Kind]) -> "Trial":
+    def settled(self, zeros: Sequence[Kind]) -> Trial:
         marks = [marks.settled(zero) for marks, zero in zip(self.marks, zeros, strict=True)]
         return self._replace(marks=marks)
 

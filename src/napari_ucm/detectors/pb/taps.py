@@ -22,7 +22,7 @@ class Taps(NamedTuple):
     starts: Array
 
     @classmethod
-    def of(cls, filters: Array, stride: int) -> "Taps":
+    def of(cls, filters: Array, stride: int) -> Taps:
         """From (F, rows, columns) weights, with offsets from a filter's corner in rows of `stride` pixels."""
         offsets, weights = [], []
         for weight in filters:

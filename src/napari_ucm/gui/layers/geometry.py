@@ -203,14 +203,16 @@ def _resampled(data: Any, to_data: Array, shape: tuple[int, ...], leading: int) 
     low, high = _reach(to_data, everything)
     is_shift = np.abs((to_data[:-1, :-1] - np.eye(len(shape))) * shape).max() < NEAR
     if is_shift and (low >= 0).all() and (high <= sides).all():
-        return data if tuple(sides) == shape else data[*whole_axes, *map(slice, low, low + shape)]
+        return (
+            data if tuple(sides) == shape else data[*whole_axes, *map(slice, low, low + shape, strict=True)]
+        )
 
     def block(box: Box) -> Array:
         first, last = (np.clip(bound, 0, sides) for bound in _reach(to_data, box))
         out = np.zeros((*before, *(side.stop - side.start for side in box), *after), data.dtype)
         if (first >= last).any():
             return out
-        values = np.asarray(data[*whole_axes, *map(slice, first, last)])
+        values = np.asarray(data[*whole_axes, *map(slice, first, last, strict=True)])
         values = values.astype(np.float32) if values.dtype == np.float16 else values
         shift = to_data[:-1] @ [*(side.start for side in box), 1] - first
         for one, other in itertools.product(np.ndindex(before), np.ndindex(after)):

@@ -61,7 +61,7 @@ class Stack(NamedTuple):
     def __repr__(self) -> str:
         return f"<{self.letters} of shape {self.levels[0].shape}>"
 
-    def __deepcopy__(self, _: Any) -> "Stack":
+    def __deepcopy__(self, _: Any) -> Stack:
         return self
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, TypeVar, cast
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 from napari.components import ViewerModel
@@ -26,7 +26,6 @@ if TYPE_CHECKING:
     from .results import Overlay, ResultLayer
     from .tracks import TrackLayers
 
-Part = TypeVar("Part")
 AID_KEY = "made by a panel"  # in the metadata of a layer that shows errors or values
 OWNER = "_ucm_view"  # not in `metadata`, which is copied and handed to writers
 
@@ -95,11 +94,11 @@ class LayerOwner(Editor):
         """One that does nothing once the view is closed."""
         return Delay(lambda: None if self.is_closed else function(), milliseconds)
 
-    def part(self, make: Callable[[Any], Part]) -> Part:
+    def part[Part](self, make: Callable[[Any], Part]) -> Part:
         """What `make(self)` gave when it was first asked for: the state that others keep about this view."""
         if make not in self._parts:
             self._parts[make] = make(self)
-        return cast("Part", self._parts[make])
+        return cast(Part, self._parts[make])
 
     @property
     def frame(self) -> Frame:

@@ -299,7 +299,12 @@ def _part_of(window: Window, boxes: list[Box], halo: int) -> Box:
     """Where some boxes of the frame lie in an array of the window, with a halo."""
     starts = np.min([[side.start for side in box] for box in boxes], axis=0).tolist()
     stops = np.max([[side.stop for side in box] for box in boxes], axis=0).tolist()
-    sides = map(slice, map(bisect_left, window, starts), map(bisect_left, window, stops))
+    sides = map(
+        slice,
+        map(bisect_left, window, starts, strict=True),
+        map(bisect_left, window, stops, strict=True),
+        strict=True,
+    )
     return grown(tuple(sides), halo, tuple(map(len, window)))
 
 

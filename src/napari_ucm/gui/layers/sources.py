@@ -114,7 +114,7 @@ def layer_source(
     def placed(other: Layer, may_be_one_frame: bool = False) -> Any:
         stored, made = levels_of(other)[0], images.origin_of(other)
         if made and (turned := made.geometry.turned(stored, whole)) is not stored:
-            return turned[..., *map(slice, corner[-3:], (corner + part.label_shape)[-3:])]
+            return turned[..., *map(slice, corner[-3:], (corner + part.label_shape)[-3:], strict=True)]
         grids = [(geometry.layer, part.label_shape), (whole.layer, full.label_shape)]
         if may_be_one_frame and other.ndim == len(part.space):
             kept = [axis for axis, letter in enumerate(part.label_letters) if letter in part.space]

@@ -57,7 +57,7 @@ class Example(NamedTuple):
     deleted: Array | None
 
     @classmethod
-    def of(cls, source: Source, frame: Frame, labels: Array, deleted: Array | None = None) -> "Example":
+    def of(cls, source: Source, frame: Frame, labels: Array, deleted: Array | None = None) -> Example:
         axes, channel = source.axes, source.settings.channel
         seen = axes.image(source.image, frame, channel, mask=source.mask)
         names = source.channels if channel is None else source.channels[channel : channel + 1]

@@ -29,7 +29,7 @@ def stroke_pixels(
     low, high = np.maximum(low, 0), np.minimum(high + 1, shape)
     if (high <= low).any():
         return NO_RUNS
-    grid = np.ogrid[tuple(map(slice, low, high))]
+    grid = np.ogrid[tuple(map(slice, low, high, strict=True))]
     rows, columns = (grid[axis] - start[axis] for axis in plane)
     down, across = (stop - start)[plane]
     along = ((rows * down + columns * across) / max(down**2 + across**2, 1e-12)).clip(0, 1)

@@ -40,7 +40,7 @@ class Fingerprint(NamedTuple):
     sample: str
     whole: str | None = None
 
-    def fits(self, other: "Fingerprint") -> bool:
+    def fits(self, other: Fingerprint) -> bool:
         wholes = self.whole, other.whole
         return self.sample == other.sample and (None in wholes or wholes[0] == wholes[1])
 
@@ -87,7 +87,7 @@ class AutosaveFile:
         self._lock.setStaleLockTime(0)  # only the end of its process frees it
 
     @classmethod
-    def new(cls, folder: Path, sample: str) -> "AutosaveFile":
+    def new(cls, folder: Path, sample: str) -> AutosaveFile:
         folder.mkdir(0o700, parents=True, exist_ok=True)
         file = cls(folder / f"{sample}-{secrets.token_hex(6)}.ucm")
         if not file.claim():

@@ -27,7 +27,7 @@ from .autosave import UNREAD, AutosaveFile, Fingerprint, autosave_folder, finger
 from .tasks import Runner, report_error, submit
 
 
-def file_of(view: View) -> "WorkFile":
+def file_of(view: View) -> WorkFile:
     return view.part(WorkFile)
 
 
@@ -164,7 +164,7 @@ class Autosave(QTimer):
         """As one undo step. The file, which the caller has claimed, becomes this view's own."""
         try:
             take_marks(self.view.document, earlier := file.marks())
-        except (ValueError, OSError):
+        except ValueError, OSError:
             file.release()
             raise
         self._written = earlier
@@ -243,7 +243,7 @@ class Autosave(QTimer):
         if self._known is None or self._known[0]() is not document.trees:
             try:
                 self._known = ref(document.trees), fingerprint(document)
-            except (ValueError, OSError):  # the image's file has moved, but the marks can still be kept
+            except ValueError, OSError:  # the image's file has moved, but the marks can still be kept
                 return UNREAD
         return self._known[1]
 

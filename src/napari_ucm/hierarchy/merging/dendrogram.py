@@ -26,13 +26,13 @@ class Dendrogram(NamedTuple):
     size: Array  # by region number: its pixels just before that
 
     @classmethod
-    def from_weights(cls, graph: RegionGraph, weights: Array) -> "Dendrogram":
+    def from_weights(cls, graph: RegionGraph, weights: Array) -> Dendrogram:
         """Remove boundaries by ascending weight, the earlier among equals, and never those at infinity."""
         order = np.flatnonzero(weights < np.inf)
         return cls.from_order(graph, order := order[stable_order(weights[order])], weights[order])
 
     @classmethod
-    def from_order(cls, graph: RegionGraph, order: Array, heights: Array) -> "Dendrogram":
+    def from_order(cls, graph: RegionGraph, order: Array, heights: Array) -> Dendrogram:
         """Remove the boundaries `order` in turn, passing over those that are already inside a region."""
         count = len(graph.basins)
         (number, absorber), size = np.zeros((2, count), np.int32), np.zeros(count, np.int64)

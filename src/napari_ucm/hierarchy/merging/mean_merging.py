@@ -51,7 +51,7 @@ class _Adjacency(NamedTuple):
     next_in_bucket: Array
 
     @classmethod
-    def allocate(cls, boundaries: Array, regions: int) -> "_Adjacency":
+    def allocate(cls, boundaries: Array, regions: int) -> _Adjacency:
         lengths = regions, 2 * len(boundaries), 2 << len(boundaries).bit_length(), len(boundaries)
         return cls(boundaries, np.zeros(regions, np.int32), *(np.full(n, -1, np.int32) for n in lengths))
 

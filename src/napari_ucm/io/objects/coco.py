@@ -222,7 +222,7 @@ class CocoWriter:
             place, entry = header["place"], dict(header["image"])
             if tidy(PureWindowsPath(entry["file_name"]).stem) != tidy(Path(file_name).stem):
                 entry["file_name"] = file_name
-            self._last_ids = list(map(max, self._last_ids, header["last"]))
+            self._last_ids = list(map(max, self._last_ids, header["last"], strict=True))
             if header["file"] not in self._files:
                 self._files.append(header["file"])
         for item, shape in sheet.each(self._shapes):

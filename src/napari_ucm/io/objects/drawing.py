@@ -25,7 +25,7 @@ class Placement(NamedTuple):
     full: tuple[int, ...]
 
     @classmethod
-    def whole(cls, shape: tuple[int, ...]) -> "Placement":
+    def whole(cls, shape: tuple[int, ...]) -> Placement:
         return cls(shape, (0.0, 0.0), (1.0, 1.0), shape)
 
     def edges(self, axis: int) -> Array:
@@ -198,7 +198,7 @@ class Carried(NamedTuple):
     records: list[Original]
 
     @classmethod
-    def of(cls, text: str) -> "Carried":
+    def of(cls, text: str) -> Carried:
         headers, classes, records = json.loads(text) if text else ({}, [], [])
         return cls(headers, [ObjectClass(*row) for row in classes], _originals(records))
 
@@ -206,7 +206,7 @@ class Carried(NamedTuple):
         classes = dict.fromkeys((kind.name, kind.id, kind.colour) for kind in self.classes)
         return json.dumps([self.headers, list(classes), self.records])
 
-    def plus(self, later: "Carried") -> "Carried":
+    def plus(self, later: Carried) -> Carried:
         headers = later.headers | self.headers
         return Carried(headers, self.classes + later.classes, self.records + later.records)
 

@@ -24,7 +24,7 @@ class _Plane(BaseModel):
 class _Geometry(BaseModel):
     type: str
     coordinates: Any = None
-    geometries: list["_Geometry"] = []
+    geometries: list[_Geometry] = []
     plane: _Plane = _Plane()
 
 

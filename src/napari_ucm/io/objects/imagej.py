@@ -63,7 +63,7 @@ def _decoded(path: Path) -> list[tuple[str, bytes, ImagejRoi]]:
                 raise ValueError("there is no .roi file in it")
             files = [(Path(name).stem, archive.open(name).read(LARGEST_ROI)) for name in names]
         return [(stem, data, ImagejRoi.frombytes(data)) for stem, data in files]
-    except (FileNotFoundError, PermissionError):
+    except FileNotFoundError, PermissionError:
         raise
     except Exception as error:  # zipfile and roifile have many kinds of error for a damaged file
         raise ValueError(f"It holds no ROIs of ImageJ, or is damaged: {error}") from error

@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cache
 from itertools import pairwise
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 import orjson
@@ -44,8 +44,6 @@ OBJECT_FORMATS = {
     "imagej": Format("ImageJ", ".zip", has_planes=True),
     "png": Format("PNG", ".png"),
 }
-
-Traced = TypeVar("Traced")
 
 
 class Item(NamedTuple):
@@ -102,7 +100,7 @@ class Sheet:
     untouched: list[Item] = field(default_factory=list)
     tracings: list[Tracing] = field(default_factory=list)
 
-    def each(self, trace: Callable[[Tracing], Iterable[Traced]]) -> list[tuple[Item, Traced | None]]:
+    def each[Traced](self, trace: Callable[[Tracing], Iterable[Traced]]) -> list[tuple[Item, Traced | None]]:
         """Each item with its new outline, if it needs one: in their file's order, then the rest by label."""
         found: list[tuple[Item, Traced | None]] = [(item, None) for item in self.untouched]
         for tracing in self.tracings:

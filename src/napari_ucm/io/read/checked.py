@@ -1,19 +1,14 @@
 """Short messages for what is wrong with a file, such as another tool's JSON that does not fit a model."""
 
 import json
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
-Model = TypeVar("Model")
-
-# numpy parses a .npy header with `ast`, which in Python 3.11 can fail if two threads use it at once.
-parsing_npy = threading.Lock()
 _adapter: Any = cache(TypeAdapter)
 
 
@@ -22,7 +17,7 @@ def read_json(path: Path) -> Any:
         return json.loads(path.read_bytes())
 
 
-def checked(model: type[Model], values: Any, subject: str) -> Model:
+def checked[Model](model: type[Model], values: Any, subject: str) -> Model:
     try:
         return _adapter(model).validate_python(values)
     except ValidationError as error:

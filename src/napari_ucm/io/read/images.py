@@ -203,7 +203,7 @@ def read_header(path: Path, scene: int | str | None = None) -> Header:
             stored_as = "" if found.shown else np.dtype(found.dtype).name
             units = (geometry := found.geometry_of(0)).unit, geometry.time_step
             return Header(pixels, found.files or (path,), names, shape, found.letters, stored_as, *units)
-    except (ValueError, OSError):  # reading it will name the cause
+    except ValueError, OSError:  # reading it will name the cause
         return Header(0, (path,), names)
 
 
@@ -218,7 +218,7 @@ def _naming(path: Path) -> Iterator[None]:
         if kind_of(path) == "unreadable":
             raise ValueError(f"{suffix_of(path)} is not supported. Save it as OME-TIFF or OME-Zarr.")
         yield
-    except (PermissionError, Warning):
+    except PermissionError, Warning:
         raise
     except Exception as error:  # each decoder has its own kinds of error for a damaged file
         cause = str(error)

@@ -77,7 +77,7 @@ class Level(NamedTuple):
     geometry: Geometry | None = None  # if the file gives each level its own
 
     @classmethod
-    def in_parts(cls, shape: tuple[int, ...], part: Callable[[Box], Array], chunks: Any = None) -> "Level":
+    def in_parts(cls, shape: tuple[int, ...], part: Callable[[Box], Array], chunks: Any = None) -> Level:
         return cls(shape, lambda: part(whole_box(shape)), part, chunks)
 
 
@@ -129,7 +129,7 @@ class Contents(NamedTuple):
     default: int = 0
 
     @classmethod
-    def of(cls, scene: Scene) -> "Contents":
+    def of(cls, scene: Scene) -> Contents:
         """Of a file with one image, whose stage positions can also be read one by one."""
         (level, *_), axis = scene.levels, (scene.axes or "").find("P")
         if axis < 0 or (part := level.part) is None:
@@ -197,4 +197,4 @@ def hex_colour(red: int, green: int, blue: int) -> str:
 def lay(pixels: Array, corner: Array, out: Array) -> None:
     """Copy the part of a tile that lies in `out`, where it starts at `corner`."""
     low, high = np.maximum(corner, 0), np.minimum(corner + pixels.shape, out.shape)
-    out[*map(slice, low, high)] = pixels[*map(slice, low - corner, high - corner)]
+    out[*map(slice, low, high, strict=True)] = pixels[*map(slice, low - corner, high - corner, strict=True)]

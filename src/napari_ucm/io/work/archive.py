@@ -19,7 +19,7 @@ from ...hierarchy.graph import BASIN, BOUNDARY, RegionGraph
 from ...hierarchy.leaves import Leaves, sizes_under
 from ...hierarchy.merging.dendrogram import Dendrogram
 from ...hierarchy.tree import Tree
-from ..read.checked import explained, parsing_npy
+from ..read.checked import explained
 
 LARGE = 1 << 20  # bytes; zip's own compression takes five times as long as Zstandard
 
@@ -55,8 +55,7 @@ def read_array(archive: ZipFile, name: str, dtype: Any = None) -> Array:
         content = bytes(zstd_decode(archive.read(f"{name}.npy.zst")))
     else:
         content = archive.read(f"{name}.npy")
-    with parsing_npy:
-        array = np.lib.format.read_array(io.BytesIO(content), allow_pickle=False)
+    array = np.lib.format.read_array(io.BytesIO(content), allow_pickle=False)
     if dtype is not None:
         array = np.ascontiguousarray(array.astype(dtype, casting="equiv", copy=False))
     return frozen(array)

@@ -84,7 +84,7 @@ def save(
             progress("Saving", done / len(frames))
             try:
                 tree = saved.tree(frame, portion(progress, done / len(frames), (done + 1) / len(frames)))
-            except (ValueError, OSError):
+            except ValueError, OSError:
                 if every_frame:
                     raise
                 continue  # a frame that cannot be built must not cost the work on the others

@@ -19,7 +19,6 @@ from ..scenes import LAZY_SIDE, Contents, Level, Scene, hex_colour, lay
 
 LIF_COLOURS = {"Red": "#ff0000", "Green": "#00ff00", "Blue": "#0000ff", "Gray": "#ffffff"}
 LIF_COLOURS |= {"Cyan": "#00ffff", "Magenta": "#ff00ff", "Yellow": "#ffff00"}
-ZSTANDARD = (5, 6)  # CZI's codes of compression
 
 
 class Subblock(NamedTuple):
@@ -32,17 +31,8 @@ class Subblock(NamedTuple):
 
 
 def _tile(czi: Any, entry: Any) -> Subblock:
-    """czifile was rewritten for Python 3.12. Before, the scene was an axis S, and the samples an axis 0."""
-    if hasattr(entry, "scene_index"):
-        place = "".join(entry.dims), entry.start, entry.shape
-        return Subblock(entry.scene_index, *place, entry.dtype, lambda: entry.read_segment_data(czi).data())
-    if entry.compression in ZSTANDARD:
-        raise ValueError("it is compressed with Zstandard, for which czifile needs Python 3.12 or newer.")
-    starts = dict(zip(entry.axes, entry.start, strict=True))
-    shape = tuple(side for axis, side in zip(entry.axes, entry.shape, strict=True) if axis != "S")
-    scene, dtype = starts.pop("S", 0), np.dtype(entry.dtype).base
-    place = "".join(starts).replace("0", "S"), tuple(starts.values()), shape
-    return Subblock(scene, *place, dtype, lambda: entry.data_segment().data(resize=False))
+    place = "".join(entry.dims), entry.start, entry.shape
+    return Subblock(entry.scene_index, *place, entry.dtype, lambda: entry.read_segment_data(czi).data())
 
 
 @contextmanager

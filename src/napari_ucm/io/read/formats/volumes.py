@@ -15,7 +15,6 @@ from ....core.grid import Box
 from ....core.lazy import READ_PIXELS, grouped
 from ....image.axes import SPACE, letters_for
 from ....image.geometry import Geometry
-from ..checked import parsing_npy
 from ..kinds import LABEL_NAMES
 from ..scenes import Contents, Level, Scene, mapped
 
@@ -165,8 +164,7 @@ def open_npy(path: Path, labels: bool) -> Iterator[Contents]:
     """numpy's own files. Pickled objects are never loaded."""
 
     def in_file() -> Array:
-        with parsing_npy:
-            return np.lib.format.open_memmap(path, "r")
+        return np.lib.format.open_memmap(path, "r")
 
     level = Level.in_parts((header := in_file()).shape, lambda box: np.array(in_file()[box]))
     yield Contents.of(Scene([level], header.dtype))
