@@ -30,6 +30,7 @@ def peer() -> None:
     """The boundary curve of the photo with the median number of contour pixels, in CPU time on one thread.
 
     pyEdgeEval is given the people's boundaries, while our time includes drawing them.
+    Install it by hand, after mending the setup.py of 0.2.8: its use of `locals()` fails since Python 3.13.
     """
     from pyEdgeEval.common.binary_label.evaluate_boundaries import evaluate_boundaries_threshold_multiple_gts
     from scipy.io import loadmat
