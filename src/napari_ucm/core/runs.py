@@ -234,25 +234,26 @@ NO_RUNS = Runs(*np.empty((3, 0), np.int64))
 @kernel
 def _combine(ours: Runs, theirs: Runs, fates: Array, out: Array) -> int:
     """Sweep over both. `fates` goes by who has a pixel: 1 for ours, plus 2 for theirs."""
+    # Unpacked once: numba counts a reference each time that an array is taken from its tuple.
+    (our_starts, our_stops, our_values), (their_starts, their_stops, their_values) = ours, theirs
     never, count, one, other, at = np.iinfo(np.int64).max, 0, 0, 0, 0
-    while one < len(ours.starts) or other < len(theirs.starts):
-        our_start = ours.starts[one] if one < len(ours.starts) else never
-        their_start = theirs.starts[other] if other < len(theirs.starts) else never
+    while one < len(our_starts) or other < len(their_starts):
+        our_start = our_starts[one] if one < len(our_starts) else never
+        their_start = their_starts[other] if other < len(their_starts) else never
         at = max(at, min(our_start, their_start))
         in_ours, in_theirs = our_start <= at, their_start <= at
-        stop = min(
-            ours.stops[one] if in_ours else our_start, theirs.stops[other] if in_theirs else their_start
-        )
-        fate = fates[in_ours + 2 * in_theirs]
+        our_change = our_stops[one] if in_ours else our_start
+        their_change = their_stops[other] if in_theirs else their_start
+        stop, fate = min(our_change, their_change), fates[in_ours + 2 * in_theirs]
         if fate != DROP:
-            value = ours.values[one] if fate == OURS else theirs.values[other] if fate == THEIRS else 0
+            value = our_values[one] if fate == OURS else their_values[other] if fate == THEIRS else 0
             if count == 0 or out[1, count - 1] != at or out[2, count - 1] != value:
                 out[0, count], out[2, count] = at, value
                 count += 1
             out[1, count - 1] = stop
         at = stop
-        one += in_ours and ours.stops[one] == stop
-        other += in_theirs and theirs.stops[other] == stop
+        one += in_ours & (our_change == stop)
+        other += in_theirs & (their_change == stop)
     return count
 
 
