@@ -93,7 +93,7 @@ class Edit:
             least = int(self._document.cut(self._frame).table.max(initial=0)) + 1
             least = 1 if (self._frame, "shelved") in self._work.marks else least
         used = used[used >= least]
-        return np.setdiff1d(np.arange(least, least + count + len(used)), used)[:count]
+        return np.setdiff1d(np.arange(least, least + count + len(used)), used, assume_unique=True)[:count]
 
     def paint(self, pixels: Runs, names: Mapping[int, str], take: bool) -> None:
         """These pixels show the ids that they hold; 0 erases. With `take`, their old objects lose them."""

@@ -506,7 +506,7 @@ class Editor(Public):
     def _edit_of(self, labels: list[int], frame: Frame | int | None) -> Edit:
         edit = Edit(self.document, self._places.frame(frame))
         regions = [label for label in labels if label <= 0 or edit.objects.get(label).pixels.empty]
-        if regions and len(missing := np.setdiff1d(regions, edit.result.ids)):
+        if regions and len(missing := np.setdiff1d(regions, edit.result.ids, assume_unique=True)):
             raise ValueError(f"The result has no region {missing[0]}.")
         return edit
 

@@ -115,7 +115,7 @@ class FrameResult:
         """Those of `ids` that are objects."""
         ids = distinct(self.foreground.runs.values)
         if self.labelling is not self.unfiltered:
-            ids = np.intersect1d(ids, distinct(self.labelling.patch.values))
+            ids = np.intersect1d(ids, distinct(self.labelling.patch.values), assume_unique=True)
         return ids[ids > 0]
 
     @cached_property

@@ -107,7 +107,7 @@ class Nodes:
         advice = "Compute them from the columns of tree.nodes(); to rule a node out, give it -inf."
         if hasattr(score, "reindex") and score.ndim == 1:
             every = np.arange(len(self))
-            if len(missing := np.setdiff1d(every[1:], score.index)):
+            if len(missing := np.setdiff1d(every[1:], score.index, assume_unique=True)):
                 raise ValueError(f"best_cut needs a score for each node, but {missing[0]} has none. {advice}")
             if score.index.has_duplicates or not score.index.isin(every).all():
                 raise ValueError(f"The scores' index is not the nodes of this hierarchy. {advice}")

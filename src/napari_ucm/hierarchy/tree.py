@@ -352,7 +352,7 @@ class Tree:
         SciPy needs a single root, so parts that a mask separates join at infinity.
         """
         children, leaves = self.dendrogram.children().tolist(), self.n_leaves
-        roots = np.setdiff1d(np.arange(leaves + len(children)), children).tolist()
+        roots = np.setdiff1d(np.arange(leaves + len(children)), children, assume_unique=True).tolist()
         for root in roots[1:]:
             children.append([roots[0], root])
             roots[0] = leaves + len(children) - 1

@@ -93,7 +93,7 @@ class LabelFrame:
         """The ids of the regions of a cut that nobody picked or gave a class."""
         if self.picked is None:
             return np.empty(0, np.int64)
-        return np.setdiff1d(self.ids, np.array([*self.picked, *self.classes], np.int64))
+        return np.setdiff1d(self.ids, np.array([*self.picked, *self.classes], np.int64), assume_unique=True)
 
     @property
     def unit(self) -> str:

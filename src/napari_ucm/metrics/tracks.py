@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..core.arrays import Array
+from ..core.arrays import Array, distinct
 from ..core.runs import Runs
 
 
@@ -48,7 +48,7 @@ def matches(frames: Iterable[tuple[Runs, Runs]]) -> Array:
     for result, truth in frames:
         ids, (true_ids, rows) = np.unique(result.values), np.unique(truth.values, return_inverse=True)
         ours, theirs = result.inside(truth), truth.inside(result)
-        starts, stops = np.union1d(ours.starts, theirs.starts), np.union1d(ours.stops, theirs.stops)
+        starts, stops = (distinct(np.append(*ends)) for ends in zip(ours[:2], theirs[:2], strict=True))
         pairs = true_ids.searchsorted(theirs.at(starts)) * len(ids) + ids.searchsorted(ours.at(starts))
         pairs, pair_of = np.unique(pairs, return_inverse=True)
         true_rows, own_rows = np.divmod(pairs, max(len(ids), 1))

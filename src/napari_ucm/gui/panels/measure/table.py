@@ -67,7 +67,7 @@ class RegionTable(ListTable):
     @property
     def chosen(self) -> list[int]:
         """The ids of the selected rows."""
-        return np.intersect1d(self._chosen, self.ids).tolist()
+        return self.ids[np.isin(self.ids, self._chosen)].tolist()
 
     def show_table(self, table: Any) -> None:
         """A DataFrame, or None."""
