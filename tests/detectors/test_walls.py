@@ -106,3 +106,13 @@ def test_dark_walls_gives_every_pixel_a_cell_and_takes_the_width_of_a_wall(tissu
 def test_electron_microscopy_that_the_network_was_not_trained_on(data):
     image, truth = (tifffile.imread(data / f"isbi2012/{kind}_00.tif")[13] for kind in ("image", "labels"))
     assert ucm.compare(ucm.segment(image, "dark-walls").cut(), truth, ignore=0).vi < 0.3
+
+
+@pytest.mark.parametrize("taught", [0, 5])
+def test_learning_from_one_section_keeps_large_neurites_whole(data, taught):
+    images, truths = (tifffile.imread(data / f"isbi2012/{kind}_00.tif") for kind in ("image", "labels"))
+    detector = ucm.learn(images[taught], truths[taught])
+    errors = [
+        ucm.compare(ucm.segment(images[at], detector).cut(), truths[at], ignore=0).vi for at in (12, 13)
+    ]
+    assert np.mean(errors) < 0.2  # `cells` cuts them up, at 0.3

@@ -22,7 +22,7 @@ from .windows import Excerpt, choose_windows
 ZOOMS = (0.72, 1.4)  # tried around the labels' own size
 FEW_STRAYS = 0.4  # for each labelled cell: with no more unlabelled ones than this, the labels are complete
 FEW_CELLS = 10
-WALLS_LEAD = 0.03  # in agreement
+WALLS_LEAD = 0.08  # in agreement
 
 
 class Lesson(NamedTuple):
@@ -112,7 +112,9 @@ def best_setup(lesson: Lesson, margin: float) -> tuple[Lesson, Trial, float]:
     plain = Setup("cells", False, exposure.groups, lesson.step * USUAL_SIZE, None)
     setups = [plain, plain._replace(target="nuclei")]
     if lesson.tissue or not lesson.has_zero:
-        walls = plain._replace(target="walls", groups=exposure.grey().groups)
+        # The walls of a flat tissue are found best from further off.
+        zoom = max(ZOOMS) if lesson.tissue and lesson.images[0].ndim == 2 else 1
+        walls = plain._replace(target="walls", groups=exposure.grey().groups, width=plain.width * zoom)
         setups = [plain, walls, walls._replace(inverted=True)]
     # Far below the labels' size, the network would see many times the pixels that the windows allow for.
     own = plain._replace(width=max(lesson.searched_step, lesson.step / 2) * USUAL_SIZE)
