@@ -18,7 +18,7 @@ if __name__ == "__main__":
     os.environ["NUMBA_CACHE_DIR"] = str(environment.ROOT / ".venv" / "checked-kernels")
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or each process that a test starts compiles napari anew
     os.chdir(environment.ROOT)
-    screen = ["xvfb-run", "--auto-servernum", "--server-args=-screen 0 1920x1200x24"] if headless else []
     workers = ["--numprocesses=auto", "--maxprocesses=4"]  # each one compiles the kernels for itself
-    workers.append("--dist=loadgroup")  # see tests/conftest.py
-    environment.become([*screen, environment.PYTHON, "-m", "pytest", *workers, *sys.argv[1:]])
+    # Without a display each worker gets a screen of its own. For a shared one, see tests/conftest.py.
+    workers += ["--dist=loadfile"] if headless else ["--dist=loadgroup", "--no-xvfb"]
+    environment.become([environment.PYTHON, "-m", "pytest", *workers, *sys.argv[1:]])
