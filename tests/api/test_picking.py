@@ -1,3 +1,5 @@
+import subprocess
+import sys
 from importlib.resources import files
 from importlib.util import find_spec
 
@@ -157,3 +159,16 @@ def test_sam_stays_offline_only_if_its_cache_is_whole(tmp_path, monkeypatch):
     assert needs_download()
     (home / "snapshots/0/config.json").touch()
     assert not needs_download()
+
+
+@needs_sam
+def test_sam_loads_in_a_process_that_has_drawn_a_window(qapp, tmp_path):
+    np.save(tmp_path / "photo.npy", PHOTO)
+    script = (
+        "import napari, numpy as np, napari_ucm as ucm\n"
+        "photo = np.load('photo.npy')\n"
+        "napari.imshow(photo)[0].screenshot()\n"
+        "np.save('mask.npy', ucm.Picker(photo, model='sam2').click((90, 90)))"
+    )
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
+    assert iou(np.load(tmp_path / "mask.npy"), RED) > 0.9

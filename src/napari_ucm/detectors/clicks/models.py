@@ -1,5 +1,6 @@
 """The models that answer clicks, and the 8-bit photo that they see. SAM 2.1 needs the sam extra."""
 
+import ctypes
 import math
 import os
 import sys
@@ -74,6 +75,10 @@ def _encoder(process: int) -> ThreadPoolExecutor:
 
 @cache
 def _model() -> Any:
+    # Once Mesa's OpenGL has loaded its LLVM, importing Triton, which has another, kills the process.
+    # PyTorch does without a Triton that seems not to be installed.
+    if sys.platform == "linux" and hasattr(ctypes.CDLL(None), "LLVMContextCreate"):
+        sys.modules.setdefault("triton", None)  # type: ignore[arg-type]
     import torch
     from transformers import Sam2Config, Sam2Model
 
@@ -90,9 +95,9 @@ def _model() -> Any:
 
 
 def _encode(photo: Pillow.Image) -> Any:
+    model = _model()
     import torch
 
-    model = _model()
     rgb: Array = (np.asarray(photo.resize((SIDE, SIDE), Pillow.Resampling.BILINEAR)) / 255 - MEAN) / DEVIATION
     with torch.inference_mode():
         return model.get_image_embeddings(
